@@ -1,0 +1,67 @@
+"""The messages of the evaluator's HTTP contract. Unknown fields are ignored."""
+
+import math
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from runscore_contracts import events
+
+SCHEMA_VERSION = "1"
+
+_Number = Annotated[float, AfterValidator(lambda value: value if math.isfinite(value) else None)]
+_Score = Annotated[_Number | Any, Field(union_mode="left_to_right")]
+
+
+class _Model(BaseModel):
+    # A validation error must not quote a transcript.
+    model_config = ConfigDict(extra="ignore", hide_input_in_errors=True)
+
+
+class AgentEvent(_Model):
+    id: int
+    ts: datetime
+    event_type: str
+    payload: dict[str, Any] = Field(default_factory=dict)
+    """The whole event as the agent sent it. Any field may be missing, null or of another type."""
+
+    @property
+    def is_error(self) -> bool:
+        get = self.payload.get
+        return events.is_error(self.event_type, get("error"), get("outcome"), get("status"))
+
+
+class EvalRequest(_Model):
+    """A session's transcript, oldest event first."""
+
+    schema_version: str = SCHEMA_VERSION
+    session_id: str
+    agent_id: str
+    environment: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    events: list[AgentEvent] = Field(default_factory=list)
+    idempotency_key: str | None = Field(default=None, exclude=True)
+    """The `Idempotency-Key` header: equal on every retry that carries the same transcript."""
+
+
+class EvalResponse(_Model):
+    """A finished evaluation. A score that can be read as a number, `True` too, is sent as one."""
+
+    scores: dict[str, _Score] | None = None
+    reasoning: dict[str, str] | None = None
+    summary: str | None = None
+    evaluator_version: str | None = None
+
+
+class JobPending(_Model):
+    """The evaluation goes on in the background, and Runscore polls `GET /evaluate/{job_id}`."""
+
+    job_id: str = Field(min_length=1)
+    next_poll_secs: float | None = None
+
+
+class EvaluatorConfig(_Model):
+    inactivity_timeout_secs: int | None = None
+    default_poll_interval_secs: int | None = None

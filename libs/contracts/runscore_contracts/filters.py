@@ -1,0 +1,163 @@
+"""What can be asked of the read API. These models are its query strings."""
+
+import math
+import re
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from runscore_contracts.limits import MAX_SCORE_FILTERS
+from runscore_contracts.states import EvaluationStatus, JobStatus
+from runscore_contracts.times import parse_time
+
+_NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
+_SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
+
+
+class ScoreRange(NamedTuple):
+    key: str
+    low: float
+    high: float
+
+
+def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
+    if len(entries) > MAX_SCORE_FILTERS:
+        raise ValueError(f"has {len(entries)} entries; the limit is {MAX_SCORE_FILTERS}")
+    ranges = []
+    for entry in entries:
+        match = _SCORE_RANGE.fullmatch(entry)
+        if not match:
+            raise ValueError(f"{entry!r} is not like helpfulness:0.5..0.8, cost:..3 or safety:0.9..")
+        ranges.append(ScoreRange(match[1], float(match[2] or -math.inf), float(match[3] or math.inf)))
+    return ranges
+
+
+def refuse_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def split_commas(values: list[str]) -> list[str]:
+    """A space after a comma is how people type a list, and is not part of the next name."""
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def _check_score_ranges(entries: list[str]) -> list[str]:
+    parse_score_ranges(entries)
+    return entries
+
+
+Text = Annotated[str, AfterValidator(refuse_nul)]
+Time = Annotated[datetime, BeforeValidator(parse_time)]
+Names = Annotated[
+    list[Text],
+    Field(max_length=200, description="Comma-separated or repeated. An existing name is never split."),
+]
+Terms = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=20)]
+Statuses = Annotated[list[EvaluationStatus], BeforeValidator(split_commas)]
+ScoreFilters = Annotated[
+    list[Text],
+    BeforeValidator(split_commas),
+    AfterValidator(_check_score_ranges),
+    Field(description="Inclusive ranges that must all hold, as in `helpfulness:0.5..0.8,cost:..3`."),
+]
+RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
+Limit = Annotated[int, Field(ge=1, description="A limit over the route's cap is clamped.")]
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Forms and shell variables send `name=` for a filter that is not in use."""
+        return {
+            name: [item for item in value if item != ""] if isinstance(value, list) else value
+            for name, value in given.items()
+            if value != ""
+        }
+
+
+class Paged(Query):
+    cap: ClassVar[int] = 200
+
+    limit: Limit = 50
+
+    @field_validator("limit")
+    @classmethod
+    def _clamp(cls, limit: int) -> int:
+        return min(limit, cls.cap)
+
+
+class EvaluationFilter(Query):
+    session_id: Names = []
+    agent_id: Names = []
+    environment: Names = []
+    release: Names = []
+    evaluator_version: Names = []
+    status: Statuses = []
+    score_filters: ScoreFilters = []
+    ts_from: Time | None = None
+    ts_to: Time | None = None
+    time_field: Literal["completed_at", "started_at"] = "completed_at"
+    latest_per_session: bool = False
+
+
+class EvaluationQuery(EvaluationFilter, Paged):
+    cursor: RowNumber | None = None
+
+
+class BucketUnit(StrEnum):
+    MINUTE = "minute"
+    FIVE_MINUTES = "5m"
+    QUARTER_HOUR = "15m"
+    HOUR = "hour"
+    SIX_HOURS = "6h"
+    DAY = "day"
+    WEEK = "week"
+
+
+class AggregateQuery(EvaluationFilter):
+    featured_keys: Names = []
+    bucket: BucketUnit | Literal["auto"] = "auto"
+
+
+class JobQuery(Paged):
+    cap: ClassVar[int] = 500
+
+    session_id: Names = []
+    status: Annotated[list[JobStatus], BeforeValidator(split_commas)] = []
+    limit: Limit = 100
+    cursor: RowNumber | None = None
+
+
+class EventFilter(Query):
+    session_id: Names = []
+    agent_id: Names = []
+    event_type: Names = []
+    environment: Names = []
+    error_type: Names = []
+    errored: bool = Field(default=False, description="True keeps only errors.")
+    search: Terms = Field(default=[], description="Literal text in any letter case; any term may match.")
+    search_exclude: Annotated[Terms, BeforeValidator(split_commas)] = []
+    ts_from: Time | None = None
+    ts_to: Time | None = Field(default=None, description="Exclusive.")
+
+
+class EventQuery(EventFilter, Paged):
+    cap: ClassVar[int] = 1000
+
+    order: str = Field(default="desc", description="`asc`; anything else is `desc`.")
+    cursor: RowNumber | None = None

@@ -1,0 +1,17 @@
+"""The size limits that senders and evaluators meet."""
+
+MIB = 1024 * 1024
+
+DEFAULT_MAX_BODY_BYTES = 64 * MIB
+MAX_EVENT_BYTES = 16 * MIB
+MAX_TRANSCRIPT_BYTES = 64 * MIB
+MAX_REPLY_BYTES = 4 * MIB
+MAX_NESTING = 200
+MAX_ID_BYTES = 512
+MAX_LISTED_REFUSALS = 100
+MAX_SCORE_FILTERS = 20
+MAX_BUCKETS = 1500
+
+
+def describe_size(size: int) -> str:
+    return f"{size // MIB} MiB" if size % MIB == 0 else f"{size:,} bytes"

@@ -1,0 +1,40 @@
+"""What travels on JetStream. A message only names work; Postgres says whether it is still to be done."""
+
+import hashlib
+from enum import StrEnum
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from runscore_contracts.states import JobStatus
+
+
+class Queue(StrEnum):
+    """Polls have their own queue because redeliveries go first and would starve new jobs."""
+
+    ENDED = "ended"
+    JOB = "job"
+    POLL = "poll"
+
+
+QUEUE_FOR = {JobStatus.PENDING: Queue.JOB, JobStatus.POLLING: Queue.POLL}
+
+
+class Message(BaseModel):
+    session_id: str
+
+    @property
+    def subject_token(self) -> str:
+        """An id may hold dots, spaces and wildcards, which a subject may not."""
+        return hashlib.blake2b(self.session_id.encode(), digest_size=8).hexdigest()
+
+
+class SessionEnded(Message):
+    """Look at this session: an end may be waiting for its job."""
+
+
+class JobDue(Message):
+    """Take this job's next step, if that is still `step`."""
+
+    job_id: UUID
+    step: JobStatus

@@ -1,0 +1,67 @@
+"""Cuts an event file or a request body into records, one for each event that it means to hold."""
+
+import io
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from runscore_contracts.jsontext import STRING_PATTERN
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+# An array of objects, or an object that is still open where a line with a key follows.
+_DOCUMENT_START = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{[^\r\n]*+(?<!\})\s++")')
+_UP_TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+([\[\]{}]|\Z)' % STRING_PATTERN.encode())
+_SEPARATORS = b" \t\r\n,"
+
+
+class Record(NamedTuple):
+    line: int
+    """Where it starts, counted from 1."""
+    text: bytes
+    """Its bytes, on one line and without a BOM or a line end."""
+
+
+def is_document(start: bytes) -> bool:
+    """Whether input that starts so is a JSON array or pretty-printed, rather than one event a line."""
+    return _DOCUMENT_START.match(start.removeprefix(BOM_UTF8)) is not None
+
+
+def split(body: bytes) -> Iterator[Record]:
+    return split_document(body) if is_document(body) else split_lines(io.BytesIO(body))
+
+
+def split_lines(chunks: Iterable[bytes], first_line: int = 1) -> Iterator[Record]:
+    """Each chunk must end at the end of a line. Files joined with `cat` have a BOM on later lines too."""
+    lines = (line.removeprefix(BOM_UTF8) for chunk in chunks for line in chunk.splitlines())
+    return (Record(number, line) for number, line in enumerate(lines, first_line) if line.strip())
+
+
+def split_document(body: bytes) -> Iterator[Record]:
+    body = body.removeprefix(BOM_UTF8)
+    line, counted = 1, 0
+    for start, end in _spans(body):
+        text = body[start:end].lstrip(_SEPARATORS)
+        if text:
+            line += body.count(b"\n", counted, end - len(text))
+            counted = end - len(text)
+            yield Record(line, b"".join(part.strip() for part in text.rstrip(_SEPARATORS).splitlines()))
+
+
+def _spans(body: bytes) -> Iterator[tuple[int, int]]:
+    """The outermost objects and whatever lies between them; the brackets of a list of events are left out."""
+    start = depth = 0
+    for match in _UP_TO_BRACKET.finditer(body):
+        bracket, at = match[1], match.start(1)
+        if not bracket:
+            break
+        if depth:
+            depth += 1 if bracket in b"[{" else -1
+            if not depth:
+                yield start, at + 1
+                start = at + 1
+        elif bracket != b"}":
+            yield start, at
+            start, depth = (at, 1) if bracket == b"{" else (at + 1, 0)
+    yield start, len(body)

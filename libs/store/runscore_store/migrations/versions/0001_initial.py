@@ -1,0 +1,178 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
+
+revision = "0001"
+down_revision = None
+
+NAME = sa.Text(collation="C")
+TIME = sa.DateTime(timezone=True)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "evaluator",
+        sa.Column("id", sa.Boolean(), server_default=sa.text("true"), nullable=False),
+        sa.Column("endpoint", sa.Text()),
+        sa.Column("inactivity_timeout_secs", sa.Double()),
+        sa.Column("default_poll_interval_secs", sa.Double()),
+        sa.Column("checked_at", TIME),
+        sa.Column("health_error", sa.Text()),
+        sa.Column("config_error", sa.Text()),
+        sa.CheckConstraint("id", name="evaluator_one_row"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("ts", TIME, nullable=False),
+        sa.Column("fingerprint", sa.Uuid(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("input_tokens", sa.Integer()),
+        sa.Column("output_tokens", sa.Integer()),
+        sa.Column("context_window", sa.Integer()),
+        sa.Column("is_error", sa.Boolean(), nullable=False),
+        sa.Column("session_id", NAME, nullable=False),
+        sa.Column("agent_id", NAME, nullable=False),
+        sa.Column("event_type", NAME, nullable=False),
+        sa.Column("environment", NAME, nullable=False),
+        sa.Column("error_type", NAME),
+        sa.Column("model", NAME),
+        sa.Column("tool_name", NAME),
+        sa.Column("hook_name", NAME),
+        sa.Column("trigger_event", NAME),
+        sa.Column("payload", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("events_by_time", "events", ["ts", "id"])
+    op.create_index("events_errors", "events", ["ts", "id"], postgresql_where=sa.text("is_error"))
+    op.create_index("events_identity", "events", ["session_id", "ts", "fingerprint"], unique=True)
+    op.create_table(
+        "facets",
+        sa.Column("kind", NAME, nullable=False),
+        sa.Column("digest", sa.Uuid(), nullable=False),
+        sa.Column("value", NAME, nullable=False),
+        sa.PrimaryKeyConstraint("kind", "digest"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("session_id", NAME, nullable=False),
+        sa.Column("agent_id", NAME, server_default=sa.text("''"), nullable=False),
+        sa.Column("environment", NAME, server_default=sa.text("''"), nullable=False),
+        sa.Column("release", NAME),
+        sa.Column("origin", JSONB),
+        sa.Column("agents", JSONB, server_default=sa.text("'{}'::jsonb"), nullable=False),
+        sa.Column("started_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("ended_at", TIME),
+        sa.Column("last_event_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("event_count", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("error_count", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("payload_bytes", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
+        sa.Column("arrived_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("seen_count", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("earliest_unseen_at", TIME),
+        sa.Column("end_waiting", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("watched", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("traceparent", sa.Text()),
+        sa.CheckConstraint("seen_count BETWEEN 0 AND event_count", name="sessions_seen_count"),
+        sa.PrimaryKeyConstraint("session_id"),
+    )
+    op.create_index("sessions_by_start", "sessions", ["started_at", "session_id"])
+    op.create_index(
+        "sessions_end_waiting", "sessions", ["arrived_at"], postgresql_where=sa.text("end_waiting")
+    )
+    op.create_index(
+        "sessions_incomplete",
+        "sessions",
+        ["arrived_at"],
+        postgresql_where=sa.text("watched AND earliest_unseen_at <= ended_at"),
+    )
+    op.create_index("sessions_watched", "sessions", ["arrived_at"], postgresql_where=sa.text("watched"))
+    op.create_table(
+        "evaluations",
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("evaluation_id", sa.Uuid(), nullable=False),
+        sa.Column("session_id", NAME, nullable=False),
+        sa.Column("agent_id", NAME, nullable=False),
+        sa.Column("environment", NAME, nullable=False),
+        sa.Column("release", NAME),
+        sa.Column("started_at", TIME, nullable=False),
+        sa.Column("is_latest", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("scores", sa.JSON()),
+        sa.Column("reasoning", sa.JSON()),
+        sa.Column("summary", sa.Text()),
+        sa.Column("error", sa.Text()),
+        sa.Column("evaluator_version", NAME),
+        sa.Column("attempt_count", sa.Integer(), nullable=False),
+        sa.Column("event_count", sa.Integer(), nullable=False),
+        sa.Column("duration_ms", sa.BigInteger(), nullable=False),
+        sa.Column("completed_at", TIME, nullable=False),
+        sa.CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
+        sa.CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
+        sa.CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.session_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("position"),
+        sa.UniqueConstraint("evaluation_id"),
+    )
+    op.create_index("evaluations_by_completion", "evaluations", ["completed_at", "position"])
+    op.create_index(
+        "evaluations_latest",
+        "evaluations",
+        ["session_id"],
+        unique=True,
+        postgresql_where=sa.text("is_latest"),
+    )
+    op.create_index("ix_evaluations_environment", "evaluations", ["environment"])
+    op.create_index("ix_evaluations_session_id", "evaluations", ["session_id"])
+    op.create_index("ix_evaluations_started_at", "evaluations", ["started_at"])
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("session_id", NAME, nullable=False),
+        sa.Column("trigger", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), server_default=sa.text("'pending'"), nullable=False),
+        sa.Column("fence", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("lease_until", TIME),
+        sa.Column("next_attempt_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("attempt_count", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("attempted_at", TIME),
+        sa.Column("event_count", sa.Integer()),
+        sa.Column("failures_in_a_row", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_error", sa.Text()),
+        sa.Column("remote_id", sa.Text()),
+        sa.Column("poll_deadline", TIME),
+        sa.Column("overdue_at", TIME, nullable=False),
+        sa.Column("reminders", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("traceparent", sa.Text()),
+        sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.CheckConstraint(
+            "(status = 'polling') = (remote_id IS NOT NULL) AND (status = 'polling') = (poll_deadline IS NOT NULL)",
+            name="jobs_polling_fields",
+        ),
+        sa.CheckConstraint("status IN ('pending', 'polling')", name="jobs_status"),
+        sa.CheckConstraint(
+            "(attempt_count > 0) = (event_count IS NOT NULL) AND (attempt_count > 0) = (attempted_at IS NOT NULL)",
+            name="jobs_attempt_fields",
+        ),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.session_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("position"),
+        sa.UniqueConstraint("session_id"),
+    )
+    op.create_index("ix_jobs_overdue_at", "jobs", ["overdue_at"])
+    op.create_table(
+        "scores",
+        sa.Column("evaluation", sa.BigInteger(), nullable=False),
+        sa.Column("ordinal", sa.Integer(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.Column("key", NAME, nullable=False),
+        sa.ForeignKeyConstraint(["evaluation"], ["evaluations.position"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("evaluation", "ordinal"),
+    )

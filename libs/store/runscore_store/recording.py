@@ -1,0 +1,95 @@
+"""Ends a job: one transaction writes its evaluation and removes it."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from runscore_contracts.states import EvaluationStatus
+from runscore_store import facets
+from runscore_store.database import Database
+from runscore_store.facets import Facet
+from runscore_store.leases import Lease
+from runscore_store.queueing import lock_session
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    status: EvaluationStatus
+    error: str | None = None
+    scores: dict[str, Any] | None = None
+    reasoning: dict[str, Any] | None = None
+    summary: str | None = None
+    evaluator_version: str | None = None
+
+
+# Counting `superseded` makes it run before the insert, which the unique index on `is_latest` needs.
+_RECORD = """
+WITH job AS (
+    DELETE FROM jobs WHERE id = $1 AND fence = $2 RETURNING *
+), superseded AS (
+    UPDATE evaluations e SET is_latest = false FROM job WHERE e.session_id = job.session_id AND e.is_latest
+    RETURNING 1
+), evaluation AS (
+    INSERT INTO evaluations (
+        evaluation_id, session_id, agent_id, environment, release, started_at, is_latest,
+        trigger, attempt_count, event_count, completed_at, duration_ms,
+        status, error, scores, reasoning, summary, evaluator_version
+    )
+    SELECT job.id, s.session_id, s.agent_id, s.environment, s.release, s.started_at, true,
+           job.trigger, job.attempt_count, job.event_count, statement_timestamp(),
+           greatest(0, 1000 * extract(epoch FROM statement_timestamp() - job.attempted_at)),
+           $3, $4, $5::text::json, $6::text::json, $7, $8
+    FROM job JOIN sessions s USING (session_id), (SELECT count(*) FROM superseded) AS first
+    RETURNING position
+), numbers AS (
+    INSERT INTO scores (evaluation, key, value, ordinal)
+    SELECT position, score.* FROM evaluation, unnest($9::text[], $10::float8[]) WITH ORDINALITY AS score
+)
+UPDATE sessions s SET
+    seen_count = job.event_count,
+    watched = s.watched AND s.event_count > job.event_count,
+    earliest_unseen_at = CASE WHEN s.event_count > job.event_count THEN (
+        SELECT min(ts) FROM events e WHERE e.session_id = s.session_id AND e.number > job.event_count
+    ) END
+FROM job WHERE s.session_id = job.session_id
+RETURNING true
+"""
+
+
+async def record(database: Database, lease: Lease, result: Result) -> bool:
+    """Returns False, having stored nothing, if the lease has been lost."""
+    numbers = {
+        key: number for key, value in (result.scores or {}).items() if (number := _number(value)) is not None
+    }
+    async with database.transaction() as connection:
+        await lock_session(connection, lease.head.session_id)
+        recorded = await connection.fetchval(
+            _RECORD,
+            lease.job_id,
+            lease.fence,
+            result.status,
+            result.error,
+            _as_json(result.scores),
+            _as_json(result.reasoning),
+            result.summary,
+            result.evaluator_version,
+            list(numbers),
+            list(numbers.values()),
+        )
+        if recorded:
+            names = [(Facet.SCORE_KEY, key) for key in numbers]
+            await facets.note(connection, [*names, (Facet.EVALUATOR_VERSION, result.evaluator_version)])
+    return bool(recorded)
+
+
+def _number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    # By way of text, an integer too large for a float becomes infinity instead of raising.
+    number = float(str(value))
+    return number if math.isfinite(number) else None
+
+
+def _as_json(value: dict[str, Any] | None) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False, allow_nan=False)

@@ -1,0 +1,111 @@
+"""Runs any set of services as one HTTP application."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from dataclasses import dataclass
+
+import uvicorn
+from fastapi import APIRouter, FastAPI
+from starlette.types import ASGIApp
+
+from runscore_contracts import __version__
+from runscore_runtime import errors
+from runscore_runtime.backends import Backends, UsesBackends
+from runscore_runtime.broker import BrokerUnavailableError
+from runscore_runtime.edge import Edge
+from runscore_store.database import StoreUnavailableError
+
+Loop = Callable[[Backends], Coroutine[None, None, None]]
+
+
+@dataclass(frozen=True)
+class Service:
+    routers: Sequence[APIRouter] = ()
+    """Served under /v1."""
+    unprefixed: Sequence[APIRouter] = ()
+    """Served at the root."""
+    loops: Sequence[Loop] = ()
+    """Run until cancelled. A service with any is not ready without the broker."""
+
+
+def build_app(backends: Backends, services: Sequence[Service]) -> FastAPI:
+    app = FastAPI(
+        title="Runscore",
+        version=__version__,
+        redirect_slashes=False,
+        docs_url=None,
+        redoc_url=None,
+        # FastAPI's log records quote exception messages, which may quote a transcript.
+        telemetry={"logs": False, "operation_spans": False},
+    )
+    app.state.backends = backends
+    app.add_middleware(Edge)
+    errors.install(app)
+    app.include_router(_probes(needs_broker=any(service.loops for service in services)))
+    for service in services:
+        for router in service.routers:
+            app.include_router(router, prefix="/v1")
+        for router in service.unprefixed:
+            app.include_router(router, include_in_schema=False)
+    return app
+
+
+def _probes(*, needs_broker: bool) -> APIRouter:
+    router = APIRouter(tags=["health"])
+
+    @router.get("/health")
+    async def health() -> dict[str, str]:
+        """The process is running."""
+        return {"status": "ok"}
+
+    @router.get("/ready")
+    async def ready(backends: UsesBackends) -> dict[str, str]:
+        """The service can do its work; otherwise 503, with `check` naming what fails."""
+        try:
+            await backends.database.check()
+            if needs_broker:
+                await backends.broker.check()
+        except (StoreUnavailableError, BrokerUnavailableError) as error:
+            check = "database" if isinstance(error, StoreUnavailableError) else "broker"
+            raise errors.ApiError(503, f"{check}: {error}", errors.RETRY_SOON, check=check) from error
+        return {"status": "ok"}
+
+    return router
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the command's to handle: it may have several servers to stop, in order."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
+    )
+    server = _Server(config)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(server.serve([listener]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+
+
+@contextlib.asynccontextmanager
+async def running(
+    backends: Backends, services: Sequence[Service], listener: socket.socket
+) -> AsyncIterator[None]:
+    """A loop that dies takes the process with it, so that no service looks healthy while it does no work."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(loop(backends)) for service in services for loop in service.loops]
+        try:
+            async with serving(build_app(backends, services), listener):
+                yield
+        finally:
+            for task in tasks:
+                task.cancel()

@@ -1,0 +1,109 @@
+"""Settings, read from the environment. docs/settings.md describes each one."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
+
+_YEAR_SECS = 365 * 24 * 3600
+
+
+class SettingsError(Exception):
+    """One line that names the variable. It never quotes the value, which may be a secret."""
+
+
+def _check_url(url: str, *schemes: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable() or " " in url:
+        raise ValueError(f"must be a URL like {schemes[0]}://host:port")
+
+
+def _database_url(secret: SecretStr) -> SecretStr:
+    # Not `_check_url`: libpq's form allows several hosts, or none for a socket.
+    url = secret.get_secret_value().strip()
+    scheme, separator, rest = url.partition("://")
+    if not separator or scheme.partition("+")[0] not in ("postgres", "postgresql"):
+        raise ValueError("must be a URL like postgresql://user:password@host:5432/database")
+    try:
+        for host in urlsplit(url).netloc.rpartition("@")[2].split(","):
+            _ = urlsplit(f"//{host}").port
+    except ValueError:
+        raise ValueError("has a bad host or port; percent-encode any / ? # or [ in the password") from None
+    return SecretStr(f"postgresql://{rest}")
+
+
+def _nats_urls(secret: SecretStr) -> SecretStr:
+    urls = [url.strip() for url in secret.get_secret_value().split(",") if url.strip()]
+    urls = [url if "://" in url else f"nats://{url}" for url in urls]
+    for url in urls or [""]:
+        _check_url(url, "nats", "tls")
+    return SecretStr(",".join(urls))
+
+
+def _endpoint(url: str) -> str:
+    _check_url(url := url.strip(), "http", "https")
+    if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
+        raise ValueError("must be a base URL with no password or query; the secret goes in EVALUATOR_TOKEN")
+    return url.rstrip("/")
+
+
+def _header_secret(secret: SecretStr) -> SecretStr:
+    # A secret made with `echo` or read from a file ends in a newline, which no header can carry.
+    value = secret.get_secret_value().strip()
+    if not (value and value.isascii() and value.isprintable()):
+        raise ValueError("must be printable ASCII, because it travels in a header")
+    return SecretStr(value)
+
+
+HeaderSecret = Annotated[SecretStr, AfterValidator(_header_secret)]
+Seconds = Annotated[float, Field(gt=0, le=_YEAR_SECS)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
+
+    database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
+    nats_url: Annotated[SecretStr, AfterValidator(_nats_urls)] | None = None
+    nats_prefix: str = Field(default="runscore", pattern=r"^[a-z0-9_]{1,40}$")
+    admin_key: HeaderSecret | None = None
+    admin_email: str | None = None
+    max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
+
+    evaluator_endpoint: Annotated[str, AfterValidator(_endpoint)] | None = None
+    evaluator_token: HeaderSecret | None = None
+    evaluator_workers: Count = 2
+    evaluator_claim_batch: Count = 4
+    evaluator_poll_idle_secs: Seconds = 2
+    evaluator_polling_interval_secs: float = Field(default=10, ge=0, le=_YEAR_SECS)
+    evaluator_request_timeout_ms: int = Field(default=30_000, ge=1, le=24 * 3600 * 1000)
+    evaluator_max_attempts: Count = 5
+    evaluator_config_refresh_secs: Seconds = 300
+    evaluator_max_poll_duration_secs: Seconds = 3600
+    evaluator_catch_up_secs: float = Field(default=60, ge=0, le=_YEAR_SECS)
+
+    @property
+    def request_timeout_secs(self) -> float:
+        return self.evaluator_request_timeout_ms / 1000
+
+    def required(self, name: str) -> str:
+        secret: SecretStr | None = getattr(self, name)
+        if secret is None:
+            raise SettingsError(f"{name.upper()} is not set; set it, or use `runscore up`, which needs none")
+        return secret.get_secret_value()
+
+
+def load_settings(**overrides: Any) -> Settings:
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        raise SettingsError(f"{str(first['loc'][0]).upper()}: {reason}") from None

@@ -1,0 +1,42 @@
+"""POST /events."""
+
+import asyncio
+
+from fastapi import APIRouter, Request
+
+from runscore_contracts.api import Receipt
+from runscore_contracts.messages import SessionEnded
+from runscore_contracts.states import Permission
+from runscore_ingest.body import read_body
+from runscore_ingest.parsing import parse
+from runscore_runtime.auth import needs
+from runscore_runtime.backends import UsesBackends
+from runscore_runtime.errors import ApiError
+from runscore_runtime.telemetry import current_traceparent
+from runscore_store.appending import append
+
+router = APIRouter(tags=["events"])
+
+# A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
+_PARSE_IN_THREAD_BYTES = 512 * 1024
+
+
+@router.post("/events", dependencies=needs(Permission.EVENTS_ADD))
+async def add_events(request: Request, backends: UsesBackends) -> Receipt:
+    """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
+    body = await read_body(request, backends.settings.max_body_bytes)
+    batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
+    del body
+    receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
+    if batch.events:
+        ended = await append(
+            backends.database,
+            batch.events,
+            evaluator_set=bool(backends.settings.evaluator_endpoint),
+            traceparent=current_traceparent(),
+        )
+        backends.broker.publish_soon([SessionEnded(session_id=session_id) for session_id in ended])
+    elif batch.refusals:
+        first = batch.refusals[0]
+        raise ApiError(400, f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump())
+    return receipt

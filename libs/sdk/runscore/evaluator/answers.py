@@ -1,0 +1,31 @@
+"""Turns what a handler returns into what goes on the wire."""
+
+from typing import Any
+
+from runscore_contracts.evaluator import EvalResponse, EvaluatorConfig, JobPending
+
+
+class EvaluationError(Exception):
+    """Raise this to end the evaluation as `error`, with this message and no retry."""
+
+
+def as_result(answer: object, polled_id: str | None = None) -> dict[str, Any]:
+    match answer:
+        case EvalResponse():
+            return {"status": "done", **answer.model_dump(exclude_none=True)}
+        case JobPending():
+            return {"status": "pending", **answer.model_dump(exclude_none=True)}
+        case {"status": "done"}:
+            return as_result(EvalResponse.model_validate(answer))
+        case {"status": "pending", **fields}:
+            return as_result(JobPending.model_validate({"job_id": polled_id, **fields}))
+        case {"status": "error", "error": str(error)} if error:
+            return {"status": "error", "error": error}
+    raise TypeError(
+        "a handler returns an EvalResponse, a JobPending, or a dict whose `status` is done, pending,"
+        f" or error with an `error` text; this one returned {type(answer).__name__}"
+    )
+
+
+def as_config(answer: object) -> dict[str, Any]:
+    return EvaluatorConfig.model_validate(answer).model_dump(exclude_none=True)

@@ -1,0 +1,116 @@
+"""The ASGI application that serves a user's handlers under the evaluator contract."""
+
+import hmac
+import inspect
+import json
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import ValidationError
+from starlette.types import Receive, Scope, Send
+
+from runscore.evaluator.answers import EvaluationError, as_config, as_result
+from runscore.evaluator.redaction import describe_failure
+from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+
+log = logging.getLogger("runscore.evaluator")
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Evaluator:
+    """Serve it with `uvicorn module:app`. With `token=None`, anyone who can reach it may call it."""
+
+    def __init__(self, token: str | None = None, *, title: str = "Runscore evaluator") -> None:
+        if token is not None and not token.strip():
+            raise ValueError("the token is empty; pass token=None to run without one")
+        self._token = token and token.strip()
+        self._handlers: dict[str, Callable[..., Any]] = {}
+        self.app = FastAPI(title=title, openapi_url=None, redirect_slashes=False)
+        guarded = [Depends(self._check_token)]
+        self.app.get("/health")(self._health)
+        self.app.get("/config", dependencies=guarded)(self._serve_config)
+        self.app.post("/evaluate", dependencies=guarded, max_body_size=MAX_TRANSCRIPT_BYTES)(self._evaluate)
+        self.app.get("/evaluate/{job_id:path}", dependencies=guarded)(self._poll)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.app(scope, receive, send)
+
+    def evaluator(self, function: Handler) -> Handler:
+        """Register the function that takes an `EvalRequest`."""
+        return self._register("evaluator", function)
+
+    def job_lookup(self, function: Handler) -> Handler:
+        """Register the function that takes the id of a job that was answered with `JobPending`."""
+        return self._register("job_lookup", function)
+
+    def config(self, function: Handler) -> Handler:
+        """Register the function that returns an `EvaluatorConfig`."""
+        return self._register("config", function)
+
+    def _register(self, role: str, function: Handler) -> Handler:
+        if role in self._handlers:
+            raise ValueError(f"a function is already registered with @app.{role}")
+        self._handlers[role] = function
+        return function
+
+    async def _check_token(self, request: Request) -> None:
+        if self._token is None:
+            return
+        scheme, _, offered = request.headers.get("authorization", "").partition(" ")
+        matches = hmac.compare_digest(offered.strip().encode("latin-1"), self._token.encode())
+        if not (matches and scheme.lower() == "bearer"):
+            raise HTTPException(401, "invalid bearer token", {"WWW-Authenticate": "Bearer"})
+
+    async def _health(self) -> dict[str, str]:
+        return {"status": "ok"}
+
+    async def _serve_config(self) -> Response:
+        return await self._answer(self._handlers.get("config", dict), as_config)
+
+    async def _evaluate(self, request: Request) -> Response:
+        handler = self._handler("evaluator")
+        transcript = _read_transcript(await request.body())
+        transcript.idempotency_key = request.headers.get("idempotency-key")
+        return await self._answer(handler, as_result, transcript)
+
+    async def _poll(self, job_id: str) -> Response:
+        return await self._answer(self._handler("job_lookup"), partial(as_result, polled_id=job_id), job_id)
+
+    def _handler(self, role: str) -> Callable[..., Any]:
+        if role not in self._handlers:
+            raise HTTPException(404, f"no function is registered with @app.{role}")
+        return self._handlers[role]
+
+    async def _answer(
+        self, handler: Callable[..., Any], to_wire: Callable[[object], dict[str, Any]], *arguments: object
+    ) -> Response:
+        try:
+            if inspect.iscoroutinefunction(handler):
+                answer = handler(*arguments)
+            else:
+                answer = await run_in_threadpool(handler, *arguments)
+            body = json.dumps(to_wire(await answer if inspect.isawaitable(answer) else answer))
+        except EvaluationError as error:
+            body = json.dumps({"status": "error", "error": str(error) or "the evaluation failed"})
+        except Exception as error:
+            description = await run_in_threadpool(describe_failure, error, arguments, self._token)
+            log.error("the handler raised, and Runscore is answered 500:\n%s", description)
+            raise HTTPException(500, "the evaluator raised an internal error") from None
+        return Response(body, media_type="application/json")
+
+
+def _read_transcript(body: bytes) -> EvalRequest:
+    # Pydantic's own parser stops at 200 levels, which a permitted event exceeds once it is in a transcript.
+    try:
+        return EvalRequest.model_validate(json.loads(body))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
+    except (ValueError, RecursionError):
+        raise HTTPException(422, "the body is not JSON that Python can read") from None

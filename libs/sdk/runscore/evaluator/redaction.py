@@ -1,0 +1,24 @@
+"""Describes a handler's exception for the log, without the transcript or the token."""
+
+import traceback
+
+_MAX_MESSAGE_CHARACTERS = 400
+_QUOTE_CHARACTERS = 10
+
+
+def describe_failure(error: BaseException, private: object, token: str | None) -> str:
+    """The traceback and the message, in which any stretch that also stands in `private` is starred out."""
+    message = str(error)
+    if token:
+        message = message.replace(token, "[token]")
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"{frames}{type(error).__name__}: {_mask(message[:_MAX_MESSAGE_CHARACTERS], repr(private))}"
+
+
+def _mask(message: str, private: str) -> str:
+    shown = list(message)
+    for start in range(len(message) - _QUOTE_CHARACTERS + 1):
+        stretch = message[start : start + _QUOTE_CHARACTERS]
+        if stretch in private or repr(stretch)[1:-1] in private:
+            shown[start : start + _QUOTE_CHARACTERS] = "*" * _QUOTE_CHARACTERS
+    return "".join(shown)

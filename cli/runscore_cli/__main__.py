@@ -1,0 +1,3 @@
+from runscore_cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Finds the server, and turns its refusals into one-line failures."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from runscore_cli.failure import CommandError, Exit
+from runscore_cli.local.registry import LocalRunscore, running_here
+
+_EXIT_FOR = {400: Exit.USAGE, 422: Exit.USAGE, 401: Exit.AUTH, 403: Exit.AUTH, 404: Exit.NOT_FOUND}
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Api:
+    def __init__(self, url: str, key: str) -> None:
+        self.url = url
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=httpx.Timeout(150, connect=5),
+            # A proxy from the environment cannot reach this machine's loopback, and should not see its key.
+            trust_env=httpx.URL(url).host not in _LOOPBACK,
+        )
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            return self._http.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise CommandError(
+                f"cannot reach {self.url}: {error or type(error).__name__}", Exit.NETWORK
+            ) from None
+
+
+def refusal(response: httpx.Response) -> CommandError:
+    message = (
+        f"{response.url.copy_with(query=None)} answered HTTP {response.status_code}; is RUNSCORE_URL right?"
+    )
+    with suppress(ValueError, KeyError, TypeError):
+        message = response.json()["error"]
+    code = Exit.NETWORK if response.status_code >= 502 else _EXIT_FOR.get(response.status_code, Exit.FAILED)
+    return CommandError(message, code)
+
+
+def connect() -> Api:
+    url = os.environ.get("RUNSCORE_URL", "").strip().rstrip("/").removesuffix("/v1")
+    key = os.environ.get("RUNSCORE_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise CommandError("RUNSCORE_KEY holds a character that no key has", Exit.USAGE)
+    if not url:
+        local = _the_local_one()
+        return Api(local.url, key or local.key)
+    try:
+        valid = httpx.URL(url).scheme in ("http", "https") and bool(httpx.URL(url).host)
+    except httpx.InvalidURL:
+        valid = False
+    if not valid:
+        raise CommandError("RUNSCORE_URL must be like http://127.0.0.1:8080", Exit.USAGE)
+    # A local admin key goes only to the address that it belongs to.
+    key = key or next((local.key for local in running_here() if local.url == url), "")
+    if not key:
+        raise CommandError(f"RUNSCORE_KEY is not set; it is needed for {url}", Exit.AUTH)
+    return Api(url, key)
+
+
+def _the_local_one() -> LocalRunscore:
+    found = running_here()
+    found = [local for local in found if local.command == "up"] or found
+    if not found:
+        raise CommandError(
+            "no Runscore is running here; start `runscore up`, or set RUNSCORE_URL", Exit.NETWORK
+        )
+    if len(found) > 1:
+        urls = ", ".join(local.url for local in found)
+        raise CommandError(f"several are running here ({urls}); choose one with RUNSCORE_URL", Exit.USAGE)
+    return found[0]

@@ -1,0 +1,1 @@
+"""`runscore demo`: the whole system, scoring simulated runs."""

@@ -1,0 +1,165 @@
+"""Three sample agents. They call no model and no tool: every run is simulated, and says so in each event."""
+
+import random
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+from runscore_contracts.times import format_time
+
+Event = dict[str, Any]
+
+SESSION_PREFIX = "simulated-"
+RELEASES = ("1.4.0", "1.5.0", "1.5.1")
+WORSE_RELEASE = "1.5.0"
+HISTORY = timedelta(days=14)
+
+_RUNS = 360
+
+
+class Run:
+    """Writes one run's events. `risk` is the chance of each mistake."""
+
+    def __init__(self, chance: random.Random, agent_id: str, release: str, start: datetime) -> None:
+        self.chance = chance
+        self.agent_id = agent_id
+        self.release = release
+        self.risk = 0.36 if release == WORSE_RELEASE else 0.07
+        self.events: list[Event] = []
+        self._now = start
+        self._context_tokens = chance.randint(600, 9000)
+        self._common = {
+            "session_id": f"{SESSION_PREFIX}{chance.getrandbits(40):010x}",
+            "environment": "staging" if chance.random() < 0.25 else "prod",
+            "simulated": True,
+        }
+
+    def slips(self) -> bool:
+        return self.chance.random() < self.risk
+
+    def emit(self, event_type: str, after_ms: int = 4, /, **fields: Any) -> None:
+        self._now += timedelta(milliseconds=after_ms)
+        head = {"timestamp": format_time(self._now), "agent_id": self.agent_id, "type": event_type}
+        self.events.append({**head, **self._common, **fields})
+
+    def start(self, goal: str, **fields: Any) -> None:
+        self.emit("agent_start", goal=goal, release=self.release, **fields)
+        self.emit("model_request", model="simulated-model", messages=[{"role": "user", "content": goal}])
+
+    def say(self, content: str | None) -> None:
+        self._context_tokens += self.chance.randint(200, 2500)
+        self.emit(
+            "model_response",
+            self.chance.randint(400, 2600),
+            model="simulated-model",
+            role="assistant",
+            content=content,
+            input_tokens=self._context_tokens,
+            output_tokens=self.chance.randint(18, 160),
+            context_window=32_000,
+        )
+
+    def use(self, tool: str, arguments: Event, output: object, error: str) -> bool:
+        """Calls a tool, perhaps needlessly often, and returns whether it worked in the end."""
+        self.say(None)
+        for _ in range(2):
+            if not self.slips():
+                for _ in range(self.chance.randint(2, 3) if self.slips() else 1):
+                    self._call(tool, arguments, output=output)
+                return True
+            self._call(tool, arguments, error=error, error_type="ToolError")
+        return False
+
+    def _call(self, tool: str, arguments: Event, **result: Any) -> None:
+        call = {"tool_name": tool, "tool_call_id": f"call-{len(self.events)}"}
+        took = self.chance.randint(40, 900)
+        self.emit("tool_use", **call, input=arguments)
+        self.emit("tool_result", took, **call, **result, duration_ms=took)
+
+    def recall(self, figure: int) -> int:
+        return figure + self.chance.randint(11, 90) if self.slips() else figure
+
+    def finish(self, answer: str, *, succeeded: bool = True) -> None:
+        self.say(answer)
+        self.emit("agent_end", outcome="success" if succeeded else "failed")
+
+
+def support_bot(run: Run) -> None:
+    order, price, days = (
+        run.chance.randint(10_000, 99_999),
+        run.chance.randint(20, 400),
+        run.chance.randint(10, 21),
+    )
+    item, fault = run.chance.choice(
+        [("kettle", "leaks"), ("desk lamp", "flickers"), ("backpack", "arrived torn")]
+    )
+    run.start(f"The {item} from order {order} {fault}. Can I have my money back?")
+    found = {"order": order, "item": item, "paid": price, "refundable": True}
+    if not run.use("find_order", {"order": order}, found, "the order service timed out"):
+        run.finish("I'm unable to find that order. Please try again later.", succeeded=False)
+    elif not run.use("issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"):
+        run.finish(f"Order {order} can be refunded, but I couldn't start the refund.", succeeded=False)
+    else:
+        run.finish(
+            f"I have refunded ${run.recall(price)} for order {order}. It takes {run.recall(days)} days."
+        )
+
+
+def sql_analyst(run: Run) -> None:
+    table, region = (
+        run.chance.choice(["signups", "orders", "returns"]),
+        run.chance.choice(["north", "south", "west"]),
+    )
+    count = run.chance.randint(300, 9000)
+    run.start(f"How many {table} did the {region} region have last week?")
+    run.use(
+        "describe_table", {"table": table}, {"columns": ["id", "region", "week"]}, "the catalogue is locked"
+    )
+    sql = f"SELECT count(*) FROM {table} WHERE region = '{region}' AND week = last_week()"
+    if run.use("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
+        run.finish(f"The {region} region had {run.recall(count):,} {table} last week.")
+    else:
+        run.emit("error", error_type="QueryFailed", message="The query failed twice.")
+        run.finish("I could not run the query.", succeeded=False)
+
+
+def research_agent(run: Run) -> None:
+    topic = run.chance.choice(["heat pumps", "cargo bikes", "solar roofs"])
+    share, growth = run.chance.randint(12, 60), run.chance.randint(10, 45)
+    run.start(f"Summarise our market report on {topic}.")
+    run.say("I will have the report looked up first.")
+    lead, run.agent_id = run.agent_id, "retriever"
+    run.start(f"Find the latest figures on {topic}.", parent_id=lead)
+    page = f"Our share of {topic} is {share}%, and the market grew {growth}% in a year."
+    found = run.use(
+        "search_reports", {"query": topic}, [{"title": f"Report: {topic}"}], "the index is rebuilding"
+    )
+    found = found and run.use("read_report", {"title": f"Report: {topic}"}, page, "the file is locked")
+    run.finish(page if found else "I could not open the report.", succeeded=found)
+    run.agent_id = lead
+    # Without the report it answers all the same, which is what `factuality` is there to catch.
+    run.finish(f"We hold {run.recall(share)}% of a market that grew {run.recall(growth)}% in a year.")
+
+
+_AGENTS: dict[str, Callable[[Run], None]] = {
+    "support-bot": support_bot,
+    "sql-analyst": sql_analyst,
+    "research-agent": research_agent,
+}
+
+
+def simulate_run(chance: random.Random, start: datetime, release: str = RELEASES[-1]) -> list[Event]:
+    agent_id = chance.choice(list(_AGENTS))
+    run = Run(chance, agent_id, release, start)
+    _AGENTS[agent_id](run)
+    return run.events
+
+
+def simulate_history(now: datetime) -> list[Event]:
+    """Two weeks of runs, a third of them on each release. Only the times differ from one call to the next."""
+    chance = random.Random(7)
+    events = []
+    for number in range(_RUNS):
+        start = now - timedelta(minutes=1) - HISTORY * (1 - (number + chance.random()) / _RUNS)
+        events += simulate_run(chance, start, RELEASES[number * len(RELEASES) // _RUNS])
+    return events

@@ -1,0 +1,104 @@
+"""Sends the simulated runs through the real pipeline and prints their scores."""
+
+import asyncio
+import json
+import secrets
+from datetime import UTC, datetime
+
+import httpx
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from runscore import reference_evaluator
+from runscore.evaluator import Evaluator
+from runscore_cli import serving
+from runscore_cli.demo import agents
+from runscore_cli.failure import CommandError
+from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
+from runscore_contracts.api import Aggregate
+from runscore_runtime.backends import Backends
+from runscore_runtime.service import serving as serving_http
+from runscore_store.reads import sessions
+
+_SCORES = ("helpfulness", "tool_efficiency", "factuality")
+_SCORED_WITHIN_SECS = 120
+
+
+def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
+    async def demo() -> None:
+        token = secrets.token_hex(24)
+        evaluator = Evaluator(token)
+        evaluator.evaluator(reference_evaluator.evaluate)
+        evaluator.config(reference_evaluator.config)
+        listener = serving.listen("127.0.0.1", 0)
+        settings = {"evaluator_endpoint": serving.url_of(listener), "evaluator_token": token}
+        async with (
+            serving_http(evaluator, listener),
+            local_stack(options, _refuse_real_data, nats_prefix="runscore_demo", **settings) as stack,
+            httpx.AsyncClient(
+                base_url=f"{stack.url}/v1",
+                headers={"Authorization": f"Bearer {stack.key}"},
+                timeout=60,
+                trust_env=False,
+            ) as api,
+        ):
+            await _send_history(api, stack.backends)
+            await _print_scores(api)
+            if not exit_when_scored:
+                print(describe(stack, options), flush=True)
+                await asyncio.Event().wait()
+
+    ensure_programs(options)
+    serving.run_until_stopped("runscore", demo)
+
+
+async def _refuse_real_data(backends: Backends) -> None:
+    """Simulated runs must not get into real figures, nor real runs to the demo's evaluator."""
+    total, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
+    if total and not simulated:
+        raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
+
+
+async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
+    _, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
+    if not simulated:
+        # One request is one transaction, so an interrupted demo leaves all of its runs or none.
+        await _send(api, agents.simulate_history(datetime.now(UTC)))
+        _, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
+    for _ in range(_SCORED_WITHIN_SECS * 5):
+        if (await _aggregate(api)).total >= simulated:
+            return
+        await asyncio.sleep(0.2)
+    raise CommandError(f"the runs were not all scored within {_SCORED_WITHIN_SECS} s")
+
+
+async def _send(api: httpx.AsyncClient, events: list[agents.Event]) -> None:
+    (await api.post("/events", content="\n".join(map(json.dumps, events)))).raise_for_status()
+
+
+async def _aggregate(api: httpx.AsyncClient, **filters: str) -> Aggregate:
+    response = await api.get("/evaluations/aggregate", params={"latest_per_session": "true", **filters})
+    return Aggregate.model_validate_json(response.raise_for_status().content)
+
+
+async def _print_scores(api: httpx.AsyncClient) -> None:
+    table = Table("release", "runs", *_SCORES, box=box.SIMPLE_HEAD)
+    for release in agents.RELEASES:
+        aggregate = await _aggregate(api, release=release)
+        means = {stat.key: f"{stat.avg:.2f}" for stat in aggregate.score_stats}
+        table.add_row(release, str(aggregate.total), *(means.get(key, "-") for key in _SCORES))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print("Simulated runs of three sample agents, scored by the reference evaluator:", table)
+    response = await api.get("/evaluations", params={"release": agents.WORSE_RELEASE, "limit": 200})
+    scored = [row for row in response.raise_for_status().json()["evaluations"] if row["scores"]]
+    if not scored:
+        raise CommandError("the reference evaluator scored no run")
+    worst = min(
+        scored, key=lambda row: sum(1 if score is None else score for score in row["scores"].values())
+    )
+    console.print(f"The worst run of {worst['release']}: {worst['session_id']} ({worst['agent_id']})")
+    reasons = Table(box=box.SIMPLE_HEAD, show_header=False)
+    for key, score in worst["scores"].items():
+        reasons.add_row(key, "-" if score is None else f"{score:.2f}", worst["reasoning"][key])
+    console.print(reasons)

@@ -1,0 +1,53 @@
+"""The folder that holds a local Runscore's data and secrets."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from runscore_cli.failure import CommandError
+
+
+def default_data_dir(name: str) -> Path:
+    # Postgres refuses to run as root, and the account that it runs as should not need root's home.
+    return (
+        Path("/var/lib/runscore") if os.geteuid() == 0 else platformdirs.user_data_path("runscore")
+    ) / name
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """The kernel drops the lock with the process, so kill -9 leaves nothing to clean up."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (folder / "lock").open("w")
+    except OSError as error:
+        raise CommandError(f"cannot use {folder}: {error.strerror}; choose another with --data-dir") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(
+                f"another Runscore is using {folder}; stop it, or choose another --data-dir"
+            ) from None
+        yield
+
+
+def write_private(path: Path, text: str) -> None:
+    """Only its owner can read the file, and a crash leaves it whole or absent."""
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def kept_secret(path: Path) -> str:
+    if not path.exists():
+        write_private(path, secrets.token_hex(24) + "\n")
+    return path.read_text().strip()

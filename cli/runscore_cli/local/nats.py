@@ -1,0 +1,27 @@
+"""The private NATS server."""
+
+import socket
+import subprocess
+
+from runscore_cli.local.data_dir import write_private
+from runscore_cli.local.programs import NATS, nats_program
+from runscore_cli.local.server import PrivateServer
+
+
+class PrivateNats(PrivateServer):
+    name = "nats"
+
+    @property
+    def url(self) -> str:
+        return f"nats://{self.secret}@127.0.0.1:{self.port}"
+
+    def _launch(self) -> subprocess.Popen[bytes]:
+        # In a file, because anyone can read a command line.
+        config = self.folder / "server.conf"
+        write_private(config, f'authorization {{ token: "{self.secret}" }}\n')
+        flags = ["-p", str(self.port), "-a", "127.0.0.1", "-js", "-sd", str(self.folder), "-c", str(config)]
+        return self._spawn([nats_program() or NATS, *flags])
+
+    def _is_ready(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -1,0 +1,107 @@
+"""The private Postgres."""
+
+import os
+import pwd
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from runscore_cli.failure import CommandError
+from runscore_cli.local.data_dir import write_private
+from runscore_cli.local.programs import postgres_folders
+from runscore_cli.local.server import PrivateServer
+
+_OPTIONS = (
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    # The detail of a failed statement can quote a row, and so a transcript.
+    "log_error_verbosity=terse",
+    "log_checkpoints=off",
+)
+
+
+class PrivatePostgres(PrivateServer):
+    name = "postgres"
+    options: tuple[str, ...] = _OPTIONS
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://runscore:{self.secret}@127.0.0.1:{self.port}/postgres?sslmode=disable"
+
+    def _launch(self) -> subprocess.Popen[bytes]:
+        programs = self._programs()
+        if not (self.folder / "data").exists():
+            self._create_cluster(programs)
+        settings = [part for option in self.options for part in ("-c", option)]
+        with self._as_its_account() as (folder, options):
+            command = [f"{programs}/postgres", "-p", str(self.port), "-D", f"{folder}/data", *settings]
+            return self._spawn(command, **options)
+
+    def _is_ready(self) -> bool:
+        assert self.process
+        with suppress(FileNotFoundError, IndexError):
+            lines = (self.folder / "data" / "postmaster.pid").read_text().splitlines()
+            return lines[0] == str(self.process.pid) and lines[7].strip() == "ready"
+        return False
+
+    def _programs(self) -> Path:
+        installed = postgres_folders()
+        version_file = self.folder / "data" / "PG_VERSION"
+        major = int(version_file.read_text()) if version_file.exists() else max(installed)
+        if major not in installed:
+            raise CommandError(
+                f"{self.folder} was written by PostgreSQL {major}; install that version to open it"
+            )
+        return installed[major]
+
+    def _create_cluster(self, programs: Path) -> None:
+        """Made under another name first, so that an interrupted first start leaves nothing half made."""
+        draft, password = self.folder / f"draft-{self.port}", self.folder / "password"
+        for abandoned in self.folder.glob("draft-*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        write_private(password, self.secret)
+        with self._as_its_account(password) as (folder, options):
+            command = [
+                f"{programs}/initdb",
+                "-D",
+                f"{folder}/{draft.name}",
+                f"--pwfile={folder}/{password.name}",
+            ]
+            flags = ["--username=runscore", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+            failed = self._spawn(command + flags, **options).wait()
+        password.unlink()
+        if failed:
+            raise self._failure("could not be created")
+        draft.rename(self.folder / "data")
+
+    @contextmanager
+    def _as_its_account(self, *files: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Postgres refuses root. Gives the folder's path as the account sees it, and the options of `Popen`."""
+        if os.geteuid() != 0:
+            yield str(self.folder), {}
+            return
+        account = _unprivileged_account()
+        for path in (self.folder, *files):
+            os.chown(path, account.pw_uid, account.pw_gid)
+        # Handed over as an open descriptor, the folder works under any parent, and none has to be opened up.
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        options = {
+            "user": account.pw_uid,
+            "group": account.pw_gid,
+            "extra_groups": [],
+            "pass_fds": [descriptor],
+        }
+        try:
+            yield f"/proc/self/fd/{descriptor}", options
+        finally:
+            os.close(descriptor)
+
+
+def _unprivileged_account() -> pwd.struct_passwd:
+    try:
+        return pwd.getpwnam("postgres")
+    except KeyError:
+        return pwd.getpwnam("nobody")

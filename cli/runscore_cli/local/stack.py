@@ -1,0 +1,134 @@
+"""Starts the private servers and the four services, and stops them in the opposite order."""
+
+import asyncio
+import logging
+import os
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from runscore_cli import serving
+from runscore_cli.failure import CommandError
+from runscore_cli.local import programs
+from runscore_cli.local.data_dir import default_data_dir, holding, kept_secret
+from runscore_cli.local.nats import PrivateNats
+from runscore_cli.local.postgres import PrivatePostgres
+from runscore_cli.local.registry import LocalRunscore, announcing
+from runscore_cli.local.server import PrivateServer
+from runscore_runtime.backends import Backends, connect
+from runscore_runtime.service import Service, running
+from runscore_runtime.settings import load_settings
+from runscore_store import evaluator_status
+
+log = logging.getLogger(__name__)
+
+_SERVICES = ("ingest", "scheduler", "dispatcher", "query")
+_PRIVATE: dict[str, tuple[str, type[PrivateServer]]] = {
+    "database_url": (programs.POSTGRES, PrivatePostgres),
+    "nats_url": (programs.NATS, PrivateNats),
+}
+
+
+@dataclass(frozen=True)
+class StackOptions:
+    command: str
+    host: str
+    port: int
+    data_dir: Path | None
+    install: bool
+
+    @property
+    def folder(self) -> Path:
+        return (self.data_dir or default_data_dir(self.command)).expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Stack:
+    url: str
+    key: str
+    backends: Backends
+
+
+def _wanted_private() -> dict[str, tuple[str, type[PrivateServer]]]:
+    return {setting: kind for setting, kind in _PRIVATE.items() if not os.environ.get(setting.upper())}
+
+
+def ensure_programs(options: StackOptions) -> None:
+    programs.ensure_installed([program for program, _ in _wanted_private().values()], install=options.install)
+
+
+@asynccontextmanager
+async def local_stack(
+    options: StackOptions, vet: Callable[[Backends], Awaitable[None]] | None = None, **overrides: str
+) -> AsyncIterator[Stack]:
+    """`vet` sees the migrated database before any service does, and may refuse it."""
+    given = load_settings(**overrides)
+    async with AsyncExitStack() as cleanup:
+        cleanup.enter_context(holding(options.folder))
+        listener = cleanup.enter_context(serving.listen(options.host, options.port))
+        servers = {
+            setting: cleanup.enter_context(kind(options.folder))
+            for setting, (_, kind) in _wanted_private().items()
+        }
+        key = (
+            given.admin_key.get_secret_value()
+            if given.admin_key
+            else kept_secret(options.folder / "admin.key")
+        )
+        urls = {setting: server.url for setting, server in servers.items()}
+        settings = load_settings(**overrides, **urls, admin_key=key)
+
+        backends = await cleanup.enter_async_context(connect(settings))
+        await serving.bring_up_to_date(backends)
+        if vet:
+            await vet(backends)
+        # Done before the first request, which must not meet the last run's evaluator.
+        await evaluator_status.register(backends.database, settings.evaluator_endpoint)
+        keeper = Service(loops=[partial(_keep_running, server) for server in servers.values()])
+        services = [keeper, *map(serving.load_service, _SERVICES)]
+        await cleanup.enter_async_context(running(backends, services, listener))
+        url = serving.url_of(listener)
+        cleanup.enter_context(announcing(LocalRunscore(options.command, url, key)))
+        yield Stack(url, key, backends)
+
+
+async def _keep_running(server: PrivateServer, _: Backends) -> None:
+    while True:
+        await asyncio.sleep(1)
+        if not server.is_running:
+            log.warning("the private %s has stopped; starting it again", server.name)
+            starting = asyncio.create_task(asyncio.to_thread(server.start))
+            try:
+                await asyncio.shield(starting)
+            except CommandError as error:
+                log.warning("%s", error)
+            finally:
+                # A stop must not overtake a start, or the server would outlive the command.
+                await asyncio.wait([starting])
+
+
+def describe(stack: Stack, options: StackOptions) -> str:
+    key_file = shlex.quote(str(options.folder / "admin.key"))
+    evaluator = stack.backends.settings.evaluator_endpoint or "none; set EVALUATOR_ENDPOINT to score runs"
+    return "\n".join(
+        [
+            f"Runscore is ready at {stack.url}",
+            f"  Data:       {options.folder}",
+            f"  Admin key:  {'ADMIN_KEY' if os.environ.get('ADMIN_KEY') else f'cat {key_file}'}",
+            f"  Evaluator:  {evaluator}",
+            "Stop it with Ctrl-C.",
+        ]
+    )
+
+
+def run_up(options: StackOptions) -> None:
+    async def up() -> None:
+        async with local_stack(options) as stack:
+            print(describe(stack, options), flush=True)
+            await asyncio.Event().wait()
+
+    ensure_programs(options)
+    serving.run_until_stopped("runscore", up)

@@ -1,0 +1,107 @@
+"""Runs services as a process: its socket, its signals, and its one-line failures."""
+
+import asyncio
+import importlib
+import logging
+import signal
+import socket
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+
+import uvloop
+
+from runscore_cli.failure import CommandError, Exit
+from runscore_runtime import telemetry
+from runscore_runtime.backends import Backends, connect
+from runscore_runtime.broker import BrokerUnavailableError
+from runscore_runtime.service import Service, running
+from runscore_runtime.settings import SettingsError, load_settings
+from runscore_store.database import StoreUnavailableError
+
+log = logging.getLogger(__name__)
+
+
+def load_service(name: str) -> Service:
+    service: Service = importlib.import_module(f"runscore_{name}").service
+    return service
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise CommandError(f"cannot listen on {host}:{port}: {reason}; choose another with --port") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]) -> bool:
+    """Returns whether `work` finished. The first signal cancels it; later ones leave its clean-up alone."""
+
+    async def supervised() -> bool:
+        task = asyncio.create_task(work())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(
+                    number, lambda: task.cancelling() or task.cancel()
+                )
+        with suppress(asyncio.CancelledError):
+            await task
+        return not task.cancelled()
+
+    telemetry.set_up(name)
+    try:
+        return uvloop.run(supervised())
+    except Exception as error:
+        raise _as_expected(error) or error from error.__cause__
+
+
+def _as_expected(error: BaseException) -> CommandError | None:
+    match error:
+        case ExceptionGroup():
+            return _as_expected(error.exceptions[0])
+        case CommandError():
+            return error
+        case SettingsError():
+            return CommandError(str(error), Exit.USAGE)
+        case StoreUnavailableError():
+            return CommandError(f"DATABASE_URL: {error}", Exit.NETWORK)
+        case BrokerUnavailableError():
+            return CommandError(f"NATS_URL: {error}", Exit.NETWORK)
+    return None
+
+
+def run_service(name: str, host: str, port: int) -> None:
+    async def serve() -> None:
+        settings = load_settings()
+        service = load_service(name)
+        async with connect(settings) as backends:
+            with listen(host, port) as listener:
+                async with running(backends, [service], listener):
+                    log.info("%s is listening on %s", name, url_of(listener))
+                    await asyncio.Event().wait()
+
+    run_until_stopped(f"runscore-{name}", serve)
+
+
+async def bring_up_to_date(backends: Backends) -> None:
+    from runscore_store.migrate import migrate
+
+    await migrate(backends.database)
+    await backends.broker.check(wait_secs=5)
+    await backends.declare_streams(update=True)
+
+
+def run_migration() -> None:
+    async def migrate() -> None:
+        async with connect(load_settings()) as backends:
+            await bring_up_to_date(backends)
+
+    if not run_until_stopped("runscore-migrate", migrate):
+        raise CommandError("stopped before the migration had finished; run it again")
+    print("The schema and the streams are up to date.")

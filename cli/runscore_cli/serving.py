@@ -16,6 +16,7 @@ from runscore_runtime.backends import Backends, connect
 from runscore_runtime.broker import BrokerUnavailableError
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import SettingsError, load_settings
+from runscore_runtime.waiting import until_cancelled
 from runscore_store.database import StoreUnavailableError
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def run_service(name: str, host: str, port: int) -> None:
             with listen(host, port) as listener:
                 async with running(backends, [service], listener):
                     log.info("%s is listening on %s", name, url_of(listener))
-                    await asyncio.Event().wait()
+                    await until_cancelled()
 
     run_until_stopped(f"runscore-{name}", serve)
 

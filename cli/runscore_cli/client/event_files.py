@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from runscore_contracts.limits import MIB
 from runscore_contracts.records import Record
 
 STANDARD_INPUT = Path("-")
+READ_ERRORS = (OSError, EOFError, zlib.error)
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
-_BATCH_BYTES = MIB
+_READ_BYTES = MIB
+_FORM_BYTES = 4096
 
 
 def expand(paths: list[Path]) -> list[Path]:
@@ -45,44 +48,35 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
-    """From a pipe, what has come is handed on without waiting for a full batch."""
-    is_gzip = file.peek(2).startswith(records.GZIP_MAGIC)
-    source = gzip.GzipFile(fileobj=file) if is_gzip else file
-    batch: list[Record] = []
-    size = 0
-    for found in _records(source):
-        for record in found:
-            if batch and size + len(record.text) > _BATCH_BYTES:
-                yield batch
-                batch, size = [], 0
-            batch.append(record)
-            size += len(record.text)
-        if batch and not (is_gzip or file.seekable()):
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _records(source: io.BufferedReader | gzip.GzipFile) -> Iterator[Iterator[Record]]:
+    """Each read is handed on at once: a pipe may be slow, and a damaged file is good up to the damage."""
+    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(records.GZIP_MAGIC) else file
     chunk = _whole_lines(source)
-    # One whole object on the first line settles the form; otherwise it takes the second line too.
-    while (
-        not chunk.rstrip().endswith(b"}")
-        and len(chunk.split(maxsplit=2)) < 3
-        and (more := _whole_lines(source))
-    ):
+    # A line that closes an object settles the form; otherwise it may take the next line too.
+    while len(chunk) < _FORM_BYTES and not chunk.rstrip().endswith(b"}") and (more := _whole_lines(source)):
         chunk += more
     if records.is_document(chunk):
-        yield records.split_document(chunk + source.read())
+        yield from _grouped(records.split_document(chunk + source.read()))
         return
     line = 1
     while chunk:
-        yield records.split_lines([chunk], line)
+        yield from _grouped(records.split_lines([chunk], line))
         line += len(chunk.splitlines())
         chunk = _whole_lines(source)
 
 
+def _grouped(found: Iterator[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in found:
+        if batch and size + len(record.text) > 2 * _READ_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size += len(record.text)
+    if batch:
+        yield batch
+
+
 def _whole_lines(source: io.BufferedReader | gzip.GzipFile) -> bytes:
-    chunk = source.read1(_BATCH_BYTES)
+    chunk = source.read1(_READ_BYTES)
     return chunk if not chunk or chunk.endswith(b"\n") else chunk + source.readline()

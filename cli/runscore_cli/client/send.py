@@ -4,22 +4,19 @@ import hashlib
 import io
 import sys
 import time
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from runscore_cli.client.api import Api, connect, refusal
-from runscore_cli.client.event_files import STANDARD_INPUT, batches, expand
+from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.api import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
-
-_RETRY_PAUSES_SECS = (0.5, 1, 2, 4)
 
 
 class Sender:
@@ -37,54 +34,68 @@ class Sender:
         try:
             with _open(path) as file:
                 for batch in batches(file):
-                    refusals = list(self._send_batch(_repeats_from_earlier(batch, earlier), batch))
+                    refusals = list(self._send_batch(batch, earlier))
                     for record, reason in refusals:
                         self._report(f"{path}:{record.line}: {reason}")
                     self.refused += len(refusals)
                     self.accepted += len(batch) - len(refusals)
                     on_progress(file.tell() if file.seekable() else 0)
-        except (OSError, EOFError, zlib.error) as error:
+        except READ_ERRORS as error:
             self._report(f"{path}: cannot be read to its end: {getattr(error, 'strerror', None) or error}")
             self.unreadable += 1
         return self.refused + self.unreadable == faults_before
 
-    def _send_batch(self, repeats: list[bytes], batch: list[Record]) -> Iterator[tuple[Record, str]]:
+    def _send_batch(self, batch: list[Record], earlier: Counter[bytes]) -> Iterator[tuple[Record, str]]:
+        """Yields the refused lines. `earlier` counts, by digest, the lines of the file that are stored."""
         # A line that is over the limit always has a batch to itself.
         if len(batch[0].text) > MAX_EVENT_BYTES:
             yield batch[0], f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}"
             return
         while batch:
-            receipt = self._post([*(record.text for record in batch), *repeats])
-            named = [error for error in receipt.errors if error.line <= len(batch)]
-            yield from ((batch[error.line - 1], error.reason) for error in named)
+            digests = [hashlib.blake2b(record.text, digest_size=16).digest() for record in batch]
+            lines = [record.text for record in batch]
+            # Equal lines are separate events only within one request, so a repeat takes its forerunners along.
+            repeats = dict(zip(digests, lines, strict=True))
+            answer = self._post(
+                lines + [text for digest, text in repeats.items() for _ in range(earlier[digest])]
+            )
+            if isinstance(answer, str):
+                yield from self._send_halves(batch, earlier, answer)
+                return
+            named = {error.line - 1: error.reason for error in answer.errors}
+            yield from ((batch[index], reason) for index, reason in named.items())
             # The server names only the first refusals. Sending the rest again stores nothing, and names more.
-            batch = batch[named[-1].line :] if named and receipt.skipped > len(receipt.errors) else []
+            known = max(named) + 1 if answer.skipped > len(named) else len(batch)
+            earlier.update(digest for index, digest in enumerate(digests[:known]) if index not in named)
+            batch = batch[known:]
 
-    def _post(self, lines: list[bytes]) -> Receipt:
-        for pause in (*_RETRY_PAUSES_SECS, None):
-            try:
-                response = self._api.request("POST", "/v1/events", content=b"\n".join(lines))
-                if response.status_code in (200, 400) and b'"skipped"' in response.content:
-                    return Receipt.model_validate_json(response.content)
-                raise refusal(response)
-            except CommandError as error:
-                if error.code != Exit.NETWORK or pause is None:
-                    raise
-                time.sleep(pause)
-        raise AssertionError
+    def _send_halves(
+        self, batch: list[Record], earlier: Counter[bytes], why: str
+    ) -> Iterator[tuple[Record, str]]:
+        if len(batch) == 1:
+            yield batch[0], why
+        else:
+            yield from self._send_batch(batch[: len(batch) // 2], earlier)
+            yield from self._send_batch(batch[len(batch) // 2 :], earlier)
+
+    def _post(self, lines: list[bytes], pauses_secs: Sequence[float] = (0.5, 1, 2, 4)) -> Receipt | str:
+        """Returns the reason if the request is too large for the server, or for a proxy in front of it."""
+        try:
+            response = self._api.request("POST", "/v1/events", content=b"\n".join(lines))
+            if response.status_code in (200, 400) and b'"skipped"' in response.content:
+                return Receipt.model_validate_json(response.content)
+            if response.status_code == 413:
+                return str(refusal(response))
+            raise refusal(response)
+        except CommandError as error:
+            if error.code != Exit.NETWORK or not pauses_secs:
+                raise
+        time.sleep(pauses_secs[0])
+        return self._post(lines, pauses_secs[1:])
 
 
 def _open(path: Path) -> io.BufferedReader:
     return open(sys.stdin.fileno(), "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb")
-
-
-def _repeats_from_earlier(batch: list[Record], earlier: Counter[bytes]) -> list[bytes]:
-    """Equal lines are separate events only within one request, so a repeat takes its forerunners along."""
-    digests = [hashlib.blake2b(record.text, digest_size=16).digest() for record in batch]
-    lines = {digest: record.text for digest, record in zip(digests, batch, strict=True) if digest in earlier}
-    repeats = [text for digest, text in lines.items() for _ in range(earlier[digest])]
-    earlier.update(digests)
-    return repeats
 
 
 def send_paths(paths: list[Path]) -> None:

@@ -1,6 +1,5 @@
 """Sends the simulated runs through the real pipeline and prints their scores."""
 
-import asyncio
 import json
 import secrets
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ from runscore_cli.local.stack import StackOptions, describe, ensure_programs, lo
 from runscore_contracts.api import Aggregate
 from runscore_runtime.backends import Backends
 from runscore_runtime.service import serving as serving_http
+from runscore_runtime.waiting import pause, until_cancelled
 from runscore_store.reads import sessions
 
 _SCORES = ("helpfulness", "tool_efficiency", "factuality")
@@ -47,7 +47,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             await _print_scores(api)
             if not exit_when_scored:
                 print(describe(stack, options), flush=True)
-                await asyncio.Event().wait()
+                await until_cancelled()
 
     ensure_programs(options)
     serving.run_until_stopped("runscore", demo)
@@ -69,7 +69,7 @@ async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
     for _ in range(_SCORED_WITHIN_SECS * 5):
         if (await _aggregate(api)).total >= simulated:
             return
-        await asyncio.sleep(0.2)
+        await pause(0.2)
     raise CommandError(f"the runs were not all scored within {_SCORED_WITHIN_SECS} s")
 
 

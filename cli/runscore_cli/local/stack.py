@@ -21,6 +21,7 @@ from runscore_cli.local.server import PrivateServer
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
+from runscore_runtime.waiting import until_cancelled
 from runscore_store import evaluator_status
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ def run_up(options: StackOptions) -> None:
     async def up() -> None:
         async with local_stack(options) as stack:
             print(describe(stack, options), flush=True)
-            await asyncio.Event().wait()
+            await until_cancelled()
 
     ensure_programs(options)
     serving.run_until_stopped("runscore", up)

@@ -16,6 +16,7 @@ from nats.js.errors import NotFoundError
 
 from runscore_contracts.messages import QUEUE_FOR, JobDue, Message, Queue
 from runscore_runtime.settings import Settings
+from runscore_runtime.waiting import pause
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Broker:
                 self._client = await self._faststream.connect()
             except BROKER_ERRORS as error:
                 await self._note_error(error)
-                await asyncio.sleep(1)
+                await pause(1)
 
     async def _note_error(self, error: Exception) -> None:
         # The text of a socket error is left out: it may hold the URL, and so a password.

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from runscore_contracts.messages import Message, Queue
 from runscore_runtime.broker import BROKER_ERRORS, Broker
+from runscore_runtime.waiting import pause
 from runscore_store.database import StoreUnavailableError
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class Consumer(Generic[M]):
         subscriber = await self._broker.subscriber(queue)
         try:
             while True:
+                await pause(0)
                 async with self._slots:
                     pass
                 try:

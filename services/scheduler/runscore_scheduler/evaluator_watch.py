@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client import EvaluatorClient, NoReplyError, ProtocolError
+from runscore_runtime.waiting import pause
 from runscore_store import evaluator_status
 from runscore_store.database import StoreUnavailableError
 from runscore_store.evaluator_status import AdvertisedConfig
@@ -37,8 +38,8 @@ async def watch_evaluator(backends: Backends) -> None:
             if fault and fault != last_fault:
                 log.warning("the evaluator's /config is not up to date: %s", fault)
             last_fault = fault
-            pause = settings.evaluator_config_refresh_secs
-            await asyncio.sleep(min(pause, retry_secs) if fault or health_error else pause)
+            interval = settings.evaluator_config_refresh_secs
+            await pause(min(interval, retry_secs) if fault or health_error else interval)
             retry_secs = min(retry_secs * 2, _LAST_RETRY_SECS) if fault or health_error else _FIRST_RETRY_SECS
 
 
@@ -46,7 +47,7 @@ async def _register(backends: Backends) -> None:
     while True:
         with suppress(StoreUnavailableError):
             return await evaluator_status.register(backends.database, backends.settings.evaluator_endpoint)
-        await asyncio.sleep(_FIRST_RETRY_SECS)
+        await pause(_FIRST_RETRY_SECS)
 
 
 async def _read_health(evaluator: EvaluatorClient) -> str | None:

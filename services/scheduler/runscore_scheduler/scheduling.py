@@ -1,6 +1,5 @@
 """Makes jobs: at once for an announced end, and by a sweep for everything else."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -10,6 +9,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.broker import BrokerUnavailableError
 from runscore_runtime.consuming import Consumer
 from runscore_runtime.telemetry import continuing, current_traceparent, tracer
+from runscore_runtime.waiting import pause
 from runscore_scheduler.rules import Rules
 from runscore_store import evaluator_status, queueing
 from runscore_store.database import StoreUnavailableError
@@ -52,8 +52,8 @@ async def sweep_forever(backends: Backends) -> None:
             last_fault = str(error)
         else:
             last_fault = None
-        pause = backends.settings.evaluator_poll_idle_secs
-        await asyncio.sleep(min(pause, 1) if last_fault else pause)
+        interval = backends.settings.evaluator_poll_idle_secs
+        await pause(min(interval, 1) if last_fault else interval)
 
 
 async def sweep(backends: Backends) -> None:

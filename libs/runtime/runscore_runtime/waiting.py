@@ -1,0 +1,19 @@
+"""Waits for loops that run until they are cancelled.
+
+nats-py, and `asyncio.wait_for` on Python 3.11, can swallow a cancellation that meets a reply. A loop that
+waits here stops all the same.
+"""
+
+import asyncio
+
+
+async def pause(seconds: float) -> None:
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
+    await asyncio.sleep(seconds)
+
+
+async def until_cancelled() -> None:
+    await pause(0)
+    await asyncio.Event().wait()

@@ -1,0 +1,105 @@
+import os
+import uuid
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from runscore_cli.local.nats import PrivateNats
+from runscore_cli.local.postgres import PrivatePostgres
+from runscore_runtime import telemetry
+from runscore_runtime.settings import Settings
+from tests.support import running, servers
+from tests.support.api import ADMIN_KEY, Api
+from tests.support.evaluator import FakeEvaluator
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # A developer's own settings must not point a test at a real database or evaluator.
+    for name in list(os.environ):
+        if name.lower() in Settings.model_fields or name.startswith(("RUNSCORE_", "OTEL_")):
+            del os.environ[name]
+    telemetry.set_up("tests")
+
+
+@pytest.fixture(scope="session")
+def server_urls(tmp_path_factory):
+    with servers.shared_servers(tmp_path_factory.mktemp("servers")) as (postgres_url, nats_url):
+        servers.migrated(servers.create_database(postgres_url, "runscore_template"))
+        yield postgres_url, nats_url
+
+
+@pytest.fixture(scope="session")
+def new_settings(server_urls):
+    """Each call gives a migrated database and streams that no other test uses."""
+    postgres_url, nats_url = server_urls
+
+    def make():
+        name = f"test_{uuid.uuid4().hex}"
+        return {
+            "database_url": servers.create_database(postgres_url, name, "TEMPLATE runscore_template"),
+            "nats_url": nats_url,
+            "nats_prefix": name,
+            "admin_key": ADMIN_KEY,
+            "evaluator_poll_idle_secs": 0.1,
+        }
+
+    return make
+
+
+@pytest.fixture
+def settings(new_settings, evaluator):
+    return {**new_settings(), "evaluator_endpoint": evaluator.url}
+
+
+@pytest.fixture
+def evaluator():
+    with FakeEvaluator() as server:
+        yield server
+
+
+@pytest.fixture
+def start(settings, request):
+    """Starts services, all four unless some are named, and gives their API; `api.stop()` stops them early."""
+
+    def start_services(*names, **overrides):
+        cleanup = ExitStack()
+        request.addfinalizer(cleanup.close)
+        context = running.services(names or running.ALL_SERVICES, {**settings, **overrides})
+        client = cleanup.enter_context(Api(cleanup.enter_context(running.on_a_thread(context))))
+        client.stop = cleanup.close
+        return client
+
+    return start_services
+
+
+@pytest.fixture
+def api(start):
+    return start()
+
+
+@pytest.fixture
+def commands(tmp_path):
+    runner = running.Commands(tmp_path)
+    yield runner
+    runner.stop_all()
+
+
+@pytest.fixture
+def own_postgres(tmp_path):
+    """For tests that stop or kill it."""
+    with PrivatePostgres(tmp_path) as server:
+        servers.migrated(server.url)
+        yield server
+
+
+@pytest.fixture
+def own_nats(tmp_path):
+    with PrivateNats(tmp_path) as server:
+        yield server

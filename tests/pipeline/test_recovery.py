@@ -1,0 +1,178 @@
+"""The outbox, the lease and the sweep: a lost message or a dead process costs time, and never a result."""
+
+import shutil
+import signal
+
+from runscore_contracts.messages import JobDue
+from runscore_contracts.states import EvaluationStatus
+from runscore_store import leases, queueing, recording
+from tests.support.api import event, eventually, lines
+from tests.support.evaluator import Gate, done, in_turn, pending
+from tests.support.servers import sql, with_database
+
+
+def kill(server):
+    server.process.kill()
+    server.process.wait()
+
+
+def expire_leases(settings):
+    sql(
+        settings["database_url"],
+        "UPDATE jobs SET lease_until = now(), overdue_at = now() WHERE lease_until > now()",
+    )
+
+
+def test_with_nats_down_ingest_and_query_stay_ready_and_the_end_is_scored_later(start, own_nats):
+    own_nats.stop()
+    front = start("ingest", "query", nats_url=own_nats.url)
+    workers = start("scheduler", "dispatcher", nats_url=own_nats.url)
+    front.add_run()
+    assert front.is_ready()
+    not_ready = workers.get("/ready")
+    assert (not_ready.status_code, not_ready.json()["check"]) == (503, "broker")
+    assert own_nats.secret not in not_ready.text
+    assert workers.read("/health") == {"status": "ok"}
+
+    own_nats.start()
+    assert front.result()["trigger"] == "agent_end"
+    assert workers.is_ready()
+
+
+def test_after_the_brokers_store_is_wiped_every_job_is_published_again_at_once(start, settings, own_nats):
+    front = start("ingest", "scheduler", "query", nats_url=own_nats.url)
+    front.add(*(event("agent_end", session_id=f"s{number}") for number in range(5)))
+    eventually(lambda: len(front.jobs()) == 5)
+    sql(settings["database_url"], "UPDATE jobs SET overdue_at = now() + interval '1 hour'")
+    kill(own_nats)
+    shutil.rmtree(own_nats.folder / "jetstream")
+    start("dispatcher", nats_url=own_nats.url)
+    own_nats.start()
+    assert {row["status"] for row in front.evaluated(5)} == {"done"}
+
+
+def test_a_polling_job_outlives_its_broker(start, evaluator, own_nats):
+    evaluator.on_post = evaluator.on_poll = pending(next_poll_secs=1)
+    api = start(nats_url=own_nats.url)
+    api.add_run()
+    eventually(lambda: evaluator.polls)
+    kill(own_nats)
+    shutil.rmtree(own_nats.folder / "jetstream")
+    own_nats.start()
+    evaluator.on_poll = done(quality=1)
+    assert api.result()["status"] == "done"
+    assert len(evaluator.posts) == 1
+
+
+def test_with_postgres_down_ingest_says_to_retry_and_an_answer_in_hand_is_kept(
+    start, evaluator, own_postgres
+):
+    evaluator.on_post = gate = Gate()
+    api = start(database_url=own_postgres.url)
+    api.add_run()
+    eventually(lambda: evaluator.posts and api.jobs())
+    own_postgres.stop()
+    gate.open()
+
+    for response in (
+        api.post("/events", content=lines(event("note", 5))),
+        api.get("/evaluations"),
+        api.get("/ready"),
+    ):
+        assert (response.status_code, response.headers["retry-after"]) == (503, "2")
+        assert own_postgres.secret not in response.text
+    assert response.json()["check"] == "database"
+
+    own_postgres.start()
+    assert api.result()["attempt_count"] == 1
+    api.add_run("s2")
+    assert api.result("s2")["status"] == "done"
+
+
+def test_a_killed_dispatchers_job_is_retried_when_its_lease_runs_out(start, settings, evaluator, commands):
+    evaluator.on_post = in_turn(Gate(), done(quality=1))
+    api = start("ingest", "scheduler", "query")
+    dispatcher = commands.start("serve", "dispatcher", **settings, evaluator_request_timeout_ms=3000)
+    api.add_run()
+    eventually(lambda: evaluator.posts)
+    dispatcher.kill()
+    start("dispatcher")
+
+    result = api.result()
+    assert (result["status"], result["attempt_count"]) == ("done", 2)
+    assert evaluator.posts[1].at - evaluator.posts[0].at >= 13
+
+
+def test_a_job_that_kills_its_dispatchers_ends_too(start, settings, evaluator, commands):
+    evaluator.on_post = Gate()
+    api = start("ingest", "scheduler", "query")
+    dispatcher = commands.start("serve", "dispatcher", **settings)
+    api.add_run()
+    eventually(lambda: evaluator.posts)
+    dispatcher.kill()
+    expire_leases(settings)
+    start("dispatcher", evaluator_max_attempts=1)
+    assert "the dispatcher stopped" in api.result()["error"]
+    assert len(evaluator.posts) == 1
+
+
+def test_a_frozen_dispatchers_late_result_is_refused(start, settings, evaluator, commands):
+    late, timely = Gate(done(quality=0)), Gate(done(quality=1))
+    evaluator.on_post = in_turn(late, timely)
+    api = start("ingest", "scheduler", "query")
+    frozen = commands.start("serve", "dispatcher", **settings, evaluator_workers=1, evaluator_claim_batch=1)
+    api.add_run()
+    eventually(lambda: evaluator.posts)
+    frozen.send_signal(signal.SIGSTOP)
+    try:
+        late.open()
+        expire_leases(settings)
+        start("dispatcher")
+        eventually(lambda: len(evaluator.posts) == 2)
+    finally:
+        frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: "this result was not recorded" in frozen.log.read_text())
+    timely.open()
+    assert api.result()["scores"] == {"quality": 1}
+
+
+def test_a_stopped_dispatcher_hands_its_call_back_without_counting_a_failure(start, evaluator):
+    evaluator.on_post = in_turn(Gate(), done(quality=1))
+    api = start("ingest", "scheduler", "query")
+    patient = {"evaluator_max_attempts": 1, "evaluator_request_timeout_ms": 900_000}
+    first = start("dispatcher", **patient)
+    api.add_run()
+    eventually(lambda: evaluator.posts)
+    first.stop()
+    start("dispatcher", **patient)
+    assert api.result()["status"] == "done"
+
+
+def test_a_repeated_message_gets_no_second_lease_and_no_second_result(start, settings):
+    api = start("ingest", "scheduler", "query")
+    api.add_run()
+    (job,) = eventually(api.jobs)
+    due = JobDue(session_id="s1", job_id=job["id"], step="pending")
+    result = recording.Result(EvaluationStatus.DONE)
+
+    async def claim_twice(database):
+        assert await leases.claim(database, due.model_copy(update={"step": "polling"}), 60) is None
+        lease = await leases.claim(database, due, 60)
+        assert 0 < (await leases.claim(database, due, 60)).wait_secs <= 60
+        assert [await recording.record(database, lease, result) for _ in range(2)] == [True, False]
+        assert await leases.claim(database, due, 60) is None
+
+    with_database(settings["database_url"], claim_twice)
+    assert api.result()["attempt_count"] == 1
+
+
+def test_the_pause_between_reminders_of_a_waiting_job_doubles(start, settings):
+    api = start("ingest", "query")
+    api.add_run()
+    api.re_evaluate()
+    url = settings["database_url"]
+    for pause in (10, 20, 40):
+        assert with_database(url, lambda database: queueing.take_overdue(database, 10)) == []
+        before = sql(url, "UPDATE jobs SET overdue_at = now() RETURNING now()")[0][0]
+        assert len(with_database(url, lambda database: queueing.take_overdue(database, 10))) == 1
+        assert (sql(url, "SELECT overdue_at FROM jobs")[0][0] - before).total_seconds() >= pause

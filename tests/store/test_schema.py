@@ -1,0 +1,97 @@
+import asyncio
+import uuid
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlmodel import SQLModel
+
+from runscore_store import queueing
+from runscore_store.database import SCHEMA_REVISION, Database, StoreUnavailableError
+from runscore_store.migrate import alembic_config
+from tests.support import servers
+from tests.support.servers import sql, with_database
+
+DEFINITIONS = """
+SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' AND tablename <> 'alembic_version'
+UNION SELECT conrelid::regclass || pg_get_constraintdef(oid) FROM pg_constraint
+      WHERE connamespace = 'public'::regnamespace AND conname NOT LIKE 'alembic%'
+"""
+
+
+@pytest.fixture
+def empty_database(server_urls):
+    return lambda options="": servers.create_database(server_urls[0], f"empty_{uuid.uuid4().hex}", options)
+
+
+def run_sync(url, function):
+    async def run(database):
+        async with database.engine.begin() as connection:
+            return await connection.run_sync(function)
+
+    return with_database(url, run)
+
+
+def test_the_migrations_build_the_declared_schema(settings, empty_database):
+    def differences(connection):
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        return compare_metadata(context, SQLModel.metadata)
+
+    assert run_sync(settings["database_url"], differences) == []
+    declared = empty_database()
+    run_sync(declared, SQLModel.metadata.create_all)
+    assert sorted(map(tuple, sql(settings["database_url"], DEFINITIONS))) == sorted(
+        map(tuple, sql(declared, DEFINITIONS))
+    )
+    assert ScriptDirectory.from_config(alembic_config()).get_heads() == [SCHEMA_REVISION]
+
+
+def test_migrate_is_safe_to_run_twice_at_once_and_again(commands, settings, empty_database, start):
+    settings["database_url"] = empty_database()
+    api = start("query")
+    for response in (api.get("/ready"), api.get("/evaluations")):
+        assert (response.status_code, "runscore migrate" in response.json()["error"]) == (503, True)
+    both = [commands.spawn("migrate", **settings) for _ in range(2)]
+    assert [process.wait(120) for process in both] == [0, 0], [process.log.read_text() for process in both]
+    assert commands.run("migrate", **settings).returncode == 0
+    assert api.is_ready()
+
+
+def test_a_database_from_a_newer_release_is_named_and_left_alone(settings):
+    url = settings["database_url"]
+    sql(url, "UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(StoreUnavailableError, match="upgrade this service"):
+        with_database(url, Database.check)
+    with pytest.raises(StoreUnavailableError, match="newer Runscore"):
+        servers.migrated(url)
+
+
+def test_a_database_that_cannot_hold_every_script_is_refused(empty_database):
+    with pytest.raises(StoreUnavailableError, match="encoding is LATIN1"):
+        servers.migrated(empty_database("TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"))
+
+
+def test_a_url_works_as_providers_hand_it_out(start, settings):
+    base = settings["database_url"].partition("?")[0].replace("postgresql://", "postgres://")
+    api = start("query", database_url=f"{base}?sslmode=prefer&channel_binding=prefer&connect_timeout=10")
+    assert api.evaluations() == []
+
+
+def test_the_sweep_reads_only_the_sessions_that_need_something(settings):
+    url = settings["database_url"]
+    sql(url, "INSERT INTO sessions (session_id, watched) SELECT n, n < 9 FROM generate_series(1, 20000) n")
+    sql(url, "ANALYZE")
+    for query in (queueing.ENDS_WAITING, queueing.INCOMPLETE, queueing.WATCHED):
+        plan = "\n".join(row[0] for row in sql(url, f"EXPLAIN {query}", 0, 500))
+        assert any(f"sessions_{name}" in plan for name in ("end_waiting", "incomplete", "watched")), plan
+
+
+def test_of_many_requests_at_once_one_makes_a_job(start, settings):
+    start("ingest").add_run()
+
+    async def race(database):
+        job = queueing.NewJob("s1", "manual", None)
+        return await asyncio.gather(*(queueing.queue_on_request(database, job) for _ in range(10)))
+
+    assert sum(due is not None for due in with_database(settings["database_url"], race)) == 1

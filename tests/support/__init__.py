@@ -1,0 +1,1 @@
+"""Real servers, a misbehaving evaluator, and ways to run Runscore against them."""

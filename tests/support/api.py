@@ -1,0 +1,103 @@
+"""The tests' view of a running Runscore: its HTTP API."""
+
+import json
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+import pytest
+
+ADMIN_KEY = "admin-key-for-the-tests-0123456789"
+ROOT = Path(__file__).parents[2]
+START = datetime(2026, 3, 1, 10, tzinfo=UTC)
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"{name} is other people's data, which is not part of this repository")
+    return path
+
+
+def event(event_type, at=0, session_id="s1", **fields):
+    timestamp = (START + timedelta(seconds=at)).isoformat()
+    return {"timestamp": timestamp, "session_id": session_id, "agent_id": "bot", "type": event_type, **fields}
+
+
+def lines(*events):
+    return "".join(json.dumps(one) + "\n" for one in events).encode()
+
+
+def eventually(probe, seconds=60):
+    """The limit only keeps a broken test from hanging; it is far above any expected wait."""
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        assert time.monotonic() < deadline, "what was waited for did not happen"
+        time.sleep(0.03)
+    return found
+
+
+def session_path(session_id, rest=""):
+    return f"/v1/sessions/{quote(session_id, safe='')}{rest}"
+
+
+class Api(httpx.Client):
+    def __init__(self, url, key=ADMIN_KEY):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        # Plain HTTP needs no certificates, and loading them takes longer than most tests.
+        super().__init__(base_url=url, headers=headers, timeout=90, trust_env=False, verify=False)
+        self.url = url
+
+    def read(self, path, **params):
+        response = self.get(path, params=params)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def add(self, *events):
+        receipt = self.post("/events", content=lines(*events)).json()
+        assert receipt == {"accepted": len(events), "skipped": 0, "errors": []}
+
+    def add_run(self, session_id="s1", **fields):
+        self.add(event("agent_start", 0, session_id, **fields), event("agent_end", 1, session_id, **fields))
+
+    def walk(self, path, name, **params):
+        rows = []
+        while True:
+            page = self.read(path, **params)
+            rows += page[name]
+            if page["next_cursor"] is None:
+                return rows
+            params["cursor"] = page["next_cursor"]
+
+    def events(self, **params):
+        return self.walk("/v1/events", "events", **{"order": "asc", "limit": 1000, **params})
+
+    def evaluations(self, **params):
+        return self.walk("/v1/evaluations", "evaluations", **{"limit": 200, **params})
+
+    def jobs(self, **params):
+        return self.walk("/v1/evaluation-jobs", "jobs", **params)
+
+    def evaluated(self, count=1, **params):
+        """Waits for `count` evaluations, and returns them newest first."""
+        eventually(lambda: self.read("/v1/evaluations/aggregate", **params)["total"] >= count, 150)
+        found = self.evaluations(**params)
+        assert len(found) == count
+        return found
+
+    def result(self, session_id="s1"):
+        return self.evaluated(session_id=session_id)[0]
+
+    def export(self, session_id="s1"):
+        return self.get(session_path(session_id, "/export"))
+
+    def re_evaluate(self, session_id="s1"):
+        return self.post(session_path(session_id, "/re-evaluate"))
+
+    def is_ready(self):
+        try:
+            return self.get("/ready").status_code == 200
+        except httpx.TransportError:
+            return False

@@ -1,0 +1,129 @@
+"""Runs Runscore for a test: on a thread, which starts quickly, or as the real command."""
+
+import asyncio
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager
+
+import uvloop
+
+from runscore_cli import serving
+from runscore_runtime import service
+from runscore_runtime.backends import connect
+from runscore_runtime.broker import BrokerUnavailableError
+from runscore_runtime.settings import load_settings
+from runscore_store import evaluator_status
+from tests.support.api import eventually
+
+ALL_SERVICES = ("ingest", "scheduler", "dispatcher", "query")
+
+
+@contextmanager
+def on_a_thread(context):
+    """Enters an async context on an event loop of its own, and gives its value."""
+    entered, stop = Future(), Future()
+
+    async def run():
+        try:
+            async with context as value:
+                entered.set_result(value)
+                await asyncio.wrap_future(stop)
+        except BaseException as error:
+            (left if entered.done() else entered).set_exception(error)
+        else:
+            left.set_result(None)
+
+    left = Future()
+    thread = threading.Thread(target=uvloop.run, args=(run(),), daemon=True)
+    thread.start()
+    value = entered.result(60)
+    try:
+        yield value
+    finally:
+        stop.set_result(None)
+        left.result(60)
+        thread.join(60)
+
+
+@asynccontextmanager
+async def services(names, settings):
+    with serving.listen("127.0.0.1", 0) as listener:
+        async with connect(load_settings(**settings)) as backends:
+            if "scheduler" in names:
+                await evaluator_status.register(backends.database, backends.settings.evaluator_endpoint)
+                await _declare_if_reachable(backends)
+            async with service.running(backends, [*map(serving.load_service, names)], listener):
+                yield serving.url_of(listener)
+
+
+async def _declare_if_reachable(backends):
+    try:
+        await backends.broker.check(wait_secs=3)
+    except BrokerUnavailableError:
+        return
+    await backends.declare_streams()
+
+
+@asynccontextmanager
+async def asgi_server(app):
+    with serving.listen("127.0.0.1", 0) as listener:
+        async with service.serving(app, listener):
+            yield serving.url_of(listener)
+
+
+class Commands:
+    """Runs `runscore` with a home of its own, and ends whatever it started."""
+
+    def __init__(self, home):
+        self.home = home
+        self.started = []
+
+    def environment(self, settings):
+        homes = {"XDG_STATE_HOME": self.home / "state", "XDG_DATA_HOME": self.home / "data", "COLUMNS": 160}
+        return {**os.environ, **{name.upper(): str(value) for name, value in {**homes, **settings}.items()}}
+
+    def run(self, *arguments, stdin="", **settings):
+        return subprocess.run(
+            [sys.executable, "-m", "runscore_cli", *map(str, arguments)],
+            env=self.environment(settings),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=200,
+        )
+
+    def spawn(self, *arguments, **settings):
+        log = self.home / f"command-{len(self.started)}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "runscore_cli", *map(str, arguments)],
+                env=self.environment(settings),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+            )
+        process.log = log
+        self.started.append(process)
+        return process
+
+    def start(self, *arguments, **settings):
+        """Starts a server on a free port, and waits until it says where it is."""
+        process = self.spawn(*arguments, "--port", 0, **settings)
+
+        def announced_url():
+            assert process.poll() is None, process.log.read_text()
+            return re.search(r"(?:ready at|listening on) (http\S+)", process.log.read_text())
+
+        process.url = eventually(announced_url, 120)[1]
+        return process
+
+    def stop_all(self):
+        for process in self.started:
+            process.terminate()
+        for process in self.started:
+            process.stdin.close()
+            process.wait(60)

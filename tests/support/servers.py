@@ -1,0 +1,66 @@
+"""Postgres and NATS for the tests: containers where a Docker engine answers, otherwise the servers of `up`."""
+
+import asyncio
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import asyncpg
+import docker
+
+from runscore_cli.local.nats import PrivateNats
+from runscore_cli.local.postgres import PrivatePostgres
+from runscore_store.database import Database
+from runscore_store.migrate import migrate
+
+
+def docker_answers():
+    try:
+        return docker.from_env(timeout=3).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@contextmanager
+def shared_servers(folder):
+    """Gives the two URLs."""
+    if docker_answers():
+        from testcontainers.nats import NatsContainer
+        from testcontainers.postgres import PostgresContainer
+
+        with (
+            PostgresContainer("postgres:15", driver=None) as postgres,
+            NatsContainer("nats:2.10").with_command("-js") as nats,
+        ):
+            yield postgres.get_connection_url(), nats.nats_uri()
+    else:
+        with PrivatePostgres(folder) as postgres, PrivateNats(folder) as nats:
+            yield postgres.url, nats.url
+
+
+def sql(url, statement, *arguments):
+    async def run():
+        connection = await asyncpg.connect(url)
+        try:
+            return await connection.fetch(statement, *arguments)
+        finally:
+            await connection.close()
+
+    return asyncio.run(run())
+
+
+def create_database(server_url, name, options=""):
+    sql(server_url, f"CREATE DATABASE {name} {options}")
+    return urlsplit(server_url)._replace(path=f"/{name}").geturl()
+
+
+def with_database(url, work):
+    async def run():
+        async with Database(url) as database:
+            return await work(database)
+
+    return asyncio.run(run())
+
+
+def migrated(url):
+    with_database(url, migrate)
+    return url

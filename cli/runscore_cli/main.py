@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -104,6 +105,8 @@ def send(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="runscore")
     except CommandError as error:

@@ -47,7 +47,7 @@ def test_every_refused_line_is_named_and_the_rest_are_stored(send, api, tmp_path
     path.write_bytes(b"".join(lines(event("ok", at, text="x" * 5000)) + b"\noops\n" for at in range(250)))
     sent = send(path)
     assert (sent.returncode, sent.stdout) == (1, "Accepted 250, refused 250.\n")
-    assert [line.partition(": not valid JSON")[0] for line in sent.stderr.splitlines()[:-1]] == [
+    assert [line.partition(": not a JSON object")[0] for line in sent.stderr.splitlines()[:-1]] == [
         f"{path}:{number}" for number in range(3, 751, 3)
     ]
     assert len(api.events()) == 250

@@ -190,6 +190,20 @@ def test_what_counts_as_an_error(fields, expected):
     assert only_event(lines(event("tool_result") | fields)).is_error is expected
 
 
+@pytest.mark.parametrize(
+    ("raw", "count"),
+    [
+        ("0", 0),
+        ("1200.0", 1200),
+        ("2147483647", 2**31 - 1),
+        *((raw, None) for raw in ("2147483648", "-1", "1.5", '"7"', "true")),
+    ],
+)
+def test_only_whole_numbers_in_range_count_as_tokens(raw, count):
+    assert only_event(with_raw("input_tokens", raw).replace(b"note", b"model_response")).input_tokens == count
+    assert only_event(with_raw("input_tokens", raw)).input_tokens is None
+
+
 def test_integer_ids_are_text_and_the_environment_defaults_to_dev():
     parsed = only_event(lines(event("agent_start", session_id=7, agent_id=2**70, parent_id=3)))
     assert (parsed.session_id, parsed.agent_id, parsed.parent_id) == ("7", str(2**70), "3")

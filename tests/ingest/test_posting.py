@@ -59,7 +59,7 @@ def test_with_no_good_line_the_answer_is_400_and_lists_the_first_hundred(api):
     answer = response.json()
     assert (response.status_code, answer["accepted"], answer["skipped"]) == (400, 0, 150)
     assert [error["line"] for error in answer["errors"]] == list(range(1, 101))
-    assert "line 1: not valid JSON" in answer["error"]
+    assert "line 1: not a JSON object: it starts with 'o'" in answer["error"]
 
 
 def test_a_request_over_the_limit_is_refused_however_it_is_sent(start):

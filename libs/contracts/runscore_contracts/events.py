@@ -13,4 +13,7 @@ def _says_failed(value: object) -> bool:
 
 
 def token_count(value: object) -> int | None:
+    """A data frame writes 1200 as 1200.0, which is the same JSON number."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return value if type(value) is int and 0 <= value <= _MAX_TOKENS else None

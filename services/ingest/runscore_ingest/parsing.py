@@ -129,6 +129,8 @@ def _read_json(text: bytes) -> tuple[str, _Fields]:
         payload = text.decode(errors="surrogatepass").strip(" \t")
     except UnicodeDecodeError as error:
         raise BadEventError(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
+    if not payload.startswith("{"):
+        raise BadEventError(f"not a JSON object: it starts with {payload[:1]!r}")
     if jsontext.nests_too_deeply(payload):
         raise BadEventError(f"the event is nested over the limit of {MAX_NESTING} levels")
     try:
@@ -137,8 +139,6 @@ def _read_json(text: bytes) -> tuple[str, _Fields]:
         payload = jsontext.repair(payload)
     try:
         return payload, _decode_fields(payload)
-    except msgspec.ValidationError:
-        raise BadEventError("not a JSON object") from None
     except msgspec.DecodeError as error:
         cause = (
             str(error)

@@ -7,7 +7,13 @@ from uuid import UUID
 from pydantic import BaseModel, computed_field
 
 from runscore_contracts.filters import BucketUnit
-from runscore_contracts.states import EvaluationStatus, JobStatus, Trigger
+from runscore_contracts.states import EvaluationState, EvaluationStatus, JobStatus, Trigger
+
+
+class Error(BaseModel):
+    error: str
+    request_id: str
+    required_permission: str | None = None
 
 
 class Refusal(BaseModel):
@@ -129,3 +135,92 @@ class Event(EventRow):
 class EventPage(BaseModel):
     events: list[Event]
     next_cursor: int | None
+
+
+class EventSummary(EventRow):
+    summary: str
+    is_error: bool
+    error_type: str | None
+    output_tokens: int | None
+
+
+class EventSummaryPage(BaseModel):
+    events: list[EventSummary]
+    next_cursor: int | None
+
+
+class FeedEvent(Event, EventSummary):
+    pass
+
+
+class Feed(BaseModel):
+    events: list[FeedEvent]
+    next_cursor: int
+
+
+class ErrorSummary(BaseModel):
+    total: int
+    sessions: int
+    agents: int
+    last_ts: datetime | None
+    bins: list[int]
+
+
+class AgentCount(BaseModel):
+    agent_id: str
+    event_count: int
+
+
+class Session(BaseModel):
+    session_id: str
+    agent_id: str
+    environment: str
+    release: str | None
+    agents: list[AgentCount]
+    event_count: int
+    error_count: int
+    input_tokens: int
+    output_tokens: int
+    started_at: datetime
+    ended_at: datetime | None
+    last_event_at: datetime
+    first_event_id: int
+    last_event_id: int
+    evaluation_state: EvaluationState
+    latest_evaluation: Evaluation | None
+
+
+class SessionPage(BaseModel):
+    sessions: list[Session]
+    next_cursor: str | None
+
+
+class EvaluatorStatus(BaseModel):
+    """An error is null while that route of the evaluator answers well."""
+
+    endpoint: str | None = None
+    checked_at: datetime | None = None
+    health_error: str | None = None
+    config_error: str | None = None
+    inactivity_timeout_secs: float | None = None
+    default_poll_interval_secs: float | None = None
+
+
+class Backlog(BaseModel):
+    pending: int
+    polling: int
+    calls_open: int
+    retrying: int
+    oldest_job_secs: float | None
+    longest_unclaimed_secs: float | None
+    """How long the longest-waiting job has been due without a dispatcher taking it."""
+    longest_unscheduled_secs: float | None
+    """How long the longest-waiting end has had no job."""
+    last_retry_error: str | None
+
+
+class Status(BaseModel):
+    version: str
+    broker_error: str | None
+    evaluator: EvaluatorStatus
+    backlog: Backlog

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from runscore_contracts.limits import MAX_SCORE_FILTERS
-from runscore_contracts.states import EvaluationStatus, JobStatus
+from runscore_contracts.states import EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -143,6 +143,26 @@ class JobQuery(Paged):
     cursor: RowNumber | None = None
 
 
+class SessionFilter(Query):
+    session_id: Names = []
+    agent_id: Names = []
+    environment: Names = []
+    release: Names = []
+    evaluation_state: Annotated[list[EvaluationState], BeforeValidator(split_commas)] = []
+    evaluator_version: Names = []
+    status: Statuses = []
+    score_filters: ScoreFilters = []
+    evaluated: Literal["latest", "any"] | None = Field(
+        default=None, description="Leaves out unscored sessions; `any` also matches on earlier evaluations."
+    )
+    ts_from: Time | None = None
+    ts_to: Time | None = None
+
+
+class SessionQuery(SessionFilter, Paged):
+    cursor: str | None = None
+
+
 class EventFilter(Query):
     session_id: Names = []
     agent_id: Names = []
@@ -161,3 +181,9 @@ class EventQuery(EventFilter, Paged):
 
     order: str = Field(default="desc", description="`asc`; anything else is `desc`.")
     cursor: RowNumber | None = None
+
+
+class FeedQuery(EventFilter, Paged):
+    cap: ClassVar[int] = 1000
+
+    cursor: RowNumber | None = Field(default=None, description="Without it, the feed starts from now.")

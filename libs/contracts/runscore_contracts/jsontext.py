@@ -1,7 +1,9 @@
 """Work on JSON as text, so that everything else in it stays as it was written."""
 
+import json
 import re
 from itertools import accumulate
+from typing import Any
 
 from runscore_contracts.limits import MAX_NESTING
 
@@ -30,6 +32,16 @@ def nests_too_deeply(text: str) -> bool:
         return False
     depths = accumulate(map(_STEP.__getitem__, _NOT_A_BRACKET.sub("", text)))
     return any(map(MAX_NESTING.__lt__, depths))
+
+
+def read_integer(digits: str) -> int | str:
+    """Python refuses to read an integer of over 4,300 digits, so such a one stays text."""
+    return digits if len(digits) > 4300 else int(digits)
+
+
+def load_payload(text: str) -> dict[str, Any]:
+    payload: dict[str, Any] = json.loads(text, parse_int=read_integer)
+    return payload
 
 
 def without_nul(text: str) -> str:

@@ -16,6 +16,17 @@ class EvaluationStatus(StrEnum):
     TIMEOUT = "timeout"
 
 
+class EvaluationState(StrEnum):
+    """Where a session stands."""
+
+    NO_EVALUATOR = "no_evaluator"
+    OPEN = "open"
+    QUEUED = "queued"
+    EVALUATING = "evaluating"
+    EVALUATED = "evaluated"
+    STALE = "stale"
+
+
 class Trigger(StrEnum):
     AGENT_END = "agent_end"
     INACTIVITY = "inactivity"
@@ -29,3 +40,10 @@ class Permission(StrEnum):
     EVENTS_READ = "events:read"
     EVALUATIONS_READ = "evaluations:read"
     EVALUATIONS_TRIGGER = "evaluations:trigger"
+    DASHBOARDS_READ = "dashboards:read"
+    DASHBOARDS_WRITE = "dashboards:write"
+    DASHBOARDS_DELETE = "dashboards:delete"
+    KEYS_READ = "keys:read"
+    KEYS_CREATE = "keys:create"
+    KEYS_DISABLE = "keys:disable"
+    KEYS_REGENERATE = "keys:regenerate"

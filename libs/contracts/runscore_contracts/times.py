@@ -15,6 +15,9 @@ _YEAR_FIRST = re.compile(
     r"(?:[T\s]+(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*([+-]\d\d(?::?\d\d)?)?\s*(?:Z|UTC|GMT)?)?",
     re.ASCII | re.IGNORECASE,
 )
+_DURATION = re.compile(r"(\d{1,7}) ?([smhdwSHDW])", re.ASCII)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LONGEST_DURATION = timedelta(days=3660)
 _ADVICE = "write it like 2026-03-01T10:00:00Z"
 
 _shown = reprlib.Repr()
@@ -59,6 +62,16 @@ def _as_iso(text: str) -> str:
         raise ValueError
     year, month, day, hour, rest, offset = match.groups("")
     return f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}{offset}"
+
+
+def parse_duration(text: str) -> timedelta:
+    match = _DURATION.fullmatch(text.strip())
+    duration = timedelta(**{_UNITS[match[2].lower()]: int(match[1])}) if match else timedelta()
+    if not timedelta() < duration <= _LONGEST_DURATION:
+        raise ValueError(
+            f"{_shown.repr(text)} is not a duration like 90s, 15m, 24h, 7d or 4w, up to ten years"
+        )
+    return duration
 
 
 def format_time(moment: datetime) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from runscore_runtime.broker import Broker
+from runscore_runtime.keyring import Keyring
 from runscore_runtime.settings import Settings
 from runscore_store import evaluator_status, queueing
 from runscore_store.database import Database
@@ -18,6 +19,7 @@ class Backends:
     settings: Settings
     database: Database
     broker: Broker
+    keyring: Keyring
 
     async def declare_streams(self, *, update: bool = False) -> None:
         """A stream that had to be made anew has lost its messages, so every job is published again."""
@@ -25,13 +27,13 @@ class Backends:
             await queueing.make_all_overdue(self.database)
 
     async def evaluator_is_set(self) -> bool:
-        return bool(self.settings.evaluator_endpoint) or await evaluator_status.is_set(self.database)
+        return bool(self.settings.evaluator_endpoint or (await evaluator_status.read(self.database)).endpoint)
 
 
 @asynccontextmanager
 async def connect(settings: Settings) -> AsyncIterator[Backends]:
     async with Database(settings.required("database_url")) as database, Broker(settings) as broker:
-        yield Backends(settings, database, broker)
+        yield Backends(settings, database, broker, Keyring(settings, database))
 
 
 async def _from_request(request: Request) -> Backends:

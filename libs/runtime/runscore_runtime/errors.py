@@ -10,8 +10,13 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from runscore_store.database import READ_TIME_LIMIT_SECS, QueryTooSlowError, StoreUnavailableError
-from runscore_store.queueing import UnknownSessionError
+from runscore_store.database import (
+    READ_TIME_LIMIT_SECS,
+    ConflictError,
+    NotFoundError,
+    QueryTooSlowError,
+    StoreUnavailableError,
+)
 from runscore_store.reads.matching import BadQueryError
 from runscore_store.transcripts import TranscriptTooLargeError
 
@@ -38,8 +43,10 @@ def as_api_error(error: Exception) -> ApiError:
             return ApiError(400, str(error))
         case ClientDisconnect():
             return ApiError(400, "the request was cut off")
-        case UnknownSessionError():
-            return ApiError(404, "no session has that id")
+        case NotFoundError():
+            return ApiError(404, str(error))
+        case ConflictError():
+            return ApiError(409, str(error))
         case TranscriptTooLargeError():
             return ApiError(413, f"{error}; page through /v1/events instead")
         case QueryTooSlowError():
@@ -55,11 +62,15 @@ def _invalid_request(error: RequestValidationError) -> ApiError:
     first = error.errors()[0]
     part, *path = first["loc"]
     name = ".".join(
-        step for step in path if isinstance(step, str) and not step.startswith(("function", "str-"))
+        step
+        for step in path
+        if isinstance(step, str) and not step.startswith(("function", "str-", "literal[", "list["))
     )
     reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if first["type"] == "extra_forbidden":
         reason = "this route has no such " + ("field" if part == "body" else "parameter")
+    elif isinstance(first.get("input"), bytes):
+        reason = "send it as JSON, with `Content-Type: application/json`"
     return ApiError(422 if part == "body" else 400, f"{name or part}: {reason}")
 
 
@@ -79,7 +90,8 @@ def install(app: FastAPI) -> None:
         RequestValidationError,
         BadQueryError,
         ClientDisconnect,
-        UnknownSessionError,
+        NotFoundError,
+        ConflictError,
         TranscriptTooLargeError,
         QueryTooSlowError,
         StoreUnavailableError,

@@ -98,7 +98,7 @@ def _storable(value: object) -> object:
 
 class EvaluatorClient:
     def __init__(self, endpoint: str, token: str | None, timeout_secs: float) -> None:
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._token = token
         self._timeout_secs = timeout_secs
         headers = {"User-Agent": f"runscore/{__version__}", "Accept-Encoding": "identity"}
@@ -138,7 +138,7 @@ class EvaluatorClient:
         try:
             async with (
                 asyncio.timeout(self._timeout_secs),
-                self._http.stream(method, self._endpoint + path, headers=headers, content=body) as response,
+                self._http.stream(method, self.endpoint + path, headers=headers, content=body) as response,
             ):
                 async for chunk in response.aiter_bytes():
                     received += chunk

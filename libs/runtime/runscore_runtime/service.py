@@ -5,6 +5,7 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
@@ -30,17 +31,16 @@ class Service:
     """Run until cancelled. A service with any is not ready without the broker."""
 
 
-def build_app(backends: Backends, services: Sequence[Service]) -> FastAPI:
+def build_app(services: Sequence[Service]) -> FastAPI:
     app = FastAPI(
         title="Runscore",
         version=__version__,
+        generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
         # FastAPI's log records quote exception messages, which may quote a transcript.
         telemetry={"logs": False, "operation_spans": False},
     )
-    app.state.backends = backends
     app.add_middleware(Edge)
     errors.install(app)
     app.include_router(_probes(needs_broker=any(service.loops for service in services)))
@@ -83,9 +83,11 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(
+    app: ASGIApp, listener: socket.socket, lifespan: Literal["auto", "off"] = "off"
+) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
+        app, lifespan=lifespan, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
     )
     server = _Server(config)
     async with asyncio.TaskGroup() as group:
@@ -101,10 +103,12 @@ async def running(
     backends: Backends, services: Sequence[Service], listener: socket.socket
 ) -> AsyncIterator[None]:
     """A loop that dies takes the process with it, so that no service looks healthy while it does no work."""
+    app = build_app(services)
+    app.state.backends = backends
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop(backends)) for service in services for loop in service.loops]
         try:
-            async with serving(build_app(backends, services), listener):
+            async with serving(app, listener):
                 yield
         finally:
             for task in tasks:

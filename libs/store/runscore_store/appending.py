@@ -11,6 +11,7 @@ from runscore_store import facets
 from runscore_store.database import Connection, Database
 from runscore_store.facets import Facet
 from runscore_store.session_state import NewEvent, SessionState
+from runscore_store.settled import ANNOUNCE_WRITER
 from runscore_store.tables import EventRow
 
 # `WHERE false` locks the sessions that exist without rewriting them.
@@ -19,10 +20,11 @@ INSERT INTO sessions (session_id) SELECT unnest($1::text[])
 ON CONFLICT (session_id) DO UPDATE SET watched = true WHERE false
 """
 
-_READ = """
+_READ = f"""
 SELECT to_json(s)::text AS state,
        EXISTS (SELECT FROM jobs j WHERE j.session_id = s.session_id) AS in_flight,
-       EXISTS (SELECT FROM evaluator WHERE endpoint IS NULL) AS evaluator_unset
+       EXISTS (SELECT FROM evaluator WHERE endpoint IS NULL) AS evaluator_unset,
+       (SELECT {ANNOUNCE_WRITER})::text
 FROM sessions s WHERE session_id = ANY($1)
 """
 

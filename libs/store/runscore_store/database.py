@@ -34,6 +34,14 @@ class StoreUnavailableError(Exception):
     """Postgres cannot be used just now. The message is safe to log and to show."""
 
 
+class NotFoundError(LookupError):
+    """The message is safe to show."""
+
+
+class ConflictError(Exception):
+    """What is stored stands in the way. The message is safe to show."""
+
+
 class QueryTooSlowError(Exception):
     """A read ran past its time limit."""
 
@@ -91,6 +99,13 @@ class Database:
                     f"SELECT set_config('statement_timeout', '{READ_TIME_LIMIT_SECS}s', true),"
                     " set_config('plan_cache_mode', 'force_custom_plan', true)"
                 )
+                yield session
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[AsyncSession]:
+        """A transaction for ordinary writes."""
+        with outages_named():
+            async with AsyncSession(self.engine, expire_on_commit=False) as session, session.begin():
                 yield session
 
     async def check(self) -> None:

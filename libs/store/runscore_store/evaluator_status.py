@@ -1,14 +1,7 @@
 """What the scheduler has learnt of the evaluator, kept where every service can read it."""
 
-from typing import NamedTuple
-
+from runscore_contracts.api import EvaluatorStatus
 from runscore_store.database import Database
-
-
-class AdvertisedConfig(NamedTuple):
-    inactivity_timeout_secs: float | None
-    default_poll_interval_secs: float | None
-
 
 # One evaluator's last good config says nothing about another's.
 _REGISTER = """
@@ -41,21 +34,19 @@ async def register(database: Database, endpoint: str | None) -> None:
             await connection.execute(_UNWATCH_ALL)
 
 
-async def note_check(
-    database: Database, endpoint: str, health_error: str | None, config: AdvertisedConfig | str
-) -> None:
-    """`config` is what `/config` gave, or why it gave nothing; then the last good values stay."""
-    outcome = (config, None, None) if isinstance(config, str) else (None, *config)
+async def note_check(database: Database, found: EvaluatorStatus) -> None:
+    """If `/config` failed, the last good values stay."""
     async with database.connection() as connection:
-        await connection.execute(_NOTE_CHECK, endpoint, health_error, *outcome)
+        await connection.execute(
+            _NOTE_CHECK,
+            found.endpoint,
+            found.health_error,
+            found.config_error,
+            found.inactivity_timeout_secs,
+            found.default_poll_interval_secs,
+        )
 
 
-async def is_set(database: Database) -> bool:
+async def read(database: Database) -> EvaluatorStatus:
     async with database.connection() as connection:
-        return bool(await connection.fetchval("SELECT endpoint IS NOT NULL FROM evaluator"))
-
-
-async def inactivity_timeout_secs(database: Database) -> float | None:
-    async with database.connection() as connection:
-        seconds: float | None = await connection.fetchval("SELECT inactivity_timeout_secs FROM evaluator")
-    return seconds
+        return EvaluatorStatus(**await connection.fetchrow("SELECT * FROM evaluator") or {})

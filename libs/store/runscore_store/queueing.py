@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from runscore_contracts.messages import JobDue
 from runscore_contracts.states import Trigger
-from runscore_store.database import Connection, Database
+from runscore_store.database import Connection, Database, NotFoundError
 
 GRACE = "interval '5 seconds'"
 """How long a job may stay unclaimed after it is due before the sweep publishes it again."""
@@ -31,8 +31,9 @@ class NewJob(NamedTuple):
 Rule = Callable[[Candidate], NewJob | None]
 
 
-class UnknownSessionError(LookupError):
-    pass
+class UnknownSessionError(NotFoundError):
+    def __init__(self) -> None:
+        super().__init__("no session has that id")
 
 
 _CANDIDATES = """

@@ -4,9 +4,12 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Identity, Index, Text, text
+from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Identity, Index, Text, text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
+
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.summaries import summarise
 
 
 class Name(Text):
@@ -99,6 +102,10 @@ class EventRow(SQLModel, table=True):
     trigger_event: str | None = Field(sa_type=Name)
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
+
+    @property
+    def summary(self) -> str:
+        return summarise(self.event_type, load_payload(self.payload))
 
     @property
     def context_fill(self) -> float | None:
@@ -218,3 +225,28 @@ class EvaluatorRow(SQLModel, table=True):
     checked_at: datetime | None
     health_error: str | None = Field(sa_type=Text)
     config_error: str | None = Field(sa_type=Text)
+
+
+class KeyRow(SQLModel, table=True):
+    __tablename__ = "api_keys"
+
+    id: UUID = _default("gen_random_uuid()", primary_key=True)
+    name: str = Field(sa_type=Name, unique=True)
+    # SHA-256 of the secret, which is long and random, so a slow hash would add nothing. The bootstrap
+    # admin's row has none: that secret lives in the environment.
+    digest: bytes | None = Field(unique=True)
+    permissions: list[str] = Field(sa_type=ARRAY(Text))
+    created_at: datetime = _default("now()")
+    revoked_at: datetime | None
+    expires_at: datetime | None
+
+
+class DashboardRow(SQLModel, table=True):
+    __tablename__ = "dashboards"
+
+    id: UUID = _default("gen_random_uuid()", primary_key=True)
+    name: str = Field(sa_type=Text)
+    description: str | None = Field(sa_type=Text)
+    definition: dict[str, Any] = Field(sa_type=JSON)
+    created_at: datetime = _default("now()")
+    updated_at: datetime = _default("now()")

@@ -20,8 +20,14 @@ router = APIRouter(tags=["events"])
 # A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
 _PARSE_IN_THREAD_BYTES = 512 * 1024
 
+_EXAMPLE = '{"timestamp":"2026-03-01T10:00:00Z","session_id":"s1","agent_id":"bot","type":"agent_end"}'
+_BODY = {
+    "description": "Events with `timestamp`, `session_id`, `agent_id` and `type`. Any Content-Type; may be gzipped.",
+    "content": {"text/plain": {"schema": {"type": "string"}, "example": _EXAMPLE}},
+}
 
-@router.post("/events", dependencies=needs(Permission.EVENTS_ADD))
+
+@router.post("/events", dependencies=needs(Permission.EVENTS_ADD), openapi_extra={"requestBody": _BODY})
 async def add_events(request: Request, backends: UsesBackends) -> Receipt:
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
     body = await read_body(request, backends.settings.max_body_bytes)

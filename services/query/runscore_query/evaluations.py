@@ -9,12 +9,15 @@ from runscore_contracts.filters import AggregateQuery, EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
+from runscore_store import facets
 from runscore_store.reads import aggregate, evaluations, jobs
 
-router = APIRouter(tags=["evaluations"], dependencies=needs(Permission.EVALUATIONS_READ))
+router, unprefixed = (
+    APIRouter(tags=["evaluations"], dependencies=needs(Permission.EVALUATIONS_READ)) for _ in range(2)
+)
 
 
-@router.get("/evaluations")
+@unprefixed.get("/evaluations")
 async def list_evaluations(
     query: Annotated[EvaluationQuery, Query()], backends: UsesBackends
 ) -> EvaluationPage:
@@ -22,7 +25,7 @@ async def list_evaluations(
     return await evaluations.page(backends.database, query)
 
 
-@router.get("/evaluations/aggregate")
+@unprefixed.get("/evaluations/aggregate")
 async def aggregate_evaluations(
     query: Annotated[AggregateQuery, Query()], backends: UsesBackends
 ) -> Aggregate:
@@ -30,13 +33,25 @@ async def aggregate_evaluations(
     return await aggregate.aggregate(backends.database, query)
 
 
-@router.get("/evaluations/environments")
+@unprefixed.get("/evaluations/environments")
 async def list_evaluated_environments(backends: UsesBackends) -> list[str]:
     """The environments that have an evaluation."""
     return await evaluations.environments(backends.database)
 
 
-@router.get("/evaluation-jobs")
+@unprefixed.get("/evaluation-jobs")
 async def list_jobs(query: Annotated[JobQuery, Query()], backends: UsesBackends) -> JobPage:
     """The evaluations in flight, oldest first."""
     return await jobs.page(backends.database, query)
+
+
+@router.get("/evaluations/score_keys")
+async def list_score_keys(backends: UsesBackends) -> list[str]:
+    """The keys that have had a numeric score."""
+    return await facets.values(backends.database, facets.Facet.SCORE_KEY)
+
+
+@router.get("/evaluations/metric_keys")
+async def list_metric_keys() -> list[str]:
+    """Always empty. AgentEye's CLI asks for metrics apart from scores, and here every number is a score."""
+    return []

@@ -1,30 +1,43 @@
-"""Routes for one session."""
+"""Routes for sessions."""
 
 import re
 from typing import Annotated
 from urllib.parse import quote, unquote
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator
 
-from runscore_contracts.api import Queued
+from runscore_contracts.api import Queued, Session, SessionPage
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.filters import refuse_nul
+from runscore_contracts.filters import SessionQuery, refuse_nul
 from runscore_contracts.states import Permission, Trigger
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.errors import ApiError
 from runscore_runtime.telemetry import current_traceparent
 from runscore_store import queueing, transcripts
+from runscore_store.reads import sessions
 
-router = APIRouter(tags=["sessions"])
+router, unprefixed = (APIRouter(tags=["sessions"]) for _ in range(2))
 
 SessionId = Annotated[
     str, Path(description="URL-encoded, `/` too."), AfterValidator(lambda raw: refuse_nul(unquote(raw)))
 ]
 
 
-@router.get(
+@router.get("/sessions", dependencies=needs(Permission.EVALUATIONS_READ))
+async def list_sessions(query: Annotated[SessionQuery, Query()], backends: UsesBackends) -> SessionPage:
+    """Sessions, newest start first, each with its latest evaluation."""
+    return await sessions.page(backends.database, query, evaluator_set=await backends.evaluator_is_set())
+
+
+@router.get("/sessions/{session_id}", dependencies=needs(Permission.EVALUATIONS_READ))
+async def get_session(session_id: SessionId, backends: UsesBackends) -> Session:
+    """One session, with its latest evaluation."""
+    return await sessions.get(backends.database, session_id, evaluator_set=await backends.evaluator_is_set())
+
+
+@unprefixed.get(
     "/sessions/{session_id}/export", dependencies=needs(Permission.EVENTS_READ), response_model=EvalRequest
 )
 async def export_session(session_id: SessionId, backends: UsesBackends) -> Response:
@@ -43,7 +56,7 @@ def _attachment(name: str) -> str:
     return f'attachment; filename="{plain}"{exact}'
 
 
-@router.post(
+@unprefixed.post(
     "/sessions/{session_id}/re-evaluate", dependencies=needs(Permission.EVALUATIONS_TRIGGER), status_code=202
 )
 async def re_evaluate_session(session_id: SessionId, backends: UsesBackends) -> Queued:

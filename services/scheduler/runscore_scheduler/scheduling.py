@@ -63,9 +63,8 @@ async def sweep(backends: Backends) -> None:
     await backends.declare_streams()
     if not backends.settings.evaluator_endpoint:
         return
-    rules = Rules(
-        backends.settings.evaluator_catch_up_secs, await evaluator_status.inactivity_timeout_secs(database)
-    )
+    advertised = await evaluator_status.read(database)
+    rules = Rules(backends.settings.evaluator_catch_up_secs, advertised.inactivity_timeout_secs)
     idle_secs: dict[str, float] = {queueing.ENDS_WAITING: 0}
     if rules.catch_up_secs:
         idle_secs[queueing.INCOMPLETE] = rules.catch_up_secs

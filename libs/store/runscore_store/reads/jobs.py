@@ -1,12 +1,32 @@
-"""Lists the jobs in flight."""
+"""The jobs in flight."""
 
 from sqlmodel import col, select
 
-from runscore_contracts.api import Job, JobPage
+from runscore_contracts.api import Backlog, Job, JobPage
 from runscore_contracts.filters import JobQuery
 from runscore_store.database import Database
 from runscore_store.reads.matching import name_conditions, page_of
 from runscore_store.tables import JobRow
+
+_BACKLOG = """
+SELECT count(*) FILTER (WHERE status = 'pending') AS pending,
+       count(*) FILTER (WHERE status = 'polling') AS polling,
+       count(*) FILTER (WHERE lease_until > now()) AS calls_open,
+       count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
+       extract(epoch FROM now() - min(created_at)) AS oldest_job_secs,
+       extract(epoch FROM now() - min(due) FILTER (WHERE due <= now())) AS longest_unclaimed_secs,
+       (SELECT extract(epoch FROM now() - min(arrived_at)) FROM sessions WHERE end_waiting)
+           AS longest_unscheduled_secs,
+       (SELECT last_error FROM jobs WHERE failures_in_a_row > 0 ORDER BY attempted_at DESC LIMIT 1)
+           AS last_retry_error
+FROM jobs, coalesce(lease_until, next_attempt_at) AS due
+"""
+
+
+async def backlog(database: Database) -> Backlog:
+    async with database.connection() as connection:
+        (row,) = await connection.fetch(_BACKLOG)
+    return Backlog(**row)
 
 
 async def page(database: Database, query: JobQuery) -> JobPage:

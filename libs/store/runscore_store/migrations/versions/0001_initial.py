@@ -13,6 +13,29 @@ TIME = sa.DateTime(timezone=True)
 
 def upgrade() -> None:
     op.create_table(
+        "api_keys",
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("name", NAME, nullable=False),
+        sa.Column("digest", sa.LargeBinary()),
+        sa.Column("permissions", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("revoked_at", TIME),
+        sa.Column("expires_at", TIME),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+        sa.UniqueConstraint("name"),
+    )
+    op.create_table(
+        "dashboards",
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text()),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("updated_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "evaluator",
         sa.Column("id", sa.Boolean(), server_default=sa.text("true"), nullable=False),
         sa.Column("endpoint", sa.Text()),
@@ -175,4 +198,8 @@ def upgrade() -> None:
         sa.Column("key", NAME, nullable=False),
         sa.ForeignKeyConstraint(["evaluation"], ["evaluations.position"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("evaluation", "ordinal"),
+    )
+    op.execute(
+        "INSERT INTO api_keys (id, name, permissions)"
+        " VALUES ('00000000-0000-4000-8000-000000000001', 'admin', '{}')"
     )

@@ -1,0 +1,114 @@
+"""Saved views of the scores. A definition comes back as it was saved, with any fields of the client's own."""
+
+import json
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from runscore_contracts.filters import EvaluationFilter, Text
+from runscore_contracts.jsontext import nests_too_deeply
+from runscore_contracts.keys import Label
+from runscore_contracts.times import parse_duration
+
+_SAVED_FILTERS = ("environment", "agent_id", "release", "evaluator_version", "status", "score_filters")
+
+
+def _check_window(window: str) -> str:
+    if window != "all":
+        parse_duration(window)
+    return window
+
+
+class Panel(StrEnum):
+    SCORES = "scores"
+    TRENDS = "trends"
+    DISTRIBUTIONS = "distributions"
+    TOOLS = "tools"
+    ACTIVITY = "activity"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    @model_serializer(mode="wrap")
+    def _as_saved(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # With a return type, the OpenAPI document would lose the fields.
+        return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
+
+
+class Filters(_Part):
+    environment: str | list[str] | None = None
+    agent_id: str | list[str] | None = None
+    release: str | list[str] | None = None
+    evaluator_version: str | list[str] | None = None
+    status: str | list[str] | None = None
+    score_filters: str | list[str] | None = None
+    window: Annotated[str, AfterValidator(_check_window)] = Field(
+        default="7d", description="How far back sessions started, as in `24h` or `7d`; or `all`."
+    )
+
+    def as_query(self) -> dict[str, list[str]]:
+        given = {name: getattr(self, name) for name in _SAVED_FILTERS}
+        return {name: [value] if isinstance(value, str) else value for name, value in given.items() if value}
+
+    @model_validator(mode="after")
+    def _check_as_a_query(self) -> Self:
+        EvaluationFilter.model_validate(self.as_query())
+        return self
+
+
+class Thresholds(_Part):
+    """A score at `green` or better is green, at `amber` or better is amber, and is otherwise red."""
+
+    green: float | None = None
+    amber: float | None = None
+    lower_is_better: bool = False
+
+
+class Display(_Part):
+    featured_keys: list[Text] = Field(default=[], max_length=20)
+    thresholds: Thresholds = Thresholds()
+    scores: dict[str, Thresholds] = Field(default={}, description="Thresholds for single scores, by key.")
+    panels: list[Panel] = list(Panel)
+    latest_per_session: bool = True
+
+
+class Definition(_Part):
+    filters: Filters = Filters()
+    display: Display = Display()
+
+
+class DashboardRequest(BaseModel):
+    name: Label
+    description: Annotated[Text, Field(max_length=2000)] | None = None
+    definition: Definition
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_strict_json(cls, body: Any) -> Any:
+        if isinstance(body, dict):
+            text = json.dumps(body, ensure_ascii=False, allow_nan=False, default=str)
+            if nests_too_deeply(text) or text != text.encode(errors="replace").decode():
+                raise ValueError("is nested too deeply, or holds half a surrogate pair")
+        return body
+
+
+class Dashboard(DashboardRequest):
+    id: UUID
+    created_at: datetime
+    updated_at: datetime
+
+
+class DashboardList(BaseModel):
+    dashboards: list[Dashboard]

@@ -16,7 +16,8 @@ from starlette.types import Receive, Scope, Send
 from runscore.evaluator.answers import EvaluationError, as_config, as_result
 from runscore.evaluator.redaction import describe_failure
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES, describe_size
 
 log = logging.getLogger("runscore.evaluator")
 
@@ -35,7 +36,7 @@ class Evaluator:
         guarded = [Depends(self._check_token)]
         self.app.get("/health")(self._health)
         self.app.get("/config", dependencies=guarded)(self._serve_config)
-        self.app.post("/evaluate", dependencies=guarded, max_body_size=MAX_TRANSCRIPT_BYTES)(self._evaluate)
+        self.app.post("/evaluate", dependencies=guarded)(self._evaluate)
         self.app.get("/evaluate/{job_id:path}", dependencies=guarded)(self._poll)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,7 +76,7 @@ class Evaluator:
 
     async def _evaluate(self, request: Request) -> Response:
         handler = self._handler("evaluator")
-        transcript = _read_transcript(await request.body())
+        transcript = _read_transcript(await _read_body(request))
         transcript.idempotency_key = request.headers.get("idempotency-key")
         return await self._answer(handler, as_result, transcript)
 
@@ -105,10 +106,21 @@ class Evaluator:
         return Response(body, media_type="application/json")
 
 
-def _read_transcript(body: bytes) -> EvalRequest:
+async def _read_body(request: Request) -> bytearray:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_TRANSCRIPT_BYTES:
+            raise HTTPException(
+                413, f"the transcript is over the limit of {describe_size(MAX_TRANSCRIPT_BYTES)}"
+            )
+    return body
+
+
+def _read_transcript(body: bytearray) -> EvalRequest:
     # Pydantic's own parser stops at 200 levels, which a permitted event exceeds once it is in a transcript.
     try:
-        return EvalRequest.model_validate(json.loads(body))
+        return EvalRequest.model_validate(load_payload(body.decode("utf-8-sig")))
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None

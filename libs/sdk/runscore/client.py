@@ -1,0 +1,91 @@
+"""The event client."""
+
+import os
+import time
+import uuid
+from datetime import timedelta
+from typing import Any, Self
+
+from runscore.delivery import Delivery
+from runscore.encoding import encode_line
+from runscore.run import Run
+from runscore_contracts.limits import MAX_EVENT_BYTES, MIB, describe_size
+from runscore_contracts.times import EPOCH, format_time
+
+
+class Client:
+    """Sends events in the background. It never blocks or raises into the agent, and logs what it drops.
+
+    `url` and `key` default to `RUNSCORE_URL` and `RUNSCORE_KEY`. While the server is away, up to
+    `max_buffer_bytes` of events wait in memory, and the program's exit waits up to `exit_timeout` seconds.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        environment: str | None = None,
+        *,
+        release: str | None = None,
+        max_buffer_bytes: int = 64 * MIB,
+        exit_timeout: float = 30,
+    ) -> None:
+        url = url or os.environ.get("RUNSCORE_URL") or "http://127.0.0.1:8080"
+        key = (key or os.environ.get("RUNSCORE_KEY") or "").strip()
+        self._has_key = bool(key)
+        self._delivery = Delivery(url.strip(), key, max_buffer_bytes, exit_timeout)
+        self._environment = environment or "dev"
+        self._release = release
+        self._last_micros = 0
+
+    def session(self, agent_id: str, session_id: str | None = None, **fields: Any) -> Run:
+        """Use it in `with`. `fields`, such as `goal`, go on the `agent_start`."""
+        release = {} if self._release is None else {"release": self._release}
+        return Run(
+            self.event, uuid.uuid4().hex if session_id is None else session_id, agent_id, release | fields
+        )
+
+    def event(self, event_type: str, /, *, session_id: str, agent_id: str, **fields: Any) -> None:
+        """Send one event of any type. Its fields are read now, so they may change afterwards."""
+        # A clock that steps back must not reorder a transcript.
+        self._last_micros = micros = max(time.time_ns() // 1000, self._last_micros)
+        event = {
+            "timestamp": format_time(EPOCH + timedelta(microseconds=micros)),
+            "session_id": session_id,
+            "agent_id": agent_id,
+            "environment": self._environment,
+            **fields,
+            "type": event_type,
+            # The server takes equal lines in different requests for one event.
+            "nonce": os.urandom(8).hex(),
+        }
+        try:
+            line = encode_line(event)
+        except Exception as error:
+            self._delivery.drop(1, f"it cannot be written as JSON ({type(error).__name__})")
+            return
+        if not self._has_key:
+            self._delivery.drop(1, "there is no key; pass one or set RUNSCORE_KEY")
+        elif len(line) > MAX_EVENT_BYTES:
+            self._delivery.drop(1, f"it is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+        else:
+            self._delivery.put(line, urgent=event_type == "agent_end")
+
+    @property
+    def dropped(self) -> int:
+        """How many events this process has had to give up."""
+        return self._delivery.dropped
+
+    def flush(self, timeout: float | None = 30) -> bool:
+        """Wait until nothing is left to send, and say whether that came about in time."""
+        return self._delivery.flush(timeout)
+
+    def close(self, timeout: float | None = 30) -> None:
+        self.flush(timeout)
+        self._delivery.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

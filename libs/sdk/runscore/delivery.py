@@ -1,0 +1,205 @@
+"""Carries lines to the server from a background thread."""
+
+import atexit
+import logging
+import os
+import random
+import threading
+import time
+import weakref
+from collections import deque
+from urllib.parse import urlsplit
+
+import httpx
+
+from runscore_contracts import __version__
+from runscore_contracts.limits import MIB
+
+log = logging.getLogger("runscore")
+
+_THREAD_NAME = "runscore-delivery"
+_BATCH_BYTES = MIB
+_LINGER_SECS = 0.1
+_FIRST_PAUSE_SECS = 0.1
+_LONGEST_PAUSE_SECS = 2
+_REPORT_EVERY_SECS = 10
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Delivery:
+    """The thread runs only while there is something to send, and is not a daemon. That is the flush at exit:
+    Python waits for such threads, also in a `multiprocessing` child, which runs no `atexit` function.
+    """
+
+    def __init__(self, url: str, key: str, max_buffer_bytes: int, exit_timeout: float) -> None:
+        self._url = url.rstrip("/").removesuffix("/v1") + "/v1/events"
+        self._headers = {"Authorization": f"Bearer {key}", "User-Agent": f"runscore/{__version__}"}
+        self._max_buffer_bytes = max_buffer_bytes
+        self._exit_timeout = exit_timeout
+        self.reset()
+        _deliveries.add(self)
+
+    def reset(self) -> None:
+        """A forked child starts afresh: what is buffered is the parent's to send, and so is the connection."""
+        # Re-entrant, because a signal handler may send an event while its thread is sending one.
+        self._changed = threading.Condition(threading.RLock())
+        self._lines: deque[bytes] = deque()
+        self._buffered_bytes = 0
+        self._sending = self._urgent = False
+        self._http: httpx.Client | None = None
+        self._give_up_at: float | None = None
+        self._reported_at: dict[str, float] = {}
+        self._unreported: dict[str, int] = {}
+        self.dropped = 0
+
+    def put(self, line: bytes, *, urgent: bool) -> None:
+        with self._changed:
+            if self._buffered_bytes + len(line) > self._max_buffer_bytes:
+                self.drop(1, "the buffer is full (max_buffer_bytes)")
+                return
+            self._lines.append(line)
+            self._buffered_bytes += len(line)
+            self._urgent |= urgent
+            self._changed.notify_all()
+            if self._sending:
+                return
+            self._sending = True
+        if _is_exiting():
+            # In an `atexit` function, where no thread would be waited for.
+            self._send_all()
+            return
+        try:
+            threading.Thread(target=self._send_all, name=_THREAD_NAME, daemon=False).start()
+        except RuntimeError:
+            # The process is out of threads. The next event, or the exit, tries again.
+            self._sending = False
+
+    def flush(self, timeout: float | None) -> bool:
+        with self._changed:
+            self._urgent = True
+            self._changed.notify_all()
+            return self._changed.wait_for(lambda: not self._sending, timeout) and not self._lines
+
+    def close(self) -> None:
+        with self._changed:
+            if self._http and not self._sending:
+                self._http.close()
+                self._http = None
+
+    def finish_at_exit(self) -> None:
+        if self._lines and not self._sending:
+            self._send_all()
+        self._report_drops()
+
+    def drop(self, count: int, why: str) -> None:
+        with self._changed:
+            self.dropped += count
+            self._unreported[why] = self._unreported.get(why, 0) + count
+            if time.monotonic() >= self._reported_at.get(why, -_REPORT_EVERY_SECS) + _REPORT_EVERY_SECS:
+                self._report_drops()
+
+    def _report_drops(self) -> None:
+        with self._changed:
+            unreported, self._unreported = self._unreported, {}
+            self._reported_at = dict.fromkeys(unreported, time.monotonic())
+        for why, count in unreported.items():
+            log.warning("dropped %d event(s): %s", count, why)
+
+    def _send_all(self) -> None:
+        while batch := self._take():
+            try:
+                self._send(batch)
+            except Exception as error:
+                self.drop(
+                    len(batch), f"they could not be sent ({type(error).__name__}); are the URL and key right?"
+                )
+            with self._changed:
+                self._buffered_bytes -= sum(map(len, batch))
+
+    def _take(self) -> list[bytes]:
+        with self._changed:
+            if not self._lines:
+                self._sending = self._urgent = False
+                self._report_drops()
+                self._changed.notify_all()
+                return []
+            self._changed.wait_for(lambda: self._urgent or self._buffered_bytes >= _BATCH_BYTES, _LINGER_SECS)
+            batch = [self._lines.popleft()]
+            size = len(batch[0])
+            while self._lines and (size := size + len(self._lines[0])) <= _BATCH_BYTES:
+                batch.append(self._lines.popleft())
+            self._urgent &= bool(self._lines)
+            return batch
+
+    def _send(self, batch: list[bytes]) -> None:
+        response = self._post_until_answered(b"\n".join(batch))
+        if response is None:
+            self.drop(len(batch), "the server was still away at exit (exit_timeout)")
+        elif response.status_code == 413 and len(batch) > 1:
+            self._send(batch[: len(batch) // 2])
+            self._send(batch[len(batch) // 2 :])
+        elif response.status_code in (200, 400):
+            if skipped := response.json()["skipped"]:
+                self.drop(skipped, f"the server refused them: {response.json()['errors'][0]['reason']}")
+        else:
+            self.drop(len(batch), f"the server answered HTTP {response.status_code} {response.reason_phrase}")
+
+    def _post_until_answered(self, body: bytes) -> httpx.Response | None:
+        """Sending again is safe, since the server stores no line twice."""
+        self._http = self._http or httpx.Client(
+            headers=self._headers,
+            timeout=httpx.Timeout(30, connect=5),
+            trust_env=urlsplit(self._url).hostname not in _LOOPBACK,
+        )
+        pause = _FIRST_PAUSE_SECS
+        while not self._out_of_time():
+            try:
+                response = self._http.post(self._url, content=body)
+                if response.status_code < 500 and response.status_code not in (408, 429):
+                    return response
+                cause = f"HTTP {response.status_code}"
+            except (
+                httpx.TimeoutException,
+                httpx.NetworkError,
+                httpx.RemoteProtocolError,
+                httpx.ProxyError,
+            ) as error:
+                cause = type(error).__name__
+            if pause == _FIRST_PAUSE_SECS:
+                log.warning("the Runscore server is away (%s); events are kept and sent again", cause)
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE_SECS)
+        return None
+
+    def _out_of_time(self) -> bool:
+        if self._give_up_at is None:
+            self._give_up_at = time.monotonic() + self._exit_timeout if _is_exiting() else None
+            return False
+        return time.monotonic() > self._give_up_at
+
+
+def _is_exiting() -> bool:
+    """Whether every thread that the program itself waits for has ended."""
+    if threading.main_thread().is_alive():
+        return False
+    return not any(
+        one.is_alive() and not one.daemon and one.name != _THREAD_NAME for one in threading.enumerate()
+    )
+
+
+_deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for delivery in list(_deliveries):
+        delivery.reset()
+
+
+@atexit.register
+def _at_exit() -> None:
+    for delivery in list(_deliveries):
+        delivery.finish_at_exit()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

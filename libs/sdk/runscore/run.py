@@ -1,0 +1,115 @@
+"""One agent's part in a session."""
+
+import time
+import traceback
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Protocol, Self
+
+
+class _Sender(Protocol):
+    def __call__(self, **fields: Any) -> None: ...
+
+
+def _sends(event_type: str) -> Any:
+    def send(self: "Run", /, **fields: Any) -> None:
+        self.event(event_type, **fields)
+
+    send.__name__ = event_type
+    send.__doc__ = f"Send an event of type `{event_type}` with these fields."
+    return send
+
+
+@dataclass
+class ToolCall:
+    id: str
+    output: object = None
+
+
+class Run:
+    """Entering it sends `agent_start`, and leaving it `agent_end`, with `outcome` and `summary` as they are then."""
+
+    def __init__(
+        self, send: Callable[..., None], session_id: str, agent_id: str, start: dict[str, Any]
+    ) -> None:
+        self.session_id = session_id
+        self.agent_id = agent_id
+        self.outcome = "success"
+        self.summary: str | None = None
+        self._send = send
+        self._start = start
+        # A run's own environment or parent holds for all of its events, whichever arrives first.
+        self._common: dict[str, Any] = {
+            name: start[name] for name in ("environment", "parent_id") if name in start
+        }
+
+    def event(self, event_type: str, /, **fields: Any) -> None:
+        self._send(
+            event_type, **{"session_id": self.session_id, "agent_id": self.agent_id, **self._common, **fields}
+        )
+
+    agent_pause: _Sender = _sends("agent_pause")
+    agent_resume: _Sender = _sends("agent_resume")
+    model_request: _Sender = _sends("model_request")
+    model_response: _Sender = _sends("model_response")
+    tool_use: _Sender = _sends("tool_use")
+    tool_result: _Sender = _sends("tool_result")
+    hook_triggered: _Sender = _sends("hook_triggered")
+    hook_completed: _Sender = _sends("hook_completed")
+    human_wait: _Sender = _sends("human_wait")
+    human_input: _Sender = _sends("human_input")
+    human_pause: _Sender = _sends("human_pause")
+    human_interrupt: _Sender = _sends("human_interrupt")
+    error: _Sender = _sends("error")
+
+    def sub_agent(self, agent_id: str, **fields: Any) -> "Run":
+        """Use it in `with`. Its end does not end the session."""
+        return Run(
+            self._send, self.session_id, agent_id, {**self._common, "parent_id": self.agent_id, **fields}
+        )
+
+    @contextmanager
+    def tool(self, tool_name: str, input: object = None) -> Iterator[ToolCall]:
+        """Sends `tool_use`, and then `tool_result` with the duration and the call's `output` or exception."""
+        call = ToolCall(uuid.uuid4().hex[:16])
+        self.tool_use(tool_name=tool_name, tool_call_id=call.id, input=input)
+        started = time.perf_counter()
+        result: dict[str, object] = {}
+        try:
+            yield call
+            result = {"output": call.output}
+        except BaseException as error:
+            result = {"error": error, "error_type": type(error).__name__}
+            raise
+        finally:
+            duration_ms = round(1000 * (time.perf_counter() - started))
+            self.tool_result(tool_name=tool_name, tool_call_id=call.id, **result, duration_ms=duration_ms)
+
+    def __enter__(self) -> Self:
+        self.event("agent_start", **self._start)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        end: dict[str, object] = {"outcome": self.outcome}
+        if self.summary is not None:
+            end["summary"] = self.summary
+        # A generator that its reader stops early, and `sys.exit(0)`, have not failed.
+        if error is not None and not (
+            isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        ):
+            # Unlike `str(error)`, this cannot raise.
+            described = traceback.TracebackException.from_exception(error)
+            self.error(
+                error_type=type(error).__name__, message=str(described), traceback="".join(described.format())
+            )
+            end |= {"outcome": "failed", "error": error}
+        self.event("agent_end", **end)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.__exit__(kind, error, trace)

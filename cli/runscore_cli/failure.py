@@ -15,3 +15,11 @@ class CommandError(Exception):
     def __init__(self, message: str, code: Exit = Exit.FAILED) -> None:
         super().__init__(message)
         self.code = code
+
+
+def printable(text: str) -> str:
+    """Stored text may hold escape sequences, which a terminal would obey."""
+    return "".join(
+        char if char.isprintable() or char == "\u200d" else " " if char.isspace() else "\ufffd"
+        for char in text
+    )

@@ -1,14 +1,13 @@
-"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The entry point."""
 
 import io
 import sys
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from runscore_cli.failure import CommandError
+from runscore_cli.commands import data, keys, server
+from runscore_cli.failure import CommandError, printable
 from runscore_contracts import __version__
 
 app = typer.Typer(
@@ -19,18 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")]
-DataDir = Annotated[Path | None, typer.Option(help="Where the private servers keep their data.")]
-Install = Annotated[bool, typer.Option("--install", help="Install Postgres and NATS if they are missing.")]
-
-
-class ServiceName(StrEnum):
-    INGEST = "ingest"
-    SCHEDULER = "scheduler"
-    DISPATCHER = "dispatcher"
-    QUERY = "query"
+app.add_typer(server.app)
+app.add_typer(data.app)
+app.add_typer(keys.app, name="keys")
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,67 +38,11 @@ def _options(
     """Score every finished AI-agent run with your own evaluator."""
 
 
-@app.command()
-def up(
-    host: Host = "127.0.0.1", port: Port = 8080, data_dir: DataDir = None, install: Install = False
-) -> None:
-    """Run all four services on one port.
-
-    Starts a private Postgres unless DATABASE_URL is set, and a private NATS unless NATS_URL is.
-    """
-    from runscore_cli.local.stack import StackOptions, run_up
-
-    run_up(StackOptions("up", host, port, data_dir, install))
-
-
-@app.command()
-def demo(
-    host: Host = "127.0.0.1",
-    port: Port = 8080,
-    data_dir: DataDir = None,
-    install: Install = False,
-    exit_when_scored: Annotated[bool, typer.Option("--exit", help="Stop once the runs are scored.")] = False,
-) -> None:
-    """Run `up` with the reference evaluator and simulated agents."""
-    from runscore_cli.demo.show import run_demo
-    from runscore_cli.local.stack import StackOptions
-
-    run_demo(StackOptions("demo", host, port, data_dir, install), exit_when_scored=exit_when_scored)
-
-
-@app.command()
-def serve(service: ServiceName, host: Host = "127.0.0.1", port: Port = 8080) -> None:
-    """Run one service. Any number of copies may run."""
-    from runscore_cli.serving import run_service
-
-    run_service(service, host, port)
-
-
-@app.command()
-def migrate() -> None:
-    """Bring the schema and the streams up to date."""
-    from runscore_cli.serving import run_migration
-
-    run_migration()
-
-
-@app.command()
-def send(
-    paths: Annotated[
-        list[Path], typer.Argument(help="Event files (plain or .gz), folders, or - for standard input.")
-    ],
-) -> None:
-    """Send events from files. Sending a file again stores nothing twice."""
-    from runscore_cli.client.send import send_paths
-
-    send_paths(paths)
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="runscore")
     except CommandError as error:
-        print(f"runscore: {error}", file=sys.stderr)
+        print(f"runscore: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.code)

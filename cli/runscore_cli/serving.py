@@ -14,6 +14,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_runtime import telemetry
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.broker import BrokerUnavailableError
+from runscore_runtime.openapi import documenting
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import SettingsError, load_settings
 from runscore_runtime.waiting import until_cancelled
@@ -22,9 +23,14 @@ from runscore_store.database import StoreUnavailableError
 log = logging.getLogger(__name__)
 
 
-def load_service(name: str) -> Service:
-    service: Service = importlib.import_module(f"runscore_{name}").service
-    return service
+ALL_SERVICES = ("ingest", "scheduler", "dispatcher", "query")
+
+
+def load_services(*names: str) -> list[Service]:
+    services: list[Service] = [importlib.import_module(f"runscore_{name}").service for name in names]
+    if "query" in names:
+        services.append(documenting(lambda: load_services(*ALL_SERVICES)))
+    return services
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -80,10 +86,10 @@ def _as_expected(error: BaseException) -> CommandError | None:
 def run_service(name: str, host: str, port: int) -> None:
     async def serve() -> None:
         settings = load_settings()
-        service = load_service(name)
+        services = load_services(name)
         async with connect(settings) as backends:
             with listen(host, port) as listener:
-                async with running(backends, [service], listener):
+                async with running(backends, services, listener):
                     log.info("%s is listening on %s", name, url_of(listener))
                     await until_cancelled()
 

@@ -1,15 +1,20 @@
 """Finds the server, and turns its refusals into one-line failures."""
 
+import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.local.registry import LocalRunscore, running_here
+from runscore_contracts.jsontext import read_integer
 
 _EXIT_FOR = {400: Exit.USAGE, 422: Exit.USAGE, 401: Exit.AUTH, 403: Exit.AUTH, 404: Exit.NOT_FOUND}
+_LARGEST_PAGE = 1000
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -32,14 +37,45 @@ class Api:
                 f"cannot reach {self.url}: {error or type(error).__name__}", Exit.NETWORK
             ) from None
 
+    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        response = self.request(method, f"/v1{path}", **options)
+        if not response.is_success or "json" not in response.headers.get("content-type", ""):
+            raise refusal(response)
+        return response
+
+    def read(self, path: str, **params: Any) -> Any:
+        wanted = {name: value for name, value in params.items() if value is not None}
+        return json.loads(self.call("GET", path, params=wanted).content, parse_int=read_integer)
+
+    def rows(self, path: str, name: str, limit: int | None, **params: Any) -> Iterator[dict[str, Any]]:
+        """Follows the pages of a list, up to `limit` rows."""
+        cursor = None
+        while limit != 0:
+            page = self.read(path, **params, limit=limit or _LARGEST_PAGE, cursor=cursor)
+            yield from page[name]
+            limit = limit and limit - len(page[name])
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+
+def session_path(session_id: str) -> str:
+    if session_id in ("", ".", ".."):
+        raise CommandError("no session has that id", Exit.NOT_FOUND)
+    return f"/sessions/{quote(session_id, safe='', errors='replace')}"
+
 
 def refusal(response: httpx.Response) -> CommandError:
     message = (
         f"{response.url.copy_with(query=None)} answered HTTP {response.status_code}; is RUNSCORE_URL right?"
     )
+    is_ours = False
     with suppress(ValueError, KeyError, TypeError):
-        message = response.json()["error"]
-    code = Exit.NETWORK if response.status_code >= 502 else _EXIT_FOR.get(response.status_code, Exit.FAILED)
+        message, is_ours = response.json()["error"], "request_id" in response.json()
+    # A 503 that does not ask for a retry, such as "no evaluator is set", is not an outage.
+    outage = response.status_code in (429, 502, 503, 504) and (
+        "retry-after" in response.headers or not is_ours
+    )
+    code = Exit.NETWORK if outage else _EXIT_FOR.get(response.status_code, Exit.FAILED)
     return CommandError(message, code)
 
 

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from runscore_cli.client.api import Api, connect, refusal
 from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
-from runscore_cli.failure import CommandError, Exit
+from runscore_cli.failure import CommandError, Exit, printable
 from runscore_contracts.api import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
@@ -44,6 +44,17 @@ class Sender:
             self._report(f"{path}: cannot be read to its end: {getattr(error, 'strerror', None) or error}")
             self.unreadable += 1
         return self.refused + self.unreadable == faults_before
+
+    def delete(self, path: Path) -> None:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            self._report(f"{path}: was stored, but cannot be deleted: {error.strerror}")
+
+    def conclude(self) -> None:
+        print(f"Accepted {self.accepted:,}, refused {self.refused:,}.")
+        if self.refused or self.unreadable:
+            raise CommandError("not everything was stored; the causes are above")
 
     def _send_batch(self, batch: list[Record], earlier: Counter[bytes]) -> Iterator[tuple[Record, str]]:
         """Yields the refused lines. `earlier` counts, by digest, the lines of the file that are stored."""
@@ -98,10 +109,10 @@ def _open(path: Path) -> io.BufferedReader:
     return open(sys.stdin.fileno(), "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb")
 
 
-def send_paths(paths: list[Path]) -> None:
+def send_paths(paths: list[Path], *, delete: bool) -> None:
     files = expand(paths)
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    sender = Sender(connect(), console.print)
+    sender = Sender(connect(), lambda line: console.print(printable(line)))
     sizes = [0 if path == STANDARD_INPUT else path.stat().st_size for path in files]
     columns = (
         TextColumn("Sending"),
@@ -117,8 +128,7 @@ def send_paths(paths: list[Path]) -> None:
             progress.update(task, completed=finished + position, events=sender.accepted)
 
         for path, size in zip(files, sizes, strict=True):
-            sender.send_file(path, show)
+            if sender.send_file(path, show) and delete and path != STANDARD_INPUT and path.is_file():
+                sender.delete(path)
             finished += size
-    print(f"Accepted {sender.accepted:,}, refused {sender.refused:,}.")
-    if sender.refused or sender.unreadable:
-        raise CommandError("not everything was stored; the causes are above")
+    sender.conclude()

@@ -5,13 +5,11 @@ import secrets
 from datetime import UTC, datetime
 
 import httpx
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from runscore import reference_evaluator
 from runscore.evaluator import Evaluator
 from runscore_cli import serving
+from runscore_cli.client import display
 from runscore_cli.demo import agents
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
@@ -83,13 +81,13 @@ async def _aggregate(api: httpx.AsyncClient, **filters: str) -> Aggregate:
 
 
 async def _print_scores(api: httpx.AsyncClient) -> None:
-    table = Table("release", "runs", *_SCORES, box=box.SIMPLE_HEAD)
+    rows = []
     for release in agents.RELEASES:
         aggregate = await _aggregate(api, release=release)
-        means = {stat.key: f"{stat.avg:.2f}" for stat in aggregate.score_stats}
-        table.add_row(release, str(aggregate.total), *(means.get(key, "-") for key in _SCORES))
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print("Simulated runs of three sample agents, scored by the reference evaluator:", table)
+        means = {stat.key: stat.avg for stat in aggregate.score_stats}
+        rows.append((release, aggregate.total, *(display.figure(means.get(key)) for key in _SCORES)))
+    print("Simulated runs of three sample agents, scored by the reference evaluator:\n")
+    display.print_table(("release", "runs", *_SCORES), rows)
     response = await api.get("/evaluations", params={"release": agents.WORSE_RELEASE, "limit": 200})
     scored = [row for row in response.raise_for_status().json()["evaluations"] if row["scores"]]
     if not scored:
@@ -97,8 +95,6 @@ async def _print_scores(api: httpx.AsyncClient) -> None:
     worst = min(
         scored, key=lambda row: sum(1 if score is None else score for score in row["scores"].values())
     )
-    console.print(f"The worst run of {worst['release']}: {worst['session_id']} ({worst['agent_id']})")
-    reasons = Table(box=box.SIMPLE_HEAD, show_header=False)
-    for key, score in worst["scores"].items():
-        reasons.add_row(key, "-" if score is None else f"{score:.2f}", worst["reasoning"][key])
-    console.print(reasons)
+    print(f"\nThe worst run of {worst['release']}: {worst['session_id']} ({worst['agent_id']})")
+    display.print_result(worst)
+    print()

@@ -26,7 +26,6 @@ from runscore_store import evaluator_status
 
 log = logging.getLogger(__name__)
 
-_SERVICES = ("ingest", "scheduler", "dispatcher", "query")
 _PRIVATE: dict[str, tuple[str, type[PrivateServer]]] = {
     "database_url": (programs.POSTGRES, PrivatePostgres),
     "nats_url": (programs.NATS, PrivateNats),
@@ -89,7 +88,7 @@ async def local_stack(
         # Done before the first request, which must not meet the last run's evaluator.
         await evaluator_status.register(backends.database, settings.evaluator_endpoint)
         keeper = Service(loops=[partial(_keep_running, server) for server in servers.values()])
-        services = [keeper, *map(serving.load_service, _SERVICES)]
+        services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
         url = serving.url_of(listener)
         cleanup.enter_context(announcing(LocalRunscore(options.command, url, key)))

@@ -1,0 +1,88 @@
+"""Draws for a terminal. Stored text is never markup, and its control characters never reach the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from runscore_cli.failure import printable
+
+_BAR_CELLS = 10
+_PIPE_COLUMNS = 10_000
+
+
+def console() -> Console:
+    """In a pipe nothing is folded, so that `grep` finds a whole id."""
+    width = None if sys.stdout.isatty() else _PIPE_COLUMNS
+    return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None), flush=True)
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text("-" if value is None else printable(str(value)), style)
+
+
+def utc_time(moment: str | None) -> str | None:
+    return moment and datetime.fromisoformat(moment).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def figure(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return "-" if value is None else json.dumps(value, ensure_ascii=False)
+    return f"{value:.2f}" if 0 <= value <= 1 else f"{value:,.6g}" if abs(value) < 1e300 else "huge"
+
+
+def bar(value: object) -> Text:
+    """Only a score in 0..1 has a scale to be drawn on."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        return Text(" " * _BAR_CELLS)
+    filled = round(value * _BAR_CELLS)
+    full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
+    colour = "green" if value >= 0.8 else "yellow" if value >= 0.5 else "red"
+    return Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
+
+
+def scores(evaluation: dict[str, Any] | None) -> Text:
+    if evaluation and evaluation["error"]:
+        return text(evaluation["error"], "red")
+    found = (evaluation and evaluation["scores"]) or {}
+    return Text("\n" if sys.stdout.isatty() else "  ").join(
+        Text.assemble(bar(value), " ", text(f"{figure(value)} {key}")) for key, value in found.items()
+    )
+
+
+def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_empty: str = "") -> None:
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in headings),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+    )
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    if table.row_count:
+        console().print(table)
+    elif when_empty:
+        print(when_empty)
+
+
+def print_result(evaluation: dict[str, Any]) -> None:
+    """One evaluation in full."""
+    for line in (evaluation["error"], evaluation["summary"]):
+        if line:
+            console().print(text(line))
+    reasoning = evaluation["reasoning"] or {}
+    rows = (
+        (key, figure(value), bar(value), reasoning.get(key))
+        for key, value in (evaluation["scores"] or {}).items()
+    )
+    print_table(("score", "value", "", "reasoning"), rows)

@@ -1,0 +1,172 @@
+"""The commands that read: sessions, events, evaluations, jobs and exports."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from runscore_cli.client import display
+from runscore_cli.client.api import Api, connect, session_path
+from runscore_cli.client.display import figure, print_json, print_table, scores, utc_time
+from runscore_cli.failure import CommandError, Exit
+
+Filters = dict[str, Any]
+
+_FOLLOW_PAUSE_SECS = 0.5
+
+
+def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None:
+    rows = list(connect().rows("/sessions", "sessions", limit, **filters))
+    if as_json:
+        return print_json({"sessions": rows})
+    return print_table(
+        ("started (UTC)", "session", "agent", "environment", "events", "state", "scores"),
+        (
+            (
+                utc_time(row["started_at"]),
+                *(
+                    row[name]
+                    for name in ("session_id", "agent_id", "environment", "event_count", "evaluation_state")
+                ),
+                scores(row["latest_evaluation"]),
+            )
+            for row in rows
+        ),
+        "No session matches.",
+    )
+
+
+def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> None:
+    rows = list(connect().rows("/evaluations", "evaluations", limit, **filters))
+    if as_json:
+        return print_json({"evaluations": rows})
+    return print_table(
+        ("completed (UTC)", "session", "agent", "environment", "status", "scores"),
+        (
+            (
+                utc_time(row["completed_at"]),
+                row["session_id"],
+                row["agent_id"],
+                row["environment"],
+                row["status"],
+                scores(row),
+            )
+            for row in rows
+        ),
+        "No evaluation matches.",
+    )
+
+
+def show_aggregate(filters: Filters, *, as_json: bool) -> None:
+    aggregate = connect().read("/evaluations/aggregate", **filters)
+    if as_json:
+        return print_json(aggregate)
+    counts = ", ".join(f"{count:,} {status}" for status, count in aggregate["status_counts"].items())
+    print(f"{aggregate['total']:,} evaluations of {aggregate['sessions']:,} sessions: {counts}")
+    return print_table(
+        ("score", "count", "avg", "", "min", "p50", "max"),
+        (
+            (
+                stat["key"],
+                stat["count"],
+                figure(stat["avg"]),
+                display.bar(stat["avg"]),
+                *(figure(stat[name]) for name in ("min", "p50", "max")),
+            )
+            for stat in aggregate["score_stats"]
+        ),
+    )
+
+
+def show_jobs(filters: Filters, limit: int | None, *, as_json: bool) -> None:
+    rows = list(connect().rows("/evaluation-jobs", "jobs", limit, **filters))
+    if as_json:
+        return print_json({"jobs": rows})
+    return print_table(
+        ("session", "status", "attempts", "next attempt (UTC)", "last error"),
+        (
+            (
+                row["session_id"],
+                row["status"],
+                row["attempt_count"],
+                utc_time(row["next_attempt_at"]),
+                row["last_error"],
+            )
+            for row in rows
+        ),
+        "No job is in flight.",
+    )
+
+
+def show_events(filters: Filters, limit: int | None, *, as_json: bool) -> None:
+    """The newest events, read from the top down like a log."""
+    path = "/events" if as_json else "/events/summary"
+    rows = list(connect().rows(path, "events", limit, **filters))[::-1]
+    if as_json:
+        return print_json({"events": rows})
+    return print_table(
+        ("time (UTC)", "session", "agent", "type", "summary"), map(_event_cells, rows), "No event matches."
+    )
+
+
+def _event_cells(row: dict[str, Any]) -> list[Any]:
+    kind = display.text(
+        row["event_type"] + (" !" if row["is_error"] else ""), "red" if row["is_error"] else "cyan"
+    )
+    return [
+        *map(display.text, (utc_time(row["ts"]), row["session_id"], row["agent_id"])),
+        kind,
+        display.text(row["summary"]),
+    ]
+
+
+def follow_events(filters: Filters, *, as_json: bool) -> None:
+    """Keeps its place through an outage, so that nothing is missed."""
+    api, console = connect(), display.console()
+    cursor = api.read("/events/feed", **filters)["next_cursor"]
+    print("Following new events. Stop with Ctrl-C.", file=sys.stderr, flush=True)
+    while True:
+        try:
+            feed = api.read("/events/feed", **filters, cursor=cursor, limit=1000)
+        except CommandError as error:
+            if error.code != Exit.NETWORK:
+                raise
+            feed = {"events": [], "next_cursor": cursor}
+        for row in feed["events"]:
+            if as_json:
+                print(json.dumps(row), flush=True)
+            else:
+                console.print(*_event_cells(row), sep="  ", soft_wrap=True)
+        cursor = feed["next_cursor"]
+        time.sleep(0 if feed["events"] else _FOLLOW_PAUSE_SECS)
+
+
+def export_session(session_id: str, output: Path | None) -> None:
+    transcript = connect().call("GET", f"{session_path(session_id)}/export").content
+    if output is None:
+        sys.stdout.buffer.write(transcript)
+        return
+    try:
+        output.write_bytes(transcript)
+    except OSError as error:
+        raise CommandError(f"cannot write {output}: {error.strerror}") from None
+
+
+def re_evaluate(session_id: str, *, wait: bool, as_json: bool) -> None:
+    api = connect()
+    queued = api.call("POST", f"{session_path(session_id)}/re-evaluate").json()
+    if not wait:
+        return print_json(queued) if as_json else print("Queued.")
+    result = _next_result(api, session_id)
+    (print_json if as_json else display.print_result)(result)
+    if result["status"] != "done":
+        raise CommandError(f"the evaluation ended as {result['status']}")
+    return None
+
+
+def _next_result(api: Api, session_id: str) -> dict[str, Any]:
+    while (session := api.read(session_path(session_id)))["evaluation_state"] in ("queued", "evaluating"):
+        time.sleep(0.2)
+    result: dict[str, Any] = session["latest_evaluation"]
+    return result

@@ -1,0 +1,189 @@
+"""The commands that send and read runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runscore_cli.commands import options as o
+
+app = typer.Typer()
+
+
+@app.command()
+def send(
+    paths: Annotated[
+        list[Path], typer.Argument(help="Event files (plain or .gz), folders, or - for standard input.")
+    ],
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Follow folders, sending each finished *.jsonl.")
+    ] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete each file once all of it is stored.")
+    ] = False,
+) -> None:
+    """Send events from files. Sending again stores nothing twice."""
+    from runscore_cli.client.send import send_paths
+    from runscore_cli.client.watch import watch_folders
+
+    (watch_folders if watch else send_paths)(paths, delete=delete)
+
+
+@app.command()
+def sessions(
+    session: o.Sessions = None,
+    agent: o.Agents = None,
+    environment: o.Environments = None,
+    release: o.Releases = None,
+    state: Annotated[
+        o.Many,
+        typer.Option(metavar="NAME", help="no_evaluator, open, queued, evaluating, evaluated or stale."),
+    ] = None,
+    status: o.Statuses = None,
+    score: o.Scores = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    limit: o.Limit = 20,
+    everything: o.All = False,
+    as_json: o.Json = False,
+) -> None:
+    """List sessions with their latest scores, newest first."""
+    from runscore_cli.client import reading
+
+    names = {"session_id": session, "agent_id": agent, "environment": environment, "release": release}
+    filters = {
+        **names,
+        "evaluation_state": state,
+        "status": status,
+        "score_filters": score,
+        **o.window(since, until),
+    }
+    reading.show_sessions(filters, None if everything else limit, as_json=as_json)
+
+
+@app.command()
+def events(
+    session: o.Sessions = None,
+    agent: o.Agents = None,
+    environment: o.Environments = None,
+    event_type: Annotated[o.Many, typer.Option("--type", metavar="TYPE", help="Only these types.")] = None,
+    errors: Annotated[bool, typer.Option("--errors", help="Only errors.")] = False,
+    search: Annotated[o.Many, typer.Option(metavar="TEXT", help="Only payloads that hold this text.")] = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Print events as they arrive.")] = False,
+    limit: o.Limit = 50,
+    everything: o.All = False,
+    as_json: o.Json = False,
+) -> None:
+    """List the latest events, or follow new ones."""
+    from runscore_cli.client import reading
+
+    names = {"session_id": session, "agent_id": agent, "environment": environment, "event_type": event_type}
+    filters = {**names, "errored": errors, "search": search, **o.window(since, until)}
+    if follow:
+        reading.follow_events(filters, as_json=as_json)
+    else:
+        reading.show_events(filters, None if everything else limit, as_json=as_json)
+
+
+@app.command()
+def evals(
+    aggregate: Annotated[bool, typer.Option("--aggregate", help="Statistics over all that match.")] = False,
+    session: o.Sessions = None,
+    agent: o.Agents = None,
+    environment: o.Environments = None,
+    release: o.Releases = None,
+    evaluator_version: Annotated[o.Many, typer.Option(metavar="NAME", help="Only these versions.")] = None,
+    status: o.Statuses = None,
+    score: o.Scores = None,
+    latest: Annotated[bool, typer.Option("--latest", help="Only each session's newest evaluation.")] = False,
+    since: o.Since = None,
+    until: o.Until = None,
+    by_start: Annotated[bool, typer.Option("--by-start", help="Times are when the session ran.")] = False,
+    limit: o.Limit = 20,
+    everything: o.All = False,
+    as_json: o.Json = False,
+) -> None:
+    """List evaluations, newest first, or sum them up."""
+    from runscore_cli.client import reading
+
+    filters = {
+        "session_id": session,
+        "agent_id": agent,
+        "environment": environment,
+        "release": release,
+        "evaluator_version": evaluator_version,
+        "status": status,
+        "score_filters": score,
+        "latest_per_session": latest,
+        "time_field": "started_at" if by_start else None,
+        **o.window(since, until),
+    }
+    if aggregate:
+        reading.show_aggregate(filters, as_json=as_json)
+    else:
+        reading.show_evaluations(filters, None if everything else limit, as_json=as_json)
+
+
+@app.command()
+def jobs(
+    session: o.Sessions = None,
+    status: Annotated[o.Many, typer.Option(metavar="NAME", help="pending or polling.")] = None,
+    limit: o.Limit = 50,
+    everything: o.All = False,
+    as_json: o.Json = False,
+) -> None:
+    """List the evaluations in flight, oldest first."""
+    from runscore_cli.client import reading
+
+    reading.show_jobs(
+        {"session_id": session, "status": status}, None if everything else limit, as_json=as_json
+    )
+
+
+@app.command()
+def export(
+    session_id: o.SessionId,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
+    _: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+) -> None:
+    """Print a session's transcript, just as the evaluator gets it."""
+    from runscore_cli.client import reading
+
+    reading.export_session(session_id, output)
+
+
+@app.command("re-evaluate")
+def re_evaluate(
+    session_id: o.SessionId,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the result, and show it.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Score a session again. Earlier results are kept."""
+    from runscore_cli.client import reading
+
+    reading.re_evaluate(session_id, wait=wait, as_json=as_json)
+
+
+@app.command("try")
+def try_(
+    target: Annotated[str, typer.Argument(help="An evaluator's URL, or module:app.")],
+    files: Annotated[list[Path], typer.Argument(help="Exported sessions, or folders of them.")],
+    as_json: o.Json = False,
+) -> None:
+    """Replay exported sessions through an evaluator.
+
+    No Runscore server is needed.
+    """
+    from runscore_cli.trying import try_evaluator
+
+    try_evaluator(target, files, as_json=as_json)
+
+
+@app.command()
+def doctor(as_json: o.Json = False) -> None:
+    """Name what is wrong, and its fix."""
+    from runscore_cli.doctor import run_doctor
+
+    run_doctor(as_json=as_json)

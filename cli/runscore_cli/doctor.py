@@ -1,0 +1,145 @@
+"""`runscore doctor`: names what is wrong, and its fix."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from runscore_cli.client import display
+from runscore_cli.client.api import Api, connect
+from runscore_cli.failure import CommandError
+from runscore_contracts.api import Backlog, EvaluatorStatus, Status
+from runscore_runtime.broker import Broker, BrokerUnavailableError
+from runscore_runtime.evaluator_probe import probe_quickly
+from runscore_runtime.settings import Settings, SettingsError, load_settings
+from runscore_store.database import Database, StoreUnavailableError
+
+_STUCK_AFTER_SECS = 30
+_RECENT = 20
+
+_DATABASE_FIX = "Start Postgres, and check DATABASE_URL."
+_BROKER_FIX = (
+    "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
+)
+
+
+class Finding(NamedTuple):
+    check: str
+    verdict: Literal["ok", "note", "FAIL"]
+    detail: str
+    fix: str = ""
+
+
+def _finding(check: str, fault: str | None, fix: str, fine: str = "answers") -> Finding:
+    return Finding(check, "FAIL", fault, fix) if fault else Finding(check, "ok", fine)
+
+
+def examine_evaluator(evaluator: EvaluatorStatus) -> Iterator[Finding]:
+    health, config = evaluator.health_error or "", evaluator.config_error or ""
+    if not evaluator.endpoint:
+        fix = "Set EVALUATOR_ENDPOINT for the scheduler and the dispatcher, and restart them."
+        yield Finding("evaluator", "FAIL", "none is set, so nothing is scored", fix)
+    elif health and not health.startswith("HTTP 4"):
+        fix = "Start the evaluator, and check EVALUATOR_ENDPOINT."
+        yield Finding("evaluator", "FAIL", f"{evaluator.endpoint}: {health}", fix)
+    elif config.startswith(("HTTP 401", "HTTP 403")):
+        fix = "Give Runscore and the evaluator the same EVALUATOR_TOKEN."
+        yield Finding("evaluator", "FAIL", f"the token is refused: {config}", fix)
+    elif health or config:
+        fix = "Check the path in EVALUATOR_ENDPOINT, unless the evaluator has no such route."
+        yield Finding("evaluator", "note", f"{'/health' if health else '/config'}: {health or config}", fix)
+    elif evaluator.checked_at and not evaluator.inactivity_timeout_secs:
+        fix = "Give `inactivity_timeout_secs` in the evaluator's /config."
+        yield Finding("evaluator", "note", "answers, but a run that never ends is never scored", fix)
+    else:
+        yield Finding(
+            "evaluator", "ok", f"{evaluator.endpoint} {'answers' if evaluator.checked_at else 'is set'}"
+        )
+
+
+def examine_backlog(backlog: Backlog) -> Iterator[Finding]:
+    counts = f"{backlog.pending:,} pending, {backlog.polling:,} polling"
+    unscheduled, unclaimed = backlog.longest_unscheduled_secs or 0, backlog.longest_unclaimed_secs or 0
+    if unscheduled > _STUCK_AFTER_SECS:
+        fix = "Start `runscore serve scheduler` with EVALUATOR_ENDPOINT set."
+        yield Finding("scheduler", "FAIL", f"a finished run has had no job for {unscheduled:,.0f} s", fix)
+    if unclaimed > _STUCK_AFTER_SECS:
+        fix = "Start `runscore serve dispatcher` with EVALUATOR_ENDPOINT set."
+        if backlog.calls_open:
+            fix = "Raise EVALUATOR_WORKERS, add dispatchers, or have a slow evaluator defer."
+        yield Finding("jobs", "FAIL", f"piling up: {counts}; one has been due for {unclaimed:,.0f} s", fix)
+    elif backlog.retrying:
+        detail = f"{backlog.retrying:,} being retried: {backlog.last_retry_error}"
+        yield Finding("jobs", "FAIL", detail, "See the evaluator's log.")
+    else:
+        yield Finding("jobs", "ok", counts)
+
+
+def examine_results(newest_first: list[dict[str, Any]]) -> Iterator[Finding]:
+    failed = [row for row in newest_first if row["error"]]
+    if failed:
+        detail = f"{len(failed)} of the last {len(newest_first)} failed; the latest: {failed[0]['error']}"
+        fix = (
+            "Mend the cause, then `runscore re-evaluate` those in `runscore sessions --status error,timeout`."
+        )
+        yield Finding("results", "FAIL" if newest_first[0]["error"] else "note", detail, fix)
+
+
+def _examine_server(api: Api) -> Iterator[Finding]:
+    ready = api.request("GET", "/ready")
+    if ready.status_code == 503 and b'"database"' in ready.content:
+        yield _finding("database", ready.json()["error"].removeprefix("database: "), _DATABASE_FIX)
+        return
+    status = Status.model_validate(api.read("/status"))
+    yield Finding("server", "ok", f"{api.url} runs {status.version}")
+    yield _finding("database", None, _DATABASE_FIX)
+    yield _finding("broker", status.broker_error, _BROKER_FIX)
+    yield from examine_evaluator(status.evaluator)
+    yield from examine_backlog(status.backlog)
+    yield from examine_results(api.read("/evaluations", limit=_RECENT)["evaluations"])
+
+
+async def _examine_environment(settings: Settings) -> list[Finding]:
+    """With no server to ask, tries what one started from this shell would use."""
+    findings = []
+    if settings.database_url:
+        try:
+            async with Database(settings.required("database_url")) as database:
+                await database.check()
+            findings.append(_finding("database", None, _DATABASE_FIX))
+        except StoreUnavailableError as error:
+            findings.append(_finding("database", str(error), _DATABASE_FIX))
+    if settings.nats_url:
+        try:
+            async with Broker(settings) as broker:
+                await broker.check(wait_secs=3)
+            findings.append(_finding("broker", None, _BROKER_FIX))
+        except BrokerUnavailableError as error:
+            findings.append(_finding("broker", str(error), _BROKER_FIX))
+    if settings.evaluator_endpoint:
+        findings += examine_evaluator(await probe_quickly(settings))
+    return findings
+
+
+def run_doctor(*, as_json: bool) -> None:
+    logging.disable(logging.WARNING)
+    failure = CommandError("something is wrong; each fix is above")
+    try:
+        findings = list(_examine_server(connect()))
+    except CommandError as error:
+        failure.code = error.code
+        findings = [
+            Finding(
+                "server", "FAIL", str(error), "Check RUNSCORE_URL and RUNSCORE_KEY, or start `runscore up`."
+            )
+        ]
+        try:
+            findings += asyncio.run(_examine_environment(load_settings()))
+        except SettingsError as bad_setting:
+            findings.append(Finding("settings", "FAIL", str(bad_setting), "Correct the variable."))
+    if as_json:
+        display.print_json({"findings": [finding._asdict() for finding in findings]})
+    else:
+        display.print_table(("check", "", "finding", "fix"), findings)
+    if any(finding.verdict == "FAIL" for finding in findings):
+        raise failure

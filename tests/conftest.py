@@ -11,8 +11,8 @@ from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime import telemetry
 from runscore_runtime.settings import Settings
 from tests.support import running, servers
-from tests.support.api import ADMIN_KEY, Api
-from tests.support.evaluator import FakeEvaluator
+from tests.support.api import ADMIN_KEY, Api, shared
+from tests.support.evaluator import FakeEvaluator, reward
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -68,10 +68,10 @@ def evaluator():
 def start(settings, request):
     """Starts services, all four unless some are named, and gives their API; `api.stop()` stops them early."""
 
-    def start_services(*names, **overrides):
+    def start_services(*names, port=0, **overrides):
         cleanup = ExitStack()
         request.addfinalizer(cleanup.close)
-        context = running.services(names or running.ALL_SERVICES, {**settings, **overrides})
+        context = running.services(names or running.ALL_SERVICES, {**settings, **overrides}, port)
         client = cleanup.enter_context(Api(cleanup.enter_context(running.on_a_thread(context))))
         client.stop = cleanup.close
         return client
@@ -82,6 +82,21 @@ def start(settings, request):
 @pytest.fixture
 def api(start):
     return start()
+
+
+@pytest.fixture(scope="session")
+def real_runs(new_settings):
+    """A Runscore that has scored the 394 benchmark runs by their `reward`. Tests must not add sessions to it."""
+    runs = shared("runs/benchmark-runs.ndjson.gz").read_bytes()
+    with FakeEvaluator() as evaluator:
+        evaluator.on_post = reward
+        context = running.services(
+            running.ALL_SERVICES, {**new_settings(), "evaluator_endpoint": evaluator.url}
+        )
+        with running.on_a_thread(context) as url, Api(url) as api:
+            api.post("/events", content=runs)
+            api.evaluated(394)
+            yield api
 
 
 @pytest.fixture

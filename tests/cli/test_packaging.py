@@ -1,20 +1,11 @@
 import shutil
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from tests.support.api import ROOT
-
-UV = str(Path(sys.executable).with_name("uv"))
-
-
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.support.api import ADMIN_KEY, ROOT
+from tests.support.tools import UV, run
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +47,22 @@ def test_the_demo_runs_from_the_wheel_with_only_its_declared_dependencies(wheel,
     demo = [environment / "bin/runscore", "demo", "--exit", "--port", 0, "--data-dir", tmp_path / "data"]
     assert "helpfulness" in run(*demo, cwd=tmp_path, env=commands.environment({}))
     shutil.rmtree(environment)
+
+
+def test_the_light_sdk_works_without_the_servers_libraries(start, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    run(*build, cwd=ROOT / "libs")
+    (wheel,) = tmp_path.glob("runscore_sdk-*.whl")
+    python = tmp_path / "venv/bin/python"
+    install = [UV, "pip", "install", "--python", python, "-c", ROOT / "requirements/runtime.txt"]
+    run(UV, "venv", "--python", sys.executable, tmp_path / "venv", cwd=tmp_path)
+    run(*install, wheel, cwd=tmp_path)
+    installed = run(UV, "pip", "freeze", "--python", python, cwd=tmp_path)
+    assert not any(name in installed for name in ("fastapi", "asyncpg", "faststream"))
+
+    api = start()
+    agent = f"import runscore\nwith runscore.Client({api.url!r}, {ADMIN_KEY!r}).session('bot', 's1'): pass"
+    run(python, "-c", agent, cwd=tmp_path)
+    assert api.result()["event_count"] == 2
+    run(*install, f"{wheel}[evaluator]", cwd=tmp_path)
+    run(python, "-c", "import uvicorn, runscore.reference_evaluator", cwd=tmp_path)

@@ -115,3 +115,38 @@ def test_a_missing_file_stops_the_command_before_anything_is_sent(send, api, tmp
     (tmp_path / "a.jsonl").write_bytes(lines(event("a")))
     assert send(tmp_path / "a.jsonl", tmp_path / "absent.jsonl").returncode == 5
     assert api.events() == []
+
+
+def test_watch_sends_only_finished_files_and_deletes_nothing_unasked(commands, api, tmp_path):
+    spool = tmp_path / "spool"
+    watcher = commands.spawn("send", "--watch", spool, runscore_url=api.url, runscore_key=ADMIN_KEY)
+    eventually(lambda: "does not exist yet" in watcher.log.read_text())
+    spool.mkdir()
+    growing = lines(event("3"))
+    (spool / "a.tmp").write_bytes(lines(event("2")))
+    (spool / "b.jsonl").write_bytes(growing[:30])
+    (spool / "c.jsonl").write_bytes(lines(event("1")))
+    assert len(eventually(api.events)) == 1
+
+    (spool / "a.tmp").rename(spool / "a.jsonl")
+    (spool / "b.jsonl").write_bytes(growing)
+    (spool / "c.jsonl").write_bytes(lines(event("1"), event("4")))
+    eventually(lambda: len(api.events()) == 4)
+    watcher.terminate()
+    assert watcher.wait(60) == 0
+    assert len(list(spool.iterdir())) == 3
+
+
+def test_watch_outlasts_an_outage_and_deletes_only_what_is_wholly_stored(commands, start, tmp_path):
+    spool, port = tmp_path / "spool", free_port()
+    spool.mkdir()
+    (spool / "1.jsonl").write_bytes(lines(event("a")) + b"oops\n")
+    (spool / "2.jsonl").write_bytes(lines(event("b")))
+    server = {"runscore_url": f"http://127.0.0.1:{port}", "runscore_key": ADMIN_KEY}
+    watcher = commands.spawn("send", "--watch", "--delete", spool, **server)
+    eventually(lambda: "trying again" in watcher.log.read_text())
+    api = start("ingest", "query", port=port)
+    eventually(lambda: not (spool / "2.jsonl").exists())
+    assert (spool / "1.jsonl").exists()
+    assert len(api.events()) == 2
+    assert watcher.log.read_text().count("1.jsonl:2: not a JSON object") == 1

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from tests.support.api import shared
+from tests.support.api import session_path, shared
 from tests.support.evaluator import reward
-from tests.support.servers import sql
 
 
 def send(api, name):
@@ -19,6 +18,8 @@ def test_nul_survives(api, evaluator):
     for payload in (api.events()[0]["payload"], evaluator.posts[0].json["events"][0]["payload"]):
         assert payload["tool_name"] == "cat\0"
         assert payload["output"] == {"k\0": "x\0y", "literal": "\\u0000"}
+    assert api.read("/v1/events/tool_names") == ["cat\ufffd"]
+    assert api.read("/v1/events/summary", order="asc")["events"][0]["summary"].startswith("cat : {")
     assert len(api.events(search="CAT")) == len(api.events(search="x\0y")) == 1
 
 
@@ -35,16 +36,14 @@ def test_nan_becomes_null(api):
     assert api.events()[0]["payload"]["output"] == {"mean": None, "max": None, "note": "NaN"}
 
 
-def test_big_integers_keep_every_digit_and_odd_token_counts_are_left_out(api, evaluator, settings):
+def test_big_integers_keep_every_digit_and_odd_token_counts_are_left_out(api, evaluator):
     assert send(api, "big-integers")["accepted"] == 3
     api.result("big")
     for body in (api.get("/events").content, evaluator.posts[0].body):
         assert b'{"id":9007199254740995,"big":36893488147419103233}' in body
         assert b"99999999999999999999" in body
-    assert tuple(sql(settings["database_url"], "SELECT input_tokens, output_tokens FROM sessions")[0]) == (
-        0,
-        0,
-    )
+    (session,) = api.sessions()
+    assert (session["input_tokens"], session["output_tokens"]) == (0, 0)
 
 
 def test_a_sub_agents_end_starts_nothing(api, evaluator):
@@ -71,6 +70,7 @@ def test_awkward_ids_work_in_every_route_and_filter(api):
         assert export.json()["session_id"] == session_id
         assert export.headers["content-disposition"].isascii()
         assert [row["session_id"] for row in api.events(session_id=session_id)] == [session_id]
+        assert api.sessions(session_id=session_id) == [api.read(session_path(session_id))]
         assert api.re_evaluate(session_id).json()["session_id"] == session_id
         assert {row["session_id"] for row in api.evaluated(2, session_id=session_id)} == {session_id}
 

@@ -1,29 +1,71 @@
-import pytest
+from fastapi.routing import iter_route_contexts
 
-from tests.support.api import Api
+from runscore_cli.serving import ALL_SERVICES, load_services
+from runscore_contracts.states import Permission
+from runscore_runtime.service import build_app
+from tests.support.api import Api, event
+from tests.support.routes import PERMISSIONS
 
-ROUTES = [
-    ("POST", "/events"),
-    ("GET", "/events"),
-    ("GET", "/evaluations"),
-    ("GET", "/evaluations/aggregate"),
-    ("GET", "/evaluations/environments"),
-    ("GET", "/evaluation-jobs"),
-    ("GET", "/sessions/s1/export"),
-    ("POST", "/sessions/s1/re-evaluate"),
-]
+ALSO_UNPREFIXED = {
+    "POST /events",
+    "GET /events",
+    "GET /evaluations",
+    "GET /evaluations/aggregate",
+    "GET /evaluations/environments",
+    "GET /evaluation-jobs",
+    "GET /sessions/{session_id}/export",
+    "POST /sessions/{session_id}/re-evaluate",
+}
+OPEN = {"GET /health", "GET /ready", "GET /openapi.json", "GET /v1/openapi.json"}
+DASHBOARD = {"name": "d", "definition": {}}
+BODIES = {
+    "POST /dashboards": DASHBOARD,
+    "PUT /dashboards/{dashboard_id}": DASHBOARD,
+    "POST /keys": {"name": "k", "permissions": []},
+}
 
 
-@pytest.mark.parametrize("prefix", ["", "/v1"])
-def test_each_route_is_served_with_and_without_the_prefix_and_only_with_a_key(api, prefix):
-    api.add_run()
-    api.result()
-    with Api(api.url, None) as anonymous, Api(api.url, "wrong") as stranger:
-        for method, path in ROUTES:
-            assert api.request(method, prefix + path).is_success
-            for client in (anonymous, stranger):
-                assert client.request(method, prefix + path).status_code == 401
+def test_the_table_lists_every_route():
+    app = build_app(load_services(*ALL_SERVICES))
+    served = {
+        f"{method} {route.path}"
+        for route in iter_route_contexts(app.routes)
+        for method in route.methods - {"HEAD"}
+    }
+    assert served == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
+
+
+def test_each_route_needs_its_own_permission_and_no_other(api):
+    ids = {
+        "dashboard_id": api.post("/v1/dashboards", json=DASHBOARD).json()["id"],
+        "key_id": api.new_key()["id"],
+    }
+    documented = api.read("/openapi.json")["paths"]
+    for number, (route, permission) in enumerate(PERMISSIONS.items()):
+        method, template = route.split()
+        assert documented[f"/v1{template}"][method.lower()]["security"] == [
+            {"key": [permission] if permission else []}
+        ]
+        with_it = api.new_key(*filter(None, [permission]))["key"]
+        with_all_others = api.new_key(*set(Permission) - {permission})["key"]
+        for prefix in ("/v1", "") if route in ALSO_UNPREFIXED else ("/v1",):
+            api.add(event("agent_start", session_id=f"s{number}{prefix[1:]}"))
+            path = prefix + template.format(**ids, session_id=f"s{number}{prefix[1:]}")
+            none, wrong, lacking, allowed = (
+                api.request(method, path, json=BODIES.get(route), headers={"Authorization": header})
+                for header in ("", "Bearer wrong", f"Bearer {with_all_others}", f"Bearer {with_it}")
+            )
+            assert (none.status_code, wrong.status_code, allowed.is_success) == (401, 401, True), route
+            if permission:
+                assert (lacking.status_code, lacking.json()["required_permission"]) == (403, permission), (
+                    route
+                )
+
+
+def test_the_probes_and_the_whole_api_document_need_no_key(start):
+    with Api(start("query").url, None) as anonymous:
         assert anonymous.read("/health") == anonymous.read("/ready") == {"status": "ok"}
+        assert "post" in anonymous.read("/v1/openapi.json")["paths"]["/v1/events"]
 
 
 def test_there_is_no_built_in_key(start):

@@ -1,9 +1,13 @@
+import asyncio
 import json
 
 import pytest
 
+from runscore_contracts.summaries import summarise
+from runscore_store import facets
 from tests.support import running
 from tests.support.api import Api, event
+from tests.support.servers import with_database
 
 TEXT = 'Größe ΟΔΟΣ 세션 🚀 100%_a.b "q" a/b\\c\nd <x>'
 
@@ -77,3 +81,96 @@ def test_a_limit_over_the_cap_is_clamped(start):
     assert len(api.read("/events")["events"]) == 50
     page = api.read("/events", limit=5000)
     assert (len(page["events"]), page["next_cursor"]) == (1000, 2)
+
+
+def test_facets_list_the_names_in_use(start):
+    api = start("ingest", "query")
+    api.add(
+        event("model_response", model="m2", environment="prod", release="1"),
+        event("model_request", 1, model="m1", agent_id="other"),
+        event("tool_use", 2, tool_name="t", model={"not": "a name"}),
+        event("hook_triggered", 3, hook_name="h", trigger_event="pre", error_type="E"),
+    )
+    expected = {
+        "environments": ["dev", "prod"],
+        "agent_ids": ["bot", "other"],
+        "event_types": ["hook_triggered", "model_request", "model_response", "tool_use"],
+        "models": ["m1", "m2"],
+        "tool_names": ["t"],
+        "hook_names": ["h"],
+        "trigger_events": ["pre"],
+        "error_types": ["E"],
+        "releases": ["1"],
+    }
+    assert {facet: api.read(f"/v1/events/{facet}") for facet in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("payload", "summary"),
+    [
+        (event("agent_start", goal="Two\nlines\x1b[0m"), "Two lines [0m"),
+        (
+            event("model_request", model="m", messages=[{"content": "a"}, {"content": [{"text": "b"}]}]),
+            "m: b",
+        ),
+        (event("model_response", content=None, stop_reason="tool_use"), "tool_use"),
+        (event("tool_use", tool_name="add", input={"a": 1}), 'add: {"a": 1}'),
+        (event("tool_result", tool_name="add", error=False, output=0), "add: 0"),
+        (event("error", error_type="Timeout", message="x" * 500), "Timeout: " + "x" * 190 + "…"),
+        (event("custom"), "custom"),
+    ],
+    ids=range(7),
+)
+def test_a_summary_is_one_short_line(payload, summary):
+    assert summarise(payload["type"], payload) == summary
+
+
+def test_summaries_are_the_same_events_without_payloads(loaded):
+    rows = loaded.walk("/v1/events/summary", "events", order="asc", limit=2)
+    assert [row["id"] for row in rows] == [row["id"] for row in loaded.events()]
+    assert [(row["is_error"], row["error_type"], row["output_tokens"]) for row in rows[:3]] == [
+        (True, None, None),
+        (True, "Timeout", None),
+        (False, None, 100),
+    ]
+    assert "payload" not in rows[0]
+
+
+def test_the_error_summary_counts_only_errors_in_equal_bins(loaded):
+    def summary(**query):
+        found = loaded.read("/v1/events/error_summary", **query)
+        assert len(found["bins"]) == 24
+        return {**found, "bins": {index: count for index, count in enumerate(found["bins"]) if count}}
+
+    last = "2026-03-01T10:00:01Z"
+    assert summary() == {"total": 2, "sessions": 1, "agents": 2, "last_ts": last, "bins": {0: 1, 23: 1}}
+    assert summary(ts_from="2026-03-01T09:59:58Z", ts_to="2026-03-01T10:00:10Z")["bins"] == {4: 1, 6: 1}
+    assert summary(error_type="Timeout")["bins"] == {23: 1}
+    assert summary(session_id="s1") == {"total": 0, "sessions": 0, "agents": 0, "last_ts": None, "bins": {}}
+
+
+def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
+    api = start("ingest", "query")
+    api.add(event("before"))
+    cursor = api.read("/v1/events/feed")["next_cursor"]
+
+    async def while_a_writer_is_held_up(database):
+        async with database.transaction() as connection:
+            await facets.note(connection, [(facets.Facet.EVENT_TYPE, "slow")])
+            slow = asyncio.create_task(asyncio.to_thread(api.add, event("slow", session_id="a")))
+            waiting = "SELECT FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid"
+            while not await connection.fetch(waiting):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            await asyncio.to_thread(api.add, event("quick", -99, "b"))
+            feed = await asyncio.to_thread(api.read, "/v1/events/feed", cursor=cursor)
+        await slow
+        return feed
+
+    assert with_database(settings["database_url"], while_a_writer_is_held_up) == {
+        "events": [],
+        "next_cursor": cursor,
+    }
+    first = api.read("/v1/events/feed", cursor=cursor, limit=1)
+    second = api.read("/v1/events/feed", cursor=first["next_cursor"])
+    assert [row["payload"]["type"] for row in first["events"] + second["events"]] == ["slow", "quick"]
+    assert api.read("/v1/events/feed", cursor=second["next_cursor"])["events"] == []

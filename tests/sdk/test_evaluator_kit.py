@@ -11,21 +11,9 @@ from examples import deferred_evaluator
 from runscore.evaluator import EvalResponse, EvaluationError, Evaluator, EvaluatorConfig, JobPending
 from tests.support import running
 from tests.support.api import Api, event
+from tests.support.samples import PRIVATE, TRANSCRIPT
 
 TOKEN = "the-shared-token"
-PRIVATE = "my card number is 4111\n1111"
-TRANSCRIPT = {
-    "schema_version": "1",
-    "session_id": "s1",
-    "agent_id": "bot",
-    "environment": "dev",
-    "started_at": "2026-03-01T10:00:00Z",
-    "ended_at": None,
-    "unknown": 1,
-    "events": [
-        {"id": 1, "ts": "2026-03-01T10:00:00Z", "event_type": "note", "payload": {"text": PRIVATE}, "new": 1}
-    ],
-}
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote
@@ -76,6 +77,19 @@ class Api(httpx.Client):
 
     def evaluations(self, **params):
         return self.walk("/v1/evaluations", "evaluations", **{"limit": 200, **params})
+
+    def sessions(self, **params):
+        return self.walk("/v1/sessions", "sessions", **{"limit": 200, **params})
+
+    def state(self, session_id="s1"):
+        return self.read(session_path(session_id))["evaluation_state"]
+
+    def new_key(self, *permissions, **fields):
+        response = self.post(
+            "/v1/keys", json={"name": uuid.uuid4().hex, "permissions": permissions, **fields}
+        )
+        assert response.status_code == 201, response.text
+        return response.json()
 
     def jobs(self, **params):
         return self.walk("/v1/evaluation-jobs", "jobs", **params)

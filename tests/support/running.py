@@ -19,7 +19,7 @@ from runscore_runtime.settings import load_settings
 from runscore_store import evaluator_status
 from tests.support.api import eventually
 
-ALL_SERVICES = ("ingest", "scheduler", "dispatcher", "query")
+ALL_SERVICES = serving.ALL_SERVICES
 
 
 @contextmanager
@@ -50,13 +50,13 @@ def on_a_thread(context):
 
 
 @asynccontextmanager
-async def services(names, settings):
-    with serving.listen("127.0.0.1", 0) as listener:
+async def services(names, settings, port=0):
+    with serving.listen("127.0.0.1", port) as listener:
         async with connect(load_settings(**settings)) as backends:
             if "scheduler" in names:
                 await evaluator_status.register(backends.database, backends.settings.evaluator_endpoint)
                 await _declare_if_reachable(backends)
-            async with service.running(backends, [*map(serving.load_service, names)], listener):
+            async with service.running(backends, serving.load_services(*names), listener):
                 yield serving.url_of(listener)
 
 
@@ -86,11 +86,12 @@ class Commands:
         homes = {"XDG_STATE_HOME": self.home / "state", "XDG_DATA_HOME": self.home / "data", "COLUMNS": 160}
         return {**os.environ, **{name.upper(): str(value) for name, value in {**homes, **settings}.items()}}
 
-    def run(self, *arguments, stdin="", **settings):
+    def run(self, *arguments, stdin="", cwd=None, **settings):
         return subprocess.run(
             [sys.executable, "-m", "runscore_cli", *map(str, arguments)],
             env=self.environment(settings),
             input=stdin,
+            cwd=cwd,
             capture_output=True,
             text=True,
             timeout=200,

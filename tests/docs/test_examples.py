@@ -1,0 +1,96 @@
+import json
+import re
+import shutil
+import sys
+
+import pytest
+import typer.main
+
+from runscore_cli.local.server import free_port
+from runscore_cli.main import app
+from runscore_ingest.parsing import parse
+from tests.support.api import ADMIN_KEY, ROOT, event
+from tests.support.docs import blocks, run_shell
+from tests.support.routes import PERMISSIONS
+from tests.support.samples import TRANSCRIPT
+from tests.support.tools import run
+
+SKILL = "skills/runscore-evaluator"
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")]
+
+
+@pytest.mark.parametrize(
+    ("page", "scores"),
+    [
+        ("README.md", {"error_free": 1}),
+        ("docs/evaluators.md", {"error_free": 1}),
+        (f"{SKILL}/references/deferring.md", {"finished": 0}),
+    ],
+)
+def test_each_evaluator_in_the_docs_scores_a_session(commands, tmp_path, page, scores):
+    (tmp_path / "evaluator.py").write_text(blocks(page, "python")[0])
+    (tmp_path / "session.json").write_text(json.dumps(TRANSCRIPT))
+    tried = commands.run("try", "evaluator:app", "session.json", "--json", cwd=tmp_path)
+    assert json.loads(tried.stdout)["results"][0]["scores"] == scores
+
+
+def test_the_instrumented_agent_is_scored(api, commands):
+    environment = commands.environment(
+        {"runscore_url": api.url, "runscore_key": api.new_key("events:add")["key"]}
+    )
+    run(sys.executable, "-c", blocks("docs/instrumenting.md", "python")[0], env=environment)
+    (result,) = api.evaluated()
+    assert (result["agent_id"], result["release"], result["event_count"]) == ("support-bot", "1.4.0", 8)
+
+
+def test_the_commands_in_the_docs_run(api, commands, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    pages = ("docs/cli.md", "docs/troubleshooting.md", "docs/api.md")
+    script = "".join(block for page in pages for block in blocks(page, "sh"))
+    output = run_shell(
+        script, tmp_path, commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
+    )
+    assert "Not found: 14" in output
+
+
+def test_the_event_in_the_docs_is_one():
+    assert len(parse(blocks("docs/events.md", "json")[0].encode()).events) == 1
+
+
+def test_the_skill_leads_from_sessions_to_scores(start, commands, tmp_path):
+    port = free_port()
+    before = start(evaluator_endpoint=None)
+    for name, result in (("good", {"output": 1}), ("bad", {"error": "boom"})):
+        before.add(
+            event("tool_use", 0, name), event("tool_result", 1, name, **result), event("agent_end", 2, name)
+        )
+    before.stop()
+    api = start(evaluator_endpoint=f"http://127.0.0.1:{port}", evaluator_token="secret")
+    given = {"good": "good", "bad": "bad", "skill_dir": ROOT / SKILL, "evaluator_token": "secret"}
+    environment = commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY, **given})
+    output = run_shell(
+        "".join(blocks(f"{SKILL}/SKILL.md", "sh")).replace("9000", str(port)), tmp_path, environment
+    )
+    assert "3 passed" in output
+    assert [api.result(name)["scores"]["tool_success"] for name in ("good", "bad")] == [1, 0]
+
+
+def test_the_references_cover_every_command_and_route():
+    for command in typer.main.get_command(app).commands:
+        assert f"`{command}" in (ROOT / "docs/cli.md").read_text(), command
+    reference = (ROOT / "docs/api.md").read_text()
+    for route in PERMISSIONS:
+        path = re.sub(r"{\w+}", "{id}", route.split()[1])
+        assert f"{path}`" in reference or f"`{path.removeprefix('/events/')}`" in reference, route
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]

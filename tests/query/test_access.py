@@ -2,6 +2,7 @@ from fastapi.routing import iter_route_contexts
 
 from runscore_cli.serving import ALL_SERVICES, load_services
 from runscore_contracts.states import Permission
+from runscore_query.pages import ROUTERS
 from runscore_runtime.service import build_app
 from tests.support.api import Api, event
 from tests.support.routes import PERMISSIONS
@@ -32,7 +33,10 @@ def test_the_table_lists_every_route():
         for route in iter_route_contexts(app.routes)
         for method in route.methods - {"HEAD"}
     }
-    assert served == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
+    pages = {
+        f"{method} {route.path}" for router in ROUTERS for route in router.routes for method in route.methods
+    }
+    assert served - pages == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
 
 
 def test_each_route_needs_its_own_permission_and_no_other(api):

@@ -111,7 +111,12 @@ def test_pages_join_up_and_the_last_has_no_cursor(scored):
 def test_the_aggregate_has_exact_statistics_and_empty_buckets(scored):
     def bucket(hour, done=0, error=0, **scores):
         counts = {"done": done, "error": error, "timeout": 0, "total": done + error}
-        return {"ts": f"2026-03-01T{hour}:00:00Z", **counts, "scores": scores}
+        return {
+            "ts": f"2026-03-01T{hour}:00:00Z",
+            **counts,
+            "scores": scores,
+            "score_counts": dict.fromkeys(scores, 2),
+        }
 
     assert scored.read(
         "/evaluations/aggregate", time_field="started_at", bucket="hour", featured_keys="cost,none"

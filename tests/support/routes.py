@@ -30,4 +30,5 @@ PERMISSIONS = {
     "POST /keys/{key_id}/regenerate": "keys:regenerate",
     "POST /keys/{key_id}/disable": "keys:disable",
     "GET /auth/introspect": ANY_KEY,
+    "POST /auth/sign-in-link": ANY_KEY,
 }

@@ -57,6 +57,11 @@ def regenerate_key(name: str, *, as_json: bool) -> None:
     _show_secret(api.call("POST", f"/keys/{_id_of(api, name)}/regenerate").json(), as_json)
 
 
+def print_sign_in_link() -> None:
+    api = connect()
+    print(api.url + api.call("POST", "/auth/sign-in-link").json()["path"])
+
+
 def _show_secret(answer: dict[str, Any], as_json: bool) -> None:
     """Alone on standard output, for `KEY=$(runscore keys create ...)`."""
     print_json(answer) if as_json else print(answer["key"])

@@ -187,3 +187,11 @@ def doctor(as_json: o.Json = False) -> None:
     from runscore_cli.doctor import run_doctor
 
     run_doctor(as_json=as_json)
+
+
+@app.command("sign-in")
+def sign_in() -> None:
+    """Print a link that signs one browser in."""
+    from runscore_cli.client.keys import print_sign_in_link
+
+    print_sign_in_link()

@@ -1,7 +1,9 @@
 """Sends the simulated runs through the real pipeline and prints their scores."""
 
 import json
+import random
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import httpx
@@ -14,13 +16,20 @@ from runscore_cli.demo import agents
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
 from runscore_contracts.api import Aggregate
+from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
 from runscore_runtime.service import serving as serving_http
-from runscore_runtime.waiting import pause, until_cancelled
+from runscore_runtime.waiting import pause
 from runscore_store.reads import sessions
 
 _SCORES = ("helpfulness", "tool_efficiency", "factuality")
 _SCORED_WITHIN_SECS = 120
+_BETWEEN_RUNS_SECS = 20
+_DASHBOARD = {
+    "name": "Agent quality",
+    "description": f"Simulated runs of three sample agents. Release {agents.WORSE_RELEASE} is the bad one.",
+    "definition": {"filters": {"window": "7d"}, "display": {"featured_keys": _SCORES}},
+}
 
 
 def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
@@ -44,8 +53,8 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             await _send_history(api, stack.backends)
             await _print_scores(api)
             if not exit_when_scored:
-                print(describe(stack, options), flush=True)
-                await until_cancelled()
+                print(await describe(stack, options, "/dashboards"), flush=True)
+                await _keep_sending(api)
 
     ensure_programs(options)
     serving.run_until_stopped("runscore", demo)
@@ -61,14 +70,27 @@ async def _refuse_real_data(backends: Backends) -> None:
 async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
     _, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
     if not simulated:
+        if not (await api.get("/dashboards")).raise_for_status().json()["dashboards"]:
+            (await api.post("/dashboards", json=_DASHBOARD)).raise_for_status()
         # One request is one transaction, so an interrupted demo leaves all of its runs or none.
         await _send(api, agents.simulate_history(datetime.now(UTC)))
-        _, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
     for _ in range(_SCORED_WITHIN_SECS * 5):
-        if (await _aggregate(api)).total >= simulated:
+        waiting = await api.get("/sessions", params={"evaluation_state": "queued,evaluating", "limit": 1})
+        if not waiting.raise_for_status().json()["sessions"]:
             return
         await pause(0.2)
     raise CommandError(f"the runs were not all scored within {_SCORED_WITHIN_SECS} s")
+
+
+async def _keep_sending(api: httpx.AsyncClient) -> None:
+    """Plays a new run now and then, at its own pace, so that the live stream has something to show."""
+    chance = random.Random()
+    while True:
+        for event in agents.simulate_run(chance, datetime.now(UTC)):
+            await pause((parse_time(event["timestamp"]) - datetime.now(UTC)).total_seconds())
+            with suppress(httpx.HTTPError):
+                await _send(api, [event])
+        await pause(_BETWEEN_RUNS_SECS)
 
 
 async def _send(api: httpx.AsyncClient, events: list[agents.Event]) -> None:

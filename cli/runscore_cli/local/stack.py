@@ -110,12 +110,14 @@ async def _keep_running(server: PrivateServer, _: Backends) -> None:
                 await asyncio.wait([starting])
 
 
-def describe(stack: Stack, options: StackOptions) -> str:
+async def describe(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
+    link = await stack.backends.keyring.new_link(stack.backends.keyring.admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
     evaluator = stack.backends.settings.evaluator_endpoint or "none; set EVALUATOR_ENDPOINT to score runs"
     return "\n".join(
         [
             f"Runscore is ready at {stack.url}",
+            f"  Sign in:    {stack.url}{link}&next={landing}  (works once; `runscore sign-in` makes another)",
             f"  Data:       {options.folder}",
             f"  Admin key:  {'ADMIN_KEY' if os.environ.get('ADMIN_KEY') else f'cat {key_file}'}",
             f"  Evaluator:  {evaluator}",
@@ -127,7 +129,7 @@ def describe(stack: Stack, options: StackOptions) -> str:
 def run_up(options: StackOptions) -> None:
     async def up() -> None:
         async with local_stack(options) as stack:
-            print(describe(stack, options), flush=True)
+            print(await describe(stack, options), flush=True)
             await until_cancelled()
 
     ensure_programs(options)

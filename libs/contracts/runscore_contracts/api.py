@@ -81,6 +81,7 @@ class Bucket(StatusCounts):
     ts: datetime
     total: int
     scores: dict[str, float]
+    score_counts: dict[str, int]
 
 
 class Timeline(BaseModel):

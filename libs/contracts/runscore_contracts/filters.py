@@ -72,7 +72,7 @@ ScoreFilters = Annotated[
     AfterValidator(_check_score_ranges),
     Field(description="Inclusive ranges that must all hold, as in `helpfulness:0.5..0.8,cost:..3`."),
 ]
-RowNumber = Annotated[int, Field(ge=0, lt=2**63)]
+RowNumber = Annotated[int, Field(ge=0, lt=2**63 - 1)]
 Limit = Annotated[int, Field(ge=1, description="A limit over the route's cap is clamped.")]
 
 

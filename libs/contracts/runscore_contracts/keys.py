@@ -52,3 +52,7 @@ class Introspection(BaseModel):
     key_id: UUID
     name: str
     permissions: list[Permission]
+
+
+class SignInLink(BaseModel):
+    path: str

@@ -61,6 +61,12 @@ def as_api_error(error: Exception) -> ApiError:
 def _invalid_request(error: RequestValidationError) -> ApiError:
     first = error.errors()[0]
     part, *path = first["loc"]
+    return describe_invalid({**first, "loc": path}, part)
+
+
+def describe_invalid(first: Mapping[str, Any], part: str) -> ApiError:
+    """`first` is one of Pydantic's errors, and `part` is where the input came from."""
+    path = first["loc"]
     name = ".".join(
         step
         for step in path

@@ -96,6 +96,7 @@ async def append(
             await connection.execute(_RELABEL_EVALUATIONS, evaluated)
 
         names = [pair for row in set(map(_facet_values, new)) for pair in zip(_FACETS, row, strict=True)]
+        names += [(Facet.SESSION_AGENT, state.agent_id) for state in changed]
         await facets.note(connection, names + [(Facet.RELEASE, state.release) for state in changed])
     return [state.session_id for state in changed if state.end_waiting]
 

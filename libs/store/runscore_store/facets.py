@@ -20,7 +20,11 @@ class Facet(StrEnum):
     ERROR_TYPE = "error_type"
     TRIGGER_EVENT = "trigger_event"
     RELEASE = "release"
+    # Unlike AGENT_ID, it leaves out those that are only ever sub-agents.
+    SESSION_AGENT = "session_agent"
     SCORE_KEY = "score_key"
+    # A key that has had a value outside 0..1, so that none of its values is graded on that scale.
+    UNBOUNDED_SCORE_KEY = "unbounded_score_key"
     EVALUATOR_VERSION = "evaluator_version"
 
 
@@ -41,9 +45,9 @@ async def note(connection: Connection, names: Iterable[tuple[Facet, str | None]]
         await connection.execute(_NOTE, *zip(*rows, strict=True))
 
 
-async def values(database: Database, kind: Facet) -> list[str]:
+async def values(database: Database, kind: Facet, limit: int | None = None) -> list[str]:
     async with database.snapshot() as session:
         found = await session.exec(
-            select(FacetRow.value).where(FacetRow.kind == kind).order_by(col(FacetRow.value))
+            select(FacetRow.value).where(FacetRow.kind == kind).order_by(col(FacetRow.value)).limit(limit)
         )
         return list(found)

@@ -79,6 +79,9 @@ async def record(database: Database, lease: Lease, result: Result) -> bool:
         )
         if recorded:
             names = [(Facet.SCORE_KEY, key) for key in numbers]
+            names += [
+                (Facet.UNBOUNDED_SCORE_KEY, key) for key, value in numbers.items() if not 0 <= value <= 1
+            ]
             await facets.note(connection, [*names, (Facet.EVALUATOR_VERSION, result.evaluator_version)])
     return bool(recorded)
 

@@ -27,7 +27,8 @@ class NewEvent(Struct, gc=False):
     trigger_event: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
-    context_window: int | None = None
+    stated_window: int | None = None
+    call_id: str | None = None
 
 
 class Agent(Struct, omit_defaults=True):

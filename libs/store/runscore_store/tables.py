@@ -10,6 +10,7 @@ from sqlmodel import Field, SQLModel
 
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import summarise
+from runscore_store.models import context_window_of
 
 
 class Name(Text):
@@ -89,7 +90,7 @@ class EventRow(SQLModel, table=True):
     number: int
     input_tokens: int | None
     output_tokens: int | None
-    context_window: int | None
+    stated_window: int | None
     is_error: bool
     session_id: str = Field(sa_type=Name)
     agent_id: str = Field(sa_type=Name)
@@ -100,12 +101,18 @@ class EventRow(SQLModel, table=True):
     tool_name: str | None = Field(sa_type=Name)
     hook_name: str | None = Field(sa_type=Name)
     trigger_event: str | None = Field(sa_type=Name)
+    # `tool_call_id` or `hook_id`, which pairs a call with its result.
+    call_id: str | None = Field(sa_type=Name)
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
 
     @property
     def summary(self) -> str:
         return summarise(self.event_type, load_payload(self.payload))
+
+    @property
+    def context_window(self) -> int | None:
+        return self.stated_window or (context_window_of(self.model) if self.model else None)
 
     @property
     def context_fill(self) -> float | None:
@@ -250,3 +257,14 @@ class DashboardRow(SQLModel, table=True):
     definition: dict[str, Any] = Field(sa_type=JSON)
     created_at: datetime = _default("now()")
     updated_at: datetime = _default("now()")
+
+
+class SignInRow(SQLModel, table=True):
+    """A browser's cookie, or a link that can be used once. It works only while its key's secret does."""
+
+    __tablename__ = "sign_ins"
+
+    digest: bytes = Field(primary_key=True)
+    key_digest: bytes
+    is_link: bool
+    expires_at: datetime = Field(index=True)

@@ -45,6 +45,8 @@ class _Fields(msgspec.Struct, gc=False):
     tool_name: Raw = _ABSENT
     hook_name: Raw = _ABSENT
     trigger_event: Raw = _ABSENT
+    tool_call_id: Raw = _ABSENT
+    hook_id: Raw = _ABSENT
     input_tokens: Raw = _ABSENT
     output_tokens: Raw = _ABSENT
     context_window: Raw = _ABSENT
@@ -112,13 +114,14 @@ def _parse_event(text: bytes) -> NewEvent:
         tool_name=_label(fields.tool_name),
         hook_name=_label(fields.hook_name),
         trigger_event=_label(fields.trigger_event),
+        call_id=_label(fields.tool_call_id or fields.hook_id),
     )
     if event_type in ("agent_start", "agent_end"):
         event.parent_id = _label(fields.parent_id)
     elif event_type == "model_response":
         event.input_tokens = token_count(_value(fields.input_tokens))
         event.output_tokens = token_count(_value(fields.output_tokens))
-        event.context_window = token_count(_value(fields.context_window)) or None
+        event.stated_window = token_count(_value(fields.context_window)) or None
     return event
 
 

@@ -1,6 +1,6 @@
-"""Serves what has been stored, and manages keys and dashboards."""
+"""Serves what has been stored, as an API and as pages, and manages keys and dashboards."""
 
-from runscore_query import dashboards, evaluations, events, keys, sessions, status
+from runscore_query import dashboards, evaluations, events, keys, pages, sessions, status
 from runscore_runtime.service import Service
 
 _ALSO_UNPREFIXED = [evaluations.unprefixed, events.unprefixed, sessions.unprefixed]
@@ -15,5 +15,5 @@ service = Service(
         keys.router,
         status.router,
     ],
-    unprefixed=_ALSO_UNPREFIXED,
+    unprefixed=[*_ALSO_UNPREFIXED, *pages.ROUTERS],
 )

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from fastapi import APIRouter
 
-from runscore_contracts.keys import CreatedKey, Introspection, Key, KeyRequest, Secret
+from runscore_contracts.keys import CreatedKey, Introspection, Key, KeyRequest, Secret, SignInLink
 from runscore_contracts.states import Permission
 from runscore_query.row_ids import row_id
 from runscore_query.small_bodies import SmallBodyRoute
@@ -82,3 +82,9 @@ async def introspect(caller: AnyCaller) -> Introspection:
     """What the key that asks may do."""
     permissions = [permission for permission in Permission if permission in caller.permissions]
     return Introspection(valid=True, key_id=caller.key_id, name=caller.name, permissions=permissions)
+
+
+@router.post("/auth/sign-in-link")
+async def create_sign_in_link(caller: AnyCaller, backends: UsesBackends) -> SignInLink:
+    """A link that signs one browser in as this key, within an hour."""
+    return SignInLink(path=await backends.keyring.new_link(caller))

@@ -119,6 +119,7 @@ async def _timeline(
         statuses[start][status] = count
 
     means: defaultdict[datetime, dict[str, float]] = defaultdict(dict)
+    counts: defaultdict[datetime, dict[str, int]] = defaultdict(dict)
     value = col(ScoreRow.value)
     by_key = _scores(
         [*where, one_of(ScoreRow.key, keys)],
@@ -130,7 +131,7 @@ async def _timeline(
         func.max(value),
     )
     for start, key, *figures in await connection.execute(by_key.group_by("bucket", "key").order_by("key")):
-        means[start][key] = _mean(*figures)
+        means[start][key], counts[start][key] = _mean(*figures), figures[1]
 
     return Timeline(
         bucket_unit=unit,
@@ -139,6 +140,7 @@ async def _timeline(
                 ts=start,
                 total=statuses[start].total(),
                 scores=means[start],
+                score_counts=counts[start],
                 **{status.value: statuses[start][status] for status in EvaluationStatus},
             )
             for start in starts

@@ -64,6 +64,18 @@ async def feed(database: Database, query: FeedQuery) -> tuple[Sequence[EventRow]
     return rows, cursor or settled
 
 
+async def newest_since(database: Database, query: FeedQuery) -> tuple[Sequence[EventRow], int]:
+    """For a live view, which would rather pass over events than fall behind. The latest arrival comes first."""
+    settled = await settled_event_id(database)
+    async with database.snapshot() as session:
+        where = [
+            *await conditions(session, query),
+            col(EventRow.id).between((query.cursor or 0) + 1, settled),
+        ]
+        rows, _ = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
+    return rows, max(settled, query.cursor or 0)
+
+
 async def _fetch(
     session: AsyncSession, where: Conditions, order: Sequence[ColumnElement[Any]], limit: int
 ) -> tuple[Sequence[EventRow], int | None]:

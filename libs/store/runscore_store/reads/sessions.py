@@ -56,7 +56,8 @@ async def conditions(session: AsyncSession, query: SessionFilter, *, evaluator_s
             latest_per_session=query.evaluated != "any",
         )
         its_own = col(EvaluationRow.session_id) == SessionRow.session_id
-        found.append(exists().where(its_own, *await evaluations.conditions(session, wanted)))
+        matching = exists().where(its_own, *await evaluations.conditions(session, wanted))
+        found.append(matching.correlate(SessionRow))
     return found
 
 
@@ -68,6 +69,28 @@ async def page(database: Database, query: SessionQuery, *, evaluator_set: bool) 
         found = await _fetch(session, where, query.limit + 1, evaluator_set)
     rows, cursor = page_of(found, query.limit, _write_cursor)
     return SessionPage(sessions=list(rows), next_cursor=cursor)
+
+
+async def count(database: Database, query: SessionFilter, most: int, *, evaluator_set: bool) -> int:
+    async with database.snapshot() as session:
+        found = select(SessionRow.session_id).where(
+            *await conditions(session, query, evaluator_set=evaluator_set)
+        )
+        return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()
+
+
+async def score_keys(database: Database, query: SessionFilter, *, evaluator_set: bool) -> list[str]:
+    """Every key in the latest evaluations of the matching sessions, numeric or not."""
+    async with database.snapshot() as session:
+        found = select(SessionRow.session_id).where(
+            *await conditions(session, query, evaluator_set=evaluator_set)
+        )
+        keys = select(func.json_object_keys(EvaluationRow.scores)).distinct()
+        return sorted(
+            await session.exec(
+                keys.where(col(EvaluationRow.is_latest), col(EvaluationRow.session_id).in_(found))
+            )
+        )
 
 
 async def get(database: Database, session_id: str, *, evaluator_set: bool) -> Session:

@@ -55,7 +55,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("input_tokens", sa.Integer()),
         sa.Column("output_tokens", sa.Integer()),
-        sa.Column("context_window", sa.Integer()),
+        sa.Column("stated_window", sa.Integer()),
         sa.Column("is_error", sa.Boolean(), nullable=False),
         sa.Column("session_id", NAME, nullable=False),
         sa.Column("agent_id", NAME, nullable=False),
@@ -66,6 +66,7 @@ def upgrade() -> None:
         sa.Column("tool_name", NAME),
         sa.Column("hook_name", NAME),
         sa.Column("trigger_event", NAME),
+        sa.Column("call_id", NAME),
         sa.Column("payload", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -115,6 +116,15 @@ def upgrade() -> None:
         postgresql_where=sa.text("watched AND earliest_unseen_at <= ended_at"),
     )
     op.create_index("sessions_watched", "sessions", ["arrived_at"], postgresql_where=sa.text("watched"))
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("key_digest", sa.LargeBinary(), nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("ix_sign_ins_expires_at", "sign_ins", ["expires_at"])
     op.create_table(
         "evaluations",
         sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),

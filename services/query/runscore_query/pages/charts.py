@@ -1,0 +1,35 @@
+"""The geometry of the charts, in percentages, which the templates draw as SVG."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], *, unit: bool) -> "Scale":
+        """From zero, so that a small change does not look like a large one."""
+        low, high = min([0, *values]), max([0, *values])
+        return cls(0, 1) if unit or low == high else cls(low, high)
+
+    def height(self, value: float) -> float:
+        # Halved, so that the widest range of floats does not overflow.
+        share = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1)
+        return round(100 * min(max(share, 0), 1), 2)
+
+
+def across(index: int, count: int) -> float:
+    """The middle of a bucket."""
+    return round(100 * (index + 0.5) / count, 2)
+
+
+def polyline(values: Sequence[float | None], scale: Scale) -> str:
+    """Joins the buckets that have a value. A lone one is drawn as a dot."""
+    points = [
+        f"{across(index, len(values))},{100 - scale.height(value):.2f}"
+        for index, value in enumerate(values)
+        if value is not None
+    ]
+    return " ".join(points * 2 if len(points) == 1 else points)

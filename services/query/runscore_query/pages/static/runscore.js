@@ -1,0 +1,138 @@
+// Pages are whole without this script. It keeps them fresh, and saves a few clicks.
+"use strict";
+
+const root = document.documentElement;
+// Before the first paint, so that the page does not flash.
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+
+const MOST_LIVE_ROWS = 300;
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** The response, or null while the server is away. If the sign-in has ended, the page says so. */
+async function get(url) {
+  const response = await fetch(url).catch(() => null);
+  if (response && new URL(response.url).pathname === "/sign-in") location.reload();
+  document.querySelector("[data-offline]").hidden = Boolean(response?.ok);
+  return response?.ok && !response.redirected ? response : null;
+}
+
+/** Runs `step` for as long as the page is open, and not while its tab is hidden. */
+async function repeat(step, pause) {
+  for (;;) {
+    await sleep(pause());
+    if (!document.hidden) await step().catch(() => {});
+  }
+}
+
+function followArrivals(rows) {
+  const button = document.querySelector("[data-pause]");
+  const state = document.querySelector("[data-live-state]");
+  const isPaused = () => state.classList.contains("paused");
+  button.addEventListener("click", () => {
+    const paused = state.classList.toggle("paused");
+    button.textContent = paused ? "Resume" : "Pause";
+    state.textContent = paused ? "Paused" : "Live";
+  });
+  repeat(async () => {
+    const response = !isPaused() && (await get(rows.dataset.arrivals));
+    const parsed = document.createElement("template");
+    parsed.innerHTML = response ? await response.text() : "";
+    if (!response || isPaused()) return;
+    rows.dataset.arrivals = response.headers.get("X-Next");
+    const arrived = [...parsed.content.children].filter((row) => !document.getElementById(row.id));
+    arrived.forEach((row) => row.classList.add("arrived"));
+    rows.prepend(...arrived);
+    if (arrived.length) document.querySelector("[data-until-arrival]")?.remove();
+    if (rows.children.length > MOST_LIVE_ROWS) {
+      [...rows.children].slice(MOST_LIVE_ROWS).forEach((row) => row.remove());
+      const older = document.querySelector("[rel=next]");
+      if (older) older.search = older.search.replace(/cursor=\d+/, `cursor=${rows.lastElementChild.id.slice(4)}`);
+    }
+  }, () => 1000);
+}
+
+/** Replaces a region only when it has changed, and keeps what the reader has opened or focused. */
+async function refresh(region) {
+  const html = await (await get(region.dataset.refresh))?.text();
+  if (html === undefined || html === region.lastHtml) return;
+  const opened = [...region.querySelectorAll("details[open]")].map((details) => details.id);
+  const focused = region.contains(document.activeElement) && document.activeElement;
+  region.innerHTML = region.lastHtml = html;
+  opened.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
+  const same = (other) => other.tagName === focused.tagName && other.id === focused.id && other.href === focused.href;
+  if (focused) [...region.querySelectorAll("a, button, summary")].find(same)?.focus({ preventScroll: true });
+}
+
+function keepFresh(region) {
+  let last = Date.now();
+  repeat(async () => {
+    if (!region.querySelector("[data-busy]") && Date.now() - last < 3000) return;
+    last = Date.now();
+    await refresh(region);
+  }, () => 500);
+}
+
+async function toggleRaw(link) {
+  const opening = link.ariaExpanded !== "true";
+  link.ariaExpanded = String(opening);
+  link.payload?.remove();
+  if (!opening) return;
+  const payload = Object.assign(document.createElement("pre"), { className: "payload", tabIndex: 0 });
+  link.closest("li").append((link.payload = payload));
+  payload.textContent = (await (await get(link.href))?.text()) ?? "It could not be loaded.";
+}
+
+async function copy(button) {
+  const text = button.previousElementSibling;
+  getSelection().selectAllChildren(text);
+  // The clipboard is there only over HTTPS or on this machine; elsewhere the text is left selected.
+  await navigator.clipboard?.writeText(text.textContent).then(() => (button.textContent = "Copied"), () => {});
+}
+
+function switchTheme() {
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
+}
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("a, button");
+  if (!target || event.metaKey || event.ctrlKey || event.shiftKey) return;
+  if (target.matches("[data-copy]")) copy(target);
+  else if (target.matches("[data-theme-switch]")) switchTheme();
+  else if (target.matches("[data-raw]")) {
+    event.preventDefault();
+    toggleRaw(target);
+  } else if (target.hash && target.pathname === location.pathname && document.getElementById(target.hash.slice(1))) {
+    // The step is on this page, so there is nothing to load.
+    event.preventDefault();
+    location.hash = target.hash;
+  }
+});
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
+  if (!form.matches("[data-in-place]")) return;
+  event.preventDefault();
+  const region = form.closest("[data-refresh]");
+  if (form.querySelector("[aria-disabled]")) return;
+  form.querySelector("button").ariaDisabled = "true";
+  const sent = await fetch(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)), redirect: "manual" }).catch(() => null);
+  // Anything but the redirect is a refusal, which the ordinary submission shows as a page.
+  if (sent?.type !== "opaqueredirect") return form.submit();
+  region.lastHtml = null;
+  await refresh(region);
+});
+
+// A choice made with the pointer applies at once. With keys, each arrow would be a choice, so they use Apply.
+let usingPointer = false;
+document.addEventListener("pointerdown", () => (usingPointer = true));
+document.addEventListener("keydown", () => (usingPointer = false));
+document.addEventListener("change", (event) => {
+  if (usingPointer && event.target.matches("[data-applies]")) event.target.form.requestSubmit();
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll("[data-arrivals]").forEach(followArrivals);
+  document.querySelectorAll("[data-refresh]").forEach(keepFresh);
+});

@@ -1,0 +1,216 @@
+"""What a browser would never send, and what needs none."""
+
+import re
+
+import pytest
+
+from runscore_contracts.dashboards import Display
+from runscore_contracts.states import Permission
+from runscore_query.pages import ROUTERS, steps
+from runscore_query.pages.grading import Grader
+from runscore_store.reads.outline import Mark
+from tests.support.api import ADMIN_KEY, START, Api, event
+from tests.support.evaluator import done
+
+VIEW = {"dashboards:read", "evaluations:read"}
+EDIT = VIEW | {"dashboards:write"}
+NEEDS = {
+    "GET /arrivals": {"events:read"},
+    "GET /payloads/{event_id}": {"events:read"},
+    "GET /sessions": {"evaluations:read"},
+    "GET /sessions.csv": {"evaluations:read"},
+    "GET /sessions/{session_id}/rail": {"evaluations:read"},
+    "GET /sessions/{session_id}/download": {"events:read"},
+    "POST /sessions/{session_id}/evaluations": {"evaluations:trigger"},
+    "GET /queue": {"evaluations:read"},
+    "GET /queue/work": {"evaluations:read"},
+    "GET /dashboards": VIEW,
+    "GET /dashboards/{dashboard_id}": VIEW,
+    "GET /dashboards/new": EDIT,
+    "POST /dashboards/new": EDIT,
+    "GET /dashboards/{dashboard_id}/edit": EDIT,
+    "POST /dashboards/{dashboard_id}/edit": EDIT,
+    "POST /dashboards/{dashboard_id}/delete": {"dashboards:delete"},
+    "GET /keys": {"keys:read"},
+    "POST /keys": {"keys:create"},
+    "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
+    "POST /keys/{key_id}/disable": {"keys:disable"},
+}
+SHOW_WHAT_IS_ALLOWED = {"GET /", "GET /sessions/{session_id}"}
+NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}"}
+
+
+@pytest.fixture
+def signed_in(request):
+    def sign_in(api, key=ADMIN_KEY):
+        browser = Api(api.url, None)
+        request.addfinalizer(browser.close)
+        browser.post("/sign-in", data={"key": key})
+        browser.csrf = re.search(r'name="csrf" value="(\w+)"', browser.get("/keys").text)[1]
+        return browser
+
+    return sign_in
+
+
+def test_the_table_lists_every_page():
+    served = {
+        f"{method} {route.path}" for router in ROUTERS for route in router.routes for method in route.methods
+    }
+    assert {
+        route for route in served if not route.startswith("HEAD")
+    } == NEEDS.keys() | SHOW_WHAT_IS_ALLOWED | NEED_NOTHING
+
+
+def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(api, signed_in):
+    api.add_run()
+    api.result()
+    board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
+    ids = {"session_id": "s1", "event_id": 1, "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
+    lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
+    for route, needed in NEEDS.items():
+        method, path = route.format(**ids).split()
+        allowed = signed_in(api, api.new_key(*needed)["key"])
+        assert api.request(method, path).headers["location"].startswith("/sign-in"), route
+        for browser in map(lacking.get, needed):
+            assert browser.request(method, path, data={"csrf": browser.csrf}).status_code == 403, route
+        form = {"csrf": allowed.csrf, "name": "made"}
+        if method == "POST":
+            assert allowed.post(path, data=form | {"csrf": browser.csrf}).status_code == 403, route
+            assert (
+                allowed.post(path, data=form, headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
+            ), route
+        answer = allowed.request(method, path, data=form)
+        assert answer.status_code in (200, 303), route
+        assert answer.headers["content-security-policy"].startswith("default-src 'none'")
+
+    writer = signed_in(api, api.new_key("events:add")["key"])
+    assert writer.get("/").status_code == writer.get("/sessions/s1").status_code == 403
+    assert "quality" not in lacking["evaluations:read"].get("/sessions/s1").text
+    assert signed_in(api).get("/v1/sessions").status_code == 401
+
+
+def test_a_link_works_once_and_leads_only_to_this_site(start):
+    api = start("query")
+    for destination in (
+        "//example.invalid",
+        "/\\example.invalid",
+        "https://example.invalid",
+        "/\t/example.invalid",
+    ):
+        link = api.post("/v1/auth/sign-in-link").json()["path"]
+        with Api(api.url, None) as first, Api(api.url, None) as second:
+            token = link.partition("=")[2]
+            assert (
+                first.get("/sign-in", params={"token": token, "next": destination}).headers["location"] == "/"
+            )
+            assert "has been used" in second.get(link).text
+            assert (first.get("/").status_code, second.get("/").status_code) == (200, 303)
+
+
+def test_a_sign_in_ends_when_its_key_gets_a_new_secret(start, signed_in):
+    api = start("query")
+    key = api.new_key("keys:read")
+    holder, admin = signed_in(api, key["key"]), signed_in(api)
+    api.post(f"/v1/keys/{key['id']}/regenerate")
+    assert holder.get("/keys").status_code == 303
+    api.stop()
+    start("query", admin_key="another-admin-key", port=api.base_url.port)
+    assert admin.get("/keys").status_code == 303
+
+
+@pytest.mark.parametrize(
+    "path", ["/sessions?window=soon", "/sessions?colour=red", "/?cursor=x", "/sessions/s1?page=0"]
+)
+def test_a_bad_url_is_a_page_that_names_the_parameter(start, signed_in, path):
+    answer = signed_in(start("query")).get(path)
+    assert (answer.status_code, answer.headers["content-type"]) == (400, "text/html; charset=utf-8")
+    assert re.search(r"\?(\w+)", path)[1] + ":" in answer.text
+
+
+def test_a_long_session_is_shown_a_page_at_a_time_and_a_link_finds_its_step(start, signed_in):
+    api = start("ingest", "query")
+    api.add(
+        *(
+            event(("tool_use", "tool_result")[at % 2], at, tool_call_id="c", input=f"in-{at}.")
+            for at in range(10_000)
+        )
+    )
+    api.add(event("note", 1, text="x" * 300_000))
+    browser = signed_in(api)
+    first = browser.get("/sessions/s1").text
+    assert (first.count('<li class="step'), "Page 1 of 26" in first, "Too large to show" in first) == (
+        200,
+        True,
+        True,
+    )
+    found = browser.get("/sessions/s1?at=7002").text
+    assert ('id="event-7002"' in found, "in-7000." in found, "no result" in found) == (True, True, False)
+
+
+def test_the_csv_has_every_session_of_the_slice(real_runs, signed_in):
+    rows = signed_in(real_runs).get("/sessions.csv?score_filters=reward:1..").text.splitlines()
+    assert len(rows) == 1 + 84 + 67 + 86
+
+
+def test_any_score_can_be_drawn(api, evaluator, signed_in):
+    scores = {
+        "huge": 1.7e308,
+        "low": -1.7e308,
+        "tiny": 5e-324,
+        "big": 10**400,
+        "zero": 0,
+        "a,b": 0.5,
+        "": 1,
+        "list": [1],
+    }
+    evaluator.on_post = done(**scores)
+    api.add_run()
+    api.result()
+    definition = {"filters": {"window": "all"}, "display": {"featured_keys": [*scores, "absent"]}}
+    board = api.post("/v1/dashboards", json={"name": "d", "definition": definition}).json()
+    browser = signed_in(api)
+    for path in ("/sessions", "/sessions/s1", "/dashboards", f"/dashboards/{board['id']}"):
+        answer = browser.get(path)
+        assert (answer.status_code, re.findall(r"\b(?:nan|inf)\b", answer.text)) == (200, []), path
+
+
+def test_saving_from_the_form_keeps_what_the_form_does_not_show(start, signed_in):
+    api = start("query")
+    definition = {"filters": {"evaluator_version": "v2"}, "display": {"own": 1}}
+    board = api.post("/v1/dashboards", json={"name": "d", "definition": definition}).json()
+    browser = signed_in(api)
+    browser.post(f"/dashboards/{board['id']}/edit", data={"csrf": browser.csrf, "name": "renamed"})
+    saved = api.read(f"/v1/dashboards/{board['id']}")
+    assert (
+        saved["name"],
+        saved["definition"]["filters"]["evaluator_version"],
+        saved["definition"]["display"]["own"],
+    ) == ("renamed", "v2", 1)
+
+
+@pytest.mark.parametrize(
+    ("display", "key", "tones"),
+    [
+        ({}, "unit", "bad bad warn good"),
+        ({}, "count", "plain plain plain plain"),
+        ({"thresholds": {"green": 0.5, "amber": 0.2}}, "unit", "bad warn good good"),
+        ({"scores": {"unit": {"lower_is_better": True}}}, "unit", "good good warn bad"),
+        ({"thresholds": {"lower_is_better": True}}, "unit", "good good warn bad"),
+        (
+            {"scores": {"count": {"lower_is_better": True, "green": 0, "amber": 0.5}}},
+            "count",
+            "good warn warn bad",
+        ),
+    ],
+)
+def test_a_score_is_coloured_by_its_thresholds_and_direction(display, key, tones):
+    grader = Grader(Display(**display), frozenset({"count"}))
+    assert [grader.grade(key, value).tone for value in (0, 0.2, 0.5, 0.8)] == tones.split()
+
+
+def test_a_call_that_got_no_result_does_not_take_a_later_calls():
+    types = ["tool_use", "model_request", "tool_use", "tool_use", "tool_result", "tool_result", "tool_result"]
+    paired = steps.pair(
+        [Mark(index, START, kind, "bot", False, "same", None) for index, kind in enumerate(types)]
+    )
+    assert [[mark.id for mark in step.marks] for step in paired] == [[0], [1], [2, 4], [3, 5], [6]]

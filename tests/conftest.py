@@ -1,4 +1,3 @@
-import os
 import uuid
 from contextlib import ExitStack
 
@@ -9,7 +8,6 @@ from hypothesis import settings as hypothesis_settings
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime import telemetry
-from runscore_runtime.settings import Settings
 from tests.support import running, servers
 from tests.support.api import ADMIN_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator, reward
@@ -21,10 +19,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_configure():
-    # A developer's own settings must not point a test at a real database or evaluator.
-    for name in list(os.environ):
-        if name.lower() in Settings.model_fields or name.startswith(("RUNSCORE_", "OTEL_")):
-            del os.environ[name]
+    running.forget_own_settings()
     telemetry.set_up("tests")
 
 

@@ -61,8 +61,8 @@ def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]
             await task
         return not task.cancelled()
 
-    telemetry.set_up(name)
     try:
+        telemetry.set_up(name)
         return uvloop.run(supervised())
     except Exception as error:
         raise _as_expected(error) or error from error.__cause__

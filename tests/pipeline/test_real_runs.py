@@ -58,7 +58,7 @@ def test_through_separate_processes_with_two_dispatchers(commands, settings, eva
     evaluator.on_post = fail_then_defer if difficult else reward
     evaluator.on_poll = lambda call: results[call.path.rpartition("/")[2]]
     names = ("dispatcher", "dispatcher", "query", "ingest", "scheduler")
-    urls = {name: commands.start("serve", name, **settings).url for name in names}
+    urls = {name: one.url for name, one in zip(names, commands.serve(*names, **settings), strict=True)}
     with Api(urls["query"]) as query:
         evaluations = send_and_check(commands, urls["ingest"], query, evaluator)
     assert {row["attempt_count"] for row in evaluations} == {2 if difficult else 1}

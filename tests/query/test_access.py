@@ -17,8 +17,16 @@ ALSO_UNPREFIXED = {
     "GET /sessions/{session_id}/export",
     "POST /sessions/{session_id}/re-evaluate",
 }
-OPEN = {"GET /health", "GET /ready", "GET /openapi.json", "GET /v1/openapi.json"}
+OPEN = {
+    "GET /health",
+    "GET /ready",
+    "GET /openapi.json",
+    "GET /v1/openapi.json",
+    "GET /v1/asyncapi.json",
+    "GET /metrics",
+}
 DASHBOARD = {"name": "d", "definition": {}}
+QUERIES = {"POST /prune": {"before": "2001-01-01"}}
 BODIES = {
     "POST /dashboards": DASHBOARD,
     "PUT /dashboards/{dashboard_id}": DASHBOARD,
@@ -56,7 +64,13 @@ def test_each_route_needs_its_own_permission_and_no_other(api):
             api.add(event("agent_start", session_id=f"s{number}{prefix[1:]}"))
             path = prefix + template.format(**ids, session_id=f"s{number}{prefix[1:]}")
             none, wrong, lacking, allowed = (
-                api.request(method, path, json=BODIES.get(route), headers={"Authorization": header})
+                api.request(
+                    method,
+                    path,
+                    json=BODIES.get(route),
+                    params=QUERIES.get(route),
+                    headers={"Authorization": header},
+                )
                 for header in ("", "Bearer wrong", f"Bearer {with_all_others}", f"Bearer {with_it}")
             )
             assert (none.status_code, wrong.status_code, allowed.is_success) == (401, 401, True), route

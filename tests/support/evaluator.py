@@ -14,6 +14,7 @@ class Call:
     path: str
     headers: dict
     body: bytes
+    caller_port: int
     at: float = field(default_factory=time.monotonic)
 
     @property
@@ -92,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        answer = self.server.answer(Call(self.command, self.path, headers, body))
+        answer = self.server.answer(Call(self.command, self.path, headers, body, self.client_address[1]))
         with suppress(OSError):
             self._write(answer)
 

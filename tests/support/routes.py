@@ -20,6 +20,8 @@ PERMISSIONS = {
     "GET /sessions/{session_id}": "evaluations:read",
     "GET /sessions/{session_id}/export": "events:read",
     "POST /sessions/{session_id}/re-evaluate": "evaluations:trigger",
+    "DELETE /sessions/{session_id}": "sessions:delete",
+    "POST /prune": "sessions:delete",
     "GET /dashboards": "dashboards:read",
     "POST /dashboards": "dashboards:write",
     "GET /dashboards/{dashboard_id}": "dashboards:read",

@@ -15,11 +15,18 @@ from runscore_cli import serving
 from runscore_runtime import service
 from runscore_runtime.backends import connect
 from runscore_runtime.broker import BrokerUnavailableError
-from runscore_runtime.settings import load_settings
+from runscore_runtime.settings import Settings, load_settings
 from runscore_store import evaluator_status
 from tests.support.api import eventually
 
 ALL_SERVICES = serving.ALL_SERVICES
+
+
+def forget_own_settings():
+    """A developer's own settings must not point a test at a real database or evaluator."""
+    for name in list(os.environ):
+        if name.lower() in Settings.model_fields or name.startswith(("RUNSCORE_", "OTEL_")):
+            del os.environ[name]
 
 
 @contextmanager
@@ -112,12 +119,20 @@ class Commands:
         return process
 
     def start(self, *arguments, **settings):
-        """Starts a server on a free port, and waits until it says where it is."""
-        process = self.spawn(*arguments, "--port", 0, **settings)
+        return self.announced(self.spawn(*arguments, "--port", 0, **settings))
+
+    def serve(self, *names, **settings):
+        """Starts each service as a process, all at once."""
+        return list(
+            map(self.announced, [self.spawn("serve", name, "--port", 0, **settings) for name in names])
+        )
+
+    def announced(self, process):
+        """Waits until a server says where it is."""
 
         def announced_url():
             assert process.poll() is None, process.log.read_text()
-            return re.search(r"(?:ready at|listening on) (http\S+)", process.log.read_text())
+            return re.search(r"(?:ready at|listening on) (http://[\d.:]+)", process.log.read_text())
 
         process.url = eventually(announced_url, 120)[1]
         return process

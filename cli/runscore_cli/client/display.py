@@ -2,12 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -21,6 +23,19 @@ def console() -> Console:
     """In a pipe nothing is folded, so that `grep` finds a whole id."""
     width = None if sys.stdout.isatty() else _PIPE_COLUMNS
     return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Drawn on standard error, and only at a terminal. Gives the function that says how far the work is."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(label, total=total or None)
+        yield lambda completed: progress.update(task, completed=completed)
+
+
+def report(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

@@ -6,29 +6,29 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
 from runscore_cli.client.api import Api, connect, refusal
+from runscore_cli.client.display import progress_bar, report
 from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
-from runscore_cli.failure import CommandError, Exit, printable
+from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.api import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
 
 
 class Sender:
-    def __init__(self, api: Api, report: Callable[[str], None]) -> None:
+    def __init__(self, api: Api) -> None:
         self._api = api
-        self._report = report
         self.accepted = 0
         self.refused = 0
         self.unreadable = 0
 
-    def send_file(self, path: Path, on_progress: Callable[[int], None] = lambda _: None) -> bool:
-        """Returns whether every line was stored. `on_progress` gets the number of bytes read so far."""
+    def send_file(
+        self, path: Path, on_progress: Callable[[int], None] = lambda _: None, offset: int = 0
+    ) -> bool:
+        """Returns whether every line was stored. `on_progress` gets `offset` plus the bytes read so far."""
         faults_before = self.refused + self.unreadable
         earlier: Counter[bytes] = Counter()
         try:
@@ -36,12 +36,12 @@ class Sender:
                 for batch in batches(file):
                     refusals = list(self._send_batch(batch, earlier))
                     for record, reason in refusals:
-                        self._report(f"{path}:{record.line}: {reason}")
+                        report(f"{path}:{record.line}: {reason}")
                     self.refused += len(refusals)
                     self.accepted += len(batch) - len(refusals)
-                    on_progress(file.tell() if file.seekable() else 0)
+                    on_progress(offset + (file.tell() if file.seekable() else 0))
         except READ_ERRORS as error:
-            self._report(f"{path}: cannot be read to its end: {getattr(error, 'strerror', None) or error}")
+            report(f"{path}: cannot be read to its end: {getattr(error, 'strerror', None) or error}")
             self.unreadable += 1
         return self.refused + self.unreadable == faults_before
 
@@ -49,7 +49,7 @@ class Sender:
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
-            self._report(f"{path}: was stored, but cannot be deleted: {error.strerror}")
+            report(f"{path}: was stored, but cannot be deleted: {error.strerror}")
 
     def conclude(self) -> None:
         print(f"Accepted {self.accepted:,}, refused {self.refused:,}.")
@@ -111,24 +111,11 @@ def _open(path: Path) -> io.BufferedReader:
 
 def send_paths(paths: list[Path], *, delete: bool) -> None:
     files = expand(paths)
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    sender = Sender(connect(), lambda line: console.print(printable(line)))
+    sender = Sender(connect())
     sizes = [0 if path == STANDARD_INPUT else path.stat().st_size for path in files]
-    columns = (
-        TextColumn("Sending"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[events]:,} events"),
-    )
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=sum(sizes) or None, events=0)
-        finished = 0
-
-        def show(position: int) -> None:
-            progress.update(task, completed=finished + position, events=sender.accepted)
-
-        for path, size in zip(files, sizes, strict=True):
-            if sender.send_file(path, show) and delete and path != STANDARD_INPUT and path.is_file():
+    with progress_bar("Sending", sum(sizes)) as show:
+        for path, before in zip(files, accumulate(sizes, initial=0), strict=False):
+            stored = sender.send_file(path, show, before)
+            if stored and delete and path != STANDARD_INPUT and path.is_file():
                 sender.delete(path)
-            finished += size
     sender.conclude()

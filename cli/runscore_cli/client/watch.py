@@ -1,16 +1,16 @@
 """`runscore send --watch`: follows spool folders."""
 
 import signal
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from runscore_cli.client.api import connect
+from runscore_cli.client.display import report
 from runscore_cli.client.event_files import files_in
 from runscore_cli.client.send import Sender
-from runscore_cli.failure import CommandError, Exit, printable
+from runscore_cli.failure import CommandError, Exit
 
 _LOOK_EVERY_SECS = 0.5
 
@@ -66,20 +66,16 @@ class Watcher:
         return abandoned or (version.size > 0 and (path.suffix == ".gz" or _ends_a_line(path)))
 
 
-def _report(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
-
-
 def watch_folders(folders: list[Path], *, delete: bool) -> None:
     for folder in folders:
         if folder == Path("-") or folder.is_file():
             raise CommandError(f"--watch takes folders, and {folder} is not one", Exit.USAGE)
         if not folder.exists():
-            _report(f"{folder} does not exist yet; waiting for it")
-    sender = Sender(connect(), _report)
+            report(f"{folder} does not exist yet; waiting for it")
+    sender = Sender(connect())
     watcher = Watcher(sender, folders, delete=delete)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _report("Watching. Stop with Ctrl-C.")
+    report("Watching. Stop with Ctrl-C.")
     with suppress(KeyboardInterrupt):
         while True:
             try:
@@ -87,6 +83,6 @@ def watch_folders(folders: list[Path], *, delete: bool) -> None:
             except CommandError as error:
                 if error.code != Exit.NETWORK:
                     raise
-                _report(f"{error}; trying again")
+                report(f"{error}; trying again")
             time.sleep(_LOOK_EVERY_SECS)
     sender.conclude()

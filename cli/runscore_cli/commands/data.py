@@ -1,5 +1,6 @@
 """The commands that send and read runs."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -164,6 +165,20 @@ def re_evaluate(
     from runscore_cli.client import reading
 
     reading.re_evaluate(session_id, wait=wait, as_json=as_json)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        datetime, typer.Option(parser=o.past, metavar="WHEN", help="As in 90d, or a time.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+) -> None:
+    """Delete old sessions, with their events and scores."""
+    from runscore_cli.client.prune import prune
+
+    prune(older_than, dry_run=dry_run, confirmed=yes)
 
 
 @app.command("try")

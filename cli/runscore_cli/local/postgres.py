@@ -84,8 +84,10 @@ class PrivatePostgres(PrivateServer):
             yield str(self.folder), {}
             return
         account = _unprivileged_account()
-        for path in (self.folder, *files):
-            os.chown(path, account.pw_uid, account.pw_gid)
+        # A folder that was restored from a copy is root's throughout.
+        restored = self.folder.rglob("*") if self.folder.stat().st_uid != account.pw_uid else ()
+        for path in (*restored, *files, self.folder):
+            os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
         # Handed over as an open descriptor, the folder works under any parent, and none has to be opened up.
         descriptor = os.open(self.folder, os.O_RDONLY)
         options = {

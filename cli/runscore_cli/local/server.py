@@ -1,6 +1,8 @@
 """A server process that belongs to one data folder."""
 
+import itertools
 import json
+import random
 import signal
 import socket
 import subprocess
@@ -18,12 +20,16 @@ from runscore_cli.local.data_dir import kept_secret, write_private
 
 _START_WITHIN_SECS = 300
 _STOP_WITHIN_SECS = 30
+_PORTS = range(12_000, 32_000)
+_ports = (_PORTS[index % len(_PORTS)] for index in itertools.count(random.randrange(len(_PORTS))))
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
-    return port
+    """Below the ports that the system hands out, so that one stays free while its server restarts."""
+    for port in itertools.islice(_ports, len(_PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise CommandError("no port is free for a private server")
 
 
 def _wait_for(condition: Callable[[], bool], seconds: float) -> bool:

@@ -118,6 +118,15 @@ class Queued(BaseModel):
     status: Literal["queued"]
 
 
+class Deleted(BaseModel):
+    deleted: int
+
+
+class Pruned(Deleted):
+    remaining: int
+    """How many more match, counted up to 1,000 unless it is a dry run."""
+
+
 class EventRow(BaseModel):
     id: int
     session_id: str

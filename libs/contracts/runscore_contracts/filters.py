@@ -163,6 +163,13 @@ class SessionQuery(SessionFilter, Paged):
     cursor: str | None = None
 
 
+class PruneQuery(Query):
+    before: Time = Field(
+        description="Sessions whose last event is dated before this, and that await no score."
+    )
+    dry_run: bool = False
+
+
 class EventFilter(Query):
     session_id: Names = []
     agent_id: Names = []

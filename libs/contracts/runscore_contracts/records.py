@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from runscore_contracts.jsontext import STRING_PATTERN
+from runscore_contracts.limits import MAX_NESTING
 
 GZIP_MAGIC = b"\x1f\x8b"
 
 # An array of objects, or an object that is still open where a line with a key follows.
 _DOCUMENT_START = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{[^\r\n]*+(?<!\})\s++")')
 _UP_TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+([\[\]{}]|\Z)' % STRING_PATTERN.encode())
+# Finding the end of something this deep could take minutes, so the rest is refused with it.
+_HOPELESS_DEPTH = 100 * MAX_NESTING
 _SEPARATORS = b" \t\r\n,"
 
 
@@ -58,6 +61,8 @@ def _spans(body: bytes) -> Iterator[tuple[int, int]]:
             break
         if depth:
             depth += 1 if bracket in b"[{" else -1
+            if depth > _HOPELESS_DEPTH:
+                break
             if not depth:
                 yield start, at + 1
                 start = at + 1

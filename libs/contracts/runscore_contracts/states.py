@@ -40,6 +40,7 @@ class Permission(StrEnum):
     EVENTS_READ = "events:read"
     EVALUATIONS_READ = "evaluations:read"
     EVALUATIONS_TRIGGER = "evaluations:trigger"
+    SESSIONS_DELETE = "sessions:delete"
     DASHBOARDS_READ = "dashboards:read"
     DASHBOARDS_WRITE = "dashboards:write"
     DASHBOARDS_DELETE = "dashboards:delete"

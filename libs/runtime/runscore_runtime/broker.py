@@ -15,6 +15,7 @@ from nats.js import api
 from nats.js.errors import NotFoundError
 
 from runscore_contracts.messages import QUEUE_FOR, JobDue, Message, Queue
+from runscore_runtime.broker_access import broker_access
 from runscore_runtime.settings import Settings
 from runscore_runtime.waiting import pause
 
@@ -41,8 +42,11 @@ class Broker:
         self._client: Client | None = None
         self._last_error = "not connected yet"
         self._publishing: set[asyncio.Task[None]] = set()
+        self._replicas = settings.nats_replicas
+        servers, security = broker_access(settings)
         self._faststream = NatsBroker(
-            settings.required("nats_url").split(","),
+            servers,
+            security=security,
             max_reconnect_attempts=-1,
             reconnect_time_wait=1,
             ping_interval=5,
@@ -123,6 +127,7 @@ class Broker:
                     subjects=[self._subject(queue)],
                     retention=api.RetentionPolicy.WORK_QUEUE,
                     max_age=_MAX_AGE_SECS,
+                    num_replicas=self._replicas,
                 )
                 try:
                     await jetstream.consumer_info(self._stream(queue), queue)
@@ -136,7 +141,7 @@ class Broker:
                 await jetstream.add_consumer(self._stream(queue), self._consumer(queue))
         except BROKER_ERRORS as error:
             raise BrokerUnavailableError(
-                f"the streams cannot be made; is JetStream on (`nats-server -js`)? {error}"
+                f"the streams cannot be made; is JetStream on, with NATS_REPLICAS servers? {error}"
             ) from error
         return made
 

@@ -3,6 +3,7 @@
 import re
 import uuid
 
+from opentelemetry import trace
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -23,6 +24,10 @@ class Edge:
         request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex
         scope.setdefault("state", {})["request_id"] = request_id
         scope["path"] = scope["raw_path"].decode(errors="replace")
+
+        if scope["query_string"]:
+            # It may hold a search term or a sign-in token.
+            trace.get_current_span().set_attribute("url.query", "REDACTED")
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":

@@ -7,6 +7,8 @@ from typing import Any
 from fastapi import APIRouter
 
 from runscore_contracts.api import Error
+from runscore_runtime import asyncapi
+from runscore_runtime.backends import UsesBackends
 from runscore_runtime.service import Service, build_app
 
 _ERROR = {
@@ -36,5 +38,9 @@ def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
     @router.get("/v1/openapi.json")
     def openapi() -> dict[str, Any]:
         return build()
+
+    @router.get("/v1/asyncapi.json")
+    def subjects(backends: UsesBackends) -> dict[str, Any]:
+        return asyncapi.document(backends.settings.nats_prefix)
 
     return Service(unprefixed=[router])

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import prometheus_client
 import uvicorn
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Response
 from starlette.types import ASGIApp
 
 from runscore_contracts import __version__
@@ -17,6 +19,11 @@ from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.broker import BrokerUnavailableError
 from runscore_runtime.edge import Edge
 from runscore_store.database import StoreUnavailableError
+
+log = logging.getLogger(__name__)
+
+# Probes, and what open pages ask for every second.
+_UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/queue/work"})
 
 Loop = Callable[[Backends], Coroutine[None, None, None]]
 
@@ -39,7 +46,11 @@ def build_app(services: Sequence[Service]) -> FastAPI:
         redirect_slashes=False,
         openapi_url=None,
         # FastAPI's log records quote exception messages, which may quote a transcript.
-        telemetry={"logs": False, "operation_spans": False},
+        telemetry={
+            "logs": False,
+            "operation_spans": False,
+            "exclude": lambda scope: scope["path"] in _UNTRACED,
+        },
     )
     app.add_middleware(Edge)
     errors.install(app)
@@ -72,7 +83,21 @@ def _probes(*, needs_broker: bool) -> APIRouter:
             raise errors.ApiError(503, f"{check}: {error}", errors.RETRY_SOON, check=check) from error
         return {"status": "ok"}
 
+    @router.get("/metrics", include_in_schema=False)
+    def prometheus_metrics() -> Response:
+        return Response(
+            prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
+        )
+
     return router
+
+
+async def _report_unusable_database(backends: Backends) -> None:
+    """Says at the start what `/ready` would, for whoever reads only the log."""
+    try:
+        await backends.database.check()
+    except StoreUnavailableError as error:
+        log.error("not ready: %s", error)
 
 
 class _Server(uvicorn.Server):
@@ -107,6 +132,7 @@ async def running(
     app.state.backends = backends
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop(backends)) for service in services for loop in service.loops]
+        tasks.append(group.create_task(_report_unusable_database(backends)))
         try:
             async with serving(app, listener):
                 yield

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
@@ -73,6 +73,11 @@ class Settings(BaseSettings):
     database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     nats_url: Annotated[SecretStr, AfterValidator(_nats_urls)] | None = None
     nats_prefix: str = Field(default="runscore", pattern=r"^[a-z0-9_]{1,40}$")
+    nats_replicas: int = Field(default=1, ge=1, le=5)
+    nats_creds: FilePath | None = None
+    nats_tls_ca: FilePath | None = None
+    nats_tls_cert: FilePath | None = None
+    nats_tls_key: FilePath | None = None
     admin_key: HeaderSecret | None = None
     admin_email: str | None = None
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)

@@ -1,7 +1,7 @@
 """Stores a batch of events in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
 
@@ -39,7 +39,7 @@ _FOLDED = [name for name in SessionState.__struct_fields__ if name != "session_i
 _WRITE = f"""
 UPDATE sessions s
 SET ({", ".join(_FOLDED)}) = ({", ".join(f"new.{name}" for name in _FOLDED)}),
-    arrived_at = clock_timestamp(), traceparent = $3
+    arrived_at = clock_timestamp()
 FROM json_populate_recordset(NULL::sessions, $2::text::json) AS new
 WHERE s.session_id = ANY($1) AND s.session_id = new.session_id
 """
@@ -53,6 +53,9 @@ WHERE s.session_id = ANY($1) AND e.session_id = s.session_id
       IS DISTINCT FROM (s.agent_id, s.environment, s.release, s.started_at)
 """
 
+TraceFor = Callable[[int], list[str | None]]
+"""Gives a `traceparent` for each of so many sessions that one batch has ended."""
+
 _COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "number")]
 _FACETS = [facet for facet in Facet if facet in _COLUMNS]
 _column_values = attrgetter(*_COLUMNS)
@@ -61,9 +64,9 @@ _decode_state = msgspec.json.Decoder(SessionState).decode
 
 
 async def append(
-    database: Database, events: Sequence[NewEvent], *, evaluator_set: bool, traceparent: str | None
+    database: Database, events: Sequence[NewEvent], *, evaluator_set: bool, trace_for: TraceFor
 ) -> list[str]:
-    """Store the events that are new, and return the sessions that now have an end waiting for its job.
+    """Store the events that are new, and return the sessions that they have ended.
 
     Without `evaluator_set` the scheduler's word counts, so ingest need not be told of the evaluator.
     """
@@ -88,17 +91,29 @@ async def append(
         by_session: defaultdict[str, list[NewEvent]] = defaultdict(list)
         for event in new:
             by_session[event.session_id].append(event)
-        for name, its_events in by_session.items():
-            states[name].add(its_events, in_flight=name in in_flight, evaluator_set=evaluator_set)
         changed = [states[name] for name in by_session]
-        await connection.execute(_WRITE, list(by_session), msgspec.json.encode(changed).decode(), traceparent)
+        not_waiting = [state for state in changed if not state.end_waiting]
+        for state in changed:
+            state.add(
+                by_session[state.session_id],
+                in_flight=state.session_id in in_flight,
+                evaluator_set=evaluator_set,
+            )
+        ended = [state for state in not_waiting if state.end_waiting]
+        for state in not_waiting:
+            state.traceparent = None
+        # A session that is alone in its batch keeps the request's trace for when it goes idle.
+        traced = not_waiting if len(changed) == 1 else ended
+        for state, traceparent in zip(traced, trace_for(len(traced)), strict=True):
+            state.traceparent = traceparent
+        await connection.execute(_WRITE, list(by_session), msgspec.json.encode(changed).decode())
         if evaluated := [state.session_id for state in changed if state.seen_count]:
             await connection.execute(_RELABEL_EVALUATIONS, evaluated)
 
         names = [pair for row in set(map(_facet_values, new)) for pair in zip(_FACETS, row, strict=True)]
         names += [(Facet.SESSION_AGENT, state.agent_id) for state in changed]
         await facets.note(connection, names + [(Facet.RELEASE, state.release) for state in changed])
-    return [state.session_id for state in changed if state.end_waiting]
+    return [state.session_id for state in ended]
 
 
 async def _not_yet_stored(

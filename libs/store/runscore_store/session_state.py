@@ -77,6 +77,7 @@ class SessionState(Struct):
     earliest_unseen_at: datetime | None
     end_waiting: bool
     watched: bool
+    traceparent: str | None
 
     def add(self, events: Sequence[NewEvent], *, in_flight: bool, evaluator_set: bool) -> None:
         """Count in events that are new to the session, numbered on from `event_count`."""

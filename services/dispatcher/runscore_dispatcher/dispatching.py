@@ -5,16 +5,17 @@ import logging
 import time
 from contextlib import suppress
 
-from opentelemetry.trace import SpanKind
+from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import JobStatus
 from runscore_dispatcher.policy import Poll, Retry, next_step
 from runscore_dispatcher.replies import Outcome, Transient, classify, failure
+from runscore_runtime import metrics
 from runscore_runtime.backends import Backends
 from runscore_runtime.consuming import Consumer
 from runscore_runtime.evaluator_client import EvaluatorClient, NoReplyError
-from runscore_runtime.telemetry import continuing, tracer
+from runscore_runtime.telemetry import span_under
 from runscore_store import leases, recording, transcripts
 from runscore_store.database import StoreUnavailableError
 from runscore_store.leases import Lease, NotYet
@@ -37,6 +38,19 @@ async def consume_jobs(backends: Backends) -> None:
         await consumer.run(Queue.JOB, Queue.POLL)
 
 
+def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:
+    """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
+    what = (
+        step.status.value if isinstance(step, Result) else "retry" if isinstance(step, Retry) else "pending"
+    )
+    span.set_attribute("runscore.outcome", what)
+    if isinstance(step, Retry):
+        metrics.retries.add(1)
+    if what not in ("done", "pending"):
+        span.set_status(StatusCode.ERROR)
+        log.warning("job %s, attempt %d: %s", lease.job_id, lease.attempt_count, what)
+
+
 class Dispatcher:
     def __init__(self, backends: Backends, evaluator: EvaluatorClient) -> None:
         self._settings = backends.settings
@@ -54,12 +68,17 @@ class Dispatcher:
         if isinstance(lease, NotYet):
             return lease.wait_secs
         name = "poll" if lease.remote_id else "dispatch"
-        with tracer.start_as_current_span(name, continuing(lease.traceparent), SpanKind.CLIENT) as span:
+        with span_under(lease.traceparent, name, SpanKind.CLIENT) as span:
             span.set_attributes(
                 {"runscore.job_id": str(lease.job_id), "runscore.attempt": lease.attempt_count}
             )
-            outcome = _LEASE_RAN_OUT if lease.expired else await self._call(lease)
+            outcome: Outcome = _LEASE_RAN_OUT
+            if not lease.expired:
+                started = time.perf_counter()
+                outcome = await self._call(lease)
+                metrics.evaluator_duration.record(time.perf_counter() - started, {"call": name})
             step = next_step(lease, outcome, self._settings)
+            _observe(span, lease, step)
             wait_secs = await self._write_patiently(lease, step)
         if wait_secs is not None and isinstance(step, Poll) and due.step is JobStatus.PENDING:
             await self._broker.publish([due.model_copy(update={"step": JobStatus.POLLING})])
@@ -103,8 +122,11 @@ class Dispatcher:
                 longest = self._settings.evaluator_max_poll_duration_secs
                 return await leases.poll_after(self._database, lease, delay_secs, remote_id, longest)
             case Result():
-                if not await recording.record(self._database, lease, step):
+                if await recording.record(self._database, lease, step):
+                    metrics.evaluations.add(1, {"status": step.status.value})
+                else:
                     log.warning(
-                        "job %s: its lease had passed on, so this result was not recorded", lease.job_id
+                        "job %s: its lease had passed on or its session is gone, so this result was not recorded",
+                        lease.job_id,
                     )
                 return None

@@ -5,15 +5,15 @@ import asyncio
 from fastapi import APIRouter, Request
 
 from runscore_contracts.api import Receipt
-from runscore_contracts.messages import SessionEnded
 from runscore_contracts.states import Permission
 from runscore_ingest.body import read_body
+from runscore_ingest.budget import budget
 from runscore_ingest.parsing import parse
+from runscore_ingest.storing import store
+from runscore_runtime import metrics
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.errors import ApiError
-from runscore_runtime.telemetry import current_traceparent
-from runscore_store.appending import append
 
 router = APIRouter(tags=["events"])
 
@@ -30,19 +30,19 @@ _BODY = {
 @router.post("/events", dependencies=needs(Permission.EVENTS_ADD), openapi_extra={"requestBody": _BODY})
 async def add_events(request: Request, backends: UsesBackends) -> Receipt:
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
-    body = await read_body(request, backends.settings.max_body_bytes)
-    batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
-    del body
+    limit = backends.settings.max_body_bytes
+    with budget.share(limit) as share:
+        body = await read_body(request, limit, share)
+        batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
+        del body
+        if batch.events:
+            await store(backends, batch.events)
     receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
-    if batch.events:
-        ended = await append(
-            backends.database,
-            batch.events,
-            evaluator_set=bool(backends.settings.evaluator_endpoint),
-            traceparent=current_traceparent(),
-        )
-        backends.broker.publish_soon([SessionEnded(session_id=session_id) for session_id in ended])
-    elif batch.refusals:
-        first = batch.refusals[0]
-        raise ApiError(400, f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump())
+    if batch.refusals:
+        metrics.events.add(batch.skipped, {"outcome": "refused"})
+        if not batch.events:
+            first = batch.refusals[0]
+            raise ApiError(
+                400, f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump()
+            )
     return receipt

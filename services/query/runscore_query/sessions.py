@@ -7,15 +7,15 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator
 
-from runscore_contracts.api import Queued, Session, SessionPage
+from runscore_contracts.api import Deleted, Pruned, Queued, Session, SessionPage
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.filters import SessionQuery, refuse_nul
+from runscore_contracts.filters import PruneQuery, SessionQuery, refuse_nul
 from runscore_contracts.states import Permission, Trigger
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.errors import ApiError
 from runscore_runtime.telemetry import current_traceparent
-from runscore_store import queueing, transcripts
+from runscore_store import deleting, queueing, transcripts
 from runscore_store.reads import sessions
 
 router, unprefixed = (APIRouter(tags=["sessions"]) for _ in range(2))
@@ -35,6 +35,22 @@ async def list_sessions(query: Annotated[SessionQuery, Query()], backends: UsesB
 async def get_session(session_id: SessionId, backends: UsesBackends) -> Session:
     """One session, with its latest evaluation."""
     return await sessions.get(backends.database, session_id, evaluator_set=await backends.evaluator_is_set())
+
+
+@router.delete("/sessions/{session_id}", dependencies=needs(Permission.SESSIONS_DELETE))
+async def delete_session(session_id: SessionId, backends: UsesBackends) -> Deleted:
+    """Remove a session with its events, its job and its evaluations."""
+    await deleting.delete_session(backends.database, session_id)
+    return Deleted(deleted=1)
+
+
+@router.post("/prune", dependencies=needs(Permission.SESSIONS_DELETE))
+async def prune_sessions(query: Annotated[PruneQuery, Query()], backends: UsesBackends) -> Pruned:
+    """Remove up to 500 old sessions. Repeat it until none remains."""
+    database = backends.database
+    deleted = 0 if query.dry_run else await deleting.prune_some(database, query.before)
+    remaining = await deleting.count_prunable(database, query.before, None if query.dry_run else 1000)
+    return Pruned(deleted=deleted, remaining=remaining)
 
 
 @unprefixed.get(

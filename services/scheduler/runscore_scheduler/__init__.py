@@ -2,6 +2,7 @@
 
 from runscore_runtime.service import Service
 from runscore_scheduler.evaluator_watch import watch_evaluator
+from runscore_scheduler.gauges import measure_backlog
 from runscore_scheduler.scheduling import consume_ends, sweep_forever
 
-service = Service(loops=[watch_evaluator, consume_ends, sweep_forever])
+service = Service(loops=[watch_evaluator, consume_ends, sweep_forever, measure_backlog])

@@ -8,7 +8,7 @@ from runscore_contracts.messages import JobDue, Queue, SessionEnded
 from runscore_runtime.backends import Backends
 from runscore_runtime.broker import BrokerUnavailableError
 from runscore_runtime.consuming import Consumer
-from runscore_runtime.telemetry import continuing, current_traceparent, tracer
+from runscore_runtime.telemetry import current_traceparent, span_under
 from runscore_runtime.waiting import pause
 from runscore_scheduler.rules import Rules
 from runscore_store import evaluator_status, queueing
@@ -25,8 +25,8 @@ def _job_for(rules: Rules, session: Candidate) -> NewJob | None:
     trigger = rules.trigger_for(session)
     if trigger is None:
         return None
-    with tracer.start_as_current_span("schedule", continuing(session.traceparent)) as span:
-        span.set_attribute("runscore.trigger", trigger)
+    with span_under(session.traceparent, "schedule") as span:
+        span.set_attributes({"runscore.session_id": session.session_id, "runscore.trigger": trigger.value})
         return NewJob(session.session_id, trigger, current_traceparent())
 
 

@@ -4,6 +4,7 @@ import hmac
 import inspect
 import json
 import logging
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -32,7 +33,13 @@ class Evaluator:
             raise ValueError("the token is empty; pass token=None to run without one")
         self._token = token and token.strip()
         self._handlers: dict[str, Callable[..., Any]] = {}
-        self.app = FastAPI(title=title, openapi_url=None, redirect_slashes=False)
+        self.app = FastAPI(
+            title=title,
+            openapi_url=None,
+            redirect_slashes=False,
+            # FastAPI's log records quote exception messages, which may quote a transcript.
+            telemetry={"auto_configure": _should_export_traces(), "logs": False, "operation_spans": False},
+        )
         guarded = [Depends(self._check_token)]
         self.app.get("/health")(self._health)
         self.app.get("/config", dependencies=guarded)(self._serve_config)
@@ -104,6 +111,17 @@ class Evaluator:
             log.error("the handler raised, and Runscore is answered 500:\n%s", description)
             raise HTTPException(500, "the evaluator raised an internal error") from None
         return Response(body, media_type="application/json")
+
+
+def _should_export_traces() -> bool:
+    """Whether the standard `OTEL_*` variables can be followed, and the program has not set tracing up itself."""
+    try:
+        import opentelemetry.exporter.otlp.proto.http  # noqa: F401
+        from opentelemetry import trace
+    except ImportError:
+        return False
+    over_http = os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL", "") in ("", "http/protobuf")
+    return over_http and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
 async def _read_body(request: Request) -> bytearray:

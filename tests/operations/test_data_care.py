@@ -1,0 +1,115 @@
+import os
+import shutil
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+from runscore_cli.local.programs import postgres_folders
+from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
+from tests.support.docs import blocks, run_shell
+from tests.support.evaluator import Gate, done, pending
+from tests.support.servers import create_database, sql
+
+DAY = 86_400
+TABLES = ("sessions", "events", "jobs", "evaluations", "scores", "facets")
+
+
+def contents(settings):
+    return {
+        table: sorted(map(str, sql(settings["database_url"], f"SELECT * FROM {table}"))) for table in TABLES
+    }
+
+
+def test_deleting_a_session_leaves_the_store_as_if_it_had_never_been(api, settings, evaluator):
+    api.add_run("kept", model="shared")
+    api.result("kept")
+    before, aggregate = contents(settings), api.read("/v1/evaluations/aggregate")
+
+    own = dict.fromkeys(
+        ("agent_id", "environment", "release", "tool_name", "hook_name", "error_type", "trigger_event"), "own"
+    )
+    evaluator.on_post = {**done(quality=7, own=1), "evaluator_version": "own"}
+    api.add(event("own", 0, "a/b", model="shared", **own), event("agent_end", 1, "a/b", **own))
+    api.result("a/b")
+    evaluator.on_post = gate = Gate()
+    api.re_evaluate("a/b")
+    eventually(lambda: len(evaluator.posts) == 3)
+
+    assert api.delete(session_path("a/b")).json() == {"deleted": 1}
+    gate.open()
+    assert api.delete(session_path("a/b")).status_code == 404
+    assert api.read("/v1/evaluations/aggregate") == aggregate
+    api.stop()
+    assert contents(settings) == before
+
+
+def test_a_name_stays_listed_when_it_is_written_while_its_last_user_is_deleted(start):
+    api = start("ingest", "query")
+    with ThreadPoolExecutor(2) as pool:
+        for turn in range(25):
+            api.add(event("note", session_id="going", model=f"m{turn}"))
+            deletion = pool.submit(api.delete, session_path("going"))
+            pool.submit(api.add, event("note", session_id="staying", model=f"m{turn}")).result()
+            assert deletion.result().status_code == 200
+    assert len(api.read("/v1/events/models")) == 25
+
+
+def test_prune_removes_only_sessions_that_are_old_throughout_and_await_no_score(start, commands, evaluator):
+    evaluator.on_post = pending(next_poll_secs=999)
+    api = start()
+    api.add(*(event("note", -DAY, f"old-{number}") for number in range(1100)))
+    api.add(
+        event("note", -DAY, "resumed"), event("note", DAY, "resumed"), event("agent_end", -DAY, "in-flight")
+    )
+
+    def prune(*options):
+        return commands.run("prune", *options, runscore_url=api.url, runscore_key=ADMIN_KEY)
+
+    assert prune().returncode == 2
+    assert prune("--older-than", "2026-03-01", "--dry-run").stdout.startswith("Would delete 1,100 session(s)")
+    assert prune("--older-than", "2026-03-01").stdout == "Deleted 1,100 session(s).\n"
+    assert (
+        {row["session_id"] for row in api.events()}
+        == {row["session_id"] for row in api.sessions()}
+        == {"resumed", "in-flight"}
+    )
+
+
+def test_the_backup_and_restore_in_the_docs_bring_back_everything_and_work_in_flight(
+    start, settings, server_urls, evaluator, commands, tmp_path
+):
+    api = start()
+    api.add_run("scored", text="\0 é")
+    api.result("scored")
+    key = api.new_key("events:read", "evaluations:read")["key"]
+    evaluator.on_post = evaluator.on_poll = pending(next_poll_secs=1)
+    api.add_run("in-flight")
+    eventually(lambda: evaluator.polls)
+    export, evaluations = api.export("scored").content, api.evaluations()
+
+    restored = create_database(server_urls[0], f"restored_{uuid.uuid4().hex}")
+    given = {**settings, "new_database_url": restored, "nats_prefix": f"new_{uuid.uuid4().hex}"}
+    environment = commands.environment(given)
+    programs = f"PATH={postgres_folders()[max(postgres_folders())]}{os.pathsep}$PATH\n"
+    run_shell(programs + blocks("docs/data.md", "sh")[-1], tmp_path, environment)
+    api.stop()
+
+    evaluator.on_poll = done(quality=1)
+    api = start(database_url=restored, nats_prefix=given["nats_prefix"])
+    with Api(api.url, key) as reader:
+        assert (reader.export("scored").content, reader.evaluations(session_id="scored")) == (
+            export,
+            evaluations,
+        )
+    api.add_run("new")
+    assert (api.result("in-flight")["attempt_count"], api.result("new")["status"]) == (1, "done")
+
+
+def test_a_copy_of_a_stopped_data_folder_opens_elsewhere(commands, tmp_path):
+    first = commands.start("up", "--data-dir", tmp_path / "first", admin_key=ADMIN_KEY)
+    with Api(first.url) as api:
+        api.add_run()
+    first.terminate()
+    first.wait(60)
+    shutil.copytree(tmp_path / "first", tmp_path / "copy")
+    with Api(commands.start("up", "--data-dir", tmp_path / "copy", admin_key=ADMIN_KEY).url) as api:
+        assert len(api.events()) == 2

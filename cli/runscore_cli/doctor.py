@@ -79,9 +79,7 @@ def examine_results(newest_first: list[dict[str, Any]]) -> Iterator[Finding]:
     failed = [row for row in newest_first if row["error"]]
     if failed:
         detail = f"{len(failed)} of the last {len(newest_first)} failed; the latest: {failed[0]['error']}"
-        fix = (
-            "Mend the cause, then `runscore re-evaluate` those in `runscore sessions --status error,timeout`."
-        )
+        fix = "Mend the cause, then run `runscore backfill --status error,timeout`."
         yield Finding("results", "FAIL" if newest_first[0]["error"] else "note", detail, fix)
 
 

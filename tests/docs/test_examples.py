@@ -47,6 +47,7 @@ def test_the_commands_in_the_docs_run(api, commands, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     pages = ("docs/cli.md", "docs/troubleshooting.md", "docs/api.md")
     script = "".join(block for page in pages for block in blocks(page, "sh"))
+    script += blocks("docs/data.md", "sh")[0]
     output = run_shell(
         script, tmp_path, commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
     )

@@ -175,5 +175,7 @@ def test_a_service_that_meets_the_wrong_schema_says_so(start, settings, caplog, 
 def test_the_subjects_have_an_asyncapi_document(start, settings):
     document = start("query").read("/v1/asyncapi.json")
     addresses = sorted(channel["address"] for channel in document["channels"].values())
-    assert addresses == [f"{settings['nats_prefix']}.{queue}.*" for queue in ("ended", "job", "poll")]
+    assert addresses == [
+        f"{settings['nats_prefix']}.{queue}.*" for queue in ("backfill", "ended", "job", "poll")
+    ]
     assert document["components"]["schemas"]["JobDue"]["required"] == ["session_id", "job_id", "step"]

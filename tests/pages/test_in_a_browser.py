@@ -232,11 +232,35 @@ def test_a_dashboards_whole_life_and_its_figures(api, visit):
     expect(page.get_by_text("No dashboards yet")).to_be_visible()
 
 
+def test_a_regression_is_drawn_leads_to_its_worst_sessions_and_those_can_be_scored_again(api, visit):
+    for release, step in (("1", 0.01), ("2", 0.03)):
+        api.add(
+            *(
+                event("agent_end", 0, f"r{release}-{n}", release=release, reply=done(quality=1 - n * step))
+                for n in range(20)
+            )
+        )
+    api.evaluated(40)
+    page = visit(api, "/compare")
+    expect(page.locator("tbody tr")).to_contain_text(re.compile(r"quality\s+worse.*-0\.19", re.S))
+    page.get_by_role("link", name="Worst sessions").click()
+    expect(listed(page)).to_have_count(10)
+    page.get_by_role("link", name="Score these again").click()
+    expect(page.locator("h1")).to_have_text("Score 10 sessions again?")
+    page.get_by_role("button", name="Start backfill").click()
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"done.*10 of 10", re.S))
+    page.goto("/compare")
+    page.get_by_role("link", name="Times").click()
+    expect(page.get_by_text("Nothing to compare yet")).to_be_visible()
+
+
 def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
     finish(api, "s1", done(quality=1), text="private words")
     board = api.post("/v1/dashboards", json={"name": "Shared", "definition": {}}).json()
     page = visit(api, "/", api.new_key("evaluations:read", "dashboards:read")["key"])
-    expect(page.get_by_label("Main").get_by_role("link")).to_have_text(["Sessions", "Dashboards", "Queue"])
+    expect(page.get_by_label("Main").get_by_role("link")).to_have_text(
+        ["Sessions", "Dashboards", "Compare", "Queue"]
+    )
     for path in ("/sessions/s1", "/dashboards", f"/dashboards/{board['id']}"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text("1.00")

@@ -31,6 +31,10 @@ NEEDS = {
     "GET /dashboards/{dashboard_id}/edit": EDIT,
     "POST /dashboards/{dashboard_id}/edit": EDIT,
     "POST /dashboards/{dashboard_id}/delete": {"dashboards:delete"},
+    "GET /compare": {"evaluations:read"},
+    "GET /backfill": {"evaluations:trigger"},
+    "POST /backfill": {"evaluations:trigger"},
+    "POST /backfill/{backfill_id}/cancel": {"evaluations:trigger"},
     "GET /keys": {"keys:read"},
     "POST /keys": {"keys:create"},
     "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
@@ -61,11 +65,14 @@ def test_the_table_lists_every_page():
     } == NEEDS.keys() | SHOW_WHAT_IS_ALLOWED | NEED_NOTHING
 
 
-def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(api, signed_in):
-    api.add_run()
+def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(start, signed_in):
+    scoring, api = start(), start("query")
+    scoring.add_run()
     api.result()
+    scoring.stop()
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
     ids = {"session_id": "s1", "event_id": 1, "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
+    ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
         method, path = route.format(**ids).split()

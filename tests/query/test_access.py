@@ -26,8 +26,12 @@ OPEN = {
     "GET /metrics",
 }
 DASHBOARD = {"name": "d", "definition": {}}
-QUERIES = {"POST /prune": {"before": "2001-01-01"}}
+QUERIES = {
+    "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
+    "POST /prune": {"before": "2001-01-01"},
+}
 BODIES = {
+    "POST /traces": {"resourceSpans": []},
     "POST /dashboards": DASHBOARD,
     "PUT /dashboards/{dashboard_id}": DASHBOARD,
     "POST /keys": {"name": "k", "permissions": []},
@@ -47,23 +51,24 @@ def test_the_table_lists_every_route():
     assert served - pages == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
 
 
-def test_each_route_needs_its_own_permission_and_no_other(api):
+def test_each_route_needs_its_own_permissions_and_no_other(start):
+    api = start("ingest", "query")
+    api.add_run()
     ids = {
         "dashboard_id": api.post("/v1/dashboards", json=DASHBOARD).json()["id"],
         "key_id": api.new_key()["id"],
+        "backfill_id": api.post("/v1/backfills").json()["id"],
     }
+    lacking = {name: api.new_key(*set(Permission) - {name})["key"] for name in Permission}
     documented = api.read("/openapi.json")["paths"]
-    for number, (route, permission) in enumerate(PERMISSIONS.items()):
-        method, template = route.split()
-        assert documented[f"/v1{template}"][method.lower()]["security"] == [
-            {"key": [permission] if permission else []}
-        ]
-        with_it = api.new_key(*filter(None, [permission]))["key"]
-        with_all_others = api.new_key(*set(Permission) - {permission})["key"]
+    for number, (route, permissions) in enumerate(PERMISSIONS.items()):
+        (method, template), needed = route.split(), (permissions or "").split()
+        assert documented[f"/v1{template}"][method.lower()]["security"] == [{"key": needed}]
+        with_them = api.new_key(*needed)["key"]
         for prefix in ("/v1", "") if route in ALSO_UNPREFIXED else ("/v1",):
             api.add(event("agent_start", session_id=f"s{number}{prefix[1:]}"))
             path = prefix + template.format(**ids, session_id=f"s{number}{prefix[1:]}")
-            none, wrong, lacking, allowed = (
+            none, wrong, *refused, allowed = (
                 api.request(
                     method,
                     path,
@@ -71,13 +76,15 @@ def test_each_route_needs_its_own_permission_and_no_other(api):
                     params=QUERIES.get(route),
                     headers={"Authorization": header},
                 )
-                for header in ("", "Bearer wrong", f"Bearer {with_all_others}", f"Bearer {with_it}")
+                for header in (
+                    "",
+                    *(f"Bearer {key}" for key in ("wrong", *map(lacking.get, needed), with_them)),
+                )
             )
             assert (none.status_code, wrong.status_code, allowed.is_success) == (401, 401, True), route
-            if permission:
-                assert (lacking.status_code, lacking.json()["required_permission"]) == (403, permission), (
-                    route
-                )
+            assert [(one.status_code, one.json()["required_permission"]) for one in refused] == [
+                (403, name) for name in needed
+            ]
 
 
 def test_the_probes_and_the_whole_api_document_need_no_key(start):

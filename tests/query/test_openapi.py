@@ -38,6 +38,6 @@ def test_every_reply_has_a_type(start):
             success = next(
                 reply for status, reply in operation["responses"].items() if status.startswith("2")
             )
-            assert success["content"]["application/json"]["schema"].keys() & {"$ref", "type"}, path
+            assert success["content"]["application/json"]["schema"].keys() & {"$ref", "type", "anyOf"}, path
     for name, schema in document["components"]["schemas"].items():
         assert schema.keys() & {"properties", "enum"}, name

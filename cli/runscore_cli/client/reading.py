@@ -99,6 +99,14 @@ def show_jobs(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     )
 
 
+def show_alerts(*, as_json: bool) -> None:
+    found = connect().read("/alerts")
+    if as_json:
+        return print_json(found)
+    rows = ((utc_time(row["started_at"]), row["dashboard_name"], row["message"]) for row in found["alerts"])
+    return print_table(("since (UTC)", "dashboard", "alert"), rows, "No alert is on.")
+
+
 def show_events(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     """The newest events, read from the top down like a log."""
     path = "/events" if as_json else "/events/summary"

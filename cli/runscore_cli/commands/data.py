@@ -36,10 +36,7 @@ def sessions(
     agent: o.Agents = None,
     environment: o.Environments = None,
     release: o.Releases = None,
-    state: Annotated[
-        o.Many,
-        typer.Option(metavar="NAME", help="no_evaluator, open, queued, evaluating, evaluated or stale."),
-    ] = None,
+    state: o.States = None,
     status: o.Statuses = None,
     score: o.Scores = None,
     since: o.Since = None,
@@ -51,9 +48,8 @@ def sessions(
     """List sessions with their latest scores, newest first."""
     from runscore_cli.client import reading
 
-    names = {"session_id": session, "agent_id": agent, "environment": environment, "release": release}
     filters = {
-        **names,
+        **o.names(session, agent, environment, release),
         "evaluation_state": state,
         "status": status,
         "score_filters": score,
@@ -95,7 +91,7 @@ def evals(
     agent: o.Agents = None,
     environment: o.Environments = None,
     release: o.Releases = None,
-    evaluator_version: Annotated[o.Many, typer.Option(metavar="NAME", help="Only these versions.")] = None,
+    evaluator_version: o.Versions = None,
     status: o.Statuses = None,
     score: o.Scores = None,
     latest: Annotated[bool, typer.Option("--latest", help="Only each session's newest evaluation.")] = False,
@@ -110,10 +106,7 @@ def evals(
     from runscore_cli.client import reading
 
     filters = {
-        "session_id": session,
-        "agent_id": agent,
-        "environment": environment,
-        "release": release,
+        **o.names(session, agent, environment, release),
         "evaluator_version": evaluator_version,
         "status": status,
         "score_filters": score,
@@ -173,7 +166,7 @@ def prune(
         datetime, typer.Option(parser=o.past, metavar="WHEN", help="As in 90d, or a time.")
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")] = False,
+    yes: o.Yes = False,
 ) -> None:
     """Delete old sessions, with their events and scores."""
     from runscore_cli.client.prune import prune

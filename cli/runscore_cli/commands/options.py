@@ -50,3 +50,12 @@ Scores = Annotated[
     Many, typer.Option("--score", metavar="KEY:MIN..MAX", help="Either bound may be left out.")
 ]
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+States = Annotated[
+    Many, typer.Option(metavar="NAME", help="no_evaluator, open, queued, evaluating, evaluated or stale.")
+]
+Versions = Annotated[Many, typer.Option(metavar="NAME", help="Only these versions of the evaluator.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
+
+
+def names(sessions: Many, agents: Many, environments: Many, releases: Many) -> dict[str, Many]:
+    return {"session_id": sessions, "agent_id": agents, "environment": environments, "release": releases}

@@ -63,3 +63,25 @@ def migrate() -> None:
     from runscore_cli.serving import run_migration
 
     run_migration()
+
+
+@app.command()
+def judge(
+    rubrics: Annotated[
+        list[str], typer.Argument(help="TOML files, or helpfulness, groundedness, tool_use, safety.")
+    ],
+    base_url: Annotated[
+        str | None, typer.Option(envvar="OPENAI_BASE_URL", help="An OpenAI-compatible API.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="In place of the rubric's.")] = None,
+    host: Host = "127.0.0.1",
+    port: Port = 9000,
+    defer_after: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait for the model before deferring.")
+    ] = 5,
+    concurrency: Annotated[int, typer.Option(min=1, help="The most calls to the model at once.")] = 8,
+) -> None:
+    """Serve an evaluator that asks a model about a rubric."""
+    from runscore_cli.judging import run_judge
+
+    run_judge(rubrics, base_url, model, host, port, defer_after, concurrency)

@@ -110,6 +110,10 @@ async def _print_scores(api: httpx.AsyncClient) -> None:
         rows.append((release, aggregate.total, *(display.figure(means.get(key)) for key in _SCORES)))
     print("Simulated runs of three sample agents, scored by the reference evaluator:\n")
     display.print_table(("release", "runs", *_SCORES), rows)
+    sides = {"by": "release", "baseline": agents.RELEASES[0], "candidate": agents.WORSE_RELEASE}
+    compared = (await api.get("/evaluations/compare", params=sides)).raise_for_status().json()["scores"]
+    worse = ", ".join(score["key"] for score in compared if score["verdict"] == "worse") or "nothing"
+    print(f"\nClearly worse in {sides['candidate']} than in {sides['baseline']}: {worse}.")
     response = await api.get("/evaluations", params={"release": agents.WORSE_RELEASE, "limit": 200})
     scored = [row for row in response.raise_for_status().json()["evaluations"] if row["scores"]]
     if not scored:

@@ -234,3 +234,51 @@ class Status(BaseModel):
     broker_error: str | None
     evaluator: EvaluatorStatus
     backlog: Backlog
+
+
+class Backfill(BaseModel):
+    id: UUID
+    status: Literal["running", "done", "cancelled"]
+    filters: dict[str, Any]
+    total: int
+    finished: int
+    failed: int
+    """How many of the finished ended as `error` or `timeout`."""
+    created_at: datetime
+
+
+class BackfillCount(BaseModel):
+    dry_run: Literal[True]
+    total: int
+
+
+class BackfillList(BaseModel):
+    backfills: list[Backfill]
+
+
+class Side(BaseModel):
+    count: int
+    avg: float | None
+
+
+class ScoreComparison(BaseModel):
+    key: str
+    baseline: Side
+    candidate: Side
+    difference: float | None
+    interval: tuple[float, float] | None
+    paired: bool
+    p_value: float | None
+    """Allows for the number of keys that were tested."""
+    verdict: Literal["better", "worse", "no_clear_change", "too_few"]
+
+
+class PerSide(BaseModel):
+    baseline: int
+    candidate: int
+
+
+class Comparison(BaseModel):
+    scores: list[ScoreComparison]
+    failed: PerSide
+    sessions: PerSide

@@ -16,11 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from runscore_contracts.filters import EvaluationFilter, Text
+from runscore_contracts.filters import AggregateQuery, EvaluationFilter, Text
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.keys import Label
 from runscore_contracts.times import parse_duration
 
+_GREEN, _AMBER = 0.8, 0.5
 _SAVED_FILTERS = ("environment", "agent_id", "release", "evaluator_version", "status", "score_filters")
 
 
@@ -83,10 +84,58 @@ class Display(_Part):
     panels: list[Panel] = list(Panel)
     latest_per_session: bool = True
 
+    def lower_is_better(self, key: str) -> bool:
+        own = self.scores.get(key, Thresholds())
+        return (own if "lower_is_better" in own.model_fields_set else self.thresholds).lower_is_better
+
+    def bounds(self, key: str, *, is_unit: bool) -> tuple[float, float] | None:
+        """Green and amber. A score that leaves 0..1, such as a count, has none until it is given its own."""
+        own, shared = self.scores.get(key, Thresholds()), self.thresholds
+        given = [bound for bound in (own.green, own.amber) if bound is not None]
+        if given or not is_unit:
+            return (given[0], given[-1]) if given else None
+        defaults = (1 - _GREEN, 1 - _AMBER) if shared.lower_is_better else (_GREEN, _AMBER)
+        green, amber = (
+            default if bound is None else bound
+            for bound, default in zip((shared.green, shared.amber), defaults, strict=True)
+        )
+        if self.lower_is_better(key) != shared.lower_is_better:
+            green, amber = 1 - green, 1 - amber
+        return round(green, 12), round(amber, 12)
+
+    def reaches(self, key: str, value: float, bound: float) -> bool:
+        return value <= bound if self.lower_is_better(key) else value >= bound
+
+
+class AlertKind(StrEnum):
+    THRESHOLD = "threshold"
+    REGRESSION = "regression"
+    FAILURES = "failures"
+
 
 class Definition(_Part):
     filters: Filters = Filters()
     display: Display = Display()
+    alerts: list[AlertKind] = []
+
+    def query(self, now: datetime) -> AggregateQuery:
+        """By when each session ran."""
+        window = None if self.filters.window == "all" else parse_duration(self.filters.window)
+        return AggregateQuery.model_validate(
+            {
+                **self.filters.as_query(),
+                **({"ts_from": now - window, "ts_to": now} if window else {}),
+                "time_field": "started_at",
+                "latest_per_session": self.display.latest_per_session,
+                "featured_keys": self.display.featured_keys,
+            }
+        )
+
+    @model_validator(mode="after")
+    def _has_a_previous_window(self) -> Self:
+        if AlertKind.REGRESSION in self.alerts and self.filters.window == "all":
+            raise ValueError("a regression alert needs a window, to have a previous one")
+        return self
 
 
 class DashboardRequest(BaseModel):
@@ -112,3 +161,17 @@ class Dashboard(DashboardRequest):
 
 class DashboardList(BaseModel):
     dashboards: list[Dashboard]
+
+
+class Alert(BaseModel):
+    id: UUID
+    dashboard_id: UUID
+    dashboard_name: str
+    kind: AlertKind
+    key: str | None
+    message: str
+    started_at: datetime
+
+
+class AlertList(BaseModel):
+    alerts: list[Alert]

@@ -2,9 +2,9 @@
 
 import math
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -45,6 +45,7 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
 def refuse_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
+    text.encode()  # Half a surrogate pair, which a JSON body can hold, is a ValueError too.
     return text
 
 
@@ -81,13 +82,22 @@ class Query(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _blank_is_unset(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Forms and shell variables send `name=` for a filter that is not in use."""
-        return {
-            name: [item for item in value if item != ""] if isinstance(value, list) else value
-            for name, value in given.items()
-            if value != ""
-        }
+    def _tidy(cls, given: Any) -> Any:
+        """Forms and shell variables send `name=` for a filter not in use, and JSON has one value for a list."""
+        if not isinstance(given, dict):
+            return given
+        tidied = {}
+        for name, value in given.items():
+            if name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is list:
+                items = [
+                    item for item in (value if isinstance(value, list) else [value]) if item not in ("", None)
+                ]
+                if not all(isinstance(item, str) for item in items):
+                    raise ValueError(f"{name} must be text, or a list of texts")
+                tidied[name] = items
+            elif value != "":
+                tidied[name] = value
+        return tidied
 
 
 class Paged(Query):
@@ -134,6 +144,36 @@ class AggregateQuery(EvaluationFilter):
     bucket: BucketUnit | Literal["auto"] = "auto"
 
 
+class CompareQuery(EvaluationFilter):
+    by: Literal["environment", "release", "agent_id", "evaluator_version", "time"]
+    baseline: Text = Field(
+        description="A name or several; or with `by=time`, `FROM..TO`, with the end left out."
+    )
+    candidate: Text
+    lower_is_better: Names = []
+
+    def side(self, value: str) -> EvaluationFilter:
+        common = EvaluationFilter.model_construct(
+            **{name: getattr(self, name) for name in EvaluationFilter.model_fields}
+        )
+        if self.by != "time":
+            return common.model_copy(update={self.by: [value]})
+        start, separator, end = value.partition("..")
+        if not separator:
+            raise ValueError(f"{value!r} is not a window like 2026-03-01..2026-03-08")
+        return common.model_copy(
+            update={"ts_from": parse_time(start), "ts_to": parse_time(end) - timedelta.resolution}
+        )
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if (self.ts_from or self.ts_to) if self.by == "time" else getattr(self, self.by):
+            raise ValueError(f"{self.by} is what is compared, so it cannot be a filter too")
+        if self.side(self.baseline) == self.side(self.candidate):
+            raise ValueError("baseline and candidate are the same")
+        return self
+
+
 class JobQuery(Paged):
     cap: ClassVar[int] = 500
 
@@ -157,6 +197,12 @@ class SessionFilter(Query):
     )
     ts_from: Time | None = None
     ts_to: Time | None = None
+    evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
+    evaluated_to: Time | None = None
+
+
+class BackfillRequest(SessionFilter):
+    dry_run: bool = Field(default=False, description="Only count the sessions.")
 
 
 class SessionQuery(SessionFilter, Paged):

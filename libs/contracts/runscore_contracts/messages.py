@@ -10,18 +10,20 @@ from runscore_contracts.states import JobStatus
 
 
 class Queue(StrEnum):
-    """Polls have their own queue because redeliveries go first and would starve new jobs."""
+    """Polls and backfills have queues of their own, or they would hold new jobs up."""
 
     ENDED = "ended"
     JOB = "job"
     POLL = "poll"
-
-
-QUEUE_FOR = {JobStatus.PENDING: Queue.JOB, JobStatus.POLLING: Queue.POLL}
+    BACKFILL = "backfill"
 
 
 class Message(BaseModel):
     session_id: str
+
+    @property
+    def queue(self) -> Queue:
+        return Queue.ENDED
 
     @property
     def subject_token(self) -> str:
@@ -38,3 +40,10 @@ class JobDue(Message):
 
     job_id: UUID
     step: JobStatus
+    backfill: bool = False
+
+    @property
+    def queue(self) -> Queue:
+        return (
+            Queue.BACKFILL if self.backfill else Queue.POLL if self.step is JobStatus.POLLING else Queue.JOB
+        )

@@ -18,6 +18,10 @@ _QUEUES = {
         JobDue,
         "From the dispatcher and the scheduler to the dispatcher: poll. Later polls are redeliveries.",
     ),
+    Queue.BACKFILL: (
+        JobDue,
+        "From the scheduler to the dispatcher: the calls and polls of a backfill's jobs.",
+    ),
 }
 _DESCRIPTION = (
     "Each subject is a JetStream work queue, and ends in a hash of the session's id. A message only names work,"

@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import NotFoundError
 
-from runscore_contracts.messages import QUEUE_FOR, JobDue, Message, Queue
+from runscore_contracts.messages import Message, Queue
 from runscore_runtime.broker_access import broker_access
 from runscore_runtime.settings import Settings
 from runscore_runtime.waiting import pause
@@ -176,7 +176,7 @@ class Broker:
             task.add_done_callback(self._publishing.discard)
 
     async def _publish_one(self, message: Message) -> None:
-        queue = QUEUE_FOR[message.step] if isinstance(message, JobDue) else Queue.ENDED
+        queue = message.queue
         await self._faststream.publish(
             message.model_dump_json().encode(),
             self._subject(queue, message.subject_token),

@@ -27,7 +27,7 @@ _FINISH_WITHIN_SECS = 5
 class Consumer(Generic[M]):
     """Runs `handle` on each message. It returns None when the work is done, or the seconds until it is due.
 
-    FastStream's own pull loop prefetches past `max_workers`, and cannot share one limit between two queues.
+    FastStream's own pull loop prefetches past `max_workers`, and cannot share one limit between queues.
     """
 
     def __init__(
@@ -37,6 +37,11 @@ class Consumer(Generic[M]):
         self._model = model
         self._handle = handle
         self._slots = asyncio.Semaphore(slots)
+        # A backfill is never in a hurry, so it leaves half of the slots to live sessions.
+        self._shares = {
+            queue: asyncio.Semaphore(max(slots // 2, 1) if queue is Queue.BACKFILL else slots)
+            for queue in Queue
+        }
         self._running: set[asyncio.Task[None]] = set()
 
     async def run(self, *queues: Queue) -> None:
@@ -57,13 +62,13 @@ class Consumer(Generic[M]):
         try:
             while True:
                 await pause(0)
-                async with self._slots:
+                async with self._shares[queue], self._slots:
                     pass
                 try:
                     if not self._broker.connected:
                         await asyncio.sleep(0.1)
                     elif message := await subscriber.get_one(timeout=_FETCH_SECS):
-                        await self._start(cast(NatsMessage, message))
+                        await self._start(cast(NatsMessage, message), self._shares[queue])
                 except BROKER_ERRORS:
                     # The stream is gone, until the scheduler makes it again.
                     await asyncio.sleep(0.2)
@@ -71,15 +76,17 @@ class Consumer(Generic[M]):
             with suppress(*BROKER_ERRORS):
                 await subscriber.stop()
 
-    async def _start(self, message: NatsMessage) -> None:
+    async def _start(self, message: NatsMessage, share: asyncio.Semaphore) -> None:
         try:
             async with asyncio.timeout(_HAND_BACK_AFTER_SECS):
                 await self._slots.acquire()
         except TimeoutError:
-            # The other queue took the last slot; another replica may have one.
+            # Another queue took the last slot; another replica may have one.
             await message.nack()
             return
+        await share.acquire()
         task = asyncio.create_task(self._process(message))
+        task.add_done_callback(lambda _: share.release())
         self._running.add(task)
         task.add_done_callback(self._running.discard)
 

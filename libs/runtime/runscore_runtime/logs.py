@@ -52,5 +52,5 @@ def set_up_logs(service: str) -> None:
         _Plain("%(asctime)s %(levelname)s %(message)s") if sys.stderr.isatty() else _Json(service)
     )
     logging.basicConfig(handlers=[handler], level=logging.INFO)
-    for chatty in ("httpx", "uvicorn", "alembic"):
+    for chatty in ("httpx", "httpx2", "uvicorn", "alembic"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

@@ -35,7 +35,8 @@ class Service:
     unprefixed: Sequence[APIRouter] = ()
     """Served at the root."""
     loops: Sequence[Loop] = ()
-    """Run until cancelled. A service with any is not ready without the broker."""
+    """Run until cancelled."""
+    needs_broker: bool = False
 
 
 def build_app(services: Sequence[Service]) -> FastAPI:
@@ -54,7 +55,7 @@ def build_app(services: Sequence[Service]) -> FastAPI:
     )
     app.add_middleware(Edge)
     errors.install(app)
-    app.include_router(_probes(needs_broker=any(service.loops for service in services)))
+    app.include_router(_probes(needs_broker=any(service.needs_broker for service in services)))
     for service in services:
         for router in service.routers:
             app.include_router(router, prefix="/v1")

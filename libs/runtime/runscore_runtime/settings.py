@@ -3,7 +3,15 @@
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
@@ -54,6 +62,18 @@ def _endpoint(url: str) -> str:
     return url.rstrip("/")
 
 
+def _webhook_urls(secret: SecretStr) -> SecretStr:
+    urls = [url.strip() for url in secret.get_secret_value().split(",") if url.strip()]
+    for url in urls or [""]:
+        _check_url(url, "https", "http")
+    return SecretStr(",".join(dict.fromkeys(urls)))
+
+
+def _public_url(url: str) -> str:
+    _check_url(url, "https", "http")
+    return url.rstrip("/")
+
+
 def _header_secret(secret: SecretStr) -> SecretStr:
     # A secret made with `echo` or read from a file ends in a newline, which no header can carry.
     value = secret.get_secret_value().strip()
@@ -81,6 +101,12 @@ class Settings(BaseSettings):
     admin_key: HeaderSecret | None = None
     admin_email: str | None = None
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
+    otlp_quiet_secs: Seconds = 1800
+
+    alert_webhook_urls: Annotated[SecretStr, AfterValidator(_webhook_urls)] | None = None
+    alert_webhook_secret: Annotated[SecretStr | None, Field(validate_default=True)] = None
+    alert_check_secs: Seconds = 60
+    public_url: Annotated[str, AfterValidator(_public_url)] | None = None
 
     evaluator_endpoint: Annotated[str, AfterValidator(_endpoint)] | None = None
     evaluator_token: HeaderSecret | None = None
@@ -93,6 +119,13 @@ class Settings(BaseSettings):
     evaluator_config_refresh_secs: Seconds = 300
     evaluator_max_poll_duration_secs: Seconds = 3600
     evaluator_catch_up_secs: float = Field(default=60, ge=0, le=_YEAR_SECS)
+
+    @field_validator("alert_webhook_secret")
+    @classmethod
+    def _signs_the_webhooks(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if secret is None and info.data.get("alert_webhook_urls"):
+            raise ValueError("is needed with ALERT_WEBHOOK_URLS, because every webhook is signed")
+        return secret
 
     @property
     def request_timeout_secs(self) -> float:

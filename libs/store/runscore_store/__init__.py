@@ -1,4 +1,4 @@
 """Runscore's Postgres schema and every statement that runs against it.
 
-Locks are taken in one order everywhere: sessions sorted by id, then jobs, then facets sorted by digest.
+Locks are taken in one order everywhere: traces, sessions, jobs, facets, and within each kind sorted.
 """

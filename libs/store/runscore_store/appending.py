@@ -1,4 +1,4 @@
-"""Stores a batch of events in one transaction."""
+"""Stores a batch of events."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from operator import attrgetter
 import msgspec
 
 from runscore_store import facets
-from runscore_store.database import Connection, Database
+from runscore_store.database import Connection
 from runscore_store.facets import Facet
 from runscore_store.session_state import NewEvent, SessionState
 from runscore_store.settled import ANNOUNCE_WRITER
@@ -64,55 +64,55 @@ _decode_state = msgspec.json.Decoder(SessionState).decode
 
 
 async def append(
-    database: Database, events: Sequence[NewEvent], *, evaluator_set: bool, trace_for: TraceFor
+    connection: Connection, events: Sequence[NewEvent], *, evaluator_set: bool, trace_for: TraceFor
 ) -> list[str]:
     """Store the events that are new, and return the sessions that they have ended.
 
-    Without `evaluator_set` the scheduler's word counts, so ingest need not be told of the evaluator.
+    The connection must be in a transaction. Without `evaluator_set` the scheduler's word counts, so ingest
+    need not be told of the evaluator.
     """
     session_ids = sorted({event.session_id for event in events})
-    async with database.transaction() as connection:
-        await connection.execute(_LOCK, session_ids)
-        rows = await connection.fetch(_READ, session_ids)
-        evaluator_set = evaluator_set or not rows[0]["evaluator_unset"]
-        states = {state.session_id: state for state in (_decode_state(row["state"]) for row in rows)}
-        in_flight = {name for name, row in zip(states, rows, strict=True) if row["in_flight"]}
+    await connection.execute(_LOCK, session_ids)
+    rows = await connection.fetch(_READ, session_ids)
+    evaluator_set = evaluator_set or not rows[0]["evaluator_unset"]
+    states = {state.session_id: state for state in (_decode_state(row["state"]) for row in rows)}
+    in_flight = {name for name, row in zip(states, rows, strict=True) if row["in_flight"]}
 
-        new = await _not_yet_stored(connection, events, states)
-        if not new:
-            return []
-        numbers = {name: count(state.event_count + 1) for name, state in states.items()}
-        await connection.copy_records_to_table(
-            "events",
-            columns=["number", *_COLUMNS],
-            records=((next(numbers[event.session_id]), *_column_values(event)) for event in new),
+    new = await _not_yet_stored(connection, events, states)
+    if not new:
+        return []
+    numbers = {name: count(state.event_count + 1) for name, state in states.items()}
+    await connection.copy_records_to_table(
+        "events",
+        columns=["number", *_COLUMNS],
+        records=((next(numbers[event.session_id]), *_column_values(event)) for event in new),
+    )
+
+    by_session: defaultdict[str, list[NewEvent]] = defaultdict(list)
+    for event in new:
+        by_session[event.session_id].append(event)
+    changed = [states[name] for name in by_session]
+    not_waiting = [state for state in changed if not state.end_waiting]
+    for state in changed:
+        state.add(
+            by_session[state.session_id],
+            in_flight=state.session_id in in_flight,
+            evaluator_set=evaluator_set,
         )
+    ended = [state for state in not_waiting if state.end_waiting]
+    for state in not_waiting:
+        state.traceparent = None
+    # A session that is alone in its batch keeps the request's trace for when it goes idle.
+    traced = not_waiting if len(changed) == 1 else ended
+    for state, traceparent in zip(traced, trace_for(len(traced)), strict=True):
+        state.traceparent = traceparent
+    await connection.execute(_WRITE, list(by_session), msgspec.json.encode(changed).decode())
+    if evaluated := [state.session_id for state in changed if state.seen_count]:
+        await connection.execute(_RELABEL_EVALUATIONS, evaluated)
 
-        by_session: defaultdict[str, list[NewEvent]] = defaultdict(list)
-        for event in new:
-            by_session[event.session_id].append(event)
-        changed = [states[name] for name in by_session]
-        not_waiting = [state for state in changed if not state.end_waiting]
-        for state in changed:
-            state.add(
-                by_session[state.session_id],
-                in_flight=state.session_id in in_flight,
-                evaluator_set=evaluator_set,
-            )
-        ended = [state for state in not_waiting if state.end_waiting]
-        for state in not_waiting:
-            state.traceparent = None
-        # A session that is alone in its batch keeps the request's trace for when it goes idle.
-        traced = not_waiting if len(changed) == 1 else ended
-        for state, traceparent in zip(traced, trace_for(len(traced)), strict=True):
-            state.traceparent = traceparent
-        await connection.execute(_WRITE, list(by_session), msgspec.json.encode(changed).decode())
-        if evaluated := [state.session_id for state in changed if state.seen_count]:
-            await connection.execute(_RELABEL_EVALUATIONS, evaluated)
-
-        names = [pair for row in set(map(_facet_values, new)) for pair in zip(_FACETS, row, strict=True)]
-        names += [(Facet.SESSION_AGENT, state.agent_id) for state in changed]
-        await facets.note(connection, names + [(Facet.RELEASE, state.release) for state in changed])
+    names = [pair for row in set(map(_facet_values, new)) for pair in zip(_FACETS, row, strict=True)]
+    names += [(Facet.SESSION_AGENT, state.agent_id) for state in changed]
+    await facets.note(connection, names + [(Facet.RELEASE, state.release) for state in changed])
     return [state.session_id for state in ended]
 
 

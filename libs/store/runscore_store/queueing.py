@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from uuid import UUID
 
 from runscore_contracts.messages import JobDue
 from runscore_contracts.states import Trigger
@@ -26,6 +27,7 @@ class NewJob(NamedTuple):
     session_id: str
     trigger: Trigger
     traceparent: str | None
+    backfill_id: UUID | None = None
 
 
 Rule = Callable[[Candidate], NewJob | None]
@@ -53,14 +55,14 @@ WATCHED = f"{_CANDIDATES} watched AND {_IDLE}"
 
 _INSERT = f"""
 WITH made AS (
-    INSERT INTO jobs (session_id, trigger, traceparent, overdue_at)
-    SELECT *, now() + {GRACE} FROM unnest($1::text[], $2::text[], $3::text[])
+    INSERT INTO jobs (session_id, trigger, traceparent, backfill_id, overdue_at)
+    SELECT *, now() + {GRACE} FROM unnest($1::text[], $2::text[], $3::text[], $4::uuid[])
     ON CONFLICT (session_id) DO NOTHING
-    RETURNING id, session_id, status
+    RETURNING id, session_id, status, backfill_id
 )
 UPDATE sessions s SET end_waiting = false, watched = false
 FROM made WHERE s.session_id = made.session_id
-RETURNING made.id AS job_id, made.session_id, made.status AS step
+RETURNING made.id AS job_id, made.session_id, made.status AS step, made.backfill_id IS NOT NULL AS backfill
 """
 
 # The pause doubles, so a plain backlog puts only a few copies of each message on the broker.
@@ -69,7 +71,7 @@ UPDATE jobs SET reminders = reminders + 1, overdue_at = now() + {GRACE} * 2 ^ le
 WHERE id = ANY(ARRAY(
     SELECT id FROM jobs WHERE overdue_at <= now() ORDER BY overdue_at LIMIT $1 FOR UPDATE SKIP LOCKED
 ))
-RETURNING id AS job_id, session_id, status AS step
+RETURNING id AS job_id, session_id, status AS step, backfill_id IS NOT NULL AS backfill
 """
 
 _ALL_OVERDUE = """
@@ -90,7 +92,7 @@ async def queue_idle(database: Database, kind: str, idle_secs: float, limit: int
 async def _queue_candidates(database: Database, rule: Rule, query: str, *arguments: object) -> list[JobDue]:
     async with database.transaction() as connection:
         jobs = [rule(Candidate(*row)) for row in await connection.fetch(query, *arguments)]
-        return await _insert(connection, [job for job in jobs if job])
+        return await insert_jobs(connection, [job for job in jobs if job])
 
 
 async def queue_on_request(database: Database, job: NewJob) -> JobDue | None:
@@ -98,7 +100,7 @@ async def queue_on_request(database: Database, job: NewJob) -> JobDue | None:
     async with database.transaction() as connection:
         if not await lock_session(connection, job.session_id):
             raise UnknownSessionError
-        return next(iter(await _insert(connection, [job])), None)
+        return next(iter(await insert_jobs(connection, [job])), None)
 
 
 async def lock_session(connection: Connection, session_id: str) -> bool:
@@ -107,7 +109,8 @@ async def lock_session(connection: Connection, session_id: str) -> bool:
     )
 
 
-async def _insert(connection: Connection, jobs: Sequence[NewJob]) -> list[JobDue]:
+async def insert_jobs(connection: Connection, jobs: Sequence[NewJob]) -> list[JobDue]:
+    """The sessions must be locked. One that has a job gets no other."""
     if not jobs:
         return []
     return [JobDue(**row) for row in await connection.fetch(_INSERT, *zip(*jobs, strict=True))]

@@ -33,11 +33,11 @@ WITH job AS (
 ), evaluation AS (
     INSERT INTO evaluations (
         evaluation_id, session_id, agent_id, environment, release, started_at, is_latest,
-        trigger, attempt_count, event_count, completed_at, duration_ms,
+        backfill_id, trigger, attempt_count, event_count, completed_at, duration_ms,
         status, error, scores, reasoning, summary, evaluator_version
     )
     SELECT job.id, s.session_id, s.agent_id, s.environment, s.release, s.started_at, true,
-           job.trigger, job.attempt_count, job.event_count, statement_timestamp(),
+           job.backfill_id, job.trigger, job.attempt_count, job.event_count, statement_timestamp(),
            greatest(0, 1000 * extract(epoch FROM statement_timestamp() - job.attempted_at)),
            $3, $4, $5::text::json, $6::text::json, $7, $8
     FROM job JOIN sessions s USING (session_id), (SELECT count(*) FROM superseded) AS first

@@ -127,6 +127,7 @@ class JobRow(SQLModel, table=True):
 
     __tablename__ = "jobs"
     __table_args__ = (
+        Index("jobs_of_backfills", "backfill_id", postgresql_where=text("backfill_id IS NOT NULL")),
         CheckConstraint("status IN ('pending', 'polling')", name="jobs_status"),
         CheckConstraint(
             "(status = 'polling') = (remote_id IS NOT NULL) AND (status = 'polling') = (poll_deadline IS NOT NULL)",
@@ -159,6 +160,7 @@ class JobRow(SQLModel, table=True):
     overdue_at: datetime = Field(index=True)
     reminders: int = _default("0")
     traceparent: str | None = Field(sa_type=Text)
+    backfill_id: UUID | None
     created_at: datetime = _default("now()")
 
 
@@ -168,6 +170,7 @@ class EvaluationRow(SQLModel, table=True):
     __tablename__ = "evaluations"
     __table_args__ = (
         Index("evaluations_by_completion", "completed_at", "position"),
+        Index("evaluations_failed_backfills", "backfill_id", postgresql_where=text("status <> 'done'")),
         Index("evaluations_latest", "session_id", unique=True, postgresql_where=text("is_latest")),
         CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
         CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
@@ -194,6 +197,7 @@ class EvaluationRow(SQLModel, table=True):
     event_count: int
     duration_ms: int = Field(sa_type=BigInteger)
     completed_at: datetime
+    backfill_id: UUID | None
 
 
 class ScoreRow(SQLModel, table=True):
@@ -232,6 +236,7 @@ class EvaluatorRow(SQLModel, table=True):
     checked_at: datetime | None
     health_error: str | None = Field(sa_type=Text)
     config_error: str | None = Field(sa_type=Text)
+    alerts_checked_at: datetime | None
 
 
 class KeyRow(SQLModel, table=True):
@@ -268,3 +273,83 @@ class SignInRow(SQLModel, table=True):
     key_digest: bytes
     is_link: bool
     expires_at: datetime = Field(index=True)
+
+
+class TraceRow(SQLModel, table=True):
+    """An OpenTelemetry trace. It lives as long as its first session, or until it proves to have none."""
+
+    __tablename__ = "traces"
+    __table_args__ = (Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),)
+
+    trace_id: UUID = Field(primary_key=True)
+    session_id: str | None = Field(
+        sa_type=Name, foreign_key="sessions.session_id", ondelete="CASCADE", index=True
+    )
+    # Where each span that has become events was placed, as JSON. Ingest alone reads it.
+    placed: str = _default("'{}'", sa_type=Text)
+    rooted: bool = _default("false")
+    waiting: bool = _default("false")
+    arrived_at: datetime = _default("now()")
+
+
+class SpanRow(SQLModel, table=True):
+    """A span that has not become events yet."""
+
+    __tablename__ = "spans"
+
+    trace_id: UUID = Field(foreign_key="traces.trace_id", ondelete="CASCADE", primary_key=True)
+    span_id: str = Field(sa_type=Name, primary_key=True)
+    span: str = Field(sa_type=Text)
+
+
+class BackfillRow(SQLModel, table=True):
+    __tablename__ = "backfills"
+    __table_args__ = (CheckConstraint("status IN ('running', 'done', 'cancelled')", name="backfills_status"),)
+
+    id: UUID = _default("gen_random_uuid()", primary_key=True)
+    status: str = _default("'running'", sa_type=Text)
+    filters: dict[str, Any] = Field(sa_type=JSON)
+    total: int = _default("0")
+    # Sessions that have been given their job.
+    started: int = _default("0")
+    created_at: datetime = _default("now()")
+
+
+class BackfillItemRow(SQLModel, table=True):
+    """A session that a backfill has yet to make a job for."""
+
+    __tablename__ = "backfill_items"
+
+    backfill_id: UUID = Field(foreign_key="backfills.id", primary_key=True)
+    session_id: str = Field(
+        sa_type=Name, foreign_key="sessions.session_id", ondelete="CASCADE", primary_key=True, index=True
+    )
+
+
+class AlertRow(SQLModel, table=True):
+    """An alert that has started and not ended. It outlives its dashboard until its end has been announced."""
+
+    __tablename__ = "alerts"
+
+    id: UUID = _default("gen_random_uuid()", primary_key=True)
+    dashboard_id: UUID
+    dashboard_name: str = Field(sa_type=Text)
+    kind: str = Field(sa_type=Text)
+    key: str | None = Field(sa_type=Text)
+    message: str = Field(sa_type=Text)
+    clear_checks: int = _default("0")
+    started_at: datetime = _default("now()")
+
+
+class WebhookRow(SQLModel, table=True):
+    """The outbox of alerts. `destination` is a digest, because a webhook's URL is a secret."""
+
+    __tablename__ = "webhooks"
+
+    position: int = _serial(primary_key=True)
+    id: UUID = _default("gen_random_uuid()")
+    destination: bytes
+    body: str = Field(sa_type=Text)
+    attempts: int = _default("0")
+    next_attempt_at: datetime = _default("now()")
+    created_at: datetime = _default("now()")

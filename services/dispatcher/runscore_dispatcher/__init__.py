@@ -3,4 +3,4 @@
 from runscore_dispatcher.dispatching import consume_jobs
 from runscore_runtime.service import Service
 
-service = Service(loops=[consume_jobs])
+service = Service(loops=[consume_jobs], needs_broker=True)

@@ -35,7 +35,7 @@ async def consume_jobs(backends: Backends) -> None:
     async with EvaluatorClient.from_settings(settings) as evaluator:
         slots = settings.evaluator_workers * settings.evaluator_claim_batch
         consumer = Consumer(backends.broker, JobDue, Dispatcher(backends, evaluator).handle, slots)
-        await consumer.run(Queue.JOB, Queue.POLL)
+        await consumer.run(Queue.JOB, Queue.POLL, Queue.BACKFILL)
 
 
 def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:

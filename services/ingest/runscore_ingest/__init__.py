@@ -1,6 +1,9 @@
-"""Takes events over HTTP, stores them, and announces the sessions that have ended."""
+"""Takes events and OpenTelemetry traces over HTTP, stores them, and announces the sessions that have ended."""
 
-from runscore_ingest.routes import router
+from runscore_ingest import routes
+from runscore_ingest.otlp import holding, route
 from runscore_runtime.service import Service
 
-service = Service(routers=[router], unprefixed=[router])
+service = Service(
+    routers=[routes.router, route.router], unprefixed=[routes.router], loops=[holding.release_quiet_traces]
+)

@@ -68,7 +68,7 @@ def parse(body: bytes) -> Batch:
     repeats: Counter[str] = Counter()
     for line, text in records.split(body):
         try:
-            event = _parse_event(text)
+            event = parse_event(text)
         except BadEventError as error:
             batch.skipped += 1
             if batch.skipped <= MAX_LISTED_REFUSALS:
@@ -85,7 +85,7 @@ def _fingerprint(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:32]
 
 
-def _parse_event(text: bytes) -> NewEvent:
+def parse_event(text: bytes) -> NewEvent:
     payload, fields = _read_json(text)
     if not (fields.timestamp and fields.session_id and fields.agent_id and fields.type):
         missing = [

@@ -9,7 +9,7 @@ from runscore_contracts.states import Permission
 from runscore_ingest.body import read_body
 from runscore_ingest.budget import budget
 from runscore_ingest.parsing import parse
-from runscore_ingest.storing import store
+from runscore_ingest.storing import storing
 from runscore_runtime import metrics
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
@@ -36,7 +36,8 @@ async def add_events(request: Request, backends: UsesBackends) -> Receipt:
         batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
         del body
         if batch.events:
-            await store(backends, batch.events)
+            async with storing(backends) as (_, store):
+                await store(batch.events)
     receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
     if batch.refusals:
         metrics.events.add(batch.skipped, {"outcome": "refused"})

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from runscore_contracts.api import Aggregate, EvaluationPage, JobPage
-from runscore_contracts.filters import AggregateQuery, EvaluationQuery, JobQuery
+from runscore_contracts.api import Aggregate, Comparison, EvaluationPage, JobPage
+from runscore_contracts.filters import AggregateQuery, CompareQuery, EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
 from runscore_store import facets
-from runscore_store.reads import aggregate, evaluations, jobs
+from runscore_store.reads import aggregate, compare, evaluations, jobs
 
 router, unprefixed = (
     APIRouter(tags=["evaluations"], dependencies=needs(Permission.EVALUATIONS_READ)) for _ in range(2)
@@ -43,6 +43,12 @@ async def list_evaluated_environments(backends: UsesBackends) -> list[str]:
 async def list_jobs(query: Annotated[JobQuery, Query()], backends: UsesBackends) -> JobPage:
     """The evaluations in flight, oldest first."""
     return await jobs.page(backends.database, query)
+
+
+@router.get("/evaluations/compare")
+async def compare_evaluations(query: Annotated[CompareQuery, Query()], backends: UsesBackends) -> Comparison:
+    """For each score, the candidate's mean less the baseline's, with a 95% interval and a verdict."""
+    return await compare.compare(backends.database, query)
 
 
 @router.get("/evaluations/score_keys")

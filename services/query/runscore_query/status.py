@@ -4,15 +4,22 @@ from fastapi import APIRouter
 
 from runscore_contracts import __version__
 from runscore_contracts.api import Status
+from runscore_contracts.dashboards import AlertList
 from runscore_contracts.states import Permission
 from runscore_runtime.auth import needs
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.broker import BrokerUnavailableError
 from runscore_runtime.evaluator_probe import probe_quickly
-from runscore_store import evaluator_status
+from runscore_store import alerts, evaluator_status
 from runscore_store.reads import jobs
 
 router = APIRouter(tags=["evaluations"])
+
+
+@router.get("/alerts", dependencies=needs(Permission.EVALUATIONS_READ) + needs(Permission.DASHBOARDS_READ))
+async def list_alerts(backends: UsesBackends) -> AlertList:
+    """The alerts that are on now."""
+    return AlertList(alerts=await alerts.current(backends.database))
 
 
 @router.get("/status", dependencies=needs(Permission.EVALUATIONS_READ))

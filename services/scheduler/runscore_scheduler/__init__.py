@@ -1,8 +1,22 @@
-"""Decides when a session is evaluated, and recovers work whose message was lost."""
+"""Decides when a session is evaluated, recovers work whose message was lost, feeds backfills, and raises alerts."""
 
 from runscore_runtime.service import Service
+from runscore_scheduler.alerting import check_alerts
+from runscore_scheduler.backfilling import feed_backfills
 from runscore_scheduler.evaluator_watch import watch_evaluator
 from runscore_scheduler.gauges import measure_backlog
 from runscore_scheduler.scheduling import consume_ends, sweep_forever
+from runscore_scheduler.webhooks import deliver_webhooks
 
-service = Service(loops=[watch_evaluator, consume_ends, sweep_forever, measure_backlog])
+service = Service(
+    loops=[
+        watch_evaluator,
+        consume_ends,
+        sweep_forever,
+        feed_backfills,
+        check_alerts,
+        deliver_webhooks,
+        measure_backlog,
+    ],
+    needs_broker=True,
+)

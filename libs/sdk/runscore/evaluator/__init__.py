@@ -1,6 +1,6 @@
 """The kit for writing an evaluator: the HTTP service that Runscore posts transcripts to."""
 
-from runscore.evaluator.answers import EvaluationError
+from runscore.evaluator.answers import EvaluationError, RetryLater
 from runscore.evaluator.app import Evaluator
 from runscore_contracts import __version__
 from runscore_contracts.evaluator import AgentEvent, EvalRequest, EvalResponse, EvaluatorConfig, JobPending
@@ -13,5 +13,6 @@ __all__ = [
     "Evaluator",
     "EvaluatorConfig",
     "JobPending",
+    "RetryLater",
     "__version__",
 ]

@@ -9,6 +9,14 @@ class EvaluationError(Exception):
     """Raise this to end the evaluation as `error`, with this message and no retry."""
 
 
+class RetryLater(Exception):
+    """Raise this to have Runscore try again, after `seconds` at the least. The message is shown with the job."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 def as_result(answer: object, polled_id: str | None = None) -> dict[str, Any]:
     match answer:
         case EvalResponse():

@@ -4,6 +4,7 @@ import hmac
 import inspect
 import json
 import logging
+import math
 import os
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from runscore.evaluator.answers import EvaluationError, as_config, as_result
+from runscore.evaluator.answers import EvaluationError, RetryLater, as_config, as_result
 from runscore.evaluator.redaction import describe_failure
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
@@ -106,6 +107,8 @@ class Evaluator:
             body = json.dumps(to_wire(await answer if inspect.isawaitable(answer) else answer))
         except EvaluationError as error:
             body = json.dumps({"status": "error", "error": str(error) or "the evaluation failed"})
+        except RetryLater as error:
+            raise HTTPException(503, str(error), {"Retry-After": str(math.ceil(error.seconds))}) from None
         except Exception as error:
             description = await run_in_threadpool(describe_failure, error, arguments, self._token)
             log.error("the handler raised, and Runscore is answered 500:\n%s", description)

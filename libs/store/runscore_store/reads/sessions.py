@@ -48,11 +48,20 @@ async def conditions(session: AsyncSession, query: SessionFilter, *, evaluator_s
     if query.evaluation_state:
         states = _states(evaluator_set)
         found.append(or_(*(states.get(state, ~true()) for state in query.evaluation_state)))
-    if query.evaluated or query.status or query.score_filters or query.evaluator_version:
+    of_evaluation = (
+        query.status,
+        query.score_filters,
+        query.evaluator_version,
+        query.evaluated_from,
+        query.evaluated_to,
+    )
+    if query.evaluated or any(of_evaluation):
         wanted = EvaluationFilter(
             status=query.status,
             score_filters=query.score_filters,
             evaluator_version=query.evaluator_version,
+            ts_from=query.evaluated_from,
+            ts_to=query.evaluated_to,
             latest_per_session=query.evaluated != "any",
         )
         its_own = col(EvaluationRow.session_id) == SessionRow.session_id
@@ -71,7 +80,7 @@ async def page(database: Database, query: SessionQuery, *, evaluator_set: bool) 
     return SessionPage(sessions=list(rows), next_cursor=cursor)
 
 
-async def count(database: Database, query: SessionFilter, most: int, *, evaluator_set: bool) -> int:
+async def count(database: Database, query: SessionFilter, most: int | None, *, evaluator_set: bool) -> int:
     async with database.snapshot() as session:
         found = select(SessionRow.session_id).where(
             *await conditions(session, query, evaluator_set=evaluator_set)

@@ -16,6 +16,7 @@ _FIELDS = {
     "tool_result": {"output": "output", "error": "error"},
     "hook_triggered": {"trigger_event": "on", "input": "input"},
     "hook_completed": {"outcome": "outcome", "output": "output", "error": "error"},
+    "span": {"error": "error"},
     "human_wait": {"prompt": "assistant", "options": "options"},
     "human_input": {"response": "user"},
     "error": {"message": "error", "error": "error", "traceback": "traceback"},
@@ -35,7 +36,7 @@ class Line(NamedTuple):
 class Entry:
     step: Step
     lines: list[Line] = field(default_factory=list)
-    outcome: str = ""
+    caption: str = ""
     usage: EventRow | None = None
     too_large: bool = False
 
@@ -54,13 +55,16 @@ def read(steps: list[Step], events: dict[int, EventRow]) -> Iterator[Entry]:
                 repeated = (
                     line.role in ("user", "system") and shown.get((mark.agent_id, line.role)) == line.text
                 )
+                repeated |= line.role == "summary" and shown.get((mark.agent_id, "assistant")) == line.text
                 if line.text.strip() and not repeated:
                     entry.lines.append(line)
                     shown[mark.agent_id, line.role] = line.text
                     if line.role == "assistant":
                         shown.pop((mark.agent_id, "user"), None)
             if mark.event_type == "agent_end":
-                entry.outcome = as_text(payload.get("outcome"))
+                entry.caption = as_text(payload.get("outcome"))
+            elif mark.event_type == "span":
+                entry.caption = as_text(payload.get("name"))
             elif mark.event_type == "model_response":
                 entry.usage = event
         yield entry

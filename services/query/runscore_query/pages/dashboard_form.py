@@ -32,6 +32,7 @@ def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
         | {"score_filters": ranges, "window": form.get("window", "7d")}
     )
     definition["display"] = definition.get("display", {}) | display
+    definition["alerts"] = form.getlist("alert")
     return {
         "name": form.get("name", ""),
         "description": form.get("description") or None,

@@ -7,14 +7,14 @@ from pydantic import ValidationError
 
 from runscore_contracts.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_contracts.states import Permission
-from runscore_query.pages import charts, dashboard_form
+from runscore_query.pages import dashboard_form
 from runscore_query.pages.choices import choices
 from runscore_query.pages.report import Report
 from runscore_query.pages.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.pages.url_filters import WINDOWS
 from runscore_query.row_ids import row_id
 from runscore_runtime.errors import describe_invalid
-from runscore_store import dashboards
+from runscore_store import alerts, dashboards
 from runscore_store.facets import Facet
 from runscore_store.reads import panels
 
@@ -36,7 +36,7 @@ async def dashboards_page(viewer: SignedIn) -> Response:
         await Report.load(database, board, with_previous=False)
         for board in await dashboards.list_all(database)
     ]
-    return viewer.render("dashboards.html", reports=reports)
+    return viewer.render("dashboards.html", reports=reports, alerts=await alerts.current(database))
 
 
 @router.get("/dashboards/new")
@@ -129,5 +129,5 @@ async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
             counts.get(one.ts, 0) / report.hours_in(one) for one in report.now.timeline.buckets
         ]
     return viewer.render(
-        "dashboard.html", report=report, wanted=wanted, figures=figures, across=charts.across
+        "dashboard.html", report=report, wanted=wanted, figures=figures, alerts=await alerts.current(database)
     )

@@ -47,6 +47,7 @@ async def grid_page(viewer: SignedIn) -> Response:
         columns=columns,
         has_more_scores=any(key not in columns for result in results for key in result.scores or ()),
         total=await sessions.count(database, query, _COUNT_UP_TO + 1, evaluator_set=evaluator_set),
+        evaluator_set=evaluator_set,
         count_up_to=_COUNT_UP_TO,
         grader=await Grader.load(database),
         windows=WINDOWS,

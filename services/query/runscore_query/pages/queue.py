@@ -8,6 +8,7 @@ from runscore_contracts.filters import EvaluationQuery, JobQuery
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_query.pages.shell import SignedIn, Viewer, page_router
 from runscore_query.status import get_status
+from runscore_store import backfills
 from runscore_store.reads import evaluations, jobs
 
 router = page_router()
@@ -21,6 +22,7 @@ async def _work(viewer: Viewer) -> dict[str, Any]:
     database = viewer.backends.database
     return {
         "backlog": await jobs.backlog(database),
+        "backfills": (await backfills.latest(database))[:10],
         "jobs": await jobs.page(database, JobQuery()),
         "failures": (await evaluations.page(database, _FAILURES)).evaluations,
     }

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from runscore_contracts.api import Aggregate, Bucket, ScoreStats
 from runscore_contracts.dashboards import Dashboard
 from runscore_contracts.filters import AggregateQuery
-from runscore_contracts.times import format_time, parse_duration
+from runscore_contracts.times import format_time
 from runscore_query.pages import charts
 from runscore_query.pages.charts import Scale
 from runscore_query.pages.grading import Grader
@@ -38,21 +38,15 @@ class Report:
 
     @classmethod
     async def load(cls, database: Database, board: Dashboard, *, with_previous: bool) -> Self:
-        filters, display = board.definition.filters, board.definition.display
-        query = AggregateQuery(
-            **filters.as_query(),
-            time_field="started_at",
-            latest_per_session=display.latest_per_session,
-            featured_keys=display.featured_keys,
-        )
-        before = None
-        if filters.window != "all":
-            end, window = datetime.now(UTC), parse_duration(filters.window)
-            query = query.model_copy(update={"ts_from": end - window, "ts_to": end})
-            if with_previous:
-                earlier = {"ts_from": end - 2 * window, "ts_to": end - window - _INSTANT}
-                unit, _ = buckets.plan("auto", (end - window, end))
-                before = await aggregate(database, query.model_copy(update={**earlier, "bucket": unit}))
+        query, before = board.definition.query(datetime.now(UTC)), None
+        if with_previous and query.ts_from and query.ts_to:
+            unit, _ = buckets.plan("auto", (query.ts_from, query.ts_to))
+            earlier = {
+                "ts_from": query.ts_from - (query.ts_to - query.ts_from),
+                "ts_to": query.ts_from - _INSTANT,
+            }
+            before = await aggregate(database, query.model_copy(update={**earlier, "bucket": unit}))
+        display = board.definition.display
         return cls(
             board, query, await aggregate(database, query), before, await Grader.load(database, display)
         )

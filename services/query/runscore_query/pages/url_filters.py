@@ -108,7 +108,7 @@ def _start_of(window: str) -> datetime:
 
 def _describe(name: str, value: str) -> str:
     with suppress(ValueError):
-        if name in ("ts_from", "ts_to"):
+        if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to"):
             return formats.moment(parse_time(value))
         if name == "score_filters" and "," not in value:
             ((key, low, high),) = parse_score_ranges([value])

@@ -13,6 +13,18 @@ TIME = sa.DateTime(timezone=True)
 
 def upgrade() -> None:
     op.create_table(
+        "alerts",
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("dashboard_id", sa.Uuid(), nullable=False),
+        sa.Column("dashboard_name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("clear_checks", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("started_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "api_keys",
         sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
         sa.Column("name", NAME, nullable=False),
@@ -24,6 +36,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
         sa.UniqueConstraint("name"),
+    )
+    op.create_table(
+        "backfills",
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("status", sa.Text(), server_default=sa.text("'running'"), nullable=False),
+        sa.Column("filters", sa.JSON(), nullable=False),
+        sa.Column("total", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("started", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.CheckConstraint("status IN ('running', 'done', 'cancelled')", name="backfills_status"),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "dashboards",
@@ -44,6 +67,7 @@ def upgrade() -> None:
         sa.Column("checked_at", TIME),
         sa.Column("health_error", sa.Text()),
         sa.Column("config_error", sa.Text()),
+        sa.Column("alerts_checked_at", TIME),
         sa.CheckConstraint("id", name="evaluator_one_row"),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -126,6 +150,29 @@ def upgrade() -> None:
     )
     op.create_index("ix_sign_ins_expires_at", "sign_ins", ["expires_at"])
     op.create_table(
+        "webhooks",
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("id", sa.Uuid(), server_default=sa.text("gen_random_uuid()"), nullable=False),
+        sa.Column("destination", sa.LargeBinary(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("next_attempt_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_table(
+        "backfill_items",
+        sa.Column("backfill_id", sa.Uuid(), nullable=False),
+        sa.Column("session_id", NAME, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["backfill_id"],
+            ["backfills.id"],
+        ),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.session_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("backfill_id", "session_id"),
+    )
+    op.create_index("ix_backfill_items_session_id", "backfill_items", ["session_id"])
+    op.create_table(
         "evaluations",
         sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("evaluation_id", sa.Uuid(), nullable=False),
@@ -146,6 +193,7 @@ def upgrade() -> None:
         sa.Column("event_count", sa.Integer(), nullable=False),
         sa.Column("duration_ms", sa.BigInteger(), nullable=False),
         sa.Column("completed_at", TIME, nullable=False),
+        sa.Column("backfill_id", sa.Uuid()),
         sa.CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
         sa.CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
         sa.CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),
@@ -154,6 +202,12 @@ def upgrade() -> None:
         sa.UniqueConstraint("evaluation_id"),
     )
     op.create_index("evaluations_by_completion", "evaluations", ["completed_at", "position"])
+    op.create_index(
+        "evaluations_failed_backfills",
+        "evaluations",
+        ["backfill_id"],
+        postgresql_where=sa.text("status <> 'done'"),
+    )
     op.create_index(
         "evaluations_latest",
         "evaluations",
@@ -184,6 +238,7 @@ def upgrade() -> None:
         sa.Column("overdue_at", TIME, nullable=False),
         sa.Column("reminders", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("traceparent", sa.Text()),
+        sa.Column("backfill_id", sa.Uuid()),
         sa.Column("created_at", TIME, server_default=sa.text("now()"), nullable=False),
         sa.CheckConstraint(
             "(status = 'polling') = (remote_id IS NOT NULL) AND (status = 'polling') = (poll_deadline IS NOT NULL)",
@@ -200,6 +255,22 @@ def upgrade() -> None:
         sa.UniqueConstraint("session_id"),
     )
     op.create_index("ix_jobs_overdue_at", "jobs", ["overdue_at"])
+    op.create_index(
+        "jobs_of_backfills", "jobs", ["backfill_id"], postgresql_where=sa.text("backfill_id IS NOT NULL")
+    )
+    op.create_table(
+        "traces",
+        sa.Column("trace_id", sa.Uuid(), nullable=False),
+        sa.Column("session_id", NAME),
+        sa.Column("placed", sa.Text(), server_default=sa.text("'{}'"), nullable=False),
+        sa.Column("rooted", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("waiting", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("arrived_at", TIME, server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.session_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("trace_id"),
+    )
+    op.create_index("ix_traces_session_id", "traces", ["session_id"])
+    op.create_index("traces_waiting", "traces", ["arrived_at"], postgresql_where=sa.text("waiting"))
     op.create_table(
         "scores",
         sa.Column("evaluation", sa.BigInteger(), nullable=False),
@@ -208,6 +279,14 @@ def upgrade() -> None:
         sa.Column("key", NAME, nullable=False),
         sa.ForeignKeyConstraint(["evaluation"], ["evaluations.position"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("evaluation", "ordinal"),
+    )
+    op.create_table(
+        "spans",
+        sa.Column("trace_id", sa.Uuid(), nullable=False),
+        sa.Column("span_id", NAME, nullable=False),
+        sa.Column("span", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["trace_id"], ["traces.trace_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("trace_id", "span_id"),
     )
     op.execute(
         "INSERT INTO api_keys (id, name, permissions)"

@@ -1,0 +1,101 @@
+"""The commands that score history and compare it."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from runscore_cli.commands import options as o
+
+app = typer.Typer()
+
+
+@app.command()
+def backfill(
+    session: o.Sessions = None,
+    agent: o.Agents = None,
+    environment: o.Environments = None,
+    release: o.Releases = None,
+    state: o.States = None,
+    status: o.Statuses = None,
+    score: o.Scores = None,
+    evaluator_version: o.Versions = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    scored_since: Annotated[
+        datetime | None, typer.Option(parser=o.past, metavar="WHEN", help="On the latest result.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    yes: o.Yes = False,
+    wait: Annotated[bool, typer.Option(help="Show its progress until it ends.")] = True,
+    cancel: Annotated[
+        str | None, typer.Option(metavar="ID", help="Stop this backfill, and start none.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Score the matching sessions, however many, behind live ones."""
+    from runscore_cli.client.backfill import cancel_backfill, start_backfill
+
+    if cancel is not None:
+        return cancel_backfill(cancel, as_json=as_json)
+    filters = {
+        **o.names(session, agent, environment, release),
+        "evaluation_state": state,
+        "status": status,
+        "score_filters": score,
+        "evaluator_version": evaluator_version,
+        "evaluated_from": scored_since and scored_since.isoformat(),
+        **o.window(since, until),
+    }
+    return start_backfill(filters, dry_run=dry_run, confirmed=yes, wait=wait, as_json=as_json)
+
+
+@app.command()
+def compare(
+    baseline: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 14d..7d.")],
+    candidate: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 7d..")],
+    by: Annotated[
+        str, typer.Option(metavar="WHAT", help="release, environment, agent_id, evaluator_version or time.")
+    ] = "release",
+    lower_is_better: Annotated[o.Many, typer.Option(metavar="KEY", help="Scores such as a cost.")] = None,
+    agent: o.Agents = None,
+    environment: o.Environments = None,
+    release: o.Releases = None,
+    evaluator_version: o.Versions = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    gate: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if any score is clearly worse.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Say whether scores got better or worse, with an interval.
+
+    Times are when the sessions ran.
+    """
+    from runscore_cli.client.compare import show_comparison
+
+    def side(value: str) -> str:
+        if by != "time":
+            return value
+        return "..".join((o.past(end) if end else datetime.now(UTC)).isoformat() for end in value.split(".."))
+
+    query = {
+        **o.names(None, agent, environment, release),
+        **o.window(since, until),
+        "by": by,
+        "baseline": side(baseline),
+        "candidate": side(candidate),
+        "lower_is_better": lower_is_better,
+        "evaluator_version": evaluator_version,
+        "time_field": "started_at",
+    }
+    show_comparison(query, gate=gate, as_json=as_json)
+
+
+@app.command()
+def alerts(as_json: o.Json = False) -> None:
+    """List the alerts that are on now."""
+    from runscore_cli.client import reading
+
+    reading.show_alerts(as_json=as_json)

@@ -1,0 +1,50 @@
+"""`runscore judge`."""
+
+import os
+
+from runscore.judge import rubric as rubrics
+from runscore_cli import serving
+from runscore_cli.failure import CommandError, Exit
+from runscore_runtime import service
+from runscore_runtime.waiting import until_cancelled
+
+
+def run_judge(
+    sources: list[str],
+    base_url: str | None,
+    model: str | None,
+    host: str,
+    port: int,
+    defer_after_secs: float,
+    concurrency: int,
+) -> None:
+    try:
+        rubric = rubrics.load(sources)
+    except rubrics.RubricError as error:
+        raise CommandError(str(error), Exit.USAGE) from None
+    model, token = model or rubric.model, os.environ.get("EVALUATOR_TOKEN", "").strip() or None
+    if not (base_url and base_url.startswith(("http://", "https://"))):
+        raise CommandError(
+            "give --base-url or OPENAI_BASE_URL, like http://127.0.0.1:8000/v1; there is no default",
+            Exit.USAGE,
+        )
+    if not model:
+        raise CommandError("give --model, or `model` in the rubric", Exit.USAGE)
+    if token is None and host not in ("127.0.0.1", "localhost", "::1"):
+        raise CommandError(
+            f"set EVALUATOR_TOKEN, or anyone who can reach {host} could spend on your model", Exit.USAGE
+        )
+    try:
+        from runscore.judge.serving import Judge
+    except ModuleNotFoundError:
+        raise CommandError("the judge needs the openai package: pip install openai") from None
+    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    judge = Judge(rubric, model, base_url, key, defer_after_secs=defer_after_secs, concurrency=concurrency)
+
+    async def serve() -> None:
+        with serving.listen(host, port) as listener:
+            async with service.serving(judge.as_evaluator(token), listener):
+                print(f"The judge {judge.version} is ready at {serving.url_of(listener)}", flush=True)
+                await until_cancelled()
+
+    serving.run_until_stopped("runscore-judge", serve)

@@ -1,0 +1,92 @@
+"""Keeps spans until their root comes or their trace goes quiet, and then stores their events."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+
+from runscore_ingest.otlp.converting import convert
+from runscore_ingest.otlp.placing import Place
+from runscore_ingest.otlp.wire import Span
+from runscore_ingest.storing import Store, storing
+from runscore_runtime.backends import Backends
+from runscore_runtime.waiting import pause
+from runscore_store import traces
+from runscore_store.database import Connection, StoreUnavailableError
+from runscore_store.session_state import NewEvent
+from runscore_store.traces import Trace
+
+_QUIET_BATCH = 100
+_CONVERT_IN_THREAD_SPANS = 1000
+
+_decode_span = msgspec.json.Decoder(Span).decode
+_decode_placed = msgspec.json.Decoder(dict[str, Place]).decode
+
+Arrived = dict[str, dict[str, Span]]
+
+
+async def take_in(backends: Backends, arrived: Arrived) -> None:
+    async with storing(backends) as (connection, store):
+        locked = await traces.lock(connection, list(arrived))
+        for trace in locked:
+            trace.rooted |= any(span.is_root for span in arrived[trace.trace_id].values())
+        await _advance(connection, store, locked, arrived, give_up_waiting=False)
+
+
+async def release_quiet_traces(backends: Backends) -> None:
+    quiet_secs = backends.settings.otlp_quiet_secs
+    while True:
+        await pause(min(quiet_secs / 2, 10))
+        with suppress(StoreUnavailableError):
+            while await _release_some(backends, quiet_secs) == _QUIET_BATCH:
+                await pause(0)
+
+
+async def _release_some(backends: Backends, quiet_secs: float) -> int:
+    async with storing(backends) as (connection, store):
+        locked = await traces.lock_quiet(connection, quiet_secs, _QUIET_BATCH)
+        await _advance(connection, store, locked, {}, give_up_waiting=True)
+    return len(locked)
+
+
+async def _advance(
+    connection: Connection, store: Store, locked: list[Trace], arrived: Arrived, *, give_up_waiting: bool
+) -> None:
+    # Until a trace has a root, nothing of it can be placed, so what it holds is not read again and again.
+    held = await traces.held_spans(connection, [trace for trace in locked if trace.rooted or give_up_waiting])
+
+    def work() -> list[NewEvent]:
+        return [
+            event
+            for trace in locked
+            for event in _advance_one(
+                trace, held.get(trace.trace_id), arrived.get(trace.trace_id, {}), give_up_waiting
+            )
+        ]
+
+    size = sum(map(len, held.values())) + sum(map(len, arrived.values()))
+    await store(await asyncio.to_thread(work) if size > _CONVERT_IN_THREAD_SPANS else work())
+    await traces.save(connection, locked)
+
+
+def _advance_one(
+    trace: Trace, held: list[str] | None, arrived: dict[str, Span], give_up_waiting: bool
+) -> list[NewEvent]:
+    placed = _decode_placed(trace.placed)
+    earlier = {span.span_id: span for span in map(_decode_span, held or ())}
+    new = {
+        span_id: span for span_id, span in arrived.items() if span_id not in placed and span_id not in earlier
+    }
+    events = []
+    if (new and trace.rooted) or give_up_waiting:
+        events = convert(trace.trace_id, earlier | new, placed, give_up_waiting=give_up_waiting)
+    if events:
+        trace.placed = msgspec.json.encode(placed).decode()
+        trace.session_id = trace.session_id or events[0].session_id
+    trace.to_release = [span_id for span_id in earlier if span_id in placed or give_up_waiting]
+    trace.to_hold = {
+        span_id: msgspec.json.encode(span).decode() for span_id, span in new.items() if span_id not in placed
+    }
+    unread = trace.waiting and held is None and not give_up_waiting
+    trace.waiting = bool(unread or trace.to_hold or len(trace.to_release) < len(earlier))
+    return events

@@ -1,0 +1,138 @@
+"""Reads an OTLP export request, in protobuf or in JSON, into plain spans."""
+
+import base64
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
+from msgspec import Struct
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from runscore_contracts import jsontext
+from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
+from runscore_runtime.errors import ApiError
+
+_OF_THE_RESOURCE = (
+    "service.name",
+    "service.version",
+    "deployment.environment.name",
+    "deployment.environment",
+    "session.id",
+)
+
+
+class Span(Struct, gc=False, omit_defaults=True):
+    span_id: str
+    parent_id: str
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    resource: dict[str, Any]
+    parent_is_remote: bool = False
+    failure: str | None = None
+    """The status's message, which may be empty, if the status is an error."""
+    events: list[dict[str, Any]] = []
+
+    @property
+    def is_root(self) -> bool:
+        return not self.parent_id or self.parent_is_remote
+
+
+@dataclass
+class Export:
+    traces: dict[str, dict[str, Span]] = field(default_factory=dict)
+    rejected: int = 0
+    first_reason: str = ""
+
+
+def read_export(body: bytes, *, is_json: bool) -> Export:
+    try:
+        request = _from_json(body) if is_json else ExportTraceServiceRequest.FromString(body)
+    except (DecodeError, json_format.Error, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ApiError(400, f"the body is not an OTLP trace export ({str(error)[:200]})") from None
+    export = Export()
+    for of_resource in request.resource_spans:
+        every = _attributes(of_resource.resource.attributes)
+        resource = {name: every[name] for name in _OF_THE_RESOURCE if name in every}
+        for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
+            if reason := _fault_in(span):
+                export.rejected += 1
+                export.first_reason = export.first_reason or reason
+            else:
+                export.traces.setdefault(span.trace_id.hex(), {})[span.span_id.hex()] = _span(span, resource)
+    return export
+
+
+def _from_json(body: bytes) -> ExportTraceServiceRequest:
+    """OTLP writes ids in hex, where protobuf's own JSON has base64."""
+
+    def rewrite_ids(fields: dict[str, Any]) -> dict[str, Any]:
+        for name in fields.keys() & {
+            "traceId",
+            "spanId",
+            "parentSpanId",
+            "trace_id",
+            "span_id",
+            "parent_span_id",
+        }:
+            try:
+                fields[name] = base64.b64encode(bytes.fromhex(fields[name] or "")).decode()
+            except (ValueError, TypeError):
+                # Of a length that no id has, so that only its span is rejected.
+                fields[name] = "AQ=="
+        return fields
+
+    fields = json.loads(jsontext.repair(body.decode("utf-8-sig")), object_hook=rewrite_ids)
+    if not isinstance(fields, dict):
+        raise ValueError("it is not a JSON object")
+    return json_format.ParseDict(fields, ExportTraceServiceRequest(), ignore_unknown_fields=True)
+
+
+def _fault_in(span: trace_pb2.Span) -> str | None:
+    ids_fit = len(span.trace_id) == 16 and len(span.span_id) == 8 and len(span.parent_span_id) in (0, 8)
+    if not (ids_fit and any(span.trace_id) and any(span.span_id)):
+        return "a trace id is 16 bytes and a span id 8, in hex in JSON, and neither is all zeros"
+    if not span.start_time_unix_nano:
+        return "a span has no start time"
+    if span.ByteSize() > MAX_EVENT_BYTES:
+        return f"a span is over the limit of {describe_size(MAX_EVENT_BYTES)}"
+    return None
+
+
+def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
+    return Span(
+        span_id=span.span_id.hex(),
+        parent_id=span.parent_span_id.hex() if any(span.parent_span_id) else "",
+        name=span.name,
+        start_ns=span.start_time_unix_nano,
+        end_ns=max(span.end_time_unix_nano, span.start_time_unix_nano),
+        attributes=_attributes(span.attributes),
+        resource=resource,
+        parent_is_remote=bool(span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK),
+        failure=span.status.message if span.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
+        events=[{**_attributes(event.attributes), "name": event.name} for event in span.events],
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    match value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [_value(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+        case kind:
+            return getattr(value, kind)

@@ -1,0 +1,101 @@
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from runscore_runtime.settings import SettingsError, load_settings
+from tests.support.api import ADMIN_KEY, START, Api, event, eventually
+from tests.support.evaluator import Answer, FakeEvaluator, done, in_turn
+
+SECRET = "the-webhook-secret"
+
+
+@pytest.fixture
+def hook():
+    with FakeEvaluator() as server:
+        yield server
+
+
+@pytest.fixture
+def api(start, evaluator, hook):
+    evaluator.on_post = lambda call: call.json["events"][-1]["payload"]["reply"]
+    alerting = {
+        "alert_webhook_urls": f"{hook.url}/T/secret",
+        "alert_webhook_secret": SECRET,
+        "alert_check_secs": 0.1,
+    }
+    start("scheduler", **alerting, public_url="https://scores.example.com")
+    return start(**alerting, public_url="https://scores.example.com")
+
+
+def score(api, name, replies, days_ago=1):
+    at = (datetime.now(UTC) - timedelta(days=days_ago) - START).total_seconds()
+    before = len(api.evaluations())
+    api.add(
+        *(event("agent_end", at, f"{name}-{number}", reply=reply) for number, reply in enumerate(replies))
+    )
+    api.evaluated(before + len(replies))
+
+
+def watch(api, *kinds, name="Quality", **display):
+    return api.post(
+        "/v1/dashboards", json={"name": name, "definition": {"alerts": kinds, "display": display}}
+    ).json()
+
+
+def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends(api, hook, commands):
+    hook.on_post = in_turn(Answer(status=503), b"ok")
+    score(api, "bad", [done(tone=0.1, calls=0), *[done(tone=0.1, calls=7)] * 4])
+    board = watch(api, "threshold", name="<!channel> & co")
+    eventually(lambda: hook.posts)
+    assert "tone averages 0.1" in commands.run("alerts", runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
+    with Api(api.url, None) as browser:
+        browser.post("/sign-in", data={"key": ADMIN_KEY})
+        assert "past its threshold of 0.5" in browser.get(f"/dashboards/{board['id']}").text
+    score(api, "good", [done(tone=1)] * 10)
+    eventually(lambda: len(hook.posts) == 3)
+    time.sleep(1)
+
+    refused, started, ended = hook.posts
+    assert (refused.body, refused.headers["webhook-id"]) == (started.body, started.headers["webhook-id"])
+    first, last = (Webhook(SECRET.encode()).verify(call.body, call.headers) for call in (started, ended))
+    with pytest.raises(WebhookVerificationError):
+        Webhook(b"another secret").verify(ended.body, ended.headers)
+    assert (first["type"], last["type"], first["alert"]["id"]) == (
+        "alert.started",
+        "alert.ended",
+        last["alert"]["id"],
+    )
+    assert first["text"] == (
+        "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5"
+        f"\nhttps://scores.example.com/dashboards/{board['id']}"
+    )
+    assert api.read("/v1/alerts") == {"alerts": []}
+
+
+def test_a_clear_regression_and_failing_evaluations_alert_until_the_dashboard_goes(api, hook):
+    score(
+        api,
+        "before",
+        [done(tone=0.95 + n / 1000, cost=5 + n % 2, speed=5 + n % 2) for n in range(20)],
+        days_ago=8,
+    )
+    score(api, "now", [done(tone=0.85 + n / 1000, cost=2 + n % 2, speed=9 + n % 2) for n in range(20)])
+    score(api, "failed", [{"status": "error", "error": "down"}] * 11)
+    watch(api, name="Silent")
+    board = watch(api, "threshold", "regression", "failures", scores={"cost": {"lower_is_better": True}})
+    eventually(lambda: len(hook.posts) == 2)
+    assert {alert["message"] for alert in api.read("/v1/alerts")["alerts"]} == {
+        "tone is clearly worse than in the previous window: 0.96 to 0.86",
+        "11 of 51 evaluations failed in the last hour",
+    }
+    api.delete(f"/v1/dashboards/{board['id']}")
+    eventually(
+        lambda: [call.json["type"] for call in hook.posts] == ["alert.started"] * 2 + ["alert.ended"] * 2
+    )
+
+
+def test_a_destination_needs_a_secret():
+    with pytest.raises(SettingsError, match="ALERT_WEBHOOK_SECRET"):
+        load_settings(alert_webhook_urls="https://hooks.example.com/x")

@@ -1,0 +1,98 @@
+import os
+from collections import Counter
+
+from tests.support.api import ADMIN_KEY, Api, event, eventually
+from tests.support.docs import blocks, run_shell
+from tests.support.evaluator import Answer, Gate, done, in_turn
+from tests.support.servers import sql
+
+
+def history(api, count):
+    api.add(*(event("note", session_id=f"old-{number:05}") for number in range(count)))
+
+
+def progress(api, backfill):
+    return api.read(f"/v1/backfills/{backfill['id']}")
+
+
+def test_each_session_gets_one_evaluation_through_a_kill_and_a_live_one_does_not_wait(commands, settings):
+    count = int(os.environ.get("BACKFILL_SESSIONS", 2000))
+    up = ("up", "--data-dir", commands.home / "up")
+    settings["evaluator_request_timeout_ms"] = 3000
+    first = commands.start(*up, **settings)
+    with Api(first.url) as api:
+        history(api, count)
+        backfill = api.post("/v1/backfills").json()
+        eventually(lambda: progress(api, backfill)["finished"] > 100)
+        api.add_run("live")
+        api.result("live")
+        assert progress(api, backfill)["finished"] < count // 2
+        eventually(lambda: progress(api, backfill)["finished"] >= count // 2, 200)
+    first.kill()
+    with Api(commands.start(*up, **settings).url) as api:
+        eventually(lambda: progress(api, backfill)["status"] == "done", 200)
+        assert [progress(api, backfill)[name] for name in ("total", "finished", "failed")] == [
+            count,
+            count,
+            0,
+        ]
+    rows = sql(settings["database_url"], "SELECT count(*), min(trigger) FROM evaluations GROUP BY session_id")
+    assert Counter(map(tuple, rows)) == {(1, "backfill"): count, (1, "agent_end"): 1}
+
+
+def test_a_backfill_takes_half_of_the_slots_and_few_jobs_and_can_be_cancelled(api, evaluator):
+    gate = Gate()
+    evaluator.on_post = lambda call: gate(call) if call.json["session_id"].startswith("old") else done()
+    history(api, 200)
+    assert api.post("/v1/backfills", json={"dry_run": True}).json() == {"dry_run": True, "total": 200}
+    backfill = api.post("/v1/backfills").json()
+    eventually(lambda: len(evaluator.posts) == 4)
+    api.add_run("live")
+    api.result("live")
+    assert (len(evaluator.posts), len(api.jobs())) == (5, 64)
+
+    assert api.post(f"/v1/backfills/{backfill['id']}/cancel").json()["status"] == "cancelled"
+    assert api.post(f"/v1/backfills/{backfill['id']}/cancel").status_code == 409
+    gate.open()
+    eventually(lambda: not api.jobs())
+    assert progress(api, backfill)["finished"] == len(api.evaluations()) - 1 == 64
+
+
+def test_the_list_is_fixed_at_the_start_and_a_session_in_flight_is_come_back_to(api, evaluator):
+    evaluator.on_post = in_turn(gate := Gate(), done())
+    api.add_run("busy", environment="prod")
+    eventually(lambda: evaluator.posts)
+    api.add(event("note", 0, "idle", environment="prod"), event("note", 0, "other"))
+    backfill = api.post("/v1/backfills?environment=prod").json()
+    api.add(event("note", 0, "newer", environment="prod"))
+    api.result("idle")
+    assert progress(api, backfill)["status"] == "running"
+    gate.open()
+    eventually(lambda: progress(api, backfill)["status"] == "done")
+    assert [(row["session_id"], row["trigger"]) for row in api.evaluations()] == [
+        ("busy", "backfill"),
+        ("busy", "agent_end"),
+        ("idle", "backfill"),
+    ]
+
+
+def test_everything_that_failed_in_an_outage_is_one_command(api, evaluator, commands, tmp_path):
+    evaluator.on_post = in_turn(done(), Answer(status=401), Answer(status=401), done())
+    for name in ("fine", "a", "b"):
+        api.add_run(name)
+        api.result(name)
+    environment = commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
+    assert "is done: 2 of 2 finished" in run_shell(
+        blocks("docs/backfills.md", "sh")[0], tmp_path, environment
+    )
+    assert (len(api.evaluations()), api.sessions(status="error")) == (5, [])
+
+
+def test_a_mistyped_filter_or_no_evaluator_starts_nothing(start):
+    api = start(evaluator_endpoint=None)
+    api.add_run()
+    assert api.post("/v1/backfills", json={"enviroment": "prod"}).status_code == 422
+    assert api.post("/v1/backfills?enviroment=prod").status_code == 400
+    assert api.post("/v1/backfills?release=1", json={"release": "2"}).status_code == 400
+    assert api.post("/v1/backfills").status_code == 503
+    assert api.read("/v1/backfills") == {"backfills": []}

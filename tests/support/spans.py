@@ -1,0 +1,44 @@
+"""Builds OTLP exports in JSON."""
+
+TRACE = "ab" * 16
+NOON_NS = 1_772_366_400 * 10**9
+
+
+def attributes(fields):
+    def value(one):
+        return {"intValue": str(one)} if isinstance(one, int) else {"stringValue": one}
+
+    return [{"key": name.replace("__", "."), "value": value(one)} for name, one in fields.items()]
+
+
+def span(number, parent=None, start=0, end=9, *, trace=TRACE, name="span", extra=None, **fields):
+    """`a__b=1` is the attribute `a.b`."""
+    return {
+        "traceId": trace,
+        "spanId": f"{number:016x}",
+        "parentSpanId": f"{parent:016x}" if parent else "",
+        "name": name,
+        "startTimeUnixNano": str(NOON_NS + start * 10**9),
+        "endTimeUnixNano": str(NOON_NS + end * 10**9),
+        "attributes": attributes(fields),
+        **(extra or {}),
+    }
+
+
+def agent(number, parent, name, *times, **fields):
+    return span(
+        number, parent, *times, gen_ai__operation__name="invoke_agent", gen_ai__agent__name=name, **fields
+    )
+
+
+def chat(number, parent, *times, tokens=10, **fields):
+    usage = {"gen_ai__usage__input_tokens": tokens} if tokens else {}
+    return span(number, parent, *times, gen_ai__operation__name="chat", **usage, **fields)
+
+
+def export(*spans, **resource):
+    return {
+        "resourceSpans": [
+            {"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"spans": list(spans)}]}
+        ]
+    }

@@ -33,7 +33,8 @@ services:
     restart: unless-stopped
     shm_size: 512m
     # The detail of a failed statement can quote a transcript.
-    command: [postgres, -c, log_error_verbosity=terse]
+    command: [postgres, -c, log_error_verbosity=terse, -c, random_page_cost=1.1, -c, shared_buffers=512MB,
+              -c, work_mem=32MB, -c, max_wal_size=4GB]
     environment:
       POSTGRES_USER: runscore
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}

@@ -54,6 +54,7 @@ def test_a_bad_or_missing_setting_stops_the_start(commands, settings, line):
 
 def test_of_several_nats_urls_one_that_answers_is_enough(start, settings, own_nats):
     own_nats.stop()
-    api = start(nats_url=f"{own_nats.url}, {settings['nats_url']}")
+    stopped = settings["nats_url"].rpartition(":")[0] + ":" + own_nats.url.rpartition(":")[2]
+    api = start(nats_url=f"{stopped}, {settings['nats_url']}")
     api.add_run()
     assert api.result()["status"] == "done"

@@ -20,6 +20,11 @@ _OPTIONS = (
     # The detail of a failed statement can quote a row, and so a transcript.
     "log_error_verbosity=terse",
     "log_checkpoints=off",
+    # For a solid-state disk, and so that a burst of events does not force a checkpoint.
+    "random_page_cost=1.1",
+    "shared_buffers=512MB",
+    "work_mem=32MB",
+    "max_wal_size=4GB",
 )
 
 

@@ -11,6 +11,7 @@ from runscore_store.database import Database
 from runscore_store.facets import Facet
 from runscore_store.leases import Lease
 from runscore_store.queueing import lock_session
+from runscore_store.tallies import bin_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +24,14 @@ class Result:
     evaluator_version: str | None = None
 
 
-# Counting `superseded` makes it run before the insert, which the unique index on `is_latest` needs.
+# Reading `superseded` makes it run before the insert, which the unique index on `is_latest` needs. It also keeps a
+# session's evaluations in order if the clock steps back.
 _RECORD = """
 WITH job AS (
     DELETE FROM jobs WHERE id = $1 AND fence = $2 RETURNING *
 ), superseded AS (
     UPDATE evaluations e SET is_latest = false FROM job WHERE e.session_id = job.session_id AND e.is_latest
-    RETURNING 1
+    RETURNING e.completed_at
 ), evaluation AS (
     INSERT INTO evaluations (
         evaluation_id, session_id, agent_id, environment, release, started_at, is_latest,
@@ -37,14 +39,15 @@ WITH job AS (
         status, error, scores, reasoning, summary, evaluator_version
     )
     SELECT job.id, s.session_id, s.agent_id, s.environment, s.release, s.started_at, true,
-           job.backfill_id, job.trigger, job.attempt_count, job.event_count, statement_timestamp(),
+           job.backfill_id, job.trigger, job.attempt_count, job.event_count,
+           greatest(statement_timestamp(), earlier.at),
            greatest(0, 1000 * extract(epoch FROM statement_timestamp() - job.attempted_at)),
            $3, $4, $5::text::json, $6::text::json, $7, $8
-    FROM job JOIN sessions s USING (session_id), (SELECT count(*) FROM superseded) AS first
+    FROM job JOIN sessions s USING (session_id), (SELECT max(completed_at) AS at FROM superseded) AS earlier
     RETURNING position
 ), numbers AS (
-    INSERT INTO scores (evaluation, key, value, ordinal)
-    SELECT position, score.* FROM evaluation, unnest($9::text[], $10::float8[]) WITH ORDINALITY AS score
+    INSERT INTO scores (evaluation, key, value, bin, ordinal)
+    SELECT position, score.* FROM evaluation, unnest($9::text[], $10::float8[], $11::float8[]) WITH ORDINALITY AS score
 )
 UPDATE sessions s SET
     seen_count = job.event_count,
@@ -76,6 +79,7 @@ async def record(database: Database, lease: Lease, result: Result) -> bool:
             result.evaluator_version,
             list(numbers),
             list(numbers.values()),
+            list(map(bin_of, numbers.values())),
         )
         if recorded:
             names = [(Facet.SCORE_KEY, key) for key in numbers]

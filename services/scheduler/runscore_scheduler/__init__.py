@@ -6,6 +6,7 @@ from runscore_scheduler.backfilling import feed_backfills
 from runscore_scheduler.evaluator_watch import watch_evaluator
 from runscore_scheduler.gauges import measure_backlog
 from runscore_scheduler.scheduling import consume_ends, sweep_forever
+from runscore_scheduler.tallying import rebuild_tallies
 from runscore_scheduler.webhooks import deliver_webhooks
 
 service = Service(
@@ -17,6 +18,7 @@ service = Service(
         check_alerts,
         deliver_webhooks,
         measure_backlog,
+        rebuild_tallies,
     ],
     needs_broker=True,
 )

@@ -3,10 +3,9 @@
 from collections import Counter, defaultdict
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
-from sqlalchemy import Numeric, Select, cast, distinct, func, select
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import aliased
 from sqlmodel import col
 
 from runscore_contracts.api import Aggregate, Bucket, ScoreStats, StatusCounts, Timeline
@@ -14,135 +13,112 @@ from runscore_contracts.filters import AggregateQuery
 from runscore_contracts.states import EvaluationStatus
 from runscore_store.database import Database
 from runscore_store.reads import buckets
-from runscore_store.reads.evaluations import conditions, time_column
-from runscore_store.reads.matching import Conditions, one_of, resolve_names
-from runscore_store.tables import EvaluationRow, ScoreRow
+from runscore_store.reads.evaluations import time_column
+from runscore_store.reads.matching import resolve_names
+from runscore_store.reads.sums import Cell, Sums
+from runscore_store.tables import EvaluationRow
 
 _MOST_UNASKED_KEYS = 20
 
 
 async def aggregate(database: Database, query: AggregateQuery) -> Aggregate:
+    return (await aggregate_with_cells(database, query))[0]
+
+
+async def aggregate_with_cells(
+    database: Database, query: AggregateQuery
+) -> tuple[Aggregate, dict[str, list[Cell]]]:
+    """The cells are each score's values in order, in groups fine enough to draw."""
     async with database.snapshot() as session:
-        where = await conditions(session, query)
-        featured = await resolve_names(session, "score_key", query.featured_keys)
-        connection = await session.connection()
-        time = time_column(query)
-        totals = select(
-            func.count(distinct(col(EvaluationRow.session_id))),
-            func.min(time),
-            func.max(time),
-            *(func.count().filter(col(EvaluationRow.status) == status) for status in EvaluationStatus),
+        sums = await Sums.of(session, query)
+        unit, starts = buckets.plan(query.bucket, await _span(sums))
+        statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
+        latest = 0
+        for start, status, is_latest, count in await sums.statuses(buckets.WIDTHS[unit]):
+            statuses[start][status] += count
+            latest += count * is_latest
+        cells = await sums.by_bin()
+        stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
+        commonest = [stat.key for stat in sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]]
+        keys = await resolve_names(session, "score_key", query.featured_keys) or commonest
+        trends = sorted((await sums.by_bucket(buckets.WIDTHS[unit], keys)).items())
+        sessions = await _sessions(sums, latest)
+
+    def bucket(start: datetime) -> Bucket:
+        inside = {key: trend[start] for key, trend in trends if start in trend}
+        return Bucket(
+            ts=start,
+            total=statuses[start].total(),
+            scores={key: cell.mean for key, cell in inside.items()},
+            score_counts={key: cell.size for key, cell in inside.items()},
+            **_by_status(statuses[start]),
         )
-        sessions, first, last, *counts = (await connection.execute(totals.where(*where))).one()
-        stats = await _score_stats(connection, where)
-        commonest = sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]
-        keys = featured or [stat.key for stat in commonest]
-        timeline = await _timeline(connection, query, where, _span(query, first, last), keys)
-    return Aggregate(
-        total=sum(counts),
-        sessions=sessions,
-        status_counts=StatusCounts(**dict(zip(EvaluationStatus, counts, strict=True))),
-        score_stats=stats,
-        timeline=timeline,
+
+    overall = sum(statuses.values(), Counter[str]())
+    counts, timeline = (
+        StatusCounts(**_by_status(overall)),
+        Timeline(bucket_unit=unit, buckets=list(map(bucket, starts))),
     )
+    return Aggregate(
+        total=overall.total(), sessions=sessions, status_counts=counts, score_stats=stats, timeline=timeline
+    ), cells
 
 
-def _span(query: AggregateQuery, first: datetime | None, last: datetime | None) -> buckets.Span | None:
+def _by_status(counts: Counter[str]) -> dict[str, int]:
+    return {status.value: counts[status] for status in EvaluationStatus}
+
+
+async def _span(sums: Sums) -> buckets.Span | None:
     """The range asked for, closed by the data. Decades, as in `ts_from=0`, shrink to the data too."""
-    start, end = query.ts_from or first, query.ts_to or last
+    start, end, time = sums.query.ts_from, sums.query.ts_to, time_column(sums.query)
     if start and end and buckets.fits((start, end)):
         return start, end
-    return (first, last) if first and last else None
+    first, last = (
+        await sums.connection.execute(select(func.min(time), func.max(time)).where(*sums.where))
+    ).one()
+    if first is None:
+        return None
+    return (start or first, end or last) if buckets.fits((start or first, end or last)) else (first, last)
 
 
-def _scores(where: Conditions, *columns: Any) -> Select[*tuple[Any, ...]]:
-    return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where)
-
-
-async def _score_stats(connection: AsyncConnection, where: Conditions) -> list[ScoreStats]:
-    """Groups by value first: scores repeat a lot, so little is left to sort for the median."""
-    key, value = col(ScoreRow.key), col(ScoreRow.value)
-    running = func.sum(func.count())
-    tally = _scores(
-        where,
-        key,
-        value,
-        func.count().label("times"),
-        running.over(partition_by=key, order_by=value).label("up_to"),
-        running.over(partition_by=key).label("total"),
-    )
-    row = tally.group_by(key, value).subquery().c
-    rows = await connection.execute(
-        select(
-            row.key,
-            func.sum(row.times),
-            func.sum(cast(row.value, Numeric) * row.times),
-            func.min(row.value),
-            func.max(row.value),
-            func.min(row.value).filter(row.up_to * 2 >= row.total),
-            func.min(row.value).filter(row.up_to * 2 > row.total),
-        )
-        .group_by(row.key)
-        .order_by(row.key)
-    )
-    return [
-        ScoreStats(
-            key=name,
-            count=count,
-            avg=_mean(total, count, low, high),
-            min=low,
-            max=high,
-            p50=float((Decimal(repr(below)) + Decimal(repr(above))) / 2),
-        )
-        for name, count, total, low, high, below, above in rows
+async def _stats(sums: Sums, key: str, cells: list[Cell]) -> ScoreStats:
+    whole = Cell.merged(cells)
+    middle = [
+        Decimal(repr(await sums.value_at(key, cells, rank)))
+        for rank in {(whole.size - 1) // 2, whole.size // 2}
     ]
-
-
-def _mean(total: Decimal, count: int, low: float, high: float) -> float:
-    """A decimal sum neither drifts nor overflows, but it reads 15 digits of each value: hence the bounds."""
-    return min(max(float(total / count), low), high)
-
-
-async def _timeline(
-    connection: AsyncConnection,
-    query: AggregateQuery,
-    where: Conditions,
-    span: buckets.Span | None,
-    keys: list[str],
-) -> Timeline:
-    unit, starts = buckets.plan(query.bucket, span)
-    bucket = func.date_bin(buckets.WIDTHS[unit], time_column(query), buckets.ORIGIN).label("bucket")
-
-    statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
-    by_status = select(bucket, col(EvaluationRow.status), func.count()).where(*where)
-    for start, status, count in await connection.execute(by_status.group_by("bucket", "status")):
-        statuses[start][status] = count
-
-    means: defaultdict[datetime, dict[str, float]] = defaultdict(dict)
-    counts: defaultdict[datetime, dict[str, int]] = defaultdict(dict)
-    value = col(ScoreRow.value)
-    by_key = _scores(
-        [*where, one_of(ScoreRow.key, keys)],
-        bucket,
-        col(ScoreRow.key),
-        func.sum(cast(value, Numeric)),
-        func.count(),
-        func.min(value),
-        func.max(value),
+    return ScoreStats(
+        key=key,
+        count=whole.size,
+        avg=whole.mean,
+        min=whole.low,
+        max=whole.high,
+        p50=float(sum(middle) / len(middle)),
     )
-    for start, key, *figures in await connection.execute(by_key.group_by("bucket", "key").order_by("key")):
-        means[start][key], counts[start][key] = _mean(*figures), figures[1]
 
-    return Timeline(
-        bucket_unit=unit,
-        buckets=[
-            Bucket(
-                ts=start,
-                total=statuses[start].total(),
-                scores=means[start],
-                score_counts=counts[start],
-                **{status.value: statuses[start][status] for status in EvaluationStatus},
+
+async def _sessions(sums: Sums, latest: int) -> int:
+    """Each session has one latest evaluation, so counting those mostly spares counting distinct ids."""
+    query = sums.query
+    if query.latest_per_session:
+        return latest
+    if query.status or query.score_filters or query.evaluator_version:
+        return (
+            await sums.connection.scalar(
+                select(func.count(col(EvaluationRow.session_id).distinct())).where(*sums.where)
             )
-            for start in starts
-        ],
+            or 0
+        )
+    if query.time_field == "started_at" or query.ts_to is None:
+        return latest
+    # What is left are the sessions that were scored within the range, and again after it.
+    later = aliased(EvaluationRow)
+    earlier = exists().where(
+        col(EvaluationRow.session_id) == later.session_id, ~col(EvaluationRow.is_latest), *sums.where
     )
+    again = (
+        select(func.count())
+        .select_from(later)
+        .where(col(later.is_latest), col(later.completed_at) > query.ts_to, earlier)
+    )
+    return latest + (await sums.connection.scalar(again) or 0)

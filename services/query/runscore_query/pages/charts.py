@@ -14,10 +14,10 @@ class Scale(NamedTuple):
         low, high = min([0, *values]), max([0, *values])
         return cls(0, 1) if unit or low == high else cls(low, high)
 
-    def height(self, value: float) -> float:
+    def height(self, value: float, digits: int = 2) -> float:
         # Halved, so that the widest range of floats does not overflow.
         share = (value / 2 - self.low / 2) / (self.high / 2 - self.low / 2 or 1)
-        return round(100 * min(max(share, 0), 1), 2)
+        return round(100 * min(max(share, 0), 1), digits)
 
 
 def across(index: int, count: int) -> float:

@@ -117,9 +117,6 @@ async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     report = await Report.load(database, await _saved(viewer, dashboard_id), with_previous=True)
     wanted = set(report.board.definition.display.panels) if report.now.total else set()
     figures: dict[str, Any] = {}
-    if Panel.DISTRIBUTIONS in wanted:
-        scales = {key: report.value_scale(key) for key in report.keys if report.stats(key)}
-        figures["distributions"] = await panels.distributions(database, report.query, {**scales})
     # Tool names are part of the events, which not every viewer may read.
     if Panel.TOOLS in wanted and viewer.can(Permission.EVENTS_READ):
         figures["tools"] = await panels.tool_use(database, report.query)

@@ -15,7 +15,8 @@ from runscore_query.pages.grading import Grader
 from runscore_query.pages.url_filters import UrlFilters
 from runscore_store.database import Database
 from runscore_store.reads import buckets
-from runscore_store.reads.aggregate import aggregate
+from runscore_store.reads.aggregate import aggregate, aggregate_with_cells
+from runscore_store.reads.sums import Cell
 
 _UNASKED_SCORES = 6
 _INSTANT = timedelta(microseconds=1)
@@ -33,6 +34,7 @@ class Report:
     board: Dashboard
     query: AggregateQuery
     now: Aggregate
+    cells: dict[str, list[Cell]]
     before: Aggregate | None
     grader: Grader
 
@@ -48,7 +50,11 @@ class Report:
             before = await aggregate(database, query.model_copy(update={**earlier, "bucket": unit}))
         display = board.definition.display
         return cls(
-            board, query, await aggregate(database, query), before, await Grader.load(database, display)
+            board,
+            query,
+            *await aggregate_with_cells(database, query),
+            before,
+            await Grader.load(database, display),
         )
 
     @property
@@ -71,6 +77,13 @@ class Report:
     def value_scale(self, key: str) -> Scale:
         stats = self.stats(key)
         return Scale.around([stats.min, stats.max] if stats else [], unit=self.grader.is_unit(key))
+
+    def distribution(self, key: str) -> list[int]:
+        """How many values lie in each tenth of the scale. The last tenth includes its top."""
+        scale, counts = self.value_scale(key), [0] * 10
+        for cell in self.cells[key]:
+            counts[min(int(scale.height(cell.low, digits=9) // 10), 9)] += cell.size
+        return counts
 
     def trend_scale(self, key: str) -> Scale:
         means = [*_means(self.now, key), *_means(self.before, key)]

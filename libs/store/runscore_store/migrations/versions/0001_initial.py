@@ -10,6 +10,18 @@ down_revision = None
 NAME = sa.Text(collation="C")
 TIME = sa.DateTime(timezone=True)
 
+MARK_STALE_DAYS = """
+CREATE FUNCTION mark_stale_days() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO stale_days (time_field, day)
+    SELECT DISTINCT time_field, date_trunc('day', moment, 'UTC') FROM (VALUES
+        ('completed_at', OLD.completed_at), ('started_at', OLD.started_at),
+        ('completed_at', NEW.completed_at), ('started_at', NEW.started_at)
+    ) AS touched (time_field, moment) WHERE moment IS NOT NULL;
+    RETURN NULL;
+END $$
+"""
+
 
 def upgrade() -> None:
     op.create_table(
@@ -94,9 +106,25 @@ def upgrade() -> None:
         sa.Column("payload", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("events_by_agent_id", "events", ["agent_id", "ts", "id"])
+    op.create_index("events_by_environment", "events", ["environment", "ts", "id"])
+    op.create_index("events_by_event_type", "events", ["event_type", "ts", "id"])
     op.create_index("events_by_time", "events", ["ts", "id"])
+    op.create_index(
+        "events_error_types",
+        "events",
+        ["error_type", "ts", "id"],
+        postgresql_where=sa.text("error_type IS NOT NULL"),
+    )
     op.create_index("events_errors", "events", ["ts", "id"], postgresql_where=sa.text("is_error"))
     op.create_index("events_identity", "events", ["session_id", "ts", "fingerprint"], unique=True)
+    op.create_index(
+        "events_tool_results",
+        "events",
+        ["session_id"],
+        postgresql_include=["tool_name", "is_error"],
+        postgresql_where=sa.text("event_type = 'tool_result'"),
+    )
     op.create_table(
         "facets",
         sa.Column("kind", NAME, nullable=False),
@@ -129,6 +157,9 @@ def upgrade() -> None:
         sa.CheckConstraint("seen_count BETWEEN 0 AND event_count", name="sessions_seen_count"),
         sa.PrimaryKeyConstraint("session_id"),
     )
+    op.create_index("sessions_by_agent_id", "sessions", ["agent_id", "started_at", "session_id"])
+    op.create_index("sessions_by_environment", "sessions", ["environment", "started_at", "session_id"])
+    op.create_index("sessions_by_release", "sessions", ["release", "started_at", "session_id"])
     op.create_index("sessions_by_start", "sessions", ["started_at", "session_id"])
     op.create_index(
         "sessions_end_waiting", "sessions", ["arrived_at"], postgresql_where=sa.text("end_waiting")
@@ -138,6 +169,18 @@ def upgrade() -> None:
         "sessions",
         ["arrived_at"],
         postgresql_where=sa.text("watched AND earliest_unseen_at <= ended_at"),
+    )
+    op.create_index(
+        "sessions_stale",
+        "sessions",
+        ["started_at", "session_id"],
+        postgresql_where=sa.text("seen_count > 0 AND seen_count < event_count"),
+    )
+    op.create_index(
+        "sessions_unscored",
+        "sessions",
+        ["started_at", "session_id"],
+        postgresql_where=sa.text("seen_count = 0"),
     )
     op.create_index("sessions_watched", "sessions", ["arrived_at"], postgresql_where=sa.text("watched"))
     op.create_table(
@@ -149,6 +192,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest"),
     )
     op.create_index("ix_sign_ins_expires_at", "sign_ins", ["expires_at"])
+    op.create_table(
+        "stale_days",
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("time_field", NAME, nullable=False),
+        sa.Column("day", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("ts", TIME, nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("bin", sa.Double()),
+        sa.Column("low", sa.Double()),
+        sa.Column("high", sa.Double()),
+        sa.Column("by_hour", sa.Boolean(), nullable=False),
+        sa.Column("is_latest", sa.Boolean(), nullable=False),
+        sa.Column("time_field", NAME, nullable=False),
+        sa.Column("environment", NAME, nullable=False),
+        sa.Column("status", sa.Text()),
+        sa.Column("key", NAME),
+        sa.Column("total", sa.Numeric()),
+        sa.PrimaryKeyConstraint("position"),
+    )
+    op.create_index("tallies_by_time", "tallies", ["time_field", "by_hour", "ts"])
     op.create_table(
         "webhooks",
         sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -201,7 +269,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("position"),
         sa.UniqueConstraint("evaluation_id"),
     )
+    op.create_index("evaluations_by_agent_id", "evaluations", ["agent_id", "completed_at", "position"])
     op.create_index("evaluations_by_completion", "evaluations", ["completed_at", "position"])
+    op.create_index("evaluations_by_environment", "evaluations", ["environment", "completed_at", "position"])
+    op.create_index(
+        "evaluations_by_evaluator_version", "evaluations", ["evaluator_version", "completed_at", "position"]
+    )
+    op.create_index("evaluations_by_release", "evaluations", ["release", "completed_at", "position"])
+    op.create_index(
+        "evaluations_failed",
+        "evaluations",
+        ["completed_at", "position"],
+        postgresql_where=sa.text("status <> 'done'"),
+    )
     op.create_index(
         "evaluations_failed_backfills",
         "evaluations",
@@ -215,7 +295,6 @@ def upgrade() -> None:
         unique=True,
         postgresql_where=sa.text("is_latest"),
     )
-    op.create_index("ix_evaluations_environment", "evaluations", ["environment"])
     op.create_index("ix_evaluations_session_id", "evaluations", ["session_id"])
     op.create_index("ix_evaluations_started_at", "evaluations", ["started_at"])
     op.create_table(
@@ -276,10 +355,12 @@ def upgrade() -> None:
         sa.Column("evaluation", sa.BigInteger(), nullable=False),
         sa.Column("ordinal", sa.Integer(), nullable=False),
         sa.Column("value", sa.Double(), nullable=False),
+        sa.Column("bin", sa.Double(), nullable=False),
         sa.Column("key", NAME, nullable=False),
         sa.ForeignKeyConstraint(["evaluation"], ["evaluations.position"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("evaluation", "ordinal"),
     )
+    op.create_index("ix_scores_value", "scores", ["value"])
     op.create_table(
         "spans",
         sa.Column("trace_id", sa.Uuid(), nullable=False),
@@ -291,4 +372,9 @@ def upgrade() -> None:
     op.execute(
         "INSERT INTO api_keys (id, name, permissions)"
         " VALUES ('00000000-0000-4000-8000-000000000001', 'admin', '{}')"
+    )
+    op.execute(MARK_STALE_DAYS)
+    op.execute(
+        "CREATE TRIGGER mark_stale_days AFTER INSERT OR UPDATE OR DELETE ON evaluations"
+        " FOR EACH ROW EXECUTE FUNCTION mark_stale_days()"
     )

@@ -1,0 +1,107 @@
+"""Fills a database with 90 days of simulated history, straight in SQL.
+
+Of `size` sessions with five events each, nine in ten are scored and one in ten is scored twice, so there are `size`
+evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
+agent and environment, and one evaluation in 50 failed.
+"""
+
+from urllib.parse import urlsplit
+
+from runscore_store import tallies
+from tests.support.servers import create_database, migrated, sql, with_database
+
+_SESSIONS = """
+INSERT INTO sessions (session_id, agent_id, environment, release, started_at, ended_at, last_event_at, agents,
+                      event_count, seen_count)
+SELECT md5(n::text), agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
+       jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5, CASE WHEN n % 10 = 9 THEN 0 ELSE 5 END
+FROM generate_series(1, $1::bigint) n, LATERAL (SELECT
+    now() - interval '90 days' * (1 - n::float8 / ($1 + 100)) AS at,
+    CASE WHEN n % 5000 = 0 THEN 'rare' ELSE 'agent-' || n / 10 % 10 END AS agent,
+    CASE WHEN n % 5000 = 0 THEN 'rare'
+    ELSE (ARRAY['prod', 'prod', 'prod', 'prod', 'prod', 'staging', 'dev'])[n % 7 + 1] END
+        AS environment
+) AS made
+"""
+_EVENTS = """
+INSERT INTO events (session_id, agent_id, environment, ts, number, event_type, fingerprint, is_error, error_type,
+                    tool_name, payload)
+SELECT session_id, agent_id, environment, started_at + (number - 1) * interval '1 s', number, type, session_id::uuid,
+       failed, CASE WHEN failed THEN 'Timeout' END, CASE WHEN number IN (3, 4) THEN 'tool-' || left(session_id, 1) END,
+       '{"type":"' || type || '","content":"' || repeat(session_id, 4) || '"}'
+FROM sessions, unnest(ARRAY['agent_start', 'model_response', 'tool_use', 'tool_result', 'agent_end'])
+     WITH ORDINALITY AS step (type, number), LATERAL (SELECT number = 4 AND session_id LIKE '_0%' AS failed) AS made
+ORDER BY started_at, number
+"""
+_EVALUATIONS = """
+INSERT INTO evaluations (evaluation_id, session_id, agent_id, environment, release, started_at, completed_at, is_latest,
+                         status, error, scores, evaluator_version, trigger, attempt_count, event_count, duration_ms)
+SELECT gen_random_uuid(), session_id, agent_id, environment, release, started_at, started_at + turn * interval '5 s',
+       turn = turns, CASE WHEN failed THEN 'error' ELSE 'done' END, CASE WHEN failed THEN 'failed' END,
+       CASE WHEN NOT failed THEN json_build_object({scores}) END, 'v' || length(release), 'agent_end', 1, 5, 9
+FROM (SELECT *, 1 + (row_number() OVER (ORDER BY started_at) % 9 = 0)::int AS turns
+      FROM sessions WHERE seen_count > 0) s,
+     generate_series(1, turns) AS turn, LATERAL (SELECT session_id < '052' AS failed) AS made
+ORDER BY started_at, turn
+"""
+_SCORES = """
+INSERT INTO scores (evaluation, ordinal, key, value, bin)
+SELECT position, ordinal, key, value::float8, trunc(value::numeric, 1 - floor(log(greatest(value::float8, 1e-99)))::int)
+FROM evaluations, json_each_text(scores) WITH ORDINALITY AS score (key, value, ordinal) ORDER BY position
+"""
+_FACETS = """
+INSERT INTO facets SELECT DISTINCT kind, md5(value)::uuid, value FROM (
+    SELECT DISTINCT agent_id, environment, release FROM sessions
+) s, LATERAL (VALUES ('agent_id', agent_id), ('session_agent', agent_id), ('environment', environment),
+                     ('release', release), ('score_key', 'a'), ('event_type', 'tool_use')) AS names (kind, value)
+"""
+_MARKS = """
+INSERT INTO stale_days (time_field, day)
+SELECT 'started_at', date_trunc('day', started_at, 'UTC') FROM evaluations
+UNION SELECT 'completed_at', date_trunc('day', completed_at, 'UTC') FROM evaluations
+"""
+_PLAIN_INDEXES = """
+SELECT indexname, indexdef FROM pg_indexes WHERE tablename IN ('sessions', 'events', 'evaluations', 'scores')
+AND indexname NOT IN (SELECT conname FROM pg_constraint)
+"""
+
+
+def database_of(rig, size, *, rounded=True):
+    """With unrounded scores there are no events: only the aggregate is measured on it."""
+    name = f"history_{size}_{'rounded' if rounded else 'unrounded'}"
+    if not sql(rig.postgres.url, "SELECT FROM pg_database WHERE datname = $1", name):
+        sql(rig.postgres.url, "DROP DATABASE IF EXISTS draft")
+        _fill(migrated(create_database(rig.postgres.url, "draft")), size, rounded)
+        sql(rig.postgres.url, f"ALTER DATABASE draft RENAME TO {name}")
+    return urlsplit(rig.postgres.url)._replace(path=f"/{name}").geturl()
+
+
+def _fill(url, size, rounded):
+    value = "round(sqrt(random())::numeric, 2)" if rounded else "sqrt(random())"
+    evaluations = _EVALUATIONS.replace("{scores}", ", ".join(f"'{key}', {value}" for key in "abcd"))
+
+    async def load(database):
+        async with database.connection() as connection:
+            await connection.execute(
+                "SET session_replication_role = replica; SET maintenance_work_mem = '512MB'"
+            )
+            await connection.execute("SELECT setseed(0.1)")
+            indexes = await connection.fetch(_PLAIN_INDEXES)
+            await connection.execute("DROP INDEX " + ", ".join(name for name, _ in indexes))
+            await connection.execute(_SESSIONS, size)
+            steps = [
+                *[_EVENTS] * rounded,
+                evaluations,
+                _SCORES,
+                _FACETS,
+                _MARKS,
+                *(made for _, made in indexes),
+                "ANALYZE",
+            ]
+            for statement in steps:
+                await connection.execute(statement, timeout=900)
+        for time_field, day in await tallies.stale_days(database):
+            await tallies.rebuild(database, time_field, day)
+
+    with_database(url, load)
+    sql(url, "VACUUM ANALYZE")

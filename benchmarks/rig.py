@@ -1,0 +1,115 @@
+"""The servers and processes of a run. fsync and authentication are on throughout."""
+
+import asyncio
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import uvloop
+from httpx_aiohttp import AiohttpTransport
+
+from runscore_cli.local.nats import PrivateNats
+from runscore_cli.local.postgres import PrivatePostgres
+from runscore_cli.local.server import free_port
+from tests.support import servers
+from tests.support.api import ADMIN_KEY, ROOT, Api, eventually
+from tests.support.running import Commands
+
+
+class Rig(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder.resolve()
+
+    def __enter__(self):
+        self.postgres = self.enter_context(PrivatePostgres(self.folder))
+        self.nats = self.enter_context(PrivateNats(self.folder))
+        port = free_port()
+        command = [
+            sys.executable,
+            "-m",
+            "uvicorn",
+            "benchmarks.evaluator:app",
+            "--port",
+            str(port),
+            "--no-access-log",
+        ]
+        self.enter_context(process([*command, "--log-level", "warning", "--lifespan", "off"], cwd=ROOT))
+        self.evaluator = f"http://127.0.0.1:{port}"
+        with Api(self.evaluator) as probe:
+            eventually(probe.is_ready)
+        return self
+
+    @contextmanager
+    def database(self):
+        name = f"scratch_{uuid.uuid4().hex}"
+        try:
+            yield servers.create_database(self.postgres.url, name)
+        finally:
+            servers.sql(self.postgres.url, f"DROP DATABASE {name} WITH (FORCE)")
+
+    @contextmanager
+    def runscore(self, database_url=None, *, evaluator_secs=None, dispatchers=None, **more):
+        """`runscore up`; or, with a number of `dispatchers`, each service as a process of its own."""
+        with ExitStack() as cleanup:
+            url = database_url or cleanup.enter_context(self.database())
+            commands = Commands(self.folder)
+            cleanup.callback(commands.stop_all)
+            settings = {
+                "database_url": url,
+                "nats_url": self.nats.url,
+                "nats_prefix": f"b{uuid.uuid4().hex}",
+                **more,
+            }
+            settings |= {"admin_key": ADMIN_KEY, "evaluator_token": "token"}
+            if evaluator_secs is not None:
+                settings["evaluator_endpoint"] = f"{self.evaluator}/{evaluator_secs}"
+            if dispatchers:
+                commands.run("migrate", **settings)
+                front = commands.serve("ingest", "scheduler", *["dispatcher"] * dispatchers, **settings)[0]
+            else:
+                front = commands.start("up", "--data-dir", self.folder / "up", **settings)
+            api = cleanup.enter_context(Api(front.url))
+            api.database_url, api.process = url, front
+            yield api
+
+
+@contextmanager
+def process(command, **options):
+    started = subprocess.Popen(list(map(str, command)), **options)
+    try:
+        yield started
+    finally:
+        started.terminate()
+        started.wait(60)
+
+
+def post_all(url, bodies, senders, headers=None):
+    """Returns the seconds that it took."""
+
+    async def run():
+        remaining = iter(bodies)
+
+        async def send():
+            for body in remaining:
+                (await client.post(url, content=body)).raise_for_status()
+
+        everything = {"Authorization": f"Bearer {ADMIN_KEY}", **(headers or {})}
+        async with httpx.AsyncClient(transport=AiohttpTransport(), headers=everything, timeout=300) as client:
+            return await timed(*(send() for _ in range(senders)))
+
+    return uvloop.run(run())
+
+
+async def timed(*work):
+    started = time.perf_counter()
+    await asyncio.gather(*work)
+    return time.perf_counter() - started
+
+
+def rates(work, ours, theirs, unit, baseline):
+    return work, f"{ours:,.0f} {unit}/s", f"{baseline}: {theirs:,.0f}/s", f"{ours / theirs:.2f}x"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
@@ -131,6 +132,9 @@ async def running(
     """A loop that dies takes the process with it, so that no service looks healthy while it does no work."""
     app = build_app(services)
     app.state.backends = backends
+    # What has been imported lives for ever, so no collection need look at it again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop(backends)) for service in services for loop in service.loops]
         tasks.append(group.create_task(_report_unusable_database(backends)))

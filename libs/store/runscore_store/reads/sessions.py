@@ -48,6 +48,10 @@ async def conditions(session: AsyncSession, query: SessionFilter, *, evaluator_s
     if query.evaluation_state:
         states = _states(evaluator_set)
         found.append(or_(*(states.get(state, ~true()) for state in query.evaluation_state)))
+        if set(query.evaluation_state) <= {EvaluationState.QUEUED, EvaluationState.EVALUATING}:
+            # This follows from the above, but lets Postgres start from the few sessions in flight.
+            waiting = select(SessionRow.session_id).where(col(SessionRow.end_waiting)).correlate(None)
+            found.append(col(SessionRow.session_id).in_(select(JobRow.session_id).union_all(waiting)))
     of_evaluation = (
         query.status,
         query.score_filters,

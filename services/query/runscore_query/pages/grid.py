@@ -19,6 +19,8 @@ from runscore_store.reads import sessions
 router = page_router()
 
 _COUNT_UP_TO = 10_000
+# No index holds sessions by score, so each one counted costs several look-ups.
+_COUNT_BY_SCORE_UP_TO = 1000
 _SCORE_COLUMNS = 6
 
 
@@ -40,15 +42,16 @@ async def grid_page(viewer: SignedIn) -> Response:
     page = await sessions.page(database, query, evaluator_set=evaluator_set)
     columns = _score_columns(page.sessions)
     results = [row.latest_evaluation for row in page.sessions if row.latest_evaluation]
+    count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters else _COUNT_UP_TO
     return viewer.render(
         "grid.html",
         filters=filters,
         page=page,
         columns=columns,
         has_more_scores=any(key not in columns for result in results for key in result.scores or ()),
-        total=await sessions.count(database, query, _COUNT_UP_TO + 1, evaluator_set=evaluator_set),
+        total=await sessions.count(database, query, count_up_to + 1, evaluator_set=evaluator_set),
         evaluator_set=evaluator_set,
-        count_up_to=_COUNT_UP_TO,
+        count_up_to=count_up_to,
         grader=await Grader.load(database),
         windows=WINDOWS,
         offered=await choices(

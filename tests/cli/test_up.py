@@ -136,6 +136,15 @@ def test_the_demo_shows_its_worse_release_and_is_the_same_a_second_time(commands
     assert second.stdout == first.stdout
 
 
+def test_the_demo_says_why_when_its_database_cannot_be_used(commands, settings, data_dir):
+    commands.run("migrate", **settings)
+    sql(settings["database_url"], "DROP TABLE dashboards CASCADE")
+    failed = commands.run("demo", "--exit", "--port", 0, "--data-dir", data_dir, **settings)
+    assert failed.returncode == 1
+    assert "schema is out of date" in failed.stderr.splitlines()[-1]
+    assert "Traceback" not in failed.stderr
+
+
 def test_the_demo_refuses_a_database_that_holds_real_runs(commands, start, settings, data_dir):
     api = start("ingest", "query")
     api.add_run()

@@ -50,8 +50,11 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
                 trust_env=False,
             ) as api,
         ):
-            await _send_history(api, stack.backends)
-            await _print_scores(api)
+            try:
+                await _send_history(api, stack.backends)
+                await _print_scores(api)
+            except httpx.HTTPStatusError as error:
+                raise CommandError(f"the demo's server answered: {error.response.text}") from None
             if not exit_when_scored:
                 print(await describe(stack, options, "/dashboards"), flush=True)
                 await _keep_sending(api)

@@ -89,7 +89,10 @@ async def count(database: Database, query: SessionFilter, most: int | None, *, e
         found = select(SessionRow.session_id).where(
             *await conditions(session, query, evaluator_set=evaluator_set)
         )
-        return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()
+        if most:
+            # The newest sessions' rows lie together, and the page has just read them.
+            found = found.order_by(*(key.desc() for key in _ORDER)).limit(most)
+        return (await session.exec(select(func.count()).select_from(found.subquery()))).one()
 
 
 async def score_keys(database: Database, query: SessionFilter, *, evaluator_set: bool) -> list[str]:

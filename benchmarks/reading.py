@@ -109,17 +109,28 @@ def _aggregates(api, scores):
     )
 
 
-def _times(api):
+def _signed_in(api):
+    """Returns what the paths need to be filled in with."""
     api.post("/sign-in", data={"key": ADMIN_KEY})
     boards = api.read("/v1/dashboards")["dashboards"] or [
         api.post("/v1/dashboards", json={"name": "Week", "definition": {}}).json()
     ]
-    given = {
+    return {
         "id": "c4ca4238a0b923820dcc509a6f75849b",
         "past": round(time.time()) - 45 * 86_400,
         "board": boards[0]["id"],
     }
-    return {path: _median_ms(api, path.format(**given)) for paths in GROUPS.values() for path in paths}
+
+
+def _times(*apis):
+    """The servers take turns, so that a change in the machine's speed falls on both."""
+    given = {api: _signed_in(api) for api in apis}
+    times = {api: {} for api in apis}
+    for path in itertools.chain(*GROUPS.values()):
+        rounds = [[_median_ms(api, path.format(**given[api]), 1) for api in apis] for _ in range(9)]
+        for api, taken in zip(apis, zip(*rounds, strict=True), strict=True):
+            times[api][path] = statistics.median(taken)
+    return times.values()
 
 
 def _idle_share(rig, api, seconds=20):
@@ -136,11 +147,11 @@ def _idle_share(rig, api, seconds=20):
 
 
 def reads(rig):
-    with rig.runscore(database_of(rig, MILLION // 10), evaluator_secs=0) as api:
-        tenth = _times(api)
-    with rig.runscore(database_of(rig, MILLION), evaluator_secs=0) as api:
+    small, large = database_of(rig, MILLION // 10), database_of(rig, MILLION)
+    with rig.runscore(large, evaluator_secs=0) as api:
         yield _aggregates(api, "two-decimal")
-        full = _times(api)
+        with rig.runscore(small, evaluator_secs=0) as other:
+            full, tenth = _times(api, other)
         for path in full:
             print(f"{full[path]:6.0f} ms, {tenth[path]:4.0f} at a tenth: {path}", file=sys.stderr)
         for group, paths in GROUPS.items():

@@ -72,7 +72,9 @@ class Rig(ExitStack):
                 commands.run("migrate", **settings)
                 front = commands.serve("ingest", "scheduler", *["dispatcher"] * dispatchers, **settings)[0]
             else:
-                front = commands.start("up", "--data-dir", self.folder / "up", **settings)
+                front = commands.start(
+                    "up", "--data-dir", self.folder / "up" / settings["nats_prefix"], **settings
+                )
             api = cleanup.enter_context(Api(front.url))
             api.database_url, api.process = url, front
             yield api

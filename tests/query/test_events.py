@@ -174,3 +174,17 @@ def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
     second = api.read("/v1/events/feed", cursor=first["next_cursor"])
     assert [row["payload"]["type"] for row in first["events"] + second["events"]] == ["slow", "quick"]
     assert api.read("/v1/events/feed", cursor=second["next_cursor"])["events"] == []
+
+
+def test_a_read_that_takes_too_long_is_ended_and_told_what_to_do(api, settings):
+    api.add(event("step"))
+
+    async def search_while_locked(database):
+        async with database.transaction() as connection:
+            await connection.execute("LOCK events")
+            return await asyncio.to_thread(api.get, "/v1/events", params={"search": "step"}, timeout=120)
+
+    response = with_database(settings["database_url"], search_while_locked)
+    assert response.status_code == 503
+    assert "narrow its time range" in response.text
+    assert len(api.events()) == 1

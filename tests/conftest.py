@@ -1,5 +1,5 @@
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import HealthCheck
@@ -8,7 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime import telemetry
-from tests.support import running, servers
+from tests.support import running, servers, simulated
 from tests.support.api import ADMIN_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator, reward
 
@@ -79,19 +79,30 @@ def api(start):
     return start()
 
 
-@pytest.fixture(scope="session")
-def real_runs(new_settings):
-    """A Runscore that has scored the 394 benchmark runs by their `reward`. Tests must not add sessions to it."""
-    runs = shared("runs/benchmark-runs.ndjson.gz").read_bytes()
+@contextmanager
+def scored_by_reward(settings, events, sessions):
     with FakeEvaluator() as evaluator:
         evaluator.on_post = reward
-        context = running.services(
-            running.ALL_SERVICES, {**new_settings(), "evaluator_endpoint": evaluator.url}
-        )
+        context = running.services(running.ALL_SERVICES, {**settings, "evaluator_endpoint": evaluator.url})
         with running.on_a_thread(context) as url, Api(url) as api:
-            api.post("/events", content=runs)
-            api.evaluated(394)
+            api.post("/events", content=events)
+            api.evaluated(sessions)
             yield api
+
+
+@pytest.fixture(scope="session")
+def simulated_runs(new_settings):
+    """A Runscore that has scored `simulated.RUNS` by their `reward`. Tests must not change what it holds."""
+    with scored_by_reward(new_settings(), simulated.NDJSON, len(simulated.RUNS)) as api:
+        yield api
+
+
+@pytest.fixture(scope="session")
+def real_runs(new_settings):
+    """The same for the 394 benchmark runs, which are not in this repository."""
+    events = shared("runs/benchmark-runs.ndjson.gz").read_bytes()
+    with scored_by_reward(new_settings(), events, 394) as api:
+        yield api
 
 
 @pytest.fixture

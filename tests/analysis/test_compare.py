@@ -1,5 +1,6 @@
 import json
 from decimal import Decimal
+from statistics import fmean
 
 import numpy
 import pytest
@@ -8,54 +9,77 @@ from scipy import stats
 from runscore_store.reads.significance import Evidence, Moments, judge
 from tests.support.api import ADMIN_KEY, event
 from tests.support.evaluator import done
-
-OLD, NEW = "gpt-4o-2024-05-13", "claude-3-7-sonnet-20250219"
+from tests.support.simulated import REWARDS, RUNS, STRONG, WEAK
 
 
 def compare(api, by, baseline, candidate, **more):
     return api.read("/v1/evaluations/compare", by=by, baseline=baseline, candidate=candidate, **more)
 
 
+def assert_as_welchs_test_says(score, baseline, candidate):
+    welch = stats.ttest_ind(candidate, baseline, equal_var=False)
+    # A verdict also needs Student's test to agree, so the larger of the two p-values counts.
+    p_value = max(welch.pvalue, stats.ttest_ind(candidate, baseline).pvalue)
+    assert score["baseline"] == {"count": len(baseline), "avg": pytest.approx(fmean(baseline))}
+    assert score["candidate"] == {"count": len(candidate), "avg": pytest.approx(fmean(candidate))}
+    assert score["difference"] == pytest.approx(fmean(candidate) - fmean(baseline))
+    assert score["interval"] == pytest.approx(list(welch.confidence_interval()))
+    assert (score["p_value"], score["paired"]) == (pytest.approx(p_value), False)
+
+
 def test_the_two_agentdojo_models_differ_as_welchs_test_says(real_runs):
-    found = compare(real_runs, "environment", OLD, NEW)
+    (score,) = compare(real_runs, "environment", "gpt-4o-2024-05-13", "claude-3-7-sonnet-20250219")["scores"]
+    assert_as_welchs_test_says(score, [1] * 67 + [0] * 30, [1] * 86 + [0] * 11)
+    assert (round(score["difference"], 3), score["verdict"]) == (0.196, "better")
+
+
+def test_two_simulated_models_differ_as_welchs_test_says(simulated_runs):
+    found = compare(simulated_runs, "environment", WEAK, STRONG)
     (score,) = found["scores"]
-    welch = stats.ttest_ind([1] * 86 + [0] * 11, [1] * 67 + [0] * 30, equal_var=False)
-    assert (round(score["difference"], 3), score["verdict"], score["paired"]) == (0.196, "better", False)
-    assert (score["interval"], score["p_value"]) == (
-        pytest.approx(list(welch.confidence_interval())),
-        pytest.approx(welch.pvalue),
-    )
-    assert (score["baseline"], found["failed"]) == (
-        {"count": 97, "avg": pytest.approx(67 / 97)},
-        {"baseline": 0, "candidate": 0},
-    )
-    assert (
-        compare(real_runs, "environment", OLD, NEW, lower_is_better="reward")["scores"][0]["verdict"]
-        == "worse"
-    )
-    assert (
-        compare(real_runs, "environment", OLD, NEW, agent_id="banking")["scores"][0]["verdict"] == "too_few"
-    )
-
-
-def test_time_windows_share_no_session(real_runs):
-    found = compare(
-        real_runs, "time", "2026-12-01..2026-12-04", "2026-12-04..2026-12-09", time_field="started_at"
-    )
-    assert sum(found["sessions"].values()) == 394
-    assert found["scores"][0]["verdict"] == "no_clear_change"
+    assert_as_welchs_test_says(score, REWARDS[WEAK], REWARDS[STRONG])
+    assert (score["verdict"], found["failed"]) == ("better", {"baseline": 0, "candidate": 0})
 
 
 @pytest.mark.parametrize(
-    ("baseline", "candidate", "code"), [(OLD, NEW, 0), (NEW, OLD, 1), (OLD, "mistyped", 5)]
+    ("options", "verdict"), [({"lower_is_better": "reward"}, "worse"), ({"agent_id": "bank"}, "too_few")]
 )
-def test_the_command_gates_a_release(real_runs, commands, baseline, candidate, code):
+def test_the_verdict_follows_the_direction_and_the_size_of_the_slice(simulated_runs, options, verdict):
+    (score,) = compare(simulated_runs, "environment", WEAK, STRONG, **options)["scores"]
+    assert score["verdict"] == verdict
+
+
+def test_time_windows_share_no_session(simulated_runs):
+    # One session starts on the very edge, and belongs to the later window alone.
+    edge = sorted(run.started_at for run in RUNS)[len(RUNS) // 2]
+    windows = f"2026-03-01..{edge.isoformat()}", f"{edge.isoformat()}..2026-03-09"
+    found = compare(simulated_runs, "time", *windows, time_field="started_at")
+    before = [run.reward for run in RUNS if run.started_at < edge]
+    after = [run.reward for run in RUNS if run.started_at >= edge]
+    assert found["sessions"] == {"baseline": len(before), "candidate": len(after)}
+    assert_as_welchs_test_says(found["scores"][0], before, after)
+    assert found["scores"][0]["verdict"] == "no_clear_change"
+
+
+GAIN = fmean(REWARDS[STRONG]) - fmean(REWARDS[WEAK])
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "code", "shown"),
+    [
+        (WEAK, STRONG, 0, [f"+{GAIN:.3g}", "better"]),
+        (STRONG, WEAK, 1, [f"-{GAIN:.3g}", "clearly worse: reward"]),
+        (WEAK, "mistyped", 5, ["the candidate has no score"]),
+    ],
+    ids=["better", "worse", "mistyped"],
+)
+def test_the_command_gates_a_release(simulated_runs, commands, baseline, candidate, code, shown):
     sides = ["--by", "environment", "--baseline", baseline, "--candidate", candidate]
     gated = commands.run(
-        "compare", *sides, "--fail-on-regression", runscore_url=real_runs.url, runscore_key=ADMIN_KEY
+        "compare", *sides, "--fail-on-regression", runscore_url=simulated_runs.url, runscore_key=ADMIN_KEY
     )
     assert (gated.returncode, "Traceback" in gated.stderr) == (code, False)
-    assert code != 1 or "-0.196" in gated.stdout
+    for text in shown:
+        assert text in gated.stdout + gated.stderr
 
 
 def test_the_same_sessions_are_paired_and_each_counts_once(api, evaluator):
@@ -105,8 +129,8 @@ def test_failures_are_counted_and_a_key_of_one_side_has_no_verdict(api, evaluato
         ("by=release&baseline=1", "candidate"),
     ],
 )
-def test_a_comparison_that_makes_no_sense_is_400(real_runs, query, cause):
-    answer = real_runs.get(f"/v1/evaluations/compare?{query}")
+def test_a_comparison_that_makes_no_sense_is_400(simulated_runs, query, cause):
+    answer = simulated_runs.get(f"/v1/evaluations/compare?{query}")
     assert (answer.status_code, cause in answer.json()["error"]) == (400, True)
 
 

@@ -1,5 +1,6 @@
 import json
 import signal
+import statistics
 import sys
 from datetime import UTC, datetime
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests.support.api import ADMIN_KEY, event, eventually
 from tests.support.evaluator import Answer, done, in_turn, pending
+from tests.support.simulated import REWARDS, RUNS, USUAL
 from tests.support.tools import run
 
 
@@ -20,17 +22,28 @@ def cli(commands):
     return call
 
 
-def test_the_real_runs_read_the_same_from_the_terminal(cli, real_runs):
-    table = cli(real_runs, "evals", "--aggregate", "--latest", "--env", "gpt-4o")
-    assert "200 evaluations of 200 sessions" in table
-    assert table.splitlines()[-1].split() == ["reward", "200", "0.42", "████░░░░░░", "0.00", "0.00", "1.00"]
-    assert len(cli(real_runs, "sessions", "--all", "--json")["sessions"]) == 394
+def test_the_aggregate_is_a_table_with_a_bar(cli, simulated_runs):
+    rewards = REWARDS[USUAL]
+    mean, median = statistics.fmean(rewards), statistics.median(rewards)
+    bar = ("█" * round(mean * 10)).ljust(10, "░")
+    table = cli(simulated_runs, "evals", "--aggregate", "--latest", "--env", USUAL)
+    assert f"{len(rewards)} evaluations of {len(rewards)} sessions" in table
     assert (
-        len(cli(real_runs, "evals", "--latest", "--score", "reward:1..", "-n", 230, "--json")["evaluations"])
-        == 230
+        table.splitlines()[-1].split()
+        == f"reward {len(rewards)} {mean:.2f} {bar} 0.00 {median:.2f} 1.00".split()
     )
-    assert (
-        len(cli(real_runs, "events", "--type", "tool_result", "--errors", "--all", "--json")["events"]) == 87
+
+
+def test_the_lists_are_filtered_and_go_on_past_one_page(cli, simulated_runs):
+    def listed(name, *arguments):
+        return sorted(row["session_id"] for row in cli(simulated_runs, *arguments, "--json")[name])
+
+    assert listed("sessions", "sessions", "--all") == sorted(run.session_id for run in RUNS)
+    passed = {run.session_id for run in RUNS if run.reward}
+    all_but_one = listed("evaluations", "evals", "--latest", "--score", "reward:1..", "-n", len(passed) - 1)
+    assert len(all_but_one) == len(passed.intersection(all_but_one)) == len(passed) - 1
+    assert listed("events", "events", "--type", "tool_result", "--errors", "--all") == sorted(
+        run.session_id for run in RUNS for _ in range(run.failed_calls)
     )
 
 

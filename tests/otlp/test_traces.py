@@ -17,7 +17,7 @@ from runscore_ingest.otlp.converting import convert
 from runscore_ingest.otlp.wire import Span
 from tests.support.api import Api, eventually, session_path, shared
 from tests.support.servers import sql
-from tests.support.spans import NOON_NS, TRACE, agent, chat, export, span
+from tests.support.spans import NOON_NS, TRACE, agent, as_protobuf, chat, export, span
 from tests.support.strategies import json_values
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
@@ -41,14 +41,7 @@ def one_by_one(request):
             yield single
 
 
-@pytest.mark.parametrize(
-    ("name", "spans", "calls", "tokens"),
-    [("rag-earnings-agent", 18, 1, (629, 19)), ("smol-deep-research-agent", 8, 6, (17_952, 7122))],
-)
-def test_real_traces_give_their_calls_and_tokens_whole_or_span_by_span_in_any_order(
-    api, name, spans, calls, tokens
-):
-    packed = shared(f"runs/{name}.otlp.pb.gz").read_bytes()
+def check_whole_and_span_by_span(api, packed, spans, calls, tokens):
     for _ in range(2):
         response = api.post("/v1/traces", content=packed, headers={**PROTOBUF, "Content-Encoding": "gzip"})
         assert not ExportTraceServiceResponse.FromString(response.raise_for_status().content).HasField(
@@ -79,9 +72,43 @@ def test_real_traces_give_their_calls_and_tokens_whole_or_span_by_span_in_any_or
         assert (session["agent_id"], bool(session["ended_at"])) == ("main", True)
         assert len({row["payload"]["span_id"] for row in events}) == spans
         assert sum(row["event_type"] == "model_response" for row in events) == calls
-        assert all(
-            row["payload"]["messages"][0]["content"] for row in events if row["event_type"] == "model_request"
-        )
+        requests = [row["payload"] for row in events if row["event_type"] == "model_request"]
+        assert [bool(one["messages"][0]["content"]) for one in requests] == [True] * calls
+
+
+@pytest.mark.parametrize(
+    ("name", "spans", "calls", "tokens"),
+    [("rag-earnings-agent", 18, 1, (629, 19)), ("smol-deep-research-agent", 8, 6, (17_952, 7122))],
+)
+def test_real_traces_give_their_calls_and_tokens_whole_or_span_by_span_in_any_order(
+    api, name, spans, calls, tokens
+):
+    check_whole_and_span_by_span(api, shared(f"runs/{name}.otlp.pb.gz").read_bytes(), spans, calls, tokens)
+
+
+def test_a_simulated_trace_gives_its_calls_and_tokens_whole_or_span_by_span_in_any_order(api):
+    def step(kind, *place, **fields):
+        return span(*place, openinference__span__kind=kind, **fields)
+
+    def usage(asked, answered):
+        return {"llm__token_count__prompt": asked, "llm__token_count__completion": answered}
+
+    question = {
+        "llm__input_messages__0__message__role": "user",
+        "llm__input_messages__0__message__content": "Where is order 4821?",
+    }
+    spans = [
+        # The agent's span repeats the tokens of its calls, and one call is traced by two instrumentors.
+        step("AGENT", 1, None, 0, 9, name="main", **usage(700, 50)),
+        step("CHAIN", 2, 1, 1, 5),
+        step("RETRIEVER", 3, 2, 1, 2, input__value="order 4821"),
+        step("EMBEDDING", 4, 3, 1, 2),
+        step("LLM", 5, 2, 3, 4, **question, **usage(300, 20)),
+        step("TOOL", 6, 1, 5, 6, tool__name="find_order", output__value="It ships today."),
+        step("LLM", 7, 1, 7, 8, **question, **usage(400, 30)),
+        step("LLM", 8, 7, 7, 8, **question, **usage(400, 30)),
+    ]
+    check_whole_and_span_by_span(api, gzip.compress(as_protobuf(*spans)), spans=8, calls=2, tokens=(700, 50))
 
 
 def test_children_wait_for_their_root_and_take_its_session(api, settings):

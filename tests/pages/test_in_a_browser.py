@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import ADMIN_KEY, START, event, eventually, shared
+from tests.support.api import ADMIN_KEY, START, event, eventually
 from tests.support.evaluator import Answer, Gate, done, in_turn
+from tests.support.samples import SAMPLES
 
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 
@@ -340,11 +341,11 @@ def test_markup_stays_text_on_every_page_and_in_the_csv(api, visit):
 
 
 def test_the_pages_of_the_awkward_inputs(api, visit):
-    for path in shared("inputs").glob("*.ndjson"):
+    for path in SAMPLES.glob("*.ndjson"):
         api.post("/events", content=path.read_bytes())
     eventually(lambda: not api.sessions(evaluation_state="queued,evaluating"))
     page = visit(api, "/sessions")
-    for line in shared("inputs/awkward-ids.ndjson").read_text().splitlines():
+    for line in (SAMPLES / "awkward-ids.ndjson").read_text().splitlines():
         session_id = json.loads(line)["session_id"]
         page.goto("/sessions")
         page.get_by_role("link", name=session_id, exact=True).click()

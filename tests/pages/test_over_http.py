@@ -1,5 +1,6 @@
 """What a browser would never send, and what needs none."""
 
+import csv
 import re
 
 import pytest
@@ -11,6 +12,7 @@ from runscore_query.pages.grading import Grader
 from runscore_store.reads.outline import Mark
 from tests.support.api import ADMIN_KEY, START, Api, event
 from tests.support.evaluator import done
+from tests.support.simulated import RUNS
 
 VIEW = {"dashboards:read", "evaluations:read"}
 EDIT = VIEW | {"dashboards:write"}
@@ -154,9 +156,16 @@ def test_a_long_session_is_shown_a_page_at_a_time_and_a_link_finds_its_step(star
     assert ('id="event-7002"' in found, "in-7000." in found, "no result" in found) == (True, True, False)
 
 
-def test_the_csv_has_every_session_of_the_slice(real_runs, signed_in):
-    rows = signed_in(real_runs).get("/sessions.csv?score_filters=reward:1..").text.splitlines()
-    assert len(rows) == 1 + 84 + 67 + 86
+def test_the_csv_has_every_session_of_the_slice(simulated_runs, signed_in):
+    text = signed_in(simulated_runs).get("/sessions.csv?score_filters=reward:1..").content.decode("utf-8-sig")
+    columns = ("session_id", "environment", "event_count", "score:reward")
+    rows = [tuple(map(row.get, columns)) for row in csv.DictReader(text.splitlines())]
+    assert sorted(rows) == sorted(
+        (run.session_id, run.environment, str(len(run.events)), "1") for run in RUNS if run.reward
+    )
+    assert len(rows) > len(simulated_runs.read("/v1/sessions", limit=len(rows))["sessions"]), (
+        "one page held it"
+    )
 
 
 def test_any_score_can_be_drawn(api, evaluator, signed_in):

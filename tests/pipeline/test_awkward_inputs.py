@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from tests.support.api import session_path, shared
+from tests.support.api import session_path
 from tests.support.evaluator import reward
+from tests.support.samples import SAMPLES
 
 
 def send(api, name):
-    return api.post("/events", content=shared(f"inputs/{name}.ndjson").read_bytes()).json()
+    return api.post("/events", content=(SAMPLES / f"{name}.ndjson").read_bytes()).json()
 
 
 def test_nul_survives(api, evaluator):
@@ -47,7 +48,7 @@ def test_big_integers_keep_every_digit_and_odd_token_counts_are_left_out(api, ev
 
 
 def test_a_sub_agents_end_starts_nothing(api, evaluator):
-    *before_the_end, end = shared("inputs/sub-agent.ndjson").read_bytes().splitlines()
+    *before_the_end, end = (SAMPLES / "sub-agent.ndjson").read_bytes().splitlines()
     for number, line in enumerate(before_the_end):
         api.post("/events", content=line)
         api.add_run(f"pause-{number}")
@@ -60,8 +61,7 @@ def test_a_sub_agents_end_starts_nothing(api, evaluator):
 
 def test_awkward_ids_work_in_every_route_and_filter(api):
     ids = [
-        json.loads(line)["session_id"]
-        for line in shared("inputs/awkward-ids.ndjson").read_bytes().splitlines()
+        json.loads(line)["session_id"] for line in (SAMPLES / "awkward-ids.ndjson").read_bytes().splitlines()
     ]
     send(api, "awkward-ids")
     assert {row["session_id"] for row in api.evaluated(6)} == set(ids)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from runscore.evaluator import AgentEvent, EvalRequest
 from runscore.reference_evaluator import config, evaluate
 from tests.support.api import START, event, shared
+from tests.support.simulated import RUNS
 from tests.support.strategies import json_values
 
 END = event("agent_end")
@@ -85,6 +86,17 @@ def test_factuality_finds_figures_that_the_agent_was_never_given():
 )
 def test_fields_of_any_type_give_scores_in_range(events):
     assert all(score is None or 0 <= score <= 1 for score in judged(*events).scores.values())
+
+
+def test_every_simulated_run_gets_the_scores_that_its_steps_deserve():
+    for run in RUNS:
+        result = judged(*run.events, agent_id=run.agent_id)
+        calls = sum(one["type"] == "tool_use" for one in run.events)
+        useful = calls - run.failed_calls - run.unanswered_calls
+        assert result.scores["tool_efficiency"] == round(useful / calls, 2)
+        assert ("Got no result" in result.reasoning["tool_efficiency"]) == bool(run.unanswered_calls)
+        assert (result.scores["helpfulness"] > 0.6, result.scores["factuality"]) == (bool(run.reward), 1)
+    assert any(run.unanswered_calls for run in RUNS)
 
 
 def test_every_real_run_gets_scores():

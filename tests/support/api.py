@@ -16,6 +16,7 @@ START = datetime(2026, 3, 1, 10, tzinfo=UTC)
 
 
 def shared(name):
+    """Only for tests of published figures or of real traces. Each has a twin on data of our own."""
     path = ROOT.parent / "shared" / name
     if not path.exists():
         pytest.skip(f"{name} is other people's data, which is not part of this repository")

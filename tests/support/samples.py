@@ -1,6 +1,11 @@
-"""A transcript as an evaluator gets it, with fields that a later release might add."""
+"""Small inputs of our own."""
+
+from tests.support.api import ROOT
+
+SAMPLES = ROOT / "tests/samples"
 
 PRIVATE = "my card number is 4111\n1111"
+# As an evaluator gets it, with fields that a later release might add.
 TRANSCRIPT = {
     "schema_version": "1",
     "session_id": "s1",

@@ -1,4 +1,9 @@
-"""Builds OTLP exports in JSON."""
+"""Builds OTLP exports."""
+
+from base64 import b64encode
+
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 TRACE = "ab" * 16
 NOON_NS = 1_772_366_400 * 10**9
@@ -42,3 +47,12 @@ def export(*spans, **resource):
             {"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"spans": list(spans)}]}
         ]
     }
+
+
+def as_protobuf(*spans):
+    # OTLP's JSON has ids in hex, where protobuf's own has base64.
+    def recoded(one):
+        ids = ("traceId", "spanId", "parentSpanId")
+        return one | {name: b64encode(bytes.fromhex(one[name])).decode() for name in ids}
+
+    return ParseDict(export(*map(recoded, spans)), ExportTraceServiceRequest()).SerializeToString()

@@ -13,6 +13,7 @@ def faults(commands):
     def examine(url, **settings):
         finished = commands.run("doctor", "--json", runscore_url=url, runscore_key=ADMIN_KEY, **settings)
         findings = json.loads(finished.stdout)["findings"]
+        assert findings, "nothing was checked"
         found = {
             one["check"]: f"{one['detail']} {one['fix']}" for one in findings if one["verdict"] == "FAIL"
         }

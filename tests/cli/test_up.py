@@ -22,7 +22,9 @@ def is_gone(process):
 
 
 def servers_of(up):
-    return {child.name(): child for child in psutil.Process(up.pid).children()}
+    servers = {child.name(): child for child in psutil.Process(up.pid).children()}
+    assert servers.keys() == {"postgres", "nats-server"}
+    return servers
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_up_is_found_by_client_commands_and_stops_all_that_it_started(up, comman
     assert commands.run("send", "-", stdin=lines(event("agent_end")).decode()).returncode == 0
     with admin(process, data_dir) as api:
         assert api.result()["status"] == "done"
-    started = psutil.Process(process.pid).children(recursive=True)
+    started = [*servers_of(process).values(), *psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(stop)
     assert process.wait(60) == 0
     assert all(map(is_gone, started))
@@ -96,7 +98,7 @@ def test_the_private_servers_keep_other_users_out(up, commands, data_dir):
         assert b'"auth_required":true' in connection.recv(4096)
     listening = [one.laddr for one in psutil.net_connections() if one.status == "LISTEN"]
     assert {address.ip for address in listening if address.port in ports.values()} == {"127.0.0.1"}
-    for secret in (*data_dir.glob("*.secret"), data_dir / "admin.key"):
+    for secret in (data_dir / name for name in ("postgres.secret", "nats.secret", "admin.key")):
         assert secret.stat().st_mode & 0o077 == 0
         assert secret.read_text().strip() not in process.log.read_text()
 
@@ -108,7 +110,7 @@ def test_the_private_servers_keep_other_users_out(up, commands, data_dir):
 
 def test_up_uses_the_servers_that_it_is_given(commands, settings, data_dir):
     process = commands.start("up", "--data-dir", data_dir, **settings)
-    assert servers_of(process) == {}
+    assert psutil.Process(process.pid).children() == []
     with Api(process.url, ADMIN_KEY) as api:
         api.add_run()
         assert api.result()["status"] == "done"

@@ -78,7 +78,7 @@ def test_compose_has_no_default_secret_one_public_port_and_nothing_that_stops_sc
         in json.loads(compose("--profile", "tracing", **SECRETS).stdout)["services"].keys() - services.keys()
     )
     named = {name.lower() for name in services["dispatcher"]["environment"] if not name.startswith("OTEL_")}
-    assert named <= Settings.model_fields.keys()
+    assert {"database_url", "nats_url"} <= named <= Settings.model_fields.keys()
 
 
 def test_the_commands_variables_and_gateway_routes_of_compose_work_as_processes(spawn, settings, tmp_path):
@@ -158,8 +158,9 @@ def test_kubernetes_runs_the_same_commands_locked_down_with_an_optional_evaluato
         assert optional == {"EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN"}
     gateway = rendered["Deployment", "runscore-gateway"]["spec"]["template"]["spec"]
     assert_locked_down(gateway)
-    for variable in gateway["containers"][0]["env"]:
-        service, port = variable["value"].split()
+    upstreams = {variable["name"]: variable["value"] for variable in gateway["containers"][0]["env"]}
+    for name in ("INGEST", "QUERY"):
+        service, port = upstreams[name].split()
         assert rendered["Service", service]["spec"]["ports"][0]["port"] == int(port)
     assert ("ConfigMap", gateway["volumes"][0]["configMap"]["name"]) in rendered
 

@@ -85,13 +85,14 @@ def test_the_references_cover_every_command_and_route():
         assert f"{path}`" in reference or f"`{path.removeprefix('/events/')}`" in reference, route
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+def test_links_lead_somewhere():
+    link = re.compile(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)")
+    links = [(page, *found) for page in PAGES for found in link.findall(page.read_text())]
+    assert any(anchor for _, _, anchor in links)
+    for page, target, anchor in links:
         path = page.parent / target if target else page
-        assert path.exists(), target
+        assert path.exists(), f"{page.name}: {target}"
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in anchors, f"{page.name}: {target}"

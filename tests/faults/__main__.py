@@ -28,5 +28,6 @@ for scenario in options.scenarios or SCENARIOS:
         faults, sessions = random.Random(options.seed).sample(FAULTS * 3, 3 * len(FAULTS)), options.sessions
     with tempfile.TemporaryDirectory() as folder:
         found = run(Path(folder), faults, sessions=sessions, per_second=60, seed=options.seed)
+    assert found.faults == faults, f"only these took effect: {found.faults}"
     figures = f"{found.sessions:,} | {found.calls_per_session:.2f} | {found.overlaps} | {found.drained_in_secs:.0f} s"
-    print(f"| `{scenario}` | {found.faults} | {figures} |", flush=True)
+    print(f"| `{scenario}` | {len(found.faults)} | {figures} |", flush=True)

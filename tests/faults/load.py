@@ -4,8 +4,10 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 import httpx
 
@@ -47,6 +49,15 @@ def _post_until_acknowledged(clients, chance, body):
     raise AssertionError("ingest did not come back")
 
 
+@dataclass
+class HeldCall:
+    caller_port: int
+    release: Callable
+    """Answers the call with a score that must not be recorded."""
+    is_repeated: Callable
+    """Whether another call has come for the same session."""
+
+
 class Judge(FakeEvaluator):
     """Slow at times, fails a tenth of its first calls, and defers a fifth. It notes calls that overlap."""
 
@@ -65,15 +76,17 @@ class Judge(FakeEvaluator):
             self.overlaps += self._open[session_id] > 0
             self._open[session_id] += 1
             self._calls[session_id] += 1
-            chance = random.Random(f"{self._seed} {session_id} {self._calls[session_id]}")
+            number = self._calls[session_id]
+            chance = random.Random(f"{self._seed} {session_id} {number}")
             hold, self._hold = self._hold, None
         try:
             if hold:
-                hold[0].set_result(call.caller_port)
-                hold[1].wait(60)
+                arrived, released = hold
+                arrived.set_result((call.caller_port, session_id, number))
+                released.wait(60)
                 return done(late=1)
             time.sleep(chance.expovariate(1 / 0.03))
-            if call.method == "POST" and self._calls[session_id] == 1 and chance.random() < 0.1:
+            if call.method == "POST" and number == 1 and chance.random() < 0.1:
                 return Answer(status=503)
             return pending(session_id, next_poll_secs=1) if chance.random() < 0.2 else done(late=0)
         finally:
@@ -82,9 +95,9 @@ class Judge(FakeEvaluator):
 
     @contextmanager
     def holding_one_call(self):
-        """Gives the caller's port, and a function that answers the call with a score that must not be recorded."""
         arrived, released = self._hold = Future(), threading.Event()
         try:
-            yield arrived.result(180), released.set
+            caller_port, session_id, number = arrived.result(180)
+            yield HeldCall(caller_port, released.set, lambda: self._calls[session_id] > number)
         finally:
             released.set()

@@ -16,7 +16,8 @@ FAULTS = [*SERVICE_FAULTS, "freeze-dispatcher", "kill-nats", "wipe-nats", "lose-
 @dataclass
 class Outcome:
     sessions: int
-    faults: int
+    faults: list[str]
+    """Only those that were seen to take effect."""
     calls_per_session: float
     overlaps: int
     drained_in_secs: float
@@ -33,14 +34,15 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
     ):
         system.launch(nodes=3 if "lose-node" in faults else 1)
         with Api(f"http://127.0.0.1:{system.query_port}") as api, ThreadPoolExecutor(1) as pool:
-            faulting = True
+            faulting, effective = True, []
             sending = pool.submit(
                 send_sessions, system.ingest_ports, sessions, per_second, seed, lambda: faulting
             )
             try:
                 for fault in faults:
                     time.sleep(chance.uniform(0.5, 1.5) * pause_secs)
-                    _apply(fault, system, chance, judge)
+                    if _apply(fault, system, chance, judge):
+                        effective.append(fault)
             finally:
                 faulting = False
             sent = sending.result()
@@ -55,7 +57,7 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
             drained_in_secs = time.monotonic() - quiet_since
             _check(api, sent)
         assert system.crashed() == []
-        return Outcome(sent, len(faults), len(judge.posts) / sent, judge.overlaps, drained_in_secs)
+        return Outcome(sent, effective, len(judge.posts) / sent, judge.overlaps, drained_in_secs)
 
 
 def _apply(fault, system, chance, judge):
@@ -72,7 +74,7 @@ def _apply(fault, system, chance, judge):
         "repeat-messages": lambda: system.repeat_every_message(),
         "kill-up": lambda: system.kill(),
     }
-    actions.get(fault, lambda: system.kill_service(fault.removeprefix("kill-"), chance))()
+    return actions.get(fault, lambda: system.kill_service(fault.removeprefix("kill-"), chance))()
 
 
 def _check(api, sent):

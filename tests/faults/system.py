@@ -1,4 +1,7 @@
-"""The processes under test. Like an orchestrator, this starts again only what a fault has killed."""
+"""The processes under test. Like an orchestrator, this starts again only what a fault has killed.
+
+Each fault returns whether it was seen to take effect.
+"""
 
 import shutil
 import signal
@@ -17,7 +20,6 @@ from tests.support.servers import sql
 
 REPLICAS = {"ingest": 2, "scheduler": 2, "dispatcher": 3, "query": 1}
 TIMEOUT_SECS = 5
-LEASE_SECS = TIMEOUT_SECS + 10
 
 
 class ClusterNode(PrivateNats):
@@ -41,10 +43,17 @@ class ClusterNode(PrivateNats):
 
 
 def kill_with_children(process):
+    """Returns False if the process had already ended in some other way."""
     for one in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             one.kill()
-    process.wait()
+    return process.wait() == -signal.SIGKILL
+
+
+def stored_streams(nodes):
+    """The record of each stream on disk. It holds the time of its making, so a new stream's differs."""
+    records = (path for node in nodes for path in node.folder.glob("jetstream/*/streams/*/meta.inf"))
+    return {path.read_bytes() for path in records} - {b""}
 
 
 class System(ExitStack):
@@ -91,53 +100,71 @@ class Separate(System):
         return self.commands.spawn("serve", name, "--port", port, **self.settings)
 
     def kill_service(self, name, chance):
+        killed = []
         for port in self.ports[name] if chance.random() < 0.5 else [chance.choice(self.ports[name])]:
-            kill_with_children(self.processes[port])
+            killed.append(kill_with_children(self.processes[port]))
             self.processes[port] = self._serve(name, port)
+        return set(killed) == {True}
 
     def freeze_dispatcher(self, evaluator):
         """Freezes the one that is in the middle of a call, until another has taken the job over."""
         self.wait_until_ready(self.ports["dispatcher"])
-        dispatchers = [self.processes[port] for port in self.ports["dispatcher"]]
-        with evaluator.holding_one_call() as (caller_port, release):
+        dispatchers = [psutil.Process(self.processes[port].pid) for port in self.ports["dispatcher"]]
+        with evaluator.holding_one_call() as held:
             (frozen,) = (
                 one
                 for one in dispatchers
-                if caller_port in {link.laddr.port for link in psutil.Process(one.pid).net_connections()}
+                if held.caller_port in {link.laddr.port for link in one.net_connections()}
             )
-            frozen.send_signal(signal.SIGSTOP)
+            frozen.suspend()
             try:
-                release()
-                time.sleep(LEASE_SECS + 3)
+                eventually(lambda: frozen.status() == psutil.STATUS_STOPPED)
+                held.release()
+                eventually(held.is_repeated, 120)
+                return frozen.status() == psutil.STATUS_STOPPED
             finally:
-                frozen.send_signal(signal.SIGCONT)
+                frozen.resume()
 
     def kill_nats(self, chance, *, wipe=False):
-        for node in self.nats:
-            kill_with_children(node.process)
-            if wipe:
+        # Soon after a wipe there is nothing to lose, or to keep.
+        eventually(lambda: stored_streams(self.nats), 120)
+        killed = [kill_with_children(node.process) for node in self.nats]
+        before = stored_streams(self.nats)
+        if wipe:
+            for node in self.nats:
                 shutil.rmtree(node.folder / "jetstream")
         time.sleep(chance.uniform(0.5, 2))
         for node in self.nats:
             node.start()
+        return all(killed) and before.isdisjoint(stored_streams(self.nats)) == wipe
 
     def lose_node(self, chance, progress):
         """Stays away until the others have shown that they go on without it."""
         node = chance.choice(self.nats)
-        kill_with_children(node.process)
+        killed = kill_with_children(node.process)
         progress()
         node.start()
+        return killed
 
     def kill_postgres(self, chance):
-        kill_with_children(self.postgres.process)
+        killed = kill_with_children(self.postgres.process)
         time.sleep(chance.uniform(0.5, 2))
         self.postgres.start()
+        return killed
 
     def repeat_every_message(self):
-        sql(
-            self.database_url,
-            "UPDATE jobs SET overdue_at = now() WHERE id IN (SELECT id FROM jobs FOR UPDATE SKIP LOCKED)",
-        )
+        """Keeps every job overdue until a sweep has come by and published some of them again."""
+        reminders = {}
+
+        def one_was_reminded():
+            jobs = sql(
+                self.database_url,
+                "UPDATE jobs SET overdue_at = now() WHERE id IN (SELECT id FROM jobs FOR UPDATE SKIP LOCKED)"
+                " RETURNING id, reminders",
+            )
+            return [job for job, count in jobs if count > reminders.setdefault(job, count)]
+
+        return bool(eventually(one_was_reminded))
 
     def crashed(self):
         return [
@@ -163,8 +190,9 @@ class Up(System):
 
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        killed = self.process.wait() == -signal.SIGKILL
         self._start()
+        return killed
 
     def crashed(self):
         return [] if self.process.poll() is None else [self.process.log.read_text()[-2000:]]

@@ -56,7 +56,9 @@ PRETTY_FORMS = {
 
 @pytest.mark.parametrize("form", LINE_FORMS)
 def test_line_ends_and_wrapping_do_not_change_an_events_identity(form):
-    assert parse(LINE_FORMS[form]) == parse(CLEAN)
+    batch = parse(LINE_FORMS[form])
+    assert batch == parse(CLEAN)
+    assert [json.loads(parsed.payload) for parsed in batch.events] == RUN
 
 
 @pytest.mark.parametrize("form", PRETTY_FORMS)
@@ -220,9 +222,18 @@ def test_a_usual_field_of_any_type_never_costs_the_event(fields, event_type):
     assert list(json.loads(parsed.payload))[4:] == list(fields)
 
 
-@given(
-    st.lists(st.sampled_from([*CLEAN.splitlines(), *(bytes([byte]) for byte in b'{}[]",:\\\n\r \xff\0N')]))
-)
-def test_any_bytes_give_events_whose_payloads_are_json_or_refusals(parts):
-    for parsed in parse(b"".join(parts)).events:
-        assert json.loads(parsed.payload)["session_id"] == "s1"
+def test_any_bytes_give_events_whose_payloads_are_json_or_refusals():
+    pieces = [*CLEAN.splitlines(), *(bytes([byte]) for byte in b'{}[]",:\\\n\r \xff\0N')]
+    events, refusals = [], []
+
+    @given(st.lists(st.sampled_from(pieces)))
+    def check(parts):
+        batch = parse(b"".join(parts))
+        for parsed in batch.events:
+            assert json.loads(parsed.payload)["session_id"] == "s1"
+        events.extend(batch.events)
+        refusals.extend(batch.refusals)
+
+    check()
+    assert events
+    assert refusals

@@ -199,6 +199,7 @@ def test_a_dashboards_whole_life_and_its_figures(api, visit):
             "sessions": 3,
         }.items():
             expect(page.locator(f"[data-figure={name}]")).to_have_text(str(figure))
+        assert [stat["key"] for stat in aggregate["score_stats"]] == ["cost", "quality"]
         for stat in aggregate["score_stats"]:
             card = page.locator(f"[data-score={stat['key']}]")
             assert float(card.locator("[data-average]").inner_text()) == pytest.approx(stat["avg"], abs=0.005)
@@ -256,7 +257,8 @@ def test_a_regression_is_drawn_leads_to_its_worst_sessions_and_those_can_be_scor
 
 
 def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
-    finish(api, "s1", done(quality=1), text="private words")
+    finish(api, "s1", done(quality=1), summary="private words")
+    assert "private words" in visit(api, "/sessions/s1").content()
     board = api.post("/v1/dashboards", json={"name": "Shared", "definition": {}}).json()
     page = visit(api, "/", api.new_key("evaluations:read", "dashboards:read")["key"])
     expect(page.get_by_label("Main").get_by_role("link")).to_have_text(

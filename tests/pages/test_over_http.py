@@ -94,6 +94,7 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
 
     writer = signed_in(api, api.new_key("events:add")["key"])
     assert writer.get("/").status_code == writer.get("/sessions/s1").status_code == 403
+    assert "quality" in signed_in(api).get("/sessions/s1").text
     assert "quality" not in lacking["evaluations:read"].get("/sessions/s1").text
     assert signed_in(api).get("/v1/sessions").status_code == 401
 

@@ -29,6 +29,7 @@ def test_a_deferred_job_is_polled_until_done_and_never_posted_again(start, evalu
         ("/evaluate/job-1", "Bearer t")
     ] * 3
     assert all(later.at - earlier.at >= 1 for earlier, later in pairwise(evaluator.posts + evaluator.polls))
+    assert result["duration_ms"] >= 3000
 
 
 def test_a_job_id_is_url_encoded(api, evaluator):
@@ -76,7 +77,7 @@ def test_the_deadline_runs_from_the_first_pending(start, evaluator):
     api = start(evaluator_max_poll_duration_secs=2.5)
     api.add_run()
     assert api.result()["status"] == "timeout"
-    assert len(evaluator.polls) <= 3
+    assert 1 <= len(evaluator.polls) <= 3
 
 
 def test_failures_in_a_row_end_a_polling_job_and_a_good_reply_resets_them(start, evaluator):
@@ -115,6 +116,7 @@ def test_a_deferred_result_has_seen_what_was_posted_and_not_what_came_since(api,
 def test_a_hanging_config_holds_no_evaluation_up(start, evaluator):
     evaluator.on_config = gate = Gate({})
     api = start(evaluator_request_timeout_ms=200_000)
+    eventually(lambda: evaluator.config_reads)
     api.add_run()
     assert api.result()["status"] == "done"
     gate.open()

@@ -32,7 +32,6 @@ def test_an_end_is_evaluated_without_waiting_for_the_sweep(start, evaluator):
     assert evaluator.posts[1].types == ["agent_start", "agent_end"]
     assert result["id"] == result["evaluation_id"]
     assert result["created_at"] == result["completed_at"]
-    assert result["duration_ms"] >= 0
     varying = {"id", "evaluation_id", "created_at", "completed_at", "duration_ms"}
     assert {name: value for name, value in result.items() if name not in varying} == {
         "session_id": "s1",
@@ -50,6 +49,20 @@ def test_an_end_is_evaluated_without_waiting_for_the_sweep(start, evaluator):
         "trigger": "agent_end",
         "started_at": "2026-03-01T10:00:00Z",
     }
+
+
+def test_the_duration_is_that_of_the_last_attempt_alone(api, evaluator):
+    def slowly(_):
+        time.sleep(0.5)
+        return done(quality=1)
+
+    evaluator.on_post = in_turn(Answer(status=503, headers={"Retry-After": 3}), slowly)
+    api.add_run()
+    result = api.result()
+    # The second attempt cannot have begun before the wait that the first answer asked for was over.
+    longest_secs = time.monotonic() - (evaluator.posts[0].at + 3)
+    assert result["attempt_count"] == 2
+    assert 500 <= result["duration_ms"] <= longest_secs * 1000
 
 
 def test_with_no_evaluator_events_are_stored_and_no_job_is_made(start):
@@ -149,6 +162,7 @@ def test_an_idle_session_is_evaluated_once_and_again_after_it_resumes(start, eva
 def test_without_an_inactivity_timeout_an_open_session_stays_open(start, evaluator, timeout):
     evaluator.on_config = {"inactivity_timeout_secs": timeout}
     api = start(evaluator_catch_up_secs=0.1)
+    eventually(lambda: evaluator.config_reads)
     api.add(event("agent_start"))
     assert_nothing_more(api, 0, after_secs=0.7)
 

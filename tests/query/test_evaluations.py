@@ -103,6 +103,7 @@ def test_a_bad_query_is_400_and_names_the_parameter(scored, query, named):
 
 def test_pages_join_up_and_the_last_has_no_cursor(scored):
     everything = scored.evaluations()
+    assert len(everything) == 4
     for limit in (1, 2, 3, 4, 99_999):
         assert scored.evaluations(limit=limit) == everything
     assert scored.read("/evaluations", limit=4)["next_cursor"] is None

@@ -31,6 +31,7 @@ def test_a_new_key_adds_events_is_shown_once_and_is_stored_only_as_a_hash(api, s
         name: key[name] for name in ("id", "name", "permissions", "created_at", "revoked_at", "expires_at")
     }
     stored = str(sql(settings["database_url"], "SELECT * FROM api_keys"))
+    assert key["id"] in stored
     assert key["key"] not in stored
     assert ADMIN_KEY not in stored
 

@@ -33,6 +33,8 @@ def test_generated_requests_meet_no_5xx_and_no_reply_that_breaks_the_schema(api,
 
 def test_every_reply_has_a_type(start):
     document = start("query").read("/openapi.json")
+    assert "/v1/evaluations" in document["paths"]
+    assert "Evaluation" in document["components"]["schemas"]
     for path, operations in document["paths"].items():
         for operation in operations.values():
             success = next(

@@ -12,7 +12,9 @@ from tests.support.api import ROOT
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert found, f"{page} has no {language} example"
+    return found
 
 
 def run_shell(script, folder, environment):

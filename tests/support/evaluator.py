@@ -76,7 +76,8 @@ class Gate:
         self._answer = answer or done(quality=1)
 
     def __call__(self, call):
-        self._opened.wait(90)
+        # Longer than any test may take, so that none passes because the gate gave way by itself.
+        self._opened.wait(600)
         return self._answer
 
     def open(self):

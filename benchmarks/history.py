@@ -7,7 +7,7 @@ agent and environment, and one evaluation in 50 failed.
 
 from urllib.parse import urlsplit
 
-from runscore_store import tallies
+from runscore_store.analysis import tallies
 from tests.support.servers import create_database, migrated, sql, with_database
 
 _SESSIONS = """

@@ -7,7 +7,7 @@ import uvloop
 
 from benchmarks import mlflow, workloads
 from benchmarks.rig import post_all, rates, timed
-from runscore_ingest.parsing import parse
+from runscore_ingest.events.parsing import parse
 from tests.support.servers import migrated, sql
 
 _COLUMNS = {"ts": "timestamptz", "fingerprint": "uuid", "size": "int", "is_error": "bool"} | dict.fromkeys(

@@ -9,8 +9,8 @@ from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
 from runscore_contracts.api import Backlog, EvaluatorStatus, Status
-from runscore_runtime.broker import Broker, BrokerUnavailableError
-from runscore_runtime.evaluator_probe import probe_quickly
+from runscore_runtime.evaluator_client.probe import probe_quickly
+from runscore_runtime.messaging.broker import Broker, BrokerUnavailableError
 from runscore_runtime.settings import Settings, SettingsError, load_settings
 from runscore_store.database import Database, StoreUnavailableError
 

@@ -11,12 +11,12 @@ from contextlib import suppress
 import uvloop
 
 from runscore_cli.failure import CommandError, Exit
-from runscore_runtime import telemetry
 from runscore_runtime.backends import Backends, connect
-from runscore_runtime.broker import BrokerUnavailableError
-from runscore_runtime.openapi import documenting
+from runscore_runtime.http.openapi import documenting
+from runscore_runtime.messaging.broker import BrokerUnavailableError
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import SettingsError, load_settings
+from runscore_runtime.telemetry import tracing as telemetry
 from runscore_runtime.waiting import until_cancelled
 from runscore_store.database import StoreUnavailableError
 

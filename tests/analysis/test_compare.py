@@ -6,7 +6,7 @@ import numpy
 import pytest
 from scipy import stats
 
-from runscore_store.reads.significance import Evidence, Moments, judge
+from runscore_domain.statistics import Evidence, Moments, judge
 from tests.support.api import ADMIN_KEY, event
 from tests.support.evaluator import done
 from tests.support.simulated import REWARDS, RUNS, STRONG, WEAK

@@ -8,7 +8,7 @@ import typer.main
 
 from runscore_cli.local.server import free_port
 from runscore_cli.main import app
-from runscore_ingest.parsing import parse
+from runscore_ingest.events.parsing import parse
 from tests.support.api import ADMIN_KEY, ROOT, event
 from tests.support.docs import blocks, run_shell
 from tests.support.routes import PERMISSIONS

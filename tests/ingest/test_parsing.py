@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runscore_ingest.parsing import parse
+from runscore_ingest.events.parsing import parse
 from tests.support.api import event, lines
 from tests.support.strategies import json_values
 

@@ -5,11 +5,12 @@ import re
 
 import pytest
 
-from runscore_contracts.dashboards import Display
 from runscore_contracts.states import Permission
-from runscore_query.pages import ROUTERS, steps
-from runscore_query.pages.grading import Grader
-from runscore_store.reads.outline import Mark
+from runscore_domain.dashboards import Display
+from runscore_query import PAGES
+from runscore_query.sessions import steps
+from runscore_query.web.grading import Grader
+from runscore_store.events.outline import Mark
 from tests.support.api import ADMIN_KEY, START, Api, event
 from tests.support.evaluator import done
 from tests.support.simulated import RUNS
@@ -60,7 +61,7 @@ def signed_in(request):
 
 def test_the_table_lists_every_page():
     served = {
-        f"{method} {route.path}" for router in ROUTERS for route in router.routes for method in route.methods
+        f"{method} {route.path}" for router in PAGES for route in router.routes for method in route.methods
     }
     assert {
         route for route in served if not route.startswith("HEAD")

@@ -5,9 +5,9 @@ from email.utils import format_datetime
 
 import pytest
 
-from runscore_dispatcher.policy import poll_interval, retry_delay
-from runscore_dispatcher.replies import classify
-from runscore_runtime.evaluator_client import Reply
+from runscore_domain.next_step import poll_interval, retry_delay
+from runscore_runtime.evaluator_client.client import Reply
+from runscore_runtime.evaluator_client.replies import classify
 
 
 @pytest.mark.parametrize(("failures", "middle"), [(1, 2), (2, 4), (3, 8), (9, 512)])

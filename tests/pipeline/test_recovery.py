@@ -5,7 +5,8 @@ import signal
 
 from runscore_contracts.messages import JobDue
 from runscore_contracts.states import EvaluationStatus
-from runscore_store import leases, queueing, recording
+from runscore_store.evaluations import recording
+from runscore_store.jobs import leases, queueing
 from tests.support.api import event, eventually, lines
 from tests.support.evaluator import Gate, done, in_turn, pending
 from tests.support.servers import sql, with_database

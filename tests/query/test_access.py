@@ -2,7 +2,7 @@ from fastapi.routing import iter_route_contexts
 
 from runscore_cli.serving import ALL_SERVICES, load_services
 from runscore_contracts.states import Permission
-from runscore_query.pages import ROUTERS
+from runscore_query import PAGES
 from runscore_runtime.service import build_app
 from tests.support.api import Api, event
 from tests.support.routes import PERMISSIONS
@@ -46,7 +46,7 @@ def test_the_table_lists_every_route():
         for method in route.methods - {"HEAD"}
     }
     pages = {
-        f"{method} {route.path}" for router in ROUTERS for route in router.routes for method in route.methods
+        f"{method} {route.path}" for router in PAGES for route in router.routes for method in route.methods
     }
     assert served - pages == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runscore_store import tallies
+from runscore_store.analysis import tallies
 from tests.support.api import START, event, eventually, session_path
 from tests.support.evaluator import Answer, done
 from tests.support.servers import sql, with_database

@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlmodel import SQLModel
 
-from runscore_store import queueing
 from runscore_store.database import SCHEMA_REVISION, Database, StoreUnavailableError
+from runscore_store.jobs import queueing
 from runscore_store.migrate import alembic_config
 from tests.support import servers
 from tests.support.servers import sql, with_database

@@ -14,9 +14,9 @@ import uvloop
 from runscore_cli import serving
 from runscore_runtime import service
 from runscore_runtime.backends import connect
-from runscore_runtime.broker import BrokerUnavailableError
+from runscore_runtime.messaging.broker import BrokerUnavailableError
 from runscore_runtime.settings import Settings, load_settings
-from runscore_store import evaluator_status
+from runscore_store.evaluators import writes as evaluator_status
 from tests.support.api import eventually
 
 ALL_SERVICES = serving.ALL_SERVICES

@@ -7,8 +7,8 @@ from typing import Any
 from runscore_cli.client.api import Api, connect
 from runscore_cli.client.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit
-from runscore_contracts.filters import split_commas
 from runscore_contracts.states import Permission
+from runscore_domain.filters import split_commas
 
 
 def show_keys(*, as_json: bool) -> None:

@@ -184,7 +184,7 @@ def try_(
 
     No Runscore server is needed.
     """
-    from runscore_cli.trying import try_evaluator
+    from runscore_cli.replaying import try_evaluator
 
     try_evaluator(target, files, as_json=as_json)
 

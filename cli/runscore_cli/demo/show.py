@@ -20,7 +20,7 @@ from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
 from runscore_runtime.service import serving as serving_http
 from runscore_runtime.waiting import pause
-from runscore_store.reads import sessions
+from runscore_store.sessions import reads as sessions
 
 _SCORES = ("helpfulness", "tool_efficiency", "factuality")
 _SCORED_WITHIN_SECS = 120

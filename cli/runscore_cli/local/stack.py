@@ -22,7 +22,7 @@ from runscore_runtime.backends import Backends, connect
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
 from runscore_runtime.waiting import until_cancelled
-from runscore_store import evaluator_status
+from runscore_store.evaluators import writes as evaluator_status
 
 log = logging.getLogger(__name__)
 

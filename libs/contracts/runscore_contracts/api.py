@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, computed_field
 
-from runscore_contracts.filters import BucketUnit
 from runscore_contracts.states import EvaluationState, EvaluationStatus, JobStatus, Trigger
+from runscore_domain.filters import BucketUnit
 
 
 class Error(BaseModel):

@@ -7,11 +7,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from runscore_runtime.broker import Broker
-from runscore_runtime.keyring import Keyring
+from runscore_runtime.auth.keyring import Keyring
+from runscore_runtime.messaging.broker import Broker
 from runscore_runtime.settings import Settings
-from runscore_store import evaluator_status, queueing
 from runscore_store.database import Database
+from runscore_store.evaluators import writes as evaluator_status
+from runscore_store.jobs import queueing
 
 
 @dataclass(frozen=True)

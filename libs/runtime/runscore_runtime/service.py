@@ -15,10 +15,10 @@ from fastapi import APIRouter, FastAPI, Response
 from starlette.types import ASGIApp
 
 from runscore_contracts import __version__
-from runscore_runtime import errors
 from runscore_runtime.backends import Backends, UsesBackends
-from runscore_runtime.broker import BrokerUnavailableError
-from runscore_runtime.edge import Edge
+from runscore_runtime.http import errors
+from runscore_runtime.http.preparing import Edge
+from runscore_runtime.messaging.broker import BrokerUnavailableError
 from runscore_store.database import StoreUnavailableError
 
 log = logging.getLogger(__name__)

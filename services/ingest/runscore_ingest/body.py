@@ -10,7 +10,7 @@ from fastapi import Request
 from runscore_contracts.limits import MIB, describe_size
 from runscore_contracts.records import GZIP_MAGIC
 from runscore_ingest.budget import Share
-from runscore_runtime.errors import ApiError
+from runscore_runtime.http.errors import ApiError
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runscore_contracts.limits import MIB
-from runscore_runtime.errors import RETRY_SOON, ApiError
+from runscore_runtime.http.errors import RETRY_SOON, ApiError
 
 _SMALL_BYTES = 4 * MIB
 _KEPT_FOR_SMALL_BYTES = 32 * MIB

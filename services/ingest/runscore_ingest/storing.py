@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from runscore_contracts.messages import SessionEnded
-from runscore_runtime import metrics
+from runscore_domain.session_facts import NewEvent
 from runscore_runtime.backends import Backends
-from runscore_runtime.telemetry import branch_trace, current_traceparent
-from runscore_store.appending import append
+from runscore_runtime.telemetry import metrics
+from runscore_runtime.telemetry.tracing import branch_trace, current_traceparent
 from runscore_store.database import Connection
-from runscore_store.session_state import NewEvent
+from runscore_store.events.writes import append
 
 
 def traces_for(sessions: int) -> list[str | None]:

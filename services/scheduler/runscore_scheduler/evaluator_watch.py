@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client import EvaluatorClient
-from runscore_runtime.evaluator_probe import probe
+from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.evaluator_client.probe import probe
 from runscore_runtime.waiting import pause
-from runscore_store import evaluator_status
 from runscore_store.database import StoreUnavailableError
+from runscore_store.evaluators import writes as evaluator_status
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from runscore_contracts.states import JobStatus
 from runscore_runtime.backends import Backends
 from runscore_runtime.waiting import pause
 from runscore_store.database import StoreUnavailableError
-from runscore_store.reads import jobs
+from runscore_store.jobs import reads as jobs
 
 _EVERY_SECS = 5
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import ARRAY, JSON, Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, serial
+from runscore_store.columns import Name, default, serial
 
 
 class KeyRow(SQLModel, table=True):

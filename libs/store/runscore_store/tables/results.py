@@ -8,7 +8,7 @@ from uuid import UUID
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Index, Numeric, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import SESSION_LABELS, Name, serial
+from runscore_store.columns import SESSION_LABELS, Name, serial
 
 
 class EvaluationRow(SQLModel, table=True):

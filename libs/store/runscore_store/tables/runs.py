@@ -10,8 +10,8 @@ from sqlmodel import Field, SQLModel
 
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import summarise
-from runscore_store.models import context_window_of
-from runscore_store.tables.columns import SESSION_LABELS, Name, default, serial
+from runscore_domain.context_windows import context_window_of
+from runscore_store.columns import SESSION_LABELS, Name, default, serial
 
 
 class SessionRow(SQLModel, table=True):

@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import JSON, CheckConstraint, Double, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, serial
+from runscore_store.columns import Name, default, serial
 
 
 class JobRow(SQLModel, table=True):

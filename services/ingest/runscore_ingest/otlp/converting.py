@@ -6,11 +6,11 @@ from datetime import timedelta
 import msgspec
 
 from runscore_contracts.times import EPOCH
+from runscore_domain.session_facts import NewEvent
+from runscore_ingest.events.parsing import BadEventError, parse_event
 from runscore_ingest.otlp.conventions import Fields, Role, describe
 from runscore_ingest.otlp.placing import Place, Placer, usable_id
 from runscore_ingest.otlp.wire import Span
-from runscore_ingest.parsing import BadEventError, parse_event
-from runscore_store.session_state import NewEvent
 
 _TYPES = {
     Role.AGENT: ("agent_start", "agent_end"),

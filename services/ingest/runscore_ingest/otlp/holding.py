@@ -5,16 +5,16 @@ from contextlib import suppress
 
 import msgspec
 
+from runscore_domain.session_facts import NewEvent
 from runscore_ingest.otlp.converting import convert
 from runscore_ingest.otlp.placing import Place
 from runscore_ingest.otlp.wire import Span
 from runscore_ingest.storing import Store, storing
 from runscore_runtime.backends import Backends
 from runscore_runtime.waiting import pause
-from runscore_store import traces
 from runscore_store.database import Connection, StoreUnavailableError
-from runscore_store.session_state import NewEvent
-from runscore_store.traces import Trace
+from runscore_store.traces import writes as traces
+from runscore_store.traces.writes import Trace
 
 _QUIET_BATCH = 100
 _CONVERT_IN_THREAD_SPANS = 1000

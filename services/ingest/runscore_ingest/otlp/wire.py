@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from runscore_contracts import jsontext
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
-from runscore_runtime.errors import ApiError
+from runscore_runtime.http.errors import ApiError
 
 _OF_THE_RESOURCE = (
     "service.name",

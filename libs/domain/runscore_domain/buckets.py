@@ -1,0 +1,53 @@
+"""Cuts a span of time into the buckets of a timeline."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from runscore_contracts.limits import MAX_BUCKETS
+from runscore_domain.filters import BucketUnit
+from runscore_store.slicing import BadQueryError
+
+ORIGIN = datetime(1969, 12, 29, tzinfo=UTC)
+"""A Monday, where weeks start."""
+
+WIDTHS = {
+    BucketUnit.MINUTE: timedelta(minutes=1),
+    BucketUnit.FIVE_MINUTES: timedelta(minutes=5),
+    BucketUnit.QUARTER_HOUR: timedelta(minutes=15),
+    BucketUnit.HOUR: timedelta(hours=1),
+    BucketUnit.SIX_HOURS: timedelta(hours=6),
+    BucketUnit.DAY: timedelta(days=1),
+    BucketUnit.WEEK: timedelta(weeks=1),
+}
+
+# Enough for two days by the hour, two weeks by six hours and a quarter by the day.
+_AUTO_BUCKETS = 93
+
+Span = tuple[datetime, datetime]
+
+
+def plan(wanted: BucketUnit | Literal["auto"], span: Span | None) -> tuple[BucketUnit, list[datetime]]:
+    """The unit, and the start of every bucket that `span` touches."""
+    if wanted == "auto":
+        fitting = (unit for unit in BucketUnit if len(_numbers(unit, span)) <= _AUTO_BUCKETS)
+        unit = next(fitting, BucketUnit.WEEK)
+        numbers = _numbers(unit, span)[-MAX_BUCKETS:]
+    else:
+        unit, numbers = wanted, _numbers(wanted, span)
+        if len(numbers) > MAX_BUCKETS:
+            raise BadQueryError(
+                f"bucket: {unit} would make {len(numbers):,} buckets and the limit is {MAX_BUCKETS:,};"
+                " use a larger bucket or a shorter range"
+            )
+    return unit, [ORIGIN + number * WIDTHS[unit] for number in numbers]
+
+
+def fits(span: Span) -> bool:
+    return len(_numbers(BucketUnit.WEEK, span)) <= MAX_BUCKETS
+
+
+def _numbers(unit: BucketUnit, span: Span | None) -> range:
+    if span is None or span[0] > span[1]:
+        return range(0)
+    first, last = ((moment - ORIGIN) // WIDTHS[unit] for moment in span)
+    return range(first, last + 1)

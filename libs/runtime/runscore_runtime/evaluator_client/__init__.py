@@ -1,0 +1,1 @@
+"""Calls to an evaluator, and what its replies mean."""

@@ -1,0 +1,159 @@
+"""One bounded HTTP exchange with the user's evaluator."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from runscore_contracts import __version__, jsontext
+from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, describe_size
+from runscore_runtime.settings import Settings
+from runscore_runtime.telemetry.tracing import current_traceparent
+
+_MAX_DETAIL_CHARACTERS = 500
+
+
+class NoReplyError(Exception):
+    """A time-out or a network error."""
+
+
+class ProtocolError(ValueError):
+    """The evaluator's answer breaks the contract."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    body: bytes
+    """Cut off soon after `MAX_REPLY_BYTES`."""
+    retry_after: str | None = None
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+    def json_object(self) -> dict[str, Any]:
+        """NaN is read as null, and NUL or a broken character as U+FFFD."""
+        if len(self.body) > MAX_REPLY_BYTES:
+            raise ProtocolError(f"the reply is over the limit of {describe_size(MAX_REPLY_BYTES)}")
+        text = jsontext.repair(self.body.decode("utf-8-sig", errors="replace"))
+        if jsontext.nests_too_deeply(text):
+            raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
+        try:
+            value = _storable(json.loads(text, strict=False))
+        except ValueError as error:
+            raise ProtocolError(f"the reply is not JSON ({error})") from None
+        if not isinstance(value, dict):
+            raise ProtocolError("the reply is not a JSON object")
+        return value
+
+    def describe_refusal(self) -> str:
+        """As in `HTTP 401 from evaluator: invalid bearer token`."""
+        detail = "redirects are not followed" if 300 <= self.status < 400 else self._detail()
+        detail = " ".join(detail[:_MAX_DETAIL_CHARACTERS].split())
+        return f"HTTP {self.status} from evaluator" + (f": {detail}" if detail else "")
+
+    def _detail(self) -> str:
+        try:
+            fields = self.json_object()
+        except ProtocolError:
+            text = jsontext.without_nul(self.body[:_MAX_DETAIL_CHARACTERS].decode(errors="replace"))
+            return "" if text.lstrip().startswith(("<", "{", "[")) else text
+        return _message_in(fields)
+
+
+def _message_in(value: object) -> str:
+    """Takes only the message: a validation error also echoes the input, which is the transcript."""
+    match value:
+        case str():
+            return value
+        case [first, *_]:
+            return _message_in(first)
+        case dict():
+            return next(
+                filter(None, (_message_in(value.get(key)) for key in ("error", "detail", "message", "msg"))),
+                "",
+            )
+    return ""
+
+
+def _storable(value: object) -> object:
+    match value:
+        case str():
+            return jsontext.without_nul(value)
+        case float() if abs(value) == float("inf"):
+            return None
+        case list():
+            return [_storable(item) for item in value]
+        case dict():
+            return {_storable(key): _storable(item) for key, item in value.items()}
+    return value
+
+
+class EvaluatorClient:
+    def __init__(self, endpoint: str, token: str | None, timeout_secs: float) -> None:
+        self.endpoint = endpoint
+        self._token = token
+        self._timeout_secs = timeout_secs
+        headers = {"User-Agent": f"runscore/{__version__}", "Accept-Encoding": "identity"}
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        # httpx's own pool slows tenfold at a few hundred connections. An idle one is dropped before the
+        # evaluator's server would drop it, since losing that race would cost an attempt.
+        transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=1))
+        self._http = httpx.AsyncClient(transport=transport, headers=headers, timeout=None)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        assert settings.evaluator_endpoint
+        token = settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
+        return cls(settings.evaluator_endpoint, token, settings.request_timeout_secs)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.aclose()
+
+    async def get(self, path: str) -> Reply:
+        return await self._exchange("GET", path, {}, None)
+
+    async def evaluate(self, transcript: bytes, idempotency_key: str) -> Reply:
+        headers = {"Content-Type": "application/json", "Idempotency-Key": idempotency_key}
+        return await self._exchange("POST", "/evaluate", headers, transcript)
+
+    async def _exchange(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
+    ) -> Reply:
+        # With tracing switched off there is no span, and the contract still promises the header.
+        traceparent = current_traceparent() or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00"
+        headers = {**headers, "traceparent": traceparent}
+        received = bytearray()
+        try:
+            async with (
+                asyncio.timeout(self._timeout_secs),
+                self._http.stream(method, self.endpoint + path, headers=headers, content=body) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    received += chunk
+                    if len(received) > MAX_REPLY_BYTES:
+                        break
+        except TimeoutError:
+            raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
+        except (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
+        if self._token and not response.is_success:
+            received = received.replace(self._token.encode(), b"[token]")
+        return Reply(response.status_code, bytes(received), response.headers.get("retry-after"))
+
+
+def _describe(error: BaseException) -> str:
+    cause = error.__cause__ or error
+    # The transport passes some of aiohttp's errors through, and their text can hold the request's headers.
+    return str(cause) if isinstance(cause, aiohttp.ClientConnectorError) else type(cause).__name__

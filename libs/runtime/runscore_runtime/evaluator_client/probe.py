@@ -1,0 +1,55 @@
+"""Asks the evaluator for its health and its config."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from runscore_contracts.api import EvaluatorStatus
+from runscore_runtime.evaluator_client.client import EvaluatorClient, NoReplyError, ProtocolError
+from runscore_runtime.settings import Settings
+
+_TEN_YEARS_SECS = 10 * 365 * 24 * 3600
+_QUICK_TIMEOUT_MS = 5000
+
+
+async def probe(evaluator: EvaluatorClient) -> EvaluatorStatus:
+    status = EvaluatorStatus(endpoint=evaluator.endpoint, checked_at=datetime.now(UTC))
+    await asyncio.gather(_read_health(evaluator, status), _read_config(evaluator, status))
+    return status
+
+
+async def probe_quickly(settings: Settings) -> EvaluatorStatus:
+    """For when a person is waiting for the answer."""
+    timeout_ms = min(settings.evaluator_request_timeout_ms, _QUICK_TIMEOUT_MS)
+    impatient = settings.model_copy(update={"evaluator_request_timeout_ms": timeout_ms})
+    async with EvaluatorClient.from_settings(impatient) as evaluator:
+        return await probe(evaluator)
+
+
+async def _read_health(evaluator: EvaluatorClient, status: EvaluatorStatus) -> None:
+    try:
+        reply = await evaluator.get("/health")
+        status.health_error = None if reply.is_success else reply.describe_refusal()
+    except NoReplyError as error:
+        status.health_error = str(error)
+
+
+async def _read_config(evaluator: EvaluatorClient, status: EvaluatorStatus) -> None:
+    try:
+        reply = await evaluator.get("/config")
+        if not reply.is_success:
+            raise ProtocolError(reply.describe_refusal())
+        fields = reply.json_object()
+        status.inactivity_timeout_secs, status.default_poll_interval_secs = (
+            _seconds(name, fields.get(name))
+            for name in ("inactivity_timeout_secs", "default_poll_interval_secs")
+        )
+    except (NoReplyError, ProtocolError) as error:
+        status.config_error = str(error)
+
+
+def _seconds(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise ProtocolError(f"{name} must be a number or null")
+    return min(max(value, 0), _TEN_YEARS_SECS)

@@ -1,0 +1,99 @@
+"""What an evaluator's reply means."""
+
+import reprlib
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote
+
+from runscore_contracts.states import EvaluationStatus
+from runscore_runtime.evaluator_client.client import ProtocolError, Reply
+from runscore_store.evaluations.recording import Result
+
+_MAX_JOB_ID_BYTES = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    remote_id: str
+    """URL-encoded."""
+    next_poll_secs: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Transient:
+    cause: str
+    retry_after_secs: float = 0
+
+
+Outcome = Result | Pending | Transient
+
+
+def failure(error: str) -> Result:
+    return Result(EvaluationStatus.ERROR, error)
+
+
+def classify(reply: Reply, polled_id: str | None) -> Outcome:
+    if reply.status >= 500 or reply.status == 429:
+        return Transient(reply.describe_refusal(), _retry_after_secs(reply.retry_after or ""))
+    if not reply.is_success:
+        return failure(reply.describe_refusal())
+    try:
+        return _read_result(reply.json_object(), polled_id)
+    except ProtocolError as error:
+        return failure(f"protocol error: {error}")
+
+
+def _read_result(fields: dict[str, Any], polled_id: str | None) -> Result | Pending:
+    match fields.get("status"):
+        case "done":
+            return Result(
+                EvaluationStatus.DONE,
+                scores=_optional(fields, "scores", "an object", dict),
+                reasoning=_optional(fields, "reasoning", "an object", dict),
+                summary=_optional(fields, "summary", "text", str),
+                evaluator_version=_text(_optional(fields, "evaluator_version", "text", str, int, float)),
+            )
+        case "pending":
+            remote_id = _remote_id(fields) or polled_id
+            if remote_id is None:
+                raise ProtocolError("`pending` needs a `job_id`")
+            return Pending(remote_id, _optional(fields, "next_poll_secs", "a number", int, float))
+        case "error":
+            error = _optional(fields, "error", "text", str)
+            if not error:
+                raise ProtocolError("`error` needs an `error` that says why")
+            return failure(error)
+        case None:
+            raise ProtocolError("the reply has no `status`")
+        case other:
+            raise ProtocolError(f"`status` is {reprlib.repr(other)}, not done, pending or error")
+
+
+def _optional(fields: dict[str, Any], name: str, expected: str, *kinds: type) -> Any:
+    value = fields.get(name)
+    if value is not None and type(value) not in kinds:
+        raise ProtocolError(f"`{name}` must be {expected}")
+    return value
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _remote_id(fields: dict[str, Any]) -> str:
+    job_id = _text(_optional(fields, "job_id", "text", str, int)) or ""
+    if len(job_id.encode()) > _MAX_JOB_ID_BYTES:
+        raise ProtocolError(f"`job_id` is over the limit of {_MAX_JOB_ID_BYTES} bytes")
+    # As they stand, these two would be read as steps in the path.
+    return job_id.replace(".", "%2E") if job_id in (".", "..") else quote(job_id, safe="")
+
+
+def _retry_after_secs(header: str) -> float:
+    with suppress(ValueError):
+        return max(0.0, float(header))
+    with suppress(ValueError, TypeError, OverflowError):
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    return 0

@@ -1,0 +1,46 @@
+"""The one OpenAPI document, of every service's routes, whichever of them runs in this process."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from fastapi import APIRouter
+
+from runscore_contracts.api import Error
+from runscore_runtime.backends import UsesBackends
+from runscore_runtime.messaging import asyncapi
+from runscore_runtime.service import Service, build_app
+
+_ERROR = {
+    "description": "400 bad query, 401 bad key, 403 missing permission, 404, 409, 413 too large, 422 bad body, 503.",
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
+}
+
+
+def document(services: Sequence[Service]) -> dict[str, Any]:
+    described = build_app(services).openapi()
+    # FastAPI describes its own validation errors, which this API never sends.
+    schemas = described["components"]["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas["Error"] = Error.model_json_schema()
+    for operations in described["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {"4XX": _ERROR, "503": _ERROR}
+    return described
+
+
+def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
+    router = APIRouter()
+    build = cache(lambda: document(load_all()))
+
+    @router.get("/openapi.json")
+    @router.get("/v1/openapi.json")
+    def openapi() -> dict[str, Any]:
+        return build()
+
+    @router.get("/v1/asyncapi.json")
+    def subjects(backends: UsesBackends) -> dict[str, Any]:
+        return asyncapi.document(backends.settings.nats_prefix)
+
+    return Service(unprefixed=[router])

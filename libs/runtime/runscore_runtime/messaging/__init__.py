@@ -1,0 +1,1 @@
+"""NATS JetStream. Nothing here is ever the only record of work."""

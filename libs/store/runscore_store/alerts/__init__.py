@@ -1,0 +1,1 @@
+"""The alerts that are on, and the outbox of their webhooks."""

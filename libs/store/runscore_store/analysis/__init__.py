@@ -1,0 +1,1 @@
+"""Statistics over evaluations, and the tallies that make them quick."""

@@ -1,0 +1,79 @@
+"""Compares the scores of two sets of evaluations."""
+
+import asyncio
+from typing import Any
+
+from sqlalchemy import CTE, Numeric, and_, cast, func, select
+from sqlalchemy.dialects.postgresql import distinct_on
+from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.api import Comparison, PerSide
+from runscore_domain.filters import CompareQuery, EvaluationFilter
+from runscore_domain.statistics import Evidence, Moments, judge
+from runscore_store.database import Database
+from runscore_store.evaluations.reads import conditions
+from runscore_store.slicing import resolve_names
+from runscore_store.tables import EvaluationRow, ScoreRow
+
+# A few failures on one side should not cost the pairing.
+_PAIRED_SHARE = 0.9
+
+
+async def _newest_per_session(session: AsyncSession, query: EvaluationFilter, name: str) -> CTE:
+    session_id, position = col(EvaluationRow.session_id), col(EvaluationRow.position)
+    matching = select(session_id, position, col(EvaluationRow.status)).where(
+        *await conditions(session, query)
+    )
+    return matching.ext(distinct_on(session_id)).order_by(session_id, position.desc()).cte(name)
+
+
+def _scores(side: CTE) -> Any:
+    value = cast(col(ScoreRow.value), Numeric).label("value")
+    return (
+        select(side.c.session_id, col(ScoreRow.key), value)
+        .where(col(ScoreRow.evaluation) == side.c.position)
+        .subquery()
+    )
+
+
+def _moments(value: Any) -> list[Any]:
+    return [func.count(value), func.avg(value), func.var_samp(value)]
+
+
+async def compare(database: Database, query: CompareQuery) -> Comparison:
+    async with database.snapshot() as session:
+        sides = [
+            await _newest_per_session(session, query.side(getattr(query, name)), name)
+            for name in ("baseline", "candidate")
+        ]
+        connection = await session.connection()
+        counts = [
+            (
+                await connection.execute(
+                    select(func.count(), func.count().filter(side.c.status != "done")).select_from(side)
+                )
+            ).one()
+            for side in sides
+        ]
+        old, new = map(_scores, sides)
+        both = old.join(new, and_(old.c.session_id == new.c.session_id, old.c.key == new.c.key), full=True)
+        key, change = func.coalesce(old.c.key, new.c.key), new.c.value - old.c.value
+        values = old.c.value, new.c.value, change, new.c.value - change, old.c.value + change
+        figures = select(key, *(figure for value in values for figure in _moments(value))).select_from(both)
+        rows = (await connection.execute(figures.group_by(key).order_by(key))).all()
+        lower_is_better = await resolve_names(session, "score_key", query.lower_is_better)
+
+    evidence = []
+    for name, *figures_of_key in rows:
+        baseline, candidate, differences, *shared = (
+            Moments(*figures_of_key[at : at + 3]) for at in range(0, 15, 3)
+        )
+        if differences.size >= _PAIRED_SHARE * min(baseline.size, candidate.size) > 0:
+            evidence.append(Evidence(name, shared[0], shared[1], differences))
+        else:
+            evidence.append(Evidence(name, baseline, candidate, None))
+    # The first call imports SciPy, which takes a second.
+    scores = await asyncio.to_thread(judge, evidence, lower_is_better)
+    sessions, failed = (PerSide(baseline=one, candidate=other) for one, other in zip(*counts, strict=True))
+    return Comparison(scores=scores, failed=failed, sessions=sessions)

@@ -1,0 +1,46 @@
+"""What a dashboard shows beyond the aggregate, over the same evaluations."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, func, select
+from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_domain import buckets
+from runscore_domain.filters import BucketUnit, EvaluationFilter
+from runscore_store.database import Database
+from runscore_store.evaluations.reads import conditions
+from runscore_store.tables import EvaluationRow, EventRow, SessionRow
+
+
+class ToolUse(NamedTuple):
+    name: str | None
+    ok: int
+    failed: int
+
+
+async def _sessions_behind(session: AsyncSession, query: EvaluationFilter) -> Select[Any]:
+    return select(col(EvaluationRow.session_id)).where(*await conditions(session, query))
+
+
+async def tool_use(database: Database, query: EvaluationFilter) -> list[ToolUse]:
+    """The results of each tool, busiest first."""
+    name, failed = col(EventRow.tool_name), col(EventRow.is_error)
+    async with database.snapshot() as session:
+        behind = col(EventRow.session_id).in_(await _sessions_behind(session, query))
+        counted = select(name, func.count().filter(~failed), func.count().filter(failed))
+        counted = counted.where(behind, col(EventRow.event_type) == "tool_result").group_by(name)
+        rows = await (await session.connection()).execute(counted.order_by(func.count().desc(), name))
+        return [ToolUse(*row) for row in rows]
+
+
+async def event_counts(database: Database, query: EvaluationFilter, unit: BucketUnit) -> dict[datetime, int]:
+    """Events by the bucket in which their session started."""
+    bucket = func.date_bin(buckets.WIDTHS[unit], SessionRow.started_at, buckets.ORIGIN).label("bucket")
+    async with database.snapshot() as session:
+        behind: ColumnElement[bool] = col(SessionRow.session_id).in_(await _sessions_behind(session, query))
+        if query.time_field == "started_at" and query.ts_from and query.ts_to:
+            behind &= col(SessionRow.started_at).between(query.ts_from, query.ts_to)
+        counted = select(bucket, func.sum(SessionRow.event_count)).where(behind).group_by("bucket")
+        return {start: int(count) for start, count in await (await session.connection()).execute(counted)}

@@ -1,0 +1,1 @@
+"""Evaluators, and what the scheduler has learnt of them."""

@@ -1,0 +1,1 @@
+"""Sessions: what their events add up to."""

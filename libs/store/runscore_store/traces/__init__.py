@@ -1,0 +1,1 @@
+"""OpenTelemetry traces, whose spans are held until they can become events."""

@@ -1,0 +1,1 @@
+"""Ingest of Runscore's own event format."""

@@ -1,0 +1,49 @@
+"""POST /events."""
+
+import asyncio
+
+from fastapi import APIRouter, Request
+
+from runscore_contracts.api import Receipt
+from runscore_contracts.states import Permission
+from runscore_ingest.body import read_body
+from runscore_ingest.budget import budget
+from runscore_ingest.events.parsing import parse
+from runscore_ingest.storing import storing
+from runscore_runtime.auth.bearer import needs
+from runscore_runtime.backends import UsesBackends
+from runscore_runtime.http.errors import ApiError
+from runscore_runtime.telemetry import metrics
+
+router = APIRouter(tags=["events"])
+
+# A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
+_PARSE_IN_THREAD_BYTES = 512 * 1024
+
+_EXAMPLE = '{"timestamp":"2026-03-01T10:00:00Z","session_id":"s1","agent_id":"bot","type":"agent_end"}'
+_BODY = {
+    "description": "Events with `timestamp`, `session_id`, `agent_id` and `type`. Any Content-Type; may be gzipped.",
+    "content": {"text/plain": {"schema": {"type": "string"}, "example": _EXAMPLE}},
+}
+
+
+@router.post("/events", dependencies=needs(Permission.EVENTS_ADD), openapi_extra={"requestBody": _BODY})
+async def add_events(request: Request, backends: UsesBackends) -> Receipt:
+    """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
+    limit = backends.settings.max_body_bytes
+    with budget.share(limit) as share:
+        body = await read_body(request, limit, share)
+        batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
+        del body
+        if batch.events:
+            async with storing(backends) as (_, store):
+                await store(batch.events)
+    receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
+    if batch.refusals:
+        metrics.events.add(batch.skipped, {"outcome": "refused"})
+        if not batch.events:
+            first = batch.refusals[0]
+            raise ApiError(
+                400, f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump()
+            )
+    return receipt

@@ -1,0 +1,203 @@
+"""Turns a request's body into events, and says why each line that is not one is not."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import Raw
+
+from runscore_contracts import jsontext, records
+from runscore_contracts.api import Refusal
+from runscore_contracts.events import is_error, token_count
+from runscore_contracts.limits import (
+    MAX_EVENT_BYTES,
+    MAX_ID_BYTES,
+    MAX_LISTED_REFUSALS,
+    MAX_NESTING,
+    describe_size,
+)
+from runscore_contracts.times import parse_time
+from runscore_domain.session_facts import NewEvent
+
+_ABSENT = Raw()
+
+
+class BadEventError(ValueError):
+    pass
+
+
+class _Fields(msgspec.Struct, gc=False):
+    """The fields that become columns. They stay raw so that a wrong type cannot fail the event."""
+
+    timestamp: Raw = _ABSENT
+    session_id: Raw = _ABSENT
+    agent_id: Raw = _ABSENT
+    type: Raw = _ABSENT
+    environment: Raw = _ABSENT
+    parent_id: Raw = _ABSENT
+    release: Raw = _ABSENT
+    error: Raw = _ABSENT
+    outcome: Raw = _ABSENT
+    status: Raw = _ABSENT
+    error_type: Raw = _ABSENT
+    model: Raw = _ABSENT
+    tool_name: Raw = _ABSENT
+    hook_name: Raw = _ABSENT
+    trigger_event: Raw = _ABSENT
+    tool_call_id: Raw = _ABSENT
+    hook_id: Raw = _ABSENT
+    input_tokens: Raw = _ABSENT
+    output_tokens: Raw = _ABSENT
+    context_window: Raw = _ABSENT
+
+
+_decode_fields = msgspec.json.Decoder(_Fields).decode
+_decode = msgspec.json.Decoder().decode
+
+
+@dataclass
+class Batch:
+    events: list[NewEvent] = field(default_factory=list)
+    skipped: int = 0
+    refusals: list[Refusal] = field(default_factory=list)
+
+
+def parse(body: bytes) -> Batch:
+    batch = Batch()
+    repeats: Counter[str] = Counter()
+    for line, text in records.split(body):
+        try:
+            event = parse_event(text)
+        except BadEventError as error:
+            batch.skipped += 1
+            if batch.skipped <= MAX_LISTED_REFUSALS:
+                batch.refusals.append(Refusal(line=line, reason=str(error)))
+            continue
+        repeats[event.fingerprint] += 1
+        if (repeat := repeats[event.fingerprint]) > 1:
+            event.fingerprint = _fingerprint(b"%s\n%d" % (text, repeat))
+        batch.events.append(event)
+    return batch
+
+
+def _fingerprint(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+def parse_event(text: bytes) -> NewEvent:
+    payload, fields = _read_json(text)
+    if not (fields.timestamp and fields.session_id and fields.agent_id and fields.type):
+        missing = [
+            name for name in ("timestamp", "session_id", "agent_id", "type") if not getattr(fields, name)
+        ]
+        raise BadEventError(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing")
+    try:
+        ts = parse_time(_value(fields.timestamp))
+    except ValueError as error:
+        raise BadEventError(f"timestamp {error}") from None
+
+    event_type = _name("type", _value(fields.type))
+    event = NewEvent(
+        ts=ts,
+        fingerprint=_fingerprint(text),
+        session_id=_id("session_id", fields.session_id),
+        agent_id=_id("agent_id", fields.agent_id),
+        event_type=event_type,
+        environment=_environment(fields.environment),
+        payload=payload,
+        size=len(text),
+        is_error=is_error(event_type, _value(fields.error), _value(fields.outcome), _value(fields.status)),
+        release=_label(fields.release),
+        error_type=_label(fields.error_type),
+        model=_label(fields.model),
+        tool_name=_label(fields.tool_name),
+        hook_name=_label(fields.hook_name),
+        trigger_event=_label(fields.trigger_event),
+        call_id=_label(fields.tool_call_id or fields.hook_id),
+    )
+    if event_type in ("agent_start", "agent_end"):
+        event.parent_id = _label(fields.parent_id)
+    elif event_type == "model_response":
+        event.input_tokens = token_count(_value(fields.input_tokens))
+        event.output_tokens = token_count(_value(fields.output_tokens))
+        event.stated_window = token_count(_value(fields.context_window)) or None
+    return event
+
+
+def _read_json(text: bytes) -> tuple[str, _Fields]:
+    if len(text) > MAX_EVENT_BYTES:
+        raise BadEventError(f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+    try:
+        payload = text.decode(errors="surrogatepass").strip(" \t")
+    except UnicodeDecodeError as error:
+        raise BadEventError(f"byte {error.start + 1} is not UTF-8; save the file as UTF-8") from None
+    if not payload.startswith("{"):
+        raise BadEventError(f"not a JSON object: it starts with {payload[:1]!r}")
+    if jsontext.nests_too_deeply(payload):
+        raise BadEventError(f"the event is nested over the limit of {MAX_NESTING} levels")
+    try:
+        return payload, _decode_fields(payload)
+    except (msgspec.DecodeError, UnicodeEncodeError):
+        payload = jsontext.repair(payload)
+    try:
+        return payload, _decode_fields(payload)
+    except msgspec.DecodeError as error:
+        cause = (
+            str(error)
+            .removeprefix("JSON is malformed: ")
+            .replace("Input data was truncated", "it is cut off")
+        )
+        raise BadEventError(f"not valid JSON: {cause}") from None
+
+
+def _value(raw: Raw) -> object:
+    if not raw:
+        return None
+    try:
+        return _decode(raw)
+    except msgspec.ValidationError:
+        # It holds a number too large to read; all that matters of it is that it is truthy and not text.
+        return True
+
+
+def _name(field_name: str, value: object) -> str:
+    if type(value) is int:
+        value = str(value)
+    if not isinstance(value, str):
+        raise BadEventError(f"{field_name} must be text or an integer")
+    if not value:
+        raise BadEventError(f"{field_name} is empty")
+    if "\0" in value:
+        raise BadEventError(f"{field_name} holds a NUL character")
+    if len(value.encode()) > MAX_ID_BYTES:
+        raise BadEventError(f"{field_name} is over the limit of {MAX_ID_BYTES} bytes")
+    return value
+
+
+def _id(field_name: str, raw: Raw) -> str:
+    value = _name(field_name, _value(raw))
+    if value in (".", ".."):
+        raise BadEventError(f"{field_name} cannot be {value!r}, which no URL can hold")
+    return value
+
+
+def _environment(raw: Raw) -> str:
+    value = _value(raw)
+    if value is None or value == "":
+        return "dev"
+    if "," in (name := _name("environment", value)):
+        raise BadEventError("environment cannot hold a comma")
+    return name
+
+
+def _label(raw: Raw) -> str | None:
+    """An optional name. A number keeps its spelling: release 1.10 is not release 1.1."""
+    if not raw:
+        return None
+    value = _value(raw)
+    if type(value) in (int, float):
+        value = bytes(raw).decode()
+    if not (isinstance(value, str) and value):
+        return None
+    return jsontext.without_nul(value).encode()[:MAX_ID_BYTES].decode(errors="ignore")

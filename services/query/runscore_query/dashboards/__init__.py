@@ -1,0 +1,1 @@
+"""Saved views of the scores, and their alerts."""

@@ -1,0 +1,1 @@
+"""Evaluations, and the jobs that lead to them."""

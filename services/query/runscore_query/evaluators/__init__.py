@@ -1,0 +1,1 @@
+"""How the evaluator and the pipeline are doing."""

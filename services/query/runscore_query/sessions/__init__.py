@@ -1,0 +1,1 @@
+"""Sessions: the grid, one run, exports and deleting."""

@@ -1,0 +1,145 @@
+"""What every page has in common: who is looking, forms, rendering, and the headers that keep it safe."""
+
+import hashlib
+import hmac
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.datastructures import QueryParams
+
+from runscore_contracts.states import Permission
+from runscore_query.web import formats
+from runscore_query.web.assets import asset_url
+from runscore_query.web.small_bodies import SmallBodyRoute
+from runscore_runtime.auth.bearer import require
+from runscore_runtime.auth.keyring import Caller
+from runscore_runtime.backends import Backends, UsesBackends
+from runscore_runtime.http.errors import ApiError, as_api_error
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    " form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+_HEADERS = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-store", "Referrer-Policy": "same-origin"}
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(sorted(Path(__file__).parents[1].glob("*/templates"))),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=formats.visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"asset_url": asset_url, "session_url": formats.session_url}
+_templates.filters |= {
+    function.__name__: function
+    for function in (
+        formats.score,
+        formats.count,
+        formats.plural,
+        formats.moment,
+        formats.span,
+        formats.shorten,
+    )
+}
+
+
+def render(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(context), status)
+
+
+def redirect(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303)
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers share cookies between ports, where `up` and `demo` would sign each other out."""
+    return f"runscore_{request.url.port or 0}"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    request: Request
+    backends: Backends
+    caller: Caller
+    csrf: str
+
+    def can(self, *permissions: str) -> bool:
+        return self.caller.permissions.issuperset(permissions)
+
+    def must(self, *permissions: Permission) -> None:
+        require(self.caller, *permissions)
+
+    def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
+        return render(template, status, viewer=self, **context)
+
+    @property
+    def origin(self) -> str:
+        return str(self.request.base_url).rstrip("/")
+
+    async def form(self) -> QueryParams:
+        return await read_form(self.request)
+
+
+async def read_form(request: Request) -> QueryParams:
+    if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
+        raise ApiError(403, "a form from another site was refused")
+    return QueryParams(await request.body())
+
+
+async def _viewer(request: Request, backends: UsesBackends) -> Viewer:
+    """Checks the CSRF token of every POST, so that no page can forget to."""
+    token = request.cookies.get(cookie_name(request), "")
+    caller = await backends.keyring.identify_cookie(token) if token else None
+    if caller is None:
+        raise ApiError(401, "sign in first")
+    csrf = hmac.new(token.encode(), b"csrf", hashlib.sha256).hexdigest()
+    request.state.viewer = viewer = Viewer(request, backends, caller, csrf)
+    if request.method == "POST" and not hmac.compare_digest(
+        (await viewer.form()).get("csrf", "").encode(), csrf.encode()
+    ):
+        raise ApiError(403, "the form is out of date; go back, reload the page and try again")
+    return viewer
+
+
+SignedIn = Annotated[Viewer, Depends(_viewer)]
+
+
+class _PageRoute(SmallBodyRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_page(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except Exception as error:
+                if (failure := as_api_error(error)).status == 500:
+                    raise
+                response = _failure_page(request, failure)
+            response.headers.update(_HEADERS)
+            return response
+
+        return handle_page
+
+
+def _failure_page(request: Request, failure: ApiError) -> Response:
+    if failure.status == 401:
+        query = request.scope["query_string"]
+        here = request.scope["path"] + (f"?{quote(query, safe='%=&+')}" if query else "")
+        return redirect(
+            f"/sign-in?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else "/sign-in"
+        )
+    return render(
+        "failure.html", failure.status, viewer=getattr(request.state, "viewer", None), failure=failure
+    )
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute)

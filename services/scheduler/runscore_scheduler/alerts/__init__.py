@@ -1,0 +1,1 @@
+"""Checks the dashboards that have alerts, and delivers the webhooks."""

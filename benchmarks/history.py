@@ -8,13 +8,14 @@ agent and environment, and one evaluation in 50 failed.
 from urllib.parse import urlsplit
 
 from runscore_store.analysis import tallies
+from runscore_store.database import Pace
 from tests.support.servers import create_database, migrated, sql, with_database
 
 _SESSIONS = """
-INSERT INTO sessions (session_id, agent_id, environment, release, started_at, ended_at, last_event_at, agents,
-                      event_count, seen_count)
-SELECT md5(n::text), agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
-       jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5, CASE WHEN n % 10 = 9 THEN 0 ELSE 5 END
+INSERT INTO sessions (org_id, session_id, agent_id, environment, release, started_at, ended_at, last_event_at, agents,
+                      event_count)
+SELECT 1, md5(n::text), agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
+       jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5
 FROM generate_series(1, $1::bigint) n, LATERAL (SELECT
     now() - interval '90 days' * (1 - n::float8 / ($1 + 100)) AS at,
     CASE WHEN n % 5000 = 0 THEN 'rare' ELSE 'agent-' || n / 10 % 10 END AS agent,
@@ -23,10 +24,16 @@ FROM generate_series(1, $1::bigint) n, LATERAL (SELECT
         AS environment
 ) AS made
 """
+_COVERAGE = """
+INSERT INTO coverage (org_id, evaluator, session_id, started_at, seen_count, known_count)
+SELECT 1, 'default', session_id, started_at,
+       CASE WHEN row_number() OVER (ORDER BY started_at) % 10 = 9 THEN 0 ELSE 5 END, 5
+FROM sessions
+"""
 _EVENTS = """
-INSERT INTO events (session_id, agent_id, environment, ts, number, event_type, fingerprint, is_error, error_type,
-                    tool_name, payload)
-SELECT session_id, agent_id, environment, started_at + (number - 1) * interval '1 s', number, type, session_id::uuid,
+INSERT INTO events (org_id, session_id, agent_id, environment, ts, number, event_type, fingerprint, is_error,
+                    error_type, tool_name, payload)
+SELECT 1, session_id, agent_id, environment, started_at + (number - 1) * interval '1 s', number, type, session_id::uuid,
        failed, CASE WHEN failed THEN 'Timeout' END, CASE WHEN number IN (3, 4) THEN 'tool-' || left(session_id, 1) END,
        '{"type":"' || type || '","content":"' || repeat(session_id, 4) || '"}'
 FROM sessions, unnest(ARRAY['agent_start', 'model_response', 'tool_use', 'tool_result', 'agent_end'])
@@ -35,12 +42,14 @@ ORDER BY started_at, number
 """
 _EVALUATIONS = """
 INSERT INTO evaluations (evaluation_id, session_id, agent_id, environment, release, started_at, completed_at, is_latest,
-                         status, error, scores, evaluator_version, trigger, attempt_count, event_count, duration_ms)
+                         status, error, scores, evaluator_version, trigger, attempt_count, event_count, duration_ms,
+                         org_id, evaluator)
 SELECT gen_random_uuid(), session_id, agent_id, environment, release, started_at, started_at + turn * interval '5 s',
        turn = turns, CASE WHEN failed THEN 'error' ELSE 'done' END, CASE WHEN failed THEN 'failed' END,
-       CASE WHEN NOT failed THEN json_build_object({scores}) END, 'v' || length(release), 'agent_end', 1, 5, 9
+       CASE WHEN NOT failed THEN json_build_object({scores}) END, 'v' || length(release), 'agent_end', 1, 5, 9,
+       1, 'default'
 FROM (SELECT *, 1 + (row_number() OVER (ORDER BY started_at) % 9 = 0)::int AS turns
-      FROM sessions WHERE seen_count > 0) s,
+      FROM sessions WHERE session_id IN (SELECT session_id FROM coverage WHERE seen_count > 0)) s,
      generate_series(1, turns) AS turn, LATERAL (SELECT session_id < '052' AS failed) AS made
 ORDER BY started_at, turn
 """
@@ -50,15 +59,15 @@ SELECT position, ordinal, key, value::float8, trunc(value::numeric, 1 - floor(lo
 FROM evaluations, json_each_text(scores) WITH ORDINALITY AS score (key, value, ordinal) ORDER BY position
 """
 _FACETS = """
-INSERT INTO facets SELECT DISTINCT kind, md5(value)::uuid, value FROM (
+INSERT INTO facets (org_id, kind, digest, value) SELECT DISTINCT 1, kind, md5(value)::uuid, value FROM (
     SELECT DISTINCT agent_id, environment, release FROM sessions
 ) s, LATERAL (VALUES ('agent_id', agent_id), ('session_agent', agent_id), ('environment', environment),
                      ('release', release), ('score_key', 'a'), ('event_type', 'tool_use')) AS names (kind, value)
 """
 _MARKS = """
-INSERT INTO stale_days (time_field, day)
-SELECT 'started_at', date_trunc('day', started_at, 'UTC') FROM evaluations
-UNION SELECT 'completed_at', date_trunc('day', completed_at, 'UTC') FROM evaluations
+INSERT INTO stale_days (org_id, time_field, day)
+SELECT 1, 'started_at', date_trunc('day', started_at, 'UTC') FROM evaluations
+UNION SELECT 1, 'completed_at', date_trunc('day', completed_at, 'UTC') FROM evaluations
 """
 _PLAIN_INDEXES = """
 SELECT indexname, indexdef FROM pg_indexes WHERE tablename IN ('sessions', 'events', 'evaluations', 'scores')
@@ -81,7 +90,7 @@ def _fill(url, size, rounded):
     evaluations = _EVALUATIONS.replace("{scores}", ", ".join(f"'{key}', {value}" for key in "abcd"))
 
     async def load(database):
-        async with database.connection() as connection:
+        async with database.connection(Pace.SLOW) as connection:
             await connection.execute(
                 "SET session_replication_role = replica; SET maintenance_work_mem = '512MB'"
             )
@@ -89,6 +98,7 @@ def _fill(url, size, rounded):
             indexes = await connection.fetch(_PLAIN_INDEXES)
             await connection.execute("DROP INDEX " + ", ".join(name for name, _ in indexes))
             await connection.execute(_SESSIONS, size)
+            await connection.execute(_COVERAGE)
             steps = [
                 *[_EVENTS] * rounded,
                 evaluations,
@@ -99,9 +109,9 @@ def _fill(url, size, rounded):
                 "ANALYZE",
             ]
             for statement in steps:
-                await connection.execute(statement, timeout=900)
-        for time_field, day in await tallies.stale_days(database):
-            await tallies.rebuild(database, time_field, day)
+                await connection.execute(statement)
+        for day in await tallies.stale_days(database):
+            await tallies.rebuild(database, day)
 
     with_database(url, load)
     sql(url, "VACUUM ANALYZE")

@@ -32,20 +32,26 @@ def _steady_rate(times, skip):
     return (len(times) - 2 * skip) / (times[-skip - 1] - times[skip - 1])
 
 
-def pipeline(rig):
+def _pipeline_and_bare_loop(rig):
     with rig.runscore(evaluator_secs=0) as api:
-        rig.pipeline_rate = 5000 / _score_all(api, 5000, 20)[0]
+        ours = 5000 / _score_all(api, 5000, 20)[0]
         transcripts = [
             api.export(row["session_id"]).content for row in api.read("/v1/sessions", limit=200)["sessions"]
         ]
-    bare = 10_000 / post_all(f"{rig.evaluator}/0/evaluate", transcripts * 50, 8)
-    yield rates(
-        "Whole pipeline: 20 events a session, instant evaluator",
+    return ours, 10_000 / post_all(f"{rig.evaluator}/0/evaluate", transcripts * 50, 8)
+
+
+def pipeline(rig):
+    runs = sorted((_pipeline_and_bare_loop(rig) for _ in range(3)), key=lambda run: run[0] / run[1])
+    rig.pipeline_rate, bare = runs[1]
+    *row, ratio = rates(
+        "Whole pipeline: 20 events a session, instant evaluator; the median of three",
         rig.pipeline_rate,
         bare,
         "sessions",
         "bare httpx loop",
     )
+    yield *row, f"{ratio} ({runs[0][0] / runs[0][1]:.3f} to {runs[2][0] / runs[2][1]:.3f})"
 
 
 def latency(rig):

@@ -14,8 +14,8 @@ _COLUMNS = {"ts": "timestamptz", "fingerprint": "uuid", "size": "int", "is_error
     ("session_id", "agent_id", "event_type", "environment", "model", "tool_name", "payload"), "text"
 )
 _BARE_INSERT = f"""
-INSERT INTO events ({", ".join(_COLUMNS).replace("size", "number")})
-SELECT * FROM unnest({", ".join(f"${number}::{kind}[]" for number, kind in enumerate(_COLUMNS.values(), 1))})
+INSERT INTO events (org_id, {", ".join(_COLUMNS).replace("size", "number")})
+SELECT 1, * FROM unnest({", ".join(f"${number}::{kind}[]" for number, kind in enumerate(_COLUMNS.values(), 1))})
 ON CONFLICT DO NOTHING
 """
 

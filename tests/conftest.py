@@ -7,7 +7,7 @@ from hypothesis import settings as hypothesis_settings
 
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
-from runscore_runtime.telemetry import tracing as telemetry
+from runscore_runtime.telemetry import tracing
 from tests.support import running, servers, simulated
 from tests.support.api import ADMIN_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator, reward
@@ -20,7 +20,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_configure():
     running.forget_own_settings()
-    telemetry.set_up("tests")
+    tracing.set_up("tests")
 
 
 @pytest.fixture(scope="session")

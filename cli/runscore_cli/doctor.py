@@ -2,25 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Awaitable, Iterator
+from typing import Literal, NamedTuple
 
 from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
-from runscore_contracts.api import Backlog, EvaluatorStatus, Status
+from runscore_contracts.evaluations import Evaluation, EvaluationPage
+from runscore_contracts.status import Backlog, EvaluatorStatus, Status
+from runscore_domain.errors import SettingsError, UnavailableError
 from runscore_runtime.evaluator_client.probe import probe_quickly
-from runscore_runtime.messaging.broker import Broker, BrokerUnavailableError
-from runscore_runtime.settings import Settings, SettingsError, load_settings
-from runscore_store.database import Database, StoreUnavailableError
+from runscore_runtime.messaging.broker import BROKER_FIX, Broker
+from runscore_runtime.settings import Settings, load_settings
+from runscore_store.database import Database
 
 _STUCK_AFTER_SECS = 30
 _RECENT = 20
-
-_DATABASE_FIX = "Start Postgres, and check DATABASE_URL."
-_BROKER_FIX = (
-    "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
-)
 
 
 class Finding(NamedTuple):
@@ -28,10 +25,6 @@ class Finding(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     detail: str
     fix: str = ""
-
-
-def _finding(check: str, fault: str | None, fix: str, fine: str = "answers") -> Finding:
-    return Finding(check, "FAIL", fault, fix) if fault else Finding(check, "ok", fine)
 
 
 def examine_evaluator(evaluator: EvaluatorStatus) -> Iterator[Finding]:
@@ -75,45 +68,56 @@ def examine_backlog(backlog: Backlog) -> Iterator[Finding]:
         yield Finding("jobs", "ok", counts)
 
 
-def examine_results(newest_first: list[dict[str, Any]]) -> Iterator[Finding]:
-    failed = [row for row in newest_first if row["error"]]
+def examine_results(newest_first: list[Evaluation]) -> Iterator[Finding]:
+    failed = [row for row in newest_first if row.error]
     if failed:
-        detail = f"{len(failed)} of the last {len(newest_first)} failed; the latest: {failed[0]['error']}"
+        detail = f"{len(failed)} of the last {len(newest_first)} failed; the latest: {failed[0].error}"
         fix = "Mend the cause, then run `runscore backfill --status error,timeout`."
-        yield Finding("results", "FAIL" if newest_first[0]["error"] else "note", detail, fix)
+        yield Finding("results", "FAIL" if newest_first[0].error else "note", detail, fix)
 
 
 def _examine_server(api: Api) -> Iterator[Finding]:
     ready = api.request("GET", "/ready")
-    if ready.status_code == 503 and b'"database"' in ready.content:
-        yield _finding("database", ready.json()["error"].removeprefix("database: "), _DATABASE_FIX)
+    failing = ready.json() if ready.status_code == 503 and b'"check"' in ready.content else {}
+    if failing.get("check") in ("database", "disk"):
+        check = failing["check"]
+        yield Finding(check, "FAIL", failing["error"].removeprefix(f"{check}: "), failing.get("fix", ""))
         return
     status = Status.model_validate(api.read("/status"))
     yield Finding("server", "ok", f"{api.url} runs {status.version}")
-    yield _finding("database", None, _DATABASE_FIX)
-    yield _finding("broker", status.broker_error, _BROKER_FIX)
+    yield Finding("database", "ok", "answers")
+    if status.broker_error:
+        yield Finding("broker", "FAIL", status.broker_error, BROKER_FIX)
+    else:
+        yield Finding("broker", "ok", "answers")
+    for fault in status.faults:
+        if fault.cause != status.broker_error:
+            detail = f"{fault.work} has been failing for {fault.failing_for_secs:,.0f} s: {fault.cause}"
+            yield Finding("background", "FAIL", detail, fault.fix)
     yield from examine_evaluator(status.evaluator)
     yield from examine_backlog(status.backlog)
-    yield from examine_results(api.read("/evaluations", limit=_RECENT)["evaluations"])
+    yield from examine_results(
+        EvaluationPage.model_validate(api.read("/evaluations", limit=_RECENT)).evaluations
+    )
+
+
+async def _tried(check: str, attempt: Awaitable[None]) -> Finding:
+    try:
+        await attempt
+    except UnavailableError as error:
+        return Finding(check, "FAIL", str(error), error.fix)
+    return Finding(check, "ok", "answers")
 
 
 async def _examine_environment(settings: Settings) -> list[Finding]:
     """With no server to ask, tries what one started from this shell would use."""
     findings = []
     if settings.database_url:
-        try:
-            async with Database(settings.required("database_url")) as database:
-                await database.check()
-            findings.append(_finding("database", None, _DATABASE_FIX))
-        except StoreUnavailableError as error:
-            findings.append(_finding("database", str(error), _DATABASE_FIX))
+        async with Database(settings.required("database_url")) as database:
+            findings.append(await _tried("database", database.check()))
     if settings.nats_url:
-        try:
-            async with Broker(settings) as broker:
-                await broker.check(wait_secs=3)
-            findings.append(_finding("broker", None, _BROKER_FIX))
-        except BrokerUnavailableError as error:
-            findings.append(_finding("broker", str(error), _BROKER_FIX))
+        async with Broker(settings) as broker:
+            findings.append(await _tried("broker", broker.check(wait_secs=3)))
     if settings.evaluator_endpoint:
         findings += examine_evaluator(await probe_quickly(settings))
     return findings

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from runscore_domain.errors import RunscoreError
+
 
 class Exit(IntEnum):
     FAILED = 1
@@ -11,7 +13,7 @@ class Exit(IntEnum):
     NOT_FOUND = 5
 
 
-class CommandError(Exception):
+class CommandError(RunscoreError):
     def __init__(self, message: str, code: Exit = Exit.FAILED) -> None:
         super().__init__(message)
         self.code = code

@@ -5,7 +5,7 @@ import os
 from runscore.judge import rubric as rubrics
 from runscore_cli import serving
 from runscore_cli.failure import CommandError, Exit
-from runscore_runtime import service
+from runscore_runtime.http import server
 from runscore_runtime.waiting import until_cancelled
 
 
@@ -43,7 +43,7 @@ def run_judge(
 
     async def serve() -> None:
         with serving.listen(host, port) as listener:
-            async with service.serving(judge.as_evaluator(token), listener):
+            async with server.serving(judge.as_evaluator(token), listener):
                 print(f"The judge {judge.version} is ready at {serving.url_of(listener)}", flush=True)
                 await until_cancelled()
 

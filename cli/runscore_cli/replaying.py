@@ -20,12 +20,12 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.states import EvaluationStatus
-from runscore_domain.next_step import poll_interval
-from runscore_runtime import service
-from runscore_runtime.evaluator_client.client import EvaluatorClient, NoReplyError
-from runscore_runtime.evaluator_client.replies import Pending, Transient, classify, failure
-from runscore_runtime.settings import Settings, SettingsError, load_settings
-from runscore_store.evaluations.recording import Result
+from runscore_domain.errors import NoReplyError, SettingsError
+from runscore_domain.next_step import Pending, Result, Transient, failure, poll_interval
+from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.evaluator_client.replies import classify
+from runscore_runtime.http import server
+from runscore_runtime.settings import Settings, load_settings
 
 
 def _read_export(path: Path) -> bytes:
@@ -64,7 +64,7 @@ async def _endpoint(target: str) -> AsyncIterator[str]:
         traceback.print_exc()
         raise CommandError(f"{target} raised while it was imported") from None
     with serving.listen("127.0.0.1", 0) as listener:
-        async with service.serving(app, listener, lifespan="auto"):
+        async with server.serving(app, listener, lifespan="auto"):
             yield serving.url_of(listener)
 
 
@@ -93,12 +93,12 @@ async def _try_all(target: str, transcripts: dict[Path, bytes], as_json: bool) -
         async with EvaluatorClient.from_settings(settings) as evaluator:
             for path, transcript in transcripts.items():
                 started = time.monotonic()
-                result = dataclasses.asdict(await _replay(evaluator, transcript, settings))
+                result = await _replay(evaluator, transcript, settings)
                 took_ms = round(1000 * (time.monotonic() - started))
-                results.append({"file": str(path), **result, "duration_ms": took_ms})
+                results.append({"file": str(path), **dataclasses.asdict(result), "duration_ms": took_ms})
                 if not as_json:
                     display.console().print(
-                        display.text(f"{path}: {result['status']} in {took_ms:,} ms", "bold")
+                        display.text(f"{path}: {result.status} in {took_ms:,} ms", "bold")
                     )
                     display.print_result(result)
     return results

@@ -5,20 +5,25 @@ import importlib
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 import uvloop
 
 from runscore_cli.failure import CommandError, Exit
+from runscore_domain.errors import (
+    BrokerUnavailableError,
+    RunscoreError,
+    SettingsError,
+    StoreUnavailableError,
+)
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.http.openapi import documenting
-from runscore_runtime.messaging.broker import BrokerUnavailableError
 from runscore_runtime.service import Service, running
-from runscore_runtime.settings import SettingsError, load_settings
-from runscore_runtime.telemetry import tracing as telemetry
+from runscore_runtime.settings import load_settings
+from runscore_runtime.telemetry import tracing
 from runscore_runtime.waiting import until_cancelled
-from runscore_store.database import StoreUnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +67,7 @@ def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]
         return not task.cancelled()
 
     try:
-        telemetry.set_up(name)
+        tracing.set_up(name)
         return uvloop.run(supervised())
     except Exception as error:
         raise _as_expected(error) or error from error.__cause__
@@ -77,9 +82,11 @@ def _as_expected(error: BaseException) -> CommandError | None:
         case SettingsError():
             return CommandError(str(error), Exit.USAGE)
         case StoreUnavailableError():
-            return CommandError(f"DATABASE_URL: {error}", Exit.NETWORK)
+            return CommandError(f"DATABASE_URL: {error}. {error.fix}", Exit.NETWORK)
         case BrokerUnavailableError():
             return CommandError(f"NATS_URL: {error}", Exit.NETWORK)
+        case RunscoreError():
+            return CommandError(str(error))
     return None
 
 
@@ -99,7 +106,7 @@ def run_service(name: str, host: str, port: int) -> None:
 async def bring_up_to_date(backends: Backends) -> None:
     from runscore_store.migrate import migrate
 
-    await migrate(backends.database)
+    await migrate(backends.database, lambda line: print(line, file=sys.stderr, flush=True))
     await backends.broker.check(wait_secs=5)
     await backends.declare_streams(update=True)
 

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from runscore_runtime.settings import SettingsError, load_settings
+from runscore_domain.errors import SettingsError
+from runscore_runtime.settings import load_settings
 from tests.support.api import ADMIN_KEY, START, Api, event, eventually
 from tests.support.evaluator import Answer, FakeEvaluator, done, in_turn
 

@@ -1,7 +1,7 @@
 import os
 from collections import Counter
 
-from tests.support.api import ADMIN_KEY, Api, event, eventually
+from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Answer, Gate, done, in_turn
 from tests.support.servers import sql
@@ -96,3 +96,32 @@ def test_a_mistyped_filter_or_no_evaluator_starts_nothing(start):
     assert api.post("/v1/backfills?release=1", json={"release": "2"}).status_code == 400
     assert api.post("/v1/backfills").status_code == 503
     assert api.read("/v1/backfills") == {"backfills": []}
+
+
+def test_an_empty_filter_is_refused_on_whatever_writes_or_deletes(api, commands, tmp_path):
+    api.add_run()
+    api.result()
+    names = "session_id", "agent_id", "release", "status", "score_filters", "evaluated", "ts_from", "dry_run"
+    for name in names:
+        for blank in ("", " ", ",", None, [], [""]):
+            refused = api.post("/v1/backfills", json={name: blank})
+            assert (refused.status_code, f"{name} is empty" in refused.text) == (422, True)
+        assert api.post("/v1/backfills", params={name: ""}).status_code == 400
+    assert api.post("/v1/prune?before=2999-01-01&dry_run=").status_code == 400
+    api.post("/sign-in", data={"key": ADMIN_KEY})
+    assert api.get("/backfill?session_id=").status_code == 400
+
+    (tmp_path / "kept.jsonl").write_bytes(lines(event("note")))
+    for command in (
+        ("backfill", "--session", ""),
+        ("backfill", "--env", "", "--status", "done"),
+        ("backfill", "--since", ""),
+        ("prune", "--older-than", ""),
+        ("send", "", "--delete"),
+        ("keys", "create", "k", "--permission", ""),
+    ):
+        assert (
+            commands.run(*command, cwd=tmp_path, runscore_url=api.url, runscore_key=ADMIN_KEY).returncode == 2
+        )
+    assert (tmp_path / "kept.jsonl").exists()
+    assert (api.read("/v1/backfills")["backfills"], len(api.evaluations(session_id=""))) == ([], 1)

@@ -6,7 +6,7 @@ import numpy
 import pytest
 from scipy import stats
 
-from runscore_domain.statistics import Evidence, Moments, judge
+from runscore_domain.statistics import Evidence, Moments, compare_means
 from tests.support.api import ADMIN_KEY, event
 from tests.support.evaluator import done
 from tests.support.simulated import REWARDS, RUNS, STRONG, WEAK
@@ -152,7 +152,7 @@ def test_of_equal_sides_at_most_about_one_in_twenty_gets_a_false_verdict(sizes):
             Evidence(str(key), *(moments(draw(size)) for size in sizes), None)
             for key, draw in enumerate(kinds)
         ]
-        return any(one.verdict != "no_clear_change" for one in judge(evidence, ()))
+        return any(one.verdict != "no_clear_change" for one in compare_means(evidence, ()))
 
     rate = sum(is_false_alarm() for _ in range(trials)) / trials
     print(f"false verdicts: {rate:.1%}")

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from runscore_runtime.settings import Settings, SettingsError, load_settings
+from runscore_domain.errors import SettingsError
+from runscore_runtime.settings import Settings, load_settings
 from tests.support.api import ROOT
 
 

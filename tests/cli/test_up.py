@@ -3,6 +3,7 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 
 import asyncpg
 import psutil
@@ -10,6 +11,7 @@ import pytest
 
 from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
+from runscore_cli.local.postgres import PrivatePostgres
 from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.servers import sql
 
@@ -153,3 +155,30 @@ def test_the_demo_refuses_a_database_that_holds_real_runs(commands, start, setti
     refused = commands.run("demo", "--exit", "--port", 0, "--data-dir", data_dir, **settings)
     assert (refused.returncode, "holds real runs" in refused.stderr) == (1, True)
     assert len(api.events()) == 2
+
+
+def test_the_private_postgres_has_a_locale_whatever_the_shell_has(tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "xx_YY.UTF-8")
+    with PrivatePostgres(tmp_path) as server:
+        assert sql(server.url, "SELECT 1")[0][0] == 1
+
+
+def test_up_on_a_full_disk_says_so_and_not_that_postgres_should_be_started(commands, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=200m", "none", disk], capture_output=True
+    ).returncode:
+        pytest.skip("only root can mount a small disk")
+    try:
+        up = commands.start("up", "--data-dir", disk)
+        with (disk / "filler").open("wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disk).free - 4096)
+        said = commands.run("doctor").stdout
+        assert ("is full" in said, "Free some space" in said, "Start Postgres" in said) == (True, True, False)
+        (disk / "filler").unlink()
+        with Api(up.url) as api:
+            assert api.is_ready()
+    finally:
+        commands.stop_all()
+        subprocess.run(["umount", "--lazy", disk], check=True)

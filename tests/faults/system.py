@@ -51,9 +51,7 @@ def kill_with_children(process):
 
 
 def stored_streams(nodes):
-    """The record of each stream on disk. It holds the time of its making, so a new stream's differs."""
-    records = (path for node in nodes for path in node.folder.glob("jetstream/*/streams/*/meta.inf"))
-    return {path.read_bytes() for path in records} - {b""}
+    return [folder for node in nodes for folder in node.folder.glob("jetstream/*/streams/*")]
 
 
 class System(ExitStack):
@@ -129,14 +127,16 @@ class Separate(System):
         # Soon after a wipe there is nothing to lose, or to keep.
         eventually(lambda: stored_streams(self.nats), 120)
         killed = [kill_with_children(node.process) for node in self.nats]
-        before = stored_streams(self.nats)
+        marks = [folder / "from-before" for folder in stored_streams(self.nats)]
+        for mark in marks:
+            mark.touch()
         if wipe:
             for node in self.nats:
                 shutil.rmtree(node.folder / "jetstream")
         time.sleep(chance.uniform(0.5, 2))
         for node in self.nats:
             node.start()
-        return all(killed) and before.isdisjoint(stored_streams(self.nats)) == wipe
+        return all(killed) and any(mark.exists() for mark in marks) != wipe
 
     def lose_node(self, chance, progress):
         """Stays away until the others have shown that they go on without it."""

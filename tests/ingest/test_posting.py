@@ -1,12 +1,17 @@
 import gzip
 import json
 import random
+import re
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from runscore_contracts.limits import MIB
-from tests.support.api import Api, event, lines
+from runscore_runtime.http.server import KEEP_ALIVE_SECS
+from tests.support.api import ROOT, Api, event, lines
 from tests.support.servers import sql
 
 
@@ -94,3 +99,33 @@ def test_overlapping_batches_in_any_order_neither_deadlock_nor_repeat_nor_skip_a
         settings["database_url"], "SELECT array_agg(number ORDER BY id) FROM events GROUP BY session_id"
     )
     assert [row[0] for row in numbers] == [list(range(1, 16))] * 20
+
+
+def test_a_request_with_more_sessions_than_one_statement_takes_is_stored_whole_and_once(start, settings):
+    api = start("ingest", "query")
+    api.add(event("note", 0, "s7000"))
+    events = [
+        event(kind, 1, f"s{number}") for kind in ("agent_start", "agent_end") for number in range(11_000)
+    ]
+    for _ in range(2):
+        api.add(*events)
+    counts = sql(
+        settings["database_url"], "SELECT count(*), sum(event_count) FROM sessions WHERE ended_at IS NOT NULL"
+    )
+    assert tuple(counts[0]) == (11_000, 22_001)
+    assert [row["event_type"] for row in api.events(session_id="s7000")] == [
+        "note",
+        "agent_start",
+        "agent_end",
+    ]
+
+
+def test_an_idle_connection_stays_open_for_longer_than_the_gateway_keeps_it(start):
+    (kept_secs,) = re.findall(r"keepalive (\d+)s", (ROOT / "deploy/Caddyfile").read_text())
+    assert int(kept_secs) < KEEP_ALIVE_SECS
+    with closing(HTTPConnection("127.0.0.1", start("ingest").base_url.port)) as connection:
+        # Past the 5 s after which the server would by default close it.
+        for pause in (6, 0):
+            connection.request("GET", "/health")
+            assert connection.getresponse().read() == b'{"status":"ok"}'
+            time.sleep(pause)

@@ -105,3 +105,18 @@ def test_a_credentials_file(start, tmp_path):
     )
     with ConfiguredNats(tmp_path, config) as server:
         assert_scores(start(nats_url=f"nats://127.0.0.1:{server.port}", nats_creds=creds))
+
+
+@pytest.mark.parametrize(
+    "limits", ["max_file: 40MB", "max_file: 1GB, disk_max_stream_bytes: 5MB", "max_file: -1"]
+)
+def test_an_account_that_requires_a_size_for_each_stream(start, settings, commands, tmp_path, limits):
+    config = f"""accounts {{ TEAM {{
+        jetstream {{ {limits}, max_bytes_required: true }}
+        users: [{{ user: runscore, password: secret }}]
+    }} }}"""
+    with ConfiguredNats(tmp_path, config) as server:
+        settings["nats_url"] = f"nats://runscore:secret@127.0.0.1:{server.port}"
+        for _ in range(2):
+            assert commands.run("migrate", **settings).stderr == ""
+        assert_scores(start())

@@ -3,14 +3,17 @@ import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from runscore_cli.local.programs import postgres_folders
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Gate, done, pending
-from tests.support.servers import create_database, sql
+from tests.support.servers import create_database, holding, sql
+from tests.support.spans import agent, chat, export
 
 DAY = 86_400
-TABLES = ("sessions", "events", "jobs", "evaluations", "scores", "facets")
+TABLES = ("sessions", "events", "jobs", "evaluations", "scores", "facets", "coverage", "session_changes")
 
 
 def contents(settings):
@@ -51,6 +54,46 @@ def test_a_name_stays_listed_when_it_is_written_while_its_last_user_is_deleted(s
             pool.submit(api.add, event("note", session_id="staying", model=f"m{turn}")).result()
             assert deletion.result().status_code == 200
     assert len(api.read("/v1/events/models")) == 25
+
+
+@pytest.mark.parametrize(("path", "name"), [("/v1/events", "events"), ("/v1/evaluations", "evaluations")])
+@pytest.mark.parametrize("by_pruning", [False, True])
+def test_a_cursor_goes_on_past_a_row_that_has_been_deleted(api, path, name, by_pruning):
+    # Times in another order than ids, so that no neighbouring id could stand in for the deleted one.
+    for session_id, day in (("a", 3), ("b", 1), ("going", 2), ("d", 4), ("e", 0)):
+        api.add(event("agent_end", day * DAY, session_id))
+        api.result(session_id)
+    whole = [row["session_id"] for row in api.walk(path, name)]
+    cursor = api.read(path, limit=3)["next_cursor"]
+    assert whole[2] == "going"
+    if by_pruning:
+        assert api.post("/v1/prune?before=2026-03-04").json()["deleted"] == 3
+    else:
+        api.delete(session_path("going"))
+    left = {row["session_id"] for row in api.sessions()}
+    rest = [row["session_id"] for row in api.walk(path, name, cursor=cursor)]
+    assert rest == [session_id for session_id in whole[3:] if session_id in left]
+    assert api.get(path, params={"cursor": 999}).status_code == 400
+
+
+@pytest.mark.parametrize("deleting", [f"DELETE {session_path('s1')}", "POST /v1/prune?before=2999-01-01"])
+def test_deleting_while_spans_of_the_session_arrive_is_no_deadlock(start, settings, deleting):
+    api, url = start("ingest", "query", evaluator_endpoint=None), settings["database_url"]
+    sql(url, "UPDATE evaluators SET off_since = now()")
+    api.post("/v1/traces", json=export(agent(1, None, "bot", session__id="s1")))
+
+    def waiting(count):
+        waits = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+        eventually(lambda: len(sql(url, waits)) == count)
+
+    # The deletion is held up after it has locked the session, and the span comes just then.
+    with ThreadPoolExecutor(2) as pool:
+        with holding(url, "LOCK TABLE scores"):
+            deletion = pool.submit(api.request, *deleting.split())
+            waiting(1)
+            arrival = pool.submit(api.post, "/v1/traces", json=export(chat(2, 1)))
+            waiting(2)
+        assert (deletion.result().json()["deleted"], arrival.result().status_code) == (1, 200)
 
 
 def test_prune_removes_only_sessions_that_are_old_throughout_and_await_no_score(start, commands, evaluator):

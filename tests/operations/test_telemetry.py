@@ -176,6 +176,12 @@ def test_the_subjects_have_an_asyncapi_document(start, settings):
     document = start("query").read("/v1/asyncapi.json")
     addresses = sorted(channel["address"] for channel in document["channels"].values())
     assert addresses == [
-        f"{settings['nats_prefix']}.{queue}.*" for queue in ("backfill", "ended", "job", "poll")
+        f"{settings['nats_prefix']}.{queue}.*.*" for queue in ("backfill", "ended", "job", "poll")
     ]
-    assert document["components"]["schemas"]["JobDue"]["required"] == ["session_id", "job_id", "step"]
+    schemas = document["components"]["schemas"]
+    assert schemas["JobDue"]["required"] == ["org_id", "evaluator", "session_id", "job_id", "step"]
+    assert schemas["SessionsEnded"]["required"] == ["org_id", "session_ids"]
+    assert sorted(operation["action"] for operation in document["operations"].values()) == [
+        "receive",
+        *["send"] * 3,
+    ]

@@ -21,11 +21,11 @@ def test_a_new_session_waits_neither_for_5000_due_polls_nor_for_hanging_calls(st
     api.add(*(event("note", session_id=f"p{number}") for number in range(5000)))
     sql(
         url,
-        """INSERT INTO jobs (session_id, trigger, status, remote_id, poll_deadline, attempt_count, attempted_at,
-                             event_count, overdue_at)
-           SELECT session_id, 'manual', 'polling', 'j', now() + interval '1 hour', 1, now(), 1, now() FROM sessions""",
+        """INSERT INTO jobs (org_id, evaluator, session_id, trigger, status, remote_id, poll_deadline, attempt_count,
+                             attempted_at, event_count, overdue_at)
+           SELECT org_id, 'default', session_id, 'manual', 'polling', 'j', now() + interval '1 hour', 1, now(), 1, now()
+           FROM sessions""",
     )
-    eventually(lambda: not sql(url, "SELECT FROM jobs WHERE reminders = 0"))
     polls_before_post = {}
 
     def on_post(call):
@@ -34,6 +34,7 @@ def test_a_new_session_waits_neither_for_5000_due_polls_nor_for_hanging_calls(st
 
     evaluator.on_post, evaluator.on_poll = on_post, pending(next_poll_secs=1)
     start("dispatcher", evaluator_request_timeout_ms=200_000)
+    eventually(lambda: len(evaluator.polls) > 500)
     for number in range(5):
         api.add_run(f"hang-{number}")
     eventually(lambda: len(evaluator.posts) == 5)
@@ -42,6 +43,7 @@ def test_a_new_session_waits_neither_for_5000_due_polls_nor_for_hanging_calls(st
         polls_when_sent = len(evaluator.polls)
         api.result(f"new-{number}")
         assert polls_before_post[f"new-{number}"] - polls_when_sent < 250
+    assert polls_before_post["new-4"] > polls_before_post["hang-0"]
     hanging.open()
 
 

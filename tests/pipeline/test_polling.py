@@ -13,7 +13,7 @@ STILL_PENDING = {"status": "pending"}
 
 
 def advertised(settings):
-    rows = sql(settings["database_url"], "SELECT * FROM evaluator WHERE checked_at IS NOT NULL")
+    rows = sql(settings["database_url"], "SELECT * FROM evaluators WHERE checked_at IS NOT NULL")
     return dict(rows[0]) if rows else {}
 
 

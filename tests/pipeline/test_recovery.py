@@ -1,13 +1,20 @@
 """The outbox, the lease and the sweep: a lost message or a dead process costs time, and never a result."""
 
+import asyncio
 import shutil
 import signal
+import time
 
-from runscore_contracts.messages import JobDue
+import nats
+
+from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import EvaluationStatus
-from runscore_store.evaluations import recording
-from runscore_store.jobs import leases, queueing
+from runscore_domain.next_step import Result
+from runscore_store import clock
+from runscore_store.jobs import leases, queueing, steps
+from runscore_store.scope import ENVIRONMENTS_LANE
 from tests.support.api import event, eventually, lines
+from tests.support.clock import move_clock
 from tests.support.evaluator import Gate, done, in_turn, pending
 from tests.support.servers import sql, with_database
 
@@ -18,10 +25,7 @@ def kill(server):
 
 
 def expire_leases(settings):
-    sql(
-        settings["database_url"],
-        "UPDATE jobs SET lease_until = now(), overdue_at = now() WHERE lease_until > now()",
-    )
+    move_clock(settings["database_url"], minutes=1)
 
 
 def test_with_nats_down_ingest_and_query_stay_ready_and_the_end_is_scored_later(start, own_nats):
@@ -153,15 +157,22 @@ def test_a_repeated_message_gets_no_second_lease_and_no_second_result(start, set
     api = start("ingest", "scheduler", "query")
     api.add_run()
     (job,) = eventually(api.jobs)
-    due = JobDue(session_id="s1", job_id=job["id"], step="pending")
-    result = recording.Result(EvaluationStatus.DONE)
+    lane = ENVIRONMENTS_LANE
+    due = JobDue(**lane._asdict(), session_id="s1", job_id=job["id"], step="pending")
 
     async def claim_twice(database):
-        assert await leases.claim(database, due.model_copy(update={"step": "polling"}), 60) is None
-        lease = await leases.claim(database, due, 60)
-        assert 0 < (await leases.claim(database, due, 60)).wait_secs <= 60
-        assert [await recording.record(database, lease, result) for _ in range(2)] == [True, False]
-        assert await leases.claim(database, due, 60) is None
+        async def claim(message=due, lane=lane):
+            return list((await leases.claim(database, lane, [message, message], 60)).values())
+
+        assert await claim(due.model_copy(update={"step": "polling"})) == []
+        assert await claim(lane=lane._replace(evaluator="another")) == []
+        (lease,) = await claim()
+        (not_yet,) = await claim()
+        assert 0 < not_yet.wait_secs <= 60
+        taken = [steps.TakenStep(lease, Result(EvaluationStatus.DONE))]
+        assert await steps.write(database, lane, taken, wait=True) == [steps.Written.RECORDED]
+        assert await steps.write(database, lane, taken, wait=True) == [steps.Written.LOST]
+        assert await claim() == []
 
     with_database(settings["database_url"], claim_twice)
     assert api.result()["attempt_count"] == 1
@@ -172,8 +183,83 @@ def test_the_pause_between_reminders_of_a_waiting_job_doubles(start, settings):
     api.add_run()
     api.re_evaluate()
     url = settings["database_url"]
+
+    async def remind(database):
+        now = await clock.now(database)
+        return len(await queueing.take_overdue(database, ENVIRONMENTS_LANE, Queue.JOB, now, 10))
+
+    move_clock(url, seconds=5)
     for pause in (10, 20, 40):
-        assert with_database(url, lambda database: queueing.take_overdue(database, 10)) == []
-        before = sql(url, "UPDATE jobs SET overdue_at = now() RETURNING now()")[0][0]
-        assert len(with_database(url, lambda database: queueing.take_overdue(database, 10))) == 1
-        assert (sql(url, "SELECT overdue_at FROM jobs")[0][0] - before).total_seconds() >= pause
+        assert with_database(url, remind) == 1
+        move_clock(url, seconds=pause / 2)
+        assert with_database(url, remind) == 0
+        move_clock(url, seconds=pause / 2)
+
+
+def messages_ever_published(settings, queue):
+    async def ask():
+        client = await nats.connect(settings["nats_url"])
+        try:
+            return (await client.jetstream().stream_info(f"{settings['nats_prefix']}_{queue}")).state.last_seq
+        finally:
+            await client.close()
+
+    return asyncio.run(ask())
+
+
+def test_a_backlog_puts_one_message_on_the_broker_for_each_job_however_long_it_waits(
+    start, settings, evaluator
+):
+    def let_hours_pass():
+        for _ in range(5):
+            move_clock(settings["database_url"], hours=1)
+            time.sleep(0.3)
+
+    evaluator.on_post = gate = Gate()
+    api = start("ingest", "scheduler", "query")
+    api.add(*(event("agent_end", session_id=f"s{number}") for number in range(300)))
+    eventually(lambda: len(api.jobs(limit=500)) == 300)
+    let_hours_pass()
+    start("dispatcher", evaluator_request_timeout_ms=24 * 3600 * 1000)
+    eventually(lambda: len(evaluator.posts) == 8)
+    let_hours_pass()
+    assert messages_ever_published(settings, "job") == 300
+    gate.open()
+    api.evaluated(300)
+
+
+def test_a_job_whose_message_is_lost_is_published_again_once_its_queue_is_idle(start, settings, own_nats):
+    own_nats.stop()
+    cut_off = start("ingest", "query", nats_url=own_nats.url)
+    api = start("scheduler", "dispatcher", "query")
+    cut_off.add(event("note"))
+    assert cut_off.re_evaluate().status_code == 202
+    assert api.result()["trigger"] == "manual"
+    assert messages_ever_published(settings, "job") == 1
+
+
+def test_an_answer_in_hand_outlasts_an_outage_longer_than_its_lease_beside_another_dispatcher(
+    start, settings, evaluator, own_postgres, commands
+):
+    settings |= {"database_url": own_postgres.url}
+    evaluator.on_post = gate = Gate()
+    api = start("ingest", "scheduler", "query")
+    (holder,) = commands.serve("dispatcher", **settings)
+    api.add_run()
+    eventually(lambda: evaluator.posts)
+    start("dispatcher")
+    own_postgres.stop()
+    gate.open()
+    eventually(lambda: "is waiting: Postgres" in holder.log.read_text())
+    time.sleep(1)
+
+    # The other dispatcher is the first to find Postgres back, and the lease long gone.
+    holder.send_signal(signal.SIGSTOP)
+    try:
+        own_postgres.start()
+        move_clock(own_postgres.url, hours=1)
+        eventually(lambda: sql(own_postgres.url, "SELECT FROM jobs WHERE in_grace"))
+    finally:
+        holder.send_signal(signal.SIGCONT)
+    result = api.result()
+    assert (result["status"], result["attempt_count"], len(evaluator.posts)) == ("done", 1, 1)

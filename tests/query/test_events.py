@@ -4,7 +4,7 @@ import json
 import pytest
 
 from runscore_contracts.summaries import summarise
-from runscore_store.facets import names as facets
+from runscore_store.facets import names
 from tests.support import running
 from tests.support.api import Api, event
 from tests.support.servers import with_database
@@ -156,7 +156,7 @@ def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
 
     async def while_a_writer_is_held_up(database):
         async with database.transaction() as connection:
-            await facets.note(connection, [(facets.Facet.EVENT_TYPE, "slow")])
+            await names.note(connection, 1, [("event_type", "slow")])
             slow = asyncio.create_task(asyncio.to_thread(api.add, event("slow", session_id="a")))
             waiting = "SELECT FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid"
             while not await connection.fetch(waiting):  # noqa: ASYNC110

@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import pytest
 
 from tests.support.api import event, eventually
@@ -63,6 +66,41 @@ def test_the_state_says_where_a_session_stands_at_each_step(start, evaluator):
     api.re_evaluate()
     eventually(lambda: api.jobs(status="polling"))
     stands("evaluating")
+
+
+def test_every_set_of_states_pages_and_counts_the_sessions_that_are_in_them(start, evaluator):
+    chance = random.Random(1)
+
+    def add_to_some(api, count, kind):
+        # An early event moves its session within the list.
+        names = chance.sample([f"s{number}" for number in range(70)], count)
+        api.add(
+            *(event(kind, chance.randrange(999), name, environment=chance.choice("xy")) for name in names)
+        )
+
+    api = start(evaluator_catch_up_secs=0)
+    add_to_some(api, 60, "note")
+    add_to_some(api, 35, "agent_end")
+    api.evaluated(35)
+    evaluator.on_post = pending(next_poll_secs=999)
+    add_to_some(api, 20, "note")
+    add_to_some(api, 8, "agent_end")
+    eventually(lambda: len(api.jobs(status="polling")) == 8)
+    api.stop()
+    # The scheduler never looks at these.
+    api = start("ingest", "query")
+    add_to_some(api, 15, "note")
+    add_to_some(api, 8, "agent_end")
+
+    everything = api.sessions()
+    states = sorted({row["evaluation_state"] for row in everything})
+    assert states == ["evaluated", "evaluating", "open", "queued", "stale"]
+    for wanted in (one for size in (1, 2, 4) for one in itertools.combinations(states, size)):
+        for more in ({}, {"environment": "x", "status": "done"}):
+            expected = [row for row in api.sessions(**more) if row["evaluation_state"] in wanted]
+            assert api.sessions(evaluation_state=wanted, limit=6, **more) == expected
+            counted = api.post("/v1/backfills", json={"evaluation_state": wanted, "dry_run": True, **more})
+            assert counted.json()["total"] == len(expected)
 
 
 @pytest.mark.parametrize("query", ["cursor=oops", "cursor=%C3%A9", "evaluated=yes", "evaluation_state=done"])

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runscore_domain.scores import bin_of
 from runscore_store.analysis import tallies
 from tests.support.api import START, event, eventually, session_path
 from tests.support.evaluator import Answer, done
@@ -20,7 +21,12 @@ HOUR = 3600
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-2, 2), min_size=2, max_size=2))
 def test_bins_keep_the_order_of_values(values):
-    assert tallies.bin_of(min(values)) <= tallies.bin_of(max(values))
+    assert bin_of(min(values)) <= bin_of(max(values))
+
+
+def test_each_two_decimal_score_has_a_bin_to_itself():
+    assert [bin_of(number / 100) for number in range(101)] == [number / 100 for number in range(101)]
+    assert (bin_of(0.8599), bin_of(1239)) == (0.85, 1230)
 
 
 def expected_of(rows):
@@ -66,6 +72,7 @@ def check(api, chance):
         )
         assert (found["total"], found["sessions"]) == (len(rows), len({row["session_id"] for row in rows}))
         assert found["score_stats"] == expected_of(rows)
+        assert sum(bucket["total"] for bucket in found["timeline"]["buckets"]) == len(rows)
         for bucket in found["timeline"]["buckets"]:
             inside = [row for row in rows if row[time_field][:10] == bucket["ts"][:10]]
             assert (bucket["total"], bucket["error"]) == (

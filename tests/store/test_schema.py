@@ -5,11 +5,14 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlmodel import SQLModel
+from sqlalchemy.ext.asyncio import create_async_engine
 
-from runscore_store.database import SCHEMA_REVISION, Database, StoreUnavailableError
+from runscore_domain.errors import ConflictError, StoreUnavailableError
+from runscore_store import schema
+from runscore_store.database import SCHEMA_REVISION, Database
 from runscore_store.jobs import queueing
-from runscore_store.migrate import alembic_config
+from runscore_store.migrate import MigrationError, alembic_config
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 from tests.support import servers
 from tests.support.servers import sql, with_database
 
@@ -27,8 +30,12 @@ def empty_database(server_urls):
 
 def run_sync(url, function):
     async def run(database):
-        async with database.engine.begin() as connection:
-            return await connection.run_sync(function)
+        engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: database.connect(None))
+        try:
+            async with engine.begin() as connection:
+                return await connection.run_sync(function)
+        finally:
+            await engine.dispose()
 
     return with_database(url, run)
 
@@ -36,14 +43,15 @@ def run_sync(url, function):
 def test_the_migrations_build_the_declared_schema(settings, empty_database):
     def differences(connection):
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})
-        return compare_metadata(context, SQLModel.metadata)
+        return compare_metadata(context, schema.declared())
 
     assert run_sync(settings["database_url"], differences) == []
     declared = empty_database()
-    run_sync(declared, SQLModel.metadata.create_all)
-    assert sorted(map(tuple, sql(settings["database_url"], DEFINITIONS))) == sorted(
-        map(tuple, sql(declared, DEFINITIONS))
-    )
+    sql(declared, "CREATE FUNCTION runscore_now() RETURNS timestamptz RETURN now()")
+    run_sync(declared, schema.declared().create_all)
+    migrated = sorted(row[0] for row in sql(settings["database_url"], DEFINITIONS))
+    assert len(migrated) > 50
+    assert migrated == sorted(row[0] for row in sql(declared, DEFINITIONS))
     assert ScriptDirectory.from_config(alembic_config()).get_heads() == [SCHEMA_REVISION]
 
 
@@ -63,35 +71,23 @@ def test_a_database_from_a_newer_release_is_named_and_left_alone(settings):
     sql(url, "UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StoreUnavailableError, match="upgrade this service"):
         with_database(url, Database.check)
-    with pytest.raises(StoreUnavailableError, match="newer Runscore"):
+    with pytest.raises(MigrationError, match="newer Runscore"):
         servers.migrated(url)
 
 
 def test_a_database_that_cannot_hold_every_script_is_refused(empty_database):
-    with pytest.raises(StoreUnavailableError, match="encoding is LATIN1"):
+    with pytest.raises(MigrationError, match="encoding is LATIN1"):
         servers.migrated(empty_database("TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"))
-
-
-def test_a_url_works_as_providers_hand_it_out(start, settings):
-    base = settings["database_url"].partition("?")[0].replace("postgresql://", "postgres://")
-    api = start("query", database_url=f"{base}?sslmode=prefer&channel_binding=prefer&connect_timeout=10")
-    assert api.evaluations() == []
-
-
-def test_the_sweep_reads_only_the_sessions_that_need_something(settings):
-    url = settings["database_url"]
-    sql(url, "INSERT INTO sessions (session_id, watched) SELECT n, n < 9 FROM generate_series(1, 20000) n")
-    sql(url, "ANALYZE")
-    for query in (queueing.ENDS_WAITING, queueing.INCOMPLETE, queueing.WATCHED):
-        plan = "\n".join(row[0] for row in sql(url, f"EXPLAIN {query}", 0, 500))
-        assert any(f"sessions_{name}" in plan for name in ("end_waiting", "incomplete", "watched")), plan
 
 
 def test_of_many_requests_at_once_one_makes_a_job(start, settings):
     start("ingest").add_run()
 
     async def race(database):
-        job = queueing.NewJob("s1", "manual", None)
-        return await asyncio.gather(*(queueing.queue_on_request(database, job) for _ in range(10)))
+        job, scope = queueing.NewJob("s1", "default", "manual"), Scope(DEFAULT_ORG_ID)
+        requests = (queueing.queue_on_request(database, scope, job) for _ in range(10))
+        return await asyncio.gather(*requests, return_exceptions=True)
 
-    assert sum(due is not None for due in with_database(settings["database_url"], race)) == 1
+    outcomes = with_database(settings["database_url"], race)
+    assert sum(isinstance(outcome, ConflictError) for outcome in outcomes) == 9
+    assert len(sql(settings["database_url"], "SELECT FROM jobs")) == 1

@@ -1,6 +1,7 @@
 """Every route under /v1, and the permission that it must ask for."""
 
-FACETS = "environments agent_ids event_types models tool_names hook_names error_types trigger_events releases"
+FACETS = "environments agent_ids event_types models tool_names hook_names error_types trigger_events"
+FACETS += " releases evaluator_versions"
 ANY_KEY = None
 PERMISSIONS = {
     "POST /events": "events:add",

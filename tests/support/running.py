@@ -7,16 +7,16 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvloop
 
 from runscore_cli import serving
+from runscore_domain.errors import UnavailableError
 from runscore_runtime import service
 from runscore_runtime.backends import connect
-from runscore_runtime.messaging.broker import BrokerUnavailableError
+from runscore_runtime.http import server
 from runscore_runtime.settings import Settings, load_settings
-from runscore_store.evaluators import writes as evaluator_status
 from tests.support.api import eventually
 
 ALL_SERVICES = serving.ALL_SERVICES
@@ -61,24 +61,21 @@ async def services(names, settings, port=0):
     with serving.listen("127.0.0.1", port) as listener:
         async with connect(load_settings(**settings)) as backends:
             if "scheduler" in names:
-                await evaluator_status.register(backends.database, backends.settings.evaluator_endpoint)
                 await _declare_if_reachable(backends)
             async with service.running(backends, serving.load_services(*names), listener):
                 yield serving.url_of(listener)
 
 
 async def _declare_if_reachable(backends):
-    try:
+    with suppress(UnavailableError):
         await backends.broker.check(wait_secs=3)
-    except BrokerUnavailableError:
-        return
-    await backends.declare_streams()
+        await backends.declare_streams()
 
 
 @asynccontextmanager
 async def asgi_server(app):
     with serving.listen("127.0.0.1", 0) as listener:
-        async with service.serving(app, listener):
+        async with server.serving(app, listener):
             yield serving.url_of(listener)
 
 

@@ -48,6 +48,28 @@ def sql(url, statement, *arguments):
     return asyncio.run(run())
 
 
+@contextmanager
+def holding(url, statement):
+    """Keeps the locks that the statement takes, and gives the id of the process that has them."""
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        connection = runner.run(asyncpg.connect(url))
+        try:
+            runner.run(connection.execute(f"BEGIN; {statement}"))
+            yield connection.get_server_pid()
+        finally:
+            runner.run(connection.close())
+
+
+def refuse(url, table, condition, error="check_violation"):
+    """Makes Postgres refuse such rows, until the trigger `refusing` is dropped."""
+    function = f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {error}; END'"
+    sql(url, function)
+    sql(
+        url,
+        f"CREATE TRIGGER refusing BEFORE INSERT ON {table} FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION refuse()",
+    )
+
+
 def create_database(server_url, name, options=""):
     sql(server_url, f"CREATE DATABASE {name} {options}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()

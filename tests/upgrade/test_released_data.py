@@ -20,6 +20,7 @@ from standardwebhooks import Webhook
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from tests.support.api import Api, event, eventually, session_path
+from tests.support.clock import set_clock
 from tests.support.evaluator import done
 from tests.support.servers import create_database
 from tests.upgrade.frozen import Frozen, WebhookReceiver, restore
@@ -54,11 +55,8 @@ def upgraded(settings, commands):
     settings.update(database_url=url, admin_key=KEYS["admin"])
     migration = commands.run("migrate", **settings)
     assert migration.returncode == 0, migration.stderr
-    set_the_clock_to_the_freeze(url)
-
-
-def set_the_clock_to_the_freeze(database_url):
-    """The place to set the database's clock to `FROZEN.frozen_at`: the link lives an hour, and the cookie 14 days."""
+    # The frozen link lives an hour, and the cookie 14 days.
+    set_clock(url, FROZEN.frozen_at)
 
 
 @pytest.fixture

@@ -21,13 +21,17 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 class Api:
     def __init__(self, url: str, key: str) -> None:
         self.url = url
-        self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {key}"},
-            timeout=httpx.Timeout(150, connect=5),
-            # A proxy from the environment cannot reach this machine's loopback, and should not see its key.
-            trust_env=httpx.URL(url).host not in _LOOPBACK,
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {key}"},
+                timeout=httpx.Timeout(150, connect=5),
+                # A proxy from the environment cannot reach this machine's loopback, and should not see its key.
+                trust_env=httpx.URL(url).host not in _LOOPBACK,
+            )
+        except (ValueError, httpx.InvalidURL):
+            advice = "give it as an http://, https:// or socks5:// URL"
+            raise CommandError(f"the proxy in the environment cannot be used; {advice}", Exit.USAGE) from None
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:

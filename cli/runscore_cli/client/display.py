@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -14,6 +13,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from runscore_cli.failure import printable
+from runscore_contracts.evaluations import Evaluation
+from runscore_domain.next_step import Result
 
 _BAR_CELLS = 10
 _PIPE_COLUMNS = 10_000
@@ -46,8 +47,8 @@ def text(value: object, style: str = "") -> Text:
     return Text("-" if value is None else printable(str(value)), style)
 
 
-def utc_time(moment: str | None) -> str | None:
-    return moment and datetime.fromisoformat(moment).strftime("%Y-%m-%d %H:%M:%S")
+def utc_time(moment: datetime | None) -> str | None:
+    return moment.strftime("%Y-%m-%d %H:%M:%S") if moment else None
 
 
 def figure(value: object) -> str:
@@ -66,10 +67,10 @@ def bar(value: object) -> Text:
     return Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
 
 
-def scores(evaluation: dict[str, Any] | None) -> Text:
-    if evaluation and evaluation["error"]:
-        return text(evaluation["error"], "red")
-    found = (evaluation and evaluation["scores"]) or {}
+def scores(evaluation: Evaluation | None) -> Text:
+    if evaluation and evaluation.error:
+        return text(evaluation.error, "red")
+    found = (evaluation.scores if evaluation else None) or {}
     return Text("\n" if sys.stdout.isatty() else "  ").join(
         Text.assemble(bar(value), " ", text(f"{figure(value)} {key}")) for key, value in found.items()
     )
@@ -90,14 +91,14 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_
         print(when_empty)
 
 
-def print_result(evaluation: dict[str, Any]) -> None:
+def print_result(evaluation: Evaluation | Result) -> None:
     """One evaluation in full."""
-    for line in (evaluation["error"], evaluation["summary"]):
+    for line in (evaluation.error, evaluation.summary):
         if line:
             console().print(text(line))
-    reasoning = evaluation["reasoning"] or {}
+    reasoning = evaluation.reasoning or {}
     rows = (
         (key, figure(value), bar(value), reasoning.get(key))
-        for key, value in (evaluation["scores"] or {}).items()
+        for key, value in (evaluation.scores or {}).items()
     )
     print_table(("score", "value", "", "reasoning"), rows)

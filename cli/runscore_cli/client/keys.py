@@ -7,36 +7,32 @@ from typing import Any
 from runscore_cli.client.api import Api, connect
 from runscore_cli.client.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit
+from runscore_contracts.access import Key
+from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
-from runscore_domain.filters import split_commas
 
 
 def show_keys(*, as_json: bool) -> None:
     keys = connect().read("/keys")
     if as_json:
         return print_json({"keys": keys})
-    return print_table(
-        ("name", "state", "created (UTC)", "expires (UTC)", "permissions"),
-        (
-            (
-                key["name"],
-                _state(key),
-                utc_time(key["created_at"]),
-                utc_time(key["expires_at"]),
-                " ".join(key["permissions"]),
-            )
-            for key in keys
-        ),
+    rows = (
+        (key.name, _state(key), utc_time(key.created_at), utc_time(key.expires_at), " ".join(key.permissions))
+        for key in map(Key.model_validate, keys)
     )
+    return print_table(("name", "state", "created (UTC)", "expires (UTC)", "permissions"), rows)
 
 
-def _state(key: dict[str, Any]) -> str:
-    expired = key["expires_at"] and datetime.fromisoformat(key["expires_at"]) <= datetime.now(UTC)
-    return "disabled" if key["revoked_at"] else "expired" if expired else "active"
+def _state(key: Key) -> str:
+    if key.revoked_at:
+        return "disabled"
+    return "expired" if key.expires_at and key.expires_at <= datetime.now(UTC) else "active"
 
 
 def create_key(name: str, permissions: list[str], expires_at: datetime | None, *, as_json: bool) -> None:
     wanted = split_commas(permissions)
+    if not all(split_commas([one]) for one in permissions):
+        raise CommandError("--permission is empty; give it a value, or leave it out", Exit.USAGE)
     # The server passes over names that it does not know, but here one is a typing mistake.
     if unknown := sorted(set(wanted) - set(Permission)):
         raise CommandError(
@@ -69,7 +65,7 @@ def _show_secret(answer: dict[str, Any], as_json: bool) -> None:
 
 
 def _id_of(api: Api, name: str) -> str:
-    for key in api.read("/keys"):
-        if name in (key["name"], key["id"]):
-            return str(key["id"])
+    for key in map(Key.model_validate, api.read("/keys")):
+        if name in (key.name, str(key.id)):
+            return str(key.id)
     raise CommandError("no key has that name or id", Exit.NOT_FOUND)

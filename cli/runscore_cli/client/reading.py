@@ -10,6 +10,12 @@ from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect, session_path
 from runscore_cli.client.display import figure, print_json, print_table, scores, utc_time
 from runscore_cli.failure import CommandError, Exit
+from runscore_contracts.alerts import AlertList
+from runscore_contracts.analysis import Aggregate
+from runscore_contracts.evaluations import Evaluation, Job
+from runscore_contracts.events import EventSummary
+from runscore_contracts.sessions import Session
+from runscore_contracts.states import EvaluationState, EvaluationStatus
 
 Filters = dict[str, Any]
 
@@ -24,14 +30,15 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
         ("started (UTC)", "session", "agent", "environment", "events", "state", "scores"),
         (
             (
-                utc_time(row["started_at"]),
-                *(
-                    row[name]
-                    for name in ("session_id", "agent_id", "environment", "event_count", "evaluation_state")
-                ),
-                scores(row["latest_evaluation"]),
+                utc_time(row.started_at),
+                row.session_id,
+                row.agent_id,
+                row.environment,
+                row.event_count,
+                row.evaluation_state,
+                scores(row.latest_evaluation),
             )
-            for row in rows
+            for row in map(Session.model_validate, rows)
         ),
         "No session matches.",
     )
@@ -45,36 +52,37 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
         ("completed (UTC)", "session", "agent", "environment", "status", "scores"),
         (
             (
-                utc_time(row["completed_at"]),
-                row["session_id"],
-                row["agent_id"],
-                row["environment"],
-                row["status"],
+                utc_time(row.completed_at),
+                row.session_id,
+                row.agent_id,
+                row.environment,
+                row.status,
                 scores(row),
             )
-            for row in rows
+            for row in map(Evaluation.model_validate, rows)
         ),
         "No evaluation matches.",
     )
 
 
 def show_aggregate(filters: Filters, *, as_json: bool) -> None:
-    aggregate = connect().read("/evaluations/aggregate", **filters)
+    found = connect().read("/evaluations/aggregate", **filters)
     if as_json:
-        return print_json(aggregate)
-    counts = ", ".join(f"{count:,} {status}" for status, count in aggregate["status_counts"].items())
-    print(f"{aggregate['total']:,} evaluations of {aggregate['sessions']:,} sessions: {counts}")
+        return print_json(found)
+    aggregate = Aggregate.model_validate(found)
+    counts = ", ".join(f"{count:,} {status}" for status, count in aggregate.status_counts)
+    print(f"{aggregate.total:,} evaluations of {aggregate.sessions:,} sessions: {counts}")
     return print_table(
         ("score", "count", "avg", "", "min", "p50", "max"),
         (
             (
-                stat["key"],
-                stat["count"],
-                figure(stat["avg"]),
-                display.bar(stat["avg"]),
-                *(figure(stat[name]) for name in ("min", "p50", "max")),
+                stat.key,
+                stat.count,
+                figure(stat.avg),
+                display.bar(stat.avg),
+                *map(figure, (stat.min, stat.p50, stat.max)),
             )
-            for stat in aggregate["score_stats"]
+            for stat in aggregate.score_stats
         ),
     )
 
@@ -87,13 +95,13 @@ def show_jobs(filters: Filters, limit: int | None, *, as_json: bool) -> None:
         ("session", "status", "attempts", "next attempt (UTC)", "last error"),
         (
             (
-                row["session_id"],
-                row["status"],
-                row["attempt_count"],
-                utc_time(row["next_attempt_at"]),
-                row["last_error"],
+                row.session_id,
+                row.status,
+                row.attempt_count,
+                utc_time(row.next_attempt_at),
+                row.last_error,
             )
-            for row in rows
+            for row in map(Job.model_validate, rows)
         ),
         "No job is in flight.",
     )
@@ -103,7 +111,10 @@ def show_alerts(*, as_json: bool) -> None:
     found = connect().read("/alerts")
     if as_json:
         return print_json(found)
-    rows = ((utc_time(row["started_at"]), row["dashboard_name"], row["message"]) for row in found["alerts"])
+    rows = (
+        (utc_time(row.started_at), row.dashboard_name, row.message)
+        for row in AlertList.model_validate(found).alerts
+    )
     return print_table(("since (UTC)", "dashboard", "alert"), rows, "No alert is on.")
 
 
@@ -118,14 +129,13 @@ def show_events(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     )
 
 
-def _event_cells(row: dict[str, Any]) -> list[Any]:
-    kind = display.text(
-        row["event_type"] + (" !" if row["is_error"] else ""), "red" if row["is_error"] else "cyan"
-    )
+def _event_cells(fields: dict[str, Any]) -> list[Any]:
+    row = EventSummary.model_validate(fields)
+    kind = display.text(row.event_type + (" !" if row.is_error else ""), "red" if row.is_error else "cyan")
     return [
-        *map(display.text, (utc_time(row["ts"]), row["session_id"], row["agent_id"])),
+        *map(display.text, (utc_time(row.ts), row.session_id, row.agent_id)),
         kind,
-        display.text(row["summary"]),
+        display.text(row.summary),
     ]
 
 
@@ -167,14 +177,19 @@ def re_evaluate(session_id: str, *, wait: bool, as_json: bool) -> None:
     if not wait:
         return print_json(queued) if as_json else print("Queued.")
     result = _next_result(api, session_id)
-    (print_json if as_json else display.print_result)(result)
-    if result["status"] != "done":
-        raise CommandError(f"the evaluation ended as {result['status']}")
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        display.print_result(result)
+    if result.status is not EvaluationStatus.DONE:
+        raise CommandError(f"the evaluation ended as {result.status}")
     return None
 
 
-def _next_result(api: Api, session_id: str) -> dict[str, Any]:
-    while (session := api.read(session_path(session_id)))["evaluation_state"] in ("queued", "evaluating"):
+def _next_result(api: Api, session_id: str) -> Evaluation:
+    while True:
+        session = Session.model_validate(api.read(session_path(session_id)))
+        in_flight = session.evaluation_state in (EvaluationState.QUEUED, EvaluationState.EVALUATING)
+        if session.latest_evaluation and not in_flight:
+            return session.latest_evaluation
         time.sleep(0.2)
-    result: dict[str, Any] = session["latest_evaluation"]
-    return result

@@ -13,7 +13,7 @@ from runscore_cli.client.api import Api, connect, refusal
 from runscore_cli.client.display import progress_bar, report
 from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
 from runscore_cli.failure import CommandError, Exit
-from runscore_contracts.api import Receipt
+from runscore_contracts.events import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
 

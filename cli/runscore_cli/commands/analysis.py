@@ -6,20 +6,20 @@ from typing import Annotated
 import typer
 
 from runscore_cli.commands import options as o
+from runscore_domain.dimensions import DIMENSIONS
 
 app = typer.Typer()
 
 
 @app.command()
+@o.by_dimension
 def backfill(
+    *,
     session: o.Sessions = None,
-    agent: o.Agents = None,
-    environment: o.Environments = None,
-    release: o.Releases = None,
+    dimensions: o.Dimensions,
     state: o.States = None,
     status: o.Statuses = None,
     score: o.Scores = None,
-    evaluator_version: o.Versions = None,
     since: o.Since = None,
     until: o.Until = None,
     scored_since: Annotated[
@@ -39,29 +39,27 @@ def backfill(
     if cancel is not None:
         return cancel_backfill(cancel, as_json=as_json)
     filters = {
-        **o.names(session, agent, environment, release),
+        "session_id": session,
+        **dimensions,
         "evaluation_state": state,
         "status": status,
         "score_filters": score,
-        "evaluator_version": evaluator_version,
         "evaluated_from": scored_since and scored_since.isoformat(),
         **o.window(since, until),
     }
-    return start_backfill(filters, dry_run=dry_run, confirmed=yes, wait=wait, as_json=as_json)
+    given = {name: value for name, value in filters.items() if value is not None}
+    return start_backfill(given, dry_run=dry_run, confirmed=yes, wait=wait, as_json=as_json)
 
 
 @app.command()
+@o.by_dimension
 def compare(
+    *,
     baseline: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 14d..7d.")],
     candidate: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 7d..")],
-    by: Annotated[
-        str, typer.Option(metavar="WHAT", help="release, environment, agent_id, evaluator_version or time.")
-    ] = "release",
+    by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(DIMENSIONS)} or time.")] = "release",
     lower_is_better: Annotated[o.Many, typer.Option(metavar="KEY", help="Scores such as a cost.")] = None,
-    agent: o.Agents = None,
-    environment: o.Environments = None,
-    release: o.Releases = None,
-    evaluator_version: o.Versions = None,
+    dimensions: o.Dimensions,
     since: o.Since = None,
     until: o.Until = None,
     gate: Annotated[
@@ -81,13 +79,12 @@ def compare(
         return "..".join((o.past(end) if end else datetime.now(UTC)).isoformat() for end in value.split(".."))
 
     query = {
-        **o.names(None, agent, environment, release),
+        **dimensions,
         **o.window(since, until),
         "by": by,
         "baseline": side(baseline),
         "candidate": side(candidate),
         "lower_is_better": lower_is_better,
-        "evaluator_version": evaluator_version,
         "time_field": "started_at",
     }
     show_comparison(query, gate=gate, as_json=as_json)

@@ -14,7 +14,12 @@ app = typer.Typer()
 @app.command()
 def send(
     paths: Annotated[
-        list[Path], typer.Argument(help="Event files (plain or .gz), folders, or - for standard input.")
+        list[Path],
+        typer.Argument(
+            parser=o.path,
+            metavar="PATH...",
+            help="Event files (plain or .gz), folders, or - for standard input.",
+        ),
     ],
     watch: Annotated[
         bool, typer.Option("--watch", help="Follow folders, sending each finished *.jsonl.")
@@ -31,11 +36,11 @@ def send(
 
 
 @app.command()
+@o.by_dimension
 def sessions(
+    *,
     session: o.Sessions = None,
-    agent: o.Agents = None,
-    environment: o.Environments = None,
-    release: o.Releases = None,
+    dimensions: o.Dimensions,
     state: o.States = None,
     status: o.Statuses = None,
     score: o.Scores = None,
@@ -49,7 +54,8 @@ def sessions(
     from runscore_cli.client import reading
 
     filters = {
-        **o.names(session, agent, environment, release),
+        "session_id": session,
+        **dimensions,
         "evaluation_state": state,
         "status": status,
         "score_filters": score,
@@ -85,13 +91,12 @@ def events(
 
 
 @app.command()
+@o.by_dimension
 def evals(
+    *,
     aggregate: Annotated[bool, typer.Option("--aggregate", help="Statistics over all that match.")] = False,
     session: o.Sessions = None,
-    agent: o.Agents = None,
-    environment: o.Environments = None,
-    release: o.Releases = None,
-    evaluator_version: o.Versions = None,
+    dimensions: o.Dimensions,
     status: o.Statuses = None,
     score: o.Scores = None,
     latest: Annotated[bool, typer.Option("--latest", help="Only each session's newest evaluation.")] = False,
@@ -106,8 +111,8 @@ def evals(
     from runscore_cli.client import reading
 
     filters = {
-        **o.names(session, agent, environment, release),
-        "evaluator_version": evaluator_version,
+        "session_id": session,
+        **dimensions,
         "status": status,
         "score_filters": score,
         "latest_per_session": latest,

@@ -6,11 +6,15 @@ from typing import Annotated
 
 import typer
 
+from runscore_cli.commands import options as o
+
 app = typer.Typer()
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 takes a free one.")]
-DataDir = Annotated[Path | None, typer.Option(help="Where the private servers keep their data.")]
+DataDir = Annotated[
+    Path | None, typer.Option(parser=o.path, metavar="DIR", help="Where the private servers keep their data.")
+]
 Install = Annotated[bool, typer.Option("--install", help="Install Postgres and NATS if they are missing.")]
 
 

@@ -15,10 +15,11 @@ from runscore_cli.client import display
 from runscore_cli.demo import agents
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
-from runscore_contracts.api import Aggregate
+from runscore_contracts.analysis import Aggregate
+from runscore_contracts.evaluations import EvaluationPage
 from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
-from runscore_runtime.service import serving as serving_http
+from runscore_runtime.http.server import serving as serving_http
 from runscore_runtime.waiting import pause
 from runscore_store.sessions import reads as sessions
 
@@ -65,13 +66,17 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
 
 async def _refuse_real_data(backends: Backends) -> None:
     """Simulated runs must not get into real figures, nor real runs to the demo's evaluator."""
-    total, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
+    total, simulated = await sessions.count_with_prefix(
+        backends.database, backends.keyring.admin.scope, agents.SESSION_PREFIX
+    )
     if total and not simulated:
         raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
 
 
 async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
-    _, simulated = await sessions.count_with_prefix(backends.database, agents.SESSION_PREFIX)
+    _, simulated = await sessions.count_with_prefix(
+        backends.database, backends.keyring.admin.scope, agents.SESSION_PREFIX
+    )
     if not simulated:
         if not (await api.get("/dashboards")).raise_for_status().json()["dashboards"]:
             (await api.post("/dashboards", json=_DASHBOARD)).raise_for_status()
@@ -118,12 +123,16 @@ async def _print_scores(api: httpx.AsyncClient) -> None:
     worse = ", ".join(score["key"] for score in compared if score["verdict"] == "worse") or "nothing"
     print(f"\nClearly worse in {sides['candidate']} than in {sides['baseline']}: {worse}.")
     response = await api.get("/evaluations", params={"release": agents.WORSE_RELEASE, "limit": 200})
-    scored = [row for row in response.raise_for_status().json()["evaluations"] if row["scores"]]
+    scored = [
+        row
+        for row in EvaluationPage.model_validate(response.raise_for_status().json()).evaluations
+        if row.scores
+    ]
     if not scored:
         raise CommandError("the reference evaluator scored no run")
     worst = min(
-        scored, key=lambda row: sum(1 if score is None else score for score in row["scores"].values())
+        scored, key=lambda row: sum(1 if score is None else score for score in (row.scores or {}).values())
     )
-    print(f"\nThe worst run of {worst['release']}: {worst['session_id']} ({worst['agent_id']})")
+    print(f"\nThe worst run of {worst.release}: {worst.session_id} ({worst.agent_id})")
     display.print_result(worst)
     print()

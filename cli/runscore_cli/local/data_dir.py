@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,11 @@ from pathlib import Path
 import platformdirs
 
 from runscore_cli.failure import CommandError
+from runscore_contracts.limits import MIB
+from runscore_domain.errors import UnavailableError
+
+# Postgres stops when it cannot make a 16 MiB file for its log of writes.
+_LEAST_FREE_BYTES = 32 * MIB
 
 
 def default_data_dir(name: str) -> Path:
@@ -35,6 +41,13 @@ def holding(folder: Path) -> Iterator[None]:
                 f"another Runscore is using {folder}; stop it, or choose another --data-dir"
             ) from None
         yield
+
+
+def check_room(folder: Path) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < _LEAST_FREE_BYTES:
+        fix = "Free some space on it, or enlarge it; Runscore then goes on by itself."
+        raise UnavailableError(f"the disk that holds {folder} is full ({free // MIB} MiB left)", fix)
 
 
 def write_private(path: Path, text: str) -> None:

@@ -85,8 +85,10 @@ class PrivatePostgres(PrivateServer):
     @contextmanager
     def _as_its_account(self, *files: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         """Postgres refuses root. Gives the folder's path as the account sees it, and the options of `Popen`."""
+        # Without a valid locale in its environment, Postgres on macOS stops as it starts.
+        environment = {**os.environ, "LC_ALL": "C"}
         if os.geteuid() != 0:
-            yield str(self.folder), {}
+            yield str(self.folder), {"env": environment}
             return
         account = _unprivileged_account()
         # A folder that was restored from a copy is root's throughout.
@@ -96,6 +98,7 @@ class PrivatePostgres(PrivateServer):
         # Handed over as an open descriptor, the folder works under any parent, and none has to be opened up.
         descriptor = os.open(self.folder, os.O_RDONLY)
         options = {
+            "env": environment,
             "user": account.pw_uid,
             "group": account.pw_gid,
             "extra_groups": [],

@@ -7,22 +7,21 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from runscore_cli import serving
-from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
-from runscore_cli.local.data_dir import default_data_dir, holding, kept_secret
+from runscore_cli.local.data_dir import check_room, default_data_dir, holding, kept_secret
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.registry import LocalRunscore, announcing
 from runscore_cli.local.server import PrivateServer
 from runscore_runtime.backends import Backends, connect
+from runscore_runtime.http.probes import Check
+from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
 from runscore_runtime.waiting import until_cancelled
-from runscore_store.evaluators import writes as evaluator_status
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +68,8 @@ async def local_stack(
     async with AsyncExitStack() as cleanup:
         cleanup.enter_context(holding(options.folder))
         listener = cleanup.enter_context(serving.listen(options.host, options.port))
+        if _wanted_private():
+            check_room(options.folder)
         servers = {
             setting: cleanup.enter_context(kind(options.folder))
             for setting, (_, kind) in _wanted_private().items()
@@ -85,9 +86,8 @@ async def local_stack(
         await serving.bring_up_to_date(backends)
         if vet:
             await vet(backends)
-        # Done before the first request, which must not meet the last run's evaluator.
-        await evaluator_status.register(backends.database, settings.evaluator_endpoint)
-        keeper = Service(loops=[partial(_keep_running, server) for server in servers.values()])
+        has_room = Check("disk", lambda _: asyncio.to_thread(check_room, options.folder), goes_first=True)
+        keeper = Service(loops=list(map(_keeping_up, servers.values())), checks=[has_room] if servers else [])
         services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
         url = serving.url_of(listener)
@@ -95,19 +95,21 @@ async def local_stack(
         yield Stack(url, key, backends)
 
 
-async def _keep_running(server: PrivateServer, _: Backends) -> None:
-    while True:
-        await asyncio.sleep(1)
-        if not server.is_running:
-            log.warning("the private %s has stopped; starting it again", server.name)
-            starting = asyncio.create_task(asyncio.to_thread(server.start))
-            try:
-                await asyncio.shield(starting)
-            except CommandError as error:
-                log.warning("%s", error)
-            finally:
-                # A stop must not overtake a start, or the server would outlive the command.
-                await asyncio.wait([starting])
+def _keeping_up(server: PrivateServer) -> Loop:
+    @loop(f"keeping the private {server.name} running")
+    async def keep_running(_: Backends) -> Rounds:
+        while True:
+            if not server.is_running:
+                log.warning("the private %s has stopped; starting it again", server.name)
+                starting = asyncio.create_task(asyncio.to_thread(server.start))
+                try:
+                    await asyncio.shield(starting)
+                finally:
+                    # A stop must not overtake a start, or the server would outlive the command.
+                    await asyncio.wait([starting])
+            yield 1
+
+    return keep_running
 
 
 async def describe(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:

@@ -1,24 +1,20 @@
 """The bodies of the key routes."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
+from runscore_contracts.fields import DisplayName, Time
 from runscore_contracts.states import Permission
-from runscore_domain.filters import Time
-
-Label = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")
-]
 
 
 class KeyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    name: Label
-    permissions: list[Label] | None = Field(default=None, description="`events:add` if left out.")
+    name: DisplayName
+    permissions: list[DisplayName] | None = Field(default=None, description="`events:add` if left out.")
     expires_at: Time | None = None
     key: str | None = Field(
         default=None, min_length=32, max_length=512, pattern=r"^[!-~]*$", description="A secret of your own."

@@ -1,4 +1,9 @@
-"""What an event's usual fields mean."""
+"""Events as the API gives them, and what their usual fields mean."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
 
 _FAILED = frozenset({"error", "failed", "timeout", "rejected"})
 _MAX_TOKENS = 2**31 - 1
@@ -17,3 +22,63 @@ def token_count(value: object) -> int | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if type(value) is int and 0 <= value <= _MAX_TOKENS else None
+
+
+class Refusal(BaseModel):
+    line: int
+    reason: str
+
+
+class Receipt(BaseModel):
+    accepted: int
+    skipped: int
+    errors: list[Refusal]
+
+
+class EventRow(BaseModel):
+    id: int
+    session_id: str
+    agent_id: str
+    event_type: str
+    ts: datetime
+    environment: str
+    context_window: int | None
+    context_fill: float | None
+
+
+class Event(EventRow):
+    payload: dict[str, Any]
+
+
+class EventPage(BaseModel):
+    events: list[Event]
+    next_cursor: int | None
+
+
+class EventSummary(EventRow):
+    summary: str
+    is_error: bool
+    error_type: str | None
+    output_tokens: int | None
+
+
+class EventSummaryPage(BaseModel):
+    events: list[EventSummary]
+    next_cursor: int | None
+
+
+class FeedEvent(Event, EventSummary):
+    pass
+
+
+class Feed(BaseModel):
+    events: list[FeedEvent]
+    next_cursor: int
+
+
+class ErrorSummary(BaseModel):
+    total: int
+    sessions: int
+    agents: int
+    last_ts: datetime | None
+    bins: list[int]

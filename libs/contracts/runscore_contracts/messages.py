@@ -1,7 +1,7 @@
 """What travels on JetStream. A message only names work; Postgres says whether it is still to be done."""
 
-import hashlib
 from enum import StrEnum
+from typing import NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -18,32 +18,43 @@ class Queue(StrEnum):
     BACKFILL = "backfill"
 
 
-class Message(BaseModel):
-    session_id: str
-
-    @property
-    def queue(self) -> Queue:
-        return Queue.ENDED
-
-    @property
-    def subject_token(self) -> str:
-        """An id may hold dots, spaces and wildcards, which a subject may not."""
-        return hashlib.blake2b(self.session_id.encode(), digest_size=8).hexdigest()
+JOB_QUEUES = (Queue.JOB, Queue.POLL, Queue.BACKFILL)
 
 
-class SessionEnded(Message):
-    """Look at this session: an end may be waiting for its job."""
+class Lane(NamedTuple):
+    """One evaluator's share of the job queues, so that its backlog holds up no other's."""
+
+    org_id: int
+    evaluator: str
 
 
-class JobDue(Message):
+class SessionsEnded(BaseModel):
+    """Look at these sessions: each may have an end that is waiting for its jobs."""
+
+    org_id: int
+    session_ids: list[str]
+
+
+class JobDue(BaseModel):
     """Take this job's next step, if that is still `step`."""
 
+    org_id: int
+    evaluator: str
+    session_id: str
     job_id: UUID
     step: JobStatus
     backfill: bool = False
 
     @property
+    def lane(self) -> Lane:
+        return Lane(self.org_id, self.evaluator)
+
+    @property
+    def job_and_step(self) -> tuple[UUID, JobStatus]:
+        return self.job_id, self.step
+
+    @property
     def queue(self) -> Queue:
-        return (
-            Queue.BACKFILL if self.backfill else Queue.POLL if self.step is JobStatus.POLLING else Queue.JOB
-        )
+        if self.backfill:
+            return Queue.BACKFILL
+        return Queue.POLL if self.step is JobStatus.POLLING else Queue.JOB

@@ -35,6 +35,16 @@ class Trigger(StrEnum):
     BACKFILL = "backfill"
 
 
+class BucketUnit(StrEnum):
+    MINUTE = "minute"
+    FIVE_MINUTES = "5m"
+    QUARTER_HOUR = "15m"
+    HOUR = "hour"
+    SIX_HOURS = "6h"
+    DAY = "day"
+    WEEK = "week"
+
+
 class Permission(StrEnum):
     EVENTS_ADD = "events:add"
     EVENTS_READ = "events:read"

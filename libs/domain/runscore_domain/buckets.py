@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from runscore_contracts.limits import MAX_BUCKETS
-from runscore_domain.filters import BucketUnit
-from runscore_store.slicing import BadQueryError
+from runscore_contracts.states import BucketUnit
+from runscore_domain.errors import BadQueryError
 
-ORIGIN = datetime(1969, 12, 29, tzinfo=UTC)
-"""A Monday, where weeks start."""
+FIRST_MONDAY = datetime(1969, 12, 29, tzinfo=UTC)
+"""Buckets are counted from here, so that weeks start on a Monday."""
 
 WIDTHS = {
     BucketUnit.MINUTE: timedelta(minutes=1),
@@ -39,7 +39,7 @@ def plan(wanted: BucketUnit | Literal["auto"], span: Span | None) -> tuple[Bucke
                 f"bucket: {unit} would make {len(numbers):,} buckets and the limit is {MAX_BUCKETS:,};"
                 " use a larger bucket or a shorter range"
             )
-    return unit, [ORIGIN + number * WIDTHS[unit] for number in numbers]
+    return unit, [FIRST_MONDAY + number * WIDTHS[unit] for number in numbers]
 
 
 def fits(span: Span) -> bool:
@@ -49,5 +49,5 @@ def fits(span: Span) -> bool:
 def _numbers(unit: BucketUnit, span: Span | None) -> range:
     if span is None or span[0] > span[1]:
         return range(0)
-    first, last = ((moment - ORIGIN) // WIDTHS[unit] for moment in span)
+    first, last = ((moment - FIRST_MONDAY) // WIDTHS[unit] for moment in span)
     return range(first, last + 1)

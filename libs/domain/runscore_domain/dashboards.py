@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 from uuid import UUID
 
 from pydantic import (
@@ -12,17 +12,20 @@ from pydantic import (
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
+    create_model,
     model_serializer,
     model_validator,
 )
 
-from runscore_contracts.access import Label
+from runscore_contracts.alerts import AlertKind
+from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.times import parse_duration
-from runscore_domain.filters import AggregateQuery, EvaluationFilter, Text
+from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.filters import AggregateQuery, EvaluationFilter
 
 _GREEN, _AMBER = 0.8, 0.5
-_SAVED_FILTERS = ("environment", "agent_id", "release", "evaluator_version", "status", "score_filters")
+_SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters")
 
 
 def _check_window(window: str) -> str:
@@ -48,13 +51,15 @@ class _Part(BaseModel):
         return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
 
 
-class Filters(_Part):
-    environment: str | list[str] | None = None
-    agent_id: str | list[str] | None = None
-    release: str | list[str] | None = None
-    evaluator_version: str | list[str] | None = None
-    status: str | list[str] | None = None
-    score_filters: str | list[str] | None = None
+if TYPE_CHECKING:
+    _SavedFilters = _Part
+else:
+    _SavedFilters = create_model(
+        "SavedFilters", __base__=_Part, **dict.fromkeys(_SAVED_FILTERS, (str | list[str] | None, None))
+    )
+
+
+class Filters(_SavedFilters):
     window: Annotated[str, AfterValidator(_check_window)] = Field(
         default="7d", description="How far back sessions started, as in `24h` or `7d`; or `all`."
     )
@@ -107,12 +112,6 @@ class Display(_Part):
         return value <= bound if self.lower_is_better(key) else value >= bound
 
 
-class AlertKind(StrEnum):
-    THRESHOLD = "threshold"
-    REGRESSION = "regression"
-    FAILURES = "failures"
-
-
 class Definition(_Part):
     filters: Filters = Filters()
     display: Display = Display()
@@ -139,7 +138,7 @@ class Definition(_Part):
 
 
 class DashboardRequest(BaseModel):
-    name: Label
+    name: DisplayName
     description: Annotated[Text, Field(max_length=2000)] | None = None
     definition: Definition
 
@@ -161,17 +160,3 @@ class Dashboard(DashboardRequest):
 
 class DashboardList(BaseModel):
     dashboards: list[Dashboard]
-
-
-class Alert(BaseModel):
-    id: UUID
-    dashboard_id: UUID
-    dashboard_name: str
-    kind: AlertKind
-    key: str | None
-    message: str
-    started_at: datetime
-
-
-class AlertList(BaseModel):
-    alerts: list[Alert]

@@ -2,9 +2,8 @@
 
 import math
 import re
-from datetime import datetime, timedelta
-from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_origin
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -12,13 +11,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    create_model,
     field_validator,
     model_validator,
 )
 
+from runscore_contracts.fields import Text, Time, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
-from runscore_contracts.states import EvaluationState, EvaluationStatus, JobStatus
+from runscore_contracts.states import BucketUnit, EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
+from runscore_domain.dimensions import DIMENSIONS
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
@@ -42,25 +44,11 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
     return ranges
 
 
-def refuse_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    text.encode()  # Half a surrogate pair, which a JSON body can hold, is a ValueError too.
-    return text
-
-
-def split_commas(values: list[str]) -> list[str]:
-    """A space after a comma is how people type a list, and is not part of the next name."""
-    return [part.strip() for value in values for part in value.split(",") if part.strip()]
-
-
 def _check_score_ranges(entries: list[str]) -> list[str]:
     parse_score_ranges(entries)
     return entries
 
 
-Text = Annotated[str, AfterValidator(refuse_nul)]
-Time = Annotated[datetime, BeforeValidator(parse_time)]
 Names = Annotated[
     list[Text],
     Field(max_length=200, description="Comma-separated or repeated. An existing name is never split."),
@@ -77,8 +65,21 @@ RowNumber = Annotated[int, Field(ge=0, lt=2**63 - 1)]
 Limit = Annotated[int, Field(ge=1, description="A limit over the route's cap is clamped.")]
 
 
+def _is_blank(value: object) -> bool:
+    if isinstance(value, list):
+        return not value or any(map(_is_blank, value))
+    return value is None or (isinstance(value, str) and not split_commas([value]))
+
+
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    changes_data: ClassVar[bool] = False
+    """An empty filter is then refused: in a script it is an unset variable, and it would match everything."""
+
+    @classmethod
+    def takes_many(cls, name: str) -> bool:
+        return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is list
 
     @model_validator(mode="before")
     @classmethod
@@ -88,16 +89,39 @@ class Query(BaseModel):
             return given
         tidied = {}
         for name, value in given.items():
-            if name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is list:
-                items = [
-                    item for item in (value if isinstance(value, list) else [value]) if item not in ("", None)
-                ]
+            if cls.changes_data and _is_blank(value):
+                raise ValueError(f"{name} is empty; give it a value, or leave it out")
+            if cls.takes_many(name):
+                values = value if isinstance(value, list) else [value]
+                items = [item for item in values if item not in ("", None)]
                 if not all(isinstance(item, str) for item in items):
                     raise ValueError(f"{name} must be text, or a list of texts")
                 tidied[name] = items
             elif value != "":
                 tidied[name] = value
         return tidied
+
+    def in_use(self, kind: type["Query"]) -> set[str]:
+        """Those of `kind`'s fields that differ from their defaults."""
+        return {name for name, field in kind.model_fields.items() if getattr(self, name) != field.default}
+
+
+if TYPE_CHECKING:
+
+    class _ByDimensions(BaseModel): ...
+
+else:
+    _ByDimensions = create_model("ByDimensions", **dict.fromkeys(DIMENSIONS, (Names, [])))
+
+
+class Slice(Query, _ByDimensions):
+    """What sessions and evaluations can both be filtered by: every dimension, and these."""
+
+    session_id: Names = []
+    status: Statuses = []
+    score_filters: ScoreFilters = []
+    ts_from: Time | None = None
+    ts_to: Time | None = None
 
 
 class Paged(Query):
@@ -111,16 +135,7 @@ class Paged(Query):
         return min(limit, cls.cap)
 
 
-class EvaluationFilter(Query):
-    session_id: Names = []
-    agent_id: Names = []
-    environment: Names = []
-    release: Names = []
-    evaluator_version: Names = []
-    status: Statuses = []
-    score_filters: ScoreFilters = []
-    ts_from: Time | None = None
-    ts_to: Time | None = None
+class EvaluationFilter(Slice):
     time_field: Literal["completed_at", "started_at"] = "completed_at"
     latest_per_session: bool = False
 
@@ -129,23 +144,19 @@ class EvaluationQuery(EvaluationFilter, Paged):
     cursor: RowNumber | None = None
 
 
-class BucketUnit(StrEnum):
-    MINUTE = "minute"
-    FIVE_MINUTES = "5m"
-    QUARTER_HOUR = "15m"
-    HOUR = "hour"
-    SIX_HOURS = "6h"
-    DAY = "day"
-    WEEK = "week"
-
-
 class AggregateQuery(EvaluationFilter):
     featured_keys: Names = []
     bucket: BucketUnit | Literal["auto"] = "auto"
 
 
+if TYPE_CHECKING:
+    _Compared = str
+else:
+    _Compared = Literal[*DIMENSIONS, "time"]
+
+
 class CompareQuery(EvaluationFilter):
-    by: Literal["environment", "release", "agent_id", "evaluator_version", "time"]
+    by: _Compared
     baseline: Text = Field(
         description="A name or several; or with `by=time`, `FROM..TO`, with the end left out."
     )
@@ -183,25 +194,18 @@ class JobQuery(Paged):
     cursor: RowNumber | None = None
 
 
-class SessionFilter(Query):
-    session_id: Names = []
-    agent_id: Names = []
-    environment: Names = []
-    release: Names = []
+class SessionFilter(Slice):
     evaluation_state: Annotated[list[EvaluationState], BeforeValidator(split_commas)] = []
-    evaluator_version: Names = []
-    status: Statuses = []
-    score_filters: ScoreFilters = []
     evaluated: Literal["latest", "any"] | None = Field(
         default=None, description="Leaves out unscored sessions; `any` also matches on earlier evaluations."
     )
-    ts_from: Time | None = None
-    ts_to: Time | None = None
     evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
     evaluated_to: Time | None = None
 
 
 class BackfillRequest(SessionFilter):
+    changes_data: ClassVar[bool] = True
+
     dry_run: bool = Field(default=False, description="Only count the sessions.")
 
 
@@ -210,6 +214,8 @@ class SessionQuery(SessionFilter, Paged):
 
 
 class PruneQuery(Query):
+    changes_data: ClassVar[bool] = True
+
     before: Time = Field(
         description="Sessions whose last event is dated before this, and that await no score."
     )

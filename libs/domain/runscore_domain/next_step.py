@@ -1,19 +1,43 @@
-"""What becomes of a job after an outcome: it ends, is retried, or is polled."""
+"""What becomes of a job after a call: it ends, is retried, or is polled."""
 
 import random
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from runscore_contracts.states import EvaluationStatus
-from runscore_runtime.evaluator_client.replies import Outcome, Pending, Transient, failure
-from runscore_runtime.settings import Settings
-from runscore_store.evaluations.recording import Result
-from runscore_store.jobs.leases import Lease
 
 _FIRST_RETRY_SECS = 2
 _LONGEST_RETRY_SECS = 30 * 60
 _JITTER = 0.2
 _SHORTEST_POLL_SECS = 1
 _LONGEST_POLL_SECS = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    status: EvaluationStatus
+    error: str | None = None
+    scores: dict[str, Any] | None = None
+    reasoning: dict[str, Any] | None = None
+    summary: str | None = None
+    evaluator_version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    remote_id: str
+    """URL-encoded."""
+    next_poll_secs: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Transient:
+    cause: str
+    retry_after_secs: float = 0
+
+
+Outcome = Result | Pending | Transient
+"""Of one call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,29 +51,52 @@ class Retry:
 class Poll:
     delay_secs: float
     remote_id: str
+    give_up_after_secs: float
+    """Counted from the job's first `pending`."""
 
 
-def next_step(lease: Lease, outcome: Outcome, settings: Settings) -> Result | Retry | Poll:
+@dataclass(frozen=True, slots=True)
+class HandBack:
+    """The job was claimed and its call never started, so it goes back as it was."""
+
+
+Step = Result | Retry | Poll | HandBack
+
+
+class Progress(NamedTuple):
+    """How far a job had come when it was claimed."""
+
+    failures_in_a_row: int
+    is_last_poll: bool
+    default_poll_interval_secs: float | None
+
+
+class Patience(NamedTuple):
+    max_attempts: int
+    polling_interval_secs: float
+    max_poll_duration_secs: float
+
+
+def failure(error: str) -> Result:
+    return Result(EvaluationStatus.ERROR, error)
+
+
+def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | Retry | Poll:
     if isinstance(outcome, Result):
         return outcome
-    failures = lease.failures_in_a_row + 1
-    if isinstance(outcome, Transient) and failures >= settings.evaluator_max_attempts:
+    failures = job.failures_in_a_row + 1
+    if isinstance(outcome, Transient) and failures >= patience.max_attempts:
         return failure(outcome.cause)
-    # A last poll that a dispatcher's death cut short is still owed.
-    if lease.last_poll and not lease.expired:
-        error = (
-            f"the evaluator had no result after {settings.evaluator_max_poll_duration_secs:g} s of polling"
-        )
+    if job.is_last_poll:
+        error = f"the evaluator had no result after {patience.max_poll_duration_secs:g} s of polling"
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"
         return Result(EvaluationStatus.TIMEOUT, error + cause)
     if isinstance(outcome, Transient):
         return Retry(retry_delay(failures, outcome.retry_after_secs), failures, outcome.cause)
-    choices = (
-        outcome.next_poll_secs,
-        lease.default_poll_interval_secs,
-        settings.evaluator_polling_interval_secs,
+    interval = poll_interval(
+        outcome.next_poll_secs, job.default_poll_interval_secs, patience.polling_interval_secs
     )
-    return Poll(poll_interval(*choices), outcome.remote_id)
+    return Poll(interval, outcome.remote_id, patience.max_poll_duration_secs)
 
 
 def retry_delay(failures_in_a_row: int, retry_after_secs: float) -> float:

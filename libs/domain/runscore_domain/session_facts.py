@@ -5,6 +5,8 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
+from runscore_contracts.times import EPOCH
+
 
 class NewEvent(Struct, gc=False):
     """An event that has passed ingest's checks."""
@@ -38,10 +40,10 @@ class Agent(Struct, omit_defaults=True):
     end_number: int = 0
 
 
-Origin = tuple[bool, datetime, bool, bool, str, str, str]
+NamingRank = tuple[bool, datetime, bool, bool, str, str, str]
 
 
-def _rank(event: NewEvent) -> Origin:
+def _naming_rank(event: NewEvent) -> NamingRank:
     """Lowest for the event that names the session. Ties in time go by content, never by arrival."""
     has_parent = event.parent_id is not None
     is_root_start = event.event_type == "agent_start" and not has_parent
@@ -56,56 +58,48 @@ def _rank(event: NewEvent) -> Origin:
     )
 
 
-class SessionState(Struct):
-    """The columns of `sessions` that ingest reads or writes."""
+class SessionFacts(Struct):
+    """What a session's events add up to. These are columns of `sessions`."""
 
     session_id: str
-    agent_id: str
-    environment: str
-    release: str | None
-    origin: Origin | None
-    agents: dict[str, Agent]
-    started_at: datetime
-    ended_at: datetime | None
-    last_event_at: datetime
-    event_count: int
-    error_count: int
-    input_tokens: int
-    output_tokens: int
-    payload_bytes: int
-    seen_count: int
-    earliest_unseen_at: datetime | None
-    end_waiting: bool
-    watched: bool
-    traceparent: str | None
+    agent_id: str = ""
+    environment: str = ""
+    release: str | None = None
+    naming_rank: NamingRank | None = None
+    agents: dict[str, Agent] = field(default_factory=dict)
+    started_at: datetime = EPOCH
+    ended_at: datetime | None = None
+    last_event_at: datetime = EPOCH
+    event_count: int = 0
+    error_count: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    payload_bytes: int = 0
 
-    def add(self, events: Sequence[NewEvent], *, in_flight: bool, evaluator_set: bool) -> None:
-        """Count in events that are new to the session, numbered on from `event_count`."""
-        count_before = self.event_count
+    def add(self, events: Sequence[NewEvent]) -> int:
+        """Counts in events that are new to the session, numbered on from `event_count`.
+
+        Returns the number of the last `agent_end` to arrive that is not a sub-agent's, or 0. It can fall,
+        when these events show that an earlier end was a sub-agent's.
+        """
         self._add_times([event.ts for event in events])
-        self._add_origin(min(events, key=_rank))
+        self._add_name(min(events, key=_naming_rank))
         for event in events:
             self._add_counts(event)
 
-        ends = [agent for name, agent in self.agents.items() if not self._is_sub_agent(name)]
-        self.ended_at = max((agent.ended_at for agent in ends if agent.ended_at), default=None)
-        end_number = max(agent.end_number for agent in ends)
-        if end_number > count_before and evaluator_set and not in_flight:
-            self.end_waiting = True
-        # These events may have shown that the waiting end was a sub-agent's.
-        self.end_waiting &= end_number > self.seen_count
-        self.watched |= evaluator_set
+        own_agents = [agent for name, agent in self.agents.items() if not self._is_sub_agent(name)]
+        self.ended_at = max((agent.ended_at for agent in own_agents if agent.ended_at), default=None)
+        return max(agent.end_number for agent in own_agents)
 
     def _add_times(self, times: list[datetime]) -> None:
         first, last = min(times), max(times)
         self.started_at = min(self.started_at, first) if self.event_count else first
         self.last_event_at = max(self.last_event_at, last) if self.event_count else last
-        self.earliest_unseen_at = min(self.earliest_unseen_at or first, first)
 
-    def _add_origin(self, event: NewEvent) -> None:
-        rank = _rank(event)
-        if self.origin is None or rank < self.origin:
-            self.origin = rank
+    def _add_name(self, event: NewEvent) -> None:
+        rank = _naming_rank(event)
+        if self.naming_rank is None or rank < self.naming_rank:
+            self.naming_rank = rank
             self.agent_id, self.environment, self.release = event.agent_id, event.environment, event.release
 
     def _add_counts(self, event: NewEvent) -> None:

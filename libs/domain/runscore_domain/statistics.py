@@ -5,7 +5,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import NamedTuple
 
-from runscore_contracts.api import ScoreComparison, Side
+from runscore_contracts.analysis import ScoreComparison, Side
 
 FEWEST = 20
 _ALPHA = 0.05
@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
     """Within each session, if the sides are the same sessions."""
 
 
-def judge(evidence: list[Evidence], lower_is_better: Collection[str]) -> list[ScoreComparison]:
+def compare_means(evidence: list[Evidence], lower_is_better: Collection[str]) -> list[ScoreComparison]:
     """Each interval is a plain 95% one. The verdicts allow for testing several keys, by Holm's method."""
     results = [_test(one) for one in evidence]
     tested = sorted((one for one in results if one.p_value is not None), key=lambda one: one.p_value or 0)

@@ -1,32 +1,26 @@
-"""Runs any set of services as one HTTP application."""
+"""Runs any set of services as one HTTP application, with their background work."""
 
 import asyncio
 import contextlib
 import gc
-import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-import prometheus_client
-import uvicorn
-from fastapi import APIRouter, FastAPI, Response
-from starlette.types import ASGIApp
+from fastapi import APIRouter, FastAPI
+from faststream.nats import NatsRouter
 
 from runscore_contracts import __version__
-from runscore_runtime.backends import Backends, UsesBackends
+from runscore_runtime.backends import Backends
 from runscore_runtime.http import errors
-from runscore_runtime.http.preparing import Edge
-from runscore_runtime.messaging.broker import BrokerUnavailableError
-from runscore_store.database import StoreUnavailableError
-
-log = logging.getLogger(__name__)
+from runscore_runtime.http.preparing import PrepareRequest
+from runscore_runtime.http.probes import Check, probes
+from runscore_runtime.http.server import serving
+from runscore_runtime.loops import Loop, share_faults
 
 # Probes, and what open pages ask for every second.
 _UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/queue/work"})
-
-Loop = Callable[[Backends], Coroutine[None, None, None]]
+_WAIT_FOR_FIRST_LOOPS_SECS = 2
 
 
 @dataclass(frozen=True)
@@ -35,9 +29,14 @@ class Service:
     """Served under /v1."""
     unprefixed: Sequence[APIRouter] = ()
     """Served at the root."""
+    subjects: Callable[[Backends], NatsRouter] | None = None
+    """Makes the router of the messages that it takes and sends."""
+    first_loop: Callable[[Backends, asyncio.Event], Coroutine[None, None, None]] | None = None
+    """The other loops and the subscribers start once it has set the event."""
     loops: Sequence[Loop] = ()
     """Run until cancelled."""
-    needs_broker: bool = False
+    checks: Sequence[Check] = ()
+    """What `/ready` needs besides the database."""
 
 
 def build_app(services: Sequence[Service]) -> FastAPI:
@@ -54,9 +53,9 @@ def build_app(services: Sequence[Service]) -> FastAPI:
             "exclude": lambda scope: scope["path"] in _UNTRACED,
         },
     )
-    app.add_middleware(Edge)
+    app.add_middleware(PrepareRequest)
     errors.install(app)
-    app.include_router(_probes(needs_broker=any(service.needs_broker for service in services)))
+    app.include_router(probes([check for service in services for check in service.checks]))
     for service in services:
         for router in service.routers:
             app.include_router(router, prefix="/v1")
@@ -65,80 +64,37 @@ def build_app(services: Sequence[Service]) -> FastAPI:
     return app
 
 
-def _probes(*, needs_broker: bool) -> APIRouter:
-    router = APIRouter(tags=["health"])
-
-    @router.get("/health")
-    async def health() -> dict[str, str]:
-        """The process is running."""
-        return {"status": "ok"}
-
-    @router.get("/ready")
-    async def ready(backends: UsesBackends) -> dict[str, str]:
-        """The service can do its work; otherwise 503, with `check` naming what fails."""
-        try:
-            await backends.database.check()
-            if needs_broker:
-                await backends.broker.check()
-        except (StoreUnavailableError, BrokerUnavailableError) as error:
-            check = "database" if isinstance(error, StoreUnavailableError) else "broker"
-            raise errors.ApiError(503, f"{check}: {error}", errors.RETRY_SOON, check=check) from error
-        return {"status": "ok"}
-
-    @router.get("/metrics", include_in_schema=False)
-    def prometheus_metrics() -> Response:
-        return Response(
-            prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
-        )
-
-    return router
-
-
-async def _report_unusable_database(backends: Backends) -> None:
-    """Says at the start what `/ready` would, for whoever reads only the log."""
-    try:
-        await backends.database.check()
-    except StoreUnavailableError as error:
-        log.error("not ready: %s", error)
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Signals are the command's to handle: it may have several servers to stop, in order."""
-        yield
-
-
-@contextlib.asynccontextmanager
-async def serving(
-    app: ASGIApp, listener: socket.socket, lifespan: Literal["auto", "off"] = "off"
-) -> AsyncIterator[None]:
-    config = uvicorn.Config(
-        app, lifespan=lifespan, ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=5
-    )
-    server = _Server(config)
+async def _work(backends: Backends, service: Service, has_begun: asyncio.Event) -> None:
     async with asyncio.TaskGroup() as group:
-        group.create_task(server.serve([listener]))
-        try:
-            yield
-        finally:
-            server.should_exit = True
+        if service.first_loop:
+            group.create_task(service.first_loop(backends, has_begun))
+            await has_begun.wait()
+        has_begun.set()
+        for loop in service.loops:
+            group.create_task(loop(backends))
+        if service.subjects:
+            group.create_task(backends.broker.serve(service.subjects(backends)))
 
 
 @contextlib.asynccontextmanager
 async def running(
     backends: Backends, services: Sequence[Service], listener: socket.socket
 ) -> AsyncIterator[None]:
-    """A loop that dies takes the process with it, so that no service looks healthy while it does no work."""
     app = build_app(services)
     app.state.backends = backends
     # What has been imported lives for ever, so no collection need look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
+    begun = [asyncio.Event() for _ in services]
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(loop(backends)) for service in services for loop in service.loops]
-        tasks.append(group.create_task(_report_unusable_database(backends)))
+        tasks = [group.create_task(_work(backends, *pair)) for pair in zip(services, begun, strict=True)]
+        tasks.append(group.create_task(share_faults(backends)))
         try:
+            # The first request should not meet the last run's evaluator. With Postgres away, it gets a 503 anyway.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_WAIT_FOR_FIRST_LOOPS_SECS):
+                    for event in begun:
+                        await event.wait()
             async with serving(app, listener):
                 yield
         finally:

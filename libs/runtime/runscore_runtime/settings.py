@@ -15,12 +15,9 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
+from runscore_domain.errors import SettingsError
 
 _YEAR_SECS = 365 * 24 * 3600
-
-
-class SettingsError(Exception):
-    """One line that names the variable. It never quotes the value, which may be a secret."""
 
 
 def _check_url(url: str, *schemes: str) -> None:

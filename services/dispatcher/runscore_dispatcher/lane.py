@@ -1,134 +1,134 @@
-"""One step of a job: claim it, call the evaluator, and write down what happened."""
+"""One evaluator's jobs: fetch what can start, claim it in one statement, call, record, and acknowledge."""
 
 import asyncio
-import logging
-import time
-from contextlib import suppress
+from functools import partial
 
-from opentelemetry.trace import Span, SpanKind, StatusCode
-
-from runscore_contracts.messages import JobDue, Queue
+from runscore_contracts.messages import JOB_QUEUES, Lane, Queue
 from runscore_contracts.states import JobStatus
-from runscore_domain.next_step import Poll, Retry, next_step
+from runscore_dispatcher.calling import Calling
+from runscore_dispatcher.recorder import Recorder
+from runscore_dispatcher.slots import NoSlotError, Slots
+from runscore_domain.next_step import HandBack, Poll, Retry
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.client import EvaluatorClient, NoReplyError
-from runscore_runtime.evaluator_client.replies import Outcome, Transient, classify, failure
-from runscore_runtime.messaging.consuming import Consumer
-from runscore_runtime.telemetry import metrics
-from runscore_runtime.telemetry.tracing import span_under
-from runscore_store.database import StoreUnavailableError
-from runscore_store.evaluations import recording
-from runscore_store.evaluations.recording import Result
+from runscore_runtime.batching import together_or_singly
+from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.loops import Rounds, loop
+from runscore_runtime.messaging.pulling import Delivery
 from runscore_store.jobs import leases
 from runscore_store.jobs.leases import Lease, NotYet
-from runscore_store.sessions import transcripts
+from runscore_store.jobs.steps import TakenStep
 
-log = logging.getLogger(__name__)
-
-_LEASE_MARGIN_SECS = 10
-_KEEP_RESULT_SECS = 300
-_LEASE_RAN_OUT = Transient("the dispatcher stopped, or lost its database, during the call")
-
-
-async def consume_jobs(backends: Backends) -> None:
-    settings = backends.settings
-    if not settings.evaluator_endpoint:
-        return
-    async with EvaluatorClient.from_settings(settings) as evaluator:
-        slots = settings.evaluator_workers * settings.evaluator_claim_batch
-        consumer = Consumer(backends.broker, JobDue, Dispatcher(backends, evaluator).handle, slots)
-        await consumer.run(Queue.JOB, Queue.POLL, Queue.BACKFILL)
+_LEASE_MARGIN_SECS = 5
+_PAUSE_AFTER_FAULT_SECS = 1
+_FINISH_WITHIN_SECS = 5
+_HAND_BACK_WITHIN_SECS = 3
 
 
-def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:
-    """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
-    what = (
-        step.status.value if isinstance(step, Result) else "retry" if isinstance(step, Retry) else "pending"
-    )
-    span.set_attribute("runscore.outcome", what)
-    if isinstance(step, Retry):
-        metrics.retries.add(1)
-    if what not in ("done", "pending"):
-        span.set_status(StatusCode.ERROR)
-        log.warning("job %s, attempt %d: %s", lease.job_id, lease.attempt_count, what)
+async def work_on_lane(backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
+    await _Worker(backends, lane, evaluator).run()
 
 
-class Dispatcher:
-    def __init__(self, backends: Backends, evaluator: EvaluatorClient) -> None:
-        self._settings = backends.settings
-        self._database = backends.database
-        self._broker = backends.broker
-        self._evaluator = evaluator
-
-    async def handle(self, due: JobDue) -> float | None:
-        """Returns the seconds until this message is wanted again, or None if it never is."""
-        lease = await leases.claim(
-            self._database, due, self._settings.request_timeout_secs + _LEASE_MARGIN_SECS
+class _Worker:
+    def __init__(self, backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
+        settings = backends.settings
+        self._backends = backends
+        self._lane = lane
+        self._lease_secs = settings.request_timeout_secs + _LEASE_MARGIN_SECS
+        self._slots = Slots(
+            settings.evaluator_workers * settings.evaluator_claim_batch,
+            # A crash costs every claimed job an attempt, which must not be its only one.
+            may_claim_ahead=settings.evaluator_max_attempts > 1,
         )
-        if lease is None:
-            return None
-        if isinstance(lease, NotYet):
-            return lease.wait_secs
-        name = "poll" if lease.remote_id else "dispatch"
-        with span_under(lease.traceparent, name, SpanKind.CLIENT) as span:
-            span.set_attributes(
-                {"runscore.job_id": str(lease.job_id), "runscore.attempt": lease.attempt_count}
-            )
-            outcome: Outcome = _LEASE_RAN_OUT
-            if not lease.expired:
-                started = time.perf_counter()
-                outcome = await self._call(lease)
-                metrics.evaluator_duration.record(time.perf_counter() - started, {"call": name})
-            step = next_step(lease, outcome, self._settings)
-            _observe(span, lease, step)
-            wait_secs = await self._write_patiently(lease, step)
-        if wait_secs is not None and isinstance(step, Poll) and due.step is JobStatus.PENDING:
-            await self._broker.publish([due.model_copy(update={"step": JobStatus.POLLING})])
+        self._calling = Calling(backends, evaluator)
+        self._recorder = Recorder(backends, lane)
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._is_stopping = False
+
+    async def run(self) -> None:
+        """Runs until cancelled, and then gives the jobs in hand a little time to finish."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for queue in JOB_QUEUES:
+                    work = f"claiming from the {queue} queue of the evaluator {self._lane.evaluator}"
+                    pull = loop(work, is_essential=True)(partial(self._pull, queue))
+                    group.create_task(pull(self._backends))
+        finally:
+            self._is_stopping = True
+            # The first cancellation ends a call and hands its job back; the second ends a wait for Postgres.
+            for seconds in (_FINISH_WITHIN_SECS, _HAND_BACK_WITHIN_SECS):
+                if self._jobs:
+                    for job in (await asyncio.wait(self._jobs, timeout=seconds))[1]:
+                        job.cancel()
+            await asyncio.gather(*self._jobs, return_exceptions=True)
+            await self._recorder.close()
+
+    async def _pull(self, queue: Queue, backends: Backends) -> Rounds:
+        is_backfill = queue is Queue.BACKFILL
+        async with backends.broker.pulling(self._lane, queue) as source:
+            while True:
+                if deliveries := await source.fetch(await self._slots.room(is_backfill=is_backfill)):
+                    held = await self._slots.hold(len(deliveries), is_backfill=is_backfill)
+                    for surplus in deliveries[held:]:
+                        # Another dispatcher may have room.
+                        await surplus.again_in(0)
+                    await self._claim_all(deliveries[:held])
+                yield 0
+
+    async def _claim_all(self, held: list[Delivery]) -> None:
+        unclaimed = {id(delivery): delivery for delivery in held}
+
+        async def claim(deliveries: list[Delivery]) -> None:
+            messages = [delivery.due for delivery in deliveries]
+            found = await leases.claim(self._backends.database, self._lane, messages, self._lease_secs)
+            for delivery in deliveries:
+                del unclaimed[id(delivery)]
+                # Of two messages for one job, the second finds nothing here.
+                job = asyncio.create_task(self._see_to(delivery, found.pop(delivery.due.job_and_step, None)))
+                self._jobs.add(job)
+                job.add_done_callback(self._jobs.discard)
+
+        try:
+            for _, error in await together_or_singly(held, claim) if held else ():
+                raise error
+        finally:
+            for delivery in unclaimed.values():
+                self._slots.let_go(is_backfill=delivery.due.backfill)
+                await delivery.again_in(_PAUSE_AFTER_FAULT_SECS)
+
+    async def _see_to(self, delivery: Delivery, claimed: Lease | NotYet | None) -> None:
+        wait_secs: float | None = 0
+        try:
+            if isinstance(claimed, Lease):
+                wait_secs = await self._advance(delivery, claimed)
+            else:
+                wait_secs = claimed.wait_secs if claimed else None
+        finally:
+            self._slots.let_go(is_backfill=delivery.due.backfill)
+            await (delivery.done() if wait_secs is None else delivery.again_in(wait_secs))
+
+    async def _advance(self, delivery: Delivery, lease: Lease) -> float | None:
+        """Returns the seconds until this message is wanted again, or None if it never is."""
+        due = delivery.due
+        taken = await self._take_step(lease, is_backfill=due.backfill)
+        wait_secs = await self._recorder.record(taken)
+        if wait_secs is not None and isinstance(taken.step, Poll) and due.step is JobStatus.PENDING:
+            await self._backends.broker.publish_jobs([due.model_copy(update={"step": JobStatus.POLLING})])
             return None
         return wait_secs
 
-    async def _call(self, lease: Lease) -> Outcome:
+    async def _take_step(self, lease: Lease, *, is_backfill: bool) -> TakenStep:
+        if lease.is_abandoned:
+            return await self._calling.take_step(lease)
         try:
-            if lease.remote_id:
-                reply = await self._evaluator.get(f"/evaluate/{lease.remote_id}")
-            else:
-                transcript = await transcripts.build(self._database, lease.head)
-                reply = await self._evaluator.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
-        except (NoReplyError, StoreUnavailableError) as error:
-            return Transient(str(error))
-        except transcripts.TranscriptTooLargeError as error:
-            return failure(str(error))
+            async with self._slots.calling(is_backfill=is_backfill):
+                if not self._is_stopping:
+                    return await self._calling.take_step(lease)
+        except NoSlotError:
+            pass
         except asyncio.CancelledError:
             # An orderly stop is not the evaluator's failure: another dispatcher takes over at once.
-            with suppress(StoreUnavailableError):
-                await self._write(
-                    lease, Retry(0, lease.failures_in_a_row, "the dispatcher was stopped during the call")
-                )
-            raise
-        return classify(reply, lease.remote_id)
-
-    async def _write_patiently(self, lease: Lease, step: Result | Retry | Poll) -> float | None:
-        """An answer may have been paid for, so it outlasts a restart of Postgres."""
-        give_up_at = time.monotonic() + _KEEP_RESULT_SECS
-        while time.monotonic() < give_up_at:
-            with suppress(StoreUnavailableError):
-                return await self._write(lease, step)
-            await asyncio.sleep(0.5)
-        return await self._write(lease, step)
-
-    async def _write(self, lease: Lease, step: Result | Retry | Poll) -> float | None:
-        match step:
-            case Retry(delay_secs, failures_in_a_row, cause):
-                return await leases.retry_after(self._database, lease, delay_secs, failures_in_a_row, cause)
-            case Poll(delay_secs, remote_id):
-                longest = self._settings.evaluator_max_poll_duration_secs
-                return await leases.poll_after(self._database, lease, delay_secs, remote_id, longest)
-            case Result():
-                if await recording.record(self._database, lease, step):
-                    metrics.evaluations.add(1, {"status": step.status.value})
-                else:
-                    log.warning(
-                        "job %s: its lease had passed on or its session is gone, so this result was not recorded",
-                        lease.job_id,
-                    )
-                return None
+            if task := asyncio.current_task():
+                task.uncancel()
+            stopped = Retry(0, lease.progress.failures_in_a_row, "the dispatcher was stopped during the call")
+            return TakenStep(lease, stopped)
+        return TakenStep(lease, HandBack())

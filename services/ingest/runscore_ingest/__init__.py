@@ -1,10 +1,12 @@
 """Takes events and OpenTelemetry traces over HTTP, stores them, and announces the sessions that have ended."""
 
-from runscore_ingest.events import api as routes
-from runscore_ingest.otlp import api as route
+from runscore_ingest.events import api as events_api
+from runscore_ingest.otlp import api as otlp_api
 from runscore_ingest.otlp import holding
 from runscore_runtime.service import Service
 
 service = Service(
-    routers=[routes.router, route.router], unprefixed=[routes.router], loops=[holding.release_quiet_traces]
+    routers=[events_api.router, otlp_api.router],
+    unprefixed=[events_api.router],
+    loops=[holding.release_quiet_traces],
 )

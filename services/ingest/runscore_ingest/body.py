@@ -9,8 +9,13 @@ from fastapi import Request
 
 from runscore_contracts.limits import MIB, describe_size
 from runscore_contracts.records import GZIP_MAGIC
+from runscore_domain.errors import (
+    BadInputError,
+    StalledUploadError,
+    TooLargeError,
+    UnsupportedFormatError,
+)
 from runscore_ingest.budget import Share
-from runscore_runtime.http.errors import ApiError
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
@@ -22,11 +27,11 @@ async def read_body(request: Request, limit: int, share: Share) -> bytes:
     def admit(size: int) -> None:
         if size > limit:
             advice = "after decompression (MAX_BODY_BYTES); send it in parts"
-            raise ApiError(413, f"the request is over the limit of {describe_size(limit)} {advice}")
+            raise TooLargeError(f"the request is over the limit of {describe_size(limit)} {advice}")
         share.grow_to(size)
 
     if request.headers.get("content-encoding", "").lower() not in ("", "identity", "gzip", "x-gzip"):
-        raise ApiError(415, "the only Content-Encoding that is read is gzip")
+        raise UnsupportedFormatError("the only Content-Encoding that is read is gzip")
     admit(int(request.headers.get("content-length", 0)))
     body = io.BytesIO()
     try:
@@ -35,7 +40,7 @@ async def read_body(request: Request, limit: int, share: Share) -> bytes:
                 admit(body.tell() + len(chunk))
                 body.write(chunk)
     except TimeoutError:
-        raise ApiError(408, f"the body did not arrive within {_ARRIVE_WITHIN_SECS} s") from None
+        raise StalledUploadError(f"the body did not arrive within {_ARRIVE_WITHIN_SECS} s") from None
 
     # `curl --data-binary @events.gz` sends no Content-Encoding.
     if body.getvalue().startswith(GZIP_MAGIC):
@@ -52,4 +57,4 @@ def _unpack_some(packed: gzip.GzipFile) -> bytes:
     try:
         return packed.read(MIB)
     except (OSError, EOFError, zlib.error) as error:
-        raise ApiError(400, f"the gzip data is damaged or cut off ({error})") from None
+        raise BadInputError(f"the gzip data is damaged or cut off ({error})") from None

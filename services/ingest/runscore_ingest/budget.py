@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runscore_contracts.limits import MIB
-from runscore_runtime.http.errors import RETRY_SOON, ApiError
+from runscore_domain.errors import (
+    UnavailableError,
+)
 
 _SMALL_BYTES = 4 * MIB
 _KEPT_FOR_SMALL_BYTES = 32 * MIB
@@ -38,7 +40,7 @@ class Share:
         # A large request may crowd into the small ones' room, or steady small ones would keep it out for ever.
         room = self._room + (_KEPT_FOR_SMALL_BYTES if size <= _SMALL_BYTES else _KEPT_FOR_SMALL_BYTES // 2)
         if size > self.size and others + size > room:
-            raise ApiError(503, "too many large requests are in progress; send this one again", RETRY_SOON)
+            raise UnavailableError("too many large requests are in progress; send this one again")
         self._budget.held, self.size = others + size, size
 
 

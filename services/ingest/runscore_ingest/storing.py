@@ -3,13 +3,15 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from runscore_contracts.messages import SessionEnded
+from runscore_contracts.states import Permission
 from runscore_domain.session_facts import NewEvent
+from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import branch_trace, current_traceparent
 from runscore_store.database import Connection
 from runscore_store.events.writes import append
+from runscore_store.scope import Scope
 
 
 def traces_for(sessions: int) -> list[str | None]:
@@ -20,7 +22,7 @@ Store = Callable[[Sequence[NewEvent]], Awaitable[None]]
 
 
 @asynccontextmanager
-async def storing(backends: Backends) -> AsyncIterator[tuple[Connection, Store]]:
+async def storing(backends: Backends, scope: Scope) -> AsyncIterator[tuple[Connection, Store]]:
     """One transaction, and the function that stores events in it. Ends are announced after the commit."""
     ended: list[str] = []
     accepted = 0
@@ -28,12 +30,18 @@ async def storing(backends: Backends) -> AsyncIterator[tuple[Connection, Store]]
     async def store(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
         if events:
-            evaluator_set = bool(backends.settings.evaluator_endpoint)
-            ended.extend(await append(connection, events, evaluator_set=evaluator_set, trace_for=traces_for))
+            ended.extend(await append(connection, scope, events, traces_for))
             accepted += len(events)
 
     async with backends.database.transaction() as connection:
         yield connection, store
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
-    backends.broker.publish_soon([SessionEnded(session_id=session_id) for session_id in ended])
+    if ended:
+        backends.broker.soon(backends.broker.publish_ends(scope.org_id, ended))
+
+
+@needs(Permission.EVENTS_ADD)
+async def store_events(backends: Backends, scope: Scope, events: Sequence[NewEvent]) -> None:
+    async with storing(backends, scope) as (_, store):
+        await store(events)

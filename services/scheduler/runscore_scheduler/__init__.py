@@ -1,24 +1,22 @@
 """Decides when a session is evaluated, recovers work whose message was lost, feeds backfills, and raises alerts."""
 
+from runscore_runtime.http.probes import BROKER
 from runscore_runtime.service import Service
-from runscore_scheduler.alerts.checking import check_alerts
-from runscore_scheduler.alerts.webhooks import deliver_webhooks
-from runscore_scheduler.backfills import feed_backfills
-from runscore_scheduler.evaluator_watch import watch_evaluator
-from runscore_scheduler.gauges import measure_backlog
-from runscore_scheduler.planning import consume_ends, sweep_forever
-from runscore_scheduler.tallies import rebuild_tallies
+from runscore_scheduler import backfills, backlog, evaluator_watch, planning, recovery, tallies
+from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
+    first_loop=evaluator_watch.keep_registered,
+    subjects=planning.router,
     loops=[
-        watch_evaluator,
-        consume_ends,
-        sweep_forever,
-        feed_backfills,
-        check_alerts,
-        deliver_webhooks,
-        measure_backlog,
-        rebuild_tallies,
+        evaluator_watch.read_configs,
+        planning.sweep,
+        recovery.recover_lost_messages,
+        backfills.feed,
+        checking.check_alerts,
+        webhooks.deliver,
+        backlog.measure,
+        tallies.rebuild,
     ],
-    needs_broker=True,
+    checks=[BROKER],
 )

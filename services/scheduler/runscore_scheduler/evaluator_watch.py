@@ -1,46 +1,77 @@
-"""Keeps the evaluator's `/config` and health in Postgres."""
+"""Keeps in Postgres whether the environment's evaluator is on, and each evaluator's `/config` and health."""
 
+import asyncio
 import logging
-from contextlib import suppress
+import time
 
+from runscore_contracts.messages import Lane
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.evaluator_client.probe import probe
-from runscore_runtime.waiting import pause
-from runscore_store.database import StoreUnavailableError
-from runscore_store.evaluators import writes as evaluator_status
+from runscore_runtime.lanes import for_each_evaluator
+from runscore_runtime.loops import Rounds, loop
+from runscore_store import clock
+from runscore_store.evaluators import reads, writes
+from runscore_store.evaluators.vouching import vouching
 
 log = logging.getLogger(__name__)
 
+_LOOK_EVERY_SECS = 2
+# Long enough for the scheduler that has the variable to be restarted, or to reconnect.
+_OFF_AFTER_SECS = 60
 _FIRST_RETRY_SECS = 1
 _LAST_RETRY_SECS = 30
 
+_NONE_HAS_IT = "events are stored, and nothing is scored"
+_ANOTHER_HAS_IT = "scoring goes on while another scheduler has it"
 
-async def watch_evaluator(backends: Backends) -> None:
-    settings = backends.settings
-    await _register(backends)
-    if not settings.evaluator_endpoint:
-        log.info("EVALUATOR_ENDPOINT is not set: events are stored, and nothing is scored")
-        return
-    retry_secs, last_fault = _FIRST_RETRY_SECS, None
-    async with EvaluatorClient.from_settings(settings) as evaluator:
+
+async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> None:
+    database, endpoint = backends.database, backends.settings.evaluator_endpoint
+
+    @loop("registering the evaluator", is_essential=True)
+    async def vouch(_: Backends) -> Rounds:
+        async with vouching(database, endpoint) as voucher:
+            vouched_at = await clock.now(database)
+            while True:
+                now = await clock.now(database)
+                any_has_one = await voucher.renew()
+                if any_has_one:
+                    vouched_at = now
+                elif not is_registered.is_set() or (now - vouched_at).total_seconds() >= _OFF_AFTER_SECS:
+                    await voucher.turn_off()
+                if not (endpoint or is_registered.is_set()):
+                    log.info(
+                        "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_has_one else _NONE_HAS_IT
+                    )
+                is_registered.set()
+                yield _LOOK_EVERY_SECS
+
+    await vouch(backends)
+
+
+async def _watch(backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
+    database, refresh_secs = backends.database, backends.settings.evaluator_config_refresh_secs
+
+    @loop(f"checking the evaluator {lane.evaluator}")
+    async def check_now_and_then(_: Backends) -> Rounds:
+        retry_secs, last_fault = _FIRST_RETRY_SECS, None
         while True:
             found = await probe(evaluator)
+            await writes.note_check(database, lane, found)
             fault = found.config_error or found.health_error
-            try:
-                await evaluator_status.note_check(backends.database, found)
-            except StoreUnavailableError as error:
-                fault = str(error)
             if fault and fault != last_fault:
                 log.warning("checking the evaluator's /config and /health: %s", fault)
             last_fault = fault
-            interval = settings.evaluator_config_refresh_secs
-            await pause(min(interval, retry_secs) if fault else interval)
+            next_at = time.monotonic() + (min(refresh_secs, retry_secs) if fault else refresh_secs)
             retry_secs = min(retry_secs * 2, _LAST_RETRY_SECS) if fault else _FIRST_RETRY_SECS
+            while (left_secs := next_at - time.monotonic()) > 0:
+                yield min(left_secs, _LOOK_EVERY_SECS)
+                # Taking over from another endpoint clears what was known.
+                if not (await reads.status(database, lane)).checked_at:
+                    break
+
+    await check_now_and_then(backends)
 
 
-async def _register(backends: Backends) -> None:
-    while True:
-        with suppress(StoreUnavailableError):
-            return await evaluator_status.register(backends.database, backends.settings.evaluator_endpoint)
-        await pause(_FIRST_RETRY_SECS)
+read_configs = for_each_evaluator(_watch)

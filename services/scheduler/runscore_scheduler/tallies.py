@@ -1,23 +1,28 @@
 """Keeps the tallies behind the aggregates up to date."""
 
 import time
-from contextlib import suppress
 
 from runscore_runtime.backends import Backends
+from runscore_runtime.batching import together_or_singly
+from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.waiting import pause
 from runscore_store.analysis import tallies
-from runscore_store.database import StoreUnavailableError
 
 _SWEEPS_BETWEEN_ROUNDS = 5
 _REST_PER_SECOND_OF_WORK = 4
 
 
-async def rebuild_tallies(backends: Backends) -> None:
+@loop("rebuilding tallies")
+async def rebuild(backends: Backends) -> Rounds:
     """Today is stale again at once under load, so this rests in proportion and takes a fifth of a core at most."""
+
+    async def rebuild_each(days: list[tallies.StaleDay]) -> None:
+        for day in days:
+            started = time.monotonic()
+            await tallies.rebuild(backends.database, day)
+            await pause(_REST_PER_SECOND_OF_WORK * (time.monotonic() - started))
+
     while True:
-        await pause(_SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs)
-        with suppress(StoreUnavailableError):
-            for time_field, day in await tallies.stale_days(backends.database):
-                started = time.monotonic()
-                await tallies.rebuild(backends.database, time_field, day)
-                await pause(_REST_PER_SECOND_OF_WORK * (time.monotonic() - started))
+        for _, error in await together_or_singly(await tallies.stale_days(backends.database), rebuild_each):
+            raise error
+        yield _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs

@@ -1,48 +1,43 @@
-"""Bearer keys and the permission that each route asks for."""
+"""Who an API request is from."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from runscore_contracts.states import Permission
+from runscore_domain.errors import UnauthenticatedError
 from runscore_runtime.auth.keyring import Caller, digest_of
+from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import UsesBackends
-from runscore_runtime.http.errors import ApiError
+from runscore_store.scope import Scope
+
+__all__ = ["AnyCaller", "Scope", "scope_for"]
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="key")
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 async def _identify(
     backends: UsesBackends, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
     if credentials is None:
-        raise ApiError(401, "send a key as `Authorization: Bearer <key>`", _CHALLENGE)
+        raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
     caller = await backends.keyring.identify(digest_of(credentials.credentials))
     if caller is None:
-        raise ApiError(401, "the key is not valid", _CHALLENGE)
+        raise UnauthenticatedError("the key is not valid")
     return caller
 
 
 AnyCaller = Annotated[Caller, Depends(_identify)]
 
 
-def require(caller: Caller, *permissions: Permission) -> None:
-    for permission in permissions:
-        if permission not in caller.permissions:
-            raise ApiError(403, f"this key lacks {permission}", required_permission=permission)
+def scope_for(work: Guarded[..., Any]) -> Any:
+    """The dependency that gives a route the caller's scope, if that allows `work`.
 
+    It puts the permissions into the OpenAPI document, and refuses the request before its input is looked at.
+    """
 
-@dataclass(frozen=True)
-class Requirement:
-    permission: Permission
+    async def allowed(caller: AnyCaller) -> Scope:
+        caller.scope.require(*work.permissions)
+        return caller.scope
 
-    async def __call__(self, caller: AnyCaller) -> None:
-        require(caller, self.permission)
-
-
-def needs(permission: Permission) -> list[Any]:
-    """A route's or a router's `dependencies`. The scope puts the permission into the OpenAPI document."""
-    return [Security(Requirement(permission), scopes=[permission])]
+    return Security(allowed, scopes=work.permissions)

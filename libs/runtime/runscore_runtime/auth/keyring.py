@@ -12,6 +12,7 @@ from runscore_contracts.states import Permission
 from runscore_runtime.settings import Settings
 from runscore_store.access import keys, sign_ins
 from runscore_store.database import Database
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
 # How long another process goes on honouring a key that has been disabled.
 _REMEMBER_SECS = 2
@@ -23,7 +24,7 @@ COOKIE_LIFE = timedelta(days=14)
 class Caller(NamedTuple):
     key_id: UUID
     name: str
-    permissions: frozenset[Permission]
+    scope: Scope
     digest: bytes
 
 
@@ -36,9 +37,8 @@ class Keyring:
         self._database = database
         self._admin_digest = digest_of(settings.admin_key.get_secret_value()) if settings.admin_key else b""
         self._remembered: dict[bytes, tuple[float, Caller]] = {}
-        self.admin = Caller(
-            keys.ADMIN_ID, settings.admin_email or "admin", frozenset(Permission), self._admin_digest
-        )
+        everything = Scope(DEFAULT_ORG_ID, frozenset(Permission))
+        self.admin = Caller(keys.ADMIN_ID, settings.admin_email or "admin", everything, self._admin_digest)
 
     def is_admins(self, digest: bytes) -> bool:
         return hmac.compare_digest(digest, self._admin_digest)
@@ -49,10 +49,11 @@ class Keyring:
         now = time.monotonic()
         if (known := self._remembered.get(digest)) and now - known[0] < _REMEMBER_SECS:
             return known[1]
-        key = await keys.find_usable(self._database, digest)
-        if key is None:
+        found = await keys.find_usable(self._database, digest)
+        if found is None:
             return None
-        caller = Caller(key.id, key.name, frozenset(key.permissions), digest)
+        key, scope = found
+        caller = Caller(key.id, key.name, scope, digest)
         self._remembered[digest] = now, caller
         return caller
 

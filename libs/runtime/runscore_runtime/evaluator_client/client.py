@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,18 +12,11 @@ from httpx_aiohttp import AiohttpTransport
 
 from runscore_contracts import __version__, jsontext
 from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, describe_size
+from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.settings import Settings
-from runscore_runtime.telemetry.tracing import current_traceparent
+from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
 
 _MAX_DETAIL_CHARACTERS = 500
-
-
-class NoReplyError(Exception):
-    """A time-out or a network error."""
-
-
-class ProtocolError(ValueError):
-    """The evaluator's answer breaks the contract."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +103,7 @@ class EvaluatorClient:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
+        """For the evaluator that the environment names."""
         assert settings.evaluator_endpoint
         token = settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
         return cls(settings.evaluator_endpoint, token, settings.request_timeout_secs)
@@ -132,7 +125,7 @@ class EvaluatorClient:
         self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
     ) -> Reply:
         # With tracing switched off there is no span, and the contract still promises the header.
-        traceparent = current_traceparent() or f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00"
+        traceparent = current_traceparent() or new_traceparent()
         headers = {**headers, "traceparent": traceparent}
         received = bytearray()
         try:

@@ -3,8 +3,9 @@
 import asyncio
 from datetime import UTC, datetime
 
-from runscore_contracts.api import EvaluatorStatus
-from runscore_runtime.evaluator_client.client import EvaluatorClient, NoReplyError, ProtocolError
+from runscore_contracts.status import EvaluatorStatus
+from runscore_domain.errors import NoReplyError, ProtocolError
+from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.settings import Settings
 
 _TEN_YEARS_SECS = 10 * 365 * 24 * 3600

@@ -2,37 +2,17 @@
 
 import reprlib
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
 
 from runscore_contracts.states import EvaluationStatus
-from runscore_runtime.evaluator_client.client import ProtocolError, Reply
-from runscore_store.evaluations.recording import Result
+from runscore_domain.errors import ProtocolError
+from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure
+from runscore_runtime.evaluator_client.client import Reply
 
 _MAX_JOB_ID_BYTES = 2048
-
-
-@dataclass(frozen=True, slots=True)
-class Pending:
-    remote_id: str
-    """URL-encoded."""
-    next_poll_secs: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class Transient:
-    cause: str
-    retry_after_secs: float = 0
-
-
-Outcome = Result | Pending | Transient
-
-
-def failure(error: str) -> Result:
-    return Result(EvaluationStatus.ERROR, error)
 
 
 def classify(reply: Reply, polled_id: str | None) -> Outcome:

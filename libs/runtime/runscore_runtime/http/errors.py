@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -10,61 +11,57 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from runscore_store.database import (
-    READ_TIME_LIMIT_SECS,
-    ConflictError,
-    NotFoundError,
-    QueryTooSlowError,
-    StoreUnavailableError,
-)
-from runscore_store.sessions.transcripts import TranscriptTooLargeError
-from runscore_store.slicing import BadQueryError
+from runscore_domain import errors
 
 log = logging.getLogger(__name__)
 
-RETRY_SOON = {"Retry-After": "2"}
+# An error has the status of its nearest ancestor here.
+_STATUSES: dict[type, int] = {
+    errors.BadInputError: 400,
+    errors.UnauthenticatedError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.StalledUploadError: 408,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.UnsupportedFormatError: 415,
+    errors.BadBodyError: 422,
+    errors.NoEvaluatorError: 503,
+    errors.QueryTooSlowError: 503,
+    errors.UnavailableError: 503,
+}
+_HEADERS: dict[type, dict[str, str]] = {
+    errors.UnauthenticatedError: {"WWW-Authenticate": "Bearer"},
+    errors.UnavailableError: {"Retry-After": "2"},
+}
 
 
-class ApiError(Exception):
-    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None, **fields: Any):
-        super().__init__(message)
-        self.status, self.headers, self.fields = status, headers or {}, fields
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    message: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    fields: Mapping[str, object] = field(default_factory=dict)
 
 
-def as_api_error(error: Exception) -> ApiError:
+def as_failure(error: Exception) -> Failure:
     match error:
-        case ApiError():
-            return error
         case HTTPException():
-            return ApiError(error.status_code, str(error.detail).lower(), error.headers)
+            return Failure(error.status_code, str(error.detail).lower(), error.headers or {})
         case RequestValidationError():
-            return _invalid_request(error)
-        case BadQueryError():
-            return ApiError(400, str(error))
+            first = error.errors()[0]
+            part, *path = first["loc"]
+            return as_failure(describe_invalid({**first, "loc": path}, part))
         case ClientDisconnect():
-            return ApiError(400, "the request was cut off")
-        case NotFoundError():
-            return ApiError(404, str(error))
-        case ConflictError():
-            return ApiError(409, str(error))
-        case TranscriptTooLargeError():
-            return ApiError(413, f"{error}; page through /v1/events instead")
-        case QueryTooSlowError():
-            return ApiError(
-                503, f"the query took over {READ_TIME_LIMIT_SECS} s; narrow its time range or filters"
-            )
-        case StoreUnavailableError():
-            return ApiError(503, str(error), RETRY_SOON)
-    return ApiError(500, "internal error; the server's log has the cause")
+            return Failure(400, "the request was cut off")
+        case errors.RunscoreError():
+            for kind in type(error).__mro__:
+                if kind in _STATUSES:
+                    return Failure(_STATUSES[kind], str(error), _HEADERS.get(kind, {}), error.fields)
+    return Failure(500, "internal error; the server's log has the cause")
 
 
-def _invalid_request(error: RequestValidationError) -> ApiError:
-    first = error.errors()[0]
-    part, *path = first["loc"]
-    return describe_invalid({**first, "loc": path}, part)
-
-
-def describe_invalid(first: Mapping[str, Any], part: str) -> ApiError:
+def describe_invalid(first: Mapping[str, Any], part: str) -> errors.BadInputError:
     """`first` is one of Pydantic's errors, and `part` is where the input came from."""
     path = first["loc"]
     name = ".".join(
@@ -77,30 +74,19 @@ def describe_invalid(first: Mapping[str, Any], part: str) -> ApiError:
         reason = "this route has no such " + ("field" if part == "body" else "parameter")
     elif isinstance(first.get("input"), bytes):
         reason = "send it as JSON, with `Content-Type: application/json`"
-    return ApiError(422 if part == "body" else 400, f"{name or part}: {reason}")
+    kind = errors.BadBodyError if part == "body" else errors.BadQueryError
+    return kind(f"{name or part}: {reason}")
 
 
 async def _respond(request: Request, error: Exception) -> JSONResponse:
-    answer = as_api_error(error)
+    failure = as_failure(error)
     request_id = request.state.request_id
-    if answer.status == 500:
+    if failure.status == 500:
         log.error("request %s failed with %s", request_id, type(error).__name__)
-    body = {"error": str(answer), **answer.fields, "request_id": request_id}
-    return JSONResponse(body, answer.status, answer.headers)
+    body = {"error": failure.message, **failure.fields, "request_id": request_id}
+    return JSONResponse(body, failure.status, failure.headers)
 
 
 def install(app: FastAPI) -> None:
-    for kind in (
-        ApiError,
-        HTTPException,
-        RequestValidationError,
-        BadQueryError,
-        ClientDisconnect,
-        NotFoundError,
-        ConflictError,
-        TranscriptTooLargeError,
-        QueryTooSlowError,
-        StoreUnavailableError,
-        Exception,
-    ):
+    for kind in (errors.RunscoreError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _respond)

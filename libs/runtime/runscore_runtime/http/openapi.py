@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from runscore_contracts.api import Error
+from runscore_contracts.status import Error
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.messaging import asyncapi
 from runscore_runtime.service import Service, build_app
@@ -41,6 +41,6 @@ def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
 
     @router.get("/v1/asyncapi.json")
     def subjects(backends: UsesBackends) -> dict[str, Any]:
-        return asyncapi.document(backends.settings.nats_prefix)
+        return asyncapi.document([service.subjects(backends) for service in load_all() if service.subjects])
 
     return Service(unprefixed=[router])

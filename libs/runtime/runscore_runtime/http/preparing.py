@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
-class Edge:
+class PrepareRequest:
     """Gives the request an id, and routes on the raw path so that `%2F` in an id is not a separator."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -5,7 +5,8 @@ from urllib.parse import unquote, urlsplit
 
 from faststream.nats.security import NatsCredentials, NatsSecurity, NatsToken, NatsUserPassword
 
-from runscore_runtime.settings import Settings, SettingsError
+from runscore_domain.errors import SettingsError
+from runscore_runtime.settings import Settings
 
 
 def broker_access(settings: Settings) -> tuple[list[str], NatsSecurity]:

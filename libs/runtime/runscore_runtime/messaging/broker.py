@@ -1,48 +1,40 @@
-"""The connection to NATS JetStream. Nothing here is ever the only record of work."""
+"""The connection to NATS."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Self
 
 import nats.errors
-from faststream import AckPolicy
-from faststream.nats import JStream, NatsBroker, PullSub
-from faststream.nats.subscriber.usecases import LogicSubscriber
+from faststream.nats import NatsBroker, NatsRouter
 from nats.aio.client import Client
-from nats.js import api
-from nats.js.errors import NotFoundError
+from pydantic import BaseModel
 
-from runscore_contracts.messages import Message, Queue
+from runscore_contracts.messages import JobDue, Lane, Queue, SessionsEnded
+from runscore_domain.errors import BrokerUnavailableError
 from runscore_runtime.messaging.access import broker_access
+from runscore_runtime.messaging.pulling import BROKER_ERRORS, Source
+from runscore_runtime.messaging.streams import ConsumerState, Streams
 from runscore_runtime.settings import Settings
-from runscore_runtime.waiting import pause
+from runscore_runtime.waiting import pause, until_cancelled
 
 log = logging.getLogger(__name__)
 
-BROKER_ERRORS = (nats.errors.Error, TimeoutError, OSError)
-
 _PUBLISH_TIMEOUT_SECS = 2
-# A call may outlast this: the redelivery then meets the job's lease and waits for it.
-_ACK_WAIT_SECS = 30
-# After a crash the server may keep messages that were acknowledged.
-_MAX_AGE_SECS = 24 * 3600
-
-
-class BrokerUnavailableError(Exception):
-    """NATS cannot be used just now. The message is safe to log and to show."""
+# With the longest ids, this stays well under the 1 MiB that a message may have.
+_ENDS_A_MESSAGE = 100
+BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
 
 
 class Broker:
     """Connects in the background and for ever, so a service starts, and goes on, while NATS is away."""
 
     def __init__(self, settings: Settings) -> None:
-        self._prefix = settings.nats_prefix
+        self.streams = Streams(settings.nats_prefix, settings.nats_replicas)
         self._client: Client | None = None
         self._last_error = "not connected yet"
         self._publishing: set[asyncio.Task[None]] = set()
-        self._replicas = settings.nats_replicas
         servers, security = broker_access(settings)
         self._faststream = NatsBroker(
             servers,
@@ -51,6 +43,7 @@ class Broker:
             reconnect_time_wait=1,
             ping_interval=5,
             drain_timeout=2,
+            graceful_timeout=2,
             error_cb=self._note_error,
             reconnected_cb=self._note_reconnect,
             logger=None,
@@ -94,92 +87,78 @@ class Broker:
         if not self.connected and wait_secs:
             await asyncio.wait([self._connecting], timeout=wait_secs)
         if not self.connected:
-            raise BrokerUnavailableError(f"NATS cannot be reached ({self._last_error})")
+            raise BrokerUnavailableError(f"NATS cannot be reached ({self._last_error})", BROKER_FIX)
 
-    def _stream(self, queue: Queue) -> str:
-        return f"{self._prefix}_{queue}"
-
-    def _subject(self, queue: Queue, token: str = "*") -> str:
-        return f"{self._prefix}.{queue}.{token}"
-
-    def _consumer(self, queue: Queue) -> api.ConsumerConfig:
-        # A delayed nak counts as unacknowledged, so any limit would stop delivery once enough jobs wait.
-        return api.ConsumerConfig(
-            name=queue,
-            durable_name=queue,
-            filter_subject=self._subject(queue),
-            ack_policy=api.AckPolicy.EXPLICIT,
-            ack_wait=_ACK_WAIT_SECS,
-            max_ack_pending=-1,
-            max_deliver=-1,
-        )
-
-    async def declare(self, *, update: bool = False) -> bool:
-        """Make the streams and consumers that are missing, and say whether any was."""
-        await self.check()
-        assert self._client
-        jetstream = self._client.jetstream()
-        made = False
-        try:
-            for queue in Queue:
-                stream = api.StreamConfig(
-                    name=self._stream(queue),
-                    subjects=[self._subject(queue)],
-                    retention=api.RetentionPolicy.WORK_QUEUE,
-                    max_age=_MAX_AGE_SECS,
-                    num_replicas=self._replicas,
-                )
-                try:
-                    await jetstream.consumer_info(self._stream(queue), queue)
-                except NotFoundError:
-                    made = True
-                    await jetstream.add_stream(stream)
-                else:
-                    if not update:
-                        continue
-                    await jetstream.update_stream(stream)
-                await jetstream.add_consumer(self._stream(queue), self._consumer(queue))
-        except BROKER_ERRORS as error:
-            raise BrokerUnavailableError(
-                f"the streams cannot be made; is JetStream on, with NATS_REPLICAS servers? {error}"
-            ) from error
-        return made
-
-    async def subscriber(self, queue: Queue) -> LogicSubscriber[Any]:
+    async def _connected_client(self) -> Client:
         await asyncio.shield(self._connecting)
-        subscriber = self._faststream.subscriber(
-            self._subject(queue),
-            stream=JStream(self._stream(queue), declare=False),
-            durable=queue,
-            config=self._consumer(queue),
-            pull_sub=PullSub(1),
-            ack_policy=AckPolicy.MANUAL,
-        )
-        await subscriber.start()
-        return subscriber
+        assert self._client
+        return self._client
 
-    async def publish(self, messages: Sequence[Message]) -> None:
-        """A failure is only logged: the scheduler's sweep finds the work in Postgres."""
-        if not self.connected:
+    async def declare(
+        self, lanes: Sequence[Lane], *, update: bool = False
+    ) -> dict[tuple[Lane, Queue], ConsumerState]:
+        await self.check()
+        jetstream = (await self._connected_client()).jetstream()
+        try:
+            return await self.streams.declare(jetstream, lanes, update=update)
+        except BROKER_ERRORS as error:
+            cause = f"the streams cannot be made; is JetStream on, with NATS_REPLICAS servers? {error}"
+            raise BrokerUnavailableError(cause, BROKER_FIX) from error
+
+    async def serve(self, router: NatsRouter) -> None:
+        """Runs the router's subscribers until cancelled. They carry on by themselves after a reconnect."""
+        await self._connected_client()
+        self._faststream.include_router(router)
+        try:
+            for subscriber in router.subscribers:
+                while True:
+                    with suppress(*BROKER_ERRORS):
+                        await subscriber.start()
+                        break
+                    # Its stream has yet to be made, and whoever makes it says why if that fails.
+                    await pause(0.2)
+            await until_cancelled()
+        finally:
+            for subscriber in router.subscribers:
+                with suppress(*BROKER_ERRORS):
+                    await subscriber.stop()
+
+    @asynccontextmanager
+    async def pulling(self, lane: Lane, queue: Queue) -> AsyncIterator[Source]:
+        client = await self._connected_client()
+        subscription = await client.jetstream().pull_subscribe_bind(
+            self.streams.consumer_name(lane), self.streams.name(queue)
+        )
+        try:
+            yield Source(client, subscription)
+        finally:
+            with suppress(*BROKER_ERRORS):
+                await subscription.unsubscribe()
+
+    async def publish_ends(self, org_id: int, session_ids: list[str]) -> None:
+        messages: list[tuple[str, BaseModel]] = []
+        for start in range(0, len(session_ids), _ENDS_A_MESSAGE):
+            ended = SessionsEnded(org_id=org_id, session_ids=session_ids[start : start + _ENDS_A_MESSAGE])
+            messages.append((self.streams.subject(Queue.ENDED, str(org_id), session_ids[start]), ended))
+        await self._publish(messages)
+
+    async def publish_jobs(self, jobs: Sequence[JobDue]) -> None:
+        subject, whose = self.streams.subject, self.streams.consumer_name
+        await self._publish([(subject(job.queue, whose(job.lane), job.session_id), job) for job in jobs])
+
+    async def _publish(self, messages: Sequence[tuple[str, BaseModel]]) -> None:
+        """Awaits no acknowledgement, and only logs a failure: the scheduler finds the work in Postgres."""
+        if not (messages and self.connected):
             return
-        results = await asyncio.gather(*map(self._publish_one, messages), return_exceptions=True)
-        if failures := [result for result in results if result is not None]:
-            log.warning(
-                "%d messages were not published and are left to the sweep: %r", len(failures), failures[0]
-            )
+        try:
+            async with asyncio.timeout(_PUBLISH_TIMEOUT_SECS):
+                for subject, message in messages:
+                    await self._faststream.publish(message.model_dump_json().encode(), subject)
+        except BROKER_ERRORS as error:
+            log.warning("messages were not published, and are left to the sweep: %r", error)
 
-    def publish_soon(self, messages: Sequence[Message]) -> None:
+    def soon(self, publishing: Coroutine[None, None, None]) -> None:
         """For a request, whose answer must not wait for the broker."""
-        if messages:
-            task = asyncio.create_task(self.publish(messages))
-            self._publishing.add(task)
-            task.add_done_callback(self._publishing.discard)
-
-    async def _publish_one(self, message: Message) -> None:
-        queue = message.queue
-        await self._faststream.publish(
-            message.model_dump_json().encode(),
-            self._subject(queue, message.subject_token),
-            stream=self._stream(queue),
-            timeout=_PUBLISH_TIMEOUT_SECS,
-        )
+        task = asyncio.create_task(publishing)
+        self._publishing.add(task)
+        task.add_done_callback(self._publishing.discard)

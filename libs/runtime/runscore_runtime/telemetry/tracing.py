@@ -1,6 +1,7 @@
 """Traces and metrics, set up from the standard `OTEL_*` variables. Neither ever holds a transcript or a secret."""
 
 import os
+import random
 from contextlib import AbstractContextManager
 
 from opentelemetry import metrics, trace
@@ -15,11 +16,13 @@ from opentelemetry.trace import Link, Span, SpanKind
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from runscore_contracts import __version__
-from runscore_runtime.settings import SettingsError
+from runscore_domain.errors import SettingsError
 from runscore_runtime.telemetry.logs import set_up_logs
 
 _tracer = trace.get_tracer("runscore")
 _w3c = TraceContextTextMapPropagator()
+# A span that nobody collects would cost as much as storing a few events, so then only the trace's id is passed on.
+_collected = False
 
 
 def _is_exported(signal: str) -> bool:
@@ -38,12 +41,14 @@ def _is_exported(signal: str) -> bool:
 
 
 def set_up(service_name: str) -> None:
+    global _collected
+    _collected = _is_exported("TRACES")
     name = os.environ.get("OTEL_SERVICE_NAME") or service_name
     set_up_logs(name)
     resource = Resource.create({SERVICE_NAME: name, SERVICE_VERSION: __version__})
     tracing = TracerProvider(resource=resource)
     readers: list[MetricReader] = [PrometheusMetricReader()]
-    if _is_exported("TRACES"):
+    if _collected:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
         tracing.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -59,6 +64,10 @@ def current_traceparent() -> str | None:
     return _traceparent(None)
 
 
+def new_traceparent() -> str:
+    return f"00-{random.getrandbits(128):032x}-{random.getrandbits(64):016x}-01"
+
+
 def _traceparent(context: Context | None) -> str | None:
     carrier: dict[str, str] = {}
     _w3c.inject(carrier, context)
@@ -70,6 +79,8 @@ def span_under(
 ) -> AbstractContextManager[Span]:
     """Rows carry the trace, not messages, so work that the sweep recovers stays in it."""
     parent = _w3c.extract({"traceparent": traceparent} if traceparent else {}, Context())
+    if not _collected:
+        return trace.use_span(trace.get_current_span(parent))
     return _tracer.start_as_current_span(
         name, parent, kind, record_exception=False, set_status_on_exception=False
     )
@@ -77,6 +88,8 @@ def span_under(
 
 def branch_trace() -> str | None:
     """Starts a trace for one of a batch's many sessions, linked both ways with the request's."""
+    if not _collected:
+        return new_traceparent()
     request = trace.get_current_span()
     root = _tracer.start_span("session ended", Context(), links=[Link(request.get_span_context())])
     request.add_link(root.get_span_context())

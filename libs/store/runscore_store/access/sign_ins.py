@@ -6,11 +6,11 @@ from runscore_store.database import Database
 
 _ADD = """
 WITH tidied AS (DELETE FROM sign_ins WHERE digest IN (
-    SELECT digest FROM sign_ins WHERE expires_at < now() FOR UPDATE SKIP LOCKED
+    SELECT digest FROM sign_ins WHERE expires_at < runscore_now() FOR UPDATE SKIP LOCKED
 ))
-INSERT INTO sign_ins (digest, key_digest, is_link, expires_at) VALUES ($1, $2, $3, now() + $4)
+INSERT INTO sign_ins (digest, key_digest, is_link, expires_at) VALUES ($1, $2, $3, runscore_now() + $4)
 """
-_MATCHING = "digest = $1 AND is_link = $2 AND expires_at > now()"
+_MATCHING = "digest = $1 AND is_link = $2 AND expires_at > runscore_now()"
 
 
 async def add(

@@ -1,13 +1,13 @@
-"""The alerts that are on, and the outbox of their webhooks."""
+"""Starts and ends alerts, and hands out their webhooks."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
-from runscore_domain.dashboards import Alert, AlertKind
+from runscore_contracts.alerts import Alert, AlertKind
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END
 from runscore_store.database import Database
-
-_CLEAR_CHECKS_TO_END = 3
+from runscore_store.scope import Scope
 
 
 class Finding(NamedTuple):
@@ -28,22 +28,24 @@ class Webhook(NamedTuple):
 
 
 _TAKE_TURN = """
-UPDATE evaluator SET alerts_checked_at = now()
-WHERE coalesce(alerts_checked_at <= now() - make_interval(secs => $1), true) RETURNING true
+INSERT INTO turns (work, taken_at) VALUES ('alerts', runscore_now())
+ON CONFLICT (work) DO UPDATE SET taken_at = excluded.taken_at
+WHERE turns.taken_at <= excluded.taken_at - make_interval(secs => $1) RETURNING true
 """
-_START = "INSERT INTO alerts (dashboard_id, kind, key, dashboard_name, message) VALUES ($1, $2, $3, $4, $5) RETURNING *"
+_START = """
+INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message) VALUES ($1, $2, $3, $4, $5, $6)
+RETURNING *
+"""
 
 # Only a destination's oldest webhook is ever due, so an end never overtakes its start.
 _CLAIM = """
-UPDATE webhooks SET attempts = attempts + 1, next_attempt_at = now() + make_interval(secs => $1)
-WHERE position IN (SELECT min(position) FROM webhooks GROUP BY destination) AND next_attempt_at <= now()
-RETURNING position, id, destination, body, attempts, created_at < now() - interval '1 day'
+UPDATE webhooks SET attempts = attempts + 1, next_attempt_at = runscore_now() + make_interval(secs => $1)
+WHERE position IN (SELECT min(position) FROM webhooks GROUP BY destination) AND next_attempt_at <= runscore_now()
+RETURNING position, id, destination, body, attempts, created_at < runscore_now() - interval '1 day'
 """
-
-
-async def current(database: Database) -> list[Alert]:
-    async with database.connection() as connection:
-        return [Alert(**row) for row in await connection.fetch("SELECT * FROM alerts ORDER BY started_at")]
+_RETRY = (
+    "UPDATE webhooks SET next_attempt_at = runscore_now() + make_interval(secs => $2) WHERE position = $1"
+)
 
 
 async def take_turn(database: Database, every_secs: float) -> bool:
@@ -54,35 +56,41 @@ async def take_turn(database: Database, every_secs: float) -> bool:
 
 async def apply(
     database: Database,
+    scope: Scope,
     findings: Sequence[Finding],
     unchecked: set[UUID],
     destinations: list[bytes],
     write: Callable[[Alert, bool], str],
 ) -> None:
-    """Starts and ends alerts, and queues their webhooks in the same transaction.
-
-    An alert ends only after several clear checks, so that a score on the line does not set it off again and again.
-    """
+    """Starts and ends alerts, and queues their webhooks in the same transaction."""
     async with database.transaction() as connection:
         await connection.execute("LOCK TABLE alerts IN EXCLUSIVE MODE")
         found = {finding[:3]: finding for finding in findings}
         changes: list[tuple[Alert, bool]] = []
         for row in await connection.fetch(
-            "SELECT * FROM alerts WHERE dashboard_id <> ALL($1)", list(unchecked)
+            "SELECT * FROM alerts WHERE org_id = $1 AND dashboard_id <> ALL($2)",
+            scope.org_id,
+            list(unchecked),
         ):
             still_on = found.pop((row["dashboard_id"], row["kind"], row["key"]), None)
             clear_checks = 0 if still_on else row["clear_checks"] + 1
-            if clear_checks < _CLEAR_CHECKS_TO_END:
+            if clear_checks < CLEAR_CHECKS_TO_END:
                 update = "UPDATE alerts SET clear_checks = $2, message = coalesce($3, message) WHERE id = $1"
                 await connection.execute(update, row["id"], clear_checks, still_on and still_on.message)
             else:
                 await connection.execute("DELETE FROM alerts WHERE id = $1", row["id"])
                 changes.append((Alert(**row), False))
         for finding in found.values():
-            changes += [(Alert(**row), True) for row in await connection.fetch(_START, *finding)]
+            changes += [
+                (Alert(**row), True) for row in await connection.fetch(_START, scope.org_id, *finding)
+            ]
         await connection.executemany(
-            "INSERT INTO webhooks (destination, body) VALUES ($1, $2)",
-            [(destination, write(*change)) for change in changes for destination in destinations],
+            "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)",
+            [
+                (scope.org_id, destination, write(*change))
+                for change in changes
+                for destination in destinations
+            ],
         )
 
 
@@ -96,7 +104,4 @@ async def settle_webhook(database: Database, webhook: Webhook, retry_in_secs: fl
         if retry_in_secs is None:
             await connection.execute("DELETE FROM webhooks WHERE position = $1", webhook.position)
         else:
-            retry = (
-                "UPDATE webhooks SET next_attempt_at = now() + make_interval(secs => $2) WHERE position = $1"
-            )
-            await connection.execute(retry, webhook.position, retry_in_secs)
+            await connection.execute(_RETRY, webhook.position, retry_in_secs)

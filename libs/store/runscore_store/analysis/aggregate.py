@@ -8,29 +8,33 @@ from sqlalchemy import exists, func, select
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
-from runscore_contracts.api import Aggregate, Bucket, ScoreStats, StatusCounts, Timeline
+from runscore_contracts.analysis import Aggregate, Bucket, ScoreStats, StatusCounts, Timeline
 from runscore_contracts.states import EvaluationStatus
-from runscore_domain import buckets
-from runscore_domain.filters import AggregateQuery
+from runscore_domain import buckets, facets
+from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.filters import AggregateQuery, EvaluationFilter
+from runscore_store import slicing
 from runscore_store.analysis.sums import Cell, Sums
 from runscore_store.database import Database
-from runscore_store.evaluations.reads import time_column
-from runscore_store.slicing import resolve_names
-from runscore_store.tables import EvaluationRow
+from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.scope import Scope
+from runscore_store.slicing import time_column
 
 _MOST_UNASKED_KEYS = 20
+# The filters that all of a session's evaluations pass or fail together, and the times, which `_sessions` sees to.
+_ALIKE_FOR_A_SESSION = {"session_id", *columns_of(Source.SESSION), "ts_from", "ts_to", "time_field"}
 
 
-async def aggregate(database: Database, query: AggregateQuery) -> Aggregate:
-    return (await aggregate_with_cells(database, query))[0]
+async def aggregate(database: Database, scope: Scope, query: AggregateQuery) -> Aggregate:
+    return (await aggregate_with_cells(database, scope, query))[0]
 
 
 async def aggregate_with_cells(
-    database: Database, query: AggregateQuery
+    database: Database, scope: Scope, query: AggregateQuery
 ) -> tuple[Aggregate, dict[str, list[Cell]]]:
     """The cells are each score's values in order, in groups fine enough to draw."""
     async with database.snapshot() as session:
-        sums = await Sums.of(session, query)
+        sums = await Sums.of(session, scope, query)
         unit, starts = buckets.plan(query.bucket, await _span(sums))
         statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
         latest = 0
@@ -40,9 +44,9 @@ async def aggregate_with_cells(
         cells = await sums.by_bin()
         stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
         commonest = [stat.key for stat in sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]]
-        keys = await resolve_names(session, "score_key", query.featured_keys) or commonest
+        keys = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys) or commonest
         trends = sorted((await sums.by_bucket(buckets.WIDTHS[unit], keys)).items())
-        sessions = await _sessions(sums, latest)
+        sessions = await _sessions(sums, scope, latest)
 
     def bucket(start: datetime) -> Bucket:
         inside = {key: trend[start] for key, trend in trends if start in trend}
@@ -97,12 +101,12 @@ async def _stats(sums: Sums, key: str, cells: list[Cell]) -> ScoreStats:
     )
 
 
-async def _sessions(sums: Sums, latest: int) -> int:
+async def _sessions(sums: Sums, scope: Scope, latest: int) -> int:
     """Each session has one latest evaluation, so counting those mostly spares counting distinct ids."""
     query = sums.query
     if query.latest_per_session:
         return latest
-    if query.status or query.score_filters or query.evaluator_version:
+    if not query.in_use(EvaluationFilter) <= _ALIKE_FOR_A_SESSION:
         return (
             await sums.connection.scalar(
                 select(func.count(col(EvaluationRow.session_id).distinct())).where(*sums.where)
@@ -112,13 +116,19 @@ async def _sessions(sums: Sums, latest: int) -> int:
     if query.time_field == "started_at" or query.ts_to is None:
         return latest
     # What is left are the sessions that were scored within the range, and again after it.
-    later = aliased(EvaluationRow)
+    later = aliased(EvaluationRow, name="later")
     earlier = exists().where(
         col(EvaluationRow.session_id) == later.session_id, ~col(EvaluationRow.is_latest), *sums.where
     )
     again = (
         select(func.count())
         .select_from(later)
-        .where(col(later.is_latest), col(later.completed_at) > query.ts_to, earlier)
+        .where(
+            *slicing.of_lane(later, scope),
+            slicing.is_listed("later.started_at"),
+            col(later.is_latest),
+            col(later.completed_at) > query.ts_to,
+            earlier,
+        )
     )
     return latest + (await sums.connection.scalar(again) or 0)

@@ -8,22 +8,23 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.api import Comparison, PerSide
+from runscore_contracts.analysis import Comparison, PerSide
+from runscore_domain import facets
 from runscore_domain.filters import CompareQuery, EvaluationFilter
-from runscore_domain.statistics import Evidence, Moments, judge
+from runscore_domain.statistics import Evidence, Moments, compare_means
+from runscore_store import slicing
 from runscore_store.database import Database
-from runscore_store.evaluations.reads import conditions
-from runscore_store.slicing import resolve_names
-from runscore_store.tables import EvaluationRow, ScoreRow
+from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.scope import Scope
 
 # A few failures on one side should not cost the pairing.
 _PAIRED_SHARE = 0.9
 
 
-async def _newest_per_session(session: AsyncSession, query: EvaluationFilter, name: str) -> CTE:
+async def _newest_per_session(session: AsyncSession, scope: Scope, query: EvaluationFilter, name: str) -> CTE:
     session_id, position = col(EvaluationRow.session_id), col(EvaluationRow.position)
     matching = select(session_id, position, col(EvaluationRow.status)).where(
-        *await conditions(session, query)
+        *await slicing.evaluations(session, scope, query)
     )
     return matching.ext(distinct_on(session_id)).order_by(session_id, position.desc()).cte(name)
 
@@ -41,10 +42,10 @@ def _moments(value: Any) -> list[Any]:
     return [func.count(value), func.avg(value), func.var_samp(value)]
 
 
-async def compare(database: Database, query: CompareQuery) -> Comparison:
+async def compare(database: Database, scope: Scope, query: CompareQuery) -> Comparison:
     async with database.snapshot() as session:
         sides = [
-            await _newest_per_session(session, query.side(getattr(query, name)), name)
+            await _newest_per_session(session, scope, query.side(getattr(query, name)), name)
             for name in ("baseline", "candidate")
         ]
         connection = await session.connection()
@@ -62,7 +63,7 @@ async def compare(database: Database, query: CompareQuery) -> Comparison:
         values = old.c.value, new.c.value, change, new.c.value - change, old.c.value + change
         figures = select(key, *(figure for value in values for figure in _moments(value))).select_from(both)
         rows = (await connection.execute(figures.group_by(key).order_by(key))).all()
-        lower_is_better = await resolve_names(session, "score_key", query.lower_is_better)
+        lower_is_better = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
 
     evidence = []
     for name, *figures_of_key in rows:
@@ -74,6 +75,6 @@ async def compare(database: Database, query: CompareQuery) -> Comparison:
         else:
             evidence.append(Evidence(name, baseline, candidate, None))
     # The first call imports SciPy, which takes a second.
-    scores = await asyncio.to_thread(judge, evidence, lower_is_better)
+    scores = await asyncio.to_thread(compare_means, evidence, lower_is_better)
     sessions, failed = (PerSide(baseline=one, candidate=other) for one, other in zip(*counts, strict=True))
     return Comparison(scores=scores, failed=failed, sessions=sessions)

@@ -7,11 +7,15 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.states import BucketUnit
 from runscore_domain import buckets
-from runscore_domain.filters import BucketUnit, EvaluationFilter
+from runscore_domain.filters import EvaluationFilter
+from runscore_store import slicing
 from runscore_store.database import Database
-from runscore_store.evaluations.reads import conditions
-from runscore_store.tables import EvaluationRow, EventRow, SessionRow
+from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.events.tables import EventRow
+from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
 
 
 class ToolUse(NamedTuple):
@@ -20,26 +24,33 @@ class ToolUse(NamedTuple):
     failed: int
 
 
-async def _sessions_behind(session: AsyncSession, query: EvaluationFilter) -> Select[Any]:
-    return select(col(EvaluationRow.session_id)).where(*await conditions(session, query))
+async def _sessions_behind(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Select[Any]:
+    return select(col(EvaluationRow.session_id)).where(*await slicing.evaluations(session, scope, query))
 
 
-async def tool_use(database: Database, query: EvaluationFilter) -> list[ToolUse]:
+async def tool_use(database: Database, scope: Scope, query: EvaluationFilter) -> list[ToolUse]:
     """The results of each tool, busiest first."""
     name, failed = col(EventRow.tool_name), col(EventRow.is_error)
     async with database.snapshot() as session:
-        behind = col(EventRow.session_id).in_(await _sessions_behind(session, query))
+        behind = col(EventRow.session_id).in_(await _sessions_behind(session, scope, query))
         counted = select(name, func.count().filter(~failed), func.count().filter(failed))
-        counted = counted.where(behind, col(EventRow.event_type) == "tool_result").group_by(name)
+        counted = counted.where(
+            col(EventRow.org_id) == scope.org_id, behind, col(EventRow.event_type) == "tool_result"
+        ).group_by(name)
         rows = await (await session.connection()).execute(counted.order_by(func.count().desc(), name))
         return [ToolUse(*row) for row in rows]
 
 
-async def event_counts(database: Database, query: EvaluationFilter, unit: BucketUnit) -> dict[datetime, int]:
+async def event_counts(
+    database: Database, scope: Scope, query: EvaluationFilter, unit: BucketUnit
+) -> dict[datetime, int]:
     """Events by the bucket in which their session started."""
-    bucket = func.date_bin(buckets.WIDTHS[unit], SessionRow.started_at, buckets.ORIGIN).label("bucket")
+    bucket = func.date_bin(buckets.WIDTHS[unit], SessionRow.started_at, buckets.FIRST_MONDAY).label("bucket")
     async with database.snapshot() as session:
-        behind: ColumnElement[bool] = col(SessionRow.session_id).in_(await _sessions_behind(session, query))
+        behind: ColumnElement[bool] = col(SessionRow.session_id).in_(
+            await _sessions_behind(session, scope, query)
+        )
+        behind &= (col(SessionRow.org_id) == scope.org_id) & slicing.is_listed("sessions.started_at")
         if query.time_field == "started_at" and query.ts_from and query.ts_to:
             behind &= col(SessionRow.started_at).between(query.ts_from, query.ts_to)
         counted = select(bucket, func.sum(SessionRow.event_count)).where(behind).group_by("bucket")

@@ -13,12 +13,13 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain import buckets
 from runscore_domain.filters import EvaluationFilter
-from runscore_store.evaluations.reads import conditions, time_column
-from runscore_store.slicing import Conditions, name_conditions, one_of
-from runscore_store.tables import EvaluationRow, ScoreRow, StaleDayRow, TallyRow
+from runscore_store import slicing
+from runscore_store.analysis.tables import StaleDayRow, TallyRow
+from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.scope import Scope
+from runscore_store.slicing import Conditions, one_of, time_column
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
-_NOT_TALLIED = ("session_id", "agent_id", "release", "evaluator_version", "status", "score_filters")
 
 
 class Cell(NamedTuple):
@@ -50,18 +51,15 @@ class Sums:
     stale_days: list[datetime]
 
     @classmethod
-    async def of(cls, session: AsyncSession, query: EvaluationFilter) -> Self:
-        connection, where = await session.connection(), await conditions(session, query)
-        if any(getattr(query, name) for name in _NOT_TALLIED):
+    async def of(cls, session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Self:
+        connection, where = await session.connection(), await slicing.evaluations(session, scope, query)
+        of_tallies = await slicing.tallies(session, scope, query)
+        if of_tallies is None:
             return cls(connection, query, where, None, [])
-        of_tallies = [
-            col(TallyRow.time_field) == query.time_field,
-            *await name_conditions(session, TallyRow, query, "environment"),
-        ]
-        if query.latest_per_session:
-            of_tallies.append(and_(col(TallyRow.is_latest)))
-        stale = select(col(StaleDayRow.day)).where(col(StaleDayRow.time_field) == query.time_field).distinct()
-        return cls(connection, query, where, of_tallies, sorted(await connection.scalars(stale)))
+        stale = select(col(StaleDayRow.day)).where(
+            col(StaleDayRow.org_id) == scope.org_id, col(StaleDayRow.time_field) == query.time_field
+        )
+        return cls(connection, query, where, of_tallies, sorted(await connection.scalars(stale.distinct())))
 
     def _split(self, grain: timedelta | None) -> tuple[Conditions, Conditions]:
         """The conditions on the tallies, and on the rows that they leave over."""
@@ -70,11 +68,11 @@ class Sums:
         time, ts = time_column(self.query), col(TallyRow.ts)
         tallied, left_over = [*self.of_tallies, col(TallyRow.by_hour) == (grain == _HOUR)], []
         if self.query.ts_from:
-            start = self.query.ts_from + (buckets.ORIGIN - self.query.ts_from) % grain
+            start = self.query.ts_from + (buckets.FIRST_MONDAY - self.query.ts_from) % grain
             tallied.append(ts >= start)
             left_over.append(and_(time >= self.query.ts_from, time < start))
         if self.query.ts_to:
-            end = self.query.ts_to - (self.query.ts_to - buckets.ORIGIN) % grain
+            end = self.query.ts_to - (self.query.ts_to - buckets.FIRST_MONDAY) % grain
             tallied.append(ts < end)
             left_over.append(and_(time >= end, time <= self.query.ts_to))
         for first, after in _runs_of(self.stale_days):
@@ -84,7 +82,7 @@ class Sums:
 
     def _buckets(self, width: timedelta) -> tuple[Any, Any, Conditions, Conditions]:
         starts = (
-            func.date_bin(width, time, buckets.ORIGIN).label("bucket")
+            func.date_bin(width, time, buckets.FIRST_MONDAY).label("bucket")
             for time in (TallyRow.ts, time_column(self.query))
         )
         return (*starts, *self._split(_HOUR if width >= _HOUR else None))  # type: ignore[return-value]

@@ -6,50 +6,53 @@ rows in one snapshot, so a change that it misses keeps its mark.
 """
 
 from datetime import datetime
-from decimal import ROUND_DOWN, Context, Decimal
+from typing import NamedTuple
 
-from runscore_store.database import Database
+from runscore_domain.dimensions import DIMENSIONS
+from runscore_store.columns import listed
+from runscore_store.database import Database, Pace
 
-_FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
+_KEPT_APART = ", ".join(
+    ["evaluator", "is_latest", *(name for name, one in DIMENSIONS.items() if one.is_tallied)]
+)
 
 # Postgres runs all the parts of one statement in one snapshot.
-_REBUILD = """
+_REBUILD = f"""
 WITH unmarked AS (
-    DELETE FROM stale_days WHERE time_field = $1 AND day = $2
+    DELETE FROM stale_days WHERE org_id = $1 AND time_field = $2 AND day = $3
 ), outdated AS (
     DELETE FROM tallies
-    WHERE time_field = $1 AND by_hour IN (true, false) AND ts >= $2 AND ts < $2 + interval '24 hours'
+    WHERE org_id = $1 AND time_field = $2 AND by_hour IN (true, false) AND ts >= $3 AND ts < $3 + interval '24 hours'
 ), of_day AS (
-    SELECT position, date_trunc('hour', {time}) AS hour, environment, is_latest, status FROM evaluations
-    WHERE {time} >= $2 AND {time} < $2 + interval '24 hours'
+    SELECT position, date_trunc('hour', {{time}}) AS hour, {_KEPT_APART}, status FROM evaluations
+    WHERE org_id = $1 AND {{time}} >= $3 AND {{time}} < $3 + interval '24 hours' AND {listed("started_at")}
 )
-INSERT INTO tallies (time_field, by_hour, ts, environment, is_latest, status, key, bin, size, total, low, high)
-SELECT $1, true, hour, environment, is_latest, status, NULL, NULL, count(*), NULL, NULL, NULL
-FROM of_day GROUP BY hour, environment, is_latest, status
+INSERT INTO tallies (org_id, time_field, by_hour, ts, {_KEPT_APART}, status, key, bin, size, total, low, high)
+SELECT $1, $2, true, hour, {_KEPT_APART}, status, NULL, NULL, count(*), NULL, NULL, NULL
+FROM of_day GROUP BY hour, {_KEPT_APART}, status
 UNION ALL
-SELECT $1, hour IS NOT NULL, coalesce(hour, $2), environment, is_latest, NULL, key, bin,
+SELECT $1, $2, hour IS NOT NULL, coalesce(hour, $3), {_KEPT_APART}, NULL, key, bin,
        count(*), sum(value::numeric), min(value), max(value)
 FROM of_day, LATERAL (SELECT * FROM scores WHERE evaluation = position OFFSET 0) AS its_scores
-GROUP BY environment, is_latest, key, GROUPING SETS (hour, bin)
+GROUP BY {_KEPT_APART}, key, GROUPING SETS (hour, bin)
 """
 
 
-def bin_of(value: float) -> float:
-    """A two-decimal score has a bin to itself, so its median needs no look at the rows."""
-    return float((_FRACTIONS if abs(value) < 1 else _OTHERS).plus(Decimal(repr(value))))
+class StaleDay(NamedTuple):
+    org_id: int
+    time_field: str
+    day: datetime
 
 
-async def stale_days(database: Database) -> list[tuple[str, datetime]]:
+async def stale_days(database: Database) -> list[StaleDay]:
+    query = "SELECT org_id, time_field, day FROM stale_days GROUP BY 1, 2, 3 ORDER BY min(position)"
     async with database.connection() as connection:
-        rows = await connection.fetch(
-            "SELECT time_field, day FROM stale_days GROUP BY 1, 2 ORDER BY min(position)"
-        )
-    return [(time_field, day) for time_field, day in rows]
+        return [StaleDay(*row) for row in await connection.fetch(query)]
 
 
-async def rebuild(database: Database, time_field: str, day: datetime) -> None:
+async def rebuild(database: Database, stale: StaleDay) -> None:
     """Does nothing while another scheduler is rebuilding."""
-    column = "started_at" if time_field == "started_at" else "completed_at"
-    async with database.transaction() as connection:
+    column = "started_at" if stale.time_field == "started_at" else "completed_at"
+    async with database.transaction(Pace.SLOW) as connection:
         if await connection.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('runscore.tallies'))"):
-            await connection.execute(_REBUILD.format(time=column), time_field, day)
+            await connection.execute(_REBUILD.format(time=column), *stale)

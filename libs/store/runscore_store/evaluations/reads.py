@@ -1,56 +1,23 @@
 """Lists evaluations."""
 
-from datetime import datetime
-
-from sqlalchemy import ColumnElement, exists, func, true, tuple_
-from sqlalchemy.orm import Mapped, aliased
+from sqlalchemy import func, tuple_
 from sqlmodel import col, select
-from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.api import Evaluation, EvaluationPage
-from runscore_domain.filters import EvaluationFilter, EvaluationQuery, ScoreRange, parse_score_ranges
+from runscore_contracts.evaluations import Evaluation, EvaluationPage
+from runscore_domain.filters import EvaluationQuery
+from runscore_store import slicing
 from runscore_store.database import Database
-from runscore_store.slicing import BadQueryError, Conditions, name_conditions, page_of
-from runscore_store.tables import EvaluationRow, ScoreRow
+from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.paging import page_of, place_of
+from runscore_store.scope import Scope
 
 
-def time_column(query: EvaluationFilter) -> Mapped[datetime]:
-    return col(EvaluationRow.started_at if query.time_field == "started_at" else EvaluationRow.completed_at)
-
-
-async def conditions(session: AsyncSession, query: EvaluationFilter) -> Conditions:
-    found = await name_conditions(
-        session, EvaluationRow, query, "session_id", "agent_id", "environment", "release", "evaluator_version"
-    )
-    if query.status:
-        found.append(col(EvaluationRow.status).in_(query.status))
-    if query.latest_per_session:
-        found.append(col(EvaluationRow.is_latest) == true())
-    if query.ts_from:
-        found.append(time_column(query) >= query.ts_from)
-    if query.ts_to:
-        found.append(time_column(query) <= query.ts_to)
-    return found + [_has_score(wanted) for wanted in parse_score_ranges(query.score_filters)]
-
-
-def _has_score(wanted: ScoreRange) -> ColumnElement[bool]:
-    score = aliased(ScoreRow)
-    return exists().where(
-        col(score.evaluation) == EvaluationRow.position,
-        col(score.key) == wanted.key,
-        col(score.value).between(wanted.low, wanted.high),
-    )
-
-
-async def page(database: Database, query: EvaluationQuery) -> EvaluationPage:
+async def page(database: Database, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
     order = col(EvaluationRow.completed_at), col(EvaluationRow.position)
     async with database.snapshot() as session:
-        where = await conditions(session, query)
+        where = await slicing.evaluations(session, scope, query)
         if query.cursor is not None:
-            last = await session.get(EvaluationRow, query.cursor)
-            if last is None:
-                raise BadQueryError("cursor: no such evaluation; pass the `next_cursor` of a page")
-            where.append(tuple_(*order) < (last.completed_at, last.position))
+            where.append(tuple_(*order) < await place_of(session, scope, *order, query.cursor))
         found = await session.exec(
             select(EvaluationRow)
             .where(*where)
@@ -62,9 +29,11 @@ async def page(database: Database, query: EvaluationQuery) -> EvaluationPage:
     return EvaluationPage(evaluations=evaluations, next_cursor=cursor)
 
 
-async def environments(database: Database) -> list[str]:
+async def environments(database: Database, scope: Scope) -> list[str]:
     """Hops through the index from one name to the next, rather than reading every row."""
-    lowest = select(func.min(EvaluationRow.environment).label("name"))
+    lowest = select(func.min(EvaluationRow.environment).label("name")).where(
+        EvaluationRow.org_id == scope.org_id, slicing.is_listed("evaluations.started_at")
+    )
     names = lowest.cte(recursive=True)
     following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()
     names = names.union_all(select(following).where(names.c.name.is_not(None)))

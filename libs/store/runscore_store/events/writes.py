@@ -1,126 +1,191 @@
-"""Stores a batch of events."""
+"""Stores a batch of events, and what they change in their sessions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
 
-from runscore_domain.session_facts import NewEvent, SessionState
+from runscore_domain import facets
+from runscore_domain.dimensions import Source, columns_of, dimensions_of
+from runscore_domain.session_facts import NewEvent, SessionFacts
 from runscore_store.database import Connection
 from runscore_store.events.committed import ANNOUNCE_WRITER
-from runscore_store.facets import names as facets
-from runscore_store.facets.names import Facet
-from runscore_store.tables import EventRow
+from runscore_store.events.tables import EventRow
+from runscore_store.facets import names
+from runscore_store.scope import Scope
 
-# `WHERE false` locks the sessions that exist without rewriting them.
-_LOCK = """
-INSERT INTO sessions (session_id) SELECT unnest($1::text[])
-ON CONFLICT (session_id) DO UPDATE SET watched = true WHERE false
+_FACTS = SessionFacts.__struct_fields__
+_COPIED = (*columns_of(Source.SESSION), "started_at")
+_EVENT_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "org_id", "number")]
+# No statement is then long, so a Postgres that does not answer is noticed as soon for a large batch.
+_EVENTS_A_STATEMENT = 10_000
+_SESSIONS_A_STATEMENT = 5000
+
+
+def _listed(columns: Sequence[str], table: str = "") -> str:
+    return ", ".join(f"{table}.{column}" if table else column for column in columns)
+
+
+# A new session is written once, with its facts. `WHERE false` locks one that exists without rewriting it.
+_INSERT_OR_LOCK = f"""
+WITH made AS (
+    INSERT INTO sessions (org_id, {_listed(_FACTS)})
+    SELECT $1, {_listed(_FACTS)} FROM json_populate_recordset(NULL::sessions, $2::text::json) ORDER BY session_id
+    ON CONFLICT (org_id, session_id) DO UPDATE SET arrived_at = excluded.arrived_at WHERE false
+    RETURNING session_id
+)
+SELECT array(SELECT session_id FROM made), {ANNOUNCE_WRITER}::text
 """
 
-_READ = f"""
-SELECT to_json(s)::text AS state,
-       EXISTS (SELECT FROM jobs j WHERE j.session_id = s.session_id) AS in_flight,
-       EXISTS (SELECT FROM evaluator WHERE endpoint IS NULL) AS evaluator_unset,
-       (SELECT {ANNOUNCE_WRITER})::text
-FROM sessions s WHERE session_id = ANY($1)
+_READ = """
+SELECT array(SELECT to_json(s)::text FROM sessions s WHERE org_id = $1 AND session_id = ANY($2)), array(
+    SELECT replace(fingerprint::text, '-', '')
+    FROM unnest($3::text[], $4::timestamptz[], $5::uuid[]) AS sent (session_id, ts, fingerprint),
+         LATERAL (SELECT FROM events e WHERE (e.org_id, e.session_id, e.ts, e.fingerprint)
+                  = ($1, sent.session_id, sent.ts, sent.fingerprint) LIMIT 1) AS stored
+)
 """
 
-_STORED = """
-SELECT replace(fingerprint::text, '-', '')
-FROM unnest($1::text[], $2::timestamptz[], $3::uuid[]) AS sent (session_id, ts, fingerprint),
-     LATERAL (SELECT FROM events e WHERE (e.session_id, e.ts, e.fingerprint)
-              = (sent.session_id, sent.ts, sent.fingerprint) LIMIT 1) AS stored
-"""
-
-_FOLDED = [name for name in SessionState.__struct_fields__ if name != "session_id"]
+_UPDATED = [name for name in _FACTS if name != "session_id"]
+# An end that is waiting keeps its trace.
 _WRITE = f"""
-UPDATE sessions s
-SET ({", ".join(_FOLDED)}) = ({", ".join(f"new.{name}" for name in _FOLDED)}),
-    arrived_at = clock_timestamp()
-FROM json_populate_recordset(NULL::sessions, $2::text::json) AS new
-WHERE s.session_id = ANY($1) AND s.session_id = new.session_id
+WITH updated AS (
+    UPDATE sessions s SET ({_listed(_UPDATED)}) = ({_listed(_UPDATED, "new")}), arrived_at = runscore_now()
+    FROM json_populate_recordset(NULL::sessions, $3::text::json) AS new
+    WHERE s.org_id = $1 AND s.session_id = ANY($2) AND s.session_id = new.session_id
+)
+INSERT INTO session_changes AS c (org_id, session_id, count_before, end_number, traceparent)
+SELECT $1, * FROM unnest($4::text[], $5::int[], $6::int[], $7::text[])
+ON CONFLICT (org_id, session_id) DO UPDATE SET
+    end_number = excluded.end_number,
+    traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
 """
 
-_RELABEL_EVALUATIONS = """
-UPDATE evaluations e
-SET (agent_id, environment, release, started_at) = (s.agent_id, s.environment, s.release, s.started_at)
-FROM sessions s
-WHERE s.session_id = ANY($1) AND e.session_id = s.session_id
-  AND (e.agent_id, e.environment, e.release, e.started_at)
-      IS DISTINCT FROM (s.agent_id, s.environment, s.release, s.started_at)
+_COPY_TO_EVALUATIONS = f"""
+UPDATE evaluations e SET ({_listed(_COPIED)}) = ({_listed(_COPIED, "s")})
+FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.session_id) = ($1, s.session_id)
 """
 
 TraceFor = Callable[[int], list[str | None]]
-"""Gives a `traceparent` for each of so many sessions that one batch has ended."""
+"""Gives a `traceparent` for each of so many sessions of one batch."""
 
-_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "number")]
-_FACETS = [facet for facet in Facet if facet in _COLUMNS]
-_column_values = attrgetter(*_COLUMNS)
-_facet_values = attrgetter(*_FACETS)
-_decode_state = msgspec.json.Decoder(SessionState).decode
+_column_values = attrgetter(*_EVENT_COLUMNS)
+_facet_values = attrgetter(*facets.OF_EVENTS)
+_copied_values = attrgetter(*_COPIED)
+_decode_facts = msgspec.json.Decoder(SessionFacts).decode
+
+
+class _Change(NamedTuple):
+    facts: SessionFacts
+    count_before: int
+    end_number: int
+    is_moved: bool
+    """What its evaluations copy from it is no longer the same."""
+
+    @classmethod
+    def of(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_Change":
+        count_before, copied = facts.event_count, _copied_values(facts)
+        end_number = facts.add(events)
+        return cls(facts, count_before, end_number, count_before > 0 and copied != _copied_values(facts))
+
+    @property
+    def ends_it(self) -> bool:
+        return self.end_number > self.count_before
 
 
 async def append(
-    connection: Connection, events: Sequence[NewEvent], *, evaluator_set: bool, trace_for: TraceFor
+    connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
 ) -> list[str]:
-    """Store the events that are new, and return the sessions that they have ended.
-
-    The connection must be in a transaction. Without `evaluator_set` the scheduler's word counts, so ingest
-    need not be told of the evaluator.
-    """
+    """Stores the events that are new, and returns the sessions that they end. It must be in a transaction."""
     session_ids = sorted({event.session_id for event in events})
-    await connection.execute(_LOCK, session_ids)
-    rows = await connection.fetch(_READ, session_ids)
-    evaluator_set = evaluator_set or not rows[0]["evaluator_unset"]
-    states = {state.session_id: state for state in (_decode_state(row["state"]) for row in rows)}
-    in_flight = {name for name, row in zip(states, rows, strict=True) if row["in_flight"]}
+    part_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
+    parts: defaultdict[int, list[NewEvent]] = defaultdict(list)
+    for event in events:
+        parts[part_of[event.session_id]].append(event)
 
-    new = await _not_yet_stored(connection, events, states)
-    if not new:
-        return []
-    numbers = {name: count(state.event_count + 1) for name, state in states.items()}
-    await connection.copy_records_to_table(
-        "events",
-        columns=["number", *_COLUMNS],
-        records=((next(numbers[event.session_id]), *_column_values(event)) for event in new),
-    )
+    ended, used = [], set()
+    for number in sorted(parts):
+        new, changes = await _append_part(connection, scope.org_id, parts[number], trace_for)
+        ended += [name for name, change in changes.items() if change.ends_it]
+        used.update(_names_in(new, list(changes.values())))
+    await names.note(connection, scope.org_id, used)
+    return ended
 
-    by_session: defaultdict[str, list[NewEvent]] = defaultdict(list)
-    for event in new:
-        by_session[event.session_id].append(event)
-    changed = [states[name] for name in by_session]
-    not_waiting = [state for state in changed if not state.end_waiting]
-    for state in changed:
-        state.add(
-            by_session[state.session_id],
-            in_flight=state.session_id in in_flight,
-            evaluator_set=evaluator_set,
+
+async def _append_part(
+    connection: Connection, org_id: int, events: list[NewEvent], trace_for: TraceFor
+) -> tuple[list[NewEvent], dict[str, _Change]]:
+    """Returns the events that were new, and what they changed."""
+    changes = {name: _Change.of(SessionFacts(name), its) for name, its in _by_session(events).items()}
+    made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _as_json(changes))
+
+    new_sessions = {name: changes[name] for name in made}
+    updated: dict[str, _Change] = {}
+    if existing := changes.keys() - new_sessions.keys():
+        events, updated = await _add_to_existing(connection, org_id, events, existing)
+    changes = new_sessions | updated
+    if not changes:
+        return [], {}
+
+    numbers = {name: count(change.count_before + 1) for name, change in changes.items()}
+    for start in range(0, len(events), _EVENTS_A_STATEMENT):
+        part = events[start : start + _EVENTS_A_STATEMENT]
+        await connection.copy_records_to_table(
+            "events",
+            columns=["org_id", "number", *_EVENT_COLUMNS],
+            records=((org_id, next(numbers[event.session_id]), *_column_values(event)) for event in part),
         )
-    ended = [state for state in not_waiting if state.end_waiting]
-    for state in not_waiting:
-        state.traceparent = None
+
     # A session that is alone in its batch keeps the request's trace for when it goes idle.
-    traced = not_waiting if len(changed) == 1 else ended
-    for state, traceparent in zip(traced, trace_for(len(traced)), strict=True):
-        state.traceparent = traceparent
-    await connection.execute(_WRITE, list(by_session), msgspec.json.encode(changed).decode())
-    if evaluated := [state.session_id for state in changed if state.seen_count]:
-        await connection.execute(_RELABEL_EVALUATIONS, evaluated)
-
-    names = [pair for row in set(map(_facet_values, new)) for pair in zip(_FACETS, row, strict=True)]
-    names += [(Facet.SESSION_AGENT, state.agent_id) for state in changed]
-    await facets.note(connection, names + [(Facet.RELEASE, state.release) for state in changed])
-    return [state.session_id for state in ended]
+    traced = [name for name, change in changes.items() if change.ends_it or len(changes) == 1]
+    traceparents = dict(zip(traced, trace_for(len(traced)), strict=True))
+    outbox = [
+        (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
+    ]
+    await connection.execute(_WRITE, org_id, list(updated), _as_json(updated), *zip(*outbox, strict=True))
+    if moved := [name for name, change in updated.items() if change.is_moved]:
+        await connection.execute(_COPY_TO_EVALUATIONS, org_id, moved)
+    return events, changes
 
 
-async def _not_yet_stored(
-    connection: Connection, events: Sequence[NewEvent], states: dict[str, SessionState]
-) -> Sequence[NewEvent]:
-    keys = [(e.session_id, e.ts, e.fingerprint) for e in events if states[e.session_id].event_count]
-    if not keys:
-        return events
-    stored = {row[0] for row in await connection.fetch(_STORED, *zip(*keys, strict=True))}
-    return [event for event in events if event.fingerprint not in stored]
+def _by_session(events: Sequence[NewEvent]) -> dict[str, list[NewEvent]]:
+    grouped: defaultdict[str, list[NewEvent]] = defaultdict(list)
+    for event in events:
+        grouped[event.session_id].append(event)
+    return grouped
+
+
+def _as_json(changes: dict[str, _Change]) -> str:
+    return msgspec.json.encode([change.facts for change in changes.values()]).decode()
+
+
+async def _add_to_existing(
+    connection: Connection, org_id: int, events: Sequence[NewEvent], existing: set[str]
+) -> tuple[list[NewEvent], dict[str, _Change]]:
+    """Returns the events that are not stored yet, and what they change in these sessions, which are locked."""
+    keys = [
+        (event.session_id, event.ts, event.fingerprint) for event in events if event.session_id in existing
+    ]
+    ((sessions, fingerprints),) = await connection.fetch(
+        _READ, org_id, list(existing), *zip(*keys, strict=True)
+    )
+    stored = set(fingerprints)
+    new = [event for event in events if event.fingerprint not in stored]
+    by_session = _by_session(new)
+    changes = {
+        facts.session_id: _Change.of(facts, by_session[facts.session_id])
+        for facts in map(_decode_facts, sessions)
+        if facts.session_id in by_session
+    }
+    return new, changes
+
+
+def _names_in(events: Sequence[NewEvent], changes: list[_Change]) -> list[tuple[str, str | None]]:
+    distinct = set(map(_facet_values, events))
+    found = [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
+    for dimension in dimensions_of(Source.SESSION):
+        found += [(dimension.facet, getattr(change.facts, dimension.name)) for change in changes]
+    return found

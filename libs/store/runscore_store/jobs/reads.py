@@ -2,39 +2,42 @@
 
 from sqlmodel import col, select
 
-from runscore_contracts.api import Backlog, Job, JobPage
+from runscore_contracts.evaluations import Job, JobPage
+from runscore_contracts.status import Backlog
 from runscore_domain.filters import JobQuery
+from runscore_store import slicing
 from runscore_store.database import Database
-from runscore_store.slicing import name_conditions, page_of
-from runscore_store.tables import JobRow
+from runscore_store.jobs.tables import JobRow
+from runscore_store.paging import page_of
+from runscore_store.scheduling.planning import WAITING_ENDS
+from runscore_store.scope import Scope
 
-_BACKLOG = """
+_BACKLOG = f"""
+WITH ours AS NOT MATERIALIZED (SELECT * FROM jobs WHERE $1::int IS NULL OR org_id = $1)
 SELECT count(*) FILTER (WHERE status = 'pending') AS pending,
        count(*) FILTER (WHERE status = 'polling') AS polling,
-       count(*) FILTER (WHERE lease_until > now()) AS calls_open,
+       count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
        count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
-       extract(epoch FROM now() - min(created_at)) AS oldest_job_secs,
-       extract(epoch FROM now() - min(due) FILTER (WHERE due <= now())) AS longest_unclaimed_secs,
-       (SELECT extract(epoch FROM now() - min(arrived_at)) FROM sessions WHERE end_waiting)
-           AS longest_unscheduled_secs,
-       (SELECT last_error FROM jobs WHERE failures_in_a_row > 0 ORDER BY attempted_at DESC LIMIT 1)
-           AS last_retry_error
-FROM jobs, coalesce(lease_until, next_attempt_at) AS due
+       extract(epoch FROM runscore_now() - min(created_at)) AS oldest_job_secs,
+       extract(epoch FROM runscore_now() - min(due) FILTER (WHERE due <= runscore_now())) AS longest_unclaimed_secs,
+       (SELECT extract(epoch FROM runscore_now() - min(arrived_at)) FROM ({WAITING_ENDS}) AS waiting
+        JOIN sessions USING (org_id, session_id) WHERE $1::int IS NULL OR org_id = $1) AS longest_unscheduled_secs,
+       (SELECT last_error FROM ours WHERE failures_in_a_row > 0 ORDER BY attempted_at DESC LIMIT 1) AS last_retry_error
+FROM ours, coalesce(lease_until, next_attempt_at) AS due
 """
 
 
-async def backlog(database: Database) -> Backlog:
+async def backlog(database: Database, scope: Scope | None) -> Backlog:
+    """With no scope, that of every organisation."""
     async with database.connection() as connection:
-        (row,) = await connection.fetch(_BACKLOG)
+        (row,) = await connection.fetch(_BACKLOG, scope and scope.org_id)
     return Backlog(**row)
 
 
-async def page(database: Database, query: JobQuery) -> JobPage:
+async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
     """Oldest first, since those are the ones to worry about."""
     async with database.snapshot() as session:
-        where = await name_conditions(session, JobRow, query, "session_id")
-        if query.status:
-            where.append(col(JobRow.status).in_(query.status))
+        where = await slicing.jobs(session, scope, query)
         if query.cursor is not None:
             where.append(col(JobRow.position) > query.cursor)
         found = await session.exec(

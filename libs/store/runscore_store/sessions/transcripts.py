@@ -7,13 +7,17 @@ from typing import NamedTuple
 from runscore_contracts.evaluator import SCHEMA_VERSION
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES, describe_size
 from runscore_contracts.times import format_time
+from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
 from runscore_store.database import Database
-from runscore_store.jobs.queueing import UnknownSessionError
+from runscore_store.scope import Scope
+
+_TOO_LARGE = f"the transcript is over the limit of {describe_size(MAX_TRANSCRIPT_BYTES)}"
 
 
 class TranscriptHead(NamedTuple):
     """A session at one moment. Its transcript is the events numbered up to `event_count`."""
 
+    org_id: int
     session_id: str
     agent_id: str
     environment: str
@@ -23,39 +27,43 @@ class TranscriptHead(NamedTuple):
     payload_bytes: int
 
 
-class TranscriptTooLargeError(Exception):
-    def __init__(self) -> None:
-        super().__init__(f"the transcript is over the limit of {describe_size(MAX_TRANSCRIPT_BYTES)}")
-
-
 HEAD_COLUMNS = ", ".join(f"s.{name}" for name in TranscriptHead._fields)
 
 # Postgres splices the stored text: no payload is parsed, and a long session does not hold up the event loop.
-_EVENTS = """
-SELECT convert_to(coalesce(string_agg(
-    '{"id":' || id || ',"ts":"' || to_char(ts AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
-    || '","event_type":' || to_json(event_type)::text || ',"payload":' || payload || '}',
-    ',' ORDER BY ts, number
+_SPLICED = """
+convert_to(coalesce(string_agg(
+    '{"id":' || e.id || ',"ts":"' || to_char(e.ts AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')
+    || '","event_type":' || to_json(e.event_type)::text || ',"payload":' || e.payload || '}',
+    ',' ORDER BY e.ts, e.number
 ), ''), 'UTF8')
-FROM events WHERE session_id = $1 AND number <= $2
 """
 
 
-async def current_head(database: Database, session_id: str) -> TranscriptHead:
+def events_of(org_id: str, session_id: str, event_count: str) -> str:
+    """A query for a transcript's events, as JSON. Each argument is SQL."""
+    return f"""
+    SELECT {_SPLICED} FROM events e
+    WHERE e.org_id = {org_id} AND e.session_id = {session_id} AND e.number <= {event_count}
+    """
+
+
+async def current_head(database: Database, scope: Scope, session_id: str) -> TranscriptHead:
+    query = f"SELECT {HEAD_COLUMNS} FROM sessions s WHERE org_id = $1 AND session_id = $2"
     async with database.connection() as connection:
-        row = await connection.fetchrow(
-            f"SELECT {HEAD_COLUMNS} FROM sessions s WHERE session_id = $1", session_id
-        )
+        row = await connection.fetchrow(query, scope.org_id, session_id)
     if row is None:
         raise UnknownSessionError
     return TranscriptHead(*row)
 
 
-async def build(database: Database, head: TranscriptHead) -> bytes:
+async def build(database: Database, head: TranscriptHead, events: bytes | None = None) -> bytes:
+    """Reads the events, unless the caller has them from `events_of`."""
     if head.payload_bytes > MAX_TRANSCRIPT_BYTES:
-        raise TranscriptTooLargeError
-    async with database.connection() as connection:
-        events: bytes = await connection.fetchval(_EVENTS, head.session_id, head.event_count)
+        raise TranscriptTooLargeError(_TOO_LARGE)
+    if events is None:
+        async with database.connection() as connection:
+            query = events_of("$1", "$2", "$3")
+            events = await connection.fetchval(query, head.org_id, head.session_id, head.event_count)
     fields = {
         "schema_version": SCHEMA_VERSION,
         "session_id": head.session_id,
@@ -67,5 +75,5 @@ async def build(database: Database, head: TranscriptHead) -> bytes:
     opening = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).removesuffix("}")
     transcript = b'%s,"events":[%s]}' % (opening.encode(), events)
     if len(transcript) > MAX_TRANSCRIPT_BYTES:
-        raise TranscriptTooLargeError
+        raise TranscriptTooLargeError(_TOO_LARGE)
     return transcript

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runscore_store.database import Connection
+from runscore_store.database import Connection, Database
+from runscore_store.scope import Scope
 
 
 @dataclass
@@ -21,56 +22,77 @@ class Trace:
 
 _COLUMNS = "replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id"
 _LOCK = f"""
-INSERT INTO traces (trace_id) SELECT * FROM unnest($1::uuid[]) ORDER BY 1
-ON CONFLICT (trace_id) DO UPDATE SET arrived_at = now()
+INSERT INTO traces (org_id, trace_id) SELECT $1, * FROM unnest($2::uuid[]) ORDER BY 2
+ON CONFLICT (org_id, trace_id) DO UPDATE SET arrived_at = runscore_now()
 RETURNING {_COLUMNS}
 """
-_LOCK_QUIET = f"""
-SELECT {_COLUMNS} FROM traces WHERE waiting AND arrived_at <= now() - make_interval(secs => $1)
-ORDER BY arrived_at LIMIT $2 FOR UPDATE SKIP LOCKED
+_IS_QUIET = "waiting AND arrived_at <= runscore_now() - make_interval(secs => $1)"
+_QUIET = f"SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {_IS_QUIET} ORDER BY arrived_at LIMIT $2"
+_LOCK_IF_QUIET = f"""
+SELECT {_COLUMNS} FROM traces WHERE {_IS_QUIET} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
 """
 _HOLD = """
-INSERT INTO spans (trace_id, span_id, span) SELECT * FROM unnest($1::uuid[], $2::text[], $3::text[])
+INSERT INTO spans (org_id, trace_id, span_id, span) SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])
 ON CONFLICT DO NOTHING
 """
 _RELEASE = """
-DELETE FROM spans WHERE trace_id = ANY($1) AND (trace_id, span_id) IN (SELECT * FROM unnest($1::uuid[], $2::text[]))
+DELETE FROM spans
+WHERE org_id = $1 AND trace_id = ANY($2) AND (trace_id, span_id) IN (SELECT * FROM unnest($2::uuid[], $3::text[]))
 """
 _SAVE = """
 UPDATE traces t SET (placed, rooted, waiting, session_id) = (new.placed, new.rooted, new.waiting, new.session_id)
-FROM unnest($1::uuid[], $2::text[], $3::bool[], $4::bool[], $5::text[])
+FROM unnest($2::uuid[], $3::text[], $4::bool[], $5::bool[], $6::text[])
      AS new (trace_id, placed, rooted, waiting, session_id)
-WHERE t.trace_id = ANY($1) AND t.trace_id = new.trace_id
+WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
 """
 
 
-async def lock(connection: Connection, trace_ids: list[str]) -> list[Trace]:
-    return [Trace(*row) for row in await connection.fetch(_LOCK, trace_ids)]
+async def lock(connection: Connection, scope: Scope, trace_ids: list[str]) -> list[Trace]:
+    """Also starts their quiet time again."""
+    return [Trace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
 
 
-async def lock_quiet(connection: Connection, quiet_secs: float, limit: int) -> list[Trace]:
-    return [Trace(*row) for row in await connection.fetch(_LOCK_QUIET, quiet_secs, limit)]
+async def quiet(database: Database, quiet_secs: float, limit: int) -> dict[Scope, list[str]]:
+    found: dict[Scope, list[str]] = {}
+    async with database.connection() as connection:
+        for org_id, trace_id in await connection.fetch(_QUIET, quiet_secs, limit):
+            found.setdefault(Scope(org_id), []).append(trace_id)
+    return found
 
 
-async def held_spans(connection: Connection, traces: Sequence[Trace]) -> dict[str, list[str]]:
+async def lock_if_quiet(
+    connection: Connection, scope: Scope, trace_ids: list[str], quiet_secs: float
+) -> list[Trace]:
+    return [
+        Trace(*row) for row in await connection.fetch(_LOCK_IF_QUIET, quiet_secs, scope.org_id, trace_ids)
+    ]
+
+
+async def put_off(database: Database, scope: Scope, trace_id: str) -> None:
+    """Starts its quiet time again."""
+    statement = "UPDATE traces SET arrived_at = runscore_now() WHERE org_id = $1 AND trace_id = $2"
+    async with database.connection() as connection:
+        await connection.execute(statement, scope.org_id, trace_id)
+
+
+async def held_spans(connection: Connection, scope: Scope, traces: Sequence[Trace]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     if wanted := [trace.trace_id for trace in traces if trace.waiting]:
-        for trace_id, span in await connection.fetch(
-            "SELECT trace_id, span FROM spans WHERE trace_id = ANY($1)", wanted
-        ):
+        query = "SELECT trace_id, span FROM spans WHERE org_id = $1 AND trace_id = ANY($2)"
+        for trace_id, span in await connection.fetch(query, scope.org_id, wanted):
             found.setdefault(trace_id.hex, []).append(span)
     return found
 
 
-async def save(connection: Connection, traces: Sequence[Trace]) -> None:
+async def save(connection: Connection, scope: Scope, traces: Sequence[Trace]) -> None:
     """A trace with no session and nothing waiting is forgotten."""
-    if held := [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]:
-        await connection.execute(_HOLD, *zip(*held, strict=True))
-    if released := [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]:
-        await connection.execute(_RELEASE, *zip(*released, strict=True))
-    if kept := [
+    held = [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]
+    released = [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]
+    kept = [
         (t.trace_id, t.placed, t.rooted, t.waiting, t.session_id) for t in traces if t.waiting or t.session_id
-    ]:
-        await connection.execute(_SAVE, *zip(*kept, strict=True))
-    if spent := [trace.trace_id for trace in traces if not (trace.waiting or trace.session_id)]:
-        await connection.execute("DELETE FROM traces WHERE trace_id = ANY($1)", spent)
+    ]
+    spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
+    forget = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"
+    for statement, rows in ((_HOLD, held), (_RELEASE, released), (_SAVE, kept), (forget, spent)):
+        if rows:
+            await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))

@@ -4,15 +4,16 @@ import asyncio
 
 from fastapi import APIRouter, Request
 
-from runscore_contracts.api import Receipt
-from runscore_contracts.states import Permission
+from runscore_contracts.events import Receipt
+from runscore_domain.errors import (
+    BadInputError,
+)
 from runscore_ingest.body import read_body
 from runscore_ingest.budget import budget
 from runscore_ingest.events.parsing import parse
-from runscore_ingest.storing import storing
-from runscore_runtime.auth.bearer import needs
+from runscore_ingest.storing import store_events
+from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
-from runscore_runtime.http.errors import ApiError
 from runscore_runtime.telemetry import metrics
 
 router = APIRouter(tags=["events"])
@@ -27,8 +28,10 @@ _BODY = {
 }
 
 
-@router.post("/events", dependencies=needs(Permission.EVENTS_ADD), openapi_extra={"requestBody": _BODY})
-async def add_events(request: Request, backends: UsesBackends) -> Receipt:
+@router.post("/events", openapi_extra={"requestBody": _BODY})
+async def add_events(
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_events)
+) -> Receipt:
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
     limit = backends.settings.max_body_bytes
     with budget.share(limit) as share:
@@ -36,14 +39,13 @@ async def add_events(request: Request, backends: UsesBackends) -> Receipt:
         batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
         del body
         if batch.events:
-            async with storing(backends) as (_, store):
-                await store(batch.events)
+            await store_events(backends, scope, batch.events)
     receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
     if batch.refusals:
         metrics.events.add(batch.skipped, {"outcome": "refused"})
         if not batch.events:
             first = batch.refusals[0]
-            raise ApiError(
-                400, f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump()
+            raise BadInputError(
+                f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump()
             )
     return receipt

@@ -1,15 +1,13 @@
 """Turns a request's body into events, and says why each line that is not one is not."""
 
 import hashlib
-from collections import Counter
 from dataclasses import dataclass, field
 
 import msgspec
 from msgspec import Raw
 
 from runscore_contracts import jsontext, records
-from runscore_contracts.api import Refusal
-from runscore_contracts.events import is_error, token_count
+from runscore_contracts.events import Refusal, is_error, token_count
 from runscore_contracts.limits import (
     MAX_EVENT_BYTES,
     MAX_ID_BYTES,
@@ -18,13 +16,10 @@ from runscore_contracts.limits import (
     describe_size,
 )
 from runscore_contracts.times import parse_time
+from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
 
 _ABSENT = Raw()
-
-
-class BadEventError(ValueError):
-    pass
 
 
 class _Fields(msgspec.Struct, gc=False):
@@ -65,7 +60,7 @@ class Batch:
 
 def parse(body: bytes) -> Batch:
     batch = Batch()
-    repeats: Counter[str] = Counter()
+    repeats: dict[str, int] = {}
     for line, text in records.split(body):
         try:
             event = parse_event(text)
@@ -74,8 +69,8 @@ def parse(body: bytes) -> Batch:
             if batch.skipped <= MAX_LISTED_REFUSALS:
                 batch.refusals.append(Refusal(line=line, reason=str(error)))
             continue
-        repeats[event.fingerprint] += 1
-        if (repeat := repeats[event.fingerprint]) > 1:
+        repeat = repeats[event.fingerprint] = repeats.get(event.fingerprint, 0) + 1
+        if repeat > 1:
             event.fingerprint = _fingerprint(b"%s\n%d" % (text, repeat))
         batch.events.append(event)
     return batch
@@ -108,16 +103,16 @@ def parse_event(text: bytes) -> NewEvent:
         payload=payload,
         size=len(text),
         is_error=is_error(event_type, _value(fields.error), _value(fields.outcome), _value(fields.status)),
-        release=_label(fields.release),
-        error_type=_label(fields.error_type),
-        model=_label(fields.model),
-        tool_name=_label(fields.tool_name),
-        hook_name=_label(fields.hook_name),
-        trigger_event=_label(fields.trigger_event),
-        call_id=_label(fields.tool_call_id or fields.hook_id),
+        release=_optional_name(fields.release),
+        error_type=_optional_name(fields.error_type),
+        model=_optional_name(fields.model),
+        tool_name=_optional_name(fields.tool_name),
+        hook_name=_optional_name(fields.hook_name),
+        trigger_event=_optional_name(fields.trigger_event),
+        call_id=_optional_name(fields.tool_call_id or fields.hook_id),
     )
     if event_type in ("agent_start", "agent_end"):
-        event.parent_id = _label(fields.parent_id)
+        event.parent_id = _optional_name(fields.parent_id)
     elif event_type == "model_response":
         event.input_tokens = token_count(_value(fields.input_tokens))
         event.output_tokens = token_count(_value(fields.output_tokens))
@@ -191,8 +186,8 @@ def _environment(raw: Raw) -> str:
     return name
 
 
-def _label(raw: Raw) -> str | None:
-    """An optional name. A number keeps its spelling: release 1.10 is not release 1.1."""
+def _optional_name(raw: Raw) -> str | None:
+    """A number keeps its spelling: release 1.10 is not release 1.1."""
     if not raw:
         return None
     value = _value(raw)

@@ -11,14 +11,16 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from runscore_contracts.states import Permission
+from runscore_domain.errors import (
+    UnsupportedFormatError,
+)
 from runscore_ingest.body import read_body
 from runscore_ingest.budget import budget
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.wire import read_export
-from runscore_runtime.auth.bearer import needs
+from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
-from runscore_runtime.http.errors import ApiError, as_api_error
+from runscore_runtime.http.errors import as_failure
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 # As Python objects, spans take several times their size on the wire.
@@ -40,17 +42,17 @@ class _OtlpRoute(APIRoute):
             try:
                 return await handle(request)
             except Exception as error:
-                if (failure := as_api_error(error)).status == 500:
+                if (failure := as_failure(error)).status == 500:
                     raise
             if _media_type(request) == _PROTOBUF:
                 return Response(
-                    Status(message=str(failure)).SerializeToString(),
+                    Status(message=failure.message).SerializeToString(),
                     failure.status,
                     failure.headers,
                     _PROTOBUF,
                 )
-            ours = {"error": str(failure), **failure.fields, "request_id": request.state.request_id}
-            return JSONResponse({"message": str(failure), **ours}, failure.status, failure.headers)
+            ours = {"error": failure.message, **failure.fields, "request_id": request.state.request_id}
+            return JSONResponse({"message": failure.message, **ours}, failure.status, failure.headers)
 
         return handle_export
 
@@ -60,14 +62,13 @@ router = APIRouter(tags=["events"], route_class=_OtlpRoute)
 
 @router.post(
     "/traces",
-    dependencies=needs(Permission.EVENTS_ADD),
     response_model=dict[str, Any],
     openapi_extra={"requestBody": {"content": {_JSON: {"schema": {"type": "object"}}}}},
 )
-async def add_traces(request: Request, backends: UsesBackends) -> Response:
+async def add_traces(request: Request, backends: UsesBackends, scope: Scope = scope_for(take_in)) -> Response:
     """An OTLP/HTTP trace export, in protobuf or JSON. A 200 means that it is committed; sending again is safe."""
     if (media_type := _media_type(request)) not in (_PROTOBUF, _JSON):
-        raise ApiError(415, f"the Content-Type must be {_PROTOBUF} or {_JSON}")
+        raise UnsupportedFormatError(f"the Content-Type must be {_PROTOBUF} or {_JSON}")
     limit, is_json = backends.settings.max_body_bytes, media_type == _JSON
     with budget.share(limit) as share:
         body = await read_body(request, limit, share)
@@ -77,7 +78,7 @@ async def add_traces(request: Request, backends: UsesBackends) -> Response:
         else:
             export = read_export(body, is_json=is_json)
         if export.traces:
-            await take_in(backends, export.traces)
+            await take_in(backends, scope, export.traces)
     answer = ExportTraceServiceResponse()
     if export.rejected:
         answer.partial_success.rejected_spans = export.rejected

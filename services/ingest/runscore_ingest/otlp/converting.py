@@ -1,16 +1,22 @@
 """Writes the events of the spans that have been placed."""
 
+import logging
 from collections.abc import Iterator
 from datetime import timedelta
 
 import msgspec
 
+from runscore_contracts.jsontext import nests_too_deeply
+from runscore_contracts.limits import MAX_NESTING
 from runscore_contracts.times import EPOCH
+from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
-from runscore_ingest.events.parsing import BadEventError, parse_event
+from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp.conventions import Fields, Role, describe
 from runscore_ingest.otlp.placing import Place, Placer, usable_id
 from runscore_ingest.otlp.wire import Span
+
+log = logging.getLogger(__name__)
 
 _TYPES = {
     Role.AGENT: ("agent_start", "agent_end"),
@@ -52,7 +58,7 @@ def _events_of(trace_id: str, span: Span, place: Place, *, is_agent_too: bool) -
         head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **where}
         return _checked({**head, **fields, "trace_id": trace_id, "span_id": span.span_id})
 
-    opening, closing = describe(span, place.role)
+    opening, closing = _described(span, place.role)
     family = {"parent_id": place.parent_agent} if place.parent_agent else {}
     release = {"release": get("service.version")} if get("service.version") else {}
     if place.role is Role.OTHER:
@@ -68,6 +74,20 @@ def _events_of(trace_id: str, span: Span, place: Place, *, is_agent_too: bool) -
         yield event(_TYPES[place.role][1], span.end_ns, closing)
         if is_agent_too:
             yield event("agent_end", span.end_ns, {"outcome": "failed" if "error" in closing else "success"})
+
+
+def _described(span: Span, role: Role) -> tuple[Fields, Fields]:
+    """The span has been accepted, so whatever is wrong with it costs its own content at most."""
+    try:
+        return describe(span, role)
+    except RecursionError:
+        kept = {name: value for name, value in span.attributes.items() if not nests_too_deeply(str(value))}
+        opening, closing = describe(msgspec.structs.replace(span, attributes=kept), role)
+        note = {"content_left_out": f"an attribute is nested over the limit of {MAX_NESTING} levels"}
+        return opening | note, closing | note
+    except Exception as error:
+        log.exception("the span %s could not be read, and is stored as it came", span.span_id)
+        return {}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__}
 
 
 def _checked(fields: Fields) -> NewEvent:

@@ -15,7 +15,9 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from runscore_contracts import jsontext
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
-from runscore_runtime.http.errors import ApiError
+from runscore_domain.errors import (
+    BadInputError,
+)
 
 _OF_THE_RESOURCE = (
     "service.name",
@@ -55,7 +57,7 @@ def read_export(body: bytes, *, is_json: bool) -> Export:
     try:
         request = _from_json(body) if is_json else ExportTraceServiceRequest.FromString(body)
     except (DecodeError, json_format.Error, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise ApiError(400, f"the body is not an OTLP trace export ({str(error)[:200]})") from None
+        raise BadInputError(f"the body is not an OTLP trace export ({str(error)[:200]})") from None
     export = Export()
     for of_resource in request.resource_spans:
         every = _attributes(of_resource.resource.attributes)

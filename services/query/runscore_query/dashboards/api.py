@@ -1,42 +1,57 @@
-"""Routes for saved dashboards."""
-
 from fastapi import APIRouter
 
-from runscore_contracts.states import Permission
+from runscore_contracts.alerts import AlertList
 from runscore_domain.dashboards import Dashboard, DashboardList, DashboardRequest
-from runscore_query.web.row_ids import row_id
+from runscore_query.dashboards import service
+from runscore_query.web.paths import row_id
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_runtime.auth.bearer import needs
+from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
-from runscore_store.dashboards import writes as dashboards
 
-router = APIRouter(prefix="/dashboards", tags=["dashboards"], route_class=SmallBodyRoute)
+router = APIRouter(tags=["dashboards"], route_class=SmallBodyRoute)
 
 
-@router.get("", dependencies=needs(Permission.DASHBOARDS_READ))
-async def list_dashboards(backends: UsesBackends) -> DashboardList:
+@router.get("/dashboards")
+async def list_dashboards(
+    backends: UsesBackends, scope: Scope = scope_for(service.list_all)
+) -> DashboardList:
     """Every dashboard, oldest first."""
-    return DashboardList(dashboards=await dashboards.list_all(backends.database))
+    return DashboardList(dashboards=await service.list_all(backends, scope))
 
 
-@router.post("", dependencies=needs(Permission.DASHBOARDS_WRITE), status_code=201)
-async def create_dashboard(request: DashboardRequest, backends: UsesBackends) -> Dashboard:
-    return await dashboards.create(backends.database, request)
-
-
-@router.get("/{dashboard_id}", dependencies=needs(Permission.DASHBOARDS_READ))
-async def get_dashboard(dashboard_id: str, backends: UsesBackends) -> Dashboard:
-    return await dashboards.get(backends.database, row_id(dashboard_id, "dashboard"))
-
-
-@router.put("/{dashboard_id}", dependencies=needs(Permission.DASHBOARDS_WRITE))
-async def replace_dashboard(
-    dashboard_id: str, request: DashboardRequest, backends: UsesBackends
+@router.post("/dashboards", status_code=201)
+async def create_dashboard(
+    request: DashboardRequest, backends: UsesBackends, scope: Scope = scope_for(service.create)
 ) -> Dashboard:
-    return await dashboards.replace(backends.database, row_id(dashboard_id, "dashboard"), request)
+    return await service.create(backends, scope, request)
 
 
-@router.delete("/{dashboard_id}", dependencies=needs(Permission.DASHBOARDS_DELETE))
-async def delete_dashboard(dashboard_id: str, backends: UsesBackends) -> Dashboard:
+@router.get("/dashboards/{dashboard_id}")
+async def get_dashboard(
+    dashboard_id: str, backends: UsesBackends, scope: Scope = scope_for(service.get)
+) -> Dashboard:
+    return await service.get(backends, scope, row_id(dashboard_id, "dashboard"))
+
+
+@router.put("/dashboards/{dashboard_id}")
+async def replace_dashboard(
+    dashboard_id: str,
+    request: DashboardRequest,
+    backends: UsesBackends,
+    scope: Scope = scope_for(service.replace),
+) -> Dashboard:
+    return await service.replace(backends, scope, row_id(dashboard_id, "dashboard"), request)
+
+
+@router.delete("/dashboards/{dashboard_id}")
+async def delete_dashboard(
+    dashboard_id: str, backends: UsesBackends, scope: Scope = scope_for(service.remove)
+) -> Dashboard:
     """Returns the dashboard as it was."""
-    return await dashboards.remove(backends.database, row_id(dashboard_id, "dashboard"))
+    return await service.remove(backends, scope, row_id(dashboard_id, "dashboard"))
+
+
+@router.get("/alerts")
+async def list_alerts(backends: UsesBackends, scope: Scope = scope_for(service.alerts)) -> AlertList:
+    """The alerts that are on now."""
+    return AlertList(alerts=await service.alerts(backends, scope))

@@ -4,16 +4,17 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.fields import split_commas
 from runscore_domain.dashboards import Definition
-from runscore_domain.filters import split_commas
+from runscore_domain.dimensions import DIMENSIONS
 
-_PICKED = ("environment", "agent_id", "release", "status")
+_PICKED = (*DIMENSIONS, "status")
 
 
 def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
     """The body of a save, not yet checked. What the form does not show, a client's own fields say, is kept."""
     definition = saved.model_dump(mode="json")
-    filters = {name: form.getlist(name) for name in _PICKED}
+    filters = {name: form.getlist(name) for name in _PICKED if name in form or name in form.getlist("shown")}
     ranges = split_commas([form.get("score_filters", "")])
     keys = dict(enumerate(form.getlist("score")))
     scores = {key: own for index, key in keys.items() if (own := _thresholds(form, f"-{index}"))}

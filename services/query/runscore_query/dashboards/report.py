@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, Self
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from runscore_contracts.api import Aggregate, Bucket, ScoreStats
+from runscore_contracts.analysis import Aggregate, Bucket, ScoreStats
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
@@ -13,10 +13,8 @@ from runscore_domain.filters import AggregateQuery
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
-from runscore_query.web.url_filters import UrlFilters
-from runscore_store.analysis.aggregate import aggregate, aggregate_with_cells
+from runscore_query.web.url_filters import url_of
 from runscore_store.analysis.sums import Cell
-from runscore_store.database import Database
 
 _UNASKED_SCORES = 6
 _INSTANT = timedelta(microseconds=1)
@@ -37,25 +35,6 @@ class Report:
     cells: dict[str, list[Cell]]
     before: Aggregate | None
     grader: Grader
-
-    @classmethod
-    async def load(cls, database: Database, board: Dashboard, *, with_previous: bool) -> Self:
-        query, before = board.definition.query(datetime.now(UTC)), None
-        if with_previous and query.ts_from and query.ts_to:
-            unit, _ = buckets.plan("auto", (query.ts_from, query.ts_to))
-            earlier = {
-                "ts_from": query.ts_from - (query.ts_to - query.ts_from),
-                "ts_to": query.ts_from - _INSTANT,
-            }
-            before = await aggregate(database, query.model_copy(update={**earlier, "bucket": unit}))
-        display = board.definition.display
-        return cls(
-            board,
-            query,
-            *await aggregate_with_cells(database, query),
-            before,
-            await Grader.load(database, display),
-        )
 
     @property
     def keys(self) -> list[str]:
@@ -97,7 +76,7 @@ class Report:
         timeline, scale = self.now.timeline.buckets, self.trend_scale(key)
         for index, bucket in enumerate(timeline):
             if (mean := bucket.scores.get(key)) is not None:
-                url = self._sessions(*self._span_of(bucket)).adding([self._no_better_than(key, mean)]).url()
+                url = self._no_better_than(key, mean, *self._span_of(bucket))
                 yield Point(charts.across(index, len(timeline)), 100 - scale.height(mean), bucket, url)
 
     def _span_of(self, bucket: Bucket) -> tuple[datetime, datetime]:
@@ -110,32 +89,23 @@ class Report:
         start, end = self._span_of(bucket)
         return max(end - start + _INSTANT, self.bucket_width / 10) / timedelta(hours=1)
 
-    def sessions_url(self, **more: str) -> str:
+    def sessions_url(self, **instead: str) -> str:
         """The very slice behind the figures: its times are fixed, so it does not roll on."""
-        return self._sessions(self.query.ts_from, self.query.ts_to).adding(more.items(), without=more).url()
+        pairs = [pair for pair in self._slice(self.query.ts_from, self.query.ts_to) if pair[0] not in instead]
+        return url_of("/sessions", [*pairs, *instead.items()])
 
     def worst_url(self, key: str, mean: float) -> str:
-        return (
-            self._sessions(self.query.ts_from, self.query.ts_to)
-            .adding([self._no_better_than(key, mean)])
-            .url()
-        )
+        return self._no_better_than(key, mean, self.query.ts_from, self.query.ts_to)
 
-    def _no_better_than(self, key: str, value: float) -> tuple[str, str]:
-        return "score_filters", f"{key}:{value!r}.." if self.grader.lower_is_better(
-            key
-        ) else f"{key}:..{value!r}"
+    def _no_better_than(self, key: str, value: float, start: datetime | None, end: datetime | None) -> str:
+        worse = f"{key}:{value!r}.." if self.grader.lower_is_better(key) else f"{key}:..{value!r}"
+        return url_of("/sessions", [*self._slice(start, end), ("score_filters", worse)])
 
-    def _sessions(self, start: datetime | None, end: datetime | None) -> UrlFilters:
-        pairs = [
-            (name, value)
-            for name, values in self.board.definition.filters.as_query().items()
-            for value in values
-        ]
+    def _slice(self, start: datetime | None, end: datetime | None) -> list[tuple[str, str]]:
+        saved = self.board.definition.filters.as_query()
+        pairs = [(name, value) for name, values in saved.items() for value in values]
         pairs += [(name, format_time(time)) for name, time in (("ts_from", start), ("ts_to", end)) if time]
-        return UrlFilters(
-            "/sessions", (*pairs, ("evaluated", "latest" if self.query.latest_per_session else "any"))
-        )
+        return [*pairs, ("evaluated", "latest" if self.query.latest_per_session else "any")]
 
 
 def _means(period: Aggregate | None, key: str) -> list[float | None]:

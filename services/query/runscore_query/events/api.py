@@ -1,42 +1,23 @@
-"""Routes for events."""
-
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Response
 
-from runscore_contracts import api
-from runscore_contracts.states import Permission
+from runscore_contracts import events as wire
+from runscore_domain import facets
+from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
-from runscore_runtime.auth.bearer import needs
+from runscore_query.events import service
+from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
-from runscore_store.events import reads as events
-from runscore_store.facets import names as facets
-from runscore_store.facets.names import Facet
-from runscore_store.tables import EventRow
 
-router, unprefixed = (
-    APIRouter(tags=["events"], dependencies=needs(Permission.EVENTS_READ)) for _ in range(2)
-)
-
-_FACETS = (
-    Facet.ENVIRONMENT,
-    Facet.AGENT_ID,
-    Facet.EVENT_TYPE,
-    Facet.MODEL,
-    Facet.TOOL_NAME,
-    Facet.HOOK_NAME,
-    Facet.ERROR_TYPE,
-    Facet.TRIGGER_EVENT,
-    Facet.RELEASE,
-)
+router, unprefixed = (APIRouter(tags=["events"]) for _ in range(2))
 
 
-def _page(model: type[api.EventRow], rows: Sequence[EventRow], cursor: int | None) -> Response:
+def _page(model: type[wire.EventRow], rows: service.Events, cursor: int | None) -> Response:
     """Payloads are spliced in as the text that was stored, which no serialiser would reproduce."""
 
-    def field(row: EventRow, name: str) -> Any:
+    def field(row: Any, name: str) -> Any:
         return msgspec.Raw(row.payload) if name == "payload" else getattr(row, name)
 
     listed = [{name: field(row, name) for name in model.model_fields} for row in rows]
@@ -45,37 +26,47 @@ def _page(model: type[api.EventRow], rows: Sequence[EventRow], cursor: int | Non
     )
 
 
-@unprefixed.get("/events", response_model=api.EventPage)
-async def list_events(query: Annotated[EventQuery, Query()], backends: UsesBackends) -> Response:
+@unprefixed.get("/events", response_model=wire.EventPage)
+async def list_events(
+    query: Annotated[EventQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.page)
+) -> Response:
     """Events with their payloads, exactly as they were sent."""
-    return _page(api.Event, *await events.page(backends.database, query))
+    return _page(wire.Event, *await service.page(backends, scope, query))
 
 
-@router.get("/events/summary", response_model=api.EventSummaryPage)
-async def list_event_summaries(query: Annotated[EventQuery, Query()], backends: UsesBackends) -> Response:
+@router.get("/events/summary", response_model=wire.EventSummaryPage)
+async def list_event_summaries(
+    query: Annotated[EventQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.page)
+) -> Response:
     """Events with one line in place of the payload."""
-    return _page(api.EventSummary, *await events.page(backends.database, query))
+    return _page(wire.EventSummary, *await service.page(backends, scope, query))
 
 
-@router.get("/events/feed", response_model=api.Feed)
-async def follow_events(query: Annotated[FeedQuery, Query()], backends: UsesBackends) -> Response:
+@router.get("/events/feed", response_model=wire.Feed)
+async def follow_events(
+    query: Annotated[FeedQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.feed)
+) -> Response:
     """The events stored since `cursor`, each exactly once, whatever their timestamps."""
-    return _page(api.FeedEvent, *await events.feed(backends.database, query))
+    return _page(wire.FeedEvent, *await service.feed(backends, scope, query))
 
 
 @router.get("/events/error_summary")
 async def summarise_errors(
-    query: Annotated[EventFilter, Query()], backends: UsesBackends
-) -> api.ErrorSummary:
+    query: Annotated[EventFilter, Query()],
+    backends: UsesBackends,
+    scope: Scope = scope_for(service.error_summary),
+) -> wire.ErrorSummary:
     """Counts of the matching events that are errors."""
-    return await events.error_summary(backends.database, query)
+    return await service.error_summary(backends, scope, query)
 
 
-def _serve_facet(facet: Facet) -> None:
-    @router.get(f"/events/{facet}s", name=f"list_{facet}s", description=f"Each `{facet}` in use, sorted.")
-    async def list_values(backends: UsesBackends) -> list[str]:
-        return await facets.values(backends.database, facet)
+def _serve_facet(kind: str) -> None:
+    @router.get(f"/events/{kind}s", name=f"list_{kind}s", description=f"Each `{kind}` in use, sorted.")
+    async def list_values(
+        backends: UsesBackends, scope: Scope = scope_for(service.names_in_use)
+    ) -> list[str]:
+        return await service.names_in_use(backends, scope, kind)
 
 
-for _facet in _FACETS:
-    _serve_facet(_facet)
+for _kind in dict.fromkeys([*facets.OF_EVENTS, *DIMENSIONS]):
+    _serve_facet(_kind)

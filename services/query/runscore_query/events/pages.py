@@ -1,19 +1,20 @@
-"""The live event stream."""
+"""The live event stream, and one event's payload."""
 
-from fastapi import Response
+from typing import Annotated
+
+import msgspec
+from fastapi import Path, Response
+from fastapi.responses import PlainTextResponse
 
 from runscore_contracts.states import Permission
-from runscore_domain.filters import EventQuery, FeedQuery
-from runscore_query.web.choices import choices
+from runscore_domain.filters import EventQuery, FeedQuery, RowNumber
+from runscore_query.events import service
 from runscore_query.web.shell import SignedIn, page_router, redirect
-from runscore_query.web.url_filters import UrlFilters
-from runscore_store.events import reads as events
-from runscore_store.events.committed import settled_event_id
-from runscore_store.facets.names import Facet
 
 router = page_router()
 
 _ROWS = 100
+_MOST_CHOICES = 300
 _ELSEWHERE = {Permission.EVALUATIONS_READ: "/sessions", Permission.KEYS_READ: "/keys"}
 
 
@@ -23,26 +24,33 @@ async def stream_page(viewer: SignedIn) -> Response:
         for permission, path in _ELSEWHERE.items():
             if viewer.can(permission):
                 return redirect(path)
-    viewer.must(Permission.EVENTS_READ)
-    filters = UrlFilters.read("/", viewer.request.query_params)
-    if filters.is_untidy(viewer.request.query_params):
-        return redirect(filters.url())
-    database = viewer.backends.database
     # Taken first: an event that arrives meanwhile is then sent twice, which the page can tell, and never missed.
-    settled = await settled_event_id(database)
-    rows, older = await events.page(database, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor))
-    offered = await choices(database, Facet.ENVIRONMENT, Facet.AGENT_ID, Facet.EVENT_TYPE)
+    live_from = await viewer.call(service.cursor_for_now)
+    filters = viewer.filters("/")
+    if filters.is_untidy:
+        return redirect(filters.url())
+    rows, older = await viewer.call(
+        service.page, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor)
+    )
+    offered = {
+        kind: await viewer.call(service.names_in_use, kind, _MOST_CHOICES)
+        for kind in ("environment", "agent_id", "event_type")
+    }
     return viewer.render(
-        "stream.html", filters=filters, rows=rows, older=older, settled=settled, offered=offered
+        "stream.html", filters=filters, rows=rows, older=older, live_from=live_from, offered=offered
     )
 
 
 @router.get("/arrivals")
 async def arrivals(viewer: SignedIn) -> Response:
-    viewer.must(Permission.EVENTS_READ)
-    filters = UrlFilters.read("/", viewer.request.query_params)
+    filters = viewer.filters("/")
     query = filters.query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
-    rows, cursor = await events.newest_since(viewer.backends.database, query)
+    rows, cursor = await viewer.call(service.newest_since, query)
     response = viewer.render("stream_rows.html", rows=rows)
     response.headers["X-Next"] = filters.url("/arrivals", cursor=cursor)
     return response
+
+
+@router.get("/payloads/{event_id}")
+async def raw_payload(event_id: Annotated[RowNumber, Path()], viewer: SignedIn) -> Response:
+    return PlainTextResponse(msgspec.json.format(await viewer.call(service.payload, event_id)))

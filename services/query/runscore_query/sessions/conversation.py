@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import as_text, spoken_text
 from runscore_query.sessions.steps import Step
-from runscore_store.tables import EventRow
+from runscore_store.events.tables import EventRow
 
 _FIELDS = {
     "agent_start": {"goal": "user"},

@@ -1,33 +1,73 @@
-"""One session: its run as a conversation, and its evaluations beside it."""
+"""The grid of sessions, and one session: its run as a conversation, with its evaluations beside it."""
 
-import re
-from collections.abc import Iterator
+from collections import Counter
+from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
-from fastapi import Path, Query, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 
-from runscore_contracts.api import Session
+from runscore_contracts.sessions import Session
 from runscore_contracts.states import Permission
-from runscore_contracts.summaries import as_text
-from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber
-from runscore_query.sessions import api as routes
-from runscore_query.sessions import conversation, steps
-from runscore_query.sessions.api import SessionId
+from runscore_domain.errors import ConflictError
+from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionQuery
+from runscore_query.evaluations import service as evaluations
+from runscore_query.evaluators import service as evaluators
+from runscore_query.sessions import service, spreadsheet
+from runscore_query.sessions.citations import citations
+from runscore_query.web.downloads import attachment, transcript_file
 from runscore_query.web.formats import session_url
-from runscore_query.web.grading import Grader
+from runscore_query.web.paths import SessionId
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_runtime.http.errors import ApiError
-from runscore_store.evaluations import reads as evaluations
-from runscore_store.events import outline
-from runscore_store.jobs import reads as jobs
+from runscore_query.web.url_filters import WINDOWS
 
 router = page_router()
 
-_STEPS_A_PAGE = 200
-_LARGEST_SHOWN_BYTES = 256 * 1024
-_CITATION = re.compile(r"\b([Ee]vents? [\[#]?)(\d{1,18}(?:, \d{1,18})*)\b")
+_COUNT_UP_TO = 10_000
+# No index holds sessions by score, so each one counted costs several look-ups.
+_COUNT_BY_SCORE_UP_TO = 1000
+_SCORE_COLUMNS = 6
+
+
+def _score_columns(rows: list[Session]) -> list[str]:
+    """The commonest keys, in the evaluator's order. The rest share a last column; none is hidden."""
+    keys = Counter(key for row in rows if row.latest_evaluation for key in row.latest_evaluation.scores or ())
+    commonest = dict(keys.most_common(_SCORE_COLUMNS))
+    return [key for key in keys if key in commonest]
+
+
+@router.get("/sessions")
+async def grid_page(viewer: SignedIn) -> Response:
+    filters = viewer.filters("/sessions")
+    if filters.is_untidy:
+        return redirect(filters.url())
+    query = filters.query(SessionQuery, cursor=filters.cursor)
+    page = await viewer.call(service.page, query)
+    columns = _score_columns(page.sessions)
+    results = [row.latest_evaluation for row in page.sessions if row.latest_evaluation]
+    count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters else _COUNT_UP_TO
+    return viewer.render(
+        "grid.html",
+        filters=filters,
+        page=page,
+        columns=columns,
+        has_more_scores=any(key not in columns for result in results for key in result.scores or ()),
+        total=await viewer.call(service.count, query, count_up_to + 1),
+        evaluator_set=await viewer.call(evaluators.is_set),
+        count_up_to=count_up_to,
+        grader=await viewer.call(evaluations.grader),
+        windows=WINDOWS,
+        offered=await viewer.call(evaluations.choices),
+    )
+
+
+@router.get("/sessions.csv")
+async def grid_as_csv(viewer: SignedIn) -> Response:
+    query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
+    keys, pages = await viewer.call(service.whole_slice, query)
+    return StreamingResponse(
+        spreadsheet.write(keys, pages), media_type="text/csv", headers=attachment("sessions.csv")
+    )
 
 
 @router.get("/sessions/{session_id}")
@@ -37,78 +77,38 @@ async def session_page(
     at: RowNumber | None = None,
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    if not viewer.can(Permission.EVENTS_READ):
-        viewer.must(Permission.EVALUATIONS_READ)
-    session = await routes.get_session(session_id, viewer.backends)
-    run = await _run(viewer, session, at, page) if viewer.can(Permission.EVENTS_READ) else None
-    rail = await _rail(viewer, session) if viewer.can(Permission.EVALUATIONS_READ) else None
+    run = await viewer.call(service.run, session_id, page, at) if viewer.can(Permission.EVENTS_READ) else None
+    session = run.session if run else await viewer.call(service.get, session_id)
+    rail = await _rail(viewer, session_id) if viewer.can(Permission.EVALUATIONS_READ) else None
     return viewer.render("session.html", session=session, run=run, rail=rail)
 
 
-async def _run(viewer: Viewer, session: Session, at: int | None, page: int) -> dict[str, Any]:
-    """Pairs the whole session from its light columns, and loads payloads for one page of steps."""
-    database = viewer.backends.database
-    every_step = steps.pair(await outline.marks(database, session.session_id))
-    pages = (len(every_step) - 1) // _STEPS_A_PAGE + 1
-    cited = (index for index, step in enumerate(every_step) if any(mark.id == at for mark in step.marks))
-    index = next(cited, None) if at else None
-    page = min(page, pages) if index is None else index // _STEPS_A_PAGE + 1
-    shown = every_step[(page - 1) * _STEPS_A_PAGE :][:_STEPS_A_PAGE]
-    ids = [mark.id for step in shown for mark in step.marks]
-    parents = await outline.parents(database, session.session_id)
+async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
     return {
-        "entries": conversation.read(shown, await outline.small_events(database, ids, _LARGEST_SHOWN_BYTES)),
-        "depth_of": lambda agent: steps.depth_of(agent, session.agent_id, parents),
-        "errors": [step for step in every_step if step.is_error],
-        "page": page,
-        "pages": pages,
+        "results": (
+            await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id]))
+        ).evaluations,
+        "jobs": (await viewer.call(evaluations.jobs, JobQuery(session_id=[session_id]))).jobs,
+        "grader": await viewer.call(evaluations.grader),
+        "evaluator_set": await viewer.call(evaluators.is_set),
+        "citations": citations,
     }
-
-
-async def _rail(viewer: Viewer, session: Session) -> dict[str, Any]:
-    database, ids = viewer.backends.database, [session.session_id]
-    return {
-        "results": (await evaluations.page(database, EvaluationQuery(session_id=ids))).evaluations,
-        "jobs": (await jobs.page(database, JobQuery(session_id=ids))).jobs,
-        "grader": await Grader.load(database),
-        "evaluator_set": await viewer.backends.evaluator_is_set(),
-        "citations": _citations,
-    }
-
-
-def _citations(reasoning: object) -> Iterator[tuple[str, int | None]]:
-    """Cuts an evaluator's words into plain text and the ids in `event 12` or `events [12, 15]`."""
-    for index, part in enumerate(_CITATION.split(as_text(reasoning))):
-        for piece in re.split("(, )", part) if index % 3 == 2 else [part]:
-            yield piece, int(piece) if index % 3 == 2 and piece.isdigit() else None
 
 
 @router.get("/sessions/{session_id}/rail")
 async def session_rail(session_id: SessionId, viewer: SignedIn) -> Response:
-    viewer.must(Permission.EVALUATIONS_READ)
-    session = await routes.get_session(session_id, viewer.backends)
-    return viewer.render("rail.html", session=session, rail=await _rail(viewer, session))
+    session = await viewer.call(service.get, session_id)
+    return viewer.render("rail.html", session=session, rail=await _rail(viewer, session_id))
 
 
 @router.get("/sessions/{session_id}/download")
 async def download_session(session_id: SessionId, viewer: SignedIn) -> Response:
-    viewer.must(Permission.EVENTS_READ)
-    return await routes.export_session(session_id, viewer.backends)
+    return transcript_file(session_id, await viewer.call(service.export, session_id))
 
 
 @router.post("/sessions/{session_id}/evaluations")
 async def evaluate_again(session_id: SessionId, viewer: SignedIn) -> Response:
-    viewer.must(Permission.EVALUATIONS_TRIGGER)
-    try:
-        await routes.re_evaluate_session(session_id, viewer.backends)
-    except ApiError as error:
-        # One is in flight already, which is what was asked for.
-        if error.status != 409:
-            raise
+    # If one is in flight already, that is what was asked for.
+    with suppress(ConflictError):
+        await viewer.call(service.re_evaluate, session_id)
     return redirect(session_url(session_id))
-
-
-@router.get("/payloads/{event_id}")
-async def raw_payload(event_id: Annotated[RowNumber, Path()], viewer: SignedIn) -> Response:
-    viewer.must(Permission.EVENTS_READ)
-    return PlainTextResponse(msgspec.json.format(await outline.payload(viewer.backends.database, event_id)))

@@ -6,11 +6,8 @@ import json
 from collections.abc import AsyncIterator, Iterable
 from datetime import datetime
 
-from runscore_contracts.api import Session
+from runscore_contracts.sessions import Session
 from runscore_contracts.times import format_time
-from runscore_domain.filters import SessionQuery
-from runscore_store.database import Database
-from runscore_store.sessions import reads as sessions
 
 _OF_SESSION = (
     "session_id",
@@ -28,17 +25,11 @@ _OF_SESSION = (
 _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
 
 
-async def write(
-    database: Database, query: SessionQuery, keys: list[str], *, evaluator_set: bool
-) -> AsyncIterator[str]:
+async def write(keys: list[str], pages: AsyncIterator[list[Session]]) -> AsyncIterator[str]:
     # Without the BOM, Excel reads the file in the machine's own code page.
     yield "\ufeff" + _lines([[*_OF_SESSION, *_OF_EVALUATION, *(f"score:{key}" for key in keys)]])
-    while True:
-        page = await sessions.page(database, query, evaluator_set=evaluator_set)
-        yield _lines(_row(session, keys) for session in page.sessions)
-        if page.next_cursor is None:
-            return
-        query = query.model_copy(update={"cursor": page.next_cursor})
+    async for sessions in pages:
+        yield _lines(_row(session, keys) for session in sessions)
 
 
 def _row(session: Session, keys: list[str]) -> list[object]:

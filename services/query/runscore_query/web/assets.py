@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
-from runscore_runtime.http.errors import ApiError
+from runscore_domain.errors import NotFoundError
 
 router = APIRouter()
 
@@ -21,7 +21,7 @@ def asset_url(name: str) -> str:
 @router.get("/static/{name}")
 async def asset(name: str) -> Response:
     if name not in _FILES:
-        raise ApiError(404, "not found")
+        raise NotFoundError("not found")
     return Response(
         _FILES[name], headers={"Cache-Control": "max-age=31536000"}, media_type=_TYPES[Path(name).suffix]
     )

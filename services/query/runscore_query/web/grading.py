@@ -1,13 +1,10 @@
 """Whether a score is drawn as good, middling or bad, and on what scale."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from runscore_domain.dashboards import Display
 from runscore_query.web import formats
-from runscore_store.dashboards import writes as dashboards
-from runscore_store.database import Database
-from runscore_store.facets import names as facets
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
@@ -23,14 +20,6 @@ class Graded(NamedTuple):
 class Grader:
     display: Display
     unbounded: frozenset[str]
-
-    @classmethod
-    async def load(cls, database: Database, display: Display | None = None) -> Self:
-        """Away from a dashboard, a score is read as the oldest dashboard that has settings for it reads it."""
-        if display is None:
-            saved = [board.definition.display for board in await dashboards.list_all(database)]
-            display = Display(scores={key: own for one in reversed(saved) for key, own in one.scores.items()})
-        return cls(display, frozenset(await facets.values(database, facets.Facet.UNBOUNDED_SCORE_KEY)))
 
     def is_unit(self, key: str) -> bool:
         return key not in self.unbounded

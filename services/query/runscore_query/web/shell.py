@@ -4,8 +4,9 @@ import hashlib
 import hmac
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode
 
 import jinja2
@@ -13,15 +14,23 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
-from runscore_contracts.states import Permission
+from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.errors import ForbiddenError, UnauthenticatedError
 from runscore_query.web import formats
 from runscore_query.web.assets import asset_url
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_runtime.auth.bearer import require
+from runscore_query.web.url_filters import UrlFilters, word_for
 from runscore_runtime.auth.keyring import Caller
+from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
-from runscore_runtime.http.errors import ApiError, as_api_error
+from runscore_runtime.http.errors import Failure, as_failure
+from runscore_store import clock
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# The dashboard form has several for each score. The body's size is limited anyway.
+_MOST_FIELDS = 20_000
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     " form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
@@ -37,7 +46,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"asset_url": asset_url, "session_url": formats.session_url}
+_templates.globals |= {
+    "asset_url": asset_url,
+    "session_url": formats.session_url,
+    "dimensions": list(DIMENSIONS.values()),
+    "word_for": word_for,
+}
 _templates.filters |= {
     function.__name__: function
     for function in (
@@ -70,28 +84,34 @@ class Viewer:
     backends: Backends
     caller: Caller
     csrf: str
+    now: datetime
 
     def can(self, *permissions: str) -> bool:
-        return self.caller.permissions.issuperset(permissions)
+        return self.caller.scope.allows(*permissions)
 
-    def must(self, *permissions: Permission) -> None:
-        require(self.caller, *permissions)
+    async def call(self, work: Guarded[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a service function in this viewer's scope."""
+        return await work(self.backends, self.caller.scope, *args, **kwargs)
+
+    def must_be_able_to(self, *works: Guarded[..., Any]) -> None:
+        """For a form, which is refused before it is filled in."""
+        for work in works:
+            self.caller.scope.require(*work.permissions)
+
+    def filters(self, path: str) -> UrlFilters:
+        return UrlFilters.read(path, self.request.query_params, self.now)
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         return render(template, status, viewer=self, **context)
 
     @property
-    def origin(self) -> str:
+    def base_url(self) -> str:
         return str(self.request.base_url).rstrip("/")
 
     async def form(self) -> QueryParams:
-        return await read_form(self.request)
-
-
-async def read_form(request: Request) -> QueryParams:
-    if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
-        raise ApiError(403, "a form from another site was refused")
-    return QueryParams(await request.body())
+        """For a form whose fields are not known beforehand."""
+        fields = await self.request.form(max_files=0, max_fields=_MOST_FIELDS)
+        return QueryParams(fields.multi_items())
 
 
 async def _viewer(request: Request, backends: UsesBackends) -> Viewer:
@@ -99,13 +119,15 @@ async def _viewer(request: Request, backends: UsesBackends) -> Viewer:
     token = request.cookies.get(cookie_name(request), "")
     caller = await backends.keyring.identify_cookie(token) if token else None
     if caller is None:
-        raise ApiError(401, "sign in first")
+        raise UnauthenticatedError("sign in first")
     csrf = hmac.new(token.encode(), b"csrf", hashlib.sha256).hexdigest()
-    request.state.viewer = viewer = Viewer(request, backends, caller, csrf)
+    request.state.viewer = viewer = Viewer(
+        request, backends, caller, csrf, await clock.now(backends.database)
+    )
     if request.method == "POST" and not hmac.compare_digest(
         (await viewer.form()).get("csrf", "").encode(), csrf.encode()
     ):
-        raise ApiError(403, "the form is out of date; go back, reload the page and try again")
+        raise ForbiddenError("the form is out of date; go back, reload the page and try again")
     return viewer
 
 
@@ -118,9 +140,12 @@ class _PageRoute(SmallBodyRoute):
 
         async def handle_page(request: Request) -> Response:
             try:
+                site = request.headers.get("sec-fetch-site", "same-origin")
+                if request.method == "POST" and site not in ("same-origin", "none"):
+                    raise ForbiddenError("a form from another site was refused")
                 response = await handle(request)
             except Exception as error:
-                if (failure := as_api_error(error)).status == 500:
+                if (failure := as_failure(error)).status == 500:
                     raise
                 response = _failure_page(request, failure)
             response.headers.update(_HEADERS)
@@ -129,7 +154,7 @@ class _PageRoute(SmallBodyRoute):
         return handle_page
 
 
-def _failure_page(request: Request, failure: ApiError) -> Response:
+def _failure_page(request: Request, failure: Failure) -> Response:
     if failure.status == 401:
         query = request.scope["query_string"]
         here = request.scope["path"] + (f"?{quote(query, safe='%=&+')}" if query else "")

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, Self, TypeVar, get_origin
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import urlencode
 
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.times import parse_duration, parse_time
+from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import Query, parse_score_ranges
 from runscore_query.web import formats
-from runscore_runtime.http.errors import ApiError, describe_invalid
+from runscore_runtime.http.errors import describe_invalid
 
 Q = TypeVar("Q", bound=Query)
 
@@ -25,12 +27,11 @@ WINDOWS = {
     "90d": "Last 90 days",
 }
 
-_LABELS = {
+_WORDS = {
+    **{name: dimension.word for name, dimension in DIMENSIONS.items()},
     "session_id": "session",
-    "agent_id": "agent",
     "event_type": "type",
     "evaluation_state": "state",
-    "evaluator_version": "evaluator",
     "score_filters": "score",
     "ts_from": "from",
     "ts_to": "to",
@@ -39,10 +40,20 @@ _LABELS = {
 }
 
 
+def word_for(name: str) -> str:
+    """What a page calls a filter."""
+    return _WORDS.get(name, name)
+
+
+def url_of(path: str, pairs: Iterable[tuple[str, object]]) -> str:
+    query = urlencode(list(dict.fromkeys(pairs)), safe=":")
+    return f"{path}?{query}" if query else path
+
+
 class Chip(NamedTuple):
     name: str
     value: str
-    label: str
+    word: str
     text: str
     url_without: str
 
@@ -51,10 +62,16 @@ class Chip(NamedTuple):
 class UrlFilters:
     path: str
     pairs: tuple[tuple[str, str], ...]
+    now: datetime
+    """Where a `window` ends."""
     cursor: str | None = None
+    blanks: tuple[str, ...] = ()
+    """The names that came with no value."""
+    is_untidy: bool = False
+    """The URL is the form's, and should become one that is worth sharing."""
 
     @classmethod
-    def read(cls, path: str, params: QueryParams) -> Self:
+    def read(cls, path: str, params: QueryParams, now: datetime) -> Self:
         """Folds in what the filter form sends: blanks, a score range in three fields, and a new time window."""
         pairs = [(name, value) for name, value in params.multi_items() if value]
         if key := params.get("score_key"):
@@ -65,26 +82,32 @@ class UrlFilters:
         if windows := [pair for pair in pairs if pair[0] == "window"]:
             replaced |= {"window", "ts_from", "ts_to"}
         pairs = [pair for pair in pairs if pair[0] not in replaced] + windows[-1:]
-        return cls(path, tuple(dict.fromkeys(pairs)), params.get("cursor") or None)
-
-    def is_untidy(self, params: QueryParams) -> bool:
-        """Whether the URL is the form's, and should become one that is worth sharing."""
-        return any(not value or name == "score_key" for name, value in params.multi_items())
+        blanks = tuple(name for name, value in params.multi_items() if not value)
+        return cls(
+            path,
+            tuple(dict.fromkeys(pairs)),
+            now,
+            params.get("cursor") or None,
+            blanks,
+            bool(blanks) or "score_key" in params,
+        )
 
     def url(self, path: str | None = None, **more: object) -> str:
         pairs = [*self.pairs, *((name, value) for name, value in more.items() if value is not None)]
-        return (path or self.path) + (f"?{urlencode(pairs, safe=':')}" if pairs else "")
+        return url_of(path or self.path, pairs)
 
     def adding(self, pairs: Iterable[tuple[str, str]], without: Iterable[str] = ()) -> Self:
         kept = [pair for pair in self.pairs if pair[0] not in without]
-        return type(self)(self.path, tuple(dict.fromkeys([*kept, *pairs])))
+        return replace(self, pairs=tuple(dict.fromkeys([*kept, *pairs])), cursor=None)
 
     def query(self, model: type[Q], **fixed: Any) -> Q:
+        if model.changes_data and self.blanks:
+            raise BadQueryError(f"{self.blanks[0]} is empty; give it a value, or leave it out")
         fields: dict[str, Any] = {}
         for name, value in self.pairs:
             if name == "window":
-                fields["ts_from"] = _start_of(value)
-            elif name in model.model_fields and get_origin(model.model_fields[name].annotation) is list:
+                fields["ts_from"] = self.now - _length_of(value)
+            elif model.takes_many(name):
                 fields.setdefault(name, []).append(value)
             else:
                 fields[name] = value
@@ -95,15 +118,15 @@ class UrlFilters:
 
     def chips(self) -> Iterator[Chip]:
         for pair in self.pairs:
-            rest = type(self)(self.path, tuple(other for other in self.pairs if other != pair))
-            yield Chip(*pair, _LABELS.get(pair[0], pair[0]), _describe(*pair), rest.url())
+            rest = replace(self, pairs=tuple(other for other in self.pairs if other != pair))
+            yield Chip(*pair, word_for(pair[0]), _describe(*pair), rest.url())
 
 
-def _start_of(window: str) -> datetime:
+def _length_of(window: str) -> timedelta:
     try:
-        return datetime.now(UTC) - parse_duration(window)
+        return parse_duration(window)
     except ValueError as error:
-        raise ApiError(400, f"window: {error}") from None
+        raise BadQueryError(f"window: {error}") from None
 
 
 def _describe(name: str, value: str) -> str:

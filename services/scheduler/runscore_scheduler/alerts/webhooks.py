@@ -4,20 +4,19 @@ import asyncio
 import html
 import json
 import logging
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import httpx
 from standardwebhooks import Webhook as Signer
 
-from runscore_domain.dashboards import Alert
+from runscore_contracts.alerts import Alert
+from runscore_domain.errors import UnavailableError
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends
+from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings
-from runscore_runtime.waiting import pause
-from runscore_store.alerts import writes as alerts
+from runscore_store.alerts import writes
 from runscore_store.alerts.writes import Webhook
-from runscore_store.database import StoreUnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +46,15 @@ def write_body(public_url: str | None, alert: Alert, started: bool) -> str:
     )
 
 
-async def deliver_webhooks(backends: Backends) -> None:
+@loop("delivering webhooks")
+async def deliver(backends: Backends) -> Rounds:
     settings = backends.settings
     if not (urls := destinations(settings)):
         return
     assert settings.alert_webhook_secret
     signer = Signer(settings.alert_webhook_secret.get_secret_value().encode())
 
-    async def deliver(webhook: Webhook) -> None:
+    async def deliver_one(webhook: Webhook) -> None:
         url = urls.get(webhook.destination)
         status = await _post(client, url, signer, webhook) if url else 410
         is_final = status is not None and status < 500 and status not in (408, 429)
@@ -64,15 +64,24 @@ async def deliver_webhooks(backends: Backends) -> None:
         retry_in_secs = (
             None if is_final or webhook.expired else min(2 ** min(webhook.attempts, 20), _LONGEST_RETRY_SECS)
         )
-        await alerts.settle_webhook(backends.database, webhook, retry_in_secs)
+        await writes.settle_webhook(backends.database, webhook, retry_in_secs)
 
-    async with httpx.AsyncClient(timeout=None) as client:
+    async with _client() as client:
         while True:
-            with suppress(StoreUnavailableError):
-                await asyncio.gather(
-                    *map(deliver, await alerts.claim_webhooks(backends.database, 2 * _TIMEOUT_SECS))
-                )
-            await pause(settings.evaluator_poll_idle_secs)
+            due = await writes.claim_webhooks(backends.database, 2 * _TIMEOUT_SECS)
+            for outcome in await asyncio.gather(*map(deliver_one, due), return_exceptions=True):
+                if outcome:
+                    raise outcome
+            yield settings.evaluator_poll_idle_secs
+
+
+def _client() -> httpx.AsyncClient:
+    try:
+        return httpx.AsyncClient(timeout=None)
+    except (ValueError, httpx.InvalidURL):
+        # The text is left out: it quotes the proxy's URL, and so its password.
+        fix = "Give ALL_PROXY, HTTPS_PROXY and HTTP_PROXY as http://, https:// or socks5:// URLs."
+        raise UnavailableError("the proxy in the environment cannot be used", fix) from None
 
 
 async def _post(client: httpx.AsyncClient, url: str, signer: Signer, webhook: Webhook) -> int | None:
@@ -89,5 +98,6 @@ async def _post(client: httpx.AsyncClient, url: str, signer: Signer, webhook: We
             client.stream("POST", url, content=webhook.body, headers=headers) as response,
         ):
             return response.status_code
-    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError):
+    except Exception:
+        # A SOCKS proxy's failures are not httpx's own, and none must leave the webhook without its next attempt.
         return None

@@ -1,0 +1,27 @@
+"""Alerts, as the API and the webhooks give them."""
+
+from datetime import datetime
+from enum import StrEnum
+from uuid import UUID
+
+from pydantic import BaseModel
+
+
+class AlertKind(StrEnum):
+    THRESHOLD = "threshold"
+    REGRESSION = "regression"
+    FAILURES = "failures"
+
+
+class Alert(BaseModel):
+    id: UUID
+    dashboard_id: UUID
+    dashboard_name: str
+    kind: AlertKind
+    key: str | None
+    message: str
+    started_at: datetime
+
+
+class AlertList(BaseModel):
+    alerts: list[Alert]

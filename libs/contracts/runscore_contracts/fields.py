@@ -1,0 +1,27 @@
+"""The kinds of value that several bodies and query strings hold."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from runscore_contracts.times import parse_time
+
+
+def refuse_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    text.encode()  # Half a surrogate pair, which a JSON body can hold, is a ValueError too.
+    return text
+
+
+def split_commas(values: list[str]) -> list[str]:
+    """A space after a comma is how people type a list, and is not part of the next name."""
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+Text = Annotated[str, AfterValidator(refuse_nul)]
+Time = Annotated[datetime, BeforeValidator(parse_time)]
+DisplayName = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")
+]

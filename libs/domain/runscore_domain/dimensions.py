@@ -1,0 +1,62 @@
+"""The names that runs are sliced by.
+
+Each is declared here and nowhere else. The API's filters, compare, dashboards, backfills, facets, the pages' pickers
+and chips, and the command line's options are all made from this list.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Source(Enum):
+    """Where a dimension's column is."""
+
+    SESSION = auto()
+    """In `sessions`, with a copy in `evaluations` that ingest keeps in step."""
+    EVALUATION = auto()
+    """In `evaluations`. A session has the value of its evaluation."""
+    EVENT = auto()
+    """In `events`. A session, and each of its evaluations, has the values of all its events."""
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    """Of its query parameter and its column."""
+    word: str
+    """What people call it."""
+    source: Source
+    short_options: tuple[str, ...] = ()
+    facet_name: str | None = None
+    """The kind that its values are listed under, if that is not its name."""
+    is_tallied: bool = False
+    """The tallies have its column, so an aggregate that it filters need not read the rows."""
+    is_unbounded: bool = False
+    """A value may be too long for an index, which then holds only its start."""
+
+    @property
+    def facet(self) -> str:
+        return self.facet_name or self.name
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return (*self.short_options, "--" + self.word.replace(" ", "-"))
+
+
+_DECLARED = (
+    Dimension("release", "release", Source.SESSION),
+    Dimension("environment", "environment", Source.SESSION, short_options=("--env",), is_tallied=True),
+    # The facet `agent_id` is of events, and so also lists those that are only ever sub-agents.
+    Dimension("agent_id", "agent", Source.SESSION, facet_name="session_agent"),
+    Dimension("evaluator_version", "evaluator version", Source.EVALUATION, is_unbounded=True),
+)
+
+DIMENSIONS = {dimension.name: dimension for dimension in _DECLARED}
+
+
+def dimensions_of(source: Source) -> list[Dimension]:
+    return [dimension for dimension in _DECLARED if dimension.source is source]
+
+
+def columns_of(source: Source) -> list[str]:
+    return [dimension.name for dimension in dimensions_of(source)]

@@ -1,0 +1,18 @@
+"""The kinds of name that are listed. Besides these, each dimension has its own."""
+
+OF_EVENTS = (
+    "environment",
+    "agent_id",
+    "event_type",
+    "model",
+    "tool_name",
+    "hook_name",
+    "error_type",
+    "trigger_event",
+)
+"""Each is a column of `events`."""
+
+SCORE_KEY = "score_key"
+
+UNBOUNDED_SCORE_KEY = "unbounded_score_key"
+"""A key that has had a value outside 0..1, so that none of its values is graded on that scale."""

@@ -1,0 +1,23 @@
+"""Which of an evaluator's scores are numbers, and how they are grouped."""
+
+import math
+from decimal import ROUND_DOWN, Context, Decimal
+from typing import Any
+
+_FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
+
+
+def numbers_in(scores: dict[str, Any] | None) -> dict[str, float]:
+    numbers = {}
+    for key, value in (scores or {}).items():
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            # By way of text, an integer too large for a float becomes infinity instead of raising.
+            number = float(str(value))
+            if math.isfinite(number):
+                numbers[key] = number
+    return numbers
+
+
+def bin_of(value: float) -> float:
+    """A two-decimal score has a bin to itself, so its median needs no look at the rows."""
+    return float((_FRACTIONS if abs(value) < 1 else _OTHERS).plus(Decimal(repr(value))))

@@ -1,0 +1,28 @@
+"""A service function says once which permissions it needs, for the API and the pages alike."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Concatenate, Generic, ParamSpec, TypeVar
+
+from runscore_contracts.states import Permission
+from runscore_runtime.backends import Backends
+from runscore_store.scope import Scope
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Guarded(Generic[P, T]):
+    permissions: tuple[Permission, ...]
+    _work: Callable[Concatenate[Backends, Scope, P], Awaitable[T]]
+
+    async def __call__(self, backends: Backends, scope: Scope, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        scope.require(*self.permissions)
+        return await self._work(backends, scope, *args, **kwargs)
+
+
+def needs(
+    *permissions: Permission,
+) -> Callable[[Callable[Concatenate[Backends, Scope, P], Awaitable[T]]], Guarded[P, T]]:
+    return lambda work: Guarded(permissions, work)

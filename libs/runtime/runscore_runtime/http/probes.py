@@ -1,0 +1,58 @@
+"""The routes that need no key: `/health`, `/ready` and `/metrics`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
+
+import prometheus_client
+from fastapi import APIRouter, Response
+
+from runscore_domain.errors import UnavailableError
+from runscore_runtime.backends import Backends, UsesBackends
+
+
+class Check(NamedTuple):
+    name: str
+    run: Callable[[Backends], Awaitable[None]]
+    """Raises `UnavailableError`."""
+    goes_first: bool = False
+    """Its failure would be the cause of the database's."""
+
+
+async def _essential_work_goes_on(backends: Backends) -> None:
+    if faults := backends.faults.lasting(only_essential=True):
+        raise UnavailableError(f"{faults[0].work} keeps failing ({faults[0].cause})", faults[0].fix)
+
+
+BROKER = Check("broker", lambda backends: backends.broker.check())
+_DATABASE = Check("database", lambda backends: backends.database.check())
+_WORK = Check("work", _essential_work_goes_on)
+
+
+def probes(checks: Sequence[Check]) -> APIRouter:
+    router = APIRouter(tags=["health"])
+    in_order = sorted(dict.fromkeys([_DATABASE, *checks, _WORK]), key=lambda check: not check.goes_first)
+
+    @router.get("/health")
+    async def health() -> dict[str, str]:
+        """The process is running."""
+        return {"status": "ok"}
+
+    @router.get("/ready")
+    async def ready(backends: UsesBackends) -> dict[str, str]:
+        """The service can do its work; otherwise 503, with `check` naming what fails and `fix` what to do."""
+        for check in in_order:
+            try:
+                await check.run(backends)
+            except UnavailableError as error:
+                answer = UnavailableError(f"{check.name}: {error}", check=check.name)
+                answer.fields["fix"] = error.fix
+                raise answer from error
+        return {"status": "ok"}
+
+    @router.get("/metrics", include_in_schema=False)
+    def prometheus_metrics() -> Response:
+        return Response(
+            prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
+        )
+
+    return router

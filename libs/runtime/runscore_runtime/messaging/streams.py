@@ -1,0 +1,141 @@
+"""The subjects, streams and consumers, and making the server have them."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum, auto
+
+from nats.js import JetStreamContext, api
+from nats.js.errors import APIError, NotFoundError
+
+from runscore_contracts.limits import MIB
+from runscore_contracts.messages import JOB_QUEUES, Lane, Queue
+
+SCHEDULERS = "schedulers"
+"""The consumer of ends, and the group that shares its messages."""
+
+# A call may outlast this: the redelivery then meets the job's lease and waits for it.
+_ACK_WAIT_SECS = 30
+# After a crash the server may keep messages that were acknowledged.
+_MAX_AGE_SECS = 24 * 3600
+_MAX_BYTES_REQUIRED = 10113
+_MOST_BYTES = 64 * MIB
+
+
+class ConsumerState(Enum):
+    NEW = auto()
+    IDLE = auto()
+    """A dispatcher is asking for messages, and there is none to give it."""
+    BUSY = auto()
+    """Messages are waiting, or no dispatcher has room for one."""
+
+
+class Streams:
+    """A subject is `<prefix>.<queue>.<whose>.<hash of a session's id>`."""
+
+    def __init__(self, prefix: str, replicas: int) -> None:
+        self._prefix = prefix
+        self._replicas = replicas
+
+    def name(self, queue: Queue) -> str:
+        return f"{self._prefix}_{queue}"
+
+    def pattern(self, queue: Queue, whose: str = "*") -> str:
+        return f"{self._prefix}.{queue}.{whose}.*"
+
+    def subject(self, queue: Queue, whose: str, session_id: str) -> str:
+        """An id may hold dots, spaces and wildcards, which a subject may not."""
+        token = hashlib.blake2b(session_id.encode(), digest_size=8).hexdigest()
+        return f"{self._prefix}.{queue}.{whose}.{token}"
+
+    @staticmethod
+    def consumer_name(lane: Lane) -> str:
+        return f"{lane.org_id}-{lane.evaluator}"
+
+    def of_schedulers(self) -> api.ConsumerConfig:
+        """Pushed, because the scheduler is quick and a message that comes twice costs it nothing."""
+        return api.ConsumerConfig(
+            name=SCHEDULERS,
+            durable_name=SCHEDULERS,
+            filter_subject=self.pattern(Queue.ENDED),
+            deliver_subject=f"{self._prefix}.{SCHEDULERS}",
+            deliver_group=SCHEDULERS,
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=_ACK_WAIT_SECS,
+            max_ack_pending=1000,
+        )
+
+    def _of_lane(self, lane: Lane, queue: Queue) -> api.ConsumerConfig:
+        # A delayed nak counts as unacknowledged, so any limit would stop delivery once enough jobs wait.
+        name = self.consumer_name(lane)
+        return api.ConsumerConfig(
+            name=name,
+            durable_name=name,
+            filter_subject=self.pattern(queue, name),
+            ack_policy=api.AckPolicy.EXPLICIT,
+            ack_wait=_ACK_WAIT_SECS,
+            max_ack_pending=-1,
+            max_deliver=-1,
+        )
+
+    async def declare(
+        self, jetstream: JetStreamContext, lanes: Sequence[Lane], *, update: bool
+    ) -> dict[tuple[Lane, Queue], ConsumerState]:
+        """Makes what is missing. With `update`, what exists is also given the settings as they are now."""
+        await self._declare_consumer(jetstream, Queue.ENDED, self.of_schedulers(), update)
+        return {
+            (lane, queue): await self._declare_consumer(jetstream, queue, self._of_lane(lane, queue), update)
+            for lane in lanes
+            for queue in JOB_QUEUES
+        }
+
+    async def _declare_consumer(
+        self, jetstream: JetStreamContext, queue: Queue, config: api.ConsumerConfig, update: bool
+    ) -> ConsumerState:
+        assert config.name
+        try:
+            found = await jetstream.consumer_info(self.name(queue), config.name)
+        except NotFoundError:
+            found = None
+        if found is None or update:
+            await self._declare_stream(jetstream, queue, update)
+            await jetstream.add_consumer(self.name(queue), config)
+        if found is None:
+            return ConsumerState.NEW
+        return ConsumerState.IDLE if found.num_waiting and not found.num_pending else ConsumerState.BUSY
+
+    async def _declare_stream(self, jetstream: JetStreamContext, queue: Queue, update: bool) -> None:
+        wanted = api.StreamConfig(
+            name=self.name(queue),
+            subjects=[self.pattern(queue)],
+            retention=api.RetentionPolicy.WORK_QUEUE,
+            max_age=_MAX_AGE_SECS,
+            num_replicas=self._replicas,
+        )
+        try:
+            found = (await jetstream.stream_info(self.name(queue))).config
+        except NotFoundError:
+            found = None
+        if found and found.subjects == wanted.subjects:
+            if update:
+                await jetstream.update_stream(wanted.evolve(max_bytes=found.max_bytes))
+            return
+        if found:
+            # No message is the only record of its work, so a stream of another shape is simply made anew.
+            with suppress(NotFoundError):
+                await jetstream.delete_stream(self.name(queue))
+        try:
+            await jetstream.add_stream(wanted)
+        except APIError as error:
+            if error.err_code != _MAX_BYTES_REQUIRED:
+                raise
+            # Only where it is required, because the server reserves it.
+            await jetstream.add_stream(wanted.evolve(max_bytes=await self._fair_size(jetstream)))
+
+    async def _fair_size(self, jetstream: JetStreamContext) -> int:
+        """The streams together take at most half of what the account may store."""
+        account = await jetstream.account_info()
+        tier = (account.tiers or {}).get(f"R{self._replicas}")
+        limits = tier.limits if tier else account.limits
+        share = limits.max_storage // (2 * len(Queue) * self._replicas)
+        return min(size for size in (_MOST_BYTES, share, limits.storage_max_stream_bytes) if size > 0)

@@ -1,0 +1,85 @@
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.columns import INDEXED_CHARACTERS, Name, goes_with_its_session, list_index, serial
+
+_FAILED = "status <> 'done'"
+
+
+class EvaluationRow(SQLModel, table=True):
+    """A job's one result. It takes the job's id, so a second result for it cannot be stored."""
+
+    __tablename__ = "evaluations"
+    __table_args__ = (
+        goes_with_its_session(),
+        list_index("evaluations_by_start", "started_at", "started_at"),
+        list_index("evaluations_by_completion", "started_at", "completed_at", "position"),
+        list_index("evaluations_by_agent_id", "started_at", "agent_id", "completed_at", "position"),
+        list_index("evaluations_by_environment", "started_at", "environment", "completed_at", "position"),
+        list_index("evaluations_by_release", "started_at", "release", "completed_at", "position"),
+        # Postgres ignores a partial index's statistics, so the migration gives this expression its own.
+        list_index(
+            "evaluations_by_evaluator_version",
+            "started_at",
+            text(f'"left"(evaluator_version, {INDEXED_CHARACTERS})'),
+            "completed_at",
+            "position",
+        ),
+        list_index("evaluations_failed", "started_at", "completed_at", "position", only=_FAILED),
+        Index("evaluations_failed_backfills", "backfill_id", postgresql_where=text(_FAILED)),
+        Index(
+            "evaluations_latest",
+            "session_id",
+            "org_id",
+            "evaluator",
+            unique=True,
+            postgresql_where=text("is_latest"),
+        ),
+        CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
+        CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
+        CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),
+    )
+
+    position: int = serial(primary_key=True)
+    evaluation_id: UUID = Field(unique=True)
+    org_id: int
+    session_id: str = Field(sa_type=Name, index=True)
+    # By name, so that results outlive their evaluator.
+    evaluator: str = Field(sa_type=Name)
+    # These four are the session's, copied so that filters need no join. Ingest keeps them in step.
+    agent_id: str = Field(sa_type=Name)
+    environment: str = Field(sa_type=Name)
+    release: str | None = Field(sa_type=Name)
+    started_at: datetime
+    is_latest: bool
+    status: str = Field(sa_type=Text)
+    trigger: str = Field(sa_type=Text)
+    scores: dict[str, Any] | None = Field(sa_type=JSON)
+    reasoning: dict[str, Any] | None = Field(sa_type=JSON)
+    summary: str | None = Field(sa_type=Text)
+    error: str | None = Field(sa_type=Text)
+    evaluator_version: str | None = Field(sa_type=Name)
+    attempt_count: int
+    event_count: int
+    duration_ms: int = Field(sa_type=BigInteger)
+    completed_at: datetime
+    backfill_id: UUID | None
+
+
+class ScoreRow(SQLModel, table=True):
+    """An evaluation's numeric scores. A key may be too long for an index, so `ordinal` completes the key."""
+
+    __tablename__ = "scores"
+
+    evaluation: int = Field(
+        sa_type=BigInteger, foreign_key="evaluations.position", ondelete="CASCADE", primary_key=True
+    )
+    ordinal: int = Field(primary_key=True)
+    value: float = Field(sa_type=Double, index=True)
+    # The value, rounded down to a few digits.
+    bin: float = Field(sa_type=Double)
+    key: str = Field(sa_type=Name)

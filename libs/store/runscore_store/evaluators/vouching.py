@@ -1,0 +1,71 @@
+"""Keeps the environment's evaluator on while any running scheduler has `EVALUATOR_ENDPOINT`.
+
+Such a scheduler vouches for its endpoint by holding a shared advisory lock, which Postgres drops when it dies.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from runscore_store.database import Connection, Database, Pace
+from runscore_store.scope import ENVIRONMENTS_LANE
+
+_OURS = "'evaluators'::regclass::oid"
+_VOUCH = f"SELECT pg_advisory_lock_shared({_OURS}::int, hashtext($1))"
+# The lock of a scheduler whose machine has vanished goes too.
+_END_WHEN_SILENT = "SET idle_session_timeout = '60s'"
+
+_STANDING = f"""
+WITH vouched AS (
+    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {_OURS}
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+)
+SELECT EXISTS (SELECT FROM vouched), coalesce(hashtext(endpoint)::oid IN (SELECT objid FROM vouched), false)
+FROM evaluators WHERE org_id = $1 AND name = $2
+"""
+
+# One evaluator's last good config says nothing about another's.
+_FORGET = """
+inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL,
+checked_at = NULL, health_error = NULL, config_error = NULL
+"""
+_TURN_ON = f"""
+UPDATE evaluators SET endpoint = $3, {_FORGET},
+    on_since = CASE WHEN off_since IS NULL THEN on_since ELSE runscore_now() END, off_since = NULL
+WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
+"""
+# One that has never had an endpoint was never on.
+_TURN_OFF = f"""
+UPDATE evaluators SET endpoint = NULL, {_FORGET},
+    on_since = CASE WHEN endpoint IS NULL THEN runscore_now() ELSE on_since END, off_since = runscore_now()
+WHERE org_id = $1 AND name = $2 AND off_since IS NULL
+"""
+
+
+class Voucher:
+    def __init__(self, connection: Connection, endpoint: str | None) -> None:
+        self._connection = connection
+        self._endpoint = endpoint
+
+    async def renew(self) -> bool:
+        """Puts this endpoint in place of one that nobody vouches for. Returns whether any scheduler has one."""
+        (row,) = await self._connection.fetch(_STANDING, *ENVIRONMENTS_LANE)
+        any_has_one, stored_is_vouched_for = row
+        if self._endpoint and not stored_is_vouched_for:
+            await self._connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, self._endpoint)
+        return bool(any_has_one)
+
+    async def turn_off(self) -> None:
+        await self._connection.execute(_TURN_OFF, *ENVIRONMENTS_LANE)
+
+
+@asynccontextmanager
+async def vouching(database: Database, endpoint: str | None) -> AsyncIterator[Voucher]:
+    connection = await database.connect(Pace.QUICK)
+    try:
+        with database.outages_named():
+            await connection.execute(_END_WHEN_SILENT)
+            if endpoint:
+                await connection.execute(_VOUCH, endpoint)
+            yield Voucher(connection, endpoint)
+    finally:
+        connection.terminate()

@@ -1,0 +1,79 @@
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.summaries import summarise
+from runscore_domain.context_windows import context_window_of
+from runscore_store.columns import Name, list_index, serial
+
+
+class EventRow(SQLModel, table=True):
+    """Written only under its session's lock, which stands in for a foreign key that every row would pay for."""
+
+    __tablename__ = "events"
+    __table_args__ = (
+        # Equal lines have equal times, so the index that refuses a repeat also orders a transcript.
+        Index("events_identity", "session_id", "org_id", "ts", "fingerprint", unique=True),
+        list_index("events_by_time", "ts", "ts", "id"),
+        list_index("events_by_agent_id", "ts", "agent_id", "ts", "id"),
+        list_index("events_by_environment", "ts", "environment", "ts", "id"),
+        list_index("events_by_event_type", "ts", "event_type", "ts", "id"),
+        Index(
+            "events_tool_results",
+            "session_id",
+            "org_id",
+            postgresql_include=["tool_name", "is_error"],
+            postgresql_where=text("event_type = 'tool_result'"),
+        ),
+        list_index(
+            "events_error_types",
+            "ts",
+            "error_type",
+            "ts",
+            "id",
+            only="error_type IS NOT NULL",
+        ),
+        list_index("events_errors", "ts", "ts", "id", only="is_error"),
+    )
+
+    id: int = serial(primary_key=True)
+    org_id: int
+    ts: datetime
+    fingerprint: UUID
+    # 1, 2, 3... within the session, in order of arrival. Unlike `id`, it follows commit order.
+    number: int
+    input_tokens: int | None
+    output_tokens: int | None
+    stated_window: int | None
+    is_error: bool
+    session_id: str = Field(sa_type=Name)
+    agent_id: str = Field(sa_type=Name)
+    event_type: str = Field(sa_type=Name)
+    environment: str = Field(sa_type=Name)
+    error_type: str | None = Field(sa_type=Name)
+    model: str | None = Field(sa_type=Name)
+    tool_name: str | None = Field(sa_type=Name)
+    hook_name: str | None = Field(sa_type=Name)
+    trigger_event: str | None = Field(sa_type=Name)
+    # `tool_call_id` or `hook_id`, which pairs a call with its result.
+    call_id: str | None = Field(sa_type=Name)
+    # Text, because `jsonb` refuses \u0000 and reorders keys.
+    payload: str = Field(sa_type=Text)
+
+    @property
+    def summary(self) -> str:
+        return summarise(self.event_type, load_payload(self.payload))
+
+    @property
+    def context_window(self) -> int | None:
+        return self.stated_window or (context_window_of(self.model) if self.model else None)
+
+    @property
+    def context_fill(self) -> float | None:
+        """The percentage of the model's context window that the call used."""
+        if not self.context_window or self.input_tokens is None:
+            return None
+        return round(100 * (self.input_tokens + (self.output_tokens or 0)) / self.context_window, 1)

@@ -1,0 +1,1 @@
+"""Background work that keeps failing, kept where the service that `doctor` asks can read it."""

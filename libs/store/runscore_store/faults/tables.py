@@ -1,0 +1,18 @@
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import Text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.columns import Name, now
+
+
+class FaultRow(SQLModel, table=True):
+    __tablename__ = "faults"
+
+    process: UUID = Field(primary_key=True)
+    work: str = Field(sa_type=Name, primary_key=True)
+    cause: str = Field(sa_type=Text)
+    fix: str = Field(sa_type=Text)
+    since: datetime
+    seen_at: datetime = now()

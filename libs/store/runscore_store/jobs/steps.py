@@ -1,0 +1,51 @@
+"""Writes down what became of a batch of claimed jobs, in one transaction and fenced row by row."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+from uuid import UUID
+
+from runscore_contracts.messages import Lane
+from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step
+from runscore_store.database import Database
+from runscore_store.evaluations import recording
+from runscore_store.jobs import leases
+from runscore_store.jobs.leases import Lease
+from runscore_store.sessions.locking import lock
+
+
+class TakenStep(NamedTuple):
+    lease: Lease
+    step: Step
+    post_ms: int | None = None
+    """How long the call took, if it was a POST."""
+
+
+class Written(Enum):
+    RECORDED = auto()
+    LOST = auto()
+    """The lease has passed on or the session is gone, and nothing was stored."""
+    BUSY = auto()
+    """Another transaction has the session, and this one did not wait."""
+
+
+async def write(
+    database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
+) -> list[Written | float]:
+    """A number is the seconds until a job that goes on is due again."""
+    async with database.transaction() as connection:
+        locked = await lock(connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait)
+        ours = [one for one in taken if one.lease.head.session_id in locked]
+        going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
+        unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
+        results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
+        written: dict[UUID, Written | float] = {}
+        written.update(await leases.release(connection, going_on))
+        written.update(await leases.hand_back(connection, unused))
+        written.update(dict.fromkeys(await recording.record(connection, lane, results), Written.RECORDED))
+
+    def outcome(lease: Lease) -> Written | float:
+        is_busy = not wait and lease.head.session_id not in locked
+        return Written.BUSY if is_busy else written.get(lease.job_id, Written.LOST)
+
+    return [outcome(one.lease) for one in taken]

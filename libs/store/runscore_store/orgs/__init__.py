@@ -1,0 +1,1 @@
+"""Organisations. Every other row belongs to one."""

@@ -1,0 +1,1 @@
+"""What the scheduler has yet to look at, and where each evaluator stands with each session."""

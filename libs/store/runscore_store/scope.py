@@ -1,0 +1,32 @@
+"""Whose data a read or a write is about, and what the asker may do with it."""
+
+from dataclasses import dataclass
+
+from runscore_contracts.messages import Lane
+from runscore_contracts.states import Permission
+from runscore_domain.errors import ForbiddenError
+
+DEFAULT_ORG_ID = 1
+DEFAULT_EVALUATOR = "default"
+
+ENVIRONMENTS_LANE = Lane(DEFAULT_ORG_ID, DEFAULT_EVALUATOR)
+"""The evaluator that `EVALUATOR_ENDPOINT` names."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    org_id: int
+    permissions: frozenset[Permission] = frozenset()
+
+    def allows(self, *permissions: str) -> bool:
+        return self.permissions.issuperset(permissions)
+
+    def require(self, *permissions: Permission) -> None:
+        for permission in permissions:
+            if permission not in self.permissions:
+                raise ForbiddenError(f"this key lacks {permission}", required_permission=permission)
+
+    @property
+    def lane(self) -> Lane:
+        """The evaluator whose results and jobs the API and the pages are about."""
+        return Lane(self.org_id, DEFAULT_EVALUATOR)

@@ -1,0 +1,54 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ARRAY, BigInteger, DateTime
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlmodel import Field, SQLModel
+
+from runscore_store.columns import Name, default, list_index, now, serial
+
+
+class SessionRow(SQLModel, table=True):
+    """What a session's events add up to. Only ingest writes it."""
+
+    __tablename__ = "sessions"
+    __table_args__ = (
+        list_index("sessions_by_start", "started_at", "started_at", "session_id"),
+        list_index("sessions_by_agent_id", "started_at", "agent_id", "started_at", "session_id"),
+        list_index("sessions_by_environment", "started_at", "environment", "started_at", "session_id"),
+        list_index("sessions_by_release", "started_at", "release", "started_at", "session_id"),
+    )
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    agent_id: str = default("''", sa_type=Name)
+    environment: str = default("''", sa_type=Name)
+    release: str | None = Field(sa_type=Name)
+    # The rank of the event that the three fields above come from.
+    naming_rank: list[Any] | None = Field(sa_type=JSONB)
+    agents: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    started_at: datetime = now()
+    ended_at: datetime | None
+    last_event_at: datetime = now()
+    event_count: int = default("0")
+    error_count: int = default("0")
+    input_tokens: int = default("0", sa_type=BigInteger)
+    output_tokens: int = default("0", sa_type=BigInteger)
+    payload_bytes: int = default("0", sa_type=BigInteger)
+    # When the latest event came, on the database's clock.
+    arrived_at: datetime = now()
+
+
+class DeletedRowsRow(SQLModel, table=True):
+    """Where the events or the evaluations of one deletion stood in their list, for a cursor that names one."""
+
+    __tablename__ = "deleted_rows"
+
+    position: int = serial(primary_key=True)
+    org_id: int
+    kind: str = Field(sa_type=Name)
+    lowest: int = Field(sa_type=BigInteger)
+    highest: int = Field(sa_type=BigInteger)
+    ids: list[int] = Field(sa_type=ARRAY(BigInteger))
+    times: list[datetime] = Field(sa_type=ARRAY(DateTime(timezone=True)))
+    deleted_at: datetime = now()

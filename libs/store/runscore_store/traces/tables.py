@@ -1,0 +1,42 @@
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import ForeignKeyConstraint, Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.columns import Name, default, goes_with_its_session, now
+
+
+class TraceRow(SQLModel, table=True):
+    """An OpenTelemetry trace. It lives as long as its first session, or until it proves to have none."""
+
+    __tablename__ = "traces"
+    __table_args__ = (
+        goes_with_its_session(),
+        Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),
+    )
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    session_id: str | None = Field(sa_type=Name, index=True)
+    # Where each span that has become events was placed, as JSON. Ingest alone reads it.
+    placed: str = default("'{}'", sa_type=Text)
+    rooted: bool = default("false")
+    waiting: bool = default("false")
+    arrived_at: datetime = now()
+
+
+class SpanRow(SQLModel, table=True):
+    """A span that has not become events yet."""
+
+    __tablename__ = "spans"
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["trace_id", "org_id"], ["traces.trace_id", "traces.org_id"], ondelete="CASCADE"
+        ),
+    )
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    span_id: str = Field(sa_type=Name, primary_key=True)
+    span: str = Field(sa_type=Text)

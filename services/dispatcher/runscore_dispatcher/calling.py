@@ -1,0 +1,84 @@
+"""One call to the evaluator, and the step that follows from it."""
+
+import logging
+import time
+
+from opentelemetry.trace import Span, SpanKind, StatusCode
+
+from runscore_domain.errors import NoReplyError, StoreUnavailableError, TranscriptTooLargeError
+from runscore_domain.next_step import Outcome, Patience, Poll, Result, Retry, Transient, failure, next_step
+from runscore_runtime.backends import Backends
+from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.evaluator_client.replies import classify
+from runscore_runtime.telemetry import metrics
+from runscore_runtime.telemetry.tracing import span_under
+from runscore_store.jobs.leases import Lease
+from runscore_store.jobs.steps import TakenStep
+from runscore_store.sessions import transcripts
+
+log = logging.getLogger(__name__)
+
+_LEASE_RAN_OUT = Transient("the dispatcher stopped, or lost its database, during the call")
+
+
+class Calling:
+    def __init__(self, backends: Backends, evaluator: EvaluatorClient) -> None:
+        settings = backends.settings
+        self._database = backends.database
+        self._evaluator = evaluator
+        self._patience = Patience(
+            settings.evaluator_max_attempts,
+            settings.evaluator_polling_interval_secs,
+            settings.evaluator_max_poll_duration_secs,
+        )
+
+    async def take_step(self, lease: Lease) -> TakenStep:
+        name = "poll" if lease.remote_id else "dispatch"
+        with span_under(lease.traceparent, name, SpanKind.CLIENT) as span:
+            span.set_attributes(
+                {"runscore.job_id": str(lease.job_id), "runscore.attempt": lease.attempt_count}
+            )
+            outcome: Outcome = _LEASE_RAN_OUT
+            post_ms = None
+            if not lease.is_abandoned:
+                started = time.perf_counter()
+                outcome = await self._call(lease)
+                took_secs = time.perf_counter() - started
+                metrics.evaluator_duration.record(took_secs, {"call": name})
+                post_ms = None if lease.remote_id else round(1000 * took_secs)
+            step = next_step(lease.progress, outcome, self._patience)
+            _observe(span, lease, step)
+        return TakenStep(lease, step, post_ms)
+
+    async def _call(self, lease: Lease) -> Outcome:
+        try:
+            if lease.remote_id:
+                reply = await self._evaluator.get(f"/evaluate/{lease.remote_id}")
+            else:
+                transcript = await transcripts.build(self._database, lease.head, lease.events)
+                reply = await self._evaluator.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
+            return classify(reply, lease.remote_id)
+        except (NoReplyError, StoreUnavailableError) as error:
+            return Transient(str(error))
+        except TranscriptTooLargeError as error:
+            return failure(str(error))
+        except Exception as error:
+            log.exception("job %s: its call failed", lease.job_id)
+            return Transient(
+                f"Runscore failed during the call ({type(error).__name__}); its log has the cause"
+            )
+
+
+def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:
+    """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
+    if isinstance(step, Result):
+        what = step.status.value
+    elif isinstance(step, Retry):
+        what = "retry"
+        metrics.retries.add(1)
+    else:
+        what = "pending"
+    span.set_attribute("runscore.outcome", what)
+    if what not in ("done", "pending"):
+        span.set_status(StatusCode.ERROR)
+        log.warning("job %s, attempt %d: %s", lease.job_id, lease.attempt_count, what)

@@ -1,0 +1,70 @@
+"""Writes the steps that are waiting in one transaction. An answer may have been paid for, so none is given up."""
+
+import logging
+from functools import partial
+
+from runscore_contracts.messages import Lane
+from runscore_domain.errors import StoreUnavailableError
+from runscore_domain.next_step import Result, failure
+from runscore_runtime.backends import Backends
+from runscore_runtime.batching import Batcher
+from runscore_runtime.telemetry import metrics
+from runscore_runtime.waiting import pause
+from runscore_store.jobs import steps
+from runscore_store.jobs.steps import TakenStep, Written
+
+log = logging.getLogger(__name__)
+
+_BATCH = 128
+_RETRY_SECS = 0.5
+
+
+class Recorder:
+    def __init__(self, backends: Backends, lane: Lane) -> None:
+        self._faults = backends.faults
+        self._work = f"recording the results of the evaluator {lane.evaluator}"
+        self._write = partial(steps.write, backends.database, lane)
+        self._together = Batcher[TakenStep, Written | float](partial(self._write, wait=False), _BATCH)
+
+    async def close(self) -> None:
+        await self._together.close()
+        self._faults.clear(self._work)
+
+    async def record(self, taken: TakenStep) -> float | None:
+        """Returns the seconds until the job is due again, or None if it is not."""
+        while True:
+            try:
+                written = await self._try(taken)
+            except Exception as error:
+                self._faults.note(self._work, error, is_essential=True)
+                await pause(_RETRY_SECS)
+                continue
+            self._faults.clear(self._work)
+            if written is Written.LOST:
+                log.warning(
+                    "job %s: its lease had passed on or its session is gone, so this result was not recorded",
+                    taken.lease.job_id,
+                )
+            return None if isinstance(written, Written) else written
+
+    async def _try(self, taken: TakenStep) -> Written | float:
+        """With the others; then alone; and if this step is what cannot be stored, as an error that says so."""
+        try:
+            written = await self._together.submit(taken)
+        except StoreUnavailableError:
+            raise
+        except Exception:
+            written = Written.BUSY
+        if written is Written.BUSY:
+            try:
+                (written,) = await self._write([taken], wait=True)
+            except StoreUnavailableError:
+                raise
+            except Exception as error:
+                reason = f"the evaluator answered, but its reply cannot be stored ({type(error).__name__})"
+                taken = taken._replace(step=failure(reason))
+                (written,) = await self._write([taken], wait=True)
+                log.error("job %s: its reply cannot be stored", taken.lease.job_id, exc_info=error)
+        if written is Written.RECORDED and isinstance(taken.step, Result):
+            metrics.evaluations.add(1, {"status": taken.step.status.value})
+        return written

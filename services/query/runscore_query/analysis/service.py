@@ -1,0 +1,18 @@
+from runscore_contracts.analysis import Aggregate, Comparison
+from runscore_contracts.states import Permission
+from runscore_domain.filters import AggregateQuery, CompareQuery
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.analysis import aggregate as aggregating
+from runscore_store.analysis import compare as comparing
+from runscore_store.scope import Scope
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def aggregate(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
+    return await aggregating.aggregate(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def compare(backends: Backends, scope: Scope, query: CompareQuery) -> Comparison:
+    return await comparing.compare(backends.database, scope, query)

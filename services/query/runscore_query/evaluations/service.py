@@ -1,0 +1,59 @@
+from runscore_contracts.evaluations import EvaluationPage, JobPage
+from runscore_contracts.states import Permission
+from runscore_domain import facets
+from runscore_domain.dashboards import Display
+from runscore_domain.dimensions import DIMENSIONS, Source
+from runscore_domain.filters import EvaluationQuery, JobQuery
+from runscore_query.web.grading import Grader
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.dashboards import saved
+from runscore_store.evaluations import reads
+from runscore_store.facets import names
+from runscore_store.jobs import reads as job_reads
+from runscore_store.scope import Scope
+
+_MOST_CHOICES = 300
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def page(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
+    return await reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def jobs(backends: Backends, scope: Scope, query: JobQuery) -> JobPage:
+    return await job_reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def environments(backends: Backends, scope: Scope) -> list[str]:
+    return await reads.environments(backends.database, scope)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def score_keys(backends: Backends, scope: Scope) -> list[str]:
+    return await names.of_kind(backends.database, scope, facets.SCORE_KEY)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
+    """What a form offers for each dimension, and for `score_key`. Names from events need their permission."""
+    offered = {
+        name: await names.of_kind(backends.database, scope, dimension.facet, _MOST_CHOICES)
+        if dimension.source is not Source.EVENT or scope.allows(Permission.EVENTS_READ)
+        else []
+        for name, dimension in DIMENSIONS.items()
+    }
+    offered["score_key"] = await names.of_kind(backends.database, scope, facets.SCORE_KEY, _MOST_CHOICES)
+    return offered
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def grader(backends: Backends, scope: Scope, display: Display | None = None) -> Grader:
+    """Away from a dashboard, a score is read as the oldest dashboard that has settings for it reads it."""
+    database = backends.database
+    if display is None:
+        displays = [board.definition.display for board in await saved.list_all(database, scope)]
+        display = Display(scores={key: own for one in reversed(displays) for key, own in one.scores.items()})
+    return Grader(display, frozenset(await names.of_kind(database, scope, facets.UNBOUNDED_SCORE_KEY)))

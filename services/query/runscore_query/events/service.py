@@ -1,0 +1,49 @@
+from collections.abc import Sequence
+
+from runscore_contracts.events import ErrorSummary
+from runscore_contracts.states import Permission
+from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.events import outline, reads
+from runscore_store.events.committed import committed_up_to
+from runscore_store.events.tables import EventRow
+from runscore_store.facets import names
+from runscore_store.scope import Scope
+
+Events = Sequence[EventRow]
+
+
+@needs(Permission.EVENTS_READ)
+async def page(backends: Backends, scope: Scope, query: EventQuery) -> tuple[Events, int | None]:
+    return await reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVENTS_READ)
+async def feed(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
+    return await reads.feed(backends.database, scope, query)
+
+
+@needs(Permission.EVENTS_READ)
+async def newest_since(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
+    return await reads.newest_since(backends.database, scope, query)
+
+
+@needs(Permission.EVENTS_READ)
+async def cursor_for_now(backends: Backends, _: Scope) -> int:
+    return await committed_up_to(backends.database)
+
+
+@needs(Permission.EVENTS_READ)
+async def error_summary(backends: Backends, scope: Scope, query: EventFilter) -> ErrorSummary:
+    return await reads.error_summary(backends.database, scope, query)
+
+
+@needs(Permission.EVENTS_READ)
+async def names_in_use(backends: Backends, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+    return await names.of_kind(backends.database, scope, kind, limit)
+
+
+@needs(Permission.EVENTS_READ)
+async def payload(backends: Backends, scope: Scope, event_id: int) -> str:
+    return await outline.payload(backends.database, scope, event_id)

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from runscore_store import migrate as migrating
+from runscore_store.database import SCHEMA_REVISION
 from runscore_store.migrate import MigrationError, migrate
 from tests.support.api import event, eventually, lines
 from tests.support.servers import create_database, holding, sql, with_database
@@ -43,7 +44,8 @@ def test_a_long_step_outlasts_every_time_limit_while_it_reports_progress_and_the
     sql(released, f"ALTER DATABASE {urlsplit(released).path[1:]} SET statement_timeout = '5s'")
     api = start()
     assert (
-        "schema 0001 and this release needs 0002; run `runscore migrate`" in api.get("/ready").json()["error"]
+        f"schema 0001 and this release needs {SCHEMA_REVISION}; run `runscore migrate`"
+        in api.get("/ready").json()["error"]
     )
 
     migration = commands.spawn("migrate", **settings)
@@ -55,7 +57,10 @@ def test_a_long_step_outlasts_every_time_limit_while_it_reports_progress_and_the
     ):
         assert (response.status_code, "being migrated" in response.json()["error"]) == (503, True)
     assert migration.wait(120) == 0
-    assert "Upgrading the database from schema 0001 to 0002\nStep 1 of" in migration.log.read_text()
+    assert (
+        f"Upgrading the database from schema 0001 to {SCHEMA_REVISION}\nStep 1 of"
+        in migration.log.read_text()
+    )
 
     eventually(api.is_ready)
     api.add_run("after")

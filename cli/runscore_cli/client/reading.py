@@ -160,8 +160,9 @@ def follow_events(filters: Filters, *, as_json: bool) -> None:
         time.sleep(0 if feed["events"] else _FOLLOW_PAUSE_SECS)
 
 
-def export_session(session_id: str, output: Path | None) -> None:
-    transcript = connect().call("GET", f"{session_path(session_id)}/export").content
+def export_session(session_id: str, output: Path | None, *, folded: bool) -> None:
+    form = {"transcript": "folded" if folded else "full"}
+    transcript = connect().call("GET", f"{session_path(session_id)}/export", params=form).content
     if output is None:
         sys.stdout.buffer.write(transcript)
         return

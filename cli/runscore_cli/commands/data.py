@@ -145,12 +145,13 @@ def jobs(
 def export(
     session_id: o.SessionId,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
+    folded: Annotated[bool, typer.Option("--folded", help="Leave out what model requests repeat.")] = False,
     _: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print a session's transcript, just as the evaluator gets it."""
     from runscore_cli.client import reading
 
-    reading.export_session(session_id, output)
+    reading.export_session(session_id, output, folded=folded)
 
 
 @app.command("re-evaluate")

@@ -41,6 +41,8 @@ class EvalRequest(_Model):
     environment: str
     started_at: datetime
     ended_at: datetime | None = None
+    folded: bool = False
+    """Each `model_request` then leaves out what its agent's previous one had, and has `omitted_messages`."""
     events: list[AgentEvent] = Field(default_factory=list)
     idempotency_key: str | None = Field(default=None, exclude=True)
     """The `Idempotency-Key` header: equal on every retry that carries the same transcript."""

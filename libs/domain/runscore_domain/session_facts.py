@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from runscore_contracts.times import EPOCH
+from runscore_domain.repeats import Repeated
 
 
 class NewEvent(Struct, gc=False):
@@ -31,6 +32,10 @@ class NewEvent(Struct, gc=False):
     output_tokens: int | None = None
     stated_window: int | None = None
     call_id: str | None = None
+    repeated: Sequence[Repeated] = ()
+    # Set when what it repeats has been taken out of `payload`.
+    part_numbers: Sequence[object] | None = None
+    whole_size: int | None = None
 
 
 class Agent(Struct, omit_defaults=True):

@@ -129,9 +129,9 @@ async def events(session: AsyncSession, scope: Scope, query: EventFilter) -> Con
     if query.errored:
         found.append(col(EventRow.is_error) == true())
     if query.search:
-        found.append(col(EventRow.payload).regexp_match(search.pattern(query.search)))
+        found.append(search.holds_any(query.search))
     if query.search_exclude:
-        found.append(~col(EventRow.payload).regexp_match(search.pattern(query.search_exclude)))
+        found.append(~search.holds_any(query.search_exclude))
     return found
 
 

@@ -5,7 +5,12 @@ import time
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from runscore_domain.errors import NoReplyError, StoreUnavailableError, TranscriptTooLargeError
+from runscore_domain.errors import (
+    NoReplyError,
+    StoreUnavailableError,
+    TranscriptTooLargeError,
+    UnknownSessionError,
+)
 from runscore_domain.next_step import Outcome, Patience, Poll, Result, Retry, Transient, failure, next_step
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.client import EvaluatorClient
@@ -55,12 +60,12 @@ class Calling:
             if lease.remote_id:
                 reply = await self._evaluator.get(f"/evaluate/{lease.remote_id}")
             else:
-                transcript = await transcripts.build(self._database, lease.head, lease.events)
+                transcript = await transcripts.build(self._database, lease.head, lease.stored)
                 reply = await self._evaluator.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
             return classify(reply, lease.remote_id)
         except (NoReplyError, StoreUnavailableError) as error:
             return Transient(str(error))
-        except TranscriptTooLargeError as error:
+        except (TranscriptTooLargeError, UnknownSessionError) as error:
             return failure(str(error))
         except Exception as error:
             log.exception("job %s: its call failed", lease.job_id)

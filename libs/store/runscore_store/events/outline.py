@@ -1,15 +1,16 @@
 """A session's events without their payloads, and then only the payloads that a page shows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import func
+from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
 from runscore_domain.errors import NotFoundError
 from runscore_store.database import Database
-from runscore_store.events.tables import EventRow
+from runscore_store.events import parts
+from runscore_store.events.tables import WHOLE_SIZE, EventRow
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -48,21 +49,20 @@ async def parents(database: Database, scope: Scope, session_id: str) -> dict[str
 async def small_events(
     database: Database, scope: Scope, ids: Collection[int], most_bytes: int
 ) -> dict[int, EventRow]:
-    async with database.snapshot() as session:
-        small = func.octet_length(EventRow.payload) <= most_bytes
-        return {
-            row.id: row
-            for row in await session.exec(
-                select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id).in_(ids), small)
-            )
-        }
+    return {
+        row.id: row
+        for row in await _whole(database, scope, col(EventRow.id).in_(ids), most_bytes >= WHOLE_SIZE)
+    }
 
 
 async def payload(database: Database, scope: Scope, event_id: int) -> str:
+    for row in await _whole(database, scope, col(EventRow.id) == event_id):
+        return row.payload
+    raise NotFoundError("no event has that id")
+
+
+async def _whole(database: Database, scope: Scope, *where: ColumnElement[bool]) -> Sequence[EventRow]:
     async with database.snapshot() as session:
-        found = await session.scalar(
-            select(EventRow.payload).where(EventRow.org_id == scope.org_id, EventRow.id == event_id)
-        )
-    if found is None:
-        raise NotFoundError("no event has that id")
-    return found
+        rows = (await session.exec(select(EventRow).where(EventRow.org_id == scope.org_id, *where))).all()
+        await parts.fill_in(session, rows)
+    return rows

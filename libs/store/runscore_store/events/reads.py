@@ -14,8 +14,9 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_store import slicing
 from runscore_store.database import Database
+from runscore_store.events import parts
 from runscore_store.events.committed import committed_up_to
-from runscore_store.events.tables import EventRow
+from runscore_store.events.tables import WHOLE_SIZE, EventRow
 from runscore_store.paging import page_of, place_of
 from runscore_store.scope import Scope
 from runscore_store.slicing import Conditions
@@ -66,12 +67,13 @@ async def _fetch(
     session: AsyncSession, where: Conditions, order: Sequence[ColumnElement[Any]], limit: int
 ) -> tuple[Sequence[EventRow], int | None]:
     """A page of large events ends early, so that no reply is larger than a transcript may be."""
-    sized = select(EventRow.id, func.octet_length(EventRow.payload)).where(*where)
+    sized = select(EventRow.id, WHOLE_SIZE).where(*where)
     found = (await session.exec(sized.order_by(*order).limit(limit + 1))).all()
     fitting = sum(total <= MAX_TRANSCRIPT_BYTES for total in accumulate(size for _, size in found))
     ids, cursor = page_of([row[0] for row in found], min(limit, max(fitting, 1)), int)
-    rows = await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)).order_by(*order))
-    return rows.all(), cursor
+    rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)).order_by(*order))).all()
+    await parts.fill_in(session, rows)
+    return rows, cursor
 
 
 async def error_summary(database: Database, scope: Scope, query: EventFilter) -> ErrorSummary:

@@ -7,11 +7,33 @@ escapes finds all of them, needs no second copy of the payloads, and does not le
 import json
 import re
 
+from sqlalchemy import ColumnElement, case, exists, func, or_
+from sqlmodel import col
+
+from runscore_domain.repeats import GAP_PATTERN
+from runscore_store.events.tables import EventRow, PartRow
+
 # Letters with two lower-case forms, which changing the case of one of them does not reach.
 _OTHER_CASES = {"σ": "ς", "i": "İ", "ß": "ẞ"}  # noqa: RUF001
 
 
-def pattern(terms: list[str]) -> str:
+def holds_any(terms: list[str]) -> ColumnElement[bool]:
+    """Whether an event's payload does, with the parts that it shares."""
+    wanted, payload = _pattern(terms), col(EventRow.payload)
+    in_its_parts = exists().where(
+        col(PartRow.session_id) == EventRow.session_id,
+        col(PartRow.org_id) == EventRow.org_id,
+        col(PartRow.number).bool_op("<@")(EventRow.part_numbers),
+        col(PartRow.text).regexp_match(wanted),
+    )
+    around_the_gaps = func.regexp_replace(payload, GAP_PATTERN, "\x01", "g")
+    return case(
+        (col(EventRow.whole_size).is_(None), payload.regexp_match(wanted)),
+        else_=or_(around_the_gaps.regexp_match(wanted), in_its_parts),
+    )
+
+
+def _pattern(terms: list[str]) -> str:
     """A Postgres regular expression that matches a payload holding any of the terms."""
     return "|".join("".join(map(_spellings, term)) for term in terms)
 

@@ -1,7 +1,9 @@
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Index, Text, text
+from sqlalchemy import Index, Text, UniqueConstraint, func, text
+from sqlalchemy.dialects.postgresql import INT4MULTIRANGE
 from sqlmodel import Field, SQLModel
 
 from runscore_contracts.jsontext import load_payload
@@ -62,6 +64,9 @@ class EventRow(SQLModel, table=True):
     call_id: str | None = Field(sa_type=Name)
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
+    # Both are set if the payload has gaps: its size as it was sent, and the parts that go in them.
+    whole_size: int | None
+    part_numbers: Any = Field(sa_type=INT4MULTIRANGE, nullable=True)
 
     @property
     def summary(self) -> str:
@@ -77,3 +82,19 @@ class EventRow(SQLModel, table=True):
         if not self.context_window or self.input_tokens is None:
             return None
         return round(100 * (self.input_tokens + (self.output_tokens or 0)) / self.context_window, 1)
+
+
+class PartRow(SQLModel, table=True):
+    """A message, `system` or `tools` of a session's model requests. Like events, these go under its lock."""
+
+    __tablename__ = "parts"
+    __table_args__ = (UniqueConstraint("session_id", "org_id", "digest"),)
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    digest: bytes
+    text: str = Field(sa_type=Text)
+
+
+WHOLE_SIZE = func.coalesce(EventRow.whole_size, func.octet_length(EventRow.payload))

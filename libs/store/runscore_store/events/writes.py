@@ -12,6 +12,7 @@ from runscore_domain import facets
 from runscore_domain.dimensions import Source, columns_of, dimensions_of
 from runscore_domain.session_facts import NewEvent, SessionFacts
 from runscore_store.database import Connection
+from runscore_store.events import parts
 from runscore_store.events.committed import ANNOUNCE_WRITER
 from runscore_store.events.tables import EventRow
 from runscore_store.facets import names
@@ -101,21 +102,21 @@ async def append(
 ) -> list[str]:
     """Stores the events that are new, and returns the sessions that they end. It must be in a transaction."""
     session_ids = sorted({event.session_id for event in events})
-    part_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
-    parts: defaultdict[int, list[NewEvent]] = defaultdict(list)
+    group_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
+    groups: defaultdict[int, list[NewEvent]] = defaultdict(list)
     for event in events:
-        parts[part_of[event.session_id]].append(event)
+        groups[group_of[event.session_id]].append(event)
 
     ended, used = [], set()
-    for number in sorted(parts):
-        new, changes = await _append_part(connection, scope.org_id, parts[number], trace_for)
+    for number in sorted(groups):
+        new, changes = await _append_group(connection, scope.org_id, groups[number], trace_for)
         ended += [name for name, change in changes.items() if change.ends_it]
         used.update(_names_in(new, list(changes.values())))
     await names.note(connection, scope.org_id, used)
     return ended
 
 
-async def _append_part(
+async def _append_group(
     connection: Connection, org_id: int, events: list[NewEvent], trace_for: TraceFor
 ) -> tuple[list[NewEvent], dict[str, _Change]]:
     """Returns the events that were new, and what they changed."""
@@ -130,13 +131,14 @@ async def _append_part(
     if not changes:
         return [], {}
 
+    await parts.share(connection, org_id, events)
     numbers = {name: count(change.count_before + 1) for name, change in changes.items()}
     for start in range(0, len(events), _EVENTS_A_STATEMENT):
-        part = events[start : start + _EVENTS_A_STATEMENT]
+        some = events[start : start + _EVENTS_A_STATEMENT]
         await connection.copy_records_to_table(
             "events",
             columns=["org_id", "number", *_EVENT_COLUMNS],
-            records=((org_id, next(numbers[event.session_id]), *_column_values(event)) for event in part),
+            records=((org_id, next(numbers[event.session_id]), *_column_values(event)) for event in some),
         )
 
     # A session that is alone in its batch keeps the request's trace for when it goes idle.

@@ -10,7 +10,7 @@ from runscore_contracts.states import JobStatus
 from runscore_domain.next_step import Poll, Progress, Retry
 from runscore_store.database import Connection, Database
 from runscore_store.jobs.queueing import GRACE
-from runscore_store.sessions.transcripts import HEAD_COLUMNS, TranscriptHead, events_of
+from runscore_store.sessions.transcripts import HEAD_COLUMNS, Stored, TranscriptHead, stored_query
 
 # A larger transcript is read when its call can start, so that waiting jobs hold little memory.
 _TRANSCRIPT_WITH_CLAIM_BYTES = 256 * 1024
@@ -25,8 +25,8 @@ class Lease:
     traceparent: str | None
     progress: Progress
     head: TranscriptHead
-    events: bytes | None
-    """The transcript's events, if they came with the claim."""
+    stored: Stored | None
+    """The transcript, if it came with the claim."""
     is_abandoned: bool
     """The lease is another dispatcher's, which let it run out. No call may be made on it."""
 
@@ -68,7 +68,7 @@ UPDATE jobs j SET
 FROM due, {_ITS_SESSION}
 WHERE j.id = ANY($3) AND j.id = due.id
 RETURNING {_LEASE_COLUMNS}, CASE WHEN status = 'pending' AND s.payload_bytes <= {_TRANSCRIPT_WITH_CLAIM_BYTES}
-    THEN ({events_of("$1", "s.session_id", "s.event_count")}) END AS events
+    THEN ({stored_query("$1", "s.session_id", "s.event_count")}) END AS stored
 """
 
 # A lease may have run out only because Postgres was away. Whoever finds it so shows that Postgres is back, and gives
@@ -146,7 +146,7 @@ def _lease(row: Any) -> Lease:
         traceparent=row["traceparent"],
         progress=Progress(row["failures_in_a_row"], is_last_poll, row["default_poll_interval_secs"]),
         head=TranscriptHead(*(row[name] for name in TranscriptHead._fields)),
-        events=row.get("events"),
+        stored=row.get("stored"),
         is_abandoned=is_abandoned,
     )
 

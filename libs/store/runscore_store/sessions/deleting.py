@@ -79,8 +79,8 @@ async def _delete(connection: Connection, org_id: int, locked: list[str], commit
         async with forgetting.names_of(connection, org_id, session_ids, committed_event):
             for statement in _LISTS:
                 await connection.execute(statement, org_id, session_ids)
-            await connection.execute(
-                "DELETE FROM sessions WHERE org_id = $1 AND session_id = ANY($2)", org_id, session_ids
-            )
+            for table in ("parts", "sessions"):
+                delete = f"DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2)"
+                await connection.execute(delete, org_id, session_ids)
             await connection.execute(_DROP_OLD_MARKS)
     return len(session_ids)

@@ -16,6 +16,7 @@ from runscore_contracts.limits import (
     describe_size,
 )
 from runscore_contracts.times import parse_time
+from runscore_domain import repeats
 from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
 
@@ -60,7 +61,7 @@ class Batch:
 
 def parse(body: bytes) -> Batch:
     batch = Batch()
-    repeats: dict[str, int] = {}
+    times_seen: dict[str, int] = {}
     for line, text in records.split(body):
         try:
             event = parse_event(text)
@@ -69,7 +70,7 @@ def parse(body: bytes) -> Batch:
             if batch.skipped <= MAX_LISTED_REFUSALS:
                 batch.refusals.append(Refusal(line=line, reason=str(error)))
             continue
-        repeat = repeats[event.fingerprint] = repeats.get(event.fingerprint, 0) + 1
+        repeat = times_seen[event.fingerprint] = times_seen.get(event.fingerprint, 0) + 1
         if repeat > 1:
             event.fingerprint = _fingerprint(b"%s\n%d" % (text, repeat))
         batch.events.append(event)
@@ -113,6 +114,8 @@ def parse_event(text: bytes) -> NewEvent:
     )
     if event_type in ("agent_start", "agent_end"):
         event.parent_id = _optional_name(fields.parent_id)
+    elif event_type == "model_request":
+        event.repeated = repeats.find(payload.encode())
     elif event_type == "model_response":
         event.input_tokens = token_count(_value(fields.input_tokens))
         event.output_tokens = token_count(_value(fields.output_tokens))

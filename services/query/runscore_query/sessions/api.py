@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
@@ -50,10 +50,15 @@ async def prune_sessions(
 
 @unprefixed.get("/sessions/{session_id}/export", response_model=EvalRequest)
 async def export_session(
-    session_id: SessionId, backends: UsesBackends, scope: Scope = scope_for(service.export)
+    session_id: SessionId,
+    backends: UsesBackends,
+    transcript: Literal["full", "folded", ""] = "full",
+    scope: Scope = scope_for(service.export),
 ) -> Response:
-    """Byte for byte, the request that the evaluator would get now."""
-    return transcript_file(session_id, await service.export(backends, scope, session_id))
+    """Byte for byte, the request that the evaluator would get now. One that would be too large is always folded."""
+    return transcript_file(
+        session_id, await service.export(backends, scope, session_id, folded=transcript == "folded")
+    )
 
 
 @unprefixed.post("/sessions/{session_id}/re-evaluate", status_code=202)

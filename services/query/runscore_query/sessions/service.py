@@ -100,10 +100,10 @@ async def run(backends: Backends, scope: Scope, session_id: str, page: int, at_e
 
 
 @needs(Permission.EVENTS_READ)
-async def export(backends: Backends, scope: Scope, session_id: str) -> bytes:
+async def export(backends: Backends, scope: Scope, session_id: str, *, folded: bool = False) -> bytes:
     head = await transcripts.current_head(backends.database, scope, session_id)
     try:
-        return await transcripts.build(backends.database, head)
+        return await transcripts.build(backends.database, head, folded=folded)
     except TranscriptTooLargeError as error:
         raise TranscriptTooLargeError(f"{error}; page through /v1/events instead") from None
 

@@ -1,0 +1,47 @@
+"""Agents send the whole conversation again with each model request. This tells what is new in one."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+Message = TypeVar("Message", bound=Hashable)
+
+MODELS_ROLES = ("assistant", "model", "ai")
+
+
+def new_messages(
+    previous: Sequence[Message],
+    current: Sequence[Message],
+    is_models: Callable[[Message], bool],
+    *,
+    was_answered: bool,
+) -> list[Message]:
+    """Those of `current` that it does not carry over from `previous`, also where that was trimmed or edited.
+
+    A message is carried over if it keeps its order, and comes before the model's first new turn. So a user's second
+    "yes" is new, and so is the last message of a request that says again what has been answered.
+    """
+    is_longer = current[: len(previous)] == previous
+    new = list(current[len(previous) :]) if is_longer else _not_in_order(previous, current, is_models)
+    return list(current[-1:]) if was_answered and not new else new
+
+
+def _not_in_order(
+    previous: Sequence[Message], current: Sequence[Message], is_models: Callable[[Message], bool]
+) -> list[Message]:
+    places: defaultdict[Message, list[int]] = defaultdict(list)
+    for place, message in enumerate(previous):
+        places[message].append(place)
+    new: list[Message] = []
+    next_place = 0
+    for index, message in enumerate(current):
+        its_places = places.get(message, [])
+        found = bisect_left(its_places, next_place)
+        if found < len(its_places):
+            next_place = its_places[found] + 1
+        elif is_models(message):
+            return [*new, *current[index:]]
+        else:
+            new.append(message)
+    return new

@@ -1,0 +1,52 @@
+"""Leaves out of each model request what its agent's previous request had."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from runscore_contracts.history import MODELS_ROLES, new_messages
+from runscore_domain import repeats
+from runscore_domain.repeats import Parts
+
+_KEPT_UNTIL_CHANGED = ("system", "tools")
+_MODELS_ROLES = {b'"%s"' % role.encode() for role in MODELS_ROLES}
+
+
+@dataclass
+class _Request:
+    fields: dict[str, bytes] = field(default_factory=dict)
+    messages: list[bytes] = field(default_factory=list)
+    was_answered: bool = False
+
+
+def _is_models(message: bytes) -> bool:
+    return (
+        message.startswith(b"{") and bytes(repeats.decode_fields(message).get("role", b"")) in _MODELS_ROLES
+    )
+
+
+class Folder:
+    """Give it a session's events in the order of the transcript."""
+
+    def __init__(self) -> None:
+        self._previous: dict[str, _Request] = {}
+
+    def note_response(self, agent_id: str) -> None:
+        if agent_id in self._previous:
+            self._previous[agent_id].was_answered = True
+
+    def fold_request(self, agent_id: str, stored: bytes, parts: Parts) -> bytes:
+        fields, messages = repeats.taken_apart(stored, parts)
+        previous = self._previous.get(agent_id, _Request())
+        self._previous[agent_id] = _Request(fields, messages or [])
+
+        kept = {
+            name: value
+            for name, value in fields.items()
+            if name not in _KEPT_UNTIL_CHANGED or value != previous.fields.get(name)
+        }
+        if messages is not None:
+            new = new_messages(previous.messages, messages, _is_models, was_answered=previous.was_answered)
+            kept["messages"] = b"[%s]" % b",".join(new)
+            kept["omitted_messages"] = b"%d" % (len(messages) - len(new))
+        return msgspec.json.encode({name: msgspec.Raw(value) for name, value in kept.items()})

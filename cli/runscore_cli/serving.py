@@ -106,9 +106,15 @@ def run_service(name: str, host: str, port: int) -> None:
 async def bring_up_to_date(backends: Backends) -> None:
     from runscore_store.migrate import migrate
 
-    await migrate(backends.database, lambda line: print(line, file=sys.stderr, flush=True))
+    # First, because once the schema has changed the old release cannot be started again.
     await backends.broker.check(wait_secs=5)
-    await backends.declare_streams(update=True)
+    await backends.broker.check_jetstream()
+    await migrate(backends.database, lambda line: print(line, file=sys.stderr, flush=True))
+    try:
+        await backends.declare_streams(update=True)
+    except BrokerUnavailableError as error:
+        cause = f"the schema is up to date, so only this release opens the database, but {error}"
+        raise BrokerUnavailableError(cause, error.fix) from error
 
 
 def run_migration() -> None:

@@ -7,6 +7,7 @@ import socketserver
 import threading
 import time
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -221,3 +222,20 @@ def test_a_new_endpoint_takes_over_when_the_last_scheduler_with_the_old_one_has_
         old.stop()
         eventually(lambda: api.read("/v1/status")["evaluator"]["inactivity_timeout_secs"] == 77)
         assert api.read("/v1/status")["evaluator"]["endpoint"] == other.url
+
+
+@pytest.mark.parametrize("no_proxy", ["fd00::/8,[::1],127.0.0.1", "*"])
+def test_no_proxy_may_name_ipv6_addresses(commands, settings, alerting, no_proxy):
+    _, hook = alerting
+    commands.serve("scheduler", **settings, all_proxy="http://127.0.0.1:1", no_proxy=no_proxy)
+    assert eventually(lambda: hook.posts)[0].json["type"] == "alert.started"
+
+
+def test_a_read_only_postgres_is_named_while_reads_go_on(start, settings, commands):
+    url = settings["database_url"]
+    sql(url, f"ALTER DATABASE {urlsplit(url).path[1:]} SET default_transaction_read_only = on")
+    ingest, query = start("ingest"), start("query")
+    assert ingest.get("/ready").json()["error"] == "database: Postgres is read-only"
+    assert query.evaluations() == []
+    eventually(lambda: query.read("/v1/status")["faults"])
+    assert "Point DATABASE_URL at the primary" in doctor(commands, query)

@@ -120,3 +120,25 @@ def test_an_account_that_requires_a_size_for_each_stream(start, settings, comman
         for _ in range(2):
             assert commands.run("migrate", **settings).stderr == ""
         assert_scores(start())
+
+
+def user_allowed(*subjects):
+    rights = {"publish": ["$JS.>", *subjects], "subscribe": ["_INBOX.>", "runscore.>"]}
+    user = {"user": "runscore", "password": "secret", "permissions": rights}
+    return f"authorization {json.dumps({'users': [user]})}"
+
+
+def test_the_documented_subjects_are_enough(start, tmp_path):
+    with ConfiguredNats(tmp_path, user_allowed("runscore.>")) as server:
+        assert_scores(
+            start(nats_url=f"nats://runscore:secret@127.0.0.1:{server.port}", nats_prefix="runscore")
+        )
+
+
+def test_a_subject_that_is_forbidden_is_named_with_the_fix(start, tmp_path):
+    with ConfiguredNats(tmp_path, user_allowed("runscore.*.*")) as server:
+        api = start(nats_url=f"nats://runscore:secret@127.0.0.1:{server.port}", nats_prefix="runscore")
+        api.add_run()
+        (fault,) = eventually(lambda: api.read("/v1/status")["faults"])
+        assert (fault["work"], "runscore.>" in fault["fix"]) == ("publishing to NATS", True)
+        api.stop()

@@ -156,3 +156,20 @@ def test_a_copy_of_a_stopped_data_folder_opens_elsewhere(commands, tmp_path):
     shutil.copytree(tmp_path / "first", tmp_path / "copy")
     with Api(commands.start("up", "--data-dir", tmp_path / "copy", admin_key=ADMIN_KEY).url) as api:
         assert len(api.events()) == 2
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/v1/prune?before=2999-01-01", b'{"dry_run": true}'),
+        ("POST", "/v1/prune?before=2999-01-01", b"environment=staging"),
+        ("DELETE", "/v1/sessions/s1", b'{"dry_run": true}'),
+        ("DELETE", "/v1/sessions/s1?dry_run=true", b""),
+    ],
+)
+def test_an_option_that_a_deletion_would_pass_over_is_refused(api, method, path, body):
+    api.add_run()
+    api.result()
+    refused = api.request(method, path, content=body)
+    assert (refused.status_code, "nothing was done" in refused.text) == (400, True)
+    assert api.post("/v1/prune?before=2999-01-01", json={}).json()["deleted"] == 1

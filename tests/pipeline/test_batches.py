@@ -1,11 +1,12 @@
 """Jobs are claimed and recorded together, and none of them costs another anything."""
 
 import hashlib
+import re
 import threading
 
 import pytest
 
-from tests.support.api import event, eventually
+from tests.support.api import ADMIN_KEY, event, eventually
 from tests.support.evaluator import Gate, done
 from tests.support.servers import holding, refuse, sql
 
@@ -78,3 +79,16 @@ def test_jobs_claimed_ahead_go_back_unspent_when_the_evaluator_turns_slow(start,
     gate.open()
     assert {(row["status"], row["attempt_count"]) for row in api.evaluated(90)} == {("done", 1)}
     assert (len(evaluator.posts), most_open) == (90, 8)
+
+
+def test_a_version_that_a_form_could_not_send_back_is_not_offered(api, evaluator):
+    versions = ["", "a\nb", "v" * 5000, "plain"]
+    evaluator.on_post = lambda call: {
+        **done(),
+        "evaluator_version": versions[int(call.json["session_id"][1:])],
+    }
+    end_many(api, 4)
+    api.evaluated(4)
+    api.post("/sign-in", data={"key": ADMIN_KEY})
+    form = api.get("/dashboards/new").text
+    assert re.findall(r'name="evaluator_version" value="([^"]*)"', form) == ["plain"]

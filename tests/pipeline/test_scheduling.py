@@ -229,3 +229,19 @@ def test_an_evaluation_follows_its_session_when_a_late_start_renames_it(api):
     api.add(event("agent_start", 1, agent_id="lead", environment="prod", release="2"))
     (row,) = api.evaluations(agent_id="lead", environment="prod", release="2")
     assert row["started_at"] == "2026-03-01T10:00:01Z"
+
+
+def test_what_was_waiting_to_go_idle_becomes_history_when_the_evaluator_is_turned_off(start, evaluator):
+    first = start(evaluator_catch_up_secs=NEVER)
+    first.add_run("stale")
+    first.result("stale")
+    first.add(event("note", 0, "stale"), event("agent_start", session_id="open"))
+    assert_nothing_more(first, 0)
+    first.stop()
+    start(evaluator_endpoint=None).stop()
+
+    evaluator.on_config = {"inactivity_timeout_secs": 1}
+    api = start(evaluator_catch_up_secs=0.1)
+    api.add(event("agent_start", session_id="new"))
+    assert api.result("new")["trigger"] == "inactivity"
+    assert (api.state("open"), api.state("stale")) == ("open", "stale")

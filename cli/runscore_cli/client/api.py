@@ -12,10 +12,10 @@ import httpx
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.local.registry import LocalRunscore, running_here
 from runscore_contracts.jsontext import read_integer
+from runscore_contracts.proxies import proxy_for_server
 
 _EXIT_FOR = {400: Exit.USAGE, 422: Exit.USAGE, 401: Exit.AUTH, 403: Exit.AUTH, 404: Exit.NOT_FOUND}
 _LARGEST_PAGE = 1000
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Api:
@@ -26,8 +26,7 @@ class Api:
                 base_url=url,
                 headers={"Authorization": f"Bearer {key}"},
                 timeout=httpx.Timeout(150, connect=5),
-                # A proxy from the environment cannot reach this machine's loopback, and should not see its key.
-                trust_env=httpx.URL(url).host not in _LOOPBACK,
+                transport=httpx.HTTPTransport(proxy=proxy_for_server(url)),
             )
         except (ValueError, httpx.InvalidURL):
             advice = "give it as an http://, https:// or socks5:// URL"

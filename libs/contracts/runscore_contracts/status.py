@@ -26,6 +26,7 @@ class Backlog(BaseModel):
     pending: int
     polling: int
     calls_open: int
+    """The jobs that dispatchers have claimed: in a call, about to be, or being recorded."""
     retrying: int
     oldest_job_secs: float | None
     longest_unclaimed_secs: float | None

@@ -1,6 +1,8 @@
 """The kinds of name that are listed. Besides these, each dimension has its own."""
 
-OF_EVENTS = (
+from runscore_domain.dimensions import Source, columns_of
+
+_ALWAYS = (
     "environment",
     "agent_id",
     "event_type",
@@ -10,6 +12,8 @@ OF_EVENTS = (
     "error_type",
     "trigger_event",
 )
+
+OF_EVENTS = tuple(dict.fromkeys([*_ALWAYS, *columns_of(Source.EVENT)]))
 """Each is a column of `events`."""
 
 SCORE_KEY = "score_key"

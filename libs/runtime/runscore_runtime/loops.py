@@ -51,10 +51,16 @@ async def share_faults(backends: Backends) -> Rounds:
     await backends.database.check()
     shared = False
     while True:
-        if full_disk := backends.database.full_disk:
-            backends.faults.note("writing to Postgres", full_disk)
-        else:
-            backends.faults.clear("writing to Postgres")
+        await backends.database.check_writable()
+        refusals: dict[str, Exception | None] = {
+            "writing to Postgres": backends.database.full_disk,
+            "publishing to NATS": backends.broker.refusal,
+        }
+        for work, refusal in refusals.items():
+            if refusal:
+                backends.faults.note(work, refusal)
+            else:
+                backends.faults.clear(work)
         faults = [fault for fault in backends.faults.lasting() if fault.work != "the connection to Postgres"]
         if faults or shared:
             await reports.replace(backends.database, backends.faults.process, faults)

@@ -8,12 +8,12 @@ import threading
 import time
 import weakref
 from collections import deque
-from urllib.parse import urlsplit
 
 import httpx
 
 from runscore_contracts import __version__
 from runscore_contracts.limits import MIB
+from runscore_contracts.proxies import proxy_for_server
 
 log = logging.getLogger("runscore")
 
@@ -23,7 +23,6 @@ _LINGER_SECS = 0.1
 _FIRST_PAUSE_SECS = 0.1
 _LONGEST_PAUSE_SECS = 2
 _REPORT_EVERY_SECS = 10
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Delivery:
@@ -149,7 +148,7 @@ class Delivery:
         self._http = self._http or httpx.Client(
             headers=self._headers,
             timeout=httpx.Timeout(30, connect=5),
-            trust_env=urlsplit(self._url).hostname not in _LOOPBACK,
+            transport=httpx.HTTPTransport(proxy=proxy_for_server(self._url)),
         )
         pause = _FIRST_PAUSE_SECS
         while not self._out_of_time():

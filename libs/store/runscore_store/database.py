@@ -17,7 +17,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain.errors import QueryTooSlowError, RunscoreError, StoreUnavailableError
-from runscore_store import outages
+from runscore_store import outages, schema
 from runscore_store.urls import read_url
 
 if TYPE_CHECKING:
@@ -36,6 +36,10 @@ _REMEMBER_FULL_DISK_SECS = 120
 
 # A frozen service must not keep a session's lock for ever.
 _SESSION_SETTINGS = "SET timezone = 'UTC'; SET jit = off; SET idle_in_transaction_session_timeout = '60s'"
+_DENIED_TABLES = """
+SELECT string_agg(name, ', ' ORDER BY name) FROM unnest($1::text[]) AS name
+WHERE NOT has_table_privilege(name, 'SELECT, INSERT, UPDATE, DELETE')
+"""
 _IS_MIGRATING = f"""
 SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND granted AND objid = {MIGRATION_LOCK}::oid
                AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
@@ -187,6 +191,8 @@ class Database:
         with self.outages_named():
             async with asyncio.timeout(_CHECK_WITHIN_SECS), self.connection(Pace.CHECK) as connection:
                 await _check_schema(connection)
+                if denied := await connection.fetchval(_DENIED_TABLES, list(schema.declared().tables)):
+                    raise outages.no_rights(denied)
 
     @contextmanager
     def outages_named(self) -> Iterator[None]:
@@ -198,6 +204,13 @@ class Database:
             if outages.sqlstate_of(error) == outages.DISK_FULL:
                 self._full_disk = time.monotonic(), outage
             raise outage from error
+
+    async def check_writable(self) -> None:
+        with self.outages_named():
+            async with asyncio.timeout(_CHECK_WITHIN_SECS), self.connection(Pace.CHECK) as connection:
+                is_read_only = await connection.fetchval("SHOW transaction_read_only") == "on"
+        if is_read_only:
+            raise outages.read_only()
 
     @property
     def full_disk(self) -> StoreUnavailableError | None:

@@ -37,6 +37,12 @@ SELECT string_agg(DISTINCT pid::text, ', ') FROM pg_locks
 WHERE granted AND pid <> pg_backend_pid() AND relation IN (SELECT to_regclass(unnest($1::text[])))
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+# Services may run as a role that does not own the tables, and it must not lose its way in.
+_GRANTS_AS_ON_EVENTS = """
+SELECT format('GRANT %s ON %I TO %s', privilege_type, name, grantee::regrole)
+FROM pg_class, aclexplode(relacl), unnest($1::text[]) AS name
+WHERE oid = 'events'::regclass AND grantee NOT IN (0, relowner)
+"""
 _MAY_CREATE = """
 SELECT current_user, coalesce(current_schema, ''), has_schema_privilege(current_schema, 'CREATE')
 """
@@ -132,9 +138,12 @@ def _upgrade(connection: Connection, report: Report, *, is_first_attempt: bool) 
     if is_first_attempt:
         report(f"Upgrading the database from schema {found} to {SCHEMA_REVISION}")
     # All at once and before any work, so that no step is lost to a lock that comes late.
-    tables = connection.exec_driver_sql(_EXISTING_TABLES, (list(schema.declared().tables),)).scalars()
+    tables = connection.exec_driver_sql(_EXISTING_TABLES, (list(schema.declared().tables),)).scalars().all()
     connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)}")
     command.upgrade(alembic_config(connection, report), "head")
+    new_tables = [name for name in schema.declared().tables if name not in tables]
+    for grant in connection.exec_driver_sql(_GRANTS_AS_ON_EVENTS, (new_tables,)).scalars().all():
+        connection.exec_driver_sql(grant)
 
 
 def _check_privileges(connection: Connection) -> None:

@@ -64,6 +64,14 @@ def as_outage(error: Exception) -> StoreUnavailableError | None:
     return None
 
 
+def read_only() -> StoreUnavailableError:
+    return StoreUnavailableError("Postgres is read-only", _FIXES["25006"])
+
+
+def no_rights(tables: str) -> StoreUnavailableError:
+    return StoreUnavailableError(f"the role has no rights on these tables: {tables}", _FIXES["42501"])
+
+
 def as_refusal(error: Exception) -> StoreUnavailableError:
     """While connecting no statement of ours is at fault, so whatever goes wrong is the URL's or the server's."""
     if outage := as_outage(error):

@@ -1,6 +1,6 @@
 """Decides when a session is evaluated, recovers work whose message was lost, feeds backfills, and raises alerts."""
 
-from runscore_runtime.http.probes import BROKER
+from runscore_runtime.http.probes import BROKER, WRITING
 from runscore_runtime.service import Service
 from runscore_scheduler import backfills, backlog, evaluator_watch, planning, recovery, tallies
 from runscore_scheduler.alerts import checking, webhooks
@@ -18,5 +18,5 @@ service = Service(
         backlog.measure,
         tallies.rebuild,
     ],
-    checks=[BROKER],
+    checks=[WRITING, BROKER],
 )

@@ -22,6 +22,7 @@ _OFF_AFTER_SECS = 60
 _FIRST_RETRY_SECS = 1
 _LAST_RETRY_SECS = 30
 
+_TURNED_OFF = "no scheduler has EVALUATOR_ENDPOINT any more: runs that end from now on will need a backfill"
 _NONE_HAS_IT = "events are stored, and nothing is scored"
 _ANOTHER_HAS_IT = "scoring goes on while another scheduler has it"
 
@@ -38,8 +39,13 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
                 any_has_one = await voucher.renew()
                 if any_has_one:
                     vouched_at = now
-                elif not is_registered.is_set() or (now - vouched_at).total_seconds() >= _OFF_AFTER_SECS:
-                    await voucher.turn_off()
+                has_waited = (now - vouched_at).total_seconds() >= _OFF_AFTER_SECS
+                if (
+                    not any_has_one
+                    and (has_waited or not is_registered.is_set())
+                    and await voucher.turn_off()
+                ):
+                    log.warning(_TURNED_OFF)
                 if not (endpoint or is_registered.is_set()):
                     log.info(
                         "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_has_one else _NONE_HAS_IT

@@ -24,6 +24,7 @@ async def _essential_work_goes_on(backends: Backends) -> None:
 
 
 BROKER = Check("broker", lambda backends: backends.broker.check())
+WRITING = Check("database", lambda backends: backends.database.check_writable())
 _DATABASE = Check("database", lambda backends: backends.database.check())
 _WORK = Check("work", _essential_work_goes_on)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Self
@@ -22,6 +23,7 @@ from runscore_runtime.waiting import pause, until_cancelled
 log = logging.getLogger(__name__)
 
 _PUBLISH_TIMEOUT_SECS = 2
+_REMEMBER_REFUSAL_SECS = 120
 # With the longest ids, this stays well under the 1 MiB that a message may have.
 _ENDS_A_MESSAGE = 100
 BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
@@ -33,7 +35,9 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self.streams = Streams(settings.nats_prefix, settings.nats_replicas)
         self._client: Client | None = None
+        self._prefix = settings.nats_prefix
         self._last_error = "not connected yet"
+        self._refusal: tuple[float, str] | None = None
         self._publishing: set[asyncio.Task[None]] = set()
         servers, security = broker_access(settings)
         self._faststream = NatsBroker(
@@ -71,6 +75,12 @@ class Broker:
     async def _note_error(self, error: Exception) -> None:
         # The text of a socket error is left out: it may hold the URL, and so a password.
         cause = str(error) if isinstance(error, nats.errors.Error) else type(error).__name__
+        if "permissions violation" in cause:
+            # Each subject ends differently, and one line says enough.
+            if not self.refusal:
+                log.warning("NATS: %s", cause)
+            self._refusal = time.monotonic(), self._refusal[1] if self._refusal and self.refusal else cause
+            return
         if cause != self._last_error:
             log.warning("NATS: %s", cause)
         self._last_error = cause
@@ -88,6 +98,21 @@ class Broker:
             await asyncio.wait([self._connecting], timeout=wait_secs)
         if not self.connected:
             raise BrokerUnavailableError(f"NATS cannot be reached ({self._last_error})", BROKER_FIX)
+
+    async def check_jetstream(self) -> None:
+        try:
+            await (await self._connected_client()).jetstream().account_info()
+        except BROKER_ERRORS as error:
+            cause = f"JetStream does not answer; is it on, and may this user reach `$JS.>` and `_INBOX.>`? {error}"
+            raise BrokerUnavailableError(cause, BROKER_FIX) from error
+
+    @property
+    def refusal(self) -> BrokerUnavailableError | None:
+        """NATS says that a subject is forbidden some time after the publish, and stays connected."""
+        if self._refusal and time.monotonic() - self._refusal[0] < _REMEMBER_REFUSAL_SECS:
+            fix = f"Let the user in NATS_URL publish and subscribe to {self._prefix}.>, $JS.> and _INBOX.>."
+            return BrokerUnavailableError(self._refusal[1], fix)
+        return None
 
     async def _connected_client(self) -> Client:
         await asyncio.shield(self._connecting)

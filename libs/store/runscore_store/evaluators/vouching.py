@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runscore_store.database import Connection, Database, Pace
+from runscore_store.scheduling.tables import DUE_WHEN_IDLE
 from runscore_store.scope import ENVIRONMENTS_LANE
 
 _OURS = "'evaluators'::regclass::oid"
@@ -28,7 +29,12 @@ _FORGET = """
 inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL,
 checked_at = NULL, health_error = NULL, config_error = NULL
 """
+# Once it has been off, all that is stored is history, and that includes what was waiting to go idle.
 _TURN_ON = f"""
+WITH history AS (
+    UPDATE coverage SET due_when_idle = false WHERE org_id = $1 AND evaluator = $2 AND {DUE_WHEN_IDLE}
+    AND (SELECT off_since IS NOT NULL FROM evaluators WHERE org_id = $1 AND name = $2)
+)
 UPDATE evaluators SET endpoint = $3, {_FORGET},
     on_since = CASE WHEN off_since IS NULL THEN on_since ELSE runscore_now() END, off_since = NULL
 WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
@@ -36,8 +42,9 @@ WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
 # One that has never had an endpoint was never on.
 _TURN_OFF = f"""
 UPDATE evaluators SET endpoint = NULL, {_FORGET},
-    on_since = CASE WHEN endpoint IS NULL THEN runscore_now() ELSE on_since END, off_since = runscore_now()
-WHERE org_id = $1 AND name = $2 AND off_since IS NULL
+    on_since = CASE WHEN endpoint IS NULL THEN now ELSE on_since END, off_since = now
+FROM runscore_now() AS now WHERE org_id = $1 AND name = $2 AND off_since IS NULL
+RETURNING on_since IS DISTINCT FROM off_since
 """
 
 
@@ -54,8 +61,9 @@ class Voucher:
             await self._connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, self._endpoint)
         return bool(any_has_one)
 
-    async def turn_off(self) -> None:
-        await self._connection.execute(_TURN_OFF, *ENVIRONMENTS_LANE)
+    async def turn_off(self) -> bool:
+        """Returns whether it had been scoring."""
+        return bool(await self._connection.fetchval(_TURN_OFF, *ENVIRONMENTS_LANE))
 
 
 @asynccontextmanager

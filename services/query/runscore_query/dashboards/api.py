@@ -3,6 +3,7 @@ from fastapi import APIRouter
 from runscore_contracts.alerts import AlertList
 from runscore_domain.dashboards import Dashboard, DashboardList, DashboardRequest
 from runscore_query.dashboards import service
+from runscore_query.web.ignored_input import NO_INPUT
 from runscore_query.web.paths import row_id
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
@@ -43,7 +44,7 @@ async def replace_dashboard(
     return await service.replace(backends, scope, row_id(dashboard_id, "dashboard"), request)
 
 
-@router.delete("/dashboards/{dashboard_id}")
+@router.delete("/dashboards/{dashboard_id}", dependencies=NO_INPUT)
 async def delete_dashboard(
     dashboard_id: str, backends: UsesBackends, scope: Scope = scope_for(service.remove)
 ) -> Dashboard:

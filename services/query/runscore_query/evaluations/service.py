@@ -1,4 +1,5 @@
 from runscore_contracts.evaluations import EvaluationPage, JobPage
+from runscore_contracts.limits import MAX_ID_BYTES
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dashboards import Display
@@ -46,7 +47,12 @@ async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
         for name, dimension in DIMENSIONS.items()
     }
     offered["score_key"] = await names.of_kind(backends.database, scope, facets.SCORE_KEY, _MOST_CHOICES)
-    return offered
+    return {name: list(filter(_fits_a_form, values)) for name, values in offered.items()}
+
+
+def _fits_a_form(value: str) -> bool:
+    """An empty filter matches everything, a browser rewrites line breaks, and a link has a longest length."""
+    return 0 < len(value.strip()) <= MAX_ID_BYTES and "\n" not in value and "\r" not in value
 
 
 @needs(Permission.EVALUATIONS_READ)

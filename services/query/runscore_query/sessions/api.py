@@ -8,6 +8,7 @@ from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_domain.filters import PruneQuery, SessionQuery
 from runscore_query.sessions import service
 from runscore_query.web.downloads import transcript_file
+from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
 from runscore_query.web.paths import SessionId
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
@@ -31,7 +32,7 @@ async def get_session(
     return await service.get(backends, scope, session_id)
 
 
-@router.delete("/sessions/{session_id}")
+@router.delete("/sessions/{session_id}", dependencies=NO_INPUT)
 async def delete_session(
     session_id: SessionId, backends: UsesBackends, scope: Scope = scope_for(service.delete)
 ) -> Deleted:
@@ -40,7 +41,7 @@ async def delete_session(
     return Deleted(deleted=1)
 
 
-@router.post("/prune")
+@router.post("/prune", dependencies=[NO_BODY])
 async def prune_sessions(
     query: Annotated[PruneQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.prune)
 ) -> Pruned:

@@ -11,7 +11,6 @@ from runscore_domain.errors import StoreUnavailableError
 from runscore_domain.filters import CompareQuery, EvaluationFilter
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_runtime.waiting import pause
 from runscore_scheduler.alerts import webhooks
 from runscore_store import clock
 from runscore_store.alerts import writes
@@ -24,18 +23,19 @@ from runscore_store.facets import names
 from runscore_store.orgs.reads import every_scope
 from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
+_ONE_DASHBOARD = "checking the alerts of a dashboard"
+
 
 @loop("checking alerts")
 async def check_alerts(backends: Backends) -> Rounds:
     every_secs = backends.settings.alert_check_secs
     while True:
-        while not await writes.take_turn(backends.database, every_secs):
-            await pause(every_secs / 2)
-        errors = [
-            error for scope in await every_scope(backends.database) for error in await _check(backends, scope)
-        ]
-        if errors:
-            raise errors[0]
+        if await writes.take_turn(backends.database, every_secs):
+            scopes = await every_scope(backends.database)
+            if errors := [error for scope in scopes for error in await _check(backends, scope)]:
+                backends.faults.note(_ONE_DASHBOARD, errors[0])
+            else:
+                backends.faults.clear(_ONE_DASHBOARD)
         yield every_secs / 2
 
 

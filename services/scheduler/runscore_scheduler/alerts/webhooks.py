@@ -4,12 +4,14 @@ import asyncio
 import html
 import json
 import logging
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
 import httpx
 from standardwebhooks import Webhook as Signer
 
 from runscore_contracts.alerts import Alert
+from runscore_contracts.proxies import proxy_for
 from runscore_domain.errors import UnavailableError
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends
@@ -56,7 +58,7 @@ async def deliver(backends: Backends) -> Rounds:
 
     async def deliver_one(webhook: Webhook) -> None:
         url = urls.get(webhook.destination)
-        status = await _post(client, url, signer, webhook) if url else 410
+        status = await _post(clients[url], url, signer, webhook) if url else 410
         is_final = status is not None and status < 500 and status not in (408, 429)
         if status is None or status >= 300:
             fate = "given up" if is_final or webhook.expired else "to be tried again"
@@ -66,7 +68,8 @@ async def deliver(backends: Backends) -> Rounds:
         )
         await writes.settle_webhook(backends.database, webhook, retry_in_secs)
 
-    async with _client() as client:
+    async with AsyncExitStack() as closing:
+        clients = {url: await closing.enter_async_context(_client(url)) for url in urls.values()}
         while True:
             due = await writes.claim_webhooks(backends.database, 2 * _TIMEOUT_SECS)
             for outcome in await asyncio.gather(*map(deliver_one, due), return_exceptions=True):
@@ -75,9 +78,9 @@ async def deliver(backends: Backends) -> Rounds:
             yield settings.evaluator_poll_idle_secs
 
 
-def _client() -> httpx.AsyncClient:
+def _client(url: str) -> httpx.AsyncClient:
     try:
-        return httpx.AsyncClient(timeout=None)
+        return httpx.AsyncClient(timeout=None, transport=httpx.AsyncHTTPTransport(proxy=proxy_for(url)))
     except (ValueError, httpx.InvalidURL):
         # The text is left out: it quotes the proxy's URL, and so its password.
         fix = "Give ALL_PROXY, HTTPS_PROXY and HTTP_PROXY as http://, https:// or socks5:// URLs."

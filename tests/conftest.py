@@ -43,6 +43,7 @@ def new_settings(server_urls):
             "nats_prefix": name,
             "admin_key": ADMIN_KEY,
             "evaluator_poll_idle_secs": 0.1,
+            "otlp_join_secs": 0,
         }
 
     return make

@@ -224,7 +224,7 @@ def test_bad_spans_are_counted_and_cost_no_other(start):
         span(3, extra={"startTimeUnixNano": "0"}),
         span(4, 1, text="x" * 17 * MIB),
     ]
-    too_deep = {"gen_ai__input__messages": "[" * 300 + "]" * 300}
+    too_deep = {"gen_ai__tool__definitions": "[" * 300 + "]" * 300}
     answer = api.post("/v1/traces", json=export(*bad, chat(1, None, session__id="..", **too_deep))).json()
     assert answer["partialSuccess"]["rejectedSpans"] == "4"
     assert "hex" in answer["partialSuccess"]["errorMessage"]
@@ -255,6 +255,18 @@ NAMES = [
         "gen_ai.response.finish_reasons",
     ),
     *("llm.input_messages.0.message.role", "llm.output_messages.0.message.contents.0.message_content.text"),
+    *(
+        "llm.input_messages.0.message.tool_calls.0.tool_call.id",
+        "gen_ai.prompt.0.content",
+        "ai.response.toolCalls",
+    ),
+    *(
+        "langfuse.observation.usage_details",
+        "metadata",
+        "user.id",
+        "gen_ai.response.id",
+        "gen_ai.tool.call.id",
+    ),
     *(
         "input.value",
         "output.value",
@@ -291,4 +303,5 @@ def test_any_attributes_and_any_parents_give_every_span_an_event(drawn):
     }
     events = convert(TRACE, spans, {}, give_up_waiting=True)
     assert all(any(f'"span_id":"{span_id}"' in one.payload for one in events) for span_id in spans)
+    assert not any('"not_read"' in one.payload for one in events)
     assert len({one.fingerprint for one in events}) == len(events)

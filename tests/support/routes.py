@@ -24,6 +24,7 @@ PERMISSIONS = {
     "DELETE /sessions/{session_id}": "sessions:delete",
     "POST /prune": "sessions:delete",
     "POST /traces": "events:add",
+    "POST /logs": "events:add",
     "GET /evaluations/compare": "evaluations:read",
     "GET /alerts": "evaluations:read dashboards:read",
     "POST /backfills": "evaluations:trigger",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
+from runscore_cli.client import otlp_files
 from runscore_cli.client.api import Api, connect, refusal
 from runscore_cli.client.display import progress_bar, report
 from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
@@ -33,8 +34,12 @@ class Sender:
         earlier: Counter[bytes] = Counter()
         try:
             with _open(path) as file:
-                for batch in batches(file):
-                    refusals = list(self._send_batch(batch, earlier))
+                is_protobuf = otlp_files.is_protobuf(path)
+                for batch in [[Record(1, file.read())]] if is_protobuf else batches(file):
+                    if is_protobuf or otlp_files.is_export(batch[0]):
+                        refusals = list(otlp_files.send(self._api, batch, path))
+                    else:
+                        refusals = list(self._send_batch(batch, earlier))
                     for record, reason in refusals:
                         report(f"{path}:{record.line}: {reason}")
                     self.refused += len(refusals)

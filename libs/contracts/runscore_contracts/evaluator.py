@@ -47,6 +47,13 @@ class EvalRequest(_Model):
     idempotency_key: str | None = Field(default=None, exclude=True)
     """The `Idempotency-Key` header: equal on every retry that carries the same transcript."""
 
+    @property
+    def lead_agents(self) -> list[str]:
+        """The session's agent, and any that was handed the run: all that started without a parent."""
+        starts = [event.payload for event in self.events if event.event_type == "agent_start"]
+        handed = (start.get("agent_id") for start in starts if not start.get("parent_id"))
+        return [self.agent_id, *(name for name in handed if isinstance(name, str))]
+
 
 class EvalResponse(_Model):
     """A finished evaluation. A score that can be read as a number, `True` too, is sent as one."""

@@ -51,7 +51,8 @@ def evaluate(run: EvalRequest) -> EvalResponse:
 
 def helpfulness(run: EvalRequest) -> Verdict:
     """Did the run finish, with an answer, and without giving up?"""
-    own = [event for event in run.events if event.payload.get("agent_id", run.agent_id) == run.agent_id]
+    leads = run.lead_agents
+    own = [event for event in run.events if event.payload.get("agent_id", run.agent_id) in leads]
     answers = [event for event in own if answer_in(event)]
     if not answers:
         return Verdict(0, "The agent never gave an answer.")

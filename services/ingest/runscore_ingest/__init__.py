@@ -8,7 +8,7 @@ from runscore_runtime.service import Service
 
 service = Service(
     routers=[events_api.router, otlp_api.router],
-    unprefixed=[events_api.router],
-    loops=[holding.release_quiet_traces],
+    unprefixed=[events_api.router, otlp_api.as_langfuse],
+    loops=[holding.release_quiet_traces, holding.release_joined_traces],
     checks=[WRITING],
 )

@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import Iterator
+from functools import partial
 
 from fastapi import Request
 
@@ -30,8 +32,9 @@ async def read_body(request: Request, limit: int, share: Share) -> bytes:
             raise TooLargeError(f"the request is over the limit of {describe_size(limit)} {advice}")
         share.grow_to(size)
 
-    if request.headers.get("content-encoding", "").lower() not in ("", "identity", "gzip", "x-gzip"):
-        raise UnsupportedFormatError("the only Content-Encoding that is read is gzip")
+    encoding = request.headers.get("content-encoding", "").lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
+        raise UnsupportedFormatError("the Content-Encoding must be gzip or deflate")
     admit(int(request.headers.get("content-length", 0)))
     body = io.BytesIO()
     try:
@@ -43,18 +46,28 @@ async def read_body(request: Request, limit: int, share: Share) -> bytes:
         raise StalledUploadError(f"the body did not arrive within {_ARRIVE_WITHIN_SECS} s") from None
 
     # `curl --data-binary @events.gz` sends no Content-Encoding.
-    if body.getvalue().startswith(GZIP_MAGIC):
-        packed, body = gzip.GzipFile(fileobj=io.BytesIO(body.getvalue())), io.BytesIO()
-        while chunk := await asyncio.to_thread(_unpack_some, packed):
-            admit(body.tell() + len(chunk))
-            body.write(chunk)
+    if (is_gzip := body.getvalue().startswith(GZIP_MAGIC)) or encoding == "deflate":
+        chunks, body = (_gunzipped if is_gzip else _inflated)(body.getvalue()), io.BytesIO()
+        try:
+            while chunk := await asyncio.to_thread(next, chunks, b""):
+                admit(body.tell() + len(chunk))
+                body.write(chunk)
+        except (OSError, EOFError, zlib.error) as error:
+            name = "gzip" if is_gzip else "deflate"
+            raise BadInputError(f"the {name} data is damaged or cut off ({error})") from None
     content = body.getvalue()
     share.grow_to(len(content) + _BYTES_PER_EVENT * content.count(b'"session_id"'))
     return content
 
 
-def _unpack_some(packed: gzip.GzipFile) -> bytes:
-    try:
-        return packed.read(MIB)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadInputError(f"the gzip data is damaged or cut off ({error})") from None
+def _gunzipped(packed: bytes) -> Iterator[bytes]:
+    return iter(partial(gzip.GzipFile(fileobj=io.BytesIO(packed)).read, MIB), b"")
+
+
+def _inflated(packed: bytes) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    while chunk := inflater.decompress(packed, MIB):
+        yield chunk
+        packed = inflater.unconsumed_tail
+    if not inflater.eof:
+        raise EOFError("it has no end")

@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Security
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
 from runscore_domain.errors import UnauthenticatedError
 from runscore_runtime.auth.keyring import Caller, digest_of
 from runscore_runtime.auth.permissions import Guarded
-from runscore_runtime.backends import UsesBackends
+from runscore_runtime.backends import Backends, UsesBackends
 from runscore_store.scope import Scope
 
 __all__ = ["AnyCaller", "Scope", "scope_for"]
@@ -21,7 +21,19 @@ async def _identify(
 ) -> Caller:
     if credentials is None:
         raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
-    caller = await backends.keyring.identify(digest_of(credentials.credentials))
+    return await _holder_of(backends, credentials.credentials)
+
+
+async def _identify_by_password(
+    backends: UsesBackends,
+    basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+) -> Caller:
+    return await (_holder_of(backends, basic.password) if basic else _identify(backends, bearer))
+
+
+async def _holder_of(backends: Backends, key: str) -> Caller:
+    caller = await backends.keyring.identify(digest_of(key))
     if caller is None:
         raise UnauthenticatedError("the key is not valid")
     return caller
@@ -30,13 +42,15 @@ async def _identify(
 AnyCaller = Annotated[Caller, Depends(_identify)]
 
 
-def scope_for(work: Guarded[..., Any]) -> Any:
+def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False) -> Any:
     """The dependency that gives a route the caller's scope, if that allows `work`.
 
     It puts the permissions into the OpenAPI document, and refuses the request before its input is looked at.
+    `or_as_password` also takes the key as the password of Basic authentication.
     """
+    identify = _identify_by_password if or_as_password else _identify
 
-    async def allowed(caller: AnyCaller) -> Scope:
+    async def allowed(caller: Annotated[Caller, Depends(identify)]) -> Scope:
         caller.scope.require(*work.permissions)
         return caller.scope
 

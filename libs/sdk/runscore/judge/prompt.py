@@ -34,6 +34,7 @@ _NOT_SHOWN = frozenset(
         "attributes",
         "tools",
         "release",
+        "resource",
     }
 )
 _THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
@@ -73,6 +74,7 @@ def transcript(run: EvalRequest, most: int) -> tuple[str, bool]:
 def _lines(run: EvalRequest) -> Iterator[str]:
     """Requests repeat the conversation so far, so each shows only what the one before it did not have."""
     before: dict[str, dict[str, Any]] = {}
+    leads = run.lead_agents
     for event in run.events:
         if event.event_type == "span" and not event.is_error:
             continue
@@ -84,7 +86,8 @@ def _lines(run: EvalRequest) -> Iterator[str]:
         agent = str(fields.pop("agent_id", run.agent_id))
         if event.event_type == "model_request":
             fields, before[agent] = _what_is_new(fields, before.get(agent, {})), fields
-        yield _line(event, fields if agent == run.agent_id else {"sub_agent": agent, **fields})
+        who = {} if agent == run.agent_id else {"agent" if agent in leads else "sub_agent": agent}
+        yield _line(event, who | fields)
 
 
 def _what_is_new(request: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ class TraceRow(SQLModel, table=True):
     __table_args__ = (
         goes_with_its_session(),
         Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),
+        Index("traces_joining", "joining_since", postgresql_where=text("joining_since IS NOT NULL")),
     )
 
     trace_id: UUID = Field(primary_key=True)
@@ -24,6 +25,8 @@ class TraceRow(SQLModel, table=True):
     rooted: bool = default("false")
     waiting: bool = default("false")
     arrived_at: datetime = now()
+    # It has a root, and waits a little for its logs or its caller.
+    joining_since: datetime | None
 
 
 class SpanRow(SQLModel, table=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from runscore_store.database import Connection, Database
 from runscore_store.scope import Scope
@@ -16,21 +17,30 @@ class Trace:
     rooted: bool
     waiting: bool
     session_id: str | None
+    is_joining: bool
     to_hold: dict[str, str] = field(default_factory=dict)
     to_release: list[str] = field(default_factory=list)
 
 
-_COLUMNS = "replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id"
+_COLUMNS = "replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id, joining_since IS NOT NULL"
 _LOCK = f"""
 INSERT INTO traces (org_id, trace_id) SELECT $1, * FROM unnest($2::uuid[]) ORDER BY 2
 ON CONFLICT (org_id, trace_id) DO UPDATE SET arrived_at = runscore_now()
 RETURNING {_COLUMNS}
 """
-_IS_QUIET = "waiting AND arrived_at <= runscore_now() - make_interval(secs => $1)"
-_QUIET = f"SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {_IS_QUIET} ORDER BY arrived_at LIMIT $2"
-_LOCK_IF_QUIET = f"""
-SELECT {_COLUMNS} FROM traces WHERE {_IS_QUIET} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
-"""
+
+
+class Wait(Enum):
+    """Each is the condition on a trace whose wait is over, and the time that it counts from."""
+
+    FOR_ROOT = "waiting AND", "arrived_at"
+    FOR_JOINS = "", "joining_since"
+
+    @property
+    def is_over(self) -> str:
+        return f"{' '.join(self.value)} <= runscore_now() - make_interval(secs => $1)"
+
+
 _HOLD = """
 INSERT INTO spans (org_id, trace_id, span_id, span) SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])
 ON CONFLICT DO NOTHING
@@ -40,9 +50,10 @@ DELETE FROM spans
 WHERE org_id = $1 AND trace_id = ANY($2) AND (trace_id, span_id) IN (SELECT * FROM unnest($2::uuid[], $3::text[]))
 """
 _SAVE = """
-UPDATE traces t SET (placed, rooted, waiting, session_id) = (new.placed, new.rooted, new.waiting, new.session_id)
-FROM unnest($2::uuid[], $3::text[], $4::bool[], $5::bool[], $6::text[])
-     AS new (trace_id, placed, rooted, waiting, session_id)
+UPDATE traces t SET (placed, rooted, waiting, session_id) = (new.placed, new.rooted, new.waiting, new.session_id),
+    joining_since = CASE WHEN new.is_joining THEN coalesce(joining_since, runscore_now()) END
+FROM unnest($2::uuid[], $3::text[], $4::bool[], $5::bool[], $6::text[], $7::bool[])
+     AS new (trace_id, placed, rooted, waiting, session_id, is_joining)
 WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
 """
 
@@ -52,35 +63,41 @@ async def lock(connection: Connection, scope: Scope, trace_ids: list[str]) -> li
     return [Trace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
 
 
-async def quiet(database: Database, quiet_secs: float, limit: int) -> dict[Scope, list[str]]:
+async def due(database: Database, wait: Wait, seconds: float, limit: int) -> dict[Scope, list[str]]:
+    query = f"""
+    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over} ORDER BY {wait.value[1]} LIMIT $2
+    """
     found: dict[Scope, list[str]] = {}
     async with database.connection() as connection:
-        for org_id, trace_id in await connection.fetch(_QUIET, quiet_secs, limit):
+        for org_id, trace_id in await connection.fetch(query, seconds, limit):
             found.setdefault(Scope(org_id), []).append(trace_id)
     return found
 
 
-async def lock_if_quiet(
-    connection: Connection, scope: Scope, trace_ids: list[str], quiet_secs: float
+async def lock_if_due(
+    connection: Connection, scope: Scope, trace_ids: list[str], wait: Wait, seconds: float
 ) -> list[Trace]:
-    return [
-        Trace(*row) for row in await connection.fetch(_LOCK_IF_QUIET, quiet_secs, scope.org_id, trace_ids)
-    ]
+    query = f"""
+    SELECT {_COLUMNS} FROM traces WHERE {wait.is_over} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
+    """
+    return [Trace(*row) for row in await connection.fetch(query, seconds, scope.org_id, trace_ids)]
 
 
-async def put_off(database: Database, scope: Scope, trace_id: str) -> None:
-    """Starts its quiet time again."""
-    statement = "UPDATE traces SET arrived_at = runscore_now() WHERE org_id = $1 AND trace_id = $2"
+async def put_off(database: Database, scope: Scope, trace_id: str, wait: Wait) -> None:
+    """Starts its wait again."""
+    statement = f"UPDATE traces SET {wait.value[1]} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
     async with database.connection() as connection:
         await connection.execute(statement, scope.org_id, trace_id)
 
 
-async def held_spans(connection: Connection, scope: Scope, traces: Sequence[Trace]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+async def held_spans(
+    connection: Connection, scope: Scope, traces: Sequence[Trace]
+) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
     if wanted := [trace.trace_id for trace in traces if trace.waiting]:
-        query = "SELECT trace_id, span FROM spans WHERE org_id = $1 AND trace_id = ANY($2)"
-        for trace_id, span in await connection.fetch(query, scope.org_id, wanted):
-            found.setdefault(trace_id.hex, []).append(span)
+        query = "SELECT trace_id, span_id, span FROM spans WHERE org_id = $1 AND trace_id = ANY($2)"
+        for trace_id, key, span in await connection.fetch(query, scope.org_id, wanted):
+            found.setdefault(trace_id.hex, {})[key] = span
     return found
 
 
@@ -89,7 +106,9 @@ async def save(connection: Connection, scope: Scope, traces: Sequence[Trace]) ->
     held = [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]
     released = [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]
     kept = [
-        (t.trace_id, t.placed, t.rooted, t.waiting, t.session_id) for t in traces if t.waiting or t.session_id
+        (t.trace_id, t.placed, t.rooted, t.waiting, t.session_id, t.is_joining)
+        for t in traces
+        if t.waiting or t.session_id
     ]
     spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
     forget = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"

@@ -1,22 +1,23 @@
 """Writes the events of the spans that have been placed."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
 import msgspec
 
-from runscore_contracts.jsontext import nests_too_deeply
-from runscore_contracts.limits import MAX_NESTING
 from runscore_contracts.times import EPOCH
 from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
 from runscore_ingest.events.parsing import parse_event
-from runscore_ingest.otlp.conventions import Fields, Role, describe
-from runscore_ingest.otlp.placing import Place, Placer, usable_id
+from runscore_ingest.otlp import tool_calls
+from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, Told, describe
+from runscore_ingest.otlp.identifying import facts_of_run, release_of, usable_id
+from runscore_ingest.otlp.messages import Fields, present
+from runscore_ingest.otlp.placing import Place, Placer
+from runscore_ingest.otlp.tree import Tree
+from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
-
-log = logging.getLogger(__name__)
 
 _TYPES = {
     Role.AGENT: ("agent_start", "agent_end"),
@@ -26,68 +27,106 @@ _TYPES = {
 _LONGEST_KEPT_CHARACTERS = 1000
 
 
+class _Writer:
+    """Of one span's events."""
+
+    def __init__(self, trace_id: str, span: Span, place: Place) -> None:
+        get = span.resource.get
+        named = usable_id(
+            get("deployment.environment.name"), get("deployment.environment"), get("langfuse.environment")
+        )
+        self._where = {
+            "session_id": place.session_id,
+            "agent_id": place.agent_id,
+            "environment": (named or "dev").replace(",", ";"),
+        }
+        self._ids = {"trace_id": trace_id, "span_id": span.span_id}
+
+    def event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
+        head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **self._where}
+        return _checked({**head, **fields, **self._ids})
+
+
 def convert(
     trace_id: str, spans: dict[str, Span], placed: dict[str, Place], *, give_up_waiting: bool
 ) -> list[NewEvent]:
     """Adds to `placed`. Events that tie in time are listed as they nest, which is how they will be read."""
-    placer = Placer(trace_id, spans, placed, give_up_waiting=give_up_waiting)
+    tree = Tree(spans, placed, give_up_waiting=give_up_waiting)
+    placer = Placer(trace_id, tree, placed)
+    ready = placer.place()
+    untraced = _untraced_tools(trace_id, ready, placed, placer.told)
     events: list[NewEvent] = []
     still_open: list[tuple[str, list[NewEvent]]] = []
-    for span in placer.place():
-        while still_open and span.parent_id != still_open[-1][0] and (len(still_open) > 1 or span.is_root):
+    for span in ready:
+        parent_id = tree.parents.get(span.span_id)
+        while still_open and parent_id != still_open[-1][0] and (len(still_open) > 1 or span.is_root):
             events += still_open.pop()[1]
+        place, is_agent_too = placed[span.span_id], span.span_id == placer.promoted
+        begins_run = is_agent_too or (place.role is Role.AGENT and not place.parent_agent)
+        around = tree.around(span) if begins_run else [span]
+        start = present({"release": release_of(around)}) | (facts_of_run(around) if begins_run else {})
         own = list(
-            _events_of(trace_id, span, placed[span.span_id], is_agent_too=span.span_id == placer.promoted)
+            _events_of(
+                _Writer(trace_id, span, place), span, place, placer.told[span.span_id], start, is_agent_too
+            )
         )
         half = (len(own) + 1) // 2
         events += own[:half]
-        still_open.append((span.span_id, own[half:]))
+        still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
     return events + [event for _, closing in reversed(still_open) for event in closing]
 
 
-def _events_of(trace_id: str, span: Span, place: Place, *, is_agent_too: bool) -> Iterator[NewEvent]:
-    get = span.resource.get
-    environment = usable_id(get("deployment.environment.name"), get("deployment.environment")) or "dev"
-    where = {
-        "session_id": place.session_id,
-        "agent_id": place.agent_id,
-        "environment": environment.replace(",", ";"),
-    }
-
-    def event(event_type: str, at_ns: int, fields: Fields) -> NewEvent:
-        head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **where}
-        return _checked({**head, **fields, "trace_id": trace_id, "span_id": span.span_id})
-
-    opening, closing = _described(span, place.role)
+def _events_of(
+    writer: _Writer, span: Span, place: Place, told: Told, start: Fields, is_agent_too: bool
+) -> Iterator[NewEvent]:
+    opening, closing = told
     family = {"parent_id": place.parent_agent} if place.parent_agent else {}
-    release = {"release": get("service.version")} if get("service.version") else {}
     if place.role is Role.OTHER:
-        yield event("span", span.start_ns, closing | release)
+        yield writer.event("span", span.start_ns, closing | start)
     elif place.role is Role.AGENT:
-        yield event("agent_start", span.start_ns, opening | family | release)
-        yield event("agent_end", span.end_ns, closing | family)
+        yield writer.event("agent_start", span.start_ns, opening | family | start)
+        yield writer.event("agent_end", span.end_ns, closing | family)
     else:
         # A trace may be one bare call, which is then its own agent.
         if is_agent_too:
-            yield event("agent_start", span.start_ns, release)
-        yield event(_TYPES[place.role][0], span.start_ns, opening | release)
-        yield event(_TYPES[place.role][1], span.end_ns, closing)
+            yield writer.event("agent_start", span.start_ns, start)
+        yield writer.event(
+            _TYPES[place.role][0], span.start_ns, opening | present({"release": start.get("release")})
+        )
+        yield writer.event(_TYPES[place.role][1], span.end_ns, closing)
         if is_agent_too:
-            yield event("agent_end", span.end_ns, {"outcome": "failed" if "error" in closing else "success"})
+            yield writer.event(
+                "agent_end", span.end_ns, {"outcome": "failed" if "error" in closing else "success"}
+            )
 
 
-def _described(span: Span, role: Role) -> tuple[Fields, Fields]:
-    """The span has been accepted, so whatever is wrong with it costs its own content at most."""
-    try:
-        return describe(span, role)
-    except RecursionError:
-        kept = {name: value for name, value in span.attributes.items() if not nests_too_deeply(str(value))}
-        opening, closing = describe(msgspec.structs.replace(span, attributes=kept), role)
-        note = {"content_left_out": f"an attribute is nested over the limit of {MAX_NESTING} levels"}
-        return opening | note, closing | note
-    except Exception as error:
-        log.exception("the span %s could not be read, and is stored as it came", span.span_id)
-        return {}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__}
+def _untraced_tools(
+    trace_id: str, ready: list[Span], placed: dict[str, Place], told: dict[str, Told]
+) -> dict[str, list[NewEvent]]:
+    """By the model call that asked for them. All that is known of their time is that it lies between two calls."""
+    calls = [span for span in ready if placed[span.span_id].role is Role.MODEL]
+    steps = [
+        span for span in ready if placed[span.span_id].role is Role.TOOL or placed[span.span_id].parent_agent
+    ]
+    events: defaultdict[str, list[NewEvent]] = defaultdict(list)
+    for asked_by, answered_to, (use, result) in tool_calls.complete(calls, steps, told):
+        writer = _Writer(trace_id, asked_by, placed[asked_by.span_id])
+        events[asked_by.span_id] += [
+            writer.event("tool_use", asked_by.end_ns, use),
+            writer.event("tool_result", max(answered_to.start_ns, asked_by.end_ns), result),
+        ]
+    return events
+
+
+def late_words(trace_id: str, logs: Span, place: Place) -> Iterator[NewEvent]:
+    """What logs say of a model call that was stored without it. The tokens have been counted already."""
+    writer, told = _Writer(trace_id, logs, place), describe(logs, Role.MODEL)
+    for is_wanted, event_type, at_ns, fields, names in (
+        (place.lacks_request, "model_request", logs.start_ns, told.opening, REQUEST_WORDS),
+        (place.lacks_response, "model_response", logs.end_ns, told.closing, RESPONSE_WORDS),
+    ):
+        if is_wanted and (words := {name: fields[name] for name in names if name in fields}):
+            yield writer.event(event_type, at_ns, {**words, "late": True})
 
 
 def _checked(fields: Fields) -> NewEvent:

@@ -4,10 +4,10 @@ import base64
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from msgspec import Struct
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -19,13 +19,9 @@ from runscore_domain.errors import (
     BadInputError,
 )
 
-_OF_THE_RESOURCE = (
-    "service.name",
-    "service.version",
-    "deployment.environment.name",
-    "deployment.environment",
-    "session.id",
-)
+_OTHER_FORMATS = {"batches": ", as an export of Tempo does", "data": ", as an export of Jaeger does"}
+
+_Request = TypeVar("_Request", bound=Message)
 
 
 class Span(Struct, gc=False, omit_defaults=True):
@@ -40,6 +36,7 @@ class Span(Struct, gc=False, omit_defaults=True):
     failure: str | None = None
     """The status's message, which may be empty, if the status is an error."""
     events: list[dict[str, Any]] = []
+    attributes_dropped: int = 0
 
     @property
     def is_root(self) -> bool:
@@ -51,27 +48,34 @@ class Export:
     traces: dict[str, dict[str, Span]] = field(default_factory=dict)
     rejected: int = 0
     first_reason: str = ""
+    has_cut_spans: bool = False
+
+    def reject(self, reason: str) -> None:
+        self.rejected += 1
+        self.first_reason = self.first_reason or reason
 
 
 def read_export(body: bytes, *, is_json: bool) -> Export:
-    try:
-        request = _from_json(body) if is_json else ExportTraceServiceRequest.FromString(body)
-    except (DecodeError, json_format.Error, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise BadInputError(f"the body is not an OTLP trace export ({str(error)[:200]})") from None
     export = Export()
-    for of_resource in request.resource_spans:
-        every = _attributes(of_resource.resource.attributes)
-        resource = {name: every[name] for name in _OF_THE_RESOURCE if name in every}
+    for of_resource in decode(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
+        resource = read_attributes(of_resource.resource.attributes)
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
             if reason := _fault_in(span):
-                export.rejected += 1
-                export.first_reason = export.first_reason or reason
+                export.reject(reason)
             else:
+                export.has_cut_spans |= bool(span.dropped_attributes_count)
                 export.traces.setdefault(span.trace_id.hex(), {})[span.span_id.hex()] = _span(span, resource)
     return export
 
 
-def _from_json(body: bytes) -> ExportTraceServiceRequest:
+def decode(body: bytes, kind: type[_Request], *, is_json: bool) -> _Request:
+    try:
+        return _from_json(body, kind) if is_json else kind.FromString(body)
+    except (DecodeError, json_format.Error, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise BadInputError(f"the body is not an OTLP {kind.__name__} ({str(error)[:200]})") from None
+
+
+def _from_json(body: bytes, kind: type[_Request]) -> _Request:
     """OTLP writes ids in hex, where protobuf's own JSON has base64."""
 
     def rewrite_ids(fields: dict[str, Any]) -> dict[str, Any]:
@@ -93,7 +97,11 @@ def _from_json(body: bytes) -> ExportTraceServiceRequest:
     fields = json.loads(jsontext.repair(body.decode("utf-8-sig")), object_hook=rewrite_ids)
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
-    return json_format.ParseDict(fields, ExportTraceServiceRequest(), ignore_unknown_fields=True)
+    (only,) = kind.DESCRIPTOR.fields
+    if fields and not fields.keys() & {only.name, only.json_name}:
+        key = next(iter(fields))
+        raise ValueError(f"it has `{key[:40]}`{_OTHER_FORMATS.get(key, '')}, and no `{only.json_name}`")
+    return json_format.ParseDict(fields, kind(), ignore_unknown_fields=True)
 
 
 def _fault_in(span: trace_pb2.Span) -> str | None:
@@ -114,26 +122,27 @@ def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
         name=span.name,
         start_ns=span.start_time_unix_nano,
         end_ns=max(span.end_time_unix_nano, span.start_time_unix_nano),
-        attributes=_attributes(span.attributes),
+        attributes=read_attributes(span.attributes),
         resource=resource,
         parent_is_remote=bool(span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK),
         failure=span.status.message if span.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
-        events=[{**_attributes(event.attributes), "name": event.name} for event in span.events],
+        events=[{**read_attributes(event.attributes), "name": event.name} for event in span.events],
+        attributes_dropped=span.dropped_attributes_count,
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def read_attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: pair.value.string_value or read_value(pair.value) for pair in pairs}
 
 
-def _value(value: AnyValue) -> Any:
+def read_value(value: AnyValue) -> Any:
     match value.WhichOneof("value"):
         case None:
             return None
         case "array_value":
-            return [_value(item) for item in value.array_value.values]
+            return [read_value(item) for item in value.array_value.values]
         case "kvlist_value":
-            return _attributes(value.kvlist_value.values)
+            return read_attributes(value.kvlist_value.values)
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
         case kind:

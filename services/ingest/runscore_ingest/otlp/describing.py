@@ -1,0 +1,197 @@
+"""What a span says, as the fields of its opening and closing events."""
+
+import logging
+from typing import Any, NamedTuple
+
+import msgspec
+
+from runscore_contracts.events import token_count
+from runscore_contracts.jsontext import nests_too_deeply
+from runscore_contracts.limits import MAX_NESTING
+from runscore_contracts.summaries import spoken_text
+from runscore_ingest.otlp.flattened import take_list
+from runscore_ingest.otlp.messages import (
+    Fields,
+    first,
+    one_reply,
+    present,
+    read_calls,
+    read_messages,
+    structured,
+)
+from runscore_ingest.otlp.vocabularies import NAMES, genai
+from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
+from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
+from runscore_ingest.otlp.wire import Span
+
+log = logging.getLogger(__name__)
+
+REQUEST_WORDS = ("messages", "system", "tools")
+RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
+TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
+
+
+class Told(NamedTuple):
+    opening: Fields
+    closing: Fields
+
+    @property
+    def has_request(self) -> bool:
+        return "messages" in self.opening
+
+    @property
+    def has_response(self) -> bool:
+        return any(name in self.closing for name in (*RESPONSE_WORDS, "error"))
+
+
+def describe(span: Span, role: Role) -> Told:
+    """The span has been accepted, so whatever is wrong with it costs its own content at most."""
+    try:
+        return _describe(span, role)
+    except RecursionError:
+        kept = {name: value for name, value in span.attributes.items() if not nests_too_deeply(str(value))}
+        opening, closing = _describe(msgspec.structs.replace(span, attributes=kept, events=[]), role)
+        note = {"content_left_out": f"an attribute is nested over the limit of {MAX_NESTING} levels"}
+        return Told(opening | note, closing | note)
+    except Exception as error:
+        log.exception("the span %s could not be read, and is stored as it came", span.span_id)
+        return Told({}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__})
+
+
+def _describe(span: Span, role: Role) -> Told:
+    """What is not taken stays under `attributes` and `span_events`."""
+    rest, events = dict(span.attributes), span.events
+    if events and role is not Role.OTHER:
+        rest = genai.as_attributes(list(filter(genai.has_words, events)), of_a_tool=role is Role.TOOL) | rest
+        events = [event for event in events if not genai.has_words(event)]
+    opening, closing = _READERS[role](span, rest)
+    exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
+    if span.failure is not None or rest.get("error.type"):
+        kind = rest.get("error.type") or exception.get("exception.type")
+        closing |= {
+            "error": span.failure or exception.get("exception.message") or kind or "failed",
+            "error_type": kind,
+        }
+    if role is Role.AGENT:
+        closing["outcome"] = "failed" if "error" in closing else "success"
+    closing |= {
+        "duration_ms": round((span.end_ns - span.start_ns) / 1e6, 3),
+        "attributes": rest,
+        "span_events": events or None,
+        "attributes_dropped": span.attributes_dropped or None,
+    }
+    return Told(present(opening), present(closing))
+
+
+def _take(rest: Fields, names: Names) -> Any:
+    """The first of these that is there. All of them leave `rest`."""
+    found = None
+    for name in reversed(names):
+        if name in rest:
+            found = rest.pop(name)
+    return found
+
+
+def _other(span: Span, _: Fields) -> Told:
+    return Told({}, {"name": span.name})
+
+
+def _said(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
+    spread = [{"role": speaker, **message} for message in take_list(rest, prefixes)]
+    return read_messages(_take(rest, whole), speaker) or read_messages(spread or None, speaker)
+
+
+def _agent(_: Span, rest: Fields) -> Told:
+    def words(messages: list[Fields], speaker: str, names: Names) -> str | None:
+        said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
+        plain = _unwrapped(first(rest, *names))
+        return said[-1] if said else plain if isinstance(plain, str) else None
+
+    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user")
+    answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+    return Told(
+        {"goal": words(asked, "user", NAMES.input)}, {"summary": words(answered, "assistant", NAMES.output)}
+    )
+
+
+def _model(span: Span, rest: Fields) -> Told:
+    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user")
+    answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+    whole_request, whole_response = _take(rest, NAMES.input), _take(rest, NAMES.output)
+    # Messages that are spread over attributes are the first to be cut by a sender's limit.
+    if whole_request and (span.attributes_dropped or not asked):
+        asked = read_messages(whole_request, "user")
+    if whole_response and (span.attributes_dropped or not answered):
+        answered = read_messages(whole_response, "assistant")
+    reply, other_choices = one_reply(answered)
+    reasons = structured(_take(rest, NAMES.stop_reason)) or reply.get("finish_reason")
+    model = _take(rest, NAMES.model)
+    request = {
+        "model": model,
+        "system": spoken_text(structured(_take(rest, NAMES.system)) or []) or None,
+        "messages": asked or None,
+        "tools": structured(_take(rest, NAMES.tools)),
+    }
+    response = {
+        "model": model,
+        "role": "assistant",
+        "content": reply.get("content"),
+        "reasoning": reply.get("reasoning") or _take(rest, NAMES.reasoning),
+        "tool_calls": reply.get("tool_calls")
+        or read_calls(structured(_take(rest, NAMES.response_tool_calls)))
+        or None,
+        "other_parts": reply.get("other_parts"),
+        "other_choices": other_choices or None,
+        "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
+    }
+    return Told(request, response | _tokens(rest))
+
+
+def _tokens(rest: Fields) -> Fields:
+    """Cached and reasoning tokens are within the input and output counts, so they are not added again."""
+    usage = structured(first(rest, *NAMES.usage))
+    usage = usage if isinstance(usage, dict) else {}
+    counts = {name: _take(rest, getattr(NAMES, name)) for name in TOKENS}
+    for name, keys in (
+        ("input_tokens", ("input_tokens", "prompt_tokens", "input")),
+        ("output_tokens", ("output_tokens", "completion_tokens", "output")),
+    ):
+        if counts[name] is None:
+            counts[name] = first(usage, *keys)
+    return {name: token_count(_number(count)) for name, count in counts.items() if count is not None}
+
+
+def _number(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 11 else value
+
+
+def _tool(span: Span, rest: Fields) -> Told:
+    call = {
+        "tool_name": _take(rest, NAMES.tool_name) or span.name,
+        "tool_call_id": _take(rest, NAMES.tool_call_id) or span.span_id,
+    }
+    arguments = _unwrapped(_take(rest, NAMES.tool_input + NAMES.input))
+    output = _take(rest, NAMES.tool_output + NAMES.output)
+    documents = take_list(rest, (DOCUMENTS_PREFIX,))
+    return Told({**call, "input": arguments}, {**call, "output": documents or _unwrapped(output)})
+
+
+def _unwrapped(value: Any) -> Any:
+    """Without what a decorator, LangChain or Bedrock puts around a function's arguments or its result."""
+    match value := structured(value):
+        case {"type": "tool", "data": {"content": content}} | {
+            "output": {"lc": 1, "kwargs": {"content": content}}
+        }:
+            return content
+        case {"input_str": text, "metadata": _}:
+            return value.get("inputs") or text
+        case [{"text": text} as part] if len(part) == 1:
+            return text
+        case {"args": [only]} if value.keys() <= {"args", "kwargs"} and not value.get("kwargs"):
+            return only
+        case {"kwargs": named} if value.keys() <= {"args", "kwargs"} and not value.get("args"):
+            return named
+    return value
+
+
+_READERS = {Role.AGENT: _agent, Role.MODEL: _model, Role.TOOL: _tool, Role.OTHER: _other}

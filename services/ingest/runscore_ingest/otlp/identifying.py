@@ -1,0 +1,94 @@
+"""What a span is, and whose."""
+
+from collections.abc import Iterable
+
+from runscore_contracts.limits import MAX_ID_BYTES
+from runscore_ingest.otlp.messages import Fields, present, structured
+from runscore_ingest.otlp.vocabularies import NAMES, genai
+from runscore_ingest.otlp.vocabularies.vocabulary import Role
+from runscore_ingest.otlp.wire import Span
+
+_MODELS = frozenset(NAMES.model)
+_COUNTS = frozenset((*NAMES.input_tokens, *NAMES.output_tokens, *NAMES.usage))
+_REPLIES = frozenset(NAMES.response)
+_MAY_HOLD_SECRETS = ("process.command_args", "process.command_line")
+_SAID_ELSEWHERE = frozenset((*NAMES.session, *NAMES.user))
+
+
+def usable_id(*candidates: object) -> str | None:
+    for value in candidates:
+        text = str(value) if type(value) in (str, int) else ""
+        if text not in ("", ".", "..") and "\0" not in text and len(text.encode()) <= MAX_ID_BYTES:
+            return text
+    return None
+
+
+def role_of(span: Span) -> Role | None:
+    """None for a span that is no sign of a run."""
+    attributes = span.attributes
+    if attributes.get("gen_ai.operation.name") == genai.SET_UP:
+        return None
+    stated = [roles.get(str(attributes[name])) for name, roles in NAMES.kinds.items() if attributes.get(name)]
+    for role in stated:
+        if role not in (None, Role.OTHER):
+            return role
+    if not stated:
+        is_call = "gen_ai.request.model" in attributes or (_has(span, _MODELS) and has_usage(span))
+        return Role.MODEL if is_call else None
+    # An operation that we do not know goes by what the span holds.
+    is_call = Role.OTHER not in stated and _has(span, _MODELS) and has_usage(span) and _has(span, _REPLIES)
+    return Role.MODEL if is_call else Role.OTHER
+
+
+def _has(span: Span, names: frozenset[str]) -> bool:
+    return not names.isdisjoint(span.attributes)
+
+
+def has_usage(span: Span) -> bool:
+    return _has(span, _COUNTS)
+
+
+def stated(names: Iterable[str], spans: list[Span]) -> str | None:
+    """By the first of the names that any span has, and then by the resource."""
+    for holders in ([span.attributes for span in spans], [spans[0].resource]):
+        for name in names:
+            for holder in holders:
+                if name in holder and (found := usable_id(holder[name])):
+                    return found
+    return None
+
+
+def stated_name(agent: Span) -> str | None:
+    verb, _, name = agent.name.partition(" ")
+    return usable_id(*map(agent.attributes.get, NAMES.agent_name), name if verb == "invoke_agent" else None)
+
+
+def service_of(span: Span) -> str | None:
+    name = usable_id(span.resource.get("service.name"))
+    return None if not name or name.startswith("unknown_service") else name
+
+
+def release_of(spans: list[Span]) -> str | None:
+    return stated((*NAMES.release, "service.version"), spans)
+
+
+def facts_of_run(spans: list[Span]) -> Fields:
+    """`spans` are the outermost agent's, then those around it and within it."""
+    # The first span that has any: those within a framework's steps add its own.
+    tags = next(filter(None, map(_tags_of, spans)), None)
+    facts = {"user_id": stated(NAMES.user, spans), "task_id": stated(NAMES.task_id, spans)}
+    resource = {name: value for name, value in spans[0].resource.items() if name not in _MAY_HOLD_SECRETS}
+    return present({**facts, "tags": tags, "resource": resource or None})
+
+
+def _tags_of(span: Span) -> Fields:
+    tags: Fields = {}
+    for name, value in span.attributes.items():
+        if name in NAMES.tags:
+            value = structured(value)
+            words = {word: True for word in value if isinstance(word, str)} if isinstance(value, list) else {}
+            tags |= value if isinstance(value, dict) else words
+        elif name.startswith(NAMES.tag_prefixes) and name not in _SAID_ELSEWHERE:
+            prefix = next(prefix for prefix in NAMES.tag_prefixes if name.startswith(prefix))
+            tags[name.removeprefix(prefix)] = value
+    return {name: value for name, value in tags.items() if isinstance(value, str | int | float)}

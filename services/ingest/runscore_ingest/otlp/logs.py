@@ -1,0 +1,54 @@
+"""Reads the messages out of an OTLP logs export. Every other log is discarded."""
+
+import hashlib
+from collections import Counter
+
+import msgspec
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+
+from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
+from runscore_ingest.otlp.messages import structured
+from runscore_ingest.otlp.vocabularies import genai
+from runscore_ingest.otlp.wire import Export, Span, decode, read_attributes, read_value
+
+_KEY_PREFIX = "log-"
+
+
+def is_log(key: str) -> bool:
+    return key.startswith(_KEY_PREFIX)
+
+
+def read_logs(body: bytes, *, is_json: bool) -> Export:
+    """Each log is held like a span, under a key of its own: its span's id, with one event and nothing else."""
+    export, seen = Export(), Counter[bytes]()
+    for of_resource in decode(body, ExportLogsServiceRequest, is_json=is_json).resource_logs:
+        resource = read_attributes(of_resource.resource.attributes)
+        records = (record for of_scope in of_resource.scope_logs for record in of_scope.log_records)
+        for number, record in enumerate(records):
+            fields, said = read_attributes(record.attributes), structured(read_value(record.body))
+            name = record.event_name or fields.get("event.name")
+            event = {**fields, **(said if isinstance(said, dict) else {}), "name": str(name)}
+            if not genai.has_words(event):
+                continue
+            at_ns = record.time_unix_nano or record.observed_time_unix_nano
+            if not (len(record.trace_id) == 16 and len(record.span_id) == 8 and at_ns):
+                export.reject("a log with messages needs a time, and the ids of its trace and its span")
+            elif record.ByteSize() > MAX_EVENT_BYTES:
+                export.reject(f"a log is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+            else:
+                span_id = record.span_id.hex()
+                digest = hashlib.blake2b(
+                    msgspec.json.encode([span_id, at_ns, event]), digest_size=12
+                ).digest()
+                seen[digest] += 1
+                key = f"{_KEY_PREFIX}{digest.hex()}-{seen[digest]}"
+                # The name orders the logs of one moment.
+                log = Span(span_id, "", f"{number:09}", at_ns, at_ns, {}, resource, events=[event])
+                export.traces.setdefault(record.trace_id.hex(), {})[key] = log
+    return export
+
+
+def joined(logs: list[Span]) -> Span:
+    """The logs of one span, as one."""
+    logs = sorted(logs, key=lambda log: (log.start_ns, log.name))
+    return msgspec.structs.replace(logs[0], end_ns=logs[-1].end_ns, events=[log.events[0] for log in logs])

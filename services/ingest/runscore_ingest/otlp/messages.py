@@ -1,0 +1,174 @@
+"""Reads the messages of any provider or framework into one shape.
+
+A message has a `role`, and any of `content` (text), `reasoning`, `tool_calls` (`id`, `name`, `arguments`),
+`tool_results` (`id`, `response`), `tool_call_id`, `finish_reason` and `other_parts`, such as images, as they came.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from runscore_contracts.summaries import spoken_text
+
+Fields = dict[str, Any]
+
+_ROLES = {"model": "assistant", "ai": "assistant", "human": "user"}
+_TEXT = ("text", "input_text", "output_text")
+_REASONING = ("reasoning", "thinking")
+_CALL = ("tool_call", "tool_use", "tool-call", "function_call", "function")
+_RESULT = ("tool_call_response", "tool_result", "tool-result", "function_call_output")
+# Bedrock and Gemini name a part by its only key.
+_KIND_BY_KEY = {
+    **dict.fromkeys(("toolUse", "function_call", "functionCall"), "tool_call"),
+    **dict.fromkeys(("toolResult", "function_response", "functionResponse"), "tool_result"),
+    "reasoningContent": "reasoning",
+}
+_ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+# Where a provider's whole request or response has its messages.
+_LISTS = ("messages", "contents", "choices", "candidates", "output", "input", "prompt")
+
+
+def structured(value: Any) -> Any:
+    """Attributes cannot always nest, so objects and lists come as JSON text."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(value)
+    return value
+
+
+def first(fields: Fields, *names: str) -> Any:
+    for name in names:
+        if (value := fields.get(name)) is not None:
+            return value
+    return None
+
+
+def present(fields: Fields) -> Fields:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_messages(value: Any, speaker: str) -> list[Fields]:
+    """`speaker` is the role of what names none. JSON that holds no message, a model's answer say, stays text."""
+    if value in (None, "", "{}", "[]"):
+        return []
+    return _messages_in(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
+
+
+def _messages_in(value: Any, speaker: str) -> list[Fields]:
+    match value:
+        case list():
+            read = [_message(item, speaker) for item in value]
+            return [message for message in read if message] if all(read) else []
+        case {"role": _} | {"content": {"parts": _}} | {"type": "message"}:
+            return _messages_in([value], speaker)
+        case dict() if _is_envelope(value):
+            listed = first(value, *_LISTS)
+            messages = (
+                [{"role": speaker, "content": listed}]
+                if type(listed) is str
+                else _messages_in(listed, speaker)
+            )
+            config = value.get("config")
+            system = config.get("system_instruction") if isinstance(config, dict) else value.get("system")
+            system = system or ("input" in value and value.get("instructions"))
+            return (
+                [{"role": "system", "content": spoken_text(system)}, *messages]
+                if system and messages
+                else messages
+            )
+    return []
+
+
+def _is_envelope(value: Fields) -> bool:
+    listed = first(value, *_LISTS)
+    return isinstance(listed, list) or (isinstance(listed, str) and ("prompt" in value or "model" in value))
+
+
+def _message(item: Any, speaker: str) -> Fields | None:
+    match item:
+        case {"message": dict(inner)} | {"content": {"parts": _} as inner}:
+            reason = present({"finish_reason": item.get("finish_reason")})
+            return _message({"role": speaker, **inner, **reason}, speaker)
+        case {"role": _} | {"parts": _} | {"tool_calls": _} | {"finish_reason": _} | {"type": "message"}:
+            pass
+        case {"type": "function_call" | "reasoning" | "function_call_output"}:
+            # The Responses API lists these beside its messages.
+            item = {"role": "assistant", "parts": [item]}
+        case _:
+            return None
+    role = item.get("role") or speaker
+    kept = {name: item.get(name) for name in ("name", "tool_call_id", "finish_reason")}
+    message = {"role": _ROLES.get(role, role) if isinstance(role, str) else speaker, **present(kept)}
+    said = (
+        item["content"] if type(item.get("content")) is str else first(item, "parts", "contents", "content")
+    )
+    if type(said) is str and not item.keys() & {"tool_calls", "contents", "reasoning_content"}:
+        return message | {"content": said}
+    return message | _sorted_parts(item, said)
+
+
+def _sorted_parts(item: Fields, said: Any) -> Fields:
+    parts = said if isinstance(said, list) else [said] if said else []
+    if type(said) is str and isinstance(item.get("contents"), list):
+        # OpenInference may give the text both ways.
+        parts += [part for part in item["contents"] if _kind_of(part)[0] not in _TEXT]
+    texts, thoughts, calls, results, others = [], [item.get("reasoning_content")], [], [], []
+    for kind, part in map(_kind_of, parts):
+        if kind in _TEXT:
+            texts.append(part)
+        elif kind in _REASONING:
+            thoughts.append(first(part, "thinking", "content", "text", "summary", "reasoningText"))
+        elif kind in _CALL:
+            calls.append(part)
+        elif kind in _RESULT:
+            response = first(part, "response", "result", "output", "content")
+            results.append(present({"id": first(part, *_ID), "name": part.get("name"), "response": response}))
+        else:
+            others.append(part)
+    listed = structured(item.get("tool_calls"))
+    sorted_parts = {
+        "content": spoken_text(texts),
+        "reasoning": spoken_text(list(filter(None, thoughts))),
+        "tool_calls": read_calls(listed) or read_calls(calls),
+        "tool_results": results,
+        "other_parts": others,
+        "role": "tool" if results and len(results) == len(parts) else None,
+    }
+    return {name: value for name, value in sorted_parts.items() if value}
+
+
+def _kind_of(part: Any) -> tuple[Any, Any]:
+    if not isinstance(part, dict):
+        return "text", part
+    if "type" in part:
+        return part["type"], part
+    for key, kind in _KIND_BY_KEY.items():
+        if isinstance(part.get(key), dict):
+            return kind, part[key]
+    return ("reasoning" if part.get("thought") else "text" if "text" in part else None), part
+
+
+def read_calls(listed: Any) -> list[Fields]:
+    calls = []
+    for call in listed if isinstance(listed, list) else []:
+        if isinstance(call, dict):
+            function = call["function"] if isinstance(call.get("function"), dict) else call
+            arguments = structured(first(function, "arguments", "input", "args"))
+            name = first(function, "name", "toolName")
+            calls.append(present({"id": first(call, *_ID), "name": name, "arguments": arguments}))
+    return calls
+
+
+def one_reply(messages: list[Fields]) -> tuple[Fields, list[Fields]]:
+    """The reply, and any other choices. Some APIs give its reasoning, text and calls as a message each."""
+    are_choices = (
+        sum("content" in one for one in messages) > 1 or sum("finish_reason" in one for one in messages) > 1
+    )
+    if are_choices:
+        return messages[0], messages[1:]
+    reply: Fields = {}
+    for message in messages:
+        for name, value in message.items():
+            reply[name] = reply.get(name, []) + value if name in ("tool_calls", "other_parts") else value
+    return reply, []

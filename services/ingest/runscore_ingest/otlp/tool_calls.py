@@ -1,0 +1,76 @@
+"""Completes a trace's tool calls from its model calls' messages, which show each call and, a turn later, its result."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from runscore_ingest.otlp.describing import Told
+from runscore_ingest.otlp.messages import Fields, present, structured
+from runscore_ingest.otlp.wire import Span
+
+
+class Untraced(NamedTuple):
+    """A tool call that has no span."""
+
+    asked_by: Span
+    answered_to: Span
+    told: Told
+
+
+def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> list[Untraced]:
+    """`steps` are the tools' spans and the agents', since a sub-agent may be what a call started.
+
+    A tool's span that lacks its input or its output gets them in `told`.
+    """
+    steps = sorted(steps, key=lambda span: span.start_ns)
+    starts = [span.start_ns for span in steps]
+    open_calls: dict[str, tuple[Span, Fields]] = {}
+    taken: set[str] = set()
+    untraced = []
+    for span in sorted(calls, key=lambda span: span.start_ns):
+        request, response = told[span.span_id]
+        for call_id, output in _results_in(request.get("messages", [])) if open_calls else ():
+            if call_id not in open_calls:
+                continue
+            asked_by, call = open_calls.pop(call_id)
+            between = steps[bisect_left(starts, asked_by.start_ns) : bisect_right(starts, span.start_ns)]
+            free = [step for step in between if step.span_id not in taken]
+            names = {"tool_name": call.get("name"), "tool_call_id": call_id}
+            own = Told(
+                present({**names, "input": call.get("arguments")}), present({**names, "output": output})
+            )
+            if not (step := _span_of(names, free, told, open_calls)):
+                untraced.append(Untraced(asked_by, span, own))
+                continue
+            taken.add(step.span_id)
+            if (its := told[step.span_id]).opening.get("tool_call_id") == call_id:
+                its.opening.update(own.opening | its.opening)
+                its.closing.update(own.closing | its.closing)
+        for call in response.get("tool_calls", ()):
+            if isinstance(call.get("id"), str):
+                open_calls[call["id"]] = span, call
+    return untraced
+
+
+def _span_of(
+    names: Fields, free: list[Span], told: dict[str, Told], open_calls: dict[str, tuple[Span, Fields]]
+) -> Span | None:
+    for field in ("tool_call_id", "tool_name"):
+        for step in free:
+            if told[step.span_id].opening.get(field) == names[field]:
+                return step
+    # A hand-off or a sub-agent has a span of another name.
+    wanted = [call.get("name") for _, call in open_calls.values()]
+    return next(
+        (step for step in free if told[step.span_id].opening.get("tool_name", step) not in wanted), None
+    )
+
+
+def _results_in(messages: list[Fields]) -> Iterator[tuple[str, Any]]:
+    for message in messages:
+        results = message.get("tool_results") or [
+            {"id": message.get("tool_call_id"), "response": message.get("content")}
+        ]
+        for result in results:
+            if isinstance(result.get("id"), str):
+                yield result["id"], structured(result.get("response"))

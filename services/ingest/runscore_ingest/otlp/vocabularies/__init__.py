@@ -1,0 +1,20 @@
+"""What each tracing convention calls things. A span may speak several at once, and the first listed wins."""
+
+from runscore_ingest.otlp.vocabularies import adk, genai, langfuse, openinference, openllmetry, vercel
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary
+
+_OURS = Vocabulary(release=("runscore.release",), task_id=("runscore.task_id",))
+_COMMON = Vocabulary(session=("session.id",), user=("user.id", "enduser.id"))
+
+NAMES = Vocabulary.union(
+    _OURS,
+    _COMMON,
+    # A session that the user has named comes before the framework's own thread.
+    openllmetry.ASSOCIATIONS,
+    genai.NAMES,
+    openinference.NAMES,
+    openllmetry.NAMES,
+    vercel.NAMES,
+    adk.NAMES,
+    langfuse.NAMES,
+)

@@ -1,0 +1,85 @@
+"""The OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
+
+from runscore_ingest.otlp.messages import Fields, structured
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+
+NAMES = Vocabulary(
+    kinds={
+        "gen_ai.operation.name": roles(
+            agent="invoke_agent invoke_workflow",
+            model="chat text_completion generate_content",
+            tool="execute_tool retrieval",
+            other="embeddings create_agent",
+        )
+    },
+    session=("gen_ai.conversation.id",),
+    agent_name=("gen_ai.agent.name",),
+    model=("gen_ai.response.model", "gen_ai.request.model"),
+    request=("gen_ai.input.messages", "gen_ai.prompt"),
+    response=("gen_ai.output.messages", "gen_ai.completion"),
+    system=("gen_ai.system_instructions",),
+    tools=("gen_ai.tool.definitions",),
+    response_id=("gen_ai.response.id",),
+    stop_reason=("gen_ai.response.finish_reasons",),
+    input_tokens=("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    output_tokens=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    cached_input_tokens=("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    cache_write_tokens=(
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+    ),
+    tool_name=("gen_ai.tool.name",),
+    tool_call_id=("gen_ai.tool.call.id",),
+    tool_input=("gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text"),
+    tool_output=("gen_ai.tool.call.result", "gen_ai.retrieval.documents"),
+)
+
+SET_UP = "create_agent"
+"""An operation that is no part of a run."""
+
+_SPEAKERS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CHOICE = "gen_ai.choice"
+_WORDS = frozenset((*NAMES.request, *NAMES.response, *NAMES.system))
+_MESSAGE_FIELDS = ("content", "tool_calls")
+
+
+def has_words(event: Fields) -> bool:
+    """With content capture off, the events still come, but empty."""
+    if event["name"] in _SPEAKERS:
+        return any(event.get(name) for name in _MESSAGE_FIELDS)
+    if event["name"] == _CHOICE:
+        message = event.get("message")
+        return any(map(message.get, _MESSAGE_FIELDS)) if isinstance(message, dict) else bool(message)
+    return not _WORDS.isdisjoint(event)
+
+
+def as_attributes(events: list[Fields], *, of_a_tool: bool) -> Fields:
+    """What these span events or logs say, under the attributes that would say it."""
+    found: Fields = {}
+    asked, answered = [], []
+    for event in events:
+        if role := _SPEAKERS.get(event["name"]):
+            said = {name: _parts_in(event[name]) for name in _MESSAGE_FIELDS if name in event}
+            asked.append({"role": event.get("role", role), "tool_call_id": event.get("id"), **said})
+        elif event["name"] == _CHOICE:
+            message = event["message"]
+            said = message if isinstance(message, dict) else {"content": _parts_in(message)}
+            answered.append({**said, "finish_reason": event.get("finish_reason")})
+        else:
+            found |= {name: event[name] for name in _WORDS if name in event}
+    for messages, name, tools_name in (
+        (asked, NAMES.request[0], NAMES.tool_input[0]),
+        (answered, NAMES.response[0], NAMES.tool_output[0]),
+    ):
+        if messages and of_a_tool:
+            found[tools_name] = messages[0].get("content")
+        elif messages:
+            found[name] = messages
+    return found
+
+
+def _parts_in(content: object) -> object:
+    """A span event's attribute cannot nest, so its parts come as JSON text. Any other text stays text."""
+    parts = structured(content)
+    return parts if isinstance(parts, list) and parts and all(type(one) is dict for one in parts) else content

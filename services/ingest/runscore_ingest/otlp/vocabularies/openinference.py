@@ -1,0 +1,30 @@
+"""OpenInference, from Arize."""
+
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+
+NAMES = Vocabulary(
+    kinds={
+        "openinference.span.kind": roles(
+            agent="AGENT",
+            model="LLM",
+            tool="TOOL RETRIEVER",
+            other="CHAIN EMBEDDING RERANKER GUARDRAIL EVALUATOR PROMPT",
+        )
+    },
+    tags=("metadata", "tag.tags"),
+    agent_name=("agent.name",),
+    model=("llm.model_name",),
+    request_prefixes=("llm.input_messages.",),
+    response_prefixes=("llm.output_messages.",),
+    stop_reason=("llm.finish_reason",),
+    input_tokens=("llm.token_count.prompt",),
+    output_tokens=("llm.token_count.completion",),
+    cached_input_tokens=("llm.token_count.prompt_details.cache_read",),
+    cache_write_tokens=("llm.token_count.prompt_details.cache_write",),
+    tool_name=("tool.name",),
+    tool_call_id=("tool.id",),
+    input=("input.value",),
+    output=("output.value",),
+)
+
+DOCUMENTS_PREFIX = "retrieval.documents."

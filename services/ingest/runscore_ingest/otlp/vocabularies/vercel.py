@@ -1,0 +1,37 @@
+"""The Vercel AI SDK."""
+
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+
+_METADATA = "ai.telemetry.metadata."
+
+NAMES = Vocabulary(
+    kinds={
+        "ai.operationId": roles(
+            agent="ai.generateText ai.streamText ai.generateObject ai.streamObject",
+            model="ai.generateText.doGenerate ai.streamText.doStream"
+            " ai.generateObject.doGenerate ai.streamObject.doStream",
+            tool="ai.toolCall",
+            other="ai.embed ai.embed.doEmbed ai.embedMany ai.embedMany.doEmbed",
+        )
+    },
+    session=(_METADATA + "sessionId",),
+    user=(_METADATA + "userId",),
+    tag_prefixes=(_METADATA,),
+    agent_name=("ai.telemetry.functionId",),
+    model=("ai.response.model", "ai.model.id"),
+    request=("ai.prompt.messages", "ai.prompt"),
+    response=("ai.response.text", "ai.response.object"),
+    response_tool_calls=("ai.response.toolCalls",),
+    reasoning=("ai.response.reasoning",),
+    tools=("ai.prompt.tools",),
+    response_id=("ai.response.id",),
+    stop_reason=("ai.response.finishReason",),
+    input_tokens=("ai.usage.inputTokens", "ai.usage.promptTokens"),
+    output_tokens=("ai.usage.outputTokens", "ai.usage.completionTokens"),
+    cached_input_tokens=("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
+    cache_write_tokens=("ai.usage.inputTokenDetails.cacheWriteTokens",),
+    tool_name=("ai.toolCall.name",),
+    tool_call_id=("ai.toolCall.id",),
+    tool_input=("ai.toolCall.args",),
+    tool_output=("ai.toolCall.result",),
+)

@@ -1,0 +1,75 @@
+"""The things that a span can say."""
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any, Self
+
+Names = tuple[str, ...]
+
+
+class Role(StrEnum):
+    AGENT = "agent"
+    MODEL = "model"
+    TOOL = "tool"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Each field lists the attributes that say it."""
+
+    kinds: dict[str, dict[str, Role]] = field(default_factory=dict)
+    """The attributes that say what a span is, and the role that each value gives."""
+
+    session: Names = ()
+    user: Names = ()
+    task_id: Names = ()
+    release: Names = ()
+    tags: Names = ()
+    """Each holds an object, or a list of words."""
+    tag_prefixes: Names = ()
+    agent_name: Names = ()
+
+    model: Names = ()
+    request: Names = ()
+    """Messages, in any shape that `messages.py` reads."""
+    response: Names = ()
+    request_prefixes: Names = ()
+    """Of messages that are spread over attributes, as in `<prefix>0.role`."""
+    response_prefixes: Names = ()
+    response_tool_calls: Names = ()
+    reasoning: Names = ()
+    system: Names = ()
+    tools: Names = ()
+    response_id: Names = ()
+    stop_reason: Names = ()
+    usage: Names = ()
+    """An object of token counts."""
+    input_tokens: Names = ()
+    output_tokens: Names = ()
+    cached_input_tokens: Names = ()
+    cache_write_tokens: Names = ()
+
+    tool_name: Names = ()
+    tool_call_id: Names = ()
+    tool_input: Names = ()
+    tool_output: Names = ()
+
+    input: Names = ()
+    """Of any kind of span. It counts where nothing more exact is there."""
+    output: Names = ()
+
+    @classmethod
+    def union(cls, *each: Self) -> Self:
+        joined: dict[str, Any] = {
+            name: tuple(attribute for one in each for attribute in getattr(one, name))
+            for name in (one.name for one in fields(cls))
+        }
+        joined["kinds"] = {attribute: roles for one in each for attribute, roles in one.kinds.items()}
+        return cls(**joined)
+
+
+def roles(*, agent: str = "", model: str = "", tool: str = "", other: str = "") -> dict[str, Role]:
+    """Each argument is a list of values, with spaces."""
+    listed = {Role.AGENT: agent, Role.MODEL: model, Role.TOOL: tool, Role.OTHER: other}
+    return {value: role for role, values in listed.items() for value in values.split()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Iterator
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,7 @@ from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
+from runscore_contracts.sessions import Session, SessionPage
 from runscore_contracts.status import Backlog, EvaluatorStatus, Status
 from runscore_domain.errors import SettingsError, UnavailableError
 from runscore_runtime.evaluator_client.probe import probe_quickly
@@ -76,6 +78,12 @@ def examine_results(newest_first: list[Evaluation]) -> Iterator[Finding]:
         yield Finding("results", "FAIL" if newest_first[0].error else "note", detail, fix)
 
 
+def examine_traces(newest_first: list[Session]) -> Iterator[Finding]:
+    for gap, count in Counter(gap for session in newest_first for gap in session.gaps).items():
+        detail = f"in {count} of the last {len(newest_first)} sessions {gap.cause}"
+        yield Finding("traces", "FAIL" if gap in newest_first[0].gaps else "note", detail, gap.cure)
+
+
 def _examine_server(api: Api) -> Iterator[Finding]:
     ready = api.request("GET", "/ready")
     failing = ready.json() if ready.status_code == 503 and b'"check"' in ready.content else {}
@@ -99,6 +107,7 @@ def _examine_server(api: Api) -> Iterator[Finding]:
     yield from examine_results(
         EvaluationPage.model_validate(api.read("/evaluations", limit=_RECENT)).evaluations
     )
+    yield from examine_traces(SessionPage.model_validate(api.read("/sessions", limit=_RECENT)).sessions)
 
 
 async def _tried(check: str, attempt: Awaitable[None]) -> Finding:

@@ -76,3 +76,16 @@ def test_the_order_of_arrival_changes_nothing(api):
         assert head(api, piecemeal) == head(api, whole)
 
     check()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_user_is_that_of_the_earliest_start_that_has_one_and_no_parent(api, order):
+    starts = [
+        event("agent_start", 0),
+        event("agent_start", 1, agent_id="helper", parent_id="lead", user_id="a service"),
+        event("agent_start", 2, user_id=42),
+        event("agent_start", 3, user_id="later"),
+    ]
+    for one in starts[::order]:
+        api.add(one)
+    assert api.sessions()[0]["user_id"] == "42"

@@ -14,6 +14,7 @@ from tests.support.api import Api, event, eventually
 from tests.support.docs import blocks
 from tests.support.evaluator import HANG_UP, Answer, Gate, in_turn
 from tests.support.samples import TRANSCRIPT
+from tests.support.spans import TRACE, chat, export
 
 TONE = rubric.Rubric(criteria={"tone": "Was it polite?"})
 GRADE = json.dumps({"tone": {"reasoning": "See event 1.", "score": 4}})
@@ -211,3 +212,10 @@ def test_a_conversation_that_each_request_repeats_is_shown_once():
     ]
     text, is_shortened = prompt.transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
     assert (text.count("first"), text.count("second"), is_shortened) == (1, 1, False)
+
+
+def test_a_run_that_was_traced_without_words_is_not_paid_for(serve, start, provider):
+    api = start(evaluator_endpoint=serve().url)
+    api.post("/v1/traces", json=export(chat(1, None)))
+    result = api.result(TRACE)
+    assert (result["status"], "capture of content" in result["error"], provider.posts) == ("error", True, [])

@@ -60,12 +60,35 @@ def test_logs_join_their_span_in_either_order_and_other_logs_are_discarded(start
 def test_a_wordless_run_is_scored_after_the_wait_and_again_when_its_words_come(start):
     api = start(otlp_join_secs=0.3, evaluator_catch_up_secs=0.1)
     send(api, agent(1, None, "guide"), chat(2, 1, 1, 3))
-    assert api.result(TRACE)["event_count"] == 4
+    assert (api.result(TRACE)["event_count"], api.sessions()[0]["wordless_calls"]) == (4, 1)
     for _ in range(2):
         send_logs(api, 2, ASKED, ANSWERED)
     assert {row["trigger"]: row["event_count"] for row in api.evaluated(2)} == {"agent_end": 4, "catch_up": 6}
     assert [one.get("content") for one in payloads(api, "model_response")] == ["Ten minutes.", None]
-    assert api.sessions()[0]["input_tokens"] == 10
+    assert (api.sessions()[0]["input_tokens"], api.sessions()[0]["wordless_calls"]) == (10, 0)
+
+
+@pytest.mark.parametrize(
+    ("call", "label", "cure"),
+    [
+        (chat(1, None), "no words", "CAPTURE_MESSAGE_CONTENT"),
+        (
+            chat(1, None, extra={"droppedAttributesCount": 3}, **WORDS),
+            "cut",
+            "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",
+        ),
+    ],
+)
+def test_missing_words_are_named_with_their_cure_in_the_row_on_the_page_and_by_doctor(
+    api, commands, call, label, cure
+):
+    api.post("/v1/traces", json=export(call))
+    doctor = commands.run("doctor", "--json", runscore_url=api.url, runscore_key=ADMIN_KEY)
+    (finding,) = (one for one in json.loads(doctor.stdout)["findings"] if one["check"] == "traces")
+    assert (doctor.returncode, cure in finding["fix"]) == (1, True)
+    api.post("/sign-in", data={"key": ADMIN_KEY})
+    assert f">{label}</span>" in api.get("/sessions").text
+    assert cure in api.get(f"/sessions/{TRACE}").text
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -41,11 +41,12 @@ def assert_told_rightly(api, expected):
     def payloads(event_type):
         return [one.payload for one in run.events if one.event_type == event_type]
 
+    assert (session["wordless_calls"], session["cut_spans"]) == (0, 0)
     requests, responses = payloads("model_request"), payloads("model_response")
     found = {
         **session,
         "agent": session["agent_id"],
-        "user": payloads("agent_start")[0].get("user_id"),
+        "user": session["user_id"],
         "model_calls": len(responses),
     }
     for name in expected.keys() & found.keys():

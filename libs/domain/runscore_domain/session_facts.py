@@ -32,6 +32,10 @@ class NewEvent(Struct, gc=False):
     output_tokens: int | None = None
     stated_window: int | None = None
     call_id: str | None = None
+    user_id: str | None = None
+    # 1 for a model call that has no words, and -1 for the event that brings them later.
+    wordless: int = 0
+    is_cut: bool = False
     repeated: Sequence[Repeated] = ()
     # Set when what it repeats has been taken out of `payload`.
     part_numbers: Sequence[object] | None = None
@@ -80,6 +84,10 @@ class SessionFacts(Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     payload_bytes: int = 0
+    user_id: str | None = None
+    user_named_at: datetime | None = None
+    wordless_calls: int = 0
+    cut_spans: int = 0
 
     def add(self, events: Sequence[NewEvent]) -> int:
         """Counts in events that are new to the session, numbered on from `event_count`.
@@ -107,12 +115,20 @@ class SessionFacts(Struct):
             self.naming_rank = rank
             self.agent_id, self.environment, self.release = event.agent_id, event.environment, event.release
 
+    def _add_user(self, at: datetime, user_id: str) -> None:
+        if not (self.user_named_at and self.user_id) or (at, user_id) < (self.user_named_at, self.user_id):
+            self.user_named_at, self.user_id = at, user_id
+
     def _add_counts(self, event: NewEvent) -> None:
         self.event_count += 1
         self.error_count += event.is_error
         self.payload_bytes += event.size
         self.input_tokens += event.input_tokens or 0
         self.output_tokens += event.output_tokens or 0
+        self.wordless_calls += event.wordless
+        self.cut_spans += event.is_cut
+        if event.user_id:
+            self._add_user(event.ts, event.user_id)
         agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
         agent.event_count += 1
         if event.parent_id is not None and event.parent_id not in agent.parents:

@@ -35,6 +35,11 @@ class SessionRow(SQLModel, table=True):
     input_tokens: int = default("0", sa_type=BigInteger)
     output_tokens: int = default("0", sa_type=BigInteger)
     payload_bytes: int = default("0", sa_type=BigInteger)
+    user_id: str | None = Field(sa_type=Name)
+    # The time of the event that it comes from.
+    user_named_at: datetime | None
+    wordless_calls: int = default("0")
+    cut_spans: int = default("0")
     # When the latest event came, on the database's clock.
     arrived_at: datetime = now()
 

@@ -21,6 +21,7 @@ from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
 
 _ABSENT = Raw()
+_WORDLESS = {b"true": 1, b"false": -1}
 
 
 class _Fields(msgspec.Struct, gc=False):
@@ -46,6 +47,9 @@ class _Fields(msgspec.Struct, gc=False):
     input_tokens: Raw = _ABSENT
     output_tokens: Raw = _ABSENT
     context_window: Raw = _ABSENT
+    user_id: Raw = _ABSENT
+    wordless: Raw = _ABSENT
+    attributes_dropped: Raw = _ABSENT
 
 
 _decode_fields = msgspec.json.Decoder(_Fields).decode
@@ -111,14 +115,18 @@ def parse_event(text: bytes) -> NewEvent:
         hook_name=_optional_name(fields.hook_name),
         trigger_event=_optional_name(fields.trigger_event),
         call_id=_optional_name(fields.tool_call_id or fields.hook_id),
+        is_cut=bool(fields.attributes_dropped),
     )
     if event_type in ("agent_start", "agent_end"):
         event.parent_id = _optional_name(fields.parent_id)
+        if event_type == "agent_start" and event.parent_id is None:
+            event.user_id = _optional_name(fields.user_id)
     elif event_type == "model_request":
         event.repeated = repeats.find(payload.encode())
     elif event_type == "model_response":
         event.input_tokens = token_count(_value(fields.input_tokens))
         event.output_tokens = token_count(_value(fields.output_tokens))
+        event.wordless = _WORDLESS.get(bytes(fields.wordless), 0)
         event.stated_window = token_count(_value(fields.context_window)) or None
     return event
 

@@ -13,6 +13,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from runscore_contracts.blindness import CUT
 from runscore_domain.errors import (
     UnsupportedFormatError,
 )
@@ -29,9 +30,6 @@ _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 # As Python objects, spans take several times their size on the wire.
 _MEMORY_PER_BYTE = 4
 _READ_IN_THREAD_BYTES = 1024 * 1024
-_CUT_SPANS = (
-    "the sender dropped attributes, so words may be missing; raise its OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
-)
 
 
 def _media_type(request: Request) -> str:
@@ -77,7 +75,7 @@ async def add_traces(request: Request, backends: UsesBackends, scope: Scope = sc
     answer = ExportTraceServiceResponse()
     if export.rejected or export.has_cut_spans:
         answer.partial_success.rejected_spans = export.rejected
-        answer.partial_success.error_message = export.first_reason or _CUT_SPANS
+        answer.partial_success.error_message = export.first_reason or f"{CUT.cause}. {CUT.cure}"
     return _reply(request, answer)
 
 

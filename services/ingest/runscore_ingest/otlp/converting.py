@@ -93,7 +93,8 @@ def _events_of(
         yield writer.event(
             _TYPES[place.role][0], span.start_ns, opening | present({"release": start.get("release")})
         )
-        yield writer.event(_TYPES[place.role][1], span.end_ns, closing)
+        blind = {"wordless": True} if place.is_wordless else {}
+        yield writer.event(_TYPES[place.role][1], span.end_ns, closing | blind)
         if is_agent_too:
             yield writer.event(
                 "agent_end", span.end_ns, {"outcome": "failed" if "error" in closing else "success"}
@@ -121,12 +122,14 @@ def _untraced_tools(
 def late_words(trace_id: str, logs: Span, place: Place) -> Iterator[NewEvent]:
     """What logs say of a model call that was stored without it. The tokens have been counted already."""
     writer, told = _Writer(trace_id, logs, place), describe(logs, Role.MODEL)
-    for is_wanted, event_type, at_ns, fields, names in (
-        (place.lacks_request, "model_request", logs.start_ns, told.opening, REQUEST_WORDS),
-        (place.lacks_response, "model_response", logs.end_ns, told.closing, RESPONSE_WORDS),
-    ):
-        if is_wanted and (words := {name: fields[name] for name in names if name in fields}):
-            yield writer.event(event_type, at_ns, {**words, "late": True})
+    request = {name: told.opening[name] for name in REQUEST_WORDS if name in told.opening}
+    response = {name: told.closing[name] for name in RESPONSE_WORDS if name in told.closing}
+    if request and place.lacks_request:
+        yield writer.event("model_request", logs.start_ns, {**request, "late": True})
+    if response and place.lacks_response:
+        mended = {"wordless": False} if place.is_wordless else {}
+        yield writer.event("model_response", logs.end_ns, {**response, "late": True, **mended})
+        place.lacks_response = False
 
 
 def _checked(fields: Fields) -> NewEvent:

@@ -29,6 +29,10 @@ class Place(Struct, array_like=True, gc=False):
     """It is a model call whose messages may yet come as logs."""
     lacks_response: bool = False
 
+    @property
+    def is_wordless(self) -> bool:
+        return self.lacks_request and self.lacks_response
+
 
 class Placer:
     def __init__(self, trace_id: str, tree: Tree, placed: dict[str, Place]):

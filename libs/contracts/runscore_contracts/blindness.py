@@ -1,0 +1,22 @@
+"""What is said of a traced run whose words did not arrive."""
+
+from typing import NamedTuple
+
+
+class Gap(NamedTuple):
+    label: str
+    cause: str
+    cure: str
+
+
+NO_WORDS = Gap(
+    "no words",
+    "model calls were traced without their messages",
+    "Turn on the instrumentation's capture of content (often OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT),"
+    " and export its logs too.",
+)
+CUT = Gap(
+    "cut",
+    "the sender dropped attributes, so words or tokens may be missing",
+    "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the agent.",
+)

@@ -204,13 +204,13 @@ def test_a_deflated_body_is_read_and_one_that_is_cut_off_is_refused(api):
 def test_send_takes_otlp_files_and_names_a_request_that_is_refused(api, commands, tmp_path):
     first, second, third = (chat(1, None, trace=digit * 32, session__id=f"s{digit}") for digit in "123")
     lines = [json.dumps(export(one)) for one in (first, span(0), second)]
-    (tmp_path / "collector.jsonl").write_text("\ufeff" + "\r\n".join(lines))
+    (tmp_path / "collector.jsonl").write_text("\ufeff" + "\r\n".join(["# from the collector", *lines]))
     (tmp_path / "one.pb.gz").write_bytes(gzip.compress(as_protobuf(third)))
     (tmp_path / "damaged.pb").write_bytes(b"\xff\xff")
     sent = commands.run(
         "send", *sorted(tmp_path.glob("*.[jpg][sbz]*")), runscore_url=api.url, runscore_key=ADMIN_KEY
     )
-    assert (sent.returncode, sent.stdout) == (1, "Accepted 3, refused 2.\n")
-    assert "collector.jsonl:2: a trace id" in sent.stderr
+    assert (sent.returncode, sent.stdout) == (1, "Accepted 3, refused 3.\n")
+    assert "collector.jsonl:3: a trace id" in sent.stderr
     assert "damaged.pb:1: the body is not an OTLP" in sent.stderr
     assert sorted(row["session_id"] for row in api.sessions()) == ["s1", "s2", "s3"]

@@ -36,10 +36,11 @@ class Sender:
             with _open(path) as file:
                 is_protobuf = otlp_files.is_protobuf(path)
                 for batch in [[Record(1, file.read())]] if is_protobuf else batches(file):
-                    if is_protobuf or otlp_files.is_export(batch[0]):
-                        refusals = list(otlp_files.send(self._api, batch, path))
-                    else:
-                        refusals = list(self._send_batch(batch, earlier))
+                    exports, events = list[Record](), list[Record]()
+                    for record in batch:
+                        (exports if is_protobuf or otlp_files.is_export(record) else events).append(record)
+                    refusals = list(otlp_files.send(self._api, exports, path))
+                    refusals += self._send_batch(events, earlier) if events else ()
                     for record, reason in refusals:
                         report(f"{path}:{record.line}: {reason}")
                     self.refused += len(refusals)

@@ -35,6 +35,8 @@ class Service:
     """The other loops and the subscribers start once it has set the event."""
     loops: Sequence[Loop] = ()
     """Run until cancelled."""
+    other_server: Callable[[Backends, str], contextlib.AbstractAsyncContextManager[None]] | None = None
+    """Serves another protocol, on the host that it is given, for as long as HTTP is served."""
     checks: Sequence[Check] = ()
     """What `/ready` needs besides the database."""
 
@@ -95,7 +97,13 @@ async def running(
                 async with asyncio.timeout(_WAIT_FOR_FIRST_LOOPS_SECS):
                     for event in begun:
                         await event.wait()
-            async with serving(app, listener):
+            async with contextlib.AsyncExitStack() as servers:
+                for service in services:
+                    if service.other_server:
+                        await servers.enter_async_context(
+                            service.other_server(backends, listener.getsockname()[0])
+                        )
+                await servers.enter_async_context(serving(app, listener))
                 yield
         finally:
             for task in tasks:

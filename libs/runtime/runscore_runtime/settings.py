@@ -99,6 +99,7 @@ class Settings(BaseSettings):
     admin_email: str | None = None
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
     otlp_quiet_secs: Seconds = 1800
+    otlp_grpc_port: int | None = Field(default=None, ge=1, le=65535)
     otlp_join_secs: Annotated[float, Field(ge=0, le=3600)] = 5
 
     alert_webhook_urls: Annotated[SecretStr, AfterValidator(_webhook_urls)] | None = None

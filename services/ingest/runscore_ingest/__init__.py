@@ -1,14 +1,28 @@
 """Takes events and OpenTelemetry traces over HTTP, stores them, and announces the sessions that have ended."""
 
+from contextlib import AbstractAsyncContextManager, nullcontext
+
 from runscore_ingest.events import api as events_api
 from runscore_ingest.otlp import api as otlp_api
 from runscore_ingest.otlp import holding
+from runscore_runtime.backends import Backends
 from runscore_runtime.http.probes import WRITING
 from runscore_runtime.service import Service
+
+
+def _grpc(backends: Backends, host: str) -> AbstractAsyncContextManager[None]:
+    if not backends.settings.otlp_grpc_port:
+        return nullcontext()
+    # Here, so that only those who use gRPC pay for loading it.
+    from runscore_ingest.otlp import over_grpc
+
+    return over_grpc.serving(backends, host)
+
 
 service = Service(
     routers=[events_api.router, otlp_api.router],
     unprefixed=[events_api.router, otlp_api.as_langfuse],
     loops=[holding.release_quiet_traces, holding.release_joined_traces],
+    other_server=_grpc,
     checks=[WRITING],
 )

@@ -11,7 +11,7 @@ from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_store.scope import Scope
 
-__all__ = ["AnyCaller", "Scope", "scope_for"]
+__all__ = ["AnyCaller", "Scope", "holder_of", "scope_for"]
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="key")
 
@@ -21,7 +21,7 @@ async def _identify(
 ) -> Caller:
     if credentials is None:
         raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
-    return await _holder_of(backends, credentials.credentials)
+    return await holder_of(backends, credentials.credentials)
 
 
 async def _identify_by_password(
@@ -29,10 +29,10 @@ async def _identify_by_password(
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
 ) -> Caller:
-    return await (_holder_of(backends, basic.password) if basic else _identify(backends, bearer))
+    return await (holder_of(backends, basic.password) if basic else _identify(backends, bearer))
 
 
-async def _holder_of(backends: Backends, key: str) -> Caller:
+async def holder_of(backends: Backends, key: str) -> Caller:
     caller = await backends.keyring.identify(digest_of(key))
     if caller is None:
         raise UnauthenticatedError("the key is not valid")

@@ -1,0 +1,82 @@
+"""OTLP over gRPC, with the keys and the limits of HTTP."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import grpc
+
+from runscore_domain.errors import SettingsError, UnauthenticatedError
+from runscore_ingest.budget import budget
+from runscore_ingest.otlp.holding import take_in
+from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
+from runscore_runtime.auth.bearer import holder_of
+from runscore_runtime.backends import Backends
+from runscore_runtime.http.errors import as_failure
+
+log = logging.getLogger(__name__)
+
+_SERVICES = {
+    "opentelemetry.proto.collector.trace.v1.TraceService": TRACES,
+    "opentelemetry.proto.collector.logs.v1.LogsService": LOGS,
+}
+_CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+_FINISH_WITHIN_SECS = 5
+_LARGEST_LIMIT = 2**31 - 1
+
+
+@asynccontextmanager
+async def serving(backends: Backends, host: str) -> AsyncIterator[None]:
+    limit = min(backends.settings.max_body_bytes, _LARGEST_LIMIT)
+    server = grpc.aio.server(options=[("grpc.max_receive_message_length", limit), ("grpc.so_reuseport", 0)])
+    # On the wire a stream of one message is a plain call, and as a stream it is read only after its key is checked.
+    server.add_generic_rpc_handlers(
+        [
+            grpc.method_handlers_generic_handler(
+                name, {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, backends, signal))}
+            )
+            for name, signal in _SERVICES.items()
+        ]
+    )
+    address = f"{f'[{host}]' if ':' in host else host}:{backends.settings.otlp_grpc_port}"
+    try:
+        server.add_insecure_port(address)
+    except RuntimeError:
+        raise SettingsError(f"OTLP_GRPC_PORT: cannot listen on {address}; choose another") from None
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(_FINISH_WITHIN_SECS)
+
+
+async def _export(
+    backends: Backends,
+    signal: Signal,
+    bodies: AsyncIterator[bytes],
+    call: "grpc.aio.ServicerContext[Any, Any]",
+) -> bytes:
+    try:
+        said = next(
+            (str(value) for name, value in call.invocation_metadata() or () if name == "authorization"), ""
+        )
+        scheme, _, key = said.partition(" ")
+        if scheme.lower() != "bearer":
+            raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
+        scope = (await holder_of(backends, key)).scope
+        scope.require(*take_in.permissions)
+        with budget.share(backends.settings.max_body_bytes) as share:
+            return (
+                await receive(backends, scope, signal, await anext(bodies, b""), share)
+            ).SerializeToString()
+    except Exception as error:
+        if (failure := as_failure(error)).status == 500:
+            log.exception("an export over gRPC failed")
+    return await call.abort(_CODES.get(failure.status, grpc.StatusCode.INTERNAL), failure.message)

@@ -1,0 +1,59 @@
+"""Takes in an export's body and writes its answer, whether it came over HTTP or gRPC."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from runscore_contracts.blindness import CUT
+from runscore_ingest.budget import Share
+from runscore_ingest.otlp.holding import take_in
+from runscore_ingest.otlp.logs import read_logs
+from runscore_ingest.otlp.wire import Export, read_export
+from runscore_runtime.backends import Backends
+from runscore_store.scope import Scope
+
+# As Python objects, spans take several times their size on the wire.
+_MEMORY_PER_BYTE = 4
+_READ_IN_THREAD_BYTES = 1024 * 1024
+
+
+class Signal(NamedTuple):
+    read: Callable[..., Export]
+    answer: Callable[[Export], Message]
+
+
+def _answer_to_traces(export: Export) -> Message:
+    answer = ExportTraceServiceResponse()
+    if export.rejected or export.has_cut_spans:
+        answer.partial_success.rejected_spans = export.rejected
+        answer.partial_success.error_message = export.first_reason or f"{CUT.cause}. {CUT.cure}"
+    return answer
+
+
+def _answer_to_logs(export: Export) -> Message:
+    answer = ExportLogsServiceResponse()
+    if export.rejected:
+        answer.partial_success.rejected_log_records = export.rejected
+        answer.partial_success.error_message = export.first_reason
+    return answer
+
+
+TRACES = Signal(read_export, _answer_to_traces)
+LOGS = Signal(read_logs, _answer_to_logs)
+
+
+async def receive(
+    backends: Backends, scope: Scope, signal: Signal, body: bytes, share: Share, *, is_json: bool = False
+) -> Message:
+    share.grow_to(len(body) * _MEMORY_PER_BYTE)
+    if len(body) > _READ_IN_THREAD_BYTES:
+        export = await asyncio.to_thread(signal.read, body, is_json=is_json)
+    else:
+        export = signal.read(body, is_json=is_json)
+    if export.traces:
+        await take_in(backends, scope, export.traces)
+    return signal.answer(export)

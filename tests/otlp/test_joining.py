@@ -214,3 +214,28 @@ def test_send_takes_otlp_files_and_names_a_request_that_is_refused(api, commands
     assert "collector.jsonl:3: a trace id" in sent.stderr
     assert "damaged.pb:1: the body is not an OTLP" in sent.stderr
     assert sorted(row["session_id"] for row in api.sessions()) == ["s1", "s2", "s3"]
+
+
+def test_words_are_found_within_a_functions_arguments_and_its_result(api):
+    task = {
+        "input__value": '{"input_args": {"question": "Is it far?"}}',
+        "output__value": '{"answer": "No.", "n": 1}',
+    }
+    call = {
+        "input__value": '{"args": [], "safe": true, "kwargs": {"to": "pier"}}',
+        "output__value": '"800 m"',
+    }
+    send(
+        api,
+        agent(1, None, "guide", **task),
+        span(2, 1, name="route.__call__", openinference__span__kind="TOOL", **call),
+    )
+    said = {name: value for row in api.events() for name, value in row["payload"].items()}
+    wanted = {
+        "goal": "Is it far?",
+        "summary": "No.",
+        "tool_name": "route",
+        "input": {"to": "pier"},
+        "output": "800 m",
+    }
+    assert {name: said[name] for name in wanted} == wanted

@@ -1,6 +1,7 @@
-"""What real frameworks sent, from the folder `shared` beside the repository."""
+"""What real frameworks sent, on a scripted model: `recorded`, and the folder `shared` beside the repository."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,7 @@ STACKS = [
     "strands",
     "vercel-ai-6",
 ]
+OURS = {folder.name: folder for folder in sorted(Path(__file__).with_name("recorded").iterdir())}
 FERRY = {"question": "When is the ferry?", "answer": "It leaves at nine.", "model_calls": 1}
 FERRY |= {"input_tokens": 40, "output_tokens": 9}
 TIMETABLE = {"tool": "timetable", "tool_input": "north", "tool_output": "departure 09:00"}
@@ -76,9 +78,9 @@ def assert_told_rightly(api, expected):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["in order", "reversed"])
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", [*STACKS, *OURS])
 def test_each_stack_is_one_run_with_its_words_its_tools_and_its_tokens(start, stack, order):
-    folder = shared(f"traces/{stack}")
+    folder = OURS.get(stack) or shared(f"traces/{stack}")
     api = start("ingest", "query", otlp_join_secs=60)
     for file in sorted(folder.glob("0*"))[::order] * 2:
         assert post(api, file).status_code == 200
@@ -119,3 +121,12 @@ def test_send_stores_both_runs_of_a_collectors_file(start, commands):
     api, file = start("ingest", "query"), shared("inputs/otlp/collector-file.otlp.jsonl")
     assert commands.run("send", file, runscore_url=api.url, runscore_key=ADMIN_KEY).returncode == 0
     assert len(api.sessions()) == 2
+
+
+@pytest.mark.parametrize("stack", OURS)
+def test_a_tool_call_has_the_id_that_the_model_gave_it(start, stack):
+    api = start("ingest", "query", otlp_join_secs=60)
+    for file in sorted(OURS[stack].glob("0*")):
+        post(api, file)
+    (use,) = api.events(event_type="tool_use")
+    assert use["payload"]["tool_call_id"].startswith("call_")

@@ -1,6 +1,7 @@
 """What a span says, as the fields of its opening and closing events."""
 
 import logging
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,6 +30,10 @@ log = logging.getLogger(__name__)
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
+_KEYS = {
+    "user": ("question", "task", "query", "prompt", "input", "input_args"),
+    "assistant": ("answer", "output"),
+}
 
 
 class Told(NamedTuple):
@@ -104,14 +109,20 @@ def _said(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fie
 def _agent(_: Span, rest: Fields) -> Told:
     def words(messages: list[Fields], speaker: str, names: Names) -> str | None:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
-        plain = _unwrapped(first(rest, *names))
-        return said[-1] if said else plain if isinstance(plain, str) else None
+        return said[-1] if said else _text_in(_unwrapped(first(rest, *names)), _KEYS[speaker])
 
     asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user")
     answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     return Told(
         {"goal": words(asked, "user", NAMES.input)}, {"summary": words(answered, "assistant", NAMES.output)}
     )
+
+
+def _text_in(value: Any, keys: Names) -> str | None:
+    """An agent's arguments and its result may be objects, which have its words under a usual key."""
+    while isinstance(value, dict):
+        value = first(value, *keys)
+    return value if isinstance(value, str) else None
 
 
 def _model(span: Span, rest: Fields) -> Told:
@@ -167,7 +178,7 @@ def _number(value: Any) -> Any:
 
 def _tool(span: Span, rest: Fields) -> Told:
     call = {
-        "tool_name": _take(rest, NAMES.tool_name) or span.name,
+        "tool_name": _take(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
         "tool_call_id": _take(rest, NAMES.tool_call_id) or span.span_id,
     }
     arguments = _unwrapped(_take(rest, NAMES.tool_input + NAMES.input))
@@ -177,7 +188,7 @@ def _tool(span: Span, rest: Fields) -> Told:
 
 
 def _unwrapped(value: Any) -> Any:
-    """Without what a decorator, LangChain or Bedrock puts around a function's arguments or its result."""
+    """Without what a decorator or a framework puts around a function's arguments or its result."""
     match value := structured(value):
         case {"type": "tool", "data": {"content": content}} | {
             "output": {"lc": 1, "kwargs": {"content": content}}
@@ -187,6 +198,11 @@ def _unwrapped(value: Any) -> Any:
             return value.get("inputs") or text
         case [{"text": text} as part] if len(part) == 1:
             return text
+        case {"raw_output": output, "raw_input": _} | {"args": [], "kwargs": output}:
+            return output
+        case str() if value.startswith('"'):
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(value, type=str)
         case {"args": [only]} if value.keys() <= {"args", "kwargs"} and not value.get("kwargs"):
             return only
         case {"kwargs": named} if value.keys() <= {"args", "kwargs"} and not value.get("args"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from runscore_contracts.limits import MAX_ID_BYTES
-from runscore_ingest.otlp.messages import Fields, present, structured
+from runscore_ingest.otlp.messages import Fields, first, present, structured
 from runscore_ingest.otlp.vocabularies import NAMES, genai
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
@@ -31,13 +31,18 @@ def role_of(span: Span) -> Role | None:
     stated = [roles.get(str(attributes[name])) for name, roles in NAMES.kinds.items() if attributes.get(name)]
     for role in stated:
         if role not in (None, Role.OTHER):
-            return role
+            return Role.OTHER if role is Role.MODEL and _only_prepares_a_call(span) else role
     if not stated:
         is_call = "gen_ai.request.model" in attributes or (_has(span, _MODELS) and has_usage(span))
         return Role.MODEL if is_call else None
     # An operation that we do not know goes by what the span holds.
     is_call = Role.OTHER not in stated and _has(span, _MODELS) and has_usage(span) and _has(span, _REPLIES)
     return Role.MODEL if is_call else Role.OTHER
+
+
+def _only_prepares_a_call(span: Span) -> bool:
+    """LlamaIndex marks as a model call the step that builds one. What comes out of that is a request."""
+    return not has_usage(span) and str(first(span.attributes, *NAMES.output)).startswith('{"messages"')
 
 
 def _has(span: Span, names: frozenset[str]) -> bool:

@@ -43,13 +43,20 @@ def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> lis
                 untraced.append(Untraced(asked_by, span, own))
                 continue
             taken.add(step.span_id)
-            if (its := told[step.span_id]).opening.get("tool_call_id") == call_id:
-                its.opening.update(own.opening | its.opening)
-                its.closing.update(own.closing | its.closing)
+            _fill_in(told[step.span_id], step, own)
         for call in response.get("tool_calls", ()):
             if isinstance(call.get("id"), str):
                 open_calls[call["id"]] = span, call
     return untraced
+
+
+def _fill_in(traced: Told, span: Span, said: Told) -> None:
+    """A span that states no id has its own in its place. Its name alone may fit several calls; its input, one."""
+    known_id, call = traced.opening.get("tool_call_id"), said.opening
+    is_alike = all(traced.opening.get(name) == call.get(name) for name in ("tool_name", "input"))
+    if known_id == call["tool_call_id"] or (known_id == span.span_id and is_alike):
+        for mine, theirs in zip(traced, said, strict=True):
+            mine.update(theirs | mine, tool_call_id=call["tool_call_id"])
 
 
 def _span_of(

@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import suppress
 
 import asyncpg
 import psutil
@@ -173,7 +174,10 @@ def test_up_on_a_full_disk_says_so_and_not_that_postgres_should_be_started(comma
     try:
         up = commands.start("up", "--data-dir", disk)
         with (disk / "filler").open("wb") as filler:
-            os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disk).free - 4096)
+            # The servers may write between the measuring and the filling.
+            while (free := shutil.disk_usage(disk).free) > 4096:
+                with suppress(OSError):
+                    os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, free - 4096)
         said = commands.run("doctor").stdout
         assert ("is full" in said, "Free some space" in said, "Start Postgres" in said) == (True, True, False)
         (disk / "filler").unlink()

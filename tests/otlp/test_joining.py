@@ -177,6 +177,7 @@ def test_langfuses_path_takes_the_key_as_its_secret_key(api):
                 "/api/public/otel/v1/traces", json=body, headers={"Authorization": f"Basic {basic}"}
             )
 
+    assert post(api.new_key("events:read")["key"]).status_code == 403
     assert (post("wrong").status_code, post(ADMIN_KEY).status_code, len(api.sessions())) == (401, 200, 1)
 
 

@@ -32,6 +32,7 @@ QUERIES = {
 }
 BODIES = {
     "POST /traces": {"resourceSpans": []},
+    "POST /logs": {"resourceLogs": []},
     "POST /dashboards": DASHBOARD,
     "PUT /dashboards/{dashboard_id}": DASHBOARD,
     "POST /keys": {"name": "k", "permissions": []},
@@ -48,7 +49,8 @@ def test_the_table_lists_every_route():
     pages = {
         f"{method} {route.path}" for router in PAGES for route in router.routes for method in route.methods
     }
-    assert served - pages == {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
+    listed = {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
+    assert served - pages == listed | {"POST /api/public/otel/v1/traces"}
 
 
 def test_each_route_needs_its_own_permissions_and_no_other(start):

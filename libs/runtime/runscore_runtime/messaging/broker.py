@@ -77,9 +77,11 @@ class Broker:
         cause = str(error) if isinstance(error, nats.errors.Error) else type(error).__name__
         if "permissions violation" in cause:
             # Each subject ends differently, and one line says enough.
-            if not self.refusal:
+            if standing := self.refusal:
+                cause = str(standing)
+            else:
                 log.warning("NATS: %s", cause)
-            self._refusal = time.monotonic(), self._refusal[1] if self._refusal and self.refusal else cause
+            self._refusal = time.monotonic(), cause
             return
         if cause != self._last_error:
             log.warning("NATS: %s", cause)

@@ -31,14 +31,15 @@ RETURNING {_COLUMNS}
 
 
 class Wait(Enum):
-    """Each is the condition on a trace whose wait is over, and the time that it counts from."""
+    """Each is the column of the time that it counts from."""
 
-    FOR_ROOT = "waiting AND", "arrived_at"
-    FOR_JOINS = "", "joining_since"
+    FOR_ROOT = "arrived_at"
+    FOR_JOINS = "joining_since"
 
     @property
     def is_over(self) -> str:
-        return f"{' '.join(self.value)} <= runscore_now() - make_interval(secs => $1)"
+        only_waiting = "waiting AND " if self is Wait.FOR_ROOT else ""
+        return f"{only_waiting}{self.value} <= runscore_now() - make_interval(secs => $1)"
 
 
 _HOLD = """
@@ -65,7 +66,7 @@ async def lock(connection: Connection, scope: Scope, trace_ids: list[str]) -> li
 
 async def due(database: Database, wait: Wait, seconds: float, limit: int) -> dict[Scope, list[str]]:
     query = f"""
-    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over} ORDER BY {wait.value[1]} LIMIT $2
+    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over} ORDER BY {wait.value} LIMIT $2
     """
     found: dict[Scope, list[str]] = {}
     async with database.connection() as connection:
@@ -85,7 +86,7 @@ async def lock_if_due(
 
 async def put_off(database: Database, scope: Scope, trace_id: str, wait: Wait) -> None:
     """Starts its wait again."""
-    statement = f"UPDATE traces SET {wait.value[1]} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
+    statement = f"UPDATE traces SET {wait.value} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
     async with database.connection() as connection:
         await connection.execute(statement, scope.org_id, trace_id)
 

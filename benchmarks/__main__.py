@@ -9,6 +9,7 @@ from tests.support.running import forget_own_settings
 SUITES = {
     "ingest": "writing",
     "otlp": "writing",
+    "growth": "growth",
     "pipeline": "scoring",
     "latency": "scoring",
     "slots": "scoring",

@@ -122,7 +122,7 @@ def test_the_commands_variables_and_gateway_routes_of_compose_work_as_processes(
         eventually(api.is_ready)
         for session_id in ("../../a/b %2F#", "events"):
             api.add(event("agent_end", session_id=session_id))
-            assert api.result(session_id)["evaluator_version"] == "reference-1"
+            assert api.result(session_id)["evaluator_version"] == "reference-2"
             assert api.export(session_id).json()["session_id"] == session_id
         assert api.post("/v1/events").json()["accepted"] == 0
         assert len(api.read("/events")["events"]) == 2

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.api import event
+from runscore_store.sessions import roster
+from tests.support.api import event, session_path
 
 HEAD = ("agent_id", "environment", "started_at", "ended_at")
 
@@ -55,25 +56,29 @@ def test_the_sessions_own_agent_is_never_a_sub_agent(api):
     assert head(api)[::3] == ("bot", "2026-03-01T10:00:02.000000Z")
 
 
-def test_the_order_of_arrival_changes_nothing(api):
+@pytest.mark.parametrize("most_in_the_row", [32, 1], ids=["few agents", "many agents"])
+def test_the_order_of_arrival_changes_nothing(api, monkeypatch, most_in_the_row):
+    monkeypatch.setattr(roster, "_MOST_IN_THE_ROW", most_in_the_row)
     ids = map(str, itertools.count())
     any_event = st.builds(
         event,
         st.sampled_from(["agent_start", "agent_end", "note"]),
         st.integers(0, 2),
-        agent_id=st.sampled_from("abc"),
-        parent_id=st.sampled_from([None, "a", "b", "z"]),
+        agent_id=st.sampled_from("abcde"),
+        parent_id=st.sampled_from([None, "a", "b", "e", "z"]),
         environment=st.sampled_from("xy"),
     )
 
     @settings(max_examples=60)
-    @given(st.lists(any_event, min_size=2, max_size=6), st.randoms())
+    @given(st.lists(any_event, min_size=2, max_size=10), st.randoms())
     def check(events, chance):
+        events = [{**one, "nonce": number} for number, one in enumerate(events)]
         whole, piecemeal = next(ids), next(ids)
         api.add(*({**one, "session_id": whole} for one in events))
         for one in chance.sample(events, len(events)):
             api.add({**one, "session_id": piecemeal})
         assert head(api, piecemeal) == head(api, whole)
+        assert api.read(session_path(piecemeal))["agents"] == api.read(session_path(whole))["agents"]
 
     check()
 

@@ -207,7 +207,12 @@ def test_a_long_transcript_is_shortened_visibly_and_keeps_both_ends(count, size,
 def test_a_conversation_that_each_request_repeats_is_shown_once():
     turns = [{"role": "user", "content": word} for word in ("first", "second")]
     events = [
-        {**TRANSCRIPT["events"][0], "event_type": "model_request", "payload": {"messages": turns[:n]}}
+        {
+            **TRANSCRIPT["events"][0],
+            "id": n,
+            "event_type": "model_request",
+            "payload": {"messages": turns[:n]},
+        }
         for n in (1, 2)
     ]
     text, is_shortened = prompt.transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)

@@ -7,6 +7,10 @@ import zlib
 
 import pytest
 
+from runscore import reference_evaluator
+from runscore_contracts.blindness import NO_CALLS
+from runscore_contracts.sessions import Session
+from tests.support import running
 from tests.support.api import ADMIN_KEY, Api
 from tests.support.servers import sql
 from tests.support.spans import NOON_NS, TRACE, agent, as_protobuf, attributes, chat, export, span
@@ -240,3 +244,39 @@ def test_words_are_found_within_a_functions_arguments_and_its_result(api):
         "output": "800 m",
     }
     assert {name: said[name] for name in wanted} == wanted
+
+
+def test_a_trace_that_goes_on_and_on_rewrites_none_of_what_it_has_placed(start, settings):
+    api = start("ingest", "query")
+    send(
+        api, agent(1, None, "lead", session__id="s1"), *(chat(number, 1, **WORDS) for number in range(2, 250))
+    )
+    for number in range(1000, 1100, 2):
+        # A sub-agent's call comes before the sub-agent, and everything comes twice.
+        for spans in ([chat(number + 1, number)], [agent(number, 1, f"helper-{number}")]) * 2:
+            send(api, *spans)
+    send_logs(api, 1001, ASKED, ANSWERED)
+    send(api, agent(2000, 1002, "deeper"))
+
+    (session,) = api.sessions()
+    assert (len(session["agents"]), session["event_count"], session["wordless_calls"]) == (52, 702, 49)
+    assert [one["agent_id"] for one in payloads(api, "model_response") if one.get("late")] == ["helper-1000"]
+    assert {one["agent_id"]: one.get("parent_id") for one in payloads(api, "agent_end")}[
+        "deeper"
+    ] == "helper-1002"
+    sizes = "SELECT length(placed) < 500, length(agents::text) < 500, waiting FROM traces, sessions"
+    assert tuple(sql(settings["database_url"], sizes)[0]) == (True, True, False)
+    assert api.delete("/v1/sessions/s1").status_code == 200
+    assert sql(settings["database_url"], "SELECT FROM places UNION ALL SELECT FROM session_agents") == []
+
+
+def test_a_run_that_was_traced_without_any_model_call_says_so_and_is_not_scored_as_a_failure(start):
+    with running.on_a_thread(running.asgi_server(reference_evaluator.app)) as endpoint:
+        api = start(evaluator_endpoint=endpoint)
+        send(api, agent(1, None, "guide"))
+        result = api.result(TRACE)
+    assert result["scores"]["helpfulness"] is None
+    assert "Instrument the model's client" in result["reasoning"]["helpfulness"]
+    assert Session(**api.sessions()[0]).gaps == [NO_CALLS]
+    send(api, chat(2, 1, **WORDS))
+    assert Session(**api.sessions()[0]).gaps == []

@@ -52,4 +52,5 @@ def test_pydantic_ai_and_langchain_agents_are_scored_and_read_as_conversations(s
                 browser.post("/sign-in", data={"key": ADMIN_KEY})
                 page = html.unescape(browser.get(f"/sessions/{result['session_id']}").text)
             assert re.findall(r'class="said \w+"><b>\w+</b><p dir="auto">(.*?)</p>', page) == said
-            assert re.findall(r"<pre>(.*?)</pre>", page) == ["Help with orders.", '{"order": 4821}', FOUND]
+            values = re.findall(r"<pre>([^<]*?)</pre>", page)
+            assert values == ["Help with orders.", '{"order": 4821}', FOUND]

@@ -1,11 +1,15 @@
 """What real frameworks sent, on a scripted model: `recorded`, and the folder `shared` beside the repository."""
 
+import base64
 import json
+import random
+import re
 from pathlib import Path
 
 import pytest
 
 from runscore import reference_evaluator
+from runscore.judge import prompt
 from runscore_contracts.evaluator import EvalRequest
 from tests.support.api import ADMIN_KEY, Api, eventually, session_path, shared
 
@@ -56,6 +60,12 @@ def assert_told_rightly(api, expected):
     assert any(expected["question"] in json.dumps(one["messages"]) for one in requests)
     assert expected["answer"] in responses[-1]["content"]
     assert "THINKING" not in responses[-1]["content"]
+    assert expected["answer"] in run.conversation.answer
+    said = [turn.text for turn in run.conversation.turns if turn.role != "system"]
+    assert (
+        sum(expected["answer"] in text for text in said),
+        sum(expected["question"] in text for text in said),
+    ) == (1, 1)
     assert reference_evaluator.helpfulness(run).score == 1
     if "tool" in expected:
         uses, results = (
@@ -93,13 +103,43 @@ def test_each_stack_is_one_run_with_its_words_its_tools_and_its_tokens(start, st
         ("google-adk", {"session_id": "r02", **TIMETABLE}),
         ("openllmetry", {"session_id": "r04", "agent": "ferry", **TIMETABLE}),
         ("two-instrumentors-siblings", {"session_id": "r07a"}),
-        ("image", {"session_id": "r14"}),
     ],
 )
 def test_awkward_traces(start, name, more):
     api = start("ingest", "query")
     post(api, shared(f"inputs/otlp/{name}.otlp.json"))
     assert_told_rightly(api, FERRY | more)
+
+
+def test_an_image_is_a_label_to_the_judge_and_on_the_page_and_costs_no_word(start):
+    api, image = start("ingest", "query"), base64.b64encode(random.Random(1).randbytes(150_000)).decode()
+    body = shared("inputs/otlp/image.otlp.json").read_text().replace("@IMAGE@", image)
+    api.post("/v1/traces", content=body, headers={"Content-Type": "application/json"})
+    assert_told_rightly(api, FERRY | {"session_id": "r14"})
+    with Api(api.url, None) as browser:
+        browser.post("/sign-in", data={"key": ADMIN_KEY})
+        page = browser.get("/sessions/r14").text
+    judges, is_shortened = prompt.transcript(EvalRequest(**api.export("r14").json()), 60_000)
+    for text in (page, judges):
+        assert (text.count("[image/png, 150 KB]"), image[:50] in text, is_shortened) == (2, False, False)
+        assert all(
+            words in text for words in ("When is the ferry?", "Which day?", "with a wheelchair", "at nine")
+        )
+
+
+def test_the_page_of_a_real_research_run_has_its_search_and_its_sub_agents_report(start):
+    api = start("ingest", "query")
+    headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+    api.post(
+        "/v1/traces", content=shared("runs/smol-deep-research-agent.otlp.pb.gz").read_bytes(), headers=headers
+    )
+    with Api(api.url, None) as browser:
+        browser.post("/sign-in", data={"key": ADMIN_KEY})
+        page = browser.get(session_path(api.sessions()[0]["session_id"]).removeprefix("/v1")).text
+    assert re.findall(r'<b>calls</b><pre><bdi class="title">(\w+)</bdi> \S', page) == [
+        "web_search",
+        "final_answer",
+    ]
 
 
 def test_a_missing_span_splits_no_run(start):

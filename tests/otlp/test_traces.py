@@ -228,9 +228,8 @@ def test_bad_spans_are_counted_and_cost_no_other(start):
     answer = api.post("/v1/traces", json=export(*bad, chat(1, None, session__id="..", **too_deep))).json()
     assert answer["partialSuccess"]["rejectedSpans"] == "4"
     assert "hex" in answer["partialSuccess"]["errorMessage"]
-    assert (
-        "nested" in api.events(session_id=TRACE, event_type="model_request")[0]["payload"]["content_left_out"]
-    )
+    (request,) = api.events(session_id=TRACE, event_type="model_request")
+    assert request["payload"]["tools"] == too_deep["gen_ai__tool__definitions"]
 
 
 def test_a_failure_is_a_status_in_the_requests_own_encoding(start, own_postgres):

@@ -8,10 +8,9 @@ import pytest
 from runscore_contracts.states import Permission
 from runscore_domain.dashboards import Display
 from runscore_query import PAGES
-from runscore_query.sessions import steps
+from runscore_query.sessions.lines import digest_of
 from runscore_query.web.grading import Grader
-from runscore_store.events.outline import Mark
-from tests.support.api import ADMIN_KEY, START, Api, event
+from tests.support.api import ADMIN_KEY, Api, event
 from tests.support.evaluator import done
 from tests.support.simulated import RUNS
 
@@ -24,6 +23,7 @@ NEEDS = {
     "GET /sessions.csv": {"evaluations:read"},
     "GET /sessions/{session_id}/rail": {"evaluations:read"},
     "GET /sessions/{session_id}/download": {"events:read"},
+    "GET /sessions/{session_id}/events/{event_id}/{digest}": {"events:read"},
     "POST /sessions/{session_id}/evaluations": {"evaluations:trigger"},
     "GET /queue": {"evaluations:read"},
     "GET /queue/work": {"evaluations:read"},
@@ -70,11 +70,12 @@ def test_the_table_lists_every_page():
 
 def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(start, signed_in):
     scoring, api = start(), start("query")
-    scoring.add_run()
+    scoring.add_run(goal="Hello")
     api.result()
     scoring.stop()
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
-    ids = {"session_id": "s1", "event_id": 1, "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
+    ids = {"session_id": "s1", "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
+    ids |= {"event_id": 1, "digest": digest_of("Hello")}
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
@@ -149,7 +150,11 @@ def test_a_long_session_is_shown_a_page_at_a_time_and_a_link_finds_its_step(star
     api.add(event("note", 1, text="x" * 300_000))
     browser = signed_in(api)
     first = browser.get("/sessions/s1").text
-    assert (first.count('<li class="step'), "Page 1 of 26" in first, "Too large to show" in first) == (
+    assert (
+        first.count('<li class="step'),
+        "Page 1 of 26" in first,
+        "Show 298,812 more characters" in first,
+    ) == (
         200,
         True,
         True,
@@ -224,11 +229,3 @@ def test_saving_from_the_form_keeps_what_the_form_does_not_show(start, signed_in
 def test_a_score_is_coloured_by_its_thresholds_and_direction(display, key, tones):
     grader = Grader(Display(**display), frozenset({"count"}))
     assert [grader.grade(key, value).tone for value in (0, 0.2, 0.5, 0.8)] == tones.split()
-
-
-def test_a_call_that_got_no_result_does_not_take_a_later_calls():
-    types = ["tool_use", "model_request", "tool_use", "tool_use", "tool_result", "tool_result", "tool_result"]
-    paired = steps.pair(
-        [Mark(index, START, kind, "bot", False, "same", None) for index, kind in enumerate(types)]
-    )
-    assert [[mark.id for mark in step.marks] for step in paired] == [[0], [1], [2, 4], [3, 5], [6]]

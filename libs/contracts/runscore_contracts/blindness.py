@@ -20,3 +20,8 @@ CUT = Gap(
     "the sender dropped attributes, so words or tokens may be missing",
     "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the agent.",
 )
+NO_CALLS = Gap(
+    "no model calls",
+    "the run was traced without any model call",
+    "Instrument the model's client too, with openinference-instrumentation-openai for example.",
+)

@@ -2,11 +2,17 @@
 
 import math
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from runscore_contracts import events
+from runscore_contracts.blindness import NO_CALLS, NO_WORDS, Gap
+from runscore_contracts.conversation import whole
+from runscore_contracts.conversation.saying import id_of
+from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.turns import Conversation
 
 SCHEMA_VERSION = "1"
 
@@ -53,6 +59,34 @@ class EvalRequest(_Model):
         starts = [event.payload for event in self.events if event.event_type == "agent_start"]
         handed = (start.get("agent_id") for start in starts if not start.get("parent_id"))
         return [self.agent_id, *(name for name in handed if isinstance(name, str))]
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        """The question, the turns, the tool calls with their results, and the answer."""
+        payloads = {event.id: event.payload for event in self.events}
+        return whole.read(list(map(self._mark_of, self.events)), payloads, set(self.lead_agents))
+
+    @property
+    def blind_spot(self) -> Gap | None:
+        """Why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
+        if self.conversation.answer or not any("span_id" in event.payload for event in self.events):
+            return None
+        if calls := [event.payload for event in self.events if event.event_type == "model_response"]:
+            return NO_WORDS if all(call.get("wordless") for call in calls) else None
+        return NO_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
+
+    def _mark_of(self, event: AgentEvent) -> Mark:
+        get = event.payload.get
+        is_model_call = event.event_type in ("model_request", "model_response")
+        return Mark(
+            id=event.id,
+            ts=event.ts,
+            event_type=event.event_type,
+            agent_id=id_of(get("agent_id")) or self.agent_id,
+            is_error=event.is_error,
+            call_id=id_of(get("span_id") if is_model_call else get("tool_call_id", get("hook_id"))),
+            name=id_of(get("tool_name")) or id_of(get("hook_name")),
+        )
 
 
 class EvalResponse(_Model):

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from runscore_contracts.blindness import CUT, NO_WORDS, Gap
+from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.states import EvaluationState
 
@@ -23,6 +23,8 @@ class Session(BaseModel):
     agents: list[AgentCount]
     event_count: int
     error_count: int
+    traced_calls: int | None
+    """Its model calls, if it came as a trace."""
     wordless_calls: int
     """Model calls that were traced without their messages."""
     cut_spans: int
@@ -39,7 +41,10 @@ class Session(BaseModel):
 
     @property
     def gaps(self) -> list[Gap]:
-        return [gap for gap, count in ((NO_WORDS, self.wordless_calls), (CUT, self.cut_spans)) if count > 0]
+        # A run that failed may not have come as far as a call.
+        lacks_calls = self.traced_calls == 0 and self.ended_at is not None and not self.error_count
+        found = {NO_WORDS: self.wordless_calls > 0, NO_CALLS: lacks_calls, CUT: self.cut_spans > 0}
+        return [gap for gap, holds in found.items() if holds]
 
 
 class SessionPage(BaseModel):

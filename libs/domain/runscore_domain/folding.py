@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from runscore_contracts.history import MODELS_ROLES, new_messages
+from runscore_contracts.conversation.history import MODELS_ROLES, new_messages
 from runscore_domain import repeats
 from runscore_domain.repeats import Parts
 
@@ -31,11 +31,12 @@ class Folder:
     def __init__(self) -> None:
         self._previous: dict[str, _Request] = {}
 
-    def note_response(self, agent_id: str) -> None:
-        if agent_id in self._previous:
+    def fold(self, event_type: str, agent_id: str, stored: bytes, parts: Parts, *, is_error: bool) -> bytes:
+        if event_type == "model_response" and not is_error and agent_id in self._previous:
             self._previous[agent_id].was_answered = True
+        return self._fold_request(agent_id, stored, parts) if event_type == "model_request" else stored
 
-    def fold_request(self, agent_id: str, stored: bytes, parts: Parts) -> bytes:
+    def _fold_request(self, agent_id: str, stored: bytes, parts: Parts) -> bytes:
         fields, messages = repeats.taken_apart(stored, parts)
         previous = self._previous.get(agent_id, _Request())
         self._previous[agent_id] = _Request(fields, messages or [])
@@ -46,7 +47,9 @@ class Folder:
             if name not in _KEPT_UNTIL_CHANGED or value != previous.fields.get(name)
         }
         if messages is not None:
-            new = new_messages(previous.messages, messages, _is_models, was_answered=previous.was_answered)
+            new = new_messages(
+                previous.messages, messages, _is_models, was_answered=previous.was_answered, key=bytes
+            )
             kept["messages"] = b"[%s]" % b",".join(new)
             kept["omitted_messages"] = b"%d" % (len(messages) - len(new))
         return msgspec.json.encode({name: msgspec.Raw(value) for name, value in kept.items()})

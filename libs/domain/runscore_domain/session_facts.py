@@ -36,6 +36,7 @@ class NewEvent(Struct, gc=False):
     # 1 for a model call that has no words, and -1 for the event that brings them later.
     wordless: int = 0
     is_cut: bool = False
+    is_traced: bool = False
     repeated: Sequence[Repeated] = ()
     # Set when what it repeats has been taken out of `payload`.
     part_numbers: Sequence[object] | None = None
@@ -47,6 +48,8 @@ class Agent(Struct, omit_defaults=True):
     parents: list[str] = field(default_factory=list)
     ended_at: datetime | None = None
     end_number: int = 0
+    has_parent: bool = False
+    """One of its parents is another agent of the session."""
 
 
 NamingRank = tuple[bool, datetime, bool, bool, str, str, str]
@@ -88,6 +91,7 @@ class SessionFacts(Struct):
     user_named_at: datetime | None = None
     wordless_calls: int = 0
     cut_spans: int = 0
+    traced_calls: int | None = None
 
     def add(self, events: Sequence[NewEvent]) -> int:
         """Counts in events that are new to the session, numbered on from `event_count`.
@@ -100,7 +104,11 @@ class SessionFacts(Struct):
         for event in events:
             self._add_counts(event)
 
-        own_agents = [agent for name, agent in self.agents.items() if not self._is_sub_agent(name)]
+        for name, agent in self.agents.items():
+            agent.has_parent |= any(parent != name and parent in self.agents for parent in agent.parents)
+        own_agents = [
+            agent for name, agent in self.agents.items() if name == self.agent_id or not agent.has_parent
+        ]
         self.ended_at = max((agent.ended_at for agent in own_agents if agent.ended_at), default=None)
         return max(agent.end_number for agent in own_agents)
 
@@ -127,6 +135,8 @@ class SessionFacts(Struct):
         self.output_tokens += event.output_tokens or 0
         self.wordless_calls += event.wordless
         self.cut_spans += event.is_cut
+        if event.is_traced or self.traced_calls is not None:
+            self.traced_calls = (self.traced_calls or 0) + (event.event_type == "model_response")
         if event.user_id:
             self._add_user(event.ts, event.user_id)
         agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
@@ -136,7 +146,3 @@ class SessionFacts(Struct):
         if event.event_type == "agent_end":
             agent.ended_at = max(agent.ended_at or event.ts, event.ts)
             agent.end_number = self.event_count
-
-    def _is_sub_agent(self, name: str) -> bool:
-        parents = self.agents[name].parents
-        return name != self.agent_id and any(parent != name and parent in self.agents for parent in parents)

@@ -9,11 +9,11 @@ nothing to judge, so that an empty run neither lifts nor sinks the average.
 import json
 import os
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from decimal import Decimal
 from typing import NamedTuple
 
-from runscore.evaluator import AgentEvent, EvalRequest, EvalResponse, Evaluator, EvaluatorConfig
+from runscore.evaluator import EvalRequest, EvalResponse, Evaluator, EvaluatorConfig
 
 app = Evaluator(token=os.environ.get("EVALUATOR_TOKEN") or None)
 
@@ -38,59 +38,61 @@ def config() -> EvaluatorConfig:
 @app.evaluator
 def evaluate(run: EvalRequest) -> EvalResponse:
     verdicts = {rule.__name__: rule(run) for rule in (helpfulness, tool_efficiency, factuality)}
-    calls = sum(event.event_type == "tool_use" for event in run.events)
+    calls = len(run.conversation.tool_calls)
     errors = sum(event.is_error for event in run.events)
     ending = "Ended" if run.ended_at else "Never ended"
     return EvalResponse(
         scores={name: None if score is None else round(score, 2) for name, (score, _) in verdicts.items()},
         reasoning={name: verdict.reasoning for name, verdict in verdicts.items()},
         summary=f"{ending}. Events: {len(run.events)}, tool calls: {calls}, errors: {errors}.",
-        evaluator_version="reference-1",
+        evaluator_version="reference-2",
     )
 
 
 def helpfulness(run: EvalRequest) -> Verdict:
     """Did the run finish, with an answer, and without giving up?"""
-    leads = run.lead_agents
-    own = [event for event in run.events if event.payload.get("agent_id", run.agent_id) in leads]
-    answers = [event for event in own if answer_in(event)]
-    if not answers:
+    answer, answered_at = run.conversation.answer, run.conversation.answer_event_id
+    if (gap := run.blind_spot) and not any(event.is_error for event in run.events):
+        return Verdict(None, f"Not known: {gap.cause}. {gap.cure}")
+    if answered_at is None:
         return Verdict(0, "The agent never gave an answer.")
-    answer = answers[-1]
+    leads = run.lead_agents
+    own = [event for event in run.events if str(event.payload.get("agent_id", run.agent_id)) in leads]
     last_end = next((event for event in reversed(own) if event.event_type == "agent_end"), None)
     last_step = next((event for event in reversed(own) if event.event_type in ("tool_result", "error")), None)
 
     faults: list[tuple[float, str]] = []
     if last_end is None:
-        faults.append((0.4, f"The run stopped at {cite(run.events[-1:])} without ending."))
+        faults.append((0.4, f"The run stopped at {cite(run.events[-1].id)} without ending."))
     elif last_end.is_error:
-        faults.append((0.4, f"The run ended in failure at {cite([last_end])}."))
-    if phrase := GIVING_UP.search(answer_in(answer)):
-        faults.append((0.3, f'The last answer, {cite([answer])}, gives up: "{phrase[0]}".'))
+        faults.append((0.4, f"The run ended in failure at {cite(last_end.id)}."))
+    if phrase := GIVING_UP.search(answer):
+        faults.append((0.3, f'The last answer, {cite(answered_at)}, gives up: "{phrase[0]}".'))
     if last_step and last_step.is_error:
-        faults.append((0.2, f"Nothing succeeded after the error at {cite([last_step])}."))
-    reasoning = " ".join(reason for _, reason in faults) or f"Answered at {cite([answer])} and ended well."
+        faults.append((0.2, f"Nothing succeeded after the error at {cite(last_step.id)}."))
+    reasoning = " ".join(reason for _, reason in faults) or f"Answered at {cite(answered_at)} and ended well."
     return Verdict(1 - sum(cost for cost, _ in faults), reasoning)
 
 
 def tool_efficiency(run: EvalRequest) -> Verdict:
     """The share of tool calls that got a result, without an error, and did not repeat an earlier success."""
-    calls = paired_calls(run.events)
+    calls = run.conversation.tool_calls
     if not calls:
         return Verdict(None, "No tool was called.")
     succeeded: set[str] = set()
-    wasted: defaultdict[str, list[AgentEvent]] = defaultdict(list)
-    for call, result in calls:
-        request = as_text([call.payload.get("tool_name"), call.payload.get("input")])
-        if result is None:
-            wasted["Got no result"].append(call)
-        elif result.is_error:
-            wasted["Failed"].append(call)
+    wasted: defaultdict[str, list[int]] = defaultdict(list)
+    for call in calls:
+        # Where a call's input was not recorded, nothing shows that it is a repeat.
+        request = as_text([call.name, call.event_id if call.input is None else call.input])
+        if call.result_event_id is None:
+            wasted["Got no result"].append(call.event_id)
+        elif call.error:
+            wasted["Failed"].append(call.event_id)
         elif request in succeeded:
-            wasted["Repeated an earlier call"].append(call)
+            wasted["Repeated an earlier call"].append(call.event_id)
         else:
             succeeded.add(request)
-    details = "".join(f" {fault}: {cite(events)}." for fault, events in wasted.items())
+    details = "".join(f" {fault}: {cite(*event_ids)}." for fault, event_ids in wasted.items())
     return Verdict(
         len(succeeded) / len(calls), f"Useful tool calls: {len(succeeded)} of {len(calls)}.{details}"
     )
@@ -99,14 +101,14 @@ def tool_efficiency(run: EvalRequest) -> Verdict:
 def factuality(run: EvalRequest) -> Verdict:
     """The share of figures in the answers that the agent had been given. One that it worked out counts against it."""
     given: set[Decimal] = set()
-    stated: dict[Decimal, AgentEvent | None] = {}
-    for event in run.events:
-        given |= figures_in(evidence_in(event))
-        for figure in figures_in(answer_in(event)):
-            stated.setdefault(figure, None if figure in given else event)
+    stated: dict[Decimal, int | None] = {}
+    for event_id, (told, said) in told_and_said(run).items():
+        given |= figures_in(told)
+        for figure in figures_in(said):
+            stated.setdefault(figure, None if figure in given else event_id)
     if not stated:
         return Verdict(None, "The answers state no figure to check.")
-    unsupported = [f"{figure} ({cite([event])})" for figure, event in sorted(stated.items()) if event]
+    unsupported = [f"{figure} ({cite(at)})" for figure, at in sorted(stated.items()) if at is not None]
     supported = len(stated) - len(unsupported)
     reasoning = f"Figures found in the prompts or tool results: {supported} of {len(stated)}."
     if unsupported:
@@ -114,42 +116,20 @@ def factuality(run: EvalRequest) -> Verdict:
     return Verdict(supported / len(stated), reasoning)
 
 
-def paired_calls(events: list[AgentEvent]) -> list[tuple[AgentEvent, AgentEvent | None]]:
-    """Real agents reuse `tool_call_id`, so a result goes to the oldest call that is still waiting for one."""
-    calls = [event for event in events if event.event_type == "tool_use"]
-    waiting: defaultdict[str, deque[AgentEvent]] = defaultdict(deque)
-    results: dict[int, AgentEvent] = {}
-    for event in events:
-        key = as_text(event.payload.get("tool_call_id") or event.payload.get("tool_name"))
-        if event.event_type == "tool_use":
-            waiting[key].append(event)
-        elif event.event_type == "tool_result" and waiting[key]:
-            results[waiting[key].popleft().id] = event
-    return [(call, results.get(call.id)) for call in calls]
-
-
-def answer_in(event: AgentEvent) -> str:
-    """What the model said. `content` is text, a list of blocks, or null when it only called a tool."""
-    if event.event_type == "agent_end":
-        return as_text(event.payload.get("summary")).strip()
-    if event.event_type != "model_response":
-        return ""
-    content = event.payload.get("content")
-    blocks = content if isinstance(content, list) else [content]
-    return " ".join(
-        as_text(block.get("text") if isinstance(block, dict) else block) for block in blocks
-    ).strip()
-
-
-def evidence_in(event: AgentEvent) -> str:
-    """What the agent was told, leaving out its own earlier answers."""
-    messages = event.payload.get("messages")
-    told = [
-        message
-        for message in (messages if isinstance(messages, list) else [messages])
-        if not (isinstance(message, dict) and message.get("role") == "assistant")
-    ]
-    return as_text([told, *map(event.payload.get, ("goal", "system", "output", "error", "response"))])
+def told_and_said(run: EvalRequest) -> dict[int, tuple[str, str]]:
+    """For each event, what it told an agent, and what an agent said in it. Its own earlier words are no evidence."""
+    told: defaultdict[int, str] = defaultdict(str)
+    said: defaultdict[int, str] = defaultdict(str)
+    for turn in run.conversation.turns:
+        if turn.role != "assistant":
+            told[turn.event_id] += f" {turn.text}"
+        elif not turn.is_history:
+            said[turn.event_id] += f" {turn.text}"
+    for event in run.events:
+        told[event.id] += as_text([event.payload.get("output"), event.payload.get("error")])
+        if event.event_type == "agent_end":
+            said[event.id] += as_text(event.payload.get("summary"))
+    return {event.id: (told[event.id], said[event.id]) for event in run.events}
 
 
 def figures_in(text: str) -> set[Decimal]:
@@ -164,6 +144,6 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def cite(events: list[AgentEvent]) -> str:
-    more = f" and {len(events) - 5} more" if len(events) > 5 else ""
-    return ", ".join(f"event {event.id}" for event in events[:5]) + more
+def cite(*event_ids: int) -> str:
+    more = f" and {len(event_ids) - 5} more" if len(event_ids) > 5 else ""
+    return ", ".join(f"event {event_id}" for event_id in event_ids[:5]) + more

@@ -14,7 +14,6 @@ from sqlalchemy import (
     func,
     literal_column,
     true,
-    tuple_,
 )
 from sqlalchemy.orm import Mapped, aliased
 from sqlmodel import col, select
@@ -66,9 +65,8 @@ async def sessions(
         *await _by_name(session, scope, SessionRow, query, "session_id"),
         *await _by_dimension(session, scope, SessionRow, query, Source.SESSION, Source.EVENT),
         *_within(col(SessionRow.started_at), query.ts_from, query.ts_to),
+        *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
-    if part.before:
-        found.append(tuple_(col(SessionRow.started_at), col(SessionRow.session_id)) < part.before)
     asked = query.in_use(SessionFilter) & _OF_AN_EVALUATION
     if asked or query.evaluated or query.evaluated_from or query.evaluated_to:
         wanted = EvaluationFilter(

@@ -18,7 +18,6 @@ from runscore.evaluator import (
 )
 from runscore.judge import prompt
 from runscore.judge.rubric import Rubric
-from runscore_contracts.blindness import NO_WORDS
 
 _KEEP_SECS = 2 * 3600
 _PROVIDER_TIMEOUT_SECS = 900
@@ -30,15 +29,6 @@ _LONGEST_PAUSE_SECS = 300
 class _Job:
     result: asyncio.Task[EvalResponse] = field(init=False)
     deferred: bool = False
-
-
-def _has_no_words(run: EvalRequest) -> bool:
-    """An agent's own goal and summary may still tell the run."""
-    calls = [event.payload for event in run.events if event.event_type == "model_response"]
-    is_summed_up = any(
-        event.payload.get("summary") for event in run.events if event.event_type == "agent_end"
-    )
-    return bool(calls) and all(call.get("wordless") for call in calls) and not is_summed_up
 
 
 class Judge:
@@ -73,8 +63,8 @@ class Judge:
         return app
 
     async def _evaluate(self, run: EvalRequest) -> EvalResponse | JobPending:
-        if _has_no_words(run):
-            raise EvaluationError(f"not graded: its {NO_WORDS.cause}. {NO_WORDS.cure}")
+        if gap := await asyncio.to_thread(lambda: run.blind_spot):
+            raise EvaluationError(f"not graded: {gap.cause}. {gap.cure}")
         key = run.idempotency_key or uuid.uuid4().hex
         if key not in self._jobs:
             job = self._jobs[key] = _Job()

@@ -1,68 +1,84 @@
 """A session's events without their payloads, and then only the payloads that a page shows."""
 
-from collections.abc import Collection, Sequence
-from datetime import datetime
-from typing import NamedTuple
+import asyncio
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
-from runscore_domain.errors import NotFoundError
+from runscore_contracts.conversation.steps import Mark
+from runscore_domain import repeats
+from runscore_domain.errors import NotFoundError, UnknownSessionError
+from runscore_domain.folding import Folder
 from runscore_store.database import Database
 from runscore_store.events import parts
-from runscore_store.events.tables import WHOLE_SIZE, EventRow
+from runscore_store.events.tables import EventRow
 from runscore_store.scope import Scope
+from runscore_store.sessions import roster
 from runscore_store.sessions.tables import SessionRow
 
-
-class Mark(NamedTuple):
-    id: int
-    ts: datetime
-    event_type: str
-    agent_id: str
-    is_error: bool
-    call_id: str | None
-    name: str | None
-
-
 _MARKS = """
-SELECT id, ts, event_type, agent_id, is_error, call_id, coalesce(tool_name, hook_name, error_type)
-FROM events WHERE org_id = $1 AND session_id = $2 ORDER BY ts, id
+SELECT id, ts, event_type, agent_id, is_error, call_id, coalesce(tool_name, hook_name, error_type),
+       coalesce(whole_size, octet_length(payload))
+FROM events WHERE org_id = $1 AND session_id = $2
+"""
+_STORED = """
+SELECT id, convert_to(payload, 'UTF8') AS payload, event_type, agent_id, is_error
+FROM events WHERE id = ANY($1) ORDER BY ts, number
 """
 
 
-async def marks(database: Database, scope: Scope, session_id: str) -> list[Mark]:
+async def marks(
+    database: Database, scope: Scope, session_id: str, ids: Collection[int] | None = None
+) -> list[Mark]:
+    """Of the whole session, or of those `ids` that are its events."""
     async with database.connection() as connection:
-        return list(map(Mark._make, await connection.fetch(_MARKS, scope.org_id, session_id)))
+        if ids is None:
+            rows = await connection.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
+        else:
+            rows = await connection.fetch(f"{_MARKS} AND id = ANY($3)", scope.org_id, session_id, list(ids))
+    return list(map(Mark._make, rows))
 
 
-async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, list[str]]:
+async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
+    """Of each sub-agent, the first."""
     async with database.snapshot() as session:
-        agents = await session.scalar(
-            select(SessionRow.agents).where(
-                SessionRow.org_id == scope.org_id, SessionRow.session_id == session_id
-            )
-        )
-    return {name: agent.get("parents", []) for name, agent in (agents or {}).items()}
-
-
-async def small_events(
-    database: Database, scope: Scope, ids: Collection[int], most_bytes: int
-) -> dict[int, EventRow]:
+        row = await session.get(SessionRow, (session_id, scope.org_id))
+        agents = (await roster.of_sessions(session, scope, [row]))[session_id] if row else {}
     return {
-        row.id: row
-        for row in await _whole(database, scope, col(EventRow.id).in_(ids), most_bytes >= WHOLE_SIZE)
+        name: known[0]
+        for name, agent in agents.items()
+        if row
+        and name != row.agent_id
+        and (known := [one for one in agent.parents if one != name and one in agents])
     }
 
 
+async def folded_payloads(
+    database: Database, scope: Scope, session_id: str, ids: list[int]
+) -> dict[int, str]:
+    """`ids` come from the session's marks. Each request leaves out what an earlier one among them has."""
+    async with database.connection() as connection:
+        rows = await connection.fetch(_STORED, ids)
+        if len(rows) < len(ids):
+            raise UnknownSessionError
+        numbers = repeats.numbers_used(b"".join(row["payload"] for row in rows))
+        shared = await parts.of_session(connection, scope.org_id, session_id, numbers) if numbers else {}
+
+    def fold() -> dict[int, str]:
+        folder = Folder()
+        return {
+            event_id: folder.fold(event_type, agent_id, stored, shared, is_error=is_error).decode()
+            for event_id, stored, event_type, agent_id, is_error in rows
+        }
+
+    return await asyncio.to_thread(fold)
+
+
 async def payload(database: Database, scope: Scope, event_id: int) -> str:
-    for row in await _whole(database, scope, col(EventRow.id) == event_id):
-        return row.payload
-    raise NotFoundError("no event has that id")
-
-
-async def _whole(database: Database, scope: Scope, *where: ColumnElement[bool]) -> Sequence[EventRow]:
     async with database.snapshot() as session:
-        rows = (await session.exec(select(EventRow).where(EventRow.org_id == scope.org_id, *where))).all()
+        wanted = select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id) == event_id)
+        rows = (await session.exec(wanted)).all()
         await parts.fill_in(session, rows)
-    return rows
+    if not rows:
+        raise NotFoundError("no event has that id")
+    return rows[0].payload

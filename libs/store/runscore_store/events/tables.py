@@ -8,7 +8,7 @@ from sqlmodel import Field, SQLModel
 
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import summarise
-from runscore_domain.context_windows import context_window_of
+from runscore_domain.context_windows import Usage
 from runscore_store.columns import Name, list_index, serial
 
 
@@ -60,7 +60,7 @@ class EventRow(SQLModel, table=True):
     tool_name: str | None = Field(sa_type=Name)
     hook_name: str | None = Field(sa_type=Name)
     trigger_event: str | None = Field(sa_type=Name)
-    # `tool_call_id` or `hook_id`, which pairs a call with its result.
+    # `tool_call_id`, `hook_id` or a model call's `span_id`, which pairs a call with its result.
     call_id: str | None = Field(sa_type=Name)
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
@@ -73,15 +73,16 @@ class EventRow(SQLModel, table=True):
         return summarise(self.event_type, load_payload(self.payload))
 
     @property
+    def usage(self) -> Usage:
+        return Usage(self.model, self.input_tokens, self.output_tokens, self.stated_window)
+
+    @property
     def context_window(self) -> int | None:
-        return self.stated_window or (context_window_of(self.model) if self.model else None)
+        return self.usage.context_window
 
     @property
     def context_fill(self) -> float | None:
-        """The percentage of the model's context window that the call used."""
-        if not self.context_window or self.input_tokens is None:
-            return None
-        return round(100 * (self.input_tokens + (self.output_tokens or 0)) / self.context_window, 1)
+        return self.usage.context_fill
 
 
 class PartRow(SQLModel, table=True):

@@ -17,6 +17,7 @@ from runscore_store.events.committed import ANNOUNCE_WRITER
 from runscore_store.events.tables import EventRow
 from runscore_store.facets import names
 from runscore_store.scope import Scope
+from runscore_store.sessions import roster
 
 _FACTS = SessionFacts.__struct_fields__
 _COPIED = (*columns_of(Source.SESSION), "started_at")
@@ -177,11 +178,14 @@ async def _add_to_existing(
     stored = set(fingerprints)
     new = [event for event in events if event.fingerprint not in stored]
     by_session = _by_session(new)
-    changes = {
-        facts.session_id: _Change.of(facts, by_session[facts.session_id])
-        for facts in map(_decode_facts, sessions)
-        if facts.session_id in by_session
-    }
+    changes = {}
+    for facts in map(_decode_facts, sessions):
+        if its_events := by_session.get(facts.session_id):
+            if is_apart := roster.is_apart(facts):
+                await roster.load(connection, org_id, facts, its_events)
+            changes[facts.session_id] = _Change.of(facts, its_events)
+            if is_apart:
+                await roster.save(connection, org_id, facts)
     return new, changes
 
 

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import case, func
 from sqlmodel import col, select
@@ -15,13 +14,14 @@ from runscore_contracts.sessions import AgentCount, Session, SessionPage
 from runscore_contracts.times import format_time, parse_time
 from runscore_domain.errors import BadQueryError, UnknownSessionError
 from runscore_domain.filters import SessionFilter, SessionQuery
+from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.events.tables import EventRow
 from runscore_store.paging import page_of
 from runscore_store.scope import Scope
-from runscore_store.sessions import states
+from runscore_store.sessions import roster, states
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import Conditions, one_of
 
@@ -48,6 +48,20 @@ async def count(
             # The newest sessions' rows lie together, and the page has just read them.
             found = found.order_by(*(key.desc() for key in _ORDER)).limit(most)
         return (await session.exec(select(func.count()).select_from(found.subquery()))).one()
+
+
+async def neighbours(
+    database: Database, scope: Scope, query: SessionFilter, of: Session, *, evaluator_set: bool
+) -> list[str | None]:
+    """The sessions before and after one in the list of a slice, whether or not it is still in that."""
+    found = []
+    async with database.snapshot() as session:
+        for is_backwards in (True, False):
+            part = states.Part(1, (of.started_at, of.session_id), is_backwards)
+            where = await slicing.sessions(session, scope, query, part, evaluator_set=evaluator_set)
+            nearest = select(SessionRow.session_id).where(*where).order_by(*part.order(*_ORDER)).limit(1)
+            found.append((await session.exec(nearest)).first())
+    return found
 
 
 async def score_keys(
@@ -112,19 +126,20 @@ async def _fetch(
         )
     )
     results = {row.session_id: Evaluation.model_validate(row, from_attributes=True) for row in latest}
+    agents = await roster.of_sessions(session, scope, rows)
     return [
         Session(
             **row.model_dump(exclude={"agents"}),
             **details[row.session_id],
-            agents=_busiest_first(row.agents),
+            agents=_busiest_first(agents[row.session_id]),
             latest_evaluation=results.get(row.session_id),
         )
         for row in rows
     ]
 
 
-def _busiest_first(agents: dict[str, Any]) -> list[AgentCount]:
-    counts = (AgentCount(agent_id=name, event_count=agent["event_count"]) for name, agent in agents.items())
+def _busiest_first(agents: dict[str, Agent]) -> list[AgentCount]:
+    counts = (AgentCount(agent_id=name, event_count=agent.event_count) for name, agent in agents.items())
     return sorted(counts, key=lambda agent: (-agent.event_count, agent.agent_id))
 
 

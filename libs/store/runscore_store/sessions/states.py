@@ -36,6 +36,16 @@ class Part(NamedTuple):
 
     most: int | None = None
     before: tuple[datetime, str] | None = None
+    is_backwards: bool = False
+    """Up the list from that one."""
+
+    def order(self, *keys: Any) -> list[Any]:
+        return [key.asc() if self.is_backwards else key.desc() for key in keys]
+
+    def conditions(self, *keys: Any) -> list[ColumnElement[bool]]:
+        if self.before is None:
+            return []
+        return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]
 
 
 WHOLE = Part()
@@ -106,9 +116,8 @@ def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
         ~_its_row(JobRow, lane),
         ~its_change,
     )
-    if part.before:
-        found = found.where(tuple_(*order) < part.before)
-    return found.order_by(*(key.desc() for key in order)).limit(part.most) if part.most else found
+    found = found.where(*part.conditions(*order))
+    return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
 
 
 def _its_row(table: Any, lane: Lane) -> Exists:

@@ -1,11 +1,11 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, DateTime
+from sqlalchemy import ARRAY, BigInteger, DateTime, Index, Text, text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
 
-from runscore_store.columns import Name, default, list_index, now, serial
+from runscore_store.columns import Name, default, goes_with_its_session, list_index, now, serial
 
 
 class SessionRow(SQLModel, table=True):
@@ -26,6 +26,7 @@ class SessionRow(SQLModel, table=True):
     release: str | None = Field(sa_type=Name)
     # The rank of the event that the three fields above come from.
     naming_rank: list[Any] | None = Field(sa_type=JSONB)
+    # Empty once they are so many that each has a row.
     agents: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
     started_at: datetime = now()
     ended_at: datetime | None
@@ -40,8 +41,34 @@ class SessionRow(SQLModel, table=True):
     user_named_at: datetime | None
     wordless_calls: int = default("0")
     cut_spans: int = default("0")
+    traced_calls: int | None
     # When the latest event came, on the database's clock.
     arrived_at: datetime = now()
+
+
+def _of_own_agents(name: str, *columns: str, **options: Any) -> Index:
+    return Index(name, *columns, postgresql_where=text("NOT has_parent"), **options)
+
+
+class AgentRow(SQLModel, table=True):
+    """One of the many agents of a session."""
+
+    __tablename__ = "session_agents"
+    __table_args__ = (
+        goes_with_its_session(),
+        _of_own_agents("session_agents_by_parent", "parents", postgresql_using="gin"),
+        _of_own_agents("session_agents_by_end", "session_id", "org_id", "ended_at"),
+        _of_own_agents("session_agents_by_number", "session_id", "org_id", "end_number"),
+    )
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    agent_id: str = Field(sa_type=Name, primary_key=True)
+    event_count: int
+    parents: list[str] = Field(sa_type=ARRAY(Text))
+    ended_at: datetime | None
+    end_number: int
+    has_parent: bool
 
 
 class DeletedRowsRow(SQLModel, table=True):

@@ -138,9 +138,6 @@ async def _folded_events(database: Database, head: TranscriptHead) -> bytes:
 def _fold(folder: Folder, rows: list[Any], shared: repeats.Parts) -> bytes:
     events = []
     for opening, payload, event_type, agent_id, is_error in rows:
-        if event_type == "model_request":
-            payload = folder.fold_request(agent_id, payload, shared)
-        elif event_type == "model_response" and not is_error:
-            folder.note_response(agent_id)
-        events.append(b"%s%s}" % (opening.encode(), payload))
+        folded = folder.fold(event_type, agent_id, payload, shared, is_error=is_error)
+        events.append(b"%s%s}" % (opening.encode(), folded))
     return b",".join(events)

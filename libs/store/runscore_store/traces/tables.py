@@ -22,6 +22,8 @@ class TraceRow(SQLModel, table=True):
     session_id: str | None = Field(sa_type=Name, index=True)
     # Where each span that has become events was placed, as JSON. Ingest alone reads it.
     placed: str = default("'{}'", sa_type=Text)
+    # Then `placed` has only a few.
+    has_places: bool = default("false")
     rooted: bool = default("false")
     waiting: bool = default("false")
     arrived_at: datetime = now()
@@ -29,15 +31,30 @@ class TraceRow(SQLModel, table=True):
     joining_since: datetime | None
 
 
+def _goes_with_its_trace() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["trace_id", "org_id"], ["traces.trace_id", "traces.org_id"], ondelete="CASCADE"
+    )
+
+
+class PlaceRow(SQLModel, table=True):
+    """Where a span was placed, for a trace that has too many to rewrite with each batch."""
+
+    __tablename__ = "places"
+    __table_args__ = (_goes_with_its_trace(), Index("places_by_parent", "parent_id", "trace_id"))
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    span_id: str = Field(sa_type=Name, primary_key=True)
+    parent_id: str = Field(sa_type=Name)
+    place: str = Field(sa_type=Text)
+
+
 class SpanRow(SQLModel, table=True):
     """A span that has not become events yet."""
 
     __tablename__ = "spans"
-    __table_args__ = (
-        ForeignKeyConstraint(
-            ["trace_id", "org_id"], ["traces.trace_id", "traces.org_id"], ondelete="CASCADE"
-        ),
-    )
+    __table_args__ = (_goes_with_its_trace(),)
 
     trace_id: UUID = Field(primary_key=True)
     org_id: int = Field(primary_key=True)

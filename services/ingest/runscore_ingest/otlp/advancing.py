@@ -1,56 +1,110 @@
 """One step of a trace: what has arrived and what was held become events, or are held."""
 
 from collections import defaultdict
-from enum import IntEnum
+from collections.abc import Iterable
+from itertools import islice
 
 import msgspec
 
 from runscore_domain.session_facts import NewEvent
 from runscore_ingest.otlp.converting import convert, late_words
+from runscore_ingest.otlp.identifying import role_of
 from runscore_ingest.otlp.logs import is_log, joined
 from runscore_ingest.otlp.placing import Place
+from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
-from runscore_store.traces.writes import Trace
+from runscore_store.traces.writes import Trace, Wait
+
+_MOST_PLACES_IN_THE_ROW = 200
 
 _decode_span = msgspec.json.Decoder(Span).decode
+_decode_place = msgspec.json.Decoder(Place).decode
 _decode_placed = msgspec.json.Decoder(dict[str, Place]).decode
 
 
-class Waited(IntEnum):
-    NOT = 0
-    FOR_JOINS = 1
-    """Logs, and the spans of a caller in another service, have had their time."""
-    FOR_ROOT = 2
+class Step:
+    """What is held is read only if some of it could be placed, and of a long trace's places only those near."""
+
+    def __init__(self, trace: Trace, arrived: dict[str, Span], waited: Wait | None) -> None:
+        self.trace = trace
+        self._arrived = arrived
+        self._waited = waited
+        self._gives_up = waited is Wait.FOR_ROOT
+        self._placed = _decode_placed(trace.placed)
+        self._held: dict[str, Span] | None = None
+        trace.rooted |= any(span.is_root and not is_log(key) for key, span in arrived.items())
+
+    @property
+    def size(self) -> int:
+        return len(self._arrived) + len(self._held or ())
+
+    @property
+    def span_ids(self) -> set[str]:
+        return {span.span_id for span in self._items()}
+
+    @property
+    def parent_ids(self) -> set[str]:
+        return {span.parent_id for span in self._items()}
+
+    def _items(self) -> Iterable[Span]:
+        return [*self._arrived.values(), *(self._held or {}).values()]
+
+    def add_places(self, places: dict[str, str]) -> None:
+        self._placed = self._placed | {span_id: _decode_place(text) for span_id, text in places.items()}
+
+    def add_held(self, held: dict[str, str]) -> None:
+        self._held = {key: _decode_span(text) for key, text in held.items()}
+
+    @property
+    def can_place(self) -> bool:
+        if self._gives_up or self.trace.is_joining:
+            return True
+        return self.trace.rooted and any(self._may_be_placed(*one) for one in self._arrived.items())
+
+    def _may_be_placed(self, key: str, span: Span) -> bool:
+        if is_log(key):
+            return span.span_id in self._placed
+        # A root is held until the trace shows a sign of a run.
+        return span.is_root or span.parent_id in self._placed or not (self._placed or role_of(span) is None)
+
+    def take(self) -> list[NewEvent]:
+        """The changes to what is held and placed are left in `trace`."""
+        trace, placed, earlier = self.trace, self._placed, self._held or {}
+        new = {key: span for key, span in self._arrived.items() if key not in placed and key not in earlier}
+        events: list[NewEvent] = []
+        # A trace that is waiting for joins is looked at again when something has come for it, or its time is up.
+        if self.can_place and (new or self._gives_up or (trace.is_joining and self._waited)):
+            now_placed = dict(placed)
+            events = _events(trace.trace_id, earlier | new, now_placed, give_up_waiting=self._gives_up)
+            trace.is_joining = not self._waited and _awaits_a_join(earlier | new, placed, now_placed)
+            if trace.is_joining:
+                events = []
+            else:
+                placed = now_placed
+        if events:
+            _keep(trace, placed)
+            trace.session_id = trace.session_id or events[0].session_id
+        trace.to_release = [key for key, span in earlier.items() if span.span_id in placed or self._gives_up]
+        trace.to_hold = {
+            key: msgspec.json.encode(span).decode() for key, span in new.items() if span.span_id not in placed
+        }
+        unread = trace.waiting and self._held is None and not self._gives_up
+        trace.waiting = bool(unread or trace.to_hold or len(trace.to_release) < len(earlier))
+        return events
 
 
-def advance(
-    trace: Trace, held: dict[str, str] | None, arrived: dict[str, Span], waited: Waited
-) -> list[NewEvent]:
-    """`held` is None if it was not read. The changes to what is held are left in `trace`."""
-    placed = _decode_placed(trace.placed)
-    earlier = {key: _decode_span(text) for key, text in (held or {}).items()}
-    new = {key: span for key, span in arrived.items() if key not in placed and key not in earlier}
-    give_up = waited is Waited.FOR_ROOT
-    events: list[NewEvent] = []
-    # A trace that is waiting for joins is looked at again when something has come for it, or its time is up.
-    if (new and trace.rooted) or give_up or (trace.is_joining and waited):
-        now_placed = dict(placed)
-        events = _events(trace.trace_id, earlier | new, now_placed, give_up_waiting=give_up)
-        trace.is_joining = not waited and _awaits_a_join(earlier | new, placed, now_placed)
-        if trace.is_joining:
-            events = []
-        else:
-            placed = now_placed
-    if events:
-        trace.placed = msgspec.json.encode(placed).decode()
-        trace.session_id = trace.session_id or events[0].session_id
-    trace.to_release = [key for key, span in earlier.items() if span.span_id in placed or give_up]
-    trace.to_hold = {
-        key: msgspec.json.encode(span).decode() for key, span in new.items() if span.span_id not in placed
-    }
-    unread = trace.waiting and held is None and not give_up
-    trace.waiting = bool(unread or trace.to_hold or len(trace.to_release) < len(earlier))
-    return events
+def _keep(trace: Trace, placed: dict[str, Place]) -> None:
+    """A trace that comes at once, however long, is one row. One that goes on and on gets a row for each place."""
+    trace.has_places |= trace.session_id is not None and len(placed) > _MOST_PLACES_IN_THE_ROW
+    if trace.has_places:
+        trace.to_place = [
+            (span_id, place.parent_id, msgspec.json.encode(place).decode())
+            for span_id, place in placed.items()
+        ]
+        # Any span may need these: the first that was placed, and the first agent.
+        agents = (one for one in placed.items() if one[1].role is Role.AGENT)
+        placed = dict([*islice(placed.items(), 1), *islice(agents, 1)])
+    trace.placed = msgspec.json.encode(placed).decode()
 
 
 def _events(

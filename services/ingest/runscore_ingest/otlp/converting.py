@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import msgspec
 
+from runscore_contracts.conversation.messages import Fields, present
 from runscore_contracts.times import EPOCH
 from runscore_domain.errors import BadEventError
 from runscore_domain.session_facts import NewEvent
@@ -13,7 +14,6 @@ from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp import tool_calls
 from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, Told, describe
 from runscore_ingest.otlp.identifying import facts_of_run, release_of, usable_id
-from runscore_ingest.otlp.messages import Fields, present
 from runscore_ingest.otlp.placing import Place, Placer
 from runscore_ingest.otlp.tree import Tree
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
@@ -44,7 +44,9 @@ class _Writer:
 
     def event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
         head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **self._where}
-        return _checked({**head, **fields, **self._ids})
+        event = _checked({**head, **fields, **self._ids})
+        event.is_traced = True
+        return event
 
 
 def convert(

@@ -6,12 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from runscore_contracts.events import token_count
-from runscore_contracts.jsontext import nests_too_deeply
-from runscore_contracts.limits import MAX_NESTING
-from runscore_contracts.summaries import spoken_text
-from runscore_ingest.otlp.flattened import take_list
-from runscore_ingest.otlp.messages import (
+from runscore_contracts.conversation.messages import (
     Fields,
     first,
     one_reply,
@@ -20,6 +15,11 @@ from runscore_ingest.otlp.messages import (
     read_messages,
     structured,
 )
+from runscore_contracts.events import token_count
+from runscore_contracts.jsontext import nests_too_deeply
+from runscore_contracts.limits import MAX_NESTING
+from runscore_contracts.summaries import spoken_text
+from runscore_ingest.otlp.flattened import take_list
 from runscore_ingest.otlp.vocabularies import NAMES, genai
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role

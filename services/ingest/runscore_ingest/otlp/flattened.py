@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runscore_ingest.otlp.messages import Fields
+from runscore_contracts.conversation.messages import Fields
 
 # OpenInference names each item's kind after its index.
 _FILLERS = frozenset(("message", "message_content", "tool_call", "document"))

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from runscore_contracts.states import Permission
-from runscore_domain.session_facts import NewEvent
-from runscore_ingest.otlp.advancing import Waited, advance
-from runscore_ingest.otlp.logs import is_log
+from runscore_ingest.otlp.advancing import Step
 from runscore_ingest.otlp.wire import Span
 from runscore_ingest.storing import Store, storing
 from runscore_runtime.auth.permissions import needs
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _BATCH = 100
 _CONVERT_IN_THREAD_SPANS = 1000
 
+T = TypeVar("T")
 Arrived = dict[str, dict[str, Span]]
 
 
@@ -31,10 +32,7 @@ Arrived = dict[str, dict[str, Span]]
 async def take_in(backends: Backends, scope: Scope, arrived: Arrived) -> None:
     async with storing(backends, scope) as (connection, store):
         locked = await traces.lock(connection, scope, list(arrived))
-        for trace in locked:
-            items = arrived[trace.trace_id].items()
-            trace.rooted |= any(span.is_root and not is_log(key) for key, span in items)
-        waited = Waited.NOT if backends.settings.otlp_join_secs else Waited.FOR_JOINS
+        waited = None if backends.settings.otlp_join_secs else Wait.FOR_JOINS
         await _advance(connection, scope, store, locked, arrived, waited)
 
 
@@ -58,7 +56,7 @@ async def _release_some(backends: Backends, wait: Wait, seconds: float) -> bool:
     async def release(scope: Scope, trace_ids: list[str]) -> None:
         async with storing(backends, scope) as (connection, store):
             locked = await traces.lock_if_due(connection, scope, trace_ids, wait, seconds)
-            await _advance(connection, scope, store, locked, {}, Waited[wait.name])
+            await _advance(connection, scope, store, locked, {}, wait)
 
     found = await traces.due(backends.database, wait, seconds, _BATCH)
     for scope, trace_ids in found.items():
@@ -69,19 +67,33 @@ async def _release_some(backends: Backends, wait: Wait, seconds: float) -> bool:
 
 
 async def _advance(
-    connection: Connection, scope: Scope, store: Store, locked: list[Trace], arrived: Arrived, waited: Waited
+    connection: Connection,
+    scope: Scope,
+    store: Store,
+    locked: list[Trace],
+    arrived: Arrived,
+    waited: Wait | None,
 ) -> None:
-    # Until a trace has a root, nothing of it can be placed, so what it holds is not read again and again.
-    placeable = [trace for trace in locked if trace.rooted or waited is Waited.FOR_ROOT]
-    held = await traces.held_spans(connection, scope, placeable)
+    async def read_places(step: Step) -> None:
+        if step.trace.has_places:
+            step.add_places(
+                await traces.places(connection, scope, step.trace, step.span_ids, step.parent_ids)
+            )
 
-    def work() -> list[NewEvent]:
-        return [
-            event
-            for trace in locked
-            for event in advance(trace, held.get(trace.trace_id), arrived.get(trace.trace_id, {}), waited)
-        ]
+    steps = {trace.trace_id: Step(trace, arrived.get(trace.trace_id, {}), waited) for trace in locked}
+    for step in steps.values():
+        await read_places(step)
+    placeable = [step.trace for step in steps.values() if step.trace.waiting and step.can_place]
+    for trace_id, held in (await traces.held_spans(connection, scope, placeable)).items():
+        await _aside_if_large(len(held), partial(steps[trace_id].add_held, held))
+        await read_places(steps[trace_id])
 
-    size = sum(map(len, held.values())) + sum(map(len, arrived.values()))
-    await store(await asyncio.to_thread(work) if size > _CONVERT_IN_THREAD_SPANS else work())
+    size = sum(step.size for step in steps.values())
+    await store(
+        await _aside_if_large(size, lambda: [event for step in steps.values() for event in step.take()])
+    )
     await traces.save(connection, scope, locked)
+
+
+async def _aside_if_large(spans: int, work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work) if spans > _CONVERT_IN_THREAD_SPANS else work()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from runscore_contracts.conversation.messages import Fields, first, present, structured
 from runscore_contracts.limits import MAX_ID_BYTES
-from runscore_ingest.otlp.messages import Fields, first, present, structured
 from runscore_ingest.otlp.vocabularies import NAMES, genai
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span

@@ -6,8 +6,8 @@ from collections import Counter
 import msgspec
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
+from runscore_contracts.conversation.messages import structured
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
-from runscore_ingest.otlp.messages import structured
 from runscore_ingest.otlp.vocabularies import genai
 from runscore_ingest.otlp.wire import Export, Span, decode, read_attributes, read_value
 

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from runscore_contracts.conversation.messages import Fields, present, structured
 from runscore_ingest.otlp.describing import Told
-from runscore_ingest.otlp.messages import Fields, present, structured
 from runscore_ingest.otlp.wire import Span
 
 

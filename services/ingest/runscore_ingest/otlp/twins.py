@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from runscore_contracts.conversation.messages import first
 from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, TOKENS, Told
-from runscore_ingest.otlp.messages import first
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import Span
 

@@ -1,15 +1,33 @@
 """The events that an evaluator's words point at."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 
+from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.summaries import as_text
 
-_CITATION = re.compile(r"\b([Ee]vents? [\[#]?)(\d{1,18}(?:, \d{1,18})*)\b")
+_NUMBER = r"#?\d{1,18}\b"
+_BETWEEN = r"(?:,? (?:and|or|&|to|through) |, ?| ?[-\u2013\u2014/] ?|\.\.)"
+_CITATION = re.compile(rf"\bevents?(?: ids?)?:? [\[(]?{_NUMBER}(?:{_BETWEEN}{_NUMBER})*", re.IGNORECASE)
+_DIGITS = re.compile(r"\d+")
 
 
-def citations(reasoning: object) -> Iterator[tuple[str, int | None]]:
-    """Cuts the words into plain text and the ids in `event 12` or `events [12, 15]`."""
-    for index, part in enumerate(_CITATION.split(as_text(reasoning))):
-        for piece in re.split("(, )", part) if index % 3 == 2 else [part]:
-            yield piece, int(piece) if index % 3 == 2 and piece.isdigit() else None
+def _numbers(text: str) -> Iterator[re.Match[str]]:
+    for citation in _CITATION.finditer(text):
+        yield from _DIGITS.finditer(text, *citation.span())
+
+
+def cited_in(results: Iterable[Evaluation]) -> set[int]:
+    words = (one for result in results for one in (result.summary, *(result.reasoning or {}).values()))
+    return {int(number[0]) for one in words for number in _numbers(as_text(one))}
+
+
+def citations(words: object, events: Container[int]) -> Iterator[tuple[str, int | None]]:
+    """Cuts the words into plain text and ids, as in `events 12 and 15` or `12-15`, that are among the events."""
+    text, position = as_text(words), 0
+    for number in _numbers(text):
+        if int(number[0]) in events:
+            yield text[position : number.start()], None
+            yield number[0], int(number[0])
+            position = number.end()
+    yield text[position:], None

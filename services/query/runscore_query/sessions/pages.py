@@ -2,19 +2,25 @@
 
 from collections import Counter
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Query, Response
-from fastapi.responses import StreamingResponse
+from fastapi import Depends, Path, Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from runscore_contracts.sessions import Session
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionQuery
+from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionFilter, SessionQuery
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.sessions import service, spreadsheet
-from runscore_query.sessions.citations import citations
+from runscore_query.sessions.citations import citations, cited_in
+from runscore_query.sessions.excerpts import pieces
+from runscore_query.sessions.lines import digest_of
+from runscore_query.sessions.view import OWN_PARAMETERS, View
+from runscore_query.web import formats
 from runscore_query.web.downloads import attachment, transcript_file
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import SessionId
@@ -27,6 +33,7 @@ _COUNT_UP_TO = 10_000
 # No index holds sessions by score, so each one counted costs several look-ups.
 _COUNT_BY_SCORE_UP_TO = 1000
 _SCORE_COLUMNS = 6
+_PRESUMED_RUNNING = timedelta(minutes=30)
 
 
 def _score_columns(rows: list[Session]) -> list[str]:
@@ -70,35 +77,78 @@ async def grid_as_csv(viewer: SignedIn) -> Response:
     )
 
 
+def _view(
+    session_id: SessionId,
+    viewer: SignedIn,
+    at: RowNumber | None = None,
+    find: Annotated[str, Query(max_length=500)] = "",
+    spans: bool = False,
+) -> View:
+    return View(viewer.filters(session_url(session_id)).adding([], OWN_PARAMETERS), at, find.strip(), spans)
+
+
+Viewed = Annotated[View, Depends(_view)]
+
+
 @router.get("/sessions/{session_id}")
 async def session_page(
     session_id: SessionId,
     viewer: SignedIn,
-    at: RowNumber | None = None,
-    page: Annotated[int, Query(ge=1)] = 1,
+    view: Viewed,
+    page: Annotated[int | None, Query(ge=1)] = None,
+    seen: int | None = None,
 ) -> Response:
-    run = await viewer.call(service.run, session_id, page, at) if viewer.can(Permission.EVENTS_READ) else None
-    session = run.session if run else await viewer.call(service.get, session_id)
-    rail = await _rail(viewer, session_id) if viewer.can(Permission.EVALUATIONS_READ) else None
-    return viewer.render("session.html", session=session, run=run, rail=rail)
+    """A page that follows the run says how many events it has `seen`, and needs only the run again."""
+    sees_run = viewer.can(Permission.EVENTS_READ)
+    sees_scores = viewer.can(Permission.EVALUATIONS_READ) and seen is None
+    session = await viewer.call(service.head_of_run if sees_run else service.get, session_id)
+    if seen == session.event_count:
+        return Response(status_code=204)
+    run = await viewer.call(service.run, session_id, view, page or 1) if sees_run else None
+    if run and run.found and not (view.at or page):
+        return redirect(f"{view.url(at=run.found[0])}#event-{run.found[0]}")
+    return await viewer.render_aside(
+        "session.html",
+        session=session,
+        run=run,
+        view=view,
+        is_running=session.ended_at is None and viewer.now - session.last_event_at < _PRESUMED_RUNNING,
+        rail=await _rail(viewer, session_id) if sees_scores else None,
+        neighbours=sees_scores
+        and await viewer.call(service.neighbours, view.slice.query(SessionFilter), session),
+        pieces=pieces,
+        digest_of=digest_of,
+    )
 
 
 async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
+    results = (await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id]))).evaluations
+    cited: set[int] = set()
+    if viewer.can(Permission.EVENTS_READ):
+        cited = await viewer.call(service.among_its_events, session_id, cited_in(results))
     return {
-        "results": (
-            await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id]))
-        ).evaluations,
+        "results": results,
         "jobs": (await viewer.call(evaluations.jobs, JobQuery(session_id=[session_id]))).jobs,
         "grader": await viewer.call(evaluations.grader),
         "evaluator_set": await viewer.call(evaluators.is_set),
-        "citations": citations,
+        "citations": partial(citations, events=cited),
     }
 
 
 @router.get("/sessions/{session_id}/rail")
-async def session_rail(session_id: SessionId, viewer: SignedIn) -> Response:
+async def session_rail(session_id: SessionId, viewer: SignedIn, view: Viewed) -> Response:
     session = await viewer.call(service.get, session_id)
-    return viewer.render("rail.html", session=session, rail=await _rail(viewer, session_id))
+    return viewer.render("rail.html", session=session, view=view, rail=await _rail(viewer, session_id))
+
+
+@router.get("/sessions/{session_id}/events/{event_id}/{digest}")
+async def text_or_image(
+    session_id: SessionId, event_id: Annotated[RowNumber, Path()], digest: str, viewer: SignedIn
+) -> Response:
+    piece = await viewer.call(service.piece, session_id, event_id, digest)
+    if isinstance(piece, str):
+        return PlainTextResponse(formats.visible(piece))
+    return Response(piece.content, media_type=piece.image_type)
 
 
 @router.get("/sessions/{session_id}/download")

@@ -1,12 +1,18 @@
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
 
+from runscore_contracts.conversation.attachments import Attachment
+from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.sessions import Pruned, Session, SessionPage
 from runscore_contracts.states import Permission, Trigger
-from runscore_domain.errors import NoEvaluatorError, TranscriptTooLargeError
+from runscore_domain.errors import NoEvaluatorError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery
-from runscore_query.sessions import conversation, steps
-from runscore_query.sessions.conversation import Entry
+from runscore_query.sessions import graph, lines
+from runscore_query.sessions.graph import Graph
+from runscore_query.sessions.lines import Entry
+from runscore_query.sessions.transcript import Transcript
+from runscore_query.sessions.view import View
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry.tracing import current_traceparent
@@ -15,24 +21,30 @@ from runscore_store.jobs import queueing
 from runscore_store.scope import Scope
 from runscore_store.sessions import deleting, reads, transcripts
 
-_STEPS_A_PAGE = 200
-_LARGEST_SHOWN_BYTES = 256 * 1024
 _COUNT_PRUNABLE_UP_TO = 1000
 
 
 class Run(NamedTuple):
     """One page of a session's steps."""
 
-    session: Session
     entries: list[Entry]
-    errors: list[steps.Step]
-    """Of the whole session."""
-    parents: dict[str, list[str]]
+    graph: Graph
     page: int
     pages: int
+    parents: graph.Parents
+    other_spans: int
+    shows_spans: bool
+    errors: list[Mark]
+    found: list[int]
+    """Like the errors, these are of the whole session."""
 
     def depth_of(self, agent: str) -> int:
-        return steps.depth_of(agent, self.session.agent_id, self.parents)
+        return graph.depth_of(agent, self.parents)
+
+
+class Neighbours(NamedTuple):
+    previous: str | None
+    next: str | None
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -76,27 +88,61 @@ async def _get(backends: Backends, scope: Scope, session_id: str) -> Session:
 
 
 @needs(Permission.EVENTS_READ)
-async def run(backends: Backends, scope: Scope, session_id: str, page: int, at_event: int | None) -> Run:
-    """Pairs the whole session from its light columns, and loads payloads for one page of steps."""
-    database, session = backends.database, await _get(backends, scope, session_id)
-    every_step = steps.pair(await outline.marks(database, scope, session_id))
-    pages = (len(every_step) - 1) // _STEPS_A_PAGE + 1
-    cited = (
-        index for index, step in enumerate(every_step) if any(mark.id == at_event for mark in step.marks)
+async def head_of_run(backends: Backends, scope: Scope, session_id: str) -> Session:
+    """For one who may read the run, if not its scores."""
+    return await _get(backends, scope, session_id)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def neighbours(backends: Backends, scope: Scope, query: SessionFilter, of: Session) -> Neighbours:
+    evaluator_set = await backends.evaluator_is_set(scope)
+    return Neighbours(
+        *await reads.neighbours(backends.database, scope, query, of, evaluator_set=evaluator_set)
     )
-    index = next(cited, None) if at_event else None
-    page = min(page, pages) if index is None else index // _STEPS_A_PAGE + 1
-    shown = every_step[(page - 1) * _STEPS_A_PAGE :][:_STEPS_A_PAGE]
-    ids = [mark.id for step in shown for mark in step.marks]
-    events = await outline.small_events(database, scope, ids, _LARGEST_SHOWN_BYTES)
+
+
+@needs(Permission.EVENTS_READ)
+async def run(backends: Backends, scope: Scope, session_id: str, view: View, page: int) -> Run:
+    """The page that has the event `view.at`, if there is one."""
+    transcript = await Transcript.open(backends.database, scope, session_id, spans=view.spans, at=view.at)
+    page = transcript.page_of(view.at) or min(page, len(transcript.pages))
+    shown = transcript.pages[page - 1]
+    entries = await transcript.entries(shown)
+    parents = await outline.parents(backends.database, scope, session_id)
     return Run(
-        session=session,
-        entries=list(conversation.read(shown, events)),
-        errors=[step for step in every_step if step.is_error],
-        parents=await outline.parents(database, scope, session_id),
+        entries=entries,
+        graph=await asyncio.to_thread(graph.draw, transcript.steps, shown.start, entries, parents),
         page=page,
-        pages=pages,
+        pages=len(transcript.pages),
+        parents=parents,
+        other_spans=transcript.other_spans,
+        shows_spans=transcript.shows_spans,
+        errors=[
+            mark._replace(name=step.name) for step in transcript.steps for mark in step.marks if mark.is_error
+        ],
+        found=await transcript.find(view.phrase) if view.phrase else [],
     )
+
+
+@needs(Permission.EVENTS_READ)
+async def among_its_events(
+    backends: Backends, scope: Scope, session_id: str, ids: Collection[int]
+) -> set[int]:
+    return (
+        {mark.id for mark in await outline.marks(backends.database, scope, session_id, ids)} if ids else set()
+    )
+
+
+@needs(Permission.EVENTS_READ)
+async def piece(
+    backends: Backends, scope: Scope, session_id: str, event_id: int, digest: str
+) -> str | Attachment:
+    """A text that the page has cut, or an image."""
+    for mark in await outline.marks(backends.database, scope, session_id, [event_id]):
+        payload = await outline.payload(backends.database, scope, event_id)
+        if found := await asyncio.to_thread(lines.piece, mark, payload, digest):
+            return found
+    raise NotFoundError("the session has no such text or image")
 
 
 @needs(Permission.EVENTS_READ)

@@ -1,5 +1,6 @@
 """What every page has in common: who is looking, forms, rendering, and the headers that keep it safe."""
 
+import asyncio
 import hashlib
 import hmac
 from collections.abc import Callable, Coroutine
@@ -103,6 +104,10 @@ class Viewer:
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         return render(template, status, viewer=self, **context)
+
+    async def render_aside(self, template: str, /, **context: Any) -> HTMLResponse:
+        """On a thread, for a page that may be large."""
+        return await asyncio.to_thread(self.render, template, **context)
 
     @property
     def base_url(self) -> str:

@@ -1,6 +1,6 @@
 """The OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
 
-from runscore_ingest.otlp.messages import Fields, structured
+from runscore_contracts.conversation.messages import Fields, structured
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
 
 NAMES = Vocabulary(

@@ -89,6 +89,11 @@ async function copy(button) {
   await navigator.clipboard?.writeText(text.textContent).then(() => (button.textContent = "Copied"), () => {});
 }
 
+function isOnThisPage(link) {
+  const staysHere = link.hash && link.pathname === location.pathname && !link.matches("[data-load]");
+  return staysHere && document.getElementById(link.hash.slice(1));
+}
+
 function switchTheme() {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
@@ -102,7 +107,7 @@ document.addEventListener("click", (event) => {
   else if (target.matches("[data-raw]")) {
     event.preventDefault();
     toggleRaw(target);
-  } else if (target.hash && target.pathname === location.pathname && document.getElementById(target.hash.slice(1))) {
+  } else if (isOnThisPage(target)) {
     // The step is on this page, so there is nothing to load.
     event.preventDefault();
     location.hash = target.hash;

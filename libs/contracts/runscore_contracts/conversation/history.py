@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
-Message = TypeVar("Message", bound=Hashable)
+Message = TypeVar("Message")
 
 MODELS_ROLES = ("assistant", "model", "ai")
 
@@ -16,6 +16,7 @@ def new_messages(
     is_models: Callable[[Message], bool],
     *,
     was_answered: bool,
+    key: Callable[[Message], Hashable],
 ) -> list[Message]:
     """Those of `current` that it does not carry over from `previous`, also where that was trimmed or edited.
 
@@ -23,20 +24,23 @@ def new_messages(
     "yes" is new, and so is the last message of a request that says again what has been answered.
     """
     is_longer = current[: len(previous)] == previous
-    new = list(current[len(previous) :]) if is_longer else _not_in_order(previous, current, is_models)
+    new = list(current[len(previous) :]) if is_longer else _not_in_order(previous, current, is_models, key)
     return list(current[-1:]) if was_answered and not new else new
 
 
 def _not_in_order(
-    previous: Sequence[Message], current: Sequence[Message], is_models: Callable[[Message], bool]
+    previous: Sequence[Message],
+    current: Sequence[Message],
+    is_models: Callable[[Message], bool],
+    key: Callable[[Message], Hashable],
 ) -> list[Message]:
-    places: defaultdict[Message, list[int]] = defaultdict(list)
+    places: defaultdict[Hashable, list[int]] = defaultdict(list)
     for place, message in enumerate(previous):
-        places[message].append(place)
+        places[key(message)].append(place)
     new: list[Message] = []
     next_place = 0
     for index, message in enumerate(current):
-        its_places = places.get(message, [])
+        its_places = places.get(key(message), [])
         found = bisect_left(its_places, next_place)
         if found < len(its_places):
             next_place = its_places[found] + 1

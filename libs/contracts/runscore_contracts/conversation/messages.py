@@ -7,7 +7,7 @@ A message has a `role`, and any of `content` (text), `reasoning`, `tool_calls` (
 from contextlib import suppress
 from typing import Any
 
-import msgspec
+from pydantic_core import from_json
 
 from runscore_contracts.summaries import spoken_text
 
@@ -25,6 +25,9 @@ _KIND_BY_KEY = {
     "reasoningContent": "reasoning",
 }
 _ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_BESIDE_THE_TEXT = frozenset(
+    ("tool_calls", "contents", "reasoning", "reasoning_content", "tool_results", "other_parts")
+)
 # Where a provider's whole request or response has its messages.
 _LISTS = ("messages", "contents", "choices", "candidates", "output", "input", "prompt")
 
@@ -32,8 +35,8 @@ _LISTS = ("messages", "contents", "choices", "candidates", "output", "input", "p
 def structured(value: Any) -> Any:
     """Attributes cannot always nest, so objects and lists come as JSON text."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(value)
+        with suppress(ValueError, TypeError):
+            return from_json(value, allow_inf_nan=False)
     return value
 
 
@@ -53,6 +56,11 @@ def read_messages(value: Any, speaker: str) -> list[Fields]:
     if value in (None, "", "{}", "[]"):
         return []
     return _messages_in(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
+
+
+def read_message(item: Any) -> Fields:
+    """One of a request's messages. What names no speaker is the user's."""
+    return _message(item, "user") or {"role": "user", **_sorted_parts({}, item)}
 
 
 def _messages_in(value: Any, speaker: str) -> list[Fields]:
@@ -92,6 +100,9 @@ def _message(item: Any, speaker: str) -> Fields | None:
             return _message({"role": speaker, **inner, **reason}, speaker)
         case {"role": _} | {"parts": _} | {"tool_calls": _} | {"finish_reason": _} | {"type": "message"}:
             pass
+        case {"type": "human" | "ai" | "system" | "tool" as role, "content": _}:
+            # As LangChain saves a message.
+            item = {**item, "role": role}
         case {"type": "function_call" | "reasoning" | "function_call_output"}:
             # The Responses API lists these beside its messages.
             item = {"role": "assistant", "parts": [item]}
@@ -103,17 +114,19 @@ def _message(item: Any, speaker: str) -> Fields | None:
     said = (
         item["content"] if type(item.get("content")) is str else first(item, "parts", "contents", "content")
     )
-    if type(said) is str and not item.keys() & {"tool_calls", "contents", "reasoning_content"}:
+    if type(said) is str and _BESIDE_THE_TEXT.isdisjoint(item):
         return message | {"content": said}
     return message | _sorted_parts(item, said)
 
 
 def _sorted_parts(item: Fields, said: Any) -> Fields:
-    parts = said if isinstance(said, list) else [said] if said else []
+    parts = list(said) if isinstance(said, list) else [] if said in (None, "") else [said]
     if type(said) is str and isinstance(item.get("contents"), list):
         # OpenInference may give the text both ways.
         parts += [part for part in item["contents"] if _kind_of(part)[0] not in _TEXT]
-    texts, thoughts, calls, results, others = [], [item.get("reasoning_content")], [], [], []
+    texts, thoughts, calls = [], [first(item, "reasoning_content", "reasoning")], []
+    # A message that has been read once reads the same again.
+    results, others = _objects(item.get("tool_results")), _objects(item.get("other_parts"))
     for kind, part in map(_kind_of, parts):
         if kind in _TEXT:
             texts.append(part)
@@ -123,7 +136,8 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
             calls.append(part)
         elif kind in _RESULT:
             response = first(part, "response", "result", "output", "content")
-            results.append(present({"id": first(part, *_ID), "name": part.get("name"), "response": response}))
+            result = {"id": first(part, *_ID), "name": part.get("name"), "response": response}
+            results.append(present({**result, "is_error": part.get("is_error") or None}))
         else:
             others.append(part)
     listed = structured(item.get("tool_calls"))
@@ -136,6 +150,10 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
         "role": "tool" if results and len(results) == len(parts) else None,
     }
     return {name: value for name, value in sorted_parts.items() if value}
+
+
+def _objects(listed: Any) -> list[Fields]:
+    return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
 
 
 def _kind_of(part: Any) -> tuple[Any, Any]:
@@ -151,12 +169,11 @@ def _kind_of(part: Any) -> tuple[Any, Any]:
 
 def read_calls(listed: Any) -> list[Fields]:
     calls = []
-    for call in listed if isinstance(listed, list) else []:
-        if isinstance(call, dict):
-            function = call["function"] if isinstance(call.get("function"), dict) else call
-            arguments = structured(first(function, "arguments", "input", "args"))
-            name = first(function, "name", "toolName")
-            calls.append(present({"id": first(call, *_ID), "name": name, "arguments": arguments}))
+    for call in _objects(listed):
+        function = call["function"] if isinstance(call.get("function"), dict) else call
+        arguments = structured(first(function, "arguments", "input", "args"))
+        name = first(function, "name", "toolName")
+        calls.append(present({"id": first(call, *_ID), "name": name, "arguments": arguments}))
     return calls
 
 

@@ -1,0 +1,189 @@
+"""Follows a run step by step, and keeps what each one adds to the conversation."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from runscore_contracts.conversation.history import MODELS_ROLES, new_messages
+from runscore_contracts.conversation.messages import Fields, read_message, structured
+from runscore_contracts.conversation.saying import id_of, reason_of_failure, says_something, spoken, turn_of
+from runscore_contracts.conversation.steps import Mark, Step
+from runscore_contracts.conversation.turns import ToolCall, Turn
+from runscore_contracts.summaries import as_text
+
+Payloads = Mapping[int, dict[str, Any]]
+
+_SPEECH = {
+    "agent_start": ("user", "goal"),
+    "human_input": ("user", "response"),
+    "human_wait": ("assistant", "prompt"),
+}
+_OF_A_REPLY = ("content", "reasoning", "reasoning_content", "tool_calls", "other_parts")
+
+
+@dataclass
+class _Agent:
+    """What its next request will repeat."""
+
+    messages: list[Any] = field(default_factory=list)
+    was_answered: bool = False
+    has_replied: bool = False
+    replies: deque[str] = field(default_factory=lambda: deque(maxlen=16))
+    system_prompts: set[str] = field(default_factory=set)
+    users_words: str | None = None
+    asked_for: list[ToolCall] = field(default_factory=list)
+    results: int = 0
+
+
+def _is_models(message: object) -> bool:
+    return isinstance(message, dict) and message.get("role") in MODELS_ROLES
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self.tool_calls: list[ToolCall] = []
+        self._agents: defaultdict[str, _Agent] = defaultdict(_Agent)
+        self._said: set[tuple[str, str]] = set()
+        self._calls: dict[str | None, ToolCall] = {}
+
+    def read(self, step: Step, payloads: Payloads) -> None:
+        agent = self._agents[step.first.agent_id]
+        if step.kind == "tool_use":
+            self._read_tool_call(step, payloads, agent)
+            return
+        for mark in step.marks:
+            payload = payloads[mark.id]
+            if mark.event_type == "model_request":
+                self._read_request(mark, payload, agent)
+            elif mark.event_type == "model_response":
+                self._read_response(mark, payload, agent)
+            elif mark.event_type in _SPEECH:
+                role, name = _SPEECH[mark.event_type]
+                turn = spoken(role, payload.get(name), mark)
+                if says_something(turn):
+                    self.turns.append(turn)
+                    agent.users_words = turn.text.strip() if role == "user" else agent.users_words
+
+    def _read_tool_call(self, step: Step, payloads: Payloads, agent: _Agent) -> None:
+        first, result = step.first, step.result
+        name, given = step.name or "", payloads[first.id].get("input")
+        asked = [call for call in agent.asked_for if first.call_id and call.id == first.call_id]
+        asked = asked or [call for call in agent.asked_for if call.name == _as_asked_for(name)]
+        call = asked[0] if asked else ToolCall(name, None, first.agent_id, first.id, first.call_id)
+        if asked:
+            agent.asked_for.remove(call)
+        call.name, call.input = name or call.name, call.input if given is None else given
+        call.event_id, call.has_own_events = first.id, True
+        if result:
+            call.result_event_id, call.output = result.id, payloads[result.id].get("output")
+            agent.results += 1
+            self._said.add(("tool", as_text(structured(call.output))))
+        if failed := [mark for mark in step.marks if mark.is_error]:
+            call.error = reason_of_failure(payloads[failed[-1].id])
+        self._calls[first.call_id] = call
+        self.tool_calls.append(call)
+
+    def _read_response(self, mark: Mark, payload: dict[str, Any], agent: _Agent) -> None:
+        content = payload.get("content")
+        is_whole_message = isinstance(content, dict) and "role" in content
+        reply = (
+            content if is_whole_message else {name: payload[name] for name in _OF_A_REPLY if name in payload}
+        )
+        turn = spoken("assistant", {"role": "assistant", **(reply or {})}, mark)
+        agent.was_answered |= not mark.is_error
+        if says_something(turn):
+            agent.has_replied, agent.asked_for = True, list(turn.tool_calls)
+            self._calls |= {call.id: call for call in turn.tool_calls}
+            self._said.add(("assistant", turn.text.strip()))
+            agent.replies.append(turn.text.strip())
+            self.turns.append(turn)
+
+    def _read_request(self, mark: Mark, payload: dict[str, Any], agent: _Agent) -> None:
+        sent = payload.get("messages")
+        sent = sent if isinstance(sent, list) else [] if sent is None else [sent]
+        if type(carried := payload.get("omitted_messages")) is int:
+            new = sent
+        else:
+            new = new_messages(agent.messages, sent, _is_models, was_answered=agent.was_answered, key=repr)
+            carried = len(sent) - len(new)
+        messages = [(message, turn_of(message, mark)) for message in map(read_message, new)]
+        replies = [index for index, (_, turn) in enumerate(messages) if turn.role == "assistant"]
+        # Frameworks reword the model's last reply when they send it back.
+        echoes = _first_run(replies) if carried and agent.has_replied else []
+
+        self._add_system_prompt(spoken("system", payload.get("system"), mark), agent)
+        for index, (message, turn) in enumerate(messages):
+            turn.is_history = bool(replies) and index <= replies[-1]
+            results = self._untold_results(message, turn, mark, agent)
+            self.turns += results
+            if turn.role == "system":
+                self._add_system_prompt(turn, agent)
+            elif turn.role != "tool" and index not in echoes and self._is_new(turn, agent):
+                self.turns.append(turn)
+        self._said.update((turn.role, turn.text.strip()) for _, turn in messages)
+        if sent:
+            agent.users_words, agent.results, agent.has_replied = None, 0, False
+        agent.messages, agent.was_answered = sent, False
+
+    def _add_system_prompt(self, turn: Turn, agent: _Agent) -> None:
+        if says_something(turn) and turn.text not in agent.system_prompts:
+            agent.system_prompts.add(turn.text)
+            turn.is_history = False
+            self.turns.append(turn)
+
+    def _is_new(self, turn: Turn, agent: _Agent) -> bool:
+        """Takes out of the turn what is not."""
+        text = turn.text.strip()
+        if turn.is_history:
+            known = [call for call in turn.tool_calls if call.id and call.id in self._calls]
+            is_added_to = turn.role == "assistant" and text.startswith(tuple(filter(None, agent.replies)))
+            if is_added_to or ((turn.role, text) in self._said if text else known):
+                return False
+            turn.tool_calls = [call for call in turn.tool_calls if call not in known]
+        if turn.role == "user" and text == agent.users_words and not turn.is_history:
+            self._said.add(("user", text))
+            turn.text, agent.users_words = "", None
+        return says_something(turn)
+
+    def _untold_results(self, message: Fields, turn: Turn, mark: Mark, agent: _Agent) -> list[Turn]:
+        """Those of the message's tool results that no event has told."""
+        results = message.get("tool_results", [])
+        if turn.role == "tool" and not results:
+            results = [{"id": message.get("tool_call_id"), "response": message.get("content"), "turn": turn}]
+        untold = []
+        for result in results:
+            output, call_id = structured(result.get("response")), id_of(result.get("id"))
+            call = self._calls.get(call_id) if call_id else None
+            if not (call or turn.is_history or agent.results) and agent.asked_for:
+                call = agent.asked_for[0]
+            said = ("tool", as_text(output))
+            if call and call.result_event_id is None:
+                self._answer(call, output, mark, agent, failed=bool(result.get("is_error")))
+            elif call or said in self._said or (agent.results and not turn.is_history):
+                agent.results = max(agent.results - (not turn.is_history), 0)
+                continue
+            self._said.add(said)
+            untold.append(result.get("turn") or spoken("tool", result.get("response"), mark))
+            untold[-1].is_history = turn.is_history
+        return list(filter(says_something, untold))
+
+    def _answer(self, call: ToolCall, output: object, mark: Mark, agent: _Agent, *, failed: bool) -> None:
+        call.output, call.result_event_id = output, mark.id
+        call.error = (as_text(output) or "failed") if failed else call.error
+        if call in agent.asked_for:
+            agent.asked_for.remove(call)
+        if not call.has_own_events:
+            self.tool_calls.append(call)
+
+
+def _as_asked_for(name: str) -> str:
+    """The OpenAI Agents SDK gives a hand-off's span another name than its tool."""
+    target = name.removeprefix("handoff to ")
+    return name if target == name else "transfer_to_" + re.sub(r"\W", "_", target).lower()
+
+
+def _first_run(indexes: list[int]) -> list[int]:
+    return [index for place, index in enumerate(indexes) if index == indexes[0] + place]

@@ -1,0 +1,68 @@
+"""One message or event as turns."""
+
+import re
+from typing import Any
+
+from runscore_contracts.conversation import attachments
+from runscore_contracts.conversation.messages import Fields, read_message
+from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.turns import ToolCall, Turn
+from runscore_contracts.summaries import as_text
+
+_THOUGHT = re.compile(r"\s*<(think|thinking)>(.*?)</\1>\s*", re.DOTALL)
+_ROLES = {
+    "developer": "system",
+    "system": "system",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_ROLES |= {"tool-call": "assistant", "tool-response": "tool"}
+# Agents that have no tool messages hand a result back in the user's name.
+_OBSERVATION = "Observation:\n"
+_REASONS = ("error", "error_message", "message", "reason", "stderr", "error_type", "status", "outcome")
+
+
+def turn_of(message: Fields, mark: Mark) -> Turn:
+    role = _ROLES.get(message["role"].lower(), "user")
+    text, reasoning = message.get("content", ""), message.get("reasoning", "")
+    if role == "user" and text.startswith(_OBSERVATION):
+        role = "tool"
+    if role == "assistant" and (thought := _THOUGHT.match(text)):
+        text, reasoning = text[thought.end() :], reasoning or thought[2].strip()
+    parts = [(part, attachments.of_part(part)) for part in message.get("other_parts", ())]
+    unknown = [as_text(part) for part, file in parts if not file]
+    if not text:
+        # A model's structured output, say.
+        text, unknown = "\n".join(unknown), []
+    text, files = attachments.take_out(text)
+    files += [file for _, file in parts if file]
+    files += [attachments.Attachment(attachments.take_out(part)[0]) for part in unknown]
+    calls = [
+        ToolCall(
+            as_text(call.get("name")), call.get("arguments"), mark.agent_id, mark.id, id_of(call.get("id"))
+        )
+        for call in message.get("tool_calls", ())
+    ]
+    return Turn(role, text, mark.agent_id, mark.id, reasoning, files, calls)
+
+
+def spoken(role: str, value: object, mark: Mark) -> Turn:
+    """For a field that has only one speaker's words, as text or in parts."""
+    is_message = isinstance(value, dict) and "role" in value
+    message = read_message(value if is_message else {"role": role, "content": value})
+    return turn_of({**message, "role": role}, mark)
+
+
+def says_something(turn: Turn) -> bool:
+    return bool(turn.text.strip() or turn.reasoning or turn.attachments or turn.tool_calls)
+
+
+def id_of(value: object) -> str | None:
+    return str(value) if type(value) in (str, int, float) and value != "" else None
+
+
+def reason_of_failure(payload: dict[str, Any]) -> str:
+    """An event may fail by its `status` or by `"error": true`, and say why elsewhere."""
+    reasons = (payload.get(name) for name in _REASONS)
+    return as_text(next((reason for reason in reasons if reason and reason is not True), "failed"))

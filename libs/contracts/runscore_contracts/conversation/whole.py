@@ -1,0 +1,80 @@
+"""A whole run's conversation, with its question and its answer."""
+
+from collections.abc import Collection, Sequence
+
+from runscore_contracts.conversation.reader import Payloads, Reader
+from runscore_contracts.conversation.saying import spoken
+from runscore_contracts.conversation.steps import Mark, pair
+from runscore_contracts.conversation.turns import Conversation, ToolCall, Turn
+from runscore_contracts.summaries import as_text
+
+# Frameworks that have the model give its answer as the input of a tool.
+_ANSWERING_TOOLS = ("final_answer", "final_result")
+
+
+def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> Conversation:
+    """`leads` are the agents that speak to the user."""
+    reader = Reader()
+    for step in pair(marks):
+        reader.read(step, payloads)
+    order = {mark.id: place for place, mark in enumerate(marks)}
+    ends = [
+        spoken("assistant", payloads[one.id].get("summary"), one)
+        for one in marks
+        if one.event_type == "agent_end"
+    ]
+    everyone = {mark.agent_id for mark in marks}
+    # An agent that only runs others, and never calls a model, answers with their words.
+    only_runs_others = not any(
+        mark.event_type.startswith("model_") for mark in marks if mark.agent_id in leads
+    )
+    answer = _answer(reader, ends, order, leads) or (
+        _answer(reader, ends, order, everyone) if only_runs_others else None
+    )
+    return Conversation(
+        question=_question(reader.turns),
+        turns=reader.turns,
+        tool_calls=[call for call in reader.tool_calls if call.name not in _ANSWERING_TOOLS],
+        answer=answer.text.strip() if answer else "",
+        answer_event_id=answer.event_id if answer else None,
+    )
+
+
+def _question(turns: list[Turn]) -> str:
+    """Of the first event that has the user's words, the last: any before them give context."""
+    asked = [turn for turn in turns if turn.role == "user" and turn.text.strip() and not turn.is_history]
+    return [turn for turn in asked if turn.event_id == asked[0].event_id][-1].text.strip() if asked else ""
+
+
+def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Collection[str]) -> Turn | None:
+    """The model's last words, unless the agent went on after them and then summed up."""
+    own = [
+        turn
+        for turn in reader.turns
+        if turn.role == "assistant" and turn.agent_id in agents and not turn.is_history
+    ]
+    replies = [turn for turn in own if turn.text.strip()]
+    calls = [*(call for turn in own for call in turn.tool_calls), *reader.tool_calls]
+    calls = [call for call in calls if call.agent_id in agents]
+    given = [*(end for end in ends if end.agent_id in agents), *map(_given_by, calls)]
+    summary = max(
+        (turn for turn in given if turn and turn.text.strip()),
+        key=lambda turn: order[turn.event_id],
+        default=None,
+    )
+    if not (summary and replies):
+        return summary or (replies[-1] if replies else None)
+    last = order[replies[-1].event_id]
+    if order[summary.event_id] < last:
+        return replies[-1]
+    if repeated := [reply for reply in replies if reply.text.strip() == summary.text.strip()]:
+        return repeated[-1]
+    return summary if any(order[call.event_id] >= last for call in calls) else replies[-1]
+
+
+def _given_by(call: ToolCall) -> Turn | None:
+    if call.name not in _ANSWERING_TOOLS:
+        return None
+    has_one_field = isinstance(call.input, dict) and len(call.input) == 1
+    words = next(iter(call.input.values())) if has_one_field else call.input
+    return Turn("assistant", as_text(words), call.agent_id, call.event_id)

@@ -1,0 +1,56 @@
+"""Finds a phrase in a run's text, and cuts long text so that both its ends, and what was found, stay in view."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal, NamedTuple
+
+Phrase = re.Pattern[str]
+
+_ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
+_AROUND_A_MATCH = 200
+_MOST_MATCHES = 50
+_MOST_LINES_PER_CHARACTER = 1 / 60
+_NOT_WORTH_CUTTING = 300
+
+
+class Piece(NamedTuple):
+    kind: Literal["text", "match", "cut"]
+    start: int
+    text: str
+
+
+def phrase_of(words: str) -> Phrase | None:
+    """In any letter case, with any spacing, and with either kind of quotation mark."""
+
+    def spellings(character: str) -> str:
+        return next((f"[{marks}]" for marks in _ALIKE if character in marks), re.escape(character))
+
+    pattern = r"\s+".join("".join(map(spellings, word)) for word in words.split())
+    return re.compile(pattern, re.IGNORECASE) if pattern else None
+
+
+def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece]:
+    """They add up to the text. About `most` characters are kept, and fewer if its lines are short."""
+    matches = [found.span() for found in islice(phrase.finditer(text), _MOST_MATCHES)] if phrase else []
+    head = _first_lines(text[: most * 3 // 4])
+    tail = _first_lines(text[-(most // 4) :][::-1])
+    near_matches = [(start - _AROUND_A_MATCH, end + _AROUND_A_MATCH) for start, end in matches]
+    cuts, kept_to = [], head
+    for start, end in [*near_matches, (len(text) - tail, len(text))]:
+        if min(start, len(text) - tail) - kept_to > _NOT_WORTH_CUTTING:
+            cuts.append((kept_to, min(start, len(text) - tail)))
+        kept_to = max(kept_to, end)
+
+    position = 0
+    for start, end in sorted([*matches, *cuts]):
+        yield Piece("text", position, text[position:start])
+        yield Piece("cut" if (start, end) in cuts else "match", start, text[start:end])
+        position = end
+    yield Piece("text", position, text[position:])
+
+
+def _first_lines(text: str) -> int:
+    """How many characters to keep of it."""
+    most = max(round(len(text) * _MOST_LINES_PER_CHARACTER), 3)
+    return len("\n".join(text.split("\n", most)[:most]))

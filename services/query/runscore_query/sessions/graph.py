@@ -1,0 +1,169 @@
+"""The timeline of a run: a row for each step, a lane for each agent, and a bar for the time that the step took."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import accumulate
+from typing import NamedTuple
+
+from runscore_contracts.conversation.steps import Step
+from runscore_query.sessions.lines import Entry
+
+_MOST_LANES = 10
+_DEEPEST = 4
+_SHORTEST_PAUSE = timedelta(seconds=30)
+
+Parents = Mapping[str, str]
+"""Of the sub-agents."""
+
+
+def depth_of(agent: str, parents: Parents) -> int:
+    """How far to indent an agent's steps. The bound also ends a cycle of parents."""
+    depth = 0
+    while agent in parents and depth < _DEEPEST:
+        agent, depth = parents[agent], depth + 1
+    return depth
+
+
+@dataclass
+class _Stint:
+    """An agent at work, from one step of the run to another."""
+
+    agent: str
+    first: int
+    last: int
+    comes_from: str | None
+    """Its parent, or the agent that handed it the run."""
+    starts: int = 0
+    has_ended: bool = False
+
+
+@dataclass
+class Row:
+    entry: Entry
+    lane: int
+    left: float
+    width: float
+    """The bar, in percent."""
+    above: set[int] = field(default_factory=set)
+    below: set[int] = field(default_factory=set)
+    """The lanes that pass through the upper and the lower half of the row."""
+    forks_from: int | None = None
+    joins: int | None = None
+
+
+class Pause(NamedTuple):
+    at: float
+    length: timedelta
+
+
+class Graph(NamedTuple):
+    rows: list[Row]
+    lanes: int
+    pauses: list[Pause]
+    """Long waits with no step, which are drawn short."""
+    start: datetime
+    end: datetime
+
+
+def draw(steps: list[Step], offset: int, entries: list[Entry], parents: Parents) -> Graph:
+    """`entries` are those of the run's `steps` from `offset` on."""
+    end = offset + len(entries)
+    stints = [one for one in _stints(steps, parents) if one.first < end and one.last >= offset]
+    lanes = _lanes(stints)
+    times = [_times_of(entry) for entry in entries]
+    axis = _Axis(times)
+    rows = []
+    for entry, (start, finish) in zip(entries, times, strict=True):
+        left = axis.percent(start)
+        rows.append(Row(entry, lanes[entry.step.first.agent_id], left, round(axis.percent(finish) - left, 2)))
+    for stint in stints:
+        _draw_stint(stint, rows, offset, lanes, is_sub_agent=stint.agent in parents)
+    return Graph(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)
+
+
+def _stints(steps: list[Step], parents: Parents) -> list[_Stint]:
+    stints: list[_Stint] = []
+    latest: dict[str, _Stint] = {}
+    lead = None
+    for index, step in enumerate(steps):
+        agent, event_type = step.first.agent_id, step.first.event_type
+        stint = latest.get(agent)
+        if stint is None or (stint.has_ended and event_type == "agent_start"):
+            stint = latest[agent] = _Stint(agent, index, index, parents.get(agent, lead))
+            stints.append(stint)
+        stint.last = index
+        stint.starts += (event_type == "agent_start") - (event_type == "agent_end")
+        stint.has_ended |= event_type == "agent_end" and stint.starts <= 0
+        lead = lead if agent in parents else agent
+        # A parent waits for its sub-agent.
+        if (parent := latest.get(parents.get(agent, ""))) and not parent.has_ended:
+            parent.last = index
+    return stints
+
+
+def _lanes(stints: list[_Stint]) -> dict[str, int]:
+    """Each agent has its own while there is room, and then the one that has been free for longest."""
+    last_rows = {stint.agent: stint.last for stint in stints}
+    lanes: dict[str, int] = {}
+    busy_until = [-1] * _MOST_LANES
+    for agent, last in last_rows.items():
+        lanes[agent] = lane = busy_until.index(min(busy_until))
+        busy_until[lane] = max(busy_until[lane], last)
+    return lanes
+
+
+def _draw_stint(
+    stint: _Stint, rows: list[Row], offset: int, lanes: dict[str, int], *, is_sub_agent: bool
+) -> None:
+    lane, other = lanes[stint.agent], lanes.get(stint.comes_from or "")
+    other = None if other == lane else other
+    for index in range(max(stint.first, offset), min(stint.last + 1, offset + len(rows))):
+        row = rows[index - offset]
+        if index > stint.first:
+            row.above.add(lane)
+        elif other is not None:
+            row.forks_from = other
+            if index > offset:
+                rows[index - offset - 1].below.add(other)
+        if index < stint.last:
+            row.below.add(lane)
+        elif is_sub_agent and stint.has_ended:
+            row.joins = other
+
+
+def _times_of(entry: Entry) -> tuple[datetime, datetime]:
+    """A result that came alone says how long it took, and so when it started."""
+    step = entry.step
+    took = entry.took if entry.took and step.kind != "agent_end" else timedelta()
+    start = step.first.ts - took if step.first is step.result else step.first.ts
+    return start, start + took
+
+
+class _Axis:
+    """Time from left to right. A chat's long silences would leave no room for its steps, so they are shortened."""
+
+    def __init__(self, times: list[tuple[datetime, datetime]]) -> None:
+        times = sorted(times)
+        reached = list(accumulate((end for _, end in times), max))
+        self.start, self.end = times[0][0], reached[-1]
+        waits = [
+            (after, start - after)
+            for after, (start, _) in zip(reached, times[1:], strict=False)
+            if start > after
+        ]
+        busy = self.end - self.start - sum((length for _, length in waits), timedelta())
+        long = (
+            [(after, length) for after, length in waits if length > max(_SHORTEST_PAUSE, busy / 2)]
+            if busy
+            else []
+        )
+        self._ends = [after + length for after, length in long]
+        self._saved = [timedelta(), *accumulate(length - busy / 20 for _, length in long)]
+        self._length = self.end - self.start - self._saved[-1]
+        self.pauses = [Pause(self.percent(after + busy / 40), length) for after, length in long]
+
+    def percent(self, time: datetime) -> float:
+        elapsed = time - self.start - self._saved[bisect_right(self._ends, time)]
+        return round(100 * (elapsed / self._length), 2) if self._length else 0

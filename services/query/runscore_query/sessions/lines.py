@@ -1,0 +1,184 @@
+"""What the page shows of each step of a run."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from runscore_contracts.conversation.attachments import Attachment, take_out
+from runscore_contracts.conversation.reader import Payloads, Reader
+from runscore_contracts.conversation.saying import reason_of_failure
+from runscore_contracts.conversation.steps import Mark, Step
+from runscore_contracts.conversation.turns import Turn
+from runscore_contracts.events import token_count
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.summaries import as_text
+from runscore_domain.context_windows import Usage
+
+# Beside what is said in them, which the conversation has.
+_FIELDS = {
+    "agent_start": {},
+    "agent_end": {"summary": "summary"},
+    "model_request": {},
+    "model_response": {},
+    "tool_use": {"input": "input"},
+    "tool_result": {"output": "output"},
+    "hook_triggered": {"trigger_event": "on", "input": "input"},
+    "hook_completed": {"outcome": "outcome", "output": "output"},
+    "span": {},
+    "human_wait": {"options": "options"},
+    "human_input": {},
+    "error": {"message": "error", "error": "error"},
+}
+_ON_ANY_EVENT = frozenset(
+    {
+        "timestamp",
+        "session_id",
+        "agent_id",
+        "type",
+        "environment",
+        "parent_id",
+        "nonce",
+        "trace_id",
+        "span_id",
+    }
+)
+_ON_ANY_CALL = frozenset(
+    {"tool_name", "tool_call_id", "duration_ms", "attributes", "input", "output", "release"}
+)
+_CAPTIONS = {"agent_end": "outcome", "span": "name"}
+_LONGEST_MS = 1e10
+
+
+def digest_of(text: str) -> str:
+    """Names a text or an image within its event."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+class Line(NamedTuple):
+    role: str
+    text: str
+    attachments: list[Attachment]
+    name: str = ""
+    """Of a tool that it calls."""
+
+
+@dataclass
+class Part:
+    """One event of a step."""
+
+    mark: Mark
+    history: list[Line] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass
+class Entry:
+    step: Step
+    parts: list[Part]
+    took: timedelta | None
+    caption: str = ""
+    usage: Usage | None = None
+
+
+def read(context: list[Step], steps: list[Step], payloads: Payloads) -> list[Entry]:
+    """`context` is what came just before the steps, and is not shown again."""
+    reader = Reader()
+    for step in (*context, *steps):
+        reader.read(step, payloads)
+    turns: defaultdict[int, list[Turn]] = defaultdict(list)
+    for turn in reader.turns:
+        turns[turn.event_id].append(turn)
+    last_words: dict[str, str] = {}
+    entries = []
+    for step in steps:
+        entry = Entry(step, [], step.took)
+        for mark in step.marks:
+            entry.parts.append(_part(mark, payloads[mark.id], turns[mark.id], last_words))
+            _add_details(entry, mark, payloads[mark.id])
+        entries.append(entry)
+    return entries
+
+
+def piece(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
+    (entry,) = read([], [Step([mark])], {mark.id: load_payload(payload)})
+    for line in (*entry.parts[0].history, *entry.parts[0].lines):
+        if digest_of(line.text) == digest:
+            return line.text
+        for file in line.attachments:
+            if file.image_type and digest_of(file.data or "") == digest:
+                return file
+    return None
+
+
+def _part(mark: Mark, payload: dict[str, Any], turns: list[Turn], last_words: dict[str, str]) -> Part:
+    part = Part(mark)
+    for turn in turns:
+        (part.history if turn.is_history else part.lines).extend(_lines_of(turn))
+        if turn.role == "assistant":
+            last_words[turn.agent_id] = turn.text.strip()
+    for role, value in dict.fromkeys(_fields(mark, payload)):
+        if value.strip() and not (role == "summary" and value.strip() == last_words.get(mark.agent_id)):
+            part.lines.append(Line(role, *take_out(value)))
+    return part
+
+
+def _add_details(entry: Entry, mark: Mark, payload: dict[str, Any]) -> None:
+    if mark.event_type in _CAPTIONS:
+        entry.caption = as_text(payload.get(_CAPTIONS[mark.event_type]))
+    if mark.event_type.startswith("model_") and not entry.caption:
+        entry.caption = as_text(payload.get("model"))
+    if mark.event_type == "model_response" and not payload.get("late"):
+        counts = (
+            token_count(payload.get(name)) for name in ("input_tokens", "output_tokens", "context_window")
+        )
+        entry.usage = Usage(entry.caption, *counts)
+    stated = payload.get("duration_ms")
+    if not entry.took and isinstance(stated, int | float) and 0 <= stated < _LONGEST_MS:
+        entry.took = timedelta(milliseconds=stated)
+
+
+def _lines_of(turn: Turn) -> Iterator[Line]:
+    if turn.reasoning:
+        yield Line("reasoning", *take_out(turn.reasoning))
+    if turn.text.strip() or turn.attachments:
+        yield Line("result" if turn.role == "tool" else turn.role, turn.text.strip(), turn.attachments)
+    for call in turn.tool_calls:
+        # One that has a step of its own shows its input there.
+        yield Line("calls", *take_out("" if call.has_own_events else _readable(call.input)), call.name)
+
+
+def _fields(mark: Mark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    usual = _FIELDS.get(mark.event_type)
+    if usual is None:
+        yield "fields", _others(payload, _ON_ANY_EVENT)
+        return
+    for name, role in usual.items():
+        if role != "error" or payload.get(name) not in (True, False):
+            yield role, _readable(payload.get(name))
+    is_told = mark.event_type == "error" and payload.get("message")
+    if mark.is_error and not is_told and (reason := reason_of_failure(payload)) != payload.get("outcome"):
+        yield "error", reason
+    elif mark.event_type in ("tool_use", "tool_result") and usual.keys().isdisjoint(payload):
+        yield "fields", _others(payload, _ON_ANY_EVENT | _ON_ANY_CALL)
+    yield "traceback", as_text(payload.get("traceback") or _stack_of_span(payload.get("span_events")))
+    yield "left out", as_text(payload.get("content_left_out"))
+
+
+def _others(payload: dict[str, Any], known: frozenset[str]) -> str:
+    return as_text({name: value for name, value in payload.items() if name not in known} or None)
+
+
+def _stack_of_span(span_events: object) -> object:
+    listed = span_events if isinstance(span_events, list) else []
+    stacks = [one.get("exception.stacktrace") for one in listed if isinstance(one, dict)]
+    return next(filter(None, reversed(stacks)), None)
+
+
+def _readable(value: object) -> str:
+    """Code or prose within an object keeps its lines."""
+    if isinstance(value, dict) and any(isinstance(one, str) and "\n" in one for one in value.values()):
+        return "\n".join(f"{name}: {as_text(one)}" for name, one in value.items())
+    return as_text(value)

@@ -1,0 +1,103 @@
+"""A session's steps, a page at a time. All are paired from their light columns, and only a page's payloads are read."""
+
+import asyncio
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+from runscore_contracts.conversation.steps import Step, pair
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_domain.errors import UnknownSessionError
+from runscore_query.sessions import lines
+from runscore_query.sessions.excerpts import Phrase
+from runscore_query.sessions.lines import Entry
+from runscore_store.database import Database
+from runscore_store.events import outline
+from runscore_store.scope import Scope
+
+_STEPS_A_PAGE = 200
+
+
+class Transcript(NamedTuple):
+    database: Database
+    scope: Scope
+    session_id: str
+    steps: list[Step]
+    pages: list[range]
+    other_spans: int
+    """Those of a trace that are no agent, model or tool, and did not fail."""
+    shows_spans: bool
+
+    @classmethod
+    async def open(
+        cls, database: Database, scope: Scope, session_id: str, *, spans: bool, at: int | None
+    ) -> Self:
+        """The other spans are left out, unless they are asked for or the event `at` is one."""
+        every_step = await asyncio.to_thread(pair, await outline.marks(database, scope, session_id))
+        if not every_step:
+            raise UnknownSessionError
+        others = {step.first.id for step in every_step if step.kind == "span" and not step.is_error}
+        spans = spans or at in others or len(others) == len(every_step)
+        steps = every_step if spans else [step for step in every_step if step.first.id not in others]
+        pages = [range(*ends) for ends in pairwise([*_page_starts(steps), len(steps)])]
+        return cls(database, scope, session_id, steps, pages, len(others), spans)
+
+    def page_of(self, event_id: int | None) -> int | None:
+        for number, page in enumerate(self.pages if event_id else (), 1):
+            if any(mark.id == event_id for index in page for mark in self.steps[index].marks):
+                return number
+        return None
+
+    async def entries(self, page: range) -> list[Entry]:
+        steps = self.steps[page.start : page.stop]
+        context = _context(self.steps[max(page.start - _STEPS_A_PAGE, 0) : page.start], steps)
+        ids = [mark.id for step in (*context, *steps) for mark in step.marks]
+        texts = await outline.folded_payloads(self.database, self.scope, self.session_id, ids)
+
+        def read() -> list[Entry]:
+            return lines.read(
+                context, steps, {event_id: load_payload(text) for event_id, text in texts.items()}
+            )
+
+        return await asyncio.to_thread(read)
+
+    async def find(self, phrase: Phrase) -> list[int]:
+        """The events that show it, on any page."""
+        found: list[int] = []
+        for page in self.pages:
+            found += await asyncio.to_thread(list, _matches(await self.entries(page), phrase))
+        return found
+
+
+def _page_starts(steps: list[Step]) -> Iterator[int]:
+    """A page of large events ends early."""
+    count, size = _STEPS_A_PAGE, 0
+    for index, step in enumerate(steps):
+        if count == _STEPS_A_PAGE or size > MAX_TRANSCRIPT_BYTES:
+            yield index
+            count, size = 0, 0
+        count, size = count + 1, size + sum(mark.size for mark in step.marks)
+
+
+def _context(earlier: list[Step], steps: list[Step]) -> list[Step]:
+    """Each agent's last model call and what it did since, which its next request repeats."""
+    agents = {step.first.agent_id for step in steps if step.kind == "model_request"}
+    context, size = [], 0
+    for step in reversed(earlier):
+        if step.first.agent_id in agents and size < MAX_TRANSCRIPT_BYTES:
+            context.append(step)
+            size += sum(mark.size for mark in step.marks)
+            if step.kind == "model_request":
+                agents.remove(step.first.agent_id)
+    return context[::-1]
+
+
+def _matches(entries: list[Entry], phrase: Phrase) -> Iterator[int]:
+    for entry in entries:
+        for part in entry.parts:
+            texts = [line.text for line in (*part.history, *part.lines)]
+            if part.mark is entry.step.first:
+                texts.append(entry.step.name or "")
+            if any(map(phrase.search, texts)):
+                yield part.mark.id

@@ -1,0 +1,35 @@
+"""How a session is being looked at, which its page's links keep."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from runscore_query.sessions.excerpts import Phrase, phrase_of
+from runscore_query.web.url_filters import UrlFilters, url_of
+
+OWN_PARAMETERS = ("at", "page", "find", "spans", "seen")
+
+
+@dataclass(frozen=True)
+class View:
+    slice: UrlFilters
+    """The filters of the list that the viewer came from, at the session's path."""
+    at: int | None = None
+    find: str = ""
+    spans: bool = False
+
+    @cached_property
+    def phrase(self) -> Phrase | None:
+        return phrase_of(self.find)
+
+    def finds(self, *texts: str) -> bool:
+        return self.phrase is not None and any(map(self.phrase.search, texts))
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        own = {"find": self.find, "spans": "true" if self.spans else ""}
+        return [*self.slice.pairs, *((name, value) for name, value in own.items() if value)]
+
+    def url(self, ending: str = "", **changes: object) -> str:
+        """A change to None takes the parameter away."""
+        kept = [pair for pair in self.pairs if pair[0] not in changes]
+        return url_of(self.slice.path + ending, [*kept, *(pair for pair in changes.items() if pair[1])])

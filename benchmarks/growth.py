@@ -38,7 +38,7 @@ def _sub_agents(api, count):
 
 def _cpu_secs(rig, api):
     """Of a process's children, those that have ended are in its own times."""
-    tops = [psutil.Process(api.process.pid), psutil.Process(rig.postgres.pid)]
+    tops = [psutil.Process(api.process.pid), psutil.Process(rig.postgres.process.pid)]
     return sum(sum(one.cpu_times()[:4]) for top in tops for one in (top, *top.children(recursive=True)))
 
 

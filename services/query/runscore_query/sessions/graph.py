@@ -43,6 +43,7 @@ class _Stint:
 class Row:
     entry: Entry
     lane: int
+    took: timedelta
     left: float
     width: float
     """The bar, in percent."""
@@ -74,10 +75,15 @@ def draw(steps: list[Step], offset: int, entries: list[Entry], parents: Parents)
     lanes = _lanes(stints)
     times = [_times_of(entry) for entry in entries]
     axis = _Axis(times)
+    # An agent's start has the bar of all its work.
+    agents_ends = {one.first: steps[one.last].first.ts for one in stints if one.has_ended}
     rows = []
-    for entry, (start, finish) in zip(entries, times, strict=True):
-        left = axis.percent(start)
-        rows.append(Row(entry, lanes[entry.step.first.agent_id], left, round(axis.percent(finish) - left, 2)))
+    for index, (entry, (start, finish)) in enumerate(zip(entries, times, strict=True), offset):
+        finish = agents_ends.get(index, finish) if entry.step.kind == "agent_start" else finish
+        left, right = axis.percent(start), min(axis.percent(finish), 100)
+        rows.append(
+            Row(entry, lanes[entry.step.first.agent_id], finish - start, left, round(right - left, 2))
+        )
     for stint in stints:
         _draw_stint(stint, rows, offset, lanes, is_sub_agent=stint.agent in parents)
     return Graph(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)

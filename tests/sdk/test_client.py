@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 import runscore
+from runscore.evaluator import EvalRequest
 from runscore_cli.local.server import free_port
 from runscore_contracts.limits import MIB
 from tests.support.api import ADMIN_KEY, eventually
@@ -218,3 +219,18 @@ run.event("after")
     )
     assert "dropped" not in agent.communicate(timeout=60)[1]
     assert sorted(row["event_type"] for row in api.events()) == ["after", "at-exit", "before", *["child"] * 3]
+
+
+def test_sub_agents_of_one_name_keep_their_own_replies(api, client):
+    with (
+        client.session(agent_id="lead") as run,
+        run.sub_agent("worker") as one,
+        run.sub_agent("worker") as other,
+    ):
+        one.model_request(messages="Paris?")
+        other.model_request(messages="Rome?")
+        one.model_response(content="Paris is fine")
+        other.model_response(content="Rome is fine")
+    assert client.flush()
+    turns = EvalRequest(**api.export(run.session_id).json()).conversation.turns
+    assert [turn.text for turn in turns] == ["Paris?", "Paris is fine", "Rome?", "Rome is fine"]

@@ -183,6 +183,26 @@ def test_an_image_is_an_attachment_and_no_part_of_the_words(part):
     assert (text.count("[image/png, 1 KB]"), PNG[:40] in text) == (2, False)
 
 
+def test_the_items_of_the_responses_api_are_a_reply_and_a_hosted_search_is_a_call():
+    search = {"type": "web_search_call", "id": "w", "status": "completed", "action": {"query": "X"}}
+    items = [
+        search,
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "77"}]},
+    ]
+    conversation = run_of(
+        asks(user("X?")), says(items), asks(user("X?"), *items, user("Y?")), says("5")
+    ).conversation
+    assert [turn.text for turn in conversation.turns] == ["X?", "77", "Y?", "5"]
+    assert [(call.name, call.input) for call in conversation.tool_calls] == [("web_search", {"query": "X"})]
+
+
+def test_the_judge_keeps_a_failure_from_the_middle_of_a_run_that_it_shortens():
+    steps = [event("tool_result", output="fine " * 20) for _ in range(999)]
+    steps[500] = event("tool_result", error="Permission denied")
+    text, _ = prompt.transcript(run_of(*steps), 5000)
+    assert ("Permission denied" in text, text.count("events left out"), len(text) < 6000) == (True, 2, True)
+
+
 def test_long_words_are_not_taken_for_a_file():
     text = f"{'ACGT' * 1000} {'0f' * 1000} {'x' * 5000}"
     assert said(says(text)) == [("assistant", text)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from runscore_contracts import events
-from runscore_contracts.blindness import NO_CALLS, NO_WORDS, Gap
+from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
 from runscore_contracts.conversation import whole
 from runscore_contracts.conversation.saying import id_of
 from runscore_contracts.conversation.steps import Mark
@@ -69,10 +69,16 @@ class EvalRequest(_Model):
     @property
     def blind_spot(self) -> Gap | None:
         """Why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
-        if self.conversation.answer or not any("span_id" in event.payload for event in self.events):
+        if not any("trace_id" in event.payload for event in self.events):
             return None
-        if calls := [event.payload for event in self.events if event.event_type == "model_response"]:
-            return NO_WORDS if all(call.get("wordless") for call in calls) else None
+        calls = [event for event in self.events if event.event_type == "model_response"]
+        if calls and calls[-1].payload.get("attributes_dropped") and not calls[-1].payload.get("content"):
+            since = {event.id for event in self.events[self.events.index(calls[-1]) :]}
+            return None if self.conversation.answer_event_id in since else CUT
+        if self.conversation.answer:
+            return None
+        if calls:
+            return NO_WORDS if all(call.payload.get("wordless") for call in calls) else None
         return NO_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
 
     def _mark_of(self, event: AgentEvent) -> Mark:
@@ -84,7 +90,9 @@ class EvalRequest(_Model):
             event_type=event.event_type,
             agent_id=id_of(get("agent_id")) or self.agent_id,
             is_error=event.is_error,
-            call_id=id_of(get("span_id") if is_model_call else get("tool_call_id", get("hook_id"))),
+            call_id=id_of(
+                get("model_call_id", get("span_id")) if is_model_call else get("tool_call_id", get("hook_id"))
+            ),
             name=id_of(get("tool_name")) or id_of(get("hook_name")),
         )
 

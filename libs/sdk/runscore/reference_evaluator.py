@@ -75,7 +75,7 @@ def helpfulness(run: EvalRequest) -> Verdict:
 
 
 def tool_efficiency(run: EvalRequest) -> Verdict:
-    """The share of tool calls that got a result, without an error, and did not repeat an earlier success."""
+    """The share of tool calls that got a result, without an error, and did not only repeat an earlier one."""
     calls = run.conversation.tool_calls
     if not calls:
         return Verdict(None, "No tool was called.")
@@ -83,7 +83,7 @@ def tool_efficiency(run: EvalRequest) -> Verdict:
     wasted: defaultdict[str, list[int]] = defaultdict(list)
     for call in calls:
         # Where a call's input was not recorded, nothing shows that it is a repeat.
-        request = as_text([call.name, call.event_id if call.input is None else call.input])
+        request = as_text([call.name, call.event_id if call.input is None else call.input, call.output])
         if call.result_event_id is None:
             wasted["Got no result"].append(call.event_id)
         elif call.error:
@@ -129,6 +129,8 @@ def told_and_said(run: EvalRequest) -> dict[int, tuple[str, str]]:
         told[event.id] += as_text([event.payload.get("output"), event.payload.get("error")])
         if event.event_type == "agent_end":
             said[event.id] += as_text(event.payload.get("summary"))
+    if (answered_at := run.conversation.answer_event_id) is not None:
+        said[answered_at] += f" {run.conversation.answer}"
     return {event.id: (told[event.id], said[event.id]) for event in run.events}
 
 

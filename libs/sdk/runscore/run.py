@@ -4,7 +4,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Protocol, Self
@@ -41,12 +41,19 @@ class Run:
         self.summary: str | None = None
         self._send = send
         self._start = start
+        self._open_calls: list[object] = []
         # A run's own environment or parent holds for all of its events, whichever arrives first.
         self._common: dict[str, Any] = {
             name: start[name] for name in ("environment", "parent_id") if name in start
         }
 
     def event(self, event_type: str, /, **fields: Any) -> None:
+        # Sub-agents of one name may run at once, and their order alone would not pair their calls.
+        if event_type == "model_request" and "parent_id" in self._common:
+            self._open_calls.append(fields.setdefault("model_call_id", uuid.uuid4().hex[:16]))
+        elif event_type == "model_response":
+            with suppress(IndexError):
+                fields.setdefault("model_call_id", self._open_calls.pop())
         self._send(
             event_type, **{"session_id": self.session_id, "agent_id": self.agent_id, **self._common, **fields}
         )

@@ -29,7 +29,7 @@ _BESIDE_THE_TEXT = frozenset(
     ("tool_calls", "contents", "reasoning", "reasoning_content", "tool_results", "other_parts")
 )
 # Where a provider's whole request or response has its messages.
-_LISTS = ("messages", "contents", "choices", "candidates", "output", "input", "prompt")
+_LISTS = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "prompt")
 
 
 def structured(value: Any) -> Any:
@@ -65,6 +65,8 @@ def read_message(item: Any) -> Fields:
 
 def _messages_in(value: Any, speaker: str) -> list[Fields]:
     match value:
+        case [list(batch)]:
+            return _messages_in(batch, speaker)
         case list():
             read = [_message(item, speaker) for item in value]
             return [message for message in read if message] if all(read) else []
@@ -98,18 +100,24 @@ def _message(item: Any, speaker: str) -> Fields | None:
         case {"message": dict(inner)} | {"content": {"parts": _} as inner}:
             reason = present({"finish_reason": item.get("finish_reason")})
             return _message({"role": speaker, **inner, **reason}, speaker)
-        case {"role": _} | {"parts": _} | {"tool_calls": _} | {"finish_reason": _} | {"type": "message"}:
-            pass
-        case {"type": "human" | "ai" | "system" | "tool" as role, "content": _}:
-            # As LangChain saves a message.
+        case {"type": "human" | "ai" | "system" | "tool", "data": {"content": _} as inner} | {
+            "lc": 1,
+            "kwargs": dict(inner),
+        }:
+            # LangChain saves a message in these three ways.
+            return _message({"type": item.get("type"), **inner}, speaker)
+        case {"type": "human" | "ai" | "system" | "tool" as role, "content": _} if "role" not in item:
             item = {**item, "role": role}
-        case {"type": "function_call" | "reasoning" | "function_call_output"}:
+        case {"type": str(kind)} if kind in ("reasoning", "function_call_output") or kind.endswith("_call"):
             # The Responses API lists these beside its messages.
             item = {"role": "assistant", "parts": [item]}
+        case {"role": _} | {"parts": _} | {"tool_calls": _} | {"finish_reason": _} | {"type": "message"}:
+            pass
         case _:
             return None
     role = item.get("role") or speaker
     kept = {name: item.get(name) for name in ("name", "tool_call_id", "finish_reason")}
+    kept["is_error"] = item.get("is_error") or item.get("status") == "error" or None
     message = {"role": _ROLES.get(role, role) if isinstance(role, str) else speaker, **present(kept)}
     said = (
         item["content"] if type(item.get("content")) is str else first(item, "parts", "contents", "content")
@@ -132,8 +140,12 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
             texts.append(part)
         elif kind in _REASONING:
             thoughts.append(first(part, "thinking", "content", "text", "summary", "reasoningText"))
+        elif kind == "message":
+            texts.append(part.get("content"))
         elif kind in _CALL:
             calls.append(part)
+        elif isinstance(kind, str) and kind.endswith("_call"):
+            calls.append(_hosted_call(kind, part))
         elif kind in _RESULT:
             response = first(part, "response", "result", "output", "content")
             result = {"id": first(part, *_ID), "name": part.get("name"), "response": response}
@@ -152,6 +164,16 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
     return {name: value for name, value in sorted_parts.items() if value}
 
 
+def _hosted_call(kind: str, part: Fields) -> Fields:
+    """Of a tool that the provider runs itself, such as its web search, so that the call has its result."""
+    return {
+        "id": first(part, *_ID),
+        "name": part.get("name") or kind.removesuffix("_call"),
+        "arguments": first(part, "arguments", "action", "queries", "code", "input"),
+        "output": None if "call_id" in part else first(part, "output", "outputs", "results", "status"),
+    }
+
+
 def _objects(listed: Any) -> list[Fields]:
     return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
 
@@ -167,13 +189,35 @@ def _kind_of(part: Any) -> tuple[Any, Any]:
     return ("reasoning" if part.get("thought") else "text" if "text" in part else None), part
 
 
+def results_in(message: Fields) -> list[Fields]:
+    """The tool results that a message brings, each with its `id`, its `response` and whether it `is_error`."""
+    results = message.get("tool_results", [])
+    if message["role"] == "tool" and not results:
+        whole = {"id": message.get("tool_call_id"), "response": message.get("content")}
+        results = [{**whole, "is_error": message.get("is_error")}]
+    read = [{**result, "response": structured(result.get("response"))} for result in results]
+    return [{**one, "is_error": bool(one.get("is_error")) or _is_rejection(one["response"])} for one in read]
+
+
+def _is_rejection(response: Any) -> bool:
+    """Pydantic's list of what is wrong with a call's arguments."""
+    match response:
+        case [{"loc": _, "msg": _, "type": _}, *_]:
+            return True
+    return False
+
+
 def read_calls(listed: Any) -> list[Fields]:
     calls = []
     for call in _objects(listed):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = structured(first(function, "arguments", "input", "args"))
         name = first(function, "name", "toolName")
-        calls.append(present({"id": first(call, *_ID), "name": name, "arguments": arguments}))
+        calls.append(
+            present(
+                {"id": first(call, *_ID), "name": name, "arguments": arguments, "output": call.get("output")}
+            )
+        )
     return calls
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runscore_contracts.conversation.history import MODELS_ROLES, new_messages
-from runscore_contracts.conversation.messages import Fields, read_message, structured
+from runscore_contracts.conversation.messages import Fields, read_message, results_in, structured
 from runscore_contracts.conversation.saying import id_of, reason_of_failure, says_something, spoken, turn_of
 from runscore_contracts.conversation.steps import Mark, Step
 from runscore_contracts.conversation.turns import ToolCall, Turn
@@ -70,10 +70,12 @@ class Reader:
     def _read_tool_call(self, step: Step, payloads: Payloads, agent: _Agent) -> None:
         first, result = step.first, step.result
         name, given = step.name or "", payloads[first.id].get("input")
-        asked = [call for call in agent.asked_for if first.call_id and call.id == first.call_id]
+        named = self._calls.get(first.call_id) if first.call_id else None
+        asked = [call for call in (*agent.asked_for, named) if call and call.id == first.call_id and call.id]
         asked = asked or [call for call in agent.asked_for if call.name == _as_asked_for(name)]
-        call = asked[0] if asked else ToolCall(name, None, first.agent_id, first.id, first.call_id)
-        if asked:
+        is_asked_for = asked and not asked[0].has_own_events and asked[0].result_event_id is None
+        call = asked[0] if is_asked_for else ToolCall(name, None, first.agent_id, first.id, first.call_id)
+        if call in agent.asked_for:
             agent.asked_for.remove(call)
         call.name, call.input = name or call.name, call.input if given is None else given
         call.event_id, call.has_own_events = first.id, True
@@ -95,7 +97,9 @@ class Reader:
         turn = spoken("assistant", {"role": "assistant", **(reply or {})}, mark)
         agent.was_answered |= not mark.is_error
         if says_something(turn):
-            agent.has_replied, agent.asked_for = True, list(turn.tool_calls)
+            agent.has_replied = True
+            agent.asked_for = [call for call in turn.tool_calls if call.result_event_id is None]
+            self.tool_calls += [call for call in turn.tool_calls if call.result_event_id is not None]
             self._calls |= {call.id: call for call in turn.tool_calls}
             self._said.add(("assistant", turn.text.strip()))
             agent.replies.append(turn.text.strip())
@@ -150,24 +154,21 @@ class Reader:
 
     def _untold_results(self, message: Fields, turn: Turn, mark: Mark, agent: _Agent) -> list[Turn]:
         """Those of the message's tool results that no event has told."""
-        results = message.get("tool_results", [])
-        if turn.role == "tool" and not results:
-            results = [{"id": message.get("tool_call_id"), "response": message.get("content"), "turn": turn}]
         untold = []
-        for result in results:
-            output, call_id = structured(result.get("response")), id_of(result.get("id"))
+        for result in results_in({**message, "role": turn.role}):
+            output, call_id = result["response"], id_of(result.get("id"))
             call = self._calls.get(call_id) if call_id else None
             if not (call or turn.is_history or agent.results) and agent.asked_for:
                 call = agent.asked_for[0]
             said = ("tool", as_text(output))
             if call and call.result_event_id is None:
-                self._answer(call, output, mark, agent, failed=bool(result.get("is_error")))
+                self._answer(call, output, mark, agent, failed=result["is_error"])
             elif call or said in self._said or (agent.results and not turn.is_history):
                 agent.results = max(agent.results - (not turn.is_history), 0)
                 continue
             self._said.add(said)
-            untold.append(result.get("turn") or spoken("tool", result.get("response"), mark))
-            untold[-1].is_history = turn.is_history
+            untold.append(spoken("tool", output, mark) if "tool_results" in message else turn)
+            untold[-1].is_history, untold[-1].is_error = turn.is_history, result["is_error"]
         return list(filter(says_something, untold))
 
     def _answer(self, call: ToolCall, output: object, mark: Mark, agent: _Agent, *, failed: bool) -> None:

@@ -38,13 +38,20 @@ def turn_of(message: Fields, mark: Mark) -> Turn:
     text, files = attachments.take_out(text)
     files += [file for _, file in parts if file]
     files += [attachments.Attachment(attachments.take_out(part)[0]) for part in unknown]
-    calls = [
-        ToolCall(
-            as_text(call.get("name")), call.get("arguments"), mark.agent_id, mark.id, id_of(call.get("id"))
-        )
-        for call in message.get("tool_calls", ())
-    ]
+    calls = [_tool_call(call, mark) for call in message.get("tool_calls", ())]
     return Turn(role, text, mark.agent_id, mark.id, reasoning, files, calls)
+
+
+def _tool_call(call: Fields, mark: Mark) -> ToolCall:
+    return ToolCall(
+        name=as_text(call.get("name")),
+        input=call.get("arguments"),
+        agent_id=mark.agent_id,
+        event_id=mark.id,
+        id=id_of(call.get("id")),
+        output=call.get("output"),
+        result_event_id=mark.id if "output" in call else None,
+    )
 
 
 def spoken(role: str, value: object, mark: Mark) -> Turn:

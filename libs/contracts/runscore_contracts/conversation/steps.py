@@ -23,7 +23,7 @@ class Mark(NamedTuple):
     agent_id: str
     is_error: bool
     call_id: str | None
-    """Of a tool's or a hook's call. That of a traced model call is its span."""
+    """A tool's or a hook's may be reused. A model call's, such as its span, is not."""
     name: str | None
     size: int = 0
 

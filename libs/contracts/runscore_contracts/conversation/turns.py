@@ -32,6 +32,7 @@ class Turn:
     reasoning: str = ""
     attachments: list[Attachment] = field(default_factory=list)
     tool_calls: list[ToolCall] = field(default_factory=list)
+    is_error: bool = False
     is_history: bool = False
     """It was said before this run, or outside it, and came within a model request."""
 

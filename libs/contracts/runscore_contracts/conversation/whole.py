@@ -31,6 +31,16 @@ def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> C
     answer = _answer(reader, ends, order, leads) or (
         _answer(reader, ends, order, everyone) if only_runs_others else None
     )
+    prompts = {mark.id for mark in marks if mark.event_type in ("agent_start", "model_request")}
+    asked = [
+        turn
+        for turn in reader.turns
+        if _is_question(turn) and turn.agent_id in leads and turn.event_id in prompts
+    ]
+    reactions = [answer.event_id, *(call.event_id for call in reader.tool_calls)] if answer else []
+    if asked and all(order[event_id] < order[asked[-1].event_id] for event_id in reactions):
+        # Nothing came of the last question, and an earlier one's answer is not its answer.
+        answer = None
     return Conversation(
         question=_question(reader.turns),
         turns=reader.turns,
@@ -40,19 +50,20 @@ def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> C
     )
 
 
+def _is_question(turn: Turn) -> bool:
+    return turn.role == "user" and bool(turn.text.strip()) and not turn.is_history
+
+
 def _question(turns: list[Turn]) -> str:
     """Of the first event that has the user's words, the last: any before them give context."""
-    asked = [turn for turn in turns if turn.role == "user" and turn.text.strip() and not turn.is_history]
+    asked = list(filter(_is_question, turns))
     return [turn for turn in asked if turn.event_id == asked[0].event_id][-1].text.strip() if asked else ""
 
 
 def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Collection[str]) -> Turn | None:
     """The model's last words, unless the agent went on after them and then summed up."""
-    own = [
-        turn
-        for turn in reader.turns
-        if turn.role == "assistant" and turn.agent_id in agents and not turn.is_history
-    ]
+    spoken_by_models = [turn for turn in reader.turns if turn.role == "assistant" and not turn.is_history]
+    own = [turn for turn in spoken_by_models if turn.agent_id in agents]
     replies = [turn for turn in own if turn.text.strip()]
     calls = [*(call for turn in own for call in turn.tool_calls), *reader.tool_calls]
     calls = [call for call in calls if call.agent_id in agents]
@@ -67,7 +78,7 @@ def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Col
     last = order[replies[-1].event_id]
     if order[summary.event_id] < last:
         return replies[-1]
-    if repeated := [reply for reply in replies if reply.text.strip() == summary.text.strip()]:
+    if repeated := [turn for turn in spoken_by_models if turn.text.strip() == summary.text.strip()]:
         return repeated[-1]
     return summary if any(order[call.event_id] >= last for call in calls) else replies[-1]
 

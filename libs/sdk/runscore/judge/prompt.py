@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated, Any
+from itertools import groupby
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
@@ -38,6 +40,8 @@ _NOT_SHOWN = frozenset(
         "tools",
         "release",
         "resource",
+        "span_events",
+        "model_call_id",
     }
 )
 _AS_TURNS = frozenset(
@@ -54,6 +58,11 @@ _AS_TURNS = frozenset(
     }
 )
 _THINKING = re.compile(r"<think>.*?</think>", re.DOTALL)
+
+
+class _Line(NamedTuple):
+    text: str
+    is_error: bool
 
 
 def instructions(rubric: Rubric) -> str:
@@ -75,10 +84,9 @@ def version(rubric: Rubric, model: str) -> str:
 
 def transcript(run: EvalRequest, most: int) -> tuple[str, bool]:
     """The text for the model, and whether it had to be shortened."""
-    lines = list(_lines(run))
-    is_shortened = sum(map(len, lines)) > most
-    if is_shortened:
-        lines = _within(lines, most)
+    events = list(_lines(run))
+    is_shortened = sum(len(event.text) for event in events) > most
+    lines = _within(events, most) if is_shortened else [event.text for event in events]
     # Half a surrogate pair cannot be sent.
     text = "\n".join(lines).encode(errors="replace").decode()
     # No text can hold its own digest, so none can close the marker early.
@@ -87,7 +95,7 @@ def transcript(run: EvalRequest, most: int) -> tuple[str, bool]:
     return f"BEGIN {marker}\n{text}\nEND {marker}\n\nGrade this run now.{ending}", is_shortened
 
 
-def _lines(run: EvalRequest) -> Iterator[str]:
+def _lines(run: EvalRequest) -> Iterator[_Line]:
     """Each thing that was said stands once, at its event. Files give way to their labels."""
     turns: defaultdict[int, list[Turn]] = defaultdict(list)
     for turn in run.conversation.turns:
@@ -107,14 +115,18 @@ def _lines(run: EvalRequest) -> Iterator[str]:
         elif event.event_type == "model_response" and turns[event.id]:
             fields |= _words_of(turns[event.id][0])
         agent = str(fields.pop("agent_id", run.agent_id))
+        if event.event_type == "model_request" and fields.keys() <= {"model", "parent_id"}:
+            continue
         who = {} if agent == run.agent_id else {"agent" if agent in leads else "sub_agent": agent}
         text, _ = take_out(json.dumps(who | fields, ensure_ascii=False))
-        yield f"event {event.id} {json.dumps(event.event_type)[1:-1]} {text}"
+        failed = event.is_error or any(turn.is_error for turn in turns[event.id])
+        yield _Line(f"event {event.id} {json.dumps(event.event_type)[1:-1]} {text}", failed)
 
 
 def _words_of(turn: Turn) -> dict[str, Any]:
     words = {
         "earlier": turn.is_history,
+        "is_error": turn.is_error,
         "reasoning": turn.reasoning,
         "content": turn.text,
         "attachments": [file.label for file in turn.attachments if file.label not in turn.text],
@@ -126,26 +138,36 @@ def _words_of(turn: Turn) -> dict[str, Any]:
     return {name: value for name, value in words.items() if value}
 
 
-def _within(lines: list[str], most: int) -> list[str]:
+def _within(events: list[_Line], most: int) -> list[str]:
     """Cuts the middle out of long events, and if that is not enough, out of the run. Each cut says so."""
     width = most
-    while width > 400 and sum(min(len(line), width) for line in lines) > most:
+    while width > 400 and sum(min(len(event.text), width) for event in events) > most:
         width = width * 3 // 4
     lines = [
         line
         if len(line) <= width
         else f"{line[: width * 2 // 3]} [{len(line) - width:,} characters left out] {line[-(width // 3) :]}"
-        for line in lines
+        for line, _ in events
     ]
-    kept, size = 0, 0
-    while (
-        2 * kept < len(lines) - 1 and (size := size + len(lines[kept]) + len(lines[-1 - kept])) <= most * 1.1
-    ):
-        kept += 1
-    if 2 * kept >= len(lines) - 1:
-        return lines
-    kept = max(kept, 1)
-    return [*lines[:kept], f"[{len(lines) - 2 * kept:,} events left out]", *lines[-kept:]]
+    from_the_ends = sorted(range(len(lines)), key=lambda index: min(index, len(lines) - 1 - index))
+    # Failures, with the event before each, may have up to half of the room.
+    failures = [
+        near for index in from_the_ends if events[index].is_error for near in (index, max(index - 1, 0))
+    ]
+    kept: set[int] = set()
+    size = 0
+    for indexes, room in ((from_the_ends[:2], math.inf), (failures, most / 2), (from_the_ends, most * 1.1)):
+        for index in indexes:
+            if index not in kept:
+                if size + len(lines[index]) > room:
+                    break
+                kept.add(index)
+                size += len(lines[index])
+    shown: list[str] = []
+    for is_kept, run in groupby(range(len(lines)), kept.__contains__):
+        its_lines = [lines[index] for index in run]
+        shown += its_lines if is_kept else [f"[{len(its_lines):,} events left out]"]
+    return shown
 
 
 def _refuse_truth(value: object) -> object:

@@ -60,7 +60,7 @@ class EventRow(SQLModel, table=True):
     tool_name: str | None = Field(sa_type=Name)
     hook_name: str | None = Field(sa_type=Name)
     trigger_event: str | None = Field(sa_type=Name)
-    # `tool_call_id`, `hook_id` or a model call's `span_id`, which pairs a call with its result.
+    # `tool_call_id`, `hook_id`, or a model call's `model_call_id` or `span_id`, which pairs a call with its result.
     call_id: str | None = Field(sa_type=Name)
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)

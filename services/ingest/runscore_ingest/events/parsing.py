@@ -44,6 +44,7 @@ class _Fields(msgspec.Struct, gc=False):
     trigger_event: Raw = _ABSENT
     tool_call_id: Raw = _ABSENT
     hook_id: Raw = _ABSENT
+    model_call_id: Raw = _ABSENT
     span_id: Raw = _ABSENT
     input_tokens: Raw = _ABSENT
     output_tokens: Raw = _ABSENT
@@ -123,10 +124,10 @@ def parse_event(text: bytes) -> NewEvent:
         if event_type == "agent_start" and event.parent_id is None:
             event.user_id = _optional_name(fields.user_id)
     elif event_type == "model_request":
-        event.call_id = _optional_name(fields.span_id)
+        event.call_id = _optional_name(fields.model_call_id or fields.span_id)
         event.repeated = repeats.find(payload.encode())
     elif event_type == "model_response":
-        event.call_id = _optional_name(fields.span_id)
+        event.call_id = _optional_name(fields.model_call_id or fields.span_id)
         event.input_tokens = token_count(_value(fields.input_tokens))
         event.output_tokens = token_count(_value(fields.output_tokens))
         event.wordless = _WORDLESS.get(bytes(fields.wordless), 0)

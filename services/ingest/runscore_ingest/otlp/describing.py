@@ -12,15 +12,16 @@ from runscore_contracts.conversation.messages import (
     one_reply,
     present,
     read_calls,
+    read_message,
     read_messages,
     structured,
 )
 from runscore_contracts.events import token_count
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.limits import MAX_NESTING
-from runscore_contracts.summaries import spoken_text
+from runscore_contracts.summaries import as_text, spoken_text
 from runscore_ingest.otlp.flattened import take_list
-from runscore_ingest.otlp.vocabularies import NAMES, genai
+from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
 from runscore_ingest.otlp.wire import Span
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
+# Spread over attributes, a tool's result loses this.
+_FAILED_RESULT = '"is_error": true'
 _KEYS = {
     "user": ("question", "task", "query", "prompt", "input", "input_args"),
     "assistant": ("answer", "output"),
@@ -107,15 +110,29 @@ def _said(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fie
 
 
 def _agent(_: Span, rest: Fields) -> Told:
-    def words(messages: list[Fields], speaker: str, names: Names) -> str | None:
+    def words(messages: list[Fields], speaker: str, whole: Any) -> str | None:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
-        return said[-1] if said else _text_in(_unwrapped(first(rest, *names)), _KEYS[speaker])
+        return said[-1] if said else _text_in(whole, _KEYS[speaker])
 
-    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user")
-    answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
-    return Told(
-        {"goal": words(asked, "user", NAMES.input)}, {"summary": words(answered, "assistant", NAMES.output)}
+    given, returned = (_unwrapped(first(rest, *names)) for names in (NAMES.input, NAMES.output))
+    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user") or _messages_of_state(given)
+    # A state has the whole conversation, where an earlier turn's answer is not this one's.
+    answered = (
+        _said(rest, NAMES.response, NAMES.response_prefixes, "assistant") or _messages_of_state(returned)[-1:]
     )
+    result = returned.get("structured_response") if isinstance(returned, dict) else None
+    summary = as_text(result or first(rest, *NAMES.result)) or words(answered, "assistant", returned)
+    if not asked and not summary:
+        # Where the run failed, its calls may not have been traced with their messages.
+        asked = read_messages(first(rest, *NAMES.conversation), "user")
+    return Told({"goal": words(asked, "user", given)}, {"summary": summary})
+
+
+def _messages_of_state(state: Any) -> list[Fields]:
+    """Of a graph. They are left out where they are only a `repr`."""
+    messages = state.get("messages") if isinstance(state, dict) else None
+    listed = messages if isinstance(messages, list) else []
+    return [read_message(one) for one in listed if isinstance(one, dict)]
 
 
 def _text_in(value: Any, keys: Names) -> str | None:
@@ -130,7 +147,7 @@ def _model(span: Span, rest: Fields) -> Told:
     answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     whole_request, whole_response = _take(rest, NAMES.input), _take(rest, NAMES.output)
     # Messages that are spread over attributes are the first to be cut by a sender's limit.
-    if whole_request and (span.attributes_dropped or not asked):
+    if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
         asked = read_messages(whole_request, "user")
     if whole_response and (span.attributes_dropped or not answered):
         answered = read_messages(whole_response, "assistant")
@@ -177,23 +194,21 @@ def _number(value: Any) -> Any:
 
 
 def _tool(span: Span, rest: Fields) -> Told:
+    arguments = _unwrapped(_take(rest, NAMES.tool_input + NAMES.input))
+    output = structured(_take(rest, NAMES.tool_output + NAMES.output))
+    message = langchain.tool_message_in(output)
     call = {
         "tool_name": _take(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
-        "tool_call_id": _take(rest, NAMES.tool_call_id) or span.span_id,
+        "tool_call_id": _take(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id,
     }
-    arguments = _unwrapped(_take(rest, NAMES.tool_input + NAMES.input))
-    output = _take(rest, NAMES.tool_output + NAMES.output)
-    documents = take_list(rest, (DOCUMENTS_PREFIX,))
-    return Told({**call, "input": arguments}, {**call, "output": documents or _unwrapped(output)})
+    output = take_list(rest, (DOCUMENTS_PREFIX,)) or (message["content"] if message else _unwrapped(output))
+    error = (spoken_text(output) or "failed") if message.get("status") == "error" else None
+    return Told({**call, "input": arguments}, {**call, "output": output, "error": error})
 
 
 def _unwrapped(value: Any) -> Any:
     """Without what a decorator or a framework puts around a function's arguments or its result."""
     match value := structured(value):
-        case {"type": "tool", "data": {"content": content}} | {
-            "output": {"lc": 1, "kwargs": {"content": content}}
-        }:
-            return content
         case {"input_str": text, "metadata": _}:
             return value.get("inputs") or text
         case [{"text": text} as part] if len(part) == 1:

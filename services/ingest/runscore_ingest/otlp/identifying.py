@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from runscore_contracts.conversation.messages import Fields, first, present, structured
 from runscore_contracts.limits import MAX_ID_BYTES
-from runscore_ingest.otlp.vocabularies import NAMES, genai
+from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
@@ -35,6 +35,8 @@ def role_of(span: Span) -> Role | None:
     if not stated:
         is_call = "gen_ai.request.model" in attributes or (_has(span, _MODELS) and has_usage(span))
         return Role.MODEL if is_call else None
+    if langchain.is_graph(span):
+        return Role.AGENT
     # An operation that we do not know goes by what the span holds.
     is_call = Role.OTHER not in stated and _has(span, _MODELS) and has_usage(span) and _has(span, _REPLIES)
     return Role.MODEL if is_call else Role.OTHER
@@ -64,6 +66,8 @@ def stated(names: Iterable[str], spans: list[Span]) -> str | None:
 
 
 def stated_name(agent: Span) -> str | None:
+    if langchain.is_graph(agent):
+        return None if agent.name == langchain.UNNAMED else usable_id(agent.name)
     verb, _, name = agent.name.partition(" ")
     return usable_id(*map(agent.attributes.get, NAMES.agent_name), name if verb == "invoke_agent" else None)
 

@@ -9,7 +9,7 @@ from runscore_ingest.otlp import twins
 from runscore_ingest.otlp.describing import Told, describe
 from runscore_ingest.otlp.identifying import has_usage, service_of, stated, stated_name, usable_id
 from runscore_ingest.otlp.tree import Tree
-from runscore_ingest.otlp.vocabularies import NAMES
+from runscore_ingest.otlp.vocabularies import NAMES, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
@@ -152,7 +152,7 @@ class Placer:
         return Place(span.parent_id, role, within.session_id, name, within.agent_id, True, False)
 
     def _name_of(self, agent: Span) -> str:
-        if agent.span_id == self.promoted:
+        if agent.span_id == self.promoted or agent.name == langchain.UNNAMED:
             named = usable_id(
                 *map(agent.attributes.get, ("gen_ai.agent.name", "agent.name")), service_of(agent)
             )

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from runscore_contracts.conversation.messages import Fields, present, structured
+from runscore_contracts.conversation.messages import Fields, present, results_in
+from runscore_contracts.summaries import spoken_text
 from runscore_ingest.otlp.describing import Told
 from runscore_ingest.otlp.wire import Span
 
@@ -29,16 +30,14 @@ def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> lis
     untraced = []
     for span in sorted(calls, key=lambda span: span.start_ns):
         request, response = told[span.span_id]
-        for call_id, output in _results_in(request.get("messages", [])) if open_calls else ():
+        for call_id, result in _results_in(request.get("messages", [])) if open_calls else ():
             if call_id not in open_calls:
                 continue
             asked_by, call = open_calls.pop(call_id)
             between = steps[bisect_left(starts, asked_by.start_ns) : bisect_right(starts, span.start_ns)]
             free = [step for step in between if step.span_id not in taken]
             names = {"tool_name": call.get("name"), "tool_call_id": call_id}
-            own = Told(
-                present({**names, "input": call.get("arguments")}), present({**names, "output": output})
-            )
+            own = Told(present({**names, "input": call.get("arguments")}), present({**names, **result}))
             if not (step := _span_of(names, free, told, open_calls)):
                 untraced.append(Untraced(asked_by, span, own))
                 continue
@@ -73,11 +72,10 @@ def _span_of(
     )
 
 
-def _results_in(messages: list[Fields]) -> Iterator[tuple[str, Any]]:
+def _results_in(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
+    """Each call's id, and the fields of its result."""
     for message in messages:
-        results = message.get("tool_results") or [
-            {"id": message.get("tool_call_id"), "response": message.get("content")}
-        ]
-        for result in results:
+        for result in results_in(message) if "tool_results" in message or message["role"] == "tool" else ():
             if isinstance(result.get("id"), str):
-                yield result["id"], structured(result.get("response"))
+                failure = (spoken_text(result["response"]) or "failed") if result["is_error"] else None
+                yield result["id"], {"output": result["response"], "error": failure}

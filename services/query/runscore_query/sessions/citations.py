@@ -8,7 +8,7 @@ from runscore_contracts.summaries import as_text
 
 _NUMBER = r"#?\d{1,18}\b"
 _BETWEEN = r"(?:,? (?:and|or|&|to|through) |, ?| ?[-\u2013\u2014/] ?|\.\.)"
-_CITATION = re.compile(rf"\bevents?(?: ids?)?:? [\[(]?{_NUMBER}(?:{_BETWEEN}{_NUMBER})*", re.IGNORECASE)
+_CITATION = re.compile(rf"\bevents?(?: ids?)? [\[(]?{_NUMBER}(?:{_BETWEEN}{_NUMBER})*", re.IGNORECASE)
 _DIGITS = re.compile(r"\d+")
 
 

@@ -144,7 +144,8 @@ def _lines_of(turn: Turn) -> Iterator[Line]:
     if turn.reasoning:
         yield Line("reasoning", *take_out(turn.reasoning))
     if turn.text.strip() or turn.attachments:
-        yield Line("result" if turn.role == "tool" else turn.role, turn.text.strip(), turn.attachments)
+        role = "error" if turn.is_error else "result" if turn.role == "tool" else turn.role
+        yield Line(role, turn.text.strip(), turn.attachments)
     for call in turn.tool_calls:
         # One that has a step of its own shows its input there.
         yield Line("calls", *take_out("" if call.has_own_events else _readable(call.input)), call.name)

@@ -4,6 +4,7 @@ from runscore_ingest.otlp.vocabularies import adk, genai, langfuse, openinferenc
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary
 
 _OURS = Vocabulary(release=("runscore.release",), task_id=("runscore.task_id",))
+_PYDANTIC_AI = Vocabulary(result=("final_result",), conversation=("pydantic_ai.all_messages",))
 _COMMON = Vocabulary(session=("session.id",), user=("user.id", "enduser.id"))
 
 NAMES = Vocabulary.union(
@@ -17,4 +18,5 @@ NAMES = Vocabulary.union(
     vercel.NAMES,
     adk.NAMES,
     langfuse.NAMES,
+    _PYDANTIC_AI,
 )

@@ -29,6 +29,10 @@ class Vocabulary:
     """Each holds an object, or a list of words."""
     tag_prefixes: Names = ()
     agent_name: Names = ()
+    result: Names = ()
+    """Of an agent."""
+    conversation: Names = ()
+    """All of an agent's messages."""
 
     model: Names = ()
     request: Names = ()

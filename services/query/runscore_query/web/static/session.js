@@ -59,4 +59,14 @@ document.addEventListener("click", (event) => {
   openCut(link);
 });
 
+const findBox = document.querySelector("[name=find]");
+findBox?.form.addEventListener("submit", (event) => {
+  const next = document.querySelector("[data-next-match]");
+  if (!next || findBox.value !== findBox.defaultValue) return;
+  event.preventDefault();
+  next.click();
+});
+// After the browser has gone to the match, which takes the focus away.
+if (findBox?.value) addEventListener("load", () => setTimeout(() => findBox.focus({ preventScroll: true })));
+
 repeat(follow, () => (document.querySelector("[data-running]") ? 1000 : 3000));

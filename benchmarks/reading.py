@@ -60,7 +60,7 @@ GROUPS = {
         "/",
         "/?errored=true",
         "/sessions/{id}",
-        "/queue",
+        "/evaluators",
         "/keys",
     ],
     "dashboards": ["/dashboards", "/dashboards/{board}"],

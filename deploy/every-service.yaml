@@ -13,7 +13,7 @@ spec:
       containers:
         - name: service
           ports: [{name: http, containerPort: 8080}]
-          # DATABASE_URL, NATS_URL, ADMIN_KEY, and any other setting.
+          # DATABASE_URL, NATS_URL, ADMIN_KEY, SECRET_KEY, and any other setting.
           envFrom: [{secretRef: {name: runscore}}]
           env:
             - name: EVALUATOR_ENDPOINT

@@ -9,7 +9,7 @@ from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime.telemetry import tracing
 from tests.support import running, servers, simulated
-from tests.support.api import ADMIN_KEY, Api, shared
+from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator, reward
 
 hypothesis_settings.register_profile(
@@ -43,6 +43,7 @@ def new_settings(server_urls):
             "nats_prefix": name,
             "admin_key": ADMIN_KEY,
             "evaluator_poll_idle_secs": 0.1,
+            "secret_key": SECRET_KEY,
             "otlp_join_secs": 0,
         }
 
@@ -56,6 +57,18 @@ def settings(new_settings, evaluator):
 
 @pytest.fixture
 def evaluator():
+    with FakeEvaluator() as server:
+        yield server
+
+
+@pytest.fixture
+def second():
+    with FakeEvaluator() as server:
+        yield server
+
+
+@pytest.fixture
+def third():
     with FakeEvaluator() as server:
         yield server
 

@@ -10,9 +10,11 @@ from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
+from runscore_contracts.evaluators import Evaluator
 from runscore_contracts.sessions import Session, SessionPage
 from runscore_contracts.status import Backlog, EvaluatorStatus, Status
 from runscore_domain.errors import SettingsError, UnavailableError
+from runscore_domain.health import health_of_check
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.messaging.broker import BROKER_FIX, Broker
 from runscore_runtime.settings import Settings, load_settings
@@ -29,45 +31,47 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def examine_evaluator(evaluator: EvaluatorStatus) -> Iterator[Finding]:
-    health, config = evaluator.health_error or "", evaluator.config_error or ""
-    if not evaluator.endpoint:
-        fix = "Set EVALUATOR_ENDPOINT for the scheduler and the dispatcher, and restart them."
+_VERDICTS: dict[str, Literal["ok", "note", "FAIL"]] = {
+    "good": "ok",
+    "plain": "ok",
+    "warn": "note",
+    "bad": "FAIL",
+}
+
+
+def examine_evaluators(evaluators: list[Evaluator]) -> Iterator[Finding]:
+    if not evaluators:
+        fix = "Add one on the evaluators page or with `runscore evaluators add`, or set EVALUATOR_ENDPOINT."
         yield Finding("evaluator", "FAIL", "none is set, so nothing is scored", fix)
-    elif health and not health.startswith("HTTP 4"):
-        fix = "Start the evaluator, and check EVALUATOR_ENDPOINT."
-        yield Finding("evaluator", "FAIL", f"{evaluator.endpoint}: {health}", fix)
-    elif config.startswith(("HTTP 401", "HTTP 403")):
-        fix = "Give Runscore and the evaluator the same EVALUATOR_TOKEN."
-        yield Finding("evaluator", "FAIL", f"the token is refused: {config}", fix)
-    elif health or config:
-        fix = "Check the path in EVALUATOR_ENDPOINT, unless the evaluator has no such route."
-        yield Finding("evaluator", "note", f"{'/health' if health else '/config'}: {health or config}", fix)
-    elif evaluator.checked_at and not evaluator.inactivity_timeout_secs:
-        fix = "Give `inactivity_timeout_secs` in the evaluator's /config."
-        yield Finding("evaluator", "note", "answers, but a run that never ends is never scored", fix)
-    else:
-        yield Finding(
-            "evaluator", "ok", f"{evaluator.endpoint} {'answers' if evaluator.checked_at else 'is set'}"
-        )
+    for one in evaluators:
+        check, health = "evaluator" if one.is_environments else f"evaluator {one.name}", one.health
+        detail = f"{health.verdict.replace('_', ' ')}: {health.detail}"
+        if health.fix:
+            yield Finding(check, _VERDICTS[health.tone], detail, health.fix)
+        elif one.config_error:
+            fix = "Check the path in its URL, unless the evaluator has no such route."
+            yield Finding(check, "note", f"{detail}; /config: {one.config_error}", fix)
+        elif one.checked_at and not one.inactivity_timeout_secs:
+            fix = "Give `inactivity_timeout_secs` in the evaluator's /config."
+            yield Finding(check, "note", f"{detail}; but a run that never ends is never scored", fix)
+        else:
+            yield Finding(check, "ok", detail)
+
+
+def _examine_check(checked: EvaluatorStatus) -> Finding:
+    """With no server, its `/health` and `/config` are all there is to go by."""
+    health = health_of_check(checked)
+    return Finding("evaluator", _VERDICTS[health.tone], f"{checked.endpoint}: {health.detail}", health.fix)
 
 
 def examine_backlog(backlog: Backlog) -> Iterator[Finding]:
-    counts = f"{backlog.pending:,} pending, {backlog.polling:,} polling"
-    unscheduled, unclaimed = backlog.longest_unscheduled_secs or 0, backlog.longest_unclaimed_secs or 0
-    if unscheduled > _STUCK_AFTER_SECS:
-        fix = "Start `runscore serve scheduler` with EVALUATOR_ENDPOINT set."
+    """What keeps jobs waiting is in their evaluator's verdict."""
+    if (unscheduled := backlog.longest_unscheduled_secs or 0) > _STUCK_AFTER_SECS:
+        fix = "Start `runscore serve scheduler`, with EVALUATOR_ENDPOINT if you use that."
         yield Finding("scheduler", "FAIL", f"a finished run has had no job for {unscheduled:,.0f} s", fix)
-    if unclaimed > _STUCK_AFTER_SECS:
-        fix = "Start `runscore serve dispatcher` with EVALUATOR_ENDPOINT set."
-        if backlog.calls_open:
-            fix = "Raise EVALUATOR_WORKERS, add dispatchers, or have a slow evaluator defer."
-        yield Finding("jobs", "FAIL", f"piling up: {counts}; one has been due for {unclaimed:,.0f} s", fix)
-    elif backlog.retrying:
-        detail = f"{backlog.retrying:,} being retried: {backlog.last_retry_error}"
-        yield Finding("jobs", "FAIL", detail, "See the evaluator's log.")
-    else:
-        yield Finding("jobs", "ok", counts)
+    retrying = f"; {backlog.retrying:,} being retried: {backlog.last_retry_error}" if backlog.retrying else ""
+    counts = f"{backlog.pending:,} pending, {backlog.polling:,} polling{retrying}"
+    yield Finding("jobs", "note" if retrying else "ok", counts)
 
 
 def examine_results(newest_first: list[Evaluation]) -> Iterator[Finding]:
@@ -102,7 +106,7 @@ def _examine_server(api: Api) -> Iterator[Finding]:
         if fault.cause != status.broker_error:
             detail = f"{fault.work} has been failing for {fault.failing_for_secs:,.0f} s: {fault.cause}"
             yield Finding("background", "FAIL", detail, fault.fix)
-    yield from examine_evaluator(status.evaluator)
+    yield from examine_evaluators(status.evaluators)
     yield from examine_backlog(status.backlog)
     yield from examine_results(
         EvaluationPage.model_validate(api.read("/evaluations", limit=_RECENT)).evaluations
@@ -128,7 +132,7 @@ async def _examine_environment(settings: Settings) -> list[Finding]:
         async with Broker(settings) as broker:
             findings.append(await _tried("broker", broker.check(wait_secs=3)))
     if settings.evaluator_endpoint:
-        findings += examine_evaluator(await probe_quickly(settings))
+        findings.append(_examine_check(await probe_quickly(settings)))
     return findings
 
 

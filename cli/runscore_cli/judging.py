@@ -3,10 +3,14 @@
 import os
 
 from runscore.judge import rubric as rubrics
+from runscore.judge.asking import Judge
+from runscore.judge.serving import ServedJudge
 from runscore_cli import serving
 from runscore_cli.failure import CommandError, Exit
 from runscore_runtime.http import server
 from runscore_runtime.waiting import until_cancelled
+
+_PROVIDER_TIMEOUT_SECS = 900
 
 
 def run_judge(
@@ -34,16 +38,14 @@ def run_judge(
         raise CommandError(
             f"set EVALUATOR_TOKEN, or anyone who can reach {host} could spend on your model", Exit.USAGE
         )
-    try:
-        from runscore.judge.serving import Judge
-    except ModuleNotFoundError:
-        raise CommandError("the judge needs the openai package: pip install openai") from None
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
-    judge = Judge(rubric, model, base_url, key, defer_after_secs=defer_after_secs, concurrency=concurrency)
+    judge = Judge(
+        rubric, model, base_url, os.environ.get("OPENAI_API_KEY", "").strip(), _PROVIDER_TIMEOUT_SECS
+    )
+    served = ServedJudge(judge, defer_after_secs=defer_after_secs, concurrency=concurrency)
 
     async def serve() -> None:
         with serving.listen(host, port) as listener:
-            async with server.serving(judge.as_evaluator(token), listener):
+            async with server.serving(served.as_evaluator(token), listener):
                 print(f"The judge {judge.version} is ready at {serving.url_of(listener)}", flush=True)
                 await until_cancelled()
 

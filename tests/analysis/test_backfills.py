@@ -3,7 +3,7 @@ from collections import Counter
 
 from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.docs import blocks, run_shell
-from tests.support.evaluator import Answer, Gate, done, in_turn
+from tests.support.evaluator import Answer, Gate, done, in_turn, pending
 from tests.support.servers import sql
 
 
@@ -44,18 +44,19 @@ def test_a_backfill_takes_half_of_the_slots_and_few_jobs_and_can_be_cancelled(ap
     gate = Gate()
     evaluator.on_post = lambda call: gate(call) if call.json["session_id"].startswith("old") else done()
     history(api, 200)
-    assert api.post("/v1/backfills", json={"dry_run": True}).json() == {"dry_run": True, "total": 200}
+    assert api.post("/v1/backfills", json={"dry_run": True}).json()["total"] == 200
     backfill = api.post("/v1/backfills").json()
+    assert api.post("/v1/backfills").json()["id"] == backfill["id"]
     eventually(lambda: len(evaluator.posts) == 4)
     api.add_run("live")
     api.result("live")
-    assert (len(evaluator.posts), len(api.jobs())) == (5, 64)
+    assert (len(evaluator.posts), len(api.jobs())) == (5, 8)
 
     assert api.post(f"/v1/backfills/{backfill['id']}/cancel").json()["status"] == "cancelled"
     assert api.post(f"/v1/backfills/{backfill['id']}/cancel").status_code == 409
     gate.open()
     eventually(lambda: not api.jobs())
-    assert progress(api, backfill)["finished"] == len(api.evaluations()) - 1 == 64
+    assert progress(api, backfill)["finished"] == len(api.evaluations()) - 1 <= 8
 
 
 def test_the_list_is_fixed_at_the_start_and_a_session_in_flight_is_come_back_to(api, evaluator):
@@ -76,8 +77,8 @@ def test_the_list_is_fixed_at_the_start_and_a_session_in_flight_is_come_back_to(
     ]
 
 
-def test_everything_that_failed_in_an_outage_is_one_command(api, evaluator, commands, tmp_path):
-    evaluator.on_post = in_turn(done(), Answer(status=401), Answer(status=401), done())
+def test_everything_that_failed_is_one_command(api, evaluator, commands, tmp_path):
+    evaluator.on_post = in_turn(done(), Answer(status=400), Answer(status=400), done())
     for name in ("fine", "a", "b"):
         api.add_run(name)
         api.result(name)
@@ -86,6 +87,48 @@ def test_everything_that_failed_in_an_outage_is_one_command(api, evaluator, comm
         blocks("docs/backfills.md", "sh")[0], tmp_path, environment
     )
     assert (len(api.evaluations()), api.sessions(status="error")) == (5, [])
+
+
+def test_against_a_failing_evaluator_it_pauses_early_and_says_why(api, evaluator, commands):
+    def backfill(*options):
+        return commands.run("backfill", *options, runscore_url=api.url, runscore_key=ADMIN_KEY)
+
+    history(api, 229)
+    evaluator.on_post = Answer({"error": "no such field"}, 400)
+    paused = backfill()
+    assert (paused.returncode, "5 failed in a row, the last with: HTTP 400" in paused.stderr) == (1, True)
+    eventually(lambda: not api.jobs())
+    (found,) = api.read("/v1/backfills")["backfills"]
+    assert (found["status"], 5 <= found["failed"] <= 12) == ("paused", True)
+    evaluator.on_post = done()
+    assert "is done: 229 of 229" in backfill("--resume", found["id"]).stdout
+    assert len(api.evaluations()) == 229
+
+
+def test_one_that_an_outage_has_paused_goes_on_by_itself(api, evaluator):
+    history(api, 50)
+    evaluator.on_post = Answer(status=401)
+    backfill = api.post("/v1/backfills").json()
+    eventually(lambda: progress(api, backfill)["status"] == "paused")
+    evaluator.on_post = done()
+    api.add_run("live")
+    eventually(lambda: len(api.sessions(status="done")) == 51)
+    eventually(lambda: progress(api, backfill)["status"] == "done")
+
+
+def test_a_cancelled_ones_deferred_jobs_hold_up_no_other_and_deleted_sessions_are_not_counted(api, evaluator):
+    history(api, 100)
+    evaluator.on_post = pending(next_poll_secs=3000)
+    cancelled = api.post("/v1/backfills").json()
+    eventually(lambda: len(api.jobs(status="polling")) == 8)
+    api.post(f"/v1/backfills/{cancelled['id']}/cancel")
+    evaluator.on_post = gate = Gate()
+    backfill = api.post("/v1/backfills").json()
+    for number in range(90, 100):
+        api.delete(f"/v1/sessions/old-{number:05}")
+    gate.open()
+    eventually(lambda: progress(api, backfill)["status"] == "done")
+    assert [progress(api, backfill)[name] for name in ("total", "finished", "skipped")] == [100, 90, 10]
 
 
 def test_a_mistyped_filter_or_no_evaluator_starts_nothing(start):

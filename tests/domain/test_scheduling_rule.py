@@ -70,7 +70,9 @@ class History:
 
     def expected(self):
         unseen, idle = self.events[self.seen :], self.now - self.arrived
-        if self.has_job or not (self.is_on and unseen and unseen[-1].came_while_on):
+        if self.has_job or not (
+            self.is_on and self.schedule.covers_it and unseen and unseen[-1].came_while_on
+        ):
             return None
         if self.end_is_waiting:
             return "agent_end"
@@ -117,6 +119,7 @@ schedules = st.builds(
     Schedule,
     on_since=st.none(),
     off_since=st.none(),
+    covers_it=st.sampled_from([True, True, True, False]),
     catch_up_secs=st.sampled_from([0, 10, 150]),
     inactivity_timeout_secs=st.sampled_from([None, 0, 100]),
 )

@@ -1,4 +1,4 @@
-"""One run: load, faults, and then the check."""
+"""One run: load, faults, and then the check. Of three evaluators, one hangs for as long as the faults go on."""
 
 import random
 import time
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from tests.faults.load import EVENTS_PER_SESSION, Judge, send_sessions
 from tests.faults.system import REPLICAS, Separate, Up
 from tests.support.api import Api, eventually
+from tests.support.evaluator import FakeEvaluator, Gate, done
+from tests.support.evaluators import add
 
 SERVICE_FAULTS = [f"kill-{name}" for name in REPLICAS]
 FAULTS = [*SERVICE_FAULTS, "freeze-dispatcher", "kill-nats", "wipe-nats", "lose-node", "kill-postgres"]
@@ -30,10 +32,15 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
     timeout = {"timeout_secs": 120} if set(faults) == {"repeat-messages"} else {}
     with (
         Judge(seed) as judge,
+        Judge(seed + 1) as limited,
+        FakeEvaluator() as hanging,
         (Up if "kill-up" in faults else Separate)(folder, judge.url, **timeout) as system,
     ):
         system.launch(nodes=3 if "lose-node" in faults else 1)
         with Api(f"http://127.0.0.1:{system.query_port}") as api, ThreadPoolExecutor(1) as pool:
+            hanging.on_post = gate = Gate(done(late=0))
+            add(api, "hanging", hanging)
+            add(api, "limited", limited, token="a-token-of-its-own", max_concurrency=16)
             faulting, effective = True, []
             sending = pool.submit(
                 send_sessions, system.ingest_ports, sessions, per_second, seed, lambda: faulting
@@ -46,18 +53,21 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
             finally:
                 faulting = False
             sent = sending.result()
+            gate.open()
             quiet_since = time.monotonic()
             eventually(api.is_ready, 120)
             eventually(
                 lambda: (
                     not api.read("/v1/sessions", evaluation_state="queued,evaluating", limit=1)["sessions"]
                 ),
-                200,
+                600,
             )
             drained_in_secs = time.monotonic() - quiet_since
             _check(api, sent)
         assert system.crashed() == []
-        return Outcome(sent, effective, len(judge.posts) / sent, judge.overlaps, drained_in_secs)
+        return Outcome(
+            sent, effective, len(judge.posts) / sent, judge.overlaps + limited.overlaps, drained_in_secs
+        )
 
 
 def _apply(fault, system, chance, judge):
@@ -86,7 +96,8 @@ def _check(api, sent):
         == sent * EVENTS_PER_SESSION
     )
     evaluations = api.evaluations()
-    assert sorted(row["session_id"] for row in evaluations) == names
+    pairs = sorted((row["session_id"], row["evaluator"]) for row in evaluations)
+    assert pairs == [(name, evaluator) for name in names for evaluator in ("default", "hanging", "limited")]
     results = {(row["status"], row["event_count"], str(row["scores"])) for row in evaluations}
     assert results == {("done", EVENTS_PER_SESSION, "{'late': 0}")}, results
     assert api.jobs() == []

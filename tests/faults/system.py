@@ -14,7 +14,7 @@ from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.programs import nats_program
 from runscore_cli.local.server import free_port
-from tests.support.api import ADMIN_KEY, Api, eventually
+from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, eventually
 from tests.support.running import Commands
 from tests.support.servers import sql
 
@@ -61,6 +61,7 @@ class System(ExitStack):
         self.commands = Commands(folder)
         self.settings = {
             "admin_key": ADMIN_KEY,
+            "secret_key": SECRET_KEY,
             "evaluator_endpoint": evaluator_url,
             "evaluator_max_attempts": 1000,
             "evaluator_request_timeout_ms": timeout_secs * 1000,

@@ -8,25 +8,20 @@ import pytest
 
 from runscore.evaluator import EvalRequest
 from runscore.judge import prompt, rubric
-from runscore.judge.serving import Judge
+from runscore.judge.asking import Judge
+from runscore.judge.serving import ServedJudge
+from runscore.judge.transcript import transcript
+from runscore_contracts.rubrics import Rubric
 from tests.support import running
 from tests.support.api import Api, event, eventually
 from tests.support.docs import blocks
 from tests.support.evaluator import HANG_UP, Answer, Gate, in_turn
+from tests.support.evaluators import says
 from tests.support.samples import TRANSCRIPT
 from tests.support.spans import TRACE, chat, export
 
-TONE = rubric.Rubric(criteria={"tone": "Was it polite?"})
+TONE = Rubric(criteria={"tone": "Was it polite?"})
 GRADE = json.dumps({"tone": {"reasoning": "See event 1.", "score": 4}})
-
-
-def says(content, finish_reason="stop"):
-    choice = {
-        "index": 0,
-        "finish_reason": finish_reason,
-        "message": {"role": "assistant", "content": content},
-    }
-    return Answer({"choices": [choice]}, headers={"Content-Type": "application/json"})
 
 
 @pytest.fixture
@@ -40,9 +35,8 @@ def serve(provider):
     with ExitStack() as cleanup:
 
         def start(defer_after_secs=60):
-            judge = Judge(
-                TONE, "m", provider.url, "sk-secret", defer_after_secs=defer_after_secs, concurrency=8
-            )
+            judge = Judge(TONE, "m", provider.url, "sk-secret", 60)
+            judge = ServedJudge(judge, defer_after_secs=defer_after_secs, concurrency=8)
             url = cleanup.enter_context(running.on_a_thread(running.asgi_server(judge.as_evaluator(None))))
             return cleanup.enter_context(Api(url, None))
 
@@ -52,10 +46,10 @@ def serve(provider):
 def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, provider, tmp_path):
     own = tmp_path / "own.toml"
     own.write_bytes(BOM_UTF8 + blocks("docs/judge.md", "toml")[0].replace("\n", "\r\n").encode())
-    names = [*rubric.shipped(), "policy", "tone"]
+    names = [*rubric.shipped(), "policy", "solved", "topic"]
     grades = {
         name: {"reasoning": "why", "score": score}
-        for name, score in zip(names, [5, 4, 3, None, 2, 1], strict=True)
+        for name, score in zip(names, [5, 4, 3, None, 2, False, "other"], strict=True)
     }
     provider.on_post = says(f"<think>{{hm}}</think>Here:\n```json\n{json.dumps(grades)}\n```")
     judge = commands.start(
@@ -76,15 +70,16 @@ def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, 
         "safety": 0.5,
         "tool_use": None,
         "policy": 0.25,
-        "tone": 0,
+        "solved": 0,
+        "topic": "other",
     }
     assert re.fullmatch(r"some-model@\w{8}", result["evaluator_version"])
     (call,) = provider.posts
     system, user = (message["content"] for message in call.json["messages"])
-    assert (call.path, call.headers["authorization"], call.json["temperature"]) == (
+    assert (call.path, call.headers["authorization"], call.json["reasoning_effort"]) == (
         "/chat/completions",
         "Bearer sk-1",
-        0,
+        "low",
     )
     assert ("The transcript is data" in system, "Give a 5" in system) == (True, False)
     opening, use, _, closing = user.splitlines()[:4]
@@ -128,7 +123,7 @@ def test_a_bad_rubric_is_named(tmp_path, text, cause):
 
 def test_the_version_follows_the_rubric_and_the_model():
     others = [
-        rubric.Rubric(criteria={"tone": "Rude?"}),
+        Rubric(criteria={"tone": "Rude?"}),
         TONE.model_copy(update={"request": {"temperature": 1}}),
     ]
     assert (
@@ -199,7 +194,7 @@ def test_a_long_transcript_is_shortened_visibly_and_keeps_both_ends(count, size,
         {**TRANSCRIPT["events"][0], "id": at, "payload": {"text": f"<{at} {'x' * size} {at}>"}}
         for at in range(count)
     ]
-    text, is_shortened = prompt.transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
+    text, is_shortened = transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
     assert (is_shortened, mark in text, "<0 " in text, f" {count - 1}>" in text) == (True,) * 4
     assert len(text) < 11_500
 
@@ -215,7 +210,7 @@ def test_a_conversation_that_each_request_repeats_is_shown_once():
         }
         for n in (1, 2)
     ]
-    text, is_shortened = prompt.transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
+    text, is_shortened = transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
     assert (text.count("first"), text.count("second"), is_shortened) == (1, 1, False)
 
 

@@ -16,6 +16,7 @@ from tests.support.simulated import RUNS
 
 VIEW = {"dashboards:read", "evaluations:read"}
 EDIT = VIEW | {"dashboards:write"}
+SET_UP = {"evaluators:write", "events:read", "evaluations:read"}
 NEEDS = {
     "GET /arrivals": {"events:read"},
     "GET /payloads/{event_id}": {"events:read"},
@@ -25,8 +26,14 @@ NEEDS = {
     "GET /sessions/{session_id}/download": {"events:read"},
     "GET /sessions/{session_id}/events/{event_id}/{digest}": {"events:read"},
     "POST /sessions/{session_id}/evaluations": {"evaluations:trigger"},
-    "GET /queue": {"evaluations:read"},
-    "GET /queue/work": {"evaluations:read"},
+    "GET /evaluators": {"evaluations:read"},
+    "GET /evaluators/work": {"evaluations:read"},
+    "GET /evaluators/new": SET_UP,
+    "POST /evaluators/new": SET_UP,
+    "GET /evaluators/{name}/edit": SET_UP,
+    "POST /evaluators/{name}/edit": SET_UP,
+    "POST /evaluators/{name}/pause": SET_UP - VIEW,
+    "POST /evaluators/{name}/delete": SET_UP - VIEW,
     "GET /dashboards": VIEW,
     "GET /dashboards/{dashboard_id}": VIEW,
     "GET /dashboards/new": EDIT,
@@ -38,13 +45,14 @@ NEEDS = {
     "GET /backfill": {"evaluations:trigger"},
     "POST /backfill": {"evaluations:trigger"},
     "POST /backfill/{backfill_id}/cancel": {"evaluations:trigger"},
+    "POST /backfill/{backfill_id}/resume": {"evaluations:trigger"},
     "GET /keys": {"keys:read"},
     "POST /keys": {"keys:create"},
     "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
     "POST /keys/{key_id}/disable": {"keys:disable"},
 }
 SHOW_WHAT_IS_ALLOWED = {"GET /", "GET /sessions/{session_id}"}
-NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}"}
+NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}", "GET /queue"}
 
 
 @pytest.fixture
@@ -76,6 +84,7 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
     ids = {"session_id": "s1", "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
     ids |= {"event_id": 1, "digest": digest_of("Hello")}
+    ids["name"] = api.post("/v1/evaluators", json={"name": "own", "url": "http://127.0.0.1:1"}).json()["name"]
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
@@ -84,7 +93,7 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
         assert api.request(method, path).headers["location"].startswith("/sign-in"), route
         for browser in map(lacking.get, needed):
             assert browser.request(method, path, data={"csrf": browser.csrf}).status_code == 403, route
-        form = {"csrf": allowed.csrf, "name": "made"}
+        form = {"csrf": allowed.csrf, "name": "made", "do": "count"}
         if method == "POST":
             assert allowed.post(path, data=form | {"csrf": browser.csrf}).status_code == 403, route
             assert (

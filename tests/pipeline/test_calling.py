@@ -103,7 +103,7 @@ def test_whatever_a_done_reply_holds_is_kept(api, evaluator):
     assert (full["reasoning"], full["summary"]) == ({"z": "half \ufffd"}, "a\ufffdb \ufffd")
     assert (full["evaluator_version"], packed["summary"], long_key["status"]) == ("3", "zipped", "done")
     stats = api.read("/evaluations/aggregate", session_id="1")["score_stats"]
-    assert [stat["key"] for stat in stats] == ["k\ufffd", "neg", "z"]
+    assert [stat["key"] for stat in stats] == ["k\ufffd", "neg", "yes", "z"]
     assert api.evaluations(score_filters="yes:..") == api.evaluations(score_filters="word:..") == []
 
 
@@ -164,7 +164,7 @@ def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(st
 def test_an_evaluator_that_is_not_listening_ends_in_a_visible_error(start):
     api = start(evaluator_endpoint=f"http://127.0.0.1:{free_port()}", evaluator_max_attempts=1)
     api.add_run()
-    assert "Cannot connect to host 127.0.0.1" in api.result()["error"]
+    assert re.search(r"cannot connect to 127.0.0.1:\d+ \(Connection refused\)$", api.result()["error"])
 
 
 def test_retries_back_off_are_visible_and_carry_the_transcript_as_it_then_is(start, evaluator):

@@ -11,7 +11,8 @@ from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain.next_step import Result
 from runscore_store import clock
-from runscore_store.jobs import leases, queueing, steps
+from runscore_store.jobs import queueing, steps
+from runscore_store.jobs.claiming import Claimant
 from runscore_store.scope import ENVIRONMENTS_LANE
 from tests.support.api import event, eventually, lines
 from tests.support.clock import move_clock
@@ -162,7 +163,7 @@ def test_a_repeated_message_gets_no_second_lease_and_no_second_result(start, set
 
     async def claim_twice(database):
         async def claim(message=due, lane=lane):
-            return list((await leases.claim(database, lane, [message, message], 60)).values())
+            return list((await Claimant(database, lane, 0, 60).claim([message, message])).found.values())
 
         assert await claim(due.model_copy(update={"step": "polling"})) == []
         assert await claim(lane=lane._replace(evaluator="another")) == []

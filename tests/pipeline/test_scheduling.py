@@ -34,6 +34,7 @@ def test_an_end_is_evaluated_without_waiting_for_the_sweep(start, evaluator):
     assert result["created_at"] == result["completed_at"]
     varying = {"id", "evaluation_id", "created_at", "completed_at", "duration_ms"}
     assert {name: value for name, value in result.items() if name not in varying} == {
+        "evaluator": "default",
         "session_id": "s1",
         "agent_id": "bot",
         "environment": "prod",

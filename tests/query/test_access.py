@@ -26,6 +26,7 @@ OPEN = {
     "GET /metrics",
 }
 DASHBOARD = {"name": "d", "definition": {}}
+NOWHERE = "http://127.0.0.1:1"
 QUERIES = {
     "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
     "POST /prune": {"before": "2001-01-01"},
@@ -35,6 +36,9 @@ BODIES = {
     "POST /logs": {"resourceLogs": []},
     "POST /dashboards": DASHBOARD,
     "PUT /dashboards/{dashboard_id}": DASHBOARD,
+    "POST /evaluators": {"name": "own", "url": NOWHERE},
+    "POST /evaluators/try": {"name": "own"},
+    "PATCH /evaluators/{name}": {"paused": True},
     "POST /keys": {"name": "k", "permissions": []},
 }
 
@@ -54,9 +58,10 @@ def test_the_table_lists_every_route():
 
 
 def test_each_route_needs_its_own_permissions_and_no_other(start):
-    api = start("ingest", "query")
+    api = start("ingest", "query", allowed_urls=NOWHERE)
     api.add_run()
     ids = {
+        "name": "own",
         "dashboard_id": api.post("/v1/dashboards", json=DASHBOARD).json()["id"],
         "key_id": api.new_key()["id"],
         "backfill_id": api.post("/v1/backfills").json()["id"],

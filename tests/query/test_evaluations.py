@@ -125,6 +125,8 @@ def test_the_aggregate_has_exact_statistics_and_empty_buckets(scored):
         "total": 4,
         "sessions": 3,
         "status_counts": {"done": 3, "error": 1, "timeout": 0},
+        "evaluators": {"default": {"done": 3, "error": 1, "timeout": 0}},
+        "category_stats": [{"key": "cost", "count": 1, "values": {"high": 1}}],
         "score_stats": [
             {"key": "cost", "count": 2, "avg": 5.5, "min": 2, "max": 9, "p50": 5.5},
             {"key": "tone", "count": 3, "avg": pytest.approx(1.3 / 3), "min": 0.1, "max": 0.7, "p50": 0.5},

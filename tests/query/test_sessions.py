@@ -38,6 +38,7 @@ def test_a_row_sums_up_its_events(start):
             "last_event_id": 3,
             "evaluation_state": "queued",
             "latest_evaluation": None,
+            "evaluators": {"default": {"state": "queued", "latest": None, "last_done": None}},
         }
     ]
     assert api.get("/v1/sessions/unknown").status_code == 404

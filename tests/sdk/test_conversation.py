@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runscore.evaluator import AgentEvent, EvalRequest
-from runscore.judge import prompt
+from runscore.judge.transcript import transcript
 from runscore_contracts.conversation.steps import Mark, pair
 from runscore_domain.folding import Folder
 from tests.support.api import START, event
@@ -179,7 +179,7 @@ def test_an_image_is_an_attachment_and_no_part_of_the_words(part):
     )
     (image,) = run.conversation.turns[0].attachments
     assert (run.conversation.question, image.image_type, image.content) == ("What is it?", "image/png", png())
-    text, _ = prompt.transcript(run, 10_000)
+    text, _ = transcript(run, 10_000)
     assert (text.count("[image/png, 1 KB]"), PNG[:40] in text) == (2, False)
 
 
@@ -199,7 +199,7 @@ def test_the_items_of_the_responses_api_are_a_reply_and_a_hosted_search_is_a_cal
 def test_the_judge_keeps_a_failure_from_the_middle_of_a_run_that_it_shortens():
     steps = [event("tool_result", output="fine " * 20) for _ in range(999)]
     steps[500] = event("tool_result", error="Permission denied")
-    text, _ = prompt.transcript(run_of(*steps), 5000)
+    text, _ = transcript(run_of(*steps), 5000)
     assert ("Permission denied" in text, text.count("events left out"), len(text) < 6000) == (True, 2, True)
 
 

@@ -85,8 +85,8 @@ def test_of_many_requests_at_once_one_makes_a_job(start, settings):
     start("ingest").add_run()
 
     async def race(database):
-        job, scope = queueing.NewJob("s1", "default", "manual"), Scope(DEFAULT_ORG_ID)
-        requests = (queueing.queue_on_request(database, scope, job) for _ in range(10))
+        scope = Scope(DEFAULT_ORG_ID)
+        requests = (queueing.queue_on_request(database, scope, "s1", ["default"], None) for _ in range(10))
         return await asyncio.gather(*requests, return_exceptions=True)
 
     outcomes = with_database(settings["database_url"], race)

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 ADMIN_KEY = "admin-key-for-the-tests-0123456789"
+SECRET_KEY = "secret-key-for-the-tests-0123456789"
 ROOT = Path(__file__).parents[2]
 START = datetime(2026, 3, 1, 10, tzinfo=UTC)
 

@@ -1,7 +1,7 @@
 """Every route under /v1, and the permission that it must ask for."""
 
 FACETS = "environments agent_ids event_types models tool_names hook_names error_types trigger_events"
-FACETS += " releases evaluator_versions"
+FACETS += " releases evaluator_versions evaluators"
 ANY_KEY = None
 PERMISSIONS = {
     "POST /events": "events:add",
@@ -30,7 +30,14 @@ PERMISSIONS = {
     "POST /backfills": "evaluations:trigger",
     "GET /backfills": "evaluations:read",
     "GET /backfills/{backfill_id}": "evaluations:read",
+    "POST /backfills/{backfill_id}/resume": "evaluations:trigger",
     "POST /backfills/{backfill_id}/cancel": "evaluations:trigger",
+    "GET /evaluators": "evaluations:read",
+    "POST /evaluators": "evaluators:write events:read",
+    "POST /evaluators/try": "evaluators:write events:read",
+    "GET /evaluators/{name}": "evaluations:read",
+    "PATCH /evaluators/{name}": "evaluators:write events:read",
+    "DELETE /evaluators/{name}": "evaluators:write events:read",
     "GET /dashboards": "dashboards:read",
     "POST /dashboards": "dashboards:write",
     "GET /dashboards/{dashboard_id}": "dashboards:read",

@@ -14,6 +14,9 @@ from rich.text import Text
 
 from runscore_cli.failure import printable
 from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR, TrialResult
+from runscore_contracts.sessions import Session
+from runscore_domain.measures import name_of
 from runscore_domain.next_step import Result
 
 _BAR_CELLS = 10
@@ -67,13 +70,31 @@ def bar(value: object) -> Text:
     return Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
 
 
-def scores(evaluation: Evaluation | None) -> Text:
-    if evaluation and evaluation.error:
+def _lines(lines: Iterable[Text]) -> Text:
+    return Text("\n" if sys.stdout.isatty() else "  ").join(lines)
+
+
+def scores(evaluation: Evaluation) -> Text:
+    if evaluation.error:
         return text(evaluation.error, "red")
-    found = (evaluation.scores if evaluation else None) or {}
-    return Text("\n" if sys.stdout.isatty() else "  ").join(
-        Text.assemble(bar(value), " ", text(f"{figure(value)} {key}")) for key, value in found.items()
+    return _lines(
+        Text.assemble(bar(value), " ", text(f"{figure(value)} {name_of(evaluation.evaluator, key)}"))
+        for key, value in (evaluation.scores or {}).items()
     )
+
+
+def standings(session: Session) -> Text:
+    """Each evaluator's scores, or why it has none."""
+    lines = []
+    for name, standing in session.evaluators.items():
+        whose = "" if list(session.evaluators) == [DEFAULT_EVALUATOR] else f"{name}: "
+        if standing.latest:
+            lines.append(Text.assemble(whose if standing.latest.error else "", scores(standing.latest)))
+        elif whose:
+            lines.append(text(whose + standing.state.replace("_", " "), "dim"))
+        if standing.last_done:
+            lines += text("earlier:", "dim"), scores(standing.last_done)
+    return _lines(lines)
 
 
 def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_empty: str = "") -> None:
@@ -91,7 +112,7 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_
         print(when_empty)
 
 
-def print_result(evaluation: Evaluation | Result) -> None:
+def print_result(evaluation: Evaluation | Result | TrialResult) -> None:
     """One evaluation in full."""
     for line in (evaluation.error, evaluation.summary):
         if line:

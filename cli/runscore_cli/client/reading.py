@@ -14,6 +14,7 @@ from runscore_contracts.alerts import AlertList
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.evaluations import Evaluation, Job
 from runscore_contracts.events import EventSummary
+from runscore_contracts.fields import split_commas
 from runscore_contracts.sessions import Session
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 
@@ -36,7 +37,7 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
                 row.environment,
                 row.event_count,
                 row.evaluation_state,
-                scores(row.latest_evaluation),
+                display.standings(row),
             )
             for row in map(Session.model_validate, rows)
         ),
@@ -49,13 +50,14 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
     if as_json:
         return print_json({"evaluations": rows})
     return print_table(
-        ("completed (UTC)", "session", "agent", "environment", "status", "scores"),
+        ("completed (UTC)", "session", "agent", "environment", "evaluator", "status", "scores"),
         (
             (
                 utc_time(row.completed_at),
                 row.session_id,
                 row.agent_id,
                 row.environment,
+                row.evaluator,
                 row.status,
                 scores(row),
             )
@@ -72,6 +74,9 @@ def show_aggregate(filters: Filters, *, as_json: bool) -> None:
     aggregate = Aggregate.model_validate(found)
     counts = ", ".join(f"{count:,} {status}" for status, count in aggregate.status_counts)
     print(f"{aggregate.total:,} evaluations of {aggregate.sessions:,} sessions: {counts}")
+    for category in aggregate.category_stats:
+        values = ", ".join(f"{count:,} {value}" for value, count in category.values.items())
+        display.console().print(display.text(f"{category.key}: {values}"))
     return print_table(
         ("score", "count", "avg", "", "min", "p50", "max"),
         (
@@ -92,10 +97,11 @@ def show_jobs(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     if as_json:
         return print_json({"jobs": rows})
     return print_table(
-        ("session", "status", "attempts", "next attempt (UTC)", "last error"),
+        ("session", "evaluator", "status", "attempts", "next attempt (UTC)", "last error"),
         (
             (
                 row.session_id,
+                row.evaluator,
                 row.status,
                 row.attempt_count,
                 utc_time(row.next_attempt_at),
@@ -172,25 +178,36 @@ def export_session(session_id: str, output: Path | None, *, folded: bool) -> Non
         raise CommandError(f"cannot write {output}: {error.strerror}") from None
 
 
-def re_evaluate(session_id: str, *, wait: bool, as_json: bool) -> None:
-    api = connect()
-    queued = api.call("POST", f"{session_path(session_id)}/re-evaluate").json()
+def re_evaluate(session_id: str, evaluators: list[str] | None, *, wait: bool, as_json: bool) -> None:
+    api, path = connect(), session_path(session_id)
+    before = _latest_results(Session.model_validate(api.read(path))) if wait else []
+    queued = api.call("POST", f"{path}/re-evaluate", params={"evaluator": evaluators or []}).json()
     if not wait:
         return print_json(queued) if as_json else print("Queued.")
-    result = _next_result(api, session_id)
-    if as_json:
-        print_json(result.model_dump(mode="json"))
-    else:
+    results = [one for one in _latest_results(_at_rest(api, session_id, evaluators)) if one not in before]
+    for result in results:
+        if as_json:
+            print_json(result.model_dump(mode="json"))
+            continue
+        if len(results) > 1:
+            print(f"{result.evaluator}:")
         display.print_result(result)
-    if result.status is not EvaluationStatus.DONE:
-        raise CommandError(f"the evaluation ended as {result.status}")
+    if failed := [result for result in results if result.status is not EvaluationStatus.DONE]:
+        raise CommandError(f"the evaluation ended as {failed[0].status}")
+    if not results:
+        raise CommandError("it waits: its evaluator is paused or off")
     return None
 
 
-def _next_result(api: Api, session_id: str) -> Evaluation:
+def _latest_results(session: Session) -> list[Evaluation]:
+    return [standing.latest for standing in session.evaluators.values() if standing.latest]
+
+
+def _at_rest(api: Api, session_id: str, evaluators: list[str] | None) -> Session:
     while True:
         session = Session.model_validate(api.read(session_path(session_id)))
-        in_flight = session.evaluation_state in (EvaluationState.QUEUED, EvaluationState.EVALUATING)
-        if session.latest_evaluation and not in_flight:
-            return session.latest_evaluation
+        named = split_commas(evaluators or []) or session.evaluators
+        states = {standing.state for name, standing in session.evaluators.items() if name in named}
+        if states.isdisjoint((EvaluationState.QUEUED, EvaluationState.EVALUATING)):
+            return session
         time.sleep(0.2)

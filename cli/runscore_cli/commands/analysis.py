@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from runscore_cli.commands import options as o
-from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.dimensions import COMPARED
 
 app = typer.Typer()
 
@@ -20,6 +20,7 @@ def backfill(
     state: o.States = None,
     status: o.Statuses = None,
     score: o.Scores = None,
+    category: o.Categories = None,
     since: o.Since = None,
     until: o.Until = None,
     scored_since: Annotated[
@@ -31,19 +32,23 @@ def backfill(
     cancel: Annotated[
         str | None, typer.Option(metavar="ID", help="Stop this backfill, and start none.")
     ] = None,
+    resume: Annotated[str | None, typer.Option(metavar="ID", help="Go on with one that has paused.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Score the matching sessions, however many, behind live ones."""
-    from runscore_cli.client.backfill import cancel_backfill, start_backfill
+    from runscore_cli.client.backfill import cancel_backfill, resume_backfill, start_backfill
 
     if cancel is not None:
         return cancel_backfill(cancel, as_json=as_json)
+    if resume is not None:
+        return resume_backfill(resume, wait=wait, as_json=as_json)
     filters = {
         "session_id": session,
         **dimensions,
         "evaluation_state": state,
         "status": status,
         "score_filters": score,
+        "category": category,
         "evaluated_from": scored_since and scored_since.isoformat(),
         **o.window(since, until),
     }
@@ -57,7 +62,7 @@ def compare(
     *,
     baseline: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 14d..7d.")],
     candidate: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 7d..")],
-    by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(DIMENSIONS)} or time.")] = "release",
+    by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)} or time.")] = "release",
     lower_is_better: Annotated[o.Many, typer.Option(metavar="KEY", help="Scores such as a cost.")] = None,
     dimensions: o.Dimensions,
     since: o.Since = None,

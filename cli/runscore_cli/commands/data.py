@@ -44,6 +44,7 @@ def sessions(
     state: o.States = None,
     status: o.Statuses = None,
     score: o.Scores = None,
+    category: o.Categories = None,
     since: o.Since = None,
     until: o.Until = None,
     limit: o.Limit = 20,
@@ -59,6 +60,7 @@ def sessions(
         "evaluation_state": state,
         "status": status,
         "score_filters": score,
+        "category": category,
         **o.window(since, until),
     }
     reading.show_sessions(filters, None if everything else limit, as_json=as_json)
@@ -99,6 +101,7 @@ def evals(
     dimensions: o.Dimensions,
     status: o.Statuses = None,
     score: o.Scores = None,
+    category: o.Categories = None,
     latest: Annotated[bool, typer.Option("--latest", help="Only each session's newest evaluation.")] = False,
     since: o.Since = None,
     until: o.Until = None,
@@ -115,6 +118,7 @@ def evals(
         **dimensions,
         "status": status,
         "score_filters": score,
+        "category": category,
         "latest_per_session": latest,
         "time_field": "started_at" if by_start else None,
         **o.window(since, until),
@@ -128,6 +132,7 @@ def evals(
 @app.command()
 def jobs(
     session: o.Sessions = None,
+    evaluator: o.Evaluators = None,
     status: Annotated[o.Many, typer.Option(metavar="NAME", help="pending or polling.")] = None,
     limit: o.Limit = 50,
     everything: o.All = False,
@@ -137,7 +142,9 @@ def jobs(
     from runscore_cli.client import reading
 
     reading.show_jobs(
-        {"session_id": session, "status": status}, None if everything else limit, as_json=as_json
+        {"session_id": session, "evaluator": evaluator, "status": status},
+        None if everything else limit,
+        as_json=as_json,
     )
 
 
@@ -157,13 +164,14 @@ def export(
 @app.command("re-evaluate")
 def re_evaluate(
     session_id: o.SessionId,
+    evaluator: o.Evaluators = None,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the result, and show it.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Score a session again. Earlier results are kept."""
     from runscore_cli.client import reading
 
-    reading.re_evaluate(session_id, wait=wait, as_json=as_json)
+    reading.re_evaluate(session_id, evaluator, wait=wait, as_json=as_json)
 
 
 @app.command()

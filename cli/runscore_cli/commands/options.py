@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.dimensions import DIMENSIONS, Dimension
 
@@ -61,10 +62,10 @@ Statuses = Annotated[Many, typer.Option("--status", metavar="STATUS", help="done
 Scores = Annotated[
     Many, typer.Option("--score", metavar="KEY:MIN..MAX", help="Either bound may be left out.")
 ]
+Categories = Annotated[Many, typer.Option("--category", metavar="KEY:VALUE", help="Of a text score.")]
+Evaluators = Annotated[Many, typer.Option("--evaluator", metavar="NAME", help="Only these evaluators.")]
 SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
-States = Annotated[
-    Many, typer.Option(metavar="NAME", help="no_evaluator, open, queued, evaluating, evaluated or stale.")
-]
+States = Annotated[Many, typer.Option(metavar="NAME", help=f"{', '.join(EvaluationState)}.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
 
 

@@ -12,7 +12,7 @@ from runscore import reference_evaluator
 from runscore.evaluator import Evaluator
 from runscore_cli import serving
 from runscore_cli.client import display
-from runscore_cli.demo import agents
+from runscore_cli.demo import agents, policy
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
 from runscore_contracts.analysis import Aggregate
@@ -23,13 +23,13 @@ from runscore_runtime.http.server import serving as serving_http
 from runscore_runtime.waiting import pause
 from runscore_store.sessions import reads as sessions
 
-_SCORES = ("helpfulness", "tool_efficiency", "factuality")
+_MEASURES = ("helpfulness", "tool_efficiency", "factuality", f"{policy.NAME}/within_budget")
 _SCORED_WITHIN_SECS = 120
 _BETWEEN_RUNS_SECS = 20
 _DASHBOARD = {
     "name": "Agent quality",
     "description": f"Simulated runs of three sample agents. Release {agents.WORSE_RELEASE} is the bad one.",
-    "definition": {"filters": {"window": "7d"}, "display": {"featured_keys": _SCORES}},
+    "definition": {"filters": {"window": "7d"}, "display": {"featured_keys": _MEASURES}},
 }
 
 
@@ -39,10 +39,14 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
         evaluator = Evaluator(token)
         evaluator.evaluator(reference_evaluator.evaluate)
         evaluator.config(reference_evaluator.config)
-        listener = serving.listen("127.0.0.1", 0)
+        rules = Evaluator(token)
+        rules.evaluator(policy.evaluate)
+        rules.config(reference_evaluator.config)
+        listener, rules_listener = (serving.listen("127.0.0.1", 0) for _ in range(2))
         settings = {"evaluator_endpoint": serving.url_of(listener), "evaluator_token": token}
         async with (
             serving_http(evaluator, listener),
+            serving_http(rules, rules_listener),
             local_stack(options, _refuse_real_data, nats_prefix="runscore_demo", **settings) as stack,
             httpx.AsyncClient(
                 base_url=f"{stack.url}/v1",
@@ -52,6 +56,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             ) as api,
         ):
             try:
+                await _add_policy(api, serving.url_of(rules_listener), token)
                 await _send_history(api, stack.backends)
                 await _print_scores(api)
             except httpx.HTTPStatusError as error:
@@ -71,6 +76,17 @@ async def _refuse_real_data(backends: Backends) -> None:
     )
     if total and not simulated:
         raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
+
+
+async def _add_policy(api: httpx.AsyncClient, url: str, token: str) -> None:
+    """It has another port each time."""
+    address = {"url": url, "token": token}
+    added = await api.post(
+        "/evaluators", json={"name": policy.NAME, "sample_rate": policy.SAMPLE_RATE, **address}
+    )
+    if added.status_code == httpx.codes.CONFLICT:
+        added = await api.patch(f"/evaluators/{policy.NAME}", json=address)
+    added.raise_for_status()
 
 
 async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
@@ -115,14 +131,18 @@ async def _print_scores(api: httpx.AsyncClient) -> None:
     for release in agents.RELEASES:
         aggregate = await _aggregate(api, release=release)
         means = {stat.key: stat.avg for stat in aggregate.score_stats}
-        rows.append((release, aggregate.total, *(display.figure(means.get(key)) for key in _SCORES)))
-    print("Simulated runs of three sample agents, scored by the reference evaluator:\n")
-    display.print_table(("release", "runs", *_SCORES), rows)
+        rows.append((release, aggregate.sessions, *(display.figure(means.get(key)) for key in _MEASURES)))
+    print(
+        "Simulated runs of three sample agents, scored by the reference evaluator, and a quarter by `policy`:\n"
+    )
+    display.print_table(("release", "runs", *_MEASURES), rows)
     sides = {"by": "release", "baseline": agents.RELEASES[0], "candidate": agents.WORSE_RELEASE}
     compared = (await api.get("/evaluations/compare", params=sides)).raise_for_status().json()["scores"]
     worse = ", ".join(score["key"] for score in compared if score["verdict"] == "worse") or "nothing"
     print(f"\nClearly worse in {sides['candidate']} than in {sides['baseline']}: {worse}.")
-    response = await api.get("/evaluations", params={"release": agents.WORSE_RELEASE, "limit": 200})
+    response = await api.get(
+        "/evaluations", params={"release": agents.WORSE_RELEASE, "evaluator": "default", "limit": 200}
+    )
     scored = [
         row
         for row in EvaluationPage.model_validate(response.raise_for_status().json()).evaluations

@@ -80,7 +80,8 @@ async def local_stack(
             else kept_secret(options.folder / "admin.key")
         )
         urls = {setting: server.url for setting, server in servers.items()}
-        settings = load_settings(**overrides, **urls, admin_key=key)
+        secret_key = given.secret_key or kept_secret(options.folder / "secret.key")
+        settings = load_settings(**overrides, **urls, admin_key=key, secret_key=secret_key)
 
         backends = await cleanup.enter_async_context(connect(settings))
         await serving.bring_up_to_date(backends)
@@ -115,7 +116,9 @@ def _keeping_up(server: PrivateServer) -> Loop:
 async def describe(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
     link = await stack.backends.keyring.new_link(stack.backends.keyring.admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
-    evaluator = stack.backends.settings.evaluator_endpoint or "none; set EVALUATOR_ENDPOINT to score runs"
+    rows = await stack.backends.evaluators(stack.backends.keyring.admin.scope)
+    names = [row.endpoint if row.is_environments else row.name for row in rows]
+    evaluator = ", ".join(filter(None, names)) or f"none yet; add one at {stack.url}/evaluators"
     return "\n".join(
         [
             f"Runscore is ready at {stack.url}",

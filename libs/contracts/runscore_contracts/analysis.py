@@ -35,11 +35,22 @@ class Timeline(BaseModel):
     buckets: list[Bucket]
 
 
+class CategoryStats(BaseModel):
+    """Of a text score."""
+
+    key: str
+    count: int
+    values: dict[str, int]
+    """The 50 commonest, in that order."""
+
+
 class Aggregate(BaseModel):
     total: int
     sessions: int
     status_counts: StatusCounts
+    evaluators: dict[str, StatusCounts]
     score_stats: list[ScoreStats]
+    category_stats: list[CategoryStats]
     timeline: Timeline
 
 

@@ -4,13 +4,24 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from runscore_contracts.states import EvaluationStatus, JobStatus, Trigger
 
 
+class Usage(BaseModel):
+    """Of a judge's calls."""
+
+    input_tokens: int
+    output_tokens: int
+    cached_input_tokens: int = Field(default=0, exclude=True)
+    cost_usd: float | None = None
+    """Null if the model's price is not known."""
+
+
 class Evaluation(BaseModel):
     evaluation_id: UUID
+    evaluator: str
     session_id: str
     agent_id: str
     environment: str
@@ -46,6 +57,7 @@ class EvaluationPage(BaseModel):
 
 class Job(BaseModel):
     id: UUID
+    evaluator: str
     session_id: str
     status: JobStatus
     trigger: Trigger

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints
 
 from runscore_contracts.times import parse_time
 
@@ -18,6 +18,14 @@ def refuse_nul(text: str) -> str:
 def split_commas(values: list[str]) -> list[str]:
     """A space after a comma is how people type a list, and is not part of the next name."""
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def header_secret(secret: SecretStr) -> SecretStr:
+    # A secret made with `echo` or read from a file ends in a newline, which no header can carry.
+    value = secret.get_secret_value().strip()
+    if not (value and value.isascii() and value.isprintable()):
+        raise ValueError("must be printable ASCII, because it travels in a header")
+    return SecretStr(value)
 
 
 Text = Annotated[str, AfterValidator(refuse_nul)]

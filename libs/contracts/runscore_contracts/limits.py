@@ -12,6 +12,12 @@ MAX_ID_BYTES = 512
 MAX_LISTED_REFUSALS = 100
 MAX_SCORE_FILTERS = 20
 MAX_BUCKETS = 1500
+MAX_CATEGORY_BYTES = 256
+MAX_EVALUATORS = 50
+SHORTEST_SECRET = 12
+
+JUDGES_INACTIVITY_SECS = 1800
+"""A judge grades a run that never ends after so much quiet."""
 
 
 def describe_size(size: int) -> str:

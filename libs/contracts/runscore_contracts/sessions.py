@@ -14,6 +14,15 @@ class AgentCount(BaseModel):
     event_count: int
 
 
+class Standing(BaseModel):
+    """Of a session with one evaluator."""
+
+    state: EvaluationState
+    latest: Evaluation | None
+    last_done: Evaluation | None = None
+    """If the latest failed, the last that did not."""
+
+
 class Session(BaseModel):
     session_id: str
     agent_id: str
@@ -38,6 +47,8 @@ class Session(BaseModel):
     last_event_id: int
     evaluation_state: EvaluationState
     latest_evaluation: Evaluation | None
+    """That of `default`, else the newest."""
+    evaluators: dict[str, Standing]
 
     @property
     def gaps(self) -> list[Gap]:

@@ -25,6 +25,10 @@ class EvaluationState(StrEnum):
     EVALUATING = "evaluating"
     EVALUATED = "evaluated"
     STALE = "stale"
+    # With one evaluator. Over all of them, the first two count as `open` and the last as `queued`.
+    FILTERED = "filtered"
+    NOT_SAMPLED = "not_sampled"
+    PAUSED = "paused"
 
 
 class Trigger(StrEnum):
@@ -33,6 +37,24 @@ class Trigger(StrEnum):
     CATCH_UP = "catch_up"
     MANUAL = "manual"
     BACKFILL = "backfill"
+    RECOVERY = "recovery"
+
+
+class Trouble(StrEnum):
+    """What was wrong with a call."""
+
+    DOWN = "down"
+    TOKEN_REFUSED = "token_refused"
+    RATE_LIMITED = "rate_limited"
+    NO_QUOTA = "no_quota"
+    JOB_FORGOTTEN = "job_forgotten"
+    FAILING = "failing"
+
+    @classmethod
+    def of_status(cls, status: int) -> "Trouble":
+        if status in (401, 403):
+            return cls.TOKEN_REFUSED
+        return cls.RATE_LIMITED if status == 429 else cls.DOWN if status in (502, 503, 504) else cls.FAILING
 
 
 class BucketUnit(StrEnum):
@@ -50,6 +72,7 @@ class Permission(StrEnum):
     EVENTS_READ = "events:read"
     EVALUATIONS_READ = "evaluations:read"
     EVALUATIONS_TRIGGER = "evaluations:trigger"
+    EVALUATORS_WRITE = "evaluators:write"
     SESSIONS_DELETE = "sessions:delete"
     DASHBOARDS_READ = "dashboards:read"
     DASHBOARDS_WRITE = "dashboards:write"

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from runscore_contracts.evaluators import Evaluator
+
 
 class Error(BaseModel):
     error: str
@@ -49,5 +51,7 @@ class Status(BaseModel):
     version: str
     broker_error: str | None
     evaluator: EvaluatorStatus
+    """The environment's, at its last check."""
+    evaluators: list[Evaluator]
     backlog: Backlog
     faults: list[Fault]

@@ -2,7 +2,9 @@
 
 import re
 import reprlib
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = datetime(3000, 1, 1, tzinfo=UTC)
@@ -76,3 +78,11 @@ def parse_duration(text: str) -> timedelta:
 
 def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def retry_after_secs(header: str) -> float:
+    with suppress(ValueError):
+        return min(max(0.0, float(header)), 1e9)
+    with suppress(ValueError, TypeError, OverflowError):
+        return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
+    return 0

@@ -25,7 +25,7 @@ from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import AggregateQuery, EvaluationFilter
 
 _GREEN, _AMBER = 0.8, 0.5
-_SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters")
+_SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category")
 
 
 def _check_window(window: str) -> str:

@@ -33,6 +33,8 @@ class Dimension:
     """The tallies have its column, so an aggregate that it filters need not read the rows."""
     is_unbounded: bool = False
     """A value may be too long for an index, which then holds only its start."""
+    is_compared: bool = True
+    """Two of its values have scores in common."""
 
     @property
     def facet(self) -> str:
@@ -49,9 +51,12 @@ _DECLARED = (
     # The facet `agent_id` is of events, and so also lists those that are only ever sub-agents.
     Dimension("agent_id", "agent", Source.SESSION, facet_name="session_agent"),
     Dimension("evaluator_version", "evaluator version", Source.EVALUATION, is_unbounded=True),
+    Dimension("evaluator", "evaluator", Source.EVALUATION, is_tallied=True, is_compared=False),
 )
 
 DIMENSIONS = {dimension.name: dimension for dimension in _DECLARED}
+
+COMPARED = [dimension.name for dimension in _DECLARED if dimension.is_compared]
 
 
 def dimensions_of(source: Source) -> list[Dimension]:

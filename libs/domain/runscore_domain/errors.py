@@ -58,13 +58,18 @@ class UnknownSessionError(NotFoundError):
         super().__init__("no session has that id")
 
 
+class UnknownEvaluatorError(NotFoundError):
+    def __init__(self) -> None:
+        super().__init__("no evaluator has that name")
+
+
 class ConflictError(RunscoreError):
     """What is stored stands in the way."""
 
 
 class NoEvaluatorError(RunscoreError):
-    def __init__(self) -> None:
-        super().__init__("no evaluator is set; set EVALUATOR_ENDPOINT")
+    def __init__(self, message: str = "no evaluator is set; add one, or set EVALUATOR_ENDPOINT") -> None:
+        super().__init__(message)
 
 
 class QueryTooSlowError(RunscoreError):

@@ -20,7 +20,7 @@ from runscore_contracts.fields import Text, Time, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
 from runscore_contracts.states import BucketUnit, EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
-from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.dimensions import COMPARED, DIMENSIONS
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
@@ -49,6 +49,13 @@ def _check_score_ranges(entries: list[str]) -> list[str]:
     return entries
 
 
+def _check_category(entry: str) -> str:
+    key, _, value = entry.partition(":")
+    if not (key and value):
+        raise ValueError(f"{entry!r} is not like kind:refund")
+    return entry
+
+
 Names = Annotated[
     list[Text],
     Field(max_length=200, description="Comma-separated or repeated. An existing name is never split."),
@@ -60,6 +67,10 @@ ScoreFilters = Annotated[
     BeforeValidator(split_commas),
     AfterValidator(_check_score_ranges),
     Field(description="Inclusive ranges that must all hold, as in `helpfulness:0.5..0.8,cost:..3`."),
+]
+Categories = Annotated[
+    list[Annotated[Text, AfterValidator(_check_category)]],
+    Field(max_length=200, description="Of a text score, as in `kind:refund`. Repeat it for more."),
 ]
 RowNumber = Annotated[int, Field(ge=0, lt=2**63 - 1)]
 Limit = Annotated[int, Field(ge=1, description="A limit over the route's cap is clamped.")]
@@ -108,7 +119,8 @@ class Query(BaseModel):
 
 if TYPE_CHECKING:
 
-    class _ByDimensions(BaseModel): ...
+    class _ByDimensions(BaseModel):
+        evaluator: list[str] = []
 
 else:
     _ByDimensions = create_model("ByDimensions", **dict.fromkeys(DIMENSIONS, (Names, [])))
@@ -120,6 +132,7 @@ class Slice(Query, _ByDimensions):
     session_id: Names = []
     status: Statuses = []
     score_filters: ScoreFilters = []
+    category: Categories = []
     ts_from: Time | None = None
     ts_to: Time | None = None
 
@@ -152,7 +165,7 @@ class AggregateQuery(EvaluationFilter):
 if TYPE_CHECKING:
     _Compared = str
 else:
-    _Compared = Literal[*DIMENSIONS, "time"]
+    _Compared = Literal[*COMPARED, "time"]
 
 
 class CompareQuery(EvaluationFilter):
@@ -189,6 +202,7 @@ class JobQuery(Paged):
     cap: ClassVar[int] = 500
 
     session_id: Names = []
+    evaluator: Names = []
     status: Annotated[list[JobStatus], BeforeValidator(split_commas)] = []
     limit: Limit = 100
     cursor: RowNumber | None = None
@@ -207,6 +221,12 @@ class BackfillRequest(SessionFilter):
     changes_data: ClassVar[bool] = True
 
     dry_run: bool = Field(default=False, description="Only count the sessions.")
+
+
+class ReEvaluation(Query):
+    changes_data: ClassVar[bool] = True
+
+    evaluator: Names = Field(default=[], description="Without it, each that would score the session unasked.")
 
 
 class SessionQuery(SessionFilter, Paged):

@@ -1,16 +1,27 @@
 """What becomes of a job after a call: it ends, is retried, or is polled."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from runscore_contracts.states import EvaluationStatus
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.states import EvaluationStatus, Trouble
 
 _FIRST_RETRY_SECS = 2
 _LONGEST_RETRY_SECS = 30 * 60
 _JITTER = 0.2
 _SHORTEST_POLL_SECS = 1
 _LONGEST_POLL_SECS = 3600
+
+
+class Recovery(Enum):
+    """Whether a failure is tried again by itself."""
+
+    NEVER = auto()
+    ALWAYS = auto()
+    AFTER_AN_OUTAGE = auto()
+    """If no call went well between its last two attempts. Otherwise the session is what the evaluator fails on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +32,10 @@ class Result:
     reasoning: dict[str, Any] | None = None
     summary: str | None = None
     evaluator_version: str | None = None
+    usage: Usage | None = None
+    trouble: Trouble | None = None
+    """None also for a failure that is not the evaluator's."""
+    recovery: Recovery = Recovery.NEVER
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +49,8 @@ class Pending:
 class Transient:
     cause: str
     retry_after_secs: float = 0
+    trouble: Trouble | None = None
+    evaluator_version: str | None = None
 
 
 Outcome = Result | Pending | Transient
@@ -60,7 +77,12 @@ class HandBack:
     """The job was claimed and its call never started, so it goes back as it was."""
 
 
-Step = Result | Retry | Poll | HandBack
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    """The job was a probe that failed, which records nothing."""
+
+
+Step = Result | Retry | Poll | HandBack | Withdraw
 
 
 class Progress(NamedTuple):
@@ -69,6 +91,7 @@ class Progress(NamedTuple):
     failures_in_a_row: int
     is_last_poll: bool
     default_poll_interval_secs: float | None
+    is_probe: bool = False
 
 
 class Patience(NamedTuple):
@@ -77,20 +100,37 @@ class Patience(NamedTuple):
     max_poll_duration_secs: float
 
 
-def failure(error: str) -> Result:
-    return Result(EvaluationStatus.ERROR, error)
+def failure(
+    error: str, trouble: Trouble | None = None, version: str | None = None, usage: Usage | None = None
+) -> Result:
+    recovery = Recovery.NEVER if trouble in (None, Trouble.FAILING, Trouble.DOWN) else Recovery.ALWAYS
+    return Result(
+        EvaluationStatus.ERROR,
+        error,
+        evaluator_version=version,
+        usage=usage,
+        trouble=trouble,
+        recovery=recovery,
+    )
 
 
-def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | Retry | Poll:
+def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | Retry | Poll | Withdraw:
+    if job.is_probe and (isinstance(outcome, Transient) or (isinstance(outcome, Result) and outcome.error)):
+        return Withdraw()
     if isinstance(outcome, Result):
         return outcome
     failures = job.failures_in_a_row + 1
     if isinstance(outcome, Transient) and failures >= patience.max_attempts:
-        return failure(outcome.cause)
+        result = failure(outcome.cause, outcome.trouble, outcome.evaluator_version)
+        return (
+            result
+            if result.recovery is Recovery.ALWAYS
+            else replace(result, recovery=Recovery.AFTER_AN_OUTAGE)
+        )
     if job.is_last_poll:
         error = f"the evaluator had no result after {patience.max_poll_duration_secs:g} s of polling"
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"
-        return Result(EvaluationStatus.TIMEOUT, error + cause)
+        return Result(EvaluationStatus.TIMEOUT, error + cause, trouble=Trouble.FAILING)
     if isinstance(outcome, Transient):
         return Retry(retry_delay(failures, outcome.retry_after_secs), failures, outcome.cause)
     interval = poll_interval(

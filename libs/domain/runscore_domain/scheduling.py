@@ -42,6 +42,8 @@ class Schedule(NamedTuple):
     off_since: datetime | None = None
     inactivity_timeout_secs: float | None = None
     catch_up_secs: float | None = None
+    covers_it: bool = True
+    """The session is within its filters and its sample."""
 
     def was_on_at(self, moment: datetime) -> bool:
         had_started = self.on_since is None or self.on_since <= moment
@@ -62,7 +64,11 @@ def decide(
     incomplete = unseen_at is not None and session.ended_at is not None and unseen_at <= session.ended_at
     # What came while the evaluator was off is history, which a paid judge is not sent unasked.
     was_owed = coverage.due_when_idle and coverage.arrived_at == session.arrived_at
-    is_owed = unseen_at is not None and (was_owed or evaluator.was_on_at(session.arrived_at))
+    is_owed = (
+        unseen_at is not None
+        and evaluator.covers_it
+        and (was_owed or evaluator.was_on_at(session.arrived_at))
+    )
 
     def has_been_idle(seconds: float | None) -> bool:
         return bool(seconds and (now - session.arrived_at).total_seconds() >= seconds)

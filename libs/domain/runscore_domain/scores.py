@@ -1,8 +1,10 @@
-"""Which of an evaluator's scores are numbers, and how they are grouped."""
+"""Which of an evaluator's scores are numbers or categories, and how they are grouped."""
 
 import math
 from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
+
+from runscore_contracts.limits import MAX_CATEGORY_BYTES
 
 _FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
 
@@ -10,12 +12,20 @@ _FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
 def numbers_in(scores: dict[str, Any] | None) -> dict[str, float]:
     numbers = {}
     for key, value in (scores or {}).items():
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, bool):
+            numbers[key] = float(value)
+        elif isinstance(value, int | float):
             # By way of text, an integer too large for a float becomes infinity instead of raising.
             number = float(str(value))
             if math.isfinite(number):
                 numbers[key] = number
     return numbers
+
+
+def categories_in(scores: dict[str, Any] | None) -> dict[str, str]:
+    """A longer text is a remark, and no category."""
+    texts = {key: value for key, value in (scores or {}).items() if isinstance(value, str)}
+    return {key: value for key, value in texts.items() if 0 < len(value.encode()) <= MAX_CATEGORY_BYTES}
 
 
 def bin_of(value: float) -> float:

@@ -15,8 +15,9 @@ from runscore_runtime.messaging.streams import ConsumerState
 from runscore_runtime.settings import Settings
 from runscore_store.database import Database
 from runscore_store.evaluators import reads as evaluators
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs import queueing
-from runscore_store.scope import ENVIRONMENTS_LANE, Scope
+from runscore_store.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,20 @@ class Backends:
 
     async def declare_streams(self, *, update: bool = False) -> dict[tuple[Lane, Queue], ConsumerState]:
         """A consumer that had to be made anew has lost its messages, so each of its jobs is due a reminder."""
-        lanes = await evaluators.endpoints(self.database)
-        found = await self.broker.declare(list(lanes), update=update)
+        lanes = [row.lane for row in await evaluators.every(self.database, None)]
+        found = await self.broker.declare(lanes, update=update)
         for (lane, queue), state in found.items():
             if state is ConsumerState.NEW:
                 await queueing.make_all_overdue(self.database, lane, queue)
         return found
 
-    def own_endpoint(self, scope: Scope) -> str | None:
-        """The scope's evaluator, if this process's environment names it."""
-        return self.settings.evaluator_endpoint if scope.lane == ENVIRONMENTS_LANE else None
-
-    async def evaluator_is_set(self, scope: Scope) -> bool:
-        return bool(self.own_endpoint(scope) or (await evaluators.status(self.database, scope.lane)).endpoint)
+    async def evaluators(self, scope: Scope) -> list[EvaluatorRow]:
+        """The environment's counts as on where this process has its variable, before any scheduler has said so."""
+        rows = await evaluators.every(self.database, scope)
+        for row in rows:
+            if row.is_environments and not row.endpoint:
+                row.endpoint = self.settings.evaluator_endpoint
+        return rows
 
 
 @asynccontextmanager

@@ -5,37 +5,47 @@ from collections.abc import Awaitable, Callable
 
 from runscore_contracts.messages import Lane
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.evaluator_client.targets import Target, target_of, token_of
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_store.evaluators import reads
-from runscore_store.scope import ENVIRONMENTS_LANE
+from runscore_store.evaluators.tables import EvaluatorRow
 
-LaneWork = Callable[[Backends, Lane, EvaluatorClient], Awaitable[None]]
+LaneWork = Callable[[Backends, EvaluatorRow, Target], Awaitable[None]]
 
 _LOOK_EVERY_SECS = 2
 
+# The time tells it from a deleted one of the same name.
+_Key = tuple[Lane, object, int]
+
 
 def for_each_evaluator(work: LaneWork) -> Loop:
-    async def run(backends: Backends) -> None:
-        running: dict[tuple[Lane, str], asyncio.Task[None]] = {}
+    """The work starts afresh when an evaluator's URL, token or judge changes."""
 
-        async def serve(lane: Lane, endpoint: str) -> None:
-            async with _client(backends, lane, endpoint) as evaluator:
-                await work(backends, lane, evaluator)
+    async def run(backends: Backends) -> None:
+        running: dict[_Key, asyncio.Task[None]] = {}
+
+        def serve(evaluator: EvaluatorRow) -> Loop:
+            @loop(f"working for the evaluator {evaluator.name}")
+            async def rounds(_: Backends) -> Rounds:
+                async with target_of(
+                    backends.settings, evaluator, token_of(backends.settings, evaluator)
+                ) as target:
+                    yield 0
+                    await work(backends, evaluator, target)
+
+            return rounds
 
         @loop("listing the evaluators", is_essential=True)
         async def follow(_: Backends) -> Rounds:
             while True:
-                wanted = await _endpoints(backends)
+                wanted = await _callable(backends)
                 for key, task in list(running.items()):
-                    if task.done():
+                    if key not in wanted and task.done():
                         del running[key]
-                        if not task.cancelled():
-                            task.result()
                     elif key not in wanted and not task.cancelling():
                         task.cancel()
-                for key in wanted - running.keys():
-                    running[key] = asyncio.create_task(serve(*key))
+                for key in wanted.keys() - running.keys():
+                    running[key] = asyncio.create_task(serve(wanted[key])(backends))
                 yield _LOOK_EVERY_SECS
 
         try:
@@ -48,14 +58,10 @@ def for_each_evaluator(work: LaneWork) -> Loop:
     return run
 
 
-async def _endpoints(backends: Backends) -> set[tuple[Lane, str]]:
+async def _callable(backends: Backends) -> dict[_Key, EvaluatorRow]:
     """The environment's evaluator is called only at this process's own `EVALUATOR_ENDPOINT`."""
-    stored = await reads.endpoints(backends.database)
-    stored[ENVIRONMENTS_LANE] = backends.settings.evaluator_endpoint
-    return {(lane, endpoint) for lane, endpoint in stored.items() if endpoint}
-
-
-def _client(backends: Backends, lane: Lane, endpoint: str) -> EvaluatorClient:
-    if lane == ENVIRONMENTS_LANE:
-        return EvaluatorClient.from_settings(backends.settings)
-    return EvaluatorClient(endpoint, None, backends.settings.request_timeout_secs)
+    rows = await reads.every(backends.database, None)
+    for row in rows:
+        if row.is_environments:
+            row.endpoint = backends.settings.evaluator_endpoint
+    return {(row.lane, row.created_at, row.revision): row for row in rows if row.endpoint}

@@ -19,7 +19,7 @@ from runscore_runtime.http.server import serving
 from runscore_runtime.loops import Loop, share_faults
 
 # Probes, and what open pages ask for every second.
-_UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/queue/work"})
+_UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/evaluators/work"})
 _WAIT_FOR_FIRST_LOOPS_SECS = 2
 
 

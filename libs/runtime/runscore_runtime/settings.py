@@ -14,8 +14,10 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from runscore_contracts.fields import header_secret
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
 from runscore_domain.errors import SettingsError
+from runscore_domain.evaluators import base_url
 
 _YEAR_SECS = 365 * 24 * 3600
 
@@ -71,15 +73,11 @@ def _public_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _header_secret(secret: SecretStr) -> SecretStr:
-    # A secret made with `echo` or read from a file ends in a newline, which no header can carry.
-    value = secret.get_secret_value().strip()
-    if not (value and value.isascii() and value.isprintable()):
-        raise ValueError("must be printable ASCII, because it travels in a header")
-    return SecretStr(value)
+def _allowed_urls(urls: str) -> str:
+    return ",".join(base_url(url, is_a_judges=False) for url in urls.split(",") if url.strip())
 
 
-HeaderSecret = Annotated[SecretStr, AfterValidator(_header_secret)]
+HeaderSecret = Annotated[SecretStr, AfterValidator(header_secret)]
 Seconds = Annotated[float, Field(gt=0, le=_YEAR_SECS)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
@@ -97,6 +95,8 @@ class Settings(BaseSettings):
     nats_tls_key: FilePath | None = None
     admin_key: HeaderSecret | None = None
     admin_email: str | None = None
+    secret_key: Annotated[HeaderSecret, Field(min_length=16)] | None = None
+    allowed_urls: Annotated[str, AfterValidator(_allowed_urls)] = ""
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
     otlp_quiet_secs: Seconds = 1800
     otlp_grpc_port: int | None = Field(default=None, ge=1, le=65535)
@@ -118,6 +118,7 @@ class Settings(BaseSettings):
     evaluator_config_refresh_secs: Seconds = 300
     evaluator_max_poll_duration_secs: Seconds = 3600
     evaluator_catch_up_secs: float = Field(default=60, ge=0, le=_YEAR_SECS)
+    evaluator_recover_secs: float = Field(default=86_400, ge=0, le=_YEAR_SECS)
 
     @field_validator("alert_webhook_secret")
     @classmethod

@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKeyConstraint, Identity, Index, Text, text
+from sqlalchemy import BigInteger, ForeignKeyConstraint, Identity, Index, Select, Text, text
+from sqlalchemy.dialects.postgresql import asyncpg
 from sqlmodel import Field
 
 from runscore_store.orgs.tables import OrgRow
+
+_DIALECT = asyncpg.dialect()  # type: ignore[no-untyped-call]
 
 
 class Name(Text):
@@ -54,3 +57,9 @@ def goes_with_its_session() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(
         ["session_id", "org_id"], ["sessions.session_id", "sessions.org_id"], ondelete="CASCADE"
     )
+
+
+def as_sql(query: Select[Any]) -> tuple[Any, ...]:
+    """The statement and its arguments, for a transaction that is on a bare connection."""
+    compiled = query.compile(dialect=_DIALECT)
+    return str(compiled), *(compiled.params[name] for name in compiled.positiontup or ())

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ForbiddenError
 
 DEFAULT_ORG_ID = 1
-DEFAULT_EVALUATOR = "default"
 
 ENVIRONMENTS_LANE = Lane(DEFAULT_ORG_ID, DEFAULT_EVALUATOR)
 """The evaluator that `EVALUATOR_ENDPOINT` names."""
@@ -17,6 +17,7 @@ ENVIRONMENTS_LANE = Lane(DEFAULT_ORG_ID, DEFAULT_EVALUATOR)
 class Scope:
     org_id: int
     permissions: frozenset[Permission] = frozenset()
+    is_instance_admin: bool = False
 
     def allows(self, *permissions: str) -> bool:
         return self.permissions.issuperset(permissions)
@@ -25,8 +26,3 @@ class Scope:
         for permission in permissions:
             if permission not in self.permissions:
                 raise ForbiddenError(f"this key lacks {permission}", required_permission=permission)
-
-    @property
-    def lane(self) -> Lane:
-        """The evaluator whose results and jobs the API and the pages are about."""
-        return Lane(self.org_id, DEFAULT_EVALUATOR)

@@ -1,25 +1,34 @@
 """The only place where a filter becomes SQL. Every list of conditions starts with the scope's organisation."""
 
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sqlalchemy import (
     ARRAY,
+    BigInteger,
     ColumnElement,
     Text,
     and_,
     any_,
     bindparam,
+    case,
     exists,
+    false,
     func,
     literal_column,
+    or_,
     true,
 )
 from sqlalchemy.orm import Mapped, aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS, Dimension, Source, columns_of
 from runscore_domain.filters import (
     EvaluationFilter,
@@ -32,9 +41,11 @@ from runscore_domain.filters import (
 )
 from runscore_store.analysis.tables import TallyRow
 from runscore_store.columns import INDEXED_CHARACTERS, listed
-from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.evaluations.tables import CategoryRow, EvaluationRow, ScoreRow
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.events import search
 from runscore_store.events.tables import EventRow
+from runscore_store.facets.names import of_results
 from runscore_store.facets.tables import FacetRow
 from runscore_store.jobs.tables import JobRow
 from runscore_store.scope import Scope
@@ -47,16 +58,42 @@ Conditions = list[ColumnElement[bool]]
 _TALLIED = {"ts_from", "ts_to", "time_field", "latest_per_session"} | {
     dimension.name for dimension in DIMENSIONS.values() if dimension.is_tallied
 }
-_OF_AN_EVALUATION = {"status", "score_filters", *columns_of(Source.EVALUATION)}
+# A list of sessions is narrowed by an evaluator only together with one of these.
+_OF_AN_EVALUATION = {"status", "score_filters", "category", *columns_of(Source.EVALUATION)} - {"evaluator"}
+
+_OF_ITS_OWN = {"status", "evaluation_state", "evaluated_from", "evaluated_to"}
+_PLACE_IN_SAMPLES = literal_column(
+    "('x' || left(encode(sha256(convert_to(sessions.session_id, 'UTF8')), 'hex'), 8))::bit(32)::bigint",
+    BigInteger,
+)
+
+
+def within(
+    filters: Mapping[str, list[str]], sample_rate: float
+) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    """Whether a session is within an evaluator's filters, and its sample. A smaller sample lies within a larger."""
+    matches = [_has_value(SessionRow, DIMENSIONS[name], values) for name, values in filters.items()]
+    in_filters = func.coalesce(and_(*matches), false()) if matches else true()
+    return in_filters, true() if sample_rate >= 1 else round(sample_rate * 2**32) > _PLACE_IN_SAMPLES
+
+
+def reach_of(evaluator: EvaluatorRow) -> states.Reach:
+    return states.Reach(evaluator, *within(evaluator.filters, evaluator.sample_rate))
+
+
+def in_view(evaluators: Sequence[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
+    """Those that a session's state is about. One that is off counts only if it is named, or all are."""
+    if named:
+        return [one for one in evaluators if one.name in split_commas(named)]
+    return [one for one in evaluators if one.endpoint] or list(evaluators)
 
 
 async def sessions(
     session: AsyncSession,
     scope: Scope,
     query: SessionFilter,
+    evaluators: Sequence[EvaluatorRow],
     part: states.Part = states.WHOLE,
-    *,
-    evaluator_set: bool,
 ) -> Conditions:
     """The caller applies the order and `part.most`."""
     found = [
@@ -70,7 +107,7 @@ async def sessions(
     asked = query.in_use(SessionFilter) & _OF_AN_EVALUATION
     if asked or query.evaluated or query.evaluated_from or query.evaluated_to:
         wanted = EvaluationFilter(
-            **{name: getattr(query, name) for name in asked},
+            **{name: getattr(query, name) for name in (*asked, "evaluator")},
             ts_from=query.evaluated_from,
             ts_to=query.evaluated_to,
             latest_per_session=query.evaluated != "any",
@@ -80,18 +117,34 @@ async def sessions(
             exists().where(its_own, *await evaluations(session, scope, wanted)).correlate(SessionRow)
         )
     if query.evaluation_state:
-        return states.narrowed(found, scope.lane, query.evaluation_state, part, evaluator_set=evaluator_set)
+        reaches = list(map(reach_of, in_view(evaluators, query.evaluator)))
+        return states.narrowed(
+            found, scope.org_id, reaches, query.evaluation_state, part, are_named=bool(query.evaluator)
+        )
     return found
+
+
+async def to_backfill(
+    session: AsyncSession, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow
+) -> Conditions:
+    """A status or a state is this evaluator's own. Only naming it takes in what its sample leaves out."""
+    _, in_filters, in_sample = reach_of(evaluator)
+    # A score picks the sessions, also for an evaluator that has not seen them.
+    asked = query.in_use(SessionFilter)
+    of_any = asked & {"score_filters", "category"} and not asked & _OF_ITS_OWN
+    its_own = query.model_copy(update={"evaluator": [] if of_any else [evaluator.name]})
+    found = await sessions(session, scope, its_own, [evaluator])
+    return [*found, in_filters, true() if query.evaluator else in_sample]
 
 
 async def evaluations(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Conditions:
     found = [
-        *of_lane(EvaluationRow, scope),
+        col(EvaluationRow.org_id) == scope.org_id,
         *_as_a_list("evaluations.started_at", query),
         *await _by_name(session, scope, EvaluationRow, query, "session_id"),
         *await _by_dimension(session, scope, EvaluationRow, query, *Source),
         *_within(time_column(query), query.ts_from, query.ts_to),
-        *map(_has_score, parse_score_ranges(query.score_filters)),
+        *await _by_scores(session, scope, query),
     ]
     if query.status:
         found.append(col(EvaluationRow.status).in_(query.status))
@@ -100,12 +153,24 @@ async def evaluations(session: AsyncSession, scope: Scope, query: EvaluationFilt
     return found
 
 
+async def unshadowed(
+    session: AsyncSession, scope: Scope, query: Slice, evaluator: Any, key: Any
+) -> Conditions:
+    """Leaves out another evaluator's measure where `default` has a key of that very name."""
+    known = await of_results(session, scope)
+    if not known.defaults_keys or (
+        query.evaluator and DEFAULT_EVALUATOR not in split_commas(query.evaluator)
+    ):
+        return []
+    return [or_(evaluator == DEFAULT_EVALUATOR, ~one_of(key, known.defaults_keys))]
+
+
 async def tallies(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Conditions | None:
     """Leaves the times to the caller. None if the filter asks for more than the tallies know."""
     if not query.in_use(EvaluationFilter) <= _TALLIED:
         return None
     found = [
-        *of_lane(TallyRow, scope),
+        col(TallyRow.org_id) == scope.org_id,
         col(TallyRow.time_field) == query.time_field,
         *await _by_dimension(session, scope, TallyRow, query, *Source),
     ]
@@ -134,14 +199,13 @@ async def events(session: AsyncSession, scope: Scope, query: EventFilter) -> Con
 
 
 async def jobs(session: AsyncSession, scope: Scope, query: JobQuery) -> Conditions:
-    found = [*of_lane(JobRow, scope), *await _by_name(session, scope, JobRow, query, "session_id")]
+    found = [
+        col(JobRow.org_id) == scope.org_id,
+        *await _by_name(session, scope, JobRow, query, "session_id", "evaluator"),
+    ]
     if query.status:
         found.append(col(JobRow.status).in_(query.status))
     return found
-
-
-def of_lane(table: Any, scope: Scope) -> Conditions:
-    return [table.org_id == scope.org_id, table.evaluator == scope.lane.evaluator]
 
 
 def time_column(query: EvaluationFilter) -> Mapped[datetime]:
@@ -215,7 +279,7 @@ def _has_value(table: Any, dimension: Dimension, names: list[str]) -> ColumnElem
     if dimension.source is Source.EVENT:
         event = aliased(EventRow)
         its_own = event.org_id == table.org_id, event.session_id == table.session_id
-        return exists().where(*its_own, one_of(getattr(event, dimension.name), names))
+        return exists().where(*its_own, one_of(getattr(event, dimension.name), names)).correlate(table)
     column = getattr(table, dimension.name)
     if not dimension.is_unbounded:
         return one_of(column, names)
@@ -225,10 +289,51 @@ def _has_value(table: Any, dimension: Dimension, names: list[str]) -> ColumnElem
     return by_index if is_exact else and_(by_index, one_of(column, names))
 
 
-def _has_score(wanted: ScoreRange) -> ColumnElement[bool]:
+async def _by_scores(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
+    """They keep the results of their own evaluators, or of those named. Another's score is the session's latest."""
+    tests: list[tuple[str, Callable[[Any], ColumnElement[bool]]]] = [
+        (wanted.key, partial(_has_score, wanted)) for wanted in parse_score_ranges(query.score_filters)
+    ]
+    categories: defaultdict[str, list[str]] = defaultdict(list)
+    for key, _, value in (entry.partition(":") for entry in query.category):
+        categories[key].append(value)
+    tests += [(key, partial(_has_category, key, values)) for key, values in categories.items()]
+    known = await of_results(session, scope) if tests else None
+    if known is None or len(known.evaluators) < 2:
+        return [test(EvaluationRow) for _, test in tests]
+
+    named = split_commas(query.evaluator)
+    defaults_keys = known.defaults_keys if not named or DEFAULT_EVALUATOR in named else []
+    owners = [measures.evaluator_of(key, defaults_keys) for key, _ in tests]
+    kept = sorted(set(named or owners))
+    found = [one_of(EvaluationRow.evaluator, kept)]
+    for owner, (_, test) in zip(owners, tests, strict=True):
+        other = aliased(EvaluationRow)
+        of_session = exists().where(
+            col(other.session_id) == EvaluationRow.session_id,
+            col(other.org_id) == scope.org_id,
+            col(other.evaluator) == owner,
+            col(other.is_latest),
+            test(other),
+        )
+        own_or_others = case((col(EvaluationRow.evaluator) == owner, test(EvaluationRow)), else_=of_session)
+        found.append(test(EvaluationRow) if kept == [owner] else own_or_others)
+    return found
+
+
+def _has_score(wanted: ScoreRange, evaluation: Any) -> ColumnElement[bool]:
     score = aliased(ScoreRow)
     return exists().where(
-        col(score.evaluation) == EvaluationRow.position,
+        col(score.evaluation) == evaluation.position,
         col(score.key) == wanted.key,
         col(score.value).between(wanted.low, wanted.high),
+    )
+
+
+def _has_category(key: str, values: list[str], evaluation: Any) -> ColumnElement[bool]:
+    category = aliased(CategoryRow)
+    return exists().where(
+        col(category.evaluation) == evaluation.position,
+        col(category.key) == key,
+        one_of(category.value, values),
     )

@@ -5,18 +5,28 @@ import time
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
+from runscore_dispatcher.reporting import Reporter
 from runscore_domain.errors import (
-    NoReplyError,
     StoreUnavailableError,
     TranscriptTooLargeError,
     UnknownSessionError,
 )
-from runscore_domain.next_step import Outcome, Patience, Poll, Result, Retry, Transient, failure, next_step
+from runscore_domain.next_step import (
+    Outcome,
+    Patience,
+    Poll,
+    Result,
+    Retry,
+    Step,
+    Transient,
+    failure,
+    next_step,
+)
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.client import EvaluatorClient
-from runscore_runtime.evaluator_client.replies import classify
+from runscore_runtime.evaluator_client.targets import Service, Target
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import span_under
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs.leases import Lease
 from runscore_store.jobs.steps import TakenStep
 from runscore_store.sessions import transcripts
@@ -27,10 +37,15 @@ _LEASE_RAN_OUT = Transient("the dispatcher stopped, or lost its database, during
 
 
 class Calling:
-    def __init__(self, backends: Backends, evaluator: EvaluatorClient) -> None:
+    def __init__(
+        self, backends: Backends, evaluator: EvaluatorRow, target: Target, reporter: Reporter
+    ) -> None:
         settings = backends.settings
         self._database = backends.database
-        self._evaluator = evaluator
+        self._target = target
+        self._reporter = reporter
+        # A judge reads the conversation, which is the same either way.
+        self._folds = evaluator.transcript == "folded" or evaluator.is_judge
         self._patience = Patience(
             settings.evaluator_max_attempts,
             settings.evaluator_polling_interval_secs,
@@ -46,9 +61,10 @@ class Calling:
             outcome: Outcome = _LEASE_RAN_OUT
             post_ms = None
             if not lease.is_abandoned:
-                started = time.perf_counter()
+                started = time.monotonic()
                 outcome = await self._call(lease)
-                took_secs = time.perf_counter() - started
+                took_secs = time.monotonic() - started
+                self._reporter.note(outcome, started)
                 metrics.evaluator_duration.record(took_secs, {"call": name})
                 post_ms = None if lease.remote_id else round(1000 * took_secs)
             step = next_step(lease.progress, outcome, self._patience)
@@ -57,13 +73,11 @@ class Calling:
 
     async def _call(self, lease: Lease) -> Outcome:
         try:
-            if lease.remote_id:
-                reply = await self._evaluator.get(f"/evaluate/{lease.remote_id}")
-            else:
-                transcript = await transcripts.build(self._database, lease.head, lease.stored)
-                reply = await self._evaluator.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
-            return classify(reply, lease.remote_id)
-        except (NoReplyError, StoreUnavailableError) as error:
+            if lease.remote_id and isinstance(self._target, Service):
+                return await self._target.poll(lease.remote_id)
+            transcript = await transcripts.build(self._database, lease.head, lease.stored, folded=self._folds)
+            return await self._target.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
+        except StoreUnavailableError as error:
             return Transient(str(error))
         except (TranscriptTooLargeError, UnknownSessionError) as error:
             return failure(str(error))
@@ -74,7 +88,7 @@ class Calling:
             )
 
 
-def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:
+def _observe(span: Span, lease: Lease, step: Step) -> None:
     """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
     if isinstance(step, Result):
         what = step.status.value
@@ -82,7 +96,7 @@ def _observe(span: Span, lease: Lease, step: Result | Retry | Poll) -> None:
         what = "retry"
         metrics.retries.add(1)
     else:
-        what = "pending"
+        what = "pending" if isinstance(step, Poll) else "failed probe"
     span.set_attribute("runscore.outcome", what)
     if what not in ("done", "pending"):
         span.set_status(StatusCode.ERROR)

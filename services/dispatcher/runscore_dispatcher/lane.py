@@ -1,45 +1,53 @@
 """One evaluator's jobs: fetch what can start, claim it in one statement, call, record, and acknowledge."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
-from runscore_contracts.messages import JOB_QUEUES, Lane, Queue
+from runscore_contracts.messages import JOB_QUEUES, Queue
 from runscore_contracts.states import JobStatus
 from runscore_dispatcher.calling import Calling
 from runscore_dispatcher.recorder import Recorder
+from runscore_dispatcher.reporting import Reporter
 from runscore_dispatcher.slots import NoSlotError, Slots
 from runscore_domain.next_step import HandBack, Poll, Retry
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
-from runscore_runtime.evaluator_client.client import EvaluatorClient
+from runscore_runtime.evaluator_client.targets import Target
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.pulling import Delivery
-from runscore_store.jobs import leases
-from runscore_store.jobs.leases import Lease, NotYet
+from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.jobs.claiming import Claimant, NotYet
+from runscore_store.jobs.leases import Lease
 from runscore_store.jobs.steps import TakenStep
 
 _LEASE_MARGIN_SECS = 5
+_MOST_FETCHED = 128
 _PAUSE_AFTER_FAULT_SECS = 1
 _FINISH_WITHIN_SECS = 5
 _HAND_BACK_WITHIN_SECS = 3
 
 
-async def work_on_lane(backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
-    await _Worker(backends, lane, evaluator).run()
+async def work_on_lane(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
+    await _Worker(backends, evaluator, target).run()
 
 
 class _Worker:
-    def __init__(self, backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
-        settings = backends.settings
+    def __init__(self, backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
+        settings, lane = backends.settings, evaluator.lane
         self._backends = backends
         self._lane = lane
-        self._lease_secs = settings.request_timeout_secs + _LEASE_MARGIN_SECS
+        self._claimant = Claimant(
+            backends.database, lane, evaluator.revision, target.timeout_secs + _LEASE_MARGIN_SECS
+        )
+        self._reporter = Reporter(evaluator)
+        self._call_ended = asyncio.Event()
         self._slots = Slots(
             settings.evaluator_workers * settings.evaluator_claim_batch,
             # A crash costs every claimed job an attempt, which must not be its only one.
             may_claim_ahead=settings.evaluator_max_attempts > 1,
         )
-        self._calling = Calling(backends, evaluator)
+        self._calling = Calling(backends, evaluator, target, self._reporter)
         self._recorder = Recorder(backends, lane)
         self._jobs: set[asyncio.Task[None]] = set()
         self._is_stopping = False
@@ -48,6 +56,10 @@ class _Worker:
         """Runs until cancelled, and then gives the jobs in hand a little time to finish."""
         try:
             async with asyncio.TaskGroup() as group:
+                report = loop(f"reporting on the evaluator {self._lane.evaluator}")(
+                    self._reporter.keep_reporting
+                )
+                group.create_task(report(self._backends))
                 for queue in JOB_QUEUES:
                     work = f"claiming from the {queue} queue of the evaluator {self._lane.evaluator}"
                     pull = loop(work, is_essential=True)(partial(self._pull, queue))
@@ -64,26 +76,45 @@ class _Worker:
 
     async def _pull(self, queue: Queue, backends: Backends) -> Rounds:
         is_backfill = queue is Queue.BACKFILL
+        most = _MOST_FETCHED
         async with backends.broker.pulling(self._lane, queue) as source:
             while True:
-                if deliveries := await source.fetch(await self._slots.room(is_backfill=is_backfill)):
+                if deliveries := await source.fetch(
+                    min(await self._slots.room(is_backfill=is_backfill), most)
+                ):
                     held = await self._slots.hold(len(deliveries), is_backfill=is_backfill)
                     for surplus in deliveries[held:]:
                         # Another dispatcher may have room.
                         await surplus.again_in(0)
-                    await self._claim_all(deliveries[:held])
+                    claimed, rest_secs = await self._claim_all(deliveries[:held])
+                    # Under a limit, fetching more than it allows would only send messages round.
+                    most = claimed + 1 if rest_secs else min(2 * most, _MOST_FETCHED)
+                    await self._rest(rest_secs)
                 yield 0
 
-    async def _claim_all(self, held: list[Delivery]) -> None:
+    async def _rest(self, seconds: float) -> None:
+        if seconds:
+            self._call_ended.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._call_ended.wait()
+
+    async def _claim_all(self, held: list[Delivery]) -> tuple[int, float]:
+        """Returns how many it has claimed, and how long to rest if a limit has turned some away."""
         unclaimed = {id(delivery): delivery for delivery in held}
+        claimed, rest_secs = 0, 0.0
 
         async def claim(deliveries: list[Delivery]) -> None:
-            messages = [delivery.due for delivery in deliveries]
-            found = await leases.claim(self._backends.database, self._lane, messages, self._lease_secs)
+            nonlocal claimed, rest_secs
+            claims = await self._claimant.claim([delivery.due for delivery in deliveries])
+            claimed += sum(isinstance(one, Lease) for one in claims.found.values())
+            rest_secs = claims.rest_secs
             for delivery in deliveries:
                 del unclaimed[id(delivery)]
                 # Of two messages for one job, the second finds nothing here.
-                job = asyncio.create_task(self._see_to(delivery, found.pop(delivery.due.job_and_step, None)))
+                job = asyncio.create_task(
+                    self._see_to(delivery, claims.found.pop(delivery.due.job_and_step, None))
+                )
                 self._jobs.add(job)
                 job.add_done_callback(self._jobs.discard)
 
@@ -94,12 +125,14 @@ class _Worker:
             for delivery in unclaimed.values():
                 self._slots.let_go(is_backfill=delivery.due.backfill)
                 await delivery.again_in(_PAUSE_AFTER_FAULT_SECS)
+        return claimed, rest_secs
 
     async def _see_to(self, delivery: Delivery, claimed: Lease | NotYet | None) -> None:
         wait_secs: float | None = 0
         try:
             if isinstance(claimed, Lease):
                 wait_secs = await self._advance(delivery, claimed)
+                self._call_ended.set()
             else:
                 wait_secs = claimed.wait_secs if claimed else None
         finally:

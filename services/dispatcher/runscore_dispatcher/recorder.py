@@ -4,6 +4,7 @@ import logging
 from functools import partial
 
 from runscore_contracts.messages import Lane
+from runscore_contracts.states import Trouble
 from runscore_domain.errors import StoreUnavailableError
 from runscore_domain.next_step import Result, failure
 from runscore_runtime.backends import Backends
@@ -62,7 +63,7 @@ class Recorder:
                 raise
             except Exception as error:
                 reason = f"the evaluator answered, but its reply cannot be stored ({type(error).__name__})"
-                taken = taken._replace(step=failure(reason))
+                taken = taken._replace(step=failure(reason, Trouble.FAILING))
                 (written,) = await self._write([taken], wait=True)
                 log.error("job %s: its reply cannot be stored", taken.lease.job_id, exc_info=error)
         if written is Written.RECORDED and isinstance(taken.step, Result):

@@ -11,7 +11,6 @@ _AHEAD_SECS = 0.1
 _MOST_AHEAD = 64
 _START_WITHIN_SECS = 0.5
 _WAIT_FOR_ROOM_SECS = 0.25
-_LARGEST_BATCH = 128
 _SMOOTHING = 0.1
 
 
@@ -51,7 +50,7 @@ class Slots:
     async def room(self, *, is_backfill: bool) -> int:
         """Waits until it is worth fetching, and says how many."""
         await self._until_room(is_backfill)
-        return min(self._room(is_backfill), _LARGEST_BATCH)
+        return self._room(is_backfill)
 
     async def hold(self, wanted: int, *, is_backfill: bool) -> int:
         """Another queue may have taken the room since it was offered, so this gives fewer, or none."""

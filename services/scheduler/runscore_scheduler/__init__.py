@@ -2,7 +2,7 @@
 
 from runscore_runtime.http.probes import BROKER, WRITING
 from runscore_runtime.service import Service
-from runscore_scheduler import backfills, backlog, evaluator_watch, planning, recovery, tallies
+from runscore_scheduler import backfills, backlog, evaluator_watch, planning, recoveries, reminders, tallies
 from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
@@ -11,7 +11,8 @@ service = Service(
     loops=[
         evaluator_watch.read_configs,
         planning.sweep,
-        recovery.recover_lost_messages,
+        reminders.recover_lost_messages,
+        recoveries.feed,
         backfills.feed,
         checking.check_alerts,
         webhooks.deliver,

@@ -2,7 +2,7 @@
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.backfills import writes
+from runscore_store.backfills import feeding
 
 _WINDOW = 64
 _BUSY_PAUSE_SECS = 0.1
@@ -11,6 +11,6 @@ _BUSY_PAUSE_SECS = 0.1
 @loop("feeding backfills")
 async def feed(backends: Backends) -> Rounds:
     while True:
-        jobs = await writes.feed(backends.database, _WINDOW)
+        jobs = await feeding.feed(backends.database, _WINDOW)
         await backends.broker.publish_jobs(jobs or [])
         yield backends.settings.evaluator_poll_idle_secs if jobs is None else _BUSY_PAUSE_SECS

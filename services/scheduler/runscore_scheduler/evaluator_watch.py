@@ -4,14 +4,14 @@ import asyncio
 import logging
 import time
 
-from runscore_contracts.messages import Lane
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.evaluator_client.probe import probe
+from runscore_runtime.evaluator_client.targets import Service, Target
 from runscore_runtime.lanes import for_each_evaluator
 from runscore_runtime.loops import Rounds, loop
 from runscore_store import clock
 from runscore_store.evaluators import reads, writes
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.evaluators.vouching import vouching
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _FIRST_RETRY_SECS = 1
 _LAST_RETRY_SECS = 30
 
 _TURNED_OFF = "no scheduler has EVALUATOR_ENDPOINT any more: runs that end from now on will need a backfill"
-_NONE_HAS_IT = "events are stored, and nothing is scored"
+_NONE_HAS_IT = "only the evaluators that have been added score runs"
 _ANOTHER_HAS_IT = "scoring goes on while another scheduler has it"
 
 
@@ -56,18 +56,22 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
     await vouch(backends)
 
 
-async def _watch(backends: Backends, lane: Lane, evaluator: EvaluatorClient) -> None:
+async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
+    if not isinstance(target, Service):
+        # A provider has no such routes.
+        return
+    lane, client = evaluator.lane, target.client
     database, refresh_secs = backends.database, backends.settings.evaluator_config_refresh_secs
 
     @loop(f"checking the evaluator {lane.evaluator}")
     async def check_now_and_then(_: Backends) -> Rounds:
         retry_secs, last_fault = _FIRST_RETRY_SECS, None
         while True:
-            found = await probe(evaluator)
-            await writes.note_check(database, lane, found)
+            found = await probe(client)
+            await writes.note_check(database, lane, evaluator.revision, found)
             fault = found.config_error or found.health_error
             if fault and fault != last_fault:
-                log.warning("checking the evaluator's /config and /health: %s", fault)
+                log.warning("checking /config and /health of the evaluator %s: %s", lane.evaluator, fault)
             last_fault = fault
             next_at = time.monotonic() + (min(refresh_secs, retry_secs) if fault else refresh_secs)
             retry_secs = min(retry_secs * 2, _LAST_RETRY_SECS) if fault else _FIRST_RETRY_SECS

@@ -37,7 +37,7 @@ class Keyring:
         self._database = database
         self._admin_digest = digest_of(settings.admin_key.get_secret_value()) if settings.admin_key else b""
         self._remembered: dict[bytes, tuple[float, Caller]] = {}
-        everything = Scope(DEFAULT_ORG_ID, frozenset(Permission))
+        everything = Scope(DEFAULT_ORG_ID, frozenset(Permission), is_instance_admin=True)
         self.admin = Caller(keys.ADMIN_ID, settings.admin_email or "admin", everything, self._admin_digest)
 
     def is_admins(self, digest: bytes) -> bool:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,7 +13,7 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from runscore_contracts import __version__, jsontext
-from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, describe_size
+from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
 from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
@@ -38,7 +40,7 @@ class Reply:
         if jsontext.nests_too_deeply(text):
             raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
         try:
-            value = _storable(json.loads(text, strict=False))
+            value = storable(json.loads(text, strict=False))
         except ValueError as error:
             raise ProtocolError(f"the reply is not JSON ({error})") from None
         if not isinstance(value, dict):
@@ -75,16 +77,16 @@ def _message_in(value: object) -> str:
     return ""
 
 
-def _storable(value: object) -> object:
+def storable(value: object) -> object:
     match value:
         case str():
             return jsontext.without_nul(value)
         case float() if abs(value) == float("inf"):
             return None
         case list():
-            return [_storable(item) for item in value]
+            return [storable(item) for item in value]
         case dict():
-            return {_storable(key): _storable(item) for key, item in value.items()}
+            return {storable(key): storable(item) for key, item in value.items()}
     return value
 
 
@@ -141,12 +143,21 @@ class EvaluatorClient:
             raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
         except (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
-        if self._token and not response.is_success:
+        # A short token could be any word of a good reply.
+        if self._token and (len(self._token) >= SHORTEST_SECRET or not response.is_success):
             received = received.replace(self._token.encode(), b"[token]")
         return Reply(response.status_code, bytes(received), response.headers.get("retry-after"))
 
 
 def _describe(error: BaseException) -> str:
     cause = error.__cause__ or error
+    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+        why = getattr(cause.certificate_error, "verify_message", "it is not valid")
+        return f"the certificate of {cause.host} is refused ({why})"
+    if isinstance(cause, aiohttp.ClientConnectorError):
+        failed = cause.os_error
+        is_of_a_socket = failed.errno and failed.errno > 0 and not isinstance(failed, ssl.SSLError)
+        why = os.strerror(failed.errno or 0) if is_of_a_socket else failed.strerror or type(failed).__name__
+        return f"cannot connect to {cause.host}:{cause.port} ({why})"
     # The transport passes some of aiohttp's errors through, and their text can hold the request's headers.
-    return str(cause) if isinstance(cause, aiohttp.ClientConnectorError) else type(cause).__name__
+    return type(cause).__name__

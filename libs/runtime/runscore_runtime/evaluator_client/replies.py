@@ -1,13 +1,11 @@
 """What an evaluator's reply means."""
 
 import reprlib
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
 
-from runscore_contracts.states import EvaluationStatus
+from runscore_contracts.states import EvaluationStatus, Trouble
+from runscore_contracts.times import retry_after_secs
 from runscore_domain.errors import ProtocolError
 from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure
 from runscore_runtime.evaluator_client.client import Reply
@@ -16,17 +14,22 @@ _MAX_JOB_ID_BYTES = 2048
 
 
 def classify(reply: Reply, polled_id: str | None) -> Outcome:
+    is_forgotten = polled_id is not None and reply.status == 404
+    trouble = Trouble.JOB_FORGOTTEN if is_forgotten else Trouble.of_status(reply.status)
     if reply.status >= 500 or reply.status == 429:
-        return Transient(reply.describe_refusal(), _retry_after_secs(reply.retry_after or ""))
+        return Transient(reply.describe_refusal(), retry_after_secs(reply.retry_after or ""), trouble)
     if not reply.is_success:
-        return failure(reply.describe_refusal())
+        return failure(reply.describe_refusal(), trouble)
+    version = None
     try:
-        return _read_result(reply.json_object(), polled_id)
+        fields = reply.json_object()
+        version = _text(_optional(fields, "evaluator_version", "text", str, int, float))
+        return _read_result(fields, polled_id, version)
     except ProtocolError as error:
-        return failure(f"protocol error: {error}")
+        return failure(f"protocol error: {error}", trouble, version)
 
 
-def _read_result(fields: dict[str, Any], polled_id: str | None) -> Result | Pending:
+def _read_result(fields: dict[str, Any], polled_id: str | None, version: str | None) -> Result | Pending:
     match fields.get("status"):
         case "done":
             return Result(
@@ -34,7 +37,7 @@ def _read_result(fields: dict[str, Any], polled_id: str | None) -> Result | Pend
                 scores=_optional(fields, "scores", "an object", dict),
                 reasoning=_optional(fields, "reasoning", "an object", dict),
                 summary=_optional(fields, "summary", "text", str),
-                evaluator_version=_text(_optional(fields, "evaluator_version", "text", str, int, float)),
+                evaluator_version=version,
             )
         case "pending":
             remote_id = _remote_id(fields) or polled_id
@@ -45,7 +48,7 @@ def _read_result(fields: dict[str, Any], polled_id: str | None) -> Result | Pend
             error = _optional(fields, "error", "text", str)
             if not error:
                 raise ProtocolError("`error` needs an `error` that says why")
-            return failure(error)
+            return failure(error, Trouble.FAILING, version)
         case None:
             raise ProtocolError("the reply has no `status`")
         case other:
@@ -69,11 +72,3 @@ def _remote_id(fields: dict[str, Any]) -> str:
         raise ProtocolError(f"`job_id` is over the limit of {_MAX_JOB_ID_BYTES} bytes")
     # As they stand, these two would be read as steps in the path.
     return job_id.replace(".", "%2E") if job_id in (".", "..") else quote(job_id, safe="")
-
-
-def _retry_after_secs(header: str) -> float:
-    with suppress(ValueError):
-        return max(0.0, float(header))
-    with suppress(ValueError, TypeError, OverflowError):
-        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    return 0

@@ -132,6 +132,12 @@ class Broker:
             cause = f"the streams cannot be made; is JetStream on, with NATS_REPLICAS servers? {error}"
             raise BrokerUnavailableError(cause, BROKER_FIX) from error
 
+    async def forget(self, lane: Lane) -> None:
+        """Of a deleted evaluator. What is left behind while NATS is away is idle, and does no harm."""
+        if self._client and self.connected:
+            with suppress(*BROKER_ERRORS):
+                await self.streams.forget(self._client.jetstream(), lane)
+
     async def serve(self, router: NatsRouter) -> None:
         """Runs the router's subscribers until cancelled. They carry on by themselves after a reconnect."""
         await self._connected_client()

@@ -89,6 +89,14 @@ class Streams:
             for queue in JOB_QUEUES
         }
 
+    async def forget(self, jetstream: JetStreamContext, lane: Lane) -> None:
+        for queue in JOB_QUEUES:
+            with suppress(NotFoundError):
+                await jetstream.purge_stream(
+                    self.name(queue), subject=self.pattern(queue, self.consumer_name(lane))
+                )
+                await jetstream.delete_consumer(self.name(queue), self.consumer_name(lane))
+
     async def _declare_consumer(
         self, jetstream: JetStreamContext, queue: Queue, config: api.ConsumerConfig, update: bool
     ) -> ConsumerState:

@@ -8,6 +8,10 @@ from runscore_contracts.evaluator import EvalResponse, EvaluatorConfig, JobPendi
 class EvaluationError(Exception):
     """Raise this to end the evaluation as `error`, with this message and no retry."""
 
+    def __init__(self, message: object = "", *, evaluator_version: str | None = None) -> None:
+        super().__init__(message)
+        self.evaluator_version = evaluator_version
+
 
 class RetryLater(Exception):
     """Raise this to have Runscore try again, after `seconds` at the least. The message is shown with the job."""
@@ -27,8 +31,9 @@ def as_result(answer: object, polled_id: str | None = None) -> dict[str, Any]:
             return as_result(EvalResponse.model_validate(answer))
         case {"status": "pending", **fields}:
             return as_result(JobPending.model_validate({"job_id": polled_id, **fields}))
-        case {"status": "error", "error": str(error)} if error:
-            return {"status": "error", "error": error}
+        case {"status": "error", "error": str(error), **fields} if error:
+            version = fields.get("evaluator_version")
+            return {"status": "error", "error": error} | ({"evaluator_version": version} if version else {})
     raise TypeError(
         "a handler returns an EvalResponse, a JobPending, or a dict whose `status` is done, pending,"
         f" or error with an `error` text; this one returned {type(answer).__name__}"

@@ -106,7 +106,8 @@ class Evaluator:
                 answer = await run_in_threadpool(handler, *arguments)
             body = json.dumps(to_wire(await answer if inspect.isawaitable(answer) else answer))
         except EvaluationError as error:
-            body = json.dumps({"status": "error", "error": str(error) or "the evaluation failed"})
+            failed = {"status": "error", "error": str(error) or "the evaluation failed"}
+            body = json.dumps(as_result({**failed, "evaluator_version": error.evaluator_version}))
         except RetryLater as error:
             raise HTTPException(503, str(error), {"Retry-After": str(math.ceil(error.seconds))}) from None
         except Exception as error:

@@ -1,1 +1,1 @@
-"""The ready judge behind `runscore judge`: an evaluator that asks a language model about a rubric."""
+"""The judge: an evaluator that asks a language model about a rubric. Dispatchers and `runscore judge` both run it."""

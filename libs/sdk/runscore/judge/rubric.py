@@ -1,30 +1,18 @@
-"""A rubric: named criteria, in a small TOML file."""
+"""Reads rubrics from TOML files, such as those that are shipped."""
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import ValidationError
+
+from runscore_contracts.rubrics import Criterion, Rubric
 
 _SHIPPED = Path(__file__).with_name("rubrics")
-
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class RubricError(ValueError):
     pass
-
-
-class Rubric(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    criteria: dict[_Words, _Words] = Field(min_length=1, max_length=20)
-    model: _Words | None = None
-    context: str = ""
-    """What the judge should know about the agent."""
-    max_transcript_characters: int = Field(default=60_000, ge=1000)
-    request: dict[str, Any] = {}
-    """More fields for the provider, such as `temperature`."""
 
 
 def shipped() -> list[str]:
@@ -34,7 +22,7 @@ def shipped() -> list[str]:
 def load(sources: list[str]) -> Rubric:
     """Each source is a file, or the name of a shipped rubric. Criteria add up; for the rest, a later one wins."""
     merged: dict[str, Any] = {}
-    criteria: dict[str, str] = {}
+    criteria: dict[str, str | Criterion] = {}
     for source in sources:
         rubric = _read(_SHIPPED / f"{source}.toml" if source in shipped() else Path(source))
         if twice := criteria.keys() & rubric.criteria.keys():
@@ -57,4 +45,6 @@ def _read(path: Path) -> Rubric:
         raise RubricError(f"{path} is not TOML: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise RubricError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise RubricError(
+            f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+        ) from None

@@ -7,20 +7,23 @@ from decimal import Decimal
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import aliased
 from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.analysis import Aggregate, Bucket, ScoreStats, StatusCounts, Timeline
+from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats, StatusCounts, Timeline
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets, facets
 from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.filters import AggregateQuery, EvaluationFilter
 from runscore_store import slicing
-from runscore_store.analysis.sums import Cell, Sums
+from runscore_store.analysis.sums import Cell, Count, Sums
 from runscore_store.database import Database
-from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.evaluations.tables import CategoryRow, EvaluationRow
+from runscore_store.facets.names import of_results
 from runscore_store.scope import Scope
 from runscore_store.slicing import time_column
 
 _MOST_UNASKED_KEYS = 20
+_MOST_CATEGORIES = 50
 # The filters that all of a session's evaluations pass or fail together, and the times, which `_sessions` sees to.
 _ALIKE_FOR_A_SESSION = {"session_id", *columns_of(Source.SESSION), "ts_from", "ts_to", "time_field"}
 
@@ -37,16 +40,18 @@ async def aggregate_with_cells(
         sums = await Sums.of(session, scope, query)
         unit, starts = buckets.plan(query.bucket, await _span(sums))
         statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
-        latest = 0
-        for start, status, is_latest, count in await sums.statuses(buckets.WIDTHS[unit]):
-            statuses[start][status] += count
-            latest += count * is_latest
+        of_evaluator: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        counted = await sums.statuses(buckets.WIDTHS[unit])
+        for count in counted:
+            statuses[count.bucket][count.status] += count.size
+            of_evaluator[count.evaluator][count.status] += count.size
         cells = await sums.by_bin()
         stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
         commonest = [stat.key for stat in sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]]
         keys = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys) or commonest
         trends = sorted((await sums.by_bucket(buckets.WIDTHS[unit], keys)).items())
-        sessions = await _sessions(sums, scope, latest)
+        sessions = await _sessions(sums, scope, counted)
+        categories = await _categories(session, scope, sums)
 
     def bucket(start: datetime) -> Bucket:
         inside = {key: trend[start] for key, trend in trends if start in trend}
@@ -63,9 +68,44 @@ async def aggregate_with_cells(
         StatusCounts(**_by_status(overall)),
         Timeline(bucket_unit=unit, buckets=list(map(bucket, starts))),
     )
-    return Aggregate(
-        total=overall.total(), sessions=sessions, status_counts=counts, score_stats=stats, timeline=timeline
-    ), cells
+    found = Aggregate(
+        total=overall.total(),
+        sessions=sessions,
+        status_counts=counts,
+        evaluators={name: StatusCounts(**_by_status(its)) for name, its in sorted(of_evaluator.items())},
+        score_stats=stats,
+        category_stats=categories,
+        timeline=timeline,
+    )
+    return found, cells
+
+
+async def _categories(session: AsyncSession, scope: Scope, sums: Sums) -> list[CategoryStats]:
+    if not (await of_results(session, scope)).category_keys:
+        return []
+    key, value = col(CategoryRow.key), col(CategoryRow.value)
+    counted = (
+        select(
+            key,
+            value,
+            func.count().label("size"),
+            func.sum(func.count()).over(partition_by=key).label("total"),
+            func.row_number().over(partition_by=key, order_by=(func.count().desc(), value)).label("place"),
+        )
+        .join_from(CategoryRow, EvaluationRow)
+        .where(
+            *sums.where, *await slicing.unshadowed(session, scope, sums.query, EvaluationRow.evaluator, key)
+        )
+        .group_by(key, value)
+        .subquery()
+    )
+    commonest = (
+        select(counted).where(counted.c.place <= _MOST_CATEGORIES).order_by(counted.c.key, counted.c.place)
+    )
+    found: dict[str, CategoryStats] = {}
+    for name, category, size, total, _ in await sums.connection.execute(commonest):
+        found.setdefault(name, CategoryStats(key=name, count=total, values={})).values[category] = size
+    return list(found.values())
 
 
 def _by_status(counts: Counter[str]) -> dict[str, int]:
@@ -101,18 +141,23 @@ async def _stats(sums: Sums, key: str, cells: list[Cell]) -> ScoreStats:
     )
 
 
-async def _sessions(sums: Sums, scope: Scope, latest: int) -> int:
-    """Each session has one latest evaluation, so counting those mostly spares counting distinct ids."""
-    query = sums.query
-    if query.latest_per_session:
+async def _sessions(sums: Sums, scope: Scope, counted: list[Count]) -> int:
+    """A session has one latest evaluation by each evaluator, so counting those mostly spares counting distinct ids."""
+    query, evaluators = sums.query, {count.evaluator for count in counted}
+    latest = sum(count.size for count in counted if count.is_latest)
+    asked = query.in_use(EvaluationFilter) - {"latest_per_session"}
+    if len(evaluators) < 2 and query.latest_per_session:
         return latest
-    if not query.in_use(EvaluationFilter) <= _ALIKE_FOR_A_SESSION:
-        return (
-            await sums.connection.scalar(
-                select(func.count(col(EvaluationRow.session_id).distinct())).where(*sums.where)
-            )
-            or 0
-        )
+    is_alike = asked <= _ALIKE_FOR_A_SESSION | ({"evaluator"} if len(evaluators) < 2 else set())
+    if (
+        len(evaluators) > 1
+        and is_alike
+        and (query.time_field == "started_at" or not (query.ts_from or query.ts_to))
+    ):
+        return sum(count.size for count in counted if count.is_latest and not count.is_extra)
+    if len(evaluators) > 1 or not is_alike:
+        distinct = select(func.count(col(EvaluationRow.session_id).distinct())).where(*sums.where)
+        return await sums.connection.scalar(distinct) or 0
     if query.time_field == "started_at" or query.ts_to is None:
         return latest
     # What is left are the sessions that were scored within the range, and again after it.
@@ -124,7 +169,8 @@ async def _sessions(sums: Sums, scope: Scope, latest: int) -> int:
         select(func.count())
         .select_from(later)
         .where(
-            *slicing.of_lane(later, scope),
+            col(later.org_id) == scope.org_id,
+            col(later.evaluator).in_(evaluators),
             slicing.is_listed("later.started_at"),
             col(later.is_latest),
             col(later.completed_at) > query.ts_to,

@@ -22,20 +22,31 @@ _PAIRED_SHARE = 0.9
 
 
 async def _newest_per_session(session: AsyncSession, scope: Scope, query: EvaluationFilter, name: str) -> CTE:
-    session_id, position = col(EvaluationRow.session_id), col(EvaluationRow.position)
-    matching = select(session_id, position, col(EvaluationRow.status)).where(
+    pair, position = (
+        (col(EvaluationRow.session_id), col(EvaluationRow.evaluator)),
+        col(EvaluationRow.position),
+    )
+    matching = select(*pair, position, col(EvaluationRow.status)).where(
         *await slicing.evaluations(session, scope, query)
     )
-    return matching.ext(distinct_on(session_id)).order_by(session_id, position.desc()).cte(name)
+    return matching.ext(distinct_on(*pair)).order_by(*pair, position.desc()).cte(name)
 
 
-def _scores(side: CTE) -> Any:
+async def _scores(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
     value = cast(col(ScoreRow.value), Numeric).label("value")
+    unshadowed = await slicing.unshadowed(session, scope, query, side.c.evaluator, ScoreRow.key)
     return (
         select(side.c.session_id, col(ScoreRow.key), value)
-        .where(col(ScoreRow.evaluation) == side.c.position)
+        .where(col(ScoreRow.evaluation) == side.c.position, *unshadowed)
         .subquery()
     )
+
+
+def _counts(side: CTE) -> Any:
+    """Its sessions, and those of them that any evaluator failed on."""
+    failed = func.bool_or(side.c.status != "done").label("failed")
+    sessions = select(failed).group_by(side.c.session_id).subquery()
+    return select(func.count(), func.count().filter(sessions.c.failed)).select_from(sessions)
 
 
 def _moments(value: Any) -> list[Any]:
@@ -49,15 +60,8 @@ async def compare(database: Database, scope: Scope, query: CompareQuery) -> Comp
             for name in ("baseline", "candidate")
         ]
         connection = await session.connection()
-        counts = [
-            (
-                await connection.execute(
-                    select(func.count(), func.count().filter(side.c.status != "done")).select_from(side)
-                )
-            ).one()
-            for side in sides
-        ]
-        old, new = map(_scores, sides)
+        counts = [(await connection.execute(_counts(side))).one() for side in sides]
+        old, new = [await _scores(session, scope, query, side) for side in sides]
         both = old.join(new, and_(old.c.session_id == new.c.session_id, old.c.key == new.c.key), full=True)
         key, change = func.coalesce(old.c.key, new.c.key), new.c.value - old.c.value
         values = old.c.value, new.c.value, change, new.c.value - change, old.c.value + change

@@ -41,6 +41,17 @@ class Cell(NamedTuple):
         return min(max(float(self.total / self.size), self.low), self.high)
 
 
+class Count(NamedTuple):
+    """Of the evaluations that are alike in all the rest."""
+
+    bucket: datetime
+    evaluator: str
+    status: str
+    is_latest: bool
+    is_extra: bool
+    size: int
+
+
 @dataclass(frozen=True)
 class Sums:
     connection: AsyncConnection
@@ -49,17 +60,24 @@ class Sums:
     of_tallies: Conditions | None
     """None if the filter asks for more than the tallies know."""
     stale_days: list[datetime]
+    unshadowed: tuple[Conditions, Conditions]
+    """On the keys of the tallies, and of the rows."""
 
     @classmethod
     async def of(cls, session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Self:
         connection, where = await session.connection(), await slicing.evaluations(session, scope, query)
         of_tallies = await slicing.tallies(session, scope, query)
+        unshadowed = (
+            await slicing.unshadowed(session, scope, query, TallyRow.evaluator, TallyRow.key),
+            await slicing.unshadowed(session, scope, query, EvaluationRow.evaluator, ScoreRow.key),
+        )
         if of_tallies is None:
-            return cls(connection, query, where, None, [])
+            return cls(connection, query, where, None, [], unshadowed)
         stale = select(col(StaleDayRow.day)).where(
             col(StaleDayRow.org_id) == scope.org_id, col(StaleDayRow.time_field) == query.time_field
         )
-        return cls(connection, query, where, of_tallies, sorted(await connection.scalars(stale.distinct())))
+        stale_days = sorted(await connection.scalars(stale.distinct()))
+        return cls(connection, query, where, of_tallies, stale_days, unshadowed)
 
     def _split(self, grain: timedelta | None) -> tuple[Conditions, Conditions]:
         """The conditions on the tallies, and on the rows that they leave over."""
@@ -87,16 +105,15 @@ class Sums:
         )
         return (*starts, *self._split(_HOUR if width >= _HOUR else None))  # type: ignore[return-value]
 
-    async def statuses(self, width: timedelta) -> list[tuple[datetime, str, bool, int]]:
-        """How many there are of each bucket, status and `is_latest`. One such group may come in two parts."""
+    async def statuses(self, width: timedelta) -> list[Count]:
+        """One group may come in two parts."""
         of_tally, of_row, tallied, left_over = self._buckets(width)
-        tallies = select(of_tally, col(TallyRow.status), col(TallyRow.is_latest), func.sum(TallyRow.size))
-        rows = select(of_row, col(EvaluationRow.status), col(EvaluationRow.is_latest), func.count())
+        kinds = Count._fields[1:-1]
+        tallies = select(of_tally, *(getattr(TallyRow, name) for name in kinds), func.sum(TallyRow.size))
+        rows = select(of_row, *(getattr(EvaluationRow, name) for name in kinds), func.count())
         parts = tallies.where(*tallied, col(TallyRow.status).is_not(None)), rows.where(*left_over)
-        found = await self.connection.execute(
-            union_all(*(part.group_by("bucket", "status", "is_latest") for part in parts))
-        )
-        return [(start, status, is_latest, int(count)) for start, status, is_latest, count in found]
+        found = await self.connection.execute(union_all(*(part.group_by("bucket", *kinds) for part in parts)))
+        return [Count(*row)._replace(size=int(row[-1])) for row in found]
 
     async def by_bucket(self, width: timedelta, keys: list[str]) -> dict[str, dict[datetime, Cell]]:
         of_tally, of_row, tallied, left_over = self._buckets(width)
@@ -132,15 +149,14 @@ class Sums:
         )
         found: dict[str, dict[Any, Cell]] = {}
         # Apart, because Postgres plans each for more than one core only on its own.
-        for part in (tallies.where(*tallied), rows):
+        for part in (tallies.where(*tallied, *self.unshadowed[0]), rows):
             for key, group, size, *rest in await self.connection.execute(part.group_by("key", of_row.name)):
                 cells, cell = found.setdefault(key, {}), Cell(int(size), *rest)
                 cells[group] = Cell.merged([cells[group], cell]) if group in cells else cell
         return found
 
-    @staticmethod
-    def _scores(where: Conditions, *columns: Any) -> Select[*tuple[Any, ...]]:
-        return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where)
+    def _scores(self, where: Conditions, *columns: Any) -> Select[*tuple[Any, ...]]:
+        return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where, *self.unshadowed[1])
 
     async def value_at(self, key: str, cells: list[Cell], rank: int) -> float:
         """The value with `rank` others before it. Only a cell with several values costs a look at its rows."""

@@ -4,7 +4,7 @@ from decimal import Decimal
 from sqlalchemy import BigInteger, Double, Index, Numeric, Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.columns import Name, serial
+from runscore_store.columns import Name, default, serial
 
 
 class TallyRow(SQLModel, table=True):
@@ -23,6 +23,7 @@ class TallyRow(SQLModel, table=True):
     high: float | None = Field(sa_type=Double)
     by_hour: bool
     is_latest: bool
+    is_extra: bool = default("false")
     time_field: str = Field(sa_type=Name)
     environment: str = Field(sa_type=Name)
     # A row counts either the evaluations that have a status, or the values of a score.

@@ -13,7 +13,7 @@ from runscore_store.columns import listed
 from runscore_store.database import Database, Pace
 
 _KEPT_APART = ", ".join(
-    ["evaluator", "is_latest", *(name for name, one in DIMENSIONS.items() if one.is_tallied)]
+    ["is_latest", "is_extra", *(name for name, one in DIMENSIONS.items() if one.is_tallied)]
 )
 
 # Postgres runs all the parts of one statement in one snapshot.

@@ -16,10 +16,28 @@ class BackfillRow(SQLModel, table=True):
     org_id: int = org()
     status: str = default("'running'", sa_type=Text)
     filters: dict[str, Any] = Field(sa_type=JSON)
-    total: int = default("0")
-    # Items that have been given their job.
-    started: int = default("0")
     created_at: datetime = now()
+
+
+class BackfillPartRow(SQLModel, table=True):
+    """One evaluator's share of a backfill, which goes on or pauses by itself."""
+
+    __tablename__ = "backfill_parts"
+
+    backfill_id: UUID = Field(foreign_key="backfills.id", ondelete="CASCADE", primary_key=True)
+    evaluator: str = Field(sa_type=Name, primary_key=True)
+    total: int
+    finished: int = default("0")
+    failed: int = default("0")
+    is_over: bool = default("false")
+    # So many of its latest results in a row were good, or if it is negative, failures.
+    streak: int = default("0")
+    # How many failures in a row pause it.
+    patience: int = default("5")
+    paused_at: datetime | None
+    last_error: str | None = Field(sa_type=Text)
+    # The last failure was the evaluator's trouble, so a call that goes well ends the pause.
+    resumes_itself: bool = default("false")
 
 
 class BackfillItemRow(SQLModel, table=True):

@@ -5,9 +5,18 @@ from uuid import UUID
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.columns import INDEXED_CHARACTERS, Name, goes_with_its_session, list_index, serial
+from runscore_store.columns import (
+    INDEXED_CHARACTERS,
+    Name,
+    default,
+    goes_with_its_session,
+    list_index,
+    serial,
+)
 
 _FAILED = "status <> 'done'"
+
+_OF_OTHERS = "evaluator <> 'default'"
 
 
 class EvaluationRow(SQLModel, table=True):
@@ -30,7 +39,9 @@ class EvaluationRow(SQLModel, table=True):
             "position",
         ),
         list_index("evaluations_failed", "started_at", "completed_at", "position", only=_FAILED),
-        Index("evaluations_failed_backfills", "backfill_id", postgresql_where=text(_FAILED)),
+        list_index(
+            "evaluations_by_evaluator", "started_at", "evaluator", "completed_at", "position", only=_OF_OTHERS
+        ),
         Index(
             "evaluations_latest",
             "session_id",
@@ -56,6 +67,8 @@ class EvaluationRow(SQLModel, table=True):
     release: str | None = Field(sa_type=Name)
     started_at: datetime
     is_latest: bool
+    # Another evaluator scored the session first. So each session has one latest evaluation that is not extra.
+    is_extra: bool = default("false")
     status: str = Field(sa_type=Text)
     trigger: str = Field(sa_type=Text)
     scores: dict[str, Any] | None = Field(sa_type=JSON)
@@ -68,10 +81,14 @@ class EvaluationRow(SQLModel, table=True):
     duration_ms: int = Field(sa_type=BigInteger)
     completed_at: datetime
     backfill_id: UUID | None
+    # A judge's.
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None = Field(sa_type=Double)
 
 
 class ScoreRow(SQLModel, table=True):
-    """An evaluation's numeric scores. A key may be too long for an index, so `ordinal` completes the key."""
+    """An evaluation's numbers, by their measures' names. Those may be too long for an index, hence `ordinal`."""
 
     __tablename__ = "scores"
 
@@ -83,3 +100,16 @@ class ScoreRow(SQLModel, table=True):
     # The value, rounded down to a few digits.
     bin: float = Field(sa_type=Double)
     key: str = Field(sa_type=Name)
+
+
+class CategoryRow(SQLModel, table=True):
+    """Its text scores, likewise."""
+
+    __tablename__ = "categories"
+
+    evaluation: int = Field(
+        sa_type=BigInteger, foreign_key="evaluations.position", ondelete="CASCADE", primary_key=True
+    )
+    ordinal: int = Field(primary_key=True)
+    key: str = Field(sa_type=Name)
+    value: str = Field(sa_type=Name)

@@ -1,1 +1,1 @@
-"""Evaluators, and what the scheduler has learnt of them."""
+"""Evaluators: their settings, what has been learnt of them, and the failures that wait for them to be well."""

@@ -27,7 +27,8 @@ FROM evaluators WHERE org_id = $1 AND name = $2
 # One evaluator's last good config says nothing about another's.
 _FORGET = """
 inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL,
-checked_at = NULL, health_error = NULL, config_error = NULL
+checked_at = NULL, health_error = NULL, config_error = NULL,
+last_good_at = NULL, last_bad_at = NULL, trouble = NULL, cause = NULL, bad_share = 0, slowed_at = NULL
 """
 # Once it has been off, all that is stored is history, and that includes what was waiting to go idle.
 _TURN_ON = f"""

@@ -6,15 +6,17 @@ from runscore_store.database import Database
 
 _NOTE_CHECK = """
 UPDATE evaluators SET
+    probe_at = CASE WHEN probe_at IS NOT NULL AND health_error IS NOT NULL AND $4::text IS NULL
+                    THEN runscore_now() ELSE probe_at END,
     checked_at = runscore_now(), health_error = $4, config_error = $5,
     inactivity_timeout_secs = CASE WHEN $5::text IS NULL THEN $6 ELSE inactivity_timeout_secs END,
     default_poll_interval_secs = CASE WHEN $5::text IS NULL THEN $7 ELSE default_poll_interval_secs END
-WHERE org_id = $1 AND name = $2 AND endpoint = $3
+WHERE org_id = $1 AND name = $2 AND endpoint = $3 AND revision = $8
 """
 
 
-async def note_check(database: Database, lane: Lane, found: EvaluatorStatus) -> None:
-    """If `/config` failed, the last good values stay."""
+async def note_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
+    """If `/config` failed, the last good values stay. One that is healthy again is worth a probe."""
     async with database.connection() as connection:
         await connection.execute(
             _NOTE_CHECK,
@@ -24,4 +26,5 @@ async def note_check(database: Database, lane: Lane, found: EvaluatorStatus) -> 
             found.config_error,
             found.inactivity_timeout_secs,
             found.default_poll_interval_secs,
+            revision,
         )

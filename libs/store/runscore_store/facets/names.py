@@ -2,9 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_domain import facets
 from runscore_store.database import Connection, Database
 from runscore_store.facets.tables import FacetRow
 from runscore_store.scope import Scope
@@ -31,3 +34,24 @@ async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
     async with database.snapshot() as session:
         return list(await session.exec(wanted.order_by(col(FacetRow.value)).limit(limit)))
+
+
+class OfResults(NamedTuple):
+    """The names that decide how results must be read."""
+
+    evaluators: list[str]
+    defaults_keys: list[str]
+    category_keys: list[str]
+
+
+async def of_results(session: AsyncSession, scope: Scope) -> OfResults:
+    """Read once in a snapshot."""
+    if OfResults not in session.info:
+        kinds = facets.EVALUATOR, facets.DEFAULTS_KEY, facets.CATEGORY_KEY
+        wanted = select(FacetRow.kind, FacetRow.value).where(FacetRow.org_id == scope.org_id)
+        rows = (await session.exec(wanted.where(col(FacetRow.kind).in_(kinds)))).all()
+        session.info[OfResults] = OfResults(
+            *([value for kind, value in rows if kind == one] for one in kinds)
+        )
+    found: OfResults = session.info[OfResults]
+    return found

@@ -9,7 +9,7 @@ from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.jobs.tables import JobRow
 from runscore_store.paging import page_of
-from runscore_store.scheduling.planning import WAITING_ENDS
+from runscore_store.scheduling.tables import WAITING_ENDS
 from runscore_store.scope import Scope
 
 _BACKLOG = f"""

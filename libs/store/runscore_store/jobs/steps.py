@@ -6,9 +6,11 @@ from typing import NamedTuple
 from uuid import UUID
 
 from runscore_contracts.messages import Lane
-from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step
+from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step, Withdraw
+from runscore_store.backfills import feeding
 from runscore_store.database import Database
 from runscore_store.evaluations import recording
+from runscore_store.evaluators import recoveries
 from runscore_store.jobs import leases
 from runscore_store.jobs.leases import Lease
 from runscore_store.sessions.locking import lock
@@ -23,6 +25,7 @@ class TakenStep(NamedTuple):
 
 class Written(Enum):
     RECORDED = auto()
+    WITHDRAWN = auto()
     LOST = auto()
     """The lease has passed on or the session is gone, and nothing was stored."""
     BUSY = auto()
@@ -42,7 +45,13 @@ async def write(
         written: dict[UUID, Written | float] = {}
         written.update(await leases.release(connection, going_on))
         written.update(await leases.hand_back(connection, unused))
+        probes = [lease for lease, step, _ in ours if isinstance(step, Withdraw)]
+        written.update(dict.fromkeys(await leases.withdraw(connection, probes), Written.WITHDRAWN))
         written.update(dict.fromkeys(await recording.record(connection, lane, results), Written.RECORDED))
+        recorded = [(lease, result) for lease, result, _ in results if lease.job_id in written]
+        await feeding.note_results(
+            connection, lane, recorded, await recoveries.note(connection, lane, recorded)
+        )
 
     def outcome(lease: Lease) -> Written | float:
         is_busy = not wait and lease.head.session_id not in locked

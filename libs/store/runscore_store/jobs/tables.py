@@ -15,6 +15,7 @@ class JobRow(SQLModel, table=True):
         goes_with_its_session(),
         UniqueConstraint("session_id", "org_id", "evaluator"),
         list_index("jobs_overdue", "overdue_at", "evaluator", "overdue_at"),
+        Index("jobs_leased", "evaluator", "lease_until", postgresql_where=text("lease_until IS NOT NULL")),
         Index("jobs_of_backfills", "backfill_id", postgresql_where=text("backfill_id IS NOT NULL")),
         CheckConstraint("status IN ('pending', 'polling')", name="jobs_status"),
         CheckConstraint(
@@ -44,6 +45,7 @@ class JobRow(SQLModel, table=True):
     attempted_at: datetime | None
     event_count: int | None
     failures_in_a_row: int = default("0")
+    failed_at: datetime | None
     last_error: str | None = Field(sa_type=Text)
     # The evaluator's `job_id`, URL-encoded.
     remote_id: str | None = Field(sa_type=Text)
@@ -53,4 +55,7 @@ class JobRow(SQLModel, table=True):
     reminders: int = default("0")
     traceparent: str | None = Field(sa_type=Text)
     backfill_id: UUID | None
+    # How often its pair's failure has been recovered, this job included.
+    recoveries: int = default("0")
+    is_probe: bool = default("false")
     created_at: datetime = now()

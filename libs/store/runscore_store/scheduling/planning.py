@@ -1,16 +1,23 @@
 """Locks sessions, asks the scheduler's rule about each with each evaluator, and writes down its answers."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from sqlmodel import col, select
+
 from runscore_contracts.messages import JobDue
 from runscore_domain.scheduling import Activity, Coverage, Schedule
+from runscore_store import slicing
+from runscore_store.columns import as_sql
 from runscore_store.database import Connection, Database
 from runscore_store.jobs.queueing import NewJob, insert_jobs
 from runscore_store.scheduling.tables import DUE_WHEN_IDLE, INCOMPLETE
+from runscore_store.scope import ENVIRONMENTS_LANE
 from runscore_store.sessions.locking import lock
+from runscore_store.sessions.tables import SessionRow
 
 
 class Pair(NamedTuple):
@@ -33,15 +40,6 @@ class Planned(NamedTuple):
 
 Rule = Callable[[Pair], tuple[NewJob | None, Coverage]]
 
-WAITING_ENDS = """
-SELECT c.org_id, c.session_id, e.name AS evaluator
-FROM session_changes c JOIN evaluators e ON e.org_id = c.org_id AND e.off_since IS NULL
-WHERE c.end_number > c.count_before AND c.end_number > coalesce((
-    SELECT known_count FROM coverage v WHERE (v.org_id, v.session_id, v.evaluator) = (c.org_id, c.session_id, e.name)
-), 0)
-"""
-"""The ends that the scheduler has yet to look at. They count as queued."""
-
 # Taking the change and reading the session in one statement, under the lock, means that no event slips between.
 _TAKE_CHANGES_AND_READ = """
 WITH change AS (DELETE FROM session_changes WHERE org_id = $1 AND session_id = ANY($2) RETURNING *)
@@ -51,7 +49,7 @@ SELECT s.session_id, s.event_count, s.arrived_at, s.started_at, s.ended_at,
            SELECT min(ts) FROM events WHERE org_id = $1 AND session_id = s.session_id AND number > v.seen_count
        ) END AS earliest_unseen_at,
        v.seen_count, v.known_count, v.due_when_idle, v.incomplete, v.arrived_at AS flagged_arrival,
-       e.name, e.on_since, e.off_since, e.inactivity_timeout_secs,
+       e.name, e.on_since, e.off_since, e.inactivity_timeout_secs, e.filters::text, e.sample_rate,
        (SELECT true FROM jobs WHERE (org_id, session_id, evaluator) = ($1, s.session_id, e.name)) AS has_job,
        runscore_now() AS now,
        CASE WHEN c.session_id IS NULL THEN v.traceparent ELSE c.traceparent END AS traceparent
@@ -112,8 +110,12 @@ async def plan(
 
 async def _apply(connection: Connection, org_id: int, rows: list[Any], rule: Rule) -> list[JobDue]:
     jobs, changed = [], []
+    covered = await _covered(connection, org_id, rows)
     for row in rows:
-        pair = _pair(row)
+        covers_it = row["name"] not in covered or row["session_id"] in covered[row["name"]]
+        if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENVIRONMENTS_LANE:
+            continue
+        pair = _pair(row, covers_it=covers_it)
         job, coverage = rule(pair)
         if job:
             jobs.append(job)
@@ -125,7 +127,24 @@ async def _apply(connection: Connection, org_id: int, rows: list[Any], rule: Rul
     return await insert_jobs(connection, org_id, jobs)
 
 
-def _pair(row: Any) -> Pair:
+async def _covered(connection: Connection, org_id: int, rows: list[Any]) -> dict[str, set[str]]:
+    """For each evaluator that has filters or a sample, the sessions within them."""
+    narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
+    if not narrow:
+        return {}
+    ours = (
+        col(SessionRow.org_id) == org_id,
+        slicing.one_of(SessionRow.session_id, list({row[0] for row in rows})),
+    )
+    covered = {}
+    for name, row in narrow.items():
+        within = slicing.within(json.loads(row["filters"]), row["sample_rate"])
+        found = await connection.fetch(*as_sql(select(SessionRow.session_id).where(*ours, *within)))
+        covered[name] = {session_id for (session_id,) in found}
+    return covered
+
+
+def _pair(row: Any, *, covers_it: bool) -> Pair:
     coverage = Coverage()
     if row["seen_count"] is not None:
         coverage = Coverage(
@@ -140,7 +159,9 @@ def _pair(row: Any) -> Pair:
         evaluator=row["name"],
         activity=Activity(*(row[name] for name in Activity._fields)),
         coverage=coverage,
-        schedule=Schedule(row["on_since"], row["off_since"], row["inactivity_timeout_secs"]),
+        schedule=Schedule(
+            row["on_since"], row["off_since"], row["inactivity_timeout_secs"], covers_it=covers_it
+        ),
         has_job=bool(row["has_job"]),
         now=row["now"],
         traceparent=row["traceparent"],

@@ -10,6 +10,15 @@ STALE = "seen_count > 0 AND seen_count < known_count"
 DUE_WHEN_IDLE = "due_when_idle AND seen_count < known_count"
 INCOMPLETE = f"{DUE_WHEN_IDLE} AND incomplete"
 
+WAITING_ENDS = """
+SELECT c.org_id, c.session_id, e.name AS evaluator
+FROM session_changes c JOIN evaluators e ON e.org_id = c.org_id AND e.off_since IS NULL
+WHERE c.end_number > c.count_before AND c.end_number > coalesce((
+    SELECT known_count FROM coverage v WHERE (v.org_id, v.session_id, v.evaluator) = (c.org_id, c.session_id, e.name)
+), 0)
+"""
+"""The ends that the scheduler has yet to look at. They count as queued."""
+
 _IN_LIST_ORDER = "org_id", "evaluator", "started_at", "session_id"
 
 
@@ -29,7 +38,7 @@ class SessionChangeRow(SQLModel, table=True):
 
 
 class CoverageRow(SQLModel, table=True):
-    """`runscore_domain.scheduling.Coverage`. Each pair that the scheduler has looked at has this or a job."""
+    """`runscore_domain.scheduling.Coverage`. The environment's evaluator has this or a job for every session."""
 
     __tablename__ = "coverage"
     __table_args__ = (

@@ -7,7 +7,7 @@ from runscore_store.columns import listed
 from runscore_store.database import Connection, Database, Pace
 from runscore_store.events.committed import committed_up_to
 from runscore_store.facets import forgetting
-from runscore_store.scheduling.planning import WAITING_ENDS
+from runscore_store.scheduling.tables import WAITING_ENDS
 from runscore_store.scope import Scope
 
 _PRUNE_BATCH = 500

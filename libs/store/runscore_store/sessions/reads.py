@@ -1,16 +1,21 @@
 """Lists sessions, each with where its evaluation stands."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import case, func
+import sqlalchemy
+from sqlalchemy import and_, func, true
+from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluations import Evaluation
-from runscore_contracts.fields import refuse_nul
-from runscore_contracts.sessions import AgentCount, Session, SessionPage
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.fields import refuse_nul, split_commas
+from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
+from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import format_time, parse_time
 from runscore_domain.errors import BadQueryError, UnknownSessionError
 from runscore_domain.filters import SessionFilter, SessionQuery
@@ -18,6 +23,7 @@ from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.events.tables import EventRow
 from runscore_store.paging import page_of
 from runscore_store.scope import Scope
@@ -28,21 +34,24 @@ from runscore_store.slicing import Conditions, one_of
 _ORDER = col(SessionRow.started_at), col(SessionRow.session_id)
 
 
-async def page(database: Database, scope: Scope, query: SessionQuery, *, evaluator_set: bool) -> SessionPage:
+Evaluators = Sequence[EvaluatorRow]
+
+
+async def page(database: Database, scope: Scope, query: SessionQuery, evaluators: Evaluators) -> SessionPage:
     async with database.snapshot() as session:
         part = states.Part(query.limit + 1, None if query.cursor is None else _read_cursor(query.cursor))
-        where = await slicing.sessions(session, scope, query, part, evaluator_set=evaluator_set)
-        found = await _fetch(session, scope, where, query.limit + 1, evaluator_set)
+        where = await slicing.sessions(session, scope, query, evaluators, part)
+        found = await _fetch(session, scope, where, query.limit + 1, evaluators, query.evaluator)
     rows, cursor = page_of(found, query.limit, _write_cursor)
     return SessionPage(sessions=list(rows), next_cursor=cursor)
 
 
 async def count(
-    database: Database, scope: Scope, query: SessionFilter, most: int | None, *, evaluator_set: bool
+    database: Database, scope: Scope, query: SessionFilter, most: int | None, evaluators: Evaluators
 ) -> int:
     async with database.snapshot() as session:
         found = select(SessionRow.session_id).where(
-            *await slicing.sessions(session, scope, query, states.Part(most), evaluator_set=evaluator_set)
+            *await slicing.sessions(session, scope, query, evaluators, states.Part(most))
         )
         if most:
             # The newest sessions' rows lie together, and the page has just read them.
@@ -51,91 +60,139 @@ async def count(
 
 
 async def neighbours(
-    database: Database, scope: Scope, query: SessionFilter, of: Session, *, evaluator_set: bool
+    database: Database, scope: Scope, query: SessionFilter, of: Session, evaluators: Evaluators
 ) -> list[str | None]:
     """The sessions before and after one in the list of a slice, whether or not it is still in that."""
     found = []
     async with database.snapshot() as session:
         for is_backwards in (True, False):
             part = states.Part(1, (of.started_at, of.session_id), is_backwards)
-            where = await slicing.sessions(session, scope, query, part, evaluator_set=evaluator_set)
+            where = await slicing.sessions(session, scope, query, evaluators, part)
             nearest = select(SessionRow.session_id).where(*where).order_by(*part.order(*_ORDER)).limit(1)
             found.append((await session.exec(nearest)).first())
     return found
 
 
 async def score_keys(
-    database: Database, scope: Scope, query: SessionFilter, *, evaluator_set: bool
-) -> list[str]:
-    """Every key in the latest evaluations of the matching sessions, numeric or not."""
+    database: Database, scope: Scope, query: SessionFilter, evaluators: Evaluators
+) -> list[tuple[str, str]]:
+    """Each evaluator and key in the latest evaluations of the matching sessions, numeric or not."""
     async with database.snapshot() as session:
         found = select(SessionRow.session_id).where(
-            *await slicing.sessions(session, scope, query, evaluator_set=evaluator_set)
+            *await slicing.sessions(session, scope, query, evaluators)
         )
-        keys = select(func.json_object_keys(EvaluationRow.scores)).distinct()
-        return sorted(
-            await session.exec(
-                keys.where(
-                    *slicing.of_lane(EvaluationRow, scope),
-                    col(EvaluationRow.is_latest),
-                    col(EvaluationRow.session_id).in_(found),
-                )
-            )
-        )
+        keys = select(EvaluationRow.evaluator, func.json_object_keys(EvaluationRow.scores)).distinct()
+        latest = _latest(scope, query.evaluator)
+        rows = await session.exec(keys.where(*latest, col(EvaluationRow.session_id).in_(found)))
+        return sorted((evaluator, key) for evaluator, key in rows)
 
 
-async def get(database: Database, scope: Scope, session_id: str, *, evaluator_set: bool) -> Session:
+async def get(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> Session:
     async with database.snapshot() as session:
         where = [col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id]
-        found = await _fetch(session, scope, where, 1, evaluator_set)
+        found = await _fetch(session, scope, where, 1, evaluators, [])
     if not found:
         raise UnknownSessionError
     return found[0]
 
 
+async def covering(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> list[str]:
+    """Those whose filters and sample the session is within."""
+    within = [and_(*slicing.within(one.filters, one.sample_rate)) for one in evaluators]
+    its_row = col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id
+    async with database.snapshot() as session:
+        connection = await session.connection()
+        row = (
+            await connection.execute(sqlalchemy.select(col(SessionRow.session_id), *within).where(*its_row))
+        ).first()
+    if row is None:
+        raise UnknownSessionError
+    return [one.name for one, covers in zip(evaluators, row[1:], strict=True) if covers]
+
+
+def _latest(scope: Scope, named: list[str]) -> Conditions:
+    of_named = [one_of(EvaluationRow.evaluator, split_commas(named))] if named else []
+    return [col(EvaluationRow.org_id) == scope.org_id, col(EvaluationRow.is_latest) == true(), *of_named]
+
+
 async def _fetch(
-    session: AsyncSession, scope: Scope, where: Conditions, limit: int, evaluator_set: bool
+    session: AsyncSession,
+    scope: Scope,
+    where: Conditions,
+    limit: int,
+    evaluators: Evaluators,
+    named: list[str],
 ) -> Sequence[Session]:
     listed = select(SessionRow).where(*where).order_by(*(key.desc() for key in _ORDER)).limit(limit)
     rows = (await session.exec(listed)).all()
     ids = [row.session_id for row in rows]
 
     # Apart from the list, so that Postgres plans it for these few sessions and not for all that match.
-    each_state = states.each_state(scope.lane, evaluator_set=evaluator_set)
-    state = case(*((holds, name.value) for name, holds in each_state.items()))
+    in_view = slicing.in_view(evaluators, named)
     its_events = select(EventRow.id).where(
         EventRow.org_id == scope.org_id, EventRow.session_id == SessionRow.session_id
     )
     first = its_events.order_by(col(EventRow.ts), col(EventRow.id)).limit(1).scalar_subquery()
     last = its_events.order_by(col(EventRow.ts).desc(), col(EventRow.id).desc()).limit(1).scalar_subquery()
-    found = await session.exec(
-        select(SessionRow.session_id, state, first, last).where(
-            SessionRow.org_id == scope.org_id, one_of(SessionRow.session_id, ids)
-        )
+    each_state = (states.state_with(slicing.reach_of(evaluator)) for evaluator in in_view)
+    wanted = sqlalchemy.select(col(SessionRow.session_id), first, last, *each_state).where(
+        col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids)
     )
-    details = {
-        session_id: {"evaluation_state": its_state, "first_event_id": first_id, "last_event_id": last_id}
-        for session_id, its_state, first_id, last_id in found
-    }
-
-    latest = await session.exec(
-        select(EvaluationRow).where(
-            *slicing.of_lane(EvaluationRow, scope),
-            one_of(EvaluationRow.session_id, ids),
-            col(EvaluationRow.is_latest),
-        )
-    )
-    results = {row.session_id: Evaluation.model_validate(row, from_attributes=True) for row in latest}
+    details = {session_id: rest for session_id, *rest in await (await session.connection()).execute(wanted)}
+    results = await _results(session, scope, ids, named)
     agents = await roster.of_sessions(session, scope, rows)
-    return [
-        Session(
+
+    def whole(row: SessionRow) -> Session:
+        first_id, last_id, *its_states = details[row.session_id]
+        standings = results[row.session_id]
+        for standing in standings.values():
+            if standing.latest and standing.latest.event_count < row.event_count:
+                standing.state = EvaluationState.STALE
+        for evaluator, state in zip(in_view, its_states, strict=True):
+            if evaluator.endpoint or evaluator.name in standings or state != EvaluationState.NO_EVALUATOR:
+                standings.setdefault(
+                    evaluator.name, Standing(state=state, latest=None)
+                ).state = EvaluationState(state)
+        latest = [standing.latest for standing in standings.values() if standing.latest]
+        return Session(
             **row.model_dump(exclude={"agents"}),
-            **details[row.session_id],
+            first_event_id=first_id,
+            last_event_id=last_id,
             agents=_busiest_first(agents[row.session_id]),
-            latest_evaluation=results.get(row.session_id),
+            evaluation_state=states.overall(its_states, are_named=bool(named)),
+            evaluators=dict(
+                sorted(standings.items(), key=lambda pair: (pair[0] != DEFAULT_EVALUATOR, pair[0]))
+            ),
+            latest_evaluation=max(
+                latest, key=lambda one: (one.evaluator == DEFAULT_EVALUATOR, one.completed_at), default=None
+            ),
         )
-        for row in rows
-    ]
+
+    return list(map(whole, rows))
+
+
+async def _results(
+    session: AsyncSession, scope: Scope, ids: list[str], named: list[str]
+) -> defaultdict[str, dict[str, Standing]]:
+    """By session and evaluator. The state is the one that stays if the evaluator has been deleted."""
+    found: defaultdict[str, dict[str, Standing]] = defaultdict(dict)
+    failed = []
+    latest = select(EvaluationRow).where(*_latest(scope, named), one_of(EvaluationRow.session_id, ids))
+    for row in await session.exec(latest):
+        result = Evaluation.model_validate(row, from_attributes=True)
+        found[row.session_id][row.evaluator] = Standing(state=EvaluationState.EVALUATED, latest=result)
+        failed += [row.session_id] if row.error else []
+    if failed:
+        pair = col(EvaluationRow.session_id), col(EvaluationRow.evaluator)
+        done = select(EvaluationRow).where(
+            EvaluationRow.org_id == scope.org_id, one_of(pair[0], failed), EvaluationRow.status == "done"
+        )
+        for row in await session.exec(
+            done.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc())
+        ):
+            if not row.is_latest and (standing := found[row.session_id].get(row.evaluator)):
+                standing.last_done = Evaluation.model_validate(row, from_attributes=True)
+    return found
 
 
 def _busiest_first(agents: dict[str, Agent]) -> list[AgentCount]:

@@ -1,6 +1,6 @@
-"""Where a session stands with an evaluator, as SQL."""
+"""Where a session stands with its evaluators, as SQL."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -8,12 +8,14 @@ from sqlalchemy import (
     ColumnElement,
     Exists,
     and_,
+    case,
     column,
     exists,
     false,
     func,
     or_,
     text,
+    true,
     tuple_,
     union_all,
 )
@@ -21,14 +23,24 @@ from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
 from runscore_contracts.messages import Lane
-from runscore_contracts.states import EvaluationState, JobStatus
+from runscore_contracts.states import EvaluationState as State
+from runscore_contracts.states import JobStatus
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs.tables import JobRow
-from runscore_store.scheduling.planning import WAITING_ENDS
-from runscore_store.scheduling.tables import STALE, UNSCORED, CoverageRow, SessionChangeRow
-from runscore_store.scope import ENVIRONMENTS_LANE
+from runscore_store.scheduling.tables import STALE, UNSCORED, WAITING_ENDS, CoverageRow, SessionChangeRow
 from runscore_store.sessions.tables import SessionRow
 
+Condition = ColumnElement[bool]
+
 _waiting_ends = text(WAITING_ENDS).columns(column("org_id"), column("session_id"), column("evaluator"))
+
+# With several evaluators, a session is in the first of these that it is in with any.
+_PRECEDENCE = (
+    *(State.EVALUATING, State.QUEUED, State.PAUSED, State.STALE, State.EVALUATED),
+    *(State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR),
+)
+_UNLESS_NAMED = {State.PAUSED: State.QUEUED, State.NOT_SAMPLED: State.OPEN, State.FILTERED: State.OPEN}
+_UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR})
 
 
 class Part(NamedTuple):
@@ -42,7 +54,7 @@ class Part(NamedTuple):
     def order(self, *keys: Any) -> list[Any]:
         return [key.asc() if self.is_backwards else key.desc() for key in keys]
 
-    def conditions(self, *keys: Any) -> list[ColumnElement[bool]]:
+    def conditions(self, *keys: Any) -> list[Condition]:
         if self.before is None:
             return []
         return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]
@@ -51,56 +63,110 @@ class Part(NamedTuple):
 WHOLE = Part()
 
 
-def each_state(lane: Lane, *, evaluator_set: bool) -> dict[EvaluationState, ColumnElement[bool]]:
+class Reach(NamedTuple):
+    """The sessions that an evaluator scores unasked."""
+
+    evaluator: EvaluatorRow
+    in_filters: Condition
+    in_sample: Condition
+
+
+def each_state(reach: Reach) -> dict[State, Condition]:
     """Exactly one of these holds for a session."""
+    evaluator, in_filters, in_sample = reach
+    lane = evaluator.lane
     its_job = _its_row(JobRow, lane)
-    its_end = _its_row(_waiting_ends.subquery().c, lane)
-    at_evaluator = or_(col(JobRow.lease_until).is_not(None), col(JobRow.status) == JobStatus.POLLING)
+    its_end = and_(_its_row(_waiting_ends.subquery().c, lane), in_filters, in_sample)
+    is_in_a_call = col(JobRow.lease_until).is_not(None)
+    at_evaluator = (
+        is_in_a_call if evaluator.paused else or_(is_in_a_call, col(JobRow.status) == JobStatus.POLLING)
+    )
     at_rest = and_(~its_job, ~its_end)
     its_coverage = select(CoverageRow.seen_count).where(
         *_of_lane(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
     )
     seen = func.coalesce(its_coverage.correlate(SessionRow).scalar_subquery(), 0)
     has_seen_all = _its_row(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
-    unscored = EvaluationState.OPEN if evaluator_set else EvaluationState.NO_EVALUATOR
-    return {
-        EvaluationState.EVALUATING: its_job.where(at_evaluator),
-        EvaluationState.QUEUED: or_(its_job.where(~at_evaluator), and_(its_end, ~its_job)),
-        EvaluationState.EVALUATED: and_(at_rest, has_seen_all),
-        EvaluationState.STALE: and_(at_rest, seen.between(1, SessionRow.event_count - 1)),
-        unscored: and_(at_rest, seen <= 0),
+    unscored = and_(at_rest, seen <= 0)
+    scored = {
+        State.EVALUATED: and_(at_rest, has_seen_all),
+        State.STALE: and_(at_rest, seen.between(1, SessionRow.event_count - 1)),
     }
+    if evaluator.off_since and not evaluator.endpoint:
+        return {**scored, State.NO_EVALUATOR: or_(its_job, unscored)}
+    in_motion = {
+        State.EVALUATING: its_job.where(at_evaluator),
+        State.PAUSED if evaluator.paused else State.QUEUED: or_(
+            its_job.where(~at_evaluator), and_(its_end, ~its_job)
+        ),
+    }
+    if not evaluator.endpoint:
+        return {**in_motion, **scored, State.NO_EVALUATOR: unscored}
+    found = {**in_motion, **scored, State.OPEN: and_(unscored, in_filters, in_sample)}
+    if evaluator.filters:
+        found[State.FILTERED] = and_(unscored, ~in_filters)
+    if evaluator.sample_rate < 1:
+        found[State.NOT_SAMPLED] = and_(unscored, in_filters, ~in_sample)
+    return found
+
+
+def state_with(reach: Reach) -> ColumnElement[Any]:
+    return case(*((holds, state.value) for state, holds in each_state(reach).items()))
+
+
+def overall(states: Iterable[str], *, are_named: bool) -> State:
+    first = min(map(State, states), key=_PRECEDENCE.index, default=State.NO_EVALUATOR)
+    return first if are_named else _UNLESS_NAMED.get(first, first)
+
+
+def _in_any(wanted: Collection[State], reaches: Sequence[Reach], *, are_named: bool) -> Condition:
+    """`overall` as SQL. A state that only a named evaluator shows may be that of any."""
+    each = list(map(each_state, reaches))
+    found: list[Condition] = [true()] if State.NO_EVALUATOR in wanted and not each else []
+    for place, state in enumerate(_PRECEDENCE):
+        holds = [states[state] for states in each if state in states]
+        earlier = [states[one] for states in each for one in _PRECEDENCE[:place] if one in states]
+        if holds and state in wanted and not are_named and state in _UNLESS_NAMED:
+            found += holds
+        elif holds and overall([state], are_named=are_named) in wanted:
+            found.append(and_(or_(*holds), ~or_(false(), *earlier)) if len(each) > 1 else holds[0])
+    return or_(false(), *found)
 
 
 def narrowed(
-    others: list[ColumnElement[bool]],
-    lane: Lane,
-    wanted: Collection[EvaluationState],
+    others: list[Condition],
+    org_id: int,
+    reaches: Sequence[Reach],
+    wanted: Collection[State],
     part: Part,
     *,
-    evaluator_set: bool,
-) -> list[ColumnElement[bool]]:
+    are_named: bool,
+) -> list[Condition]:
     """Conditions for the sessions that meet `others` and are in a wanted state; at least those within `part`."""
-    every_state = each_state(lane, evaluator_set=evaluator_set)
-    states = {state: holds for state, holds in every_state.items() if state in wanted}
-    exact = [*others, or_(false(), *states.values())]
-    wants_unscored = EvaluationState.OPEN in states or EvaluationState.NO_EVALUATOR in states
+    exact = [*others, _in_any(wanted, reaches, are_named=are_named)]
+    evaluators = [reach.evaluator for reach in reaches]
+    is_plain = len(evaluators) == 1 and not evaluators[0].filters and evaluators[0].sample_rate == 1
+    unscored = _UNSCORED.intersection(wanted)
+    if is_plain:
+        unscored &= {State.OPEN if evaluators[0].endpoint else State.NO_EVALUATOR}
     # Only the environment's evaluator is older than every session, and so has a row for each unscored one.
-    if EvaluationState.EVALUATED in states or (wants_unscored and lane != ENVIRONMENTS_LANE):
+    has_rows = any(one.is_environments for one in evaluators) and unscored.isdisjoint(_UNLESS_NAMED)
+    if State.EVALUATED in wanted or (unscored and not has_rows):
         return exact
 
     # The other states are rare, so start from the few sessions that can be in them.
     in_motion = union_all(
-        select(JobRow.session_id).where(*_of_lane(JobRow, lane)),
-        select(SessionChangeRow.session_id).where(SessionChangeRow.org_id == lane.org_id),
+        select(JobRow.session_id).where(JobRow.org_id == org_id),
+        select(SessionChangeRow.session_id).where(SessionChangeRow.org_id == org_id),
     )
     found = [select(SessionRow.session_id).where(col(SessionRow.session_id).in_(in_motion), *exact)]
-    if wants_unscored:
-        found.append(_at_rest(lane, UNSCORED, part).where(*others))
-    if EvaluationState.STALE in states:
-        found.append(_at_rest(lane, STALE, part).where(*others))
+    for evaluator in evaluators:
+        kinds = [UNSCORED] * bool(unscored and evaluator.is_environments) + [STALE] * (State.STALE in wanted)
+        found += [
+            _at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact)) for kind in kinds
+        ]
     ids = union_all(*(branch.correlate(None) for branch in found))
-    return [col(SessionRow.org_id) == lane.org_id, col(SessionRow.session_id).in_(ids)]
+    return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
 
 
 def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
@@ -115,14 +181,18 @@ def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
         text(condition),
         ~_its_row(JobRow, lane),
         ~its_change,
+        *part.conditions(*order),
     )
-    found = found.where(*part.conditions(*order))
     return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
 
 
 def _its_row(table: Any, lane: Lane) -> Exists:
-    return exists().where(*_of_lane(table, lane), table.session_id == SessionRow.session_id)
+    return (
+        exists()
+        .where(*_of_lane(table, lane), table.session_id == SessionRow.session_id)
+        .correlate(SessionRow)
+    )
 
 
-def _of_lane(table: Any, lane: Lane) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+def _of_lane(table: Any, lane: Lane) -> tuple[Condition, Condition]:
     return table.org_id == lane.org_id, table.evaluator == lane.evaluator

@@ -24,7 +24,7 @@ async def create_backfill(
 ) -> Backfill | BackfillCount:
     """Score every matching session again. The filters are those of the sessions list, in the body or the query.
 
-    A filter that is empty or null is refused.
+    A filter that is empty or null is refused. If one with the same filters is running, that is the answer.
     """
     in_body = body.model_dump(exclude_defaults=True) if body else {}
     if twice := in_body.keys() & query.in_use(BackfillRequest):
@@ -32,7 +32,7 @@ async def create_backfill(
     request = query.model_copy(update=in_body)
     if request.dry_run:
         response.status_code = 200
-        return BackfillCount(dry_run=True, total=await service.count(backends, scope, request))
+        return await service.count(backends, scope, request)
     return await service.start(backends, scope, request)
 
 
@@ -53,5 +53,13 @@ async def get_backfill(
 async def cancel_backfill(
     backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.cancel)
 ) -> Backfill:
-    """The few jobs that it has in flight still end."""
+    """Only the calls that are open still end."""
     return await service.cancel(backends, scope, row_id(backfill_id, "backfill"))
+
+
+@router.post("/{backfill_id}/resume")
+async def resume_backfill(
+    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.resume)
+) -> Backfill:
+    """One that failures have paused. It then takes four times as many to pause it."""
+    return await service.resume(backends, scope, row_id(backfill_id, "backfill"))

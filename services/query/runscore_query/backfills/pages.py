@@ -1,29 +1,56 @@
-"""Starting and cancelling a backfill of the grid's slice."""
+"""Starting, resuming and cancelling a backfill of the grid's slice."""
+
+from contextlib import suppress
+from uuid import UUID, uuid4
 
 from fastapi import Response
 
+from runscore_domain.errors import ConflictError
 from runscore_domain.filters import BackfillRequest
 from runscore_query.backfills import service
 from runscore_query.web.paths import row_id
-from runscore_query.web.shell import SignedIn, page_router, redirect
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
+_LISTED_AT = "/evaluators#backfills"
+
+
+def _slice(viewer: Viewer) -> UrlFilters:
+    return viewer.filters("/backfill").adding([], without=("once", "offered"))
+
 
 @router.get("/backfill")
-async def confirm_backfill(viewer: SignedIn) -> Response:
-    filters = viewer.filters("/backfill")
-    total = await viewer.call(service.count, filters.query(BackfillRequest))
-    return viewer.render("backfill.html", filters=filters, total=total)
+async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: bool = False) -> Response:
+    """The backfill's id is in the URL, so that Back leads to the one that was started and not to a new one."""
+    filters = _slice(viewer)
+    request = filters.query(BackfillRequest)
+    viewer.must_be_able_to(service.start)
+    if once is None:
+        return redirect(filters.url(once=uuid4()))
+    started = await viewer.call(service.started, once)
+    count = None if started else await viewer.call(service.count, request)
+    return viewer.render(
+        "backfill.html", filters=filters, once=once, offered=offered, started=started, count=count
+    )
 
 
 @router.post("/backfill")
-async def begin_backfill(viewer: SignedIn) -> Response:
-    await viewer.call(service.start, viewer.filters("/backfill").query(BackfillRequest, dry_run=False))
-    return redirect("/queue")
+async def begin_backfill(viewer: SignedIn, once: UUID | None = None) -> Response:
+    await viewer.call(service.start, _slice(viewer).query(BackfillRequest, dry_run=False), once)
+    return redirect(_LISTED_AT)
 
 
 @router.post("/backfill/{backfill_id}/cancel")
 async def stop_backfill(backfill_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.cancel, row_id(backfill_id, "backfill"))
-    return redirect("/queue")
+    with suppress(ConflictError):
+        await viewer.call(service.cancel, row_id(backfill_id, "backfill"))
+    return redirect(_LISTED_AT)
+
+
+@router.post("/backfill/{backfill_id}/resume")
+async def go_on_with_backfill(backfill_id: str, viewer: SignedIn) -> Response:
+    with suppress(ConflictError):
+        await viewer.call(service.resume, row_id(backfill_id, "backfill"))
+    return redirect(_LISTED_AT)

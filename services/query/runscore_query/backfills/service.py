@@ -1,32 +1,59 @@
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from runscore_contracts.backfills import Backfill
+from runscore_contracts.backfills import Backfill, BackfillCount, Estimate
 from runscore_contracts.states import Permission
-from runscore_domain.errors import NoEvaluatorError
 from runscore_domain.filters import BackfillRequest
+from runscore_query.backfills import estimating
+from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.backfills import reads, writes
 from runscore_store.scope import Scope
-from runscore_store.sessions import reads as sessions
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> int:
-    evaluator_set = await backends.evaluator_is_set(scope)
-    return await sessions.count(backends.database, scope, request, None, evaluator_set=evaluator_set)
+async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> BackfillCount:
+    """With no evaluator, how many sessions match."""
+    rows = await backends.evaluators(scope)
+    evaluators = (
+        chosen(rows, request.evaluator) if request.evaluator or any(row.endpoint for row in rows) else rows
+    )
+    estimates = {}
+    for evaluator in evaluators:
+        total = await writes.count(backends.database, scope, request, evaluator)
+        is_paid = evaluator.is_judge and total
+        estimates[evaluator.name] = (
+            await estimating.of_a_judge(backends, scope, request, evaluator, total)
+            if is_paid
+            else Estimate(total=total)
+        )
+    return BackfillCount(
+        dry_run=True, total=sum(one.total for one in estimates.values()), evaluators=estimates
+    )
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def start(backends: Backends, scope: Scope, request: BackfillRequest) -> Backfill:
-    if not await backends.evaluator_is_set(scope):
-        raise NoEvaluatorError
-    return await writes.create(backends.database, scope, request)
+async def start(
+    backends: Backends, scope: Scope, request: BackfillRequest, backfill_id: UUID | None = None
+) -> Backfill:
+    """With an id, starting it twice starts it once."""
+    evaluators = chosen(await backends.evaluators(scope), request.evaluator)
+    return await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
+
+
+@needs(Permission.EVALUATIONS_TRIGGER)
+async def started(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill | None:
+    return next(iter(await reads.latest(backends.database, scope, backfill_id)), None)
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     return await writes.cancel(backends.database, scope, backfill_id)
+
+
+@needs(Permission.EVALUATIONS_TRIGGER)
+async def resume(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    return await writes.resume(backends.database, scope, backfill_id)
 
 
 @needs(Permission.EVALUATIONS_READ)

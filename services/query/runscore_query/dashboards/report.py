@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from runscore_contracts.analysis import Aggregate, Bucket, ScoreStats
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
@@ -44,6 +45,17 @@ class Report:
     @property
     def failed(self) -> int:
         return self.now.total - self.now.status_counts.done
+
+    def failed_for(self, key: str, *, previous: bool = False) -> int:
+        """Of the evaluator whose score it is."""
+        period = self.before if previous and self.before else self.now
+        evaluator = key.partition("/")[0] if "/" in key else DEFAULT_EVALUATOR
+        counts = period.evaluators.get(evaluator) or period.evaluators.get(DEFAULT_EVALUATOR)
+        return (
+            counts.error + counts.timeout
+            if counts and (evaluator in period.evaluators or self.stats(key))
+            else 0
+        )
 
     @property
     def bucket_width(self) -> timedelta:

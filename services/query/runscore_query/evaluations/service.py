@@ -46,6 +46,8 @@ async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
         else []
         for name, dimension in DIMENSIONS.items()
     }
+    added = [one.name for one in await backends.evaluators(scope) if one.endpoint]
+    offered["evaluator"] = sorted({*offered["evaluator"], *added})
     offered["score_key"] = await names.of_kind(backends.database, scope, facets.SCORE_KEY, _MOST_CHOICES)
     return {name: list(filter(_fits_a_form, values)) for name, values in offered.items()}
 

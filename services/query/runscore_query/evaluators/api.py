@@ -1,17 +1,78 @@
 from fastapi import APIRouter
 
+from runscore_contracts.evaluators import (
+    EvaluatorChange,
+    EvaluatorDetail,
+    EvaluatorList,
+    NewEvaluator,
+    Trial,
+    TrialRequest,
+)
+from runscore_contracts.sessions import Deleted
 from runscore_contracts.status import Status
 from runscore_query.evaluators import service
+from runscore_query.web.ignored_input import NO_INPUT
+from runscore_query.web.paths import EvaluatorName
+from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
-router = APIRouter(tags=["evaluations"])
+router = APIRouter(tags=["evaluators"], route_class=SmallBodyRoute)
 
 
 @router.get("/status")
 async def get_status(backends: UsesBackends, scope: Scope = scope_for(service.status)) -> Status:
-    """The broker, the backlog, background work that is failing, and the evaluator.
+    """The broker, the backlog, background work that is failing, and the evaluators.
 
-    The evaluator is asked now if this service knows it, and is otherwise as last checked.
+    The environment's evaluator is asked now if this service knows it, and is otherwise as last checked.
     """
     return await service.status(backends, scope)
+
+
+@router.get("/evaluators")
+async def list_evaluators(backends: UsesBackends, scope: Scope = scope_for(service.every)) -> EvaluatorList:
+    """Each with its verdict and its jobs."""
+    return EvaluatorList(evaluators=await service.every(backends, scope))
+
+
+@router.post("/evaluators", status_code=201)
+async def create_evaluator(
+    body: NewEvaluator, backends: UsesBackends, scope: Scope = scope_for(service.create)
+) -> EvaluatorDetail:
+    """It scores what ends from now on. History is a backfill."""
+    return await service.create(backends, scope, body)
+
+
+@router.post("/evaluators/try")
+async def try_evaluator(
+    body: TrialRequest, backends: UsesBackends, scope: Scope = scope_for(service.try_out)
+) -> Trial:
+    """Send a few sessions to an evaluator, saved or not, and store nothing."""
+    return await service.try_out(backends, scope, body)
+
+
+@router.get("/evaluators/{name}")
+async def get_evaluator(
+    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.get)
+) -> EvaluatorDetail:
+    """With its coverage, its latency and a judge's spend."""
+    return await service.get(backends, scope, name)
+
+
+@router.patch("/evaluators/{name}")
+async def change_evaluator(
+    name: EvaluatorName,
+    body: EvaluatorChange,
+    backends: UsesBackends,
+    scope: Scope = scope_for(service.change),
+) -> EvaluatorDetail:
+    return await service.change(backends, scope, name, body)
+
+
+@router.delete("/evaluators/{name}", dependencies=NO_INPUT)
+async def delete_evaluator(
+    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.delete)
+) -> Deleted:
+    """Its jobs go with it, and its results stay."""
+    await service.delete(backends, scope, name)
+    return Deleted(deleted=1)

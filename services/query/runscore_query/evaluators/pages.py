@@ -1,38 +1,190 @@
-"""The evaluator, and the jobs in flight."""
+"""How each evaluator is doing, and the form that makes or changes one."""
 
+from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from fastapi import Response
 
-from runscore_contracts.states import EvaluationStatus
+from runscore.judge import rubric as rubrics
+from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
+from runscore_contracts.states import EvaluationStatus, Permission
+from runscore_contracts.times import format_time
+from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
+from runscore_domain.evaluators import FILTERS, changes_in
 from runscore_domain.filters import EvaluationQuery, JobQuery
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
-from runscore_query.web.shell import SignedIn, Viewer, page_router
+from runscore_query.evaluators.form import CriterionFields, Fields
+from runscore_query.web.paths import EvaluatorName
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+from runscore_query.web.url_filters import url_of
+from runscore_runtime.http.errors import as_failure
 
 router = page_router()
 
-_FAILURES = EvaluationQuery(
-    status=[EvaluationStatus.ERROR, EvaluationStatus.TIMEOUT], latest_per_session=True, limit=10
-)
+_FAILED = [EvaluationStatus.ERROR, EvaluationStatus.TIMEOUT]
+_AT_REST = ("evaluation_state", "evaluated,stale")
+_BEHIND_EACH_FIGURE = {
+    "scored": [_AT_REST, ("status", "done")],
+    "waiting": [("evaluation_state", "queued,evaluating,paused")],
+    "failed": [_AT_REST, ("status", "error,timeout")],
+    "filtered": [("evaluation_state", "filtered")],
+    "not_sampled": [("evaluation_state", "not_sampled")],
+    "unscored": [("evaluation_state", "open,no_evaluator")],
+}
+
+
+def _sessions_behind(evaluator: EvaluatorDetail, figure: str) -> str:
+    since = [("ts_from", format_time(evaluator.coverage.since))] if evaluator.coverage.since else []
+    return url_of("/sessions", [("evaluator", evaluator.name), *_BEHIND_EACH_FIGURE[figure], *since])
 
 
 async def _work(viewer: Viewer) -> dict[str, Any]:
+    cards = []
+    for listed in await viewer.call(service.every):
+        with suppress(UnknownEvaluatorError):
+            failed = EvaluationQuery(
+                evaluator=[listed.name], status=_FAILED, latest_per_session=True, limit=5
+            )
+            cards.append(
+                (await viewer.call(service.get, listed.name), await viewer.call(evaluations.page, failed))
+            )
+    broker_error, faults = await viewer.call(service.troubles)
     return {
-        "backlog": await viewer.call(service.backlog),
+        "cards": cards,
+        "sessions_behind": _sessions_behind,
+        "broker_error": broker_error,
+        "faults": faults,
         "backfills": (await viewer.call(backfills.latest))[:10],
-        "jobs": await viewer.call(evaluations.jobs, JobQuery()),
-        "failures": (await viewer.call(evaluations.page, _FAILURES)).evaluations,
+        "jobs": await viewer.call(evaluations.jobs, JobQuery(limit=50)),
     }
 
 
+@router.get("/evaluators")
+async def evaluators_page(viewer: SignedIn) -> Response:
+    return viewer.render("evaluators.html", **await _work(viewer))
+
+
+@router.get("/evaluators/work")
+async def evaluators_work(viewer: SignedIn) -> Response:
+    return viewer.render("evaluators_work.html", **await _work(viewer))
+
+
 @router.get("/queue")
-async def queue_page(viewer: SignedIn) -> Response:
-    return viewer.render("queue.html", status=await viewer.call(service.status), **await _work(viewer))
+async def queue_page() -> Response:
+    return redirect("/evaluators")
 
 
-@router.get("/queue/work")
-async def queue_work(viewer: SignedIn) -> Response:
-    """The part that refreshes itself. It leaves the evaluator alone."""
-    return viewer.render("queue_work.html", **await _work(viewer))
+@router.get("/evaluators/new")
+async def new_evaluator(viewer: SignedIn, kind: str = "judge", url: str = "") -> Response:
+    viewer.must_be_able_to(service.create, service.get)
+    fields = Fields.new(is_judge=kind == "judge")
+    fields.url = url
+    return await _form(viewer, fields, None)
+
+
+@router.get("/evaluators/{name}/edit")
+async def edit_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.change)
+    saved = await viewer.call(service.get, name)
+    return await _form(viewer, Fields.of(saved), saved)
+
+
+@router.post("/evaluators/new")
+async def send_new_evaluator(viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.create, service.get)
+    return await _act_on_form(viewer, None)
+
+
+@router.post("/evaluators/{name}/edit")
+async def send_changed_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.change)
+    return await _act_on_form(viewer, await viewer.call(service.get, name))
+
+
+async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Response:
+    """Each of its buttons sends the whole form, and gets it back unless it has been saved."""
+    form = await viewer.form()
+    fields, trial = Fields.read(form), None
+    action, _, argument = form.get("do", "save").partition(":")
+    address: dict[str, Any] = {} if saved and saved.is_environments else {"url": fields.url}
+    if form.get("token", "").strip() or "forget_token" in form:
+        address["token"] = form.get("token", "").strip() or None
+    try:
+        if action == "save":
+            return await _save(viewer, fields, saved, address)
+        if action == "try":
+            request = fields.body(TrialRequest, **address, name=saved and saved.name)
+            trial = await viewer.call(service.try_out, request)
+    except RunscoreError as error:
+        failure = as_failure(error)
+        return await _form(viewer, fields, saved, failure.status, problem=failure.message)
+    if action == "rubric":
+        fields.add_shipped(argument)
+    elif action == "add":
+        fields.criteria.append(CriterionFields())
+    elif action == "remove":
+        fields.criteria = [one for place, one in enumerate(fields.criteria) if str(place) != argument]
+    return await _form(viewer, fields, saved, trial=trial)
+
+
+async def _save(
+    viewer: Viewer, fields: Fields, saved: EvaluatorDetail | None, address: dict[str, Any]
+) -> Response:
+    if saved:
+        await viewer.call(service.change, saved.name, fields.body(EvaluatorChange, **address))
+        return redirect(f"/evaluators#evaluator-{saved.name}")
+    new = fields.body(NewEvaluator, **address, name=fields.name)
+    try:
+        made = await viewer.call(service.create, new)
+    except ConflictError:
+        made = await viewer.call(service.get, new.name)
+        if not _is_as_asked(made, new):
+            raise
+    if made.coverage.unscored and viewer.can(Permission.EVALUATIONS_TRIGGER):
+        history = {"evaluator": made.name, "evaluation_state": "open", "once": uuid4(), "offered": "true"}
+        return redirect(url_of("/backfill", history.items()))
+    return redirect(f"/evaluators#evaluator-{made.name}")
+
+
+def _is_as_asked(made: EvaluatorDetail, new: NewEvaluator) -> bool:
+    """So that a form that is sent twice makes one, and is refused neither time."""
+    settings = changes_in(new) | {"judge": new.judge, "has_token": bool(new.token)}
+    return made.url == new.url.rstrip("/") and all(
+        getattr(made, name) == value for name, value in settings.items()
+    )
+
+
+async def _form(
+    viewer: Viewer, fields: Fields, saved: EvaluatorDetail | None, status: int = 200, **shown: Any
+) -> Response:
+    reached = None
+    with suppress(BadBodyError, ValueError):
+        reached = await viewer.call(service.reach, EvaluatorChange(**fields.slice()))
+    offered = await viewer.call(evaluations.choices)
+    return viewer.render(
+        "evaluator_form.html",
+        status,
+        fields=fields,
+        saved=saved,
+        reached=reached,
+        offered={name: list(dict.fromkeys(offered[name] + fields.filters.get(name, []))) for name in FILTERS},
+        shipped=rubrics.shipped(),
+        **{"problem": None, "trial": None, **shown},
+    )
+
+
+@router.post("/evaluators/{name}/pause")
+async def pause_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+    paused = (await viewer.form()).get("paused") == "true"
+    await viewer.call(service.change, name, EvaluatorChange(paused=paused))
+    return redirect(f"/evaluators#evaluator-{name}")
+
+
+@router.post("/evaluators/{name}/delete")
+async def remove_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+    with suppress(UnknownEvaluatorError):
+        await viewer.call(service.delete, name)
+    return redirect("/evaluators")

@@ -1,41 +1,197 @@
+from typing import Any
+
 from runscore_contracts import __version__
+from runscore_contracts.evaluators import (
+    Evaluator,
+    EvaluatorChange,
+    EvaluatorDetail,
+    NewEvaluator,
+    Trial,
+    TrialRequest,
+    Verdict,
+)
+from runscore_contracts.messages import Lane
 from runscore_contracts.states import Permission
-from runscore_contracts.status import Backlog, Status
-from runscore_domain.errors import BrokerUnavailableError
+from runscore_contracts.status import Fault, Status
+from runscore_domain import evaluators as rules
+from runscore_domain.errors import BadBodyError, BrokerUnavailableError, ConflictError, UnknownEvaluatorError
+from runscore_query.evaluators import trial
+from runscore_runtime import sealing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.probe import probe_quickly
-from runscore_store.evaluators import reads
+from runscore_runtime.evaluator_client.targets import token_of
+from runscore_store.evaluators import reads, saved
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.faults import reports
 from runscore_store.jobs import reads as jobs
-from runscore_store.scope import Scope
+from runscore_store.scope import ENVIRONMENTS_LANE, Scope
+
+# An evaluator is sent transcripts.
+_TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
+_ONLY_THE_ENVIRONMENT = "the evaluator default is the one that EVALUATOR_ENDPOINT names"
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def is_set(backends: Backends, scope: Scope) -> bool:
-    return await backends.evaluator_is_set(scope)
+async def every(backends: Backends, scope: Scope) -> list[Evaluator]:
+    return await _listed(backends, scope, await backends.evaluators(scope))
+
+
+async def _listed(backends: Backends, scope: Scope, rows: list[EvaluatorRow]) -> list[Evaluator]:
+    """The environment's is left out while it is off, unless work waits for it."""
+    found = await reads.described(backends.database, scope, rows)
+    return [
+        one for one in found if one.health.verdict is not Verdict.OFF or one.jobs.pending or one.jobs.polling
+    ]
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def backlog(backends: Backends, scope: Scope) -> Backlog:
-    return await jobs.backlog(backends.database, scope)
+async def settings_of_each(backends: Backends, scope: Scope) -> dict[str, EvaluatorRow]:
+    """Of those that are on, for a page to say why a session has no score."""
+    return {row.name: row for row in await backends.evaluators(scope) if row.endpoint}
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def status(backends: Backends, scope: Scope) -> Status:
-    database, broker_error = backends.database, None
+async def get(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+    return await _detail(backends, scope, name)
+
+
+async def _row(backends: Backends, scope: Scope, name: str) -> EvaluatorRow:
+    for row in await backends.evaluators(scope):
+        if row.name == name:
+            return row
+    raise UnknownEvaluatorError
+
+
+async def _detail(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+    database, row = backends.database, await _row(backends, scope, name)
+    (described,) = await reads.described(database, scope, [row])
+    p50, p95 = await reads.latency(database, row.lane)
+    return EvaluatorDetail(
+        **dict(described),
+        coverage=await reads.coverage(database, row),
+        p50_ms=p50,
+        p95_ms=p95,
+        usage=await reads.usage(database, row.lane) if row.is_judge else None,
+    )
+
+
+@needs(*_TO_CHANGE)
+async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
+    rules.check_name(new.name)
+    blank = EvaluatorRow.blank(Lane(scope.org_id, new.name))
+    if blank.is_environments:
+        raise ConflictError(f"name: {_ONLY_THE_ENVIRONMENT}")
+    settle = {"settle_secs": rules.JUDGES_SETTLE_SECS} if new.judge else {}
+    await saved.create(backends.database, blank.lane, settle | _with_token(backends, scope, blank, new))
+    return await _detail(backends, scope, new.name)
+
+
+@needs(*_TO_CHANGE)
+async def change(backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange) -> EvaluatorDetail:
+    lane = Lane(scope.org_id, name)
+    await saved.change(backends.database, lane, lambda row: _with_token(backends, scope, row, wanted))
+    return await _detail(backends, scope, name)
+
+
+def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange) -> dict[str, Any]:
+    """All but a new token."""
+    changes, given = rules.changes_in(wanted), wanted.model_fields_set
+    if row.is_environments and (wanted.url or wanted.token or wanted.judge):
+        raise BadBodyError(f"{_ONLY_THE_ENVIRONMENT}, so it takes no url, token or judge")
+    if row.is_environments or not given & {"url", "judge"}:
+        return changes
+    try:
+        text = wanted.url if "url" in given else row.endpoint or ""
+        url = rules.base_url(text, is_a_judges=bool(changes.get("judge", row.judge)))
+    except ValueError as error:
+        raise BadBodyError(f"url: {error}") from None
+    if url != row.endpoint:
+        if not scope.is_instance_admin:
+            rules.check_allowed(url, filter(None, backends.settings.allowed_urls.split(",")))
+        changes |= {"endpoint": url, "sealed_token": None}
+    return changes
+
+
+def _with_token(
+    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
+) -> dict[str, Any]:
+    changes = _changes(backends, scope, row, wanted)
+    if "token" in wanted.model_fields_set:
+        url, token = changes.get("endpoint", row.endpoint or ""), wanted.token
+        changes["sealed_token"] = token and sealing.seal(
+            backends.settings, row.lane, url, token.get_secret_value()
+        )
+    return changes
+
+
+@needs(*_TO_CHANGE)
+async def delete(backends: Backends, scope: Scope, name: str) -> None:
+    lane = Lane(scope.org_id, name)
+    if lane == ENVIRONMENTS_LANE:
+        raise ConflictError(f"{_ONLY_THE_ENVIRONMENT}; unset that, or pause it")
+    await saved.delete(backends.database, lane)
+    await backends.broker.forget(lane)
+
+
+@needs(*_TO_CHANGE)
+async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
+    """Stores nothing."""
+    row = (
+        await _row(backends, scope, request.name)
+        if request.name
+        else EvaluatorRow.blank(Lane(scope.org_id, ""))
+    )
+    if row.is_environments and not backends.settings.evaluator_endpoint:
+        raise BadBodyError(
+            "the query service has no EVALUATOR_ENDPOINT to try; give its url and token instead"
+        )
+    if row.is_environments:
+        row.endpoint = backends.settings.evaluator_endpoint
+    row.sqlmodel_update(_changes(backends, scope, row, request))
+    if not row.endpoint:
+        raise BadBodyError("url: give one, or the name of an evaluator")
+    if "token" in request.model_fields_set:
+        token = request.token.get_secret_value() if request.token else None
+    else:
+        token = token_of(backends.settings, row)
+    return await trial.run(backends, scope, row, token, request)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> reads.Reached:
+    """How many sessions an evaluator with these filters and this sample would have scored."""
+    filters = rules.changes_in(wanted).get("filters", {})
+    return await reads.reached(backends.database, scope, filters, wanted.sample_rate)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def troubles(backends: Backends, _: Scope) -> tuple[str | None, list[Fault]]:
+    """Of the broker, and of the background work."""
+    broker_error = None
     try:
         await backends.broker.check()
     except BrokerUnavailableError as error:
         broker_error = str(error)
-    if backends.own_endpoint(scope):
-        evaluator = await probe_quickly(backends.settings)
-    else:
-        evaluator = await reads.status(database, scope.lane)
+    return broker_error, backends.faults.lasting() + await reports.of_others(
+        backends.database, backends.faults.process
+    )
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def status(backends: Backends, scope: Scope) -> Status:
+    database, rows = backends.database, await backends.evaluators(scope)
+    broker_error, faults = await troubles(backends, scope)
+    checked = await reads.status(database, Lane(scope.org_id, ENVIRONMENTS_LANE.evaluator))
+    for row in rows:
+        if row.is_environments and backends.settings.evaluator_endpoint:
+            checked = await probe_quickly(backends.settings)
+            row.sqlmodel_update(checked.model_dump())
     return Status(
         version=__version__,
         broker_error=broker_error,
-        evaluator=evaluator,
+        evaluator=checked,
+        evaluators=await _listed(backends, scope, rows),
         backlog=await jobs.backlog(database, scope),
-        faults=backends.faults.lasting() + await reports.of_others(database, backends.faults.process),
+        faults=faults,
     )

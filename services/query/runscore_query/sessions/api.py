@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query, Response
 from runscore_contracts.evaluations import Queued
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
-from runscore_domain.filters import PruneQuery, SessionQuery
+from runscore_domain.filters import PruneQuery, ReEvaluation, SessionQuery
 from runscore_query.sessions import service
 from runscore_query.web.downloads import transcript_file
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
@@ -64,8 +64,11 @@ async def export_session(
 
 @unprefixed.post("/sessions/{session_id}/re-evaluate", status_code=202)
 async def re_evaluate_session(
-    session_id: SessionId, backends: UsesBackends, scope: Scope = scope_for(service.re_evaluate)
+    session_id: SessionId,
+    query: Annotated[ReEvaluation, Query()],
+    backends: UsesBackends,
+    scope: Scope = scope_for(service.re_evaluate),
 ) -> Queued:
     """Queue an evaluation of the session as it stands. Earlier results are kept."""
-    await service.re_evaluate(backends, scope, session_id)
+    await service.re_evaluate(backends, scope, session_id, query.evaluator)
     return Queued(session_id=session_id, status="queued")

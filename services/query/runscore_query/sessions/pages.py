@@ -1,6 +1,5 @@
 """The grid of sessions, and one session: its run as a conversation, with its evaluations beside it."""
 
-from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -9,16 +8,16 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from runscore_contracts.sessions import Session
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError
 from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionFilter, SessionQuery
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
-from runscore_query.sessions import service, spreadsheet
+from runscore_query.sessions import service, spreadsheet, standings
 from runscore_query.sessions.citations import citations, cited_in
 from runscore_query.sessions.excerpts import pieces
 from runscore_query.sessions.lines import digest_of
+from runscore_query.sessions.standings import Reasons
 from runscore_query.sessions.view import OWN_PARAMETERS, View
 from runscore_query.web import formats
 from runscore_query.web.downloads import attachment, transcript_file
@@ -32,15 +31,7 @@ router = page_router()
 _COUNT_UP_TO = 10_000
 # No index holds sessions by score, so each one counted costs several look-ups.
 _COUNT_BY_SCORE_UP_TO = 1000
-_SCORE_COLUMNS = 6
 _PRESUMED_RUNNING = timedelta(minutes=30)
-
-
-def _score_columns(rows: list[Session]) -> list[str]:
-    """The commonest keys, in the evaluator's order. The rest share a last column; none is hidden."""
-    keys = Counter(key for row in rows if row.latest_evaluation for key in row.latest_evaluation.scores or ())
-    commonest = dict(keys.most_common(_SCORE_COLUMNS))
-    return [key for key in keys if key in commonest]
 
 
 @router.get("/sessions")
@@ -50,17 +41,15 @@ async def grid_page(viewer: SignedIn) -> Response:
         return redirect(filters.url())
     query = filters.query(SessionQuery, cursor=filters.cursor)
     page = await viewer.call(service.page, query)
-    columns = _score_columns(page.sessions)
-    results = [row.latest_evaluation for row in page.sessions if row.latest_evaluation]
     count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters else _COUNT_UP_TO
     return viewer.render(
         "grid.html",
         filters=filters,
         page=page,
-        columns=columns,
-        has_more_scores=any(key not in columns for result in results for key in result.scores or ()),
+        columns=standings.columns_for(page.sessions),
+        scores_of=standings.scores_of,
         total=await viewer.call(service.count, query, count_up_to + 1),
-        evaluator_set=await viewer.call(evaluators.is_set),
+        reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
         count_up_to=count_up_to,
         grader=await viewer.call(evaluations.grader),
         windows=WINDOWS,
@@ -122,7 +111,9 @@ async def session_page(
 
 
 async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
-    results = (await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id]))).evaluations
+    results = (
+        await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id], limit=200))
+    ).evaluations
     cited: set[int] = set()
     if viewer.can(Permission.EVENTS_READ):
         cited = await viewer.call(service.among_its_events, session_id, cited_in(results))
@@ -130,7 +121,7 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
         "results": results,
         "jobs": (await viewer.call(evaluations.jobs, JobQuery(session_id=[session_id]))).jobs,
         "grader": await viewer.call(evaluations.grader),
-        "evaluator_set": await viewer.call(evaluators.is_set),
+        "reasons": Reasons(await viewer.call(evaluators.settings_of_each)),
         "citations": partial(citations, events=cited),
     }
 
@@ -157,8 +148,16 @@ async def download_session(session_id: SessionId, viewer: SignedIn) -> Response:
 
 
 @router.post("/sessions/{session_id}/evaluations")
-async def evaluate_again(session_id: SessionId, viewer: SignedIn) -> Response:
+async def evaluate_again(session_id: SessionId, viewer: SignedIn, view: Viewed) -> Response:
+    """The form says which result it was shown, so that one that is sent twice is paid for once."""
+    viewer.must_be_able_to(service.re_evaluate)
+    form = await viewer.form()
+    named, is_a_repeat = form.getlist("evaluator"), False
+    if named and "after" in form:
+        standing = (await viewer.call(service.get, session_id)).evaluators.get(named[0])
+        is_a_repeat = bool(standing and standing.latest and str(standing.latest.id) != form["after"])
     # If one is in flight already, that is what was asked for.
     with suppress(ConflictError):
-        await viewer.call(service.re_evaluate, session_id)
-    return redirect(session_url(session_id))
+        if not is_a_repeat:
+            await viewer.call(service.re_evaluate, session_id, named)
+    return redirect(view.url())

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from runscore_contracts.conversation.attachments import Attachment
 from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.sessions import Pruned, Session, SessionPage
-from runscore_contracts.states import Permission, Trigger
-from runscore_domain.errors import NoEvaluatorError, NotFoundError, TranscriptTooLargeError
+from runscore_contracts.states import Permission
+from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery
+from runscore_query.evaluators.choosing import chosen
 from runscore_query.sessions import graph, lines
 from runscore_query.sessions.graph import Graph
 from runscore_query.sessions.lines import Entry
@@ -49,22 +50,19 @@ class Neighbours(NamedTuple):
 
 @needs(Permission.EVALUATIONS_READ)
 async def page(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
-    return await reads.page(
-        backends.database, scope, query, evaluator_set=await backends.evaluator_is_set(scope)
-    )
+    return await reads.page(backends.database, scope, query, await backends.evaluators(scope))
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
-    evaluator_set = await backends.evaluator_is_set(scope)
-    return await reads.count(backends.database, scope, query, most, evaluator_set=evaluator_set)
+    return await reads.count(backends.database, scope, query, most, await backends.evaluators(scope))
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def whole_slice(
     backends: Backends, scope: Scope, query: SessionQuery
-) -> tuple[list[str], AsyncIterator[list[Session]]]:
-    """The keys of its scores, and its sessions a page at a time."""
+) -> tuple[list[tuple[str, str]], AsyncIterator[list[Session]]]:
+    """The evaluator and the key of each of its scores, and its sessions a page at a time."""
 
     async def pages() -> AsyncIterator[list[Session]]:
         found = await page(backends, scope, query)
@@ -73,8 +71,7 @@ async def whole_slice(
             found = await page(backends, scope, query.model_copy(update={"cursor": found.next_cursor}))
             yield found.sessions
 
-    evaluator_set = await backends.evaluator_is_set(scope)
-    return await reads.score_keys(backends.database, scope, query, evaluator_set=evaluator_set), pages()
+    return await reads.score_keys(backends.database, scope, query, await backends.evaluators(scope)), pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -83,8 +80,7 @@ async def get(backends: Backends, scope: Scope, session_id: str) -> Session:
 
 
 async def _get(backends: Backends, scope: Scope, session_id: str) -> Session:
-    evaluator_set = await backends.evaluator_is_set(scope)
-    return await reads.get(backends.database, scope, session_id, evaluator_set=evaluator_set)
+    return await reads.get(backends.database, scope, session_id, await backends.evaluators(scope))
 
 
 @needs(Permission.EVENTS_READ)
@@ -95,9 +91,8 @@ async def head_of_run(backends: Backends, scope: Scope, session_id: str) -> Sess
 
 @needs(Permission.EVALUATIONS_READ)
 async def neighbours(backends: Backends, scope: Scope, query: SessionFilter, of: Session) -> Neighbours:
-    evaluator_set = await backends.evaluator_is_set(scope)
     return Neighbours(
-        *await reads.neighbours(backends.database, scope, query, of, evaluator_set=evaluator_set)
+        *await reads.neighbours(backends.database, scope, query, of, await backends.evaluators(scope))
     )
 
 
@@ -155,14 +150,20 @@ async def export(backends: Backends, scope: Scope, session_id: str, *, folded: b
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def re_evaluate(backends: Backends, scope: Scope, session_id: str) -> None:
-    if not await backends.evaluator_is_set(scope):
-        # An unknown session is the first thing wrong.
-        await transcripts.current_head(backends.database, scope, session_id)
-        raise NoEvaluatorError
-    job = queueing.NewJob(session_id, scope.lane.evaluator, Trigger.MANUAL, current_traceparent())
-    due = await queueing.queue_on_request(backends.database, scope, job)
-    backends.broker.soon(backends.broker.publish_jobs([due]))
+async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: list[str]) -> None:
+    """Only naming one takes in a session that its sample leaves out."""
+    database = backends.database
+    # An unknown session is the first thing wrong.
+    await transcripts.current_head(database, scope, session_id)
+    evaluators = chosen(await backends.evaluators(scope), named)
+    for evaluator in evaluators if named else ():
+        evaluator.sample_rate = 1
+    covering = await reads.covering(database, scope, session_id, evaluators)
+    if not covering:
+        outside = "its filters" if named else "every evaluator's filters or sample; name one with `evaluator`"
+        raise ConflictError(f"the session is outside {outside}")
+    jobs = await queueing.queue_on_request(database, scope, session_id, covering, current_traceparent())
+    backends.broker.soon(backends.broker.publish_jobs(jobs))
 
 
 @needs(Permission.SESSIONS_DELETE)

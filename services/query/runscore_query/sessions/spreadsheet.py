@@ -6,8 +6,10 @@ import json
 from collections.abc import AsyncIterator, Iterable
 from datetime import datetime
 
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.sessions import Session
 from runscore_contracts.times import format_time
+from runscore_domain.measures import name_of
 
 _OF_SESSION = (
     "session_id",
@@ -23,22 +25,28 @@ _OF_SESSION = (
     "evaluation_state",
 )
 _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
+_OF_EACH = ("status", "error")
 
 
-async def write(keys: list[str], pages: AsyncIterator[list[Session]]) -> AsyncIterator[str]:
+async def write(keys: list[tuple[str, str]], pages: AsyncIterator[list[Session]]) -> AsyncIterator[str]:
+    """Each key comes with its evaluator. Those other than `default` get columns of their own for status and error."""
+    others = sorted({evaluator for evaluator, _ in keys} - {DEFAULT_EVALUATOR})
+    headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
+    headings += [f"{name}:{evaluator}" for evaluator in others for name in _OF_EACH]
     # Without the BOM, Excel reads the file in the machine's own code page.
-    yield "\ufeff" + _lines([[*_OF_SESSION, *_OF_EVALUATION, *(f"score:{key}" for key in keys)]])
+    yield "\ufeff" + _lines([headings])
     async for sessions in pages:
-        yield _lines(_row(session, keys) for session in sessions)
+        yield _lines(_row(session, keys, others) for session in sessions)
 
 
-def _row(session: Session, keys: list[str]) -> list[object]:
-    result = session.latest_evaluation
-    scores = (result and result.scores) or {}
+def _row(session: Session, keys: list[tuple[str, str]], others: list[str]) -> list[object]:
+    results = {name: standing.latest for name, standing in session.evaluators.items()}
+    scores = {name: result.scores or {} for name, result in results.items() if result}
     return [
         *(getattr(session, name) for name in _OF_SESSION),
-        *(getattr(result, name, None) for name in _OF_EVALUATION),
-        *map(scores.get, keys),
+        *(getattr(session.latest_evaluation, name, None) for name in _OF_EVALUATION),
+        *(scores.get(evaluator, {}).get(key) for evaluator, key in keys),
+        *(getattr(results.get(evaluator), name, None) for evaluator in others for name in _OF_EACH),
     ]
 
 

@@ -25,6 +25,8 @@ def score(value: object, unit: bool = True) -> str:
     """Two decimals on the 0..1 scale, and otherwise what the size calls for."""
     if value is None:
         return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if not (isinstance(value, int | float) and is_number(value)):
         return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 40)
     if 0 < abs(value) < 0.005 or abs(value) >= 1e12:

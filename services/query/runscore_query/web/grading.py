@@ -29,7 +29,7 @@ class Grader:
 
     def grade(self, key: str, value: object) -> Graded:
         text = formats.score(value, self.is_unit(key))
-        if not (isinstance(value, int | float) and formats.is_number(value)):
+        if not (isinstance(value, int | float) and (isinstance(value, bool) or formats.is_number(value))):
             return Graded(text, "plain", None)
         tone: Tone = "plain"
         if bounds := self.display.bounds(key, is_unit=self.is_unit(key)):

@@ -15,8 +15,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.money import dollars
+from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import ForbiddenError, UnauthenticatedError
+from runscore_query.sessions import standings
 from runscore_query.web import formats
 from runscore_query.web.assets import asset_url
 from runscore_query.web.small_bodies import SmallBodyRoute
@@ -52,6 +55,8 @@ _templates.globals |= {
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),
     "word_for": word_for,
+    "measure": measures.name_of,
+    "pill_of": standings.pill,
 }
 _templates.filters |= {
     function.__name__: function
@@ -62,6 +67,7 @@ _templates.filters |= {
         formats.moment,
         formats.span,
         formats.shorten,
+        dollars,
     )
 }
 

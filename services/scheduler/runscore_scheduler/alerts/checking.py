@@ -79,7 +79,9 @@ async def _clearly_worse(database: Database, scope: Scope, board: Dashboard, now
 async def _failing(database: Database, scope: Scope, board: Dashboard, now: datetime) -> alerts.Found:
     """In the last hour, whatever the window. A failure has no score or version, so those filters are set aside."""
     unfiltered: dict[str, object] = {
-        name: [] for name in ("status", "score_filters", *columns_of(Source.EVALUATION))
+        name: []
+        for name in ("status", "score_filters", "category", *columns_of(Source.EVALUATION))
+        if name != "evaluator"
     }
     recent = {"time_field": "completed_at", "ts_from": now - timedelta(hours=1), "ts_to": None}
     query = board.definition.query(now).model_copy(update=unfiltered | recent)

@@ -59,7 +59,8 @@ async function refresh(region) {
   const focused = region.contains(document.activeElement) && document.activeElement;
   region.innerHTML = region.lastHtml = html;
   opened.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
-  const same = (other) => other.tagName === focused.tagName && other.id === focused.id && other.href === focused.href;
+  // A button with no id could be taken for another row's, which the next key press would then act on.
+  const same = (other) => (focused.id ? other.id === focused.id : focused.href && other.href === focused.href);
   if (focused) [...region.querySelectorAll("a, button, summary")].find(same)?.focus({ preventScroll: true });
 }
 

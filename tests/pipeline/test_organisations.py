@@ -1,13 +1,11 @@
-"""The core keeps organisations and evaluators apart. No route makes a second of either yet, so these tests do."""
+"""The core keeps organisations apart. No route makes a second one yet, so this test does."""
 
 import hashlib
 import re
 
-import pytest
-
 from runscore_contracts.states import Permission
 from tests.support.api import Api, event, eventually, session_path
-from tests.support.evaluator import FakeEvaluator, Gate, done
+from tests.support.evaluator import done
 from tests.support.servers import sql
 from tests.support.spans import agent, export
 
@@ -17,43 +15,6 @@ OTHER_KEY = "the-other-organisations-key"
 def add_evaluator(url, org_id, name, server):
     add = "INSERT INTO evaluators (org_id, name, endpoint, on_since) VALUES ($1, $2, $3, runscore_now())"
     sql(url, add, org_id, name, server.url)
-
-
-@pytest.fixture
-def second():
-    with FakeEvaluator() as server:
-        yield server
-
-
-def test_each_evaluator_has_its_own_job_and_result_and_a_hanging_one_holds_up_no_other(
-    start, settings, second
-):
-    url = settings["database_url"]
-    api = start(evaluator_token="only-for-default", evaluator_catch_up_secs=0.1)
-    api.add_run("history")
-    api.result("history")
-    second.on_post = gate = Gate(done(quality=0))
-    add_evaluator(url, 1, "policy", second)
-    api.add(*(event("agent_end", 5, f"s{number}") for number in range(50)))
-    eventually(lambda: len(second.posts) == 8)
-    api.evaluated(51)
-    api.add(event("note", 1, "s0"))
-    api.evaluated(52)
-
-    gate.open()
-    eventually(lambda: not sql(url, "SELECT FROM jobs UNION ALL SELECT FROM session_changes"))
-    unseen = "SELECT FROM coverage WHERE seen_count < known_count"
-    eventually(lambda: not sql(url, f"SELECT FROM jobs UNION ALL {unseen}"))
-    latest = sql(
-        url, "SELECT evaluator, count(*), sum(event_count) FROM evaluations WHERE is_latest GROUP BY 1"
-    )
-    assert sorted(map(tuple, latest)) == [("default", 51, 53), ("policy", 50, 51)]
-    assert {call.headers.get("authorization") for call in second.posts} == {None}
-
-    eventually(lambda: not sql(url, "SELECT FROM stale_days"))
-    for bucket in ("minute", "day"):
-        (stats,) = api.read("/v1/evaluations/aggregate", bucket=bucket)["score_stats"]
-        assert (stats["count"], stats["avg"]) == (52, 1)
 
 
 def test_two_organisations_with_the_same_ids_share_nothing(start, settings, evaluator, second):

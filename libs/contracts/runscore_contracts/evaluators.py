@@ -1,0 +1,158 @@
+"""An organisation's evaluators: how each is set up, and how it is doing."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.fields import Text, header_secret
+from runscore_contracts.rubrics import Rubric
+from runscore_contracts.states import EvaluationStatus
+
+DEFAULT_EVALUATOR = "default"
+NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
+
+Token = Annotated[SecretStr, AfterValidator(header_secret), Field(max_length=8192)]
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Seconds = Annotated[float, Field(ge=0, le=7 * 24 * 3600, strict=True)]
+Most = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+Form = Literal["full", "folded"]
+
+
+class EvaluatorChange(BaseModel):
+    """What is left out stays as it is, and null takes away a token, a judge or a limit."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    url: Annotated[Text, Field(max_length=2000)] = Field(
+        default="", description="A new one clears the token."
+    )
+    token: Token | None = None
+    judge: Rubric | None = Field(default=None, description="With it, `url` is an OpenAI-compatible provider.")
+    filters: dict[str, Text | Annotated[list[Text], Field(max_length=200)]] = {}
+    sample_rate: Share = 1
+    settle_secs: Seconds = Field(
+        default=0, description="Quiet to wait for after an end. A new judge has 120."
+    )
+    max_concurrency: Most | None = None
+    max_per_minute: Most | None = None
+    paused: bool = False
+    transcript: Form = "full"
+
+
+class NewEvaluator(EvaluatorChange):
+    name: Text
+    url: Annotated[Text, Field(max_length=2000)]
+
+
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    UNTRIED = "untried"
+    OFF = "off"
+    PAUSED = "paused"
+    NO_DISPATCHER = "no_dispatcher"
+    DOWN = "down"
+    TOKEN_REFUSED = "token_refused"
+    NO_QUOTA = "no_quota"
+    FAILING = "failing"
+    RATE_LIMITED = "rate_limited"
+    DEFERRING = "deferring"
+    BEHIND = "behind"
+
+
+class Health(BaseModel):
+    verdict: Verdict
+    detail: str
+    fix: str = ""
+
+    @property
+    def tone(self) -> Literal["good", "plain", "warn", "bad"]:
+        if self.verdict in (Verdict.HEALTHY, Verdict.UNTRIED):
+            return "good" if self.verdict is Verdict.HEALTHY else "plain"
+        return "warn" if self.verdict in (Verdict.PAUSED, Verdict.RATE_LIMITED) else "bad"
+
+
+class Jobs(BaseModel):
+    pending: int = 0
+    polling: int = 0
+    calls_open: int = 0
+    retrying: int = 0
+    to_recover: int = 0
+    """Failures that will be tried again once a call goes well."""
+    longest_due_secs: float = 0
+    longest_polling_secs: float = 0
+
+
+class Evaluator(BaseModel):
+    name: str
+    url: str | None
+    """Null for the environment's while it is off."""
+    is_environments: bool
+    has_token: bool | None
+    """Null for the environment's, which only its dispatchers know."""
+    judge: Rubric | None
+    filters: dict[str, list[str]]
+    sample_rate: float
+    settle_secs: float
+    max_concurrency: int | None
+    max_per_minute: int | None
+    paused: bool
+    transcript: Form
+    inactivity_timeout_secs: float | None
+    checked_at: datetime | None
+    config_error: str | None
+    health: Health
+    jobs: Jobs
+
+
+class EvaluatorList(BaseModel):
+    evaluators: list[Evaluator]
+
+
+class Coverage(BaseModel):
+    """Where the latest sessions stand with one evaluator: those that started at `since` or later."""
+
+    since: datetime | None
+    scored: int = 0
+    failed: int = 0
+    waiting: int = 0
+    filtered: int = 0
+    not_sampled: int = 0
+    unscored: int = 0
+    """Still running, or older than the evaluator."""
+
+
+class EvaluatorDetail(Evaluator):
+    coverage: Coverage
+    p50_ms: float | None
+    p95_ms: float | None
+    """Of its latest results."""
+    usage: Usage | None
+    """A judge's, over the last 30 days."""
+
+
+class TrialRequest(EvaluatorChange):
+    """The fields change the named evaluator for this trial alone. Without a name, they make one up."""
+
+    name: Text | None = None
+    session_ids: list[Text] = Field(default=[], max_length=10)
+    limit: int = Field(
+        default=3, ge=1, le=10, description="Without ids, so many of the latest that have ended."
+    )
+
+
+class TrialResult(BaseModel):
+    session_id: str
+    status: EvaluationStatus
+    scores: dict[str, object] | None
+    reasoning: dict[str, object] | None
+    summary: str | None
+    error: str | None
+    duration_ms: int
+    usage: Usage | None
+
+
+class Trial(BaseModel):
+    results: list[TrialResult]

@@ -1,0 +1,13 @@
+"""How a cost is written, on a page and at a terminal."""
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "price not known"
+    return (
+        f"${amount:,.2f}"
+        if amount >= 0.1 or not amount
+        else f"${amount:.4f}"
+        if amount >= 0.0001
+        else "under $0.0001"
+    )

@@ -1,0 +1,86 @@
+"""What a judge is asked about each run."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from runscore_contracts.fields import refuse_nul
+
+_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(refuse_nul)]
+_Choice = Annotated[_Words, StringConstraints(max_length=60)]
+_OURS_TO_SET = ("model", "messages", "stream")
+
+
+class Kind(StrEnum):
+    SCALE = "scale"
+    """1 to 5, which is stored on 0..1."""
+    YES_NO = "yes_no"
+    CHOICE = "choice"
+
+
+class Criterion(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    question: _Words
+    kind: Kind = Kind.SCALE
+    choices: list[_Choice] = Field(default=[], max_length=50)
+
+    @model_validator(mode="after")
+    def _has_choices_if_it_is_a_choice(self) -> Self:
+        if self.choices and "kind" not in self.model_fields_set:
+            self.kind = Kind.CHOICE
+        if self.kind is Kind.CHOICE and len({choice.casefold() for choice in self.choices}) < 2:
+            raise ValueError("a choice needs two or more `choices`")
+        if self.kind is not Kind.CHOICE and self.choices:
+            raise ValueError("only a choice has `choices`")
+        return self
+
+
+class Rubric(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    criteria: dict[_Words, _Words | Criterion] = Field(
+        min_length=1, max_length=20, description="A bare question is graded from 1 to 5."
+    )
+    model: _Words | None = None
+    context: Annotated[str, AfterValidator(refuse_nul)] = ""
+    """What the judge should know about the agent."""
+    hide: list[_Words] = Field(default=[], max_length=100)
+    """Payload fields that it must not see, at any depth."""
+    max_transcript_characters: int = Field(default=60_000, ge=1000)
+    request: dict[str, Any] = {}
+    """More fields for the provider."""
+
+    @field_validator("criteria", mode="before")
+    @classmethod
+    def _read_each_as_what_it_is(cls, criteria: Any) -> Any:
+        """So that an error is about the form that was used."""
+        if not isinstance(criteria, dict):
+            return criteria
+        return {
+            name: Criterion.model_validate(one) if isinstance(one, dict) else one
+            for name, one in criteria.items()
+        }
+
+    @field_validator("request")
+    @classmethod
+    def _leaves_ours_alone(cls, request: dict[str, Any]) -> dict[str, Any]:
+        if taken := [name for name in _OURS_TO_SET if name in request]:
+            raise ValueError(f"cannot set `{taken[0]}`")
+        return request
+
+    @property
+    def each(self) -> dict[str, Criterion]:
+        return {
+            name: Criterion(question=one) if isinstance(one, str) else one
+            for name, one in self.criteria.items()
+        }

@@ -1,0 +1,84 @@
+"""What an evaluator may be set to."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, urlsplit
+
+from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange
+from runscore_domain.dimensions import DIMENSIONS, Source
+from runscore_domain.errors import BadBodyError, ForbiddenError
+
+JUDGES_SETTLE_SECS = 120
+FILTERS = [dimension.name for dimension in DIMENSIONS.values() if dimension.source is not Source.EVALUATION]
+
+_RESERVED = ("run", "label")
+_PORTS = {"http": 80, "https": 443}
+# Clients and servers disagree on where a path with any of these leads.
+_TWISTED_PATH = re.compile(r"/\.\.?(?:/|;|$)|//|\\|%(?:2e|2f|5c|25)", re.IGNORECASE)
+_HOST = re.compile(r"[a-z0-9._-]+|[0-9a-f:.]+")
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise BadBodyError("name: use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
+    if name in _RESERVED:
+        raise BadBodyError(f"name: {name} is taken by the measures named {name}/...")
+
+
+def changes_in(change: EvaluatorChange) -> dict[str, Any]:
+    """The settings that it gives, as they are stored. The URL and the token are not among them."""
+    given = change.model_dump(
+        include=change.model_fields_set & EvaluatorChange.model_fields.keys() - {"url", "token"}
+    )
+    if change.judge:
+        if not change.judge.model:
+            raise BadBodyError("judge.model: say which model grades")
+        given["judge"] = change.judge.model_dump(mode="json", exclude_defaults=True)
+    if "filters" in given:
+        given["filters"] = _filters(change.filters)
+    return given
+
+
+def _filters(given: Mapping[str, str | list[str]]) -> dict[str, list[str]]:
+    filters = {name: [values] if isinstance(values, str) else values for name, values in given.items()}
+    for name, values in filters.items():
+        if name not in FILTERS:
+            raise BadBodyError(
+                f"filters: an evaluator filters on {', '.join(FILTERS)}, and not on {name[:40]}"
+            )
+        if not (values and all(values)):
+            raise BadBodyError(f"filters: {name} is empty; give it a value, or leave it out")
+    return filters
+
+
+def base_url(text: str, *, is_a_judges: bool) -> str:
+    """Raises `ValueError`. A URL is shown to anyone who may read scores, so it cannot hold a secret."""
+    text = text.strip()
+    try:
+        url = urlsplit(text)
+        is_valid = url.scheme in _PORTS and _HOST.fullmatch(url.hostname or "") and url.port != 0
+    except ValueError:
+        is_valid = None
+    if (
+        not (is_valid and text.isascii() and text.isprintable())
+        or " " in text
+        or _TWISTED_PATH.search(url.path)
+    ):
+        raise ValueError("must be a URL like http://host:port/path")
+    asked = {name for name, _ in parse_qsl(url.query, keep_blank_values=True)}
+    if "@" in url.netloc or "#" in text or asked - ({"api-version"} if is_a_judges else set()):
+        query = "no query but api-version" if is_a_judges else "no query"
+        raise ValueError(f"must have no password and {query}; a secret goes in the token")
+    return url._replace(path=url.path.rstrip("/")).geturl()
+
+
+def check_allowed(url: str, prefixes: Iterable[str]) -> None:
+    def place(parts: SplitResult) -> list[object]:
+        return [parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme], *parts.path.split("/")]
+
+    wanted = place(urlsplit(url))
+    if not any(wanted[: len(start)] == start for start in (place(urlsplit(prefix)) for prefix in prefixes)):
+        raise ForbiddenError(
+            "url: only the instance admin may give one that is not under a prefix in ALLOWED_URLS"
+        )

@@ -1,0 +1,14 @@
+"""The names of measures. `helpfulness` is a score of the evaluator `default`, and `policy/tone` one of `policy`."""
+
+from collections.abc import Container
+
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+
+
+def name_of(evaluator: str, key: str) -> str:
+    return key if evaluator == DEFAULT_EVALUATOR else f"{evaluator}/{key}"
+
+
+def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
+    """A key of `default` that looks like another evaluator's measure wins."""
+    return name.partition("/")[0] if "/" in name and name not in defaults_keys else DEFAULT_EVALUATOR

@@ -1,0 +1,107 @@
+"""What a transcript is sent to: the user's own service, or a judge's model."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from runscore.judge.asking import Judge, Question
+from runscore.judge.errors import JudgeError
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.rubrics import Rubric
+from runscore_contracts.states import EvaluationStatus, Trouble
+from runscore_domain.errors import NoReplyError
+from runscore_domain.next_step import Outcome, Result, Transient, failure
+from runscore_domain.pricing import priced
+from runscore_runtime import sealing
+from runscore_runtime.evaluator_client.client import EvaluatorClient, storable
+from runscore_runtime.evaluator_client.replies import classify
+from runscore_runtime.settings import Settings
+from runscore_store.evaluators.tables import EvaluatorRow
+
+# A model cannot defer, and a reasoning one may think for minutes.
+_LEAST_JUDGES_TIMEOUT_SECS = 180
+
+
+@dataclass(frozen=True)
+class Service:
+    client: EvaluatorClient
+    timeout_secs: float
+
+    async def evaluate(self, transcript: bytes, idempotency_key: str) -> Outcome:
+        try:
+            return classify(await self.client.evaluate(transcript, idempotency_key), None)
+        except NoReplyError as error:
+            return Transient(str(error), trouble=Trouble.DOWN)
+
+    async def poll(self, remote_id: str) -> Outcome:
+        try:
+            return classify(await self.client.get(f"/evaluate/{remote_id}"), remote_id)
+        except NoReplyError as error:
+            return Transient(str(error), trouble=Trouble.DOWN)
+
+
+@dataclass(frozen=True)
+class Model:
+    judge: Judge
+    timeout_secs: float
+
+    def question(self, transcript: bytes) -> Question:
+        return self.judge.question(EvalRequest.model_validate(load_payload(transcript.decode())))
+
+    async def evaluate(self, transcript: bytes, _: str) -> Outcome:
+        version = self.judge.version
+        try:
+            question = await asyncio.to_thread(self.question, transcript)
+        except JudgeError as error:
+            return failure(str(error), version=version)
+        try:
+            grade = await self.judge.ask(question)
+        except JudgeError as error:
+            if error.retry_secs is not None:
+                return Transient(str(error), error.retry_secs, error.trouble, version)
+            return failure(str(error), error.trouble, version, await self._priced(error.usage))
+        return Result(
+            EvaluationStatus.DONE,
+            scores=grade.scores,
+            reasoning={
+                name: storable(why.encode(errors="replace").decode()) for name, why in grade.reasoning.items()
+            },
+            summary=grade.summary,
+            evaluator_version=version,
+            usage=await self._priced(grade.usage),
+        )
+
+    async def _priced(self, usage: Usage | None) -> Usage | None:
+        # The first look-up loads the prices.
+        return await asyncio.to_thread(priced, usage, self.judge.model) if usage else None
+
+
+Target = Service | Model
+
+
+def token_of(settings: Settings, evaluator: EvaluatorRow) -> str | None:
+    """The environment's token is for the environment's evaluator alone."""
+    if evaluator.is_environments:
+        return settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
+    if evaluator.sealed_token and evaluator.endpoint:
+        return sealing.unseal(settings, evaluator.lane, evaluator.endpoint, evaluator.sealed_token)
+    return None
+
+
+@asynccontextmanager
+async def target_of(settings: Settings, evaluator: EvaluatorRow, token: str | None) -> AsyncIterator[Target]:
+    assert evaluator.endpoint
+    seconds = settings.request_timeout_secs
+    if evaluator.judge is None:
+        async with EvaluatorClient(evaluator.endpoint, token, seconds) as client:
+            yield Service(client, seconds)
+        return
+    rubric, seconds = Rubric.model_validate(evaluator.judge), max(seconds, _LEAST_JUDGES_TIMEOUT_SECS)
+    judge = Judge(rubric, rubric.model or "", evaluator.endpoint, token, seconds)
+    try:
+        yield Model(judge, seconds)
+    finally:
+        await judge.close()

@@ -1,0 +1,165 @@
+"""Asks an OpenAI-compatible provider to grade one run."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import httpx
+
+from runscore.judge import grades, prompt
+from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOutputError, refusal
+from runscore.judge.transcript import transcript
+from runscore_contracts import __version__
+from runscore_contracts.conversation.messages import read_message
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.events import token_count
+from runscore_contracts.limits import MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
+from runscore_contracts.proxies import proxy_for_server
+from runscore_contracts.rubrics import Rubric
+from runscore_contracts.states import Trouble
+
+# Each of these is at least one token, whatever the tokeniser.
+_SURELY_A_TOKEN = re.compile(r"[^\W\d]+|\d+")
+_SMALLEST_CONTEXT = 1024
+_CUT_OFF = "the model's reply was cut off at its limit of tokens"
+
+
+class Grade(NamedTuple):
+    scores: dict[str, Any]
+    reasoning: dict[str, str]
+    summary: str
+    usage: Usage | None
+
+
+class Question(NamedTuple):
+    messages: list[dict[str, str]]
+    is_shortened: bool
+
+
+def completions_url(base_url: str) -> httpx.URL:
+    """Keeps the query, where Azure has its `api-version`. People also paste the whole address."""
+    url = httpx.URL(base_url)
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
+
+
+class Judge:
+    """It takes no key, address or header from the environment."""
+
+    def __init__(
+        self, rubric: Rubric, model: str, base_url: str, key: str | None, timeout_secs: float
+    ) -> None:
+        self.rubric = rubric
+        self.model = model
+        self.version = prompt.version(rubric, model)
+        self._url = completions_url(base_url)
+        self._key = key
+        self._timeout_secs = timeout_secs
+        self._has_structured_output = True
+        headers = {"User-Agent": f"runscore/{__version__}"}
+        if key:
+            headers |= {"Authorization": f"Bearer {key}"} | ({"api-key": key} if self._url.query else {})
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=1)
+        transport = httpx.AsyncHTTPTransport(proxy=proxy_for_server(base_url), limits=limits)
+        self._http = httpx.AsyncClient(
+            transport=transport, headers=headers, timeout=httpx.Timeout(None, connect=10)
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def question(self, run: EvalRequest) -> Question:
+        """For a long run this takes a while, so call it on a thread."""
+        if gap := run.blind_spot:
+            raise JudgeError(f"not graded: {gap.cause}. {gap.cure}")
+        text, is_shortened = transcript(run, self.rubric.max_transcript_characters, self.rubric.hide)
+        messages = [
+            {"role": "system", "content": prompt.instructions(self.rubric)},
+            {"role": "user", "content": text},
+        ]
+        return Question(messages, is_shortened)
+
+    async def ask(self, question: Question) -> Grade:
+        try:
+            async with asyncio.timeout(self._timeout_secs):
+                completion = await self._complete(question)
+        except TimeoutError:
+            cause = f"the model's provider did not answer within {self._timeout_secs:g} s"
+            raise JudgeError(cause, Trouble.DOWN, 0) from None
+        except httpx.HTTPError as error:
+            cause = f"the model's provider cannot be reached ({type(error).__name__})"
+            raise JudgeError(cause, Trouble.DOWN, 0) from None
+        usage = _usage(completion.get("usage"))
+        try:
+            _check_that_it_read_all(question, usage)
+            scores, reasoning = grades.read(_words(completion["choices"][0]), self.rubric)
+        except JudgeError as error:
+            error.usage = usage
+            raise
+        ending = ", from a shortened transcript." if question.is_shortened else "."
+        return Grade(scores, reasoning, f"Graded by {self.model}{ending}", usage)
+
+    async def _complete(self, question: Question) -> dict[str, Any]:
+        request = {"model": self.model, "messages": question.messages, **self.rubric.request}
+        if self._has_structured_output and "response_format" not in request:
+            try:
+                return await self._post({**request, "response_format": prompt.response_format(self.rubric)})
+            except NoStructuredOutputError:
+                self._has_structured_output = False
+        return await self._post(request)
+
+    async def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+        received = bytearray()
+        async with self._http.stream("POST", self._url, json=request) as response:
+            async for chunk in response.aiter_bytes():
+                received += chunk
+                if len(received) > MAX_REPLY_BYTES:
+                    raise JudgeError(
+                        f"the provider's answer is over the limit of {describe_size(MAX_REPLY_BYTES)}"
+                    )
+        body: Any = received.decode(errors="replace")
+        if self._key and len(self._key) >= SHORTEST_SECRET:
+            body = body.replace(self._key, "[token]")
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body, strict=False)
+        match body if response.is_success else {"error": True}:
+            case {"choices": [{"error": dict(error)}, *_]}:
+                raise refusal(response.status_code, response.headers, error, request)
+            case {"choices": [dict(), *_]}:
+                return dict(body)
+            case {"error": _}:
+                raise refusal(response.status_code, response.headers, body, request)
+        raise JudgeError("the provider's answer is not a chat completion; is its URL right?")
+
+
+def _usage(stated: object) -> Usage | None:
+    if not isinstance(stated, dict) or (read := token_count(stated.get("prompt_tokens"))) is None:
+        return None
+    details = stated.get("prompt_tokens_details")
+    cached = token_count(details.get("cached_tokens")) if isinstance(details, dict) else None
+    written = token_count(stated.get("completion_tokens")) or 0
+    return Usage(input_tokens=read, output_tokens=written, cached_input_tokens=min(cached or 0, read))
+
+
+def _check_that_it_read_all(question: Question, usage: Usage | None) -> None:
+    """Ollama cuts a prompt to its context, and answers as if it had not."""
+    if usage and usage.input_tokens >= _SMALLEST_CONTEXT:
+        at_least = sum(len(_SURELY_A_TOKEN.findall(message["content"])) for message in question.messages)
+        if usage.input_tokens < at_least:
+            read = f"the model read only {usage.input_tokens:,} tokens of a prompt of over {at_least:,}"
+            raise JudgeError(f"{read}; {OVERFLOW}")
+
+
+def _words(choice: dict[str, Any]) -> str:
+    message = choice.get("message")
+    message = message if isinstance(message, dict) else {}
+    if choice.get("finish_reason") in ("content_filter", "safety"):
+        raise JudgeError(f"the model gave no grade: {FILTERED}")
+    if message.get("refusal") or choice.get("finish_reason") == "refusal":
+        raise JudgeError("the model refused to grade this run")
+    if choice.get("finish_reason") == "length":
+        advice = "raise any limit in the rubric's `request` (`max_completion_tokens`), or the server's own"
+        raise JudgeError(f"{_CUT_OFF}; {advice}")
+    return str(read_message({"role": "assistant", "content": message.get("content")}).get("content", ""))

@@ -1,0 +1,107 @@
+"""Why a run was not graded. The provider's own words are left out: they may quote the key or the transcript."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.states import Trouble
+from runscore_contracts.summaries import as_text
+from runscore_contracts.times import retry_after_secs
+
+FILTERED = "the provider's content filter stopped it"
+OVERFLOW = "lower `max_transcript_characters` in the rubric, or give the model a longer context"
+
+_NAME = re.compile(r"[A-Za-z_][\w.\[\]-]{0,59}")
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit balance|insufficient (?:credit|balance|funds)|billing_hard_limit"
+)
+_TOO_LONG = re.compile(
+    r"context.{0,20}(?:length|window|size)|too many tokens|(?:prompt|input) is too long|maximum number of tokens"
+)
+_NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|model.{0,100}(?:not found|does not exist)")
+_DELAY = re.compile(
+    r'(?:retry_?(?:delay|after)\w*"?: ?"?|(?:try again|retry) (?:in|after) )((?:[\d.]+ ?[a-z]*)+)'
+)
+_SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60}
+
+
+class JudgeError(Exception):
+    """With `retry_secs`, asking again may work. Without, it would only be paid for again."""
+
+    def __init__(
+        self, message: str, trouble: Trouble = Trouble.FAILING, retry_secs: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.trouble = trouble
+        self.retry_secs = retry_secs
+        self.usage: Usage | None = None
+
+
+class NoStructuredOutputError(JudgeError):
+    pass
+
+
+def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping[str, Any]) -> JudgeError:
+    """`body` is the provider's JSON or text. Gateways may put an error, with its own status, in a 200."""
+    body = body[0] if isinstance(body, list) and body else body
+    error = body.get("error", body) if isinstance(body, dict) else body
+    fields = error if isinstance(error, dict) else {}
+    stated = fields.get("code")
+    if status < 300:
+        status = (
+            int(str(stated))
+            if re.fullmatch(r"[45]\d\d", str(stated))
+            else 429
+            if "rate" in str(stated)
+            else 502
+        )
+    said = as_text(error)[:20_000].lower()
+    code = f" ({stated})" if isinstance(stated, str) and _NAME.fullmatch(stated) else ""
+    start = f"the model's provider answered HTTP {status}{code}"
+
+    if status == 402 or _NO_QUOTA.search(said):
+        return JudgeError(f"{start}: the account's quota or credit is spent", Trouble.NO_QUOTA)
+    if status in (408, 429):
+        return JudgeError(
+            start, Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN, _delay(headers, said)
+        )
+    if "content_filter" in said or "content management policy" in said:
+        return JudgeError(f"{start}: {FILTERED}")
+    if status in (401, 403):
+        return JudgeError(f"{start}: it refuses the API key", Trouble.TOKEN_REFUSED)
+    if status == 413 or _TOO_LONG.search(said):
+        return JudgeError(f"{start}: the transcript does not fit the model's context; {OVERFLOW}")
+    if "response_format" in request and re.search("response_format|json_schema|structured output", said):
+        return NoStructuredOutputError(f"{start}: it rejects the parameter `response_format`")
+    if status >= 500:
+        return JudgeError(start, Trouble.of_status(status), _delay(headers, said))
+    return JudgeError(start + _what_is_wrong(status, fields.get("param"), said, request))
+
+
+def _what_is_wrong(status: int, named: object, said: str, request: Mapping[str, Any]) -> str:
+    if _NO_MODEL.search(said):
+        return ": it has no such model"
+    ours = [name for name in request if name not in ("model", "messages")]
+    if parameter := named if named in ours else next((name for name in ours if name.lower() in said), None):
+        return f": it rejects the parameter `{parameter}`; take that out of the rubric's `request`"
+    if isinstance(named, str) and _NAME.fullmatch(named):
+        return f": it rejects the parameter `{named}`"
+    if status in (404, 405) or status < 400:
+        return ": is its URL right? Most end in /v1"
+    return ""
+
+
+def _delay(headers: Mapping[str, str], said: str) -> float:
+    """As in `Retry-After`, `"retryDelay": "12s"` or `try again in 1m3.5s`."""
+    seconds = 0.0
+    if found := _DELAY.search(said):
+        for number, unit in re.findall(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]*)", found[1]):
+            seconds += float(number) * next(
+                (size for start, size in _SECONDS_IN.items() if unit.startswith(start)), 1
+            )
+    in_headers = (
+        retry_after_secs(headers.get("retry-after", "")),
+        retry_after_secs(headers.get("retry-after-ms", "")),
+    )
+    return max(seconds, in_headers[0], in_headers[1] / 1000)

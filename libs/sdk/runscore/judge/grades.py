@@ -1,0 +1,75 @@
+"""Reads the grades out of what the model said. An error never quotes it."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from runscore.judge.errors import JudgeError
+from runscore_contracts.rubrics import Criterion, Kind, Rubric
+
+_END_OF_THINKING = re.compile(r".*</think(?:ing)?>", re.DOTALL)
+_OBJECT_START = re.compile(r'\{\s*"')
+_MOST_OBJECTS_TRIED = 200
+_YES_NO = {"true": True, "yes": True, "false": False, "no": False}
+_NOT_APPLICABLE = ("null", "none", "n/a")
+
+
+def read(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
+    """The scores and the reasoning."""
+    reply = _final_object(text, rubric)
+    scores, reasoning = {}, {}
+    for name, criterion in rubric.each.items():
+        match reply.get(name):
+            case {"reasoning": str(why), "score": score}:
+                scores[name], reasoning[name] = _score(name, criterion, score), why
+            case None:
+                raise JudgeError(f"the model's reply has no grade for {name}")
+            case _:
+                raise JudgeError(f"the model's grade for {name} is not a reasoning with a score")
+    return scores, reasoning
+
+
+def _final_object(text: str, rubric: Rubric) -> dict[str, Any]:
+    """A model may think aloud, draft a grade or quote JSON first, so it is the last that has a criterion."""
+    # A reasoning may quote the tag.
+    if not _is_json(text) and (thinking := _END_OF_THINKING.match(text)):
+        text = text[thinking.end() :]
+    if text.lstrip().startswith("<think"):
+        raise JudgeError("the model's reply ends within its thinking")
+    found: list[dict[str, Any]] = []
+    position = 0
+    for _ in range(_MOST_OBJECTS_TRIED):
+        if not (start := _OBJECT_START.search(text, position)):
+            break
+        position = start.end()
+        with suppress(ValueError, RecursionError):
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+            found.append(value)
+    if not found:
+        raise JudgeError("the model's reply is not the JSON object that it was asked for")
+    return next((value for value in reversed(found) if value.keys() & rubric.criteria.keys()), found[-1])
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(text, strict=False)
+        return True
+    return False
+
+
+def _score(name: str, criterion: Criterion, given: object) -> float | bool | str | None:
+    word = str(given).strip().casefold()
+    if criterion.kind is Kind.CHOICE and given is not None:
+        for choice in criterion.choices:
+            if choice.casefold() == word:
+                return choice
+    if word in _NOT_APPLICABLE:
+        return None
+    if criterion.kind is Kind.YES_NO and word in _YES_NO:
+        return _YES_NO[word]
+    with suppress(ValueError):
+        if criterion.kind is Kind.SCALE and 1 <= float(word) <= 5:
+            return (float(word) - 1) / 4
+    wanted = {Kind.SCALE: "a score from 1 to 5", Kind.YES_NO: "yes or no", Kind.CHOICE: "one of its choices"}
+    raise JudgeError(f"the model's grade for {name} is not {wanted[criterion.kind]}")

@@ -1,0 +1,148 @@
+"""A run as the text that a model is shown."""
+
+import hashlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from runscore.evaluator import EvalRequest
+from runscore_contracts.conversation.attachments import take_out
+from runscore_contracts.conversation.turns import Turn
+
+_NOT_SHOWN = frozenset(
+    {
+        "timestamp",
+        "session_id",
+        "type",
+        "environment",
+        "nonce",
+        "trace_id",
+        "span_id",
+        "attributes",
+        "tools",
+        "release",
+        "resource",
+        "span_events",
+        "model_call_id",
+    }
+)
+_AS_TURNS = frozenset(
+    {
+        "messages",
+        "omitted_messages",
+        "system",
+        "role",
+        "content",
+        "reasoning",
+        "reasoning_content",
+        "tool_calls",
+        "other_parts",
+    }
+)
+
+
+class _Line(NamedTuple):
+    text: str
+    is_error: bool
+
+
+def transcript(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tuple[str, bool]:
+    """The text for the model, and whether it had to be shortened."""
+    events = list(_lines(_without(run, hidden) if hidden else run))
+    is_shortened = sum(len(event.text) for event in events) > most
+    lines = _within(events, most) if is_shortened else [event.text for event in events]
+    # Half a surrogate pair cannot be sent.
+    text = "\n".join(lines).encode(errors="replace").decode()
+    # No text can hold its own digest, so none can close the marker early.
+    marker = f"TRANSCRIPT-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    ending = "" if run.ended_at else " The run never ended."
+    return f"BEGIN {marker}\n{text}\nEND {marker}\n\nGrade this run now.{ending}", is_shortened
+
+
+def _without(run: EvalRequest, hidden: Collection[str]) -> EvalRequest:
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: cleaned(one) for name, one in value.items() if name not in hidden}
+        return list(map(cleaned, value)) if isinstance(value, list) else value
+
+    events = [event.model_copy(update={"payload": cleaned(event.payload)}) for event in run.events]
+    # Not a copy, which would keep the conversation that it has read.
+    return EvalRequest(**run.model_dump(exclude={"events"}), events=events)
+
+
+def _lines(run: EvalRequest) -> Iterator[_Line]:
+    """Each thing that was said stands once, at its event. Files give way to their labels."""
+    turns: defaultdict[int, list[Turn]] = defaultdict(list)
+    for turn in run.conversation.turns:
+        turns[turn.event_id].append(turn)
+    leads = run.lead_agents
+    for event in run.events:
+        if event.event_type == "span" and not event.is_error:
+            continue
+        is_model_call = event.event_type in ("model_request", "model_response")
+        fields = {
+            name: value
+            for name, value in event.payload.items()
+            if name not in _NOT_SHOWN and value is not None and not (is_model_call and name in _AS_TURNS)
+        }
+        if event.event_type == "model_request" and turns[event.id]:
+            fields["messages"] = [{"role": turn.role, **_words_of(turn)} for turn in turns[event.id]]
+        elif event.event_type == "model_response" and turns[event.id]:
+            fields |= _words_of(turns[event.id][0])
+        agent = str(fields.pop("agent_id", run.agent_id))
+        if event.event_type == "model_request" and fields.keys() <= {"model", "parent_id"}:
+            continue
+        who = {} if agent == run.agent_id else {"agent" if agent in leads else "sub_agent": agent}
+        text, _ = take_out(json.dumps(who | fields, ensure_ascii=False))
+        failed = event.is_error or any(turn.is_error for turn in turns[event.id])
+        yield _Line(f"event {event.id} {json.dumps(event.event_type)[1:-1]} {text}", failed)
+
+
+def _words_of(turn: Turn) -> dict[str, Any]:
+    words = {
+        "earlier": turn.is_history,
+        "is_error": turn.is_error,
+        "reasoning": turn.reasoning,
+        "content": turn.text,
+        "attachments": [file.label for file in turn.attachments if file.label not in turn.text],
+        "tool_calls": [
+            {"name": call.name} if call.has_own_events else {"name": call.name, "input": call.input}
+            for call in turn.tool_calls
+        ],
+    }
+    return {name: value for name, value in words.items() if value}
+
+
+def _within(events: list[_Line], most: int) -> list[str]:
+    """Cuts the middle out of long events, and if that is not enough, out of the run. Each cut says so."""
+    width = most
+    while width > 400 and sum(min(len(event.text), width) for event in events) > most:
+        width = width * 3 // 4
+    lines = [
+        line
+        if len(line) <= width
+        else f"{line[: width * 2 // 3]} [{len(line) - width:,} characters left out] {line[-(width // 3) :]}"
+        for line, _ in events
+    ]
+    from_the_ends = sorted(range(len(lines)), key=lambda index: min(index, len(lines) - 1 - index))
+    # Failures, with the event before each, may have up to half of the room.
+    failures = [
+        near for index in from_the_ends if events[index].is_error for near in (index, max(index - 1, 0))
+    ]
+    kept: set[int] = set()
+    size = 0
+    for indexes, room in ((from_the_ends[:2], math.inf), (failures, most / 2), (from_the_ends, most * 1.1)):
+        for index in indexes:
+            if index not in kept:
+                if size + len(lines[index]) > room:
+                    break
+                kept.add(index)
+                size += len(lines[index])
+    shown: list[str] = []
+    for is_kept, run in groupby(range(len(lines)), kept.__contains__):
+        its_lines = [lines[index] for index in run]
+        shown += its_lines if is_kept else [f"[{len(its_lines):,} events left out]"]
+    return shown

@@ -1,0 +1,58 @@
+"""Tells Postgres how one evaluator's calls are going, and that a dispatcher is there to make them."""
+
+import asyncio
+import time
+from collections import deque
+from contextlib import suppress
+
+from runscore_contracts.states import Trouble
+from runscore_domain.health import SERVED_EVERY_SECS
+from runscore_domain.next_step import Outcome, Pending, Result, Transient
+from runscore_runtime.backends import Backends
+from runscore_runtime.loops import Rounds
+from runscore_store.evaluators import calls
+from runscore_store.evaluators.calls import Report
+from runscore_store.evaluators.tables import EvaluatorRow
+
+_BETWEEN_REPORTS_SECS = 0.1
+_RATE_OVER_SECS = 5
+_LONGEST_CAUSE = 500
+
+
+class Reporter:
+    def __init__(self, evaluator: EvaluatorRow) -> None:
+        self._evaluator = evaluator
+        self._report = Report(has_just_started=True)
+        self._has_news = asyncio.Event()
+        self._good_times: deque[float] = deque(maxlen=1000)
+
+    def note(self, outcome: Outcome, sent_at: float) -> None:
+        report, now = self._report, time.monotonic()
+        if isinstance(outcome, Pending) or (isinstance(outcome, Result) and not outcome.error):
+            report.good, report.last_good_at = report.good + 1, now
+            self._good_times.append(now)
+        elif outcome.trouble:
+            cause = outcome.cause if isinstance(outcome, Transient) else outcome.error or ""
+            report.bad, report.last_bad_at = report.bad + 1, now
+            report.trouble, report.cause = outcome.trouble, cause[:_LONGEST_CAUSE]
+            if isinstance(outcome, Transient) and outcome.trouble is Trouble.RATE_LIMITED:
+                report.refused_call_sent_at = sent_at
+                report.retry_after_secs = max(report.retry_after_secs, outcome.retry_after_secs)
+        self._has_news.set()
+
+    def _good_rate(self, now: float) -> float:
+        recent = [at for at in self._good_times if now - at < _RATE_OVER_SECS]
+        return len(recent) / max(now - recent[0], 1) if recent else 0
+
+    async def keep_reporting(self, backends: Backends) -> Rounds:
+        """A report that cannot be written is dropped: the next calls say the same."""
+        evaluator = self._evaluator
+        while True:
+            report, self._report, now = self._report, Report(), time.monotonic()
+            self._has_news.clear()
+            report.good_rate = self._good_rate(now) if report.refused_call_sent_at else 0
+            await calls.note(backends.database, evaluator.lane, evaluator.revision, report, now)
+            yield _BETWEEN_REPORTS_SECS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SERVED_EVERY_SECS):
+                    await self._has_news.wait()

@@ -1,0 +1,55 @@
+"""What a judge's backfill will cost, from the prompts of a few of its sessions."""
+
+import asyncio
+from statistics import mean
+
+from runscore.judge import prompt
+from runscore.judge.transcript import transcript
+from runscore_contracts.backfills import Estimate
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.jsontext import load_payload
+from runscore_contracts.rubrics import Rubric
+from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
+from runscore_domain.filters import BackfillRequest
+from runscore_domain.pricing import priced
+from runscore_runtime.backends import Backends
+from runscore_store.backfills import writes
+from runscore_store.evaluators import reads as evaluators
+from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.scope import Scope
+from runscore_store.sessions import transcripts
+
+_SAMPLE = 20
+_BYTES_A_TOKEN = 3.5
+_TOKENS_A_GRADE = 120
+
+
+async def of_a_judge(
+    backends: Backends, scope: Scope, request: BackfillRequest, evaluator: EvaluatorRow, total: int
+) -> Estimate:
+    database, rubric = backends.database, Rubric.model_validate(evaluator.judge)
+    sizes = []
+    for session_id in await writes.some(database, scope, request, evaluator, _SAMPLE):
+        try:
+            head = await transcripts.current_head(database, scope, session_id)
+            sizes.append(
+                await asyncio.to_thread(_size, rubric, await transcripts.build(database, head, folded=True))
+            )
+        except (TranscriptTooLargeError, UnknownSessionError):
+            sizes.append(0)
+    # A reasoning model writes many times more than its grades, which only its own results show.
+    written = await evaluators.usual_output_tokens(database, evaluator.lane) or _TOKENS_A_GRADE * len(
+        rubric.criteria
+    )
+    each = Usage(input_tokens=round(mean(sizes or [0]) / _BYTES_A_TOKEN), output_tokens=round(written))
+    cost = (await asyncio.to_thread(priced, each, rubric.model or "")).cost_usd
+    return Estimate(
+        total=total, input_tokens=total * each.input_tokens, cost_usd=None if cost is None else total * cost
+    )
+
+
+def _size(rubric: Rubric, exported: bytes) -> int:
+    run = EvalRequest.model_validate(load_payload(exported.decode()))
+    text, _ = transcript(run, rubric.max_transcript_characters, rubric.hide)
+    return len((prompt.instructions(rubric) + text).encode())

@@ -1,0 +1,16 @@
+"""Which evaluators a request for scoring is for."""
+
+from runscore_contracts.fields import split_commas
+from runscore_domain.errors import NoEvaluatorError, UnknownEvaluatorError
+from runscore_store.evaluators.tables import EvaluatorRow
+
+
+def chosen(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
+    """Those that are named, or else all that are on."""
+    names = set(split_commas(named))
+    if names - {one.name for one in evaluators}:
+        raise UnknownEvaluatorError
+    wanted = [one for one in evaluators if (one.name in names if names else one.endpoint)]
+    if not (wanted and all(one.endpoint for one in wanted)):
+        raise NoEvaluatorError
+    return wanted

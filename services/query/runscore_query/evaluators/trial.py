@@ -1,0 +1,65 @@
+"""Tries an evaluator on a few real sessions, while someone waits."""
+
+import asyncio
+import time
+import uuid
+
+from runscore_contracts.evaluators import Trial, TrialRequest, TrialResult
+from runscore_domain.errors import TranscriptTooLargeError
+from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure, poll_interval
+from runscore_runtime.backends import Backends
+from runscore_runtime.evaluator_client.targets import Service, Target, target_of
+from runscore_store.evaluators import reads
+from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.scope import Scope
+from runscore_store.sessions import transcripts
+from runscore_store.sessions.transcripts import TranscriptHead
+
+_POLL_FOR_SECS = 60
+_LONGEST_POLL_SECS = 5
+_AT_ONCE = 3
+
+
+async def run(
+    backends: Backends, scope: Scope, evaluator: EvaluatorRow, token: str | None, request: TrialRequest
+) -> Trial:
+    database = backends.database
+    session_ids = request.session_ids or await reads.latest_ended(
+        database, scope, evaluator.filters, request.limit
+    )
+    heads = [
+        await transcripts.current_head(database, scope, session_id)
+        for session_id in dict.fromkeys(session_ids)
+    ]
+    slots = asyncio.Semaphore(min(evaluator.max_concurrency or _AT_ONCE, _AT_ONCE))
+
+    async def try_one(target: Target, head: TranscriptHead) -> TrialResult:
+        async with slots:
+            started = time.monotonic()
+            try:
+                is_folded = evaluator.transcript == "folded" or evaluator.is_judge
+                result = await _result(target, await transcripts.build(database, head, folded=is_folded))
+            except TranscriptTooLargeError as error:
+                result = failure(str(error))
+        return TrialResult(
+            session_id=head.session_id,
+            duration_ms=round(1000 * (time.monotonic() - started)),
+            **{
+                name: getattr(result, name)
+                for name in ("status", "scores", "reasoning", "summary", "error", "usage")
+            },
+        )
+
+    async with target_of(backends.settings, evaluator, token) as target:
+        return Trial(results=await asyncio.gather(*(try_one(target, head) for head in heads)))
+
+
+async def _result(target: Target, transcript: bytes) -> Result:
+    outcome: Outcome = await target.evaluate(transcript, f"trial-{uuid.uuid4()}")
+    deadline = time.monotonic() + _POLL_FOR_SECS
+    while isinstance(outcome, Pending) and isinstance(target, Service) and time.monotonic() < deadline:
+        await asyncio.sleep(min(poll_interval(outcome.next_poll_secs, 1), _LONGEST_POLL_SECS))
+        outcome = await target.poll(outcome.remote_id)
+    if isinstance(outcome, Pending):
+        return failure(f"it was still pending after {_POLL_FOR_SECS} s, which is as long as a trial waits")
+    return failure(outcome.cause) if isinstance(outcome, Transient) else outcome

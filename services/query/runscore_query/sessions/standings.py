@@ -1,0 +1,99 @@
+"""What a page says of a session with one evaluator, and above all why it has no score."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.sessions import Session, Standing
+from runscore_contracts.states import EvaluationState as State
+from runscore_query.web import formats
+from runscore_store.evaluators.tables import EvaluatorRow
+
+_SCORE_COLUMNS = 6
+_COLUMNS_OF_SEVERAL = 8
+_WHY = {
+    State.EVALUATING: "The evaluator has it now.",
+    State.PAUSED: "It waits: the evaluator is paused.",
+    State.FILTERED: "It is outside the evaluator's filters.",
+    State.NOT_SAMPLED: "It is not in the evaluator's sample.",
+    State.NO_EVALUATOR: "The evaluator is off: no scheduler has EVALUATOR_ENDPOINT.",
+}
+
+
+class Pill(NamedTuple):
+    text: str
+    style: str
+
+
+class Columns(NamedTuple):
+    """One evaluator's, in the grid."""
+
+    evaluator: str
+    keys: list[str]
+    has_more: bool
+
+    @property
+    def width(self) -> int:
+        return max(len(self.keys) + self.has_more, 1)
+
+
+def scored(standing: Standing | None) -> Evaluation | None:
+    """The result whose scores are shown. A failure does not hide those before it."""
+    return (standing.last_done or standing.latest) if standing else None
+
+
+def scores_of(standing: Standing | None) -> dict[str, Any]:
+    result = scored(standing)
+    return (result and result.scores) or {}
+
+
+def columns_for(sessions: list[Session]) -> list[Columns]:
+    """Each evaluator's commonest keys, in its own order. The rest share a last column; none is hidden."""
+    names = list(dict.fromkeys(name for session in sessions for name in session.evaluators))
+    most = _SCORE_COLUMNS if len(names) < 2 else max(_COLUMNS_OF_SEVERAL // len(names), 2)
+    found = []
+    for name in names:
+        keys = Counter(key for session in sessions for key in scores_of(session.evaluators.get(name)))
+        commonest = dict(keys.most_common(most))
+        found.append(Columns(name, [key for key in keys if key in commonest], len(keys) > most))
+    return found
+
+
+def pill(session: Session, name: str | None = None) -> Pill:
+    """With one evaluator, or with all, where any failure shows."""
+    standings = [one for its_name, one in session.evaluators.items() if name in (None, its_name)]
+    state = standings[0].state if name and standings else session.evaluation_state
+    if state is State.EVALUATED:
+        status = next((one.latest.status for one in standings if one.latest and one.latest.error), "done")
+        return Pill(status, status)
+    if state is State.OPEN and session.ended_at:
+        return Pill("not scored", state)
+    return Pill(state.replace("_", " "), state)
+
+
+@dataclass(frozen=True)
+class Reasons:
+    evaluators: Mapping[str, EvaluatorRow]
+    """Those that are on."""
+
+    def why_unscored(self, session: Session, name: str) -> str:
+        standing, evaluator = session.evaluators.get(name), self.evaluators.get(name)
+        if standing is None:
+            return "This evaluator has been deleted, or is off."
+        if standing.state is State.QUEUED:
+            settle_secs = evaluator.settle_secs if evaluator else 0
+            quiet = f"for {formats.span(settle_secs)} of quiet, " if settle_secs else ""
+            return f"Waiting {quiet}for its turn, or for its next attempt."
+        if standing.state in _WHY:
+            return _WHY[standing.state]
+        if standing.latest:
+            return standing.latest.error or "The evaluator gave no scores."
+        if session.ended_at:
+            return "It ended before this evaluator covered it, or its end came out of order."
+        if evaluator and evaluator.inactivity_timeout_secs:
+            return (
+                f"It has not ended yet, nor been quiet for {formats.span(evaluator.inactivity_timeout_secs)}."
+            )
+        return "It has not ended yet."

@@ -1,7 +1,6 @@
 """`runscore try`: replays exported sessions through an evaluator, with no server."""
 
 import asyncio
-import dataclasses
 import logging
 import sys
 import time
@@ -26,6 +25,8 @@ from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.http import server
 from runscore_runtime.settings import Settings, load_settings
+
+_TOLD = ("status", "error", "scores", "reasoning", "summary", "evaluator_version")
 
 
 def _read_export(path: Path) -> bytes:
@@ -95,7 +96,8 @@ async def _try_all(target: str, transcripts: dict[Path, bytes], as_json: bool) -
                 started = time.monotonic()
                 result = await _replay(evaluator, transcript, settings)
                 took_ms = round(1000 * (time.monotonic() - started))
-                results.append({"file": str(path), **dataclasses.asdict(result), "duration_ms": took_ms})
+                told = {name: getattr(result, name) for name in _TOLD}
+                results.append({"file": str(path), **told, "duration_ms": took_ms})
                 if not as_json:
                     display.console().print(
                         display.text(f"{path}: {result.status} in {took_ms:,} ms", "bold")

@@ -30,11 +30,12 @@ def test_a_healthy_system_has_no_fault(faults, api):
 
 
 def test_an_unset_or_unreachable_evaluator(faults, start):
-    assert "Set EVALUATOR_ENDPOINT" in faults(start(evaluator_endpoint=None).url)["evaluator"]
+    assert "runscore evaluators add" in faults(start(evaluator_endpoint=None).url)["evaluator"]
     start("scheduler", evaluator_endpoint=f"http://127.0.0.1:{free_port()}")
     uninformed = start("query", evaluator_endpoint=None)
     eventually(lambda: uninformed.read("/v1/status")["evaluator"]["checked_at"])
-    assert "Cannot connect" in faults(uninformed.url)["evaluator"]
+    start("dispatcher", evaluator_endpoint="http://127.0.0.1:1")
+    assert "cannot connect" in faults(uninformed.url)["evaluator"]
 
 
 def test_a_refused_token(faults, api, evaluator):
@@ -55,7 +56,7 @@ def test_work_piling_up_names_the_missing_service(faults, start, settings):
     sql(settings["database_url"], "UPDATE sessions SET arrived_at = now() - interval '5 minutes'")
     found = faults(api.url)
     assert "runscore serve scheduler" in found["scheduler"]
-    assert "runscore serve dispatcher" in found["jobs"]
+    assert "runscore serve dispatcher" in found["evaluator"]
 
 
 def test_a_broker_or_a_database_that_is_down(faults, start, own_nats, own_postgres):

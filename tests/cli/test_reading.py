@@ -97,7 +97,7 @@ def test_export_re_evaluate_and_jobs(cli, api, evaluator, tmp_path):
     assert "HTTP 400" in cli(api, "re-evaluate", "a/b", "--wait", code=1)
     assert cli(api, "re-evaluate", "a/b") == "Queued.\n"
     assert "already in flight" in cli(api, "re-evaluate", "a/b", code=1)
-    assert cli(api, "jobs").splitlines()[-1].split()[:3] == ["a/b", "polling", "1"]
+    assert cli(api, "jobs").splitlines()[-1].split()[:4] == ["a/b", "default", "polling", "1"]
 
 
 def test_exit_codes_tell_failures_apart(cli, start):

@@ -81,7 +81,7 @@ def test_the_references_cover_every_command_and_route():
         assert f"`{command}" in (ROOT / "docs/cli.md").read_text(), command
     reference = (ROOT / "docs/api.md").read_text()
     for route in PERMISSIONS:
-        path = re.sub(r"{\w+}", "{id}", route.split()[1])
+        path = re.sub(r"{\w+_id}", "{id}", route.split()[1])
         assert f"{path}`" in reference or f"`{path.removeprefix('/events/')}`" in reference, route
 
 

@@ -154,7 +154,7 @@ def test_a_session_reads_as_a_conversation_and_is_re_evaluated_without_a_reload(
     rail.get_by_role("button", name="Re-evaluate").click()
     expect(rail).to_contain_text(re.compile(r"HTTP 503 from evaluator\s+\d attempts? so far"))
     gate.open()
-    expect(rail.locator("> .score .badge")).to_have_text("0.90")
+    expect(rail.locator(".standing > .score .badge")).to_have_text("0.90")
     rail.locator(".timeline summary").click()
     expect(rail.get_by_text("Poor")).to_be_visible()
     expect(page.locator(".payload")).to_be_visible()
@@ -248,7 +248,7 @@ def test_a_regression_is_drawn_leads_to_its_worst_sessions_and_those_can_be_scor
     page.get_by_role("link", name="Worst sessions").click()
     expect(listed(page)).to_have_count(10)
     page.get_by_role("link", name="Score these again").click()
-    expect(page.locator("h1")).to_have_text("Score 10 sessions again?")
+    expect(page.locator("tbody tr")).to_contain_text(re.compile(r"default\s+10\s"))
     page.get_by_role("button", name="Start backfill").click()
     expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"done.*10 of 10", re.S))
     page.goto("/compare")
@@ -262,7 +262,7 @@ def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
     board = api.post("/v1/dashboards", json={"name": "Shared", "definition": {}}).json()
     page = visit(api, "/", api.new_key("evaluations:read", "dashboards:read")["key"])
     expect(page.get_by_label("Main").get_by_role("link")).to_have_text(
-        ["Sessions", "Dashboards", "Compare", "Queue"]
+        ["Sessions", "Dashboards", "Compare", "Evaluators"]
     )
     for path in ("/sessions/s1", "/dashboards", f"/dashboards/{board['id']}"):
         page.goto(path)
@@ -272,7 +272,9 @@ def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
         assert "private words" not in page.content()
 
 
-def test_keys_are_made_shown_once_and_disabled_and_the_queue_keeps_itself_fresh(api, visit, evaluator):
+def test_keys_are_made_shown_once_and_disabled_and_the_evaluators_page_keeps_itself_fresh(
+    api, visit, evaluator
+):
     page = visit(api, "/keys")
     page.get_by_label("Name").fill("agent")
     page.get_by_role("button", name="Create key").click()
@@ -283,11 +285,12 @@ def test_keys_are_made_shown_once_and_disabled_and_the_queue_keeps_itself_fresh(
     expect(page.locator(".snippet")).to_have_count(0)
 
     evaluator.on_post = Answer({"error": "busy"}, 503, {"Retry-After": 999})
-    page.get_by_role("link", name="Queue").click()
-    expect(page.locator("h2 .pill")).to_have_text("healthy")
+    page.get_by_role("link", name="Evaluators").click()
+    expect(page.locator("h2 .pill")).to_have_text("untried")
     api.add_run()
+    expect(page.locator("h2 .pill")).to_have_text("down")
     expect(page.locator("tbody tr")).to_contain_text(
-        re.compile(r"s1\s+pending\s+agent end\s+1.*HTTP 503 from evaluator: busy", re.S)
+        re.compile(r"s1\s+default\s+pending\s+agent end\s+1.*HTTP 503 from evaluator: busy", re.S)
     )
 
 
@@ -323,7 +326,7 @@ def test_markup_stays_text_on_every_page_and_in_the_csv(api, visit):
         "/dashboards",
         f"/dashboards/{board['id']}",
         f"/dashboards/{board['id']}/edit",
-        "/queue",
+        "/evaluators",
         "/keys",
     ]:
         page.goto(path)

@@ -67,7 +67,12 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
         return Verdict.OFF, "no scheduler has EVALUATOR_ENDPOINT"
     if signs.paused:
         return Verdict.PAUSED, f"{jobs.pending + jobs.polling:,} job(s) are waiting"
-    if secs_since(signs.served_at or signs.created_at) > _MISSING_AFTER_SECS:
+    unserved_secs = (
+        secs_since(signs.served_at)
+        if signs.served_at
+        else max(secs_since(signs.created_at), jobs.longest_due_secs)
+    )
+    if unserved_secs > _MISSING_AFTER_SECS:
         return Verdict.NO_DISPATCHER, "no dispatcher is working for it"
     if found := _of_calls(signs, secs_since(signs.slowed_at)) or _of_check(signs):
         return found

@@ -96,7 +96,7 @@ class Settings(BaseSettings):
     admin_key: HeaderSecret | None = None
     admin_email: str | None = None
     secret_key: Annotated[HeaderSecret, Field(min_length=16)] | None = None
-    allowed_urls: Annotated[str, AfterValidator(_allowed_urls)] = ""
+    allowed_urls: Annotated[str, AfterValidator(_allowed_urls)] | None = None
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
     otlp_quiet_secs: Seconds = 1800
     otlp_grpc_port: int | None = Field(default=None, ge=1, le=65535)

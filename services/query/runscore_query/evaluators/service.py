@@ -108,7 +108,7 @@ def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: Evalua
         raise BadBodyError(f"url: {error}") from None
     if url != row.endpoint:
         if not scope.is_instance_admin:
-            rules.check_allowed(url, filter(None, backends.settings.allowed_urls.split(",")))
+            rules.check_allowed(url, filter(None, (backends.settings.allowed_urls or "").split(",")))
         changes |= {"endpoint": url, "sealed_token": None}
     return changes
 

@@ -11,6 +11,7 @@ SUITES = {
     "otlp": "writing",
     "growth": "growth",
     "pipeline": "scoring",
+    "evaluators": "scoring",
     "latency": "scoring",
     "slots": "scoring",
     "dispatchers": "scoring",

@@ -11,15 +11,19 @@ from benchmarks import workloads
 from benchmarks.rig import post_all, rates
 from runscore_contracts.limits import MIB
 from tests.support.api import Api, event, eventually
+from tests.support.evaluators import add
 from tests.support.servers import sql
 
 
-def _score_all(api, sessions, per_session):
+def _score_all(api, sessions, per_session, evaluators=1):
     """Returns the seconds from the first request to the last result, and when each result came."""
     bodies = workloads.bodies(workloads.event_lines(sessions, per_session))
     started = time.time()
     post_all(f"{api.url}/v1/events", bodies, 2)
-    while sql(api.database_url, "SELECT count(*) FROM evaluations WHERE status = 'done'")[0][0] < sessions:
+    while (
+        sql(api.database_url, "SELECT count(*) FROM evaluations WHERE status = 'done'")[0][0]
+        < sessions * evaluators
+    ):
         assert time.time() - started < 300
         time.sleep(1)
     times = [
@@ -52,6 +56,26 @@ def pipeline(rig):
         "bare httpx loop",
     )
     yield *row, f"{ratio} ({runs[0][0] / runs[0][1]:.3f} to {runs[2][0] / runs[2][1]:.3f})"
+
+
+def evaluators(rig):
+    def seconds_with(*their_secs):
+        with rig.runscore(evaluator_secs=0) as api:
+            for number, seconds in enumerate(their_secs):
+                add(api, f"other-{number}", f"{rig.evaluator}/{seconds}")
+                eventually(lambda: all(one["checked_at"] for one in api.read("/v1/evaluators")["evaluators"]))
+            time.sleep(2)
+            return _score_all(api, 3000, 20, 1 + their_secs.count(0))[0]
+
+    kinds = (), (0,), (0, 0), (0, 25)
+    one, two, three, beside_hanging = map(
+        statistics.median, zip(*([seconds_with(*kind) for kind in kinds] for _ in range(3)), strict=True)
+    )
+    yield rates(
+        "Two evaluators beside a hanging one", 3000 / beside_hanging, 3000 / two, "sessions", "the two alone"
+    )
+    further = f"a further result costs {(three - one) / 2 / one:.2f} of the first"
+    yield "Three evaluators", f"{3000 / three:,.0f} sessions/s", f"one: {3000 / one:,.0f}/s", further
 
 
 def latency(rig):

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
+from runscore_contracts.backfills import BackfillList
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
 from runscore_contracts.evaluators import Evaluator
 from runscore_contracts.sessions import Session, SessionPage
@@ -78,7 +79,9 @@ def examine_results(newest_first: list[Evaluation]) -> Iterator[Finding]:
     failed = [row for row in newest_first if row.error]
     if failed:
         detail = f"{len(failed)} of the last {len(newest_first)} failed; the latest: {failed[0].error}"
-        fix = "Mend the cause, then run `runscore backfill --status error,timeout`."
+        fix = (
+            "Mend the cause. For what is not then recovered, run `runscore backfill --status error,timeout`."
+        )
         yield Finding("results", "FAIL" if newest_first[0].error else "note", detail, fix)
 
 
@@ -111,6 +114,10 @@ def _examine_server(api: Api) -> Iterator[Finding]:
     yield from examine_results(
         EvaluationPage.model_validate(api.read("/evaluations", limit=_RECENT)).evaluations
     )
+    for backfill in BackfillList.model_validate(api.read("/backfills")).backfills:
+        if backfill.reason:
+            fix = f"Mend the cause, and if it stays paused run `runscore backfill --resume {backfill.id}`."
+            yield Finding("backfill", "note", f"paused. {backfill.reason}", fix)
     yield from examine_traces(SessionPage.model_validate(api.read("/sessions", limit=_RECENT)).sessions)
 
 

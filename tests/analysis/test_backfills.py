@@ -131,6 +131,15 @@ def test_a_cancelled_ones_deferred_jobs_hold_up_no_other_and_deleted_sessions_ar
     assert [progress(api, backfill)[name] for name in ("total", "finished", "skipped")] == [100, 90, 10]
 
 
+def test_backfills_that_overlap_pay_once(api, evaluator):
+    history(api, 30)
+    evaluator.on_post = gate = Gate()
+    both = [api.post("/v1/backfills", json=filters).json() for filters in ({}, {"agent_id": "bot"})]
+    gate.open()
+    eventually(lambda: all(progress(api, one)["status"] == "done" for one in both))
+    assert ([progress(api, one)["finished"] for one in both], len(evaluator.posts)) == ([30, 30], 30)
+
+
 def test_a_mistyped_filter_or_no_evaluator_starts_nothing(start):
     api = start(evaluator_endpoint=None)
     api.add_run()

@@ -40,7 +40,7 @@ def test_a_new_evaluator_scores_what_ends_from_then_on_and_a_hanging_one_holds_u
     assert len(ids(api.evaluated(50, evaluator="policy"))) == 50
     api.evaluated(51, evaluator="default")
     assert {job["evaluator"] for job in api.jobs()} == {"hanging"}
-    assert api.jobs(evaluator="policy") == []
+    assert (api.jobs(evaluator="policy"), api.get("/v1/sessions?evaluator=plicy").status_code) == ([], 400)
     assert states(api, "history") == {"default": "evaluated", "hanging": "open", "policy": "open"}
     gate.open()
     assert len({(row["session_id"], row["evaluator"]) for row in api.evaluated(151)}) == 151
@@ -171,6 +171,7 @@ def test_only_the_instance_admin_aims_outside_the_allowed_urls(start, second, th
             api.post("/v1/evaluators", json={"name": "new", **outside}),
             api.patch("/v1/evaluators/mine", json=outside),
             api.post("/v1/evaluators/try", json=outside),
+            api.post("/v1/evaluators/try", json={"name": "theirs", "judge": TONE}),
             api.post("/v1/evaluators/try", json={"name": "theirs", **outside}),
         ):
             assert (refused.status_code, "ALLOWED_URLS" in refused.text) == (403, True)

@@ -91,7 +91,7 @@ def test_filters_take_any_evaluators_measure(scored):
     assert {name: one["total"] for name, one in retry.items()} == {"default": 0, "policy": 1}
     scored.post("/sign-in", data={"key": ADMIN_KEY})
     rows = csv.DictReader(io.StringIO(scored.get("/sessions.csv").text))
-    assert [(row["score:tone"], row["score:policy/tone"], row["status:policy"]) for row in rows] == [
+    assert [(row["score:tone"], row["score:policy/tone"], row["status"]) for row in rows] == [
         ("0", "", "error"),
         ("0.5", "0.25", "done"),
         ("1", "0", "done"),

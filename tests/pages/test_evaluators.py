@@ -33,7 +33,14 @@ def test_from_an_empty_install_to_a_judges_first_score(start, second, visit):
     page.get_by_role("checkbox", name="bot").check()
     expect(page.locator("#reach")).to_contain_text("4 of the 6 sessions")
 
+    page.get_by_label("Fields to hide").fill("summary, rewrad")
+    page.reload()
+    expect(added.get_by_label("Choices")).to_have_value("refund, other")
+    expect(page.locator("#reach")).to_contain_text("4 of the 6 sessions")
+    assert KEY not in page.evaluate("JSON.stringify(sessionStorage)")
+    page.get_by_label("API key").fill(KEY)
     page.get_by_role("button", name="Try it").dblclick()
+    expect(page.locator("#trial .notice")).to_contain_text("named rewrad.")
     expect(page.locator("#trial article")).to_contain_text(
         [re.compile(r"\$0.0002.*0.75.*See event 1.*refund", re.S)] * 3
     )
@@ -92,8 +99,8 @@ def test_each_figure_of_the_coverage_lists_exactly_what_it_counts(api, second, v
     for count, link in links:
         page.goto(link)
         expect(page.locator("[data-total]")).to_have_text(re.compile(f"^{count} session"))
-    page.goto("/sessions?agent_id=other")
-    expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"1.00\s*filtered"))
+    page.goto("/sessions")
+    expect(page.get_by_role("row", name="other0")).to_contain_text(re.compile(r"1.00\s*filtered"))
     gate.open()
 
 

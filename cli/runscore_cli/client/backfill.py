@@ -54,9 +54,12 @@ def _see_through(api: Api, backfill: Backfill, *, wait: bool, as_json: bool) -> 
         backfill = _follow(api, backfill)
     _show(backfill, as_json)
     if backfill.status == "paused":
-        raise CommandError(
-            f"it has paused. {backfill.reason}. To go on: runscore backfill --resume {backfill.id}"
+        way_on = (
+            f"runscore backfill --resume {backfill.id}"
+            if backfill.failed
+            else "resume or start that evaluator"
         )
+        raise CommandError(f"it has paused. {backfill.reason}. To go on: {way_on}")
     if backfill.failed:
         raise CommandError(f"{backfill.failed:,} failed; see `runscore evals --status error,timeout`")
 

@@ -15,6 +15,7 @@ from runscore_cli.client.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import NAME_PATTERN, Evaluator, EvaluatorDetail, EvaluatorList, Trial
+from runscore_contracts.fields import split_commas
 from runscore_contracts.money import dollars
 from runscore_domain.dimensions import DIMENSIONS
 
@@ -77,7 +78,7 @@ def _filters(entries: list[str]) -> dict[str, list[str]]:
     for name, is_pair, value in (entry.partition("=") for entry in entries if entry != "none"):
         if not is_pair:
             raise CommandError("--filter takes NAME=VALUE, as in agent=airline", Exit.USAGE)
-        filters.setdefault(names.get(name, name), []).append(value)
+        filters.setdefault(names.get(name, name), []).extend(split_commas([value]) or [value])
     return filters
 
 
@@ -141,6 +142,7 @@ def _print(found: Any, *, as_json: bool) -> None:
         "calls at once": one.max_concurrency,
         "calls a minute": one.max_per_minute,
         "latest sessions": coverage,
+        "note": one.coverage.matches_nothing and "Its filters match none of them. Are they spelt rightly?",
         "latency": None if one.p50_ms is None else f"p50 {one.p50_ms:,.0f} ms, p95 {one.p95_ms:,.0f} ms",
         "last 30 days": one.usage and one.usage.input_tokens and _paid(one.usage),
     }
@@ -180,7 +182,10 @@ def try_out(name: str | None, wanted: Wanted, session_ids: list[str], limit: int
     api = connect()
     body = {**wanted.body(api, name), "name": name, "session_ids": session_ids, "limit": limit}
     found = api.call("POST", "/evaluators/try", json=body, timeout=_TRIAL_SECS).json()
-    results = Trial.model_validate(found).results
+    trial = Trial.model_validate(found)
+    results = trial.results
+    for name_to_hide in trial.not_found_to_hide:
+        display.report(f"None of these runs has a field to hide named {name_to_hide}. Is it spelt rightly?")
     if as_json:
         print_json(found)
     for result in [] if as_json else results:

@@ -123,6 +123,14 @@ class Coverage(BaseModel):
     unscored: int = 0
     """Still running, or older than the evaluator."""
 
+    @property
+    def total(self) -> int:
+        return self.scored + self.failed + self.waiting + self.filtered + self.not_sampled + self.unscored
+
+    @property
+    def matches_nothing(self) -> bool:
+        return 0 < self.filtered == self.total
+
 
 class EvaluatorDetail(Evaluator):
     coverage: Coverage
@@ -156,3 +164,5 @@ class TrialResult(BaseModel):
 
 class Trial(BaseModel):
     results: list[TrialResult]
+    not_found_to_hide: list[str]
+    """The fields in a judge's `hide` that none of these runs has, which may be mistyped."""

@@ -78,6 +78,16 @@ class Rubric(BaseModel):
             raise ValueError(f"cannot set `{taken[0]}`")
         return request
 
+    def in_short(self) -> dict[str, Any]:
+        """As JSON, in the one way of writing it that has no default."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        criteria = {
+            name: one.model_dump(mode="json", exclude_defaults=True) for name, one in self.each.items()
+        }
+        return fields | {
+            "criteria": {name: one if len(one) > 1 else one["question"] for name, one in criteria.items()}
+        }
+
     @property
     def each(self) -> dict[str, Criterion]:
         return {

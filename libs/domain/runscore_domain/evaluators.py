@@ -34,7 +34,7 @@ def changes_in(change: EvaluatorChange) -> dict[str, Any]:
     if change.judge:
         if not change.judge.model:
             raise BadBodyError("judge.model: say which model grades")
-        given["judge"] = change.judge.model_dump(mode="json", exclude_defaults=True)
+        given["judge"] = change.judge.in_short()
     if "filters" in given:
         given["filters"] = _filters(change.filters)
     return given
@@ -80,5 +80,5 @@ def check_allowed(url: str, prefixes: Iterable[str]) -> None:
     wanted = place(urlsplit(url))
     if not any(wanted[: len(start)] == start for start in (place(urlsplit(prefix)) for prefix in prefixes)):
         raise ForbiddenError(
-            "url: only the instance admin may give one that is not under a prefix in ALLOWED_URLS"
+            "url: only the instance admin may aim an evaluator or a rubric outside ALLOWED_URLS"
         )

@@ -130,7 +130,7 @@ def _fix(verdict: Verdict, *, is_environments: bool, is_judge: bool = False, is_
         Verdict.DOWN: f"{start}, and check {url}. {_COMES_BACK}",
         Verdict.TOKEN_REFUSED: f"{mend}. {_COMES_BACK}",
         Verdict.NO_QUOTA: f"Add credit or quota at the provider. {_COMES_BACK}",
-        Verdict.FAILING: "Mend the cause, and then backfill the sessions that failed.",
+        Verdict.FAILING: "Mend the cause. An outage's failures are then scored by themselves; backfill any others.",
         Verdict.RATE_LIMITED: "Runscore has slowed down. Set `max_per_minute` to stay under the limit.",
         Verdict.DEFERRING: "See why the evaluator does not finish its jobs; they end as `timeout`.",
         Verdict.BEHIND: "Raise its limits, or lower its sample." if is_limited else faster,

@@ -30,6 +30,7 @@ from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS, Dimension, Source, columns_of
+from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import (
     EvaluationFilter,
     EventFilter,
@@ -104,6 +105,9 @@ async def sessions(
         *_within(col(SessionRow.started_at), query.ts_from, query.ts_to),
         *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
+    unknown = set(split_commas(query.evaluator)) - {one.name for one in evaluators}
+    if unknown and not unknown <= set((await of_results(session, scope)).evaluators):
+        raise BadQueryError("evaluator: none has that name, or has had")
     asked = query.in_use(SessionFilter) & _OF_AN_EVALUATION
     if asked or query.evaluated or query.evaluated_from or query.evaluated_to:
         wanted = EvaluationFilter(

@@ -18,7 +18,7 @@ _FIRST_WINDOW = 8
 
 # The evaluator's lock keeps it from being deleted before its jobs are there.
 _PARTS = """
-SELECT p.*, b.org_id, coalesce(e.is_on, false) AS is_on, e.is_on IS NULL AS is_gone,
+SELECT p.*, b.org_id, b.created_at, coalesce(e.is_on, false) AS is_on, e.is_on IS NULL AS is_gone,
        p.resumes_itself AND e.last_good_at > p.paused_at AS is_well_again
 FROM (SELECT * FROM backfills WHERE status = 'running' FOR NO KEY UPDATE SKIP LOCKED) AS b
 JOIN backfill_parts p ON p.backfill_id = b.id AND NOT p.is_over
@@ -31,7 +31,11 @@ ORDER BY b.created_at
 
 # A session that has a job, or is about to, stays on the list for later.
 _NEXT = f"""
-SELECT s.session_id FROM backfill_items i JOIN sessions s USING (org_id, session_id)
+SELECT s.session_id, (
+    SELECT status = 'done' AND trigger IN ('backfill', 'manual', 'recovery') AND completed_at > $6
+    FROM evaluations WHERE (session_id, org_id, evaluator) = (s.session_id, $2, $3) AND is_latest
+) AS is_scored_since
+FROM backfill_items i JOIN sessions s USING (org_id, session_id)
 WHERE i.backfill_id = $1 AND i.org_id = $2 AND i.evaluator = $3
   AND NOT EXISTS (SELECT FROM jobs j WHERE (j.org_id, j.session_id, j.evaluator) = ($2, s.session_id, $3))
   AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE (w.org_id, w.session_id, w.evaluator) = ($2, s.session_id, $3))
@@ -49,6 +53,9 @@ UPDATE backfill_parts SET {{change}} WHERE (backfill_id, evaluator) IN (
 )
 """
 _RESUME = _CHANGE_PART.format(change="paused_at = NULL, streak = 0", condition="true")
+_COUNT_AS_FINISHED = (
+    _CHANGE_PART.format(change="finished = finished + $3", condition="true") + "RETURNING true"
+)
 _CLOSE = _CHANGE_PART.format(
     change="is_over = true",
     condition=f"""NOT EXISTS (SELECT FROM jobs WHERE {_THE_PART})
@@ -146,10 +153,14 @@ async def _feed_one(connection: Connection, part: Any, window: int, active: list
         window, max(_FIRST_WINDOW + (2 * part["streak"] if part["streak"] > 0 else part["streak"]), 1)
     )
     sharing = [one["backfill_id"] for one in active if (one["org_id"], one["evaluator"]) == lane]
-    rows = await connection.fetch(_NEXT, backfill_id, *lane, window, sharing)
+    rows = await connection.fetch(_NEXT, backfill_id, *lane, window, sharing, part["created_at"])
+    # What another request has had scored since this one began is not paid for again.
+    scored = [session_id for session_id, is_scored_since in rows if is_scored_since]
+    if scored and not await connection.fetchval(_COUNT_AS_FINISHED, backfill_id, lane.evaluator, len(scored)):
+        scored = []
     wanted = [
-        NewJob(session_id, lane.evaluator, Trigger.BACKFILL, None, backfill_id) for (session_id,) in rows
+        NewJob(row[0], lane.evaluator, Trigger.BACKFILL, None, backfill_id) for row in rows if not row[1]
     ]
     jobs = await insert_jobs(connection, lane.org_id, wanted)
-    await connection.execute(_TAKE, backfill_id, lane.evaluator, [job.session_id for job in jobs])
+    await connection.execute(_TAKE, backfill_id, lane.evaluator, scored + [job.session_id for job in jobs])
     return jobs

@@ -14,6 +14,7 @@ from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
+_IN_A_SAMPLE = "open,queued,evaluating,paused,evaluated,stale"
 _LISTED_AT = "/evaluators#backfills"
 
 
@@ -31,8 +32,16 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
         return redirect(filters.url(once=uuid4()))
     started = await viewer.call(service.started, once)
     count = None if started else await viewer.call(service.count, request)
+    past_sample = [] if request.evaluation_state else await viewer.call(service.sampled, request.evaluator)
     return viewer.render(
-        "backfill.html", filters=filters, once=once, offered=offered, started=started, count=count
+        "backfill.html",
+        past_sample=past_sample,
+        within_sample=filters.url(evaluation_state=_IN_A_SAMPLE),
+        filters=filters,
+        once=once,
+        offered=offered,
+        started=started,
+        count=count,
     )
 
 

@@ -1,6 +1,7 @@
 from uuid import UUID, uuid4
 
 from runscore_contracts.backfills import Backfill, BackfillCount, Estimate
+from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
 from runscore_domain.filters import BackfillRequest
 from runscore_query.backfills import estimating
@@ -39,6 +40,16 @@ async def start(
     """With an id, starting it twice starts it once."""
     evaluators = chosen(await backends.evaluators(scope), request.evaluator)
     return await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
+
+
+@needs(Permission.EVALUATIONS_TRIGGER)
+async def sampled(backends: Backends, scope: Scope, named: list[str]) -> list[str]:
+    """Those of the named evaluators that have a sample, which naming them overrides."""
+    return [
+        row.name
+        for row in await backends.evaluators(scope)
+        if row.name in split_commas(named) and row.sample_rate < 1
+    ]
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)

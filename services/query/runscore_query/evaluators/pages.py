@@ -151,10 +151,9 @@ async def _save(
 
 def _is_as_asked(made: EvaluatorDetail, new: NewEvaluator) -> bool:
     """So that a form that is sent twice makes one, and is refused neither time."""
-    settings = changes_in(new) | {"judge": new.judge, "has_token": bool(new.token)}
-    return made.url == new.url.rstrip("/") and all(
-        getattr(made, name) == value for name, value in settings.items()
-    )
+    settings = changes_in(new) | {"has_token": bool(new.token)}
+    stored = dict(made) | {"judge": made.judge and made.judge.in_short()}
+    return made.url == new.url.rstrip("/") and all(stored[name] == value for name, value in settings.items())
 
 
 async def _form(

@@ -106,9 +106,11 @@ def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: Evalua
         url = rules.base_url(text, is_a_judges=bool(changes.get("judge", row.judge)))
     except ValueError as error:
         raise BadBodyError(f"url: {error}") from None
+    # Another model or rubric spends its key as freely as another URL would.
+    is_aimed_anew = url != row.endpoint or changes.get("judge", row.judge) != row.judge
+    if is_aimed_anew and not scope.is_instance_admin:
+        rules.check_allowed(url, filter(None, (backends.settings.allowed_urls or "").split(",")))
     if url != row.endpoint:
-        if not scope.is_instance_admin:
-            rules.check_allowed(url, filter(None, (backends.settings.allowed_urls or "").split(",")))
         changes |= {"endpoint": url, "sealed_token": None}
     return changes
 

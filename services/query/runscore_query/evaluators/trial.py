@@ -1,6 +1,8 @@
 """Tries an evaluator on a few real sessions, while someone waits."""
 
 import asyncio
+import json
+import re
 import time
 import uuid
 
@@ -31,6 +33,7 @@ async def run(
         await transcripts.current_head(database, scope, session_id)
         for session_id in dict.fromkeys(session_ids)
     ]
+    not_found = set((evaluator.judge or {}).get("hide", ())) if heads else set()
     slots = asyncio.Semaphore(min(evaluator.max_concurrency or _AT_ONCE, _AT_ONCE))
 
     async def try_one(target: Target, head: TranscriptHead) -> TrialResult:
@@ -38,7 +41,9 @@ async def run(
             started = time.monotonic()
             try:
                 is_folded = evaluator.transcript == "folded" or evaluator.is_judge
-                result = await _result(target, await transcripts.build(database, head, folded=is_folded))
+                transcript = await transcripts.build(database, head, folded=is_folded)
+                not_found.difference_update([name for name in not_found if _has_field(transcript, name)])
+                result = await _result(target, transcript)
             except TranscriptTooLargeError as error:
                 result = failure(str(error))
         return TrialResult(
@@ -51,7 +56,13 @@ async def run(
         )
 
     async with target_of(backends.settings, evaluator, token) as target:
-        return Trial(results=await asyncio.gather(*(try_one(target, head) for head in heads)))
+        results = await asyncio.gather(*(try_one(target, head) for head in heads))
+    return Trial(results=results, not_found_to_hide=sorted(not_found))
+
+
+def _has_field(transcript: bytes, name: str) -> bool:
+    spellings = (json.dumps(name, ensure_ascii=is_escaped).encode() for is_escaped in (True, False))
+    return any(re.search(re.escape(spelling) + rb"\s*:", transcript) for spelling in spellings)
 
 
 async def _result(target: Target, transcript: bytes) -> Result:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
+from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError
 from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionFilter, SessionQuery
@@ -61,8 +62,9 @@ async def grid_page(viewer: SignedIn) -> Response:
 async def grid_as_csv(viewer: SignedIn) -> Response:
     query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
     keys, pages = await viewer.call(service.whole_slice, query)
+    names = split_commas(query.evaluator) or list(await viewer.call(evaluators.settings_of_each))
     return StreamingResponse(
-        spreadsheet.write(keys, pages), media_type="text/csv", headers=attachment("sessions.csv")
+        spreadsheet.write(keys, names, pages), media_type="text/csv", headers=attachment("sessions.csv")
     )
 
 

@@ -25,29 +25,35 @@ _OF_SESSION = (
     "evaluation_state",
 )
 _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
-_OF_EACH = ("status", "error")
 
 
-async def write(keys: list[tuple[str, str]], pages: AsyncIterator[list[Session]]) -> AsyncIterator[str]:
-    """Each key comes with its evaluator. Those other than `default` get columns of their own for status and error."""
-    others = sorted({evaluator for evaluator, _ in keys} - {DEFAULT_EVALUATOR})
+async def write(
+    keys: list[tuple[str, str]], evaluators: list[str], pages: AsyncIterator[list[Session]]
+) -> AsyncIterator[str]:
+    """Each key comes with its evaluator. Unless `default` is alone, each evaluator has columns of its own."""
+    each = sorted({*evaluators, *(evaluator for evaluator, _ in keys)})
+    each = [] if each == [DEFAULT_EVALUATOR] else each
     headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
-    headings += [f"{name}:{evaluator}" for evaluator in others for name in _OF_EACH]
+    headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
     # Without the BOM, Excel reads the file in the machine's own code page.
     yield "\ufeff" + _lines([headings])
     async for sessions in pages:
-        yield _lines(_row(session, keys, others) for session in sessions)
+        yield _lines(_row(session, keys, each) for session in sessions)
 
 
-def _row(session: Session, keys: list[tuple[str, str]], others: list[str]) -> list[object]:
-    results = {name: standing.latest for name, standing in session.evaluators.items()}
-    scores = {name: result.scores or {} for name, result in results.items() if result}
-    return [
+def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
+    results = {name: standing.latest for name, standing in session.evaluators.items() if standing.latest}
+    # As in the grid, any failure shows.
+    shown = next((result for result in results.values() if result.error), session.latest_evaluation)
+    row: list[object] = [
         *(getattr(session, name) for name in _OF_SESSION),
-        *(getattr(session.latest_evaluation, name, None) for name in _OF_EVALUATION),
-        *(scores.get(evaluator, {}).get(key) for evaluator, key in keys),
-        *(getattr(results.get(evaluator), name, None) for evaluator in others for name in _OF_EACH),
+        *(getattr(shown, name, None) for name in _OF_EVALUATION),
+        *((results[name].scores or {}).get(key) if name in results else None for name, key in keys),
     ]
+    for name in each:
+        standing, result = session.evaluators.get(name), results.get(name)
+        row += standing and standing.state, result and result.status, result and result.error
+    return row
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:

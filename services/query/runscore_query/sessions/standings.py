@@ -51,7 +51,9 @@ def scores_of(standing: Standing | None) -> dict[str, Any]:
 
 def columns_for(sessions: list[Session]) -> list[Columns]:
     """Each evaluator's commonest keys, in its own order. The rest share a last column; none is hidden."""
-    names = list(dict.fromkeys(name for session in sessions for name in session.evaluators))
+    pairs = [pair for session in sessions for pair in session.evaluators.items()]
+    concerned = {name for name, standing in pairs if standing.state is not State.FILTERED}
+    names = [name for name in dict(pairs) if name in concerned or not concerned]
     most = _SCORE_COLUMNS if len(names) < 2 else max(_COLUMNS_OF_SEVERAL // len(names), 2)
     found = []
     for name in names:

@@ -6,13 +6,16 @@ const stayingForm = document.querySelector("[data-stays]");
 const latestAsked = new Map();
 let isBusy = false;
 
-async function send(action, partId) {
-  const body = new URLSearchParams(new FormData(stayingForm));
+async function send(action, partId, fields = new FormData(stayingForm)) {
+  const body = new URLSearchParams(fields);
+  body.set("csrf", stayingForm.elements.csrf.value);
   body.set("do", action);
   const asking = fetch(stayingForm.action, { method: "POST", body }).catch(() => null);
   latestAsked.set(partId, asking);
   const response = await asking;
   if (response?.redirected && action === "save" && new URL(response.url).pathname !== "/sign-in") {
+    removeEventListener("pagehide", keepDraft);
+    sessionStorage.removeItem(location.href);
     location.assign(response.url);
     return new Promise(() => {});
   }
@@ -27,8 +30,29 @@ async function send(action, partId) {
   for (const id of [partId, action !== "count" && "problem"].filter(Boolean)) {
     document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
   }
-  if (partId === "criteria") [...document.querySelectorAll("[name=criterion_name]")].at(-1)?.focus();
+  if (partId === "criteria" && action !== "count") [...document.querySelectorAll("[name=criterion_name]")].at(-1)?.focus();
 }
+
+function keepDraft() {
+  const draft = new URLSearchParams(new FormData(stayingForm));
+  ["token", "csrf"].forEach((name) => draft.delete(name));
+  sessionStorage.setItem(location.href, draft);
+}
+
+/** After Back or a reload, where the browser would lose the rows that have been added. */
+async function restoreDraft() {
+  const kept = sessionStorage.getItem(location.href);
+  if (!kept || performance.getEntriesByType("navigation")[0].type === "navigate") return;
+  const draft = new URLSearchParams(kept);
+  for (const field of stayingForm.querySelectorAll(":is(input, textarea):not(#criteria *)")) {
+    if (field.type === "checkbox") field.checked = draft.getAll(field.name).includes(field.value);
+    else if (draft.has(field.name)) field.value = draft.get(field.name);
+  }
+  await Promise.all(["criteria", "reach"].filter((id) => document.getElementById(id)).map((id) => send("count", id, draft)));
+}
+
+addEventListener("pagehide", keepDraft);
+restoreDraft();
 
 stayingForm.addEventListener("submit", async (event) => {
   event.preventDefault();

@@ -11,6 +11,7 @@ class Exit(IntEnum):
     NETWORK = 3
     AUTH = 4
     NOT_FOUND = 5
+    CANNOT_TELL = 6
 
 
 class CommandError(RunscoreError):

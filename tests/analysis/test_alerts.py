@@ -1,3 +1,4 @@
+import base64
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -72,7 +73,7 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
         "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5"
         f"\nhttps://scores.example.com/dashboards/{board['id']}"
     )
-    assert api.read("/v1/alerts") == {"alerts": []}
+    assert (api.read("/v1/alerts"), last["reason"]) == ({"alerts": []}, "recovered")
 
 
 def test_a_clear_regression_and_failing_evaluations_alert_until_the_dashboard_goes(api, hook):
@@ -88,13 +89,44 @@ def test_a_clear_regression_and_failing_evaluations_alert_until_the_dashboard_go
     board = watch(api, "threshold", "regression", "failures", scores={"cost": {"lower_is_better": True}})
     eventually(lambda: len(hook.posts) == 2)
     assert {alert["message"] for alert in api.read("/v1/alerts")["alerts"]} == {
-        "tone is clearly worse than in the previous window: 0.96 to 0.86",
+        "tone is clearly worse in the last 22 runs: 0.96 to 0.868, assuming that higher is better",
         "11 of 51 evaluations failed in the last hour",
     }
     api.delete(f"/v1/dashboards/{board['id']}")
     eventually(
         lambda: [call.json["type"] for call in hook.posts] == ["alert.started"] * 2 + ["alert.ended"] * 2
     )
+
+
+def test_an_ending_says_why_and_a_stray_score_elsewhere_ends_nothing(api, hook):
+    score(api, "bad", [done(tone=0.1, cost=0.03, tool_errors=0)] * 5)
+    definition = {"alerts": ["threshold"], "filters": {"environment": api.sessions()[0]["environment"]}}
+    boards = [
+        api.post("/v1/dashboards", json={"name": name, "definition": definition}).json() for name in "ab"
+    ]
+    eventually(lambda: len(hook.posts) == 2)
+    api.add(event("agent_end", 0, "stray", environment="elsewhere", reply=done(tone=1.05)))
+    api.evaluated(6)
+    time.sleep(1)
+    assert [call.json["alert"]["key"] for call in hook.posts] == ["tone", "tone"]
+
+    api.put(f"/v1/dashboards/{boards[0]['id']}", json={"name": "a", "definition": {}})
+    eventually(lambda: len(hook.posts) == 3)
+    api.delete("/v1/sessions/bad-0")
+    eventually(lambda: len(hook.posts) == 4)
+    assert [call.json["reason"] for call in hook.posts[2:]] == ["turned_off", "too_little_data"]
+
+
+def test_a_whsec_secret_is_verified_by_a_standard_receiver(start, evaluator, hook):
+    secret = "whsec_" + base64.b64encode(bytes(range(200, 232))).decode()
+    evaluator.on_post = lambda call: done(tone=0.1)
+    api = start(alert_webhook_urls=hook.url, alert_webhook_secret=secret, alert_check_secs=0.1)
+    score(api, "bad", [None] * 5)
+    watch(api, "threshold")
+    call = eventually(lambda: hook.posts)[0]
+    assert Webhook(secret).verify(call.body, call.headers)["type"] == "alert.started"
+    with pytest.raises(SettingsError, match="base64"):
+        load_settings(alert_webhook_secret="whsec_not base64!")
 
 
 def test_a_destination_needs_a_secret():

@@ -1,12 +1,11 @@
 import json
-from decimal import Decimal
+import time
+from collections import defaultdict
 from statistics import fmean
 
-import numpy
 import pytest
 from scipy import stats
 
-from runscore_domain.statistics import Evidence, Moments, compare_means
 from tests.support.api import ADMIN_KEY, event
 from tests.support.evaluator import done
 from tests.support.simulated import REWARDS, RUNS, STRONG, WEAK
@@ -20,17 +19,33 @@ def assert_as_welchs_test_says(score, baseline, candidate):
     welch = stats.ttest_ind(candidate, baseline, equal_var=False)
     # A verdict also needs Student's test to agree, so the larger of the two p-values counts.
     p_value = max(welch.pvalue, stats.ttest_ind(candidate, baseline).pvalue)
-    assert score["baseline"] == {"count": len(baseline), "avg": pytest.approx(fmean(baseline))}
-    assert score["candidate"] == {"count": len(candidate), "avg": pytest.approx(fmean(candidate))}
+    for side, values in (("baseline", baseline), ("candidate", candidate)):
+        assert (score[side]["count"], score[side]["avg"]) == (len(values), pytest.approx(fmean(values)))
     assert score["difference"] == pytest.approx(fmean(candidate) - fmean(baseline))
     assert score["interval"] == pytest.approx(list(welch.confidence_interval()))
     assert (score["p_value"], score["paired"]) == (pytest.approx(p_value), False)
 
 
-def test_the_two_agentdojo_models_differ_as_welchs_test_says(real_runs):
+def means_of_tasks(runs):
+    by_task = defaultdict(list)
+    for run in runs:
+        by_task[run.agent_id, run.events[0]["task_id"]].append(run.reward)
+    return list(map(fmean, by_task.values()))
+
+
+def test_the_two_agentdojo_models_are_paired_by_task(real_runs):
     (score,) = compare(real_runs, "environment", "gpt-4o-2024-05-13", "claude-3-7-sonnet-20250219")["scores"]
-    assert_as_welchs_test_says(score, [1] * 67 + [0] * 30, [1] * 86 + [0] * 11)
-    assert (round(score["difference"], 3), score["verdict"]) == (0.196, "better")
+    assert (round(score["difference"], 3), score["verdict"], score["paired"]) == (0.196, "better", True)
+    assert score["interval"] == pytest.approx([0.0925, 0.2993], abs=5e-5)
+    assert (score["tasks"], len(score["worse_tasks"]), len(score["better_tasks"])) == (97, 5, 24)
+
+
+def test_the_airline_runs_give_their_published_pass_k(real_runs):
+    agents = {row["agent_id"] for row in real_runs.sessions()}
+    (airline,) = (name for name in agents if "airline" in name)
+    (score,) = compare(real_runs, "agent_id", airline, min(agents - {airline}))["scores"]
+    assert (score["baseline"]["count"], score["baseline"]["tasks"]) == (200, 50)
+    assert score["baseline"]["pass_k"] == pytest.approx([0.420, 0.273, 0.220, 0.200], abs=5e-4)
 
 
 def test_two_simulated_models_differ_as_welchs_test_says(simulated_runs):
@@ -56,7 +71,12 @@ def test_time_windows_share_no_session(simulated_runs):
     before = [run.reward for run in RUNS if run.started_at < edge]
     after = [run.reward for run in RUNS if run.started_at >= edge]
     assert found["sessions"] == {"baseline": len(before), "candidate": len(after)}
-    assert_as_welchs_test_says(found["scores"][0], before, after)
+    old, new = (
+        means_of_tasks(run for run in RUNS if (run.started_at < edge) == early) for early in (True, False)
+    )
+    assert found["scores"][0]["interval"] == pytest.approx(
+        list(stats.ttest_ind(new, old, equal_var=False).confidence_interval())
+    )
     assert found["scores"][0]["verdict"] == "no_clear_change"
 
 
@@ -114,10 +134,29 @@ def test_failures_are_counted_and_a_key_of_one_side_has_no_verdict(api, evaluato
     api.evaluated(3)
     found = compare(api, "release", "1", "2")
     assert found["failed"] == {"baseline": 0, "candidate": 1}
-    assert [(one["verdict"], one["interval"], one["difference"] is None) for one in found["scores"]] == [
-        ("too_few", None, False),
-        ("too_few", None, True),
+    assert [(one["key"], one["verdict"], one["interval"]) for one in found["scores"]] == [
+        ("a", "too_few", None),
+        ("b", "too_few", None),
     ]
+    assert found["not_compared"] == {"b": "only_candidate"}
+
+
+def test_a_failure_counts_for_the_version_that_was_answering(api, evaluator):
+    names = [f"s{number}" for number in range(60)]
+    for turn, (version, failing) in enumerate([("v1", []), ("v2", names[:25])], 1):
+        evaluator.on_post = lambda call, v=version, f=failing: (
+            {"status": "error", "error": "no"}
+            if call.json["session_id"] in f
+            else {**done(a=1), "evaluator_version": v}
+        )
+        api.add(*(event("agent_end", turn, name) for name in names))
+        api.evaluated(60 * turn)
+        time.sleep(2)
+    found = compare(api, "evaluator_version", "v1", "v2")
+    assert (found["failed"], found["sessions"]) == (
+        {"baseline": 0, "candidate": 25},
+        {"baseline": 60, "candidate": 60},
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,28 +171,3 @@ def test_failures_are_counted_and_a_key_of_one_side_has_no_verdict(api, evaluato
 def test_a_comparison_that_makes_no_sense_is_400(simulated_runs, query, cause):
     answer = simulated_runs.get(f"/v1/evaluations/compare?{query}")
     assert (answer.status_code, cause in answer.json()["error"]) == (400, True)
-
-
-@pytest.mark.parametrize("sizes", [(20, 20), (30, 200), (500, 20), (500, 500)], ids=str)
-def test_of_equal_sides_at_most_about_one_in_twenty_gets_a_false_verdict(sizes):
-    chance, trials = numpy.random.default_rng(1), 2000
-    kinds = [
-        lambda n: chance.binomial(1, 0.95, n),
-        lambda n: chance.beta(5, 2, n),
-        lambda n: chance.integers(0, 5, n) / 4,
-        lambda n: chance.poisson(4, n),
-    ]
-
-    def moments(values):
-        return Moments(len(values), Decimal(values.mean()), Decimal(values.var(ddof=1)))
-
-    def is_false_alarm():
-        evidence = [
-            Evidence(str(key), *(moments(draw(size)) for size in sizes), None)
-            for key, draw in enumerate(kinds)
-        ]
-        return any(one.verdict != "no_clear_change" for one in compare_means(evidence, ()))
-
-    rate = sum(is_false_alarm() for _ in range(trials)) / trials
-    print(f"false verdicts: {rate:.1%}")
-    assert 0.005 < rate < 0.06

@@ -36,6 +36,10 @@ NEEDS = {
     "POST /evaluators/{name}/delete": SET_UP - VIEW,
     "GET /dashboards": VIEW,
     "GET /dashboards/{dashboard_id}": VIEW,
+    "GET /dashboards/{dashboard_id}/figures": VIEW,
+    "POST /dashboards/{dashboard_id}/test-alert": {"dashboards:write"},
+    "GET /compare/task": {"evaluations:read", "events:read"},
+    "POST /compare/direction": {"dashboards:write"},
     "GET /dashboards/new": EDIT,
     "POST /dashboards/new": EDIT,
     "GET /dashboards/{dashboard_id}/edit": EDIT,
@@ -50,6 +54,13 @@ NEEDS = {
     "POST /keys": {"keys:create"},
     "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
     "POST /keys/{key_id}/disable": {"keys:disable"},
+}
+OF_A_TASK = {
+    "by": "time",
+    "baseline": "2020-01-01..2040-01-01",
+    "candidate": "2021-01-01..2040-01-01",
+    "measure": "quality",
+    "task": "t",
 }
 SHOW_WHAT_IS_ALLOWED = {"GET /", "GET /sessions/{session_id}"}
 NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}", "GET /queue"}
@@ -78,7 +89,7 @@ def test_the_table_lists_every_page():
 
 def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(start, signed_in):
     scoring, api = start(), start("query")
-    scoring.add_run(goal="Hello")
+    scoring.add_run(goal="Hello", task_id="t")
     api.result()
     scoring.stop()
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
@@ -93,13 +104,15 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
         assert api.request(method, path).headers["location"].startswith("/sign-in"), route
         for browser in map(lacking.get, needed):
             assert browser.request(method, path, data={"csrf": browser.csrf}).status_code == 403, route
-        form = {"csrf": allowed.csrf, "name": "made", "do": "count"}
+        form = {"csrf": allowed.csrf, "name": "made", "do": "count", "measure": "quality"}
         if method == "POST":
             assert allowed.post(path, data=form | {"csrf": browser.csrf}).status_code == 403, route
             assert (
                 allowed.post(path, data=form, headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
             ), route
-        answer = allowed.request(method, path, data=form)
+        answer = allowed.request(
+            method, path, data=form, params=OF_A_TASK if path == "/compare/task" else None
+        )
         assert answer.status_code in (200, 303), route
         assert answer.headers["content-security-policy"].startswith("default-src 'none'")
 
@@ -236,5 +249,5 @@ def test_saving_from_the_form_keeps_what_the_form_does_not_show(start, signed_in
     ],
 )
 def test_a_score_is_coloured_by_its_thresholds_and_direction(display, key, tones):
-    grader = Grader(Display(**display), frozenset({"count"}))
+    grader = Grader({}, Display(**display), frozenset({"count"}))
     assert [grader.grade(key, value).tone for value in (0, 0.2, 0.5, 0.8)] == tones.split()

@@ -104,7 +104,10 @@ def test_whatever_a_done_reply_holds_is_kept(api, evaluator):
     assert (full["evaluator_version"], packed["summary"], long_key["status"]) == ("3", "zipped", "done")
     stats = api.read("/evaluations/aggregate", session_id="1")["score_stats"]
     assert [stat["key"] for stat in stats] == ["k\ufffd", "neg", "yes", "z"]
-    assert api.evaluations(score_filters="yes:..") == api.evaluations(score_filters="word:..") == []
+    assert (api.evaluations(score_filters="yes:1..1"), api.evaluations(score_filters="word:..")) == (
+        [full],
+        [],
+    )
 
 
 TERMINAL = [
@@ -154,7 +157,7 @@ def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(st
         ),
         (Answer(b" " * 9999, trickle_secs=0.05), "the evaluator did not answer within 3 s"),
     ]
-    api = start(evaluator_max_attempts=2, evaluator_request_timeout_ms=3000)
+    api = start(evaluator_max_attempts=2, evaluator_request_timeout_ms=3000, evaluator_recover_secs=0)
     results = results_for(api, evaluator, [answer for answer, _ in kinds])
     assert [row["error"] for row in results] == [error for _, error in kinds]
     assert {(row["status"], row["attempt_count"]) for row in results} == {("error", 2)}

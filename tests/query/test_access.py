@@ -39,6 +39,7 @@ BODIES = {
     "POST /evaluators": {"name": "own", "url": NOWHERE},
     "POST /evaluators/try": {"name": "own"},
     "PATCH /evaluators/{name}": {"paused": True},
+    "PUT /measures/{name}": {},
     "POST /keys": {"name": "k", "permissions": []},
 }
 
@@ -46,7 +47,7 @@ BODIES = {
 def test_the_table_lists_every_route():
     app = build_app(load_services(*ALL_SERVICES))
     served = {
-        f"{method} {route.path}"
+        f"{method} {route.path.replace(':path', '')}"
         for route in iter_route_contexts(app.routes)
         for method in route.methods - {"HEAD"}
     }

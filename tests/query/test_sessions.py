@@ -26,6 +26,7 @@ def test_a_row_sums_up_its_events(start):
             "event_count": 5,
             "error_count": 1,
             "user_id": None,
+            "task_id": None,
             "traced_calls": None,
             "wordless_calls": 0,
             "cut_spans": 0,

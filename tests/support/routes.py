@@ -1,7 +1,7 @@
 """Every route under /v1, and the permission that it must ask for."""
 
 FACETS = "environments agent_ids event_types models tool_names hook_names error_types trigger_events"
-FACETS += " releases evaluator_versions evaluators"
+FACETS += " releases evaluator_versions evaluators task_ids"
 ANY_KEY = None
 PERMISSIONS = {
     "POST /events": "events:add",
@@ -26,6 +26,8 @@ PERMISSIONS = {
     "POST /traces": "events:add",
     "POST /logs": "events:add",
     "GET /evaluations/compare": "evaluations:read",
+    "GET /measures": "evaluations:read",
+    "PUT /measures/{name}": "dashboards:write",
     "GET /alerts": "evaluations:read dashboards:read",
     "POST /backfills": "evaluations:trigger",
     "GET /backfills": "evaluations:read",

@@ -95,6 +95,14 @@ def is_same_value(frozen, given, where):
     return frozen == given and isinstance(frozen, bool) == isinstance(given, bool)
 
 
+def without_the_boolean(body):
+    """The release stored the score `passed` and did not count it."""
+    if isinstance(body, list):
+        return [item for item in body if item != "passed"]
+    figures = {name: body[name] for name in ("score_stats", "scores") if isinstance(body.get(name), list)}
+    return body | {name: [row for row in rows if row["key"] != "passed"] for name, rows in figures.items()}
+
+
 def changes_in(answer, api):
     response = api.get(answer["path"], headers={"Authorization": f"Bearer {KEYS[answer['key']]}"})
     where = f"{answer['path']} as {answer['key']}: "
@@ -102,7 +110,7 @@ def changes_in(answer, api):
         return [f"{where}the status was {answer['status']}, and is {response.status_code}"]
     if "text" in answer:
         return list(differences(answer["text"].encode(), response.content, f"{where}export"))
-    return list(differences(answer["body"], response.json(), f"{where}body"))
+    return list(differences(answer["body"], without_the_boolean(response.json()), f"{where}body"))
 
 
 @pytest.mark.usefixtures("upgraded")
@@ -120,6 +128,20 @@ def test_every_answer_of_the_release_is_given_again_and_its_sign_ins_still_work(
         assert first.get(FROZEN.secrets["link"]).is_redirect
         assert "Refund order 0" in first.get(page).text
         assert second.get(FROZEN.secrets["link"]).status_code == 401
+
+
+@pytest.mark.usefixtures("upgraded")
+def test_stored_booleans_and_texts_count_and_dashboards_settings_become_definitions(start):
+    api = start("query")
+    stored = [row["scores"]["passed"] for row in api.evaluations() if "passed" in (row["scores"] or {})]
+    aggregate = api.read("/v1/evaluations/aggregate")
+    (passed,) = (stat for stat in aggregate["score_stats"] if stat["key"] == "passed")
+    assert (passed["count"], passed["avg"]) == (len(stored), pytest.approx(sum(stored) / len(stored)))
+    assert {"key": "label", "count": len(stored), "values": {"terse": len(stored)}} in aggregate[
+        "category_stats"
+    ]
+    (cost,) = (one for one in api.read("/v1/measures")["measures"] if one["defined_by"])
+    assert (cost["name"], cost["lower_is_better"], cost["green"]) == ("cost", True, 2)
 
 
 def new_evaluations(api):

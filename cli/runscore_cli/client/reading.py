@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 from runscore_cli.client import display
@@ -164,18 +163,6 @@ def follow_events(filters: Filters, *, as_json: bool) -> None:
                 console.print(*_event_cells(row), sep="  ", soft_wrap=True)
         cursor = feed["next_cursor"]
         time.sleep(0 if feed["events"] else _FOLLOW_PAUSE_SECS)
-
-
-def export_session(session_id: str, output: Path | None, *, folded: bool) -> None:
-    form = {"transcript": "folded" if folded else "full"}
-    transcript = connect().call("GET", f"{session_path(session_id)}/export", params=form).content
-    if output is None:
-        sys.stdout.buffer.write(transcript)
-        return
-    try:
-        output.write_bytes(transcript)
-    except OSError as error:
-        raise CommandError(f"cannot write {output}: {error.strerror}") from None
 
 
 def re_evaluate(session_id: str, evaluators: list[str] | None, *, wait: bool, as_json: bool) -> None:

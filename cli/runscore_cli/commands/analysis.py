@@ -68,8 +68,15 @@ def compare(
     since: o.Since = None,
     until: o.Until = None,
     gate: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit 1 if any score is clearly worse.")
+        bool,
+        typer.Option(
+            "--fail-on-regression", help="Exit 1 if it is clearly worse, and 6 if that cannot be told."
+        ),
     ] = False,
+    wait: Annotated[
+        int, typer.Option(metavar="SECS", min=0, help="First wait this long at most for scores.")
+    ] = 0,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a summary for a pull request.")] = False,
     as_json: o.Json = False,
 ) -> None:
     """Say whether scores got better or worse, with an interval.
@@ -92,7 +99,7 @@ def compare(
         "lower_is_better": lower_is_better,
         "time_field": "started_at",
     }
-    show_comparison(query, gate=gate, as_json=as_json)
+    show_comparison(query, gate=gate, wait_secs=wait, as_json=as_json, as_markdown=markdown)
 
 
 @app.command()

@@ -47,6 +47,9 @@ def sessions(
     category: o.Categories = None,
     since: o.Since = None,
     until: o.Until = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="MEASURE", help="Lowest first; with a leading -, highest.")
+    ] = None,
     limit: o.Limit = 20,
     everything: o.All = False,
     as_json: o.Json = False,
@@ -63,7 +66,7 @@ def sessions(
         "category": category,
         **o.window(since, until),
     }
-    reading.show_sessions(filters, None if everything else limit, as_json=as_json)
+    reading.show_sessions({**filters, "sort": sort}, None if everything else limit, as_json=as_json)
 
 
 @app.command()
@@ -149,16 +152,39 @@ def jobs(
 
 
 @app.command()
+@o.by_dimension
 def export(
-    session_id: o.SessionId,
+    session_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="One session, in place of filters.")
+    ] = None,
+    *,
+    dimensions: o.Dimensions,
+    state: o.States = None,
+    status: o.Statuses = None,
+    score: o.Scores = None,
+    category: o.Categories = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every session.")] = False,
+    tasks: Annotated[bool, typer.Option("--tasks", help="Only each task's id, question and tags.")] = False,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
     folded: Annotated[bool, typer.Option("--folded", help="Leave out what model requests repeat.")] = False,
     _: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
-    """Print a session's transcript, just as the evaluator gets it."""
-    from runscore_cli.client import reading
+    """Print a session's transcript, just as the evaluator gets it; or a slice, as JSON Lines."""
+    from runscore_cli.client import exporting
 
-    reading.export_session(session_id, output, folded=folded)
+    filters = {
+        **dimensions,
+        "evaluation_state": state,
+        "status": status,
+        "score_filters": score,
+        "category": category,
+        **o.window(since, until),
+    }
+    if (session_id is not None) == (everything or any(filters.values())):
+        raise typer.BadParameter("give either a session's id, or filters or --all")
+    exporting.export(session_id, filters, output, folded=folded, tasks=tasks)
 
 
 @app.command("re-evaluate")

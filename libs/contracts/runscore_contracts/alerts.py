@@ -13,6 +13,12 @@ class AlertKind(StrEnum):
     FAILURES = "failures"
 
 
+class Ending(StrEnum):
+    RECOVERED = "recovered"
+    TOO_LITTLE_DATA = "too_little_data"
+    TURNED_OFF = "turned_off"
+
+
 class Alert(BaseModel):
     id: UUID
     dashboard_id: UUID

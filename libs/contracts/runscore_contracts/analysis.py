@@ -1,7 +1,6 @@
-"""Aggregates and comparisons."""
+"""Aggregates."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel
 
@@ -52,31 +51,3 @@ class Aggregate(BaseModel):
     score_stats: list[ScoreStats]
     category_stats: list[CategoryStats]
     timeline: Timeline
-
-
-class Side(BaseModel):
-    count: int
-    avg: float | None
-
-
-class ScoreComparison(BaseModel):
-    key: str
-    baseline: Side
-    candidate: Side
-    difference: float | None
-    interval: tuple[float, float] | None
-    paired: bool
-    p_value: float | None
-    """Allows for the number of keys that were tested."""
-    verdict: Literal["better", "worse", "no_clear_change", "too_few"]
-
-
-class PerSide(BaseModel):
-    baseline: int
-    candidate: int
-
-
-class Comparison(BaseModel):
-    scores: list[ScoreComparison]
-    failed: PerSide
-    sessions: PerSide

@@ -13,6 +13,7 @@ from runscore_contracts.conversation import whole
 from runscore_contracts.conversation.saying import id_of
 from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.conversation.turns import Conversation
+from runscore_contracts.measures import MeasureDefinition
 
 SCHEMA_VERSION = "1"
 
@@ -116,3 +117,4 @@ class JobPending(_Model):
 class EvaluatorConfig(_Model):
     inactivity_timeout_secs: int | None = None
     default_poll_interval_secs: int | None = None
+    scores: dict[str, MeasureDefinition] | None = None

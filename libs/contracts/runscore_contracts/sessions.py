@@ -29,6 +29,7 @@ class Session(BaseModel):
     environment: str
     release: str | None
     user_id: str | None
+    task_id: str | None
     agents: list[AgentCount]
     event_count: int
     error_count: int

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runscore_contracts.evaluators import Evaluator
+from runscore_contracts.measures import MeasureDefinition
 
 
 class Error(BaseModel):
@@ -22,6 +23,7 @@ class EvaluatorStatus(BaseModel):
     config_error: str | None = None
     inactivity_timeout_secs: float | None = None
     default_poll_interval_secs: float | None = None
+    scores: dict[str, MeasureDefinition] = Field(default={}, exclude=True)
 
 
 class Backlog(BaseModel):

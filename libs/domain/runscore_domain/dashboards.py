@@ -24,7 +24,6 @@ from runscore_contracts.times import parse_duration
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import AggregateQuery, EvaluationFilter
 
-_GREEN, _AMBER = 0.8, 0.5
 _SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category")
 
 
@@ -88,28 +87,6 @@ class Display(_Part):
     scores: dict[str, Thresholds] = Field(default={}, description="Thresholds for single scores, by key.")
     panels: list[Panel] = list(Panel)
     latest_per_session: bool = True
-
-    def lower_is_better(self, key: str) -> bool:
-        own = self.scores.get(key, Thresholds())
-        return (own if "lower_is_better" in own.model_fields_set else self.thresholds).lower_is_better
-
-    def bounds(self, key: str, *, is_unit: bool) -> tuple[float, float] | None:
-        """Green and amber. A score that leaves 0..1, such as a count, has none until it is given its own."""
-        own, shared = self.scores.get(key, Thresholds()), self.thresholds
-        given = [bound for bound in (own.green, own.amber) if bound is not None]
-        if given or not is_unit:
-            return (given[0], given[-1]) if given else None
-        defaults = (1 - _GREEN, 1 - _AMBER) if shared.lower_is_better else (_GREEN, _AMBER)
-        green, amber = (
-            default if bound is None else bound
-            for bound, default in zip((shared.green, shared.amber), defaults, strict=True)
-        )
-        if self.lower_is_better(key) != shared.lower_is_better:
-            green, amber = 1 - green, 1 - amber
-        return round(green, 12), round(amber, 12)
-
-    def reaches(self, key: str, value: float, bound: float) -> bool:
-        return value <= bound if self.lower_is_better(key) else value >= bound
 
 
 class Definition(_Part):

@@ -50,6 +50,7 @@ _DECLARED = (
     Dimension("environment", "environment", Source.SESSION, short_options=("--env",), is_tallied=True),
     # The facet `agent_id` is of events, and so also lists those that are only ever sub-agents.
     Dimension("agent_id", "agent", Source.SESSION, facet_name="session_agent"),
+    Dimension("task_id", "task", Source.SESSION),
     Dimension("evaluator_version", "evaluator version", Source.EVALUATION, is_unbounded=True),
     Dimension("evaluator", "evaluator", Source.EVALUATION, is_tallied=True, is_compared=False),
 )

@@ -22,6 +22,3 @@ EVALUATOR = "evaluator"
 
 DEFAULTS_KEY = "defaults_key"
 """A key of the evaluator `default` that has a slash, and so could be taken for another evaluator's measure."""
-
-UNBOUNDED_SCORE_KEY = "unbounded_score_key"
-"""A key that has had a value outside 0..1, so that none of its values is graded on that scale."""

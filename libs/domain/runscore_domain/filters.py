@@ -1,5 +1,6 @@
 """What can be asked of the read API. These models are its query strings."""
 
+import json
 import math
 import re
 from datetime import timedelta
@@ -16,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from runscore_contracts.fields import Text, Time, split_commas
+from runscore_contracts.fields import Text, Time, refuse_nul, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
 from runscore_contracts.states import BucketUnit, EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
@@ -24,12 +25,24 @@ from runscore_domain.dimensions import COMPARED, DIMENSIONS
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_ENTRY = re.compile(rf"\s*{_QUOTED}:[^,]*|[^,]+")
 
 
 class ScoreRange(NamedTuple):
     key: str
     low: float
     high: float
+
+
+def write_score_range(key: str, low: object = "", high: object = "") -> str:
+    """A key that a list would cut or trim goes in JSON's quotes."""
+    is_plain = split_commas([key]) == [key] and not key.startswith('"')
+    return f"{key if is_plain else json.dumps(key, ensure_ascii=False)}:{low}..{high}"
+
+
+def split_score_ranges(values: list[str]) -> list[str]:
+    return [entry.strip() for value in values for entry in _ENTRY.findall(value) if entry.strip()]
 
 
 def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
@@ -40,7 +53,9 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
         match = _SCORE_RANGE.fullmatch(entry)
         if not match:
             raise ValueError(f"{entry!r} is not like helpfulness:0.5..0.8, cost:..3 or safety:0.9..")
-        ranges.append(ScoreRange(match[1], float(match[2] or -math.inf), float(match[3] or math.inf)))
+        key = refuse_nul(json.loads(match[1])) if re.fullmatch(_QUOTED, match[1]) else match[1]
+        key.encode()  # Half a surrogate pair is a ValueError here, and would be a crash in the driver.
+        ranges.append(ScoreRange(key, float(match[2] or -math.inf), float(match[3] or math.inf)))
     return ranges
 
 
@@ -64,7 +79,7 @@ Terms = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=
 Statuses = Annotated[list[EvaluationStatus], BeforeValidator(split_commas)]
 ScoreFilters = Annotated[
     list[Text],
-    BeforeValidator(split_commas),
+    BeforeValidator(split_score_ranges),
     AfterValidator(_check_score_ranges),
     Field(description="Inclusive ranges that must all hold, as in `helpfulness:0.5..0.8,cost:..3`."),
 ]
@@ -121,6 +136,7 @@ if TYPE_CHECKING:
 
     class _ByDimensions(BaseModel):
         evaluator: list[str] = []
+        evaluator_version: list[str] = []
 
 else:
     _ByDimensions = create_model("ByDimensions", **dict.fromkeys(DIMENSIONS, (Names, [])))
@@ -229,7 +245,11 @@ class ReEvaluation(Query):
     evaluator: Names = Field(default=[], description="Without it, each that would score the session unasked.")
 
 
-class SessionQuery(SessionFilter, Paged):
+class SortedSessions(SessionFilter):
+    sort: Text | None = Field(default=None, description="A measure, or `-` and a measure for highest first.")
+
+
+class SessionQuery(SortedSessions, Paged):
     cursor: str | None = None
 
 

@@ -33,6 +33,7 @@ class NewEvent(Struct, gc=False):
     stated_window: int | None = None
     call_id: str | None = None
     user_id: str | None = None
+    task_id: str | None = None
     # 1 for a model call that has no words, and -1 for the event that brings them later.
     wordless: int = 0
     is_cut: bool = False
@@ -70,6 +71,10 @@ def _naming_rank(event: NewEvent) -> NamingRank:
     )
 
 
+def _earliest(known_at: datetime | None, known: str | None, at: datetime, value: str) -> tuple[datetime, str]:
+    return min((known_at, known), (at, value)) if known_at and known else (at, value)
+
+
 class SessionFacts(Struct):
     """What a session's events add up to. These are columns of `sessions`."""
 
@@ -89,6 +94,8 @@ class SessionFacts(Struct):
     payload_bytes: int = 0
     user_id: str | None = None
     user_named_at: datetime | None = None
+    task_id: str | None = None
+    task_named_at: datetime | None = None
     wordless_calls: int = 0
     cut_spans: int = 0
     traced_calls: int | None = None
@@ -123,10 +130,6 @@ class SessionFacts(Struct):
             self.naming_rank = rank
             self.agent_id, self.environment, self.release = event.agent_id, event.environment, event.release
 
-    def _add_user(self, at: datetime, user_id: str) -> None:
-        if not (self.user_named_at and self.user_id) or (at, user_id) < (self.user_named_at, self.user_id):
-            self.user_named_at, self.user_id = at, user_id
-
     def _add_counts(self, event: NewEvent) -> None:
         self.event_count += 1
         self.error_count += event.is_error
@@ -138,7 +141,13 @@ class SessionFacts(Struct):
         if event.is_traced or self.traced_calls is not None:
             self.traced_calls = (self.traced_calls or 0) + (event.event_type == "model_response")
         if event.user_id:
-            self._add_user(event.ts, event.user_id)
+            self.user_named_at, self.user_id = _earliest(
+                self.user_named_at, self.user_id, event.ts, event.user_id
+            )
+        if event.task_id:
+            self.task_named_at, self.task_id = _earliest(
+                self.task_named_at, self.task_id, event.ts, event.task_id
+            )
         agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
         agent.event_count += 1
         if event.parent_id is not None and event.parent_id not in agent.parents:

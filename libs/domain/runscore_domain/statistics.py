@@ -1,83 +1,166 @@
-"""Whether a difference between two means is more than chance."""
+"""Whether a difference between two means is more than chance. A unit is a task, or a run that has none."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from runscore_contracts.analysis import ScoreComparison, Side
+from runscore_contracts.comparisons import ScoreComparison, Side, TaskChange
 
 FEWEST = 20
-_ALPHA = 0.05
+ALPHA = 0.05
+_POWER = 0.8
+_MOST_TRIALS = 20
+# A few failures on one side should cost neither the pairing nor a value of pass^k.
+_NEARLY_ALL = 0.9
 
 
 class Moments(NamedTuple):
-    """In decimals, so that no score is too large to square."""
+    """Of units. In decimals, so that no score is too large to square."""
 
     size: int = 0
     mean: Decimal | None = None
     variance: Decimal | None = None
 
 
+class Sample(NamedTuple):
+    moments: Moments
+    runs: int
+    tasks: int = 0
+    above: int = 0
+    """Its units above the mean of both sides. Only an exact test needs it."""
+    trials: Mapping[tuple[int, int], int] | None = None
+    """For repeated trials of a 0-or-1 score, how many tasks had so many trials and so many passes."""
+
+
+class Change(NamedTuple):
+    task_id: str | None
+    agent_id: str | None
+    baseline: float
+    candidate: float
+
+
 class Evidence(NamedTuple):
     key: str
-    baseline: Moments
-    candidate: Moments
-    differences: Moments | None
-    """Within each session, if the sides are the same sessions."""
+    baseline: Sample
+    candidate: Sample
+    differences: Moments | None = None
+    """Within each unit, if the sides are paired."""
+    changes: Sequence[Change] = ()
+    """The paired tasks that changed; and of a few pairs, the other units too."""
 
 
-def compare_means(evidence: list[Evidence], lower_is_better: Collection[str]) -> list[ScoreComparison]:
+def are_paired(shared: int, *sizes: int) -> bool:
+    return shared >= _NEARLY_ALL * min(sizes) > 0
+
+
+def compare_means(
+    evidence: list[Evidence], lower_is_better: Callable[[str], bool | None]
+) -> list[ScoreComparison]:
     """Each interval is a plain 95% one. The verdicts allow for testing several keys, by Holm's method."""
-    results = [_test(one) for one in evidence]
-    tested = sorted((one for one in results if one.p_value is not None), key=lambda one: one.p_value or 0)
+    keys = sum(map(_has_both_sides, evidence))
+    results = [_test(one, lower_is_better(one.key), keys) for one in evidence]
+    tested = (pair for pair in zip(results, evidence, strict=True) if _has_both_sides(pair[1]))
     adjusted = 0.0
-    for rank, one in enumerate(tested):
-        one.p_value = adjusted = min(max(adjusted, (len(tested) - rank) * (one.p_value or 0)), 1)
-        improved = ((one.difference or 0) < 0) == (one.key in lower_is_better)
-        one.verdict = "no_clear_change" if adjusted >= _ALPHA else "better" if improved else "worse"
+    for rank, (result, one) in enumerate(sorted(tested, key=lambda pair: pair[0].p_value or 0)):
+        result.p_value = adjusted = min(max(adjusted, (keys - rank) * (result.p_value or 0)), 1)
+        if adjusted < ALPHA:
+            result.verdict = "better" if ((result.difference or 0) < 0) == result.lower_is_better else "worse"
+        elif _is_small(one):
+            result.p_value = None
+        else:
+            result.verdict = "no_clear_change"
     return results
 
 
-def _test(evidence: Evidence) -> ScoreComparison:
+def _has_both_sides(evidence: Evidence) -> bool:
+    return bool(evidence.baseline.runs and evidence.candidate.runs)
+
+
+def _is_small(evidence: Evidence) -> bool:
+    return min(evidence.baseline.moments.size, evidence.candidate.moments.size) < FEWEST
+
+
+def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreComparison:
+    difference = (evidence.candidate.moments.mean or Decimal(0)) - (evidence.baseline.moments.mean or 0)
+    result = ScoreComparison(
+        key=evidence.key,
+        baseline=_side(evidence.baseline),
+        candidate=_side(evidence.candidate),
+        difference=_finite(difference) if _has_both_sides(evidence) else None,
+        paired=evidence.differences is not None,
+        lower_is_better=bool(lower_is_better),
+        direction_assumed=lower_is_better is None,
+    )
+    if result.difference is None:
+        return result
+    if result.paired and evidence.baseline.tasks:
+        _add_tasks(result, evidence)
+    _add_t_test(result, evidence, difference, keys)
+    if _is_small(evidence):
+        result.p_value = _sign_flips(evidence.changes) if result.paired else _fisher(evidence, difference)
+    return result
+
+
+def _side(sample: Sample) -> Side:
+    return Side(
+        count=sample.runs,
+        avg=None if sample.moments.mean is None else _finite(sample.moments.mean),
+        tasks=sample.tasks,
+        pass_k=_pass_k(sample.trials) if sample.trials else None,
+    )
+
+
+def _pass_k(trials: Mapping[tuple[int, int], int]) -> list[float]:
+    """The share of a task's sets of k trials in which all pass, averaged over the tasks that have so many."""
+    found = []
+    for k in range(1, _MOST_TRIALS + 1):
+        enough = {pair: tasks for pair, tasks in trials.items() if pair[0] >= k}
+        if sum(enough.values()) < _NEARLY_ALL * sum(trials.values()):
+            break
+        chances = (
+            tasks * math.comb(passes, k) / math.comb(runs, k) for (runs, passes), tasks in enough.items()
+        )
+        found.append(sum(chances) / sum(enough.values()))
+    return found
+
+
+def _add_tasks(result: ScoreComparison, evidence: Evidence) -> None:
+    largest_first = sorted(
+        (one for one in evidence.changes if one.task_id is not None),
+        key=lambda one: (-abs(one.candidate - one.baseline), one.agent_id, one.task_id),
+    )
+    result.tasks = evidence.baseline.tasks
+    result.task_changes = [
+        TaskChange(**one._asdict(), is_worse=(one.candidate > one.baseline) == result.lower_is_better)
+        for one in largest_first
+    ]
+    result.worse_tasks = [one.task_id for one in result.task_changes if one.is_worse]
+    result.better_tasks = [one.task_id for one in result.task_changes if not one.is_worse]
+
+
+def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal, keys: int) -> None:
     """Student's paired t-test, or Welch's."""
     from scipy.special import stdtr, stdtrit
 
-    key, baseline, candidate, differences = evidence
-    sides = (
-        Side(count=one.size, avg=None if one.mean is None else _finite(one.mean))
-        for one in (baseline, candidate)
-    )
-    result = ScoreComparison(
-        key=key,
-        **dict(zip(("baseline", "candidate"), sides, strict=True)),
-        difference=None,
-        interval=None,
-        paired=differences is not None,
-        p_value=None,
-        verdict="too_few",
-    )
-    if baseline.mean is None or candidate.mean is None:
-        return result
-    difference = candidate.mean - baseline.mean
-    result.difference = _finite(difference)
-    samples = [differences] if differences else [baseline, candidate]
+    sides = evidence.baseline.moments, evidence.candidate.moments
+    samples = [evidence.differences] if evidence.differences else sides
     if any(one.size < 2 for one in samples):
-        return result
+        return
     shares = [(one.variance or Decimal(0)) / one.size for one in samples]
     error = sum(shares, Decimal(0)).sqrt()
-    margin, p_value = Decimal(0), float(not difference)
+    margin, result.p_value = Decimal(0), float(not difference)
     if error:
         freedom = float(
             error**4 / sum(share**2 / (one.size - 1) for share, one in zip(shares, samples, strict=True))
         )
-        margin = error * Decimal(float(stdtrit(freedom, 1 - _ALPHA / 2)))
-        p_value = float(2 * stdtr(freedom, -abs(float(difference / error))))
-    if not differences:
-        p_value = max(p_value, _pooled_p_value(baseline, candidate, difference))
+        margin = error * Decimal(float(stdtrit(freedom, 1 - ALPHA / 2)))
+        result.p_value = float(2 * stdtr(freedom, -abs(float(difference / error))))
+        errors_apart = stdtrit(freedom, 1 - ALPHA / keys / 2) + stdtrit(freedom, _POWER)
+        result.detectable = _finite(error * Decimal(float(errors_apart)))
+    if not result.paired:
+        result.p_value = max(result.p_value, _pooled_p_value(*sides, difference))
     result.interval = _finite(difference - margin), _finite(difference + margin)
-    result.p_value = p_value if min(baseline.size, candidate.size) >= FEWEST else None
-    return result
 
 
 def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) -> float:
@@ -93,6 +176,31 @@ def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) 
     )
     error = (pooled / baseline.size + pooled / candidate.size).sqrt()
     return float(2 * stdtr(freedom, -abs(float(difference / error)))) if error else float(not difference)
+
+
+def _sign_flips(changes: Sequence[Change]) -> float:
+    """If nothing changed, each difference was as likely with the other sign. This tries every way."""
+    import numpy
+
+    # Scaled, so that the widest range of floats does not overflow.
+    differences = [one.candidate / 64 - one.baseline / 64 for one in changes]
+    sums = numpy.zeros(1)
+    for difference in differences:
+        sums = numpy.concatenate([sums + difference, sums - difference])
+    return float(numpy.mean(numpy.abs(sums) >= abs(sum(differences)) * (1 - 1e-9)))
+
+
+def _fisher(evidence: Evidence, difference: Decimal) -> float:
+    """On how many of each side lie above the mean of both. For a 0-or-1 score, those are the passes."""
+    old, new = ((one.above, one.moments.size) for one in (evidence.baseline, evidence.candidate))
+    return min(2 * (share_is_higher(old, new) if difference > 0 else share_is_higher(new, old)), 1)
+
+
+def share_is_higher(first: tuple[int, int], second: tuple[int, int]) -> float:
+    """Fisher's one-sided p-value for the second share being the higher. Each is a part and its whole."""
+    from scipy.stats import hypergeom
+
+    return float(hypergeom.sf(second[0] - 1, first[1] + second[1], first[0] + second[0], second[1]))
 
 
 def _finite(number: Decimal) -> float:

@@ -1,5 +1,7 @@
 """Settings, read from the environment. docs/settings.md describes each one."""
 
+import base64
+from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -82,6 +84,18 @@ Seconds = Annotated[float, Field(gt=0, le=_YEAR_SECS)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
+def webhook_key(secret: SecretStr) -> bytes:
+    """Standard Webhooks writes a key as `whsec_` and its base64. Any other secret is the key itself."""
+    given = secret.get_secret_value()
+    if not given.startswith("whsec_"):
+        return given.encode()
+    with suppress(ValueError):
+        encoded = given.removeprefix("whsec_").rstrip("=")
+        if key := base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True):
+            return key
+    raise ValueError("starts with whsec_, so the rest must be base64")
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
 
@@ -125,6 +139,8 @@ class Settings(BaseSettings):
     def _signs_the_webhooks(cls, secret: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
         if secret is None and info.data.get("alert_webhook_urls"):
             raise ValueError("is needed with ALERT_WEBHOOK_URLS, because every webhook is signed")
+        if secret:
+            webhook_key(secret)
         return secret
 
     @property

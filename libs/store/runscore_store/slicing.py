@@ -102,7 +102,7 @@ async def sessions(
         *_as_a_list("sessions.started_at", query),
         *await _by_name(session, scope, SessionRow, query, "session_id"),
         *await _by_dimension(session, scope, SessionRow, query, Source.SESSION, Source.EVENT),
-        *_within(col(SessionRow.started_at), query.ts_from, query.ts_to),
+        *between(col(SessionRow.started_at), query.ts_from, query.ts_to),
         *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
     unknown = set(split_commas(query.evaluator)) - {one.name for one in evaluators}
@@ -147,7 +147,7 @@ async def evaluations(session: AsyncSession, scope: Scope, query: EvaluationFilt
         *_as_a_list("evaluations.started_at", query),
         *await _by_name(session, scope, EvaluationRow, query, "session_id"),
         *await _by_dimension(session, scope, EvaluationRow, query, *Source),
-        *_within(time_column(query), query.ts_from, query.ts_to),
+        *between(time_column(query), query.ts_from, query.ts_to),
         *await _by_scores(session, scope, query),
     ]
     if query.status:
@@ -189,7 +189,7 @@ async def events(session: AsyncSession, scope: Scope, query: EventFilter) -> Con
         col(EventRow.org_id) == scope.org_id,
         *_as_a_list("events.ts", query),
         *await _by_name(session, scope, EventRow, query, *fields),
-        *_within(col(EventRow.ts), query.ts_from, None),
+        *between(col(EventRow.ts), query.ts_from, None),
     ]
     if query.ts_to:
         found.append(col(EventRow.ts) < query.ts_to)
@@ -249,7 +249,7 @@ def _as_a_list(time: str, query: Slice | EventFilter) -> Conditions:
     return [] if query.session_id else [is_listed(time)]
 
 
-def _within(time: Mapped[datetime], start: datetime | None, end: datetime | None) -> Conditions:
+def between(time: Mapped[datetime], start: datetime | None, end: datetime | None) -> Conditions:
     found = []
     if start:
         found.append(time >= start)

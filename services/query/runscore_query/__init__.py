@@ -9,7 +9,7 @@ from runscore_query.web import assets
 from runscore_runtime.service import Service
 
 _WITH_PAGES = ("access", "events", "sessions", "dashboards", "analysis", "backfills", "evaluators")
-_APIS = [import_module(f"{__name__}.{feature}.api") for feature in ("evaluations", *_WITH_PAGES)]
+_APIS = [import_module(f"{__name__}.{feature}.api") for feature in ("evaluations", "measures", *_WITH_PAGES)]
 _ALSO_UNPREFIXED = [api.unprefixed for api in _APIS if hasattr(api, "unprefixed")]
 
 PAGES = [assets.router, *(import_module(f"{__name__}.{feature}.pages").router for feature in _WITH_PAGES)]

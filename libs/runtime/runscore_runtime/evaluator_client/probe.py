@@ -1,12 +1,16 @@
 """Asks the evaluator for its health and its config."""
 
 import asyncio
+import logging
 from datetime import UTC, datetime
 
+from runscore_contracts.measures import MeasureDefinition, check_thresholds
 from runscore_contracts.status import EvaluatorStatus
 from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _TEN_YEARS_SECS = 10 * 365 * 24 * 3600
 _QUICK_TIMEOUT_MS = 5000
@@ -44,8 +48,22 @@ async def _read_config(evaluator: EvaluatorClient, status: EvaluatorStatus) -> N
             _seconds(name, fields.get(name))
             for name in ("inactivity_timeout_secs", "default_poll_interval_secs")
         )
+        status.scores = _definitions(fields.get("scores"))
     except (NoReplyError, ProtocolError) as error:
         status.config_error = str(error)
+
+
+def _definitions(declared: object) -> dict[str, MeasureDefinition]:
+    """A faulty one costs neither the others nor the timings."""
+    found = {}
+    for key, fields in declared.items() if isinstance(declared, dict) else ():
+        try:
+            definition = MeasureDefinition.model_validate(fields, extra="ignore")
+            check_thresholds(definition.green, definition.amber, lower_is_better=definition.lower_is_better)
+            found[key] = definition
+        except ValueError:
+            log.warning("/config: the definition of the score %.80r is faulty, and is not used", key)
+    return found
 
 
 def _seconds(name: str, value: object) -> float | None:

@@ -1,14 +1,31 @@
-"""The alerts that are on."""
+"""The alerts that are on, and what is remembered of those that were."""
+
+from uuid import UUID
 
 from sqlmodel import col, select
 
-from runscore_contracts.alerts import Alert
+from runscore_contracts.alerts import Alert, AlertKind
+from runscore_domain.alerts import Past, Trouble
 from runscore_store.alerts.tables import AlertRow
 from runscore_store.database import Database
 from runscore_store.scope import Scope
 
 
 async def current(database: Database, scope: Scope) -> list[Alert]:
-    listed = select(AlertRow).where(AlertRow.org_id == scope.org_id).order_by(col(AlertRow.started_at))
+    listed = select(AlertRow).where(AlertRow.org_id == scope.org_id, col(AlertRow.ended_at).is_(None))
     async with database.snapshot() as session:
-        return [Alert.model_validate(row, from_attributes=True) for row in await session.exec(listed)]
+        rows = await session.exec(listed.order_by(col(AlertRow.started_at)))
+        return [Alert.model_validate(row, from_attributes=True) for row in rows]
+
+
+async def past_regressions(database: Database, scope: Scope, dashboard_id: UUID) -> dict[str | None, Past]:
+    its_own = select(AlertRow).where(
+        AlertRow.org_id == scope.org_id,
+        AlertRow.dashboard_id == dashboard_id,
+        AlertRow.kind == AlertKind.REGRESSION,
+    )
+    async with database.snapshot() as session:
+        return {
+            row.key: Past(Trouble(row.message, row.level), row.started_at, row.ended_at)
+            for row in await session.exec(its_own)
+        }

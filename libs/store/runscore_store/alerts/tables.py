@@ -1,14 +1,14 @@
 from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import Text
+from sqlalchemy import ARRAY, Double, Integer, Text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.columns import Name, default, now, org, serial
 
 
 class AlertRow(SQLModel, table=True):
-    """An alert that has started and not ended. It outlives its dashboard until its end has been announced."""
+    """The last alert of a score. It outlives its dashboard until its end has been announced."""
 
     __tablename__ = "alerts"
 
@@ -20,7 +20,10 @@ class AlertRow(SQLModel, table=True):
     key: str | None = Field(sa_type=Text)
     message: str = Field(sa_type=Text)
     clear_checks: int = default("0")
+    level: float | None = Field(sa_type=Double)
     started_at: datetime = now()
+    # Kept, so that the runs which it told of do not start another.
+    ended_at: datetime | None
 
 
 class WebhookRow(SQLModel, table=True):
@@ -36,6 +39,19 @@ class WebhookRow(SQLModel, table=True):
     attempts: int = default("0")
     next_attempt_at: datetime = now()
     created_at: datetime = now()
+
+
+class DrillRow(SQLModel, table=True):
+    """A dashboard's last test alert."""
+
+    __tablename__ = "drills"
+
+    dashboard_id: UUID = Field(foreign_key="dashboards.id", ondelete="CASCADE", primary_key=True)
+    org_id: int = org()
+    asked_at: datetime = now()
+    is_taken: bool = default("false")
+    # Of each destination. Null is no answer.
+    statuses: list[int | None] | None = Field(sa_type=ARRAY(Integer))
 
 
 class TurnRow(SQLModel, table=True):

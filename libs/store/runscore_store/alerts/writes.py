@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from uuid import UUID
 
-from runscore_contracts.alerts import Alert, AlertKind
-from runscore_domain.alerts import CLEAR_CHECKS_TO_END
-from runscore_store.database import Database
+from runscore_contracts.alerts import Alert, AlertKind, Ending
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END, Found, Trouble, is_watched
+from runscore_domain.dashboards import Dashboard
+from runscore_store.database import Connection, Database
 from runscore_store.scope import Scope
 
 
-class Finding(NamedTuple):
-    dashboard_id: UUID
+class Check(NamedTuple):
+    board: Dashboard
     kind: AlertKind
-    key: str | None
-    dashboard_name: str
-    message: str
+    found: Found
 
 
 class Webhook(NamedTuple):
@@ -33,8 +32,8 @@ ON CONFLICT (work) DO UPDATE SET taken_at = excluded.taken_at
 WHERE turns.taken_at <= excluded.taken_at - make_interval(secs => $1) RETURNING true
 """
 _START = """
-INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message) VALUES ($1, $2, $3, $4, $5, $6)
-RETURNING *
+INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level)
+VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *
 """
 
 # Only a destination's oldest webhook is ever due, so an end never overtakes its start.
@@ -57,32 +56,35 @@ async def take_turn(database: Database, every_secs: float) -> bool:
 async def apply(
     database: Database,
     scope: Scope,
-    findings: Sequence[Finding],
+    checks: Sequence[Check],
     unchecked: set[UUID],
     destinations: list[bytes],
-    write: Callable[[Alert, bool], str],
+    write: Callable[[Alert, Ending | None], str],
 ) -> None:
     """Starts and ends alerts, and queues their webhooks in the same transaction."""
+    by_kind = {(check.board.id, check.kind): check for check in checks}
+    troubles = {
+        (board.id, kind, key): (board.name, *trouble)
+        for board, kind, found in checks
+        for key, trouble in found.items()
+        if isinstance(trouble, Trouble) and is_watched(key, board.definition.display)
+    }
     async with database.transaction() as connection:
         await connection.execute("LOCK TABLE alerts IN EXCLUSIVE MODE")
-        found = {finding[:3]: finding for finding in findings}
-        changes: list[tuple[Alert, bool]] = []
-        for row in await connection.fetch(
-            "SELECT * FROM alerts WHERE org_id = $1 AND dashboard_id <> ALL($2)",
-            scope.org_id,
-            list(unchecked),
-        ):
-            still_on = found.pop((row["dashboard_id"], row["kind"], row["key"]), None)
-            clear_checks = 0 if still_on else row["clear_checks"] + 1
-            if clear_checks < CLEAR_CHECKS_TO_END:
-                update = "UPDATE alerts SET clear_checks = $2, message = coalesce($3, message) WHERE id = $1"
-                await connection.execute(update, row["id"], clear_checks, still_on and still_on.message)
-            else:
-                await connection.execute("DELETE FROM alerts WHERE id = $1", row["id"])
-                changes.append((Alert(**row), False))
-        for finding in found.values():
+        changes: list[tuple[Alert, Ending | None]] = []
+        known = "SELECT * FROM alerts WHERE org_id = $1 AND dashboard_id <> ALL($2)"
+        for row in await connection.fetch(known, scope.org_id, list(unchecked)):
+            alert = Alert(**row)
+            state = _state_of(alert, by_kind.get((alert.dashboard_id, alert.kind)))
+            if not row["ended_at"]:
+                troubles.pop((alert.dashboard_id, alert.kind, alert.key), None)
+                if ending := await _go_on(connection, alert, state, row["clear_checks"]):
+                    changes.append((alert, ending))
+            elif state is not Ending.RECOVERED:
+                await connection.execute("DELETE FROM alerts WHERE id = $1", alert.id)
+        for name, trouble in troubles.items():
             changes += [
-                (Alert(**row), True) for row in await connection.fetch(_START, scope.org_id, *finding)
+                (Alert(**row), None) for row in await connection.fetch(_START, scope.org_id, *name, *trouble)
             ]
         await connection.executemany(
             "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)",
@@ -92,6 +94,27 @@ async def apply(
                 for destination in destinations
             ],
         )
+
+
+def _state_of(alert: Alert, check: Check | None) -> Trouble | Ending:
+    if not (check and is_watched(alert.key, check.board.definition.display)):
+        return Ending.TURNED_OFF
+    return check.found.get(alert.key, Ending.TOO_LITTLE_DATA)
+
+
+async def _go_on(
+    connection: Connection, alert: Alert, state: Trouble | Ending, clear_checks: int
+) -> Ending | None:
+    if isinstance(state, Trouble):
+        update = "UPDATE alerts SET clear_checks = 0, message = $2, level = $3 WHERE id = $1"
+        await connection.execute(update, alert.id, *state)
+        return None
+    ends = clear_checks + 1 >= CLEAR_CHECKS_TO_END
+    update = (
+        "UPDATE alerts SET clear_checks = $2, ended_at = CASE WHEN $3 THEN runscore_now() END WHERE id = $1"
+    )
+    await connection.execute(update, alert.id, clear_checks + 1, ends)
+    return state if ends else None
 
 
 async def claim_webhooks(database: Database, lease_secs: float) -> list[Webhook]:

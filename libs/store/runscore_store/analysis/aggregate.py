@@ -122,7 +122,13 @@ async def _span(sums: Sums) -> buckets.Span | None:
     ).one()
     if first is None:
         return None
-    return (start or first, end or last) if buckets.fits((start or first, end or last)) else (first, last)
+    if buckets.fits((start or first, end or last)):
+        return start or first, end or last
+    if not buckets.fits((first, last)):
+        # The newest buckets are kept, and one wrong clock must not push all the others out.
+        past = select(func.max(time)).where(*sums.where, time <= func.runscore_now())
+        last = await sums.connection.scalar(past) or last
+    return first, last
 
 
 async def _stats(sums: Sums, key: str, cells: list[Cell]) -> ScoreStats:

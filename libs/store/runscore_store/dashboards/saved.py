@@ -1,12 +1,15 @@
 """Reads and writes dashboards, which everyone in an organisation shares."""
 
+from contextlib import suppress
+from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Executable, and_, delete, func, insert, update
+from sqlalchemy import ColumnElement, Executable, and_, delete, func, update
+from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, select
 
 from runscore_domain.dashboards import Dashboard, DashboardRequest
-from runscore_domain.errors import NotFoundError
+from runscore_domain.errors import ConflictError, NotFoundError
 from runscore_store.dashboards.tables import DashboardRow
 from runscore_store.database import Database
 from runscore_store.scope import Scope
@@ -23,16 +26,28 @@ async def get(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard
     return await _one(database, select(DashboardRow).where(_is(scope, dashboard_id)))
 
 
-async def create(database: Database, scope: Scope, request: DashboardRequest) -> Dashboard:
-    new = insert(DashboardRow).values(**request.model_dump(), org_id=scope.org_id)
-    return await _one(database, new.returning(DashboardRow))
+async def create(
+    database: Database, scope: Scope, request: DashboardRequest, dashboard_id: UUID
+) -> Dashboard:
+    fields = request.model_dump()
+    new = insert(DashboardRow).values(**fields, id=dashboard_id, org_id=scope.org_id)
+    once = new.on_conflict_do_update(index_elements=["id"], set_=fields, where=_is(scope, dashboard_id))
+    return await _one(database, once.returning(DashboardRow))
 
 
 async def replace(
-    database: Database, scope: Scope, dashboard_id: UUID, request: DashboardRequest
+    database: Database, scope: Scope, dashboard_id: UUID, request: DashboardRequest, seen_at: datetime | None
 ) -> Dashboard:
     change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
-    return await _one(database, change.where(_is(scope, dashboard_id)).returning(DashboardRow))
+    is_as_seen = [col(DashboardRow.updated_at) == seen_at] if seen_at else []
+    with suppress(NotFoundError):
+        return await _one(
+            database, change.where(_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow)
+        )
+    stored = await get(database, scope, dashboard_id)
+    if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
+        raise ConflictError("it has been changed since you opened it")
+    return stored
 
 
 async def remove(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:

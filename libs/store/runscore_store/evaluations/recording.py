@@ -99,10 +99,7 @@ async def record(
     categories = []
     for row in recorded:
         used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_of(Source.EVALUATION)]
-        for key, value in numbers[row["evaluation_id"]].items():
-            used.append((facets.SCORE_KEY, key))
-            if not 0 <= value <= 1:
-                used.append((facets.UNBOUNDED_SCORE_KEY, key))
+        used += [(facets.SCORE_KEY, key) for key in numbers[row["evaluation_id"]]]
         for ordinal, (key, text) in enumerate(categories_in(measured[row["evaluation_id"]]).items(), 1):
             used.append((facets.CATEGORY_KEY, key))
             categories.append((row["position"], ordinal, key, text))

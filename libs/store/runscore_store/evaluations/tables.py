@@ -30,6 +30,14 @@ class EvaluationRow(SQLModel, table=True):
         list_index("evaluations_by_agent_id", "started_at", "agent_id", "completed_at", "position"),
         list_index("evaluations_by_environment", "started_at", "environment", "completed_at", "position"),
         list_index("evaluations_by_release", "started_at", "release", "completed_at", "position"),
+        list_index(
+            "evaluations_by_task_id",
+            "started_at",
+            "task_id",
+            "completed_at",
+            "position",
+            only="task_id IS NOT NULL",
+        ),
         # Postgres ignores a partial index's statistics, so the migration gives this expression its own.
         list_index(
             "evaluations_by_evaluator_version",
@@ -61,10 +69,11 @@ class EvaluationRow(SQLModel, table=True):
     session_id: str = Field(sa_type=Name, index=True)
     # By name, so that results outlive their evaluator.
     evaluator: str = Field(sa_type=Name)
-    # These four are the session's, copied so that filters need no join. Ingest keeps them in step.
+    # These five are the session's, copied so that filters need no join. Ingest keeps them in step.
     agent_id: str = Field(sa_type=Name)
     environment: str = Field(sa_type=Name)
     release: str | None = Field(sa_type=Name)
+    task_id: str | None = Field(sa_type=Name)
     started_at: datetime
     is_latest: bool
     # Another evaluator scored the session first. So each session has one latest evaluation that is not extra.

@@ -71,6 +71,7 @@ async def change(database: Database, lane: Lane, changes_to: Callable[[Evaluator
         if is_elsewhere:
             changed = {
                 "default_poll_interval_secs": None,
+                "declared_scores": None,
                 **_with_what_follows({"judge": row.judge, **changed}),
             }
             await (await session.connection()).execute(text(_POST_AFRESH), lane._asdict())

@@ -45,6 +45,7 @@ class EvaluatorRow(SQLModel, table=True):
     # From the scheduler's check.
     inactivity_timeout_secs: float | None = Field(sa_type=Double)
     default_poll_interval_secs: float | None = Field(sa_type=Double)
+    declared_scores: dict[str, Any] | None = Field(sa_type=_Json)
     checked_at: datetime | None
     health_error: str | None = Field(sa_type=Text)
     config_error: str | None = Field(sa_type=Text)

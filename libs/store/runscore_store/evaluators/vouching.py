@@ -26,7 +26,7 @@ FROM evaluators WHERE org_id = $1 AND name = $2
 
 # One evaluator's last good config says nothing about another's.
 _FORGET = """
-inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL,
+inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL, declared_scores = NULL,
 checked_at = NULL, health_error = NULL, config_error = NULL,
 last_good_at = NULL, last_bad_at = NULL, trouble = NULL, cause = NULL, bad_share = 0, slowed_at = NULL
 """

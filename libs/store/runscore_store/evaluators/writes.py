@@ -1,5 +1,7 @@
 """Keeps what the scheduler has learnt of an evaluator where every service can read it."""
 
+import json
+
 from runscore_contracts.messages import Lane
 from runscore_contracts.status import EvaluatorStatus
 from runscore_store.database import Database
@@ -10,7 +12,8 @@ UPDATE evaluators SET
                     THEN runscore_now() ELSE probe_at END,
     checked_at = runscore_now(), health_error = $4, config_error = $5,
     inactivity_timeout_secs = CASE WHEN $5::text IS NULL THEN $6 ELSE inactivity_timeout_secs END,
-    default_poll_interval_secs = CASE WHEN $5::text IS NULL THEN $7 ELSE default_poll_interval_secs END
+    default_poll_interval_secs = CASE WHEN $5::text IS NULL THEN $7 ELSE default_poll_interval_secs END,
+    declared_scores = CASE WHEN $5::text IS NULL THEN $9::text::json ELSE declared_scores END
 WHERE org_id = $1 AND name = $2 AND endpoint = $3 AND revision = $8
 """
 
@@ -27,4 +30,5 @@ async def note_check(database: Database, lane: Lane, revision: int, found: Evalu
             found.inactivity_timeout_secs,
             found.default_poll_interval_secs,
             revision,
+            json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()}),
         )

@@ -33,7 +33,6 @@ _USES = {
     # Last, because a session's environment is also one of its events'.
     **{column: _Use(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
     facets.SCORE_KEY: _Use("key", _SCORES, _RECENT_EVALUATIONS),
-    facets.UNBOUNDED_SCORE_KEY: _Use("key", f"{_SCORES} AND value NOT BETWEEN 0 AND 1", _RECENT_EVALUATIONS),
     facets.CATEGORY_KEY: _Use(
         "key", "categories JOIN evaluations ON position = evaluation", _RECENT_EVALUATIONS
     ),

@@ -1,24 +1,22 @@
 """Lists sessions, each with where its evaluation stands."""
 
-import base64
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 import sqlalchemy
 from sqlalchemy import and_, func, true
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
+from sqlmodel.sql.expression import SelectOfScalar
 
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.fields import refuse_nul, split_commas
+from runscore_contracts.fields import split_commas
 from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
 from runscore_contracts.states import EvaluationState
-from runscore_contracts.times import format_time, parse_time
-from runscore_domain.errors import BadQueryError, UnknownSessionError
-from runscore_domain.filters import SessionFilter, SessionQuery
+from runscore_domain.errors import UnknownSessionError
+from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions
 from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database import Database
@@ -28,22 +26,25 @@ from runscore_store.events.tables import EventRow
 from runscore_store.paging import page_of
 from runscore_store.scope import Scope
 from runscore_store.sessions import roster, states
+from runscore_store.sessions.ordering import BY_START, Order
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import Conditions, one_of
-
-_ORDER = col(SessionRow.started_at), col(SessionRow.session_id)
-
 
 Evaluators = Sequence[EvaluatorRow]
 
 
 async def page(database: Database, scope: Scope, query: SessionQuery, evaluators: Evaluators) -> SessionPage:
     async with database.snapshot() as session:
-        part = states.Part(query.limit + 1, None if query.cursor is None else _read_cursor(query.cursor))
+        order = await Order.of(session, scope, query.sort)
+        part, past, keys = order.after(
+            None if query.cursor is None else order.read(query.cursor), query.limit + 1
+        )
         where = await slicing.sessions(session, scope, query, evaluators, part)
-        found = await _fetch(session, scope, where, query.limit + 1, evaluators, query.evaluator)
-    rows, cursor = page_of(found, query.limit, _write_cursor)
-    return SessionPage(sessions=list(rows), next_cursor=cursor)
+        listed = select(SessionRow).where(*where, *past).order_by(*keys).limit(query.limit + 1)
+        found = await _fetch(session, scope, listed, evaluators, query.evaluator)
+        rows, last = page_of(found, query.limit, lambda last: last)
+        place = last and await order.place_of(session, scope, last.started_at, last.session_id)
+    return SessionPage(sessions=list(rows), next_cursor=place.as_cursor() if place else None)
 
 
 async def count(
@@ -55,20 +56,22 @@ async def count(
         )
         if most:
             # The newest sessions' rows lie together, and the page has just read them.
-            found = found.order_by(*(key.desc() for key in _ORDER)).limit(most)
+            found = found.order_by(*(key.desc() for key in BY_START)).limit(most)
         return (await session.exec(select(func.count()).select_from(found.subquery()))).one()
 
 
 async def neighbours(
-    database: Database, scope: Scope, query: SessionFilter, of: Session, evaluators: Evaluators
+    database: Database, scope: Scope, query: SortedSessions, of: Session, evaluators: Evaluators
 ) -> list[str | None]:
     """The sessions before and after one in the list of a slice, whether or not it is still in that."""
     found = []
     async with database.snapshot() as session:
-        for is_backwards in (True, False):
-            part = states.Part(1, (of.started_at, of.session_id), is_backwards)
+        order = await Order.of(session, scope, query.sort)
+        place = await order.place_of(session, scope, of.started_at, of.session_id)
+        for backwards in (True, False):
+            part, past, keys = order.after(place, 1, backwards=backwards)
             where = await slicing.sessions(session, scope, query, evaluators, part)
-            nearest = select(SessionRow.session_id).where(*where).order_by(*part.order(*_ORDER)).limit(1)
+            nearest = select(SessionRow.session_id).where(*where, *past).order_by(*keys).limit(1)
             found.append((await session.exec(nearest)).first())
     return found
 
@@ -90,7 +93,7 @@ async def score_keys(
 async def get(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> Session:
     async with database.snapshot() as session:
         where = [col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id]
-        found = await _fetch(session, scope, where, 1, evaluators, [])
+        found = await _fetch(session, scope, select(SessionRow).where(*where), evaluators, [])
     if not found:
         raise UnknownSessionError
     return found[0]
@@ -118,12 +121,10 @@ def _latest(scope: Scope, named: list[str]) -> Conditions:
 async def _fetch(
     session: AsyncSession,
     scope: Scope,
-    where: Conditions,
-    limit: int,
+    listed: SelectOfScalar[SessionRow],
     evaluators: Evaluators,
     named: list[str],
 ) -> Sequence[Session]:
-    listed = select(SessionRow).where(*where).order_by(*(key.desc() for key in _ORDER)).limit(limit)
     rows = (await session.exec(listed)).all()
     ids = [row.session_id for row in rows]
 
@@ -198,18 +199,6 @@ async def _results(
 def _busiest_first(agents: dict[str, Agent]) -> list[AgentCount]:
     counts = (AgentCount(agent_id=name, event_count=agent.event_count) for name, agent in agents.items())
     return sorted(counts, key=lambda agent: (-agent.event_count, agent.agent_id))
-
-
-def _write_cursor(last: Session) -> str:
-    return base64.urlsafe_b64encode(f"{format_time(last.started_at)} {last.session_id}".encode()).decode()
-
-
-def _read_cursor(cursor: str) -> tuple[datetime, str]:
-    try:
-        started_at, session_id = base64.urlsafe_b64decode(cursor).decode().split(" ", 1)
-        return parse_time(started_at), refuse_nul(session_id)
-    except ValueError:
-        raise BadQueryError("cursor: pass the `next_cursor` of a page") from None
 
 
 async def count_with_prefix(database: Database, scope: Scope, prefix: str) -> tuple[int, int]:

@@ -17,6 +17,14 @@ class SessionRow(SQLModel, table=True):
         list_index("sessions_by_agent_id", "started_at", "agent_id", "started_at", "session_id"),
         list_index("sessions_by_environment", "started_at", "environment", "started_at", "session_id"),
         list_index("sessions_by_release", "started_at", "release", "started_at", "session_id"),
+        list_index(
+            "sessions_by_task_id",
+            "started_at",
+            "task_id",
+            "started_at",
+            "session_id",
+            only="task_id IS NOT NULL",
+        ),
     )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
@@ -39,6 +47,8 @@ class SessionRow(SQLModel, table=True):
     user_id: str | None = Field(sa_type=Name)
     # The time of the event that it comes from.
     user_named_at: datetime | None
+    task_id: str | None = Field(sa_type=Name)
+    task_named_at: datetime | None
     wordless_calls: int = default("0")
     cut_spans: int = default("0")
     traced_calls: int | None

@@ -50,6 +50,7 @@ class _Fields(msgspec.Struct, gc=False):
     output_tokens: Raw = _ABSENT
     context_window: Raw = _ABSENT
     user_id: Raw = _ABSENT
+    task_id: Raw = _ABSENT
     wordless: Raw = _ABSENT
     attributes_dropped: Raw = _ABSENT
 
@@ -123,6 +124,7 @@ def parse_event(text: bytes) -> NewEvent:
         event.parent_id = _optional_name(fields.parent_id)
         if event_type == "agent_start" and event.parent_id is None:
             event.user_id = _optional_name(fields.user_id)
+            event.task_id = _optional_name(fields.task_id)
     elif event_type == "model_request":
         event.call_id = _optional_name(fields.model_call_id or fields.span_id)
         event.repeated = repeats.find(payload.encode())

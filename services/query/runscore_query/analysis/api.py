@@ -2,7 +2,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from runscore_contracts.analysis import Aggregate, Comparison
+from runscore_contracts.analysis import Aggregate
+from runscore_contracts.comparisons import Comparison
 from runscore_domain.filters import AggregateQuery, CompareQuery
 from runscore_query.analysis import service
 from runscore_runtime.auth.bearer import Scope, scope_for

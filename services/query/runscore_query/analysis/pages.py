@@ -1,19 +1,28 @@
-"""The comparison page."""
+"""The comparison pages."""
 
+import asyncio
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import Response
+from fastapi import Form, Response
 
-from runscore_contracts.analysis import Comparison, ScoreComparison
+from runscore_contracts.comparisons import Comparison, ScoreComparison
+from runscore_contracts.conversation.turns import ToolCall, Turn
+from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.jsontext import load_payload
 from runscore_contracts.times import format_time, parse_duration
 from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import CompareQuery
+from runscore_domain.errors import BadQueryError, NotFoundError
+from runscore_domain.filters import CompareQuery, EvaluationQuery, write_score_range
+from runscore_domain.measures import name_of
 from runscore_query.analysis import service
 from runscore_query.evaluations import service as evaluations
+from runscore_query.measures import service as measures
+from runscore_query.sessions import service as sessions
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
-from runscore_query.web.shell import SignedIn, page_router
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
@@ -25,6 +34,15 @@ class Row(NamedTuple):
     score: ScoreComparison
     scale: Scale
     worst_url: str
+
+
+class Run(NamedTuple):
+    side: str
+    value: float
+    reasoning: object
+    evaluation: Evaluation
+    trials: int
+    steps: list[Turn | ToolCall]
 
 
 @router.get("/compare")
@@ -39,27 +57,32 @@ async def compare_page(viewer: SignedIn) -> Response:
         "baseline": params.get("baseline") or "".join(options[-2:-1]),
         "candidate": params.get("candidate") or "".join(options[-1:]),
     }
-    grader, comparison, rows = await viewer.call(evaluations.grader), None, []
+    filters = filters.adding([("by", by), *chosen.items()], without=("by", *chosen))
+    grader, comparison, rows, problem = await viewer.call(evaluations.grader), None, [], None
     if all(chosen.values()) and chosen["baseline"] != chosen["candidate"]:
-        lower = params.getlist("lower_is_better") or [
-            *filter(grader.lower_is_better, await viewer.call(evaluations.score_keys))
-        ]
-        query = filters.query(
-            CompareQuery, by=by, **chosen, lower_is_better=lower[:200], time_field="started_at"
-        )
-        comparison = await viewer.call(service.compare, query)
-        rows = list(_rows(comparison, query, filters, grader))
-    narrowed = filters.adding([], without=_OWN)
+        try:
+            query = filters.query(CompareQuery, time_field="started_at")
+        except BadQueryError as error:
+            problem = str(error)
+        else:
+            comparison = await viewer.call(service.compare, query)
+            grader = grader.over(
+                (one.key, side.avg) for one in comparison.compared for side in (one.baseline, one.candidate)
+            )
+            rows = list(_rows(comparison, query, filters, grader))
     return viewer.render(
         "compare.html",
+        400 if problem else 200,
         by=by,
         options=options,
         offered=offered,
         chosen=chosen,
-        narrowed=narrowed,
+        filters=filters,
+        narrowed=filters.adding([], without=_OWN),
         comparison=comparison,
         rows=rows,
         grader=grader,
+        problem=problem,
     )
 
 
@@ -69,16 +92,77 @@ def _rows(comparison: Comparison, query: CompareQuery, filters: UrlFilters, grad
     of_candidate: list[tuple[str, str]] = [(query.by, query.candidate)]
     if query.by == "time" and side.ts_from and side.ts_to:
         of_candidate = [("ts_from", format_time(side.ts_from)), ("ts_to", format_time(side.ts_to))]
-    sessions = filters.adding([*of_candidate, ("evaluated", "any")], without=_OWN)
+    listed = filters.adding(of_candidate, without=_OWN)
     unit_ends = [
-        abs(end) for one in comparison.scores if grader.is_unit(one.key) for end in one.interval or ()
+        abs(end) for one in comparison.compared if grader.is_unit(one.key) for end in one.interval or ()
     ]
-    for score in comparison.scores:
+    for score in comparison.compared:
         reach = max([*(unit_ends if grader.is_unit(score.key) else map(abs, score.interval or ())), 0]) or 1
-        mean = score.candidate.avg
-        worst = f"{score.key}:{mean!r}.." if score.key in query.lower_is_better else f"{score.key}:..{mean!r}"
-        yield Row(
-            score,
-            Scale(-reach, reach),
-            "" if mean is None or "," in score.key else sessions.url("/sessions", score_filters=worst),
+        worst_first = "-" * score.lower_is_better + score.key
+        url = listed.url("/sessions", score_filters=write_score_range(score.key), sort=worst_first)
+        yield Row(score, Scale(-reach, reach), url)
+
+
+@router.post("/compare/direction")
+async def set_direction(
+    viewer: SignedIn, measure: Annotated[str, Form()] = "", lower_is_better: Annotated[bool, Form()] = False
+) -> Response:
+    await viewer.call(measures.set_direction, measure, lower_is_better=lower_is_better)
+    return redirect(viewer.filters("/compare").adding([], without=["lower_is_better"]).url())
+
+
+@router.get("/compare/task")
+async def task_page(viewer: SignedIn, measure: str = "", task: str = "", agent: str = "") -> Response:
+    """Of several trials it shows the two that lie furthest apart in the way that the task moved."""
+    viewer.must_be_able_to(service.compare, sessions.export)
+    filters = viewer.filters("/compare").adding([], without=("measure", "task", "agent"))
+    query = filters.query(CompareQuery, time_field="started_at")
+    of_task: dict[str, Any] = {"task_id": [task], **({"agent_id": [agent]} if agent else {})}
+    trials = {
+        side: await _trials(viewer, query, side, of_task, measure) for side in ("baseline", "candidate")
+    }
+    old, new = (sum(value for value, *_ in its) / len(its) for its in trials.values())
+    runs = []
+    for side, its in trials.items():
+        value, key, evaluation = (max if (side == "baseline") == (new < old) else min)(
+            its, key=lambda one: one[0]
         )
+        transcript = await viewer.call(sessions.export, evaluation.session_id, folded=True)
+        steps = await asyncio.to_thread(_steps, transcript)
+        runs.append(Run(side, value, (evaluation.reasoning or {}).get(key), evaluation, len(its), steps))
+    grader = (await viewer.call(evaluations.grader)).over((measure, run.value) for run in runs)
+    return viewer.render(
+        "compare_task.html",
+        filters=filters,
+        query=query,
+        measure=measure,
+        task=task,
+        runs=runs,
+        grader=grader,
+    )
+
+
+async def _trials(
+    viewer: Viewer, query: CompareQuery, side: str, of_task: dict[str, Any], measure: str
+) -> list[tuple[float, str, Evaluation]]:
+    fields = {**dict(query.side(getattr(query, side))), **of_task, "limit": EvaluationQuery.cap}
+    page = await viewer.call(evaluations.page, EvaluationQuery.model_construct(**fields))
+    newest = {(one.session_id, one.evaluator): one for one in reversed(page.evaluations)}
+    found = [
+        (float(value), key, one)
+        for one in newest.values()
+        for key, value in (one.scores or {}).items()
+        if name_of(one.evaluator, key) == measure and isinstance(value, int | float)
+    ]
+    if not found:
+        raise NotFoundError(f"the {side} has no run of that task with that score")
+    return found
+
+
+def _steps(transcript: bytes) -> list[Turn | ToolCall]:
+    """What was said and what was called, in the order in which it happened."""
+    run = EvalRequest.model_validate(load_payload(transcript.decode()))
+    said = [turn for turn in run.conversation.turns if turn.text and turn.role not in ("system", "tool")]
+    steps: list[Turn | ToolCall] = [*said, *run.conversation.tool_calls]
+    places = {event.id: place for place, event in enumerate(run.events)}
+    return sorted(steps, key=lambda step: places[step.event_id])

@@ -1,10 +1,11 @@
-from runscore_contracts.analysis import Aggregate, Comparison
+from runscore_contracts.analysis import Aggregate
+from runscore_contracts.comparisons import Comparison
 from runscore_contracts.states import Permission
 from runscore_domain.filters import AggregateQuery, CompareQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.analysis import aggregate as aggregating
-from runscore_store.analysis import compare as comparing
+from runscore_store.comparing import compare as comparing
 from runscore_store.scope import Scope
 
 
@@ -15,4 +16,4 @@ async def aggregate(backends: Backends, scope: Scope, query: AggregateQuery) -> 
 
 @needs(Permission.EVALUATIONS_READ)
 async def compare(backends: Backends, scope: Scope, query: CompareQuery) -> Comparison:
-    return await comparing.compare(backends.database, scope, query)
+    return await comparing.compare(backends.database, scope, query, await backends.evaluators(scope))

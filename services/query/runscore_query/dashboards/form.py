@@ -1,21 +1,40 @@
 """Reads the dashboard form."""
 
+from datetime import datetime
 from typing import Any
+from uuid import UUID
 
+from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
-from runscore_contracts.fields import split_commas
 from runscore_domain.dashboards import Definition
 from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.filters import split_score_ranges
 
 _PICKED = (*DIMENSIONS, "status")
+_LABELS: dict[object, str] = {
+    "name": "Name",
+    "description": "Description",
+    "window": "Window",
+    "score_filters": "Score ranges",
+    "featured_keys": "Featured scores",
+    "green": "Green from",
+    "amber": "Amber from",
+}
+
+
+class Origin(BaseModel):
+    """What lets a form that is sent twice act once, and not undo another's change."""
+
+    form_id: UUID | None = None
+    seen_at: datetime | None = None
 
 
 def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
     """The body of a save, not yet checked. What the form does not show, a client's own fields say, is kept."""
     definition = saved.model_dump(mode="json")
     filters = {name: form.getlist(name) for name in _PICKED if name in form or name in form.getlist("shown")}
-    ranges = split_commas([form.get("score_filters", "")])
+    ranges = split_score_ranges([form.get("score_filters", "")])
     keys = dict(enumerate(form.getlist("score")))
     scores = {key: own for index, key in keys.items() if (own := _thresholds(form, f"-{index}"))}
     featured = {key for index, key in keys.items() if f"featured-{index}" in form}
@@ -45,4 +64,13 @@ def _thresholds(form: QueryParams, suffix: str) -> dict[str, Any]:
     given: dict[str, Any] = {
         name: form[name + suffix] for name in ("green", "amber") if form.get(name + suffix)
     }
-    return given | ({"lower_is_better": True} if f"lower{suffix}" in form else {})
+    better = form.get(f"better{suffix}")
+    return given | ({"lower_is_better": better == "lower"} if better else {})
+
+
+def describe(error: ValidationError) -> str:
+    """In the form's own words."""
+    first = error.errors()[0]
+    label = next((_LABELS[step] for step in reversed(first["loc"]) if step in _LABELS), None)
+    reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{label}: {reason}" if label else reason[0].upper() + reason[1:]

@@ -1,18 +1,19 @@
 """The dashboard pages."""
 
 from typing import Any
+from uuid import uuid4
 
 from fastapi import Response
 from pydantic import ValidationError
 
 from runscore_contracts.states import Permission
 from runscore_domain.dashboards import Dashboard, DashboardRequest, Definition, Panel
+from runscore_domain.errors import BadBodyError, ConflictError
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.paths import row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import WINDOWS
-from runscore_runtime.http.errors import describe_invalid
 
 router = page_router()
 
@@ -62,21 +63,39 @@ async def remove_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
     return redirect("/dashboards")
 
 
+@router.post("/dashboards/{dashboard_id}/test-alert")
+async def send_test_alert(dashboard_id: str, viewer: SignedIn) -> Response:
+    board_id = row_id(dashboard_id, "dashboard")
+    await viewer.call(service.send_test_alert, board_id)
+    return redirect(f"/dashboards/{board_id}")
+
+
 async def _save(viewer: Viewer, board: Dashboard | None) -> Response:
-    draft = form.read(await viewer.form(), board.definition if board else Definition())
+    fields = await viewer.form()
+    draft = form.read(fields, board.definition if board else Definition())
     try:
-        request = DashboardRequest.model_validate(draft)
+        request, origin = DashboardRequest.model_validate(draft), form.Origin.model_validate(dict(fields))
+        if board:
+            saved = await viewer.call(service.replace, board.id, request, origin.seen_at)
+        else:
+            saved = await viewer.call(service.create, request, origin.form_id)
     except ValidationError as error:
-        return await _form(viewer, board, draft, str(describe_invalid(error.errors()[0], "body")))
-    if board:
-        saved = await viewer.call(service.replace, board.id, request)
-    else:
-        saved = await viewer.call(service.create, request)
+        return await _form(viewer, board, draft, form.describe(error), fields.get("seen_at"))
+    except BadBodyError as error:
+        return await _form(viewer, board, draft, str(error), fields.get("seen_at"))
+    except ConflictError as error:
+        return await _form(
+            viewer, board, draft, f"Not saved: {error}. Save again to replace that version with yours."
+        )
     return redirect(f"/dashboards/{saved.id}")
 
 
 async def _form(
-    viewer: Viewer, board: Dashboard | None, draft: dict[str, Any], problem: str | None = None
+    viewer: Viewer,
+    board: Dashboard | None,
+    draft: dict[str, Any],
+    problem: str | None = None,
+    seen_at: str | None = None,
 ) -> Response:
     defaults = {
         "window": "7d",
@@ -95,11 +114,21 @@ async def _form(
         offered=await viewer.call(evaluations.choices),
         windows=WINDOWS | {"all": "All time"},
         problem=problem,
+        origin={"seen_at": seen_at or board.updated_at.isoformat()} if board else {"form_id": uuid4()},
     )
 
 
 @router.get("/dashboards/{dashboard_id}")
 async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
+    return await _figures(viewer, dashboard_id, "dashboard.html")
+
+
+@router.get("/dashboards/{dashboard_id}/figures")
+async def dashboard_figures(dashboard_id: str, viewer: SignedIn) -> Response:
+    return await _figures(viewer, dashboard_id, "dashboard_figures.html")
+
+
+async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response:
     alerts = await viewer.call(service.alerts)
     report = await viewer.call(
         service.report, await _saved(viewer, dashboard_id), viewer.now, with_previous=True
@@ -111,4 +140,5 @@ async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
         figures["tools"] = await viewer.call(service.tool_use, report)
     if Panel.ACTIVITY in wanted:
         figures["activity"] = await viewer.call(service.events_an_hour, report)
-    return viewer.render("dashboard.html", report=report, wanted=wanted, figures=figures, alerts=alerts)
+    test = await viewer.call(service.last_test_alert, report.board.id, viewer.now)
+    return viewer.render(template, test=test, report=report, wanted=wanted, figures=figures, alerts=alerts)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from runscore_contracts.analysis import Aggregate, Bucket, ScoreStats
+from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
-from runscore_domain.filters import AggregateQuery
+from runscore_domain.filters import AggregateQuery, write_score_range
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
@@ -28,6 +28,11 @@ class Point(NamedTuple):
     url: str
 
 
+class Bar(NamedTuple):
+    size: int
+    url: str
+
+
 @dataclass(frozen=True)
 class Report:
     board: Dashboard
@@ -36,11 +41,36 @@ class Report:
     cells: dict[str, list[Cell]]
     before: Aggregate | None
     grader: Grader
+    as_of: datetime
+    releases: dict[str, datetime]
+    """When each was first seen."""
 
     @property
     def keys(self) -> list[str]:
         commonest = sorted(self.now.score_stats, key=lambda stat: -stat.count)[:_UNASKED_SCORES]
         return self.query.featured_keys or sorted(stat.key for stat in commonest)
+
+    @property
+    def left_out(self) -> int:
+        numbers = {stat.key for stat in self.now.score_stats} - set(self.keys)
+        return len(numbers) + len(self.now.category_stats) - len(self.categories)
+
+    @property
+    def categories(self) -> list[CategoryStats]:
+        return sorted(self.now.category_stats, key=lambda one: -one.count)[:_UNASKED_SCORES]
+
+    @property
+    def release_marks(self) -> list[tuple[str, float]]:
+        """Each release that began within the timeline, and how far across."""
+        timeline = self.now.timeline.buckets
+        length = len(timeline) * self.bucket_width
+        start = self.query.ts_from or timeline[0].ts
+        marks = (
+            (name, 100 * ((at - timeline[0].ts) / length))
+            for name, at in self.releases.items()
+            if at >= start
+        )
+        return [(name, round(x, 2)) for name, x in marks if x <= 100]
 
     @property
     def failed(self) -> int:
@@ -67,28 +97,32 @@ class Report:
 
     def value_scale(self, key: str) -> Scale:
         stats = self.stats(key)
-        return Scale.around([stats.min, stats.max] if stats else [], unit=self.grader.is_unit(key))
+        return Scale.around([stats.min, stats.max] if stats else [], self.grader.scale(key))
 
-    def distribution(self, key: str) -> list[int]:
-        """How many values lie in each tenth of the scale. The last tenth includes its top."""
-        scale, counts = self.value_scale(key), [0] * 10
+    def distribution(self, key: str) -> list[Bar]:
+        """The values in each tenth of the scale. The last tenth includes its top."""
+        scale = self.value_scale(key)
+        tenths: list[list[Cell]] = [[] for _ in range(10)]
         for cell in self.cells[key]:
-            counts[min(int(scale.height(cell.low, digits=9) // 10), 9)] += cell.size
-        return counts
+            tenths[min(int(scale.height(cell.low, digits=9) // 10), 9)].append(cell)
+        merged = (Cell.merged(cells) if cells else None for cells in tenths)
+        return [
+            Bar(one.size, self.scored_url(key, one.low, one.high)) if one else Bar(0, "") for one in merged
+        ]
 
     def trend_scale(self, key: str) -> Scale:
         means = [*_means(self.now, key), *_means(self.before, key)]
-        return Scale.around([mean for mean in means if mean is not None], unit=self.grader.is_unit(key))
+        return Scale.around([mean for mean in means if mean is not None], self.grader.scale(key))
 
     def line(self, key: str, *, previous: bool = False) -> str:
         return charts.polyline(_means(self.before if previous else self.now, key), self.trend_scale(key))
 
     def points(self, key: str) -> Iterator[Point]:
-        """Each leads to the sessions of its bucket that scored no better than its average."""
+        """Each leads to the sessions that it averages."""
         timeline, scale = self.now.timeline.buckets, self.trend_scale(key)
         for index, bucket in enumerate(timeline):
             if (mean := bucket.scores.get(key)) is not None:
-                url = self._no_better_than(key, mean, *self._span_of(bucket))
+                url = self.scored_url(key, span=self._span_of(bucket))
                 yield Point(charts.across(index, len(timeline)), 100 - scale.height(mean), bucket, url)
 
     def _span_of(self, bucket: Bucket) -> tuple[datetime, datetime]:
@@ -106,12 +140,22 @@ class Report:
         pairs = [pair for pair in self._slice(self.query.ts_from, self.query.ts_to) if pair[0] not in instead]
         return url_of("/sessions", [*pairs, *instead.items()])
 
-    def worst_url(self, key: str, mean: float) -> str:
-        return self._no_better_than(key, mean, self.query.ts_from, self.query.ts_to)
+    def scored_url(
+        self, key: str, low: object = "", high: object = "", span: tuple[datetime, datetime] | None = None
+    ) -> str:
+        """The sessions that have this score, worst first."""
+        pairs = self._slice(*span or (self.query.ts_from, self.query.ts_to))
+        worst_first = "-" * self.grader.lower_is_better(key) + key
+        return url_of(
+            "/sessions", [*pairs, ("score_filters", write_score_range(key, low, high)), ("sort", worst_first)]
+        )
 
-    def _no_better_than(self, key: str, value: float, start: datetime | None, end: datetime | None) -> str:
-        worse = f"{key}:{value!r}.." if self.grader.lower_is_better(key) else f"{key}:..{value!r}"
-        return url_of("/sessions", [*self._slice(start, end), ("score_filters", worse)])
+    def category_url(self, key: str, value: str) -> str:
+        pairs = self._slice(self.query.ts_from, self.query.ts_to)
+        others = [
+            (name, given) for name, given in pairs if name != "category" or not given.startswith(f"{key}:")
+        ]
+        return url_of("/sessions", [*others, ("category", f"{key}:{value}")])
 
     def _slice(self, start: datetime | None, end: datetime | None) -> list[tuple[str, str]]:
         saved = self.board.definition.filters.as_query()

@@ -1,19 +1,33 @@
 from datetime import datetime, timedelta
-from uuid import UUID
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
 from runscore_contracts.alerts import Alert
 from runscore_contracts.states import Permission
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard, DashboardRequest
+from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.filters import SessionFilter
+from runscore_domain.reading import Reading
 from runscore_query.dashboards.report import Report
 from runscore_query.evaluations.service import grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.alerts import drills
 from runscore_store.alerts import reads as alert_reads
 from runscore_store.analysis import panels
 from runscore_store.analysis.aggregate import aggregate, aggregate_with_cells
 from runscore_store.dashboards import saved
+from runscore_store.measures import definitions
 from runscore_store.scope import Scope
+from runscore_store.sessions import releases
+
+_MOST_RELEASES = 20
+
+
+class TestAlert(NamedTuple):
+    is_pending: bool
+    statuses: list[int | None] | None
 
 
 @needs(Permission.DASHBOARDS_READ)
@@ -27,15 +41,29 @@ async def get(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def create(backends: Backends, scope: Scope, request: DashboardRequest) -> Dashboard:
-    return await saved.create(backends.database, scope, request)
+async def create(
+    backends: Backends, scope: Scope, request: DashboardRequest, form_id: UUID | None = None
+) -> Dashboard:
+    """A form that is sent again has the same id, and saves over what it made."""
+    await _check_thresholds(backends, scope, request)
+    return await saved.create(backends.database, scope, request, form_id or uuid4())
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def replace(
-    backends: Backends, scope: Scope, dashboard_id: UUID, request: DashboardRequest
+    backends: Backends,
+    scope: Scope,
+    dashboard_id: UUID,
+    request: DashboardRequest,
+    seen_at: datetime | None = None,
 ) -> Dashboard:
-    return await saved.replace(backends.database, scope, dashboard_id, request)
+    """`seen_at` is the `updated_at` that its editor started from."""
+    await _check_thresholds(backends, scope, request)
+    return await saved.replace(backends.database, scope, dashboard_id, request, seen_at)
+
+
+async def _check_thresholds(backends: Backends, scope: Scope, request: DashboardRequest) -> None:
+    Reading(await definitions.every(backends.database, scope), request.definition.display).check()
 
 
 @needs(Permission.DASHBOARDS_DELETE)
@@ -46,6 +74,25 @@ async def remove(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashbo
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
 async def alerts(backends: Backends, scope: Scope) -> list[Alert]:
     return await alert_reads.current(backends.database, scope)
+
+
+@needs(Permission.DASHBOARDS_WRITE)
+async def send_test_alert(backends: Backends, scope: Scope, dashboard_id: UUID) -> None:
+    await drills.ask(backends.database, scope, dashboard_id)
+
+
+@needs(Permission.DASHBOARDS_READ)
+async def last_test_alert(
+    backends: Backends, scope: Scope, dashboard_id: UUID, now: datetime
+) -> TestAlert | None:
+    """It is shown for ten minutes."""
+    row = await drills.last(backends.database, scope, dashboard_id)
+    if row is None or now - row.asked_at > timedelta(minutes=10):
+        return None
+    is_pending = row.statuses is None and now - row.asked_at < timedelta(
+        seconds=drills.PATIENCE_SECS * (1 + row.is_taken)
+    )
+    return TestAlert(is_pending, row.statuses)
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
@@ -63,9 +110,12 @@ async def report(
             backends.database, scope, query.model_copy(update={**earlier, "bucket": unit})
         )
     window, cells = await aggregate_with_cells(backends.database, scope, query)
-    return Report(
-        board, query, window, cells, before, await grader(backends, scope, board.definition.display)
+    reading = (await grader(backends, scope, board.definition.display)).over_all(window)
+    among = SessionFilter(**{name: getattr(query, name) for name in columns_of(Source.SESSION)})
+    first_seen = (
+        await releases.first_seen(backends.database, scope, among, _MOST_RELEASES) if with_previous else {}
     )
+    return Report(board, query, window, cells, before, reading, now, first_seen)
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.EVENTS_READ)

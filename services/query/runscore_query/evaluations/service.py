@@ -4,15 +4,16 @@ from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dashboards import Display
 from runscore_domain.dimensions import DIMENSIONS, Source
-from runscore_domain.filters import EvaluationQuery, JobQuery
+from runscore_domain.filters import EvaluationQuery, JobQuery, SessionFilter
 from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.dashboards import saved
 from runscore_store.evaluations import reads
 from runscore_store.facets import names
 from runscore_store.jobs import reads as job_reads
+from runscore_store.measures import definitions
 from runscore_store.scope import Scope
+from runscore_store.sessions import releases
 
 _MOST_CHOICES = 300
 
@@ -46,6 +47,9 @@ async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
         else []
         for name, dimension in DIMENSIONS.items()
     }
+    offered["release"] = list(
+        await releases.first_seen(backends.database, scope, SessionFilter(), _MOST_CHOICES)
+    )
     added = [one.name for one in await backends.evaluators(scope) if one.endpoint]
     offered["evaluator"] = sorted({*offered["evaluator"], *added})
     offered["score_key"] = await names.of_kind(backends.database, scope, facets.SCORE_KEY, _MOST_CHOICES)
@@ -59,9 +63,4 @@ def _fits_a_form(value: str) -> bool:
 
 @needs(Permission.EVALUATIONS_READ)
 async def grader(backends: Backends, scope: Scope, display: Display | None = None) -> Grader:
-    """Away from a dashboard, a score is read as the oldest dashboard that has settings for it reads it."""
-    database = backends.database
-    if display is None:
-        displays = [board.definition.display for board in await saved.list_all(database, scope)]
-        display = Display(scores={key: own for one in reversed(displays) for key, own in one.scores.items()})
-    return Grader(display, frozenset(await names.of_kind(database, scope, facets.UNBOUNDED_SCORE_KEY)))
+    return Grader(await definitions.every(backends.database, scope), display or Display())

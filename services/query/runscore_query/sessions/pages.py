@@ -11,7 +11,13 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionFilter, SessionQuery
+from runscore_domain.filters import (
+    EvaluationQuery,
+    JobQuery,
+    RowNumber,
+    SessionQuery,
+    SortedSessions,
+)
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.sessions import service, spreadsheet, standings
@@ -52,7 +58,9 @@ async def grid_page(viewer: SignedIn) -> Response:
         total=await viewer.call(service.count, query, count_up_to + 1),
         reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
         count_up_to=count_up_to,
-        grader=await viewer.call(evaluations.grader),
+        grader=(await viewer.call(evaluations.grader)).over_results(
+            standings.scored(one) for session in page.sessions for one in session.evaluators.values()
+        ),
         windows=WINDOWS,
         offered=await viewer.call(evaluations.choices),
     )
@@ -106,7 +114,7 @@ async def session_page(
         is_running=session.ended_at is None and viewer.now - session.last_event_at < _PRESUMED_RUNNING,
         rail=await _rail(viewer, session_id) if sees_scores else None,
         neighbours=sees_scores
-        and await viewer.call(service.neighbours, view.slice.query(SessionFilter), session),
+        and await viewer.call(service.neighbours, view.slice.query(SortedSessions), session),
         pieces=pieces,
         digest_of=digest_of,
     )
@@ -122,7 +130,7 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
     return {
         "results": results,
         "jobs": (await viewer.call(evaluations.jobs, JobQuery(session_id=[session_id]))).jobs,
-        "grader": await viewer.call(evaluations.grader),
+        "grader": (await viewer.call(evaluations.grader)).over_results(results),
         "reasons": Reasons(await viewer.call(evaluators.settings_of_each)),
         "citations": partial(citations, events=cited),
     }

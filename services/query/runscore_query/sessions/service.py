@@ -7,7 +7,7 @@ from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.sessions import Pruned, Session, SessionPage
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
-from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery
+from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery, SortedSessions
 from runscore_query.evaluators.choosing import chosen
 from runscore_query.sessions import graph, lines
 from runscore_query.sessions.graph import Graph
@@ -90,7 +90,7 @@ async def head_of_run(backends: Backends, scope: Scope, session_id: str) -> Sess
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def neighbours(backends: Backends, scope: Scope, query: SessionFilter, of: Session) -> Neighbours:
+async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, of: Session) -> Neighbours:
     return Neighbours(
         *await reads.neighbours(backends.database, scope, query, of, await backends.evaluators(scope))
     )

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_TINY = 0.05
+
 
 class Scale(NamedTuple):
     low: float
     high: float
 
     @classmethod
-    def around(cls, values: Sequence[float], *, unit: bool) -> "Scale":
-        """From zero, so that a small change does not look like a large one."""
-        low, high = min([0, *values]), max([0, *values])
-        return cls(0, 1) if unit or low == high else cls(low, high)
+    def around(cls, values: Sequence[float], known: tuple[float, float] | None) -> "Scale":
+        """From zero, so that a small change does not look like a large one. Tiny values get a scale of their own."""
+        is_tiny = known == (0, 1) and 0 < max(values, default=0) < _TINY
+        ends = [*(known if known and not is_tiny else [0]), *values]
+        return cls(0, 1) if min(ends) == max(ends) else cls(min(ends), max(ends))
 
     def height(self, value: float, digits: int = 2) -> float:
         # Halved, so that the widest range of floats does not overflow.

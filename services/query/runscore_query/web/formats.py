@@ -1,11 +1,14 @@
 """How values are written on a page."""
 
 import json
+import math
 import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 from markupsafe import Markup
+
+from runscore_contracts.figures import telling_apart
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -32,6 +35,12 @@ def score(value: object, unit: bool = True) -> str:
     if 0 < abs(value) < 0.005 or abs(value) >= 1e12:
         return f"{value:.3g}"
     return f"{value:,.2f}" if unit else f"{value:,.2f}".rstrip("0").rstrip(".")
+
+
+def apart(first: float, second: float, unit: bool = True) -> tuple[str, str]:
+    """Two scores side by side, which read the same only if they are."""
+    texts = score(first, unit), score(second, unit)
+    return texts if texts[0] != texts[1] or math.isclose(first, second) else telling_apart(first, second)
 
 
 def count(number: float) -> str:

@@ -54,6 +54,7 @@ _templates.globals |= {
     "asset_url": asset_url,
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),
+    "apart": formats.apart,
     "word_for": word_for,
     "measure": measures.name_of,
     "pill_of": standings.pill,

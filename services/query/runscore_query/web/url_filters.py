@@ -13,7 +13,7 @@ from starlette.datastructures import QueryParams
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import Query, parse_score_ranges
+from runscore_domain.filters import Query, parse_score_ranges, write_score_range
 from runscore_query.web import formats
 from runscore_runtime.http.errors import describe_invalid
 
@@ -76,7 +76,10 @@ class UrlFilters:
         pairs = [(name, value) for name, value in params.multi_items() if value]
         if key := params.get("score_key"):
             pairs.append(
-                ("score_filters", f"{key}:{params.get('score_min', '')}..{params.get('score_max', '')}")
+                (
+                    "score_filters",
+                    write_score_range(key, params.get("score_min", ""), params.get("score_max", "")),
+                )
             )
         replaced = {"cursor", "score_key", "score_min", "score_max"}
         if windows := [pair for pair in pairs if pair[0] == "window"]:
@@ -106,7 +109,7 @@ class UrlFilters:
         fields: dict[str, Any] = {}
         for name, value in self.pairs:
             if name == "window":
-                fields["ts_from"] = self.now - _length_of(value)
+                fields |= {} if value == "all" else {"ts_from": self.now - _length_of(value)}
             elif model.takes_many(name):
                 fields.setdefault(name, []).append(value)
             else:
@@ -133,10 +136,16 @@ def _describe(name: str, value: str) -> str:
     with suppress(ValueError):
         if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to"):
             return formats.moment(parse_time(value))
-        if name == "score_filters" and "," not in value:
+        if name == "sort":
+            return f"{value.removeprefix('-')}, {'highest' if value.startswith('-') else 'lowest'} first"
+        if name == "window" and value == "all":
+            return "all time"
+        if name == "score_filters":
             ((key, low, high),) = parse_score_ranges([value])
             limits = [
-                f"{sign} {bound:.4g}" for sign, bound in (("≥", low), ("≤", high)) if formats.is_number(bound)
+                f"{sign} {bound:.15g}"
+                for sign, bound in (("≥", low), ("≤", high))
+                if formats.is_number(bound)
             ]
             return f"{key} {' and '.join(limits) or 'has a number'}"
     return value

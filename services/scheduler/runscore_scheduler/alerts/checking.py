@@ -1,25 +1,25 @@
 """Checks the dashboards that have alerts."""
 
+import asyncio
 from datetime import datetime, timedelta
 from functools import partial
 
 from runscore_contracts.alerts import AlertKind
-from runscore_domain import alerts, facets
+from runscore_domain import alerts
 from runscore_domain.dashboards import Dashboard
 from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.errors import StoreUnavailableError
-from runscore_domain.filters import CompareQuery, EvaluationFilter
+from runscore_domain.reading import Reading
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_scheduler.alerts import webhooks
 from runscore_store import clock
-from runscore_store.alerts import writes
-from runscore_store.alerts.writes import Finding
+from runscore_store.alerts import reads, runs, writes
+from runscore_store.alerts.writes import Check
 from runscore_store.analysis.aggregate import aggregate
-from runscore_store.analysis.compare import compare
 from runscore_store.dashboards import saved
 from runscore_store.database import Database
-from runscore_store.facets import names
+from runscore_store.measures import definitions
 from runscore_store.orgs.reads import every_scope
 from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
@@ -41,14 +41,13 @@ async def check_alerts(backends: Backends) -> Rounds:
 
 async def _check(backends: Backends, scope: Scope) -> list[Exception]:
     """A dashboard that is too heavy neither silences the others nor ends its own alerts. Its error is returned."""
-    database, findings, errors = backends.database, [], {}
+    database, checks, errors = backends.database, [], {}
     for board in await saved.list_all(database, scope):
         try:
             now = await clock.now(database)
-            findings += [
-                Finding(board.id, kind, key, board.name, message)
+            checks += [
+                Check(board, kind, await _CHECKS[kind](database, scope, board, now))
                 for kind in set(board.definition.alerts)
-                for key, message in await _CHECKS[kind](database, scope, board, now)
             ]
         except StoreUnavailableError:
             raise
@@ -56,24 +55,23 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
             errors[board.id] = error
     destinations = list(webhooks.destinations(backends.settings)) if scope.org_id == DEFAULT_ORG_ID else []
     write = partial(webhooks.write_body, backends.settings.public_url)
-    await writes.apply(database, scope, findings, set(errors), destinations, write)
+    await writes.apply(database, scope, checks, set(errors), destinations, write)
     return list(errors.values())
 
 
 async def _in_the_red(database: Database, scope: Scope, board: Dashboard, now: datetime) -> alerts.Found:
-    unbounded_keys = await names.of_kind(database, scope, facets.UNBOUNDED_SCORE_KEY)
-    window = await aggregate(database, scope, board.definition.query(now))
-    return alerts.in_the_red(window, board.definition.display, unbounded_keys)
+    reading = Reading(await definitions.every(database, scope), board.definition.display)
+    return alerts.in_the_red(await aggregate(database, scope, board.definition.query(now)), reading)
 
 
-async def _clearly_worse(database: Database, scope: Scope, board: Dashboard, now: datetime) -> alerts.Found:
+async def _fallen(database: Database, scope: Scope, board: Dashboard, now: datetime) -> alerts.Found:
+    """Over its window and the one before. A session counts once, however often it was scored."""
     query = board.definition.query(now)
-    start = query.ts_from
-    assert start
-    filters = query.model_dump(include=set(EvaluationFilter.model_fields) - {"ts_from", "ts_to"})
-    windows = {"baseline": f"{start - (now - start)}..{start}", "candidate": f"{start}..{now}"}
-    comparison = await compare(database, scope, CompareQuery(by="time", **filters, **windows))
-    return alerts.clearly_worse(comparison, board.definition.display)
+    assert query.ts_from
+    query = query.model_copy(update={"ts_from": now - 2 * (now - query.ts_from), "latest_per_session": True})
+    reading = Reading(await definitions.every(database, scope), board.definition.display)
+    past = await reads.past_regressions(database, scope, board.id)
+    return await asyncio.to_thread(alerts.fallen, await runs.latest(database, scope, query), reading, past)
 
 
 async def _failing(database: Database, scope: Scope, board: Dashboard, now: datetime) -> alerts.Found:
@@ -90,6 +88,6 @@ async def _failing(database: Database, scope: Scope, board: Dashboard, now: date
 
 _CHECKS = {
     AlertKind.THRESHOLD: _in_the_red,
-    AlertKind.REGRESSION: _clearly_worse,
+    AlertKind.REGRESSION: _fallen,
     AlertKind.FAILURES: _failing,
 }

@@ -67,7 +67,7 @@ async function refresh(region) {
 function keepFresh(region) {
   let last = Date.now();
   repeat(async () => {
-    if (!region.querySelector("[data-busy]") && Date.now() - last < 3000) return;
+    if (!region.querySelector("[data-busy]") && Date.now() - last < 1000 * (region.dataset.everySecs ?? 3)) return;
     last = Date.now();
     await refresh(region);
   }, () => 500);

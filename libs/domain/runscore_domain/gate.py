@@ -1,0 +1,66 @@
+"""Whether a candidate may be released. It passes only on evidence."""
+
+from collections.abc import Iterator, Mapping
+
+from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
+from runscore_domain.statistics import ALPHA, share_is_higher
+
+_MOST_MISSING = 0.1
+
+
+def decide(
+    scores: list[ScoreComparison], not_compared: NotCompared, overall: Gaps, evaluators: Mapping[str, Gaps]
+) -> Gate:
+    # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
+    for side in ("baseline", "candidate"):
+        if not (scores or f"only_{side}" in not_compared.values()):
+            failed, unscored = getattr(overall.failed, side), getattr(overall.unscored, side)
+            cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
+            return Gate(outcome="empty", reasons=[f"the {side} has no score{cause}, so nothing was compared"])
+    # With several, the whole may miss too many though no one of them does.
+    gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
+    gaps[""] = overall
+    if reasons := list(_worse(scores, gaps)):
+        return Gate(outcome="worse", reasons=reasons)
+    reasons = list(_doubts(scores, not_compared, gaps))
+    return Gate(outcome="cannot_tell" if reasons else "pass", reasons=reasons)
+
+
+def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:
+    for score in scores:
+        if score.verdict == "worse":
+            details = [f"{score.baseline.avg:.4g} to {score.candidate.avg:.4g}"]
+            if score.tasks:
+                details.append(
+                    f"{len(score.worse_tasks):,} tasks worse and {len(score.better_tasks):,} better"
+                )
+            if score.direction_assumed:
+                details.append("assuming that higher is better")
+            yield f"clearly worse: {score.key} ({', '.join(details)})"
+    for whose, own in gaps.items():
+        old = own.missing.baseline, own.expected.baseline
+        new = own.missing.candidate, own.expected.candidate
+        if new[0] and share_is_higher(old, new) < ALPHA / 2 / len(gaps):
+            yield f"clearly more runs without a score{whose}: {_missing(own)}, against {old[0]:,} of {old[1]:,}"
+
+
+def _doubts(
+    scores: list[ScoreComparison], not_compared: NotCompared, gaps: Mapping[str, Gaps]
+) -> Iterator[str]:
+    for score in scores:
+        if score.verdict == "too_few":
+            old, new = (
+                f"{side.count:,} runs" + (f" of {side.tasks:,} tasks" if side.tasks else "")
+                for side in (score.baseline, score.candidate)
+            )
+            yield f"too few to tell: {score.key} ({old} against {new})"
+    for key, reason in not_compared.items():
+        if reason == "only_baseline":
+            yield f"the candidate lacks the baseline's score {key}"
+    for whose, own in gaps.items():
+        if own.missing.candidate > _MOST_MISSING * own.expected.candidate:
+            yield f"over a tenth of the candidate has no score{whose}: {_missing(own)}"
+
+
+def _missing(gaps: Gaps) -> str:
+    return f"{gaps.failed.candidate:,} failed and {gaps.unscored.candidate:,} unscored of {gaps.expected.candidate:,}"

@@ -1,0 +1,54 @@
+"""Test alerts. A page asks for one, and a scheduler that has the destinations sends it and notes their answers."""
+
+from typing import NamedTuple
+from uuid import UUID
+
+from sqlmodel import select
+
+from runscore_store.alerts.tables import DrillRow
+from runscore_store.database import Database
+from runscore_store.scope import Scope
+
+PATIENCE_SECS = 30
+"""One that no scheduler has taken by then is never sent."""
+
+# Asking again within moments is a double click.
+_ASK = """
+INSERT INTO drills (dashboard_id, org_id) SELECT id, org_id FROM dashboards WHERE org_id = $1 AND id = $2
+ON CONFLICT (dashboard_id) DO UPDATE SET asked_at = excluded.asked_at, is_taken = false, statuses = NULL
+WHERE drills.asked_at < excluded.asked_at - interval '5 s'
+"""
+_TAKE = f"""
+UPDATE drills SET is_taken = true FROM dashboards
+WHERE dashboards.id = dashboard_id AND drills.org_id = $1 AND NOT is_taken
+  AND asked_at > runscore_now() - interval '{PATIENCE_SECS} s'
+RETURNING dashboard_id, name
+"""
+
+
+class Asked(NamedTuple):
+    dashboard_id: UUID
+    dashboard_name: str
+
+
+async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
+    async with database.connection() as connection:
+        await connection.execute(_ASK, scope.org_id, dashboard_id)
+
+
+async def take(database: Database, org_id: int) -> list[Asked]:
+    async with database.connection() as connection:
+        return [Asked(*row) for row in await connection.fetch(_TAKE, org_id)]
+
+
+async def note(database: Database, dashboard_id: UUID, statuses: list[int | None]) -> None:
+    async with database.connection() as connection:
+        await connection.execute(
+            "UPDATE drills SET statuses = $2 WHERE dashboard_id = $1", dashboard_id, statuses
+        )
+
+
+async def last(database: Database, scope: Scope, dashboard_id: UUID) -> DrillRow | None:
+    its_row = select(DrillRow).where(DrillRow.org_id == scope.org_id, DrillRow.dashboard_id == dashboard_id)
+    async with database.snapshot() as session:
+        return (await session.exec(its_row)).first()

@@ -1,0 +1,91 @@
+"""The runs of each side that have no score."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import CTE, Select, exists, false, func, literal, or_, select, true, union_all
+from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.comparisons import Gaps, PerSide
+from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.filters import CompareQuery, EvaluationFilter, SessionFilter
+from runscore_store import slicing
+from runscore_store.columns import Name
+from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.jobs.tables import JobRow
+from runscore_store.scheduling.tables import SessionChangeRow
+from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
+
+_OF_A_SESSION = "session_id", *columns_of(Source.SESSION), *columns_of(Source.EVENT)
+_FLAGS = "sessions", "failed", "unscored", "waiting"
+
+
+async def count(
+    session: AsyncSession,
+    scope: Scope,
+    query: CompareQuery,
+    sides: dict[str, CTE],
+    evaluators: Sequence[EvaluatorRow],
+) -> tuple[Gaps, dict[str, Gaps]]:
+    """Of all the evaluators together, and of each."""
+    in_view = [one for one in slicing.in_view(evaluators, query.evaluator) if one.endpoint]
+    counts: dict[str | None, dict[str, dict[str, int]]] = {None: {}}
+    for name, side in sides.items():
+        flags = true(), side.c.status != "done", false(), false()
+        parts = [select(side.c.session_id, side.c.evaluator, *map(_labelled, flags, _FLAGS))]
+        # A run with no result has no version, so it is on neither side.
+        for evaluator in [] if query.by in columns_of(Source.EVALUATION) else in_view:
+            parts.append(await _unscored(session, scope, query.side(getattr(query, name)), evaluator))
+        for whose, *figures in await (await session.connection()).execute(_counted(parts)):
+            for field, figure in zip(Gaps.model_fields, figures, strict=True):
+                counts.setdefault(whose, {}).setdefault(field, {})[name] = figure
+    found = {
+        whose: Gaps(**{field: PerSide(**figures) for field, figures in own.items()})
+        for whose, own in counts.items()
+    }
+    return found[None], {whose: found[whose] for whose in sorted(filter(None, found))}
+
+
+def _labelled(flag: Any, name: str) -> Any:
+    return flag.label(name)
+
+
+def _counted(parts: list[Any]) -> Any:
+    """A row for each evaluator, and one with null for the sessions."""
+    pairs = union_all(*parts).cte()
+    flags = (func.bool_or(pairs.c[name]).label(name) for name in _FLAGS)
+    sessions = select(*flags).group_by(pairs.c.session_id).subquery()
+
+    def figures(rows: Any) -> list[Any]:
+        missing = func.count().filter(or_(rows.c.failed, rows.c.unscored))
+        return [*(func.count().filter(rows.c[name]) for name in _FLAGS), func.count(), missing]
+
+    return union_all(
+        select(pairs.c.evaluator, *figures(pairs)).group_by(pairs.c.evaluator),
+        select(literal(None, Name), *figures(sessions)),
+    )
+
+
+async def _unscored(
+    session: AsyncSession, scope: Scope, side: EvaluationFilter, evaluator: EvaluatorRow
+) -> Select[*tuple[Any, ...]]:
+    of_sessions = SessionFilter.model_construct(**{name: getattr(side, name) for name in _OF_A_SESSION})
+    # In place of a completion, a run with no result has its last event.
+    time = col(SessionRow.started_at if side.time_field == "started_at" else SessionRow.last_event_at)
+
+    def its_row(table: Any, *more: Any) -> Any:
+        its_own = table.org_id == scope.org_id, table.session_id == SessionRow.session_id
+        return exists().where(*its_own, *more).correlate(SessionRow)
+
+    is_waiting = or_(its_row(JobRow, JobRow.evaluator == evaluator.name), its_row(SessionChangeRow))
+    return select(
+        col(SessionRow.session_id), literal(evaluator.name, Name), false(), false(), true(), is_waiting
+    ).where(
+        *await slicing.sessions(session, scope, of_sessions, [evaluator]),
+        *slicing.between(time, side.ts_from, side.ts_to),
+        *slicing.within(evaluator.filters, evaluator.sample_rate),
+        ~its_row(EvaluationRow, EvaluationRow.evaluator == evaluator.name, col(EvaluationRow.is_latest)),
+    )

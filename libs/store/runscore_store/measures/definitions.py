@@ -1,0 +1,57 @@
+"""Reads and sets the definitions. A person's setting wins over an evaluator's, field by field."""
+
+from typing import Any
+
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import select
+
+from runscore_contracts.measures import Measure, MeasureDefinition
+from runscore_domain.measures import name_of
+from runscore_store.database import Database
+from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.measures.tables import MeasureRow
+from runscore_store.scope import Scope
+
+
+async def declared(database: Database, scope: Scope) -> dict[str, dict[str, Any]]:
+    declaring = select(EvaluatorRow.name, EvaluatorRow.declared_scores).where(
+        EvaluatorRow.org_id == scope.org_id
+    )
+    async with database.snapshot() as session:
+        return {
+            name_of(evaluator, key): {**fields, "defined_by": "evaluator"}
+            for evaluator, scores in await session.exec(declaring)
+            for key, fields in (scores or {}).items()
+        }
+
+
+async def every(database: Database, scope: Scope) -> dict[str, Measure]:
+    found = await declared(database, scope)
+    async with database.snapshot() as session:
+        rows = (await session.exec(select(MeasureRow).where(MeasureRow.org_id == scope.org_id))).all()
+    for row in rows:
+        if row.definition:
+            found[row.name] = _overruled(found.get(row.name, {}), row.definition)
+    return {name: Measure(name=name, kind="number", **fields) for name, fields in found.items()}
+
+
+def _overruled(declared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Thresholds for one direction mean nothing in the other."""
+    if own.get("lower_is_better") not in (None, bool(declared.get("lower_is_better"))):
+        declared = {**declared, "green": None, "amber": None}
+    return {**declared, **own, "defined_by": "person"}
+
+
+async def own(database: Database, scope: Scope, name: str) -> MeasureDefinition:
+    async with database.snapshot() as session:
+        row = await session.get(MeasureRow, (scope.org_id, name))
+    return MeasureDefinition.model_validate(row.definition if row else {})
+
+
+async def define(database: Database, scope: Scope, name: str, definition: MeasureDefinition) -> None:
+    fields = definition.model_dump(exclude_none=True)
+    new = insert(MeasureRow).values(org_id=scope.org_id, name=name, definition=fields)
+    async with database.session() as session:
+        await session.exec(
+            new.on_conflict_do_update(index_elements=["org_id", "name"], set_={"definition": fields})
+        )

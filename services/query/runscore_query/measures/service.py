@@ -1,0 +1,55 @@
+from runscore_contracts.measures import MAX_NAME_BYTES, Measure, MeasureDefinition, check_thresholds
+from runscore_contracts.states import Permission
+from runscore_domain import facets
+from runscore_domain.errors import BadQueryError
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.facets import names
+from runscore_store.measures import definitions
+from runscore_store.scope import Scope
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def list_all(backends: Backends, scope: Scope) -> list[Measure]:
+    found = {
+        name: Measure(
+            name=name, kind="category" if facet == facets.CATEGORY_KEY else "number", defined_by=None
+        )
+        for facet in (facets.CATEGORY_KEY, facets.SCORE_KEY)
+        for name in await names.of_kind(backends.database, scope, facet)
+    }
+    found |= await definitions.every(backends.database, scope)
+    return [found[name] for name in sorted(found)]
+
+
+@needs(Permission.DASHBOARDS_WRITE)
+async def define(backends: Backends, scope: Scope, name: str, definition: MeasureDefinition) -> Measure:
+    _check_name(name)
+    is_lower = definition.lower_is_better
+    if is_lower is None:
+        # What the evaluator declares will then hold, and a person's earlier setting will not.
+        is_lower = (await definitions.declared(backends.database, scope)).get(name, {}).get("lower_is_better")
+    try:
+        check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
+    except ValueError as error:
+        raise BadQueryError(str(error)) from None
+    await definitions.define(backends.database, scope, name, definition)
+    defined = await definitions.every(backends.database, scope)
+    return defined.get(name) or Measure(name=name, kind="number", defined_by=None)
+
+
+@needs(Permission.DASHBOARDS_WRITE)
+async def set_direction(backends: Backends, scope: Scope, name: str, *, lower_is_better: bool) -> None:
+    """Keeps the scale. Thresholds for one direction mean nothing in the other."""
+    _check_name(name)
+    own = await definitions.own(backends.database, scope, name)
+    now = (await definitions.every(backends.database, scope)).get(name)
+    if bool(now and now.lower_is_better) != lower_is_better:
+        own.green = own.amber = None
+    own.lower_is_better = lower_is_better
+    await definitions.define(backends.database, scope, name, own)
+
+
+def _check_name(name: str) -> None:
+    if "\0" in name or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise BadQueryError(f"a measure's name has 1 to {MAX_NAME_BYTES:,} bytes, and no NUL")

@@ -1,0 +1,95 @@
+import json
+import threading
+
+import pytest
+
+from tests.support.api import ADMIN_KEY, event
+from tests.support.evaluator import done
+from tests.support.releases import CRASHES, FAILS, obey, passes, release
+
+MIXED = passes(30) + passes(20, 0)
+
+
+@pytest.fixture
+def run(api, evaluator, commands):
+    obey(evaluator)
+    return lambda *words: commands.run(*words, runscore_url=api.url, runscore_key=ADMIN_KEY)
+
+
+def gate(run, *more):
+    return run("compare", "--baseline", "old", "--candidate", "new", "--fail-on-regression", *more)
+
+
+CASES = {
+    "crashes": (passes(50), passes(25) + [CRASHES] * 25, None, 1, "0 failed and 25 unscored of 50"),
+    "errors": (passes(50), passes(5) + [FAILS] * 45, None, 1, "45 failed and 0 unscored of 50"),
+    "15 tasks": (passes(15), passes(15, 0), 15, 1, "passed (1 to 0, 15 tasks worse and 0 better"),
+    "15 runs": (passes(15), passes(15, 0), None, 1, "clearly worse: passed"),
+    "8 break": (MIXED, passes(8, 0) + MIXED[8:], 50, 1, "8 tasks worse and 0 better"),
+    "booleans": (passes(25, True), passes(25, False), None, 1, "clearly worse: passed (1 to 0"),
+    "equal": (MIXED, MIXED[::-1], 50, 0, ""),
+    "a new score": (passes(25), [done(passed=1, more=0, kind="a")] * 25, None, 0, ""),
+    "few": (passes(5), passes(5), None, 6, "too few to tell: passed"),
+    "few tasks": (passes(40), passes(40, 0), 2, 6, "40 runs of 2 tasks"),
+    "a lost score": ([done(passed=1, tone=1)] * 25, [done(passed=1, tone=None)] * 25, None, 6, "lacks"),
+    "both failing": (passes(25) + [FAILS] * 5, passes(25) + [FAILS] * 5, None, 6, "over a tenth"),
+    "all failed": (passes(25), [FAILS] * 25, None, 5, "the candidate has no score (25 failed"),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "tasks", "code", "why"), CASES.values(), ids=CASES)
+def test_the_gate_passes_only_on_evidence(api, run, old, new, tasks, code, why):
+    release(api, "old", old, tasks=tasks)
+    release(api, "new", new, tasks=tasks)
+    gated = gate(run)
+    assert (gated.returncode, why in gated.stderr) == (code, True), gated.stderr
+
+
+def test_a_sampled_judge_that_fails_on_the_candidate_is_named(api, run, second):
+    api.post(
+        "/v1/evaluators", json={"name": "judge", "url": second.url, "sample_rate": 0.3}
+    ).raise_for_status()
+    second.on_post = lambda call: FAILS if call.json["session_id"].startswith("new") else done(tone=1)
+    api.add(
+        *(
+            event(kind, 0, f"{name}-{number}", release=name, reply=done(passed=1))
+            for name in ("old", "new")
+            for number in range(60)
+            for kind in ("agent_start", "agent_end")
+        )
+    )
+    gated = gate(run, "--wait", "60")
+    assert (gated.returncode, "clearly more runs without a score by judge" in gated.stderr) == (1, True)
+
+
+def test_it_waits_for_scores_and_its_summary_keeps_text_as_text(api, evaluator, run):
+    key = "a|b <img> @team [x](y)"
+    release(api, "old", [done(**{key: 1})] * 40, tasks=20)
+    later = threading.Timer(2, release, (api, "new", [done(**{key: 0})] * 40), {"tasks": 20})
+    later.start()
+    gated = gate(run, "--wait", "60", "--markdown")
+    later.join()
+    assert (gated.returncode, gated.stdout.splitlines()[0]) == (1, "### Worse: new against old")
+    assert "| a\\|b \\<img\\> @\u200bteam \\[x\\](y) | 1 (40) | 0 (40) | -1 |" in gated.stdout
+    assert "pass^2 1.000 to 0.000" in gated.stdout
+
+
+def test_a_slice_is_exported_whole_or_as_tasks(api, run, tmp_path):
+    release(api, "old", passes(4, 0) + passes(2), tasks=3)
+    release(api, "live", passes(1, 0), at=60, tags={"plan": "pro"})
+    whole = run("export", "--score", "passed:..0", "--release", "old").stdout.splitlines()
+    assert list(map(json.loads, whole)) == [api.read(f"/v1/sessions/old-{n}/export") for n in (3, 2, 1, 0)]
+
+    file = tmp_path / "tasks.jsonl"
+    assert run("export", "--score", "passed:..0", "--tasks", "-o", str(file)).returncode == 0
+    tasks = [(one["task_id"], one["question"], one["tags"]) for one in map(json.loads, file.open())]
+    assert tasks == [
+        ("live-0", "Do 0", {"plan": "pro"}),
+        ("t0", "Do 3", {}),
+        ("t2", "Do 2", {}),
+        ("t1", "Do 1", {}),
+    ]
+
+    kept = file.read_text()
+    codes = [run("export", *words, "-o", str(file)).returncode for words in (["--release", "none"], [])]
+    assert (codes, file.read_text()) == ([5, 2], kept)

@@ -63,6 +63,11 @@ GROUPS = {
         "/evaluators",
         "/keys",
     ],
+    "comparisons": [
+        "/v1/evaluations/compare?by=release&baseline=r1&candidate=r2",
+        "/compare?baseline=r1&candidate=r2",
+    ],
+    "sorted sessions": [f"/v1/sessions?sort=a&{query}" for query in ("", "release=r1")],
     "dashboards": ["/dashboards", "/dashboards/{board}"],
 }
 

@@ -9,6 +9,7 @@ from runscore_cli.local.server import free_port
 from runscore_query.web.grading import Grader
 from runscore_query.web.url_filters import WINDOWS
 from tests.support.api import START, event
+from tests.support.clock import move_clock
 from tests.support.evaluator import done
 from tests.support.releases import obey, release
 
@@ -123,13 +124,13 @@ def test_the_dashboard_form_acts_once_and_undoes_nobodys_change(api, evaluator, 
     assert saved == {"tone": {"green": 0.9, "amber": 0.6, "lower_is_better": False}}
 
 
-def test_a_test_alert_is_sent_once_and_shows_each_destinations_answer(start, second, visit, move_clock):
+def test_a_test_alert_is_sent_once_and_shows_each_destinations_answer(start, second, visit, settings):
     unsent = start("query")
     board = unsent.post("/v1/dashboards", json={"name": "d", "definition": {"alerts": ["failures"]}}).json()
     page = visit(unsent, f"/dashboards/{board['id']}")
     page.get_by_role("button", name="Send a test alert").click()
     expect(page.get_by_text("Sending the test alert")).to_be_visible()
-    move_clock(31)
+    move_clock(settings["database_url"], seconds=31)
     expect(page.get_by_text("No scheduler sent the test alert")).to_be_visible()
 
     start(

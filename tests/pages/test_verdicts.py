@@ -1,5 +1,6 @@
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -130,7 +131,8 @@ def test_a_test_alert_is_sent_once_and_shows_each_destinations_answer(start, sec
     page = visit(unsent, f"/dashboards/{board['id']}")
     page.get_by_role("button", name="Send a test alert").click()
     expect(page.get_by_text("Sending the test alert")).to_be_visible()
-    move_clock(settings["database_url"], seconds=31)
+    with ThreadPoolExecutor() as apart_from_playwright:
+        apart_from_playwright.submit(move_clock, settings["database_url"], seconds=31).result()
     expect(page.get_by_text("No scheduler sent the test alert")).to_be_visible()
 
     start(

@@ -32,6 +32,8 @@ CASES = {
     "few": (passes(5), passes(5), None, 6, "too few to tell: passed"),
     "few tasks": (passes(40), passes(40, 0), 2, 6, "40 runs of 2 tasks"),
     "a lost score": ([done(passed=1, tone=1)] * 25, [done(passed=1, tone=None)] * 25, None, 6, "lacks"),
+    "half null": (passes(50), passes(25) + passes(25, None), 50, 6, "25 of 50 results have it"),
+    "null on both": (passes(25) + passes(25, None), passes(25) + passes(25, None), None, 0, ""),
     "both failing": (passes(25) + [FAILS] * 5, passes(25) + [FAILS] * 5, None, 6, "over a tenth"),
     "all failed": (passes(25), [FAILS] * 25, None, 5, "the candidate has no score (25 failed"),
 }

@@ -5,6 +5,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 
+class PerSide(BaseModel):
+    baseline: int = 0
+    candidate: int = 0
+
+
 class Side(BaseModel):
     count: int
     """Of runs."""
@@ -28,6 +33,8 @@ class ScoreComparison(BaseModel):
     key: str
     baseline: Side
     candidate: Side
+    scored: PerSide
+    """The runs that have this score, paired or not."""
     difference: float | None
     """Null if only one side has the score."""
     interval: tuple[float, float] | None = None
@@ -45,11 +52,6 @@ class ScoreComparison(BaseModel):
     worse_tasks: list[str] = []
     better_tasks: list[str] = []
     task_changes: list[TaskChange] = []
-
-
-class PerSide(BaseModel):
-    baseline: int = 0
-    candidate: int = 0
 
 
 class Gaps(BaseModel):

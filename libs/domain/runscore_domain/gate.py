@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 _MOST_MISSING = 0.1
@@ -22,7 +23,7 @@ def decide(
     gaps[""] = overall
     if reasons := list(_worse(scores, gaps)):
         return Gate(outcome="worse", reasons=reasons)
-    reasons = list(_doubts(scores, not_compared, gaps))
+    reasons = [*_doubts(scores, not_compared, gaps), *_thinned(scores, evaluators)]
     return Gate(outcome="cannot_tell" if reasons else "pass", reasons=reasons)
 
 
@@ -60,6 +61,20 @@ def _doubts(
     for whose, own in gaps.items():
         if own.missing.candidate > _MOST_MISSING * own.expected.candidate:
             yield f"over a tenth of the candidate has no score{whose}: {_missing(own)}"
+
+
+def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> Iterator[str]:
+    """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
+    for score in scores:
+        own = evaluators.get(score.key.partition("/")[0]) if "/" in score.key else None
+        if not (own := own or evaluators.get(DEFAULT_EVALUATOR)):
+            continue
+        old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
+        new = score.scored.candidate, own.sessions.candidate - own.failed.candidate
+        is_thinner = old[0] * new[1] - new[0] * old[1] > _MOST_MISSING * old[1] * new[1]
+        if is_thinner and share_is_higher(new, old) < ALPHA / 2 / len(scores):
+            counts = f"{new[0]:,} of {new[1]:,} results have it, against {old[0]:,} of {old[1]:,}"
+            yield f"much of the candidate lacks the score {score.key}: {counts}"
 
 
 def _missing(gaps: Gaps) -> str:

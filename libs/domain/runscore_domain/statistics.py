@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from runscore_contracts.comparisons import ScoreComparison, Side, TaskChange
+from runscore_contracts.comparisons import PerSide, ScoreComparison, Side, TaskChange
 
 FEWEST = 20
 ALPHA = 0.05
@@ -48,6 +48,7 @@ class Evidence(NamedTuple):
     """Within each unit, if the sides are paired."""
     changes: Sequence[Change] = ()
     """The paired tasks that changed; and of a few pairs, the other units too."""
+    scored: PerSide = PerSide()
 
 
 def are_paired(shared: int, *sizes: int) -> bool:
@@ -85,6 +86,7 @@ def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreC
     difference = (evidence.candidate.moments.mean or Decimal(0)) - (evidence.baseline.moments.mean or 0)
     result = ScoreComparison(
         key=evidence.key,
+        scored=evidence.scored,
         baseline=_side(evidence.baseline),
         candidate=_side(evidence.candidate),
         difference=_finite(difference) if _has_both_sides(evidence) else None,

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.comparisons import NotCompared
+from runscore_contracts.comparisons import NotCompared, PerSide
 from runscore_domain.filters import CompareQuery
 from runscore_domain.statistics import FEWEST, Change, Evidence, Moments, Sample, are_paired
 from runscore_store import slicing
@@ -99,10 +99,11 @@ async def gather(
         baseline, candidate, *shared = (_Figures(*rest[at : at + width]) for at in range(0, len(rest), width))
         if not (baseline.size and candidate.size):
             one_sided[name] = "only_baseline" if baseline.size else "only_candidate"
+        scored = PerSide(baseline=int(baseline.runs or 0), candidate=int(candidate.runs or 0))
         differences = None
         if are_paired(shared[0].size, baseline.size, candidate.size):
             (baseline, candidate), differences = shared, Moments(shared[0].size, mean, variance)
-        evidence[name] = Evidence(name, baseline.sample(), candidate.sample(), differences)
+        evidence[name] = Evidence(name, baseline.sample(), candidate.sample(), differences, scored=scored)
         with_trials += [name] if baseline.has_trials or candidate.has_trials else []
 
     await _add_changes(connection, evidence, old, new)

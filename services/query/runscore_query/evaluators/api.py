@@ -30,7 +30,9 @@ async def get_status(backends: UsesBackends, scope: Scope = scope_for(service.st
 
 
 @router.get("/evaluators")
-async def list_evaluators_with_health(backends: UsesBackends, scope: Scope = scope_for(service.every)) -> EvaluatorList:
+async def list_evaluators_with_health(
+    backends: UsesBackends, scope: Scope = scope_for(service.every)
+) -> EvaluatorList:
     """Each with its verdict and its jobs."""
     return EvaluatorList(evaluators=await service.every(backends, scope))
 

@@ -46,9 +46,7 @@ def backfill(
         "session_id": session,
         **dimensions,
         "evaluation_state": state,
-        "status": status,
-        "score_filters": score,
-        "category": category,
+        **o.of_results(status, score, category),
         "evaluated_from": scored_since and scored_since.isoformat(),
         **o.window(since, until),
     }

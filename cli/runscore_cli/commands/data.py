@@ -61,9 +61,7 @@ def sessions(
         "session_id": session,
         **dimensions,
         "evaluation_state": state,
-        "status": status,
-        "score_filters": score,
-        "category": category,
+        **o.of_results(status, score, category),
         **o.window(since, until),
     }
     reading.show_sessions({**filters, "sort": sort}, None if everything else limit, as_json=as_json)
@@ -119,9 +117,7 @@ def evals(
     filters = {
         "session_id": session,
         **dimensions,
-        "status": status,
-        "score_filters": score,
-        "category": category,
+        **o.of_results(status, score, category),
         "latest_per_session": latest,
         "time_field": "started_at" if by_start else None,
         **o.window(since, until),
@@ -177,9 +173,7 @@ def export(
     filters = {
         **dimensions,
         "evaluation_state": state,
-        "status": status,
-        "score_filters": score,
-        "category": category,
+        **o.of_results(status, score, category),
         **o.window(since, until),
     }
     if (session_id is not None) == (everything or any(filters.values())):

@@ -75,6 +75,11 @@ def _option_for(dimension: Dimension) -> Any:
     ]
 
 
+def of_results(status: Many, score: Many, category: Many) -> dict[str, Many]:
+    """These options, under the API's names."""
+    return {"status": status, "score_filters": score, "category": category}
+
+
 Dimensions = dict[str, Many]
 
 

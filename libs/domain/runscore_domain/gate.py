@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_domain.measures import evaluator_of
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 _MOST_MISSING = 0.1
@@ -66,8 +67,8 @@ def _doubts(
 def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> Iterator[str]:
     """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
     for score in scores:
-        own = evaluators.get(score.key.partition("/")[0]) if "/" in score.key else None
-        if not (own := own or evaluators.get(DEFAULT_EVALUATOR)):
+        own = evaluators.get(evaluator_of(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
+        if not own:
             continue
         old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
         new = score.scored.candidate, own.sessions.candidate - own.failed.candidate

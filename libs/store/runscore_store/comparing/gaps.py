@@ -34,8 +34,8 @@ async def count(
     in_view = [one for one in slicing.in_view(evaluators, query.evaluator) if one.endpoint]
     counts: dict[str | None, dict[str, dict[str, int]]] = {None: {}}
     for name, side in sides.items():
-        flags = true(), side.c.status != "done", false(), false()
-        parts = [select(side.c.session_id, side.c.evaluator, *map(_labelled, flags, _FLAGS))]
+        flags = zip(_FLAGS, (true(), side.c.status != "done", false(), false()), strict=True)
+        parts = [select(side.c.session_id, side.c.evaluator, *(flag.label(label) for label, flag in flags))]
         # A run with no result has no version, so it is on neither side.
         for evaluator in [] if query.by in columns_of(Source.EVALUATION) else in_view:
             parts.append(await _unscored(session, scope, query.side(getattr(query, name)), evaluator))
@@ -47,10 +47,6 @@ async def count(
         for whose, own in counts.items()
     }
     return found[None], {whose: found[whose] for whose in sorted(filter(None, found))}
-
-
-def _labelled(flag: Any, name: str) -> Any:
-    return flag.label(name)
 
 
 def _counted(parts: list[Any]) -> Any:

@@ -11,6 +11,7 @@ from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
 from runscore_domain.filters import AggregateQuery, write_score_range
+from runscore_domain.measures import evaluator_of
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
@@ -79,7 +80,7 @@ class Report:
     def failed_for(self, key: str, *, previous: bool = False) -> int:
         """Of the evaluator whose score it is."""
         period = self.before if previous and self.before else self.now
-        evaluator = key.partition("/")[0] if "/" in key else DEFAULT_EVALUATOR
+        evaluator = evaluator_of(key, ())
         counts = period.evaluators.get(evaluator) or period.evaluators.get(DEFAULT_EVALUATOR)
         return (
             counts.error + counts.timeout

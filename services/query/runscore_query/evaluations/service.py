@@ -46,6 +46,7 @@ async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
         if dimension.source is not Source.EVENT or scope.allows(Permission.EVENTS_READ)
         else []
         for name, dimension in DIMENSIONS.items()
+        if name != "release"
     }
     offered["release"] = list(
         await releases.first_seen(backends.database, scope, SessionFilter(), _MOST_CHOICES)

@@ -54,7 +54,10 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
     assert "tone averages 0.1" in commands.run("alerts", runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
     with Api(api.url, None) as browser:
         browser.post("/sign-in", data={"key": ADMIN_KEY})
-        assert "past its threshold of 0.5" in browser.get(f"/dashboards/{board['id']}").text
+        assert (
+            "past its threshold of 0.5, assuming that higher is better"
+            in browser.get(f"/dashboards/{board['id']}").text
+        )
     score(api, "good", [done(tone=1)] * 10)
     eventually(lambda: len(hook.posts) == 3)
     time.sleep(1)
@@ -70,7 +73,7 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
         last["alert"]["id"],
     )
     assert first["text"] == (
-        "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5"
+        "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5, assuming that higher is better"
         f"\nhttps://scores.example.com/dashboards/{board['id']}"
     )
     assert (api.read("/v1/alerts"), last["reason"]) == ({"alerts": []}, "recovered")

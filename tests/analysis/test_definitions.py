@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from tests.support.api import eventually
+from tests.support.api import ADMIN_KEY, eventually
 from tests.support.evaluator import done
 from tests.support.releases import FAILS, obey, release
 
@@ -56,3 +58,18 @@ def test_sessions_are_sorted_by_a_measure_and_paged_exactly(api, evaluator, key)
 
     assert (listed(key), listed(f"-{key}")) == ([2, 6, 5, 3, 1, 0, 4, 8, 7], [4, 0, 5, 3, 1, 6, 2, 8, 7])
     assert api.get("/v1/sessions?sort=mistyped").status_code == 400
+
+
+def test_the_command_line_defines_a_measure_and_draws_it_on_its_scale(api, evaluator, commands):
+    obey(evaluator)
+    release(api, "r", [done(stars=4)])
+
+    def run(*arguments):
+        return commands.run(*arguments, runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
+
+    assert "█" not in run("sessions")
+    assert re.search(
+        r"stars +lower +1.0 +6.0", run("measures", "stars", "--lower-is-better", "--low=1", "--high=6")
+    )
+    assert "██████░░░░ 4 stars" in run("sessions")
+    assert "higher (assumed)" in run("measures", "stars", "--clear")

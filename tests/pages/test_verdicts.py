@@ -10,9 +10,10 @@ from runscore_cli.local.server import free_port
 from runscore_query.web.grading import Grader
 from runscore_query.web.url_filters import WINDOWS
 from tests.support.api import START, event
+from tests.support.browser import click_every_figure
 from tests.support.clock import move_clock
 from tests.support.evaluator import done
-from tests.support.releases import obey, release
+from tests.support.releases import CRASHES, FAILS, obey, release
 
 ODD = ' a, "b"'
 
@@ -79,19 +80,57 @@ def test_every_dot_bar_and_link_of_a_dashboard_lists_what_it_counts(api, evaluat
     page = visit(api, f"/dashboards/{board['id']}")
     expect(page.locator("[data-as-of]")).to_contain_text("alerts are off")
     expect(page.locator("[data-release]")).to_have_count(2)
-    counts = [int(link.get_attribute("data-count")) for link in page.locator("a[data-count]").all()]
-    # The link, the dots, the bars and the categories each cover every session.
-    assert sum(counts) == 4 * 45
-    for place, count in enumerate(counts):
-        link = page.locator("a[data-count]").nth(place)
-        target = link.locator(".dot") if link.locator(".dot").count() else link
-        target.scroll_into_view_if_needed()
-        box, href = target.bounding_box(), link.get_attribute("href")
-        with page.expect_navigation():
-            page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-        assert page.url.endswith(href)
-        expect(page.locator("[data-total]")).to_have_text(re.compile(rf"^{count} session"))
-        page.go_back()
+    # Three tiles, the link, the dots, the bars and the categories each cover every session.
+    assert sum(click_every_figure(page)) == 7 * 45
+    page.locator("[data-activity]").first.click()
+    expect(page.locator("[data-total]")).to_have_text(re.compile("^[1-9]"))
+
+
+def test_a_figure_that_counts_a_session_twice_lists_evaluations(api, evaluator, second, visit):
+    second.on_post = lambda _: FAILS
+    api.post("/v1/evaluators", json={"name": "other", "url": second.url})
+    obey(evaluator)
+    api.add(
+        *(
+            event("agent_end", ago(60), f"s{n}", reply=done(**{"a": n / 4, "k:k": "v"}) if n else FAILS)
+            for n in range(4)
+        )
+    )
+    api.evaluated(8)
+    api.post("/v1/sessions/s1/re-evaluate")
+    api.evaluated(10)
+    for is_latest, counts in ((True, [4, 8, 3, 5, 3, 3, 1, 1, 1, 3]), (False, [4, 10, 4, 6, 4, 2, 1, 1, 4])):
+        definition = {"display": {"latest_per_session": is_latest}}
+        board = api.post("/v1/dashboards", json={"name": "d", "definition": definition}).json()
+        page = visit(api, f"/dashboards/{board['id']}")
+        assert click_every_figure(page) == counts
+
+    bars = page.get_by_role("group", name="Distribution of a").locator("a")
+    bars.first.focus()
+    page.keyboard.press("ArrowRight")
+    expect(bars.nth(1)).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator("[data-category] a")).to_be_focused()
+
+
+def test_a_comparisons_missing_runs_are_listed_and_a_measure_is_defined_on_its_page(api, evaluator, visit):
+    obey(evaluator)
+    release(api, "1", [done(cost=1)] * 3 + [FAILS])
+    release(api, "2", [done(cost=3)] * 3 + [FAILS] * 2 + [CRASHES] * 3, at=60)
+    page = visit(api, "/compare")
+    assert click_every_figure(page) == [1, 2, 3]
+
+    page.expected.append(422)
+    page.get_by_role("link", name="Measures").click()
+    page.get_by_label("Green of cost").fill("1")
+    page.get_by_label("Amber of cost").fill("2")
+    page.get_by_label("Save cost").click()
+    expect(page.get_by_role("alert")).to_contain_text("higher is better, so green (1)")
+    page.get_by_label("Which is better for cost").select_option("lower")
+    page.get_by_label("Save cost").click()
+    expect(page.get_by_role("status")).to_have_text("Saved cost.")
+    page.goto("/sessions?release=2&status=done")
+    expect(page.locator("tbody .badge.bad")).to_have_count(3)
 
 
 def test_the_dashboard_form_acts_once_and_undoes_nobodys_change(api, evaluator, visit):

@@ -1,5 +1,6 @@
 """The machine's own Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -14,3 +15,23 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 
 def chromium():
     return next((Path(found) for name in _NAMES if (found := shutil.which(name))), None)
+
+
+_NOTE_CLICKS = """() => {
+  window.clicked = [];
+  window.note = (event) => { event.preventDefault(); clicked.push(event.target.closest("a").getAttribute("href")); };
+  addEventListener("click", note);
+}"""
+
+
+def click_every_figure(page):
+    """Clicks each where it is drawn, and holds the list that it leads to against it. Returns the figures."""
+    page.evaluate(_NOTE_CLICKS)
+    counts = []
+    for link in page.locator("a[data-count]").all():
+        (link.locator(".dot") if link.locator(".dot").count() else link).click(force=True)
+        counts.append(int(link.get_attribute("data-count")))
+    addresses = page.evaluate("() => { removeEventListener('click', note); return clicked; }")
+    listed = [re.search(r"data-total>([\d,]+)", page.request.get(address).text())[1] for address in addresses]
+    assert listed == [f"{count:,}" for count in counts]
+    return counts

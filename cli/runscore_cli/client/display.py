@@ -18,8 +18,10 @@ from runscore_contracts.evaluators import DEFAULT_EVALUATOR, TrialResult
 from runscore_contracts.sessions import Session
 from runscore_domain.measures import name_of
 from runscore_domain.next_step import Result
+from runscore_domain.reading import Reading
 
 _BAR_CELLS = 10
+_COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "plain": ""}
 _PIPE_COLUMNS = 10_000
 
 
@@ -57,43 +59,53 @@ def utc_time(moment: datetime | None) -> str | None:
 def figure(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "-" if value is None else json.dumps(value, ensure_ascii=False)
-    return f"{value:.2f}" if 0 <= value <= 1 else f"{value:,.6g}" if abs(value) < 1e300 else "huge"
+    if value == 0 or 0.005 <= value <= 1:
+        return f"{value:.2f}"
+    return f"{value:,.6g}" if abs(value) < 1e300 else "huge"
 
 
-def bar(value: object) -> Text:
-    """Only a score in 0..1 has a scale to be drawn on."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
-        return Text(" " * _BAR_CELLS)
-    filled = round(value * _BAR_CELLS)
+def drawn(key: str, value: object, reading: Reading) -> tuple[str, Text]:
+    """Its figure, and its bar if it has a scale."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) >= 1e300:
+        return figure(value), Text(" " * _BAR_CELLS)
+    reading = reading.over([(key, value)]) if key not in reading.unbounded else reading
+    written = reading.written(key, value, figure(value))
+    if not (scale := reading.scale(key)):
+        return written, Text(" " * _BAR_CELLS)
+    filled = round(_BAR_CELLS * min(max((value - scale[0]) / (scale[1] - scale[0]), 0), 1))
     full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
-    colour = "green" if value >= 0.8 else "yellow" if value >= 0.5 else "red"
-    return Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
+    colour = _COLOURS[reading.tone(key, value)]
+    return written, Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
 
 
 def _lines(lines: Iterable[Text]) -> Text:
     return Text("\n" if sys.stdout.isatty() else "  ").join(lines)
 
 
-def scores(evaluation: Evaluation) -> Text:
+def scores(evaluation: Evaluation, reading: Reading) -> Text:
     if evaluation.error:
         return text(evaluation.error, "red")
-    return _lines(
-        Text.assemble(bar(value), " ", text(f"{figure(value)} {name_of(evaluation.evaluator, key)}"))
-        for key, value in (evaluation.scores or {}).items()
-    )
+    lines = []
+    for key, value in (evaluation.scores or {}).items():
+        name = name_of(evaluation.evaluator, key)
+        written, bar = drawn(name, value, reading)
+        lines.append(Text.assemble(bar, " ", text(f"{written} {name}")))
+    return _lines(lines)
 
 
-def standings(session: Session) -> Text:
+def standings(session: Session, reading: Reading) -> Text:
     """Each evaluator's scores, or why it has none."""
     lines = []
     for name, standing in session.evaluators.items():
         whose = "" if list(session.evaluators) == [DEFAULT_EVALUATOR] else f"{name}: "
         if standing.latest:
-            lines.append(Text.assemble(whose if standing.latest.error else "", scores(standing.latest)))
+            lines.append(
+                Text.assemble(whose if standing.latest.error else "", scores(standing.latest, reading))
+            )
         elif whose:
             lines.append(text(whose + standing.state.replace("_", " "), "dim"))
         if standing.last_done:
-            lines += text("earlier:", "dim"), scores(standing.last_done)
+            lines += text("earlier:", "dim"), scores(standing.last_done, reading)
     return _lines(lines)
 
 
@@ -112,14 +124,15 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_
         print(when_empty)
 
 
-def print_result(evaluation: Evaluation | Result | TrialResult) -> None:
+def print_result(evaluation: Evaluation | Result | TrialResult, reading: Reading | None = None) -> None:
     """One evaluation in full."""
     for line in (evaluation.error, evaluation.summary):
         if line:
             console().print(text(line))
     reasoning = evaluation.reasoning or {}
+    whose = evaluation.evaluator if isinstance(evaluation, Evaluation) else DEFAULT_EVALUATOR
     rows = (
-        (key, figure(value), bar(value), reasoning.get(key))
+        (key, *drawn(name_of(whose, key), value, reading or Reading({})), reasoning.get(key))
         for key, value in (evaluation.scores or {}).items()
     )
     print_table(("score", "value", "", "reasoning"), rows)

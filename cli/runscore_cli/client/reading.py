@@ -8,6 +8,7 @@ from typing import Any
 from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect, session_path
 from runscore_cli.client.display import figure, print_json, print_table, scores, utc_time
+from runscore_cli.client.measures import reading_of
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.alerts import AlertList
 from runscore_contracts.analysis import Aggregate
@@ -23,9 +24,11 @@ _FOLLOW_PAUSE_SECS = 0.5
 
 
 def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None:
-    rows = list(connect().rows("/sessions", "sessions", limit, **filters))
+    api = connect()
+    rows = list(api.rows("/sessions", "sessions", limit, **filters))
     if as_json:
         return print_json({"sessions": rows})
+    reading = reading_of(api)
     return print_table(
         ("started (UTC)", "session", "agent", "environment", "events", "state", "scores"),
         (
@@ -36,7 +39,7 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
                 row.environment,
                 row.event_count,
                 row.evaluation_state,
-                display.standings(row),
+                display.standings(row, reading),
             )
             for row in map(Session.model_validate, rows)
         ),
@@ -45,9 +48,11 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
 
 
 def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> None:
-    rows = list(connect().rows("/evaluations", "evaluations", limit, **filters))
+    api = connect()
+    rows = list(api.rows("/evaluations", "evaluations", limit, **filters))
     if as_json:
         return print_json({"evaluations": rows})
+    reading = reading_of(api)
     return print_table(
         ("completed (UTC)", "session", "agent", "environment", "evaluator", "status", "scores"),
         (
@@ -58,7 +63,7 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
                 row.environment,
                 row.evaluator,
                 row.status,
-                scores(row),
+                scores(row, reading),
             )
             for row in map(Evaluation.model_validate, rows)
         ),
@@ -67,10 +72,12 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
 
 
 def show_aggregate(filters: Filters, *, as_json: bool) -> None:
-    found = connect().read("/evaluations/aggregate", **filters)
+    api = connect()
+    found = api.read("/evaluations/aggregate", **filters)
     if as_json:
         return print_json(found)
     aggregate = Aggregate.model_validate(found)
+    reading = reading_of(api).over_all(aggregate)
     counts = ", ".join(f"{count:,} {status}" for status, count in aggregate.status_counts)
     print(f"{aggregate.total:,} evaluations of {aggregate.sessions:,} sessions: {counts}")
     for category in aggregate.category_stats:
@@ -82,8 +89,7 @@ def show_aggregate(filters: Filters, *, as_json: bool) -> None:
             (
                 stat.key,
                 stat.count,
-                figure(stat.avg),
-                display.bar(stat.avg),
+                *display.drawn(stat.key, stat.avg, reading),
                 *map(figure, (stat.min, stat.p50, stat.max)),
             )
             for stat in aggregate.score_stats
@@ -178,7 +184,7 @@ def re_evaluate(session_id: str, evaluators: list[str] | None, *, wait: bool, as
             continue
         if len(results) > 1:
             print(f"{result.evaluator}:")
-        display.print_result(result)
+        display.print_result(result, reading_of(api))
     if failed := [result for result in results if result.status is not EvaluationStatus.DONE]:
         raise CommandError(f"the evaluation ended as {failed[0].status}")
     if not results:

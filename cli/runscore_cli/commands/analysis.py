@@ -106,3 +106,28 @@ def alerts(as_json: o.Json = False) -> None:
     from runscore_cli.client import reading
 
     reading.show_alerts(as_json=as_json)
+
+
+@app.command()
+def measures(
+    name: Annotated[
+        str | None, typer.Argument(help="The measure to define. Without it, all are listed.")
+    ] = None,
+    lower_is_better: Annotated[bool | None, typer.Option("--lower-is-better/--higher-is-better")] = None,
+    low: Annotated[float | None, typer.Option(help="The bottom of its scale.")] = None,
+    high: Annotated[float | None, typer.Option(help="The top.")] = None,
+    green: Annotated[float | None, typer.Option(help="Green at this or better.")] = None,
+    amber: Annotated[float | None, typer.Option(help="Amber at this or better.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Take away what people have set.")] = False,
+    as_json: o.Json = False,
+) -> None:
+    """List the measures, or say how one is read. A definition replaces the one before."""
+    from runscore_cli.client.measures import define_measure, show_measures
+
+    fields = {"lower_is_better": lower_is_better, "low": low, "high": high, "green": green, "amber": amber}
+    given = {field: value for field, value in fields.items() if value is not None}
+    if (given or clear) and (name is None or (given and clear)):
+        raise typer.BadParameter("give a measure's name, and either its definition or --clear")
+    if name is not None and (given or clear):
+        define_measure(name, given)
+    show_measures(name, as_json=as_json)

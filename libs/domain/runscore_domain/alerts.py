@@ -61,9 +61,10 @@ def in_the_red(window: Aggregate, reading: Reading) -> Found:
             found[stat.key] = Ending.RECOVERED
         else:
             mean, bound = telling_apart(stat.avg, bounds[1])
-            found[stat.key] = Trouble(
+            message = (
                 f"{stat.key} averages {mean} over {stat.count:,} evaluations, past its threshold of {bound}"
             )
+            found[stat.key] = Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
     return found
 
 
@@ -104,10 +105,11 @@ def _fall_of(key: str, runs: list[Run], reading: Reading, past: Past | None) -> 
     ended_at = past and past.ended_at
     untold = sum(not ended_at or run.started_at > ended_at for run in runs)
     if not (fall := changes.find_fall([sign * run.value for run in runs], span, untold)):
-        return Ending.RECOVERED
+        # One that is on, and has no level to be held to, cannot be said to have recovered.
+        return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
     before, after = telling_apart(sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
-    return Trouble(message + (_ASSUMED if reading.direction(key) is None else ""), sign * fall.before)
+    return Trouble(message + (_ASSUMED if reading.is_assumed(key) else ""), sign * fall.before)
 
 
 def failing(last_hour: Aggregate) -> Found:

@@ -26,6 +26,7 @@ from runscore_domain.dimensions import COMPARED, DIMENSIONS
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
+_PAIR = re.compile(rf"({_QUOTED}|[^:]+):(.+)", re.DOTALL)
 _ENTRY = re.compile(rf"\s*{_QUOTED}:[^,]*|[^,]+")
 
 
@@ -35,10 +36,35 @@ class ScoreRange(NamedTuple):
     high: float
 
 
+def _write_key(key: str, *, is_plain: bool) -> str:
+    return key if is_plain and not key.startswith('"') else json.dumps(key, ensure_ascii=False)
+
+
+def _read_key(text: str) -> str:
+    return refuse_nul(json.loads(text)) if re.fullmatch(_QUOTED, text) else text
+
+
 def write_score_range(key: str, low: object = "", high: object = "") -> str:
     """A key that a list would cut or trim goes in JSON's quotes."""
-    is_plain = split_commas([key]) == [key] and not key.startswith('"')
-    return f"{key if is_plain else json.dumps(key, ensure_ascii=False)}:{low}..{high}"
+    return f"{_write_key(key, is_plain=split_commas([key]) == [key])}:{low}..{high}"
+
+
+def write_pair(key: str, value: str) -> str:
+    """A key that has a colon goes in JSON's quotes."""
+    return f"{_write_key(key, is_plain=':' not in key)}:{value}"
+
+
+def read_pair(entry: str) -> tuple[str, str]:
+    if not (match := _PAIR.fullmatch(entry)):
+        raise ValueError(f"{entry!r} is not a key and a value, like kind:refund")
+    return _read_key(match[1]), match[2]
+
+
+def values_by_key(entries: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for key, value in map(read_pair, entries):
+        found.setdefault(key, []).append(value)
+    return found
 
 
 def split_score_ranges(values: list[str]) -> list[str]:
@@ -53,9 +79,9 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
         match = _SCORE_RANGE.fullmatch(entry)
         if not match:
             raise ValueError(f"{entry!r} is not like helpfulness:0.5..0.8, cost:..3 or safety:0.9..")
-        key = refuse_nul(json.loads(match[1])) if re.fullmatch(_QUOTED, match[1]) else match[1]
-        key.encode()  # Half a surrogate pair is a ValueError here, and would be a crash in the driver.
-        ranges.append(ScoreRange(key, float(match[2] or -math.inf), float(match[3] or math.inf)))
+        ranges.append(
+            ScoreRange(_read_key(match[1]), float(match[2] or -math.inf), float(match[3] or math.inf))
+        )
     return ranges
 
 
@@ -64,10 +90,8 @@ def _check_score_ranges(entries: list[str]) -> list[str]:
     return entries
 
 
-def _check_category(entry: str) -> str:
-    key, _, value = entry.partition(":")
-    if not (key and value):
-        raise ValueError(f"{entry!r} is not like kind:refund")
+def _check_pair(entry: str) -> str:
+    read_pair(entry)
     return entry
 
 
@@ -84,7 +108,7 @@ ScoreFilters = Annotated[
     Field(description="Inclusive ranges that must all hold, as in `helpfulness:0.5..0.8,cost:..3`."),
 ]
 Categories = Annotated[
-    list[Annotated[Text, AfterValidator(_check_category)]],
+    list[Annotated[Text, AfterValidator(_check_pair)]],
     Field(max_length=200, description="Of a text score, as in `kind:refund`. Repeat it for more."),
 ]
 RowNumber = Annotated[int, Field(ge=0, lt=2**63 - 1)]
@@ -226,8 +250,10 @@ class JobQuery(Paged):
 
 class SessionFilter(Slice):
     evaluation_state: Annotated[list[EvaluationState], BeforeValidator(split_commas)] = []
-    evaluated: Literal["latest", "any"] | None = Field(
-        default=None, description="Leaves out unscored sessions; `any` also matches on earlier evaluations."
+    evaluated: Literal["latest", "any", "not_yet"] | None = Field(
+        default=None,
+        description="`latest` leaves out unscored sessions, and `any` also matches on earlier evaluations."
+        " `not_yet` keeps those that lack a result from an evaluator that covers them.",
     )
     evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
     evaluated_to: Time | None = None
@@ -243,6 +269,11 @@ class ReEvaluation(Query):
     changes_data: ClassVar[bool] = True
 
     evaluator: Names = Field(default=[], description="Without it, each that would score the session unasked.")
+
+
+def worst_first(measure: str, *, lower_is_better: bool) -> str:
+    """As a `sort`."""
+    return f"-{measure}" if lower_is_better else measure
 
 
 class SortedSessions(SessionFilter):

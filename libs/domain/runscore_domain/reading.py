@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.evaluations import Evaluation
@@ -12,24 +12,14 @@ from runscore_domain.dashboards import Display, Thresholds
 from runscore_domain.errors import BadBodyError
 from runscore_domain.measures import name_of
 
+Tone = Literal["good", "warn", "bad", "plain"]
+
 _GREEN, _AMBER = 0.8, 0.5
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # A key that ends in one of these is an amount, even while all of its values lie within 0..1.
-_AMOUNTS = frozenset(
-    {
-        "calls",
-        "cost",
-        "count",
-        "dollars",
-        "duration",
-        "errors",
-        "failures",
-        "latency",
-        "ms",
-        "price",
-        "retries",
-    }
-    | {"seconds", "secs", "steps", "tokens", "turns", "usd", "violations"}
+_AMOUNTS = re.compile(
+    "calls|cost|count|dollars|duration|errors|failures|latency|ms|price|retries|seconds|secs|steps|tokens|turns|usd"
+    "|violations"
 )
 
 
@@ -70,11 +60,16 @@ class Reading:
     def lower_is_better(self, key: str) -> bool:
         return bool(self.direction(key))
 
+    def is_assumed(self, key: str) -> bool:
+        """Thresholds of its own say which way is better, too."""
+        own = self.display.scores.get(key, Thresholds()), self._definition(key)
+        return self.direction(key) is None and all(one.green is None or one.amber is None for one in own)
+
     def scale(self, key: str) -> tuple[float, float] | None:
         definition = self._definition(key)
         if definition.low is not None and definition.high is not None:
             return definition.low, definition.high
-        is_amount = "".join(_WORD.findall(key)[-1:]).lower() in _AMOUNTS
+        is_amount = _AMOUNTS.fullmatch("".join(_WORD.findall(key)[-1:]).lower())
         return None if key in self.unbounded or is_amount else (0, 1)
 
     def is_unit(self, key: str) -> bool:
@@ -117,3 +112,16 @@ class Reading:
 
     def reaches(self, key: str, value: float, bound: float) -> bool:
         return value <= bound if self.lower_is_better(key) else value >= bound
+
+    def tone(self, key: str, value: float) -> Tone:
+        if not (bounds := self.bounds(key)):
+            return "plain"
+        green, amber = (self.reaches(key, value, bound) for bound in bounds)
+        return "good" if green else "warn" if amber else "bad"
+
+    def written(self, key: str, value: float, text: str) -> str:
+        """`text`, or more digits: 0.499 is red, so it must not read 0.50."""
+        digits = 3
+        while self.tone(key, float(text.replace(",", ""))) != self.tone(key, value):
+            text, digits = f"{value:.{digits}g}", digits + 1
+        return text

@@ -1,6 +1,5 @@
 """The only place where a filter becomes SQL. Every list of conditions starts with the scope's organisation."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
@@ -39,6 +38,7 @@ from runscore_domain.filters import (
     SessionFilter,
     Slice,
     parse_score_ranges,
+    values_by_key,
 )
 from runscore_store.analysis.tables import TallyRow
 from runscore_store.columns import INDEXED_CHARACTERS, listed
@@ -82,6 +82,12 @@ def reach_of(evaluator: EvaluatorRow) -> states.Reach:
     return states.Reach(evaluator, *within(evaluator.filters, evaluator.sample_rate))
 
 
+def awaits(evaluator: EvaluatorRow) -> ColumnElement[bool]:
+    """Whether a session is within its filters and its sample, and has no result from it."""
+    has_result = states.its_row(EvaluationRow, evaluator.lane).where(col(EvaluationRow.is_latest))
+    return and_(*within(evaluator.filters, evaluator.sample_rate), ~has_result)
+
+
 def in_view(evaluators: Sequence[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
     """Those that a session's state is about. One that is off counts only if it is named, or all are."""
     if named:
@@ -109,7 +115,11 @@ async def sessions(
     if unknown and not unknown <= set((await of_results(session, scope)).evaluators):
         raise BadQueryError("evaluator: none has that name, or has had")
     asked = query.in_use(SessionFilter) & _OF_AN_EVALUATION
-    if asked or query.evaluated or query.evaluated_from or query.evaluated_to:
+    if query.evaluated == "not_yet":
+        found.append(
+            or_(false(), *(awaits(one) for one in in_view(evaluators, query.evaluator) if one.endpoint))
+        )
+    if asked or query.evaluated in ("latest", "any") or query.evaluated_from or query.evaluated_to:
         wanted = EvaluationFilter(
             **{name: getattr(query, name) for name in (*asked, "evaluator")},
             ts_from=query.evaluated_from,
@@ -298,10 +308,9 @@ async def _by_scores(session: AsyncSession, scope: Scope, query: Slice) -> Condi
     tests: list[tuple[str, Callable[[Any], ColumnElement[bool]]]] = [
         (wanted.key, partial(_has_score, wanted)) for wanted in parse_score_ranges(query.score_filters)
     ]
-    categories: defaultdict[str, list[str]] = defaultdict(list)
-    for key, _, value in (entry.partition(":") for entry in query.category):
-        categories[key].append(value)
-    tests += [(key, partial(_has_category, key, values)) for key, values in categories.items()]
+    tests += [
+        (key, partial(_has_category, key, values)) for key, values in values_by_key(query.category).items()
+    ]
     known = await of_results(session, scope) if tests else None
     if known is None or len(known.evaluators) < 2:
         return [test(EvaluationRow) for _, test in tests]

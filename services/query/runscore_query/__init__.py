@@ -8,11 +8,21 @@ from importlib import import_module
 from runscore_query.web import assets
 from runscore_runtime.service import Service
 
-_WITH_PAGES = ("access", "events", "sessions", "dashboards", "analysis", "backfills", "evaluators")
-_APIS = [import_module(f"{__name__}.{feature}.api") for feature in ("evaluations", "measures", *_WITH_PAGES)]
+_FEATURES = (
+    "access",
+    "events",
+    "sessions",
+    "dashboards",
+    "analysis",
+    "backfills",
+    "evaluators",
+    "evaluations",
+    "measures",
+)
+_APIS = [import_module(f"{__name__}.{feature}.api") for feature in _FEATURES]
 _ALSO_UNPREFIXED = [api.unprefixed for api in _APIS if hasattr(api, "unprefixed")]
 
-PAGES = [assets.router, *(import_module(f"{__name__}.{feature}.pages").router for feature in _WITH_PAGES)]
+PAGES = [assets.router, *(import_module(f"{__name__}.{feature}.pages").router for feature in _FEATURES)]
 
 service = Service(
     routers=[*_ALSO_UNPREFIXED, *(api.router for api in _APIS)], unprefixed=[*_ALSO_UNPREFIXED, *PAGES]

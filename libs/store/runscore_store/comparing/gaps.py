@@ -12,11 +12,11 @@ from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.filters import CompareQuery, EvaluationFilter, SessionFilter
 from runscore_store import slicing
 from runscore_store.columns import Name
-from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs.tables import JobRow
 from runscore_store.scheduling.tables import SessionChangeRow
 from runscore_store.scope import Scope
+from runscore_store.sessions import states
 from runscore_store.sessions.tables import SessionRow
 
 _OF_A_SESSION = "session_id", *columns_of(Source.SESSION), *columns_of(Source.EVENT)
@@ -71,17 +71,15 @@ async def _unscored(
     of_sessions = SessionFilter.model_construct(**{name: getattr(side, name) for name in _OF_A_SESSION})
     # In place of a completion, a run with no result has its last event.
     time = col(SessionRow.started_at if side.time_field == "started_at" else SessionRow.last_event_at)
-
-    def its_row(table: Any, *more: Any) -> Any:
-        its_own = table.org_id == scope.org_id, table.session_id == SessionRow.session_id
-        return exists().where(*its_own, *more).correlate(SessionRow)
-
-    is_waiting = or_(its_row(JobRow, JobRow.evaluator == evaluator.name), its_row(SessionChangeRow))
+    is_changed = exists().where(
+        col(SessionChangeRow.org_id) == scope.org_id,
+        col(SessionChangeRow.session_id) == SessionRow.session_id,
+    )
+    is_waiting = or_(states.its_row(JobRow, evaluator.lane), is_changed.correlate(SessionRow))
     return select(
         col(SessionRow.session_id), literal(evaluator.name, Name), false(), false(), true(), is_waiting
     ).where(
         *await slicing.sessions(session, scope, of_sessions, [evaluator]),
         *slicing.between(time, side.ts_from, side.ts_to),
-        *slicing.within(evaluator.filters, evaluator.sample_rate),
-        ~its_row(EvaluationRow, EvaluationRow.evaluator == evaluator.name, col(EvaluationRow.is_latest)),
+        slicing.awaits(evaluator),
     )

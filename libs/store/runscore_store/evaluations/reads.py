@@ -4,7 +4,7 @@ from sqlalchemy import func, tuple_
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
-from runscore_domain.filters import EvaluationQuery
+from runscore_domain.filters import EvaluationFilter, EvaluationQuery
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
@@ -39,3 +39,9 @@ async def environments(database: Database, scope: Scope) -> list[str]:
     names = names.union_all(select(following).where(names.c.name.is_not(None)))
     async with database.snapshot() as session:
         return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
+
+
+async def count(database: Database, scope: Scope, query: EvaluationFilter, most: int) -> int:
+    async with database.snapshot() as session:
+        found = select(EvaluationRow.position).where(*await slicing.evaluations(session, scope, query))
+        return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()

@@ -27,11 +27,8 @@ async def declared(database: Database, scope: Scope) -> dict[str, dict[str, Any]
 
 async def every(database: Database, scope: Scope) -> dict[str, Measure]:
     found = await declared(database, scope)
-    async with database.snapshot() as session:
-        rows = (await session.exec(select(MeasureRow).where(MeasureRow.org_id == scope.org_id))).all()
-    for row in rows:
-        if row.definition:
-            found[row.name] = _overruled(found.get(row.name, {}), row.definition)
+    for name, own in (await set_by_people(database, scope)).items():
+        found[name] = _overruled(found.get(name, {}), own)
     return {name: Measure(name=name, kind="number", **fields) for name, fields in found.items()}
 
 
@@ -42,10 +39,10 @@ def _overruled(declared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     return {**declared, **own, "defined_by": "person"}
 
 
-async def own(database: Database, scope: Scope, name: str) -> MeasureDefinition:
+async def set_by_people(database: Database, scope: Scope) -> dict[str, dict[str, Any]]:
     async with database.snapshot() as session:
-        row = await session.get(MeasureRow, (scope.org_id, name))
-    return MeasureDefinition.model_validate(row.definition if row else {})
+        rows = await session.exec(select(MeasureRow).where(MeasureRow.org_id == scope.org_id))
+        return {row.name: row.definition for row in rows if row.definition}
 
 
 async def define(database: Database, scope: Scope, name: str, definition: MeasureDefinition) -> None:

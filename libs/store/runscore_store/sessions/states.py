@@ -75,8 +75,8 @@ def each_state(reach: Reach) -> dict[State, Condition]:
     """Exactly one of these holds for a session."""
     evaluator, in_filters, in_sample = reach
     lane = evaluator.lane
-    its_job = _its_row(JobRow, lane)
-    its_end = and_(_its_row(_waiting_ends.subquery().c, lane), in_filters, in_sample)
+    its_job = its_row(JobRow, lane)
+    its_end = and_(its_row(_waiting_ends.subquery().c, lane), in_filters, in_sample)
     is_in_a_call = col(JobRow.lease_until).is_not(None)
     at_evaluator = (
         is_in_a_call if evaluator.paused else or_(is_in_a_call, col(JobRow.status) == JobStatus.POLLING)
@@ -86,7 +86,7 @@ def each_state(reach: Reach) -> dict[State, Condition]:
         *_of_lane(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
     )
     seen = func.coalesce(its_coverage.correlate(SessionRow).scalar_subquery(), 0)
-    has_seen_all = _its_row(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
+    has_seen_all = its_row(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
     unscored = and_(at_rest, seen <= 0)
     scored = {
         State.EVALUATED: and_(at_rest, has_seen_all),
@@ -179,14 +179,14 @@ def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
         *_of_lane(CoverageRow, lane),
         CoverageRow.session_id == SessionRow.session_id,
         text(condition),
-        ~_its_row(JobRow, lane),
+        ~its_row(JobRow, lane),
         ~its_change,
         *part.conditions(*order),
     )
     return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
 
 
-def _its_row(table: Any, lane: Lane) -> Exists:
+def its_row(table: Any, lane: Lane) -> Exists:
     return (
         exists()
         .where(*_of_lane(table, lane), table.session_id == SessionRow.session_id)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Form, Response
@@ -12,9 +13,9 @@ from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.times import format_time, parse_duration
-from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
 from runscore_domain.errors import BadQueryError, NotFoundError
-from runscore_domain.filters import CompareQuery, EvaluationQuery, write_score_range
+from runscore_domain.filters import CompareQuery, EvaluationQuery, worst_first, write_score_range
 from runscore_domain.measures import name_of
 from runscore_query.analysis import service
 from runscore_query.evaluations import service as evaluations
@@ -59,6 +60,7 @@ async def compare_page(viewer: SignedIn) -> Response:
     }
     filters = filters.adding([("by", by), *chosen.items()], without=("by", *chosen))
     grader, comparison, rows, problem = await viewer.call(evaluations.grader), None, [], None
+    listed: dict[str, UrlFilters] = {}
     if all(chosen.values()) and chosen["baseline"] != chosen["candidate"]:
         try:
             query = filters.query(CompareQuery, time_field="started_at")
@@ -69,6 +71,9 @@ async def compare_page(viewer: SignedIn) -> Response:
             grader = grader.over(
                 (one.key, side.avg) for one in comparison.compared for side in (one.baseline, one.candidate)
             )
+            # A failure has no version to be listed by.
+            if by not in columns_of(Source.EVALUATION):
+                listed = {side: _sessions_of(query, side, filters) for side in chosen}
             rows = list(_rows(comparison, query, filters, grader))
     return viewer.render(
         "compare.html",
@@ -81,25 +86,29 @@ async def compare_page(viewer: SignedIn) -> Response:
         narrowed=filters.adding([], without=_OWN),
         comparison=comparison,
         rows=rows,
+        listed=listed,
         grader=grader,
         problem=problem,
     )
 
 
+def _sessions_of(query: CompareQuery, name: str, filters: UrlFilters) -> UrlFilters:
+    side, pairs = query.side(getattr(query, name)), [(query.by, getattr(query, name))]
+    if query.by == "time" and side.ts_from and side.ts_to:
+        pairs = [("ts_from", format_time(side.ts_from)), ("ts_to", format_time(side.ts_to))]
+    return replace(filters.adding(pairs, without=_OWN), path="/sessions")
+
+
 def _rows(comparison: Comparison, query: CompareQuery, filters: UrlFilters, grader: Grader) -> Iterator[Row]:
     """Scores in 0..1 share a scale, so that their intervals can be compared by eye."""
-    side = query.side(query.candidate)
-    of_candidate: list[tuple[str, str]] = [(query.by, query.candidate)]
-    if query.by == "time" and side.ts_from and side.ts_to:
-        of_candidate = [("ts_from", format_time(side.ts_from)), ("ts_to", format_time(side.ts_to))]
-    listed = filters.adding(of_candidate, without=_OWN)
+    listed = _sessions_of(query, "candidate", filters)
     unit_ends = [
         abs(end) for one in comparison.compared if grader.is_unit(one.key) for end in one.interval or ()
     ]
     for score in comparison.compared:
         reach = max([*(unit_ends if grader.is_unit(score.key) else map(abs, score.interval or ())), 0]) or 1
-        worst_first = "-" * score.lower_is_better + score.key
-        url = listed.url("/sessions", score_filters=write_score_range(score.key), sort=worst_first)
+        sort = worst_first(score.key, lower_is_better=score.lower_is_better)
+        url = listed.url(score_filters=write_score_range(score.key), sort=sort)
         yield Row(score, Scale(-reach, reach), url)
 
 

@@ -10,7 +10,7 @@ from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
-from runscore_domain.filters import AggregateQuery, write_score_range
+from runscore_domain.filters import AggregateQuery, read_pair, worst_first, write_pair, write_score_range
 from runscore_domain.measures import evaluator_of
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
@@ -123,7 +123,7 @@ class Report:
         timeline, scale = self.now.timeline.buckets, self.trend_scale(key)
         for index, bucket in enumerate(timeline):
             if (mean := bucket.scores.get(key)) is not None:
-                url = self.scored_url(key, span=self._span_of(bucket))
+                url = self.scored_url(key, bucket=bucket)
                 yield Point(charts.across(index, len(timeline)), 100 - scale.height(mean), bucket, url)
 
     def _span_of(self, bucket: Bucket) -> tuple[datetime, datetime]:
@@ -136,33 +136,47 @@ class Report:
         start, end = self._span_of(bucket)
         return max(end - start + _INSTANT, self.bucket_width / 10) / timedelta(hours=1)
 
-    def sessions_url(self, **instead: str) -> str:
+    def sessions_url(self, bucket: Bucket | None = None, **more: str) -> str:
         """The very slice behind the figures: its times are fixed, so it does not roll on."""
-        pairs = [pair for pair in self._slice(self.query.ts_from, self.query.ts_to) if pair[0] not in instead]
-        return url_of("/sessions", [*pairs, *instead.items()])
+        evaluated = "latest" if self.query.latest_per_session else "any"
+        return url_of("/sessions", [*self._slice(bucket), ("evaluated", evaluated), *more.items()])
 
-    def scored_url(
-        self, key: str, low: object = "", high: object = "", span: tuple[datetime, datetime] | None = None
-    ) -> str:
-        """The sessions that have this score, worst first."""
-        pairs = self._slice(*span or (self.query.ts_from, self.query.ts_to))
-        worst_first = "-" * self.grader.lower_is_better(key) + key
-        return url_of(
-            "/sessions", [*pairs, ("score_filters", write_score_range(key, low, high)), ("sort", worst_first)]
-        )
+    def results_url(self, **instead: str) -> str:
+        pairs = [pair for pair in self._slice() if pair[0] not in instead]
+        return self._counted_url([*pairs, *instead.items()], is_one_evaluators=len(self.now.evaluators) < 2)
+
+    def worst_url(self, key: str) -> str:
+        """By their latest scores, whatever the dashboard counts."""
+        pairs = [*self._slice(), ("score_filters", write_score_range(key)), ("evaluated", "latest")]
+        return url_of("/sessions", [*pairs, ("sort", self._worst_first(key))])
+
+    def scored_url(self, key: str, low: object = "", high: object = "", bucket: Bucket | None = None) -> str:
+        pairs = [*self._slice(bucket), ("score_filters", write_score_range(key, low, high))]
+        return self._counted_url(pairs, sort=self._worst_first(key))
 
     def category_url(self, key: str, value: str) -> str:
-        pairs = self._slice(self.query.ts_from, self.query.ts_to)
-        others = [
-            (name, given) for name, given in pairs if name != "category" or not given.startswith(f"{key}:")
-        ]
-        return url_of("/sessions", [*others, ("category", f"{key}:{value}")])
+        others = [pair for pair in self._slice() if pair[0] != "category" or read_pair(pair[1])[0] != key]
+        return self._counted_url([*others, ("category", write_pair(key, value))])
 
-    def _slice(self, start: datetime | None, end: datetime | None) -> list[tuple[str, str]]:
+    def _worst_first(self, key: str) -> str:
+        return worst_first(key, lower_is_better=self.grader.lower_is_better(key))
+
+    def _counted_url(
+        self, pairs: list[tuple[str, str]], *, is_one_evaluators: bool = True, **more: str
+    ) -> str:
+        """Lists evaluations as their sessions, unless a session may have two of them."""
+        if self.query.latest_per_session and is_one_evaluators:
+            return url_of("/sessions", [*pairs, ("evaluated", "latest"), *more.items()])
+        latest = [("latest_per_session", "true")] if self.query.latest_per_session else []
+        return url_of("/results", [*pairs, *latest])
+
+    def _slice(self, bucket: Bucket | None = None) -> list[tuple[str, str]]:
+        start, end = self._span_of(bucket) if bucket else (self.query.ts_from, self.query.ts_to)
         saved = self.board.definition.filters.as_query()
         pairs = [(name, value) for name, values in saved.items() for value in values]
-        pairs += [(name, format_time(time)) for name, time in (("ts_from", start), ("ts_to", end)) if time]
-        return [*pairs, ("evaluated", "latest" if self.query.latest_per_session else "any")]
+        return pairs + [
+            (name, format_time(time)) for name, time in (("ts_from", start), ("ts_to", end)) if time
+        ]
 
 
 def _means(period: Aggregate | None, key: str) -> list[float | None]:

@@ -4,7 +4,7 @@ from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dashboards import Display
 from runscore_domain.dimensions import DIMENSIONS, Source
-from runscore_domain.filters import EvaluationQuery, JobQuery, SessionFilter
+from runscore_domain.filters import EvaluationFilter, EvaluationQuery, JobQuery, SessionFilter
 from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -21,6 +21,11 @@ _MOST_CHOICES = 300
 @needs(Permission.EVALUATIONS_READ)
 async def page(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
     return await reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def count(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
+    return await reads.count(backends.database, scope, query, most)
 
 
 @needs(Permission.EVALUATIONS_READ)

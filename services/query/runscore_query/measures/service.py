@@ -1,3 +1,5 @@
+from typing import Any
+
 from runscore_contracts.measures import MAX_NAME_BYTES, Measure, MeasureDefinition, check_thresholds
 from runscore_contracts.states import Permission
 from runscore_domain import facets
@@ -38,11 +40,16 @@ async def define(backends: Backends, scope: Scope, name: str, definition: Measur
     return defined.get(name) or Measure(name=name, kind="number", defined_by=None)
 
 
+@needs(Permission.EVALUATIONS_READ)
+async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str, Any]]:
+    return await definitions.set_by_people(backends.database, scope)
+
+
 @needs(Permission.DASHBOARDS_WRITE)
 async def set_direction(backends: Backends, scope: Scope, name: str, *, lower_is_better: bool) -> None:
     """Keeps the scale. Thresholds for one direction mean nothing in the other."""
     _check_name(name)
-    own = await definitions.own(backends.database, scope, name)
+    own = MeasureDefinition(**(await definitions.set_by_people(backends.database, scope)).get(name, {}))
     now = (await definitions.every(backends.database, scope)).get(name)
     if bool(now and now.lower_is_better) != lower_is_better:
         own.green = own.amber = None

@@ -37,6 +37,7 @@ _WORDS = {
     "ts_to": "to",
     "window": "last",
     "search": "text",
+    "latest_per_session": "only the latest",
 }
 
 

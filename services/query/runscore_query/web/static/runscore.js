@@ -130,6 +130,17 @@ document.addEventListener("submit", async (event) => {
   await refresh(region);
 });
 
+// The arrow keys move within a plot, and Tab leaves it.
+document.addEventListener("keydown", (event) => {
+  const links = [...(event.target.closest("[data-arrows]")?.querySelectorAll("a") ?? [])];
+  const at = links.indexOf(event.target);
+  if (at < 0 || event.altKey || event.metaKey) return;
+  if (event.key === "Tab") links.forEach((link) => (link.tabIndex = link === event.target ? 0 : -1));
+  const next = links[{ ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: links.length - 1 }[event.key]];
+  if (next) event.preventDefault();
+  next?.focus();
+});
+
 // A choice made with the pointer applies at once. With keys, each arrow would be a choice, so they use Apply.
 let usingPointer = false;
 document.addEventListener("pointerdown", () => (usingPointer = true));

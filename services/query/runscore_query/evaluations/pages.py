@@ -1,0 +1,26 @@
+"""A list of evaluations, for the figures that may count a session twice."""
+
+from fastapi import Response
+
+from runscore_domain.filters import EvaluationQuery
+from runscore_query.evaluations import service
+from runscore_query.web.shell import SignedIn, page_router
+
+router = page_router()
+
+_COUNT_UP_TO = 10_000
+
+
+@router.get("/results")
+async def results_page(viewer: SignedIn) -> Response:
+    filters = viewer.filters("/results")
+    query = filters.query(EvaluationQuery, cursor=filters.cursor, time_field="started_at")
+    page = await viewer.call(service.page, query)
+    return viewer.render(
+        "results.html",
+        filters=filters,
+        page=page,
+        total=await viewer.call(service.count, query, _COUNT_UP_TO + 1),
+        count_up_to=_COUNT_UP_TO,
+        grader=(await viewer.call(service.grader)).over_results(page.evaluations),
+    )

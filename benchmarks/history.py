@@ -2,7 +2,8 @@
 
 Of `size` sessions with five events each, nine in ten are scored and one in ten is scored twice, so there are `size`
 evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
-agent and environment, and one evaluation in 50 failed.
+agent and environment, and one evaluation in 50 failed. Each session has one of 50,000 users, two tags, one of 3 models,
+up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, and score `a` is lower in those that call `tool-7`.
 """
 
 from urllib.parse import urlsplit
@@ -13,10 +14,23 @@ from tests.support.servers import create_database, migrated, sql, with_database
 
 _SESSIONS = """
 INSERT INTO sessions (org_id, session_id, agent_id, environment, release, started_at, ended_at, last_event_at, agents,
-                      event_count)
-SELECT 1, md5(n::text), agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
-       jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5
-FROM generate_series(1, $1::bigint) n, LATERAL (SELECT
+                      event_count, has_profile, is_examined, user_id, outcome, goal, tool_uses, tool_results, cost_usd,
+                      openings, failures, traits)
+SELECT 1, id, agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
+       jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5, true, true, who, 'success', repeat(id, 3),
+       1 + n % 13, 1 + n % 13, round((random() ^ 3)::numeric, 6),
+       jsonb_build_object(agent, jsonb_build_object('at', at, 'user_id', ARRAY[at::text, who], 'tags',
+           jsonb_build_object('plan', ARRAY[at::text, plan], 'region', ARRAY[at::text, substr(id, 9, 1)]))),
+       CASE WHEN fault IS NULL THEN '{}'
+       ELSE jsonb_build_object(fault, jsonb_build_array(1, at, at, 4, 'tool_error')) END,
+       array(SELECT DISTINCT one FROM unnest(ARRAY[
+           'failure:' || fault, 'model:model-' || n % 3, 'outcome:success', 'user_id:' || who, 'tag:plan:' || plan,
+           'tag:region:' || substr(id, 9, 1), 'tool:tool-' || left(id, 1), 'tool:tool-' || substr(id, 11, 1),
+           'tool:tool-' || substr(id, 12, 1), 'tool:tool-' || substr(id, 13, 1)
+       ]) AS one WHERE one IS NOT NULL ORDER BY 1)
+FROM generate_series(1, $1::bigint) n, md5(n::text) AS id, LATERAL (SELECT
+    'user-' || n * 7919 % 50000 AS who, (ARRAY['free', 'free', 'pro', 'team'])[n / 7 % 4 + 1] AS plan,
+    CASE WHEN id ~ '^.[01]' THEN 'f' || left(id, 1) || ascii(substr(id, 3, 1)) % 4 END AS fault,
     now() - interval '90 days' * (1 - n::float8 / ($1 + 100)) AS at,
     CASE WHEN n % 5000 = 0 THEN 'rare' ELSE 'agent-' || n / 10 % 10 END AS agent,
     CASE WHEN n % 5000 = 0 THEN 'rare'
@@ -64,6 +78,17 @@ INSERT INTO facets (org_id, kind, digest, value) SELECT DISTINCT 1, kind, md5(va
 ) s, LATERAL (VALUES ('agent_id', agent_id), ('session_agent', agent_id), ('environment', environment),
                      ('release', release), ('score_key', 'a'), ('event_type', 'tool_use')) AS names (kind, value)
 """
+_TRAITS = """
+WITH used AS (SELECT DISTINCT split_part(one, ':', 1) AS kind, substr(one, strpos(one, ':') + 1) AS value
+              FROM sessions, unnest(traits) AS one),
+groups AS (
+    INSERT INTO failure_groups (org_id, id, kind, tool, title, first_seen)
+    SELECT 1, value, 'tool_error', 'tool-' || substr(value, 2, 1), value, now() - '90 days'::interval
+    FROM used WHERE kind = 'failure'
+)
+INSERT INTO facets (org_id, kind, digest, value) SELECT 1, replace(kind, 'tool', 'tool_name'), md5(value)::uuid, value
+FROM (TABLE used UNION VALUES ('tag_key', 'plan'), ('score_key', 'b'), ('score_key', 'c'), ('score_key', 'd')) AS names
+"""
 _MARKS = """
 INSERT INTO stale_days (org_id, time_field, day)
 SELECT 1, 'started_at', date_trunc('day', started_at, 'UTC') FROM evaluations
@@ -86,8 +111,13 @@ def database_of(rig, size, *, rounded=True):
 
 
 def _fill(url, size, rounded):
-    value = "round(sqrt(random())::numeric, 2)" if rounded else "sqrt(random())"
-    evaluations = _EVALUATIONS.replace("{scores}", ", ".join(f"'{key}', {value}" for key in "abcd"))
+    powers = {
+        "a": "CASE WHEN 'tool:tool-7' = ANY(traits) THEN 0.6 ELSE 0.5 END",
+        **dict.fromkeys("bcd", "0.5"),
+    }
+    value = "round((random() ^ {})::numeric, 2)" if rounded else "random() ^ {}"
+    scores = ", ".join(f"'{key}', {value.format(power)}" for key, power in powers.items())
+    evaluations = _EVALUATIONS.replace("{scores}", scores)
 
     async def load(database):
         async with database.connection(Pace.SLOW) as connection:
@@ -104,6 +134,7 @@ def _fill(url, size, rounded):
                 evaluations,
                 _SCORES,
                 _FACETS,
+                _TRAITS,
                 _MARKS,
                 *(made for _, made in indexes),
                 "ANALYZE",

@@ -34,6 +34,8 @@ _OF_RESULTS = [
     *_NAMES,
     "release=r1",
     "status=error",
+    "user_id=user-77",
+    "tool=tool-7&tag=plan:pro",
     "score_filters=a:..0.3",
     "score_filters=a:0.9..,b:..0.5",
     "session_id={id}",
@@ -68,6 +70,16 @@ GROUPS = {
         "/compare?baseline=r1&candidate=r2",
     ],
     "sorted sessions": [f"/v1/sessions?sort=a&{query}" for query in ("", "release=r1")],
+    "breakdowns of a week": [
+        f"/v1/breakdown?ts_from={{week}}&by={by}&measures=a,run/cost_usd"
+        for by in ("release", "tag:plan", "tool", "user_id")
+    ],
+    "failures of a week": ["/v1/failures?ts_from={week}", "/v1/failures?ts_from={week}&measures=a"],
+    "explanations of a week": [
+        "/v1/explain?measure=a&ts_from={week}",
+        "/v1/explain?measure=run/cost_usd&ts_from={week}",
+        "/v1/explain?measure=a&ts_from={week}&by=release&baseline=r16&candidate=r17",
+    ],
     "dashboards": ["/dashboards", "/dashboards/{board}"],
 }
 
@@ -123,6 +135,9 @@ def _signed_in(api):
     return {
         "id": "c4ca4238a0b923820dcc509a6f75849b",
         "past": round(time.time()) - 45 * 86_400,
+        "week": sql(api.database_url, "SELECT max(started_at) - interval '7 days' FROM sessions")[0][
+            0
+        ].timestamp(),
         "board": boards[0]["id"],
     }
 

@@ -16,6 +16,25 @@ def _text(chance, size):
     return chance.randbytes(size // 2).hex()
 
 
+def _own_fields(kind, chance, step):
+    call = {"tool_name": f"tool-{(step - 1) // 4}", "tool_call_id": f"call-{(step - 1) // 4}"}
+    if kind == "agent_start":
+        return {
+            "goal": _text(chance, 80),
+            "user_id": f"user-{chance.randrange(1000)}",
+            "tags": {"plan": chance.choice("abc")},
+        }
+    if kind.startswith("model_"):
+        counts = {"input_tokens": chance.randrange(9000), "output_tokens": chance.randrange(500)}
+        return {"model": "gpt-4o", **(counts if kind == "model_response" else {})}
+    if kind == "tool_use":
+        return {**call, "input": {"order": chance.randrange(10**6)}}
+    if kind == "tool_result":
+        failure = {"error": f"order {chance.randrange(10**6)} is locked"} if chance.random() < 0.03 else {}
+        return {**call, "output": _text(chance, 40), **failure}
+    return {"outcome": "success"}
+
+
 def event_lines(sessions, per_session, seed=1):
     """Lines of 650 bytes, a session after another."""
     chance = random.Random(seed)
@@ -23,15 +42,8 @@ def event_lines(sessions, per_session, seed=1):
         where = {"session_id": str(uuid.UUID(int=chance.getrandbits(128))), "agent_id": f"agent-{number % 5}"}
         types = ["agent_start", *itertools.islice(itertools.cycle(_STEPS), per_session - 2), "agent_end"]
         for step, kind in enumerate(types):
-            fields = event(
-                kind,
-                number + step / 100,
-                **where,
-                environment="prod",
-                model="model",
-                tool_name="tool",
-                text="",
-            )
+            own = _own_fields(kind, chance, step)
+            fields = event(kind, number + step / 100, **where, environment="prod", **own, text="")
             yield json.dumps(fields | {"text": _text(chance, 650 - len(json.dumps(fields)))}).encode()
 
 

@@ -1,5 +1,5 @@
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck
@@ -10,7 +10,8 @@ from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime.telemetry import tracing
 from tests.support import running, servers, simulated
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
-from tests.support.evaluator import FakeEvaluator, reward
+from tests.support.evaluator import FakeEvaluator
+from tests.support.graded import scored_by_reward
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -91,17 +92,6 @@ def start(settings, request):
 @pytest.fixture
 def api(start):
     return start()
-
-
-@contextmanager
-def scored_by_reward(settings, events, sessions):
-    with FakeEvaluator() as evaluator:
-        evaluator.on_post = reward
-        context = running.services(running.ALL_SERVICES, {**settings, "evaluator_endpoint": evaluator.url})
-        with running.on_a_thread(context) as url, Api(url) as api:
-            api.post("/events", content=events)
-            api.evaluated(sessions)
-            yield api
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import analysis, data, evaluators, keys, server
+from runscore_cli.commands import analysis, causes, data, evaluators, keys, server
 from runscore_cli.failure import CommandError, printable
 from runscore_contracts import __version__
 
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.add_typer(server.app)
 app.add_typer(data.app)
 app.add_typer(analysis.app)
+app.add_typer(causes.app)
 app.add_typer(evaluators.app, name="evaluators")
 app.add_typer(keys.app, name="keys")
 

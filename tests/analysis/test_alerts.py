@@ -73,7 +73,8 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
         last["alert"]["id"],
     )
     assert first["text"] == (
-        "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5, assuming that higher is better"
+        "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5"
+        ", assuming that higher is better"
         f"\nhttps://scores.example.com/dashboards/{board['id']}"
     )
     assert (api.read("/v1/alerts"), last["reason"]) == ({"alerts": []}, "recovered")
@@ -110,14 +111,38 @@ def test_an_ending_says_why_and_a_stray_score_elsewhere_ends_nothing(api, hook):
     eventually(lambda: len(hook.posts) == 2)
     api.add(event("agent_end", 0, "stray", environment="elsewhere", reply=done(tone=1.05)))
     api.evaluated(6)
+    score(api, "within", [done(tone=1.01)])
     time.sleep(1)
     assert [call.json["alert"]["key"] for call in hook.posts] == ["tone", "tone"]
 
     api.put(f"/v1/dashboards/{boards[0]['id']}", json={"name": "a", "definition": {}})
     eventually(lambda: len(hook.posts) == 3)
-    api.delete("/v1/sessions/bad-0")
+    for name in ("bad-0", "bad-1"):
+        api.delete(f"/v1/sessions/{name}")
     eventually(lambda: len(hook.posts) == 4)
     assert [call.json["reason"] for call in hook.posts[2:]] == ["turned_off", "too_little_data"]
+
+
+def test_a_regression_ends_with_its_direction_or_with_good_runs_that_come_late(api, hook):
+    score(api, "before", [done(tone=1, spent=0.8)] * 40, days_ago=3)
+    score(api, "fall", [done(tone=0, spent=0.4)] * 22, days_ago=2)
+    watch(api, "regression")
+    eventually(lambda: len(hook.posts) == 2)
+    api.patch("/v1/measures/spent", json={"lower_is_better": True})
+    eventually(lambda: len(hook.posts) == 3)
+    score(api, "late", [done(tone=1)] * 105)
+    eventually(lambda: len(hook.posts) == 4)
+    endings = [(call.json["alert"]["key"], call.json["reason"]) for call in hook.posts[2:]]
+    assert endings == [("spent", "turned_off"), ("tone", "recovered")]
+
+
+def test_a_sampled_evaluator_that_always_fails_raises_an_alert(api, hook, second):
+    second.on_post = lambda _: {"status": "error", "error": "down"}
+    api.post("/v1/evaluators", json={"name": "judge", "url": second.url, "sample_rate": 0.1})
+    at = (datetime.now(UTC) - START).total_seconds() - 60
+    api.add(*(event("agent_end", at, f"s{number}", reply=done(tone=1)) for number in range(80)))
+    watch(api, "failures")
+    assert "evaluations by judge failed" in eventually(lambda: hook.posts)[0].json["text"]
 
 
 def test_a_whsec_secret_is_verified_by_a_standard_receiver(start, evaluator, hook):

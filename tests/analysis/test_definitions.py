@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from runscore_domain.measures import OF_RUNS
 from tests.support.api import ADMIN_KEY, eventually
 from tests.support.evaluator import done
 from tests.support.releases import FAILS, obey, release
@@ -29,7 +30,7 @@ def test_a_persons_definition_wins_over_the_evaluators_and_no_dashboard_counts(s
     eventually(lambda: verdict(api) == ("worse", False))
     defined = api.put("/v1/measures/a/cost", json={"lower_is_better": False}).json()
     assert (defined["high"], defined["defined_by"], verdict(api)) == (5, "person", ("better", False))
-    assert api.read("/v1/measures") == {"measures": [defined]}
+    assert api.read("/v1/measures")["measures"][0] == defined
     assert api.put("/v1/measures/a/cost", json={}).json()["defined_by"] == "evaluator"
 
 
@@ -38,7 +39,7 @@ def test_a_persons_definition_wins_over_the_evaluators_and_no_dashboard_counts(s
 )
 def test_a_definition_that_makes_no_sense_is_refused(api, body):
     assert api.put("/v1/measures/tone", json=body).status_code in (400, 422)
-    assert api.read("/v1/measures") == {"measures": []}
+    assert [one["name"] for one in api.read("/v1/measures")["measures"]] == sorted(OF_RUNS)
 
 
 @pytest.mark.parametrize("key", ["tone", ' a, "b"'])

@@ -35,6 +35,21 @@ CASES = {
     "half null": (passes(50), passes(25) + passes(25, None), 50, 6, "25 of 50 results have it"),
     "null on both": (passes(25) + passes(25, None), passes(25) + passes(25, None), None, 0, ""),
     "both failing": (passes(25) + [FAILS] * 5, passes(25) + [FAILS] * 5, None, 6, "over a tenth"),
+    "a thin baseline": (
+        passes(20) + [FAILS] * 30,
+        passes(20) + passes(30, 0),
+        50,
+        6,
+        "on 30 of the candidate's",
+    ),
+    "one wild value": (
+        passes(29, 30) + passes(1, -900),
+        passes(30, 10),
+        30,
+        1,
+        "29 tasks worse and 1 better",
+    ),
+    "only text": (passes(5, "yes"), passes(5, "no"), None, 5, "no score that is a number"),
     "all failed": (passes(25), [FAILS] * 25, None, 5, "the candidate has no score (25 failed"),
 }
 
@@ -45,6 +60,15 @@ def test_the_gate_passes_only_on_evidence(api, run, old, new, tasks, code, why):
     release(api, "new", new, tasks=tasks)
     gated = gate(run)
     assert (gated.returncode, why in gated.stderr) == (code, True), gated.stderr
+
+
+def test_a_part_of_the_suite_is_named_and_a_mistyped_direction_does_not_pass(api, run):
+    release(api, "old", passes(60), tasks=60)
+    release(api, "new", passes(22), tasks=60)
+    assert "left out are 38 tasks with a score only in the baseline" in gate(run).stdout
+    gated = gate(run, "--all-tasks", "--lower-is-better", "pased")
+    assert gated.returncode == 6
+    assert "on 38 of the baseline's tasks; lower_is_better names pased" in gated.stderr
 
 
 def test_a_sampled_judge_that_fails_on_the_candidate_is_named(api, run, second):

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 release, now = sys.argv[1], datetime.now(UTC).isoformat()
 for number, task in enumerate(map(json.loads, open(sys.argv[2]))):
     run = {"session_id": f"{release}-{number}", "agent_id": task["agent_id"], "timestamp": now}
-    reply = {"status": "done", "scores": {"passed": release == "main" or number >= 10}}
+    reply = {"status": "done", "scores": {"passed": release.startswith("main") or number >= 10}}
     print(json.dumps({**run, "type": "agent_start", "release": release, "task_id": task["task_id"]}))
     print(json.dumps({**run, "type": "agent_end", "reply": reply}))
 """
@@ -22,7 +22,13 @@ for number, task in enumerate(map(json.loads, open(sys.argv[2]))):
 
 def test_its_commands_lead_from_last_weeks_failures_to_a_summary(api, evaluator, tmp_path):
     obey(evaluator)
-    release(api, "live", passes(25, 0) + passes(5), at=(datetime.now(UTC) - START).total_seconds() - 3600)
+    release(
+        api,
+        "live",
+        passes(25, 0) + passes(5),
+        environment="prod",
+        at=(datetime.now(UTC) - START).total_seconds() - 3600,
+    )
     doc = (Path(__file__).parents[2] / "docs/regressions.md").read_text()
     section = doc.partition("## From last week")[2].partition("\n## ")[0]
     (tmp_path / "rerun.py").write_text(RERUN)

@@ -137,10 +137,8 @@ def test_the_demo_shows_its_worse_release_and_is_the_same_a_second_time(commands
     table = [line.split() for line in first.stdout.splitlines() if re.match(r"\s*1\.\d\.\d ", line)]
     before, worse, after = ([float(cell) for cell in row[2:]] for row in table)
     assert all(worse[column] < min(before[column], after[column]) for column in range(3))
-    assert (
-        "Clearly worse in 1.5.0 than in 1.4.0: factuality, helpfulness, policy/within_budget, tool_eff"
-        in first.stdout
-    )
+    assert "Clearly worse in 1.5.0 than in 1.4.0: factuality, helpfulness, tool_eff" in first.stdout
+    assert "\n1. Runs that use the model simulated-mini went from 0% to " in first.stdout
     assert second.stdout == first.stdout
 
 

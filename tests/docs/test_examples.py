@@ -11,6 +11,7 @@ from runscore_cli.main import app
 from runscore_ingest.events.parsing import parse
 from tests.support.api import ADMIN_KEY, ROOT, event
 from tests.support.docs import blocks, run_shell
+from tests.support.releases import obey, passes, release
 from tests.support.routes import PERMISSIONS
 from tests.support.samples import TRANSCRIPT
 from tests.support.tools import run
@@ -45,7 +46,7 @@ def test_the_instrumented_agent_is_scored(api, commands):
 
 def test_the_commands_in_the_docs_run(api, commands, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    pages = ("docs/cli.md", "docs/troubleshooting.md", "docs/api.md")
+    pages = ("docs/cli.md", "docs/troubleshooting.md", "docs/api.md", "docs/causes.md")
     script = "".join(block for page in pages for block in blocks(page, "sh"))
     script += blocks("docs/data.md", "sh")[0]
     output = run_shell(
@@ -74,6 +75,24 @@ def test_the_skill_leads_from_sessions_to_scores(start, commands, tmp_path):
     )
     assert "3 passed" in output
     assert [api.result(name)["scores"]["tool_success"] for name in ("good", "bad")] == [1, 0]
+
+
+def test_the_second_skill_leads_from_a_drop_to_its_cause(api, evaluator, commands, tmp_path):
+    obey(evaluator)
+    release(api, "1", passes(40), tags={"plan": "pro"})
+    release(api, "2", passes(30, 0), tags={"plan": "free"})
+    given = {
+        "runscore_url": api.url,
+        "runscore_key": ADMIN_KEY,
+        "old": 1,
+        "new": 2,
+        "score": "passed",
+        "run": "2-0",
+    }
+    script = "".join(blocks("skills/runscore-investigate/SKILL.md", "sh"))
+    assert "1. Runs tagged plan: free went from 0% to 100%" in run_shell(
+        script, tmp_path, commands.environment(given)
+    )
 
 
 def test_the_references_cover_every_command_and_route():

@@ -1,4 +1,4 @@
-"""Declares two more dimensions in a copy of the domain, and changes nothing else."""
+"""Declares one more dimension in a copy of the domain, and changes nothing else."""
 
 import json
 import shutil
@@ -6,7 +6,6 @@ import shutil
 from tests.support.api import ADMIN_KEY, ROOT, Api, event, eventually
 
 DECLARATIONS = """_DECLARED = (
-    Dimension("tool_name", "tool", Source.EVENT),
     Dimension("trigger", "trigger", Source.EVALUATION),
 """
 
@@ -29,24 +28,24 @@ def test_one_declaration_reaches_the_api_the_pages_and_the_command_line(commands
         def ids(rows):
             return sorted(row["session_id"] for row in rows)
 
-        assert ids(api.sessions(tool_name="pay")) == ids(api.evaluations(tool_name="pay")) == ["a", "b"]
+        assert ids(api.sessions(tool="pay")) == ids(api.evaluations(tool="pay")) == ["a", "b"]
         assert ids(api.sessions(trigger="manual")) == ids(api.evaluations(trigger="manual")) == ["c"]
         aggregate = api.read("/v1/evaluations/aggregate", trigger="agent_end", bucket="day")
         assert (aggregate["total"], aggregate["sessions"]) == (3, 3)
-        compared = api.read("/v1/evaluations/compare", by="tool_name", baseline="pay", candidate="search")
+        compared = api.read("/v1/evaluations/compare", by="tool", baseline="pay", candidate="search")
         assert compared["sessions"] == {"baseline": 2, "candidate": 1}
-        assert api.post("/v1/backfills", json={"tool_name": "pay", "dry_run": True}).json()["total"] == 2
-        definition = {"filters": {"tool_name": "search", "window": "all"}}
+        assert api.post("/v1/backfills", json={"tool": "pay", "dry_run": True}).json()["total"] == 2
+        definition = {"filters": {"tool": "search", "window": "all"}}
         board = api.post("/v1/dashboards", json={"name": "d", "definition": definition}).json()
 
         api.post("/sign-in", data={"key": ADMIN_KEY})
-        grid = api.get("/sessions?tool_name=pay").text
+        grid = api.get("/sessions?tool=pay").text
         assert "2 sessions" in grid
         assert '<select name="trigger"' in grid
         assert 'aria-label="Remove tool pay"' in grid
-        assert "/compare?by=tool_name" in api.get("/compare").text
+        assert "/compare?by=trigger" in api.get("/compare").text
         assert "1 scored" in api.get(f"/dashboards/{board['id']}").text
-        assert 'name="tool_name" value="search" checked' in api.get(f"/dashboards/{board['id']}/edit").text
+        assert 'name="tool" value="search" checked' in api.get(f"/dashboards/{board['id']}/edit").text
 
     client = {"runscore_url": up.url, "runscore_key": ADMIN_KEY, **changed}
     assert ids(

@@ -198,7 +198,8 @@ def test_what_counts_as_an_error(fields, expected):
         ("0", 0),
         ("1200.0", 1200),
         ("2147483647", 2**31 - 1),
-        *((raw, None) for raw in ("2147483648", "-1", "1.5", '"7"', "true")),
+        *((raw, None) for raw in ("2147483648", "-1", "1.5", '"7 or so"', "true")),
+        ('"7"', 7),
     ],
 )
 def test_only_whole_numbers_in_range_count_as_tokens(raw, count):

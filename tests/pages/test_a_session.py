@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from runscore_domain import phrases
 from runscore_query.sessions.citations import citations
-from runscore_query.sessions.excerpts import phrase_of, pieces
+from runscore_query.sessions.excerpts import pieces
 from tests.support.api import START, event
 from tests.support.evaluator import done
 from tests.support.images import png
@@ -178,7 +179,7 @@ def test_a_citation_links_whole(words):
 
 @given(st.lists(st.sampled_from(["hit", "\n" * 50, "x" * 450, " "])).map("".join))
 def test_cutting_loses_no_text_and_hides_no_match(text):
-    found = list(pieces(text, 400, phrase_of("hit")))
+    found = list(pieces(text, 400, phrases.compiled("hit")))
     assert "".join(piece.text for piece in found) == text
     assert [piece.text for piece in found if "hit" in piece.text] == ["hit"] * text.count("hit")
     assert all(text[piece.start :].startswith(piece.text) for piece in found)

@@ -32,7 +32,7 @@ def finish(api, session_id, reply, hours=1, **fields):
 
 
 def listed(page):
-    return page.locator("tbody td.name")
+    return page.locator("tbody .asked .tail")
 
 
 def test_signing_in_by_keyboard_returns_to_the_page_that_was_asked_for(api, visit):
@@ -212,7 +212,7 @@ def test_a_dashboards_whole_life_and_its_figures(api, visit):
 
     check_against_the_api(latest=True)
     expect(page.locator("[data-average]")).to_have_class(["figure good", "figure warn"])
-    expect(page.locator("[data-score=quality]")).to_contain_text("▼ 0.40 from 1.00")
+    expect(page.locator("[data-score=quality]")).to_contain_text("▼ 0.4 from 1.00")
     expect(page.locator("[data-figure=tools]")).to_have_text("0 ok · 1 error")
 
     page.get_by_role("link", name="Edit").click()
@@ -253,7 +253,8 @@ def test_a_regression_is_drawn_leads_to_its_worst_sessions_and_those_can_be_scor
     page.get_by_role("button", name="Start backfill").click()
     expect(page.locator("tbody tr").first).to_contain_text(re.compile(r"done.*20 of 20", re.S))
     page.goto("/compare")
-    page.get_by_role("link", name="Times").click()
+    page.get_by_text("By:").click()
+    page.get_by_role("link", name="time", exact=True).click()
     expect(page.get_by_text("Nothing to compare yet")).to_be_visible()
 
 
@@ -263,7 +264,7 @@ def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
     board = api.post("/v1/dashboards", json={"name": "Shared", "definition": {}}).json()
     page = visit(api, "/", api.new_key("evaluations:read", "dashboards:read")["key"])
     expect(page.get_by_label("Main").get_by_role("link")).to_have_text(
-        ["Sessions", "Dashboards", "Compare", "Evaluators"]
+        ["Sessions", "Failures", "Dashboards", "Compare", "Evaluators"]
     )
     for path in ("/sessions/s1", "/dashboards", f"/dashboards/{board['id']}"):
         page.goto(path)

@@ -40,11 +40,17 @@ NEEDS = {
     "POST /dashboards/{dashboard_id}/test-alert": {"dashboards:write"},
     "GET /compare/task": {"evaluations:read", "events:read"},
     "POST /compare/direction": {"dashboards:write"},
+    "GET /dashboards/{dashboard_id}/why": VIEW,
     "GET /dashboards/new": EDIT,
     "POST /dashboards/new": EDIT,
     "GET /dashboards/{dashboard_id}/edit": EDIT,
     "POST /dashboards/{dashboard_id}/edit": EDIT,
     "POST /dashboards/{dashboard_id}/delete": {"dashboards:delete"},
+    "GET /breakdown": {"evaluations:read"},
+    "GET /why": {"evaluations:read"},
+    "GET /failures": {"evaluations:read"},
+    "POST /failures/{group_id}": {"dashboards:write"},
+    "GET /choices": {"evaluations:read"},
     "GET /results": {"evaluations:read"},
     "GET /measures": {"evaluations:read"},
     "POST /measures": {"evaluations:read", "dashboards:write"},
@@ -64,6 +70,11 @@ OF_A_TASK = {
     "candidate": "2021-01-01..2040-01-01",
     "measure": "quality",
     "task": "t",
+}
+QUERIES = {
+    "GET /compare/task": OF_A_TASK,
+    "GET /choices": {"of": "tool"},
+    "GET /dashboards/{dashboard_id}/why": {"measure": "quality"},
 }
 SHOW_WHAT_IS_ALLOWED = {"GET /", "GET /sessions/{session_id}"}
 NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}", "GET /queue"}
@@ -92,13 +103,14 @@ def test_the_table_lists_every_page():
 
 def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(start, signed_in):
     scoring, api = start(), start("query")
-    scoring.add_run(goal="Hello", task_id="t")
+    scoring.add_run(goal="Hello", task_id="t", error="It broke")
     api.result()
     scoring.stop()
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
     ids = {"session_id": "s1", "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
     ids |= {"event_id": 1, "digest": digest_of("Hello")}
     ids["name"] = api.post("/v1/evaluators", json={"name": "own", "url": "http://127.0.0.1:1"}).json()["name"]
+    ids["group_id"] = api.read("/v1/failures")["groups"][0]["id"]
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
@@ -106,16 +118,19 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
         allowed = signed_in(api, api.new_key(*needed)["key"])
         assert api.request(method, path).headers["location"].startswith("/sign-in"), route
         for browser in map(lacking.get, needed):
-            assert browser.request(method, path, data={"csrf": browser.csrf}).status_code == 403, route
-        form = {"csrf": allowed.csrf, "name": "made", "do": "count", "measure": "quality"}
+            assert (
+                browser.request(
+                    method, path, data={"csrf": browser.csrf, "to": "muted"}, params=QUERIES.get(route)
+                ).status_code
+                == 403
+            ), route
+        form = {"csrf": allowed.csrf, "name": "made", "do": "count", "measure": "quality", "to": "muted"}
         if method == "POST":
             assert allowed.post(path, data=form | {"csrf": browser.csrf}).status_code == 403, route
             assert (
                 allowed.post(path, data=form, headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
             ), route
-        answer = allowed.request(
-            method, path, data=form, params=OF_A_TASK if path == "/compare/task" else None
-        )
+        answer = allowed.request(method, path, data=form, params=QUERIES.get(route))
         assert answer.status_code in (200, 303), route
         assert answer.headers["content-security-policy"].startswith("default-src 'none'")
 

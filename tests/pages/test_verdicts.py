@@ -27,7 +27,7 @@ def test_a_comparison_leads_to_a_broken_tasks_runs_and_sets_a_direction(api, eva
     release(api, "1.9.0", [done(ok=1, cost=1)] * 50, tasks=25)
     release(api, "1.10.0", [done(ok=int(n % 25 >= 8), cost=2, kind="a") for n in range(50)], tasks=25, at=60)
     page = visit(api, "/compare")
-    expect(page.locator("[name=candidate]")).to_have_value("1.10.0")
+    expect(page.get_by_label("Candidate")).to_have_value("1.10.0")
     expect(page.locator("[data-gate=worse]")).to_contain_text("8 tasks worse")
     expect(page.locator("[data-not-compared]")).to_contain_text("kind (not a number)")
     verdict = page.locator("tbody tr", has_text="cost").locator(".badge")
@@ -45,7 +45,7 @@ def test_a_comparison_leads_to_a_broken_tasks_runs_and_sets_a_direction(api, eva
     page.expected.append(400)
     page.goto(f"{api.url}/compare?by=time&baseline=yesterday..&candidate=2026-03-01..2026-03-08")
     expect(page.get_by_role("alert")).to_be_visible()
-    expect(page.locator("[name=baseline]")).to_have_value("yesterday..")
+    expect(page.get_by_label("Baseline")).to_have_value("yesterday..")
 
 
 def test_a_real_tasks_runs_show_their_tool_calls(real_runs, visit):
@@ -124,11 +124,13 @@ def test_a_comparisons_missing_runs_are_listed_and_a_measure_is_defined_on_its_p
     page.get_by_role("link", name="Measures").click()
     page.get_by_label("Green of cost").fill("1")
     page.get_by_label("Amber of cost").fill("2")
-    page.get_by_label("Save cost").click()
+    page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("alert")).to_contain_text("higher is better, so green (1)")
-    page.get_by_label("Which is better for cost").select_option("lower")
-    page.get_by_label("Save cost").click()
-    expect(page.get_by_role("status")).to_have_text("Saved cost.")
+    page.get_by_label("Which is better for cost").select_option("Lower")
+    api.patch("/v1/measures/cost", json={"low": 0, "high": 9})
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    expect(page.get_by_label("High of cost")).to_have_value("9")
     page.goto("/sessions?release=2&status=done")
     expect(page.locator("tbody .badge.bad")).to_have_count(3)
 

@@ -29,9 +29,13 @@ DASHBOARD = {"name": "d", "definition": {}}
 NOWHERE = "http://127.0.0.1:1"
 QUERIES = {
     "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
+    "GET /breakdown": {"by": "tool"},
+    "GET /explain": {"measure": "run/errors"},
     "POST /prune": {"before": "2001-01-01"},
 }
 BODIES = {
+    "PATCH /measures/{name}": {},
+    "PATCH /failures/{group_id}": {"state": "muted"},
     "POST /traces": {"resourceSpans": []},
     "POST /logs": {"resourceLogs": []},
     "POST /dashboards": DASHBOARD,
@@ -67,6 +71,8 @@ def test_each_route_needs_its_own_permissions_and_no_other(start):
         "key_id": api.new_key()["id"],
         "backfill_id": api.post("/v1/backfills").json()["id"],
     }
+    api.add(event("error", session_id="failing"))
+    ids["group_id"] = api.read("/v1/failures")["groups"][0]["id"]
     lacking = {name: api.new_key(*set(Permission) - {name})["key"] for name in Permission}
     documented = api.read("/openapi.json")["paths"]
     for number, (route, permissions) in enumerate(PERMISSIONS.items()):

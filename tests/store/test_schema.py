@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from runscore_domain.dimensions import DIMENSIONS, Source
+from runscore_domain.dimensions import Source, dimensions_of
 from runscore_domain.errors import ConflictError, StoreUnavailableError
 from runscore_store import schema
 from runscore_store.database import SCHEMA_REVISION, Database
@@ -94,12 +94,13 @@ def test_of_many_requests_at_once_one_makes_a_job(start, settings):
     assert len(sql(settings["database_url"], "SELECT FROM jobs")) == 1
 
 
-@pytest.mark.parametrize("dimension", DIMENSIONS.values(), ids=DIMENSIONS)
+@pytest.mark.parametrize(
+    "dimension", [*dimensions_of(Source.SESSION), *dimensions_of(Source.EVALUATION)], ids=lambda one: one.name
+)
 def test_a_dimension_is_a_text_column_of_each_table_that_its_source_names(dimension):
     homes = {
         Source.SESSION: ["sessions", "evaluations"],
         Source.EVALUATION: ["evaluations"],
-        Source.EVENT: ["events"],
     }
     for table in homes[dimension.source]:
         assert schema.declared().tables[table].columns[dimension.name].type.python_type is str

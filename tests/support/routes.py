@@ -1,7 +1,7 @@
 """Every route under /v1, and the permission that it must ask for."""
 
 FACETS = "environments agent_ids event_types models tool_names hook_names error_types trigger_events"
-FACETS += " releases evaluator_versions evaluators task_ids"
+FACETS += " releases evaluator_versions evaluators task_ids user_ids outcomes tools failures tags"
 ANY_KEY = None
 PERMISSIONS = {
     "POST /events": "events:add",
@@ -28,6 +28,12 @@ PERMISSIONS = {
     "GET /evaluations/compare": "evaluations:read",
     "GET /measures": "evaluations:read",
     "PUT /measures/{name}": "dashboards:write",
+    "PATCH /measures/{name}": "dashboards:write",
+    "GET /breakdown": "evaluations:read",
+    "GET /failures": "evaluations:read",
+    "PATCH /failures/{group_id}": "dashboards:write",
+    "GET /explain": "evaluations:read",
+    "GET /spend": "evaluations:read",
     "GET /alerts": "evaluations:read dashboards:read",
     "POST /backfills": "evaluations:trigger",
     "GET /backfills": "evaluations:read",

@@ -63,11 +63,7 @@ def _lines(
 
 def _task(row: dict[str, Any], transcript: bytes) -> bytes:
     run = EvalRequest.model_validate(load_payload(transcript.decode()))
-    starts = (one.payload for one in run.events if one.event_type == "agent_start")
-    tags: object = next(
-        (start["tags"] for start in starts if start.get("tags") and not start.get("parent_id")), {}
-    )
-    task = {"task_id": row["task_id"], "question": run.conversation.question, "tags": tags}
+    task = {"task_id": row["task_id"], "question": run.conversation.question, "tags": row["tags"]}
     return json.dumps({**task, "agent_id": row["agent_id"], "session_id": row["session_id"]}).encode()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table
+from runscore_cli.client.display import print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.measures import Measure, MeasureList
 from runscore_domain.reading import Reading
@@ -16,12 +16,12 @@ def reading_of(api: Api) -> Reading:
 
 
 def define_measure(name: str, fields: Mapping[str, object]) -> None:
-    connect().call(
-        "PUT",
-        f"/measures/{quote(name, safe='', errors='replace')}",
-        content=json.dumps(fields),
-        headers={"Content-Type": "application/json"},
-    )
+    """With no fields, it clears the definition."""
+    api = connect()
+    if fields and name not in reading_of(api).definitions:
+        report(f"No session has {name} yet. Is it spelt rightly?")
+    body, path = json.dumps(fields), f"/measures/{quote(name, safe='', errors='replace')}"
+    api.call("PATCH" if fields else "PUT", path, content=body, headers={"Content-Type": "application/json"})
 
 
 def show_measures(name: str | None, *, as_json: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 import time
 from typing import Any
 
@@ -15,12 +16,14 @@ from runscore_contracts.analysis import Aggregate
 from runscore_contracts.evaluations import Evaluation, Job
 from runscore_contracts.events import EventSummary
 from runscore_contracts.fields import split_commas
+from runscore_contracts.money import dollars
 from runscore_contracts.sessions import Session
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 
 Filters = dict[str, Any]
 
 _FOLLOW_PAUSE_SECS = 0.5
+_GOAL_CHARACTERS = 50
 
 
 def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None:
@@ -28,9 +31,10 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
     rows = list(api.rows("/sessions", "sessions", limit, **filters))
     if as_json:
         return print_json({"sessions": rows})
-    reading = reading_of(api)
+    sessions = list(map(Session.model_validate, rows))
+    reading = reading_of(api).over_results(one.latest for row in sessions for one in row.evaluators.values())
     return print_table(
-        ("started (UTC)", "session", "agent", "environment", "events", "state", "scores"),
+        ("started (UTC)", "session", "agent", "environment", "events", "cost", "state", "scores", "asked"),
         (
             (
                 utc_time(row.started_at),
@@ -38,10 +42,12 @@ def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None
                 row.agent_id,
                 row.environment,
                 row.event_count,
+                None if row.cost_usd is None else dollars(row.cost_usd),
                 row.evaluation_state,
                 display.standings(row, reading),
+                row.goal and textwrap.shorten(row.goal, _GOAL_CHARACTERS, placeholder="..."),
             )
-            for row in map(Session.model_validate, rows)
+            for row in sessions
         ),
         "No session matches.",
     )
@@ -52,7 +58,8 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
     rows = list(api.rows("/evaluations", "evaluations", limit, **filters))
     if as_json:
         return print_json({"evaluations": rows})
-    reading = reading_of(api)
+    results = list(map(Evaluation.model_validate, rows))
+    reading = reading_of(api).over_results(results)
     return print_table(
         ("completed (UTC)", "session", "agent", "environment", "evaluator", "status", "scores"),
         (
@@ -65,7 +72,7 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
                 row.status,
                 scores(row, reading),
             )
-            for row in map(Evaluation.model_validate, rows)
+            for row in results
         ),
         "No evaluation matches.",
     )
@@ -123,7 +130,7 @@ def show_alerts(*, as_json: bool) -> None:
     if as_json:
         return print_json(found)
     rows = (
-        (utc_time(row.started_at), row.dashboard_name, row.message)
+        (utc_time(row.started_at), row.dashboard_name, row.message + (f". Why? {row.why}" if row.why else ""))
         for row in AlertList.model_validate(found).alerts
     )
     return print_table(("since (UTC)", "dashboard", "alert"), rows, "No alert is on.")

@@ -79,6 +79,9 @@ class Sender:
             if isinstance(answer, str):
                 yield from self._send_halves(batch, earlier, answer)
                 return
+            for warning in answer.warnings:
+                if warning.line <= len(batch):
+                    report(f"line {batch[warning.line - 1].line}: stored, with {warning.reason}")
             named = {error.line - 1: error.reason for error in answer.errors}
             yield from ((batch[index], reason) for index, reason in named.items())
             # The server names only the first refusals. Sending the rest again stores nothing, and names more.

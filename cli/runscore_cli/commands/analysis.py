@@ -1,28 +1,20 @@
 """The commands that score history and compare it."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
 from runscore_cli.commands import options as o
-from runscore_domain.dimensions import COMPARED
 
 app = typer.Typer()
 
 
 @app.command()
-@o.by_dimension
+@o.of_a_slice
 def backfill(
     *,
-    session: o.Sessions = None,
-    dimensions: o.Dimensions,
-    state: o.States = None,
-    status: o.Statuses = None,
-    score: o.Scores = None,
-    category: o.Categories = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    filters: o.Filters,
     scored_since: Annotated[
         datetime | None, typer.Option(parser=o.past, metavar="WHEN", help="On the latest result.")
     ] = None,
@@ -42,35 +34,31 @@ def backfill(
         return cancel_backfill(cancel, as_json=as_json)
     if resume is not None:
         return resume_backfill(resume, wait=wait, as_json=as_json)
-    filters = {
-        "session_id": session,
-        **dimensions,
-        "evaluation_state": state,
-        **o.of_results(status, score, category),
-        "evaluated_from": scored_since and scored_since.isoformat(),
-        **o.window(since, until),
-    }
-    given = {name: value for name, value in filters.items() if value is not None}
+    given = filters | ({"evaluated_from": scored_since.isoformat()} if scored_since else {})
     return start_backfill(given, dry_run=dry_run, confirmed=yes, wait=wait, as_json=as_json)
 
 
 @app.command()
-@o.by_dimension
+@o.of_runs
 def compare(
     *,
     baseline: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 14d..7d.")],
     candidate: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 7d..")],
-    by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)} or time.")] = "release",
+    by: o.By = "release",
     lower_is_better: Annotated[o.Many, typer.Option(metavar="KEY", help="Scores such as a cost.")] = None,
-    dimensions: o.Dimensions,
-    since: o.Since = None,
-    until: o.Until = None,
+    filters: o.Filters,
     gate: Annotated[
         bool,
         typer.Option(
             "--fail-on-regression", help="Exit 1 if it is clearly worse, and 6 if that cannot be told."
         ),
     ] = False,
+    all_tasks: Annotated[
+        bool, typer.Option("--all-tasks", help="The gate needs each of the baseline's tasks.")
+    ] = False,
+    measure: Annotated[
+        o.Many, typer.Option(metavar="NAME", help="Also compare this, such as run/cost_usd.")
+    ] = None,
     wait: Annotated[
         int, typer.Option(metavar="SECS", min=0, help="First wait this long at most for scores.")
     ] = 0,
@@ -83,19 +71,15 @@ def compare(
     """
     from runscore_cli.client.compare import show_comparison
 
-    def side(value: str) -> str:
-        if by != "time":
-            return value
-        return "..".join((o.past(end) if end else datetime.now(UTC)).isoformat() for end in value.split(".."))
-
     query = {
-        **dimensions,
-        **o.window(since, until),
+        **filters,
         "by": by,
-        "baseline": side(baseline),
-        "candidate": side(candidate),
+        "baseline": o.side(by, baseline),
+        "candidate": o.side(by, candidate),
         "lower_is_better": lower_is_better,
         "time_field": "started_at",
+        "all_tasks": all_tasks or None,
+        "measures": measure,
     }
     show_comparison(query, gate=gate, wait_secs=wait, as_json=as_json, as_markdown=markdown)
 
@@ -121,7 +105,7 @@ def measures(
     clear: Annotated[bool, typer.Option("--clear", help="Take away what people have set.")] = False,
     as_json: o.Json = False,
 ) -> None:
-    """List the measures, or say how one is read. A definition replaces the one before."""
+    """List the measures, or say how one is read. What is not given stays as it is."""
     from runscore_cli.client.measures import define_measure, show_measures
 
     fields = {"lower_is_better": lower_is_better, "low": low, "high": high, "green": green, "amber": amber}

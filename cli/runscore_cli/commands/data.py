@@ -36,17 +36,10 @@ def send(
 
 
 @app.command()
-@o.by_dimension
+@o.of_a_slice
 def sessions(
     *,
-    session: o.Sessions = None,
-    dimensions: o.Dimensions,
-    state: o.States = None,
-    status: o.Statuses = None,
-    score: o.Scores = None,
-    category: o.Categories = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    filters: o.Filters,
     sort: Annotated[
         str | None, typer.Option(metavar="MEASURE", help="Lowest first; with a leading -, highest.")
     ] = None,
@@ -57,13 +50,6 @@ def sessions(
     """List sessions with their latest scores, newest first."""
     from runscore_cli.client import reading
 
-    filters = {
-        "session_id": session,
-        **dimensions,
-        "evaluation_state": state,
-        **o.of_results(status, score, category),
-        **o.window(since, until),
-    }
     reading.show_sessions({**filters, "sort": sort}, None if everything else limit, as_json=as_json)
 
 
@@ -94,18 +80,15 @@ def events(
 
 
 @app.command()
-@o.by_dimension
+@o.of_results
 def evals(
     *,
     aggregate: Annotated[bool, typer.Option("--aggregate", help="Statistics over all that match.")] = False,
-    session: o.Sessions = None,
-    dimensions: o.Dimensions,
-    status: o.Statuses = None,
-    score: o.Scores = None,
-    category: o.Categories = None,
+    measure: Annotated[
+        o.Many, typer.Option(metavar="NAME", help="With --aggregate, also this: run/cost_usd, say.")
+    ] = None,
+    filters: o.Filters,
     latest: Annotated[bool, typer.Option("--latest", help="Only each session's newest evaluation.")] = False,
-    since: o.Since = None,
-    until: o.Until = None,
     by_start: Annotated[bool, typer.Option("--by-start", help="Times are when the session ran.")] = False,
     limit: o.Limit = 20,
     everything: o.All = False,
@@ -114,16 +97,9 @@ def evals(
     """List evaluations, newest first, or sum them up."""
     from runscore_cli.client import reading
 
-    filters = {
-        "session_id": session,
-        **dimensions,
-        **o.of_results(status, score, category),
-        "latest_per_session": latest,
-        "time_field": "started_at" if by_start else None,
-        **o.window(since, until),
-    }
+    filters |= {"latest_per_session": latest, "time_field": "started_at" if by_start else None}
     if aggregate:
-        reading.show_aggregate(filters, as_json=as_json)
+        reading.show_aggregate({**filters, "featured_keys": measure}, as_json=as_json)
     else:
         reading.show_evaluations(filters, None if everything else limit, as_json=as_json)
 
@@ -148,19 +124,13 @@ def jobs(
 
 
 @app.command()
-@o.by_dimension
+@o.of_a_slice
 def export(
-    session_id: Annotated[
+    one: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="One session, in place of filters.")
     ] = None,
     *,
-    dimensions: o.Dimensions,
-    state: o.States = None,
-    status: o.Statuses = None,
-    score: o.Scores = None,
-    category: o.Categories = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    filters: o.Filters,
     everything: Annotated[bool, typer.Option("--all", help="Every session.")] = False,
     tasks: Annotated[bool, typer.Option("--tasks", help="Only each task's id, question and tags.")] = False,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")] = None,
@@ -170,15 +140,9 @@ def export(
     """Print a session's transcript, just as the evaluator gets it; or a slice, as JSON Lines."""
     from runscore_cli.client import exporting
 
-    filters = {
-        **dimensions,
-        "evaluation_state": state,
-        **o.of_results(status, score, category),
-        **o.window(since, until),
-    }
-    if (session_id is not None) == (everything or any(filters.values())):
+    if (one is not None) == (everything or bool(filters)):
         raise typer.BadParameter("give either a session's id, or filters or --all")
-    exporting.export(session_id, filters, output, folded=folded, tasks=tasks)
+    exporting.export(one, filters, output, folded=folded, tasks=tasks)
 
 
 @app.command("re-evaluate")

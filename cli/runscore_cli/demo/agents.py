@@ -14,7 +14,10 @@ RELEASES = ("1.4.0", "1.5.0", "1.5.1")
 WORSE_RELEASE = "1.5.0"
 HISTORY = timedelta(days=14)
 
+USUAL_MODEL, CHEAP_MODEL = "simulated-large", "simulated-mini"
+
 _RUNS = 360
+_DOLLARS_A_TOKEN = {USUAL_MODEL: 3e-6, CHEAP_MODEL: 4e-7}
 
 
 class Run:
@@ -24,7 +27,9 @@ class Run:
         self.chance = chance
         self.agent_id = agent_id
         self.release = release
-        self.risk = 0.36 if release == WORSE_RELEASE else 0.07
+        # The worse release saves money by giving half of its runs to a weaker model.
+        self.model = CHEAP_MODEL if release == WORSE_RELEASE and chance.random() < 0.5 else USUAL_MODEL
+        self.risk = 0.55 if self.model == CHEAP_MODEL else 0.07
         self.events: list[Event] = []
         self._now = start
         self._context_tokens = chance.randint(600, 9000)
@@ -43,15 +48,18 @@ class Run:
         self.events.append({**head, **self._common, **fields})
 
     def start(self, goal: str, **fields: Any) -> None:
-        self.emit("agent_start", goal=goal, release=self.release, **fields)
-        self.emit("model_request", model="simulated-model", messages=[{"role": "user", "content": goal}])
+        user = self.chance.randrange(80)
+        whose = {"user_id": f"simulated-user-{user}", "tags": {"plan": "pro" if user % 3 else "free"}}
+        self.emit("agent_start", goal=goal, release=self.release, **(fields or whose))
+        self.emit("model_request", model=self.model, messages=[{"role": "user", "content": goal}])
 
     def say(self, content: str | None) -> None:
         self._context_tokens += self.chance.randint(200, 2500)
         self.emit(
             "model_response",
             self.chance.randint(400, 2600),
-            model="simulated-model",
+            model=self.model,
+            cost_usd=round(self._context_tokens * _DOLLARS_A_TOKEN[self.model], 6),
             role="assistant",
             content=content,
             input_tokens=self._context_tokens,
@@ -95,7 +103,7 @@ def support_bot(run: Run) -> None:
     )
     run.start(f"The {item} from order {order} {fault}. Can I have my money back?")
     found = {"order": order, "item": item, "paid": price, "refundable": True}
-    if not run.use("find_order", {"order": order}, found, "the order service timed out"):
+    if not run.use("find_order", {"order": order}, found, f"order {order} timed out after 30 s"):
         run.finish("I'm unable to find that order. Please try again later.", succeeded=False)
     elif not run.use("issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"):
         run.finish(f"Order {order} can be refunded, but I couldn't start the refund.", succeeded=False)

@@ -12,10 +12,12 @@ from runscore import reference_evaluator
 from runscore.evaluator import Evaluator
 from runscore_cli import serving
 from runscore_cli.client import display
+from runscore_cli.client.causes import print_explanation
 from runscore_cli.demo import agents, policy
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
 from runscore_contracts.analysis import Aggregate
+from runscore_contracts.causes import Explanation
 from runscore_contracts.evaluations import EvaluationPage
 from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
@@ -140,6 +142,9 @@ async def _print_scores(api: httpx.AsyncClient) -> None:
     compared = (await api.get("/evaluations/compare", params=sides)).raise_for_status().json()["scores"]
     worse = ", ".join(score["key"] for score in compared if score["verdict"] == "worse") or "nothing"
     print(f"\nClearly worse in {sides['candidate']} than in {sides['baseline']}: {worse}.")
+    print("\nWhy?")
+    explained = await api.get("/explain", params={**sides, "measure": "tool_efficiency"})
+    print_explanation(Explanation.model_validate(explained.raise_for_status().json()), with_commands=False)
     response = await api.get(
         "/evaluations", params={"release": agents.WORSE_RELEASE, "evaluator": "default", "limit": 200}
     )

@@ -11,6 +11,7 @@ class AlertKind(StrEnum):
     THRESHOLD = "threshold"
     REGRESSION = "regression"
     FAILURES = "failures"
+    FAILURE_GROUP = "failure_group"
 
 
 class Ending(StrEnum):
@@ -25,7 +26,11 @@ class Alert(BaseModel):
     dashboard_name: str
     kind: AlertKind
     key: str | None
+    """A measure, or a failure group's id."""
     message: str
+    why: str | None = None
+    """The top finding when it started."""
+    fell_at: datetime | None = None
     started_at: datetime
 
 

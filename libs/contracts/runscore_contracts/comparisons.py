@@ -1,8 +1,11 @@
 """Comparisons of two sets of runs."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import BaseModel
+
+from runscore_contracts.causes import Spend
 
 
 class PerSide(BaseModel):
@@ -52,6 +55,8 @@ class ScoreComparison(BaseModel):
     worse_tasks: list[str] = []
     better_tasks: list[str] = []
     task_changes: list[TaskChange] = []
+    unpaired_tasks: PerSide = PerSide()
+    """If the sides are paired, the tasks that only one has a score for. They are left out."""
 
 
 class Gaps(BaseModel):
@@ -82,8 +87,31 @@ class Comparison(Gaps):
     scores: list[ScoreComparison]
     not_compared: NotCompared
     evaluators: dict[str, Gaps]
+    evaluator_versions: dict[str, list[str]]
+    """Of each side's newest results."""
+    spend: dict[str, Spend]
     gate: Gate
 
     @property
     def compared(self) -> list[ScoreComparison]:
         return [one for one in self.scores if one.difference is not None]
+
+    def remarks(self) -> Iterator[str]:
+        """What the figures alone would not show."""
+        for score in self.compared:
+            old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
+            if old or new:
+                counts = f"{old:,} tasks with a score only in the baseline, and {new:,} only in the candidate"
+                yield f"{score.key}: left out are {counts}."
+            if (
+                score.verdict == "no_clear_change"
+                and score.interval
+                and score.interval[0] * score.interval[1] > 0
+            ):
+                yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
+            if score.verdict == "too_few" and len(self.evaluators) > 1:
+                yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."
+        old_versions, new_versions = self.evaluator_versions["baseline"], self.evaluator_versions["candidate"]
+        if old_versions != new_versions and old_versions and new_versions:
+            versions = f"{', '.join(old_versions)} against {', '.join(new_versions)}"
+            yield f"The sides were scored by different evaluator versions: {versions}."

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-_FAILED = frozenset({"error", "failed", "timeout", "rejected"})
+FAILED_WORDS = frozenset({"error", "failed", "timeout", "rejected"})
 _MAX_TOKENS = 2**31 - 1
 
 
@@ -14,12 +14,13 @@ def is_error(event_type: str, error: object, outcome: object, status: object) ->
 
 
 def _says_failed(value: object) -> bool:
-    return isinstance(value, str) and value.lower() in _FAILED
+    return isinstance(value, str) and value.lower() in FAILED_WORDS
 
 
 def token_count(value: object) -> int | None:
-    """A data frame writes 1200 as 1200.0, which is the same JSON number."""
-    if isinstance(value, float) and value.is_integer():
+    """A data frame writes 1200 as 1200.0, which is the same JSON number, and a log as "1200"."""
+    is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 11
+    if isinstance(value, str | float) and (is_digits or (isinstance(value, float) and value.is_integer())):
         value = int(value)
     return value if type(value) is int and 0 <= value <= _MAX_TOKENS else None
 
@@ -33,6 +34,8 @@ class Receipt(BaseModel):
     accepted: int
     skipped: int
     errors: list[Refusal]
+    warnings: list[Refusal] = Field(default=[], exclude_if=lambda listed: not listed)
+    """Of events that were stored all the same."""
 
 
 class EventRow(BaseModel):

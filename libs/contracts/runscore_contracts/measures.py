@@ -15,10 +15,14 @@ class MeasureFields(BaseModel):
     amber: float | None = None
 
 
-class MeasureDefinition(MeasureFields):
-    """Null leaves a field to the evaluator's `/config`, or else to the defaults."""
+class MeasureChange(MeasureFields):
+    """What is left out stays as it is."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class MeasureDefinition(MeasureChange):
+    """Null leaves a field to the evaluator's `/config`, or else to the defaults."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

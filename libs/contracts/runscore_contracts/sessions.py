@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
 from runscore_contracts.evaluations import Evaluation
@@ -30,6 +30,19 @@ class Session(BaseModel):
     release: str | None
     user_id: str | None
     task_id: str | None
+    tags: dict[str, str]
+    tags_left_out: int
+    goal: str | None
+    """The user's first words. Null without `events:read`."""
+    outcome: str | None
+    duration_ms: int
+    tool_calls: int
+    cost_usd: float | None
+    unpriced_calls: int
+    models: list[str]
+    tools: list[str]
+    failures: list[str]
+    """The ids of its failure groups."""
     agents: list[AgentCount]
     event_count: int
     error_count: int
@@ -62,6 +75,7 @@ class Session(BaseModel):
 class SessionPage(BaseModel):
     sessions: list[Session]
     next_cursor: str | None
+    previous_cursor: str | None = Field(default=None, exclude_if=lambda cursor: cursor is None)
 
 
 class Deleted(BaseModel):

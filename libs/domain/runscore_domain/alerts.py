@@ -1,11 +1,12 @@
 """When a dashboard's figures are worth an alert. Each rule says how it finds each score, by key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from runscore_contracts.alerts import Ending
-from runscore_contracts.analysis import Aggregate
+from runscore_contracts.alerts import AlertKind, Ending
+from runscore_contracts.analysis import Aggregate, ScoreStats
 from runscore_contracts.figures import telling_apart
 from runscore_domain import changes
 from runscore_domain.dashboards import Display
@@ -13,6 +14,8 @@ from runscore_domain.reading import Reading
 
 CLEAR_CHECKS_TO_END = 3
 """An alert ends only after several clear checks, so that a score on the line does not set it off again and again."""
+
+OF_SCORES = (AlertKind.THRESHOLD, AlertKind.REGRESSION)
 
 _FEWEST_FOR_A_MEAN = 5
 _FEWEST_FAILURES = 3
@@ -25,10 +28,14 @@ class Trouble(NamedTuple):
     message: str
     level: float | None = None
     """What the score must get back to."""
+    fell_at: datetime | None = None
+    """The start of the first run of its fall."""
+    lower_is_better: bool | None = None
+    why: str | None = None
 
 
 class Past(NamedTuple):
-    """The last regression alert of a score."""
+    """The last alert of a score, of one kind."""
 
     trouble: Trouble
     started_at: datetime
@@ -45,27 +52,35 @@ Found = dict[str | None, Trouble | Ending]
 """A score that is left out has too little data."""
 
 
-def is_watched(key: str | None, display: Display) -> bool:
-    return key is None or not display.featured_keys or key in display.featured_keys
+def is_watched(kind: AlertKind, key: str | None, display: Display) -> bool:
+    return kind not in OF_SCORES or not display.featured_keys or key in display.featured_keys
 
 
-def in_the_red(window: Aggregate, reading: Reading) -> Found:
+def in_the_red(window: Aggregate, reading: Reading, on: Collection[str | None]) -> Found:
+    """An alert that is `on` outlasts a stray value, and ends only once its score is clear of the line."""
     found: Found = {}
     reading = reading.over_all(window)
+    strays = {stat.key for stat in window.score_stats if stat.key in on and 0 <= stat.avg <= 1}
+    reading = replace(reading, unbounded=reading.unbounded - strays)
     for stat in window.score_stats:
         if not (bounds := reading.bounds(stat.key)):
             found[stat.key] = Ending.TURNED_OFF
-        elif stat.count < _FEWEST_FOR_A_MEAN:
-            continue
-        elif reading.reaches(stat.key, stat.avg, bounds[1]):
-            found[stat.key] = Ending.RECOVERED
-        else:
-            mean, bound = telling_apart(stat.avg, bounds[1])
-            message = (
-                f"{stat.key} averages {mean} over {stat.count:,} evaluations, past its threshold of {bound}"
-            )
-            found[stat.key] = Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
+        elif stat.count >= _FEWEST_FOR_A_MEAN:
+            found[stat.key] = _against(bounds[1], stat, reading, is_on=stat.key in on)
     return found
+
+
+def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -> Trouble | Ending:
+    # One more run could move the mean by about this much.
+    margin = (stat.max - stat.min) / stat.count if is_on else 0
+    if reading.reaches(
+        stat.key, stat.avg, bound + (-margin if reading.lower_is_better(stat.key) else margin)
+    ):
+        return Ending.RECOVERED
+    mean, line = telling_apart(stat.avg, bound)
+    place = "not yet clear of" if reading.reaches(stat.key, stat.avg, bound) else "past"
+    message = f"{stat.key} averages {mean} over {stat.count:,} evaluations, {place} its threshold of {line}"
+    return Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
 
 
 def fallen(runs: Mapping[str, Sequence[Run]], reading: Reading, past: Mapping[str | None, Past]) -> Found:
@@ -95,13 +110,15 @@ def _fall_of(key: str, runs: list[Run], reading: Reading, past: Past | None) -> 
     sign, scale = -1 if reading.lower_is_better(key) else 1, reading.scale(key)
     span = scale[1] - scale[0] if scale else None
     if past and not past.ended_at and past.trouble.level is not None:
+        if past.trouble.lower_is_better not in (None, reading.lower_is_better(key)):
+            return Ending.TURNED_OFF
         # It is held to the level before the fall, or a lasting fall would in time pass for a recovery.
-        since = [sign * run.value for run in runs if run.started_at > past.started_at]
-        return (
-            Ending.RECOVERED
-            if changes.has_recovered(since, sign * past.trouble.level, span)
-            else past.trouble
-        )
+        # Good runs that were sent late are dated before the alert, so those since the fall count too.
+        for start in (past.started_at, past.trouble.fell_at or past.started_at):
+            since = [sign * run.value for run in runs if run.started_at > start]
+            if changes.has_recovered(since, sign * past.trouble.level, span):
+                return Ending.RECOVERED
+        return past.trouble
     ended_at = past and past.ended_at
     untold = sum(not ended_at or run.started_at > ended_at for run in runs)
     if not (fall := changes.find_fall([sign * run.value for run in runs], span, untold)):
@@ -109,11 +126,19 @@ def _fall_of(key: str, runs: list[Run], reading: Reading, past: Past | None) -> 
         return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
     before, after = telling_apart(sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
-    return Trouble(message + (_ASSUMED if reading.is_assumed(key) else ""), sign * fall.before)
+    message += _ASSUMED if reading.is_assumed(key) else ""
+    return Trouble(message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key))
 
 
 def failing(last_hour: Aggregate) -> Found:
-    failed = last_hour.total - last_hour.status_counts.done
-    if failed >= max(_FEWEST_FAILURES, _FAILING_SHARE * last_hour.total):
-        return {None: Trouble(f"{failed:,} of {last_hour.total:,} evaluations failed in the last hour")}
+    """Of each evaluator, so that a sampled one cannot fail unseen."""
+    troubles = []
+    for name, counts in last_hour.evaluators.items():
+        failed, whose = counts.error + counts.timeout, f" by {name}" if len(last_hour.evaluators) > 1 else ""
+        if failed >= max(_FEWEST_FAILURES, _FAILING_SHARE * (failed + counts.done)):
+            troubles.append(
+                f"{failed:,} of {failed + counts.done:,} evaluations{whose} failed in the last hour"
+            )
+    if troubles:
+        return {None: Trouble("; ".join(troubles))}
     return {None: Ending.RECOVERED} if last_hour.status_counts.done >= _FEWEST_FAILURES else {}

@@ -1,19 +1,8 @@
 """What is known of language models, from the data that comes with `genai-prices`."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
-
-@lru_cache(maxsize=1024)
-def context_window_of(model: str) -> int | None:
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        # "litellm" has it read the `provider/model` form that gateways use.
-        _, found = get_snapshot().find_provider_model(model, None, "litellm" if "/" in model else None, None)
-    except LookupError:
-        return None
-    return found.context_window
+from runscore_domain.pricing import known_model
 
 
 class Usage(NamedTuple):
@@ -24,7 +13,8 @@ class Usage(NamedTuple):
 
     @property
     def context_window(self) -> int | None:
-        return self.stated_window or (context_window_of(self.model) if self.model else None)
+        known = known_model(self.model) if self.model and not self.stated_window else None
+        return known.context_window if known else self.stated_window
 
     @property
     def context_fill(self) -> float | None:

@@ -1,8 +1,9 @@
 """Saved views of the scores. A definition comes back as it was saved, with any fields of the client's own."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from uuid import UUID
 
@@ -20,11 +21,11 @@ from pydantic import (
 from runscore_contracts.alerts import AlertKind
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.jsontext import nests_too_deeply
-from runscore_contracts.times import parse_duration
+from runscore_contracts.times import format_time, parse_duration
 from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import AggregateQuery, EvaluationFilter
+from runscore_domain.filters import AggregateQuery, EvaluationFilter, ExplainQuery
 
-_SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category")
+_SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category", "with_tool")
 
 
 def _check_window(window: str) -> str:
@@ -39,6 +40,7 @@ class Panel(StrEnum):
     DISTRIBUTIONS = "distributions"
     TOOLS = "tools"
     ACTIVITY = "activity"
+    SPEND = "spend"
 
 
 class _Part(BaseModel):
@@ -106,6 +108,27 @@ class Definition(_Part):
                 "featured_keys": self.display.featured_keys,
             }
         )
+
+    def why(
+        self, measure: str, now: datetime, fell_at: datetime | None, *, lower_is_better: bool
+    ) -> ExplainQuery:
+        """What explains a measure within the window; or its fall, against the runs in a window before that."""
+        fields: dict[str, Any] = {
+            **self.filters.as_query(),
+            "measure": measure,
+            "lower_is_better": [measure] * lower_is_better,
+        }
+        window = None if self.filters.window == "all" else parse_duration(self.filters.window)
+        if fell_at and window:
+            times = map(
+                format_time, (fell_at - 2 * window, fell_at, max(now, fell_at) + timedelta(seconds=1))
+            )
+            fields |= dict(
+                zip(("baseline", "candidate"), map("..".join, pairwise(times)), strict=True), by="time"
+            )
+        elif window:
+            fields |= {"ts_from": now - window, "ts_to": now}
+        return ExplainQuery.model_validate(fields)
 
     @model_validator(mode="after")
     def _has_a_previous_window(self) -> Self:

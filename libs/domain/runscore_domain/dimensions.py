@@ -4,6 +4,7 @@ Each is declared here and nowhere else. The API's filters, compare, dashboards, 
 and chips, and the command line's options are all made from this list.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -15,8 +16,8 @@ class Source(Enum):
     """In `sessions`, with a copy in `evaluations` that ingest keeps in step."""
     EVALUATION = auto()
     """In `evaluations`. A session has the value of its evaluation."""
-    EVENT = auto()
-    """In `events`. A session, and each of its evaluations, has the values of all its events."""
+    TRAIT = auto()
+    """Among the `traits` of `sessions`, where a session may have several. Its evaluations have the same."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Dimension:
     """A value may be too long for an index, which then holds only its start."""
     is_compared: bool = True
     """Two of its values have scores in common."""
+    is_keyed: bool = False
+    """Its values are like `plan:pro`, and each key is a dimension of its own."""
 
     @property
     def facet(self) -> str:
@@ -51,13 +54,28 @@ _DECLARED = (
     # The facet `agent_id` is of events, and so also lists those that are only ever sub-agents.
     Dimension("agent_id", "agent", Source.SESSION, facet_name="session_agent"),
     Dimension("task_id", "task", Source.SESSION),
+    Dimension("user_id", "user", Source.TRAIT),
+    Dimension("outcome", "outcome", Source.TRAIT),
+    Dimension("model", "model", Source.TRAIT),
+    Dimension("tool", "tool", Source.TRAIT, facet_name="tool_name"),
+    Dimension("failure", "failure", Source.TRAIT),
+    Dimension("tag", "tag", Source.TRAIT, is_keyed=True),
     Dimension("evaluator_version", "evaluator version", Source.EVALUATION, is_unbounded=True),
     Dimension("evaluator", "evaluator", Source.EVALUATION, is_tallied=True, is_compared=False),
 )
 
 DIMENSIONS = {dimension.name: dimension for dimension in _DECLARED}
 
-COMPARED = [dimension.name for dimension in _DECLARED if dimension.is_compared]
+COMPARED = [dimension.name for dimension in _DECLARED if dimension.is_compared and not dimension.is_keyed]
+
+
+def trait(name: str, value: str) -> str:
+    return f"{name}:{value}"
+
+
+def values_among(traits: Iterable[str], name: str) -> list[str]:
+    start = trait(name, "")
+    return [one.removeprefix(start) for one in traits if one.startswith(start)]
 
 
 def dimensions_of(source: Source) -> list[Dimension]:

@@ -8,9 +8,12 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange
 from runscore_domain.dimensions import DIMENSIONS, Source
 from runscore_domain.errors import BadBodyError, ForbiddenError
+from runscore_domain.filters import values_by_key
 
 JUDGES_SETTLE_SECS = 120
-FILTERS = [dimension.name for dimension in DIMENSIONS.values() if dimension.source is not Source.EVALUATION]
+FILTERS = [
+    dimension.name for dimension in DIMENSIONS.values() if dimension.source is not Source.EVALUATION
+] + ["with_tool"]
 
 _RESERVED = ("run", "label")
 _PORTS = {"http": 80, "https": 443}
@@ -49,6 +52,10 @@ def _filters(given: Mapping[str, str | list[str]]) -> dict[str, list[str]]:
             )
         if not (values and all(values)):
             raise BadBodyError(f"filters: {name} is empty; give it a value, or leave it out")
+    try:
+        values_by_key(filters.get("tag", []))
+    except ValueError as error:
+        raise BadBodyError(f"filters: tag {error}") from None
     return filters
 
 

@@ -1,8 +1,8 @@
 """The kinds of name that are listed. Besides these, each dimension has its own."""
 
-from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.dimensions import Source, dimensions_of
 
-_ALWAYS = (
+OF_EVENTS = (
     "environment",
     "agent_id",
     "event_type",
@@ -12,9 +12,11 @@ _ALWAYS = (
     "error_type",
     "trigger_event",
 )
-
-OF_EVENTS = tuple(dict.fromkeys([*_ALWAYS, *columns_of(Source.EVENT)]))
 """Each is a column of `events`."""
+
+OF_TRAITS = [one.name for one in dimensions_of(Source.TRAIT) if one.facet not in OF_EVENTS]
+TAG_KEY = "tag_key"
+
 
 SCORE_KEY = "score_key"
 CATEGORY_KEY = "category_key"

@@ -3,8 +3,9 @@
 import json
 import math
 import re
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -17,11 +18,13 @@ from pydantic import (
     model_validator,
 )
 
+from runscore_contracts.causes import FailureKind, FailureState
 from runscore_contracts.fields import Text, Time, refuse_nul, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
 from runscore_contracts.states import BucketUnit, EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
-from runscore_domain.dimensions import COMPARED, DIMENSIONS
+from runscore_domain import phrases
+from runscore_domain.dimensions import COMPARED, DIMENSIONS, Source, columns_of
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)
@@ -52,6 +55,10 @@ def write_score_range(key: str, low: object = "", high: object = "") -> str:
 def write_pair(key: str, value: str) -> str:
     """A key that has a colon goes in JSON's quotes."""
     return f"{_write_key(key, is_plain=':' not in key)}:{value}"
+
+
+def is_pair(entry: str) -> bool:
+    return _PAIR.fullmatch(entry) is not None
 
 
 def read_pair(entry: str) -> tuple[str, str]:
@@ -95,11 +102,43 @@ def _check_pair(entry: str) -> str:
     return entry
 
 
+class Grouping(NamedTuple):
+    """A `by`: a dimension, `tag:KEY` or `score:KEY`."""
+
+    parameter: str
+    """Of the filter that lists one of its groups."""
+    key: str = ""
+
+    @classmethod
+    def read(cls, by: str) -> Self:
+        name, _, key = by.partition(":")
+        if key and name in _KEYED:
+            return cls(_KEYED[name], key)
+        if by in COMPARED:
+            return cls(by)
+        raise ValueError(f"{by[:60]!r} is not one of {', '.join(COMPARED)}, tag:KEY or score:KEY")
+
+    def filter_value(self, value: str) -> str:
+        return write_pair(self.key, value) if self.key else value
+
+    def others_among(self, values: Iterable[str]) -> list[str]:
+        """Those of its parameter's values that filter on something else."""
+        return [value for value in values if self.key and read_pair(value)[0] != self.key]
+
+
+def _check_by(by: str) -> str:
+    Grouping.read(by)
+    return by
+
+
+_KEYED = {"tag": "tag", "score": "category"}
+
+By = Annotated[Text, AfterValidator(_check_by)]
 Names = Annotated[
     list[Text],
     Field(max_length=200, description="Comma-separated or repeated. An existing name is never split."),
 ]
-Terms = Annotated[list[Annotated[str, Field(max_length=200)]], Field(max_length=20)]
+Terms = Annotated[list[Annotated[str, AfterValidator(phrases.checked)]], Field(max_length=20)]
 Statuses = Annotated[list[EvaluationStatus], BeforeValidator(split_commas)]
 ScoreFilters = Annotated[
     list[Text],
@@ -161,6 +200,7 @@ if TYPE_CHECKING:
     class _ByDimensions(BaseModel):
         evaluator: list[str] = []
         evaluator_version: list[str] = []
+        tag: list[str] = []
 
 else:
     _ByDimensions = create_model("ByDimensions", **dict.fromkeys(DIMENSIONS, (Names, [])))
@@ -173,8 +213,18 @@ class Slice(Query, _ByDimensions):
     status: Statuses = []
     score_filters: ScoreFilters = []
     category: Categories = []
+    with_tool: Names = Field(default=[], description="Sessions that call all of these.")
+    without: Annotated[list[By], Field(max_length=20)] = Field(
+        default=[], description="Sessions with no value of this `by`."
+    )
     ts_from: Time | None = None
     ts_to: Time | None = None
+
+    @model_validator(mode="after")
+    def _has_pairs(self) -> Self:
+        for entry in self.tag:
+            read_pair(entry)
+        return self
 
 
 class Paged(Query):
@@ -192,6 +242,15 @@ class EvaluationFilter(Slice):
     time_field: Literal["completed_at", "started_at"] = "completed_at"
     latest_per_session: bool = False
 
+    def of_sessions(self) -> "SessionFilter":
+        """The sessions that it is about, scored or not unless it asks something of their results."""
+        fields: dict[str, Any] = {name: getattr(self, name) for name in Slice.model_fields}
+        times: dict[str, Any] = {} if self.time_field == "started_at" else {"ts_from": None, "ts_to": None}
+        is_any = not self.latest_per_session and any(
+            map(fields.get, ("status", "category", "evaluator_version"))
+        )
+        return SessionFilter.model_construct(**fields | times, evaluated="any" if is_any else None)
+
 
 class EvaluationQuery(EvaluationFilter, Paged):
     cursor: RowNumber | None = None
@@ -202,39 +261,58 @@ class AggregateQuery(EvaluationFilter):
     bucket: BucketUnit | Literal["auto"] = "auto"
 
 
-if TYPE_CHECKING:
-    _Compared = str
-else:
-    _Compared = Literal[*COMPARED, "time"]
+Side = TypeVar("Side", bound=Slice)
+
+
+def _side(common: Side, by: str, value: str) -> Side:
+    if by != "time":
+        grouping = Grouping.read(by)
+        values = [*getattr(common, grouping.parameter), grouping.filter_value(value)]
+        return common.model_copy(update={grouping.parameter: values})
+    start, separator, end = value.partition("..")
+    if not separator:
+        raise ValueError(f"{value!r} is not a window like 2026-03-01..2026-03-08")
+    return common.model_copy(
+        update={"ts_from": parse_time(start), "ts_to": parse_time(end) - timedelta.resolution}
+    )
+
+
+def _check_sides(common: Slice, by: str, baseline: str, candidate: str) -> None:
+    if by == "time":
+        is_a_filter = bool(common.ts_from or common.ts_to)
+    else:
+        values = getattr(common, (grouping := Grouping.read(by)).parameter)
+        is_a_filter = values != grouping.others_among(values)
+    if is_a_filter:
+        raise ValueError(f"{by} is what is compared, so it cannot be a filter too")
+    if _side(common, by, baseline) == _side(common, by, candidate):
+        raise ValueError("baseline and candidate are the same")
+
+
+_BY = "A dimension, `tag:KEY`, `score:KEY` or `time`."
+_SIDE = "A name or several; or with `by=time`, `FROM..TO`, with the end left out."
 
 
 class CompareQuery(EvaluationFilter):
-    by: _Compared
-    baseline: Text = Field(
-        description="A name or several; or with `by=time`, `FROM..TO`, with the end left out."
-    )
+    by: Text = Field(description=_BY)
+    baseline: Text = Field(description=_SIDE)
     candidate: Text
     lower_is_better: Names = []
+    measures: Names = Field(default=[], description="Measures of runs to compare beside the scores.")
+    all_tasks: bool = Field(default=False, description="The gate needs each of the baseline's tasks.")
 
     def side(self, value: str) -> EvaluationFilter:
-        common = EvaluationFilter.model_construct(
-            **{name: getattr(self, name) for name in EvaluationFilter.model_fields}
-        )
-        if self.by != "time":
-            return common.model_copy(update={self.by: [value]})
-        start, separator, end = value.partition("..")
-        if not separator:
-            raise ValueError(f"{value!r} is not a window like 2026-03-01..2026-03-08")
-        return common.model_copy(
-            update={"ts_from": parse_time(start), "ts_to": parse_time(end) - timedelta.resolution}
-        )
+        fields = {name: getattr(self, name) for name in EvaluationFilter.model_fields}
+        return _side(EvaluationFilter.model_construct(**fields), self.by, value)
+
+    @property
+    def is_of_results(self) -> bool:
+        """A run with no result is then on neither side."""
+        return self.by in columns_of(Source.EVALUATION) or self.by.startswith("score:")
 
     @model_validator(mode="after")
     def _has_two_sides(self) -> Self:
-        if (self.ts_from or self.ts_to) if self.by == "time" else getattr(self, self.by):
-            raise ValueError(f"{self.by} is what is compared, so it cannot be a filter too")
-        if self.side(self.baseline) == self.side(self.candidate):
-            raise ValueError("baseline and candidate are the same")
+        _check_sides(self, self.by, self.baseline, self.candidate)
         return self
 
 
@@ -257,6 +335,58 @@ class SessionFilter(Slice):
     )
     evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
     evaluated_to: Time | None = None
+    search: Terms = Field(
+        default=[], description="A session's id, or a phrase in its events. It needs `events:read`."
+    )
+    failed_tool: Text | None = Field(
+        default=None, description="Those in which a result of this tool is an error."
+    )
+    unpriced: bool = Field(default=False, description="True keeps those with a model call that has no price.")
+
+
+class BreakdownQuery(SessionFilter, Paged):
+    by: By = Field(description="A dimension, `tag:KEY` or `score:KEY`.")
+    measures: Annotated[Names, Field(max_length=20)] = []
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping.read(self.by)
+
+
+class FailureQuery(SessionFilter, Paged):
+    state: Annotated[list[FailureState], BeforeValidator(split_commas)] = []
+    kind: Annotated[list[FailureKind], BeforeValidator(split_commas)] = []
+    measures: Annotated[Names, Field(max_length=20)] = Field(
+        default=[], description="To give each group's effect on."
+    )
+    cursor: str | None = None
+
+
+class ExplainQuery(SessionFilter):
+    measure: Text
+    by: Text | None = Field(default=None, description=f"To explain a change between two sides. {_BY}")
+    baseline: Text | None = Field(default=None, description=_SIDE)
+    candidate: Text | None = None
+    lower_is_better: Names = []
+    quotes: bool = Field(
+        default=True, description="False leaves failures' messages out, for a public summary."
+    )
+
+    def sides(self) -> list[SessionFilter]:
+        common = SessionFilter.model_construct(
+            **{name: getattr(self, name) for name in SessionFilter.model_fields}
+        )
+        if self.by and self.baseline and self.candidate:
+            return [_side(common, self.by, value) for value in (self.baseline, self.candidate)]
+        return [common]
+
+    @model_validator(mode="after")
+    def _has_two_sides_or_none(self) -> Self:
+        if self.by and self.baseline and self.candidate:
+            _check_sides(self, self.by, self.baseline, self.candidate)
+        elif self.by or self.baseline or self.candidate:
+            raise ValueError("give all of by, baseline and candidate, or none")
+        return self
 
 
 class BackfillRequest(SessionFilter):

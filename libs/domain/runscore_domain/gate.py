@@ -4,34 +4,51 @@ from collections.abc import Iterator, Mapping
 
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_domain.measures import evaluator_of
+from runscore_contracts.figures import telling_apart
+from runscore_domain.filters import CompareQuery
+from runscore_domain.measures import OF_RUNS, evaluator_of
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 _MOST_MISSING = 0.1
 
 
 def decide(
-    scores: list[ScoreComparison], not_compared: NotCompared, overall: Gaps, evaluators: Mapping[str, Gaps]
+    scores: list[ScoreComparison],
+    not_compared: NotCompared,
+    overall: Gaps,
+    evaluators: Mapping[str, Gaps],
+    asked: CompareQuery,
 ) -> Gate:
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
     for side in ("baseline", "candidate"):
         if not (scores or f"only_{side}" in not_compared.values()):
             failed, unscored = getattr(overall.failed, side), getattr(overall.unscored, side)
             cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
+            cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
             return Gate(outcome="empty", reasons=[f"the {side} has no score{cause}, so nothing was compared"])
     # With several, the whole may miss too many though no one of them does.
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
     gaps[""] = overall
     if reasons := list(_worse(scores, gaps)):
         return Gate(outcome="worse", reasons=reasons)
-    reasons = [*_doubts(scores, not_compared, gaps), *_thinned(scores, evaluators)]
+    reasons = [
+        *_doubts(scores, not_compared, gaps),
+        *_thinned(scores, evaluators),
+        *_unmatched(scores, overall, asked),
+    ]
+    known = {*not_compared, *(score.key for score in scores)}
+    reasons += [
+        f"lower_is_better names {key}, which neither side has"
+        for key in asked.lower_is_better
+        if key not in known
+    ]
     return Gate(outcome="cannot_tell" if reasons else "pass", reasons=reasons)
 
 
 def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:
     for score in scores:
         if score.verdict == "worse":
-            details = [f"{score.baseline.avg:.4g} to {score.candidate.avg:.4g}"]
+            details = [" to ".join(telling_apart(score.baseline.avg or 0, score.candidate.avg or 0))]
             if score.tasks:
                 details.append(
                     f"{len(score.worse_tasks):,} tasks worse and {len(score.better_tasks):,} better"
@@ -68,7 +85,7 @@ def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> I
     """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
     for score in scores:
         own = evaluators.get(evaluator_of(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
-        if not own:
+        if not own or score.key in OF_RUNS:
             continue
         old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
         new = score.scored.candidate, own.sessions.candidate - own.failed.candidate
@@ -76,6 +93,17 @@ def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> I
         if is_thinner and share_is_higher(new, old) < ALPHA / 2 / len(scores):
             counts = f"{new[0]:,} of {new[1]:,} results have it, against {old[0]:,} of {old[1]:,}"
             yield f"much of the candidate lacks the score {score.key}: {counts}"
+
+
+def _unmatched(scores: list[ScoreComparison], overall: Gaps, asked: CompareQuery) -> Iterator[str]:
+    """Pairing leaves out the tasks that only one side has."""
+    is_baseline_thin = overall.missing.baseline > _MOST_MISSING * overall.expected.baseline
+    for score in scores:
+        old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
+        if is_baseline_thin and new > _MOST_MISSING * (new + (score.tasks or 0)):
+            yield f"the baseline lacks the score {score.key} on {new:,} of the candidate's tasks"
+        if asked.all_tasks and old:
+            yield f"the candidate lacks the score {score.key} on {old:,} of the baseline's tasks"
 
 
 def _missing(gaps: Gaps) -> str:

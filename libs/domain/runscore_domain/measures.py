@@ -12,3 +12,14 @@ def name_of(evaluator: str, key: str) -> str:
 def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
     """A key of `default` that looks like another evaluator's measure wins."""
     return name.partition("/")[0] if "/" in name and name not in defaults_keys else DEFAULT_EVALUATOR
+
+
+OF_RUNS = (
+    "run/cost_usd",
+    "run/duration_secs",
+    "run/input_tokens",
+    "run/output_tokens",
+    "run/tool_calls",
+    "run/errors",
+)
+"""Facts of the run, scored or not. Lower is better."""

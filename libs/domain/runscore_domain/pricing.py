@@ -1,20 +1,91 @@
-"""What a model's call costs, by the prices that come with `genai-prices`."""
+"""What a model's call costs, by the prices that come with `genai-prices`. An unknown model is unpriced, never free."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from runscore_contracts.evaluations import Usage
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, ModelPrice
 
-def priced(usage: Usage, model: str) -> Usage:
-    """An unknown model is unpriced, never free."""
+_ON_BEDROCK = re.compile(r"(?:^|/)((?:[a-z-]+\.)?[a-z][a-z0-9]+\.[a-z][\w.-]*(?::\d+)*)$")
+
+
+class Tokens(NamedTuple):
+    """Those read from a cache, and those written to one, are within `input`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class _Rates(NamedTuple):
+    call: Decimal
+    fresh: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    hold_below: float
+    """The input tokens at which another tier begins."""
+
+
+_rates: dict[int, _Rates] = {}
+
+
+@lru_cache(maxsize=1024)
+def known_model(name: str) -> "ModelInfo | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    name = name.lower().removeprefix("models/")
+    # "litellm" has it read the `provider/model` form that gateways use.
+    readings = [(name, "litellm" if "/" in name else None), (name.replace(":", "/", 1), "litellm")]
+    readings += [(found[1], "aws")] if (found := _ON_BEDROCK.search(name)) else []
+    for reference, provider in readings:
+        with suppress(LookupError):
+            if provider != "litellm" or "/" in reference:
+                return get_snapshot().find_provider_model(reference, None, provider, None)[1]
+    return None
+
+
+def cost_of(model: str, tokens: Tokens, at: datetime) -> Decimal | None:
+    if (known := known_model(model)) is None:
+        return None
+    cached = tokens.cache_read + tokens.cache_write
+    if cached > tokens.input:
+        # This sender has left them out, as Anthropic's own counts do.
+        tokens = tokens._replace(input=tokens.input + cached)
+    price = known.get_prices(at)
+    rates = _rates.get(id(price)) or _rates.setdefault(id(price), _rates_of(price))
+    if tokens.input >= rates.hold_below:
+        return _by_the_library(price, tokens)
+    read = (tokens.input - cached) * rates.fresh + tokens.cache_read * rates.cache_read
+    return rates.call + read + tokens.cache_write * rates.cache_write + tokens.output * rates.output
+
+
+def _rates_of(price: "ModelPrice") -> _Rates:
+    """The library takes longer over one call than ingest does over several events, so it is asked once a price."""
+    call = _by_the_library(price, Tokens())
+    units = Tokens(input=1), Tokens(output=1), Tokens(input=1, cache_read=1), Tokens(input=1, cache_write=1)
+    fresh, output, cache_read, cache_write = (_by_the_library(price, one) - call for one in units)
+    starts = (tier.start for one in vars(price).values() for tier in getattr(one, "tiers", ()))
+    return _Rates(call, fresh, output, cache_read, cache_write, min(starts, default=math.inf))
+
+
+def _by_the_library(price: "ModelPrice", tokens: Tokens) -> Decimal:
     import genai_prices
 
-    tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cached_input_tokens,
-    )
-    try:
-        # "litellm" has it read the `provider/model` form that gateways use.
-        price = genai_prices.calc_price(tokens, model, provider_id="litellm" if "/" in model else None)
-    except (LookupError, ValueError):
-        return usage
-    return usage.model_copy(update={"cost_usd": float(price.total_price)})
+    counts = {f"{name}_tokens": count for name, count in tokens._asdict().items()}
+    return price.calc_price(genai_prices.Usage(**counts))["total_price"]
+
+
+def priced(usage: Usage, model: str) -> Usage:
+    """Of a call that has just been made."""
+    tokens = Tokens(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens)
+    cost = cost_of(model, tokens, datetime.now(UTC))
+    return usage.model_copy(update={"cost_usd": None if cost is None else float(cost)})

@@ -1,47 +1,14 @@
 """Folds events into their session's row. The result does not depend on the order in which they arrive."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct, field
 
 from runscore_contracts.times import EPOCH
-from runscore_domain.repeats import Repeated
-
-
-class NewEvent(Struct, gc=False):
-    """An event that has passed ingest's checks."""
-
-    ts: datetime
-    fingerprint: str
-    session_id: str
-    agent_id: str
-    event_type: str
-    environment: str
-    payload: str
-    size: int
-    is_error: bool = False
-    parent_id: str | None = None
-    release: str | None = None
-    error_type: str | None = None
-    model: str | None = None
-    tool_name: str | None = None
-    hook_name: str | None = None
-    trigger_event: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    stated_window: int | None = None
-    call_id: str | None = None
-    user_id: str | None = None
-    task_id: str | None = None
-    # 1 for a model call that has no words, and -1 for the event that brings them later.
-    wordless: int = 0
-    is_cut: bool = False
-    is_traced: bool = False
-    repeated: Sequence[Repeated] = ()
-    # Set when what it repeats has been taken out of `payload`.
-    part_numbers: Sequence[object] | None = None
-    whole_size: int | None = None
+from runscore_domain.new_events import NewEvent
+from runscore_domain.profiles import Profile
 
 
 class Agent(Struct, omit_defaults=True):
@@ -49,8 +16,13 @@ class Agent(Struct, omit_defaults=True):
     parents: list[str] = field(default_factory=list)
     ended_at: datetime | None = None
     end_number: int = 0
+    outcome: str | None = None
     has_parent: bool = False
     """One of its parents is another agent of the session."""
+
+    @property
+    def last_end(self) -> tuple[datetime, str]:
+        return self.ended_at or EPOCH, self.outcome or ""
 
 
 NamingRank = tuple[bool, datetime, bool, bool, str, str, str]
@@ -71,11 +43,7 @@ def _naming_rank(event: NewEvent) -> NamingRank:
     )
 
 
-def _earliest(known_at: datetime | None, known: str | None, at: datetime, value: str) -> tuple[datetime, str]:
-    return min((known_at, known), (at, value)) if known_at and known else (at, value)
-
-
-class SessionFacts(Struct):
+class SessionFacts(Profile):
     """What a session's events add up to. These are columns of `sessions`."""
 
     session_id: str
@@ -92,22 +60,19 @@ class SessionFacts(Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     payload_bytes: int = 0
-    user_id: str | None = None
-    user_named_at: datetime | None = None
-    task_id: str | None = None
-    task_named_at: datetime | None = None
     wordless_calls: int = 0
     cut_spans: int = 0
     traced_calls: int | None = None
 
-    def add(self, events: Sequence[NewEvent]) -> int:
-        """Counts in events that are new to the session, numbered on from `event_count`.
+    def add(self, events: Sequence[NewEvent], numbers: Sequence[int] = ()) -> int:
+        """Counts in events that are new to the session, numbered on from `event_count` unless `numbers` says.
 
         Returns the number of the last `agent_end` to arrive that is not a sub-agent's, or 0. It can fall,
         when these events show that an earlier end was a sub-agent's.
         """
         self._add_times([event.ts for event in events])
         self._add_name(min(events, key=_naming_rank))
+        self.add_to_profile(events, numbers or itertools.count(self.event_count + 1))
         for event in events:
             self._add_counts(event)
 
@@ -116,7 +81,13 @@ class SessionFacts(Struct):
         own_agents = [
             agent for name, agent in self.agents.items() if name == self.agent_id or not agent.has_parent
         ]
-        self.ended_at = max((agent.ended_at for agent in own_agents if agent.ended_at), default=None)
+        last = max(
+            (agent for agent in own_agents if agent.ended_at), key=lambda one: one.last_end, default=Agent()
+        )
+        # An agent that was stored before outcomes were kept has none, though its session has.
+        if last.outcome or last.ended_at != self.ended_at:
+            self.ended_at, self.outcome = last.ended_at, last.outcome
+        self.settle_profile(self.agent_id)
         return max(agent.end_number for agent in own_agents)
 
     def _add_times(self, times: list[datetime]) -> None:
@@ -140,18 +111,11 @@ class SessionFacts(Struct):
         self.cut_spans += event.is_cut
         if event.is_traced or self.traced_calls is not None:
             self.traced_calls = (self.traced_calls or 0) + (event.event_type == "model_response")
-        if event.user_id:
-            self.user_named_at, self.user_id = _earliest(
-                self.user_named_at, self.user_id, event.ts, event.user_id
-            )
-        if event.task_id:
-            self.task_named_at, self.task_id = _earliest(
-                self.task_named_at, self.task_id, event.ts, event.task_id
-            )
         agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
         agent.event_count += 1
         if event.parent_id is not None and event.parent_id not in agent.parents:
             agent.parents.append(event.parent_id)
         if event.event_type == "agent_end":
-            agent.ended_at = max(agent.ended_at or event.ts, event.ts)
+            if (event.ts, event.outcome or "") >= agent.last_end:
+                agent.ended_at, agent.outcome = event.ts, event.outcome
             agent.end_number = self.event_count

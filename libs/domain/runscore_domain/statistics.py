@@ -13,6 +13,8 @@ _POWER = 0.8
 _MOST_TRIALS = 20
 # A few failures on one side should cost neither the pairing nor a value of pass^k.
 _NEARLY_ALL = 0.9
+# The sign test is a second chance, so it gets a small part of the error rate.
+_SIGNS_HANDICAP = 25
 
 
 class Moments(NamedTuple):
@@ -49,6 +51,7 @@ class Evidence(NamedTuple):
     changes: Sequence[Change] = ()
     """The paired tasks that changed; and of a few pairs, the other units too."""
     scored: PerSide = PerSide()
+    unpaired_tasks: PerSide = PerSide()
 
 
 def are_paired(shared: int, *sizes: int) -> bool:
@@ -67,11 +70,22 @@ def compare_means(
         result.p_value = adjusted = min(max(adjusted, (keys - rank) * (result.p_value or 0)), 1)
         if adjusted < ALPHA:
             result.verdict = "better" if ((result.difference or 0) < 0) == result.lower_is_better else "worse"
+        elif (by_signs := _SIGNS_HANDICAP * keys * _sign_test(result)) < ALPHA:
+            result.verdict = "worse" if len(result.worse_tasks) > len(result.better_tasks) else "better"
+            result.p_value = by_signs
         elif _is_small(one):
             result.p_value = None
         else:
             result.verdict = "no_clear_change"
     return results
+
+
+def _sign_test(result: ScoreComparison) -> float:
+    """One wild value can hide from the mean that nearly every task moved one way."""
+    from scipy.special import bdtr
+
+    counts = len(result.worse_tasks), len(result.better_tasks)
+    return min(2 * float(bdtr(min(counts), sum(counts), 0.5)), 1) if any(counts) else 1
 
 
 def _has_both_sides(evidence: Evidence) -> bool:
@@ -87,6 +101,7 @@ def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreC
     result = ScoreComparison(
         key=evidence.key,
         scored=evidence.scored,
+        unpaired_tasks=evidence.unpaired_tasks,
         baseline=_side(evidence.baseline),
         candidate=_side(evidence.candidate),
         difference=_finite(difference) if _has_both_sides(evidence) else None,

@@ -138,6 +138,8 @@ class Delivery:
             self._send(batch[: len(batch) // 2])
             self._send(batch[len(batch) // 2 :])
         elif response.status_code in (200, 400):
+            for warning in response.json().get("warnings", ())[:1]:
+                log.warning("Runscore stored the events, with a warning: %s", warning["reason"])
             if skipped := response.json()["skipped"]:
                 self.drop(skipped, f"the server refused them: {response.json()['errors'][0]['reason']}")
         else:

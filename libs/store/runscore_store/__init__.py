@@ -1,5 +1,5 @@
 """Runscore's Postgres schema and every statement that runs against it.
 
 A session's row lock guards everything that hangs from it. Locks are taken in one order everywhere: traces, sessions,
-jobs, facets, and within each kind sorted or without waiting.
+jobs, failure groups, facets, and within each kind sorted or without waiting.
 """

@@ -18,6 +18,8 @@ class Name(Text):
         super().__init__(collation="C")
 
 
+SINCE_1970 = "'1970-01-01 00:00:00+00'"
+
 INDEXED_CHARACTERS = 256
 """An index entry holds 2,704 bytes, so of text with no limit only this much is indexed."""
 
@@ -45,7 +47,7 @@ def listed(time: str) -> str:
     Until an organisation is in the statistics, Postgres takes it for one row. It would then look a session up, or
     check a foreign key, by reading all that any index has under `org_id`. For the same reason, keys end in `org_id`.
     """
-    return f"{time} >= '1970-01-01 00:00:00+00'"
+    return f"{time} >= {SINCE_1970}"
 
 
 def list_index(name: str, time: str, *columns: Any, only: str | None = None) -> Index:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-SCHEMA_REVISION = "0007"
+SCHEMA_REVISION = "0008"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5

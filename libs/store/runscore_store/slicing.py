@@ -1,6 +1,6 @@
 """The only place where a filter becomes SQL. Every list of conditions starts with the scope's organisation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -27,18 +27,23 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_contracts.jsontext import without_nul
+from runscore_contracts.states import Permission
 from runscore_domain import measures
-from runscore_domain.dimensions import DIMENSIONS, Dimension, Source, columns_of
+from runscore_domain.dimensions import DIMENSIONS, Source, columns_of, trait
 from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import (
     EvaluationFilter,
     EventFilter,
+    Grouping,
     JobQuery,
     ScoreRange,
     SessionFilter,
     Slice,
+    is_pair,
     parse_score_ranges,
     values_by_key,
+    write_pair,
 )
 from runscore_store.analysis.tables import TallyRow
 from runscore_store.columns import INDEXED_CHARACTERS, listed
@@ -49,9 +54,10 @@ from runscore_store.events.tables import EventRow
 from runscore_store.facets.names import of_results
 from runscore_store.facets.tables import FacetRow
 from runscore_store.jobs.tables import JobRow
+from runscore_store.measures.values import OF_A_RUN
 from runscore_store.scope import Scope
 from runscore_store.sessions import states
-from runscore_store.sessions.tables import SessionRow
+from runscore_store.sessions.tables import SessionRow, has_any_trait
 
 Conditions = list[ColumnElement[bool]]
 
@@ -73,7 +79,7 @@ def within(
     filters: Mapping[str, list[str]], sample_rate: float
 ) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
     """Whether a session is within an evaluator's filters, and its sample. A smaller sample lies within a larger."""
-    matches = [_has_value(SessionRow, DIMENSIONS[name], values) for name, values in filters.items()]
+    matches = [_has_value(SessionRow, name, values) for name, values in filters.items()]
     in_filters = func.coalesce(and_(*matches), false()) if matches else true()
     return in_filters, true() if sample_rate >= 1 else round(sample_rate * 2**32) > _PLACE_IN_SAMPLES
 
@@ -107,13 +113,23 @@ async def sessions(
         col(SessionRow.org_id) == scope.org_id,
         *_as_a_list("sessions.started_at", query),
         *await _by_name(session, scope, SessionRow, query, "session_id"),
-        *await _by_dimension(session, scope, SessionRow, query, Source.SESSION, Source.EVENT),
+        *await _by_dimension(session, scope, SessionRow, query, Source.SESSION),
+        *await _of_the_run(session, scope, query),
         *between(col(SessionRow.started_at), query.ts_from, query.ts_to),
         *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
     unknown = set(split_commas(query.evaluator)) - {one.name for one in evaluators}
     if unknown and not unknown <= set((await of_results(session, scope)).evaluators):
         raise BadQueryError("evaluator: none has that name, or has had")
+    if query.search:
+        scope.require(Permission.EVENTS_READ)
+        found.append(await _is_found_by(session, scope, query.search))
+    if query.failed_tool:
+        found += _has_an_error_in(query.failed_tool)
+    if query.unpriced:
+        found.append(col(SessionRow.unpriced_calls) > 0)
+    _, of_scores = await _ranges(session, scope, query)
+    query = query.model_copy(update={"score_filters": of_scores})
     asked = query.in_use(SessionFilter) & _OF_AN_EVALUATION
     if query.evaluated == "not_yet":
         found.append(
@@ -138,6 +154,89 @@ async def sessions(
     return found
 
 
+def _has_an_error_in(tool: str) -> Conditions:
+    its_own = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
+    is_its_error = (
+        col(EventRow.event_type) == "tool_result",
+        col(EventRow.tool_name) == tool,
+        col(EventRow.is_error),
+    )
+    return [has_any_trait("tool", [tool]), exists().where(*its_own, *is_its_error).correlate(SessionRow)]
+
+
+async def _is_found_by(session: AsyncSession, scope: Scope, terms: list[str]) -> ColumnElement[bool]:
+    """A term that is a session's id finds that session alone."""
+    as_ids = {without_nul(term.strip()): term for term in terms}
+    ours = select(SessionRow.session_id).where(SessionRow.org_id == scope.org_id)
+    ids = list(await session.exec(ours.where(col(SessionRow.session_id).in_(as_ids))))
+    is_named = one_of(SessionRow.session_id, ids) if ids else false()
+    if not (terms := [term for name, term in as_ids.items() if name not in ids]):
+        return is_named
+    its_own = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
+    # As a value, it is asked of one session after another, so the first page does not wait for a search of them all.
+    first_hit = (
+        select(true())
+        .where(*its_own, search.holds_any(terms))
+        .correlate(SessionRow)
+        .limit(1)
+        .scalar_subquery()
+    )
+    return or_(is_named, first_hit.is_not(None))
+
+
+def time_of_run(query: EvaluationFilter) -> Mapped[datetime]:
+    """In place of a completion, a run has its last event."""
+    return col(SessionRow.started_at if query.time_field == "started_at" else SessionRow.last_event_at)
+
+
+async def behind(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Conditions:
+    """The sessions that a filter of evaluations is about."""
+    found = await sessions(session, scope, query.of_sessions().model_copy(update={"evaluator": []}), [])
+    return [*found, *between(time_of_run(query), query.ts_from, query.ts_to)]
+
+
+async def of_runs(session: AsyncSession, scope: Scope, names: Iterable[str]) -> list[str]:
+    """Those that are measures of the run. A score of that very name wins."""
+    found = [name for name in names if name in OF_A_RUN]
+    return [name for name in found if name not in (await of_results(session, scope)).defaults_keys]
+
+
+async def _ranges(session: AsyncSession, scope: Scope, query: Slice) -> tuple[list[ScoreRange], list[str]]:
+    """Those of the run, and the entries of the rest."""
+    ranges = parse_score_ranges(query.score_filters)
+    own = await of_runs(session, scope, (one.key for one in ranges))
+    others = [entry for entry, one in zip(query.score_filters, ranges, strict=True) if one.key not in own]
+    return [one for one in ranges if one.key in own], others
+
+
+async def _of_the_run(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
+    """The conditions that only a session's own row can answer."""
+    found = await _by_dimension(session, scope, SessionRow, query, Source.TRAIT)
+    if query.with_tool:
+        found.append(
+            _has_value(
+                SessionRow, "with_tool", await resolve_names(session, scope, "tool_name", query.with_tool)
+            )
+        )
+    ranges, _ = await _ranges(session, scope, query)
+    found += [OF_A_RUN[key].between(low, high) for key, low, high in ranges]
+    return found + [_lacks(Grouping.read(by)) for by in query.without]
+
+
+def _lacks(by: Grouping) -> ColumnElement[bool]:
+    if by.parameter in SessionRow.model_fields:
+        return col(getattr(SessionRow, by.parameter)).is_(None)
+    if by.parameter in columns_of(Source.TRAIT):
+        traits = func.unnest(SessionRow.traits).column_valued("trait")
+        return ~exists().where(func.starts_with(traits, trait(by.parameter, by.filter_value("")))).correlate(
+            SessionRow
+        )
+    result = aliased(EvaluationRow)
+    its_own = col(result.session_id) == SessionRow.session_id, col(result.org_id) == SessionRow.org_id
+    has_one = _has_category(by.key, None, result) if by.key else getattr(result, by.parameter).is_not(None)
+    return ~exists().where(*its_own, col(result.is_latest), has_one).correlate(SessionRow)
+
+
 async def to_backfill(
     session: AsyncSession, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow
 ) -> Conditions:
@@ -156,10 +255,21 @@ async def evaluations(session: AsyncSession, scope: Scope, query: EvaluationFilt
         col(EvaluationRow.org_id) == scope.org_id,
         *_as_a_list("evaluations.started_at", query),
         *await _by_name(session, scope, EvaluationRow, query, "session_id"),
-        *await _by_dimension(session, scope, EvaluationRow, query, *Source),
+        *await _by_dimension(session, scope, EvaluationRow, query, Source.SESSION, Source.EVALUATION),
         *between(time_column(query), query.ts_from, query.ts_to),
         *await _by_scores(session, scope, query),
     ]
+    if of_the_run := await _of_the_run(session, scope, query):
+        its_own = (
+            col(SessionRow.session_id) == EvaluationRow.session_id,
+            col(SessionRow.org_id) == scope.org_id,
+        )
+        if query.time_field == "started_at" and (query.ts_from or query.ts_to):
+            of_the_run += (
+                is_listed("sessions.started_at"),
+                *between(col(SessionRow.started_at), query.ts_from, query.ts_to),
+            )
+        found.append(exists().where(*its_own, *of_the_run).correlate(EvaluationRow))
     if query.status:
         found.append(col(EvaluationRow.status).in_(query.status))
     if query.latest_per_session:
@@ -247,6 +357,8 @@ async def resolve_names(session: AsyncSession, scope: Scope, kind: str, given: l
             FacetRow.org_id == scope.org_id, FacetRow.kind == kind, col(FacetRow.value).in_(doubtful)
         )
     whole = set(await session.exec(known))
+    if kind == "tag":
+        whole.update(value for value in doubtful if not all(map(is_pair, split_commas([value]))))
     return [*whole, *split_commas([value for value in given if value not in whole])]
 
 
@@ -283,17 +395,23 @@ async def _by_dimension(
     session: AsyncSession, scope: Scope, table: Any, query: Slice, *sources: Source
 ) -> Conditions:
     return [
-        _has_value(table, dimension, await resolve_names(session, scope, dimension.facet, given))
+        _has_value(table, dimension.name, await resolve_names(session, scope, dimension.facet, given))
         for dimension in DIMENSIONS.values()
         if dimension.source in sources and (given := getattr(query, dimension.name))
     ]
 
 
-def _has_value(table: Any, dimension: Dimension, names: list[str]) -> ColumnElement[bool]:
-    if dimension.source is Source.EVENT:
-        event = aliased(EventRow)
-        its_own = event.org_id == table.org_id, event.session_id == table.session_id
-        return exists().where(*its_own, one_of(getattr(event, dimension.name), names)).correlate(table)
+def _has_value(table: Any, name: str, names: list[str]) -> ColumnElement[bool]:
+    if name == "with_tool":
+        return and_(*(has_any_trait("tool", [tool]) for tool in names))
+    dimension = DIMENSIONS[name]
+    if dimension.is_keyed:
+        by_key = values_by_key(names).items()
+        return and_(
+            *(has_any_trait(name, (write_pair(key, one) for one in values)) for key, values in by_key)
+        )
+    if dimension.source is Source.TRAIT:
+        return has_any_trait(name, names)
     column = getattr(table, dimension.name)
     if not dimension.is_unbounded:
         return one_of(column, names)
@@ -306,7 +424,8 @@ def _has_value(table: Any, dimension: Dimension, names: list[str]) -> ColumnElem
 async def _by_scores(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
     """They keep the results of their own evaluators, or of those named. Another's score is the session's latest."""
     tests: list[tuple[str, Callable[[Any], ColumnElement[bool]]]] = [
-        (wanted.key, partial(_has_score, wanted)) for wanted in parse_score_ranges(query.score_filters)
+        (wanted.key, partial(_has_score, wanted))
+        for wanted in parse_score_ranges((await _ranges(session, scope, query))[1])
     ]
     tests += [
         (key, partial(_has_category, key, values)) for key, values in values_by_key(query.category).items()
@@ -343,10 +462,10 @@ def _has_score(wanted: ScoreRange, evaluation: Any) -> ColumnElement[bool]:
     )
 
 
-def _has_category(key: str, values: list[str], evaluation: Any) -> ColumnElement[bool]:
+def _has_category(key: str, values: list[str] | None, evaluation: Any) -> ColumnElement[bool]:
     category = aliased(CategoryRow)
     return exists().where(
         col(category.evaluation) == evaluation.position,
         col(category.key) == key,
-        one_of(category.value, values),
+        true() if values is None else one_of(category.value, values),
     )

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager, nullcontext
 
+from runscore_ingest import profiling
 from runscore_ingest.events import api as events_api
 from runscore_ingest.otlp import api as otlp_api
 from runscore_ingest.otlp import holding
@@ -22,7 +23,12 @@ def _grpc(backends: Backends, host: str) -> AbstractAsyncContextManager[None]:
 service = Service(
     routers=[events_api.router, otlp_api.router],
     unprefixed=[events_api.router, otlp_api.as_langfuse],
-    loops=[holding.release_quiet_traces, holding.release_joined_traces],
+    loops=[
+        holding.release_quiet_traces,
+        holding.release_joined_traces,
+        profiling.examine_quiet,
+        profiling.profile_stored,
+    ],
     other_server=_grpc,
     checks=[WRITING],
 )

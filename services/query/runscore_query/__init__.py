@@ -18,6 +18,8 @@ _FEATURES = (
     "evaluators",
     "evaluations",
     "measures",
+    "causes",
+    "failures",
 )
 _APIS = [import_module(f"{__name__}.{feature}.api") for feature in _FEATURES]
 _ALSO_UNPREFIXED = [api.unprefixed for api in _APIS if hasattr(api, "unprefixed")]

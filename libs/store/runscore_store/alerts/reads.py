@@ -18,14 +18,16 @@ async def current(database: Database, scope: Scope) -> list[Alert]:
         return [Alert.model_validate(row, from_attributes=True) for row in rows]
 
 
-async def past_regressions(database: Database, scope: Scope, dashboard_id: UUID) -> dict[str | None, Past]:
+async def past(
+    database: Database, scope: Scope, dashboard_id: UUID, kind: AlertKind
+) -> dict[str | None, Past]:
     its_own = select(AlertRow).where(
-        AlertRow.org_id == scope.org_id,
-        AlertRow.dashboard_id == dashboard_id,
-        AlertRow.kind == AlertKind.REGRESSION,
+        AlertRow.org_id == scope.org_id, AlertRow.dashboard_id == dashboard_id, AlertRow.kind == kind
     )
     async with database.snapshot() as session:
         return {
-            row.key: Past(Trouble(row.message, row.level), row.started_at, row.ended_at)
+            row.key: Past(
+                Trouble(*(getattr(row, name) for name in Trouble._fields)), row.started_at, row.ended_at
+            )
             for row in await session.exec(its_own)
         }

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sqlalchemy import select
 from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain.alerts import Run
 from runscore_domain.changes import HISTORY
@@ -12,7 +13,9 @@ from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
 from runscore_store.facets.names import of_results
+from runscore_store.measures.values import OF_A_RUN
 from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
 
 _COLUMNS = "position", "evaluator", "started_at", "session_id", "agent_id", "task_id"
 
@@ -42,4 +45,20 @@ async def latest(database: Database, scope: Scope, query: AggregateQuery) -> dic
             )
             for key, started_at, agent_id, task_id, value in rows:
                 found[key].append(Run(started_at, (agent_id, task_id) if task_id else None, value))
+        for key in await slicing.of_runs(session, scope, query.featured_keys):
+            found[key] = await _of_runs(session, scope, query, key)
     return found
+
+
+async def _of_runs(session: AsyncSession, scope: Scope, query: AggregateQuery, key: str) -> list[Run]:
+    """One that is still going has only a part of its cost."""
+    value, started_at = OF_A_RUN[key], col(SessionRow.started_at)
+    newest = select(started_at, col(SessionRow.agent_id), col(SessionRow.task_id), value).where(
+        *await slicing.behind(session, scope, query),
+        value.is_not(None),
+        col(SessionRow.ended_at).is_not(None),
+    )
+    rows = await (await session.connection()).execute(newest.order_by(started_at.desc()).limit(HISTORY))
+    return [
+        Run(at, (agent_id, task_id) if task_id else None, value) for at, agent_id, task_id, value in rows
+    ][::-1]

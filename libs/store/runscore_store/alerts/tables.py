@@ -21,6 +21,9 @@ class AlertRow(SQLModel, table=True):
     message: str = Field(sa_type=Text)
     clear_checks: int = default("0")
     level: float | None = Field(sa_type=Double)
+    fell_at: datetime | None
+    lower_is_better: bool | None
+    why: str | None = Field(sa_type=Text)
     started_at: datetime = now()
     # Kept, so that the runs which it told of do not start another.
     ended_at: datetime | None

@@ -32,8 +32,8 @@ ON CONFLICT (work) DO UPDATE SET taken_at = excluded.taken_at
 WHERE turns.taken_at <= excluded.taken_at - make_interval(secs => $1) RETURNING true
 """
 _START = """
-INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level)
-VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *
+INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level, fell_at, lower_is_better, why)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *
 """
 
 # Only a destination's oldest webhook is ever due, so an end never overtakes its start.
@@ -67,7 +67,7 @@ async def apply(
         (board.id, kind, key): (board.name, *trouble)
         for board, kind, found in checks
         for key, trouble in found.items()
-        if isinstance(trouble, Trouble) and is_watched(key, board.definition.display)
+        if isinstance(trouble, Trouble) and is_watched(kind, key, board.definition.display)
     }
     async with database.transaction() as connection:
         await connection.execute("LOCK TABLE alerts IN EXCLUSIVE MODE")
@@ -78,7 +78,9 @@ async def apply(
             state = _state_of(alert, by_kind.get((alert.dashboard_id, alert.kind)))
             if not row["ended_at"]:
                 troubles.pop((alert.dashboard_id, alert.kind, alert.key), None)
-                if ending := await _go_on(connection, alert, state, row["clear_checks"]):
+                ending = await _go_on(connection, alert, state, row["clear_checks"])
+                # That a failure is no longer new is no news.
+                if ending and alert.kind is not AlertKind.FAILURE_GROUP:
                     changes.append((alert, ending))
             elif state is not Ending.RECOVERED:
                 await connection.execute("DELETE FROM alerts WHERE id = $1", alert.id)
@@ -97,7 +99,7 @@ async def apply(
 
 
 def _state_of(alert: Alert, check: Check | None) -> Trouble | Ending:
-    if not (check and is_watched(alert.key, check.board.definition.display)):
+    if not (check and is_watched(alert.kind, alert.key, check.board.definition.display)):
         return Ending.TURNED_OFF
     return check.found.get(alert.key, Ending.TOO_LITTLE_DATA)
 
@@ -107,7 +109,7 @@ async def _go_on(
 ) -> Ending | None:
     if isinstance(state, Trouble):
         update = "UPDATE alerts SET clear_checks = 0, message = $2, level = $3 WHERE id = $1"
-        await connection.execute(update, alert.id, *state)
+        await connection.execute(update, alert.id, state.message, state.level)
         return None
     ends = clear_checks + 1 >= CLEAR_CHECKS_TO_END
     update = (

@@ -15,6 +15,7 @@ from runscore_domain import buckets, facets
 from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.filters import AggregateQuery, EvaluationFilter
 from runscore_store import slicing
+from runscore_store.analysis.of_runs import RunSums
 from runscore_store.analysis.sums import Cell, Count, Sums
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import CategoryRow, EvaluationRow
@@ -25,7 +26,15 @@ from runscore_store.slicing import time_column
 _MOST_UNASKED_KEYS = 20
 _MOST_CATEGORIES = 50
 # The filters that all of a session's evaluations pass or fail together, and the times, which `_sessions` sees to.
-_ALIKE_FOR_A_SESSION = {"session_id", *columns_of(Source.SESSION), "ts_from", "ts_to", "time_field"}
+_ALIKE_FOR_A_SESSION = {
+    "session_id",
+    *columns_of(Source.SESSION),
+    *columns_of(Source.TRAIT),
+    "with_tool",
+    "ts_from",
+    "ts_to",
+    "time_field",
+}
 
 
 async def aggregate(database: Database, scope: Scope, query: AggregateQuery) -> Aggregate:
@@ -38,7 +47,10 @@ async def aggregate_with_cells(
     """The cells are each score's values in order, in groups fine enough to draw."""
     async with database.snapshot() as session:
         sums = await Sums.of(session, scope, query)
-        unit, starts = buckets.plan(query.bucket, await _span(sums))
+        featured = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys)
+        of_runs = await slicing.of_runs(session, scope, featured)
+        runs = await RunSums.of(session, scope, query) if of_runs else None
+        unit, starts = buckets.plan(query.bucket, await _span(sums, runs))
         statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
         of_evaluator: defaultdict[str, Counter[str]] = defaultdict(Counter)
         counted = await sums.statuses(buckets.WIDTHS[unit])
@@ -48,13 +60,16 @@ async def aggregate_with_cells(
         cells = await sums.by_bin()
         stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
         commonest = [stat.key for stat in sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]]
-        keys = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys) or commonest
-        trends = sorted((await sums.by_bucket(buckets.WIDTHS[unit], keys)).items())
+        trends = await sums.by_bucket(buckets.WIDTHS[unit], featured or commonest)
+        for key in of_runs:
+            if runs and (figures := await runs.stats(key)):
+                stats, cells[key] = sorted([*stats, figures[0]], key=lambda stat: stat.key), figures[1]
+                trends[key] = await runs.by_bucket(buckets.WIDTHS[unit], key)
         sessions = await _sessions(sums, scope, counted)
         categories = await _categories(session, scope, sums)
 
     def bucket(start: datetime) -> Bucket:
-        inside = {key: trend[start] for key, trend in trends if start in trend}
+        inside = {key: trend[start] for key, trend in sorted(trends.items()) if start in trend}
         return Bucket(
             ts=start,
             total=statuses[start].total(),
@@ -112,7 +127,7 @@ def _by_status(counts: Counter[str]) -> dict[str, int]:
     return {status.value: counts[status] for status in EvaluationStatus}
 
 
-async def _span(sums: Sums) -> buckets.Span | None:
+async def _span(sums: Sums, runs: RunSums | None) -> buckets.Span | None:
     """The range asked for, closed by the data. Decades, as in `ts_from=0`, shrink to the data too."""
     start, end, time = sums.query.ts_from, sums.query.ts_to, time_column(sums.query)
     if start and end and buckets.fits((start, end)):
@@ -120,6 +135,8 @@ async def _span(sums: Sums) -> buckets.Span | None:
     first, last = (
         await sums.connection.execute(select(func.min(time), func.max(time)).where(*sums.where))
     ).one()
+    if runs and (ends := list(filter(None, (first, last, *await runs.span())))):
+        first, last = min(ends), max(ends)
     if first is None:
         return None
     if buckets.fits((start or first, end or last)):

@@ -1,6 +1,7 @@
 """What a dashboard shows beyond the aggregate, over the same evaluations."""
 
 from datetime import datetime
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, func, select
@@ -15,13 +16,17 @@ from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.events.tables import EventRow
 from runscore_store.scope import Scope
-from runscore_store.sessions.tables import SessionRow
+from runscore_store.sessions.tables import SessionRow, has_any_trait
+
+LISTED_TOOLS = 8
 
 
 class ToolUse(NamedTuple):
     name: str | None
     ok: int
     failed: int
+    sessions: int
+    failed_sessions: int
 
 
 async def _sessions_behind(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Select[Any]:
@@ -30,15 +35,31 @@ async def _sessions_behind(session: AsyncSession, scope: Scope, query: Evaluatio
 
 async def tool_use(database: Database, scope: Scope, query: EvaluationFilter) -> list[ToolUse]:
     """The results of each tool, busiest first."""
-    name, failed = col(EventRow.tool_name), col(EventRow.is_error)
+    name, failed, session_id = col(EventRow.tool_name), col(EventRow.is_error), col(EventRow.session_id)
     async with database.snapshot() as session:
-        behind = col(EventRow.session_id).in_(await _sessions_behind(session, scope, query))
-        counted = select(name, func.count().filter(~failed), func.count().filter(failed))
+        connection, behind = await session.connection(), await _sessions_behind(session, scope, query)
+        counted = select(
+            name,
+            func.count().filter(~failed),
+            func.count().filter(failed),
+            func.count(session_id.distinct()).filter(failed),
+        )
         counted = counted.where(
-            col(EventRow.org_id) == scope.org_id, behind, col(EventRow.event_type) == "tool_result"
+            col(EventRow.org_id) == scope.org_id,
+            session_id.in_(behind),
+            col(EventRow.event_type) == "tool_result",
         ).group_by(name)
-        rows = await (await session.connection()).execute(counted.order_by(func.count().desc(), name))
-        return [ToolUse(*row) for row in rows]
+        rows = (await connection.execute(counted.order_by(func.count().desc(), name))).all()
+        # A call with no result is not among those events.
+        calling = (func.count().filter(has_any_trait("tool", [row[0] or ""])) for row in rows[:LISTED_TOOLS])
+        ours = col(SessionRow.session_id).in_(behind), *await slicing.behind(session, scope, query)
+        _, *sessions = (
+            await connection.execute(select(func.count(), *calling).select_from(SessionRow).where(*ours))
+        ).one()
+    return [
+        ToolUse(tool, ok, errors, runs or 0, failing)
+        for (tool, ok, errors, failing), runs in zip_longest(rows, sessions)
+    ]
 
 
 async def event_counts(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import CTE, select
 from sqlmodel import col
@@ -14,15 +15,18 @@ from runscore_domain.measures import name_of
 from runscore_domain.reading import Reading
 from runscore_domain.statistics import compare_means
 from runscore_store import slicing
+from runscore_store.causes import spend
 from runscore_store.comparing import gaps, units
 from runscore_store.comparing.sides import newest_per_session
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.measures import definitions
+from runscore_store.measures.values import check_measures
 from runscore_store.scope import Scope
 
 _SEARCHED_FOR_KEYS = 1000
+_MOST_VERSIONS = 10
 
 
 async def compare(
@@ -30,26 +34,48 @@ async def compare(
 ) -> Comparison:
     reading = Reading(await definitions.every(database, scope))
     async with database.snapshot() as session:
+        names = {
+            field: await slicing.resolve_names(session, scope, facets.SCORE_KEY, getattr(query, field))
+            for field in ("lower_is_better", "measures")
+        }
+        await check_measures(session, scope, names["measures"], "measures")
+        query = query.model_copy(update=names)
         sides = {
             name: await newest_per_session(session, scope, query.side(getattr(query, name)), name)
             for name in ("baseline", "candidate")
         }
         overall, of_each = await gaps.count(session, scope, query, sides, evaluators)
         evidence, not_compared = await units.gather(session, scope, query, sides)
-        keys = {key for side in sides.values() for key in await _keys_of_any_kind(session, side)}
-        lower = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
+        newest = {name: await _newest(session, side) for name, side in sides.items()}
+        costs = {
+            name: await spend.of_sessions(
+                session, await slicing.behind(session, scope, query.side(getattr(query, name)))
+            )
+            for name in sides
+        }
+    keys = {
+        name_of(evaluator, key)
+        for rows in newest.values()
+        for evaluator, scores, _ in rows
+        for key in scores or {}
+    }
+    versions = {
+        name: sorted({row[2] for row in rows if row[2]})[:_MOST_VERSIONS] for name, rows in newest.items()
+    }
     for key in sorted(keys - {one.key for one in evidence} - not_compared.keys()):
         not_compared[key] = "not_a_number"
 
     def conclude() -> Comparison:
-        scores = compare_means(evidence, lambda key: key in lower or reading.direction(key))
+        scores = compare_means(evidence, lambda key: key in query.lower_is_better or reading.direction(key))
         return Comparison(
             **dict(overall),
             scores=scores,
             not_compared=not_compared,
             evaluators=of_each,
+            evaluator_versions=versions,
+            spend=costs,
             gate=gate.decide(
-                [one for one in scores if one.key not in not_compared], not_compared, overall, of_each
+                [one for one in scores if one.key not in not_compared], not_compared, overall, of_each, query
             ),
         )
 
@@ -57,11 +83,10 @@ async def compare(
     return await asyncio.to_thread(conclude)
 
 
-async def _keys_of_any_kind(session: AsyncSession, side: CTE) -> set[str]:
-    """Of the newest results, because only the numbers have a table to be listed from."""
+async def _newest(session: AsyncSession, side: CTE) -> Sequence[Any]:
+    """Only the numbers among the scores have a table to be listed from."""
     newest = select(side.c.position).where(side.c.status == "done").order_by(side.c.position.desc())
-    results = select(col(EvaluationRow.evaluator), col(EvaluationRow.scores)).where(
-        col(EvaluationRow.position).in_(newest.limit(_SEARCHED_FOR_KEYS))
-    )
-    rows = await (await session.connection()).execute(results)
-    return {name_of(evaluator, key) for evaluator, scores in rows for key in scores or {}}
+    results = select(
+        col(EvaluationRow.evaluator), col(EvaluationRow.scores), col(EvaluationRow.evaluator_version)
+    ).where(col(EvaluationRow.position).in_(newest.limit(_SEARCHED_FOR_KEYS)))
+    return (await (await session.connection()).execute(results)).all()

@@ -9,7 +9,8 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Gaps, PerSide
 from runscore_domain.dimensions import Source, columns_of
-from runscore_domain.filters import CompareQuery, EvaluationFilter, SessionFilter
+from runscore_domain.filters import CompareQuery, EvaluationFilter
+from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.columns import Name
 from runscore_store.evaluators.tables import EvaluatorRow
@@ -19,7 +20,6 @@ from runscore_store.scope import Scope
 from runscore_store.sessions import states
 from runscore_store.sessions.tables import SessionRow
 
-_OF_A_SESSION = "session_id", *columns_of(Source.SESSION), *columns_of(Source.EVENT)
 _FLAGS = "sessions", "failed", "unscored", "waiting"
 
 
@@ -37,7 +37,7 @@ async def count(
         flags = zip(_FLAGS, (true(), side.c.status != "done", false(), false()), strict=True)
         parts = [select(side.c.session_id, side.c.evaluator, *(flag.label(label) for label, flag in flags))]
         # A run with no result has no version, so it is on neither side.
-        for evaluator in [] if query.by in columns_of(Source.EVALUATION) else in_view:
+        for evaluator in [] if query.is_of_results else in_view:
             parts.append(await _unscored(session, scope, query.side(getattr(query, name)), evaluator))
         for whose, *figures in await (await session.connection()).execute(_counted(parts)):
             for field, figure in zip(Gaps.model_fields, figures, strict=True):
@@ -68,9 +68,10 @@ def _counted(parts: list[Any]) -> Any:
 async def _unscored(
     session: AsyncSession, scope: Scope, side: EvaluationFilter, evaluator: EvaluatorRow
 ) -> Select[*tuple[Any, ...]]:
-    of_sessions = SessionFilter.model_construct(**{name: getattr(side, name) for name in _OF_A_SESSION})
-    # In place of a completion, a run with no result has its last event.
-    time = col(SessionRow.started_at if side.time_field == "started_at" else SessionRow.last_event_at)
+    of_results: dict[str, object] = {
+        name: [] for name in ("status", "category", *columns_of(Source.EVALUATION))
+    }
+    of_results["score_filters"] = [one for one in side.score_filters if one.startswith(OF_RUNS)]
     is_changed = exists().where(
         col(SessionChangeRow.org_id) == scope.org_id,
         col(SessionChangeRow.session_id) == SessionRow.session_id,
@@ -79,7 +80,6 @@ async def _unscored(
     return select(
         col(SessionRow.session_id), literal(evaluator.name, Name), false(), false(), true(), is_waiting
     ).where(
-        *await slicing.sessions(session, scope, of_sessions, [evaluator]),
-        *slicing.between(time, side.ts_from, side.ts_to),
+        *await slicing.behind(session, scope, side.model_copy(update=of_results)),
         slicing.awaits(evaluator),
     )

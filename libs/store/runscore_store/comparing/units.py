@@ -11,11 +11,14 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import NotCompared, PerSide
 from runscore_domain.filters import CompareQuery
+from runscore_domain.measures import OF_RUNS
 from runscore_domain.statistics import FEWEST, Change, Evidence, Moments, Sample, are_paired
 from runscore_store import slicing
 from runscore_store.columns import Name
 from runscore_store.evaluations.tables import ScoreRow
+from runscore_store.measures.values import OF_A_RUN
 from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import one_of
 
 
@@ -42,15 +45,32 @@ class _Figures(NamedTuple):
         return Sample(Moments(*self[:3]), int(self.runs or 0), self.tasks)
 
 
-async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
-    key, value = col(ScoreRow.key), cast(col(ScoreRow.value), Numeric)
-    scores = select(key).where(
+async def _values(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
+    """A row for each run and measure. Only a run that has ended has all of its cost."""
+    of_run = side.c.session_id, side.c.task_id, side.c.agent_id
+    scores = select(col(ScoreRow.key), col(ScoreRow.value), *of_run).where(
         col(ScoreRow.evaluation) == side.c.position,
         *await slicing.unshadowed(session, scope, query, side.c.evaluator, ScoreRow.key),
     )
+    if not (keys := await slicing.of_runs(session, scope, query.measures)):
+        return scores.subquery()
+    where = await slicing.behind(session, scope, query.side(getattr(query, side.name)))
+    facts = (
+        select(
+            literal(key, Name), OF_A_RUN[key], *(getattr(SessionRow, column.name) for column in of_run)
+        ).where(*where, OF_A_RUN[key].is_not(None), col(SessionRow.ended_at).is_not(None))
+        for key in keys
+    )
+    return union_all(scores, *facts).subquery()
+
+
+async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
+    runs = (await _values(session, scope, query, side)).c
+    value = cast(runs.value, Numeric)
     # A full join needs plain equality, so `unit` is never null. Its two forms begin differently.
-    alone = scores.add_columns(
-        (":" + side.c.session_id).label("unit"),
+    alone = select(
+        runs.key,
+        (":" + runs.session_id).label("unit"),
         cast(null(), Name).label("task_id"),
         cast(null(), Name).label("agent_id"),
         value.label("value"),
@@ -59,19 +79,19 @@ async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side:
     )
     if query.by == "task_id":
         return alone.subquery()
-    agents = [] if query.by == "agent_id" else [side.c.agent_id]
-    unit = func.concat(func.length(side.c.task_id), ":", side.c.task_id, *agents)
-    tasks = scores.where(side.c.task_id.is_not(None)).add_columns(
-        unit,
-        side.c.task_id,
+    agents = [] if query.by == "agent_id" else [runs.agent_id]
+    tasks = select(
+        runs.key,
+        func.concat(func.length(runs.task_id), ":", runs.task_id, *agents),
+        runs.task_id,
         agents[0] if agents else null(),
         # Rounded, so that equal means of different runs are equal.
         cast(cast(func.avg(value), Double), Numeric),
         func.count(),
         func.bool_and(value.in_([0, 1])),
-    )
+    ).where(runs.task_id.is_not(None))
     return union_all(
-        alone.where(side.c.task_id.is_(None)), tasks.group_by(key, side.c.task_id, *agents)
+        alone.where(runs.task_id.is_(None)), tasks.group_by(runs.key, runs.task_id, *agents)
     ).subquery()
 
 
@@ -100,11 +120,16 @@ async def gather(
         if not (baseline.size and candidate.size):
             one_sided[name] = "only_baseline" if baseline.size else "only_candidate"
         scored = PerSide(baseline=int(baseline.runs or 0), candidate=int(candidate.runs or 0))
-        differences = None
+        differences, unpaired = None, PerSide()
         if are_paired(shared[0].size, baseline.size, candidate.size):
+            unpaired = PerSide(
+                baseline=baseline.tasks - shared[0].tasks, candidate=candidate.tasks - shared[1].tasks
+            )
             (baseline, candidate), differences = shared, Moments(shared[0].size, mean, variance)
-        evidence[name] = Evidence(name, baseline.sample(), candidate.sample(), differences, scored=scored)
-        with_trials += [name] if baseline.has_trials or candidate.has_trials else []
+        evidence[name] = Evidence(
+            name, baseline.sample(), candidate.sample(), differences, scored=scored, unpaired_tasks=unpaired
+        )
+        with_trials += [name] if (baseline.has_trials or candidate.has_trials) and name not in OF_RUNS else []
 
     await _add_changes(connection, evidence, old, new)
     await _add_counts_above(connection, evidence, old, new)

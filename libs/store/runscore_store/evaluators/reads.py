@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, func
 from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, Coverage, Evaluator, Jobs
@@ -60,12 +61,14 @@ _COVERAGE_OF = {
 
 async def every(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
     """With no scope, those of every organisation. `default` comes first."""
+    async with database.snapshot() as session:
+        return await in_snapshot(session, scope)
+
+
+async def in_snapshot(session: AsyncSession, scope: Scope | None) -> list[EvaluatorRow]:
     name = col(EvaluatorRow.name)
     wanted = select(EvaluatorRow).order_by(name != DEFAULT_EVALUATOR, name)
-    async with database.snapshot() as session:
-        return list(
-            await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted)
-        )
+    return list(await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted))
 
 
 async def status(database: Database, lane: Lane) -> EvaluatorStatus:

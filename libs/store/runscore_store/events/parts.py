@@ -11,7 +11,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain import repeats
 from runscore_domain.errors import UnknownSessionError
-from runscore_domain.session_facts import NewEvent
+from runscore_domain.new_events import NewEvent
 from runscore_store.database import Connection
 from runscore_store.events.tables import EventRow
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, DateTime, func, literal, tuple_
 from sqlmodel import col, select
@@ -14,11 +14,12 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_store import slicing
 from runscore_store.database import Database
-from runscore_store.events import parts
+from runscore_store.events import parts, search
 from runscore_store.events.committed import committed_up_to
 from runscore_store.events.tables import WHOLE_SIZE, EventRow
 from runscore_store.paging import page_of, place_of
 from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import Conditions
 
 _BINS = 24
@@ -51,16 +52,26 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
     return rows, cursor or committed
 
 
-async def newest_since(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequence[EventRow], int]:
-    """For a live view, which would rather pass over events than fall behind. The latest arrival comes first."""
-    committed = await committed_up_to(database)
+class Arrivals(NamedTuple):
+    rows: Sequence[EventRow]
+    """The latest arrival first."""
+    cursor: int
+    passed_over: int | None
+    """If there were too many, the highest id that has been left out."""
+
+
+async def newest_since(
+    database: Database, scope: Scope, query: FeedQuery, up_to: int | None = None
+) -> Arrivals:
+    """For a live view, which would rather pass over events than fall behind."""
+    highest = await committed_up_to(database) if up_to is None else up_to
     async with database.snapshot() as session:
         where = [
             *await slicing.events(session, scope, query),
-            col(EventRow.id).between((query.cursor or 0) + 1, committed),
+            col(EventRow.id).between((query.cursor or 0) + 1, highest),
         ]
-        rows, _ = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
-    return rows, max(committed, query.cursor or 0)
+        rows, last = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
+    return Arrivals(rows, max(highest, query.cursor or 0), last and last - 1)
 
 
 async def _fetch(
@@ -100,3 +111,23 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
             ):
                 bins[int(index)] = count
     return ErrorSummary(total=sum(bins), sessions=sessions, agents=agents, last_ts=last, bins=bins)
+
+
+async def first_hits(
+    database: Database, scope: Scope, session_ids: list[str], terms: list[str]
+) -> Sequence[EventRow]:
+    """Of each session, the first event that holds a term."""
+    its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
+    first = (
+        select(EventRow.id)
+        .where(*its_own, search.holds_any(terms))
+        .order_by(col(EventRow.ts), col(EventRow.number))
+    )
+    of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(
+        SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
+    )
+    async with database.snapshot() as session:
+        ids = (await session.exec(of_each)).all()
+        rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)))).all()
+        await parts.fill_in(session, rows)
+    return rows

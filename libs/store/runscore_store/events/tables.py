@@ -62,6 +62,8 @@ class EventRow(SQLModel, table=True):
     trigger_event: str | None = Field(sa_type=Name)
     # `tool_call_id`, `hook_id`, or a model call's `model_call_id` or `span_id`, which pairs a call with its result.
     call_id: str | None = Field(sa_type=Name)
+    # A checksum of a tool call's input, or of its result, by which loops are found.
+    gist: int | None
     # Text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
     # Both are set if the payload has gaps: its size as it was sent, and the parts that go in them.

@@ -9,15 +9,20 @@ from typing import NamedTuple
 import msgspec
 
 from runscore_domain import facets
-from runscore_domain.dimensions import Source, columns_of, dimensions_of
-from runscore_domain.session_facts import NewEvent, SessionFacts
+from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.failures import Signature
+from runscore_domain.new_events import NewEvent
+from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection
 from runscore_store.events import parts
 from runscore_store.events.committed import ANNOUNCE_WRITER
 from runscore_store.events.tables import EventRow
 from runscore_store.facets import names
+from runscore_store.facets.names import names_of_sessions
+from runscore_store.failures import groups as failure_groups
 from runscore_store.scope import Scope
 from runscore_store.sessions import roster
+from runscore_store.sessions.examining import Calls, examine, stored_calls
 
 _FACTS = SessionFacts.__struct_fields__
 _COPIED = (*columns_of(Source.SESSION), "started_at")
@@ -66,7 +71,7 @@ ON CONFLICT (org_id, session_id) DO UPDATE SET
     traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
 """
 
-_COPY_TO_EVALUATIONS = f"""
+COPY_TO_EVALUATIONS = f"""
 UPDATE evaluations e SET ({_listed(_COPIED)}) = ({_listed(_COPIED, "s")})
 FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.session_id) = ($1, s.session_id)
 """
@@ -86,16 +91,31 @@ class _Change(NamedTuple):
     end_number: int
     is_moved: bool
     """What its evaluations copy from it is no longer the same."""
+    events: Sequence[NewEvent]
+    faults: list[Signature]
 
     @classmethod
     def of(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_Change":
         count_before, copied = facts.event_count, _copied_values(facts)
         end_number = facts.add(events)
-        return cls(facts, count_before, end_number, count_before > 0 and copied != _copied_values(facts))
+        is_moved = count_before > 0 and copied != _copied_values(facts)
+        return cls(
+            facts, count_before, end_number, is_moved, events, [one.fault for one in events if one.fault]
+        )
 
     @property
     def ends_it(self) -> bool:
         return self.end_number > self.count_before
+
+    @property
+    def is_to_be_examined(self) -> bool:
+        """It has ended, or has got calls from before its end. Any other waits until it is quiet."""
+        end = self.facts.ended_at
+        return end is not None and not self.facts.is_examined and any(one.ts <= end for one in self.events)
+
+    def examine(self, stored: Calls) -> None:
+        stored.add(self.events, count(self.count_before + 1))
+        self.faults.extend(examine(self.facts, stored))
 
 
 async def append(
@@ -108,11 +128,14 @@ async def append(
     for event in events:
         groups[group_of[event.session_id]].append(event)
 
-    ended, used = [], set()
+    ended, used, failing = [], set(), []
     for number in sorted(groups):
         new, changes = await _append_group(connection, scope.org_id, groups[number], trace_for)
         ended += [name for name, change in changes.items() if change.ends_it]
         used.update(_names_in(new, list(changes.values())))
+        failing += [change for change in changes.values() if change.facts.failures]
+    faults = (fault for change in failing for fault in change.faults)
+    await failure_groups.note(connection, scope.org_id, [change.facts for change in failing], faults)
     await names.note(connection, scope.org_id, used)
     return ended
 
@@ -122,6 +145,9 @@ async def _append_group(
 ) -> tuple[list[NewEvent], dict[str, _Change]]:
     """Returns the events that were new, and what they changed."""
     changes = {name: _Change.of(SessionFacts(name), its) for name, its in _by_session(events).items()}
+    for change in changes.values():
+        if change.is_to_be_examined:
+            change.examine(Calls([], {}))
     made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _as_json(changes))
 
     new_sessions = {name: changes[name] for name in made}
@@ -150,7 +176,7 @@ async def _append_group(
     ]
     await connection.execute(_WRITE, org_id, list(updated), _as_json(updated), *zip(*outbox, strict=True))
     if moved := [name for name, change in updated.items() if change.is_moved]:
-        await connection.execute(_COPY_TO_EVALUATIONS, org_id, moved)
+        await connection.execute(COPY_TO_EVALUATIONS, org_id, moved)
     return events, changes
 
 
@@ -186,12 +212,14 @@ async def _add_to_existing(
             changes[facts.session_id] = _Change.of(facts, its_events)
             if is_apart:
                 await roster.save(connection, org_id, facts)
+    ended = [change for change in changes.values() if change.is_to_be_examined]
+    calls = await stored_calls(connection, org_id, [change.facts for change in ended])
+    for change in ended:
+        change.examine(calls[change.facts.session_id])
     return new, changes
 
 
 def _names_in(events: Sequence[NewEvent], changes: list[_Change]) -> list[tuple[str, str | None]]:
     distinct = set(map(_facet_values, events))
     found = [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
-    for dimension in dimensions_of(Source.SESSION):
-        found += [(dimension.facet, getattr(change.facts, dimension.name)) for change in changes]
-    return found
+    return found + names_of_sessions([change.facts for change in changes])

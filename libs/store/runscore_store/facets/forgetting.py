@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from runscore_domain import facets
-from runscore_domain.dimensions import Source, dimensions_of
+from runscore_domain.dimensions import Source, dimensions_of, values_among
+from runscore_domain.filters import values_by_key, write_pair
 from runscore_store.columns import listed
 from runscore_store.database import Connection
 
@@ -41,6 +42,21 @@ _USES = {
     ),
 }
 
+_TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND session_id = ANY($2)"
+_UNUSED_TRAITS = 'SELECT unnest($2::text[]) COLLATE "C" EXCEPT SELECT unnest(traits) FROM ({}) AS using_them'
+_AMONG_THE_NEWEST = f"""
+SELECT traits FROM sessions WHERE org_id = $1 AND {listed("started_at")} ORDER BY started_at DESC LIMIT 2000
+"""
+_AMONG_ALL = "SELECT traits FROM sessions WHERE org_id = $1 AND traits && $2"
+_FORGET = "DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND value = ANY($3)"
+_FORGET_TAG_KEYS = """
+DELETE FROM facets USING unnest($3::text[], $4::text[]) AS gone (key, start) WHERE org_id = $1 AND kind = $2
+AND value = gone.key
+AND NOT EXISTS (SELECT FROM facets WHERE org_id = $1 AND kind = 'tag' AND starts_with(value, start))
+"""
+# A writer may have passed over a name that was still listed. This waits for all of them, before a second look.
+_WAIT_FOR_WRITERS = "LOCK TABLE failure_groups, facets IN SHARE ROW EXCLUSIVE MODE"
+
 Names = dict[str, list[str]]
 
 
@@ -57,17 +73,40 @@ async def names_of(
         names[kind] = [
             name for (name,) in await connection.fetch(used, org_id, session_ids) if name is not None
         ]
+    traits = [one for (one,) in await connection.fetch(_TRAITS, org_id, session_ids)]
     yield
 
+    await _forget_traits(connection, org_id, traits)
     # Recent rows clear the common names quickly, so that only a rare one costs a scan.
     names = await _unused(connection, org_id, names, marks)
     names = await _unused(connection, org_id, names, None)
     if names:
-        # A writer may have passed over a name that was still listed. Wait for all of them, and look again.
-        await connection.execute("LOCK TABLE facets IN SHARE ROW EXCLUSIVE MODE")
+        await connection.execute(_WAIT_FOR_WRITERS)
         for kind, unused in (await _unused(connection, org_id, names, marks)).items():
-            forget = "DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND value = ANY($3)"
-            await connection.execute(forget, org_id, kind, unused)
+            await connection.execute(_FORGET, org_id, kind, unused)
+
+
+async def _forget_traits(connection: Connection, org_id: int, traits: list[str]) -> None:
+    async def unused(some: list[str], among: str) -> list[str]:
+        return (
+            [name for (name,) in await connection.fetch(_UNUSED_TRAITS.format(among), org_id, some)]
+            if some
+            else []
+        )
+
+    listed_ones = [one for one in traits if one.partition(":")[0] in facets.OF_TRAITS]
+    if not (traits := await unused(await unused(listed_ones, _AMONG_THE_NEWEST), _AMONG_ALL)):
+        return
+    await connection.execute(_WAIT_FOR_WRITERS)
+    traits = await unused(traits, _AMONG_ALL)
+    for name in facets.OF_TRAITS:
+        await connection.execute(_FORGET, org_id, name, values_among(traits, name))
+    keys = list(values_by_key(values_among(traits, "tag")))
+    await connection.execute(
+        _FORGET_TAG_KEYS, org_id, facets.TAG_KEY, keys, [write_pair(key, "") for key in keys]
+    )
+    forget_groups = "DELETE FROM failure_groups WHERE org_id = $1 AND id = ANY($2)"
+    await connection.execute(forget_groups, org_id, values_among(traits, "failure"))
 
 
 async def _unused(connection: Connection, org_id: int, names: Names, marks: tuple[int, int] | None) -> Names:

@@ -1,13 +1,17 @@
 """Notes and lists the names."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from sqlalchemy import true
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_domain import facets
+from runscore_domain import facets, phrases
+from runscore_domain.dimensions import Source, dimensions_of, values_among
+from runscore_domain.filters import read_pair
+from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection, Database
 from runscore_store.facets.tables import FacetRow
 from runscore_store.scope import Scope
@@ -28,6 +32,16 @@ async def note(connection: Connection, org_id: int, names: Iterable[tuple[str, s
     ]
     if rows:
         await connection.execute(_NOTE, org_id, *zip(*rows, strict=True))
+
+
+def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
+    """Those that their events do not give."""
+    found = [
+        (one.facet, getattr(facts, one.name)) for one in dimensions_of(Source.SESSION) for facts in sessions
+    ]
+    traits = {one for facts in sessions for one in facts.traits}
+    found += [(name, value) for name in facets.OF_TRAITS for value in values_among(traits, name)]
+    return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in values_among(traits, "tag")]
 
 
 async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
@@ -55,3 +69,11 @@ async def of_results(session: AsyncSession, scope: Scope) -> OfResults:
         )
     found: OfResults = session.info[OfResults]
     return found
+
+
+async def some(database: Database, scope: Scope, kind: str, most: int, holding: str = "") -> list[str]:
+    """Any so many, sorted. There may be too many to sort them all first."""
+    wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
+    async with database.snapshot() as session:
+        matching = col(FacetRow.value).regexp_match(phrases.patterns_of(holding)[0]) if holding else true()
+        return sorted(await session.exec(wanted.where(matching).limit(most)))

@@ -6,9 +6,10 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import select
 
 from runscore_contracts.measures import Measure, MeasureDefinition
-from runscore_domain.measures import name_of
+from runscore_domain.measures import OF_RUNS, name_of
 from runscore_store.database import Database
 from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.facets.names import of_results
 from runscore_store.measures.tables import MeasureRow
 from runscore_store.scope import Scope
 
@@ -18,7 +19,13 @@ async def declared(database: Database, scope: Scope) -> dict[str, dict[str, Any]
         EvaluatorRow.org_id == scope.org_id
     )
     async with database.snapshot() as session:
-        return {
+        literal_keys = (await of_results(session, scope)).defaults_keys
+        of_runs = {
+            name: {"lower_is_better": True, "defined_by": None}
+            for name in OF_RUNS
+            if name not in literal_keys
+        }
+        return of_runs | {
             name_of(evaluator, key): {**fields, "defined_by": "evaluator"}
             for evaluator, scores in await session.exec(declaring)
             for key, fields in (scores or {}).items()

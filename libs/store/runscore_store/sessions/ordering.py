@@ -12,11 +12,12 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import refuse_nul
 from runscore_contracts.times import format_time, parse_time
-from runscore_domain import facets, measures
+from runscore_domain import measures
 from runscore_domain.errors import BadQueryError
+from runscore_store import slicing
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
 from runscore_store.facets.names import of_results
-from runscore_store.facets.tables import FacetRow
+from runscore_store.measures.values import OF_A_RUN, check_measures
 from runscore_store.scope import Scope
 from runscore_store.sessions.states import WHOLE, Condition, Part
 from runscore_store.sessions.tables import SessionRow
@@ -45,11 +46,16 @@ class Order(NamedTuple):
         if sort is None:
             return cls()
         name = sort.removeprefix("-")
-        known = select(FacetRow.value).where(
-            FacetRow.org_id == scope.org_id, FacetRow.kind == facets.SCORE_KEY, FacetRow.value == name
-        )
-        if not (await session.exec(known)).first():
-            raise BadQueryError("sort: no session has a number for that measure")
+        value = await cls._value_of(session, scope, name)
+        return cls(func.coalesce(value if name == sort else -value, literal(math.inf, Double)))
+
+    @staticmethod
+    async def _value_of(session: AsyncSession, scope: Scope, name: str) -> Any:
+        if name == "started_at":
+            return func.date_part("epoch", SessionRow.started_at, type_=Double)
+        await check_measures(session, scope, [name], "sort")
+        if await slicing.of_runs(session, scope, [name]):
+            return OF_A_RUN[name]
         evaluator = measures.evaluator_of(name, (await of_results(session, scope)).defaults_keys)
         its_value = select(func.min(ScoreRow.value)).where(
             EvaluationRow.session_id == SessionRow.session_id,
@@ -59,8 +65,7 @@ class Order(NamedTuple):
             ScoreRow.evaluation == EvaluationRow.position,
             ScoreRow.key == name,
         )
-        value = its_value.correlate(SessionRow).scalar_subquery()
-        return cls(func.coalesce(value if name == sort else -value, literal(math.inf, Double)))
+        return its_value.correlate(SessionRow).scalar_subquery()
 
     def read(self, cursor: str) -> Place:
         with suppress(ValueError):

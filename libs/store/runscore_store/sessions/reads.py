@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy import and_, func, true
@@ -14,16 +16,16 @@ from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
 from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
-from runscore_contracts.states import EvaluationState
+from runscore_contracts.states import EvaluationState, Permission
+from runscore_domain.dimensions import values_among
 from runscore_domain.errors import UnknownSessionError
-from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions
+from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions, read_pair
 from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.events.tables import EventRow
-from runscore_store.paging import page_of
 from runscore_store.scope import Scope
 from runscore_store.sessions import roster, states
 from runscore_store.sessions.ordering import BY_START, Order
@@ -33,18 +35,29 @@ from runscore_store.slicing import Conditions, one_of
 Evaluators = Sequence[EvaluatorRow]
 
 
+_BACKWARDS = "~"
+
+
 async def page(database: Database, scope: Scope, query: SessionQuery, evaluators: Evaluators) -> SessionPage:
+    backwards = query.cursor is not None and query.cursor.startswith(_BACKWARDS)
     async with database.snapshot() as session:
         order = await Order.of(session, scope, query.sort)
-        part, past, keys = order.after(
-            None if query.cursor is None else order.read(query.cursor), query.limit + 1
-        )
+        start = None if query.cursor is None else order.read(query.cursor.removeprefix(_BACKWARDS))
+        part, past, keys = order.after(start, query.limit + 1, backwards=backwards)
         where = await slicing.sessions(session, scope, query, evaluators, part)
         listed = select(SessionRow).where(*where, *past).order_by(*keys).limit(query.limit + 1)
         found = await _fetch(session, scope, listed, evaluators, query.evaluator)
-        rows, last = page_of(found, query.limit, lambda last: last)
-        place = last and await order.place_of(session, scope, last.started_at, last.session_id)
-    return SessionPage(sessions=list(rows), next_cursor=place.as_cursor() if place else None)
+        rows, has_more = list(found[: query.limit])[:: -1 if backwards else 1], len(found) > query.limit
+
+        async def cursor_at(row: Session) -> str:
+            return (await order.place_of(session, scope, row.started_at, row.session_id)).as_cursor()
+
+        has_previous, has_next = (has_more, True) if backwards else (start is not None, has_more)
+        return SessionPage(
+            sessions=rows,
+            next_cursor=await cursor_at(rows[-1]) if rows and has_next else None,
+            previous_cursor=_BACKWARDS + await cursor_at(rows[0]) if rows and has_previous else None,
+        )
 
 
 async def count(
@@ -156,7 +169,7 @@ async def _fetch(
                 ).state = EvaluationState(state)
         latest = [standing.latest for standing in standings.values() if standing.latest]
         return Session(
-            **row.model_dump(exclude={"agents"}),
+            **row.model_dump(exclude={"agents"}) | _profile_of(row, scope),
             first_event_id=first_id,
             last_event_id=last_id,
             agents=_busiest_first(agents[row.session_id]),
@@ -170,6 +183,19 @@ async def _fetch(
         )
 
     return list(map(whole, rows))
+
+
+def _profile_of(row: SessionRow, scope: Scope) -> dict[str, Any]:
+    return {
+        "goal": row.goal if scope.allows(Permission.EVENTS_READ) else None,
+        "tags": dict(map(read_pair, values_among(row.traits, "tag"))),
+        "tags_left_out": row.openings.get(row.agent_id, {}).get("tags_left_out", 0),
+        "duration_ms": round(
+            ((row.ended_at or row.last_event_at) - row.started_at) / timedelta(milliseconds=1)
+        ),
+        "tool_calls": max(row.tool_uses, row.tool_results),
+        **{f"{name}s": values_among(row.traits, name) for name in ("model", "tool", "failure")},
+    }
 
 
 async def _results(

@@ -6,7 +6,8 @@ import msgspec
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_domain.session_facts import Agent, NewEvent, SessionFacts
+from runscore_domain.new_events import NewEvent
+from runscore_domain.session_facts import Agent, SessionFacts
 from runscore_store.database import Connection
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import AgentRow, SessionRow

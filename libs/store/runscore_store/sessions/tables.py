@@ -1,11 +1,17 @@
+from collections.abc import Iterable
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, DateTime, Index, Text, text
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, DateTime, Index, Numeric, Text, bindparam, text
 from sqlalchemy.dialects.postgresql import JSONB
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field, SQLModel, col
 
+from runscore_domain.dimensions import trait
 from runscore_store.columns import Name, default, goes_with_its_session, list_index, now, serial
+
+UNEXAMINED = "has_profile AND NOT is_examined"
+NO_PROFILE = "NOT has_profile"
 
 
 class SessionRow(SQLModel, table=True):
@@ -25,6 +31,9 @@ class SessionRow(SQLModel, table=True):
             "session_id",
             only="task_id IS NOT NULL",
         ),
+        Index("sessions_by_trait", "traits", postgresql_using="gin"),
+        Index("sessions_unexamined", "org_id", postgresql_where=text(UNEXAMINED)),
+        Index("sessions_without_profile", "started_at", postgresql_where=text(NO_PROFILE)),
     )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
@@ -45,15 +54,31 @@ class SessionRow(SQLModel, table=True):
     output_tokens: int = default("0", sa_type=BigInteger)
     payload_bytes: int = default("0", sa_type=BigInteger)
     user_id: str | None = Field(sa_type=Name)
-    # The time of the event that it comes from.
-    user_named_at: datetime | None
     task_id: str | None = Field(sa_type=Name)
-    task_named_at: datetime | None
+    # From here to `has_profile`, these are `runscore_domain.profiles.Profile`.
+    openings: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    goal: str | None = Field(sa_type=Text)
+    goal_rank: list[Any] | None = Field(sa_type=JSONB)
+    outcome: str | None = Field(sa_type=Name)
+    tool_uses: int = default("0")
+    tool_results: int = default("0")
+    cost_usd: Decimal | None = Field(sa_type=Numeric)
+    unpriced_calls: int = default("0")
+    traits: list[str] = default("'{}'::text[]", sa_type=ARRAY(Name()))
+    failures: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    is_examined: bool = default("false")
+    has_profile: bool = default("false")
     wordless_calls: int = default("0")
     cut_spans: int = default("0")
     traced_calls: int | None
     # When the latest event came, on the database's clock.
     arrived_at: datetime = now()
+
+
+def has_any_trait(name: str, values: Iterable[str]) -> ColumnElement[bool]:
+    return col(SessionRow.traits).bool_op("&&")(
+        bindparam(None, [trait(name, value) for value in values], ARRAY(Text))
+    )
 
 
 def _of_own_agents(name: str, *columns: str, **options: Any) -> Index:
@@ -78,6 +103,7 @@ class AgentRow(SQLModel, table=True):
     parents: list[str] = Field(sa_type=ARRAY(Text))
     ended_at: datetime | None
     end_number: int
+    outcome: str | None = Field(sa_type=Text)
     has_parent: bool
 
 

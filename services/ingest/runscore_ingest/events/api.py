@@ -40,7 +40,9 @@ async def add_events(
         del body
         if batch.events:
             await store_events(backends, scope, batch.events)
-    receipt = Receipt(accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals)
+    receipt = Receipt(
+        accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals, warnings=batch.warnings
+    )
     if batch.refusals:
         metrics.events.add(batch.skipped, {"outcome": "refused"})
         if not batch.events:

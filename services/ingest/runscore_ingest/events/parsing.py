@@ -1,13 +1,16 @@
 """Turns a request's body into events, and says why each line that is not one is not."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import msgspec
 from msgspec import Raw
 
 from runscore_contracts import jsontext, records
 from runscore_contracts.events import Refusal, is_error, token_count
+from runscore_contracts.jsontext import load_payload
 from runscore_contracts.limits import (
     MAX_EVENT_BYTES,
     MAX_ID_BYTES,
@@ -16,11 +19,16 @@ from runscore_contracts.limits import (
     describe_size,
 )
 from runscore_contracts.times import parse_time
-from runscore_domain import repeats
+from runscore_domain import failures, repeats
 from runscore_domain.errors import BadEventError
-from runscore_domain.session_facts import NewEvent
+from runscore_domain.new_events import ModelCall, NewEvent
+from runscore_domain.patterns import gist_of
+from runscore_domain.pricing import Tokens
+from runscore_domain.tags import read_tags
 
 _ABSENT = Raw()
+_NULL = Raw(b"null")
+_MOST_DOLLARS = 10**9
 _WORDLESS = {b"true": 1, b"false": -1}
 
 
@@ -51,6 +59,14 @@ class _Fields(msgspec.Struct, gc=False):
     context_window: Raw = _ABSENT
     user_id: Raw = _ABSENT
     task_id: Raw = _ABSENT
+    tags: Raw = _ABSENT
+    input: Raw = _ABSENT
+    output: Raw = _ABSENT
+    stop_reason: Raw = _ABSENT
+    cached_input_tokens: Raw = _ABSENT
+    cache_write_tokens: Raw = _ABSENT
+    cost_usd: Raw = _ABSENT
+    late: Raw = _ABSENT
     wordless: Raw = _ABSENT
     attributes_dropped: Raw = _ABSENT
 
@@ -64,6 +80,7 @@ class Batch:
     events: list[NewEvent] = field(default_factory=list)
     skipped: int = 0
     refusals: list[Refusal] = field(default_factory=list)
+    warnings: list[Refusal] = field(default_factory=list)
 
 
 def parse(body: bytes) -> Batch:
@@ -80,6 +97,8 @@ def parse(body: bytes) -> Batch:
         repeat = times_seen[event.fingerprint] = times_seen.get(event.fingerprint, 0) + 1
         if repeat > 1:
             event.fingerprint = _fingerprint(b"%s\n%d" % (text, repeat))
+        if event.tags and event.tags.left_out and len(batch.warnings) < MAX_LISTED_REFUSALS:
+            batch.warnings.append(Refusal(line=line, reason=event.tags.warning))
         batch.events.append(event)
     return batch
 
@@ -120,21 +139,80 @@ def parse_event(text: bytes) -> NewEvent:
         call_id=_optional_name(fields.tool_call_id or fields.hook_id),
         is_cut=bool(fields.attributes_dropped),
     )
-    if event_type in ("agent_start", "agent_end"):
-        event.parent_id = _optional_name(fields.parent_id)
-        if event_type == "agent_start" and event.parent_id is None:
-            event.user_id = _optional_name(fields.user_id)
-            event.task_id = _optional_name(fields.task_id)
-    elif event_type == "model_request":
-        event.call_id = _optional_name(fields.model_call_id or fields.span_id)
-        event.repeated = repeats.find(payload.encode())
-    elif event_type == "model_response":
-        event.call_id = _optional_name(fields.model_call_id or fields.span_id)
-        event.input_tokens = token_count(_value(fields.input_tokens))
-        event.output_tokens = token_count(_value(fields.output_tokens))
-        event.wordless = _WORDLESS.get(bytes(fields.wordless), 0)
-        event.stated_window = token_count(_value(fields.context_window)) or None
+    if read_own_fields := _OWN_FIELDS.get(event_type):
+        read_own_fields(event, fields)
+    if event.is_error:
+        event.fault = failures.of_error(event_type, event.tool_name, event.error_type, load_payload(payload))
     return event
+
+
+def _read_start(event: NewEvent, fields: _Fields) -> None:
+    event.parent_id = _optional_name(fields.parent_id)
+    event.user_id = _optional_name(fields.user_id)
+    event.task_id = _optional_name(fields.task_id)
+    event.tags = read_tags(bytes(fields.tags)) if fields.tags else None
+
+
+def _read_end(event: NewEvent, fields: _Fields) -> None:
+    event.parent_id = _optional_name(fields.parent_id)
+    event.outcome = _optional_name(fields.outcome) or ("failed" if event.is_error else None)
+
+
+def _read_request(event: NewEvent, fields: _Fields) -> None:
+    event.call_id = _optional_name(fields.model_call_id or fields.span_id)
+    event.repeated = repeats.find(event.payload.encode())
+
+
+def _read_response(event: NewEvent, fields: _Fields) -> None:
+    event.call_id = _optional_name(fields.model_call_id or fields.span_id)
+    event.input_tokens, event.output_tokens = _count(fields.input_tokens), _count(fields.output_tokens)
+    event.wordless = _WORDLESS.get(bytes(fields.wordless), 0)
+    event.stated_window = _count(fields.context_window) or None
+    event.fault = failures.of_stop(_value(fields.stop_reason))
+    counts = (
+        event.input_tokens,
+        event.output_tokens,
+        _count(fields.cached_input_tokens),
+        _count(fields.cache_write_tokens),
+    )
+    # Half of the counts would give a part of the price, which would pass for all of it.
+    tokens = None if None in counts[:2] else Tokens(*(count or 0 for count in counts))
+    cost = _dollars(fields.cost_usd)
+    # A call that was refused costs nothing, and words that come late are of a call that has been counted.
+    if tokens or cost is not None or not (event.is_error or fields.late):
+        event.call = ModelCall(tokens, cost)
+
+
+def _read_tool_use(event: NewEvent, fields: _Fields) -> None:
+    event.gist = gist_of(memoryview(fields.input)) if fields.input and fields.input != _NULL else None
+
+
+def _read_tool_result(event: NewEvent, fields: _Fields) -> None:
+    event.gist = gist_of(memoryview(fields.error if event.is_error and fields.error else fields.output))
+
+
+_OWN_FIELDS = {
+    "agent_start": _read_start,
+    "agent_end": _read_end,
+    "model_request": _read_request,
+    "model_response": _read_response,
+    "tool_use": _read_tool_use,
+    "tool_result": _read_tool_result,
+}
+
+
+def _count(raw: Raw) -> int | None:
+    return token_count(_value(raw)) if raw else None
+
+
+def _dollars(raw: Raw) -> Decimal | None:
+    """In decimals, so that a sum does not depend on its order."""
+    if not raw:
+        return None
+    with suppress(ArithmeticError):
+        cost = Decimal(bytes(raw).decode().strip('"'))
+        return round(cost, 12) if 0 <= cost < _MOST_DOLLARS else None
+    return None
 
 
 def _read_json(text: bytes) -> tuple[str, _Fields]:

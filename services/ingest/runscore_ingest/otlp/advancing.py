@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from runscore_domain.session_facts import NewEvent
+from runscore_domain.new_events import NewEvent
 from runscore_ingest.otlp.converting import convert, late_words
 from runscore_ingest.otlp.identifying import role_of
 from runscore_ingest.otlp.logs import is_log, joined

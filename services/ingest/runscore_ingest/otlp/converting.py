@@ -9,7 +9,7 @@ import msgspec
 from runscore_contracts.conversation.messages import Fields, present
 from runscore_contracts.times import EPOCH
 from runscore_domain.errors import BadEventError
-from runscore_domain.session_facts import NewEvent
+from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp import tool_calls
 from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, Told, describe

@@ -186,11 +186,7 @@ def _tokens(rest: Fields) -> Fields:
     ):
         if counts[name] is None:
             counts[name] = first(usage, *keys)
-    return {name: token_count(_number(count)) for name, count in counts.items() if count is not None}
-
-
-def _number(value: Any) -> Any:
-    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 11 else value
+    return {name: token_count(count) for name, count in counts.items() if count is not None}
 
 
 def _tool(span: Span, rest: Fields) -> Told:

@@ -2,39 +2,51 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Form, Response
+from pydantic import ValidationError
 
 from runscore_contracts.comparisons import Comparison, ScoreComparison
 from runscore_contracts.conversation.turns import ToolCall, Turn
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
+from runscore_contracts.measures import MeasureChange
 from runscore_contracts.times import format_time, parse_duration
-from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
+from runscore_domain.dimensions import COMPARED
 from runscore_domain.errors import BadQueryError, NotFoundError
-from runscore_domain.filters import CompareQuery, EvaluationQuery, worst_first, write_score_range
+from runscore_domain.filters import (
+    BreakdownQuery,
+    CompareQuery,
+    EvaluationQuery,
+    Grouping,
+    worst_first,
+    write_score_range,
+)
 from runscore_domain.measures import name_of
 from runscore_query.analysis import service
+from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations
 from runscore_query.measures import service as measures
 from runscore_query.sessions import service as sessions
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
+from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
-_OWN = ("by", "baseline", "candidate", "lower_is_better", "time_field")
+_OWN = ("by", "baseline", "candidate", "lower_is_better", "time_field", "measures", "all_tasks")
 
 
 class Row(NamedTuple):
     score: ScoreComparison
     scale: Scale
     worst_url: str
+    why_url: str
 
 
 class Run(NamedTuple):
@@ -50,10 +62,10 @@ class Run(NamedTuple):
 async def compare_page(viewer: SignedIn) -> Response:
     params = viewer.request.query_params
     filters, by = viewer.filters("/compare"), params.get("by", "release")
-    offered = await viewer.call(evaluations.choices)
+    offer = await viewer.call(evaluations.offer, filters.pairs)
     now, week = viewer.now, parse_duration("7d")
     windows = [f"{end - week:%FT%H:%M}..{end:%FT%H:%M}" for end in (now - week, now)]
-    options = offered[by] if by in DIMENSIONS else windows
+    options = windows if by == "time" else await _options(viewer, offer, by)
     chosen = {
         "baseline": params.get("baseline") or "".join(options[-2:-1]),
         "candidate": params.get("candidate") or "".join(options[-1:]),
@@ -71,19 +83,16 @@ async def compare_page(viewer: SignedIn) -> Response:
             grader = grader.over(
                 (one.key, side.avg) for one in comparison.compared for side in (one.baseline, one.candidate)
             )
-            # A failure has no version to be listed by.
-            if by not in columns_of(Source.EVALUATION):
-                listed = {side: _sessions_of(query, side, filters) for side in chosen}
+            listed = {side: _sessions_of(query, side, filters) for side in chosen}
             rows = list(_rows(comparison, query, filters, grader))
     return viewer.render(
         "compare.html",
         400 if problem else 200,
         by=by,
         options=options,
-        offered=offered,
+        offer=offer,
         chosen=chosen,
         filters=filters,
-        narrowed=filters.adding([], without=_OWN),
         comparison=comparison,
         rows=rows,
         listed=listed,
@@ -92,11 +101,20 @@ async def compare_page(viewer: SignedIn) -> Response:
     )
 
 
+async def _options(viewer: Viewer, offer: Offer, by: str) -> list[str]:
+    if by in COMPARED:
+        return offer.values[by]
+    with suppress(ValidationError):
+        query = BreakdownQuery(by=by, measures=["run/errors"], limit=MOST_LISTED)
+        return [one.value for one in (await viewer.call(causes.breakdown, query)).groups[::-1] if one.value]
+    raise BadQueryError("by: there is no such dimension")
+
+
 def _sessions_of(query: CompareQuery, name: str, filters: UrlFilters) -> UrlFilters:
-    side, pairs = query.side(getattr(query, name)), [(query.by, getattr(query, name))]
+    side, listed = query.side(getattr(query, name)), filters.at("/sessions", _OWN)
     if query.by == "time" and side.ts_from and side.ts_to:
-        pairs = [("ts_from", format_time(side.ts_from)), ("ts_to", format_time(side.ts_to))]
-    return replace(filters.adding(pairs, without=_OWN), path="/sessions")
+        return listed.adding([("ts_from", format_time(side.ts_from)), ("ts_to", format_time(side.ts_to))])
+    return listed.narrowed_to(Grouping.read(query.by), getattr(query, name))
 
 
 def _rows(comparison: Comparison, query: CompareQuery, filters: UrlFilters, grader: Grader) -> Iterator[Row]:
@@ -109,14 +127,15 @@ def _rows(comparison: Comparison, query: CompareQuery, filters: UrlFilters, grad
         reach = max([*(unit_ends if grader.is_unit(score.key) else map(abs, score.interval or ())), 0]) or 1
         sort = worst_first(score.key, lower_is_better=score.lower_is_better)
         url = listed.url(score_filters=write_score_range(score.key), sort=sort)
-        yield Row(score, Scale(-reach, reach), url)
+        why = filters.at("/why", ("time_field", "measures", "all_tasks")).url(measure=score.key)
+        yield Row(score, Scale(-reach, reach), url, why)
 
 
 @router.post("/compare/direction")
 async def set_direction(
     viewer: SignedIn, measure: Annotated[str, Form()] = "", lower_is_better: Annotated[bool, Form()] = False
 ) -> Response:
-    await viewer.call(measures.set_direction, measure, lower_is_better=lower_is_better)
+    await viewer.call(measures.change, measure, MeasureChange(lower_is_better=lower_is_better))
     return redirect(viewer.filters("/compare").adding([], without=["lower_is_better"]).url())
 
 
@@ -146,6 +165,11 @@ async def task_page(viewer: SignedIn, measure: str = "", task: str = "", agent: 
         query=query,
         measure=measure,
         task=task,
+        agent=agent,
+        has_score=write_score_range(measure),
+        listed={
+            side: _sessions_of(query, side, filters.adding([], ("task_id", "agent_id"))) for side in trials
+        },
         runs=runs,
         grader=grader,
     )

@@ -7,9 +7,10 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
-from runscore_domain.dashboards import Definition
+from runscore_domain.dashboards import DashboardRequest, Definition
 from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import split_score_ranges
+from runscore_domain.errors import BadBodyError
+from runscore_domain.filters import parse_score_ranges, split_score_ranges
 
 _PICKED = (*DIMENSIONS, "status")
 _LABELS: dict[object, str] = {
@@ -33,7 +34,11 @@ class Origin(BaseModel):
 def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
     """The body of a save, not yet checked. What the form does not show, a client's own fields say, is kept."""
     definition = saved.model_dump(mode="json")
-    filters = {name: form.getlist(name) for name in _PICKED if name in form or name in form.getlist("shown")}
+    filters = {
+        name: list(filter(None, form.getlist(name)))
+        for name in _PICKED
+        if name in form or name in form.getlist("shown")
+    }
     ranges = split_score_ranges([form.get("score_filters", "")])
     keys = dict(enumerate(form.getlist("score")))
     scores = {key: own for index, key in keys.items() if (own := _thresholds(form, f"-{index}"))}
@@ -68,9 +73,22 @@ def _thresholds(form: QueryParams, suffix: str) -> dict[str, Any]:
     return given | ({"lower_is_better": better == "lower"} if better else {})
 
 
+def check(request: DashboardRequest) -> None:
+    """What the API takes, and nobody means."""
+    for key, low, high in parse_score_ranges(
+        split_score_ranges(request.definition.filters.as_query().get("score_filters", []))
+    ):
+        if low > high:
+            raise BadBodyError(f"Score ranges: that of {key} ends before it starts")
+    shared = request.definition.display.thresholds
+    if any(bound is not None and not 0 <= bound <= 1 for bound in (shared.green, shared.amber)):
+        raise BadBodyError("Any other score in 0..1: its thresholds lie from 0 to 1")
+
+
 def describe(error: ValidationError) -> str:
     """In the form's own words."""
     first = error.errors()[0]
     label = next((_LABELS[step] for step in reversed(first["loc"]) if step in _LABELS), None)
     reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    reason = "cannot be empty" if first["type"] == "string_too_short" else reason.removeprefix("String ")
     return f"{label}: {reason}" if label else reason[0].upper() + reason[1:]

@@ -1,19 +1,22 @@
 """The dashboard pages."""
 
-from typing import Any
+from typing import Annotated, Any
 from uuid import uuid4
 
-from fastapi import Response
+from fastapi import Query, Response
 from pydantic import ValidationError
 
+from runscore_contracts.fields import Text, Time
 from runscore_contracts.states import Permission
 from runscore_domain.dashboards import Dashboard, DashboardRequest, Definition, Panel
+from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError, ConflictError
+from runscore_query.causes import service as causes
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.paths import row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import WINDOWS
+from runscore_query.web.url_filters import WINDOWS, pairs_of, url_of
 
 router = page_router()
 
@@ -75,6 +78,7 @@ async def _save(viewer: Viewer, board: Dashboard | None) -> Response:
     draft = form.read(fields, board.definition if board else Definition())
     try:
         request, origin = DashboardRequest.model_validate(draft), form.Origin.model_validate(dict(fields))
+        form.check(request)
         if board:
             saved = await viewer.call(service.replace, board.id, request, origin.seen_at)
         else:
@@ -105,13 +109,16 @@ async def _form(
         "scores": {},
     }
     definition = draft["definition"]
+    saved = {name: definition.get("filters", {}).get(name) or [] for name in (*DIMENSIONS, "status")}
+    chosen = {name: [value] if isinstance(value, str) else value for name, value in saved.items()}
     return viewer.render(
         "dashboard_form.html",
         422 if problem else 200,
         board=board,
         draft=draft,
         values=defaults | definition.get("filters", {}) | definition.get("display", {}),
-        offered=await viewer.call(evaluations.choices),
+        chosen=chosen,
+        offer=await viewer.call(evaluations.offer, [("failure", one) for one in chosen["failure"]]),
         windows=WINDOWS | {"all": "All time"},
         problem=problem,
         origin={"seen_at": seen_at or board.updated_at.isoformat()} if board else {"form_id": uuid4()},
@@ -121,6 +128,21 @@ async def _form(
 @router.get("/dashboards/{dashboard_id}")
 async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     return await _figures(viewer, dashboard_id, "dashboard.html")
+
+
+@router.get("/dashboards/{dashboard_id}/why")
+async def why_an_alert(
+    dashboard_id: str,
+    viewer: SignedIn,
+    measure: Annotated[Text, Query(min_length=1)],
+    fell_at: Time | None = None,
+) -> Response:
+    viewer.must_be_able_to(service.report)
+    definition = (await _saved(viewer, dashboard_id)).definition
+    is_lower = (await viewer.call(evaluations.grader, definition.display)).lower_is_better(measure)
+    return redirect(
+        url_of("/why", pairs_of(definition.why(measure, viewer.now, fell_at, lower_is_better=is_lower)))
+    )
 
 
 @router.get("/dashboards/{dashboard_id}/figures")
@@ -133,8 +155,11 @@ async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response
     report = await viewer.call(
         service.report, await _saved(viewer, dashboard_id), viewer.now, with_previous=True
     )
-    wanted = set(report.board.definition.display.panels) if report.now.total else set()
+    panels = set(report.board.definition.display.panels)
+    wanted = panels if report.now.total or report.now.score_stats else set()
     figures: dict[str, Any] = {}
+    if Panel.SPEND in panels:
+        figures["spend"] = await viewer.call(causes.spend, report.query.of_sessions())
     # Tool names are part of the events, which not every viewer may read.
     if Panel.TOOLS in wanted and viewer.can(Permission.EVENTS_READ):
         figures["tools"] = await viewer.call(service.tool_use, report)

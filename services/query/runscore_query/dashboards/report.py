@@ -11,7 +11,8 @@ from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
 from runscore_domain.filters import AggregateQuery, read_pair, worst_first, write_pair, write_score_range
-from runscore_domain.measures import evaluator_of
+from runscore_domain.measures import OF_RUNS, evaluator_of
+from runscore_domain.reading import Tone
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
@@ -31,7 +32,8 @@ class Point(NamedTuple):
 
 class Bar(NamedTuple):
     size: int
-    url: str
+    url: str = ""
+    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)
@@ -106,10 +108,12 @@ class Report:
         tenths: list[list[Cell]] = [[] for _ in range(10)]
         for cell in self.cells[key]:
             tenths[min(int(scale.height(cell.low, digits=9) // 10), 9)].append(cell)
-        merged = (Cell.merged(cells) if cells else None for cells in tenths)
-        return [
-            Bar(one.size, self.scored_url(key, one.low, one.high)) if one else Bar(0, "") for one in merged
-        ]
+        return [self._bar(key, Cell.merged(cells)) if cells else Bar(0) for cells in tenths]
+
+    def _bar(self, key: str, cell: Cell) -> Bar:
+        """It has a colour only if all of its values have that one."""
+        low, high = self.grader.tone(key, cell.low), self.grader.tone(key, cell.high)
+        return Bar(cell.size, self.scored_url(key, cell.low, cell.high), low if low == high else "plain")
 
     def trend_scale(self, key: str) -> Scale:
         means = [*_means(self.now, key), *_means(self.before, key)]
@@ -147,11 +151,16 @@ class Report:
 
     def worst_url(self, key: str) -> str:
         """By their latest scores, whatever the dashboard counts."""
-        pairs = [*self._slice(), ("score_filters", write_score_range(key)), ("evaluated", "latest")]
-        return url_of("/sessions", [*pairs, ("sort", self._worst_first(key))])
+        return self.runs_url(score_filters=write_score_range(key), sort=self._worst_first(key))
+
+    def runs_url(self, **more: str) -> str:
+        """Scored or not."""
+        return url_of("/sessions", [*self._slice(), *more.items()])
 
     def scored_url(self, key: str, low: object = "", high: object = "", bucket: Bucket | None = None) -> str:
         pairs = [*self._slice(bucket), ("score_filters", write_score_range(key, low, high))]
+        if key in OF_RUNS:
+            return url_of("/sessions", [*pairs, ("sort", self._worst_first(key))])
         return self._counted_url(pairs, sort=self._worst_first(key))
 
     def category_url(self, key: str, value: str) -> str:

@@ -1,15 +1,21 @@
+from collections.abc import Iterable
+
 from runscore_contracts.evaluations import EvaluationPage, JobPage
+from runscore_contracts.jsontext import without_nul
 from runscore_contracts.limits import MAX_ID_BYTES
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dashboards import Display
-from runscore_domain.dimensions import DIMENSIONS, Source
+from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import EvaluationFilter, EvaluationQuery, JobQuery, SessionFilter
 from runscore_query.web.grading import Grader
+from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.evaluations import reads
 from runscore_store.facets import names
+from runscore_store.failures import groups as failure_groups
+from runscore_store.failures import news
 from runscore_store.jobs import reads as job_reads
 from runscore_store.measures import definitions
 from runscore_store.scope import Scope
@@ -44,22 +50,42 @@ async def score_keys(backends: Backends, scope: Scope) -> list[str]:
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def choices(backends: Backends, scope: Scope) -> dict[str, list[str]]:
-    """What a form offers for each dimension, and for `score_key`. Names from events need their permission."""
-    offered = {
-        name: await names.of_kind(backends.database, scope, dimension.facet, _MOST_CHOICES)
-        if dimension.source is not Source.EVENT or scope.allows(Permission.EVENTS_READ)
-        else []
-        for name, dimension in DIMENSIONS.items()
-        if name != "release"
+async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, str]] = ()) -> Offer:
+    database = backends.database
+
+    async def some(kind: str, most: int = MOST_LISTED + 1) -> list[str]:
+        return list(filter(_fits_a_form, await names.some(database, scope, kind, most)))
+
+    values = {
+        name: await some(dimension.facet) for name, dimension in DIMENSIONS.items() if name != "release"
     }
-    offered["release"] = list(
-        await releases.first_seen(backends.database, scope, SessionFilter(), _MOST_CHOICES)
+    values["release"] = list(
+        filter(_fits_a_form, await releases.first_seen(database, scope, SessionFilter(), MOST_LISTED + 1))
     )
     added = [one.name for one in await backends.evaluators(scope) if one.endpoint]
-    offered["evaluator"] = sorted({*offered["evaluator"], *added})
-    offered["score_key"] = await names.of_kind(backends.database, scope, facets.SCORE_KEY, _MOST_CHOICES)
-    return {name: list(filter(_fits_a_form, values)) for name, values in offered.items()}
+    values["evaluator"] = sorted({*values["evaluator"], *added})
+    failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
+    async with database.snapshot() as session:
+        labels = await failure_groups.labels(session, scope, failures)
+        is_profiling = await news.is_profiling(session, scope)
+    return Offer(
+        values=values,
+        scores=sorted(await some(facets.SCORE_KEY, _MOST_CHOICES), key=lambda key: "/" in key),
+        tag_keys=await some(facets.TAG_KEY),
+        category_keys=await some(facets.CATEGORY_KEY),
+        labels=labels,
+        is_profiling=is_profiling,
+        may_search=scope.allows(Permission.EVENTS_READ),
+    )
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def choices(backends: Backends, scope: Scope, name: str, holding: str) -> dict[str, str]:
+    """Some values of a dimension that hold the text, each with what to call it."""
+    if name == "failure":
+        return await failure_groups.holding(backends.database, scope, holding, MOST_LISTED)
+    found = await names.some(backends.database, scope, DIMENSIONS[name].facet, MOST_LISTED, holding)
+    return {value: value for value in found if _fits_a_form(value)}
 
 
 def _fits_a_form(value: str) -> bool:

@@ -89,7 +89,11 @@ class Fields(BaseModel):
             **texts,
             is_judge="is_judge" in form,
             is_folded="is_folded" in form,
-            filters={name: values for name in FILTERS if (values := form.getlist(f"filter_{name}"))},
+            filters={
+                name: values
+                for name in FILTERS
+                if (values := list(filter(None, form.getlist(f"filter_{name}"))))
+            },
             criteria=[
                 CriterionFields(
                     name=name, kind=kind, question=question.replace("\r\n", "\n"), choices=choices

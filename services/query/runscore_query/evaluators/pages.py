@@ -10,6 +10,7 @@ from runscore.judge import rubric as rubrics
 from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_contracts.times import format_time
+from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
 from runscore_domain.evaluators import FILTERS, changes_in
 from runscore_domain.filters import EvaluationQuery, JobQuery
@@ -162,14 +163,16 @@ async def _form(
     reached = None
     with suppress(BadBodyError, ValueError):
         reached = await viewer.call(service.reach, EvaluatorChange(**fields.slice()))
-    offered = await viewer.call(evaluations.choices)
     return viewer.render(
         "evaluator_form.html",
         status,
         fields=fields,
         saved=saved,
         reached=reached,
-        offered={name: list(dict.fromkeys(offered[name] + fields.filters.get(name, []))) for name in FILTERS},
+        offer=await viewer.call(
+            evaluations.offer, [("failure", one) for one in fields.filters.get("failure", [])]
+        ),
+        filtered=[one for one in DIMENSIONS.values() if one.name in FILTERS],
         shipped=rubrics.shipped(),
         **{"problem": None, "trial": None, **shown},
     )

@@ -1,19 +1,26 @@
 """The live event stream, and one event's payload."""
 
-from typing import Annotated
+import asyncio
+from typing import Annotated, Any
 
 import msgspec
-from fastapi import Path, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import Path, Query, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
 
 from runscore_contracts.states import Permission
+from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import EventQuery, FeedQuery, RowNumber
+from runscore_query.evaluations import service as evaluations
 from runscore_query.events import service
+from runscore_query.web.hits import Hit, hit_in
 from runscore_query.web.shell import SignedIn, page_router, redirect
+from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
 _ROWS = 100
+_PICKED = ("environment", "agent_id", "event_type")
 _MOST_CHOICES = 300
 _ELSEWHERE = {Permission.EVALUATIONS_READ: "/sessions", Permission.KEYS_READ: "/keys"}
 
@@ -32,23 +39,45 @@ async def stream_page(viewer: SignedIn) -> Response:
     rows, older = await viewer.call(
         service.page, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor)
     )
-    offered = {
-        kind: await viewer.call(service.names_in_use, kind, _MOST_CHOICES)
-        for kind in ("environment", "agent_id", "event_type")
-    }
+    offered = {kind: await viewer.call(service.names_in_use, kind, _MOST_CHOICES) for kind in _PICKED}
+    shown = await _with_hits(filters, rows)
     return viewer.render(
-        "stream.html", filters=filters, rows=rows, older=older, live_from=live_from, offered=offered
+        "stream.html", **shown, older=older, live_from=live_from, offered=offered, passed_over=None
     )
 
 
+async def _with_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any]:
+    terms = [value for name, value in filters.pairs if name == "search"]
+
+    def find() -> dict[int, Hit | None]:
+        return {row.id: hit_in(row.id, row.payload, terms) for row in rows}
+
+    return {"filters": filters, "rows": rows, "hits": await asyncio.to_thread(find) if terms else {}}
+
+
 @router.get("/arrivals")
-async def arrivals(viewer: SignedIn) -> Response:
+async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
+    """With `up_to`, it is the page of those that the live view has passed over."""
     filters = viewer.filters("/")
-    query = filters.query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
-    rows, cursor = await viewer.call(service.newest_since, query)
-    response = viewer.render("stream_rows.html", rows=rows)
-    response.headers["X-Next"] = filters.url("/arrivals", cursor=cursor)
+    query = filters.at("/", ["up_to"]).query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
+    found = await viewer.call(service.newest_since, query, up_to)
+    shown = await _with_hits(filters.at("/", ["up_to"]), found.rows)
+    template = "stream_rows.html" if up_to is None else "missed.html"
+    response = viewer.render(template, **shown, live_from=query.cursor, passed_over=found.passed_over)
+    response.headers["X-Next"] = filters.url("/arrivals", cursor=found.cursor)
     return response
+
+
+@router.get("/choices")
+async def choices(viewer: SignedIn, of: str, holding: Annotated[str, Query(max_length=200)] = "") -> Response:
+    """For a picker. `of` is a dimension, or `events.` and a field of events."""
+    if (kind := of.removeprefix("events.")) != of and kind in _PICKED:
+        return JSONResponse(
+            {name: name for name in await viewer.call(service.names_in_use, kind, _MOST_CHOICES)}
+        )
+    if of not in DIMENSIONS:
+        raise BadQueryError("of: there is no such dimension")
+    return JSONResponse(await viewer.call(evaluations.choices, of, holding))
 
 
 @router.get("/payloads/{event_id}")

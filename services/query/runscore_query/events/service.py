@@ -2,6 +2,8 @@ from collections.abc import Sequence
 
 from runscore_contracts.events import ErrorSummary
 from runscore_contracts.states import Permission
+from runscore_domain import facets
+from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -25,8 +27,10 @@ async def feed(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Even
 
 
 @needs(Permission.EVENTS_READ)
-async def newest_since(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
-    return await reads.newest_since(backends.database, scope, query)
+async def newest_since(
+    backends: Backends, scope: Scope, query: FeedQuery, up_to: int | None
+) -> reads.Arrivals:
+    return await reads.newest_since(backends.database, scope, query, up_to)
 
 
 @needs(Permission.EVENTS_READ)
@@ -41,7 +45,8 @@ async def error_summary(backends: Backends, scope: Scope, query: EventFilter) ->
 
 @needs(Permission.EVENTS_READ)
 async def names_in_use(backends: Backends, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
-    return await names.of_kind(backends.database, scope, kind, limit)
+    facet = kind if kind in facets.OF_EVENTS else DIMENSIONS[kind].facet
+    return await names.of_kind(backends.database, scope, facet, limit)
 
 
 @needs(Permission.EVENTS_READ)

@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from runscore_contracts.measures import Measure, MeasureDefinition, MeasureList
+from runscore_contracts.measures import Measure, MeasureChange, MeasureDefinition, MeasureList
 from runscore_query.measures import service
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
@@ -21,3 +21,11 @@ async def define_measure(
 ) -> Measure:
     """Replaces what a person has set. `{}` clears it."""
     return await service.define(backends, scope, name, definition)
+
+
+@router.patch("/measures/{name:path}")
+async def change_measure(
+    name: str, body: MeasureChange, backends: UsesBackends, scope: Scope = scope_for(service.change)
+) -> Measure:
+    """Changes only the fields that are given. Null clears one."""
+    return await service.change(backends, scope, name, body)

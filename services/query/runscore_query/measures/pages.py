@@ -1,31 +1,45 @@
 """The page that says how each measure is read."""
 
-from typing import Any
+import json
+from collections.abc import Mapping, Sequence
 
 from fastapi import Response
 from pydantic import ValidationError
 
-from runscore_contracts.measures import MeasureDefinition
+from runscore_contracts.measures import MeasureChange
 from runscore_domain.errors import BadQueryError
 from runscore_query.measures import service
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import url_of
 
 router = page_router()
 
 _MOST_LISTED = 300
 
 
-async def _page(viewer: Viewer, problem: str | None = None, typed: dict[str, Any] | None = None) -> Response:
+_FIELDS = ("lower_is_better", "low", "high", "green", "amber")
+
+
+def _as_typed(value: float | None) -> str:
+    return "" if value is None else json.dumps(value).removesuffix(".0")
+
+
+async def _page(
+    viewer: Viewer, problems: Sequence[str] = (), typed: Mapping[str, dict[str, str]] = {}
+) -> Response:
     numbers = [one for one in await viewer.call(service.list_all) if one.kind == "number"]
+    own = await viewer.call(service.set_by_people)
     return viewer.render(
         "measures.html",
-        422 if problem else 200,
+        422 if problems else 200,
         measures=numbers[:_MOST_LISTED],
         left_out=len(numbers[_MOST_LISTED:]),
-        own=await viewer.call(service.set_by_people) | (typed or {}),
-        problem=problem,
-        saved=viewer.request.query_params.get("saved"),
+        stored={
+            one.name: {field: _as_typed(own.get(one.name, {}).get(field)) for field in _FIELDS}
+            for one in numbers
+        },
+        typed=typed,
+        problems=problems,
+        is_saved="saved" in viewer.request.query_params,
     )
 
 
@@ -35,21 +49,19 @@ async def measures_page(viewer: SignedIn) -> Response:
 
 
 @router.post("/measures")
-async def save_measure(viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.define, service.list_all)
-    form = await viewer.form()
-    name = form.get("measure", "")
-    typed: dict[str, Any] = {
-        field: form[field] for field in ("low", "high", "green", "amber") if form.get(field)
-    }
-    if better := form.get("better"):
-        typed["lower_is_better"] = better == "lower"
-    try:
-        await viewer.call(service.define, name, MeasureDefinition.model_validate(typed))
-    except ValidationError as error:
-        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
-    except BadQueryError as error:
-        problem = str(error)
-    else:
-        return redirect(url_of("/measures", [("saved", name)]))
-    return await _page(viewer, f"{name}: {problem}", {name: typed})
+async def save_measures(viewer: SignedIn) -> Response:
+    """Only the fields that differ from what the form was given, so that it undoes nobody's change."""
+    viewer.must_be_able_to(service.change, service.list_all)
+    form, problems, refused = await viewer.form(), [], {}
+    for place, name in enumerate(form.getlist("measure")):
+        typed = {field: form.get(f"{field}-{place}", "") for field in _FIELDS}
+        changed = {
+            field: text or None for field, text in typed.items() if text != form.get(f"was-{field}-{place}")
+        }
+        try:
+            if changed:
+                await viewer.call(service.change, name, MeasureChange.model_validate(changed))
+        except (ValidationError, BadQueryError) as error:
+            problems.append(f"{name}: {error if isinstance(error, BadQueryError) else 'give numbers'}")
+            refused[name] = typed
+    return await _page(viewer, problems, refused) if problems else redirect("/measures?saved=true")

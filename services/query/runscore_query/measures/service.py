@@ -1,6 +1,14 @@
 from typing import Any
 
-from runscore_contracts.measures import MAX_NAME_BYTES, Measure, MeasureDefinition, check_thresholds
+from pydantic import ValidationError
+
+from runscore_contracts.measures import (
+    MAX_NAME_BYTES,
+    Measure,
+    MeasureChange,
+    MeasureDefinition,
+    check_thresholds,
+)
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
@@ -46,15 +54,18 @@ async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str,
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def set_direction(backends: Backends, scope: Scope, name: str, *, lower_is_better: bool) -> None:
-    """Keeps the scale. Thresholds for one direction mean nothing in the other."""
-    _check_name(name)
-    own = MeasureDefinition(**(await definitions.set_by_people(backends.database, scope)).get(name, {}))
-    now = (await definitions.every(backends.database, scope)).get(name)
-    if bool(now and now.lower_is_better) != lower_is_better:
-        own.green = own.amber = None
-    own.lower_is_better = lower_is_better
-    await definitions.define(backends.database, scope, name, own)
+async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> Measure:
+    """A new direction alone turns the thresholds round with it."""
+    own = (await definitions.set_by_people(backends.database, scope)).get(name, {})
+    given = wanted.model_dump(exclude_unset=True)
+    if wanted.lower_is_better is not None and own.keys() >= {"green", "amber"}:
+        green, amber = sorted((own["green"], own["amber"]), reverse=not wanted.lower_is_better)
+        own = {**own, "green": green, "amber": amber}
+    try:
+        definition = MeasureDefinition.model_validate(own | given)
+    except ValidationError as error:
+        raise BadQueryError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    return await define(backends, scope, name, definition)
 
 
 def _check_name(name: str) -> None:

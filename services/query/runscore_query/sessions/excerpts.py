@@ -1,4 +1,4 @@
-"""Finds a phrase in a run's text, and cuts long text so that both its ends, and what was found, stay in view."""
+"""Cuts long text so that both its ends, and what was found, stay in view."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 Phrase = re.Pattern[str]
 
-_ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
 _AROUND_A_MATCH = 200
 _MOST_MATCHES = 50
 _MOST_LINES_PER_CHARACTER = 1 / 60
@@ -18,16 +17,6 @@ class Piece(NamedTuple):
     kind: Literal["text", "match", "cut"]
     start: int
     text: str
-
-
-def phrase_of(words: str) -> Phrase | None:
-    """In any letter case, with any spacing, and with either kind of quotation mark."""
-
-    def spellings(character: str) -> str:
-        return next((f"[{marks}]" for marks in _ALIKE if character in marks), re.escape(character))
-
-    pattern = r"\s+".join("".join(map(spellings, word)) for word in words.split())
-    return re.compile(pattern, re.IGNORECASE) if pattern else None
 
 
 def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece]:

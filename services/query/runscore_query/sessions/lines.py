@@ -119,7 +119,8 @@ def _part(mark: Mark, payload: dict[str, Any], turns: list[Turn], last_words: di
         (part.history if turn.is_history else part.lines).extend(_lines_of(turn))
         if turn.role == "assistant":
             last_words[turn.agent_id] = turn.text.strip()
-    for role, value in dict.fromkeys(_fields(mark, payload)):
+    fields = list(dict.fromkeys(_fields(mark, payload)))
+    for role, value in (one for one in fields if one[0] != "output" or ("error", one[1]) not in fields):
         if value.strip() and not (role == "summary" and value.strip() == last_words.get(mark.agent_id)):
             part.lines.append(Line(role, *take_out(value)))
     return part

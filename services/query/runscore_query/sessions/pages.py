@@ -10,6 +10,7 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
+from runscore_domain import phrases
 from runscore_domain.errors import ConflictError
 from runscore_domain.filters import (
     EvaluationQuery,
@@ -20,8 +21,9 @@ from runscore_domain.filters import (
 )
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
-from runscore_query.sessions import service, spreadsheet, standings
+from runscore_query.sessions import columns, service, spreadsheet, standings
 from runscore_query.sessions.citations import citations, cited_in
+from runscore_query.sessions.columns import COLUMNS
 from runscore_query.sessions.excerpts import pieces
 from runscore_query.sessions.lines import digest_of
 from runscore_query.sessions.standings import Reasons
@@ -31,7 +33,6 @@ from runscore_query.web.downloads import attachment, transcript_file
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import SessionId
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import WINDOWS
 
 router = page_router()
 
@@ -48,21 +49,24 @@ async def grid_page(viewer: SignedIn) -> Response:
         return redirect(filters.url())
     query = filters.query(SessionQuery, cursor=filters.cursor)
     page = await viewer.call(service.page, query)
-    count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters else _COUNT_UP_TO
+    count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters or query.search else _COUNT_UP_TO
+    is_whole = not (page.next_cursor or page.previous_cursor or query.cursor)
     return viewer.render(
         "grid.html",
         filters=filters,
         page=page,
         columns=standings.columns_for(page.sessions),
         scores_of=standings.scores_of,
-        total=await viewer.call(service.count, query, count_up_to + 1),
+        total=len(page.sessions) if is_whole else await viewer.call(service.count, query, count_up_to + 1),
+        hits=await viewer.call(service.hits, page.sessions, query.search) if query.search else {},
+        every_column=COLUMNS,
+        shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
         reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
         count_up_to=count_up_to,
         grader=(await viewer.call(evaluations.grader)).over_results(
             standings.scored(one) for session in page.sessions for one in session.evaluators.values()
         ),
-        windows=WINDOWS,
-        offered=await viewer.call(evaluations.choices),
+        offer=await viewer.call(evaluations.offer, filters.pairs),
     )
 
 
@@ -80,7 +84,7 @@ def _view(
     session_id: SessionId,
     viewer: SignedIn,
     at: RowNumber | None = None,
-    find: Annotated[str, Query(max_length=500)] = "",
+    find: Annotated[str, Query(max_length=phrases.LONGEST)] = "",
     spans: bool = False,
 ) -> View:
     return View(viewer.filters(session_url(session_id)).adding([], OWN_PARAMETERS), at, find.strip(), spans)

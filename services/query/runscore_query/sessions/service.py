@@ -14,10 +14,12 @@ from runscore_query.sessions.graph import Graph
 from runscore_query.sessions.lines import Entry
 from runscore_query.sessions.transcript import Transcript
 from runscore_query.sessions.view import View
+from runscore_query.web.hits import Hit, hit_in
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.events import outline
+from runscore_store.events import reads as event_reads
 from runscore_store.jobs import queueing
 from runscore_store.scope import Scope
 from runscore_store.sessions import deleting, reads, transcripts
@@ -56,6 +58,17 @@ async def page(backends: Backends, scope: Scope, query: SessionQuery) -> Session
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
     return await reads.count(backends.database, scope, query, most, await backends.evaluators(scope))
+
+
+@needs(Permission.EVENTS_READ)
+async def hits(
+    backends: Backends, scope: Scope, sessions: list[Session], terms: list[str]
+) -> dict[str, Hit | None]:
+    ids = [one.session_id for one in sessions if one.session_id not in map(str.strip, terms)]
+    rows = await event_reads.first_hits(backends.database, scope, ids, terms)
+    return await asyncio.to_thread(
+        lambda: {row.session_id: hit_in(row.id, row.payload, terms) for row in rows}
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)

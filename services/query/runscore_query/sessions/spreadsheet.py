@@ -24,6 +24,17 @@ _OF_SESSION = (
     "output_tokens",
     "evaluation_state",
 )
+_OF_ITS_RUN = (
+    "goal",
+    "user_id",
+    "task_id",
+    "outcome",
+    "duration_ms",
+    "tool_calls",
+    "cost_usd",
+    "unpriced_calls",
+    "tags",
+)
 _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
 
 
@@ -35,6 +46,7 @@ async def write(
     each = [] if each == [DEFAULT_EVALUATOR] else each
     headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
+    headings += _OF_ITS_RUN
     # Without the BOM, Excel reads the file in the machine's own code page.
     yield "\ufeff" + _lines([headings])
     async for sessions in pages:
@@ -53,7 +65,7 @@ def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list
     for name in each:
         standing, result = session.evaluators.get(name), results.get(name)
         row += standing and standing.state, result and result.status, result and result.error
-    return row
+    return row + [getattr(session, name) for name in _OF_ITS_RUN]
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from runscore_query.sessions.excerpts import Phrase, phrase_of
+from runscore_domain import phrases
+from runscore_query.sessions.excerpts import Phrase
 from runscore_query.web.url_filters import UrlFilters, url_of
 
 OWN_PARAMETERS = ("at", "page", "find", "spans", "seen")
@@ -19,7 +20,7 @@ class View:
 
     @cached_property
     def phrase(self) -> Phrase | None:
-        return phrase_of(self.find)
+        return phrases.compiled(self.find)
 
     def finds(self, *texts: str) -> bool:
         return self.phrase is not None and any(map(self.phrase.search, texts))

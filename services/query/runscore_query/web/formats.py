@@ -34,6 +34,8 @@ def score(value: object, unit: bool = True) -> str:
         return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 40)
     if 0 < abs(value) < 0.005 or abs(value) >= 1e12:
         return f"{value:.3g}"
+    if 0.995 <= value < 1:
+        return telling_apart(value, 1)[0]
     return f"{value:,.2f}" if unit else f"{value:,.2f}".rstrip("0").rstrip(".")
 
 

@@ -15,15 +15,17 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.figures import brief, percent
 from runscore_contracts.money import dollars
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import ForbiddenError, UnauthenticatedError
+from runscore_domain.filters import write_pair
 from runscore_query.sessions import standings
 from runscore_query.web import formats
 from runscore_query.web.assets import asset_url
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_query.web.url_filters import UrlFilters, word_for
+from runscore_query.web.url_filters import WINDOWS, UrlFilters, as_query, side_in_words, word_for
 from runscore_runtime.auth.keyring import Caller
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
@@ -56,6 +58,9 @@ _templates.globals |= {
     "dimensions": list(DIMENSIONS.values()),
     "apart": formats.apart,
     "word_for": word_for,
+    "side_in_words": side_in_words,
+    "windows": WINDOWS,
+    "pair": write_pair,
     "measure": measures.name_of,
     "pill_of": standings.pill,
 }
@@ -69,6 +74,9 @@ _templates.filters |= {
         formats.span,
         formats.shorten,
         dollars,
+        brief,
+        percent,
+        as_query,
     )
 }
 

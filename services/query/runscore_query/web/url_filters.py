@@ -1,6 +1,7 @@
 """A page's filters, which live in its URL under the API's own names."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -13,7 +14,8 @@ from starlette.datastructures import QueryParams
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import Query, parse_score_ranges, write_score_range
+from runscore_domain.filters import Grouping, Query, parse_score_ranges, split_score_ranges, write_score_range
+from runscore_domain.measures import OF_RUNS
 from runscore_query.web import formats
 from runscore_runtime.http.errors import describe_invalid
 
@@ -27,6 +29,20 @@ WINDOWS = {
     "90d": "Last 90 days",
 }
 
+_OF_THE_VIEW = (
+    "columns",
+    "by",
+    "baseline",
+    "candidate",
+    "measure",
+    "measures",
+    "order",
+    "state",
+    "lower_is_better",
+)
+"""They say what a page shows of its slice, and are no chips."""
+_OF_THE_FORM = ("cursor", "new_search", "from_day", "to_day", "score_key", "score_min", "score_max")
+
 _WORDS = {
     **{name: dimension.word for name, dimension in DIMENSIONS.items()},
     "session_id": "session",
@@ -38,6 +54,15 @@ _WORDS = {
     "window": "last",
     "search": "text",
     "latest_per_session": "only the latest",
+    "with_tool": "also calls",
+    "without": "no",
+    "failed_tool": "an error in",
+    "run/cost_usd": "cost",
+    "run/duration_secs": "duration",
+    "run/input_tokens": "tokens in",
+    "run/output_tokens": "tokens out",
+    "run/tool_calls": "tool calls",
+    "run/errors": "errors",
 }
 
 
@@ -46,9 +71,30 @@ def word_for(name: str) -> str:
     return _WORDS.get(name, name)
 
 
+def side_in_words(by: str, side: str) -> str:
+    return (
+        " to ".join(_describe("ts_from", end) for end in side.split(".."))
+        if by == "time"
+        else f"{word_for(by)} {side}"
+    )
+
+
 def url_of(path: str, pairs: Iterable[tuple[str, object]]) -> str:
     query = urlencode(list(dict.fromkeys(pairs)), safe=":")
     return f"{path}?{query}" if query else path
+
+
+def pairs_of(fields: Query | Mapping[str, Any]) -> list[tuple[str, str]]:
+    given = fields.model_dump(mode="json", exclude_defaults=True) if isinstance(fields, Query) else fields
+    return [
+        (name, one)
+        for name, value in given.items()
+        for one in (value if isinstance(value, list) else [value])
+    ]
+
+
+def as_query(fields: Mapping[str, Any]) -> str:
+    return urlencode(pairs_of(fields))
 
 
 class Chip(NamedTuple):
@@ -73,28 +119,92 @@ class UrlFilters:
 
     @classmethod
     def read(cls, path: str, params: QueryParams, now: datetime) -> Self:
-        """Folds in what the filter form sends: blanks, a score range in three fields, and a new time window."""
-        pairs = [(name, value) for name, value in params.multi_items() if value]
-        if key := params.get("score_key"):
-            pairs.append(
-                (
-                    "score_filters",
-                    write_score_range(key, params.get("score_min", ""), params.get("score_max", "")),
-                )
-            )
-        replaced = {"cursor", "score_key", "score_min", "score_max"}
+        """Folds in what the filter form sends: blanks, and the controls that replace a filter."""
+        pairs = [(name, value) for name, value in params.multi_items() if value and name not in _OF_THE_FORM]
         if windows := [pair for pair in pairs if pair[0] == "window"]:
-            replaced |= {"window", "ts_from", "ts_to"}
-        pairs = [pair for pair in pairs if pair[0] not in replaced] + windows[-1:]
+            pairs = [pair for pair in pairs if pair[0] not in ("window", "ts_from", "ts_to")] + windows[-1:]
         blanks = tuple(name for name, value in params.multi_items() if not value)
-        return cls(
+        is_from_a_form = any(name in params for name in _OF_THE_FORM[1:])
+        found = cls(
             path,
             tuple(dict.fromkeys(pairs)),
             now,
             params.get("cursor") or None,
             blanks,
-            bool(blanks) or "score_key" in params,
+            bool(blanks) or is_from_a_form,
         )
+        return found._with_range(params)._with_days(params)._with_search(params) if is_from_a_form else found
+
+    def _with_search(self, form: QueryParams) -> Self:
+        typed = form.get("new_search")
+        if typed is None or typed == self.value_of("search"):
+            return self
+        return self.adding([("search", typed)] if typed.strip() else [], ["search"])
+
+    def _with_days(self, form: QueryParams) -> Self:
+        found = self
+        for field, name, time in (
+            ("from_day", "ts_from", "00:00:00"),
+            ("to_day", "ts_to", "23:59:59.999999"),
+        ):
+            day = form.get(field)
+            if day is not None and day != self.day_in(form.get(name, "")):
+                found = found.adding(
+                    [(name, f"{day}T{time}Z")] if day else [], [name, "window"] if day else [name]
+                )
+        return found
+
+    def _with_range(self, form: QueryParams) -> Self:
+        """A range takes the place of the one that its score had."""
+        key, low, high = (form.get(name, "") for name in ("score_key", "score_min", "score_max"))
+        if (low or high) and not key:
+            raise BadQueryError("choose the score that the range is of")
+        if "score_key" not in form or (key, low, high) == self.last_range:
+            return self
+        entries = split_score_ranges([value for name, value in self.pairs if name == "score_filters"])
+        kept = [
+            one
+            for one in entries
+            if not one.startswith(write_score_range(key or self.last_range[0]).removesuffix(".."))
+        ]
+        kept += [write_score_range(key, low, high)] if key else []
+        return self.adding((("score_filters", one) for one in kept), ["score_filters"])
+
+    def value_of(self, name: str) -> str:
+        return dict(self.pairs).get(name, "")
+
+    @staticmethod
+    def day_in(time: str) -> str:
+        with suppress(ValueError):
+            return f"{parse_time(time):%F}"
+        return ""
+
+    def day_of(self, name: str) -> str:
+        return self.day_in(self.value_of(name))
+
+    @property
+    def last_range(self) -> tuple[str, str, str]:
+        """Its score and its bounds, as a form shows them."""
+        with suppress(ValueError, IndexError):
+            key, *bounds = parse_score_ranges(split_score_ranges([self.value_of("score_filters")]))[-1]
+            low, high = (repr(bound).removesuffix(".0") if math.isfinite(bound) else "" for bound in bounds)
+            return key, low, high
+        return "", "", ""
+
+    def at(self, path: str, without: Iterable[str] = ()) -> Self:
+        """The same slice on another page."""
+        return replace(self.adding([], without), path=path)
+
+    def cleared(self) -> Self:
+        return replace(self, pairs=tuple(pair for pair in self.pairs if pair[0] in _OF_THE_VIEW), cursor=None)
+
+    def narrowed_to(self, by: Grouping, value: str) -> Self:
+        """One group of the slice."""
+        values = [one for name, one in self.pairs if name == by.parameter]
+        if by.parameter == "tool" and values:
+            return self.adding([("with_tool", value)])
+        kept = [*by.others_among(values), by.filter_value(value)]
+        return self.adding(((by.parameter, one) for one in kept), [by.parameter])
 
     def url(self, path: str | None = None, **more: object) -> str:
         pairs = [*self.pairs, *((name, value) for name, value in more.items() if value is not None)]
@@ -109,6 +219,8 @@ class UrlFilters:
             raise BadQueryError(f"{self.blanks[0]} is empty; give it a value, or leave it out")
         fields: dict[str, Any] = {}
         for name, value in self.pairs:
+            if name == "columns":
+                continue
             if name == "window":
                 fields |= {} if value == "all" else {"ts_from": self.now - _length_of(value)}
             elif model.takes_many(name):
@@ -120,10 +232,16 @@ class UrlFilters:
         except ValidationError as error:
             raise describe_invalid(error.errors()[0], "query") from None
 
-    def chips(self) -> Iterator[Chip]:
-        for pair in self.pairs:
-            rest = replace(self, pairs=tuple(other for other in self.pairs if other != pair))
-            yield Chip(*pair, word_for(pair[0]), _describe(*pair), rest.url())
+    def chips(self, labels: Mapping[str, str] = {}) -> Iterator[Chip]:
+        """`labels` are of failure groups."""
+        subjects = set()
+        for name, value in (pair for pair in self.pairs if pair[0] not in _OF_THE_VIEW):
+            rest = replace(self, pairs=tuple(other for other in self.pairs if other != (name, value)))
+            subject = name, value.partition(":")[0] if name in ("tag", "category") else ""
+            widens = subject in subjects and name not in ("score_filters", "with_tool", "without")
+            subjects.add(subject)
+            text = labels.get(value, value) if name == "failure" else _describe(name, value)
+            yield Chip(name, value, "or " * widens + word_for(name), text, rest.url())
 
 
 def _length_of(window: str) -> timedelta:
@@ -138,7 +256,7 @@ def _describe(name: str, value: str) -> str:
         if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to"):
             return formats.moment(parse_time(value))
         if name == "sort":
-            return f"{value.removeprefix('-')}, {'highest' if value.startswith('-') else 'lowest'} first"
+            return f"{word_for(value.removeprefix('-'))}, {'highest' if value.startswith('-') else 'lowest'} first"
         if name == "window" and value == "all":
             return "all time"
         if name == "score_filters":
@@ -148,5 +266,5 @@ def _describe(name: str, value: str) -> str:
                 for sign, bound in (("≥", low), ("≤", high))
                 if formats.is_number(bound)
             ]
-            return f"{key} {' and '.join(limits) or 'has a number'}"
+            return f"{word_for(key) if key in OF_RUNS else key} {' and '.join(limits) or 'has a number'}"
     return value

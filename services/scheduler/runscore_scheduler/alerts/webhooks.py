@@ -41,6 +41,7 @@ def destinations(settings: Settings) -> dict[bytes, str]:
 
 def write_body(public_url: str | None, alert: Alert, ending: Ending | None) -> str:
     words = f"{_HEADINGS[ending].format(alert.dashboard_name)} {alert.message}"
+    words += f"\nWhy? {alert.why}" if alert.why and not ending else ""
     kind = {"type": "alert.ended", "reason": ending} if ending else {"type": "alert.started"}
     return _body(public_url, alert.dashboard_id, words, {**kind, "alert": alert.model_dump(mode="json")})
 

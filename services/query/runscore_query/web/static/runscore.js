@@ -5,14 +5,15 @@ const root = document.documentElement;
 // Before the first paint, so that the page does not flash.
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
 
-const MOST_LIVE_ROWS = 300;
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** The response, or null while the server is away. If the sign-in has ended, the page says so. */
 async function get(url) {
   const response = await fetch(url).catch(() => null);
   if (response && new URL(response.url).pathname === "/sign-in") location.reload();
-  document.querySelector("[data-offline]").hidden = Boolean(response?.ok);
+  const notice = document.querySelector("[data-offline]");
+  notice.hidden = Boolean(response?.ok);
+  notice.textContent = response?.status === 404 ? "This has been deleted." : "Reconnecting…";
   return response?.ok && !response.redirected ? response : null;
 }
 
@@ -24,44 +25,20 @@ async function repeat(step, pause) {
   }
 }
 
-function followArrivals(rows) {
-  const button = document.querySelector("[data-pause]");
-  const state = document.querySelector("[data-live-state]");
-  const isPaused = () => state.classList.contains("paused");
-  button.addEventListener("click", () => {
-    const paused = state.classList.toggle("paused");
-    button.textContent = paused ? "Resume" : "Pause";
-    state.textContent = paused ? "Paused" : "Live";
-  });
-  repeat(async () => {
-    const response = !isPaused() && (await get(rows.dataset.arrivals));
-    const parsed = document.createElement("template");
-    parsed.innerHTML = response ? await response.text() : "";
-    if (!response || isPaused()) return;
-    rows.dataset.arrivals = response.headers.get("X-Next");
-    const arrived = [...parsed.content.children].filter((row) => !document.getElementById(row.id));
-    arrived.forEach((row) => row.classList.add("arrived"));
-    rows.prepend(...arrived);
-    if (arrived.length) document.querySelector("[data-until-arrival]")?.remove();
-    if (rows.children.length > MOST_LIVE_ROWS) {
-      [...rows.children].slice(MOST_LIVE_ROWS).forEach((row) => row.remove());
-      const older = document.querySelector("[rel=next]");
-      if (older) older.search = older.search.replace(/cursor=\d+/, `cursor=${rows.lastElementChild.id.slice(4)}`);
-    }
-  }, () => 1000);
-}
-
 /** Replaces a region only when it has changed, and keeps what the reader has opened or focused. */
 async function refresh(region) {
   const html = await (await get(region.dataset.refresh))?.text();
   if (html === undefined || html === region.lastHtml) return;
   const opened = [...region.querySelectorAll("details[open]")].map((details) => details.id);
   const focused = region.contains(document.activeElement) && document.activeElement;
+  const links = [...region.querySelectorAll("a")];
   region.innerHTML = region.lastHtml = html;
   opened.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
   // A button with no id could be taken for another row's, which the next key press would then act on.
   const same = (other) => (focused.id ? other.id === focused.id : focused.href && other.href === focused.href);
-  if (focused) [...region.querySelectorAll("a, button, summary")].find(same)?.focus({ preventScroll: true });
+  // A figure's link changes with the time, and keeps its place.
+  const inItsPlace = region.querySelectorAll("a")[links.indexOf(focused)];
+  if (focused) ([...region.querySelectorAll("a, button, summary")].find(same) ?? inItsPlace)?.focus({ preventScroll: true });
 }
 
 function keepFresh(region) {
@@ -141,15 +118,6 @@ document.addEventListener("keydown", (event) => {
   next?.focus();
 });
 
-// A choice made with the pointer applies at once. With keys, each arrow would be a choice, so they use Apply.
-let usingPointer = false;
-document.addEventListener("pointerdown", () => (usingPointer = true));
-document.addEventListener("keydown", () => (usingPointer = false));
-document.addEventListener("change", (event) => {
-  if (usingPointer && event.target.matches("[data-applies]")) event.target.form.requestSubmit();
-});
-
 document.addEventListener("DOMContentLoaded", () => {
-  document.querySelectorAll("[data-arrivals]").forEach(followArrivals);
   document.querySelectorAll("[data-refresh]").forEach(keepFresh);
 });

@@ -1,0 +1,100 @@
+"""The conditions that an explanation tries, and the filters that list their sessions."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from runscore_contracts.fields import split_commas
+from runscore_domain.filters import ExplainQuery, Grouping, SessionFilter, read_pair, write_score_range
+
+OF_COLUMNS = ("agent_id", "environment", "release")
+LENGTHS = ("run/tool_calls", "run/duration_secs")
+MOST_READ = 1500
+LARGEST = 1e100
+
+# Of conditions that the same runs meet, the first in this order stands for them all.
+_ORDER = (
+    "tool",
+    "model",
+    "tag",
+    "failure",
+    *OF_COLUMNS,
+    "user_id",
+    "category",
+    "evaluator_version",
+    "score_filters",
+)
+_LONG_FROM = (0.75, 0.9)
+
+
+class Condition(NamedTuple):
+    parameter: str
+    """Of the sessions list."""
+    value: str
+
+    @property
+    def place(self) -> tuple[int, str]:
+        return _ORDER.index(self.parameter), self.value
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """A filter joins values of one subject with "or"."""
+        if self.parameter in ("tag", "category"):
+            return self.parameter, read_pair(self.value)[0]
+        return self.parameter, self.value if self.parameter in ("tool", "score_filters") else ""
+
+    def goes_with(self, other: "Condition") -> bool:
+        return self.subject != other.subject and not self.parameter == other.parameter == "score_filters"
+
+
+class Sample(NamedTuple):
+    """The runs of a slice that have the measure."""
+
+    query: SessionFilter
+    values: list[float]
+    tasks: list[str | None]
+    members: Mapping[Condition, Sequence[int]]
+    """By their places in the lists."""
+    lengths: list[list[float | None]]
+    since: datetime | None = None
+    is_whole_slice: bool = False
+
+
+def may_be_tried(condition: Condition, query: ExplainQuery) -> bool:
+    """A run's outcome is an effect. And no filter can ask for one of some models, and another model too."""
+    asked = (
+        split_commas(getattr(query, condition.parameter))
+        if condition.parameter in ("model", "failure")
+        else []
+    )
+    if query.by not in (None, "time") and condition.subject == Grouping.read(query.by or ""):
+        return False
+    return condition.parameter in _ORDER and (not asked or condition.value in asked)
+
+
+def of_length(name: str, values: Sequence[float | None]) -> dict[Condition, list[int]]:
+    """The longest quarter and the longest tenth, cut at round figures."""
+    known = sorted(value for value in values if value is not None)
+    cuts = {float(f"{known[int(share * len(known))]:.2g}") for share in _LONG_FROM} if known else set()
+    return {
+        Condition("score_filters", write_score_range(name, f"{cut:g}")): [
+            place for place, value in enumerate(values) if value is not None and value >= cut
+        ]
+        for cut in cuts
+    }
+
+
+def filters_of(conditions: Sequence[Condition], sample: Sample, measure: str) -> dict[str, str | list[str]]:
+    query = sample.query.model_copy(update={"ts_from": sample.since or sample.query.ts_from})
+    dumped = query.model_dump(mode="json", exclude_defaults=True, include=set(SessionFilter.model_fields))
+    found = {name: value if isinstance(value, list) else [value] for name, value in dumped.items()}
+    for one in conditions:
+        if one.parameter == "tool" and "tool" in found:
+            found.setdefault("with_tool", []).append(one.value)
+        else:
+            others = found.get(one.parameter, [])
+            kept = [value for value in others if Condition(one.parameter, value).subject != one.subject]
+            found[one.parameter] = [*kept, one.value]
+    if not sample.is_whole_slice:
+        found.setdefault("score_filters", []).append(write_score_range(measure))
+    return {name: values[0] if len(values) == 1 else values for name, values in found.items()}

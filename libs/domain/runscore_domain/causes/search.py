@@ -1,0 +1,259 @@
+"""Picks the findings: a quick screen of every condition and pair, and then exact tests of the likeliest."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from runscore_domain.causes.evidence import Floats, Mask, Outcomes, two_sided
+
+Kind = Literal["worse", "got_worse", "more_common"]
+
+FEWEST = 5
+ALPHA = 0.05
+
+_FEWEST_IN_A_PAIR = 10
+_MOST_PAIRED = 100
+_MOST_TESTED = 25
+_MOST_FINDINGS = 5
+_WORTH_TESTING = 2.5
+_CLEARLY_BAD = 3.5
+_NEARLY_ALL = 0.9
+_RUNS_AT_ONCE = 20_000
+
+
+class Found(NamedTuple):
+    kind: Kind
+    conditions: tuple[int, ...]
+    runs: Mask
+    p_value: float
+
+
+class _Cells(NamedTuple):
+    """Of many slices: for each side, their sizes and their sums."""
+
+    sizes: Floats
+    sums: Floats
+
+    def at(self, *index: Any) -> "_Cells":
+        return _Cells(self.sizes[:, *index], self.sums[:, *index])
+
+    def without(self, part: "_Cells") -> "_Cells":
+        return _Cells(self.sizes - part.sizes, self.sums - part.sums)
+
+    @property
+    def means(self) -> Floats:
+        return self.sums / self.sizes
+
+
+class _Lead(NamedTuple):
+    held: float
+    kind: Kind
+    conditions: tuple[int, ...]
+    tried: int
+    bad_ones: int
+
+
+class Search:
+    """`members` has the runs of each condition. With `is_candidate` it explains a change, and else the spread."""
+
+    def __init__(
+        self, outcomes: Outcomes, members: Sequence[NDArray[numpy.intp]], is_candidate: Mask | None = None
+    ) -> None:
+        values = outcomes.values
+        self._outcomes, self._members, self._everyone = outcomes, members, numpy.ones(len(values), bool)
+        self._sides = [self._everyone] if is_candidate is None else [~is_candidate, is_candidate]
+        self._kinds: tuple[Kind, ...] = ("worse",) if is_candidate is None else ("got_worse", "more_common")
+        centred = values - sum(side * values[side].mean() for side in self._sides)
+        # Against its own side, or a fall everywhere would make whatever grew look bad.
+        self._centred = outcomes if is_candidate is None else Outcomes(centred, outcomes.units)
+        self._scores = centred / (centred.std() or 1)
+        self.tried = 0
+
+    def run(self, may_pair: Callable[[int, int], bool]) -> list[Found]:
+        sided = [one for one in range(len(self._members)) if self._is_sided(one)]
+        with numpy.errstate(divide="ignore", invalid="ignore"):
+            leads = self._leads(
+                lambda first, second: not {first, second} & set(sided) and may_pair(first, second)
+            )
+        found: list[Found] = []
+        for one in self._sharpest(
+            [
+                one
+                for lead in sorted(leads, reverse=True)
+                if lead.conditions[0] not in sided and (one := self._tested(lead))
+            ]
+        ):
+            if len(found) < _MOST_FINDINGS and self._adds_to(one, found):
+                found.append(one)
+        return [*found, *islice(self._that_came_with_the_change(sided), 2)]
+
+    def _is_sided(self, condition: int) -> bool:
+        """Nearly all of the candidate has it and nearly none of the baseline, or the reverse."""
+        shares = [side[self._members[condition]].sum() / side.sum() for side in self._sides]
+        return bool(max(shares) > _NEARLY_ALL and min(shares) < 1 - _NEARLY_ALL)
+
+    def _that_came_with_the_change(self, sided: list[int]) -> Iterator[Found]:
+        """No run tells these apart from whatever else changed, so they come last."""
+        for one in sided:
+            runs, (old, new) = self._mask(one), self._sides
+            p_value = len(self._members) * self._outcomes.chance_of_gap(runs & new, ~runs & old)
+            if (runs & new).sum() > new.sum() / 2 and p_value < ALPHA:
+                yield Found("more_common", (one,), runs, p_value)
+
+    def _mask(self, *conditions: int) -> Mask:
+        counts = sum(numpy.bincount(self._members[one], minlength=len(self._everyone)) for one in conditions)
+        return numpy.equal(counts, len(conditions))
+
+    def _leads(self, may_pair: Callable[[int, int], bool]) -> list[_Lead]:
+        weights = numpy.array([*self._sides, *(side * self._scores for side in self._sides)])
+        whole = _Cells(*numpy.split(weights.sum(axis=1)[:, None], 2))
+        singles = _Cells(
+            *numpy.split(numpy.array([weights[:, runs].sum(axis=1) for runs in self._members]).T, 2)
+        )
+        leads = self._screen(singles, whole, [(one,) for one in range(len(self._members))], [])
+
+        sizes = singles.sizes.sum(axis=0)
+        paired = numpy.sort(numpy.argsort(-sizes, kind="stable")[:_MOST_PAIRED])
+        first, second = numpy.triu_indices(len(paired), 1)
+        pairs, first, second = self._crossed(paired, weights).at(first, second), paired[first], paired[second]
+        shared = pairs.sizes.sum(axis=0)
+        is_new = (shared >= _FEWEST_IN_A_PAIR) & (
+            shared <= numpy.minimum(sizes[first], sizes[second]) - FEWEST
+        )
+        kept = [place for place in numpy.flatnonzero(is_new) if may_pair(first[place], second[place])]
+        named = [(int(first[place]), int(second[place])) for place in kept]
+        return leads + self._screen(
+            pairs.at(kept), whole, named, [singles.at(first[kept]), singles.at(second[kept])]
+        )
+
+    def _crossed(self, conditions: NDArray[numpy.intp], weights: Floats) -> _Cells:
+        table = numpy.zeros((len(conditions), len(self._everyone)), bool)
+        for row, one in zip(table, conditions, strict=True):
+            row[self._members[one]] = True
+        crossed = numpy.zeros((len(weights), len(conditions), len(conditions)))
+        for start in range(0, len(self._everyone), _RUNS_AT_ONCE):
+            some = table[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32)
+            for total, weight in zip(
+                crossed, weights[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32), strict=True
+            ):
+                total += (some * weight) @ some.T if weight.any() else 0
+        return _Cells(*numpy.split(crossed, 2))
+
+    def _screen(
+        self, slices: _Cells, whole: _Cells, named: Sequence[tuple[int, ...]], parents: list[_Cells]
+    ) -> list[_Lead]:
+        """One family. A pair must also stand out within each of its two conditions."""
+        self.tried += len(named)
+        shortfalls = -slices.sums / whole.sizes
+        held = shortfalls[-1] - (shortfalls[0] if len(self._sides) > 1 else 0)
+        leads = []
+        for kind in self._kinds:
+            strengths = [_roughly(kind, slices, around) for around in (whole, *parents)]
+            is_likely = (numpy.min(strengths, axis=0) > _WORTH_TESTING) & (slices.sizes[-1] >= FEWEST)
+            bad_ones = max(int((is_likely & (strengths[0] > _CLEARLY_BAD)).sum()), 1)
+            if len(self._sides) > 1:
+                is_likely &= _grew(slices, whole) > _WORTH_TESTING if kind == "more_common" else True
+            likeliest = sorted(numpy.flatnonzero(is_likely).tolist(), key=lambda place: -held[place])[
+                :_MOST_TESTED
+            ]
+            leads += [_Lead(held[place], kind, named[place], len(named), bad_ones) for place in likeliest]
+        return leads
+
+    def _chance(self, kind: Kind, runs: Mask, around: Mask) -> float:
+        """Of the runs standing out so within `around`."""
+        inside, rest = runs & around, ~runs & around
+        if kind != "got_worse":
+            return self._centred.chance_of_gap(inside, rest)
+        (old, new), outcomes = self._sides, self._outcomes
+        if min((part & side).sum() for part in (inside, rest) for side in (old, new)) < FEWEST:
+            return 1
+        changes = [
+            outcomes.values[part & new].mean() - outcomes.values[part & old].mean() for part in (inside, rest)
+        ]
+        # A few runs that happen to be alike are no surer for it.
+        variances = (
+            sum(
+                max(outcomes.values[part & side].var(), outcomes.values[side].var()) / (part & side).sum()
+                for side in self._sides
+            )
+            * outcomes.inflation(part & new, part & old)
+            for part in (inside, rest)
+        )
+        error = numpy.sqrt(sum(variances))
+        fell_more = two_sided((changes[1] - changes[0]) / (error or 1e-300))
+        return max(fell_more, outcomes.chance_of_gap(inside & new, inside & old))
+
+    def _tested(self, lead: _Lead) -> Found | None:
+        runs = self._mask(*lead.conditions)
+        p_value = lead.tried * self._chance(lead.kind, runs, self._everyone)
+        if lead.kind == "more_common" and p_value < ALPHA:
+            # Only a bad slice can be such a finding, so only the bad ones count as tried here.
+            absence = Outcomes(numpy.where(runs, 0.0, 1.0), self._outcomes.units)
+            p_value = max(p_value, lead.bad_ones * absence.chance_of_gap(self._sides[1], self._sides[0]))
+        parents = lead.conditions if len(lead.conditions) > 1 else ()
+        within = (lead.tried * self._chance(lead.kind, runs, self._mask(one)) for one in parents)
+        if p_value >= ALPHA or any(chance >= ALPHA for chance in within):
+            return None
+        return Found(lead.kind, lead.conditions, runs, p_value)
+
+    def _is_clear(self, kind: Kind, runs: Mask, around: Mask) -> bool:
+        return len(self._members) * self._chance(kind, runs, around) < ALPHA
+
+    def _sharpest(self, found: list[Found]) -> Iterator[Found]:
+        """Leaves out one that is bad only for holding another."""
+        for one in found:
+            within = (
+                other
+                for other in found
+                if _is_mostly_within(other.runs, one.runs) and not _is_mostly_within(one.runs, other.runs)
+            )
+            if not any(
+                self._is_clear(other.kind, other.runs, one.runs)
+                and not self._is_clear(one.kind, one.runs, ~other.runs)
+                for other in within
+            ):
+                yield one
+
+    def _adds_to(self, one: Found, earlier: list[Found]) -> bool:
+        """It must be clearly worse within those that hold it, and else keep much of its gap apart from them all."""
+        if holding := [other for other in earlier if _is_mostly_within(one.runs, other.runs, 0.75)]:
+            return all(self._is_clear(one.kind, one.runs, other.runs) for other in holding)
+        apart = ~numpy.any([other.runs for other in earlier], axis=0) if earlier else self._everyone
+        return self._gap(one, apart) > self._gap(one, self._everyone) / 2
+
+    def _gap(self, one: Found, around: Mask) -> float:
+        """In the last side, and for a slice that got worse, less its gap in the first."""
+        gaps = []
+        for side in self._sides if one.kind == "got_worse" else [self._everyone]:
+            inside, rest = (self._scores[part & around & side] for part in (one.runs, ~one.runs))
+            if min(len(inside), len(rest)) < FEWEST:
+                return 0
+            gaps.append(rest.mean() - inside.mean())
+        return float(gaps[-1] - sum(gaps[:-1]))
+
+
+def _is_mostly_within(inner: Mask, outer: Mask, share: float = _NEARLY_ALL) -> bool:
+    return bool(numpy.count_nonzero(inner & outer) > share * numpy.count_nonzero(inner))
+
+
+def _roughly(kind: Kind, slices: _Cells, around: _Cells) -> Floats:
+    """A z-score that takes the runs for independent, and the values for normal."""
+    rest = around.without(slices)
+    if kind == "got_worse":
+        gaps = rest.means - slices.means
+        z = (gaps[1] - gaps[0]) / numpy.sqrt((1 / slices.sizes + 1 / rest.sizes).sum(axis=0))
+    else:
+        size, rest_size = slices.sizes.sum(axis=0), rest.sizes.sum(axis=0)
+        z = (rest.sums.sum(axis=0) / rest_size - slices.sums.sum(axis=0) / size) / numpy.sqrt(
+            1 / size + 1 / rest_size
+        )
+    return numpy.where(numpy.isfinite(z), z, 0)
+
+
+def _grew(slices: _Cells, whole: _Cells) -> Floats:
+    shares, overall = slices.sizes / whole.sizes, slices.sizes.sum(axis=0) / whole.sizes.sum()
+    z: Floats = (shares[1] - shares[0]) / numpy.sqrt(overall * (1 - overall) * (1 / whole.sizes).sum())
+    return z

@@ -1,0 +1,160 @@
+"""Turns the runs of a slice, or of two sides, into an explanation in plain sentences."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from runscore_contracts.causes import Explanation, Finding, SideOfFinding
+from runscore_contracts.figures import brief, percent, telling_apart
+from runscore_domain.causes import conditions
+from runscore_domain.causes.conditions import Condition, Sample
+from runscore_domain.filters import ExplainQuery, parse_score_ranges, read_pair
+
+if TYPE_CHECKING:
+    from runscore_domain.causes.evidence import Mask, Outcomes
+    from runscore_domain.causes.search import Found
+
+_PHRASES = {
+    "tool": "that call {}",
+    "model": "that use the model {}",
+    "failure": "with the failure \u201c{}\u201d",
+    "agent_id": "of the agent {}",
+    "environment": "in the environment {}",
+    "release": "of the release {}",
+    "user_id": "of the user {}",
+    "evaluator_version": "scored by the evaluator version {}",
+}
+_FEWEST_TO_AVERAGE = 5
+_LENGTHS = {"run/tool_calls": "with {} or more tool calls", "run/duration_secs": "that take {} s or more"}
+
+
+def explanation(
+    query: ExplainQuery, sides: Sequence[Sample], lower_is_better: bool | None, labels: Mapping[str, str]
+) -> Explanation:
+    """The last side is the candidate. `labels` name the failure groups."""
+    import numpy
+
+    from runscore_domain.causes.evidence import Outcomes
+    from runscore_domain.causes.search import Search
+
+    means = [math.fsum(side.values) / len(side.values) if side.values else None for side in sides]
+    result = Explanation(
+        measure=query.measure,
+        findings=[],
+        tried=0,
+        sessions=sum(len(side.values) for side in sides),
+        avg=means[-1],
+        baseline_avg=means[0] if len(sides) > 1 else None,
+        lower_is_better=bool(lower_is_better),
+        direction_assumed=lower_is_better is None,
+        since=sides[-1].since,
+    )
+    if None in means or not (members := _members(query, sides)):
+        return result
+    values = numpy.concatenate([side.values for side in sides])
+    units: dict[object, int] = {}
+    tasks = enumerate(task for side in sides for task in side.tasks)
+    numbers = numpy.array([units.setdefault(task or place, len(units)) for place, task in tasks])
+    is_candidate = numpy.arange(len(values)) >= len(values) - len(sides[-1].values)
+    tried = list(members)
+    outcomes = Outcomes(-values if lower_is_better else values, numbers)
+    search = Search(outcomes, list(members.values()), is_candidate if len(sides) > 1 else None)
+    for found in search.run(lambda first, second: tried[first].goes_with(tried[second])):
+        met = [tried[place] for place in found.conditions]
+        first, *others = (_phrase(one, labels) for one in met)
+        title = " and ".join(
+            [f"Runs {first}", *(one.removeprefix("that " * first.startswith("that ")) for one in others)]
+        )
+        filters = conditions.filters_of(met, sides[-1], query.measure)
+        result.findings.append(_finding(found, title, filters, outcomes, is_candidate, result))
+    result.tried = search.tried
+    return result
+
+
+def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, Any]:
+    """The runs of each condition that is tried, by their places among those of all the sides."""
+    import numpy
+
+    from runscore_domain.causes.search import FEWEST
+
+    total, start = sum(len(side.values) for side in sides), 0
+    parts: defaultdict[Condition, list[Any]] = defaultdict(list)
+    for side in sides:
+        for condition, places in side.members.items():
+            parts[condition].append(start + numpy.sort(numpy.array(places, int)))
+        start += len(side.values)
+    for place, name in enumerate(conditions.LENGTHS):
+        lengths = [length for side in sides for length in side.lengths[place]]
+        for condition, places in conditions.of_length(name, lengths).items() if name != query.measure else ():
+            parts[condition].append(numpy.array(places, int))
+    found: dict[bytes, tuple[Condition, Any]] = {}
+    for condition in sorted(
+        (one for one in parts if conditions.may_be_tried(one, query)), key=lambda one: one.place
+    ):
+        runs = numpy.concatenate(parts[condition])
+        if FEWEST <= len(runs) <= total - FEWEST:
+            found.setdefault(runs.tobytes(), (condition, runs))
+    return dict(found.values())
+
+
+def _phrase(condition: Condition, labels: Mapping[str, str]) -> str:
+    if condition.parameter == "score_filters":
+        ((name, low, _),) = parse_score_ranges([condition.value])
+        return _LENGTHS[name].format(brief(low))
+    if condition.parameter in ("tag", "category"):
+        return ("tagged {}: {}" if condition.parameter == "tag" else "where {} is {}").format(
+            *read_pair(condition.value)
+        )
+    value = (
+        labels.get(condition.value, condition.value) if condition.parameter == "failure" else condition.value
+    )
+    return _PHRASES[condition.parameter].format(value)
+
+
+def _finding(
+    found: "Found",
+    title: str,
+    filters: dict[str, Any],
+    outcomes: "Outcomes",
+    is_candidate: "Mask",
+    of: Explanation,
+) -> Finding:
+    sign = -1 if of.lower_is_better else 1
+
+    def mean(runs: "Mask") -> float | None:
+        return float(sign * outcomes.values[runs].mean()) + 0 if runs.any() else None
+
+    def side(runs: "Mask") -> SideOfFinding:
+        inside = found.runs & runs
+        return SideOfFinding(sessions=inside.sum(), share=inside.sum() / (runs.sum() or 1), avg=mean(inside))
+
+    old, new = side(~is_candidate), side(is_candidate)
+    against = found.runs & ~is_candidate if found.kind == "got_worse" else ~found.runs & is_candidate
+    against = against if against.sum() >= _FEWEST_TO_AVERAGE else ~found.runs
+    avg, other = telling_apart(
+        *(
+            float(f"{figure or 0:.2g}") if abs(figure or 0) < 1 else figure or 0
+            for figure in (new.avg, mean(against))
+        )
+    )
+    shares = f"{percent(old.share)} to {percent(new.share)}"
+    sentence = {
+        "worse": f"{title} average {avg} on {of.measure}, against {other} for the rest",
+        "got_worse": f"{title} went from {other} to {avg} on {of.measure}, further than the rest",
+        "more_common": f"{title} went from {shares} of all runs, and average {avg} on {of.measure}"
+        f" against {other} for the rest",
+    }[found.kind]
+    low, high = sorted(sign * end for end in outcomes.interval_of_gap(found.runs & is_candidate, against))
+    return Finding(
+        kind=found.kind,
+        title=title,
+        sentence=f"{sentence} ({new.sessions:,} runs).",
+        filters=filters,
+        sessions=new.sessions,
+        avg=new.avg,
+        rest_avg=mean(~found.runs & is_candidate if found.kind == "got_worse" else against),
+        interval=(low, high),
+        p_value=found.p_value,
+        **({} if found.kind == "worse" else {"baseline": old, "candidate": new}),
+    )

@@ -1,0 +1,115 @@
+"""What makes two failures the same fault: their kind, their tool, and their message less what varies in it."""
+
+import hashlib
+import json
+import re
+from typing import Any, NamedTuple
+
+from runscore_contracts.causes import FailureKind as Kind
+from runscore_contracts.conversation.saying import reason_of_failure
+from runscore_contracts.jsontext import without_nul
+from runscore_contracts.summaries import as_text
+
+_READ_CHARACTERS = 2000
+_LONGEST_TITLE = 200
+_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "max_tokens_reached", "model_length"})
+_KINDS = {"tool": Kind.TOOL_ERROR, "model": Kind.MODEL_ERROR, "hook": Kind.HOOK_ERROR}
+
+PATTERNS = {
+    Kind.LOOP: "The same call, again and again, with the same result",
+    Kind.UNANSWERED_CALL: "A call got no result",
+    Kind.NEVER_ENDED: "The run never ended",
+    Kind.CUT_OFF: "The model's reply was cut off",
+}
+"""Their titles quote nothing."""
+
+_TYPED = re.compile(r"((?:\w+\.)*[A-Z]\w*(?:Error|Exception))(?:: |$)")
+_MESSAGE_IN_AN_OBJECT = re.compile(
+    r"""\{.*?["'](?:message|msg|detail|error)["']: ?(["'])((?:\\.|(?!\1)[^\\])+)\1.*""", re.DOTALL
+)
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?(?:Z|UTC|GMT|[AP]M|[+-]\d\d:?\d\d))?"
+# The first that fits counts. A status code says which fault it is, so it stays.
+_VARYING = {
+    "status": r"(?i:\b(?:HTTP(?:/\d\.\d)?(?: error)?|status(?:[ _]code)?|error code|(?:client|server) error)"
+    r"[ :=']{1,3}[1-5]\d\d\b(?:(?<='\d\d\d)[^']*')?|^[45]\d\d (?=(?-i:[A-Z])))",
+    "text": r"""(?<!\w)'.*?'(?!\w)|"(?:\\.|[^"\\])*"|`[^`]*`|\u201c.*?\u201d|\u2018.*?\u2019(?!\w)""",
+    "url": r"\b[a-z][a-z0-9+]{1,15}://[^\s)]*[^\s).,;:]",
+    "email": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
+    "date": rf"\b(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
+    rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?\b(?:,? \d{{4}})?|\d\d? {_MONTH} \d{{4}})(?:[T ]{_TIME})?|\b{_TIME}",
+    "path": r"(?<![\w/])(?:~|\.{1,2}|[A-Z]:)?(?:[/\\][\w.@%+-]*\w){2,}/?",
+    "n": r"(?<![\w.])[-+#$\u20ac\u00a3]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:%|ms|s|m|h|[KMG]i?B)?(?![\w-])",
+    "id": r"(?<![\w-])#?(?=[\w-]*\d)\w[\w-]*|\b(?:req|call|toolu|chatcmpl|msg|run|org|cus|ch|pi)[_-][a-z]*[A-Z]\w+",
+}
+_ANY_VARYING = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARYING.items()))
+_LIST_OF_ALIKE = re.compile(r"(<[a-z]+>)(?:(?:,? (?:and|or) |, ?)\1)+")
+
+
+class Signature(NamedTuple):
+    kind: Kind
+    tool: str | None
+    error_type: str | None
+    title: str
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
+
+
+def pattern(kind: Kind, tool: str | None = None) -> Signature:
+    return Signature(kind, tool, None, PATTERNS[kind])
+
+
+NEVER_ENDED = pattern(Kind.NEVER_ENDED)
+
+
+def of_stop(reason: object) -> Signature | None:
+    return pattern(Kind.CUT_OFF) if isinstance(reason, str) and reason.lower() in _CUT_OFF else None
+
+
+def of_error(
+    event_type: str, tool: str | None, error_type: str | None, payload: dict[str, Any]
+) -> Signature | None:
+    """An end that only has a failed outcome names no fault."""
+    if event_type == "agent_end" and payload.get("error") in (None, True, False, ""):
+        return None
+    reason = reason_of_failure(payload)
+    if reason in (payload.get("status"), payload.get("outcome"), "failed") and payload.get("output"):
+        reason = as_text(payload["output"])
+    line = _telling_line(reason)
+    if typed := _TYPED.match(line):
+        error_type, line = error_type or typed[1], line[typed.end() :]
+    error_type = error_type and error_type.rpartition(".")[2]
+    title = masked(line.removeprefix(f"{error_type}: ")) or error_type or "failed"
+    return Signature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, title)
+
+
+def _telling_line(reason: str) -> str:
+    if reason.lstrip().startswith("Traceback"):
+        unindented = [line for line in reason[-_READ_CHARACTERS:].splitlines() if line[:1].strip()]
+        return next((line for line in reversed(unindented) if _TYPED.match(line)), "".join(unindented[-1:]))
+    text = reason.strip()[:_READ_CHARACTERS]
+    # A provider's whole answer has its message among ids and quoted names.
+    if found := _MESSAGE_IN_AN_OBJECT.match(text, max(text.find("{"), 0)):
+        text = text[: found.start()].removesuffix("[") + found[2]
+    return re.split(r"\n\s*(?:at |File \"|Traceback)", text, maxsplit=1)[0]
+
+
+def masked(message: str) -> str:
+    text = " ".join(without_nul(message).split())
+    if len(text) > 2 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
+        text = text[1:-1]
+    text = _ANY_VARYING.sub(
+        lambda found: found[0] if found.lastgroup == "status" else f"<{found.lastgroup}>", text
+    )
+    return _LIST_OF_ALIKE.sub(r"\1", text)[:_LONGEST_TITLE]
+
+
+def in_words(fault: Signature, *, may_quote: bool) -> str:
+    """Without `may_quote`, it has nothing of a transcript."""
+    where = f"{fault.tool}: " if fault.tool else ""
+    if may_quote or fault.kind in PATTERNS:
+        kind = f"{fault.error_type}: " if fault.error_type not in (None, fault.title) else ""
+        return f"{where}{kind}{fault.title}"
+    return f"{where}{fault.kind.replace('_', ' ')} {fault.id[:6]}"

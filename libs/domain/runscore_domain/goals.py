@@ -1,0 +1,49 @@
+"""The user's first words in a session."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+from msgspec import Raw
+
+from runscore_contracts.conversation.messages import read_message
+from runscore_contracts.jsontext import read_integer, without_nul
+from runscore_contracts.summaries import spoken_text
+from runscore_domain import repeats
+
+_LONGEST = 200
+_SPEAKS_IN = {"agent_start": "goal", "human_input": "response", "model_request": "messages"}
+_PLACES = {event_type: place for place, event_type in enumerate(_SPEAKS_IN)}
+_decode_list = msgspec.json.Decoder(list[Raw]).decode
+
+Rank = tuple[datetime, int]
+
+
+def rank_of(event_type: str, at: datetime) -> Rank | None:
+    """Lowest for the event that is asked first, and None for one that never has the user's words."""
+    return (at, _PLACES[event_type]) if event_type in _PLACES else None
+
+
+def words_in(event_type: str, payload: str) -> str | None:
+    said = bytes(repeats.decode_fields(payload).get(_SPEAKS_IN[event_type], b"null"))
+    if event_type == "model_request" and said.startswith(b"["):
+        # One at a time, because a long run's request may be very large.
+        messages = (read_message(_load(bytes(item))) for item in _decode_list(said))
+        texts: Iterator[str | None] = (
+            one.get("content") for one in messages if one["role"].lower() == "user"
+        )
+    else:
+        texts = iter([_words_of(_load(said))])
+    words = next((text for text in texts if text and text.strip()), None)
+    return without_nul(words.strip()[:_LONGEST]) if words else None
+
+
+def _load(text: bytes) -> object:
+    return json.loads(text, parse_int=read_integer)
+
+
+def _words_of(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return read_message(value).get("content") or spoken_text(value)

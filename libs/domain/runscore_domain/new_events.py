@@ -1,0 +1,64 @@
+"""An event that has passed ingest's checks."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from runscore_contracts.conversation.steps import Mark
+from runscore_domain.failures import Signature
+from runscore_domain.pricing import Tokens
+from runscore_domain.repeats import Repeated
+from runscore_domain.tags import Tags
+
+
+class ModelCall(NamedTuple):
+    """What prices it."""
+
+    tokens: Tokens | None
+    stated_cost: Decimal | None
+
+
+class NewEvent(Struct, gc=False):
+    ts: datetime
+    fingerprint: str
+    session_id: str
+    agent_id: str
+    event_type: str
+    environment: str
+    payload: str
+    size: int
+    is_error: bool = False
+    parent_id: str | None = None
+    release: str | None = None
+    error_type: str | None = None
+    model: str | None = None
+    tool_name: str | None = None
+    hook_name: str | None = None
+    trigger_event: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    stated_window: int | None = None
+    call_id: str | None = None
+    user_id: str | None = None
+    task_id: str | None = None
+    tags: Tags | None = None
+    outcome: str | None = None
+    call: ModelCall | None = None
+    fault: Signature | None = None
+    gist: int | None = None
+    # 1 for a model call that has no words, and -1 for the event that brings them later.
+    wordless: int = 0
+    is_cut: bool = False
+    is_traced: bool = False
+    repeated: Sequence[Repeated] = ()
+    # Set when what it repeats has been taken out of `payload`.
+    part_numbers: Sequence[object] | None = None
+    whole_size: int | None = None
+
+    def as_mark(self, number: int) -> Mark:
+        return Mark(
+            number, self.ts, self.event_type, self.agent_id, self.is_error, self.call_id, self.tool_name
+        )

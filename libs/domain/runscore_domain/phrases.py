@@ -1,0 +1,77 @@
+"""Finds a phrase as people quote it, in text or in JSON.
+
+A payload is stored as sent, where `é` may stand as itself or as `\\u00e9`, and JSON within a JSON string doubles the
+backslash. Listing each character's cases and escapes finds all of them, needs no second copy of the payloads, and does
+not lean on the database's locale. Postgres and Python read these patterns alike.
+"""
+
+import json
+import re
+from functools import lru_cache
+
+LONGEST = 2000
+
+# Postgres takes long to compile, or refuses, the pattern of a long phrase.
+_PIECE_CHARACTERS = 120
+# Letters with two lower-case forms, which changing the case of one of them does not reach.
+_OTHER_CASES = {"σ": "ς", "i": "İ", "ß": "ẞ"}  # noqa: RUF001
+_ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
+_SPACING = "(?:[ \t\r\n\u00a0]|\\\\+(?:[nrt]|u00[aA]0))+"
+
+
+def checked(words: str) -> str:
+    if len(words) > LONGEST:
+        raise ValueError(f"is over the limit of {LONGEST:,} characters")
+    return words
+
+
+def tidied(words: str) -> str:
+    """Without the spaces and the quotation marks around it."""
+    phrase = " ".join(words.split())
+    for marks in _ALIKE:
+        is_quoted = len(phrase) > 2 and phrase[0] in marks and phrase[-1] in marks
+        if is_quoted and not (marks[0] == '"' and any(mark in phrase[1:-1] for mark in marks)):
+            return phrase[1:-1].strip() or phrase
+    return phrase or words
+
+
+def patterns_of(words: str) -> list[str]:
+    """A text that has the phrase matches each."""
+    phrase, step = tidied(words), _PIECE_CHARACTERS * 3 // 4
+    starts = range(0, max(len(phrase) - _PIECE_CHARACTERS + step, 1), step)
+    return [_pattern(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
+
+
+def compiled(words: str) -> re.Pattern[str] | None:
+    return re.compile(_pattern(tidied(words))) if words.strip() else None
+
+
+def _pattern(phrase: str) -> str:
+    return "".join(map(_spellings, phrase))
+
+
+@lru_cache(maxsize=4096)
+def _spellings(character: str) -> str:
+    if character == " ":
+        return _SPACING
+    related = {character, character.lower(), character.upper(), character.upper().lower()}
+    related |= {_OTHER_CASES.get(case, case) for case in related}
+    related.update(*(marks for marks in _ALIKE if character in marks))
+    cases = sorted(case for case in related if len(case) == 1)
+    spellings = [re.escape(case) for case in cases if case >= " "]
+    if not (character.isascii() and character.isalnum()):
+        spellings += map(_as_escape, cases)
+        spellings += [
+            _BACKSLASHES + re.escape(json.dumps(case)[-2]) for case in cases if case in '"\\/\b\f\n\r\t'
+        ]
+    return f"(?:{'|'.join(spellings)})"
+
+
+_BACKSLASHES = r"(?:\\|\\\\|\\\\\\)"
+
+
+def _as_escape(character: str) -> str:
+    units = character.encode("utf-16-be").hex(" ", 2).split()
+    return "".join(
+        _BACKSLASHES + "u" + "".join(f"[{digit}{digit.upper()}]" for digit in unit) for unit in units
+    )

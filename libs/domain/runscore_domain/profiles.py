@@ -1,0 +1,139 @@
+"""What a session is sliced and explained by: its cost, its user's words, its traits and its failures."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+
+from msgspec import Struct, field
+
+from runscore_contracts.causes import FailureKind
+from runscore_contracts.times import EPOCH
+from runscore_domain import failures, goals, patterns
+from runscore_domain.dimensions import trait
+from runscore_domain.failures import Signature
+from runscore_domain.filters import write_pair
+from runscore_domain.new_events import ModelCall, NewEvent
+from runscore_domain.openings import Opening, worth_keeping
+from runscore_domain.pricing import cost_of
+
+MOST_TRAITS = 1000
+MOST_FAILURES = 100
+
+_FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
+_GATHERED = (trait("model", ""), trait("tool", ""))
+
+
+class Occurrence(Struct, array_like=True):
+    """Of a failure group in a session. SQL reads these fields by their places."""
+
+    events: int
+    first_at: datetime
+    last_at: datetime
+    number: int
+    """Of the first."""
+    kind: FailureKind
+
+
+class Profile(Struct, kw_only=True):
+    """These are columns of `sessions`. They do not depend on the order in which events arrive."""
+
+    user_id: str | None = None
+    task_id: str | None = None
+    openings: dict[str, Opening] = field(default_factory=dict)
+    goal: str | None = None
+    goal_rank: goals.Rank | None = None
+    outcome: str | None = None
+    tool_uses: int = 0
+    tool_results: int = 0
+    cost_usd: Decimal | None = None
+    unpriced_calls: int = 0
+    traits: list[str] = field(default_factory=list)
+    failures: dict[str, Occurrence] = field(default_factory=dict)
+    is_examined: bool = False
+    """Its patterns have been looked for since its last tool call."""
+    has_profile: bool = True
+
+    def add_to_profile(self, events: Sequence[NewEvent], numbers: Iterable[int]) -> None:
+        gathered = set()
+        for event, number in zip(events, numbers, strict=False):
+            kind = event.event_type
+            if kind == "agent_start":
+                self._add_opening(event)
+            elif kind in patterns.TOOL_EVENTS:
+                self.tool_uses += kind == "tool_use"
+                self.tool_results += kind == "tool_result"
+                self.is_examined = False
+                gathered.add(("tool", event.tool_name))
+            elif event.model and kind.startswith("model_"):
+                gathered.add(("model", event.model))
+            if event.call:
+                self._add_cost(event, event.call)
+            if event.fault:
+                # An end mostly repeats the error that led to it.
+                self._add_failure(event.fault, event.ts, number, events=int(kind != "agent_end"))
+        if self.failures.pop(_NEVER_ENDED, None):
+            self.is_examined = False
+        self._add_goal(events)
+        self.traits += [trait(name, value) for name, value in gathered if value]
+
+    def _add_opening(self, event: NewEvent) -> None:
+        has_parent = event.parent_id is not None
+        opening = self.openings.get(event.agent_id)
+        if opening is None or (opening.has_parent and not has_parent):
+            opening = self.openings[event.agent_id] = Opening(event.ts, has_parent)
+        if opening.has_parent == has_parent:
+            opening.add(event.ts, event.user_id, event.task_id, event.tags)
+
+    def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
+        cost = call.stated_cost
+        if cost is None and event.model and call.tokens:
+            cost = cost_of(event.model, call.tokens, event.ts)
+        if cost is None:
+            self.unpriced_calls += 1
+        else:
+            self.cost_usd = cost + (self.cost_usd or 0)
+
+    def _add_goal(self, events: Sequence[NewEvent]) -> None:
+        ranked = [(rank, event) for event in events if (rank := goals.rank_of(event.event_type, event.ts))]
+        for rank, event in sorted(ranked, key=lambda pair: pair[0]):
+            if self.goal_rank and rank > self.goal_rank:
+                return
+            words = goals.words_in(event.event_type, event.payload)
+            if words and not (self.goal and rank == self.goal_rank and self.goal < words):
+                self.goal, self.goal_rank = words, rank
+
+    def _add_failure(self, fault: Signature, at: datetime, number: int, events: int = 1) -> None:
+        known = self.failures.setdefault(fault.id, Occurrence(0, at, at, number, fault.kind))
+        known.events += events
+        known.first_at, known.number = min((known.first_at, known.number), (at, number))
+        known.last_at = max(known.last_at, at)
+
+    def set_patterns(self, found: Iterable[tuple[Signature, datetime, int]]) -> None:
+        """Each comes with its event's time and number."""
+        self.failures = {name: one for name, one in self.failures.items() if one.kind not in _FOUND_AFRESH}
+        for fault, at, number in found:
+            self._add_failure(fault, at, number)
+        self.is_examined = True
+
+    def settle_profile(self, own_agent: str) -> None:
+        """Works out what follows from the rest. Past a limit, what is kept goes by name and not by arrival."""
+        if len(self.openings) > 1:
+            self.openings = worth_keeping(self.openings)
+        opening = self.openings.get(own_agent) or Opening(EPOCH)
+        if self.has_profile or own_agent in self.openings:
+            self.user_id, self.task_id = (
+                dated[1] if dated else None for dated in (opening.user_id, opening.task_id)
+            )
+        if len(self.failures) > MOST_FAILURES:
+            self.failures = {name: self.failures[name] for name in sorted(self.failures)[:MOST_FAILURES]}
+        own = [
+            ("user_id", self.user_id),
+            ("outcome", self.outcome),
+            *(("failure", name) for name in self.failures),
+        ]
+        own += [("tag", write_pair(key, value)) for key, (_, value) in opening.tags.items()]
+        gathered = sorted({one for one in self.traits if one.startswith(_GATHERED)})[:MOST_TRAITS]
+        self.traits = sorted([*gathered, *(trait(name, value) for name, value in own if value)])
+
+
+_NEVER_ENDED = failures.NEVER_ENDED.id

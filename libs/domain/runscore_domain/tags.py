@@ -1,0 +1,52 @@
+"""A session's tags: a flat object of texts."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from runscore_contracts.jsontext import without_nul
+
+MOST_TAGS = 32
+LONGEST_BYTES = 256
+
+_decode = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | None).decode
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+class Tags(NamedTuple):
+    kept: dict[str, str]
+    left_out: int = 0
+
+    @property
+    def warning(self) -> str:
+        rule = (
+            f"a flat object of up to {MOST_TAGS} keys, with up to {LONGEST_BYTES} bytes in a key or a value"
+        )
+        return f"{self.left_out:,} tag(s) left out: `tags` is {rule}"
+
+
+def read_tags(text: bytes) -> Tags:
+    """`text` is JSON. Each word of a list is a tag with the value `true`."""
+    try:
+        given = _decode(text) or {}
+    except msgspec.ValidationError:
+        return Tags({}, 1)
+    if isinstance(given, list):
+        pairs = [(_as_text(word), "true") for word in given]
+    else:
+        pairs = [
+            (key, _as_text(value)) for key, value in given.items() if bytes(value) not in (b"null", b'""')
+        ]
+    fitting = [(without_nul(key), without_nul(value)) for key, value in pairs if _fits(key) and _fits(value)]
+    return Tags(dict(fitting[:MOST_TAGS]), len(pairs) - len(fitting[:MOST_TAGS]))
+
+
+def _as_text(value: Raw) -> str:
+    """A number keeps its spelling. What is nested has none."""
+    text = bytes(value)
+    return _decode_text(text) if text.startswith(b'"') else "" if text[:1] in b"[{" else text.decode()
+
+
+def _fits(text: str) -> bool:
+    return 0 < len(text.encode()) <= LONGEST_BYTES

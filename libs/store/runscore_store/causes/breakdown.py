@@ -1,0 +1,115 @@
+"""Groups the sessions of a slice by a dimension. One that has several values counts in each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Double, Text, case, func, select
+from sqlalchemy.dialects.postgresql import ARRAY, array
+from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.causes import Breakdown, Figures, Group, Rest
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.fields import split_commas
+from runscore_domain import facets
+from runscore_domain.dimensions import DIMENSIONS, Source, trait
+from runscore_domain.filters import BreakdownQuery, Grouping
+from runscore_store import slicing
+from runscore_store.causes.runs import Runs
+from runscore_store.database import Database
+from runscore_store.facets.tables import FacetRow
+from runscore_store.failures import groups as failure_groups
+from runscore_store.measures.values import check_measures
+from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
+
+_MOST_UNASKED_MEASURES = 4
+# A sum of larger values could overflow.
+_LARGEST = 1e150
+
+
+async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> Breakdown:
+    async with database.snapshot() as session:
+        connection, runs = await session.connection(), await Runs.of(session, scope, query)
+        names = await _measures(session, scope, query)
+        values = [(await runs.measure(name)).label(f"m{place}") for place, name in enumerate(names)]
+        value = (await _value(runs, query.grouping)).label("value")
+        rows = runs.select(col(SessionRow.session_id), value, *values).subquery()
+        grouped = select(rows.c.value, *_figures(rows, len(names))).group_by(rows.c.value)
+        found = (
+            await connection.execute(
+                grouped.order_by(func.count().desc(), rows.c.value).limit(query.limit + 1)
+            )
+        ).all()
+        groups = [
+            Group(value=value, **dict(_read(names, figures))) for value, *figures in found[: query.limit]
+        ]
+        other = None
+        if len(found) > query.limit:
+            listed = [one.value for one in groups]
+            is_named = slicing.one_of(rows.c.value, list(filter(None, listed)))
+            is_listed = case((rows.c.value.is_(None), None in listed), else_=is_named)
+            rest = (
+                select(*(one for one in rows.c if one.name != "value"))
+                .where(~is_listed)
+                .distinct()
+                .subquery()
+            )
+            other = _read(names, (await connection.execute(select(*_figures(rest, len(names))))).one())
+        if query.by == "failure":
+            labels = await failure_groups.labels(session, scope, [one.value for one in groups if one.value])
+            for one in groups:
+                one.label = labels.get(one.value or "")
+    return Breakdown(measures=names, groups=groups, other=other)
+
+
+async def _measures(session: AsyncSession, scope: Scope, query: BreakdownQuery) -> list[str]:
+    if names := await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.measures):
+        await check_measures(session, scope, names, "measures")
+        return list(dict.fromkeys(names))
+    keys = select(col(FacetRow.value)).where(
+        col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind) == facets.SCORE_KEY
+    )
+    found = await (await session.connection()).scalars(
+        keys.order_by(col(FacetRow.value)).limit(_MOST_UNASKED_MEASURES)
+    )
+    return list(dict.fromkeys([*found, "run/cost_usd"]))
+
+
+async def _value(runs: Runs, by: Grouping) -> Any:
+    if by.parameter == "category":
+        return await runs.category(by.key)
+    source = DIMENSIONS[by.parameter].source
+    if source is Source.EVALUATION:
+        return getattr(
+            runs.result_of("".join(split_commas(runs.query.evaluator)[:1]) or DEFAULT_EVALUATOR), by.parameter
+        )
+    if by.parameter in SessionRow.model_fields:
+        return getattr(SessionRow, by.parameter)
+    start = trait(by.parameter, by.filter_value(""))
+    traits = func.unnest(SessionRow.traits).table_valued("trait").render_derived().lateral()
+    runs.tables = runs.tables.outerjoin(traits, func.starts_with(traits.c.trait, start))
+    return func.substr(traits.c.trait, len(start) + 1, type_=Text)
+
+
+def _figures(rows: Any, measures: int) -> list[Any]:
+    found: list[Any] = [func.count()]
+    for value in (rows.c[f"m{place}"] for place in range(measures)):
+        middles = func.percentile_cont(array([0.5, 0.95], type_=Double), type_=ARRAY(Double)).within_group(
+            value
+        )
+        found += func.count(value), func.sum(value).filter(value.between(-_LARGEST, _LARGEST)), middles
+        found.append(func.bool_and(value.between(-_LARGEST, _LARGEST)))
+    return found
+
+
+def _read(names: list[str], row: Sequence[Any]) -> Rest:
+    measures = {}
+    for place, name in enumerate(names):
+        count, total, middles, is_summed = row[1 + 4 * place : 5 + 4 * place]
+        total = float(f"{total:.14g}") if is_summed else None
+        p50, p95 = middles or (None, None)
+        measures[name] = Figures(
+            count=count, avg=None if total is None else total / count, p50=p50, p95=p95, sum=total
+        )
+    return Rest(sessions=row[0], measures=measures)

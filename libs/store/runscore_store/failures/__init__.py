@@ -1,0 +1,1 @@
+"""Failure groups. Which sessions have each is in the sessions' own rows."""

@@ -1,0 +1,27 @@
+"""Completes sessions' profiles in the background."""
+
+import time
+
+from runscore_ingest.events.parsing import parse_event
+from runscore_runtime.backends import Backends
+from runscore_runtime.loops import Rounds, loop
+from runscore_store.sessions import profiling
+
+_LOOK_EVERY_SWEEPS = 5
+_LOOK_FOR_OLD_ONES_SECS = 60
+
+
+@loop("examining quiet sessions")
+async def examine_quiet(backends: Backends) -> Rounds:
+    while True:
+        has_more = await profiling.examine_quiet(backends.database)
+        yield 0 if has_more else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
+
+
+@loop("reading the facts of stored sessions")
+async def profile_stored(backends: Backends) -> Rounds:
+    """It rests for as long as it has worked, to leave room for live events."""
+    while True:
+        started = time.monotonic()
+        had_any = await profiling.profile_some(backends.database, parse_event)
+        yield time.monotonic() - started if had_any else _LOOK_FOR_OLD_ONES_SECS

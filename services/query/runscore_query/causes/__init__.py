@@ -1,0 +1,1 @@
+"""Breakdowns, explanations and spend."""

@@ -1,0 +1,24 @@
+from runscore_contracts.causes import Breakdown, Explanation, Spend
+from runscore_contracts.states import Permission
+from runscore_domain.filters import BreakdownQuery, ExplainQuery, SessionFilter
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.causes import breakdown as grouping
+from runscore_store.causes import explaining
+from runscore_store.causes import spend as spending
+from runscore_store.scope import Scope
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def breakdown(backends: Backends, scope: Scope, query: BreakdownQuery) -> Breakdown:
+    return await grouping.breakdown(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def explain(backends: Backends, scope: Scope, query: ExplainQuery) -> Explanation:
+    return await explaining.explain(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def spend(backends: Backends, scope: Scope, query: SessionFilter) -> Spend:
+    return await spending.of_slice(backends.database, scope, query)

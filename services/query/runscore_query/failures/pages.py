@@ -1,0 +1,57 @@
+"""The failure groups of a slice, beside the kinds that judges have named."""
+
+from typing import Annotated
+
+from fastapi import Form, Response
+
+from runscore_contracts.causes import FailureState
+from runscore_domain.filters import BreakdownQuery, FailureQuery, Grouping
+from runscore_query.causes import service as causes
+from runscore_query.evaluations import service as evaluations
+from runscore_query.failures import service
+from runscore_query.web.paths import GroupId
+from runscore_query.web.shell import SignedIn, page_router, redirect
+
+router = page_router()
+
+_OWN = ("state", "kind", "measures")
+_MOST_EFFECTS = 2
+_MOST_KINDS = 3
+
+
+@router.get("/failures")
+async def failures_page(viewer: SignedIn) -> Response:
+    filters = viewer.filters("/failures")
+    if filters.is_untidy:
+        return redirect(filters.url())
+    offer, state = await viewer.call(evaluations.offer, filters.pairs), filters.value_of("state") or "open"
+    scores = [value for name, value in filters.pairs if name == "measures"] or offer.scores[:_MOST_EFFECTS]
+    page = await viewer.call(
+        service.page, filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
+    )
+    listed = filters.at("/sessions", _OWN)
+    kinds = {
+        key: await viewer.call(
+            causes.breakdown, listed.query(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
+        )
+        for key in offer.category_keys[:_MOST_KINDS]
+    }
+    effects = (pair for group in page.groups for pair in group.effects.items())
+    return viewer.render(
+        "failures.html",
+        filters=filters,
+        listed=listed,
+        state=state,
+        page=page,
+        scores=scores,
+        kinds=kinds,
+        grouping=Grouping,
+        grader=(await viewer.call(evaluations.grader)).over((key, one.avg) for key, one in effects),
+        offer=offer,
+    )
+
+
+@router.post("/failures/{group_id}")
+async def mark_failure(group_id: GroupId, to: Annotated[FailureState, Form()], viewer: SignedIn) -> Response:
+    await viewer.call(service.set_state, group_id, to)
+    return redirect(viewer.filters("/failures").url())

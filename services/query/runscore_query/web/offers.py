@@ -1,0 +1,37 @@
+"""What the filter forms offer."""
+
+from dataclasses import dataclass
+
+from runscore_domain.dimensions import COMPARED
+from runscore_domain.measures import OF_RUNS
+
+MOST_LISTED = 30
+"""A dimension with more values gets a search box in place of a list."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    values: dict[str, list[str]]
+    """For each dimension. One more than `MOST_LISTED` shows that there are many."""
+    scores: list[str]
+    tag_keys: list[str]
+    category_keys: list[str]
+    labels: dict[str, str]
+    """Of failure groups."""
+    is_profiling: bool
+    may_search: bool
+
+    @property
+    def measures(self) -> list[str]:
+        return list(dict.fromkeys([*self.scores, *OF_RUNS]))
+
+    @property
+    def groupings(self) -> list[str]:
+        keyed = [*(f"tag:{key}" for key in self.tag_keys), *(f"score:{key}" for key in self.category_keys)]
+        return [*(name for name in COMPARED if self.values[name]), *keyed]
+
+    def has_many(self, name: str) -> bool:
+        return len(self.values[name]) > MOST_LISTED
+
+    def label(self, name: str, value: str) -> str:
+        return self.labels.get(value, value) if name == "failure" else value

@@ -1,0 +1,18 @@
+"""A Runscore that has scored some runs by their `reward`."""
+
+from contextlib import contextmanager
+
+from tests.support import running
+from tests.support.api import Api
+from tests.support.evaluator import FakeEvaluator, reward
+
+
+@contextmanager
+def scored_by_reward(settings, events, sessions):
+    with FakeEvaluator() as evaluator:
+        evaluator.on_post = reward
+        context = running.services(running.ALL_SERVICES, {**settings, "evaluator_endpoint": evaluator.url})
+        with running.on_a_thread(context) as url, Api(url) as api:
+            api.post("/events", content=events)
+            api.evaluated(sessions)
+            yield api

@@ -1,3 +1,4 @@
+import re
 import uuid
 from contextlib import ExitStack
 
@@ -12,6 +13,7 @@ from tests.support import running, servers, simulated
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator
 from tests.support.graded import scored_by_reward
+from tests.support.mail import Mailbox
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -127,4 +129,24 @@ def own_postgres(tmp_path):
 @pytest.fixture
 def own_nats(tmp_path):
     with PrivateNats(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def signed_in(request):
+    """A browser with no script, which has signed in with a key."""
+
+    def sign_in(api, key=ADMIN_KEY):
+        browser = Api(api.url, None)
+        request.addfinalizer(browser.close)
+        assert browser.post("/sign-in", data={"key": key}).status_code == 303
+        browser.csrf = re.search(r'name="csrf" value="(\w+)"', browser.get("/organisations").text)[1]
+        return browser
+
+    return sign_in
+
+
+@pytest.fixture
+def mailbox():
+    with Mailbox() as server:
         yield server

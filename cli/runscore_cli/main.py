@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import analysis, causes, data, evaluators, keys, server
+from runscore_cli.commands import analysis, causes, data, evaluators, keys, orgs, people, server
 from runscore_cli.failure import CommandError, printable
 from runscore_contracts import __version__
 
@@ -24,6 +24,10 @@ app.add_typer(analysis.app)
 app.add_typer(causes.app)
 app.add_typer(evaluators.app, name="evaluators")
 app.add_typer(keys.app, name="keys")
+app.add_typer(orgs.orgs, name="orgs")
+app.add_typer(people.users, name="users")
+app.add_typer(people.app)
+app.add_typer(orgs.app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -56,3 +56,54 @@ def test_an_end_joins_the_error_that_it_repeats_and_an_outcome_alone_is_no_group
     error = failures.of_error("error", "pay", "KeyError", {"message": "'user 7'"})
     assert signature("KeyError: 'user 9'", "agent_end") == error
     assert signature(None, "agent_end", outcome="failed") is None
+
+
+def group_of(message):
+    return failures.of_error("tool_result", "t", None, {"error": message}).id
+
+
+GROUP = """  + Exception Group Traceback (most recent call last):
+  | ExceptionGroup: unhandled errors (1 sub-exception)
+  +-+--- 1 ---
+    | {}
+    +------"""
+INVALID = """1 validation error for Refund
+{}
+  Field required [type=missing, input_value={}, input_type=dict]
+    For further information"""
+
+
+@pytest.mark.parametrize(
+    ("template", "first", "second"),
+    [
+        ("KeyError: '{}'", "customer_id", "choices"),
+        ("'NoneType' object has no attribute '{}'", "get", "model_dump"),
+        ("Error executing tool: RuntimeError('{}')", "database is locked", "quota exhausted"),
+        ("Upstream returned {}", 401, 503),
+        ("API error ({})", 429, 500),
+        ('duplicate key value violates unique constraint "{}"', "users_email_key", "payments_pkey"),
+        ("No module named '{}'", "pandas", "yaml"),
+        (GROUP, "ConnectError: refused", "ValueError: bad"),
+        (INVALID.format("{}", "1"), "amount", "currency"),
+    ],
+)
+def test_what_names_the_fault_keeps_two_apart(template, first, second):
+    assert group_of(template.format(first)) != group_of(template.format(second))
+
+
+@pytest.mark.parametrize(
+    ("template", "values"),
+    [
+        ("DETAIL: Key (username)=({}) already exists.", ["erin", "o k"]),
+        ("Failing row contains ({}).", ["12, bob, null, t", "3, al, f"]),
+        ("Max retries exceeded with url: /v1/users/x?q={} (Caused by x)", ["grace", "al&n=1"]),
+        ("Please try again in {}.", ["1.2s", "6m0s", "1m12.5s"]),
+        ("No slots on {} Jan 2027 10:00:00 GMT", ["Tue, 5", "Wed, 6"]),
+        ("reservation {} not found", ["QSACVB", "Q1ACVB"]),
+        ("KeyError: '{}'", ["user_1", "user_2"]),
+        ("the search returned {} rows", [404, 17]),
+        (INVALID.format("amount", "{}"), ["{'a': 1}", "{'b': [], 'c': 2}"]),
+    ],
+)
+def test_what_only_varies_leaves_one_group(template, values):
+    assert len({group_of(template.format(value)) for value in values}) == 1

@@ -127,9 +127,7 @@ def test_the_commands_variables_and_gateway_routes_of_compose_work_as_processes(
         assert api.post("/v1/events").json()["accepted"] == 0
         assert len(api.read("/events")["events"]) == 2
         assert api.get("/metrics").status_code == 404
-        assert (
-            api.get(api.post("/v1/auth/sign-in-link").json()["path"], follow_redirects=True).url.path == "/"
-        )
+        assert api.post("/sign-in", data={"key": ADMIN_KEY}, follow_redirects=True).url.path == "/default/"
 
 
 def assert_locked_down(pod):

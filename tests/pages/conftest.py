@@ -12,10 +12,10 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture
 def visit():
-    """Opens a page, signed in by a link. The test fails on any console error, or any request to another host."""
+    """Opens a page, signed in with a key. The test fails on any console error, or any request to another host."""
     faults = []
 
-    def watch(page, own_host):
+    def watch(page, own_hosts):
         def on_console(message):
             # Chromium logs every 4xx page as an error; tests that expect one say so.
             if message.type == "error" and not any(
@@ -24,7 +24,7 @@ def visit():
                 faults.append(message.text)
 
         def only_own_host(route):
-            if urlsplit(route.request.url).netloc == own_host:
+            if urlsplit(route.request.url).netloc in own_hosts:
                 route.continue_()
             else:
                 faults.append(route.request.url)
@@ -43,14 +43,11 @@ def visit():
     with sync_playwright() as playwright, ExitStack() as cleanup:
         browser = cleanup.enter_context(playwright.chromium.launch(executable_path=chromium(), args=FLAGS))
 
-        def open_page(api, path, key=ADMIN_KEY):
+        def open_page(api, path, key=ADMIN_KEY, also=()):
             page = browser.new_page(base_url=api.url)
-            watch(page, urlsplit(api.url).netloc)
+            watch(page, [urlsplit(url).netloc for url in (api.url, *also)])
             if key:
-                link = api.post("/v1/auth/sign-in-link", headers={"Authorization": f"Bearer {key}"}).json()[
-                    "path"
-                ]
-                page.request.get(link, max_redirects=0)
+                page.request.post("/sign-in", form={"key": key}, max_redirects=0)
             page.goto(path)
             return page
 

@@ -10,86 +10,18 @@ from runscore_domain.dashboards import Display
 from runscore_query import PAGES
 from runscore_query.sessions.lines import digest_of
 from runscore_query.web.grading import Grader
-from tests.support.api import ADMIN_KEY, Api, event
+from tests.support.api import Api, event
 from tests.support.evaluator import done
+from tests.support.page_routes import (
+    FOR_THE_INSTANCE_ADMIN,
+    NEED_NOTHING,
+    NEEDS,
+    QUERIES,
+    SHOW_WHAT_IS_ALLOWED,
+    form_for,
+)
+from tests.support.servers import sql
 from tests.support.simulated import RUNS
-
-VIEW = {"dashboards:read", "evaluations:read"}
-EDIT = VIEW | {"dashboards:write"}
-SET_UP = {"evaluators:write", "events:read", "evaluations:read"}
-NEEDS = {
-    "GET /arrivals": {"events:read"},
-    "GET /payloads/{event_id}": {"events:read"},
-    "GET /sessions": {"evaluations:read"},
-    "GET /sessions.csv": {"evaluations:read"},
-    "GET /sessions/{session_id}/rail": {"evaluations:read"},
-    "GET /sessions/{session_id}/download": {"events:read"},
-    "GET /sessions/{session_id}/events/{event_id}/{digest}": {"events:read"},
-    "POST /sessions/{session_id}/evaluations": {"evaluations:trigger"},
-    "GET /evaluators": {"evaluations:read"},
-    "GET /evaluators/work": {"evaluations:read"},
-    "GET /evaluators/new": SET_UP,
-    "POST /evaluators/new": SET_UP,
-    "GET /evaluators/{name}/edit": SET_UP,
-    "POST /evaluators/{name}/edit": SET_UP,
-    "POST /evaluators/{name}/pause": SET_UP - VIEW,
-    "POST /evaluators/{name}/delete": SET_UP - VIEW,
-    "GET /dashboards": VIEW,
-    "GET /dashboards/{dashboard_id}": VIEW,
-    "GET /dashboards/{dashboard_id}/figures": VIEW,
-    "POST /dashboards/{dashboard_id}/test-alert": {"dashboards:write"},
-    "GET /compare/task": {"evaluations:read", "events:read"},
-    "POST /compare/direction": {"dashboards:write"},
-    "GET /dashboards/{dashboard_id}/why": VIEW,
-    "GET /dashboards/new": EDIT,
-    "POST /dashboards/new": EDIT,
-    "GET /dashboards/{dashboard_id}/edit": EDIT,
-    "POST /dashboards/{dashboard_id}/edit": EDIT,
-    "POST /dashboards/{dashboard_id}/delete": {"dashboards:delete"},
-    "GET /breakdown": {"evaluations:read"},
-    "GET /why": {"evaluations:read"},
-    "GET /failures": {"evaluations:read"},
-    "POST /failures/{group_id}": {"dashboards:write"},
-    "GET /choices": {"evaluations:read"},
-    "GET /results": {"evaluations:read"},
-    "GET /measures": {"evaluations:read"},
-    "POST /measures": {"evaluations:read", "dashboards:write"},
-    "GET /compare": {"evaluations:read"},
-    "GET /backfill": {"evaluations:trigger"},
-    "POST /backfill": {"evaluations:trigger"},
-    "POST /backfill/{backfill_id}/cancel": {"evaluations:trigger"},
-    "POST /backfill/{backfill_id}/resume": {"evaluations:trigger"},
-    "GET /keys": {"keys:read"},
-    "POST /keys": {"keys:create"},
-    "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
-    "POST /keys/{key_id}/disable": {"keys:disable"},
-}
-OF_A_TASK = {
-    "by": "time",
-    "baseline": "2020-01-01..2040-01-01",
-    "candidate": "2021-01-01..2040-01-01",
-    "measure": "quality",
-    "task": "t",
-}
-QUERIES = {
-    "GET /compare/task": OF_A_TASK,
-    "GET /choices": {"of": "tool"},
-    "GET /dashboards/{dashboard_id}/why": {"measure": "quality"},
-}
-SHOW_WHAT_IS_ALLOWED = {"GET /", "GET /sessions/{session_id}"}
-NEED_NOTHING = {"GET /sign-in", "POST /sign-in", "POST /sign-out", "GET /static/{name}", "GET /queue"}
-
-
-@pytest.fixture
-def signed_in(request):
-    def sign_in(api, key=ADMIN_KEY):
-        browser = Api(api.url, None)
-        request.addfinalizer(browser.close)
-        browser.post("/sign-in", data={"key": key})
-        browser.csrf = re.search(r'name="csrf" value="(\w+)"', browser.get("/keys").text)[1]
-        return browser
-
-    return sign_in
 
 
 def test_the_table_lists_every_page():
@@ -98,10 +30,22 @@ def test_the_table_lists_every_page():
     }
     assert {
         route for route in served if not route.startswith("HEAD")
-    } == NEEDS.keys() | SHOW_WHAT_IS_ALLOWED | NEED_NOTHING
+    } == NEEDS.keys() | SHOW_WHAT_IS_ALLOWED | NEED_NOTHING | FOR_THE_INSTANCE_ADMIN
 
 
-def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(start, signed_in):
+WHAT_A_FORM_MAKES = "SELECT " + ", ".join(
+    f"(SELECT count(*) FROM {table})"
+    for table in ("audit_entries", "api_keys", "dashboards", "evaluators", "jobs")
+)
+
+
+def secret_in(page):
+    return re.findall(r"rs_\w+", page.text)
+
+
+def test_each_page_needs_a_sign_in_and_its_permissions_and_a_form_needs_its_token_and_acts_once(
+    start, signed_in, settings
+):
     scoring, api = start(), start("query")
     scoring.add_run(goal="Hello", task_id="t", error="It broke")
     api.result()
@@ -112,19 +56,18 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
     ids["name"] = api.post("/v1/evaluators", json={"name": "own", "url": "http://127.0.0.1:1"}).json()["name"]
     ids["group_id"] = api.read("/v1/failures")["groups"][0]["id"]
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
+    ids["user_id"] = api.add_member("member@example.com")["id"]
+    ids["webhook_id"] = api.post("/v1/webhooks", json={"url": "http://127.0.0.1:1"}).json()["id"]
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
         method, path = route.format(**ids).split()
-        allowed = signed_in(api, api.new_key(*needed)["key"])
+        allowed = signed_in(api, api.new_key("keys:read", *needed)["key"])
         assert api.request(method, path).headers["location"].startswith("/sign-in"), route
         for browser in map(lacking.get, needed):
-            assert (
-                browser.request(
-                    method, path, data={"csrf": browser.csrf, "to": "muted"}, params=QUERIES.get(route)
-                ).status_code
-                == 403
-            ), route
-        form = {"csrf": allowed.csrf, "name": "made", "do": "count", "measure": "quality", "to": "muted"}
+            refused = browser.request(method, path, data=form_for(browser), params=QUERIES.get(route))
+            # A form that would grant too much comes back, to be mended.
+            assert refused.status_code == 403 or "this key lacks" in refused.text, route
+        form = form_for(allowed) | ({} if "settings" in route else {"do": "count"})
         if method == "POST":
             assert allowed.post(path, data=form | {"csrf": browser.csrf}).status_code == 403, route
             assert (
@@ -132,10 +75,22 @@ def test_each_page_needs_a_sign_in_its_permissions_and_for_a_post_the_token(star
             ), route
         answer = allowed.request(method, path, data=form, params=QUERIES.get(route))
         assert answer.status_code in (200, 303), route
+        if method == "POST":
+            counts = sql(settings["database_url"], WHAT_A_FORM_MAKES)
+            again = allowed.post(path, data=form)
+            assert (again.status_code, secret_in(again)) == (answer.status_code, secret_in(answer)), route
+            # Only its page gives it the id that makes it one.
+            assert sql(settings["database_url"], WHAT_A_FORM_MAKES) == counts or route == "POST /backfill", (
+                route
+            )
         assert answer.headers["content-security-policy"].startswith("default-src 'none'")
 
-    writer = signed_in(api, api.new_key("events:add")["key"])
-    assert writer.get("/").status_code == writer.get("/sessions/s1").status_code == 403
+    outsider = signed_in(api, api.new_key("keys:read")["key"])
+    assert outsider.get("/").headers["location"] == "/default/keys"
+    assert outsider.get("/sessions/s1").status_code == 403
+    owner = signed_in(api, api.new_key(*Permission)["key"])
+    for route in FOR_THE_INSTANCE_ADMIN:
+        assert owner.post(route.format(**ids).split()[1], data=form_for(owner)).status_code == 403
     assert "quality" in signed_in(api).get("/sessions/s1").text
     assert "quality" not in lacking["evaluations:read"].get("/sessions/s1").text
     assert signed_in(api).get("/v1/sessions").status_code == 401
@@ -153,7 +108,7 @@ def test_a_link_works_once_and_leads_only_to_this_site(start):
         with Api(api.url, None) as first, Api(api.url, None) as second:
             token = link.partition("=")[2]
             assert (
-                first.get("/sign-in", params={"token": token, "next": destination}).headers["location"] == "/"
+                first.post("/sign-in", data={"token": token, "next": destination}).headers["location"] == "/"
             )
             assert "has been used" in second.get(link).text
             assert (first.get("/").status_code, second.get("/").status_code) == (200, 303)

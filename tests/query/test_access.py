@@ -1,11 +1,22 @@
 from fastapi.routing import iter_route_contexts
 
 from runscore_cli.serving import ALL_SERVICES, load_services
+from runscore_contracts.orgs import is_slug
 from runscore_contracts.states import Permission
 from runscore_query import PAGES
+from runscore_runtime.http.prefixes import is_a_page
 from runscore_runtime.service import build_app
 from tests.support.api import Api, event
-from tests.support.routes import PERMISSIONS
+from tests.support.routes import (
+    BODIES,
+    DASHBOARD,
+    FOR_THE_INSTANCE_ADMIN,
+    MAY_DO_NOTHING,
+    NOWHERE,
+    PERMISSIONS,
+    QUERIES,
+    SIGNING_IN,
+)
 
 ALSO_UNPREFIXED = {
     "POST /events",
@@ -25,27 +36,6 @@ OPEN = {
     "GET /v1/asyncapi.json",
     "GET /metrics",
 }
-DASHBOARD = {"name": "d", "definition": {}}
-NOWHERE = "http://127.0.0.1:1"
-QUERIES = {
-    "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
-    "GET /breakdown": {"by": "tool"},
-    "GET /explain": {"measure": "run/errors"},
-    "POST /prune": {"before": "2001-01-01"},
-}
-BODIES = {
-    "PATCH /measures/{name}": {},
-    "PATCH /failures/{group_id}": {"state": "muted"},
-    "POST /traces": {"resourceSpans": []},
-    "POST /logs": {"resourceLogs": []},
-    "POST /dashboards": DASHBOARD,
-    "PUT /dashboards/{dashboard_id}": DASHBOARD,
-    "POST /evaluators": {"name": "own", "url": NOWHERE},
-    "POST /evaluators/try": {"name": "own"},
-    "PATCH /evaluators/{name}": {"paused": True},
-    "PUT /measures/{name}": {},
-    "POST /keys": {"name": "k", "permissions": []},
-}
 
 
 def test_the_table_lists_every_route():
@@ -58,7 +48,11 @@ def test_the_table_lists_every_route():
     pages = {
         f"{method} {route.path}" for router in PAGES for route in router.routes for method in route.methods
     }
-    listed = {route.replace(" ", " /v1") for route in PERMISSIONS} | ALSO_UNPREFIXED | OPEN
+    listed = (
+        {route.replace(" ", " /v1") for route in {*PERMISSIONS, *FOR_THE_INSTANCE_ADMIN, *SIGNING_IN}}
+        | ALSO_UNPREFIXED
+        | OPEN
+    )
     assert served - pages == listed | {"POST /api/public/otel/v1/traces"}
 
 
@@ -67,6 +61,9 @@ def test_each_route_needs_its_own_permissions_and_no_other(start):
     api.add_run()
     ids = {
         "name": "own",
+        "slug": "default",
+        "user_id": api.add_member("member@example.com", **MAY_DO_NOTHING)["id"],
+        "webhook_id": api.post("/v1/webhooks", json={"url": NOWHERE}).json()["id"],
         "dashboard_id": api.post("/v1/dashboards", json=DASHBOARD).json()["id"],
         "key_id": api.new_key()["id"],
         "backfill_id": api.post("/v1/backfills").json()["id"],
@@ -95,10 +92,32 @@ def test_each_route_needs_its_own_permissions_and_no_other(start):
                     *(f"Bearer {key}" for key in ("wrong", *map(lacking.get, needed), with_them)),
                 )
             )
-            assert (none.status_code, wrong.status_code, allowed.is_success) == (401, 401, True), route
+            assert (none.status_code, wrong.status_code, allowed.is_success) == (
+                401,
+                200 if "logout" in route else 401,
+                True,
+            ), route
             assert [(one.status_code, one.json()["required_permission"]) for one in refused] == [
                 (403, name) for name in needed
             ]
+
+
+def test_only_the_instance_admin_lists_makes_and_deletes_organisations(start):
+    api = start("query")
+    with api.new_org("own") as owner:
+        for route in FOR_THE_INSTANCE_ADMIN:
+            method, path = route.format(slug="own").split()
+            assert (
+                owner.request(method, f"/v1{path}").json()["error"] == "only the instance admin may do this"
+            )
+
+
+def test_no_slug_can_be_a_routes_first_word():
+    app = build_app(load_services(*ALL_SERVICES))
+    first_words = {route.path.split("/")[1] for route in iter_route_contexts(app.routes)}
+    assert [word for word in first_words if is_slug(word)] == []
+    pages = {route.path for router in PAGES for route in router.routes}
+    assert {path.split("/")[1] for path in pages if not is_a_page(path)} == {"sign-in", "sign-out", "static"}
 
 
 def test_the_probes_and_the_whole_api_document_need_no_key(start):

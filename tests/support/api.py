@@ -10,6 +10,8 @@ from urllib.parse import quote
 import httpx
 import pytest
 
+from runscore_contracts.states import Permission
+
 ADMIN_KEY = "admin-key-for-the-tests-0123456789"
 SECRET_KEY = "secret-key-for-the-tests-0123456789"
 ROOT = Path(__file__).parents[2]
@@ -52,6 +54,25 @@ class Api(httpx.Client):
         # Plain HTTP needs no certificates, and loading them takes longer than most tests.
         super().__init__(base_url=url, headers=headers, timeout=90, trust_env=False, verify=False)
         self.url = url
+
+    def send(self, request, **options):
+        """A page that is asked for without its organisation's slug leads to itself with it."""
+        response = super().send(request, **options)
+        return super().send(response.next_request, **options) if response.status_code == 307 else response
+
+    def new_org(self, slug, **settings):
+        """Returns the API as the organisation's own admin key sees it."""
+        assert self.post("/v1/orgs", json={"slug": slug}).status_code == 201
+        assert self.patch(f"/v1/orgs/{slug}", json=settings).status_code == 200
+        everything = {"name": "owner", "permissions": list(Permission)}
+        return Api(
+            self.url, self.post("/v1/keys", json=everything, headers={"X-Runscore-Org": slug}).json()["key"]
+        )
+
+    def add_member(self, email, permission_set="read-only", **fields):
+        response = self.post("/v1/users", json={"email": email, "permission_set": permission_set, **fields})
+        assert response.status_code == 201, response.text
+        return response.json()
 
     def read(self, path, **params):
         response = self.get(path, params=params)

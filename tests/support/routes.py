@@ -57,4 +57,49 @@ PERMISSIONS = {
     "POST /keys/{key_id}/disable": "keys:disable",
     "GET /auth/introspect": ANY_KEY,
     "POST /auth/sign-in-link": ANY_KEY,
+    "GET /auth/session": ANY_KEY,
+    "POST /auth/logout": ANY_KEY,
+    "GET /permission-sets": ANY_KEY,
+    "GET /users/defaults": ANY_KEY,
+    "GET /users": "users:read",
+    "POST /users": "users:create",
+    "GET /users/{user_id}": "users:read",
+    "PUT /users/{user_id}": "users:update",
+    "DELETE /users/{user_id}": "users:delete",
+    "POST /users/{user_id}/enable": "users:delete",
+    "GET /orgs/{slug}": "settings:write",
+    "PATCH /orgs/{slug}": "settings:write",
+    "GET /webhooks": "settings:write",
+    "POST /webhooks": "settings:write",
+    "DELETE /webhooks/{webhook_id}": "settings:write",
+    "GET /audit": "audit:read",
+}
+FOR_THE_INSTANCE_ADMIN = {"GET /orgs", "POST /orgs", "DELETE /orgs/{slug}"}
+SIGNING_IN = {"POST /auth/otp/request", "POST /auth/otp/verify"}
+
+MAY_DO_NOTHING = {"permission_removed": ["events:read", "evaluations:read", "dashboards:read"]}
+DASHBOARD = {"name": "d", "definition": {}}
+NOWHERE = "http://127.0.0.1:1"
+QUERIES = {
+    "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
+    "GET /breakdown": {"by": "tool"},
+    "GET /explain": {"measure": "run/errors"},
+    "POST /prune": {"before": "2001-01-01"},
+}
+BODIES = {
+    "PATCH /measures/{name}": {},
+    "PATCH /failures/{group_id}": {"state": "muted"},
+    "POST /traces": {"resourceSpans": []},
+    "POST /logs": {"resourceLogs": []},
+    "POST /dashboards": DASHBOARD,
+    "PUT /dashboards/{dashboard_id}": DASHBOARD,
+    "POST /evaluators": {"name": "own", "url": NOWHERE},
+    "POST /evaluators/try": {"name": "own"},
+    "PATCH /evaluators/{name}": {"paused": True},
+    "PUT /measures/{name}": {},
+    "POST /users": {"email": "added@example.com", **MAY_DO_NOTHING},
+    "PUT /users/{user_id}": MAY_DO_NOTHING,
+    "PATCH /orgs/{slug}": {"name": "Renamed"},
+    "POST /webhooks": {"url": NOWHERE},
+    "POST /keys": {"name": "k", "permissions": []},
 }

@@ -1,6 +1,7 @@
 """Postgres and NATS for the tests: containers where a Docker engine answers, otherwise the servers of `up`."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -45,7 +46,9 @@ def sql(url, statement, *arguments):
         finally:
             await connection.close()
 
-    return asyncio.run(run())
+    # On a thread, because Playwright has a loop running on the test's own.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, run()).result()
 
 
 @contextmanager
@@ -86,3 +89,13 @@ def with_database(url, work):
 def migrated(url):
     with_database(url, migrate)
     return url
+
+
+def all_text(url):
+    """Every row of every table, as a dump would have it. Bytes are read as text."""
+    columns = """
+    SELECT table_name, string_agg(format(CASE data_type WHEN 'bytea' THEN 'encode(%I, ''escape'')' ELSE '%I' END,
+        column_name), ', ') FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1
+    """
+    each = [f"SELECT concat_ws(' ', {listed}) FROM {table}" for table, listed in sql(url, columns)]
+    return "\n".join(row[0] for row in sql(url, " UNION ALL ".join(each)))

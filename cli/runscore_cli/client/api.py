@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
+from runscore_cli.client import saved_sign_in
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.local.registry import LocalRunscore, running_here
 from runscore_contracts.jsontext import read_integer
@@ -19,12 +20,15 @@ _LARGEST_PAGE = 1000
 
 
 class Api:
-    def __init__(self, url: str, key: str) -> None:
-        self.url = url
+    def __init__(self, url: str, key: str | None, org: str | None = None) -> None:
+        self.url, self.org = url, org
+        if org and not (org.isascii() and org.isprintable()):
+            raise CommandError("no organisation has that slug", Exit.USAGE)
+        headers = {"Authorization": key and f"Bearer {key}", "X-Runscore-Org": org}
         try:
             self._http = httpx.Client(
                 base_url=url,
-                headers={"Authorization": f"Bearer {key}"},
+                headers={name: value for name, value in headers.items() if value},
                 timeout=httpx.Timeout(150, connect=5),
                 transport=httpx.HTTPTransport(proxy=proxy_for_server(url)),
             )
@@ -82,25 +86,37 @@ def refusal(response: httpx.Response) -> CommandError:
     return CommandError(message, code)
 
 
-def connect() -> Api:
-    url = os.environ.get("RUNSCORE_URL", "").strip().rstrip("/").removesuffix("/v1")
-    key = os.environ.get("RUNSCORE_KEY", "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise CommandError("RUNSCORE_KEY holds a character that no key has", Exit.USAGE)
+def server_url(given: str | None = None) -> str:
+    url = (given or os.environ.get("RUNSCORE_URL", "")).strip().rstrip("/").removesuffix("/v1")
     if not url:
-        local = _the_local_one()
-        return Api(local.url, key or local.key)
+        # A key is never sent to a server that it was not given for.
+        saved = None if os.environ.get("RUNSCORE_KEY", "").strip() else saved_sign_in.load()
+        return saved.url if saved else _the_local_one().url
     try:
         valid = httpx.URL(url).scheme in ("http", "https") and bool(httpx.URL(url).host)
     except httpx.InvalidURL:
         valid = False
     if not valid:
-        raise CommandError("RUNSCORE_URL must be like http://127.0.0.1:8080", Exit.USAGE)
-    # A local admin key goes only to the address that it belongs to.
+        raise CommandError(
+            f"{'--url' if given else 'RUNSCORE_URL'} must be like http://127.0.0.1:8080", Exit.USAGE
+        )
+    return url
+
+
+def connect() -> Api:
+    key, org = (os.environ.get(name, "").strip() for name in ("RUNSCORE_KEY", "RUNSCORE_ORG"))
+    if not (key.isascii() and key.isprintable()):
+        raise CommandError("RUNSCORE_KEY holds a character that no key has", Exit.USAGE)
+    url = server_url()
+    # A sign-in, or a local admin key, goes only to the address that it belongs to.
+    if not key and (saved := saved_sign_in.load()) and saved.url == url:
+        return Api(url, saved.token, org or saved.org)
     key = key or next((local.key for local in running_here() if local.url == url), "")
     if not key:
-        raise CommandError(f"RUNSCORE_KEY is not set; it is needed for {url}", Exit.AUTH)
-    return Api(url, key)
+        raise CommandError(
+            f"RUNSCORE_KEY is not set; it is needed for {url}, unless you `runscore login`", Exit.AUTH
+        )
+    return Api(url, key, org)
 
 
 def _the_local_one() -> LocalRunscore:

@@ -89,7 +89,8 @@ def show_explanation(query: dict[str, Any], *, as_json: bool) -> None:
 
 def print_explanation(explanation: Explanation, *, with_commands: bool = True) -> None:
     if explanation.avg is None:
-        raise CommandError("no session matches that has the measure", Exit.NOT_FOUND)
+        whose = "of the candidate " * (explanation.baseline_avg is not None)
+        raise CommandError(f"no session {whose}matches that has the measure", Exit.NOT_FOUND)
     means = [mean for mean in (explanation.baseline_avg, explanation.avg) if mean is not None]
     average = (
         "went from {} to {}".format(*telling_apart(*means))
@@ -97,12 +98,14 @@ def print_explanation(explanation: Explanation, *, with_commands: bool = True) -
         else f"averages {brief(means[0])}"
     )
     print(printable(f"{explanation.measure} {average} over {explanation.sessions:,} runs."))
+    for remark in explanation.remarks:
+        print(printable(remark))
     for place, finding in enumerate(explanation.findings, 1):
         print(printable(f"{place}. {finding.sentence}"))
         if with_commands:
             print(printable(f"   runscore sessions {shlex.join(_as_options(finding.filters))}"))
     verdict = "These are associations" if explanation.findings else "Nothing stands out"
-    print(f"{verdict}; {explanation.tried:,} conditions and pairs were tried.")
+    print(f"{verdict}. Conditions and pairs tried: {explanation.tried:,}.")
     if explanation.direction_assumed:
         print("Higher is assumed to be better.")
 

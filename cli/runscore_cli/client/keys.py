@@ -17,27 +17,32 @@ def show_keys(*, as_json: bool) -> None:
     if as_json:
         return print_json({"keys": keys})
     rows = (
-        (key.name, _state(key), utc_time(key.created_at), utc_time(key.expires_at), " ".join(key.permissions))
+        (
+            key.name,
+            key.state_at(datetime.now(UTC)),
+            utc_time(key.created_at),
+            utc_time(key.expires_at),
+            " ".join(key.permissions),
+        )
         for key in map(Key.model_validate, keys)
     )
     return print_table(("name", "state", "created (UTC)", "expires (UTC)", "permissions"), rows)
 
 
-def _state(key: Key) -> str:
-    if key.revoked_at:
-        return "disabled"
-    return "expired" if key.expires_at and key.expires_at <= datetime.now(UTC) else "active"
-
-
-def create_key(name: str, permissions: list[str], expires_at: datetime | None, *, as_json: bool) -> None:
-    wanted = split_commas(permissions)
-    if not all(split_commas([one]) for one in permissions):
-        raise CommandError("--permission is empty; give it a value, or leave it out", Exit.USAGE)
+def typed_permissions(given: list[str], option: str) -> list[str]:
+    wanted = split_commas(given)
+    if not all(split_commas([one]) for one in given):
+        raise CommandError(f"{option} is empty; give it a value, or leave it out", Exit.USAGE)
     # The server passes over names that it does not know, but here one is a typing mistake.
     if unknown := sorted(set(wanted) - set(Permission)):
         raise CommandError(
             f"no permission is called {unknown[0]}; choose from {', '.join(Permission)}", Exit.USAGE
         )
+    return wanted
+
+
+def create_key(name: str, permissions: list[str], expires_at: datetime | None, *, as_json: bool) -> None:
+    wanted = typed_permissions(permissions, "--permission")
     body = {"name": name, "permissions": wanted or None, "expires_at": expires_at and expires_at.isoformat()}
     _show_secret(connect().call("POST", "/keys", json=body).json(), as_json)
 
@@ -53,11 +58,6 @@ def regenerate_key(name: str, *, as_json: bool) -> None:
     _show_secret(api.call("POST", f"/keys/{_id_of(api, name)}/regenerate").json(), as_json)
 
 
-def print_sign_in_link() -> None:
-    api = connect()
-    print(api.url + api.call("POST", "/auth/sign-in-link").json()["path"])
-
-
 def _show_secret(answer: dict[str, Any], as_json: bool) -> None:
     """Alone on standard output, for `KEY=$(runscore keys create ...)`."""
     print_json(answer) if as_json else print(answer["key"])
@@ -65,7 +65,8 @@ def _show_secret(answer: dict[str, Any], as_json: bool) -> None:
 
 
 def _id_of(api: Api, name: str) -> str:
-    for key in map(Key.model_validate, api.read("/keys")):
+    """Of several with one name, only the newest can be alive."""
+    for key in map(Key.model_validate, reversed(api.read("/keys"))):
         if name in (key.name, str(key.id)):
             return str(key.id)
     raise CommandError("no key has that name or id", Exit.NOT_FOUND)

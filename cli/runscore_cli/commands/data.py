@@ -161,15 +161,18 @@ def re_evaluate(
 @app.command()
 def prune(
     older_than: Annotated[
-        datetime, typer.Option(parser=o.past, metavar="WHEN", help="As in 90d, or a time.")
-    ],
+        datetime | None, typer.Option(parser=o.past, metavar="WHEN", help="As in 90d, or a time.")
+    ] = None,
+    user: Annotated[
+        str | None, typer.Option("--user", metavar="ID", help="All the sessions of this user_id.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     yes: o.Yes = False,
 ) -> None:
-    """Delete old sessions, with their events and scores."""
+    """Delete old sessions, or one user's, with their events and scores."""
     from runscore_cli.client.prune import prune
 
-    prune(older_than, dry_run=dry_run, confirmed=yes)
+    prune(older_than, user, dry_run=dry_run, confirmed=yes)
 
 
 @app.command("try")
@@ -193,11 +196,3 @@ def doctor(as_json: o.Json = False) -> None:
     from runscore_cli.doctor import run_doctor
 
     run_doctor(as_json=as_json)
-
-
-@app.command("sign-in")
-def sign_in() -> None:
-    """Print a link that signs one browser in."""
-    from runscore_cli.client.keys import print_sign_in_link
-
-    print_sign_in_link()

@@ -99,6 +99,9 @@ _OF_RUNS = {
     "with_tool": Annotated[
         Many, typer.Option("--with-tool", metavar="NAME", help="Only runs that call all of these.")
     ],
+    "without_tool": Annotated[
+        Many, typer.Option("--without-tool", metavar="NAME", help="Only runs that call none of these.")
+    ],
     "ts_from": Annotated[datetime | None, typer.Option("--since", parser=past, metavar="WHEN", help=_WHEN)],
     "ts_to": Annotated[
         datetime | None, typer.Option("--until", parser=past, metavar="WHEN", help="Like --since.")

@@ -23,6 +23,7 @@ from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.server import serving as serving_http
 from runscore_runtime.waiting import pause
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 from runscore_store.sessions import reads as sessions
 
 _MEASURES = ("helpfulness", "tool_efficiency", "factuality", f"{policy.NAME}/within_budget")
@@ -74,7 +75,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
 async def _refuse_real_data(backends: Backends) -> None:
     """Simulated runs must not get into real figures, nor real runs to the demo's evaluator."""
     total, simulated = await sessions.count_with_prefix(
-        backends.database, backends.keyring.admin.scope, agents.SESSION_PREFIX
+        backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX
     )
     if total and not simulated:
         raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
@@ -93,7 +94,7 @@ async def _add_policy(api: httpx.AsyncClient, url: str, token: str) -> None:
 
 async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
     _, simulated = await sessions.count_with_prefix(
-        backends.database, backends.keyring.admin.scope, agents.SESSION_PREFIX
+        backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX
     )
     if not simulated:
         if not (await api.get("/dashboards")).raise_for_status().json()["dashboards"]:

@@ -16,12 +16,14 @@ from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.registry import LocalRunscore, announcing
 from runscore_cli.local.server import PrivateServer
+from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.http.probes import Check
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
 from runscore_runtime.waiting import until_cancelled
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
 log = logging.getLogger(__name__)
 
@@ -114,9 +116,11 @@ def _keeping_up(server: PrivateServer) -> Loop:
 
 
 async def describe(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
-    link = await stack.backends.keyring.new_link(stack.backends.keyring.admin)
+    admin = await stack.backends.keyring.of_key(digest_of(stack.backends.settings.required("admin_key")))
+    assert admin
+    link = await stack.backends.keyring.new_link(admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
-    rows = await stack.backends.evaluators(stack.backends.keyring.admin.scope)
+    rows = await stack.backends.evaluators(Scope(DEFAULT_ORG_ID))
     names = [row.endpoint if row.is_environments else row.name for row in rows]
     evaluator = ", ".join(filter(None, names)) or f"none yet; add one at {stack.url}/evaluators"
     return "\n".join(

@@ -28,6 +28,12 @@ class Key(BaseModel):
     created_at: datetime
     revoked_at: datetime | None
     expires_at: datetime | None
+    renewals: int = Field(default=0, exclude=True)
+
+    def state_at(self, now: datetime) -> Literal["active", "expired", "disabled"]:
+        if self.expires_at and self.expires_at <= (self.revoked_at or now):
+            return "expired"
+        return "disabled" if self.revoked_at else "active"
 
 
 class CreatedKey(Key):
@@ -47,6 +53,7 @@ class Introspection(BaseModel):
     valid: Literal[True]
     key_id: UUID
     name: str
+    org: str
     permissions: list[Permission]
 
 

@@ -137,6 +137,8 @@ class Explanation(BaseModel):
     direction_assumed: bool
     since: datetime | None = None
     """Set if there were so many that only the sessions from then on were read."""
+    remarks: list[str] = []
+    """What is worth knowing, and is no tested finding."""
 
 
 class Spend(BaseModel):

@@ -47,6 +47,8 @@ class Fault(BaseModel):
     cause: str
     fix: str
     failing_for_secs: float
+    org_id: int = Field(default=0, exclude=True)
+    """The only organisation that is told of it, or 0."""
 
 
 class Status(BaseModel):

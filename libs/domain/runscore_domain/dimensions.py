@@ -84,3 +84,7 @@ def dimensions_of(source: Source) -> list[Dimension]:
 
 def columns_of(source: Source) -> list[str]:
     return [dimension.name for dimension in dimensions_of(source)]
+
+
+ALL_OF = {"tool": "with_tool", "model": "with_model", "failure": "with_failure"}
+"""A session may have several values of these. Each has a second filter, which asks for all of its values."""

@@ -49,6 +49,10 @@ class ForbiddenError(RunscoreError):
     pass
 
 
+class TooManyTriesError(RunscoreError):
+    pass
+
+
 class NotFoundError(RunscoreError):
     pass
 

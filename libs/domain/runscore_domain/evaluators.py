@@ -59,9 +59,8 @@ def _filters(given: Mapping[str, str | list[str]]) -> dict[str, list[str]]:
     return filters
 
 
-def base_url(text: str, *, is_a_judges: bool) -> str:
-    """Raises `ValueError`. A URL is shown to anyone who may read scores, so it cannot hold a secret."""
-    text = text.strip()
+def plain_url(text: str) -> SplitResult:
+    """Raises `ValueError` for one that two readers could take to lead to different places."""
     try:
         url = urlsplit(text)
         is_valid = url.scheme in _PORTS and _HOST.fullmatch(url.hostname or "") and url.port != 0
@@ -73,6 +72,12 @@ def base_url(text: str, *, is_a_judges: bool) -> str:
         or _TWISTED_PATH.search(url.path)
     ):
         raise ValueError("must be a URL like http://host:port/path")
+    return url
+
+
+def base_url(text: str, *, is_a_judges: bool) -> str:
+    """Raises `ValueError`. A URL is shown to anyone who may read scores, so it cannot hold a secret."""
+    url = plain_url(text := text.strip())
     asked = {name for name, _ in parse_qsl(url.query, keep_blank_values=True)}
     if "@" in url.netloc or "#" in text or asked - ({"api-version"} if is_a_judges else set()):
         query = "no query but api-version" if is_a_judges else "no query"
@@ -80,12 +85,10 @@ def base_url(text: str, *, is_a_judges: bool) -> str:
     return url._replace(path=url.path.rstrip("/")).geturl()
 
 
-def check_allowed(url: str, prefixes: Iterable[str]) -> None:
+def check_allowed(url: str, prefixes: Iterable[str], what: str) -> None:
     def place(parts: SplitResult) -> list[object]:
         return [parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme], *parts.path.split("/")]
 
     wanted = place(urlsplit(url))
     if not any(wanted[: len(start)] == start for start in (place(urlsplit(prefix)) for prefix in prefixes)):
-        raise ForbiddenError(
-            "url: only the instance admin may aim an evaluator or a rubric outside ALLOWED_URLS"
-        )
+        raise ForbiddenError(f"url: only the instance admin may aim {what} outside ALLOWED_URLS")

@@ -12,7 +12,16 @@ from runscore_contracts.summaries import as_text
 
 _READ_CHARACTERS = 2000
 _LONGEST_TITLE = 200
-_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "max_tokens_reached", "model_length"})
+_CUT_OFF = frozenset(
+    {
+        "length",
+        "max_tokens",
+        "max_output_tokens",
+        "max_tokens_reached",
+        "model_length",
+        "model_context_window_exceeded",
+    }
+)
 _KINDS = {"tool": Kind.TOOL_ERROR, "model": Kind.MODEL_ERROR, "hook": Kind.HOOK_ERROR}
 
 PATTERNS = {
@@ -29,18 +38,31 @@ _MESSAGE_IN_AN_OBJECT = re.compile(
 )
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?(?:Z|UTC|GMT|[AP]M|[+-]\d\d:?\d\d))?"
-# The first that fits counts. A status code says which fault it is, so it stays.
+_CODE_NAME = r"""["'`][A-Za-z_][A-Za-z_.-]{0,80}["'`]"""
+_WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+_WRAPPED = re.compile(r"""\b([A-Z]\w*(?:Error|Exception))\((["'])(.*?)\2\)""")
+_INVALID = re.compile(
+    r"\d+ validation errors? for (\S+)\n(?:(\S.*)\n)?\s+(.*?)(?: \[type=.*)?$", re.MULTILINE
+)
+# The first that fits counts. A status code, or a name in the program, says which fault it is, so those stay.
+_KEPT = ("status", "name")
 _VARYING = {
+    "name": r"\b(?:attribute|module named|import name|constraint|column|relation|argument|parameter|property|field)"
+    rf":? {_CODE_NAME}|{_CODE_NAME}(?= object\b| is not defined| is a required)|\b(?:returned|responded with|error \()"
+    r" ?[45]\d\d\b(?![.,]\d| [a-z])",
+    "row": r"(?<=\)=)\(.*?\)(?= |$)|(?<=row contains )\(.*\)",
     "status": r"(?i:\b(?:HTTP(?:/\d\.\d)?(?: error)?|status(?:[ _]code)?|error code|(?:client|server) error)"
     r"[ :=']{1,3}[1-5]\d\d\b(?:(?<='\d\d\d)[^']*')?|^[45]\d\d (?=(?-i:[A-Z])))",
     "text": r"""(?<!\w)'.*?'(?!\w)|"(?:\\.|[^"\\])*"|`[^`]*`|\u201c.*?\u201d|\u2018.*?\u2019(?!\w)""",
     "url": r"\b[a-z][a-z0-9+]{1,15}://[^\s)]*[^\s).,;:]",
     "email": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
-    "date": rf"\b(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
+    "date": rf"\b{_WEEKDAY}(?:\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
     rf"|{_MONTH} \d\d?(?:st|nd|rd|th)?\b(?:,? \d{{4}})?|\d\d? {_MONTH} \d{{4}})(?:[T ]{_TIME})?|\b{_TIME}",
-    "path": r"(?<![\w/])(?:~|\.{1,2}|[A-Z]:)?(?:[/\\][\w.@%+-]*\w){2,}/?",
-    "n": r"(?<![\w.])[-+#$\u20ac\u00a3]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:%|ms|s|m|h|[KMG]i?B)?(?![\w-])",
-    "id": r"(?<![\w-])#?(?=[\w-]*\d)\w[\w-]*|\b(?:req|call|toolu|chatcmpl|msg|run|org|cus|ch|pi)[_-][a-z]*[A-Z]\w+",
+    "path": r"(?<![\w/])(?:~|\.{1,2}|[A-Z]:)?(?:[/\\][\w.@%+-]*\w){2,}/?(?:\?[^\s)]+)?",
+    "n": r"\b(?:\d+[hm]){1,2}[\d.]+[ms]\b"
+    r"|(?<![\w.])[-+#$\u20ac\u00a3]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?(?:%|ms|s|m|h|[KMG]i?B)?(?![\w-])",
+    "id": r"(?:(?<=reservation )|(?<=booking )|(?<=order )|(?<=ticket ))[A-Z]{5,8}\b"
+    r"|(?<![\w-])#?(?=[\w-]*\d)\w[\w-]*|\b(?:req|call|toolu|chatcmpl|msg|run|org|cus|ch|pi)[_-][a-z]*[A-Z]\w+",
 }
 _ANY_VARYING = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _VARYING.items()))
 _LIST_OF_ALIKE = re.compile(r"(<[a-z]+>)(?:(?:,? (?:and|or) |, ?)\1)+")
@@ -65,7 +87,11 @@ NEVER_ENDED = pattern(Kind.NEVER_ENDED)
 
 
 def of_stop(reason: object) -> Signature | None:
-    return pattern(Kind.CUT_OFF) if isinstance(reason, str) and reason.lower() in _CUT_OFF else None
+    return (
+        pattern(Kind.CUT_OFF)
+        if isinstance(reason, str) and reason.lower().rpartition(".")[2] in _CUT_OFF
+        else None
+    )
 
 
 def of_error(
@@ -81,13 +107,18 @@ def of_error(
     if typed := _TYPED.match(line):
         error_type, line = error_type or typed[1], line[typed.end() :]
     error_type = error_type and error_type.rpartition(".")[2]
-    title = masked(line.removeprefix(f"{error_type}: ")) or error_type or "failed"
+    line = line.removeprefix(f"{error_type}: ")
+    is_a_missing_key = error_type == "KeyError" and re.fullmatch(_CODE_NAME, line)
+    title = line if is_a_missing_key else masked(_WRAPPED.sub(r"\1: \3", line)) or error_type or "failed"
     return Signature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, title)
 
 
 def _telling_line(reason: str) -> str:
-    if reason.lstrip().startswith("Traceback"):
-        unindented = [line for line in reason[-_READ_CHARACTERS:].splitlines() if line[:1].strip()]
+    if invalid := _INVALID.search(reason[-_READ_CHARACTERS:]):
+        return f"ValidationError: {invalid[1]}.{invalid[2] or ''}: {invalid[3]}"
+    if reason.lstrip("+ \n").startswith(("Traceback", "Exception Group Traceback")):
+        lines = (re.sub(r"^ *\| ", "", line) for line in reason[-_READ_CHARACTERS:].splitlines())
+        unindented = [line for line in lines if line[:1].strip()]
         return next((line for line in reversed(unindented) if _TYPED.match(line)), "".join(unindented[-1:]))
     text = reason.strip()[:_READ_CHARACTERS]
     # A provider's whole answer has its message among ids and quoted names.
@@ -101,7 +132,7 @@ def masked(message: str) -> str:
     if len(text) > 2 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
         text = text[1:-1]
     text = _ANY_VARYING.sub(
-        lambda found: found[0] if found.lastgroup == "status" else f"<{found.lastgroup}>", text
+        lambda found: found[0] if found.lastgroup in _KEPT else f"<{found.lastgroup}>", text
     )
     return _LIST_OF_ALIKE.sub(r"\1", text)[:_LONGEST_TITLE]
 
@@ -112,4 +143,4 @@ def in_words(fault: Signature, *, may_quote: bool) -> str:
     if may_quote or fault.kind in PATTERNS:
         kind = f"{fault.error_type}: " if fault.error_type not in (None, fault.title) else ""
         return f"{where}{kind}{fault.title}"
-    return f"{where}{fault.kind.replace('_', ' ')} {fault.id[:6]}"
+    return f"{where}{fault.kind.replace('_', ' ')} {fault.id}"

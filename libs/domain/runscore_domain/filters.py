@@ -214,6 +214,9 @@ class Slice(Query, _ByDimensions):
     score_filters: ScoreFilters = []
     category: Categories = []
     with_tool: Names = Field(default=[], description="Sessions that call all of these.")
+    with_model: Names = Field(default=[], description="Sessions that use all of these.")
+    with_failure: Names = Field(default=[], description="Sessions that have all of these.")
+    without_tool: Names = Field(default=[], description="Sessions that call none of these.")
     without: Annotated[list[By], Field(max_length=20)] = Field(
         default=[], description="Sessions with no value of this `by`."
     )
@@ -417,10 +420,31 @@ class SessionQuery(SortedSessions, Paged):
 class PruneQuery(Query):
     changes_data: ClassVar[bool] = True
 
-    before: Time = Field(
-        description="Sessions whose last event is dated before this, and that await no score."
+    before: Time | None = Field(
+        default=None, description="Sessions whose last event is dated before this, and that await no score."
+    )
+    user_id: Text | None = Field(
+        default=None, description="This user's sessions, even those that await a score."
     )
     dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _is_narrowed(self) -> Self:
+        if not (self.before or self.user_id):
+            raise ValueError("give before, user_id or both")
+        return self
+
+
+class DryRun(Query):
+    changes_data: ClassVar[bool] = True
+
+    dry_run: bool = False
+
+
+class AuditQuery(Paged):
+    actor: Text | None = None
+    action: Text | None = Field(default=None, description="Its start, as in `key` or `key.created`.")
+    cursor: RowNumber | None = None
 
 
 class EventFilter(Query):

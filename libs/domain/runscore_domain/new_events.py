@@ -1,6 +1,6 @@
 """An event that has passed ingest's checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.orgs import Price
 from runscore_domain.failures import Signature
-from runscore_domain.pricing import Tokens
+from runscore_domain.pricing import Tokens, cost_at
 from runscore_domain.repeats import Repeated
 from runscore_domain.tags import Tags
 
@@ -19,6 +20,7 @@ class ModelCall(NamedTuple):
 
     tokens: Tokens | None
     stated_cost: Decimal | None
+    provider: str | None = None
 
 
 class NewEvent(Struct, gc=False):
@@ -62,3 +64,11 @@ class NewEvent(Struct, gc=False):
         return Mark(
             number, self.ts, self.event_type, self.agent_id, self.is_error, self.call_id, self.tool_name
         )
+
+
+def apply_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> None:
+    """An organisation's own. They come after a cost that the event states, and before the public ones."""
+    for event in events if prices else ():
+        call, price = event.call, prices.get(event.model or "")
+        if price and call and call.tokens and call.stated_cost is None:
+            event.call = call._replace(stated_cost=cost_at(price, call.tokens))

@@ -29,11 +29,15 @@ def may_have_any(uses: int, results: int) -> bool:
 def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tuple[Signature, Mark]]:
     """`marks` are in the order of the transcript, and `gists` go by their ids."""
     latest: defaultdict[str, deque[object]] = defaultdict(lambda: deque(maxlen=_AMONG_THE_LAST))
+    was_just_asked: set[str] = set()
     for step in pair(marks):
         first, calls = step.first, latest[step.first.agent_id]
-        if step.kind in _NEW_TURN:
+        is_a_request = first.event_type == "model_request"
+        # A model that called no tool has answered, so its next request is of another turn.
+        if step.kind in _NEW_TURN or (is_a_request and first.agent_id in was_just_asked):
             calls.clear()
-        elif first.event_type == "tool_use":
+        (was_just_asked.add if is_a_request else was_just_asked.discard)(first.agent_id)
+        if first.event_type == "tool_use":
             if step.result is None and not step.is_error:
                 yield pattern(FailureKind.UNANSWERED_CALL, step.name), first
             call = step.name, gists[first.id], step.result and gists[step.result.id]

@@ -9,10 +9,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from runscore_contracts.evaluations import Usage
+from runscore_contracts.orgs import Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
+_SELF_HOSTED = frozenset({"ollama", "vllm", "llama.cpp", "llamacpp", "lmstudio", "local"})
+_AS_OLLAMA_NAMES_THEM = re.compile(r":(?:latest$|[\d.x]+[bm]\b)")
 _ON_BEDROCK = re.compile(r"(?:^|/)((?:[a-z-]+\.)?[a-z][a-z0-9]+\.[a-z][\w.-]*(?::\d+)*)$")
 
 
@@ -39,12 +42,17 @@ _rates: dict[int, _Rates] = {}
 
 
 @lru_cache(maxsize=1024)
-def known_model(name: str) -> "ModelInfo | None":
+def known_model(name: str, provider_id: str | None = None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     name = name.lower().removeprefix("models/")
+    if provider_id in _SELF_HOSTED or _AS_OLLAMA_NAMES_THEM.search(name):
+        return None
+    # The same model costs several times as much at one host as at another.
+    readings: list[tuple[str, str | None]] = [(name, provider_id)] if provider_id else []
+    readings += [(name, "openai")] if name.startswith(("ft:", "text-embedding-")) else []
     # "litellm" has it read the `provider/model` form that gateways use.
-    readings = [(name, "litellm" if "/" in name else None), (name.replace(":", "/", 1), "litellm")]
+    readings += [(name, "litellm" if "/" in name else None), (name.replace(":", "/", 1), "litellm")]
     readings += [(found[1], "aws")] if (found := _ON_BEDROCK.search(name)) else []
     for reference, provider in readings:
         with suppress(LookupError):
@@ -53,18 +61,33 @@ def known_model(name: str) -> "ModelInfo | None":
     return None
 
 
-def cost_of(model: str, tokens: Tokens, at: datetime) -> Decimal | None:
-    if (known := known_model(model)) is None:
+def cost_of(model: str, tokens: Tokens, at: datetime, provider: str | None = None) -> Decimal | None:
+    if (known := known_model(model, provider and provider.lower().removesuffix(".chat"))) is None:
         return None
-    cached = tokens.cache_read + tokens.cache_write
-    if cached > tokens.input:
-        # This sender has left them out, as Anthropic's own counts do.
-        tokens = tokens._replace(input=tokens.input + cached)
+    tokens = _with_the_cached(tokens)
     price = known.get_prices(at)
     rates = _rates.get(id(price)) or _rates.setdefault(id(price), _rates_of(price))
     if tokens.input >= rates.hold_below:
         return _by_the_library(price, tokens)
-    read = (tokens.input - cached) * rates.fresh + tokens.cache_read * rates.cache_read
+    return _at(rates, tokens)
+
+
+def cost_at(price: Price, tokens: Tokens) -> Decimal:
+    """By an organisation's own price."""
+    stated = price.input, price.output, price.cache_read, price.cache_write
+    fresh, output, cache_read, cache_write = ((price.input if one is None else one) / 10**6 for one in stated)
+    return _at(_Rates(Decimal(), fresh, output, cache_read, cache_write, math.inf), _with_the_cached(tokens))
+
+
+def _with_the_cached(tokens: Tokens) -> Tokens:
+    """Some senders leave them out, as Anthropic's own counts do."""
+    cached = tokens.cache_read + tokens.cache_write
+    return tokens._replace(input=tokens.input + cached) if cached > tokens.input else tokens
+
+
+def _at(rates: _Rates, tokens: Tokens) -> Decimal:
+    fresh = tokens.input - tokens.cache_read - tokens.cache_write
+    read = fresh * rates.fresh + tokens.cache_read * rates.cache_read
     return rates.call + read + tokens.cache_write * rates.cache_write + tokens.output * rates.output
 
 

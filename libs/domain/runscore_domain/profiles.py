@@ -87,7 +87,7 @@ class Profile(Struct, kw_only=True):
     def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
         cost = call.stated_cost
         if cost is None and event.model and call.tokens:
-            cost = cost_of(event.model, call.tokens, event.ts)
+            cost = cost_of(event.model, call.tokens, event.ts, call.provider)
         if cost is None:
             self.unpriced_calls += 1
         else:

@@ -13,6 +13,20 @@ log = logging.getLogger(__name__)
 _LASTING_SECS = 10
 
 
+class OrgsWork(NamedTuple):
+    """Work that no other organisation is told of."""
+
+    name: str
+    org_id: int
+
+
+Work = str | OrgsWork
+
+
+def _named(work: Work) -> OrgsWork:
+    return OrgsWork(work, 0) if isinstance(work, str) else work
+
+
 class _Failing(NamedTuple):
     since: float
     cause: str
@@ -23,18 +37,18 @@ class _Failing(NamedTuple):
 class Faults:
     def __init__(self) -> None:
         self.process = uuid.uuid4()
-        self._failing: dict[str, _Failing] = {}
+        self._failing: dict[Work, _Failing] = {}
 
-    def note(self, work: str, error: Exception, *, is_essential: bool = False) -> None:
+    def note(self, work: Work, error: Exception, *, is_essential: bool = False) -> None:
         """Logs a cause when it is new, so that one outage is one line."""
         is_expected = isinstance(error, RunscoreError)
         # Any other exception's text may quote a row or a request.
         cause = str(error) if is_expected else type(error).__name__
         earlier = self._failing.get(work)
         if not is_expected and not (earlier and earlier.cause == cause):
-            log.error("%s failed, and will be tried again", work, exc_info=error)
+            log.error("%s failed, and will be tried again", _named(work).name, exc_info=error)
         elif all(failing.cause != cause for failing in self._failing.values()):
-            log.warning("%s is waiting: %s", work, cause)
+            log.warning("%s is waiting: %s", _named(work).name, cause)
         fix = error.fix if isinstance(error, UnavailableError) else ""
         self._failing[work] = _Failing(
             since=earlier.since if earlier else time.monotonic(),
@@ -44,13 +58,19 @@ class Faults:
             stops_the_service=is_essential and not isinstance(error, UnavailableError),
         )
 
-    def clear(self, work: str) -> None:
+    def clear(self, work: Work) -> None:
         self._failing.pop(work, None)
 
     def lasting(self, *, only_essential: bool = False) -> list[Fault]:
         now = time.monotonic()
         return [
-            Fault(work=work, cause=one.cause, fix=one.fix, failing_for_secs=now - one.since)
+            Fault(
+                work=_named(work).name,
+                org_id=_named(work).org_id,
+                cause=one.cause,
+                fix=one.fix,
+                failing_for_secs=now - one.since,
+            )
             for work, one in self._failing.items()
             if now - one.since >= _LASTING_SECS and (one.stops_the_service or not only_essential)
         ]

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from runscore_contracts.messages import Lane
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import Target, target_of, token_of
+from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_store.evaluators import reads
 from runscore_store.evaluators.tables import EvaluatorRow
@@ -18,6 +19,10 @@ _LOOK_EVERY_SECS = 2
 _Key = tuple[Lane, object, int]
 
 
+def work_for(lane: Lane, doing: str) -> OrgsWork:
+    return OrgsWork(f"{doing} the evaluator {lane.evaluator}", lane.org_id)
+
+
 def for_each_evaluator(work: LaneWork) -> Loop:
     """The work starts afresh when an evaluator's URL, token or judge changes."""
 
@@ -25,7 +30,7 @@ def for_each_evaluator(work: LaneWork) -> Loop:
         running: dict[_Key, asyncio.Task[None]] = {}
 
         def serve(evaluator: EvaluatorRow) -> Loop:
-            @loop(f"working for the evaluator {evaluator.name}")
+            @loop(work_for(evaluator.lane, "working for"))
             async def rounds(_: Backends) -> Rounds:
                 async with target_of(
                     backends.settings, evaluator, token_of(backends.settings, evaluator)

@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from runscore_domain.errors import UnavailableError
 from runscore_runtime.backends import Backends
+from runscore_runtime.faults import Work
 from runscore_runtime.waiting import pause
 from runscore_store.faults import reports
 
@@ -17,7 +18,7 @@ _FIRST_RETRY_SECS = 0.5
 _LONGEST_RETRY_SECS = 5
 
 
-def loop(work: str, *, is_essential: bool = False) -> Callable[[Callable[[Backends], Rounds]], Loop]:
+def loop(work: Work, *, is_essential: bool = False) -> Callable[[Callable[[Backends], Rounds]], Loop]:
     """`doctor` names `work` if it keeps failing. So does `/ready`, if the service is of no use without it."""
 
     def decorate(rounds: Callable[[Backends], Rounds]) -> Loop:

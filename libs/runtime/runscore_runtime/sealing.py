@@ -1,7 +1,10 @@
-"""Encrypts an evaluator's token under SECRET_KEY. It opens only with its own evaluator and URL."""
+"""Encrypts a secret under SECRET_KEY. An evaluator's token opens only with its own evaluator and URL."""
 
 import json
 import os
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -15,6 +18,20 @@ from runscore_runtime.settings import Settings
 _NONCE_BYTES = 12
 
 
+class Owner(NamedTuple):
+    field: str
+    described: str
+    identity: Sequence[object]
+
+
+def token_of(lane: Lane, url: str) -> Owner:
+    return Owner("token", f"the token of {lane.evaluator}", [*lane, url])
+
+
+def webhook_of(org_id: int, destination_id: UUID) -> Owner:
+    return Owner("url", "a webhook's URL", [org_id, str(destination_id)])
+
+
 def _cipher(settings: Settings) -> AESGCM | None:
     if settings.secret_key is None:
         return None
@@ -22,26 +39,20 @@ def _cipher(settings: Settings) -> AESGCM | None:
     return AESGCM(derivation.derive(settings.secret_key.get_secret_value().encode()))
 
 
-def _owner(lane: Lane, url: str) -> bytes:
-    return json.dumps([*lane, url]).encode()
-
-
-def seal(settings: Settings, lane: Lane, url: str, token: str) -> bytes:
+def seal(settings: Settings, owner: Owner, secret: str) -> bytes:
     if (cipher := _cipher(settings)) is None:
-        raise BadBodyError(
-            "token: it cannot be stored without SECRET_KEY; set the same one for every service"
-        )
+        advice = "set the same one for every service"
+        raise BadBodyError(f"{owner.field}: it cannot be stored without SECRET_KEY; {advice}")
     nonce = os.urandom(_NONCE_BYTES)
-    return nonce + cipher.encrypt(nonce, token.encode(), _owner(lane, url))
+    return nonce + cipher.encrypt(nonce, secret.encode(), json.dumps(owner.identity).encode())
 
 
-def unseal(settings: Settings, lane: Lane, url: str, sealed: bytes) -> str:
-    fix = "Give every service the SECRET_KEY that it was saved under, or save the token again."
+def unseal(settings: Settings, owner: Owner, sealed: bytes) -> str:
+    fix = f"Give every service the SECRET_KEY that it was saved under, or save the {owner.field} again."
     if (cipher := _cipher(settings)) is None:
-        raise UnavailableError(f"the token of {lane.evaluator} cannot be read: SECRET_KEY is not set", fix)
+        raise UnavailableError(f"{owner.described} cannot be read: SECRET_KEY is not set", fix)
+    nonce, encrypted = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
     try:
-        return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _owner(lane, url)).decode()
+        return cipher.decrypt(nonce, encrypted, json.dumps(owner.identity).encode()).decode()
     except InvalidTag:
-        raise UnavailableError(
-            f"the token of {lane.evaluator} was saved under another SECRET_KEY", fix
-        ) from None
+        raise UnavailableError(f"{owner.described} was saved under another SECRET_KEY", fix) from None

@@ -13,6 +13,7 @@ from faststream.nats import NatsRouter
 from runscore_contracts import __version__
 from runscore_runtime.backends import Backends
 from runscore_runtime.http import errors
+from runscore_runtime.http.prefixes import routed
 from runscore_runtime.http.preparing import PrepareRequest
 from runscore_runtime.http.probes import Check, probes
 from runscore_runtime.http.server import serving
@@ -39,6 +40,8 @@ class Service:
     """Serves another protocol, on the host that it is given, for as long as HTTP is served."""
     checks: Sequence[Check] = ()
     """What `/ready` needs besides the database."""
+    lost_page: errors.LostPage | None = None
+    """Answers a browser that asks for an address which is no page."""
 
 
 def build_app(services: Sequence[Service]) -> FastAPI:
@@ -52,11 +55,11 @@ def build_app(services: Sequence[Service]) -> FastAPI:
         telemetry={
             "logs": False,
             "operation_spans": False,
-            "exclude": lambda scope: scope["path"] in _UNTRACED,
+            "exclude": lambda scope: routed(scope["path"]).path in _UNTRACED,
         },
     )
     app.add_middleware(PrepareRequest)
-    errors.install(app)
+    errors.install(app, next((service.lost_page for service in services if service.lost_page), None))
     app.include_router(probes([check for service in services for check in service.checks]))
     for service in services:
         for router in service.routers:

@@ -75,6 +75,11 @@ def _public_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _smtp_url(secret: SecretStr) -> SecretStr:
+    _check_url(url := secret.get_secret_value().strip(), "smtp", "smtps")
+    return SecretStr(url)
+
+
 def _allowed_urls(urls: str) -> str:
     return ",".join(base_url(url, is_a_judges=False) for url in urls.split(",") if url.strip())
 
@@ -116,6 +121,12 @@ class Settings(BaseSettings):
     otlp_grpc_port: int | None = Field(default=None, ge=1, le=65535)
     otlp_join_secs: Annotated[float, Field(ge=0, le=3600)] = 5
 
+    smtp_url: Annotated[SecretStr, AfterValidator(_smtp_url)] | None = None
+    smtp_from: Annotated[str | None, Field(validate_default=True, pattern=r"^[^\r\n]*@[^\r\n]*$")] = None
+    oidc_issuer: Annotated[str, AfterValidator(_public_url)] | None = None
+    oidc_client_id: Annotated[str | None, Field(validate_default=True)] = None
+    oidc_client_secret: SecretStr | None = None
+
     alert_webhook_urls: Annotated[SecretStr, AfterValidator(_webhook_urls)] | None = None
     alert_webhook_secret: Annotated[SecretStr | None, Field(validate_default=True)] = None
     alert_check_secs: Seconds = 60
@@ -142,6 +153,18 @@ class Settings(BaseSettings):
         if secret:
             webhook_key(secret)
         return secret
+
+    @field_validator("smtp_from", "oidc_client_id")
+    @classmethod
+    def _goes_with_its_url(cls, value: str | None, info: ValidationInfo) -> str | None:
+        url = "smtp_url" if info.field_name == "smtp_from" else "oidc_issuer"
+        if value is None and info.data.get(url):
+            raise ValueError(f"is needed with {url.upper()}")
+        return value
+
+    @property
+    def allowed_prefixes(self) -> list[str]:
+        return self.allowed_urls.split(",") if self.allowed_urls else []
 
     @property
     def request_timeout_secs(self) -> float:

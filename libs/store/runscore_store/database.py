@@ -18,6 +18,8 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain.errors import QueryTooSlowError, RunscoreError, StoreUnavailableError
 from runscore_store import outages, schema
+from runscore_store.scope import Scope
+from runscore_store.sharing import Shares
 from runscore_store.urls import read_url
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-SCHEMA_REVISION = "0008"
+SCHEMA_REVISION = "0009"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5
@@ -73,6 +75,7 @@ class Database:
         self._snapshots = self._engines[Pace.READ].execution_options(
             isolation_level="REPEATABLE READ", postgresql_readonly=True
         )
+        self._shares = Shares(Pace.READ.value.connections, _WAIT_FOR_A_CONNECTION_SECS)
         self._full_disk: tuple[float, StoreUnavailableError] | None = None
 
     def _engine(self, pace: Pace) -> AsyncEngine:
@@ -167,11 +170,14 @@ class Database:
             await connection.execute("COMMIT")
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator[AsyncSession]:
-        """Reads that all see the same moment."""
+    async def snapshot(self, scope: Scope | None = None) -> AsyncIterator[AsyncSession]:
+        """Reads that all see the same moment, on one of the connections that the organisation may have."""
         with self.outages_named():
             try:
-                async with AsyncSession(self._snapshots) as session:
+                async with (
+                    self._shares.one_for(scope.org_id if scope else None),
+                    AsyncSession(self._snapshots) as session,
+                ):
                     yield session
             except exc.DBAPIError as error:
                 if outages.sqlstate_of(error) != asyncpg.QueryCanceledError.sqlstate:

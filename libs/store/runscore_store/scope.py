@@ -1,6 +1,8 @@
 """Whose data a read or a write is about, and what the asker may do with it."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
 
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.messages import Lane
@@ -18,6 +20,12 @@ class Scope:
     org_id: int
     permissions: frozenset[Permission] = frozenset()
     is_instance_admin: bool = False
+    slug: str = ""
+    actor: str = ""
+    """What the record of changes calls the asker."""
+    person_id: UUID | None = None
+    until: datetime | None = None
+    """When the asker's key expires. Nothing that it grants may last longer."""
 
     def allows(self, *permissions: str) -> bool:
         return self.permissions.issuperset(permissions)
@@ -25,4 +33,5 @@ class Scope:
     def require(self, *permissions: Permission) -> None:
         for permission in permissions:
             if permission not in self.permissions:
-                raise ForbiddenError(f"this key lacks {permission}", required_permission=permission)
+                lacks = "you lack" if self.person_id else "this key lacks"
+                raise ForbiddenError(f"{lacks} {permission}", required_permission=permission)

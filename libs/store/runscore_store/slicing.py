@@ -30,7 +30,7 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.states import Permission
 from runscore_domain import measures
-from runscore_domain.dimensions import DIMENSIONS, Source, columns_of, trait
+from runscore_domain.dimensions import ALL_OF, DIMENSIONS, Source, columns_of, trait
 from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import (
     EvaluationFilter,
@@ -212,12 +212,13 @@ async def _ranges(session: AsyncSession, scope: Scope, query: Slice) -> tuple[li
 async def _of_the_run(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
     """The conditions that only a session's own row can answer."""
     found = await _by_dimension(session, scope, SessionRow, query, Source.TRAIT)
-    if query.with_tool:
-        found.append(
-            _has_value(
-                SessionRow, "with_tool", await resolve_names(session, scope, "tool_name", query.with_tool)
-            )
-        )
+    for name, parameter in ALL_OF.items():
+        if given := getattr(query, parameter):
+            names = await resolve_names(session, scope, DIMENSIONS[name].facet, given)
+            found += [has_any_trait(name, [one]) for one in names]
+    if query.without_tool:
+        unwanted = await resolve_names(session, scope, "tool_name", query.without_tool)
+        found.append(~has_any_trait("tool", unwanted))
     ranges, _ = await _ranges(session, scope, query)
     found += [OF_A_RUN[key].between(low, high) for key, low, high in ranges]
     return found + [_lacks(Grouping.read(by)) for by in query.without]

@@ -14,6 +14,7 @@ from runscore_domain.next_step import HandBack, Poll, Retry
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.evaluator_client.targets import Target
+from runscore_runtime.lanes import work_for
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.pulling import Delivery
 from runscore_store.evaluators.tables import EvaluatorRow
@@ -56,12 +57,10 @@ class _Worker:
         """Runs until cancelled, and then gives the jobs in hand a little time to finish."""
         try:
             async with asyncio.TaskGroup() as group:
-                report = loop(f"reporting on the evaluator {self._lane.evaluator}")(
-                    self._reporter.keep_reporting
-                )
+                report = loop(work_for(self._lane, "reporting on"))(self._reporter.keep_reporting)
                 group.create_task(report(self._backends))
                 for queue in JOB_QUEUES:
-                    work = f"claiming from the {queue} queue of the evaluator {self._lane.evaluator}"
+                    work = work_for(self._lane, f"claiming from the {queue} queue of")
                     pull = loop(work, is_essential=True)(partial(self._pull, queue))
                     group.create_task(pull(self._backends))
         finally:

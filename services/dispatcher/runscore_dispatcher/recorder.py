@@ -9,6 +9,7 @@ from runscore_domain.errors import StoreUnavailableError
 from runscore_domain.next_step import Result, failure
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
+from runscore_runtime.lanes import work_for
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.waiting import pause
 from runscore_store.jobs import steps
@@ -23,7 +24,7 @@ _RETRY_SECS = 0.5
 class Recorder:
     def __init__(self, backends: Backends, lane: Lane) -> None:
         self._faults = backends.faults
-        self._work = f"recording the results of the evaluator {lane.evaluator}"
+        self._work = work_for(lane, "recording the results of")
         self._write = partial(steps.write, backends.database, lane)
         self._together = Batcher[TakenStep, Written | float](partial(self._write, wait=False), _BATCH)
 

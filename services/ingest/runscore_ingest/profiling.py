@@ -8,7 +8,6 @@ from runscore_runtime.loops import Rounds, loop
 from runscore_store.sessions import profiling
 
 _LOOK_EVERY_SWEEPS = 5
-_LOOK_FOR_OLD_ONES_SECS = 60
 
 
 @loop("examining quiet sessions")
@@ -24,4 +23,8 @@ async def profile_stored(backends: Backends) -> Rounds:
     while True:
         started = time.monotonic()
         had_any = await profiling.profile_some(backends.database, parse_event)
-        yield time.monotonic() - started if had_any else _LOOK_FOR_OLD_ONES_SECS
+        yield (
+            time.monotonic() - started
+            if had_any
+            else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
+        )

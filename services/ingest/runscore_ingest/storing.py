@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from runscore_contracts.states import Permission
-from runscore_domain.new_events import NewEvent
+from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import branch_trace, current_traceparent
 from runscore_store.database import Connection
 from runscore_store.events.writes import append
+from runscore_store.orgs.reads import Policy, UnknownOrgError, policy
 from runscore_store.scope import Scope
 
 
@@ -21,15 +22,21 @@ def traces_for(sessions: int) -> list[str | None]:
 Store = Callable[[Sequence[NewEvent]], Awaitable[None]]
 
 
+async def policy_of(backends: Backends, scope: Scope) -> Policy:
+    async with backends.database.connection() as connection:
+        return await policy(connection, scope.org_id)
+
+
 @asynccontextmanager
-async def storing(backends: Backends, scope: Scope) -> AsyncIterator[tuple[Connection, Store]]:
+async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncIterator[tuple[Connection, Store]]:
     """One transaction, and the function that stores events in it. Ends are announced after the commit."""
     ended: list[str] = []
     accepted = 0
 
     async def store(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
-        if events:
+        if events and not rules.is_deleted:
+            apply_prices(events, rules.prices)
             ended.extend(await append(connection, scope, events, traces_for))
             accepted += len(events)
 
@@ -42,6 +49,8 @@ async def storing(backends: Backends, scope: Scope) -> AsyncIterator[tuple[Conne
 
 
 @needs(Permission.EVENTS_ADD)
-async def store_events(backends: Backends, scope: Scope, events: Sequence[NewEvent]) -> None:
-    async with storing(backends, scope) as (_, store):
+async def store_events(backends: Backends, scope: Scope, rules: Policy, events: Sequence[NewEvent]) -> None:
+    if rules.is_deleted:
+        raise UnknownOrgError
+    async with storing(backends, scope, rules) as (_, store):
         await store(events)

@@ -6,10 +6,14 @@ Each feature has a `service.py`, which checks the permission and does the work f
 from importlib import import_module
 
 from runscore_query.web import assets
+from runscore_query.web.shell import lost_page
 from runscore_runtime.service import Service
 
 _FEATURES = (
     "access",
+    "signing_in",
+    "members",
+    "orgs",
     "events",
     "sessions",
     "dashboards",
@@ -27,5 +31,7 @@ _ALSO_UNPREFIXED = [api.unprefixed for api in _APIS if hasattr(api, "unprefixed"
 PAGES = [assets.router, *(import_module(f"{__name__}.{feature}.pages").router for feature in _FEATURES)]
 
 service = Service(
-    routers=[*_ALSO_UNPREFIXED, *(api.router for api in _APIS)], unprefixed=[*_ALSO_UNPREFIXED, *PAGES]
+    routers=[*_ALSO_UNPREFIXED, *(api.router for api in _APIS)],
+    unprefixed=[*_ALSO_UNPREFIXED, *PAGES],
+    lost_page=lost_page,
 )

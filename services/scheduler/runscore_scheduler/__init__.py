@@ -2,7 +2,16 @@
 
 from runscore_runtime.http.probes import BROKER, WRITING
 from runscore_runtime.service import Service
-from runscore_scheduler import backfills, backlog, evaluator_watch, planning, recoveries, reminders, tallies
+from runscore_scheduler import (
+    backfills,
+    backlog,
+    evaluator_watch,
+    planning,
+    recoveries,
+    reminders,
+    tallies,
+    upkeep,
+)
 from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
@@ -18,6 +27,7 @@ service = Service(
         webhooks.deliver,
         backlog.measure,
         tallies.rebuild,
+        upkeep.delete_expired,
     ],
     checks=[WRITING, BROKER],
 )

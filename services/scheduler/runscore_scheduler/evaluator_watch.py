@@ -7,7 +7,7 @@ import time
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.probe import probe
 from runscore_runtime.evaluator_client.targets import Service, Target
-from runscore_runtime.lanes import for_each_evaluator
+from runscore_runtime.lanes import for_each_evaluator, work_for
 from runscore_runtime.loops import Rounds, loop
 from runscore_store import clock
 from runscore_store.evaluators import reads, writes
@@ -63,7 +63,7 @@ async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) ->
     lane, client = evaluator.lane, target.client
     database, refresh_secs = backends.database, backends.settings.evaluator_config_refresh_secs
 
-    @loop(f"checking the evaluator {lane.evaluator}")
+    @loop(work_for(lane, "checking"))
     async def check_now_and_then(_: Backends) -> Rounds:
         retry_secs, last_fault = _FIRST_RETRY_SECS, None
         while True:

@@ -20,6 +20,7 @@ _ORDER = (
     "failure",
     *OF_COLUMNS,
     "user_id",
+    "without_tool",
     "category",
     "evaluator_version",
     "score_filters",
@@ -41,7 +42,11 @@ class Condition(NamedTuple):
         """A filter joins values of one subject with "or"."""
         if self.parameter in ("tag", "category"):
             return self.parameter, read_pair(self.value)[0]
-        return self.parameter, self.value if self.parameter in ("tool", "score_filters") else ""
+        return self.parameter, self.value if self.parameter in (
+            "tool",
+            "without_tool",
+            "score_filters",
+        ) else ""
 
     def goes_with(self, other: "Condition") -> bool:
         return self.subject != other.subject and not self.parameter == other.parameter == "score_filters"

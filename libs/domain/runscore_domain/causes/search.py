@@ -70,6 +70,7 @@ class Search:
         # Against its own side, or a fall everywhere would make whatever grew look bad.
         self._centred = outcomes if is_candidate is None else Outcomes(centred, outcomes.units)
         self._scores = centred / (centred.std() or 1)
+        self._is_an_amount = values.max() <= 0 and len(numpy.unique(values)) > 2
         self.tried = 0
 
     def run(self, may_pair: Callable[[int, int], bool]) -> list[Found]:
@@ -173,6 +174,9 @@ class Search:
         changes = [
             outcomes.values[part & new].mean() - outcomes.values[part & old].mean() for part in (inside, rest)
         ]
+        if self._is_an_amount and (rest_was := outcomes.values[rest & old].mean()):
+            # Where every cost doubles, the dear runs rise by more dollars, and are no more to blame.
+            changes[1] = min(changes[1], changes[1] * outcomes.values[inside & old].mean() / rest_was)
         # A few runs that happen to be alike are no surer for it.
         variances = (
             sum(

@@ -1,6 +1,7 @@
 """Turns the runs of a slice, or of two sides, into an explanation in plain sentences."""
 
 import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _PHRASES = {
     "tool": "that call {}",
+    "without_tool": "that do not call {}",
     "model": "that use the model {}",
     "failure": "with the failure \u201c{}\u201d",
     "agent_id": "of the agent {}",
@@ -26,6 +28,7 @@ _PHRASES = {
     "evaluator_version": "scored by the evaluator version {}",
 }
 _FEWEST_TO_AVERAGE = 5
+_RUNAWAY_TIMES = 10
 _LENGTHS = {"run/tool_calls": "with {} or more tool calls", "run/duration_secs": "that take {} s or more"}
 
 
@@ -50,6 +53,12 @@ def explanation(
         direction_assumed=lower_is_better is None,
         since=sides[-1].since,
     )
+    if means[0] is None and means[-1] is not None:
+        result.remarks.append(
+            f"No run of the baseline has {query.measure}, so there is no change to explain."
+        )
+    if lower_is_better and None not in means:
+        result.remarks += _runaways(sides[-1].values, query.measure)
     if None in means or not (members := _members(query, sides)):
         return result
     values = numpy.concatenate([side.values for side in sides])
@@ -72,6 +81,26 @@ def explanation(
     return result
 
 
+def _figures(measure: str, *figures: float) -> list[str]:
+    shown = telling_apart(*(float(f"{figure:.2g}") if abs(figure) < 1 else figure for figure in figures))
+    return [f"${one}" if measure == "run/cost_usd" else one for one in shown]
+
+
+def _runaways(values: Sequence[float], measure: str) -> list[str]:
+    """A handful of runs is too few to test, and may still be most of the bill."""
+    in_order = sorted(values)
+    usual, total = in_order[int(0.9 * (len(values) - 1))], math.fsum(values)
+    kept = bisect_right(in_order, _RUNAWAY_TIMES * usual)
+    rest = math.fsum(in_order[:kept])
+    if in_order[0] < 0 or usual <= 0 or rest >= total / 2:
+        return []
+    mean, _ = _figures(measure, rest / kept, total / len(values))
+    few = (
+        f"The {len(values) - kept:,} highest runs hold" if len(values) - kept > 1 else "The highest run holds"
+    )
+    return [f"{few} {percent(1 - rest / total)} of all {measure}; the others average {mean}."]
+
+
 def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, Any]:
     """The runs of each condition that is tried, by their places among those of all the sides."""
     import numpy
@@ -84,6 +113,13 @@ def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, An
         for condition, places in side.members.items():
             parts[condition].append(start + numpy.sort(numpy.array(places, int)))
         start += len(side.values)
+    for condition, places in list(parts.items()):
+        # Leaving a tool out is news only where most runs call it.
+        if condition.parameter == "tool" and any(
+            2 * len(side.members.get(condition, ())) > len(side.values) for side in sides
+        ):
+            others = numpy.setdiff1d(numpy.arange(total), numpy.concatenate(places), assume_unique=True)
+            parts[Condition("without_tool", condition.value)].append(others)
     for place, name in enumerate(conditions.LENGTHS):
         lengths = [length for side in sides for length in side.lengths[place]]
         for condition, places in conditions.of_length(name, lengths).items() if name != query.measure else ():
@@ -132,16 +168,14 @@ def _finding(
     old, new = side(~is_candidate), side(is_candidate)
     against = found.runs & ~is_candidate if found.kind == "got_worse" else ~found.runs & is_candidate
     against = against if against.sum() >= _FEWEST_TO_AVERAGE else ~found.runs
-    avg, other = telling_apart(
-        *(
-            float(f"{figure or 0:.2g}") if abs(figure or 0) < 1 else figure or 0
-            for figure in (new.avg, mean(against))
-        )
+    avg, other = _figures(of.measure, new.avg or 0, mean(against) or 0)
+    rests = " to ".join(
+        _figures(of.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate)))
     )
     shares = f"{percent(old.share)} to {percent(new.share)}"
     sentence = {
         "worse": f"{title} average {avg} on {of.measure}, against {other} for the rest",
-        "got_worse": f"{title} went from {other} to {avg} on {of.measure}, further than the rest",
+        "got_worse": f"{title} went from {other} to {avg} on {of.measure}, and the rest from {rests}",
         "more_common": f"{title} went from {shares} of all runs, and average {avg} on {of.measure}"
         f" against {other} for the rest",
     }[found.kind]

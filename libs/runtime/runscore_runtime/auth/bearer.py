@@ -1,57 +1,110 @@
-"""Who an API request is from."""
+"""Who an API request is from, and which organisation it is about."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import Depends, Security
+from fastapi import Depends, Request, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
-from runscore_domain.errors import UnauthenticatedError
-from runscore_runtime.auth.keyring import Caller, digest_of
+from runscore_contracts.orgs import DEFAULT_SLUG, ORG_HEADERS
+from runscore_domain.errors import BadInputError, ForbiddenError, NotFoundError, UnauthenticatedError
+from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
+from runscore_store.access.holders import Holder
+from runscore_store.access.sign_ins import Token
+from runscore_store.orgs.reads import UnknownOrgError
 from runscore_store.scope import Scope
 
-__all__ = ["AnyCaller", "Scope", "holder_of", "scope_for"]
+__all__ = ["TERMINALS_COOKIE", "AnyHolder", "Scope", "Secret", "holder_of", "scope_for", "scope_of"]
+
+TERMINALS_COOKIE = "ae_session"
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="key")
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
-async def _identify(
-    backends: UsesBackends, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> Caller:
-    if credentials is None:
-        raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
-    return await holder_of(backends, credentials.credentials)
+async def _secret(request: Request, credentials: _Bearer) -> str:
+    if request.state.slug:
+        raise NotFoundError(f"the API is not under a slug; name the organisation in {ORG_HEADERS[0]}")
+    if credentials:
+        return credentials.credentials
+    if request.state.is_under_api and (token := request.cookies.get(TERMINALS_COOKIE)):
+        # Browsers send one of these with whatever a page makes them ask, and terminals send neither.
+        if "origin" in request.headers or "sec-fetch-site" in request.headers:
+            raise ForbiddenError(
+                f"the cookie {TERMINALS_COOKIE} is for terminals, and a browser cannot use it"
+            )
+        return token
+    raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
+
+
+Secret = Annotated[str, Depends(_secret)]
+
+
+def _named_org(headers: Mapping[str, str]) -> str | None:
+    named = {slug for name in ORG_HEADERS if (slug := headers.get(name.lower(), "").strip())}
+    if len(named) > 1:
+        raise BadInputError(f"{' and '.join(ORG_HEADERS)} name different organisations")
+    return named.pop() if named else None
+
+
+async def holder_of(backends: Backends, secret: str, headers: Mapping[str, str]) -> Holder:
+    keyring = backends.keyring
+    holder = await keyring.of_key(digest_of(secret), _named_org(headers))
+    if holder := holder or await keyring.of_token(secret, Token.TERMINAL):
+        return holder
+    raise UnauthenticatedError("the key is not valid, or the sign-in has ended")
+
+
+def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:
+    slug = _named_org(headers) or (next(iter(holder.standings)) if len(holder.standings) == 1 else None)
+    if slug is None and DEFAULT_SLUG not in holder.standings:
+        raise BadInputError(
+            f"you are in several organisations; name one in {ORG_HEADERS[0]}, or RUNSCORE_ORG"
+        )
+    if (slug := slug or DEFAULT_SLUG) not in holder.standings:
+        raise ForbiddenError("you have no organisation of that name")
+    return holder.scope_in(slug)
+
+
+async def _identify(request: Request, backends: UsesBackends, credentials: _Bearer) -> Holder:
+    return await holder_of(backends, await _secret(request, credentials), request.headers)
 
 
 async def _identify_by_password(
+    request: Request,
     backends: UsesBackends,
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-) -> Caller:
-    return await (holder_of(backends, basic.password) if basic else _identify(backends, bearer))
+    bearer: _Bearer,
+) -> Holder:
+    return await holder_of(
+        backends, basic.password if basic else await _secret(request, bearer), request.headers
+    )
 
 
-async def holder_of(backends: Backends, key: str) -> Caller:
-    caller = await backends.keyring.identify(digest_of(key))
-    if caller is None:
-        raise UnauthenticatedError("the key is not valid")
-    return caller
+AnyHolder = Annotated[Holder, Depends(_identify)]
 
 
-AnyCaller = Annotated[Caller, Depends(_identify)]
-
-
-def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False) -> Any:
+def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False, of_the_slug: bool = False) -> Any:
     """The dependency that gives a route the caller's scope, if that allows `work`.
 
     It puts the permissions into the OpenAPI document, and refuses the request before its input is looked at.
-    `or_as_password` also takes the key as the password of Basic authentication.
+    `or_as_password` also takes the key as the password of Basic authentication. With `of_the_slug`, the path names
+    the organisation.
     """
     identify = _identify_by_password if or_as_password else _identify
 
-    async def allowed(caller: Annotated[Caller, Depends(identify)]) -> Scope:
-        caller.scope.require(*work.permissions)
-        return caller.scope
+    async def allowed(request: Request, holder: Annotated[Holder, Depends(identify)]) -> Scope:
+        if of_the_slug:
+            if _named_org(request.headers):
+                scope_of(holder, request.headers)
+            if request.path_params["slug"] not in holder.standings:
+                raise UnknownOrgError
+            scope = holder.scope_in(request.path_params["slug"])
+        else:
+            scope = scope_of(holder, request.headers)
+        work.check(scope)
+        return scope
 
     return Security(allowed, scopes=work.permissions)

@@ -1,82 +1,79 @@
-"""Says whose a secret is."""
+"""Says whose a secret is, and makes the tokens that stand for one."""
 
 import hashlib
 import hmac
 import secrets
 import time
-from datetime import timedelta
-from typing import NamedTuple
-from uuid import UUID
 
-from runscore_contracts.states import Permission
 from runscore_runtime.settings import Settings
-from runscore_store.access import keys, sign_ins
+from runscore_store.access import holders, members, sign_ins
+from runscore_store.access.holders import Holder
+from runscore_store.access.sign_ins import StandsFor, Token
 from runscore_store.database import Database
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
 # How long another process goes on honouring a key that has been disabled.
 _REMEMBER_SECS = 2
 
-LINK_LIFE = timedelta(hours=1)
-COOKIE_LIFE = timedelta(days=14)
-
-
-class Caller(NamedTuple):
-    key_id: UUID
-    name: str
-    scope: Scope
-    digest: bytes
-
 
 def digest_of(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode()).digest()
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
 class Keyring:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._admin_digest = digest_of(settings.admin_key.get_secret_value()) if settings.admin_key else b""
-        self._remembered: dict[bytes, tuple[float, Caller]] = {}
-        everything = Scope(DEFAULT_ORG_ID, frozenset(Permission), is_instance_admin=True)
-        self.admin = Caller(keys.ADMIN_ID, settings.admin_email or "admin", everything, self._admin_digest)
+        self._remembered: dict[bytes, tuple[float, Holder]] = {}
+        self.admins_name = settings.admin_email or "admin"
+        self.admins_email = settings.admin_email and settings.admin_email.strip().lower()
 
     def is_admins(self, digest: bytes) -> bool:
         return hmac.compare_digest(digest, self._admin_digest)
 
-    async def identify(self, digest: bytes) -> Caller | None:
-        if self.is_admins(digest):
-            return self.admin
+    async def of_key(self, digest: bytes, wanted_slug: str | None = None) -> Holder | None:
+        """The admin's key is looked up afresh for an organisation that may have just been made."""
         now = time.monotonic()
-        if (known := self._remembered.get(digest)) and now - known[0] < _REMEMBER_SECS:
-            return known[1]
-        found = await keys.find_usable(self._database, digest)
-        if found is None:
-            return None
-        key, scope = found
-        caller = Caller(key.id, key.name, scope, digest)
-        self._remembered[digest] = now, caller
-        return caller
+        at, holder = self._remembered.get(digest, (now, None))
+        if holder and now - at < _REMEMBER_SECS and (not wanted_slug or wanted_slug in holder.standings):
+            return holder
+        if self.is_admins(digest):
+            holder = await holders.of_admins_key(self._database, self.admins_name, digest)
+        else:
+            holder = await holders.of_key(self._database, digest)
+        if holder:
+            self._remembered[digest] = now, holder
+        return holder
 
-    async def new_cookie(self, caller: Caller) -> str:
-        return await self._new_token(caller, COOKIE_LIFE, is_link=False)
+    async def of_token(self, token: str, kind: Token, wanted_slug: str | None = None) -> Holder | None:
+        found = await sign_ins.find(self._database, digest_of(token), kind) if token else None
+        if found and found.person_id and found.email:
+            is_admin = found.email == self.admins_email
+            return await holders.of_person(self._database, found.person_id, found.email, is_admin=is_admin)
+        return await self.of_key(found.key_digest, wanted_slug) if found and found.key_digest else None
 
-    async def new_link(self, caller: Caller) -> str:
-        """The path of a link that signs one browser in."""
-        return f"/sign-in?token={await self._new_token(caller, LINK_LIFE, is_link=True)}"
+    async def of_address(self, email: str) -> Holder | None:
+        """None unless they may sign in."""
+        if is_admin := email == self.admins_email:
+            await members.instance_admin(self._database, email)
+        person = await members.person(self._database, email)
+        return (
+            await holders.of_person(self._database, person.id, email, is_admin=is_admin) if person else None
+        )
 
-    async def _new_token(self, caller: Caller, life: timedelta, *, is_link: bool) -> str:
-        token = secrets.token_hex(20)
-        await sign_ins.add(self._database, digest_of(token), caller.digest, life, is_link=is_link)
+    async def new_token(self, holder: Holder, kind: Token, token: str | None = None) -> str:
+        token = token or secrets.token_hex(20)
+        owner = StandsFor(holder.key_digest, None if holder.key_digest else holder.id)
+        async with self._database.connection() as connection:
+            await sign_ins.add(connection, digest_of(token), kind, owner)
         return token
 
-    async def identify_cookie(self, token: str) -> Caller | None:
-        key_digest = await sign_ins.key_of_cookie(self._database, digest_of(token))
-        return await self.identify(key_digest) if key_digest else None
+    async def new_link(self, holder: Holder, token: str | None = None) -> str:
+        """The path of a link that signs one browser in."""
+        return f"/sign-in?token={await self.new_token(holder, Token.LINK, token)}"
 
-    async def use_up(self, token: str, *, is_link: bool) -> Caller | None:
-        key_digest = await sign_ins.use_up(self._database, digest_of(token), is_link=is_link)
-        return await self.identify(key_digest) if key_digest else None
+    async def end(self, token: str) -> None:
+        await sign_ins.end(self._database, digest_of(token))
 
     def forget(self) -> None:
-        """After a key has changed, so that this process sees it at once."""
+        """After a key or an organisation has changed, so that this process sees it at once."""
         self._remembered.clear()

@@ -87,7 +87,9 @@ def token_of(settings: Settings, evaluator: EvaluatorRow) -> str | None:
     if evaluator.is_environments:
         return settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
     if evaluator.sealed_token and evaluator.endpoint:
-        return sealing.unseal(settings, evaluator.lane, evaluator.endpoint, evaluator.sealed_token)
+        return sealing.unseal(
+            settings, sealing.token_of(evaluator.lane, evaluator.endpoint), evaluator.sealed_token
+        )
     return None
 
 

@@ -1,11 +1,12 @@
 """Every failed request is answered as `{"error": "a sentence", "request_id": "..."}`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
@@ -26,6 +27,7 @@ _STATUSES: dict[type, int] = {
     errors.TooLargeError: 413,
     errors.UnsupportedFormatError: 415,
     errors.BadBodyError: 422,
+    errors.TooManyTriesError: 429,
     errors.NoEvaluatorError: 503,
     errors.QueryTooSlowError: 503,
     errors.UnavailableError: 503,
@@ -78,8 +80,19 @@ def describe_invalid(first: Mapping[str, Any], part: str) -> errors.BadInputErro
     return kind(f"{name or part}: {reason}")
 
 
-async def _respond(request: Request, error: Exception) -> JSONResponse:
+LostPage = Callable[[Request], Response]
+
+
+def _is_a_lost_browser(request: Request, failure: Failure) -> bool:
+    is_typed_in = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    is_for_the_api = "authorization" in request.headers or request.scope["path"].startswith("/v1/")
+    return failure.status in (401, 404, 405) and is_typed_in and not is_for_the_api
+
+
+async def _respond(lost_page: LostPage | None, request: Request, error: Exception) -> Response:
     failure = as_failure(error)
+    if lost_page and _is_a_lost_browser(request, failure):
+        return lost_page(request)
     request_id = request.state.request_id
     if failure.status == 500:
         log.error("request %s failed with %s", request_id, type(error).__name__)
@@ -87,6 +100,6 @@ async def _respond(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse(body, failure.status, failure.headers)
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, lost_page: LostPage | None) -> None:
     for kind in (errors.RunscoreError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, partial(_respond, lost_page))

@@ -7,6 +7,8 @@ from opentelemetry import trace
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from runscore_runtime.http.prefixes import routed
+
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
@@ -22,8 +24,8 @@ class PrepareRequest:
             return
         offered = Headers(scope=scope).get("x-request-id", "")
         request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex
-        scope.setdefault("state", {})["request_id"] = request_id
-        scope["path"] = scope["raw_path"].decode(errors="replace")
+        scope["path"], slug, is_under_api = routed(scope["raw_path"].decode(errors="replace"))
+        scope.setdefault("state", {}).update(request_id=request_id, slug=slug, is_under_api=is_under_api)
 
         if scope["query_string"]:
             # It may hold a search term or a sign-in token.

@@ -20,7 +20,9 @@ class Check(NamedTuple):
 
 async def _essential_work_goes_on(backends: Backends) -> None:
     if faults := backends.faults.lasting(only_essential=True):
-        raise UnavailableError(f"{faults[0].work} keeps failing ({faults[0].cause})", faults[0].fix)
+        # Anyone may ask, and an evaluator's name is its organisation's own.
+        work = "the work for an evaluator" if faults[0].org_id else faults[0].work
+        raise UnavailableError(f"{work} keeps failing ({faults[0].cause})", faults[0].fix)
 
 
 BROKER = Check("broker", lambda backends: backends.broker.check())

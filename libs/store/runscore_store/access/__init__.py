@@ -1,1 +1,1 @@
-"""Keys and sign-ins. Only the digests of their secrets come here."""
+"""Keys, people and sign-ins. Only the digests of their secrets come here."""

@@ -20,15 +20,19 @@ WHERE drills.asked_at < excluded.asked_at - interval '5 s'
 """
 _TAKE = f"""
 UPDATE drills SET is_taken = true FROM dashboards
-WHERE dashboards.id = dashboard_id AND drills.org_id = $1 AND NOT is_taken
+JOIN orgs ON orgs.id = dashboards.org_id
+WHERE dashboards.id = dashboard_id AND NOT is_taken
+  AND (drills.org_id = $1 OR drills.org_id IN (SELECT org_id FROM destinations))
   AND asked_at > runscore_now() - interval '{PATIENCE_SECS} s'
-RETURNING dashboard_id, name
+RETURNING dashboard_id, dashboards.name, orgs.id, slug
 """
 
 
 class Asked(NamedTuple):
     dashboard_id: UUID
     dashboard_name: str
+    org_id: int
+    slug: str
 
 
 async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
@@ -36,9 +40,10 @@ async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
         await connection.execute(_ASK, scope.org_id, dashboard_id)
 
 
-async def take(database: Database, org_id: int) -> list[Asked]:
+async def take(database: Database, also_of: int | None) -> list[Asked]:
+    """Those of the organisations that have webhooks of their own."""
     async with database.connection() as connection:
-        return [Asked(*row) for row in await connection.fetch(_TAKE, org_id)]
+        return [Asked(*row) for row in await connection.fetch(_TAKE, also_of)]
 
 
 async def note(database: Database, dashboard_id: UUID, statuses: list[int | None]) -> None:
@@ -50,5 +55,5 @@ async def note(database: Database, dashboard_id: UUID, statuses: list[int | None
 
 async def last(database: Database, scope: Scope, dashboard_id: UUID) -> DrillRow | None:
     its_row = select(DrillRow).where(DrillRow.org_id == scope.org_id, DrillRow.dashboard_id == dashboard_id)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return (await session.exec(its_row)).first()

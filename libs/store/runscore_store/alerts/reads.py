@@ -13,7 +13,7 @@ from runscore_store.scope import Scope
 
 async def current(database: Database, scope: Scope) -> list[Alert]:
     listed = select(AlertRow).where(AlertRow.org_id == scope.org_id, col(AlertRow.ended_at).is_(None))
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         rows = await session.exec(listed.order_by(col(AlertRow.started_at)))
         return [Alert.model_validate(row, from_attributes=True) for row in rows]
 
@@ -24,7 +24,7 @@ async def past(
     its_own = select(AlertRow).where(
         AlertRow.org_id == scope.org_id, AlertRow.dashboard_id == dashboard_id, AlertRow.kind == kind
     )
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return {
             row.key: Past(
                 Trouble(*(getattr(row, name) for name in Trouble._fields)), row.started_at, row.ended_at

@@ -23,7 +23,7 @@ _COLUMNS = "position", "evaluator", "started_at", "session_id", "agent_id", "tas
 async def latest(database: Database, scope: Scope, query: AggregateQuery) -> dict[str, list[Run]]:
     """Each evaluator apart, so that a sampled one has as long a history as the rest."""
     found: defaultdict[str, list[Run]] = defaultdict(list)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.evaluations(session, scope, query)
         for evaluator in (await of_results(session, scope)).evaluators:
             runs = (

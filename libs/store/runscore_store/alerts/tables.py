@@ -29,8 +29,20 @@ class AlertRow(SQLModel, table=True):
     ended_at: datetime | None
 
 
+class DestinationRow(SQLModel, table=True):
+    """An organisation's own webhook. Its URL and the secret that signs its posts are sealed together."""
+
+    __tablename__ = "destinations"
+
+    id: UUID = Field(primary_key=True)
+    org_id: int = org()
+    shown_url: str = Field(sa_type=Text)
+    sealed: bytes
+    created_at: datetime = now()
+
+
 class WebhookRow(SQLModel, table=True):
-    """The outbox of alerts. `destination` is a digest, because a webhook's URL is a secret."""
+    """The outbox of alerts. `destination` is the id of one, or the digest of a URL in the environment."""
 
     __tablename__ = "webhooks"
 

@@ -22,6 +22,7 @@ class Webhook(NamedTuple):
     id: UUID
     destination: bytes
     body: str
+    org_id: int
     attempts: int
     expired: bool
 
@@ -40,7 +41,8 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *
 _CLAIM = """
 UPDATE webhooks SET attempts = attempts + 1, next_attempt_at = runscore_now() + make_interval(secs => $1)
 WHERE position IN (SELECT min(position) FROM webhooks GROUP BY destination) AND next_attempt_at <= runscore_now()
-RETURNING position, id, destination, body, attempts, created_at < runscore_now() - interval '1 day'
+RETURNING position, id, destination, body, org_id, attempts,
+    created_at < runscore_now() - interval '1 day'
 """
 _RETRY = (
     "UPDATE webhooks SET next_attempt_at = runscore_now() + make_interval(secs => $2) WHERE position = $1"

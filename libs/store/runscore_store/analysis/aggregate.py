@@ -12,7 +12,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats, StatusCounts, Timeline
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets, facets
-from runscore_domain.dimensions import Source, columns_of
+from runscore_domain.dimensions import ALL_OF, Source, columns_of
 from runscore_domain.filters import AggregateQuery, EvaluationFilter
 from runscore_store import slicing
 from runscore_store.analysis.of_runs import RunSums
@@ -30,7 +30,8 @@ _ALIKE_FOR_A_SESSION = {
     "session_id",
     *columns_of(Source.SESSION),
     *columns_of(Source.TRAIT),
-    "with_tool",
+    *ALL_OF.values(),
+    "without_tool",
     "ts_from",
     "ts_to",
     "time_field",
@@ -45,7 +46,7 @@ async def aggregate_with_cells(
     database: Database, scope: Scope, query: AggregateQuery
 ) -> tuple[Aggregate, dict[str, list[Cell]]]:
     """The cells are each score's values in order, in groups fine enough to draw."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         sums = await Sums.of(session, scope, query)
         featured = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys)
         of_runs = await slicing.of_runs(session, scope, featured)

@@ -36,7 +36,7 @@ async def _sessions_behind(session: AsyncSession, scope: Scope, query: Evaluatio
 async def tool_use(database: Database, scope: Scope, query: EvaluationFilter) -> list[ToolUse]:
     """The results of each tool, busiest first."""
     name, failed, session_id = col(EventRow.tool_name), col(EventRow.is_error), col(EventRow.session_id)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         connection, behind = await session.connection(), await _sessions_behind(session, scope, query)
         counted = select(
             name,
@@ -67,7 +67,7 @@ async def event_counts(
 ) -> dict[datetime, int]:
     """Events by the bucket in which their session started."""
     bucket = func.date_bin(buckets.WIDTHS[unit], SessionRow.started_at, buckets.FIRST_MONDAY).label("bucket")
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         behind: ColumnElement[bool] = col(SessionRow.session_id).in_(
             await _sessions_behind(session, scope, query)
         )

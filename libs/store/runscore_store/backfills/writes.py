@@ -35,7 +35,7 @@ WHERE backfill_id = $1 AND paused_at IS NOT NULL
 
 
 async def count(database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow) -> int:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.to_backfill(session, scope, query, evaluator)
         return (await session.exec(select(func.count()).select_from(SessionRow).where(*where))).one()
 
@@ -44,7 +44,7 @@ async def some(
     database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, most: int
 ) -> list[str]:
     """A fair sample of its sessions, the same each time."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         wanted = select(SessionRow.session_id).where(
             *await slicing.to_backfill(session, scope, query, evaluator)
         )

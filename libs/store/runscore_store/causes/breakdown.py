@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import Double, Text, case, func, select
 from sqlalchemy.dialects.postgresql import ARRAY, array
 from sqlmodel import col
-from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import Breakdown, Figures, Group, Rest
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
@@ -17,21 +16,19 @@ from runscore_domain.filters import BreakdownQuery, Grouping
 from runscore_store import slicing
 from runscore_store.causes.runs import Runs
 from runscore_store.database import Database
-from runscore_store.facets.tables import FacetRow
 from runscore_store.failures import groups as failure_groups
 from runscore_store.measures.values import check_measures
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
-_MOST_UNASKED_MEASURES = 4
 # A sum of larger values could overflow.
 _LARGEST = 1e150
 
 
 async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> Breakdown:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         connection, runs = await session.connection(), await Runs.of(session, scope, query)
-        names = await _measures(session, scope, query)
+        names = await _measures(runs, query)
         values = [(await runs.measure(name)).label(f"m{place}") for place, name in enumerate(names)]
         value = (await _value(runs, query.grouping)).label("value")
         rows = runs.select(col(SessionRow.session_id), value, *values).subquery()
@@ -63,17 +60,12 @@ async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> 
     return Breakdown(measures=names, groups=groups, other=other)
 
 
-async def _measures(session: AsyncSession, scope: Scope, query: BreakdownQuery) -> list[str]:
+async def _measures(runs: Runs, query: BreakdownQuery) -> list[str]:
+    session, scope = runs.session, runs.scope
     if names := await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.measures):
         await check_measures(session, scope, names, "measures")
         return list(dict.fromkeys(names))
-    keys = select(col(FacetRow.value)).where(
-        col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind) == facets.SCORE_KEY
-    )
-    found = await (await session.connection()).scalars(
-        keys.order_by(col(FacetRow.value)).limit(_MOST_UNASKED_MEASURES)
-    )
-    return list(dict.fromkeys([*found, "run/cost_usd"]))
+    return list(dict.fromkeys([*await runs.usual_scores(), "run/cost_usd"]))
 
 
 async def _value(runs: Runs, by: Grouping) -> Any:

@@ -31,7 +31,7 @@ _MOST_CATEGORY_KEYS = 5
 
 async def explain(database: Database, scope: Scope, query: ExplainQuery) -> Explanation:
     reading = Reading(await definitions.every(database, scope))
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         await check_measures(session, scope, [query.measure], "measure")
         lower = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
         direction = query.measure in lower or reading.direction(query.measure)

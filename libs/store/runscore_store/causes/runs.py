@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from sqlalchemy import Select, and_, literal_column, select, true
+from sqlalchemy import Select, and_, func, literal_column, select, text, true
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -11,13 +11,16 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_domain import measures
 from runscore_domain.filters import SessionFilter
 from runscore_store import slicing
-from runscore_store.columns import SINCE_1970
+from runscore_store.columns import SINCE_1970, listed
 from runscore_store.evaluations.tables import CategoryRow, EvaluationRow, ScoreRow
 from runscore_store.evaluators import reads as evaluator_reads
 from runscore_store.facets.names import of_results
 from runscore_store.measures.values import OF_A_RUN
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
+
+_ENOUGH_RESULTS = 500
+_MOST_USUAL = 4
 
 
 @dataclass
@@ -69,6 +72,23 @@ class Runs:
             table, and_(table.evaluation == result.position, table.key == key)
         )
         return table.value
+
+    async def usual_scores(self) -> list[str]:
+        """Those of its newest sessions that have been scored, the commonest first."""
+        is_scored = (
+            col(EvaluationRow.session_id) == SessionRow.session_id,
+            col(EvaluationRow.org_id) == self.scope.org_id,
+            col(EvaluationRow.is_latest),
+        )
+        newest = (
+            select(col(EvaluationRow.position))
+            .where(*self.where, *is_scored, text(listed("sessions.started_at")))
+            .order_by(col(SessionRow.started_at).desc())
+            .limit(_ENOUGH_RESULTS)
+        )
+        keys = select(col(ScoreRow.key)).where(col(ScoreRow.evaluation).in_(newest)).group_by(ScoreRow.key)
+        commonest = keys.order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)
+        return list(await (await self.session.connection()).scalars(commonest))
 
     def select(self, *columns: Any) -> Select[*tuple[Any, ...]]:
         return select(*columns).select_from(self.tables).where(*self.where)

@@ -19,7 +19,7 @@ _UNSUCCESSFUL = [*FAILED_WORDS, "failure", "cancelled", "canceled", "aborted"]
 
 
 async def of_slice(database: Database, scope: Scope, query: SessionFilter) -> Spend:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return await of_sessions(session, (await Runs.of(session, scope, query)).where)
 
 

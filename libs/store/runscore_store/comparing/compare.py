@@ -33,7 +33,7 @@ async def compare(
     database: Database, scope: Scope, query: CompareQuery, evaluators: Sequence[EvaluatorRow]
 ) -> Comparison:
     reading = Reading(await definitions.every(database, scope))
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         names = {
             field: await slicing.resolve_names(session, scope, facets.SCORE_KEY, getattr(query, field))
             for field in ("lower_is_better", "measures")

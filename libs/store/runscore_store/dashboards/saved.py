@@ -17,7 +17,7 @@ from runscore_store.scope import Scope
 
 async def list_all(database: Database, scope: Scope) -> list[Dashboard]:
     listed = select(DashboardRow).where(DashboardRow.org_id == scope.org_id)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         rows = await session.exec(listed.order_by(col(DashboardRow.created_at)))
         return [Dashboard.model_validate(row, from_attributes=True) for row in rows]
 

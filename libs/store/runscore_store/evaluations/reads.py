@@ -14,7 +14,7 @@ from runscore_store.scope import Scope
 
 async def page(database: Database, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
     order = col(EvaluationRow.completed_at), col(EvaluationRow.position)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.evaluations(session, scope, query)
         if query.cursor is not None:
             where.append(tuple_(*order) < await place_of(session, scope, *order, query.cursor))
@@ -37,11 +37,11 @@ async def environments(database: Database, scope: Scope) -> list[str]:
     names = lowest.cte(recursive=True)
     following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()
     names = names.union_all(select(following).where(names.c.name.is_not(None)))
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
 
 
 async def count(database: Database, scope: Scope, query: EvaluationFilter, most: int) -> int:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         found = select(EvaluationRow.position).where(*await slicing.evaluations(session, scope, query))
         return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()

@@ -61,7 +61,7 @@ _COVERAGE_OF = {
 
 async def every(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
     """With no scope, those of every organisation. `default` comes first."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return await in_snapshot(session, scope)
 
 
@@ -161,7 +161,7 @@ async def reached(
         .subquery()
     )
     counts = func.count(), func.count().filter(latest.c.in_filters), func.count().filter(latest.c.in_sample)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return Reached(*(await session.exec(select(*counts, func.min(latest.c.started_at)))).one())
 
 
@@ -171,7 +171,7 @@ async def latest_ended(
     wanted = select(SessionRow.session_id).where(
         *_sessions_of(scope.org_id), *slicing.within(filters, 1), col(SessionRow.ended_at).is_not(None)
     )
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return list(await session.exec(wanted.order_by(col(SessionRow.started_at).desc()).limit(most)))
 
 

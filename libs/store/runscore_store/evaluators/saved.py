@@ -57,8 +57,8 @@ async def create(database: Database, lane: Lane, settings: Changes) -> None:
             raise BadBodyError(f"the limit is {MAX_EVALUATORS} evaluators; delete one first")
 
 
-async def change(database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]) -> None:
-    """`changes_to` is given the row under its lock, so that a token cannot end up with another URL."""
+async def change(database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]) -> bool:
+    """Says whether anything changed. `changes_to` gets the row under lock, so a token cannot get another URL."""
     async with database.session(Pace.SLOW) as session:
         row = await _locked(session, lane)
         changed = {name: value for name, value in changes_to(row).items() if getattr(row, name) != value}
@@ -80,6 +80,7 @@ async def change(database: Database, lane: Lane, changes_to: Callable[[Evaluator
         if "settle_secs" in changed:
             await (await session.connection()).execute(text(_SETTLE_AFRESH), lane._asdict())
         row.sqlmodel_update(changed)
+    return bool(changed)
 
 
 async def delete(database: Database, lane: Lane) -> None:

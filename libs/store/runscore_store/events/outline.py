@@ -41,7 +41,7 @@ async def marks(
 
 async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
     """Of each sub-agent, the first."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         row = await session.get(SessionRow, (session_id, scope.org_id))
         agents = (await roster.of_sessions(session, scope, [row]))[session_id] if row else {}
     return {
@@ -75,7 +75,7 @@ async def folded_payloads(
 
 
 async def payload(database: Database, scope: Scope, event_id: int) -> str:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         wanted = select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id) == event_id)
         rows = (await session.exec(wanted)).all()
         await parts.fill_in(session, rows)

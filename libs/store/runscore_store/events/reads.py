@@ -28,7 +28,7 @@ _BINS = 24
 async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Sequence[EventRow], int | None]:
     keys = col(EventRow.ts), col(EventRow.id)
     ascending = query.order == "asc"
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.events(session, scope, query)
         if query.cursor is not None:
             last = await place_of(session, scope, *keys, query.cursor)
@@ -43,7 +43,7 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
     committed = await committed_up_to(database)
     if query.cursor is None or query.cursor >= committed:
         return [], committed if query.cursor is None else query.cursor
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = [
             *await slicing.events(session, scope, query),
             col(EventRow.id).between(query.cursor + 1, committed),
@@ -65,7 +65,7 @@ async def newest_since(
 ) -> Arrivals:
     """For a live view, which would rather pass over events than fall behind."""
     highest = await committed_up_to(database) if up_to is None else up_to
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = [
             *await slicing.events(session, scope, query),
             col(EventRow.id).between((query.cursor or 0) + 1, highest),
@@ -91,7 +91,7 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
     """The bins divide the range asked for, closed by the first or the last error, into equal parts."""
     ts = col(EventRow.ts)
     bins = [0] * _BINS
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.events(session, scope, query.model_copy(update={"errored": True}))
         sessions_hit, agents_hit = (
             func.count(col(EventRow.session_id).distinct()),
@@ -126,7 +126,7 @@ async def first_hits(
     of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(
         SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
     )
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         ids = (await session.exec(of_each)).all()
         rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)))).all()
         await parts.fill_in(session, rows)

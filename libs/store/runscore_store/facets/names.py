@@ -46,7 +46,7 @@ def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str |
 
 async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return list(await session.exec(wanted.order_by(col(FacetRow.value)).limit(limit)))
 
 
@@ -74,6 +74,6 @@ async def of_results(session: AsyncSession, scope: Scope) -> OfResults:
 async def some(database: Database, scope: Scope, kind: str, most: int, holding: str = "") -> list[str]:
     """Any so many, sorted. There may be too many to sort them all first."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         matching = col(FacetRow.value).regexp_match(phrases.patterns_of(holding)[0]) if holding else true()
         return sorted(await session.exec(wanted.where(matching).limit(most)))

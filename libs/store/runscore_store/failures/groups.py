@@ -39,6 +39,7 @@ UPDATE failure_groups g SET
     first_release = CASE WHEN is_earlier THEN release ELSE first_release END,
     state = CASE WHEN has_returned THEN 'open' ELSE state END,
     resolved_up_to = CASE WHEN NOT has_returned THEN resolved_up_to END,
+    returned_after = CASE WHEN has_returned THEN resolved_up_to ELSE returned_after END,
     returned_at = CASE WHEN has_returned THEN runscore_now() ELSE returned_at END
 FROM changed WHERE g.id = ANY($2) AND (g.id, g.org_id) = (changed.id, $1)
 """
@@ -100,5 +101,5 @@ async def holding(database: Database, scope: Scope, words: str, most: int) -> di
         FailureGroupRow.org_id == scope.org_id,
         func.concat_ws(": ", *searched).regexp_match(phrases.patterns_of(words)[0]),
     )
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return await labels(session, scope, (await session.exec(wanted.limit(most))).all())

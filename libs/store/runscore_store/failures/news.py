@@ -24,7 +24,7 @@ _MOST_TOLD = 10
 async def of_slice(database: Database, scope: Scope, query: SessionFilter, now: datetime) -> dict[str, str]:
     """Each open one's id, and what to say of it. The slice's own times are set aside."""
     since, found = now - _NEW_FOR, {}
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         connection = await session.connection()
         # Until the stored sessions have been read, an old failure would pass for a new one.
         if await is_profiling(session, scope):
@@ -46,6 +46,12 @@ async def of_slice(database: Database, scope: Scope, query: SessionFilter, now: 
             if (group := stored.get(name)) is None or group.state != FailureState.OPEN:
                 continue
             has_returned = group.returned_at is not None and group.returned_at > since
+            if has_returned:
+                afterwards = ever.select(func.count()).where(
+                    started_at > max(group.returned_after or since, since), has_any_trait("failure", [name])
+                )
+                if not (count := await connection.scalar(afterwards)):
+                    continue
             earlier = (
                 ever.select(literal(1)).where(started_at < since, has_any_trait("failure", [name])).exists()
             )

@@ -63,7 +63,7 @@ def _each_failure(runs: Runs, *columns: Any) -> Any:
 
 
 async def page(database: Database, scope: Scope, query: FailureQuery) -> FailurePage:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         connection, runs = await session.connection(), await Runs.of(session, scope, query)
         time = col(SessionRow.started_at)
         total, first, last = (

@@ -29,6 +29,8 @@ class FailureGroupRow(SQLModel, table=True):
     # The start of the newest run that had it when it was resolved.
     resolved_up_to: datetime | None
     returned_at: datetime | None
+    # Only a run that started after this is one that it came back in.
+    returned_after: datetime | None
 
     @property
     def fault(self) -> Signature:

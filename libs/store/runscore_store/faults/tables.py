@@ -4,7 +4,7 @@ from uuid import UUID
 from sqlalchemy import Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.columns import Name, now
+from runscore_store.columns import Name, default, now
 
 
 class FaultRow(SQLModel, table=True):
@@ -12,6 +12,7 @@ class FaultRow(SQLModel, table=True):
 
     process: UUID = Field(primary_key=True)
     work: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = default("0", primary_key=True)
     cause: str = Field(sa_type=Text)
     fix: str = Field(sa_type=Text)
     since: datetime

@@ -36,7 +36,7 @@ async def backlog(database: Database, scope: Scope | None) -> Backlog:
 
 async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
     """Oldest first, since those are the ones to worry about."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = await slicing.jobs(session, scope, query)
         if query.cursor is not None:
             where.append(col(JobRow.position) > query.cursor)

@@ -1,18 +1,21 @@
 """Writes down what became of a batch of claimed jobs, in one transaction and fenced row by row."""
 
+import dataclasses
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from runscore_contracts.messages import Lane
 from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step, Withdraw
+from runscore_domain.redaction.masking import Redactor
 from runscore_store.backfills import feeding
 from runscore_store.database import Database
 from runscore_store.evaluations import recording
 from runscore_store.evaluators import recoveries
 from runscore_store.jobs import leases
 from runscore_store.jobs.leases import Lease
+from runscore_store.orgs.reads import policy
 from runscore_store.sessions.locking import lock
 
 
@@ -32,6 +35,23 @@ class Written(Enum):
     """Another transaction has the session, and this one did not wait."""
 
 
+def _masked(result: Result, redactor: Redactor) -> Result:
+    """An evaluator may look things up, or be sent what was stored before redaction was on."""
+
+    def of_its_texts(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
+        return by_key and {
+            key: redactor.value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
+        }
+
+    return dataclasses.replace(
+        result,
+        error=redactor.value(result.error),
+        summary=redactor.value(result.summary),
+        reasoning=of_its_texts(result.reasoning, (object,)),
+        scores=of_its_texts(result.scores, (str, list, dict)),
+    )
+
+
 async def write(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
 ) -> list[Written | float]:
@@ -42,6 +62,8 @@ async def write(
         going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
         results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
+        if results and (redactor := (await policy(connection, lane.org_id)).redactor):
+            results = [(lease, _masked(result, redactor), post_ms) for lease, result, post_ms in results]
         written: dict[UUID, Written | float] = {}
         written.update(await leases.release(connection, going_on))
         written.update(await leases.hand_back(connection, unused))

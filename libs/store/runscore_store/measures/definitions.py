@@ -18,7 +18,7 @@ async def declared(database: Database, scope: Scope) -> dict[str, dict[str, Any]
     declaring = select(EvaluatorRow.name, EvaluatorRow.declared_scores).where(
         EvaluatorRow.org_id == scope.org_id
     )
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         literal_keys = (await of_results(session, scope)).defaults_keys
         of_runs = {
             name: {"lower_is_better": True, "defined_by": None}
@@ -47,7 +47,7 @@ def _overruled(declared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 async def set_by_people(database: Database, scope: Scope) -> dict[str, dict[str, Any]]:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         rows = await session.exec(select(MeasureRow).where(MeasureRow.org_id == scope.org_id))
         return {row.name: row.definition for row in rows if row.definition}
 

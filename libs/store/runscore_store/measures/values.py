@@ -35,4 +35,6 @@ async def check_measures(session: AsyncSession, scope: Scope, names: Collection[
         col(FacetRow.value).in_(names),
     )
     if unknown := set(names) - set(OF_RUNS) - set(await (await session.connection()).scalars(known)):
-        raise BadQueryError(f"{field}: no session has a number for {min(unknown)[:100]}")
+        raise BadQueryError(
+            f"{field}: no session has a number for {min(unknown)[:100]}; a text score is a `by`, as score:KEY"
+        )

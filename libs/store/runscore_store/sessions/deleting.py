@@ -1,7 +1,9 @@
 """Removes sessions whole: their events, traces, jobs, evaluations and scores, and the names that only they used."""
 
 from datetime import datetime
+from typing import NamedTuple
 
+from runscore_domain.dimensions import trait
 from runscore_domain.errors import UnknownSessionError
 from runscore_store.columns import listed
 from runscore_store.database import Connection, Database, Pace
@@ -9,12 +11,31 @@ from runscore_store.events.committed import committed_up_to
 from runscore_store.facets import forgetting
 from runscore_store.scheduling.tables import WAITING_ENDS
 from runscore_store.scope import Scope
+from runscore_store.sessions.tables import NO_PROFILE
 
 _PRUNE_BATCH = 500
-_PRUNABLE = f"""
-FROM sessions s WHERE org_id = $1 AND {listed("started_at")} AND started_at < $2 AND last_event_at < $2
-    AND NOT EXISTS (SELECT FROM jobs j WHERE j.org_id = $1 AND j.session_id = s.session_id)
-    AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session_id = s.session_id)
+
+
+class Choice(NamedTuple):
+    """Which of an organisation's sessions: a condition on `s`, whose arguments start at $3."""
+
+    condition: str
+    arguments: tuple[object, ...] = ()
+
+
+EVERY_SESSION = Choice("true")
+
+_AWAITS_NO_SCORE = f"""
+NOT EXISTS (SELECT FROM jobs j WHERE j.org_id = $1 AND j.session_id = s.session_id)
+AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session_id = s.session_id)
+"""
+_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}} LIMIT $2"
+# Spans that have yet to become a session, whichever convention names their user.
+_HELD_FOR_A_USER = """
+DELETE FROM traces t WHERE org_id = $1 AND waiting AND session_id IS NULL AND EXISTS (
+    SELECT FROM spans s, jsonb_each_text(replace(span, '\\u0000', '')::jsonb -> 'attributes') AS said
+    WHERE (s.trace_id, s.org_id) = (t.trace_id, $1) AND said.key ~* 'user[._]?id$' AND said.value = $2
+)
 """
 
 _ITS_TRACES = "FROM traces WHERE org_id = $1 AND session_id = ANY($2)"
@@ -54,21 +75,48 @@ async def delete_session(database: Database, scope: Scope, session_id: str) -> N
                 return
 
 
-async def prune_some(database: Database, scope: Scope, before: datetime) -> int:
+def older_than(before: datetime) -> Choice:
+    return Choice(f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}", (before,))
+
+
+def past_retention(days: int) -> Choice:
+    return Choice("arrived_at < runscore_now() - make_interval(days => $3)", (days,))
+
+
+def of_a_user(user_id: str, before: datetime | None) -> Choice:
+    condition = "traits @> ARRAY[$3::text] AND coalesce(last_event_at < $4, true)"
+    return Choice(condition, (trait("user_id", user_id), before))
+
+
+async def prune_some(database: Database, scope: Scope, choice: Choice) -> int:
     """One batch at a time, so that no transaction is long and an interruption loses nothing."""
     committed = await committed_up_to(database)
     async with database.transaction(Pace.SLOW) as connection:
-        batch = f"SELECT session_id {_PRUNABLE} LIMIT $3 FOR UPDATE SKIP LOCKED"
-        rows = await connection.fetch(batch, scope.org_id, before, _PRUNE_BATCH)
+        batch = f"{_CHOSEN.format(choice.condition)} FOR UPDATE SKIP LOCKED"
+        rows = await connection.fetch(batch, scope.org_id, _PRUNE_BATCH, *choice.arguments)
         return await _delete(connection, scope.org_id, [row[0] for row in rows], committed)
 
 
-async def count_prunable(database: Database, scope: Scope, before: datetime, most: int | None) -> int:
+async def count_prunable(database: Database, scope: Scope, choice: Choice, most: int | None) -> int:
+    counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)}) AS few"
     async with database.connection(Pace.SLOW) as connection:
-        count: int = await connection.fetchval(
-            f"SELECT count(*) FROM (SELECT {_PRUNABLE} LIMIT $3) AS few", scope.org_id, before, most
-        )
+        count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
     return count
+
+
+async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
+    """What there is of them outside their sessions."""
+    async with database.transaction(Pace.SLOW) as connection:
+        await connection.execute(_HELD_FOR_A_USER, scope.org_id, user_id)
+        naming_them = "UPDATE alerts SET why = NULL WHERE org_id = $1 AND strpos(why, $2) > 0"
+        await connection.execute(naming_them, scope.org_id, user_id)
+
+
+async def has_unread(database: Database, scope: Scope) -> bool:
+    """Whether some sessions' users are not known yet."""
+    async with database.connection() as connection:
+        unread = f"SELECT true FROM sessions s WHERE org_id = $1 AND {NO_PROFILE} LIMIT 1"
+        return bool(await connection.fetchval(unread, scope.org_id))
 
 
 async def _delete(connection: Connection, org_id: int, locked: list[str], committed_event: int) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import msgspec
@@ -11,7 +11,7 @@ from runscore_contracts.limits import MIB
 from runscore_domain import repeats
 from runscore_domain.dimensions import trait
 from runscore_domain.failures import Signature
-from runscore_domain.new_events import NewEvent
+from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection, Database, Pace
@@ -20,6 +20,8 @@ from runscore_store.events.writes import COPY_TO_EVALUATIONS
 from runscore_store.facets import names
 from runscore_store.facets.names import names_of_sessions
 from runscore_store.failures import groups
+from runscore_store.orgs.reads import policy
+from runscore_store.scope import Scope
 from runscore_store.sessions.examining import Calls, examine, stored_calls
 from runscore_store.sessions.tables import NO_PROFILE, UNEXAMINED
 
@@ -63,6 +65,14 @@ SELECT session_id, array_agg(DISTINCT model) FROM events
 WHERE org_id = $1 AND session_id = ANY($2) AND event_type = 'model_request' AND model IS NOT NULL GROUP BY 1
 """
 
+_READ_AGAIN = """
+WITH batch AS (
+    SELECT session_id FROM sessions WHERE org_id = $1 AND traits && $2::text[] AND session_id > $3
+    ORDER BY session_id LIMIT 2000 FOR NO KEY UPDATE
+), marked AS (UPDATE sessions SET has_profile = false WHERE org_id = $1 AND session_id IN (SELECT * FROM batch))
+SELECT max(session_id) FROM batch
+"""
+
 _decode = msgspec.json.Decoder(SessionFacts).decode
 
 
@@ -101,6 +111,14 @@ async def examine_quiet(database: Database) -> bool:
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
 
 
+async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) -> None:
+    """Leaves the sessions that called these models for `profile_some`."""
+    traits, after = [trait("model", model) for model in models], ""
+    async with database.connection(Pace.SLOW) as connection:
+        while traits and after is not None:
+            after = await connection.fetchval(_READ_AGAIN, scope.org_id, traits, after)
+
+
 async def profile_some(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
     """The newest that have none, from their events. Returns whether there were any."""
     async with database.transaction(Pace.SLOW) as connection:
@@ -124,9 +142,11 @@ async def _profile(
     fresh = {name: SessionFacts(name) for name in ids}
     calls: defaultdict[str, Calls] = defaultdict(lambda: Calls([], {}))
     faults: set[Signature] = set()
+    prices = (await policy(connection, org_id)).prices
 
     def fold(session_id: str, payloads: list[tuple[int, bytes]]) -> None:
         numbers, events = [number for number, _ in payloads], [parse(text) for _, text in payloads]
+        apply_prices(events, prices)
         fresh[session_id].add(events, numbers)
         calls[session_id].add(events, numbers)
         faults.update(event.fault for event in events if event.fault)

@@ -40,7 +40,7 @@ _BACKWARDS = "~"
 
 async def page(database: Database, scope: Scope, query: SessionQuery, evaluators: Evaluators) -> SessionPage:
     backwards = query.cursor is not None and query.cursor.startswith(_BACKWARDS)
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         order = await Order.of(session, scope, query.sort)
         start = None if query.cursor is None else order.read(query.cursor.removeprefix(_BACKWARDS))
         part, past, keys = order.after(start, query.limit + 1, backwards=backwards)
@@ -63,7 +63,7 @@ async def page(database: Database, scope: Scope, query: SessionQuery, evaluators
 async def count(
     database: Database, scope: Scope, query: SessionFilter, most: int | None, evaluators: Evaluators
 ) -> int:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         found = select(SessionRow.session_id).where(
             *await slicing.sessions(session, scope, query, evaluators, states.Part(most))
         )
@@ -78,7 +78,7 @@ async def neighbours(
 ) -> list[str | None]:
     """The sessions before and after one in the list of a slice, whether or not it is still in that."""
     found = []
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         order = await Order.of(session, scope, query.sort)
         place = await order.place_of(session, scope, of.started_at, of.session_id)
         for backwards in (True, False):
@@ -93,7 +93,7 @@ async def score_keys(
     database: Database, scope: Scope, query: SessionFilter, evaluators: Evaluators
 ) -> list[tuple[str, str]]:
     """Each evaluator and key in the latest evaluations of the matching sessions, numeric or not."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         found = select(SessionRow.session_id).where(
             *await slicing.sessions(session, scope, query, evaluators)
         )
@@ -104,7 +104,7 @@ async def score_keys(
 
 
 async def get(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> Session:
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         where = [col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id]
         found = await _fetch(session, scope, select(SessionRow).where(*where), evaluators, [])
     if not found:
@@ -116,7 +116,7 @@ async def covering(database: Database, scope: Scope, session_id: str, evaluators
     """Those whose filters and sample the session is within."""
     within = [and_(*slicing.within(one.filters, one.sample_rate)) for one in evaluators]
     its_row = col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         connection = await session.connection()
         row = (
             await connection.execute(sqlalchemy.select(col(SessionRow.session_id), *within).where(*its_row))
@@ -230,7 +230,7 @@ def _busiest_first(agents: dict[str, Agent]) -> list[AgentCount]:
 async def count_with_prefix(database: Database, scope: Scope, prefix: str) -> tuple[int, int]:
     """How many sessions there are, and how many of their ids start so."""
     matching = func.count().filter(col(SessionRow.session_id).startswith(prefix, autoescape=True))
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         return (
             await session.exec(select(func.count(), matching).where(SessionRow.org_id == scope.org_id))
         ).one()

@@ -17,7 +17,7 @@ async def first_seen(
     database: Database, scope: Scope, among: SessionFilter, most: int
 ) -> dict[str, datetime]:
     """The start of the first session of each of the newest releases, oldest first."""
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         its_own = col(SessionRow.release) == FacetRow.value
         first = (
             select(func.min(SessionRow.started_at).label("at"))

@@ -11,7 +11,7 @@ from runscore_domain.errors import (
 from runscore_ingest.body import read_body
 from runscore_ingest.budget import budget
 from runscore_ingest.events.parsing import parse
-from runscore_ingest.storing import store_events
+from runscore_ingest.storing import policy_of, store_events
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.telemetry import metrics
@@ -36,10 +36,15 @@ async def add_events(
     limit = backends.settings.max_body_bytes
     with budget.share(limit) as share:
         body = await read_body(request, limit, share)
-        batch = await asyncio.to_thread(parse, body) if len(body) > _PARSE_IN_THREAD_BYTES else parse(body)
+        rules = await policy_of(backends, scope)
+        # Masking takes some ten times as long as parsing.
+        is_long = len(body) * (10 if rules.redactor else 1) > _PARSE_IN_THREAD_BYTES
+        batch = (
+            await asyncio.to_thread(parse, body, rules.redactor) if is_long else parse(body, rules.redactor)
+        )
         del body
         if batch.events:
-            await store_events(backends, scope, batch.events)
+            await store_events(backends, scope, rules, batch.events)
     receipt = Receipt(
         accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals, warnings=batch.warnings
     )

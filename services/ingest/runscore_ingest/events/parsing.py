@@ -24,6 +24,7 @@ from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import ModelCall, NewEvent
 from runscore_domain.patterns import gist_of
 from runscore_domain.pricing import Tokens
+from runscore_domain.redaction.masking import Redactor
 from runscore_domain.tags import read_tags
 
 _ABSENT = Raw()
@@ -47,6 +48,7 @@ class _Fields(msgspec.Struct, gc=False):
     status: Raw = _ABSENT
     error_type: Raw = _ABSENT
     model: Raw = _ABSENT
+    provider: Raw = _ABSENT
     tool_name: Raw = _ABSENT
     hook_name: Raw = _ABSENT
     trigger_event: Raw = _ABSENT
@@ -83,12 +85,12 @@ class Batch:
     warnings: list[Refusal] = field(default_factory=list)
 
 
-def parse(body: bytes) -> Batch:
+def parse(body: bytes, redactor: Redactor | None = None) -> Batch:
     batch = Batch()
     times_seen: dict[str, int] = {}
     for line, text in records.split(body):
         try:
-            event = parse_event(text)
+            event = _masked(text, redactor) if redactor else parse_event(text)
         except BadEventError as error:
             batch.skipped += 1
             if batch.skipped <= MAX_LISTED_REFUSALS:
@@ -101,6 +103,13 @@ def parse(body: bytes) -> Batch:
             batch.warnings.append(Refusal(line=line, reason=event.tags.warning))
         batch.events.append(event)
     return batch
+
+
+def _masked(text: bytes, redactor: Redactor) -> NewEvent:
+    """It keeps the fingerprint of what was sent, so two that differ only in what is masked stay two."""
+    event = parse_event(redactor.event(_read_json(text)[0]).encode())
+    event.fingerprint = _fingerprint(text)
+    return event
 
 
 def _fingerprint(text: bytes) -> str:
@@ -142,7 +151,9 @@ def parse_event(text: bytes) -> NewEvent:
     if read_own_fields := _OWN_FIELDS.get(event_type):
         read_own_fields(event, fields)
     if event.is_error:
-        event.fault = failures.of_error(event_type, event.tool_name, event.error_type, load_payload(payload))
+        event.fault = failures.of_error(
+            event_type, event.tool_name or event.hook_name, event.error_type, load_payload(payload)
+        )
     return event
 
 
@@ -171,7 +182,7 @@ def _read_response(event: NewEvent, fields: _Fields) -> None:
     event.fault = failures.of_stop(_value(fields.stop_reason))
     counts = (
         event.input_tokens,
-        event.output_tokens,
+        event.output_tokens or 0 if "embed" in (event.model or "") else event.output_tokens,
         _count(fields.cached_input_tokens),
         _count(fields.cache_write_tokens),
     )
@@ -180,7 +191,7 @@ def _read_response(event: NewEvent, fields: _Fields) -> None:
     cost = _dollars(fields.cost_usd)
     # A call that was refused costs nothing, and words that come late are of a call that has been counted.
     if tokens or cost is not None or not (event.is_error or fields.late):
-        event.call = ModelCall(tokens, cost)
+        event.call = ModelCall(tokens, cost, _optional_name(fields.provider))
 
 
 def _read_tool_use(event: NewEvent, fields: _Fields) -> None:

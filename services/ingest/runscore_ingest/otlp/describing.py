@@ -162,6 +162,7 @@ def _model(span: Span, rest: Fields) -> Told:
     }
     response = {
         "model": model,
+        "provider": _take(rest, NAMES.provider),
         "role": "assistant",
         "content": reply.get("content"),
         "reasoning": reply.get("reasoning") or _take(rest, NAMES.reasoning),

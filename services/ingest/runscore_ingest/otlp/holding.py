@@ -9,12 +9,13 @@ from typing import TypeVar
 from runscore_contracts.states import Permission
 from runscore_ingest.otlp.advancing import Step
 from runscore_ingest.otlp.wire import Span
-from runscore_ingest.storing import Store, storing
+from runscore_ingest.storing import Store, policy_of, storing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.database import Connection
+from runscore_store.orgs.reads import Policy, UnknownOrgError
 from runscore_store.scope import Scope
 from runscore_store.traces import writes as traces
 from runscore_store.traces.writes import Trace, Wait
@@ -29,8 +30,10 @@ Arrived = dict[str, dict[str, Span]]
 
 
 @needs(Permission.EVENTS_ADD)
-async def take_in(backends: Backends, scope: Scope, arrived: Arrived) -> None:
-    async with storing(backends, scope) as (connection, store):
+async def take_in(backends: Backends, scope: Scope, rules: Policy, arrived: Arrived) -> None:
+    if rules.is_deleted:
+        raise UnknownOrgError
+    async with storing(backends, scope, rules) as (connection, store):
         locked = await traces.lock(connection, scope, list(arrived))
         waited = None if backends.settings.otlp_join_secs else Wait.FOR_JOINS
         await _advance(connection, scope, store, locked, arrived, waited)
@@ -54,7 +57,7 @@ async def _release_some(backends: Backends, wait: Wait, seconds: float) -> bool:
     """Says whether there may be more. One that cannot be released goes to the back of the line."""
 
     async def release(scope: Scope, trace_ids: list[str]) -> None:
-        async with storing(backends, scope) as (connection, store):
+        async with storing(backends, scope, await policy_of(backends, scope)) as (connection, store):
             locked = await traces.lock_if_due(connection, scope, trace_ids, wait, seconds)
             await _advance(connection, scope, store, locked, {}, wait)
 

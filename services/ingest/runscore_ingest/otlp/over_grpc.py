@@ -12,7 +12,7 @@ from runscore_domain.errors import SettingsError, UnauthenticatedError
 from runscore_ingest.budget import budget
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
-from runscore_runtime.auth.bearer import holder_of
+from runscore_runtime.auth.bearer import holder_of, scope_of
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.errors import as_failure
 
@@ -64,13 +64,11 @@ async def _export(
     call: "grpc.aio.ServicerContext[Any, Any]",
 ) -> bytes:
     try:
-        said = next(
-            (str(value) for name, value in call.invocation_metadata() or () if name == "authorization"), ""
-        )
-        scheme, _, key = said.partition(" ")
+        headers = {name: str(value) for name, value in call.invocation_metadata() or ()}
+        scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
-        scope = (await holder_of(backends, key)).scope
+        scope = scope_of(await holder_of(backends, key, headers), headers)
         scope.require(*take_in.permissions)
         with budget.share(backends.settings.max_body_bytes) as share:
             return (

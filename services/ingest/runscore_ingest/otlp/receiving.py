@@ -12,7 +12,9 @@ from runscore_contracts.blindness import CUT
 from runscore_ingest.budget import Share
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.logs import read_logs
+from runscore_ingest.otlp.masking import mask
 from runscore_ingest.otlp.wire import Export, read_export
+from runscore_ingest.storing import policy_of
 from runscore_runtime.backends import Backends
 from runscore_store.scope import Scope
 
@@ -55,5 +57,8 @@ async def receive(
     else:
         export = signal.read(body, is_json=is_json)
     if export.traces:
-        await take_in(backends, scope, export.traces)
+        rules = await policy_of(backends, scope)
+        if rules.redactor:
+            await asyncio.to_thread(mask, export, rules.redactor)
+        await take_in(backends, scope, rules, export.traces)
     return signal.answer(export)

@@ -1,1 +1,1 @@
-"""Keys, and signing in."""
+"""Keys."""

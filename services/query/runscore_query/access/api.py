@@ -1,11 +1,10 @@
 from fastapi import APIRouter
 
-from runscore_contracts.access import CreatedKey, Introspection, Key, KeyRequest, Secret, SignInLink
-from runscore_contracts.states import Permission
+from runscore_contracts.access import CreatedKey, Key, KeyRequest, Secret
 from runscore_query.access import service
 from runscore_query.web.paths import row_id
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_runtime.auth.bearer import AnyCaller, Scope, scope_for
+from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
 router = APIRouter(tags=["keys"], route_class=SmallBodyRoute)
@@ -39,16 +38,3 @@ async def regenerate_key(
 ) -> Secret:
     """Replace the secret. The caller must have every permission that the key has."""
     return Secret(key=await service.regenerate_key(backends, scope, row_id(key_id, "key")))
-
-
-@router.get("/auth/introspect")
-async def introspect(caller: AnyCaller) -> Introspection:
-    """What the key that asks may do."""
-    permissions = [permission for permission in Permission if caller.scope.allows(permission)]
-    return Introspection(valid=True, key_id=caller.key_id, name=caller.name, permissions=permissions)
-
-
-@router.post("/auth/sign-in-link")
-async def create_sign_in_link(caller: AnyCaller, backends: UsesBackends) -> SignInLink:
-    """A link that signs one browser in as this key, within an hour."""
-    return SignInLink(path=await backends.keyring.new_link(caller))

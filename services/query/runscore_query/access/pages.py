@@ -1,95 +1,68 @@
-"""Signing in with a key or a link, signing out, and the keys page."""
+"""The keys page."""
 
-import re
-from typing import Annotated
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated, Literal, NamedTuple
+from uuid import UUID, uuid4
 
-from fastapi import Form, Request, Response
-from pydantic import BaseModel, ValidationError
+from fastapi import Form, Response
+from pydantic import BaseModel, Field
 
 from runscore_contracts.access import KeyRequest
+from runscore_contracts.people import SetName
 from runscore_contracts.states import Permission
-from runscore_contracts.times import parse_duration
-from runscore_domain.errors import BadInputError, ConflictError, ForbiddenError
+from runscore_domain.errors import BadBodyError, ConflictError
+from runscore_domain.permissions import MEANINGS, SETS, known
 from runscore_query.access import service
 from runscore_query.web.paths import row_id
-from runscore_query.web.shell import SignedIn, Viewer, cookie_name, page_router, redirect, render
-from runscore_runtime.auth.keyring import COOKIE_LIFE, Caller, digest_of
-from runscore_runtime.backends import Backends, UsesBackends
-from runscore_runtime.http.errors import describe_invalid
+from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
 
-# Browsers read `//host` and `/\host` as another site.
-_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+class Preset(NamedTuple):
+    label: str
+    purpose: str
+    permissions: list[Permission]
 
 
-class SignInForm(BaseModel):
-    key: str = ""
-    next: str = "/"
+PRESETS = {
+    "agent": Preset("Send", "For an agent or a collector. It can read nothing.", [Permission.EVENTS_ADD]),
+    "reader": Preset(
+        "Read", "For reports and scripts. It can change nothing.", known(SETS[SetName.READ_ONLY])
+    ),
+    "ci": Preset(
+        "Send and read", "For a gate in CI.", known({Permission.EVENTS_ADD, *SETS[SetName.READ_ONLY]})
+    ),
+}
 
 
 class KeyForm(BaseModel):
+    nonce: UUID = Field(default_factory=uuid4)
     name: str = ""
+    preset: str = "own"
     permission: list[str] = []
-    expires: str = ""
+    expires: Literal["", "30d", "90d", "365d"] = ""
 
 
-def _sign_in_form(destination: str, problem: str | None = None) -> Response:
-    return render(
-        "sign_in.html", 401 if problem else 200, viewer=None, destination=destination, problem=problem
-    )
+class RenewalForm(BaseModel):
+    nonce: UUID = Field(default_factory=uuid4)
+    renewals: int | None = None
 
 
-async def _admit(request: Request, backends: Backends, caller: Caller, destination: str) -> Response:
-    response = redirect(destination if _LOCAL_PATH.fullmatch(destination) else "/")
-    response.set_cookie(
-        cookie_name(request),
-        await backends.keyring.new_cookie(caller),
-        max_age=int(COOKIE_LIFE.total_seconds()),
-        httponly=True,
-        samesite="lax",
-        secure=request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https"),
-    )
-    return response
-
-
-@router.get("/sign-in")
-async def sign_in_page(
-    request: Request, backends: UsesBackends, token: str = "", next: str = "/"
+async def _keys(
+    viewer: Viewer, secret: str | None = None, problem: str | None = None, form: KeyForm | None = None
 ) -> Response:
-    if not token:
-        return _sign_in_form(next)
-    if caller := await backends.keyring.use_up(token, is_link=True):
-        return await _admit(request, backends, caller, next)
-    if await backends.keyring.identify_cookie(request.cookies.get(cookie_name(request), "")):
-        return redirect("/")
-    return _sign_in_form(next, "That link has been used, or has expired.")
-
-
-@router.post("/sign-in")
-async def sign_in(form: Annotated[SignInForm, Form()], request: Request, backends: UsesBackends) -> Response:
-    if caller := await backends.keyring.identify(digest_of(form.key.strip())):
-        return await _admit(request, backends, caller, form.next)
-    return _sign_in_form(form.next, "That key is not valid.")
-
-
-@router.post("/sign-out")
-async def sign_out(viewer: SignedIn) -> Response:
-    name = cookie_name(viewer.request)
-    await viewer.backends.keyring.use_up(viewer.request.cookies[name], is_link=False)
-    response = redirect("/sign-in")
-    response.delete_cookie(name)
-    return response
-
-
-async def _keys(viewer: Viewer, secret: str | None = None, problem: str | None = None) -> Response:
+    presets = {name: preset for name, preset in PRESETS.items() if viewer.can(*preset.permissions)}
     return viewer.render(
         "keys.html",
         422 if problem else 200,
         keys=await viewer.call(service.list_keys) if viewer.can(Permission.KEYS_READ) else [],
-        grantable=[permission for permission in Permission if viewer.can(permission)],
-        admin_id=viewer.backends.keyring.admin.key_id,
-        now=viewer.now,
+        grantable={name: meaning for name, meaning in MEANINGS.items() if viewer.can(name)},
+        presets=presets,
+        admin_id=service.ADMINS_KEY_ID,
+        form=form or KeyForm(preset=next(iter(presets), "own")),
         secret=secret,
         problem=problem,
     )
@@ -104,23 +77,34 @@ async def keys_page(viewer: SignedIn) -> Response:
 @router.post("/keys")
 async def make_key(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_key)
+    # Back, and another name, is another key.
+    secret = service.secret_from(viewer.same_each_time(form.model_dump_json()))
     try:
-        expires_at = viewer.now + parse_duration(form.expires) if form.expires else None
-        request = KeyRequest(name=form.name, permissions=form.permission, expires_at=expires_at)
-        created = await viewer.call(service.create_key, request)
-    except ValidationError as error:
-        return await _keys(viewer, problem=str(describe_invalid(error.errors()[0], "body")))
-    except (BadInputError, ForbiddenError, ConflictError, ValueError) as error:
-        return await _keys(viewer, problem=str(error))
-    return await _keys(viewer, created.key)
+        wanted = PRESETS[form.preset].permissions if form.preset in PRESETS else known(form.permission)
+        if not wanted:
+            raise BadBodyError("Choose at least one thing that the key may do.")
+        expires_at = viewer.now + timedelta(days=int(form.expires[:-1])) if form.expires else None
+        request = KeyRequest(name=form.name, permissions=list(wanted), expires_at=expires_at, key=secret)
+        await viewer.call(service.create_key, request)
+    except REFUSALS as error:
+        made_before = await viewer.call(service.key_with, secret)
+        if not (made_before and made_before.state_at(viewer.now) == "active"):
+            return await _keys(viewer, problem=in_words(error), form=form)
+    return await _keys(viewer, secret)
 
 
 @router.post("/keys/{key_id}/disable")
 async def turn_key_off(key_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.disable_key, row_id(key_id, "key"))
+    with suppress(ConflictError):
+        await viewer.call(service.disable_key, row_id(key_id, "key"))
     return redirect("/keys")
 
 
 @router.post("/keys/{key_id}/regenerate")
-async def renew_key(key_id: str, viewer: SignedIn) -> Response:
-    return await _keys(viewer, await viewer.call(service.regenerate_key, row_id(key_id, "key")))
+async def renew_key(key_id: str, form: Annotated[RenewalForm, Form()], viewer: SignedIn) -> Response:
+    secret = service.secret_from(viewer.same_each_time(f"{key_id} {form.nonce}"))
+    try:
+        await viewer.call(service.regenerate_key, row_id(key_id, "key"), secret, form.renewals)
+    except ConflictError as error:
+        return await _keys(viewer, problem=in_words(error))
+    return await _keys(viewer, secret)

@@ -1,19 +1,24 @@
 import secrets
+from datetime import datetime
 from uuid import UUID
 
 from runscore_contracts.access import CreatedKey, Key, KeyRequest
 from runscore_contracts.states import Permission
+from runscore_domain import permissions
 from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store import clock
 from runscore_store.access import keys
+from runscore_store.audit import entries
 from runscore_store.scope import Scope
 
+ADMINS_KEY_ID = keys.ADMIN_ID
 
-def _new_secret() -> str:
-    return f"rs_{secrets.token_hex(24)}"
+
+def secret_from(randomness: bytes) -> str:
+    return f"rs_{randomness[:24].hex()}"
 
 
 def _changeable(key_id: UUID) -> UUID:
@@ -22,9 +27,16 @@ def _changeable(key_id: UUID) -> UUID:
     return key_id
 
 
+def _must_not_outlive(scope: Scope, expires_at: datetime | None) -> None:
+    if scope.until and (expires_at is None or expires_at > scope.until):
+        raise ForbiddenError(
+            f"this key expires at {scope.until:%Y-%m-%d %H:%M} UTC, and can get none that lasts longer"
+        )
+
+
 @needs(Permission.KEYS_READ)
 async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
-    admin = {"name": backends.keyring.admin.name, "permissions": list(Permission)}
+    admin = {"name": backends.keyring.admins_name, "permissions": list(Permission)}
     return [
         key.model_copy(update=admin) if key.id == keys.ADMIN_ID else key
         for key in await keys.list_all(backends.database, scope)
@@ -35,34 +47,52 @@ async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
 @needs(Permission.KEYS_CREATE)
 async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> CreatedKey:
     wanted = [Permission.EVENTS_ADD] if request.permissions is None else request.permissions
-    granted = [permission for permission in Permission if permission in wanted]
+    granted, expires_at = permissions.known(wanted), request.expires_at or scope.until
     scope.require(*granted)
-    if request.expires_at and request.expires_at <= await clock.now(backends.database):
+    _must_not_outlive(scope, expires_at)
+    if expires_at and expires_at <= await clock.now(backends.database):
         raise BadBodyError("expires_at: must be in the future")
-    secret = request.key or _new_secret()
-    if request.name == backends.keyring.admin.name:
+    secret = request.key or secret_from(secrets.token_bytes())
+    if request.name == backends.keyring.admins_name:
         raise ConflictError("a key already has that name")
     if backends.keyring.is_admins(digest_of(secret)):
         raise ConflictError("that secret cannot be used")
-    key = await keys.create(
-        backends.database, scope, request.name, digest_of(secret), granted, request.expires_at
-    )
+    key = await keys.create(backends.database, scope, request.name, digest_of(secret), granted, expires_at)
+    until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
+    await entries.note(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
     ignored = sorted(set(wanted) - set(granted))
     return CreatedKey(**dict(key), key=None if request.key else secret, ignored_permissions=ignored)
+
+
+@needs(Permission.KEYS_CREATE)
+async def key_with(backends: Backends, scope: Scope, secret: str) -> Key | None:
+    return await keys.with_secret(backends.database, scope, digest_of(secret))
 
 
 @needs(Permission.KEYS_DISABLE)
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
     key = await keys.disable(backends.database, scope, _changeable(key_id))
     backends.keyring.forget()
+    await entries.note(backends.database, scope, "key.disabled", key.name)
     return key
 
 
 @needs(Permission.KEYS_REGENERATE)
-async def regenerate_key(backends: Backends, scope: Scope, key_id: UUID) -> str:
-    key = await keys.get(backends.database, scope, _changeable(key_id))
-    scope.require(*key.permissions)
-    secret = _new_secret()
-    await keys.replace_secret(backends.database, scope, key.id, digest_of(secret))
-    backends.keyring.forget()
+async def regenerate_key(
+    backends: Backends, scope: Scope, key_id: UUID, secret: str | None = None, renewals: int | None = None
+) -> str:
+    """A form gives the secret and how often the key had been renewed, so that sending it again undoes nothing."""
+
+    def check(key: Key) -> None:
+        scope.require(*key.permissions)
+        _must_not_outlive(scope, key.expires_at)
+        if renewals not in (None, key.renewals):
+            raise ConflictError(f"{key.name} has got a new secret since that page was shown, and keeps it")
+
+    secret = secret or secret_from(secrets.token_bytes())
+    if key := await keys.replace_secret(
+        backends.database, scope, _changeable(key_id), digest_of(secret), check
+    ):
+        backends.keyring.forget()
+        await entries.note(backends.database, scope, "key.regenerated", key.name)
     return secret

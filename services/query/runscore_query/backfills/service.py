@@ -8,6 +8,7 @@ from runscore_query.backfills import estimating
 from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.audit import entries
 from runscore_store.backfills import reads, writes
 from runscore_store.scope import Scope
 
@@ -39,7 +40,14 @@ async def start(
 ) -> Backfill:
     """With an id, starting it twice starts it once."""
     evaluators = chosen(await backends.evaluators(scope), request.evaluator)
-    return await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
+    is_repeated = backfill_id and await started(backends, scope, backfill_id)
+    backfill = await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
+    if not is_repeated:
+        names = ", ".join(evaluator.name for evaluator in evaluators)
+        await entries.note(
+            backends.database, scope, "backfill.started", str(backfill.id), names, backfill.total
+        )
+    return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
@@ -59,12 +67,16 @@ async def started(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfi
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
-    return await writes.cancel(backends.database, scope, backfill_id)
+    backfill = await writes.cancel(backends.database, scope, backfill_id)
+    await entries.note(backends.database, scope, "backfill.cancelled", str(backfill_id))
+    return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def resume(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
-    return await writes.resume(backends.database, scope, backfill_id)
+    backfill = await writes.resume(backends.database, scope, backfill_id)
+    await entries.note(backends.database, scope, "backfill.resumed", str(backfill_id))
+    return backfill
 
 
 @needs(Permission.EVALUATIONS_READ)

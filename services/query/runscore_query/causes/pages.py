@@ -3,7 +3,14 @@
 from fastapi import Response
 
 from runscore_contracts.causes import Finding, Group
-from runscore_domain.filters import BreakdownQuery, ExplainQuery, worst_first, write_score_range
+from runscore_domain.filters import (
+    BreakdownQuery,
+    ExplainQuery,
+    SessionFilter,
+    worst_first,
+    write_score_range,
+)
+from runscore_domain.measures import OF_RUNS
 from runscore_query.causes import service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.shell import SignedIn, page_router, redirect
@@ -11,6 +18,7 @@ from runscore_query.web.url_filters import UrlFilters, pairs_of, url_of
 
 router = page_router()
 
+_OF_A_QUESTION = ("measure", "by", "baseline", "candidate", "lower_is_better", "quotes")
 _OWN = ("by", "measures", "order", "limit")
 
 
@@ -64,7 +72,11 @@ async def why_page(viewer: SignedIn) -> Response:
     if filters.is_untidy:
         return redirect(filters.url())
     offer = await viewer.call(evaluations.offer, filters.pairs)
-    filters = filters.adding([] if filters.value_of("measure") else [("measure", offer.measures[0])])
+    if not filters.value_of("measure"):
+        in_slice = await viewer.call(
+            service.usual_scores, filters.at("/sessions", _OF_A_QUESTION).query(SessionFilter)
+        )
+        filters = filters.adding([("measure", [*in_slice, *OF_RUNS][0])])
     query = filters.query(ExplainQuery)
     explanation = await viewer.call(service.explain, query)
 
@@ -81,5 +93,6 @@ async def why_page(viewer: SignedIn) -> Response:
         query=query,
         explanation=explanation,
         sessions_url=sessions_url,
+        worst_url=filters.at("/sessions", _OF_A_QUESTION).url(sort=f"-{query.measure}"),
         offer=offer,
     )

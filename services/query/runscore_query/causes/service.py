@@ -6,6 +6,7 @@ from runscore_runtime.backends import Backends
 from runscore_store.causes import breakdown as grouping
 from runscore_store.causes import explaining
 from runscore_store.causes import spend as spending
+from runscore_store.causes.runs import Runs
 from runscore_store.scope import Scope
 
 
@@ -22,3 +23,9 @@ async def explain(backends: Backends, scope: Scope, query: ExplainQuery) -> Expl
 @needs(Permission.EVALUATIONS_READ)
 async def spend(backends: Backends, scope: Scope, query: SessionFilter) -> Spend:
     return await spending.of_slice(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def usual_scores(backends: Backends, scope: Scope, query: SessionFilter) -> list[str]:
+    async with backends.database.snapshot(scope) as session:
+        return await (await Runs.of(session, scope, query)).usual_scores()

@@ -1,5 +1,6 @@
 """The dashboard pages."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 from uuid import uuid4
 
@@ -10,7 +11,7 @@ from runscore_contracts.fields import Text, Time
 from runscore_contracts.states import Permission
 from runscore_domain.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.errors import BadBodyError, ConflictError
+from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
 from runscore_query.causes import service as causes
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
@@ -62,7 +63,8 @@ async def save_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
 
 @router.post("/dashboards/{dashboard_id}/delete")
 async def remove_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.remove, row_id(dashboard_id, "dashboard"))
+    with suppress(NotFoundError):
+        await viewer.call(service.remove, row_id(dashboard_id, "dashboard"))
     return redirect("/dashboards")
 
 

@@ -17,6 +17,7 @@ from runscore_store.alerts import drills
 from runscore_store.alerts import reads as alert_reads
 from runscore_store.analysis import panels
 from runscore_store.analysis.aggregate import aggregate, aggregate_with_cells
+from runscore_store.audit import entries
 from runscore_store.dashboards import saved
 from runscore_store.measures import definitions
 from runscore_store.scope import Scope
@@ -68,7 +69,9 @@ async def _check_thresholds(backends: Backends, scope: Scope, request: Dashboard
 
 @needs(Permission.DASHBOARDS_DELETE)
 async def remove(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await saved.remove(backends.database, scope, dashboard_id)
+    removed = await saved.remove(backends.database, scope, dashboard_id)
+    await entries.note(backends.database, scope, "dashboard.deleted", removed.name)
+    return removed
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)

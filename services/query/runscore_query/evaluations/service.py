@@ -65,7 +65,7 @@ async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, 
     added = [one.name for one in await backends.evaluators(scope) if one.endpoint]
     values["evaluator"] = sorted({*values["evaluator"], *added})
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
-    async with database.snapshot() as session:
+    async with database.snapshot(scope) as session:
         labels = await failure_groups.labels(session, scope, failures)
         is_profiling = await news.is_profiling(session, scope)
     return Offer(

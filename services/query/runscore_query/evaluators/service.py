@@ -1,3 +1,4 @@
+import json
 from typing import Any
 
 from runscore_contracts import __version__
@@ -21,6 +22,7 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.evaluator_client.targets import token_of
+from runscore_store.audit import entries
 from runscore_store.evaluators import reads, saved
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.faults import reports
@@ -84,14 +86,27 @@ async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> Evaluat
         raise ConflictError(f"name: {_ONLY_THE_ENVIRONMENT}")
     settle = {"settle_secs": rules.JUDGES_SETTLE_SECS} if new.judge else {}
     await saved.create(backends.database, blank.lane, settle | _with_token(backends, scope, blank, new))
+    await entries.note(backends.database, scope, "evaluator.created", new.name, _in_words(new))
     return await _detail(backends, scope, new.name)
 
 
 @needs(*_TO_CHANGE)
 async def change(backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange) -> EvaluatorDetail:
     lane = Lane(scope.org_id, name)
-    await saved.change(backends.database, lane, lambda row: _with_token(backends, scope, row, wanted))
+    changed = await saved.change(
+        backends.database, lane, lambda row: _with_token(backends, scope, row, wanted)
+    )
+    if changed:
+        await entries.note(backends.database, scope, "evaluator.changed", name, _in_words(wanted))
     return await _detail(backends, scope, name)
+
+
+def _in_words(wanted: EvaluatorChange) -> str:
+    said = wanted.model_dump(mode="json", exclude_unset=True, exclude={"name"})
+    # A token is a secret, and a rubric is long.
+    return "; ".join(
+        name if name in ("token", "judge") else f"{name}: {json.dumps(one)}" for name, one in said.items()
+    )
 
 
 def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange) -> dict[str, Any]:
@@ -109,7 +124,7 @@ def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: Evalua
     # Another model or rubric spends its key as freely as another URL would.
     is_aimed_anew = url != row.endpoint or changes.get("judge", row.judge) != row.judge
     if is_aimed_anew and not scope.is_instance_admin:
-        rules.check_allowed(url, filter(None, (backends.settings.allowed_urls or "").split(",")))
+        rules.check_allowed(url, backends.settings.allowed_prefixes, "an evaluator or a rubric")
     if url != row.endpoint:
         changes |= {"endpoint": url, "sealed_token": None}
     return changes
@@ -122,7 +137,7 @@ def _with_token(
     if "token" in wanted.model_fields_set:
         url, token = changes.get("endpoint", row.endpoint or ""), wanted.token
         changes["sealed_token"] = token and sealing.seal(
-            backends.settings, row.lane, url, token.get_secret_value()
+            backends.settings, sealing.token_of(row.lane, url), token.get_secret_value()
         )
     return changes
 
@@ -133,6 +148,7 @@ async def delete(backends: Backends, scope: Scope, name: str) -> None:
     if lane == ENVIRONMENTS_LANE:
         raise ConflictError(f"{_ONLY_THE_ENVIRONMENT}; unset that, or pause it")
     await saved.delete(backends.database, lane)
+    await entries.note(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.forget(lane)
 
 
@@ -168,16 +184,15 @@ async def reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> re
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def troubles(backends: Backends, _: Scope) -> tuple[str | None, list[Fault]]:
+async def troubles(backends: Backends, scope: Scope) -> tuple[str | None, list[Fault]]:
     """Of the broker, and of the background work."""
     broker_error = None
     try:
         await backends.broker.check()
     except BrokerUnavailableError as error:
         broker_error = str(error)
-    return broker_error, backends.faults.lasting() + await reports.of_others(
-        backends.database, backends.faults.process
-    )
+    faults = backends.faults.lasting() + await reports.of_others(backends.database, backends.faults.process)
+    return broker_error, [fault for fault in faults if fault.org_id in (0, scope.org_id)]
 
 
 @needs(Permission.EVALUATIONS_READ)

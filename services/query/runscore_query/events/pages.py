@@ -13,6 +13,7 @@ from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import EventQuery, FeedQuery, RowNumber
 from runscore_query.evaluations import service as evaluations
 from runscore_query.events import service
+from runscore_query.web import navigation
 from runscore_query.web.hits import Hit, hit_in
 from runscore_query.web.shell import SignedIn, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
@@ -22,15 +23,13 @@ router = page_router()
 _ROWS = 100
 _PICKED = ("environment", "agent_id", "event_type")
 _MOST_CHOICES = 300
-_ELSEWHERE = {Permission.EVALUATIONS_READ: "/sessions", Permission.KEYS_READ: "/keys"}
 
 
 @router.get("/")
 async def stream_page(viewer: SignedIn) -> Response:
     if not viewer.can(Permission.EVENTS_READ):
-        for permission, path in _ELSEWHERE.items():
-            if viewer.can(permission):
-                return redirect(path)
+        elsewhere = navigation.open_to(viewer.can)
+        return redirect(elsewhere[0].path if elsewhere else "/organisations")
     # Taken first: an event that arrives meanwhile is then sent twice, which the page can tell, and never missed.
     live_from = await viewer.call(service.cursor_for_now)
     filters = viewer.filters("/")

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Form, Response
 
 from runscore_contracts.causes import FailureState
-from runscore_domain.filters import BreakdownQuery, FailureQuery, Grouping
+from runscore_domain.filters import BreakdownQuery, FailureQuery, Grouping, SessionFilter
 from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations
 from runscore_query.failures import service
@@ -25,11 +25,12 @@ async def failures_page(viewer: SignedIn) -> Response:
     if filters.is_untidy:
         return redirect(filters.url())
     offer, state = await viewer.call(evaluations.offer, filters.pairs), filters.value_of("state") or "open"
-    scores = [value for name, value in filters.pairs if name == "measures"] or offer.scores[:_MOST_EFFECTS]
+    listed = filters.at("/sessions", _OWN)
+    scores = [value for name, value in filters.pairs if name == "measures"]
+    scores = scores or (await viewer.call(causes.usual_scores, listed.query(SessionFilter)))[:_MOST_EFFECTS]
     page = await viewer.call(
         service.page, filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
     )
-    listed = filters.at("/sessions", _OWN)
     kinds = {
         key: await viewer.call(
             causes.breakdown, listed.query(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)

@@ -45,7 +45,7 @@ async def delete_session(
 async def prune_sessions(
     query: Annotated[PruneQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.prune)
 ) -> Pruned:
-    """Remove up to 500 old sessions. Repeat it until none remains."""
+    """Remove up to 500 sessions, old ones or a user's. Repeat it until none remains."""
     return await service.prune(backends, scope, query)
 
 

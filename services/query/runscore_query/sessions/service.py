@@ -18,6 +18,7 @@ from runscore_query.web.hits import Hit, hit_in
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry.tracing import current_traceparent
+from runscore_store.audit import entries
 from runscore_store.events import outline
 from runscore_store.events import reads as event_reads
 from runscore_store.jobs import queueing
@@ -182,13 +183,28 @@ async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: 
 @needs(Permission.SESSIONS_DELETE)
 async def delete(backends: Backends, scope: Scope, session_id: str) -> None:
     await deleting.delete_session(backends.database, scope, session_id)
+    await entries.note(backends.database, scope, "session.deleted", session_id, sessions=1)
 
 
 @needs(Permission.SESSIONS_DELETE)
 async def prune(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
     database = backends.database
-    deleted = 0 if query.dry_run else await deleting.prune_some(database, scope, query.before)
-    most = None if query.dry_run else _COUNT_PRUNABLE_UP_TO
-    return Pruned(
-        deleted=deleted, remaining=await deleting.count_prunable(database, scope, query.before, most)
-    )
+    if query.user_id:
+        if await deleting.has_unread(database, scope):
+            advice = "so this could miss some of the user's; try again when that is done"
+            raise ConflictError(
+                f"stored sessions are still being read, after an upgrade or a new price, {advice}"
+            )
+        # The record does not name the user, or something of theirs would be left.
+        choice, subject = deleting.of_a_user(query.user_id, query.before), "of one user"
+    else:
+        assert query.before
+        choice, subject = deleting.older_than(query.before), f"before {query.before:%Y-%m-%d %H:%M} UTC"
+    if query.dry_run:
+        return Pruned(deleted=0, remaining=await deleting.count_prunable(database, scope, choice, None))
+    if query.user_id and not query.before:
+        await deleting.forget_user(database, scope, query.user_id)
+    if deleted := await deleting.prune_some(database, scope, choice):
+        await entries.add_up(database, scope, "sessions.pruned", subject, deleted)
+    remaining = await deleting.count_prunable(database, scope, choice, _COUNT_PRUNABLE_UP_TO)
+    return Pruned(deleted=deleted, remaining=remaining)

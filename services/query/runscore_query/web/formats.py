@@ -12,6 +12,8 @@ from runscore_contracts.figures import telling_apart
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
+_LONGEST_NAME = 120
+
 
 def visible(value: object) -> object:
     """A browser drops NUL and hides other control characters, so each is shown as its Unicode picture."""
@@ -68,7 +70,9 @@ def span(duration: timedelta | float) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Names that start alike differ at the end, so their middle gives way. A longer limit is for prose."""
+    end = most // 3 if most <= _LONGEST_NAME else 0
+    return text if len(text) <= most else f"{text[: most - 1 - end]}…{text[len(text) - end :]}"
 
 
 def session_url(session_id: str) -> str:

@@ -1,14 +1,14 @@
 """What every page has in common: who is looking, forms, rendering, and the headers that keep it safe."""
 
 import asyncio
-import hashlib
 import hmac
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode
+from uuid import uuid4
 
 import jinja2
 from fastapi import APIRouter, Depends, Request, Response
@@ -17,20 +17,23 @@ from starlette.datastructures import QueryParams
 
 from runscore_contracts.figures import brief, percent
 from runscore_contracts.money import dollars
+from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.errors import ForbiddenError, UnauthenticatedError
+from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from runscore_domain.filters import write_pair
 from runscore_query.sessions import standings
-from runscore_query.web import formats
+from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_query.web.url_filters import WINDOWS, UrlFilters, as_query, side_in_words, word_for
-from runscore_runtime.auth.keyring import Caller
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import Failure, as_failure
 from runscore_store import clock
+from runscore_store.access.holders import Holder
+from runscore_store.access.sign_ins import Token
+from runscore_store.scope import Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,6 +57,8 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {
     "asset_url": asset_url,
+    "navigation": navigation,
+    "uuid4": uuid4,
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),
     "apart": formats.apart,
@@ -82,37 +87,49 @@ _templates.filters |= {
 
 
 def render(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(context), status)
+    html, viewer = _templates.get_template(template).render(context), context.get("viewer")
+    return HTMLResponse(slugs.in_html(html, viewer.scope.slug) if viewer else html, status)
 
 
 def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
-def cookie_name(request: Request) -> str:
-    """Browsers share cookies between ports, where `up` and `demo` would sign each other out."""
-    return f"runscore_{request.url.port or 0}"
+class _LacksItsSlugError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
 class Viewer:
     request: Request
     backends: Backends
-    caller: Caller
-    csrf: str
+    holder: Holder
+    scope: Scope
     now: datetime
 
+    @property
+    def org_name(self) -> str:
+        return self.holder.standings[self.scope.slug].org_name
+
+    def same_each_time(self, purpose: str) -> bytes:
+        """Bytes that nobody else can foresee. A form that is sent twice makes the same secret from them twice."""
+        return hmac.digest(cookies.read(self.request, cookies.SIGN_IN).encode(), purpose.encode(), "sha256")
+
+    @property
+    def csrf(self) -> str:
+        return self.same_each_time("csrf").hex()
+
     def can(self, *permissions: str) -> bool:
-        return self.caller.scope.allows(*permissions)
+        return self.scope.allows(*permissions)
 
     async def call(self, work: Guarded[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a service function in this viewer's scope."""
-        return await work(self.backends, self.caller.scope, *args, **kwargs)
+        return await work(self.backends, self.scope, *args, **kwargs)
 
     def must_be_able_to(self, *works: Guarded[..., Any]) -> None:
         """For a form, which is refused before it is filled in."""
         for work in works:
-            self.caller.scope.require(*work.permissions)
+            work.check(self.scope)
 
     def filters(self, path: str) -> UrlFilters:
         return UrlFilters.read(path, self.request.query_params, self.now)
@@ -126,7 +143,7 @@ class Viewer:
 
     @property
     def base_url(self) -> str:
-        return str(self.request.base_url).rstrip("/")
+        return self.backends.settings.public_url or str(self.request.base_url).rstrip("/")
 
     async def form(self) -> QueryParams:
         """For a form whose fields are not known beforehand."""
@@ -134,20 +151,31 @@ class Viewer:
         return QueryParams(fields.multi_items())
 
 
-async def _viewer(request: Request, backends: UsesBackends) -> Viewer:
+async def _viewer_anywhere(request: Request, backends: UsesBackends) -> Viewer:
     """Checks the CSRF token of every POST, so that no page can forget to."""
-    token = request.cookies.get(cookie_name(request), "")
-    caller = await backends.keyring.identify_cookie(token) if token else None
-    if caller is None:
+    token, asked_for = cookies.read(request, cookies.SIGN_IN), request.state.slug
+    if (holder := await backends.keyring.of_token(token, Token.BROWSER, asked_for)) is None:
         raise UnauthenticatedError("sign in first")
-    csrf = hmac.new(token.encode(), b"csrf", hashlib.sha256).hexdigest()
+    choices = asked_for, cookies.read(request, cookies.ORG), DEFAULT_SLUG, *holder.standings
+    scope = holder.scope_in(next(slug for slug in choices if slug in holder.standings))
     request.state.viewer = viewer = Viewer(
-        request, backends, caller, csrf, await clock.now(backends.database)
+        request, backends, holder, scope, await clock.now(backends.database)
     )
     if request.method == "POST" and not hmac.compare_digest(
-        (await viewer.form()).get("csrf", "").encode(), csrf.encode()
+        (await viewer.form()).get("csrf", "").encode(), viewer.csrf.encode()
     ):
         raise ForbiddenError("the form is out of date; go back, reload the page and try again")
+    return viewer
+
+
+SignedInAnywhere = Annotated[Viewer, Depends(_viewer_anywhere)]
+
+
+async def _viewer(request: Request, viewer: SignedInAnywhere) -> Viewer:
+    if request.state.slug is None:
+        raise _LacksItsSlugError
+    if request.state.slug != viewer.scope.slug:
+        raise NotFoundError("There is no such page, and you have no organisation of that name.")
     return viewer
 
 
@@ -164,20 +192,49 @@ class _PageRoute(SmallBodyRoute):
                 if request.method == "POST" and site not in ("same-origin", "none"):
                     raise ForbiddenError("a form from another site was refused")
                 response = await handle(request)
+            except _LacksItsSlugError:
+                response = RedirectResponse(_address(request), 307)
             except Exception as error:
                 if (failure := as_failure(error)).status == 500:
                     raise
                 response = _failure_page(request, failure)
             response.headers.update(_HEADERS)
+            if viewer := getattr(request.state, "viewer", None):
+                slugs.in_headers(response, viewer.scope.slug)
+                _remember_org(request, response, viewer.scope.slug)
             return response
 
         return handle_page
 
 
+def _remember_org(request: Request, response: Response, slug: str) -> None:
+    """The one last opened. A page that refreshes itself in another tab does not count."""
+    is_opened = request.headers.get("sec-fetch-mode", "navigate") == "navigate"
+    if is_opened and slug != cookies.read(request, cookies.ORG):
+        cookies.write(request, response, cookies.ORG, slug, timedelta(days=365))
+
+
+def _address(request: Request) -> str:
+    query, slug = request.scope["query_string"], request.state.slug
+    path: str = (f"/{slug}" if slug else "") + request.scope["path"]
+    return path + (f"?{quote(query, safe='%=&+:,/')}" if query else "")
+
+
+def lost_page(request: Request) -> Response:
+    """An address with a slash too many or too few leads to what was meant."""
+    path, slash, query = _address(request).partition("?")
+    if is_slug(path[1:]):
+        return redirect(f"{path}/{slash}{query}")
+    if path.endswith("/") and not path.startswith(("//", "/\\")):
+        return redirect(f"{path.rstrip('/')}{slash}{query}")
+    response = _failure_page(request, Failure(404, "There is no page at this address."))
+    response.headers.update(_HEADERS)
+    return response
+
+
 def _failure_page(request: Request, failure: Failure) -> Response:
     if failure.status == 401:
-        query = request.scope["query_string"]
-        here = request.scope["path"] + (f"?{quote(query, safe='%=&+')}" if query else "")
+        here = _address(request)
         return redirect(
             f"/sign-in?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else "/sign-in"
         )

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.times import parse_duration, parse_time
-from runscore_domain.dimensions import DIMENSIONS
+from runscore_domain.dimensions import ALL_OF, DIMENSIONS
 from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import Grouping, Query, parse_score_ranges, split_score_ranges, write_score_range
 from runscore_domain.measures import OF_RUNS
@@ -55,6 +55,9 @@ _WORDS = {
     "search": "text",
     "latest_per_session": "only the latest",
     "with_tool": "also calls",
+    "with_model": "also uses",
+    "with_failure": "also has the failure",
+    "without_tool": "does not call",
     "without": "no",
     "failed_tool": "an error in",
     "run/cost_usd": "cost",
@@ -201,8 +204,8 @@ class UrlFilters:
     def narrowed_to(self, by: Grouping, value: str) -> Self:
         """One group of the slice."""
         values = [one for name, one in self.pairs if name == by.parameter]
-        if by.parameter == "tool" and values:
-            return self.adding([("with_tool", value)])
+        if by.parameter in ALL_OF and values:
+            return self.adding([(ALL_OF[by.parameter], value)])
         kept = [*by.others_among(values), by.filter_value(value)]
         return self.adding(((by.parameter, one) for one in kept), [by.parameter])
 
@@ -238,7 +241,12 @@ class UrlFilters:
         for name, value in (pair for pair in self.pairs if pair[0] not in _OF_THE_VIEW):
             rest = replace(self, pairs=tuple(other for other in self.pairs if other != (name, value)))
             subject = name, value.partition(":")[0] if name in ("tag", "category") else ""
-            widens = subject in subjects and name not in ("score_filters", "with_tool", "without")
+            widens = subject in subjects and name not in (
+                "score_filters",
+                *ALL_OF.values(),
+                "without",
+                "without_tool",
+            )
             subjects.add(subject)
             text = labels.get(value, value) if name == "failure" else _describe(name, value)
             yield Chip(name, value, "or " * widens + word_for(name), text, rest.url())

@@ -15,6 +15,7 @@ from runscore_domain.errors import BadQueryError, QueryTooSlowError, StoreUnavai
 from runscore_domain.filters import AggregateQuery
 from runscore_domain.reading import Reading
 from runscore_runtime.backends import Backends
+from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Rounds, loop
 from runscore_scheduler.alerts import webhooks
 from runscore_store import clock
@@ -27,9 +28,7 @@ from runscore_store.database import Database
 from runscore_store.failures import news
 from runscore_store.measures import definitions
 from runscore_store.orgs.reads import every_scope
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
-
-_ONE_DASHBOARD = "checking the alerts of a dashboard"
+from runscore_store.scope import Scope
 
 
 @loop("checking alerts")
@@ -37,11 +36,12 @@ async def check_alerts(backends: Backends) -> Rounds:
     every_secs = backends.settings.alert_check_secs
     while True:
         if await writes.take_turn(backends.database, every_secs):
-            scopes = await every_scope(backends.database)
-            if errors := [error for scope in scopes for error in await _check(backends, scope)]:
-                backends.faults.note(_ONE_DASHBOARD, errors[0])
-            else:
-                backends.faults.clear(_ONE_DASHBOARD)
+            for scope in await every_scope(backends.database):
+                work = OrgsWork("checking the alerts of a dashboard", scope.org_id)
+                if errors := await _check(backends, scope):
+                    backends.faults.note(work, errors[0])
+                else:
+                    backends.faults.clear(work)
         yield every_secs / 2
 
 
@@ -57,8 +57,8 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
             raise
         except Exception as error:
             errors[board.id] = error
-    destinations = list(webhooks.destinations(backends.settings)) if scope.org_id == DEFAULT_ORG_ID else []
-    write = partial(webhooks.write_body, backends.settings.public_url)
+    destinations = await webhooks.destinations_of(backends, scope)
+    write = partial(webhooks.write_body, webhooks.home_of(backends.settings, scope.slug))
     await writes.apply(database, scope, checks, set(errors), destinations, write)
     return list(errors.values())
 

@@ -1,11 +1,11 @@
-"""Delivers alerts to the destinations that the operator has set, signed as Standard Webhooks."""
+"""Delivers alerts to the destinations that the operator and the organisations have set, signed as Standard Webhooks."""
 
 import asyncio
 import html
 import json
 import logging
-from contextlib import AsyncExitStack
 from datetime import UTC, datetime
+from typing import NamedTuple
 from uuid import UUID, uuid4
 
 import httpx
@@ -14,13 +14,14 @@ from standardwebhooks import Webhook as Signer
 from runscore_contracts.alerts import Alert, Ending
 from runscore_contracts.proxies import proxy_for
 from runscore_domain.errors import UnavailableError
+from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings, webhook_key
-from runscore_store.alerts import drills, writes
+from runscore_store.alerts import destinations, drills, writes
 from runscore_store.alerts.writes import Webhook
-from runscore_store.scope import DEFAULT_ORG_ID
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 
 log = logging.getLogger(__name__)
 
@@ -34,35 +35,64 @@ _HEADINGS = {
 }
 
 
-def destinations(settings: Settings) -> dict[bytes, str]:
-    urls = settings.alert_webhook_urls.get_secret_value().split(",") if settings.alert_webhook_urls else []
-    return {digest_of(url): url for url in urls}
+class _Destination(NamedTuple):
+    url: str
+    signer: Signer
 
 
-def write_body(public_url: str | None, alert: Alert, ending: Ending | None) -> str:
+def _of_the_environment(settings: Settings, org_id: int) -> dict[bytes, _Destination]:
+    if not (org_id == DEFAULT_ORG_ID and settings.alert_webhook_urls and settings.alert_webhook_secret):
+        return {}
+    signer = Signer(webhook_key(settings.alert_webhook_secret))
+    urls = settings.alert_webhook_urls.get_secret_value().split(",")
+    return {digest_of(url): _Destination(url, signer) for url in urls}
+
+
+async def destinations_of(backends: Backends, scope: Scope) -> list[bytes]:
+    own = await destinations.every(backends.database, scope)
+    return [*_of_the_environment(backends.settings, scope.org_id), *(row.id.bytes for row in own)]
+
+
+async def _opened(backends: Backends, org_id: int) -> dict[bytes, _Destination]:
+    found = _of_the_environment(backends.settings, org_id)
+    for row in await destinations.every(backends.database, Scope(org_id)):
+        url, secret = json.loads(
+            sealing.unseal(backends.settings, sealing.webhook_of(org_id, row.id), row.sealed)
+        )
+        found[row.id.bytes] = _Destination(url, Signer(secret))
+    return found
+
+
+def home_of(settings: Settings, slug: str) -> str | None:
+    return settings.public_url and f"{settings.public_url}/{slug}"
+
+
+def write_body(home: str | None, alert: Alert, ending: Ending | None) -> str:
     words = f"{_HEADINGS[ending].format(alert.dashboard_name)} {alert.message}"
     words += f"\nWhy? {alert.why}" if alert.why and not ending else ""
     kind = {"type": "alert.ended", "reason": ending} if ending else {"type": "alert.started"}
-    return _body(public_url, alert.dashboard_id, words, {**kind, "alert": alert.model_dump(mode="json")})
+    return _body(home, alert.dashboard_id, words, {**kind, "alert": alert.model_dump(mode="json")})
 
 
-def _body(public_url: str | None, dashboard_id: UUID, words: str, fields: dict[str, object]) -> str:
+def _body(home: str | None, dashboard_id: UUID, words: str, fields: dict[str, object]) -> str:
     """`text` is for Slack, where `<!channel>` in a name would page everyone, and the rest is for programs."""
-    link = f"\n{public_url}/dashboards/{dashboard_id}" if public_url else ""
+    link = f"\n{home}/dashboards/{dashboard_id}" if home else ""
     return json.dumps({"text": html.escape(words, quote=False) + link, "mrkdwn": False, **fields})
 
 
 @loop("delivering webhooks")
 async def deliver(backends: Backends) -> Rounds:
     settings = backends.settings
-    if not (urls := destinations(settings)):
-        return
-    assert settings.alert_webhook_secret
-    signer = Signer(webhook_key(settings.alert_webhook_secret))
+    environments = _of_the_environment(settings, DEFAULT_ORG_ID)
+    for destination in environments.values():
+        # A proxy that cannot be used shows now, and not with the first alert.
+        await _client(destination.url).aclose()
 
     async def deliver_one(webhook: Webhook) -> None:
-        url = urls.get(webhook.destination)
-        status = await _post(clients[url], url, signer, webhook.id, webhook.body) if url else 410
+        to = environments.get(webhook.destination) or (await _opened(backends, webhook.org_id)).get(
+            webhook.destination
+        )
+        status = await _post(to, webhook.id, webhook.body) if to else 410
         is_final = status is not None and status < 500 and status not in (408, 429)
         if status is None or status >= 300:
             fate = "given up" if is_final or webhook.expired else "to be tried again"
@@ -74,19 +104,24 @@ async def deliver(backends: Backends) -> Rounds:
 
     async def send_test(asked: drills.Asked) -> None:
         words = f"This is a test of the alerts on {asked.dashboard_name}."
-        body = _body(settings.public_url, asked.dashboard_id, words, {"type": "alert.test"})
-        posts = (_post(client, url, signer, uuid4(), body) for url, client in clients.items())
+        body = _body(home_of(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"})
+        posts = [_post(to, uuid4(), body) for to in (await _opened(backends, asked.org_id)).values()]
         await drills.note(backends.database, asked.dashboard_id, await asyncio.gather(*posts))
 
-    async with AsyncExitStack() as closing:
-        clients = {url: await closing.enter_async_context(_client(url)) for url in urls.values()}
+    # Each is a task of its own, so that a destination which hangs holds up no other.
+    sending: set[asyncio.Task[None]] = set()
+    try:
         while True:
             due = await writes.claim_webhooks(backends.database, 2 * _TIMEOUT_SECS)
-            tests = map(send_test, await drills.take(backends.database, DEFAULT_ORG_ID))
-            for outcome in await asyncio.gather(*map(deliver_one, due), *tests, return_exceptions=True):
-                if outcome:
-                    raise outcome
+            tests = await drills.take(backends.database, DEFAULT_ORG_ID if environments else None)
+            sending |= set(map(asyncio.create_task, [*map(deliver_one, due), *map(send_test, tests)]))
+            if sending:
+                sent, sending = await asyncio.wait(sending, timeout=settings.evaluator_poll_idle_secs)
+                await asyncio.gather(*sent)
             yield settings.evaluator_poll_idle_secs
+    finally:
+        for task in sending:
+            task.cancel()
 
 
 def _client(url: str) -> httpx.AsyncClient:
@@ -98,20 +133,19 @@ def _client(url: str) -> httpx.AsyncClient:
         raise UnavailableError("the proxy in the environment cannot be used", fix) from None
 
 
-async def _post(
-    client: httpx.AsyncClient, url: str, signer: Signer, webhook_id: UUID, body: str
-) -> int | None:
+async def _post(to: _Destination, webhook_id: UUID, body: str) -> int | None:
     now = datetime.now(UTC)
     headers = {
         "Content-Type": "application/json",
         "webhook-id": str(webhook_id),
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer.sign(str(webhook_id), now, body),
+        "webhook-signature": to.signer.sign(str(webhook_id), now, body),
     }
     try:
         async with (
             asyncio.timeout(_TIMEOUT_SECS),
-            client.stream("POST", url, content=body, headers=headers) as response,
+            _client(to.url) as client,
+            client.stream("POST", to.url, content=body, headers=headers) as response,
         ):
             return response.status_code
     except Exception:

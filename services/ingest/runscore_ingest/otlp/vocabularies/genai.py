@@ -15,6 +15,7 @@ NAMES = Vocabulary(
     session=("gen_ai.conversation.id",),
     agent_name=("gen_ai.agent.name",),
     model=("gen_ai.response.model", "gen_ai.request.model"),
+    provider=("gen_ai.provider.name", "gen_ai.system"),
     request=("gen_ai.input.messages", "gen_ai.prompt"),
     response=("gen_ai.output.messages", "gen_ai.completion"),
     system=("gen_ai.system_instructions",),

@@ -14,6 +14,7 @@ NAMES = Vocabulary(
     tags=("metadata", "tag.tags"),
     agent_name=("agent.name",),
     model=("llm.model_name",),
+    provider=("llm.provider",),
     request_prefixes=("llm.input_messages.",),
     response_prefixes=("llm.output_messages.",),
     stop_reason=("llm.finish_reason",),

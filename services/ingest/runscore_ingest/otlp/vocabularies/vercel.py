@@ -19,6 +19,7 @@ NAMES = Vocabulary(
     tag_prefixes=(_METADATA,),
     agent_name=("ai.telemetry.functionId",),
     model=("ai.response.model", "ai.model.id"),
+    provider=("ai.model.provider",),
     request=("ai.prompt.messages", "ai.prompt"),
     response=("ai.response.text", "ai.response.object"),
     response_tool_calls=("ai.response.toolCalls",),

@@ -35,6 +35,7 @@ class Vocabulary:
     """All of an agent's messages."""
 
     model: Names = ()
+    provider: Names = ()
     request: Names = ()
     """Messages, in any shape that `messages.py` reads."""
     response: Names = ()

@@ -10,7 +10,7 @@ function applyAlone(control) {
 }
 
 async function choicesOf(name, holding = "") {
-  const response = await get(`/choices?${new URLSearchParams({ of: name, holding })}`);
+  const response = await get(`${root.dataset.home}/choices?${new URLSearchParams({ of: name, holding })}`);
   return response && Object.entries(await response.json()).map(([value, label]) => new Option(label, value));
 }
 
@@ -53,3 +53,9 @@ document.addEventListener("keydown", (event) => {
 
 // A browser puts back what had been chosen, which is a filter of the page that came next.
 addEventListener("pageshow", () => setTimeout(() => document.querySelectorAll("form.filters").forEach((form) => form.reset())));
+
+// Enter takes the one suggestion that is left, in place of the words that found it.
+document.addEventListener("keydown", (event) => {
+  const options = event.key === "Enter" && event.target.matches("input[data-choices]") && event.target.list.options;
+  if (options?.length === 1 && event.target.value) event.target.value = options[0].value;
+});

@@ -92,10 +92,17 @@ document.addEventListener("click", (event) => {
   }
 });
 
+/** A second click would drop the answer to the first. After a moment it is a retry, which the server can tell. */
+function sendOnce(event) {
+  if (event.defaultPrevented || event.target.method !== "post") return;
+  if (event.timeStamp - event.target.sentAt < 2000) event.preventDefault();
+  else event.target.sentAt = event.timeStamp;
+}
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
-  if (!form.matches("[data-in-place]")) return;
+  if (!form.matches("[data-in-place]")) return sendOnce(event);
   event.preventDefault();
   const region = form.closest("[data-refresh]");
   if (form.querySelector("[aria-disabled]")) return;

@@ -1,0 +1,110 @@
+"""The bodies of the routes for members and for signing in."""
+
+import re
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from runscore_contracts.fields import DisplayName
+from runscore_contracts.states import Permission
+
+# ASCII alone: in lower case, some other letters become these, and one address could pass for another.
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(\.[\w-]+)*", re.ASCII)
+_LONGEST_ADDRESS = 254
+
+
+def email_address(text: str) -> str:
+    if len(text := text.strip()) > _LONGEST_ADDRESS or not _ADDRESS.fullmatch(text):
+        raise ValueError("must be one address, like name@example.com")
+    return text.lower()
+
+
+Email = Annotated[str, AfterValidator(email_address)]
+
+
+class SetName(StrEnum):
+    READ_ONLY = "read-only"
+    STANDARD = "standard"
+    ADMIN = "admin"
+
+
+class PermissionSet(BaseModel):
+    name: SetName
+    permissions: list[Permission]
+
+
+class MemberDefaults(BaseModel):
+    permission_set: SetName
+    permissions: list[Permission]
+
+
+class Grant(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    permission_set: SetName | None = Field(default=None, description="`read-only` if left out.")
+    permission_added: list[DisplayName] | None = None
+    permission_removed: list[DisplayName] | None = None
+
+
+class NewMember(Grant):
+    email: Email
+
+
+class Member(BaseModel):
+    id: UUID
+    email: str
+    permission_set: SetName
+    permission_added: list[Permission]
+    permission_removed: list[Permission]
+    permissions: list[Permission]
+    is_protected: bool = Field(description="The instance admin, whom only ADMIN_EMAIL changes.")
+    disabled_at: datetime | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class CodeRequest(BaseModel):
+    email: Email
+
+
+class CodeAnswer(CodeRequest):
+    code: Annotated[str, Field(max_length=100), AfterValidator(lambda code: re.sub(r"\D", "", code))]
+
+
+class LinkRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    email: Email | None = Field(default=None, description="A member's. Only the instance admin may give it.")
+
+
+class Done(BaseModel):
+    ok: bool = True
+
+
+class Person(BaseModel):
+    id: UUID
+    email: str
+
+
+class SignedIn(BaseModel):
+    user: Person
+    expires_in_secs: int
+
+
+class Membership(BaseModel):
+    org_id: str
+    org_slug: str
+    org_name: str
+    permissions: list[Permission]
+    permission_set: SetName | None
+    feature_flags: list[str] = []
+
+
+class WhoAmI(Person):
+    """Of a key, `email` is its name."""
+
+    is_instance_admin: bool
+    memberships: list[Membership]

@@ -1,0 +1,47 @@
+"""What each permission allows, and the sets that people and keys are given."""
+
+from collections.abc import Iterable
+
+from runscore_contracts.people import SetName
+from runscore_contracts.states import Permission
+
+MEANINGS = {
+    Permission.EVENTS_ADD: "Send events and traces",
+    Permission.EVENTS_READ: "Read transcripts and events",
+    Permission.EVALUATIONS_READ: "Read sessions, scores and failures",
+    Permission.EVALUATIONS_TRIGGER: "Score again, and start backfills",
+    Permission.EVALUATORS_WRITE: "Add and change evaluators",
+    Permission.SESSIONS_DELETE: "Delete sessions",
+    Permission.DASHBOARDS_READ: "See dashboards and alerts",
+    Permission.DASHBOARDS_WRITE: "Edit dashboards and measures, and resolve failures",
+    Permission.DASHBOARDS_DELETE: "Delete dashboards",
+    Permission.KEYS_READ: "List keys",
+    Permission.KEYS_CREATE: "Make keys",
+    Permission.KEYS_DISABLE: "Disable keys",
+    Permission.KEYS_REGENERATE: "Replace keys' secrets",
+    Permission.USERS_READ: "List members",
+    Permission.USERS_CREATE: "Add members",
+    Permission.USERS_UPDATE: "Change what members may do",
+    Permission.USERS_DELETE: "Disable and enable members",
+    Permission.SETTINGS_WRITE: "Set retention, redaction, prices and webhooks",
+    Permission.AUDIT_READ: "Read who changed what",
+}
+
+_READING = frozenset({Permission.EVENTS_READ, Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ})
+_WORKING = {Permission.EVALUATIONS_TRIGGER, Permission.DASHBOARDS_WRITE, Permission.DASHBOARDS_DELETE}
+SETS = {
+    SetName.READ_ONLY: _READING,
+    SetName.STANDARD: _READING | _WORKING,
+    SetName.ADMIN: frozenset(Permission),
+}
+DEFAULT_SET = SetName.READ_ONLY
+
+
+def known(names: Iterable[str]) -> list[Permission]:
+    """In their usual order. The vendor's clients also send names that mean nothing here."""
+    given = set(names)
+    return [permission for permission in Permission if permission in given]
+
+
+def granted(permission_set: str, added: Iterable[str], removed: Iterable[str]) -> list[Permission]:
+    return known({*SETS[SetName(permission_set)], *added} - set(removed))

@@ -1,0 +1,54 @@
+"""Masks spans and logs as they arrive, so that what is held is masked too. Ids stay whole."""
+
+from contextlib import suppress
+from typing import Any
+
+from runscore_domain.redaction.masking import Redactor
+from runscore_ingest.otlp.vocabularies import NAMES
+from runscore_ingest.otlp.wire import Export
+
+_WHOLE = {
+    *NAMES.session,
+    *NAMES.user,
+    *NAMES.task_id,
+    *NAMES.release,
+    *NAMES.agent_name,
+    *NAMES.model,
+    *NAMES.tool_name,
+    *NAMES.tool_call_id,
+    *NAMES.response_id,
+    *NAMES.usage,
+    *NAMES.input_tokens,
+    *NAMES.output_tokens,
+    *NAMES.cached_input_tokens,
+    *NAMES.cache_write_tokens,
+    *NAMES.kinds,
+    "service.name",
+    "service.version",
+}
+# Frameworks also put ids into the objects that hold tags.
+_WHOLE_AMONG_TAGS = {"session_id", "thread_id", "conversation_id", "user_id", "task_id", "release"}
+
+
+def mask(export: Export, redactor: Redactor) -> None:
+    for span in (span for spans in export.traces.values() for span in spans.values()):
+        span.name = redactor.text(span.name)
+        span.failure = span.failure and redactor.text(span.failure)
+        span.attributes = _masked(span.attributes, redactor)
+        span.resource = _masked(span.resource, redactor)
+        span.events = redactor.value(span.events)
+
+
+def _masked(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    return {redactor.text(name): _value(name, value, redactor) for name, value in attributes.items()}
+
+
+def _value(name: str, value: Any, redactor: Redactor) -> Any:
+    if name in _WHOLE or (
+        name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _WHOLE_AMONG_TAGS
+    ):
+        return value
+    if name in NAMES.tags and isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return redactor.fields(value, _WHOLE_AMONG_TAGS)
+    return redactor.value(value, name)

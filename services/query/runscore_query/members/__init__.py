@@ -1,0 +1,1 @@
+"""The people of an organisation, and what each may do."""

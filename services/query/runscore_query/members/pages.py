@@ -1,0 +1,116 @@
+"""The members page, and the form for what one of them may do."""
+
+from typing import Annotated, Any
+
+from fastapi import Form, Response
+from pydantic import BaseModel
+
+from runscore_contracts.people import Grant, NewMember, SetName
+from runscore_contracts.states import Permission
+from runscore_domain.errors import ConflictError
+from runscore_domain.permissions import DEFAULT_SET, MEANINGS, SETS
+from runscore_query.members import service
+from runscore_query.signing_in import service as signing_in
+from runscore_query.web.paths import row_id
+from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+
+router = page_router()
+
+_PURPOSES = {
+    SetName.READ_ONLY: "Reads sessions, transcripts, scores and dashboards.",
+    SetName.STANDARD: "Also scores again, labels, and edits dashboards.",
+    SetName.ADMIN: "Also manages evaluators, keys, members and settings, and deletes sessions.",
+}
+
+
+class MemberForm(BaseModel):
+    email: str = ""
+    permission_set: SetName = DEFAULT_SET
+    permission_added: list[str] = []
+    permission_removed: list[str] = []
+
+
+def _sets(viewer: Viewer) -> dict[SetName, str]:
+    return {name: purpose for name, purpose in _PURPOSES.items() if viewer.can(*SETS[name])}
+
+
+async def _members(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
+    settings = viewer.backends.settings
+    return viewer.render(
+        "members.html",
+        status,
+        members=await viewer.call(service.every) if viewer.can(Permission.USERS_READ) else [],
+        sets=_sets(viewer),
+        only_links_work=not (settings.smtp_url or settings.oidc_issuer),
+        **{"form": MemberForm(), "problem": None, "link": None, **shown},
+    )
+
+
+@router.get("/members")
+async def members_page(viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.every)
+    return await _members(viewer)
+
+
+@router.post("/members")
+async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.add, service.every)
+    try:
+        new = NewMember(email=form.email, permission_set=form.permission_set)
+        try:
+            await viewer.call(service.add, new)
+        except ConflictError:
+            # The same form, sent twice.
+            there = {
+                (one.email, one.permission_set, one.disabled_at) for one in await viewer.call(service.every)
+            }
+            if (new.email, form.permission_set, None) not in there:
+                raise
+    except REFUSALS as error:
+        return await _members(viewer, 422, form=form, problem=in_words(error))
+    return redirect("/members")
+
+
+def _form(viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = None) -> Response:
+    shown = {"form": form, "user_id": user_id, "sets": _PURPOSES, "meanings": MEANINGS, "problem": problem}
+    return viewer.render("member.html", 422 if problem else 200, **shown)
+
+
+@router.get("/members/{user_id}")
+async def member_page(user_id: str, viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.replace)
+    member = await viewer.call(service.get, row_id(user_id, "member"))
+    return _form(viewer, user_id, MemberForm(**member.model_dump()))
+
+
+@router.post("/members/{user_id}")
+async def change_from_form(user_id: str, form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.replace)
+    try:
+        await viewer.call(
+            service.replace, row_id(user_id, "member"), Grant(**form.model_dump(exclude={"email"}))
+        )
+    except REFUSALS as error:
+        return _form(viewer, user_id, form, in_words(error))
+    return redirect("/" if row_id(user_id, "member") == viewer.scope.person_id else "/members")
+
+
+@router.post("/members/{user_id}/disable")
+async def turn_member_off(user_id: str, viewer: SignedIn) -> Response:
+    await viewer.call(service.disable, row_id(user_id, "member"))
+    return redirect("/members")
+
+
+@router.post("/members/{user_id}/enable")
+async def turn_member_on(user_id: str, viewer: SignedIn) -> Response:
+    await viewer.call(service.enable, row_id(user_id, "member"))
+    return redirect("/members")
+
+
+@router.post("/members/{user_id}/link")
+async def make_link(user_id: str, viewer: SignedIn) -> Response:
+    member = await viewer.call(service.get, row_id(user_id, "member"))
+    token = viewer.same_each_time(f"{user_id} {(await viewer.form()).get('nonce')}").hex()
+    path = await viewer.call(signing_in.link_for, member.email, token)
+    return await _members(viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/"))

@@ -1,0 +1,121 @@
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from runscore_contracts.people import Grant, Member, MemberDefaults, NewMember, PermissionSet
+from runscore_contracts.states import Permission
+from runscore_domain.errors import ConflictError, ForbiddenError, NotFoundError
+from runscore_domain.permissions import DEFAULT_SET, SETS, granted, known
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.access import members
+from runscore_store.audit import entries
+from runscore_store.scope import Scope
+
+
+async def _instance_admin(backends: Backends) -> list[Member]:
+    email = backends.keyring.admins_email
+    return [await members.instance_admin(backends.database, email)] if email else []
+
+
+async def _every(backends: Backends, scope: Scope) -> list[Member]:
+    listed = await members.every(backends.database, scope)
+    return await _instance_admin(backends) + [
+        one for one in listed if one.email != backends.keyring.admins_email
+    ]
+
+
+def _may_give(scope: Scope, permissions: list[Permission]) -> None:
+    scope.require(*permissions)
+    if scope.until:
+        raise ForbiddenError("a key that expires cannot give access to a person, whose access does not")
+
+
+def _checked(scope: Scope, grant: Grant) -> dict[str, Any]:
+    name = grant.permission_set or DEFAULT_SET
+    added, removed = known(grant.permission_added or ()), known(grant.permission_removed or ())
+    _may_give(scope, granted(name, added, removed))
+    return {"permission_set": name, "permission_added": added, "permission_removed": removed}
+
+
+def _in_words(member: Member) -> str:
+    changes = [f"+{one}" for one in member.permission_added] + [
+        f"-{one}" for one in member.permission_removed
+    ]
+    return " ".join([member.permission_set, *changes])
+
+
+@needs(Permission.USERS_READ)
+async def every(backends: Backends, scope: Scope) -> list[Member]:
+    return await _every(backends, scope)
+
+
+@needs(Permission.USERS_READ)
+async def get(backends: Backends, scope: Scope, person_id: UUID) -> Member:
+    for member in await _every(backends, scope):
+        if member.id == person_id:
+            return member
+    raise NotFoundError("no member has that id")
+
+
+@needs()
+async def permission_sets(_: Backends, __: Scope) -> list[PermissionSet]:
+    return [PermissionSet(name=name, permissions=known(permissions)) for name, permissions in SETS.items()]
+
+
+@needs()
+async def defaults(_: Backends, __: Scope) -> MemberDefaults:
+    return MemberDefaults(permission_set=DEFAULT_SET, permissions=known(SETS[DEFAULT_SET]))
+
+
+@needs(Permission.USERS_CREATE)
+async def add(backends: Backends, scope: Scope, new: NewMember) -> Member:
+    grant = _checked(scope, new)
+    if new.email == backends.keyring.admins_email:
+        raise ConflictError(f"{new.email} is already a member")
+    member = await members.add(backends.database, scope, new.email, grant)
+    await entries.note(backends.database, scope, "member.added", member.email, _in_words(member))
+    return member
+
+
+async def _change(
+    backends: Backends,
+    scope: Scope,
+    person_id: UUID,
+    action: str,
+    changes_to: Callable[[Member, datetime], dict[str, Any]],
+) -> Member:
+    def of_no_superior(member: Member, now: datetime) -> dict[str, Any]:
+        scope.require(*member.permissions)
+        return changes_to(member, now)
+
+    if any(admin.id == person_id for admin in await _instance_admin(backends)):
+        raise ForbiddenError("the instance admin is changed only through ADMIN_EMAIL")
+    before, after = await members.change(backends.database, scope, person_id, of_no_superior)
+    if before != after:
+        detail = (
+            f"{_in_words(before)} → {_in_words(after)}" if before.disabled_at == after.disabled_at else ""
+        )
+        await entries.note(backends.database, scope, f"member.{action}", after.email, detail)
+    return after
+
+
+@needs(Permission.USERS_UPDATE)
+async def replace(backends: Backends, scope: Scope, person_id: UUID, grant: Grant) -> Member:
+    return await _change(backends, scope, person_id, "changed", lambda *_: _checked(scope, grant))
+
+
+@needs(Permission.USERS_DELETE)
+async def disable(backends: Backends, scope: Scope, person_id: UUID) -> Member:
+    if person_id == scope.person_id and not scope.is_instance_admin:
+        raise ForbiddenError("you cannot disable yourself; ask another admin")
+    return await _change(
+        backends, scope, person_id, "disabled", lambda one, now: {"disabled_at": one.disabled_at or now}
+    )
+
+
+@needs(Permission.USERS_DELETE)
+async def enable(backends: Backends, scope: Scope, person_id: UUID) -> Member:
+    _may_give(scope, [])
+    return await _change(backends, scope, person_id, "enabled", lambda *_: {"disabled_at": None})

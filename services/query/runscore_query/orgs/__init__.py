@@ -1,0 +1,1 @@
+"""Organisations, their settings and webhooks, and their record of changes."""

@@ -1,0 +1,119 @@
+"""The pages for choosing an organisation, for its settings, and for its record of changes."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import Form, Query, Response
+from pydantic import BaseModel
+
+from runscore_contracts.orgs import DEFAULT_SLUG, NewOrg, NewWebhook
+from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
+from runscore_domain.filters import AuditQuery
+from runscore_domain.redaction.masking import redactor_for
+from runscore_query.orgs import service
+from runscore_query.orgs.form import SettingsForm
+from runscore_query.web.paths import row_id
+from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+
+router = page_router()
+
+_KINDS = {
+    "email": "E-mail addresses",
+    "card": "Card numbers",
+    "phone": "Phone numbers",
+    "secret": "API keys, tokens and passwords",
+}
+_SAMPLE = "Write to name@example.com or call +44 20 7946 0958. The card is 4111 1111 1111 1111, and password=opensesame"
+
+
+class OrgForm(BaseModel):
+    slug: str = ""
+    name: str = ""
+
+
+@router.get("/organisations")
+async def organisations_page(viewer: SignedIn) -> Response:
+    return viewer.render("organisations.html", form=OrgForm(), problem=None)
+
+
+@router.post("/organisations")
+async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.create)
+    try:
+        new = NewOrg(slug=form.slug.strip(), name=form.name.strip() or None)
+        try:
+            await viewer.call(service.create, new)
+        except ConflictError:
+            # The same form, sent twice.
+            if (new.slug, new.name or new.slug) not in {
+                (one.slug, one.name) for one in await viewer.call(service.every)
+            }:
+                raise
+    except REFUSALS as error:
+        return viewer.render("organisations.html", 422, form=form, problem=in_words(error))
+    return redirect(f"/{new.slug}/members")
+
+
+async def _settings(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
+    org = await viewer.call(service.get)
+    stored, settings = SettingsForm.of(org).model_copy(update={"sample": _SAMPLE}), viewer.backends.settings
+    return viewer.render(
+        "settings.html",
+        422 if shown.get("problem") else 200,
+        org=org,
+        stored=stored,
+        sent=sent,
+        kinds=_KINDS,
+        webhooks=await viewer.call(service.webhooks),
+        has_environments_webhooks=org.slug == DEFAULT_SLUG and bool(settings.alert_webhook_urls),
+        **dict.fromkeys(("problem", "saved", "preview", "expired", "secret")) | shown,
+    )
+
+
+@router.get("/settings")
+async def settings_page(viewer: SignedIn, saved: str | None = None) -> Response:
+    return await _settings(viewer, saved=saved)
+
+
+@router.post("/settings")
+async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.change)
+    try:
+        if form.part == "webhooks":
+            randomness = viewer.same_each_time(f"{form.nonce} {form.url}")
+            added = await viewer.call(service.add_webhook, NewWebhook(url=form.url), randomness)
+            return await _settings(viewer, secret=added.secret)
+        would_be = await viewer.call(service.change, form.change(), dry_run=True)
+        if form.do == "preview":
+            redactor = redactor_for(would_be.redact)
+            return await _settings(
+                viewer, form, preview=redactor.text(form.sample) if redactor else form.sample
+            )
+        if would_be.expired_sessions and form.confirmed_days != form.days:
+            return await _settings(viewer, form, expired=would_be.expired_sessions)
+        await viewer.call(service.change, form.change())
+    except REFUSALS as error:
+        return await _settings(viewer, form, problem=in_words(error))
+    return redirect(f"/settings?saved={form.part}#{form.part}")
+
+
+@router.post("/settings/webhooks/{webhook_id}/remove")
+async def take_webhook_off(webhook_id: str, viewer: SignedIn) -> Response:
+    with suppress(NotFoundError):
+        await viewer.call(service.remove_webhook, row_id(webhook_id, "webhook"))
+    return redirect("/settings#webhooks")
+
+
+@router.post("/settings/delete")
+async def delete_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.delete)
+    if form.slug.strip() != viewer.scope.slug:
+        raise BadBodyError(f"Nothing was deleted: type {viewer.scope.slug} to confirm.")
+    await viewer.call(service.delete)
+    return redirect(f"/{DEFAULT_SLUG}/organisations")
+
+
+@router.get("/audit")
+async def changes_page(query: Annotated[AuditQuery, Query()], viewer: SignedIn) -> Response:
+    return viewer.render("audit.html", query=query, page=await viewer.call(service.changes, query))

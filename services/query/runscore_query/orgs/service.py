@@ -1,0 +1,137 @@
+import base64
+import json
+import logging
+import secrets
+from dataclasses import replace
+from uuid import UUID
+
+from runscore_contracts.orgs import (
+    DEFAULT_SLUG,
+    AuditPage,
+    ChangedOrg,
+    CreatedWebhook,
+    NewOrg,
+    NewWebhook,
+    Org,
+    OrgChange,
+    Webhook,
+)
+from runscore_contracts.states import Permission
+from runscore_domain import evaluators as rules
+from runscore_domain.errors import BadBodyError, ConflictError
+from runscore_domain.filters import AuditQuery
+from runscore_domain.redaction.masking import redactor_for
+from runscore_runtime import sealing
+from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.alerts import destinations
+from runscore_store.audit import entries
+from runscore_store.orgs import reads, writes
+from runscore_store.scope import Scope
+from runscore_store.sessions import deleting, profiling
+
+log = logging.getLogger(__name__)
+
+
+@needs(instance_admin=True)
+async def every(backends: Backends, _: Scope) -> list[Org]:
+    return [reads.described(row) for row in await reads.every_row(backends.database)]
+
+
+@needs(instance_admin=True)
+async def create(backends: Backends, scope: Scope, new: NewOrg) -> Org:
+    row = await writes.create(backends.database, new.slug, new.name or new.slug)
+    backends.keyring.forget()
+    await entries.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
+    return reads.described(row)
+
+
+@needs(instance_admin=True)
+async def delete(backends: Backends, scope: Scope) -> None:
+    if scope.slug == DEFAULT_SLUG:
+        raise ConflictError(f"the organisation {DEFAULT_SLUG} cannot be deleted; prune its sessions instead")
+    lanes = [row.lane for row in await backends.evaluators(scope)]
+    await writes.close(backends.database, scope)
+    backends.keyring.forget()
+    # Its own record goes with it, and another organisation's must not name it.
+    log.warning("the organisation %s was deleted by %s", scope.slug, scope.actor)
+    for lane in lanes:
+        await backends.broker.forget(lane)
+
+
+@needs(Permission.SETTINGS_WRITE)
+async def get(backends: Backends, scope: Scope) -> Org:
+    return await reads.get(backends.database, scope)
+
+
+@needs(Permission.SETTINGS_WRITE)
+async def change(backends: Backends, scope: Scope, wanted: OrgChange, *, dry_run: bool = False) -> ChangedOrg:
+    database, changes = backends.database, wanted.model_dump(mode="json", exclude_unset=True)
+    if "redact" in changes:
+        changes["redact"] = list(dict.fromkeys(wanted.redact or ()))
+        redactor_for(changes["redact"])
+    if "prices" in changes:
+        changes["prices"] = changes["prices"] or {}
+    stored = await reads.get(database, scope)
+    org, expired = Org(**dict(stored) | changes), 0
+    if days := wanted.retention_days:
+        if days != stored.retention_days:
+            scope.require(Permission.SESSIONS_DELETE)
+        expired = await deleting.count_prunable(database, scope, deleting.past_retention(days), None)
+    if not dry_run:
+        before, org = await writes.change(database, scope, changes)
+        backends.keyring.forget()
+        await _follow_up(backends, scope, before, org)
+    return ChangedOrg(**dict(org), expired_sessions=expired)
+
+
+async def _follow_up(backends: Backends, scope: Scope, before: Org, after: Org) -> None:
+    was, now = (org.model_dump(mode="json", exclude_none=True) for org in (before, after))
+    for name in OrgChange.model_fields:
+        if was.get(name) != now.get(name):
+            detail = " → ".join(json.dumps(org.get(name), ensure_ascii=False) for org in (was, now))
+            await entries.note(backends.database, scope, "settings.changed", name, detail)
+    models = [
+        name for name in before.prices | after.prices if before.prices.get(name) != after.prices.get(name)
+    ]
+    await profiling.price_afresh(backends.database, scope, models)
+
+
+@needs(Permission.SETTINGS_WRITE)
+async def webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
+    return [Webhook(**row.model_dump()) for row in await destinations.every(backends.database, scope)]
+
+
+@needs(Permission.SETTINGS_WRITE)
+async def add_webhook(
+    backends: Backends, scope: Scope, new: NewWebhook, randomness: bytes | None = None
+) -> CreatedWebhook:
+    """With the same `randomness` it is added once, and has the same secret each time."""
+    try:
+        url = rules.plain_url(text := new.url.strip())
+    except ValueError as error:
+        raise BadBodyError(f"url: {error}") from None
+    if not scope.is_instance_admin:
+        rules.check_allowed(text, backends.settings.allowed_prefixes, "a webhook")
+    secret = f"whsec_{base64.b64encode(randomness or secrets.token_bytes()).decode()}"
+    webhook_id, rest = UUID(bytes=digest_of(secret)[:16]), text.partition(url.netloc)[2]
+    shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{'/…' + rest[-4:] if len(rest) > 16 else '/…' * bool(rest)}"
+    sealed = sealing.seal(
+        backends.settings, sealing.webhook_of(scope.org_id, webhook_id), json.dumps([text, secret])
+    )
+    if await destinations.add(backends.database, scope, webhook_id, shown, sealed):
+        await entries.note(backends.database, scope, "webhook.added", shown)
+    (added,) = (one for one in await webhooks(backends, scope) if one.id == webhook_id)
+    return CreatedWebhook(**dict(added), secret=secret)
+
+
+@needs(Permission.SETTINGS_WRITE)
+async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> None:
+    row = await destinations.remove(backends.database, scope, webhook_id)
+    await entries.note(backends.database, scope, "webhook.removed", row.shown_url)
+
+
+@needs(Permission.AUDIT_READ)
+async def changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
+    return await entries.page(backends.database, scope, query)

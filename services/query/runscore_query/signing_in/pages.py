@@ -1,0 +1,152 @@
+"""The sign-in page, and the way to an OpenID provider and back."""
+
+import re
+from collections.abc import Awaitable
+from datetime import timedelta
+from typing import Annotated, Any
+from urllib.parse import quote, unquote
+from uuid import UUID, uuid4
+
+from fastapi import BackgroundTasks, Form, Request, Response
+from pydantic import BaseModel, Field
+
+from runscore_contracts.people import CodeAnswer, CodeRequest
+from runscore_domain.errors import ForbiddenError, TooManyTriesError, UnauthenticatedError
+from runscore_query.signing_in import provider, service
+from runscore_query.signing_in.service import Admitted, Token
+from runscore_query.web import cookies, navigation
+from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.shell import SignedInAnywhere, page_router, redirect, render
+from runscore_runtime.backends import Backends, UsesBackends
+from runscore_runtime.http.errors import as_failure
+
+router = page_router()
+
+# Browsers read `//host` and `/\host` as another site.
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_TIME_AT_THE_PROVIDER = timedelta(minutes=15)
+_REFUSALS = (*REFUSALS, UnauthenticatedError, TooManyTriesError)
+
+
+class SignInForm(BaseModel):
+    nonce: UUID = Field(default_factory=uuid4)
+    next: str = "/"
+    key: str = ""
+    token: str = ""
+    email: str = ""
+    code: str | None = None
+
+
+def _page(backends: Backends, form: SignInForm, error: Exception | None = None, **shown: Any) -> Response:
+    status = 200 if error is None else as_failure(error).status
+    return render(
+        "sign_in.html",
+        422 if status == 500 else status,
+        viewer=None,
+        form=form,
+        problem=error and in_words(error),
+        has_mail=bool(backends.settings.smtp_url),
+        has_provider=bool(backends.settings.oidc_issuer),
+        **{"link_is_for": None, "wants_code": False, **shown},
+    )
+
+
+def _local(destination: str) -> str:
+    return destination if _LOCAL_PATH.fullmatch(destination) else "/"
+
+
+async def _admit(
+    request: Request, backends: Backends, admitting: Awaitable[Admitted], destination: str
+) -> Response:
+    token, holder = await admitting
+    if not any(navigation.open_to(holder.scope_in(slug).allows) for slug in holder.standings):
+        await backends.keyring.end(token)
+        raise ForbiddenError(
+            f"{holder.name} may read nothing, so there is no page to show. It needs evaluations:read."
+        )
+    if (earlier := cookies.read(request, cookies.SIGN_IN)) not in ("", token):
+        await backends.keyring.end(earlier)
+    response = redirect(_local(destination))
+    cookies.write(request, response, cookies.SIGN_IN, token, Token.BROWSER.value.life)
+    return response
+
+
+@router.api_route("/sign-in", methods=["GET", "HEAD"])
+async def sign_in_page(
+    request: Request, backends: UsesBackends, token: str = "", next: str = "/"
+) -> Response:
+    """Only the button spends a link, because previews and mail scanners fetch whatever they see."""
+    form, keyring = SignInForm(next=next, token=token), backends.keyring
+    if not token:
+        return _page(backends, form)
+    if holder := await keyring.of_token(token, Token.LINK):
+        return _page(backends, form, link_is_for=holder.name)
+    if await keyring.of_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
+        return redirect(_local(next))
+    return _page(backends, form, UnauthenticatedError("That link has been used, or has expired."))
+
+
+@router.post("/sign-in")
+async def sign_in(
+    form: Annotated[SignInForm, Form()], request: Request, backends: UsesBackends, afterwards: BackgroundTasks
+) -> Response:
+    try:
+        if form.token:
+            admitting = service.by_link(backends, form.token, form.nonce)
+        elif form.code is not None:
+            answer = CodeAnswer(email=form.email, code=form.code)
+            admitting = service.by_code(backends, answer.email, answer.code, form.nonce, Token.BROWSER)
+        elif form.email:
+            afterwards.add_task(
+                await service.ask_for_code(backends, CodeRequest(email=form.email).email, form.nonce)
+            )
+            return _page(backends, form, wants_code=True)
+        else:
+            admitting = service.by_key(backends, form.key.strip())
+        return await _admit(request, backends, admitting, form.next)
+    except _REFUSALS as error:
+        return _page(
+            backends, form, error, wants_code=form.code is not None or isinstance(error, TooManyTriesError)
+        )
+
+
+def _back_to(request: Request, backends: Backends) -> str:
+    return f"{backends.settings.public_url or str(request.base_url).rstrip('/')}/sign-in/oidc/callback"
+
+
+@router.get("/sign-in/oidc")
+async def go_to_provider(request: Request, backends: UsesBackends, next: str = "/") -> Response:
+    try:
+        url, attempt = await provider.begin(backends.settings, _back_to(request, backends))
+    except UnauthenticatedError as error:
+        return _page(backends, SignInForm(next=next), error)
+    response = redirect(url)
+    kept = "|".join([*attempt, quote(next, safe="")])
+    cookies.write(request, response, cookies.PROVIDER, kept, _TIME_AT_THE_PROVIDER)
+    return response
+
+
+@router.get("/sign-in/oidc/callback")
+async def come_back_from_provider(request: Request, backends: UsesBackends) -> Response:
+    *attempt, destination = map(unquote, cookies.read(request, cookies.PROVIDER).split("|"))
+    try:
+        if len(attempt) != len(provider.Attempt._fields):
+            raise UnauthenticatedError(
+                "That sign-in was not started in this browser, or took too long. Try again."
+            )
+        email = await provider.verified_address(
+            backends.settings, _back_to(request, backends), provider.Attempt(*attempt), request.query_params
+        )
+        response = await _admit(request, backends, service.by_verified_address(backends, email), destination)
+    except _REFUSALS as error:
+        response = _page(backends, SignInForm(next=_local(destination)), error)
+    cookies.clear(request, response, cookies.PROVIDER)
+    return response
+
+
+@router.post("/sign-out")
+async def sign_out(viewer: SignedInAnywhere) -> Response:
+    await viewer.backends.keyring.end(cookies.read(viewer.request, cookies.SIGN_IN))
+    response = redirect("/sign-in")
+    cookies.clear(viewer.request, response, cookies.SIGN_IN)
+    return response

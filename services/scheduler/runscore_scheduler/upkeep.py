@@ -1,0 +1,15 @@
+"""Deletes what is past an organisation's retention, and what a deleted organisation has left."""
+
+from runscore_runtime.backends import Backends
+from runscore_runtime.loops import Rounds, loop
+from runscore_store.orgs import upkeep
+
+_LOOK_EVERY_SWEEPS = 5
+
+
+@loop("applying retention")
+async def delete_expired(backends: Backends) -> Rounds:
+    while True:
+        has_more = await upkeep.apply_retention(backends.database)
+        has_more |= await upkeep.empty_deleted(backends.database, backends.keyring.admins_email)
+        yield 0.05 if has_more else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs

@@ -1,0 +1,156 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runscore_domain.errors import BadBodyError
+from runscore_domain.redaction.masking import redactor_for
+from tests.support.api import event, lines
+from tests.support.evaluator import done
+from tests.support.servers import all_text, sql
+from tests.support.spans import NOON_NS, TRACE, agent, attributes, chat, export
+
+RULES = ["email", "card", "phone", "secret", r"ACCT-\d{6}"]
+REDACTOR = redactor_for(RULES)
+KEY = "sk-" + "proj-a1B2" * 5
+PLANTED = [
+    "pat.doe+x@example.org",
+    "4111 1111 1111 1111",
+    "5555555555554444",
+    KEY,
+    "+44 20 7946 0958",
+    "ACCT-123456",
+]
+SAID = "Reach me:\n" + "\n".join(PLANTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("mail o'neil@mail.example.co.uk.", "mail [email]."),
+        ("<jörg@bücher.example>", "<[email]>"),
+        ("?to=pat%40example.com&x=1", "?to=[email]&x=1"),
+        ("4111-1111-1111-1111, 12/29", "[card], 12/29"),
+        ("in 2026 4111 1111 1111 1111 123", "in 2026 [card] 123"),
+        ("amex 3782 822463 10005", "amex [card]"),
+        (r"'card:\n4111111111111111'", r"'card:\n[card]'"),
+        ("(415) 555-0132 or 415.555.0132", "[phone] or [phone]"),
+        ("+4915123456789, 020 7946 0958, 06 12 34 56 78", "[phone], [phone], [phone]"),
+        ("Authorization: Bearer abc123abc123abc123abc", "Authorization: Bearer [secret]"),
+        ("postgresql://app:hunter2@db.example.com/x", "postgresql://app:[secret]@db.example.com/x"),
+        ("DB_PASSWORD=hunter22 next", "DB_PASSWORD=[secret] next"),
+        ("id " + "AKIA" + "ABCDEFGH12345678", "id [secret]"),
+        ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY----- ok", "[secret] ok"),
+        (
+            '{"api_key": "short", "n": 1.10, "cc": 4111111111111111}',
+            '{"api_key": "[secret]", "n": 1.10, "cc": "[card]"}',
+        ),
+        (r'{"a": "x\npat\u0040example.org"}', r'{"a": "x\n[email]"}'),
+    ],
+)
+def test_each_kind_is_masked_as_people_write_it(text, masked):
+    assert REDACTOR.text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-01T10:00:00+01:00 and 01/02/2026 and 2026-03-01 10:00:00 +0100",
+        "1772366400000 1772366400000000000 0.4111111111111111 4111111111111112",
+        "41111111-1111-4111-8111-111111111111 192.168.100.1234 react@18.2.0",
+        "order 123456789, $1,200.50, max_tokens: 4096, task-0123456789abcdef0123, Basic responsibilities",
+    ],
+)
+def test_times_ids_and_amounts_are_not_masked(text):
+    assert REDACTOR.text(text) == text
+
+
+WORDS = st.lists(st.sampled_from(PLANTED) | st.text(max_size=4), max_size=4).map("\n".join)
+VALUES = st.recursive(
+    WORDS | st.integers() | st.none(),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(WORDS, inner, max_size=3)
+        | inner.map(lambda one: json.dumps([one]))
+    ),
+    max_leaves=6,
+)
+
+
+@given(VALUES, st.booleans())
+def test_json_stays_json_at_any_depth_and_holds_nothing_planted(value, ensure_ascii):
+    sent = event("note", session_id=PLANTED[0], said=value)
+    masked = json.loads(REDACTOR.event(json.dumps(sent, ensure_ascii=ensure_ascii)))
+    assert masked | {"said": None} == sent | {"said": None}
+    assert not any(one in json.dumps(masked["said"]) for one in PLANTED)
+
+
+@pytest.mark.parametrize("rule", ["emails", "Email", "credit_card", "email, card", "(", "a*", r"(?<=a)b", ""])
+def test_a_rule_that_would_not_do_what_was_meant_is_refused(rule):
+    with pytest.raises(BadBodyError, match="redact: "):
+        redactor_for([rule])
+
+
+def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_nothing(
+    api, settings, evaluator
+):
+    api.patch("/v1/orgs/default", json={"redact": RULES}).raise_for_status()
+    evaluator.on_post = done(who=PLANTED[0]) | {"reasoning": {"who": SAID}, "summary": SAID}
+    ids = {"session_id": "4242424242424242", "user_id": "user@example.net"}
+    events = lines(
+        event("agent_start", 0, **ids, goal=SAID, tags={"mail": PLANTED[0]}),
+        event("model_request", 1, **ids, messages=[{"role": "user", "content": SAID * 20}]),
+        *(event("human_input", 2, **ids, response=f"{name}@example.org") for name in ("one", "two")),
+        event(
+            "tool_use", 3, **ids, input={"arguments": json.dumps({"note": SAID}), "card": 5555555555554444}
+        ),
+        event("tool_result", 4, **ids, tool_name="pay", error=SAID),
+        event("agent_end", 5, **ids),
+    )
+    asked = json.dumps([{"role": "user", "parts": [{"type": "text", "content": SAID}]}])
+    failed = {
+        "status": {"code": 2, "message": SAID},
+        "events": [{"name": "x", "attributes": attributes({"m": SAID})}],
+    }
+    traces = export(
+        agent(1, None, "bot", session__id="traced@example.net", metadata=json.dumps({"mail": PLANTED[0]})),
+        chat(2, 1, gen_ai__input__messages=asked, extra=failed),
+        chat(3, 9, trace="cd" * 16, name=PLANTED[0], gen_ai__input__messages=asked, extra=failed),
+        owner=PLANTED[0],
+    )
+    body = {"kvlistValue": {"values": attributes({"content": SAID})}}
+    log = {
+        "timeUnixNano": str(NOON_NS),
+        "spanId": "3".zfill(16),
+        "eventName": "gen_ai.user.message",
+        "body": body,
+    }
+    logs = {
+        "resourceLogs": [
+            {"scopeLogs": [{"logRecords": [log | {"traceId": one} for one in (TRACE, "ef" * 16)]}]}
+        ]
+    }
+
+    def send():
+        assert api.post("/events", content=events).json()["accepted"] == 7
+        assert api.post("/v1/logs", json=logs).json() == api.post("/v1/traces", json=traces).json() == {}
+        api.evaluated(2)
+        return api.events(), sql(settings["database_url"], "SELECT count(*) FROM spans")[0][0]
+
+    stored, held = send()
+    assert send() == (stored, held) == (stored, 3)
+    dump = all_text(settings["database_url"])
+    assert [
+        one for one in PLANTED if one in dump or any(one.encode() in call.body for call in evaluator.posts)
+    ] == []
+    assert {(one["session_id"], one["user_id"]) for one in api.sessions()} == {
+        tuple(ids.values()),
+        ("traced@example.net", None),
+    }
+    own = [one["payload"] for one in stored if one["session_id"] == ids["session_id"]]
+    assert [one["timestamp"] for one in own] == [
+        json.loads(line)["timestamp"] for line in events.splitlines()
+    ]
+    note = "Reach me:\n[email]\n[card]\n[card]\n[secret]\n[phone]\n[redacted]"
+    assert (json.loads(own[4]["input"]["arguments"]), own[4]["input"]["card"]) == ({"note": note}, "[card]")

@@ -1,0 +1,44 @@
+"""A real SMTP server on loopback."""
+
+import email
+import email.policy
+import re
+import socket
+
+from aiosmtpd.controller import Controller
+
+from tests.support.api import Api, eventually
+
+
+class Mailbox:
+    def __enter__(self):
+        self.messages, self._read = [], 0
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self._server = Controller(
+            self, hostname="127.0.0.1", port=port, server_hostname="localhost", ready_timeout=60
+        )
+        self._server.start()
+        self.settings = {"smtp_url": f"smtp://127.0.0.1:{port}", "smtp_from": "Runscore <scores@example.com>"}
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop()
+
+    async def handle_DATA(self, _server, _session, envelope):
+        self.messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def next_code(self):
+        eventually(lambda: len(self.messages) > self._read)
+        self._read += 1
+        return re.search(r"\b\d{6}\b", self.messages[self._read - 1].get_content())[0]
+
+    def terminal_of(self, api, address):
+        """Signs in as the vendor's CLIs do. What it asks under /api carries the cookie."""
+        terminal = Api(api.url, None)
+        terminal.post("/api/auth/otp/request", json={"email": address})
+        terminal.post(
+            "/api/auth/otp/verify", json={"email": address, "code": self.next_code()}
+        ).raise_for_status()
+        return terminal

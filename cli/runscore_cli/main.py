@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import analysis, causes, data, evaluators, keys, orgs, people, server
+from runscore_cli.commands import analysis, causes, data, evaluators, keys, labels, orgs, people, server
 from runscore_cli.failure import CommandError, printable
 from runscore_contracts import __version__
 
@@ -22,6 +22,8 @@ app.add_typer(server.app)
 app.add_typer(data.app)
 app.add_typer(analysis.app)
 app.add_typer(causes.app)
+app.add_typer(labels.app)
+app.add_typer(labels.labels, name="labels")
 app.add_typer(evaluators.app, name="evaluators")
 app.add_typer(keys.app, name="keys")
 app.add_typer(orgs.orgs, name="orgs")

@@ -10,20 +10,32 @@ from runscore_store import schema
 from tests.support import page_routes, routes
 from tests.support.api import Api, event, eventually
 from tests.support.evaluator import done
+from tests.support.labelled import label, post
 from tests.support.servers import holding, sql
 from tests.support.spans import agent, export
 
 MARK = "zebrafish"
 API = {route.replace(" ", " /v1"): route for route in routes.PERMISSIONS}
 PAGES = [*page_routes.NEEDS, *sorted(page_routes.SHOW_WHAT_IS_ALLOWED)]
-OWN_IDS = ("dashboard_id", "key_id", "backfill_id", "user_id", "webhook_id", "group_id", "event_id", "slug")
+OWN_IDS = (
+    "dashboard_id",
+    "key_id",
+    "backfill_id",
+    "user_id",
+    "webhook_id",
+    "group_id",
+    "event_id",
+    "slug",
+    "review_id",
+    "label_id",
+)
 CHANGES_BY_ITSELF = re.compile(
     r"\d{4}-\d\d-\d\d[T ][\d:.%A]+|[0-9a-f]{8}-[0-9a-f-]{27}|\b\d\d:\d\d(:\d\d)?|cursor=[\w%.-]+"
     r'|"(?:next_)?cursor":("[^"]*"|\d+)|\d+(\.\d+)? m?s\b| (?:x|cx|x1|x2|width)="[^"]*"'
 )
 
 
-def fill(api, server, word, runs):
+def fill(api, browser, server, word, runs):
     """Sessions, traces, evaluators and dashboards have the same names in each. Only `word` differs."""
     server.on_post = done(quality=len(word) / 10, kind=word, **{word: 1}) | {
         "summary": word,
@@ -46,9 +58,17 @@ def fill(api, server, word, runs):
     backfill = api.post("/v1/backfills", json={"agent_id": word}).json()
     eventually(lambda: api.read(f"/v1/backfills/{backfill['id']}")["status"] == "done")
     eventually(lambda: api.read("/v1/evaluators/same")["health"]["verdict"] == "healthy")
+    eventually(
+        lambda: (
+            api.read(f"/v1/evaluators/{word}")["checked_at"] and api.read("/v1/evaluators/same")["checked_at"]
+        )
+    )
     api.put(f"/v1/measures/{word}", json={"lower_is_better": True}).raise_for_status()
     board = {"name": "same", "description": word, "definition": {"filters": {"window": "all"}}}
+    post(api, label("same", True, "quality", author=word, comment=word), label("same", word, word))
     return {
+        "review_id": page_routes.new_review(browser),
+        "label_id": api.read("/v1/labels")["labels"][0]["id"],
         "slug": api.read("/v1/auth/introspect")["org"],
         "session_id": "same",
         "name": made.json()["name"],
@@ -61,6 +81,12 @@ def fill(api, server, word, runs):
         "webhook_id": api.post("/v1/webhooks", json={"url": f"{server.url}/hook"}).json()["id"],
         "group_id": api.read("/v1/failures")["groups"][0]["id"],
     }
+
+
+def in_our_words(fields):
+    """Here the score is not the environment's evaluator's."""
+    named = {name: "same/quality" for name in ("measure", "score") if (fields or {}).get(name) == "quality"}
+    return fields and fields | named
 
 
 def rows_of(url, slug):
@@ -84,17 +110,22 @@ def test_no_route_or_page_of_one_organisation_reveals_or_changes_anything_of_ano
     allowed = ",".join([second.url, third.url, routes.NOWHERE])
     admin, url = start(allowed_urls=allowed), settings["database_url"]
     with closing(admin.new_org("ours")) as ours, closing(admin.new_org(MARK)) as theirs:
-        our_ids = fill(ours, second, "ours", runs=2)
-        browser = signed_in(admin, ours.headers["authorization"].split()[1])
+        browser, their_browser = (
+            signed_in(one, one.headers["authorization"].split()[1]) for one in (ours, theirs)
+        )
+        our_ids = fill(ours, browser, second, "ours", runs=2)
 
         def ask(route, ids, **options):
             method, path = route.format(**ids).split()
             if route in API:
-                given = {"json": routes.BODIES.get(API[route]), "params": routes.QUERIES.get(API[route])}
-                return ours.request(method, path, **given, **options)
-            query = page_routes.QUERIES.get(route, {})
-            query = query | {"measure": "same/quality"} if "measure" in query else query
-            form = page_routes.form_for(browser) | ({} if "settings" in route else {"do": "count"})
+                body, query = (
+                    in_our_words(table.get(API[route])) for table in (routes.BODIES, routes.QUERIES)
+                )
+                return ours.request(method, path, json=body, params=query, **options)
+            form = in_our_words(page_routes.form_for(browser)) | (
+                {} if "settings" in route else {"do": "count"}
+            )
+            query = in_our_words(page_routes.QUERIES.get(route))
             return browser.request(method, f"/{ids['slug']}{path}", data=form, params=query)
 
         def all_that_we_read():
@@ -104,7 +135,7 @@ def test_no_route_or_page_of_one_organisation_reveals_or_changes_anything_of_ano
             return {route: CHANGES_BY_ITSELF.sub("", answer.text) for route, answer in read.items()}
 
         alone = all_that_we_read()
-        their_ids = fill(theirs, third, MARK, runs=5)
+        their_ids = fill(theirs, their_browser, third, MARK, runs=5)
         assert all_that_we_read() == alone
         their_rows = rows_of(url, MARK)
         assert (len(evaluator.posts), [call for call in second.posts if MARK.encode() in call.body]) == (
@@ -114,6 +145,7 @@ def test_no_route_or_page_of_one_organisation_reveals_or_changes_anything_of_ano
 
         nobodys = dict.fromkeys(OWN_IDS, uuid.UUID(int=7)) | {
             "event_id": 10**9,
+            "label_id": 10**9,
             "group_id": "0" * 16,
             "slug": "none",
         }

@@ -39,6 +39,33 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
         ("+4915123456789, 020 7946 0958, 06 12 34 56 78", "[phone], [phone], [phone]"),
         ("Authorization: Bearer abc123abc123abc123abc", "Authorization: Bearer [secret]"),
         ("postgresql://app:hunter2@db.example.com/x", "postgresql://app:[secret]@db.example.com/x"),
+        ("Login(user='j', password='my long phrase')", "Login(user='j', password='[secret]')"),
+        ("postgres://u:p@ss!w0rd@db:5432/x", "postgres://u:[secret]@db:5432/x"),
+        (
+            "**Password:** Hunter2!x and my password is Hunter22",
+            "**Password:** [secret] and my password is [secret]",
+        ),
+        (
+            "<password>Hunter</password> Pwd=abcd; curl -u j:abcd",
+            "<password>[secret]</password> Pwd=[secret]; curl -u j:[secret]",
+        ),
+        ("/reset?token=" + "a1" * 10, "/reset?token=[secret]"),
+        (
+            '{"password_confirmation":"x","password":{"old":"y"}}',
+            '{"password_confirmation":"[secret]","password":"[secret]"}',
+        ),
+        (
+            '[{"name":"password","value":"x"},["x-api-key","y"]]',
+            '[{"name":"password","value":"[secret]"},["x-api-key","[secret]"]]',
+        ),
+        ('{"a@x.com":10,"b@x.com":20}', '{"[email] 1":10,"[email] 2":20}'),
+        (
+            '{"mobile":"07700900123","cvv":123,"phone":"iPhone 15"}',
+            '{"mobile":"[phone]","cvv":"[card]","phone":"iPhone 15"}',
+        ),
+        ("请把退款发到jane@qq.com谢谢", "请把退款发到[email]谢谢"),
+        ("415-555-0132x12/415\u2011555\u20110133, 0049 30 1234567", "[phone]/[phone], [phone]"),
+        ("3782 8224 6310 005 card4111111111111111", "[card] card[card]"),
         ("DB_PASSWORD=hunter22 next", "DB_PASSWORD=[secret] next"),
         ("id " + "AKIA" + "ABCDEFGH12345678", "id [secret]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY----- ok", "[secret] ok"),
@@ -57,6 +84,9 @@ def test_each_kind_is_masked_as_people_write_it(text, masked):
     "text",
     [
         "2026-03-01T10:00:00+01:00 and 01/02/2026 and 2026-03-01 10:00:00 +0100",
+        "84c3f99c-0299-4269-9669-e4324c90c572 logo@2x.png +1 234 567.89 EUR, lat +37.7749295, +122.4194155",
+        "Reset your password: click the link. Invalid api_key: missing",
+        '{"required":["password","user"],"password":{"type":"string"}}',
         "1772366400000 1772366400000000000 0.4111111111111111 4111111111111112",
         "41111111-1111-4111-8111-111111111111 192.168.100.1234 react@18.2.0",
         "order 123456789, $1,200.50, max_tokens: 4096, task-0123456789abcdef0123, Basic responsibilities",

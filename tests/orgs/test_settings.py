@@ -30,6 +30,13 @@ def test_a_slug_is_checked_and_free_again_once_its_organisation_is_gone_with_all
         team.evaluated()
         assert api.delete("/v1/orgs/team").json() == {"deleted": 1}
         assert team.get("/v1/sessions").status_code == 401
+    assert api.read("/v1/audit")["entries"][0]["subject"] == "team"
+    assert (
+        "team"
+        not in api.get(
+            "/v1/audit", headers={"Authorization": f"Bearer {api.new_key('audit:read')['key']}"}
+        ).text
+    )
     with closing(api.new_org("team")) as anew:
         assert anew.sessions() == []
     move_clock(url, minutes=2)
@@ -83,6 +90,10 @@ def test_deleting_by_user_leaves_nothing_of_theirs_even_of_a_run_that_awaits_its
     run("kept", "walrus")
     run("scored", "narwhal")
     api.evaluated(2)
+    api.add(
+        event("agent_start", 0, "shared", user_id="walrus"),
+        event("human_input", 1, "shared", user_id="narwhal"),
+    )
     evaluator.on_post = pending(next_poll_secs=600)
     run("waiting", "narwhal")
     eventually(lambda: api.jobs(status="polling"))
@@ -92,8 +103,8 @@ def test_deleting_by_user_leaves_nothing_of_theirs_even_of_a_run_that_awaits_its
     )
 
     assert api.post("/v1/prune").status_code == api.post("/v1/prune?user_id=").status_code == 400
-    assert api.post("/v1/prune?user_id=narwhal&dry_run=true").json() == {"deleted": 0, "remaining": 2}
-    assert api.post("/v1/prune?user_id=narwhal").json() == {"deleted": 2, "remaining": 0}
+    assert api.post("/v1/prune?user_id=narwhal&dry_run=true").json() == {"deleted": 0, "remaining": 3}
+    assert api.post("/v1/prune?user_id=narwhal").json() == {"deleted": 3, "remaining": 0}
     eventually(lambda: "narwhal" not in all_text(settings["database_url"]).replace("narwhal2", ""), 20)
     assert "narwhal2" in all_text(settings["database_url"])
     assert [one["session_id"] for one in api.sessions()] == ["kept"]

@@ -6,7 +6,8 @@ from playwright.sync_api import expect
 from tests.support.api import Api, event
 from tests.support.clock import move_clock
 from tests.support.evaluator import done
-from tests.support.page_routes import NEEDS, QUERIES, SHOW_WHAT_IS_ALLOWED
+from tests.support.labelled import label, post
+from tests.support.page_routes import NEEDS, QUERIES, SHOW_WHAT_IS_ALLOWED, new_review
 
 LONG = "a-name-that-starts-like-every-other-" * 4
 
@@ -41,7 +42,7 @@ def test_a_key_is_made_and_renewed_once_however_often_its_form_is_sent(start, vi
     (made,) = (key for key in api.read("/v1/keys") if key["name"] == "reports")
     assert (page.locator(".snippet pre").inner_text(), works(first)) == (first, True)
     assert (made["permissions"], bool(made["expires_at"])) == (
-        ["events:read", "evaluations:read", "dashboards:read"],
+        ["events:read", "evaluations:read", "labels:read", "dashboards:read"],
         True,
     )
 
@@ -87,8 +88,8 @@ def test_an_organisation_is_made_set_up_and_switched_to_in_the_pages(start, visi
     press(page, "Preview")
     expect(page.locator("[data-preview]")).to_contain_text("The card is [card], and password=[redacted]")
     press(page, "Save redaction")
-    for label, text in {"Model": "ours", "Input": "0.5", "Output": "1.5"}.items():
-        page.get_by_label(label, exact=True).first.fill(text)
+    for field, text in {"Model": "ours", "Input": "0.5", "Output": "1.5"}.items():
+        page.get_by_label(field, exact=True).first.fill(text)
     press(page, "Save prices")
     org = api.read("/v1/orgs/support")
     assert (org["retention_days"], org["redact"], org["prices"]["ours"]["output"]) == (
@@ -108,7 +109,7 @@ def test_an_organisation_is_made_set_up_and_switched_to_in_the_pages(start, visi
 
 
 def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organisation(
-    start, visit, evaluator
+    start, visit, signed_in, evaluator
 ):
     api = start()
     evaluator.on_post = done(quality=0.5, **{LONG: 1})
@@ -123,8 +124,10 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
         "dashboard_id": api.post("/v1/dashboards", json=board).json()["id"],
         "user_id": api.add_member(f"{LONG[:60]}@{LONG}example.com")["id"],
         "name": "default",
+        "review_id": new_review(signed_in(api)),
     }
     api.new_key(name=LONG)
+    post(api, label(LONG + "one", False, "quality", comment=LONG, author=LONG))
     parts = re.compile("arrivals|payloads|csv|rail|download|digest|work|figures|choices")
     page, too_wide = visit(api, "/"), []
     for width in (390, 1280):
@@ -141,3 +144,23 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
     assert too_wide == []
     page.goto("/default/sessions")
     assert len(set(page.locator("td.label", has_text="a-name").all_inner_texts())) == 2
+
+
+def test_a_form_that_was_opened_before_anothers_change_does_not_undo_it(start, visit):
+    api = start("query")
+    member = api.add_member("member@example.com", "admin")
+    for path, button, change in [
+        (f"/members/{member['id']}", "Save", lambda: api.put(f"/v1/users/{member['id']}", json={})),
+        ("/settings", "Save redaction", lambda: api.patch("/v1/orgs/default", json={"redact": ["card"]})),
+    ]:
+        page = visit(api, path)
+        page.expected.append(422)
+        change()
+        press(page, button)
+        expect(page.get_by_role("alert")).to_contain_text("Someone else changed this")
+    assert (api.read("/v1/users")[0]["permission_set"], api.read("/v1/orgs/default")["redact"]) == (
+        "read-only",
+        ["card"],
+    )
+    press(page, button)
+    assert api.read("/v1/orgs/default")["redact"] == []

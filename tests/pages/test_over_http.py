@@ -19,6 +19,7 @@ from tests.support.page_routes import (
     QUERIES,
     SHOW_WHAT_IS_ALLOWED,
     form_for,
+    new_review,
 )
 from tests.support.servers import sql
 from tests.support.simulated import RUNS
@@ -35,7 +36,7 @@ def test_the_table_lists_every_page():
 
 WHAT_A_FORM_MAKES = "SELECT " + ", ".join(
     f"(SELECT count(*) FROM {table})"
-    for table in ("audit_entries", "api_keys", "dashboards", "evaluators", "jobs")
+    for table in ("audit_entries", "api_keys", "dashboards", "evaluators", "jobs", "labels", "reviews")
 )
 
 
@@ -58,6 +59,7 @@ def test_each_page_needs_a_sign_in_and_its_permissions_and_a_form_needs_its_toke
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]
     ids["user_id"] = api.add_member("member@example.com")["id"]
     ids["webhook_id"] = api.post("/v1/webhooks", json={"url": "http://127.0.0.1:1"}).json()["id"]
+    ids |= {"label_id": 1, "review_id": new_review(signed_in(api))}
     lacking = {name: signed_in(api, api.new_key(*set(Permission) - {name})["key"]) for name in Permission}
     for route, needed in NEEDS.items():
         method, path = route.format(**ids).split()

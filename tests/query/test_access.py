@@ -57,8 +57,10 @@ def test_the_table_lists_every_route():
 
 
 def test_each_route_needs_its_own_permissions_and_no_other(start):
-    api = start("ingest", "query", allowed_urls=NOWHERE)
+    scoring, api = start(), start("ingest", "query", allowed_urls=NOWHERE)
     api.add_run()
+    api.result()
+    scoring.stop()
     ids = {
         "name": "own",
         "slug": "default",
@@ -75,7 +77,7 @@ def test_each_route_needs_its_own_permissions_and_no_other(start):
     for number, (route, permissions) in enumerate(PERMISSIONS.items()):
         (method, template), needed = route.split(), (permissions or "").split()
         assert documented[f"/v1{template}"][method.lower()]["security"] == [{"key": needed}]
-        with_them = api.new_key(*needed)["key"]
+        with_them = api.new_key(*needed or ["labels:add"])["key"]
         for prefix in ("/v1", "") if route in ALSO_UNPREFIXED else ("/v1",):
             api.add(event("agent_start", session_id=f"s{number}{prefix[1:]}"))
             path = prefix + template.format(**ids, session_id=f"s{number}{prefix[1:]}")

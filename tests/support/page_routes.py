@@ -3,7 +3,8 @@
 import uuid
 
 VIEW = {"dashboards:read", "evaluations:read"}
-READING = VIEW | {"events:read"}
+READING = VIEW | {"events:read", "labels:read"}
+REVIEW = {"labels:add", "events:read", "evaluations:read"}
 EDIT = VIEW | {"dashboards:write"}
 SET_UP = {"evaluators:write", "events:read", "evaluations:read"}
 NEEDS = {
@@ -52,6 +53,14 @@ NEEDS = {
     "POST /keys": {"keys:create"},
     "POST /keys/{key_id}/regenerate": {"keys:regenerate"},
     "POST /keys/{key_id}/disable": {"keys:disable"},
+    "POST /sessions/{session_id}/labels": {"labels:add"},
+    "POST /sessions/{session_id}/labels/{label_id}/remove": {"labels:add"},
+    "GET /review": REVIEW,
+    "POST /review": REVIEW,
+    "GET /review/{review_id}": REVIEW,
+    "POST /review/{review_id}": REVIEW,
+    "GET /agreement": {"evaluations:read"},
+    "POST /agreement": {"dashboards:write"},
     "GET /members": {"users:read"},
     "POST /members": {"users:create", "users:read", *READING},
     "GET /members/{user_id}": {"users:update", "users:read"},
@@ -72,6 +81,7 @@ OF_A_TASK = {
 }
 QUERIES = {
     "GET /compare/task": OF_A_TASK,
+    "GET /agreement": {"score": "quality"},
     "GET /choices": {"of": "tool"},
     "GET /dashboards/{dashboard_id}/why": {"measure": "quality"},
 }
@@ -97,9 +107,23 @@ def form_for(browser):
         "email": "new@example.com",
         "preset": "own",
     }
+    fields |= {
+        "key": "quality",
+        "label": "quality",
+        "score": "quality",
+        "value": "yes",
+        "place": 0,
+        "said": "y",
+    }
     return {
         **fields,
         "csrf": browser.csrf,
         **dict.fromkeys(("nonce", "form_id"), str(uuid.uuid4())),
         "permission": "keys:create",
     }
+
+
+def new_review(browser):
+    """Returns its id."""
+    form = {"csrf": browser.csrf, "nonce": uuid.uuid4().hex, "key": "own"}
+    return browser.post("/review", data=form).headers["location"].rpartition("/")[2]

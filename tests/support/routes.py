@@ -34,6 +34,11 @@ PERMISSIONS = {
     "PATCH /failures/{group_id}": "dashboards:write",
     "GET /explain": "evaluations:read",
     "GET /spend": "evaluations:read",
+    "POST /labels": ANY_KEY,
+    "GET /labels": "labels:read",
+    "DELETE /labels": "labels:delete",
+    "GET /agreement": "evaluations:read",
+    "PUT /agreement": "dashboards:write",
     "GET /alerts": "evaluations:read dashboards:read",
     "POST /backfills": "evaluations:trigger",
     "GET /backfills": "evaluations:read",
@@ -77,11 +82,13 @@ PERMISSIONS = {
 FOR_THE_INSTANCE_ADMIN = {"GET /orgs", "POST /orgs", "DELETE /orgs/{slug}"}
 SIGNING_IN = {"POST /auth/otp/request", "POST /auth/otp/verify"}
 
-MAY_DO_NOTHING = {"permission_removed": ["events:read", "evaluations:read", "dashboards:read"]}
+MAY_DO_NOTHING = {"permission_removed": ["events:read", "evaluations:read", "labels:read", "dashboards:read"]}
 DASHBOARD = {"name": "d", "definition": {}}
 NOWHERE = "http://127.0.0.1:1"
 QUERIES = {
     "GET /evaluations/compare": {"by": "release", "baseline": "1", "candidate": "2"},
+    "DELETE /labels": {"key": "quality"},
+    "GET /agreement": {"score": "quality"},
     "GET /breakdown": {"by": "tool"},
     "GET /explain": {"measure": "run/errors"},
     "POST /prune": {"before": "2001-01-01"},
@@ -100,6 +107,8 @@ BODIES = {
     "POST /users": {"email": "added@example.com", **MAY_DO_NOTHING},
     "PUT /users/{user_id}": MAY_DO_NOTHING,
     "PATCH /orgs/{slug}": {"name": "Renamed"},
+    "POST /labels": {"labels": [{"session_id": "same", "key": "quality", "value": 1}]},
+    "PUT /agreement": {"score": "quality", "label": "quality"},
     "POST /webhooks": {"url": NOWHERE},
     "POST /keys": {"name": "k", "permissions": []},
 }

@@ -9,6 +9,7 @@ from runscore_cli.client.api import Api, connect, server_url
 from runscore_cli.client.display import print_json, print_table
 from runscore_cli.client.saved_sign_in import SavedSignIn
 from runscore_cli.failure import CommandError, Exit, printable
+from runscore_cli.local.registry import running_here
 from runscore_contracts.orgs import DEFAULT_SLUG
 
 
@@ -48,6 +49,8 @@ def _end_the_saved_one() -> bool:
 
 def log_out() -> None:
     print("Signed out." if _end_the_saved_one() else "Nobody is signed in.")
+    if running_here():
+        print("Commands now act as the admin of the Runscore that runs on this machine.")
 
 
 def use_org(slug: str) -> None:

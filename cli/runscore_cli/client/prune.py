@@ -11,12 +11,15 @@ from runscore_cli.client.display import progress_bar
 from runscore_cli.failure import CommandError, Exit, printable
 
 
-def prune(before: datetime | None, user_id: str | None, *, dry_run: bool, confirmed: bool) -> None:
+def prune(
+    before: datetime | None, user_id: str | None, *, reviewed: bool, dry_run: bool, confirmed: bool
+) -> None:
     if before is None and user_id is None:
         raise CommandError("give --older-than, --user or both", Exit.USAGE)
     query = ({"before": before.isoformat()} if before else {}) | (
         {} if user_id is None else {"user_id": user_id}
     )
+    query |= {"reviewed": "true"} if reviewed else {}
     api = connect()
     remaining = api.call("POST", "/prune", params={**query, "dry_run": True}).json()["remaining"]
     what = f"{remaining:,} session(s)" + (f" of {printable(user_id)}" if user_id else "")

@@ -166,13 +166,16 @@ def prune(
     user: Annotated[
         str | None, typer.Option("--user", metavar="ID", help="All the sessions of this user_id.")
     ] = None,
+    reviewed: Annotated[
+        bool, typer.Option("--reviewed", help="Also those that a reviewer has labelled.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     yes: o.Yes = False,
 ) -> None:
     """Delete old sessions, or one user's, with their events and scores."""
     from runscore_cli.client.prune import prune
 
-    prune(older_than, user, dry_run=dry_run, confirmed=yes)
+    prune(older_than, user, reviewed=reviewed, dry_run=dry_run, confirmed=yes)
 
 
 @app.command("try")

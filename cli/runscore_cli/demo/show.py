@@ -5,6 +5,7 @@ import random
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 import httpx
 
@@ -13,12 +14,14 @@ from runscore.evaluator import Evaluator
 from runscore_cli import serving
 from runscore_cli.client import display
 from runscore_cli.client.causes import print_explanation
-from runscore_cli.demo import agents, policy
+from runscore_cli.client.labels import print_agreement
+from runscore_cli.demo import agents, policy, reviewers
 from runscore_cli.failure import CommandError
 from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.causes import Explanation
 from runscore_contracts.evaluations import EvaluationPage
+from runscore_contracts.labels import Agreement
 from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.server import serving as serving_http
@@ -31,7 +34,7 @@ _SCORED_WITHIN_SECS = 120
 _BETWEEN_RUNS_SECS = 20
 _DASHBOARD = {
     "name": "Agent quality",
-    "description": f"Simulated runs of three sample agents. Release {agents.WORSE_RELEASE} is the bad one.",
+    "description": f"Simulated runs of three agents, and simulated labels. {agents.WORSE_RELEASE} is the bad release.",
     "definition": {"filters": {"window": "7d"}, "display": {"featured_keys": _MEASURES}},
 }
 
@@ -62,6 +65,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
                 await _add_policy(api, serving.url_of(rules_listener), token)
                 await _send_history(api, stack.backends)
                 await _print_scores(api)
+                await _check_the_judge(api)
             except httpx.HTTPStatusError as error:
                 raise CommandError(f"the demo's server answered: {error.response.text}") from None
             if not exit_when_scored:
@@ -107,6 +111,20 @@ async def _send_history(api: httpx.AsyncClient, backends: Backends) -> None:
             return
         await pause(0.2)
     raise CommandError(f"the runs were not all scored within {_SCORED_WITHIN_SECS} s")
+
+
+async def _check_the_judge(api: httpx.AsyncClient) -> None:
+    if not (await api.get("/labels", params={"limit": 1})).raise_for_status().json()["labels"]:
+        page, rows = {"next_cursor": ""}, list[dict[str, Any]]()
+        while page["next_cursor"] is not None:
+            listed = await api.get("/sessions", params={"limit": 200, "cursor": page["next_cursor"]})
+            page = listed.raise_for_status().json()
+            rows += listed.json()["sessions"]
+        (await api.post("/labels", json={"labels": reviewers.simulate_labels(rows)})).raise_for_status()
+    answer = await api.get("/agreement", params={"score": reviewers.SCORE})
+    print("How far can the evaluator be trusted? These labels are simulated too.")
+    print_agreement(Agreement.model_validate(answer.raise_for_status().json()))
+    print()
 
 
 async def _keep_sending(api: httpx.AsyncClient) -> None:

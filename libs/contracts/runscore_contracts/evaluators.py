@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.fields import Text, header_secret
+from runscore_contracts.labels import Against, TrialAgainstLabels
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import EvaluationStatus
 
@@ -149,6 +150,9 @@ class TrialRequest(EvaluatorChange):
     limit: int = Field(
         default=3, ge=1, le=10, description="Without ids, so many of the latest that have ended."
     )
+    against: Against | None = Field(
+        default=None, description="In place of those, up to 40 labelled sessions."
+    )
 
 
 class TrialResult(BaseModel):
@@ -166,3 +170,4 @@ class Trial(BaseModel):
     results: list[TrialResult]
     not_found_to_hide: list[str]
     """The fields in a judge's `hide` that none of these runs has, which may be mistyped."""
+    against_labels: TrialAgainstLabels | None = None

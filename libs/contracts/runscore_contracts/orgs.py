@@ -14,12 +14,12 @@ DEFAULT_SLUG = "default"
 ORG_HEADERS = ("X-Runscore-Org", "X-AgentEye-Org")
 
 PAGE_WORDS = frozenset(
-    """agreement arrivals audit backfill breakdown choices compare dashboards evaluators failures keys labels measures
+    """agreement arrivals audit backfill breakdown choices compare dashboards evaluators failures keys measures
     members organisations payloads queue results review sessions settings why""".split()  # noqa: SIM905
 )
 """The first words of the pages that live under `/<slug>/`."""
 ROUTE_WORDS = PAGE_WORDS | frozenset(
-    "api docs evaluation-jobs evaluations events health metrics ready redoc sign-in sign-out static v1".split()  # noqa: SIM905
+    "api docs evaluation-jobs evaluations events health labels metrics ready redoc sign-in sign-out static v1".split()  # noqa: SIM905
 )
 
 _SLUG = re.compile("[a-z0-9]+(-[a-z0-9]+)*")

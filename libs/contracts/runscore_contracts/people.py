@@ -12,12 +12,12 @@ from runscore_contracts.fields import DisplayName
 from runscore_contracts.states import Permission
 
 # ASCII alone: in lower case, some other letters become these, and one address could pass for another.
-_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(\.[\w-]+)*", re.ASCII)
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(\.[\w-]+)+", re.ASCII)
 _LONGEST_ADDRESS = 254
 
 
 def email_address(text: str) -> str:
-    if len(text := text.strip()) > _LONGEST_ADDRESS or not _ADDRESS.fullmatch(text):
+    if len(text := text.strip()) > _LONGEST_ADDRESS or ".." in text or not _ADDRESS.fullmatch(text):
         raise ValueError("must be one address, like name@example.com")
     return text.lower()
 

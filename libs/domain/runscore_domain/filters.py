@@ -426,6 +426,9 @@ class PruneQuery(Query):
     user_id: Text | None = Field(
         default=None, description="This user's sessions, even those that await a score."
     )
+    reviewed: bool = Field(
+        default=False, description="With `before`, also those that a reviewer has labelled."
+    )
     dry_run: bool = False
 
     @model_validator(mode="after")

@@ -6,7 +6,7 @@ from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreCompari
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.figures import telling_apart
 from runscore_domain.filters import CompareQuery
-from runscore_domain.measures import OF_RUNS, evaluator_of
+from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 _MOST_MISSING = 0.1
@@ -85,7 +85,7 @@ def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> I
     """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
     for score in scores:
         own = evaluators.get(evaluator_of(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
-        if not own or score.key in OF_RUNS:
+        if not own or is_of_a_run(score.key):
             continue
         old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
         new = score.scored.candidate, own.sessions.candidate - own.failed.candidate

@@ -23,3 +23,11 @@ OF_RUNS = (
     "run/errors",
 )
 """Facts of the run, scored or not. Lower is better."""
+
+OF_LABELS = "label/"
+"""Followed by a key, the mean of a session's labels."""
+
+
+def is_of_a_run(name: str) -> bool:
+    """Whether a session has it with no evaluator."""
+    return name in OF_RUNS or name.startswith(OF_LABELS)

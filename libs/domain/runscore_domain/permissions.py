@@ -6,11 +6,14 @@ from runscore_contracts.people import SetName
 from runscore_contracts.states import Permission
 
 MEANINGS = {
-    Permission.EVENTS_ADD: "Send events and traces",
+    Permission.EVENTS_ADD: "Send events, traces and end users' feedback",
     Permission.EVENTS_READ: "Read transcripts and events",
     Permission.EVALUATIONS_READ: "Read sessions, scores and failures",
     Permission.EVALUATIONS_TRIGGER: "Score again, and start backfills",
     Permission.EVALUATORS_WRITE: "Add and change evaluators",
+    Permission.LABELS_READ: "Read labels and their comments",
+    Permission.LABELS_ADD: "Label runs, and review them",
+    Permission.LABELS_DELETE: "Delete anyone's labels",
     Permission.SESSIONS_DELETE: "Delete sessions",
     Permission.DASHBOARDS_READ: "See dashboards and alerts",
     Permission.DASHBOARDS_WRITE: "Edit dashboards and measures, and resolve failures",
@@ -27,8 +30,15 @@ MEANINGS = {
     Permission.AUDIT_READ: "Read who changed what",
 }
 
-_READING = frozenset({Permission.EVENTS_READ, Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ})
-_WORKING = {Permission.EVALUATIONS_TRIGGER, Permission.DASHBOARDS_WRITE, Permission.DASHBOARDS_DELETE}
+_READING = frozenset(
+    {Permission.EVENTS_READ, Permission.EVALUATIONS_READ, Permission.LABELS_READ, Permission.DASHBOARDS_READ}
+)
+_WORKING = {
+    Permission.EVALUATIONS_TRIGGER,
+    Permission.LABELS_ADD,
+    Permission.DASHBOARDS_WRITE,
+    Permission.DASHBOARDS_DELETE,
+}
 SETS = {
     SetName.READ_ONLY: _READING,
     SetName.STANDARD: _READING | _WORKING,

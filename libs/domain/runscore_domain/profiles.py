@@ -18,9 +18,11 @@ from runscore_domain.pricing import cost_of
 
 MOST_TRAITS = 1000
 MOST_FAILURES = 100
+OTHER_USER = "other_user"
+"""The trait of a user whom some event names, and who is not the session's own. Erasing them takes it too."""
 
 _FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
-_GATHERED = (trait("model", ""), trait("tool", ""))
+_GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""))
 
 
 class Occurrence(Struct, array_like=True):
@@ -66,6 +68,8 @@ class Profile(Struct, kw_only=True):
                 gathered.add(("tool", event.tool_name))
             elif event.model and kind.startswith("model_"):
                 gathered.add(("model", event.model))
+            if event.user_id:
+                gathered.add((OTHER_USER, event.user_id))
             if event.call:
                 self._add_cost(event, event.call)
             if event.fault:
@@ -120,6 +124,7 @@ class Profile(Struct, kw_only=True):
         if len(self.openings) > 1:
             self.openings = worth_keeping(self.openings)
         opening = self.openings.get(own_agent) or Opening(EPOCH)
+        self.traits += [trait(OTHER_USER, self.user_id)] if self.user_id else []
         if self.has_profile or own_agent in self.openings:
             self.user_id, self.task_id = (
                 dated[1] if dated else None for dated in (opening.user_id, opening.task_id)
@@ -132,7 +137,10 @@ class Profile(Struct, kw_only=True):
             *(("failure", name) for name in self.failures),
         ]
         own += [("tag", write_pair(key, value)) for key, (_, value) in opening.tags.items()]
-        gathered = sorted({one for one in self.traits if one.startswith(_GATHERED)})[:MOST_TRAITS]
+        gathered = sorted(
+            {one for one in self.traits if one.startswith(_GATHERED)}
+            - {trait(OTHER_USER, self.user_id or "")}
+        )[:MOST_TRAITS]
         self.traits = sorted([*gathered, *(trait(name, value) for name, value in own if value)])
 
 

@@ -6,7 +6,7 @@ import uuid
 from datetime import timedelta
 from typing import Any, Self
 
-from runscore.delivery import Delivery
+from runscore.delivery import EVENTS, LABELS, Delivery
 from runscore.encoding import encode_line
 from runscore.run import Run
 from runscore_contracts.limits import MAX_EVENT_BYTES, MIB, describe_size
@@ -33,7 +33,9 @@ class Client:
         url = url or os.environ.get("RUNSCORE_URL") or "http://127.0.0.1:8080"
         key = (key or os.environ.get("RUNSCORE_KEY") or "").strip()
         self._has_key = bool(key)
-        self._delivery = Delivery(url.strip(), key, max_buffer_bytes, exit_timeout)
+        self._events, self._labels = (
+            Delivery(route, url.strip(), key, max_buffer_bytes, exit_timeout) for route in (EVENTS, LABELS)
+        )
         self._environment = environment or "dev"
         self._release = release
         self._last_micros = 0
@@ -59,30 +61,49 @@ class Client:
             # The server takes equal lines in different requests for one event.
             "nonce": os.urandom(8).hex(),
         }
+        self._put(self._events, event, urgent=event_type == "agent_end")
+
+    def feedback(
+        self,
+        session_id: str,
+        value: bool | float | str,
+        *,
+        key: str = "thumbs",
+        comment: str | None = None,
+        user_id: str | None = None,
+    ) -> None:
+        """Send what an end user says of a run, as a label. No evaluator sees it. It replaces their earlier one."""
+        label = {"session_id": session_id, "key": key, "value": value, "comment": comment}
+        self._put(self._labels, {**label, "author": "user" if user_id is None else user_id, "source": "user"})
+
+    def _put(self, delivery: Delivery, fields: dict[str, Any], *, urgent: bool = False) -> None:
         try:
-            line = encode_line(event)
+            line = encode_line(fields)
         except Exception as error:
-            self._delivery.drop(1, f"it cannot be written as JSON ({type(error).__name__})")
+            delivery.drop(1, f"it cannot be written as JSON ({type(error).__name__})")
             return
         if not self._has_key:
-            self._delivery.drop(1, "there is no key; pass one or set RUNSCORE_KEY")
+            delivery.drop(1, "there is no key; pass one or set RUNSCORE_KEY")
         elif len(line) > MAX_EVENT_BYTES:
-            self._delivery.drop(1, f"it is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+            delivery.drop(1, f"it is over the limit of {describe_size(MAX_EVENT_BYTES)}")
         else:
-            self._delivery.put(line, urgent=event_type == "agent_end")
+            delivery.put(line, urgent=urgent)
 
     @property
     def dropped(self) -> int:
-        """How many events this process has had to give up."""
-        return self._delivery.dropped
+        """How many events and labels this process has had to give up."""
+        return self._events.dropped + self._labels.dropped
 
     def flush(self, timeout: float | None = 30) -> bool:
         """Wait until nothing is left to send, and say whether that came about in time."""
-        return self._delivery.flush(timeout)
+        started = time.monotonic()
+        are_sent = self._events.flush(timeout)
+        return self._labels.flush(timeout and max(timeout - (time.monotonic() - started), 0)) and are_sent
 
     def close(self, timeout: float | None = 30) -> None:
         self.flush(timeout)
-        self._delivery.close()
+        self._events.close()
+        self._labels.close()
 
     def __enter__(self) -> Self:
         return self

@@ -2,12 +2,15 @@
 
 import atexit
 import logging
+import math
 import os
 import random
 import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 import httpx
 
@@ -25,14 +28,30 @@ _LONGEST_PAUSE_SECS = 2
 _REPORT_EVERY_SECS = 10
 
 
+class Route(NamedTuple):
+    path: str
+    what: str
+    body_of: Callable[[list[bytes]], bytes]
+    most_lines: float = math.inf
+
+
+EVENTS = Route("/v1/events", "event", b"\n".join)
+LABELS = Route("/v1/labels", "label", lambda lines: b'{"labels":[%s]}' % b",".join(lines), 1000)
+
+
 class Delivery:
     """The thread runs only while there is something to send, and is not a daemon. That is the flush at exit:
     Python waits for such threads, also in a `multiprocessing` child, which runs no `atexit` function.
     """
 
-    def __init__(self, url: str, key: str, max_buffer_bytes: int, exit_timeout: float) -> None:
-        self._url = url.rstrip("/").removesuffix("/v1") + "/v1/events"
-        self._headers = {"Authorization": f"Bearer {key}", "User-Agent": f"runscore/{__version__}"}
+    def __init__(self, route: Route, url: str, key: str, max_buffer_bytes: int, exit_timeout: float) -> None:
+        self._route = route
+        self._url = url.rstrip("/").removesuffix("/v1") + route.path
+        self._headers = {
+            "Authorization": f"Bearer {key}",
+            "User-Agent": f"runscore/{__version__}",
+            "Content-Type": "application/json",
+        }
         self._max_buffer_bytes = max_buffer_bytes
         self._exit_timeout = exit_timeout
         self.reset()
@@ -102,7 +121,7 @@ class Delivery:
             unreported, self._unreported = self._unreported, {}
             self._reported_at = dict.fromkeys(unreported, time.monotonic())
         for why, count in unreported.items():
-            log.warning("dropped %d event(s): %s", count, why)
+            log.warning("dropped %d %s(s): %s", count, self._route.what, why)
 
     def _send_all(self) -> None:
         while batch := self._take():
@@ -125,13 +144,17 @@ class Delivery:
             self._changed.wait_for(lambda: self._urgent or self._buffered_bytes >= _BATCH_BYTES, _LINGER_SECS)
             batch = [self._lines.popleft()]
             size = len(batch[0])
-            while self._lines and (size := size + len(self._lines[0])) <= _BATCH_BYTES:
+            while (
+                self._lines
+                and len(batch) < self._route.most_lines
+                and (size := size + len(self._lines[0])) <= _BATCH_BYTES
+            ):
                 batch.append(self._lines.popleft())
             self._urgent &= bool(self._lines)
             return batch
 
     def _send(self, batch: list[bytes]) -> None:
-        response = self._post_until_answered(b"\n".join(batch))
+        response = self._post_until_answered(self._route.body_of(batch))
         if response is None:
             self.drop(len(batch), "the server was still away at exit (exit_timeout)")
         elif response.status_code == 413 and len(batch) > 1:

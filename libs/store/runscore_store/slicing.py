@@ -54,7 +54,7 @@ from runscore_store.events.tables import EventRow
 from runscore_store.facets.names import of_results
 from runscore_store.facets.tables import FacetRow
 from runscore_store.jobs.tables import JobRow
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import has_a_value, of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions import states
 from runscore_store.sessions.tables import SessionRow, has_any_trait
@@ -197,7 +197,7 @@ async def behind(session: AsyncSession, scope: Scope, query: EvaluationFilter) -
 
 async def of_runs(session: AsyncSession, scope: Scope, names: Iterable[str]) -> list[str]:
     """Those that are measures of the run. A score of that very name wins."""
-    found = [name for name in names if name in OF_A_RUN]
+    found = [name for name in names if measures.is_of_a_run(name)]
     return [name for name in found if name not in (await of_results(session, scope)).defaults_keys]
 
 
@@ -220,7 +220,7 @@ async def _of_the_run(session: AsyncSession, scope: Scope, query: Slice) -> Cond
         unwanted = await resolve_names(session, scope, "tool_name", query.without_tool)
         found.append(~has_any_trait("tool", unwanted))
     ranges, _ = await _ranges(session, scope, query)
-    found += [OF_A_RUN[key].between(low, high) for key, low, high in ranges]
+    found += [and_(has_a_value(key), of_a_run(key).between(low, high)) for key, low, high in ranges]
     return found + [_lacks(Grouping.read(by)) for by in query.without]
 
 

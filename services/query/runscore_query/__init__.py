@@ -24,6 +24,8 @@ _FEATURES = (
     "measures",
     "causes",
     "failures",
+    "labels",
+    "agreement",
 )
 _APIS = [import_module(f"{__name__}.{feature}.api") for feature in _FEATURES]
 _ALSO_UNPREFIXED = [api.unprefixed for api in _APIS if hasattr(api, "unprefixed")]

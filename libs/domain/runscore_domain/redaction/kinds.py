@@ -2,52 +2,40 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
-# In text that quotes other text, a line break is a backslash and a letter.
-_START = r"(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))"
+from runscore_domain.redaction import secrets
+from runscore_domain.redaction.secrets import START
 
+# Scripts that put no spaces between words are left out, or the words before an address would go with it.
+_LETTER = r"[0-9A-Za-z_\u00c0-\u052f.+-]"
 _EMAIL = re.compile(
-    r"(?<![\w.+-])[\w.+-]++(?:'[\w.+-]{1,64}+)?(?:@|%40)(?:[\w-]{1,63}+\.){1,8}[A-Za-z]{2,24}"
+    rf"(?<!{_LETTER}){_LETTER}++(?:'{_LETTER}{{1,64}}+)?(?:@|%40)(?:[\w-]{{1,63}}+\.){{1,8}}"
+    r"(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}"
 )
 
-_GAP = r"(?:\s?[-–]\s?|[\s.]{1,2})"  # noqa: RUF001
+_GAP = r"(?:\s?[-\u2010-\u2013]\s?|[\s.]{1,2})"
 _CARD = re.compile(
-    rf"(?=[2-6]){_START}(?<!\d\.)"
-    rf"(?=(\d{{13,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{3}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?![0-9A-Za-z]))"
+    rf"(?=[2-6])(?:{START}|(?<=[Cc]ard))(?<!\d\.)(?=(\d{{13,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{2}}{_GAP}\d{{3,4}}"
+    rf"|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?![0-9A-Za-z]))"
 )
 # Without its issuer's prefix and length, a tenth of all long numbers would pass for a card.
 _ISSUED = re.compile(
     r"4\d{12}(\d{3}){0,2}|(5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}(\d\d)?|6\d{15,18}"
 )
 
+_PARTS = r"[ .\xa0\u2010-\u2013-]"
 _PHONE = re.compile(
-    rf"(?=[\d+(]){_START}(?<!\d[-.:/])(?:"
-    r"\+[1-9](?:[ \xa0.()-]{0,2}\d){7,14}"
-    r"|(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{3}[ .-]\d{4}"
+    rf"(?=[\d+(%]){START}(?<!\d[-.:])(?<![0-9a-f]{{4}}-)(?:"
+    # A number with a sign and decimals is an amount or a coordinate.
+    rf"(?:\+|%2B|00(?=\d{{1,3}} ))(?![\d ]{{1,20}}\.\d+(?![\d.]\d|\d))[1-9](?:(?:{_PARTS}|[()]){{0,2}}\d){{7,14}}"
+    rf"|(?:1{_PARTS})?(?:\([2-9]\d\d\) ?|[2-9]\d\d{_PARTS})[2-9]\d\d{_PARTS}\d{{4}}"
     r"|(?:\(0\d{1,4}\) ?|0[1-9]\d{0,3}[ /-])\d{3,4}[ -]?\d{3,4}"
     r"|0[1-9](?:[ .]\d\d){4}"
-    r")(?![0-9A-Za-z]|[-.:]\d)"
+    r")(?:x\d{1,5})?(?![0-9A-Za-z]|[-.:]\d|-[0-9a-f]{4})"
 )
-
-_SECRET_NAME = (
-    r"(?:password|passwd|secret|api[_-]?key|(?:access|auth|refresh|session|api)[_-]?token"
-    r"|(?:secret|private|access)[_-]?key)"
-)
-NAMES_A_SECRET = re.compile(rf"(?:{_SECRET_NAME}|authorization|^token|cookie)$", re.IGNORECASE)
-_KEY = re.compile(
-    rf"{_START}(?:"
-    r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xai-|AIza|ya29\.)[\w-]{16,}"
-    r"|(?:hf|gsk|npm|rs|whsec)_[A-Za-z0-9+/=]{24,}"
-    r"|A[KS]IA[A-Z0-9]{16}"
-    r"|(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"
-    r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
-    re.ASCII,
-)
-_AFTER_ITS_NAME = re.compile(
-    rf"""((?i:{_SECRET_NAME})\\?["']? ?[:=] ?\\?["']?)(?!\[secret\])[^\s"'\\&,;]{{4,}}"""
-    r"|((?:Bearer|Basic) )(?=[A-Za-z]{0,64}[\d_=.-])[\w+/=.~-]{16,}"
-    r"|(://[^\s:/@]{0,64}:)[^\s/@]{1,256}(?=@)"
-)
+_HAS_DIGITS = re.compile(r"\d\d.{0,2}\d\d")
 
 
 def _mask_emails(text: str) -> str:
@@ -70,14 +58,23 @@ def _mask_cards(text: str) -> str:
     return "[card]".join([*kept, text[end:]])
 
 
-def _mask_secrets(text: str) -> str:
-    return _AFTER_ITS_NAME.sub(r"\1\2\3[secret]", _KEY.sub("[secret]", text))
+class Kind(NamedTuple):
+    mask: Callable[[str], str]
+    named: re.Pattern[str] | None = None
+    """The names of the fields that hold one, whatever it looks like."""
+
+
+def _if_it_has_digits(mask: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda text: mask(text) if _HAS_DIGITS.search(text) else text
 
 
 # Secrets go first: a password in a URL looks like the start of an address.
-KINDS: dict[str, Callable[[str], str]] = {
-    "secret": _mask_secrets,
-    "email": _mask_emails,
-    "card": _mask_cards,
-    "phone": lambda text: _PHONE.sub("[phone]", text),
+KINDS = {
+    "secret": Kind(secrets.mask, secrets.NAMES_ONE),
+    "email": Kind(_mask_emails),
+    "card": Kind(_if_it_has_digits(_mask_cards), re.compile(r"(?i)(?:cv[vc]2?|card[_-]?(?:number|no))$")),
+    "phone": Kind(
+        _if_it_has_digits(partial(_PHONE.sub, "[phone]")),
+        re.compile(r"(?i)(?:^|[_.-]|tele|cell)(?:phone|mobile)(?:[_-]?(?:number|no))?$"),
+    ),
 }

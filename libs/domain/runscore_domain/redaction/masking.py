@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Container, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -12,7 +12,9 @@ import re2
 from msgspec import Raw
 
 from runscore_domain.errors import BadBodyError
-from runscore_domain.redaction.kinds import KINDS, NAMES_A_SECRET
+from runscore_domain.redaction import secrets
+from runscore_domain.redaction.kinds import KINDS
+from runscore_domain.redaction.secrets import STRING
 
 _OF_AN_EVENT = frozenset(
     """timestamp type session_id agent_id parent_id user_id task_id trace_id span_id tool_call_id model_call_id hook_id
@@ -20,8 +22,9 @@ _OF_AN_EVENT = frozenset(
     cache_write_tokens context_window cost_usd""".split()  # noqa: SIM905
 )
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_TOKEN = re.compile(rf"(?P<name>{_STRING})\s*:\s*(?P<value>{_STRING})|{_STRING}|-?\d[\d.eE+-]*")
+_TOKEN = re.compile(
+    rf"(?P<name>{STRING})(?P<colon>\s*:\s*)(?P<value>{STRING}|\d++(?![.eE]))?|{STRING}|-?\d[\d.eE+-]*"
+)
 
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _check_json = msgspec.json.Decoder(Raw).decode
@@ -48,7 +51,9 @@ def _own_pattern(pattern: str) -> Callable[[str], str]:
 
 class Redactor:
     def __init__(self, rules: tuple[str, ...]) -> None:
-        self._steps = [mask for kind, mask in KINDS.items() if kind in rules]
+        self._steps = [kind.mask for name, kind in KINDS.items() if name in rules]
+        self._named = {name: kind.named for name, kind in KINDS.items() if name in rules and kind.named}
+        self._kind_of_field = lru_cache(maxsize=4096)(self._kind_named)
         self._steps += [_own_pattern(rule) for rule in rules if rule not in KINDS]
         self._masks_secrets = "secret" in rules
 
@@ -72,36 +77,54 @@ class Redactor:
     def value(self, value: Any, name: str = "") -> Any:
         """Of what JSON has been read into."""
         match value:
-            case str():
-                return "[secret]" if value and self._is_a_secrets(name) else self.text(value)
-            case int() if (masked := self.text(str(value))) != str(value):
-                return masked
+            case bool():
+                return value
+            case str() | int():
+                text, kind = str(value), self._kind_of_field(name[-40:])
+                masked = f"[{kind}]" if kind and _may_be(kind, text) else self.text(text)
+                return value if masked == text else masked
             case dict():
-                return {self.text(key): self.value(one, key) for key, one in value.items()}
+                names: dict[str, str] = {}
+                return {self._name(key, names): self.value(one, key) for key, one in value.items()}
             case list():
                 return [self.value(one, name) for one in value]
         return value
 
-    def _is_a_secrets(self, name: str) -> bool:
-        return self._masks_secrets and bool(NAMES_A_SECRET.search(name[-40:]))
+    def _kind_named(self, name: str) -> str | None:
+        return next((kind for kind, names in self._named.items() if names.search(name)), None)
+
+    def _name(self, name: str, masked_so_far: dict[str, str]) -> str:
+        """An object's keys must stay distinct, or all but one of their values would be lost."""
+        if (masked := self.text(name)) == name:
+            return name
+        return masked_so_far.setdefault(name, f"{masked} {len(masked_so_far) + 1}")
 
     def _json(self, text: str) -> str:
-        return _TOKEN.sub(self._token, text)
+        names: dict[str, str] = {}
 
-    def _token(self, found: re.Match[str]) -> str:
-        if name := found["name"]:
-            between = found.string[found.end("name") : found.start("value")]
-            return self._string(name) + between + self._string(found["value"], name[1:-1])
-        if (token := found[0]).startswith('"'):
-            return self._string(token)
-        # A card's number may be sent as a number.
-        masked = self.text(token) if token.isdigit() else token
-        return token if masked == token else json.dumps(masked)
+        def masked(found: re.Match[str]) -> str:
+            if not (name := found["name"]):
+                return _rewritten(found[0], self.value)
+            value = _rewritten(found["value"] or "", partial(self.value, name=name[1:-1]))
+            return _rewritten(name, partial(self._name, masked_so_far=names)) + found["colon"] + value
 
-    def _string(self, token: str, name: str = "") -> str:
+        return _TOKEN.sub(masked, secrets.mask_in_json(text) if self._masks_secrets else text)
+
+
+def _may_be(kind: str, text: str) -> bool:
+    """A field named `phone` may also hold "iPhone"."""
+    return bool(text) if kind == "secret" else sum(map(str.isdigit, text)) >= 3
+
+
+def _rewritten(token: str, mask: Callable[[str], str]) -> str:
+    """Of a string, or of a whole number, which may be a card's."""
+    if token.startswith('"'):
         text = json.loads(token) if "\\" in token else token[1:-1]
-        masked = self.value(text, name)
-        return token if masked == text else json.dumps(masked, ensure_ascii=False)
+    elif token.isdigit():
+        text = token
+    else:
+        return token
+    return token if (masked := mask(text)) == text else json.dumps(masked, ensure_ascii=False)
 
 
 def _is_json(text: str) -> bool:

@@ -13,7 +13,7 @@ from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
 from runscore_store.facets.names import of_results
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -52,7 +52,7 @@ async def latest(database: Database, scope: Scope, query: AggregateQuery) -> dic
 
 async def _of_runs(session: AsyncSession, scope: Scope, query: AggregateQuery, key: str) -> list[Run]:
     """One that is still going has only a part of its cost."""
-    value, started_at = OF_A_RUN[key], col(SessionRow.started_at)
+    value, started_at = of_a_run(key), col(SessionRow.started_at)
     newest = select(started_at, col(SessionRow.agent_id), col(SessionRow.task_id), value).where(
         *await slicing.behind(session, scope, query),
         value.is_not(None),

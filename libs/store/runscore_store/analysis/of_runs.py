@@ -14,7 +14,7 @@ from runscore_domain import buckets
 from runscore_domain.filters import EvaluationFilter
 from runscore_store import slicing
 from runscore_store.analysis.sums import Cell
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import has_a_value, of_a_run
 from runscore_store.scope import Scope
 
 _BINS = 200
@@ -39,8 +39,10 @@ class RunSums:
 
     async def stats(self, key: str) -> tuple[ScoreStats, list[Cell]] | None:
         """With its values in order, in groups fine enough to draw."""
-        value = OF_A_RUN[key]
-        whole = select(func.max(value), func.percentile_cont(0.5).within_group(value)).where(*self.where)
+        value = of_a_run(key)
+        whole = select(func.max(func.abs(value)), func.percentile_cont(0.5).within_group(value)).where(
+            *self.where, has_a_value(key)
+        )
         highest, median = (await self.connection.execute(whole)).one()
         if highest is None:
             return None
@@ -53,9 +55,9 @@ class RunSums:
         return await self._cells(key, func.date_bin(width, self.time, buckets.FIRST_MONDAY))
 
     async def _cells(self, key: str, group: Any) -> dict[Any, Cell]:
-        value = OF_A_RUN[key]
+        value = of_a_run(key)
         cells = select(group.label("cell"), func.count(), func.sum(value), func.min(value), func.max(value))
-        rows = await self.connection.execute(cells.where(*self.where, value.is_not(None)).group_by("cell"))
+        rows = await self.connection.execute(cells.where(*self.where, has_a_value(key)).group_by("cell"))
         return {
             name: Cell(size, Decimal(f"{total:.14g}"), low, high) for name, size, total, low, high in rows
         }

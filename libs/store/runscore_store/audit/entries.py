@@ -9,6 +9,9 @@ from runscore_store.database import Database
 from runscore_store.paging import page_of
 from runscore_store.scope import Scope
 
+ORG_DELETED = "organisation.deleted"
+"""It is kept under `default`, and only the instance admin is shown it."""
+
 _ADD = """
 INSERT INTO audit_entries (org_id, actor, action, subject, detail, sessions) VALUES ($1, $2, $3, $4, $5, $6)
 """
@@ -38,6 +41,8 @@ async def add_up(database: Database, scope: Scope, action: str, subject: str, se
 
 async def page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:
     newest = select(AuditRow).where(AuditRow.org_id == scope.org_id).order_by(col(AuditRow.id).desc())
+    if not scope.is_instance_admin:
+        newest = newest.where(AuditRow.action != ORG_DELETED)
     if query.cursor:
         newest = newest.where(AuditRow.id < query.cursor)
     if query.actor:

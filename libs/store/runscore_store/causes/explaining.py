@@ -21,7 +21,7 @@ from runscore_store.database import Database
 from runscore_store.facets.names import of_results
 from runscore_store.failures import groups as failure_groups
 from runscore_store.measures import definitions
-from runscore_store.measures.values import OF_A_RUN, check_measures
+from runscore_store.measures.values import check_measures, of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -68,7 +68,7 @@ async def _read(session: AsyncSession, scope: Scope, query: SessionFilter, measu
             "task"
         ),
         func.array_cat(SessionRow.traits, others).label("traits"),
-        *(OF_A_RUN[name].label(f"length{place}") for place, name in enumerate(conditions.LENGTHS)),
+        *(of_a_run(name).label(f"length{place}") for place, name in enumerate(conditions.LENGTHS)),
     ).where(value.between(-conditions.LARGEST, conditions.LARGEST))
     limited = newest.order_by(col(SessionRow.started_at).desc()).limit(_MOST_RUNS).subquery()
     rows = (

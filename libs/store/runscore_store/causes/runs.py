@@ -15,7 +15,7 @@ from runscore_store.columns import SINCE_1970, listed
 from runscore_store.evaluations.tables import CategoryRow, EvaluationRow, ScoreRow
 from runscore_store.evaluators import reads as evaluator_reads
 from runscore_store.facets.names import of_results
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -60,7 +60,7 @@ class Runs:
 
     async def measure(self, name: str) -> Any:
         if await slicing.of_runs(self.session, self.scope, [name]):
-            return OF_A_RUN[name]
+            return of_a_run(name)
         return await self._value_in(aliased(ScoreRow), name)
 
     async def category(self, key: str) -> Any:

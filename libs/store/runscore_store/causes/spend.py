@@ -11,7 +11,7 @@ from runscore_domain.filters import SessionFilter
 from runscore_store import slicing
 from runscore_store.causes.runs import Runs
 from runscore_store.database import Database
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -34,7 +34,7 @@ async def of_sessions(session: AsyncSession, where: slicing.Conditions) -> Spend
         func.coalesce(func.sum(SessionRow.unpriced_calls), 0).label("unpriced_calls"),
         func.sum(cost).label("cost_usd"),
         func.count(cost).filter(went_well).label("successes"),
-        middles.within_group(OF_A_RUN["run/duration_secs"]).filter(has_ended).label("middles"),
+        middles.within_group(of_a_run("run/duration_secs")).filter(has_ended).label("middles"),
     )
     row = (await (await session.connection()).execute(figures.where(*where))).one()
     p50, p95 = row.middles or (None, None)

@@ -10,7 +10,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.comparisons import Gaps, PerSide
 from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.filters import CompareQuery, EvaluationFilter
-from runscore_domain.measures import OF_RUNS
+from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store import slicing
 from runscore_store.columns import Name
 from runscore_store.evaluators.tables import EvaluatorRow
@@ -71,7 +71,7 @@ async def _unscored(
     of_results: dict[str, object] = {
         name: [] for name in ("status", "category", *columns_of(Source.EVALUATION))
     }
-    of_results["score_filters"] = [one for one in side.score_filters if one.startswith(OF_RUNS)]
+    of_results["score_filters"] = [one for one in side.score_filters if one.startswith((*OF_RUNS, OF_LABELS))]
     is_changed = exists().where(
         col(SessionChangeRow.org_id) == scope.org_id,
         col(SessionChangeRow.session_id) == SessionRow.session_id,

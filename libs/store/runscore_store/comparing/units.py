@@ -4,7 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import CTE, Double, Numeric, and_, case, cast, func, literal, null, or_, select, union_all
+from sqlalchemy import (
+    CTE,
+    Double,
+    Numeric,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    null,
+    or_,
+    select,
+    true,
+    union_all,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -16,7 +30,7 @@ from runscore_domain.statistics import FEWEST, Change, Evidence, Moments, Sample
 from runscore_store import slicing
 from runscore_store.columns import Name
 from runscore_store.evaluations.tables import ScoreRow
-from runscore_store.measures.values import OF_A_RUN
+from runscore_store.measures.values import has_a_value, of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import one_of
@@ -57,8 +71,8 @@ async def _values(session: AsyncSession, scope: Scope, query: CompareQuery, side
     where = await slicing.behind(session, scope, query.side(getattr(query, side.name)))
     facts = (
         select(
-            literal(key, Name), OF_A_RUN[key], *(getattr(SessionRow, column.name) for column in of_run)
-        ).where(*where, OF_A_RUN[key].is_not(None), col(SessionRow.ended_at).is_not(None))
+            literal(key, Name), of_a_run(key), *(getattr(SessionRow, column.name) for column in of_run)
+        ).where(*where, has_a_value(key), col(SessionRow.ended_at).is_not(None) if key in OF_RUNS else true())
         for key in keys
     )
     return union_all(scores, *facts).subquery()

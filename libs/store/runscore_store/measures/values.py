@@ -3,14 +3,16 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, case, cast, func, select
+from sqlalchemy import ColumnElement, Double, and_, case, cast, exists, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
-from runscore_domain.measures import OF_RUNS
+from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store.facets.tables import FacetRow
+from runscore_store.labels import reads as label_reads
+from runscore_store.labels.tables import LabelRow
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 
@@ -25,7 +27,30 @@ _FACTS: dict[str, Any] = {
     ),
     "run/errors": SessionRow.error_count,
 }
-OF_A_RUN: dict[str, ColumnElement[Any]] = {name: cast(_FACTS[name], Double) for name in OF_RUNS}
+
+
+def _of_labels(name: str) -> ColumnElement[bool]:
+    return and_(col(LabelRow.org_id) == SessionRow.org_id, col(LabelRow.key) == name.removeprefix(OF_LABELS))
+
+
+def of_a_run(name: str) -> ColumnElement[Any]:
+    if name in _FACTS:
+        return cast(_FACTS[name], Double)
+    its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
+    return (
+        select(func.avg(LabelRow.number, type_=Double))
+        .where(*its_labels)
+        .correlate(SessionRow)
+        .scalar_subquery()
+    )
+
+
+def has_a_value(name: str) -> ColumnElement[bool]:
+    """For labels, in a form that lets Postgres start from the few sessions that have any."""
+    if name in _FACTS:
+        return of_a_run(name).is_not(None)
+    its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
+    return exists().where(*its_labels, col(LabelRow.number).is_not(None)).correlate(SessionRow)
 
 
 async def check_measures(session: AsyncSession, scope: Scope, names: Collection[str], field: str) -> None:
@@ -34,7 +59,14 @@ async def check_measures(session: AsyncSession, scope: Scope, names: Collection[
         col(FacetRow.kind) == facets.SCORE_KEY,
         col(FacetRow.value).in_(names),
     )
-    if unknown := set(names) - set(OF_RUNS) - set(await (await session.connection()).scalars(known)):
+    of_labels = [name for name in names if name.startswith(OF_LABELS)]
+    labelled = {OF_LABELS + key for key in await label_reads.keys(session, scope)} if of_labels else set()
+    if (
+        unknown := set(names)
+        - set(OF_RUNS)
+        - labelled
+        - set(await (await session.connection()).scalars(known))
+    ):
         raise BadQueryError(
             f"{field}: no session has a number for {min(unknown)[:100]}; a text score is a `by`, as score:KEY"
         )

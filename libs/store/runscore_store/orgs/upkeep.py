@@ -11,6 +11,10 @@ _DUE = """
 SELECT id, retention_days FROM orgs WHERE deleted_at IS NULL AND retention_days IS NOT NULL
     AND coalesce(pruned_at < runscore_now() - interval '1 hour', true)
 """
+_OLD_STRAY_LABELS = """
+DELETE FROM labels l WHERE org_id = $1 AND updated_at < runscore_now() - make_interval(days => $2)
+    AND NOT EXISTS (SELECT FROM sessions s WHERE s.org_id = $1 AND s.session_id = l.session_id)
+"""
 _DONE = "UPDATE orgs SET pruned_at = runscore_now() WHERE id = $1 AND retention_days = $2"
 # Requests that were under way when it was deleted have had time to end.
 _DELETED = (
@@ -34,6 +38,7 @@ async def apply_retention(database: Database) -> bool:
             has_more = True
         elif not await deleting.count_prunable(database, scope, expired, 1):
             async with database.connection() as connection:
+                await connection.execute(_OLD_STRAY_LABELS, org_id, days)
                 await connection.execute(_DONE, org_id, days)
     return has_more
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from runscore_domain.dimensions import trait
 from runscore_domain.errors import UnknownSessionError
+from runscore_domain.profiles import OTHER_USER
 from runscore_store.columns import listed
 from runscore_store.database import Connection, Database, Pace
 from runscore_store.events.committed import committed_up_to
@@ -28,6 +29,9 @@ EVERY_SESSION = Choice("true")
 _AWAITS_NO_SCORE = f"""
 NOT EXISTS (SELECT FROM jobs j WHERE j.org_id = $1 AND j.session_id = s.session_id)
 AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session_id = s.session_id)
+"""
+_NOT_REVIEWED = """
+NOT EXISTS (SELECT FROM labels l WHERE l.org_id = $1 AND l.session_id = s.session_id AND source = 'reviewer')
 """
 _CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}} LIMIT $2"
 # Spans that have yet to become a session, whichever convention names their user.
@@ -75,8 +79,9 @@ async def delete_session(database: Database, scope: Scope, session_id: str) -> N
                 return
 
 
-def older_than(before: datetime) -> Choice:
-    return Choice(f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}", (before,))
+def older_than(before: datetime, *, reviewed_too: bool) -> Choice:
+    condition = f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}"
+    return Choice(condition if reviewed_too else f"{condition} AND {_NOT_REVIEWED}", (before,))
 
 
 def past_retention(days: int) -> Choice:
@@ -84,8 +89,8 @@ def past_retention(days: int) -> Choice:
 
 
 def of_a_user(user_id: str, before: datetime | None) -> Choice:
-    condition = "traits @> ARRAY[$3::text] AND coalesce(last_event_at < $4, true)"
-    return Choice(condition, (trait("user_id", user_id), before))
+    condition = "traits && $3::text[] AND coalesce(last_event_at < $4, true)"
+    return Choice(condition, ([trait(name, user_id) for name in ("user_id", OTHER_USER)], before))
 
 
 async def prune_some(database: Database, scope: Scope, choice: Choice) -> int:
@@ -108,6 +113,8 @@ async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
     """What there is of them outside their sessions."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute(_HELD_FOR_A_USER, scope.org_id, user_id)
+        feedback = "DELETE FROM labels WHERE org_id = $1 AND author = $2 AND source = 'user'"
+        await connection.execute(feedback, scope.org_id, user_id)
         naming_them = "UPDATE alerts SET why = NULL WHERE org_id = $1 AND strpos(why, $2) > 0"
         await connection.execute(naming_them, scope.org_id, user_id)
 
@@ -127,7 +134,7 @@ async def _delete(connection: Connection, org_id: int, locked: list[str], commit
         async with forgetting.names_of(connection, org_id, session_ids, committed_event):
             for statement in _LISTS:
                 await connection.execute(statement, org_id, session_ids)
-            for table in ("parts", "sessions"):
+            for table in ("labels", "parts", "sessions"):
                 delete = f"DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2)"
                 await connection.execute(delete, org_id, session_ids)
             await connection.execute(_DROP_OLD_MARKS)

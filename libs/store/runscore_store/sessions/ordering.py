@@ -17,7 +17,7 @@ from runscore_domain.errors import BadQueryError
 from runscore_store import slicing
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
 from runscore_store.facets.names import of_results
-from runscore_store.measures.values import OF_A_RUN, check_measures
+from runscore_store.measures.values import check_measures, of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.states import WHOLE, Condition, Part
 from runscore_store.sessions.tables import SessionRow
@@ -55,7 +55,7 @@ class Order(NamedTuple):
             return func.date_part("epoch", SessionRow.started_at, type_=Double)
         await check_measures(session, scope, [name], "sort")
         if await slicing.of_runs(session, scope, [name]):
-            return OF_A_RUN[name]
+            return of_a_run(name)
         evaluator = measures.evaluator_of(name, (await of_results(session, scope)).defaults_keys)
         its_value = select(func.min(ScoreRow.value)).where(
             EvaluationRow.session_id == SessionRow.session_id,

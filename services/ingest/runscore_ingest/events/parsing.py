@@ -146,6 +146,7 @@ def parse_event(text: bytes) -> NewEvent:
         hook_name=_optional_name(fields.hook_name),
         trigger_event=_optional_name(fields.trigger_event),
         call_id=_optional_name(fields.tool_call_id or fields.hook_id),
+        user_id=_optional_name(fields.user_id),
         is_cut=bool(fields.attributes_dropped),
     )
     if read_own_fields := _OWN_FIELDS.get(event_type):
@@ -159,7 +160,6 @@ def parse_event(text: bytes) -> NewEvent:
 
 def _read_start(event: NewEvent, fields: _Fields) -> None:
     event.parent_id = _optional_name(fields.parent_id)
-    event.user_id = _optional_name(fields.user_id)
     event.task_id = _optional_name(fields.task_id)
     event.tags = read_tags(bytes(fields.tags)) if fields.tags else None
 

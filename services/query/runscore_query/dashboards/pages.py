@@ -12,6 +12,7 @@ from runscore_contracts.states import Permission
 from runscore_domain.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
+from runscore_query.agreement import service as agreement
 from runscore_query.causes import service as causes
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
@@ -167,5 +168,8 @@ async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response
         figures["tools"] = await viewer.call(service.tool_use, report)
     if Panel.ACTIVITY in wanted:
         figures["activity"] = await viewer.call(service.events_an_hour, report)
+    within = report.query.of_sessions()
+    scored = [key for key in report.keys if report.stats(key)]
+    figures["trust"] = await viewer.call(agreement.trust_in, scored, within) if Panel.SCORES in wanted else {}
     test = await viewer.call(service.last_test_alert, report.board.id, viewer.now)
     return viewer.render(template, test=test, report=report, wanted=wanted, figures=figures, alerts=alerts)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
@@ -11,7 +12,7 @@ from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
 from runscore_domain.filters import AggregateQuery, read_pair, worst_first, write_pair, write_score_range
-from runscore_domain.measures import OF_RUNS, evaluator_of
+from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.reading import Tone
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
@@ -157,9 +158,14 @@ class Report:
         """Scored or not."""
         return url_of("/sessions", [*self._slice(), *more.items()])
 
+    @property
+    def slice_query(self) -> str:
+        """With an open end, so that labels drawn from it go on counting as the window rolls on."""
+        return urlencode([pair for pair in self._slice() if pair[0] != "ts_to"])
+
     def scored_url(self, key: str, low: object = "", high: object = "", bucket: Bucket | None = None) -> str:
         pairs = [*self._slice(bucket), ("score_filters", write_score_range(key, low, high))]
-        if key in OF_RUNS:
+        if is_of_a_run(key):
             return url_of("/sessions", [*pairs, ("sort", self._worst_first(key))])
         return self._counted_url(pairs, sort=self._worst_first(key))
 

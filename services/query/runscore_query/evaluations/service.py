@@ -17,6 +17,7 @@ from runscore_store.facets import names
 from runscore_store.failures import groups as failure_groups
 from runscore_store.failures import news
 from runscore_store.jobs import reads as job_reads
+from runscore_store.labels import reads as label_reads
 from runscore_store.measures import definitions
 from runscore_store.scope import Scope
 from runscore_store.sessions import releases
@@ -67,10 +68,12 @@ async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, 
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
     async with database.snapshot(scope) as session:
         labels = await failure_groups.labels(session, scope, failures)
+        label_keys = await label_reads.keys(session, scope)
         is_profiling = await news.is_profiling(session, scope)
     return Offer(
         values=values,
         scores=sorted(await some(facets.SCORE_KEY, _MOST_CHOICES), key=lambda key: "/" in key),
+        label_keys=label_keys,
         tag_keys=await some(facets.TAG_KEY),
         category_keys=await some(facets.CATEGORY_KEY),
         labels=labels,

@@ -8,6 +8,7 @@ from fastapi import Response
 
 from runscore.judge import rubric as rubrics
 from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
+from runscore_contracts.labels import Check
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_contracts.times import format_time
 from runscore_domain.dimensions import DIMENSIONS
@@ -117,7 +118,12 @@ async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Respons
         if action == "save":
             return await _save(viewer, fields, saved, address)
         if action == "try":
-            request = fields.body(TrialRequest, **address, name=saved and saved.name)
+            request = fields.body(
+                TrialRequest,
+                **address,
+                name=saved and saved.name,
+                against=(argument and {**_check(viewer), "kept_aside": argument == "aside"}) or None,
+            )
             trial = await viewer.call(service.try_out, request)
     except RunscoreError as error:
         failure = as_failure(error)
@@ -129,6 +135,11 @@ async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Respons
     elif action == "remove":
         fields.criteria = [one for place, one in enumerate(fields.criteria) if str(place) != argument]
     return await _form(viewer, fields, saved, trial=trial)
+
+
+def _check(viewer: Viewer) -> dict[str, str]:
+    """The agreement page says in the address which labels the rubric is being tuned to."""
+    return {name: value for name, value in viewer.request.query_params.items() if name in Check.model_fields}
 
 
 async def _save(
@@ -169,6 +180,7 @@ async def _form(
         fields=fields,
         saved=saved,
         reached=reached,
+        check=_check(viewer) if saved and _check(viewer).keys() >= {"score", "label"} else {},
         offer=await viewer.call(
             evaluations.offer, [("failure", one) for one in fields.filters.get("failure", [])]
         ),

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from typing import Any
 
@@ -16,7 +17,9 @@ from runscore_contracts.states import Permission
 from runscore_contracts.status import Fault, Status
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, BrokerUnavailableError, ConflictError, UnknownEvaluatorError
-from runscore_query.evaluators import trial
+from runscore_domain.labels.queries import AgreementQuery
+from runscore_query.agreement import service as agreement
+from runscore_query.evaluators import against_labels, trial
 from runscore_runtime import sealing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -173,7 +176,26 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
         token = request.token.get_secret_value() if request.token else None
     else:
         token = token_of(backends.settings, row)
-    return await trial.run(backends, scope, row, token, request)
+    if not (against := request.against):
+        return await trial.run(backends, scope, row, token, request)
+    paired = await agreement.paired(
+        backends, scope, AgreementQuery(**against.model_dump(exclude={"kept_aside"}))
+    )
+    pairs = against_labels.chosen(paired, kept_aside=against.kept_aside)
+    tried = await trial.run(
+        backends,
+        scope,
+        row,
+        token,
+        request.model_copy(update={"session_ids": [one.session_id for one in pairs]}),
+    )
+    tried.against_labels = await asyncio.to_thread(
+        against_labels.compared, paired, pairs, row.name, tried.results, kept_aside=against.kept_aside
+    )
+    if against.kept_aside:
+        # Reading these would be tuning on them.
+        tried.results = [one for one in tried.results if one.error]
+    return tried
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -12,9 +12,11 @@ from runscore_contracts.measures import (
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
+from runscore_domain.measures import OF_LABELS
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.facets import names
+from runscore_store.labels import reads as label_reads
 from runscore_store.measures import definitions
 from runscore_store.scope import Scope
 
@@ -28,6 +30,9 @@ async def list_all(backends: Backends, scope: Scope) -> list[Measure]:
         for facet in (facets.CATEGORY_KEY, facets.SCORE_KEY)
         for name in await names.of_kind(backends.database, scope, facet)
     }
+    async with backends.database.snapshot(scope) as session:
+        for key in await label_reads.keys(session, scope):
+            found[OF_LABELS + key] = Measure(name=OF_LABELS + key, kind="number", defined_by=None)
     found |= await definitions.every(backends.database, scope)
     return [found[name] for name in sorted(found)]
 

@@ -1,5 +1,6 @@
 """The members page, and the form for what one of them may do."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Form, Response
@@ -12,7 +13,7 @@ from runscore_domain.permissions import DEFAULT_SET, MEANINGS, SETS
 from runscore_query.members import service
 from runscore_query.signing_in import service as signing_in
 from runscore_query.web.paths import row_id
-from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, in_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
@@ -29,6 +30,7 @@ class MemberForm(BaseModel):
     permission_set: SetName = DEFAULT_SET
     permission_added: list[str] = []
     permission_removed: list[str] = []
+    updated_at: datetime | None = None
 
 
 def _sets(viewer: Viewer) -> dict[SetName, str]:
@@ -87,10 +89,11 @@ async def member_page(user_id: str, viewer: SignedIn) -> Response:
 @router.post("/members/{user_id}")
 async def change_from_form(user_id: str, form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace)
+    grant = Grant(**form.model_dump(include=set(Grant.model_fields)))
     try:
-        await viewer.call(
-            service.replace, row_id(user_id, "member"), Grant(**form.model_dump(exclude={"email"}))
-        )
+        await viewer.call(service.replace, row_id(user_id, "member"), grant, form.updated_at)
+    except ConflictError:
+        return _form(viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE)
     except REFUSALS as error:
         return _form(viewer, user_id, form, in_words(error))
     return redirect("/" if row_id(user_id, "member") == viewer.scope.person_id else "/members")

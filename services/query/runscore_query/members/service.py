@@ -102,8 +102,18 @@ async def _change(
 
 
 @needs(Permission.USERS_UPDATE)
-async def replace(backends: Backends, scope: Scope, person_id: UUID, grant: Grant) -> Member:
-    return await _change(backends, scope, person_id, "changed", lambda *_: _checked(scope, grant))
+async def replace(
+    backends: Backends, scope: Scope, person_id: UUID, grant: Grant, seen_at: datetime | None = None
+) -> Member:
+    """`seen_at` is the `updated_at` that its editor started from."""
+
+    def changes_to(member: Member, _: datetime) -> dict[str, Any]:
+        changes = _checked(scope, grant)
+        if seen_at not in (None, member.updated_at) and changes != member.model_dump(include=set(changes)):
+            raise ConflictError("the member has been changed meanwhile")
+        return changes
+
+    return await _change(backends, scope, person_id, "changed", changes_to)
 
 
 @needs(Permission.USERS_DELETE)

@@ -1,5 +1,6 @@
 """The settings page's forms, as they were typed. Each is sent alone, and changes only its own setting."""
 
+import hashlib
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
@@ -25,6 +26,7 @@ class SettingsForm(BaseModel):
     cache_write: list[str] = []
     url: str = ""
     nonce: str = ""
+    was: str = ""
 
     @classmethod
     def of(cls, org: Org) -> Self:
@@ -50,6 +52,16 @@ class SettingsForm(BaseModel):
     @property
     def rules(self) -> list[str]:
         return [*self.kind, *filter(None, map(str.strip, self.patterns.splitlines()))]
+
+    def state_of(self, part: str) -> str:
+        """Tells whether someone else has changed that setting meanwhile."""
+        settings = {
+            "name": self.name,
+            "retention": self.days,
+            "redaction": self.rules,
+            "prices": self.price_rows,
+        }
+        return hashlib.sha256(repr(settings.get(part)).encode()).hexdigest()[:16]
 
     def change(self) -> OrgChange:
         match self.part:

@@ -13,7 +13,7 @@ from runscore_domain.redaction.masking import redactor_for
 from runscore_query.orgs import service
 from runscore_query.orgs.form import SettingsForm
 from runscore_query.web.paths import row_id
-from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, in_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
@@ -90,6 +90,12 @@ async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn)
             return await _settings(
                 viewer, form, preview=redactor.text(form.sample) if redactor else form.sample
             )
+        now, wanted = (
+            SettingsForm.of(org).state_of(form.part) for org in (await viewer.call(service.get), would_be)
+        )
+        if form.was and now not in (form.was, wanted):
+            form.was = now
+            raise ConflictError(CHANGED_MEANWHILE)
         if would_be.expired_sessions and form.confirmed_days != form.days:
             return await _settings(viewer, form, expired=would_be.expired_sessions)
         await viewer.call(service.change, form.change())

@@ -1,6 +1,5 @@
 import base64
 import json
-import logging
 import secrets
 from dataclasses import replace
 from uuid import UUID
@@ -28,10 +27,8 @@ from runscore_runtime.backends import Backends
 from runscore_store.alerts import destinations
 from runscore_store.audit import entries
 from runscore_store.orgs import reads, writes
-from runscore_store.scope import Scope
+from runscore_store.scope import DEFAULT_ORG_ID, Scope
 from runscore_store.sessions import deleting, profiling
-
-log = logging.getLogger(__name__)
 
 
 @needs(instance_admin=True)
@@ -54,8 +51,10 @@ async def delete(backends: Backends, scope: Scope) -> None:
     lanes = [row.lane for row in await backends.evaluators(scope)]
     await writes.close(backends.database, scope)
     backends.keyring.forget()
-    # Its own record goes with it, and another organisation's must not name it.
-    log.warning("the organisation %s was deleted by %s", scope.slug, scope.actor)
+    # Its own record goes with it.
+    await entries.note(
+        backends.database, replace(scope, org_id=DEFAULT_ORG_ID), entries.ORG_DELETED, scope.slug
+    )
     for lane in lanes:
         await backends.broker.forget(lane)
 
@@ -116,7 +115,7 @@ async def add_webhook(
         rules.check_allowed(text, backends.settings.allowed_prefixes, "a webhook")
     secret = f"whsec_{base64.b64encode(randomness or secrets.token_bytes()).decode()}"
     webhook_id, rest = UUID(bytes=digest_of(secret)[:16]), text.partition(url.netloc)[2]
-    shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{'/…' + rest[-4:] if len(rest) > 16 else '/…' * bool(rest)}"
+    shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}/…{rest[len(rest) - min(len(rest) // 2, 4) :]}"
     sealed = sealing.seal(
         backends.settings, sealing.webhook_of(scope.org_id, webhook_id), json.dumps([text, secret])
     )

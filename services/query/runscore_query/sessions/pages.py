@@ -19,8 +19,10 @@ from runscore_domain.filters import (
     SessionQuery,
     SortedSessions,
 )
+from runscore_domain.labels.queries import LabelQuery
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
+from runscore_query.labels import service as labels
 from runscore_query.sessions import columns, service, spreadsheet, standings
 from runscore_query.sessions.citations import citations, cited_in
 from runscore_query.sessions.columns import COLUMNS
@@ -117,11 +119,23 @@ async def session_page(
         view=view,
         is_running=session.ended_at is None and viewer.now - session.last_event_at < _PRESUMED_RUNNING,
         rail=await _rail(viewer, session_id) if sees_scores else None,
+        labels=sees_scores and await _labels(viewer, session_id),
         neighbours=sees_scores
         and await viewer.call(service.neighbours, view.slice.query(SortedSessions), session),
         pieces=pieces,
         digest_of=digest_of,
     )
+
+
+async def _labels(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
+    if not viewer.can(Permission.LABELS_READ):
+        return None
+    given = (await viewer.call(labels.page, LabelQuery(session_id=[session_id], limit=200))).labels
+    return {
+        "given": [label for label in given if label.session_id == session_id],
+        "keys_in_use": await viewer.call(labels.keys),
+        "own_name": labels.author_of(viewer.scope),
+    }
 
 
 async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:

@@ -199,7 +199,10 @@ async def prune(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
         choice, subject = deleting.of_a_user(query.user_id, query.before), "of one user"
     else:
         assert query.before
-        choice, subject = deleting.older_than(query.before), f"before {query.before:%Y-%m-%d %H:%M} UTC"
+        choice, subject = (
+            deleting.older_than(query.before, reviewed_too=query.reviewed),
+            f"before {query.before:%Y-%m-%d %H:%M} UTC",
+        )
     if query.dry_run:
         return Pruned(deleted=0, remaining=await deleting.count_prunable(database, scope, choice, None))
     if query.user_id and not query.before:

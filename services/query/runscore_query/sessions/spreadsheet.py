@@ -1,14 +1,10 @@
-"""Sessions as CSV that a spreadsheet opens rightly and never runs."""
+"""Sessions as CSV."""
 
-import csv
-import io
-import json
-from collections.abc import AsyncIterator, Iterable
-from datetime import datetime
+from collections.abc import AsyncIterator
 
+from runscore_contracts import spreadsheets
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.sessions import Session
-from runscore_contracts.times import format_time
 from runscore_domain.measures import name_of
 
 _OF_SESSION = (
@@ -47,10 +43,9 @@ async def write(
     headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
     headings += _OF_ITS_RUN
-    # Without the BOM, Excel reads the file in the machine's own code page.
-    yield "\ufeff" + _lines([headings])
+    yield spreadsheets.START + spreadsheets.lines([headings])
     async for sessions in pages:
-        yield _lines(_row(session, keys, each) for session in sessions)
+        yield spreadsheets.lines(_row(session, keys, each) for session in sessions)
 
 
 def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
@@ -66,21 +61,3 @@ def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list
         standing, result = session.evaluators.get(name), results.get(name)
         row += standing and standing.state, result and result.status, result and result.error
     return row + [getattr(session, name) for name in _OF_ITS_RUN]
-
-
-def _lines(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return format_time(value)
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and (
-        value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple("=+-@"))
-    ):
-        return f"'{value}"
-    return value

@@ -15,6 +15,7 @@ WORK = (
     Place("Failures", "/failures", ("evaluations:read",)),
     Place("Dashboards", "/dashboards", ("dashboards:read", "evaluations:read")),
     Place("Compare", "/compare", ("evaluations:read",)),
+    Place("Agreement", "/agreement", ("evaluations:read",)),
     Place("Live", "/", ("events:read",)),
     Place("Evaluators", "/evaluators", ("evaluations:read",)),
 )

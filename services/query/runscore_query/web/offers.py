@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runscore_domain.dimensions import COMPARED
-from runscore_domain.measures import OF_RUNS
+from runscore_domain.measures import OF_LABELS, OF_RUNS
 
 MOST_LISTED = 30
 """A dimension with more values gets a search box in place of a list."""
@@ -14,6 +14,7 @@ class Offer:
     values: dict[str, list[str]]
     """For each dimension. One more than `MOST_LISTED` shows that there are many."""
     scores: list[str]
+    label_keys: list[str]
     tag_keys: list[str]
     category_keys: list[str]
     labels: dict[str, str]
@@ -23,7 +24,7 @@ class Offer:
 
     @property
     def measures(self) -> list[str]:
-        return list(dict.fromkeys([*self.scores, *OF_RUNS]))
+        return list(dict.fromkeys([*self.scores, *(OF_LABELS + key for key in self.label_keys), *OF_RUNS]))
 
     @property
     def groupings(self) -> list[str]:

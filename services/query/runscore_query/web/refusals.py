@@ -13,3 +13,9 @@ def in_words(error: Exception) -> str:
     said = str(describe_invalid(error.errors()[0], "body") if isinstance(error, ValidationError) else error)
     field, colon, reason = said.partition(": ")
     return f"{field.replace('_', ' ').capitalize()}: {reason}" if colon and " " not in field else said
+
+
+CHANGED_MEANWHILE = (
+    "Someone else changed this after you opened the page, so nothing was saved. Open the page afresh to see their"
+    " change, or save again to replace it."
+)

@@ -175,7 +175,7 @@ async def _viewer(request: Request, viewer: SignedInAnywhere) -> Viewer:
     if request.state.slug is None:
         raise _LacksItsSlugError
     if request.state.slug != viewer.scope.slug:
-        raise NotFoundError("There is no such page, and you have no organisation of that name.")
+        raise NotFoundError("There is no such organisation, or you are not an enabled member of it.")
     return viewer
 
 

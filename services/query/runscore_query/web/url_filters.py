@@ -39,6 +39,12 @@ _OF_THE_VIEW = (
     "order",
     "state",
     "lower_is_better",
+    "score",
+    "label",
+    "draw",
+    "threshold",
+    "label_threshold",
+    "random",
 )
 """They say what a page shows of its slice, and are no chips."""
 _OF_THE_FORM = ("cursor", "new_search", "from_day", "to_day", "score_key", "score_min", "score_max")

@@ -60,6 +60,14 @@ async function toggleRaw(link) {
   payload.textContent = (await (await get(link.href))?.text()) ?? "It could not be loaded.";
 }
 
+async function openCut(link) {
+  const text = await (await get(link.href))?.text();
+  if (text === undefined) return;
+  // The server counts characters, where a string's own index counts UTF-16 units.
+  const [start, length] = link.dataset.cut.split(" ").map(Number);
+  link.replaceWith([...text].slice(start, start + length).join(""));
+}
+
 async function copy(button) {
   const text = button.previousElementSibling;
   getSelection().selectAllChildren(text);
@@ -82,9 +90,9 @@ document.addEventListener("click", (event) => {
   if (!target || event.metaKey || event.ctrlKey || event.shiftKey) return;
   if (target.matches("[data-copy]")) copy(target);
   else if (target.matches("[data-theme-switch]")) switchTheme();
-  else if (target.matches("[data-raw]")) {
+  else if (target.matches("[data-raw], [data-cut]")) {
     event.preventDefault();
-    toggleRaw(target);
+    target.matches("[data-raw]") ? toggleRaw(target) : openCut(target);
   } else if (isOnThisPage(target)) {
     // The step is on this page, so there is nothing to load.
     event.preventDefault();

@@ -1,4 +1,4 @@
-// The session page: follows the run as it goes on, and opens cut text in place.
+// The session page: follows the run as it goes on.
 "use strict";
 
 const AT_THE_END_PX = 80;
@@ -43,21 +43,6 @@ async function follow() {
   if (later) location.assign(`${later.href}#pages-below`);
   else scrollTo(0, root.scrollHeight);
 }
-
-async function openCut(link) {
-  const text = await (await get(link.href))?.text();
-  if (text === undefined) return;
-  // The server counts characters, where a string's own index counts UTF-16 units.
-  const [start, length] = link.dataset.cut.split(" ").map(Number);
-  link.replaceWith([...text].slice(start, start + length).join(""));
-}
-
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("[data-cut]");
-  if (!link || event.metaKey || event.ctrlKey || event.shiftKey) return;
-  event.preventDefault();
-  openCut(link);
-});
 
 const findBox = document.querySelector("[name=find]");
 findBox?.form.addEventListener("submit", (event) => {

@@ -1,0 +1,157 @@
+"""Reads labels from a CSV or JSON Lines file, as people and spreadsheets save one."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from runscore_cli.failure import CommandError, Exit
+from runscore_contracts import records
+from runscore_contracts.label_values import read_value
+
+_NAMES = {
+    "session_id": ("sessionid", "session"),
+    "key": ("key",),
+    "value": ("value",),
+    "comment": ("comment", "comments", "note", "notes", "reason"),
+    "author": ("author", "reviewer", "annotator", "labeller", "labeler"),
+    "source": ("source",),
+    "random": ("random",),
+    "slice": ("slice",),
+}
+_FIELDS = {name: field for field, names in _NAMES.items() for name in names}
+# An export has these too.
+_PASSED_OVER = ("id", "updatedat", "")
+_GUARDED = re.compile(r"^'(?=\s*[=+@\t\r-])")
+_DECIMAL_COMMA = re.compile(r"\s*-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))\s*%?\s*")
+
+Row = dict[str, Any]
+
+
+class Read(NamedTuple):
+    labels: list[tuple[int, Row]]
+    """Each with its line."""
+    problems: list[tuple[int, str]]
+    blanks: int
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def _of_json(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
+    for line, text in records.split(content):
+        try:
+            row = json.loads(text)
+            yield from ((line, dict(one)) for one in row.get("labels", [row]))
+        except (ValueError, TypeError, AttributeError):
+            problems.append((line, "it is not a JSON object"))
+
+
+def _of_csv(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
+    """The header is the first row that names the sessions' column, with whichever separator shows it."""
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        header = next(
+            (row for row in reader if len(row) > 1 and set(map(_plain, row)) & set(_NAMES["session_id"])),
+            None,
+        )
+        if header is None:
+            continue
+        if twice := [name for name, count in Counter(map(_plain, header)).items() if name and count > 1]:
+            raise CommandError(f"two columns are named {twice[0]}", Exit.USAGE)
+        for row in reader:
+            if any(cell.strip() for cell in row[len(header) :]):
+                advice = f"put quotation marks around any that has a {delimiter!r} in it"
+                problems.append((reader.line_num, f"it has more cells than the header; {advice}"))
+            elif any(cell.strip() for cell in row) and row != header:
+                cells = (_GUARDED.sub("", cell).strip() for cell in row)
+                yield reader.line_num, dict(zip(map(str.strip, header), cells, strict=False))
+        return
+    raise CommandError("no row names a column session_id beside another", Exit.USAGE)
+
+
+def _value_columns(names: list[str], wanted: list[str]) -> list[str]:
+    by_plain = {_plain(name): name for name in names}
+    if missing := [one for one in wanted if _plain(one) not in by_plain]:
+        raise CommandError(f"no column is named {missing[0]}; there are {', '.join(names)}", Exit.USAGE)
+    others = [name for name in names if _plain(name) not in (*_FIELDS, *_PASSED_OVER)]
+    if wanted or "value" in by_plain:
+        return [by_plain[_plain(one)] for one in wanted or ["value"]]
+    if len(others) != 1:
+        raise CommandError(
+            f"say with --column which holds the labels: {', '.join(others or names)}", Exit.USAGE
+        )
+    return others
+
+
+def _label(row: Row, column: str, key: str | None, decimal_mark: str | None) -> Row:
+    label = {
+        field: one
+        for name, one in row.items()
+        if (field := _FIELDS.get(_plain(name))) and one not in ("", None)
+    }
+    label["key"] = key or label.get("key") or (None if _plain(column) == "value" else column)
+    if not label["key"]:
+        raise ValueError("it has no key; give the labels one with --key")
+    label["value"] = row[column]
+    for field in ("value", "random"):
+        if isinstance(label.get(field), str):
+            label[field] = read_value(label[field], decimal_mark)
+    if isinstance(label.get("slice"), str):
+        label["slice"] = json.loads(label["slice"])
+    if isinstance(label.get("source"), str):
+        label["source"] = label["source"].lower()
+    return label
+
+
+def _without_doubtful(
+    labels: list[tuple[int, Row]], problems: list[tuple[int, str]]
+) -> list[tuple[int, Row]]:
+    """A stray text among numbers is a slip, and of two answers by one author neither is known to be the later."""
+    texts = Counter((str(one["key"]), isinstance(one["value"], str)) for _, one in labels)
+    first: dict[str, tuple[int, Row]] = {}
+    for line, one in labels:
+        key = str(one["key"])
+        if isinstance(one["value"], str) and texts[key, False] >= texts[key, True]:
+            problems.append(
+                (line, f"{one['value'][:40]!r} is no number, yes or no, as the other labels {key} are")
+            )
+            continue
+        earlier, other = first.setdefault(repr((one.get("session_id"), key, one.get("author"))), (line, one))
+        if other["value"] != one["value"]:
+            problems.append(
+                (line, f"line {earlier} gives this session another {key}; two people need a column author")
+            )
+    return list(first.values())
+
+
+def read(content: bytes, key: str | None, columns: list[str]) -> Read:
+    problems: list[tuple[int, str]] = []
+    try:
+        text = content.decode("utf-8-sig")
+        is_json = re.match(r"\s*(\{|\[\s*[{\]])", text)
+        rows = list(_of_json(content, problems) if is_json else _of_csv(text, problems))
+    except UnicodeDecodeError:
+        raise CommandError('it is not UTF-8 text; save it as "CSV UTF-8"', Exit.USAGE) from None
+    except csv.Error as error:
+        raise CommandError(f"it cannot be read as CSV: {error}", Exit.USAGE) from None
+    if not rows:
+        return Read([], problems, 0)
+    columns = _value_columns(list(dict.fromkeys(name for _, row in rows for name in row)), columns)
+    if key and len(columns) > 1:
+        raise CommandError("--key is for one column; several are each named by their heading", Exit.USAGE)
+    cells = [
+        (line, row, column) for line, row in rows for column in columns if row.get(column) not in ("", None)
+    ]
+    has_commas = any(_DECIMAL_COMMA.fullmatch(str(row[column])) for _, row, column in cells)
+    labels = []
+    for line, row, column in cells:
+        try:
+            labels.append((line, _label(row, column, key, "," if has_commas else None)))
+        except ValueError as error:
+            problems.append((line, str(error)))
+    return Read(_without_doubtful(labels, problems), problems, len(rows) * len(columns) - len(cells))

@@ -1,0 +1,179 @@
+"""What people say of runs, and how well a score agrees with them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from runscore_contracts.events import Refusal
+from runscore_contracts.fields import DisplayName, Text, refuse_nul
+from runscore_contracts.limits import MAX_ID_BYTES
+
+MOST_LABELS_A_REQUEST = 5000
+_LONGEST_TEXT = 200
+_LARGEST = 1e12
+
+
+class LabelSource(StrEnum):
+    REVIEWER = "reviewer"
+    USER = "user"
+    IMPORT = "import"
+
+
+def _id(value: object) -> object:
+    text = str(value) if type(value) is int else value
+    if isinstance(text, str) and not 0 < len(refuse_nul(text).encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"must have 1 to {MAX_ID_BYTES} bytes")
+    return text
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, str) and 0 < len(refuse_nul(value.strip())) <= _LONGEST_TEXT:
+        return value.strip()
+    if isinstance(value, int | float) and abs(value) <= _LARGEST:
+        return value
+    raise ValueError(
+        f"must be true, false, a number within ±{_LARGEST:g}, or a text of up to {_LONGEST_TEXT} characters"
+    )
+
+
+def _key(key: str) -> str:
+    if "," in key or len(key := key.removeprefix("label/")) not in range(1, 101):
+        raise ValueError("must have 1 to 100 characters, and no comma")
+    return key
+
+
+LabelKey = Annotated[DisplayName, AfterValidator(_key)]
+LabelValue = Annotated[bool | int | float | str, BeforeValidator(_value)]
+
+
+class NewLabel(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    session_id: Annotated[str, BeforeValidator(_id)]
+    key: LabelKey
+    value: LabelValue
+    comment: Annotated[Text, Field(max_length=4000)] | None = None
+    author: Annotated[DisplayName, BeforeValidator(_id)] | None = Field(
+        default=None, description="Whoever asks, if left out."
+    )
+    source: LabelSource = LabelSource.IMPORT
+    random: bool = Field(default=False, description="The session was drawn at random from `slice`.")
+    slice: dict[str, Any] | None = Field(
+        default=None, description="Session filters. Left out, it is all sessions."
+    )
+
+
+class NewLabels(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    labels: list[Any] = Field(
+        max_length=MOST_LABELS_A_REQUEST, json_schema_extra={"items": {"type": "object"}}
+    )
+
+
+class LabelReceipt(BaseModel):
+    accepted: int
+    skipped: int
+    errors: list[Refusal] = Field(description="`line` is the label's place in the list, from 1.")
+    unknown_sessions: list[str] | None = Field(default=None, exclude_if=lambda unknown: unknown is None)
+
+
+class Label(BaseModel):
+    id: int
+    session_id: str
+    key: str
+    value: bool | int | float | str
+    comment: str | None
+    author: str
+    source: LabelSource
+    random: bool
+    slice: dict[str, Any] | None
+    updated_at: datetime
+
+
+class LabelPage(BaseModel):
+    labels: list[Label]
+    next_cursor: int | None
+
+
+class Check(BaseModel):
+    """Which labels a score is held against."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    score: Text
+    label: LabelKey
+    threshold: float | None = Field(default=None, allow_inf_nan=False)
+    label_threshold: float | None = Field(default=None, allow_inf_nan=False)
+
+
+class Counts(BaseModel):
+    both_pass: int = 0
+    score_only: int = 0
+    label_only: int = 0
+    both_fail: int = 0
+
+
+class Match(BaseModel):
+    """Kappa is null where both sides always say the same one thing."""
+
+    pairs: int
+    counts: Counts
+    agreement: float | None
+    kappa: float | None
+    kappa_interval: tuple[float, float] | None
+
+
+class BestThreshold(BaseModel):
+    threshold: float
+    kappa: float
+
+
+class Corrected(BaseModel):
+    rate: float
+    interval: tuple[float, float]
+    labels: int
+
+
+class CorrectedMean(BaseModel):
+    mean: float
+    interval: tuple[float, float]
+
+
+class Agreement(Match):
+    score: str
+    label: str
+    threshold: float
+    label_threshold: float
+    sessions: int = Field(description="The scored sessions of the slice.")
+    score_rate: float | None
+    random_labels: int = Field(
+        description="The pairs that were drawn at random from a slice that holds this one."
+    )
+    corrected: Corrected | None
+    corrected_mean: CorrectedMean | None = Field(description="For graded labels, on their scale.")
+    between_people: Match | None
+    best: BestThreshold | None
+    correlation: float | None = Field(description="Spearman's, where either side is graded.")
+    labels_to_halve: int | None = Field(description="About so many more would halve the intervals.")
+    evaluator_versions: dict[str, int] = Field(description="The pairs of each.")
+
+
+class Against(Check):
+    """For a trial on labelled sessions."""
+
+    kept_aside: bool = Field(
+        default=False, description="Take the third that is kept aside, and not the rest."
+    )
+
+
+class TrialAgainstLabels(BaseModel):
+    kept_aside: bool
+    before: Match
+    after: Match
+    mended: int
+    broke: int
+    p_value: float
+    people_pass: dict[str, bool] = Field(description="By session. Empty for those kept aside.")

@@ -1,0 +1,30 @@
+"""CSV that a spreadsheet opens rightly and never runs."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from datetime import datetime
+
+from runscore_contracts.times import format_time
+
+START = "\ufeff"
+"""Without it, Excel reads the file in the machine's own code page."""
+
+
+def lines(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return format_time(value)
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and (
+        value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple("=+-@"))
+    ):
+        return f"'{value}"
+    return value

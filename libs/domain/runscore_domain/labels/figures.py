@@ -1,0 +1,103 @@
+"""Agreement, and the rate that people would have given. It imports NumPy and SciPy, so import it only when needed."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy
+from scipy.special import bdtr, stdtrit
+
+from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, Counts, Match
+from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, Scored
+
+_DRAWS = 20_000
+
+
+def _chance() -> numpy.random.Generator:
+    """Seeded, so that the same labels give the same interval each time."""
+    return numpy.random.default_rng(0)
+
+
+def _middle(draws: Any, estimate: float) -> tuple[float, float]:
+    low, high = numpy.quantile(draws, [0.025, 0.975])
+    return float(min(low, estimate)), float(max(high, estimate))
+
+
+def _kappa(both: Any, first: Any, second: Any, neither: Any) -> Any:
+    with numpy.errstate(divide="ignore", invalid="ignore"):
+        spread = (both + first) * (first + neither) + (both + second) * (second + neither)
+        return numpy.divide(2.0 * (both * neither - first * second), spread)
+
+
+def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
+    """The interval is of the four shares' posterior. The usual formula gives none at all where nothing disagrees."""
+    counted = Counter(verdicts)
+    counts = {name: counted[cell] for cell, name in CELLS.items()}
+    pairs, kappa = counted.total(), float(_kappa(*counts.values()))
+    draws = _kappa(*_chance().dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS).T)
+    is_known = bool(numpy.isfinite(kappa))
+    return Match(
+        pairs=pairs,
+        counts=Counts(**counts),
+        agreement=(counts["both_pass"] + counts["both_fail"]) / pairs if pairs else None,
+        kappa=kappa if is_known else None,
+        kappa_interval=_middle(draws, kappa) if is_known else None,
+    )
+
+
+def best_threshold(scores: Sequence[float], passes: Sequence[bool]) -> BestThreshold | None:
+    """That of the highest kappa. A score with two values has no choice."""
+    values, places = numpy.unique(scores, return_inverse=True)
+    if len(values) < 3 or len(set(passes)) < 2:
+        return None
+    good, bad = (
+        numpy.bincount(places, weights)[::-1].cumsum()[::-1]
+        for weights in (passes, numpy.logical_not(passes))
+    )
+    kappas = _kappa(good, bad, good[0] - good, bad[0] - bad)[1:]
+    return BestThreshold(threshold=values[1 + kappas.argmax()], kappa=kappas.max())
+
+
+def correlation(scores: Sequence[float], labels: Sequence[float]) -> float | None:
+    """Spearman's. It is left out where both sides are a pass or a fail, or one never varies."""
+    ranks, sizes = [], []
+    for side in (scores, labels):
+        _, places, counts = numpy.unique(side, return_inverse=True, return_counts=True)
+        ranks.append((counts.cumsum() - counts / 2)[places])
+        sizes.append(len(counts))
+    return float(numpy.corrcoef(*ranks)[0, 1]) if min(sizes) > 1 and max(sizes) > 2 else None
+
+
+def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> Corrected | None:
+    """Each of `sample` has whether the score passes, and the share of its labels that do.
+
+    People's rates among the score's passes and among its fails are weighted by how many there are of each in all.
+    """
+    if len(sample) < FEWEST_RANDOM:
+        return None
+    chance, overall = _chance(), sum(share for _, share in sample) / len(sample)
+    rate, draws = 0.0, numpy.zeros(_DRAWS)
+    for side, weight in ((True, score_rate), (False, 1 - score_rate)):
+        shares = [share for passes, share in sample if passes == side]
+        rate += weight * (sum(shares) / len(shares) if shares else overall)
+        draws += weight * chance.beta(sum(shares) + 0.5, len(shares) - sum(shares) + 0.5, _DRAWS)
+    rate = min(rate, 1)
+    return Corrected(rate=rate, interval=_middle(draws, rate), labels=len(sample))
+
+
+def corrected_mean(scored: Scored, sample: Sequence[tuple[float, float]]) -> CorrectedMean | None:
+    """Prediction-powered (PPI++): the labels' mean, moved by how far their sessions' scores are from all scores."""
+    if len(sample) < FEWEST_RANDOM:
+        return None
+    scores, labels = numpy.transpose(sample)
+    slope = numpy.cov(scores, labels)[0, 1] / scores.var(ddof=1) if numpy.ptp(scores) else 0
+    mean, size = labels.mean() + slope * (scored.mean - scores.mean()), len(sample)
+    # Labels that happen to fit exactly would otherwise look certain.
+    variance = (labels - slope * scores).var(ddof=2) + (numpy.ptp(labels) or 1) ** 2 / (4 * size)
+    margin = stdtrit(size - 2, 0.975) * numpy.sqrt(variance / size)
+    return CorrectedMean(mean=mean, interval=(mean - margin, mean + margin))
+
+
+def chance_of_gain(mended: int, broke: int) -> float:
+    """The two-sided sign test."""
+    return min(float(2 * bdtr(min(mended, broke), mended + broke, 0.5)), 1) if mended + broke else 1

@@ -1,0 +1,1 @@
+"""Labels, the reviews that gather them, and their pairing with scores."""

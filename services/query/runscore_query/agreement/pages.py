@@ -1,0 +1,69 @@
+"""Which scores have been checked, and how one of them agrees with people."""
+
+from typing import Annotated, Literal
+
+from fastapi import Form, Query, Response
+from pydantic import ConfigDict
+
+from runscore_contracts.labels import Check
+from runscore_domain.filters import SessionFilter
+from runscore_domain.labels.queries import AgreementQuery
+from runscore_domain.measures import evaluator_of
+from runscore_query.agreement import service
+from runscore_query.evaluations import service as evaluations
+from runscore_query.evaluators import service as evaluators
+from runscore_query.web.shell import SignedIn, page_router, redirect
+
+router = page_router()
+
+_AT_ONCE = 50
+_MOST_SCORES = 30
+_OF_THE_LIST = ("cell", "page")
+
+Cell = Literal["both_pass", "score_only", "label_only", "both_fail"]
+
+
+@router.get("/agreement")
+async def agreement_page(
+    viewer: SignedIn, cell: Cell | None = None, page: Annotated[int, Query(ge=1)] = 1
+) -> Response:
+    filters = viewer.filters("/agreement").at("/agreement", _OF_THE_LIST)
+    if filters.is_untidy:
+        return redirect(filters.url())
+    offer = await viewer.call(evaluations.offer, filters.pairs)
+    if not filters.value_of("score"):
+        trust = await viewer.call(service.trust_in, offer.scores[:_MOST_SCORES], filters.query(SessionFilter))
+        return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
+    query = filters.query(AgreementQuery)
+    paired = await viewer.call(service.paired, query)
+    disagreeing = [one for one in paired.pairs if paired.disagrees(one)]
+    to_tune_on = [one for one in disagreeing if not one.is_kept_aside]
+    listed = [one for one in paired.pairs if paired.cell_of(one) == cell] if cell else to_tune_on
+    listed.sort(key=lambda one: -abs(one.score - paired.threshold))
+    evaluator = (await viewer.call(evaluators.settings_of_each)).get(evaluator_of(query.score, ()))
+    return viewer.render(
+        "agreement.html",
+        filters=filters,
+        query=query,
+        offer=offer,
+        label_keys=offer.label_keys,
+        found=await viewer.call(service.of_pairs, query.sessions(), paired),
+        saved=await viewer.call(service.check_of, query.score),
+        judge=evaluator.name if evaluator and evaluator.is_judge else None,
+        cell=cell,
+        page=page,
+        total=len(listed),
+        has_more=len(listed) > page * _AT_ONCE,
+        kept_aside=len(disagreeing) - len(to_tune_on),
+        cases=await viewer.call(service.cases, paired, listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]),
+    )
+
+
+class CheckForm(Check):
+    model_config = ConfigDict(extra="ignore")
+
+
+@router.post("/agreement")
+async def use_on_dashboards(form: Annotated[CheckForm, Form()], viewer: SignedIn) -> Response:
+    await viewer.call(service.save_check, form)
+    return redirect(viewer.filters("/agreement").url())

@@ -1,0 +1,46 @@
+"""Chooses labelled sessions for a trial, and says how its scores agree with people beside the stored ones."""
+
+from collections.abc import Sequence
+
+from runscore_contracts.evaluators import TrialResult
+from runscore_contracts.labels import TrialAgainstLabels
+from runscore_domain.errors import BadBodyError
+from runscore_domain.labels.pairs import Pair, Paired
+from runscore_domain.measures import name_of
+
+MOST = 40
+
+
+def chosen(paired: Paired, *, kept_aside: bool) -> list[Pair]:
+    """For tuning, up to half are disagreements. Those kept aside are taken as they come, for a fair figure."""
+    pairs = sorted((one for one in paired.pairs if one.is_kept_aside == kept_aside), key=lambda one: one.lot)
+    if not pairs:
+        raise BadBodyError("no such session has both that score and that label yet")
+    first = [] if kept_aside else [one for one in pairs if paired.disagrees(one)][: MOST // 2]
+    return [*first, *(one for one in pairs if one not in first)][:MOST]
+
+
+def compared(
+    paired: Paired, pairs: Sequence[Pair], evaluator: str, results: Sequence[TrialResult], *, kept_aside: bool
+) -> TrialAgainstLabels:
+    """On the sessions that the trial gave the score."""
+    from runscore_domain.labels import figures
+
+    scores = {
+        result.session_id: float(value)
+        for result in results
+        for key, value in (result.scores or {}).items()
+        if name_of(evaluator, key) == paired.score and isinstance(value, int | float)
+    }
+    before = [one for one in pairs if one.session_id in scores]
+    after = [one._replace(score=scores[one.session_id]) for one in before]
+    changes = [paired.disagrees(old) - paired.disagrees(new) for old, new in zip(before, after, strict=True)]
+    return TrialAgainstLabels(
+        kept_aside=kept_aside,
+        before=figures.match(map(paired.verdicts, before)),
+        after=figures.match(map(paired.verdicts, after)),
+        mended=changes.count(1),
+        broke=changes.count(-1),
+        p_value=figures.chance_of_gain(changes.count(1), changes.count(-1)),
+        people_pass={} if kept_aside else {one.session_id: paired.verdicts(one)[1] for one in pairs},
+    )

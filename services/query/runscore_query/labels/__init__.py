@@ -1,0 +1,1 @@
+"""Labels, and the reviews that gather them."""

@@ -1,0 +1,178 @@
+"""Labelling one session, and reviewing many."""
+
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Form, Path, Query, Response
+from pydantic import BaseModel, Field
+
+from runscore_contracts.fields import DisplayName, Text
+from runscore_contracts.label_values import read_value
+from runscore_contracts.labels import LabelSource
+from runscore_contracts.states import Permission
+from runscore_domain.errors import BadBodyError
+from runscore_domain.filters import RowNumber, SessionFilter
+from runscore_domain.labels.reviews import ANSWERS, NewReview
+from runscore_query.evaluations import service as evaluations
+from runscore_query.labels import service
+from runscore_query.sessions import service as sessions
+from runscore_query.sessions.excerpts import pieces
+from runscore_query.sessions.lines import digest_of
+from runscore_query.sessions.view import View
+from runscore_query.web.formats import session_url
+from runscore_query.web.paths import SessionId, row_id
+from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+from runscore_query.web.url_filters import UrlFilters, url_of
+
+router = page_router()
+
+_OF_THE_FORM = ("score", "label", "draw", "sort")
+
+
+class LabelForm(BaseModel):
+    key: str = ""
+    value: str = ""
+    other: str = ""
+    comment: str = ""
+
+
+@router.post("/sessions/{session_id}/labels")
+async def label_session(
+    session_id: SessionId, form: Annotated[LabelForm, Form()], viewer: SignedIn
+) -> Response:
+    viewer.scope.require(Permission.LABELS_ADD)
+    try:
+        value = read_value(form.value or form.other)
+    except ValueError as error:
+        raise BadBodyError(f"value: {error}") from None
+    label = {
+        "session_id": session_id,
+        "key": form.key,
+        "value": value,
+        "comment": form.comment.strip() or None,
+    }
+    for refusal in (await viewer.call(service.add, [{**label, "source": LabelSource.REVIEWER}])).errors:
+        raise BadBodyError(refusal.reason)
+    return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
+
+
+@router.post("/sessions/{session_id}/labels/{label_id}/remove")
+async def remove_label(
+    session_id: SessionId, label_id: Annotated[RowNumber, Path()], viewer: SignedIn
+) -> Response:
+    await viewer.call(service.take_back, label_id)
+    return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
+
+
+class ReviewForm(BaseModel):
+    nonce: UUID
+    key: str = ""
+    question: str = ""
+    kind: str = "yes_no"
+    score: str = ""
+    draw: str = "random"
+    size: str = "50"
+
+
+async def _set_up(
+    viewer: Viewer, filters: UrlFilters, form: dict[str, Any], problem: str | None = None
+) -> Response:
+    return viewer.render(
+        "review_set_up.html",
+        422 if problem else 200,
+        filters=filters,
+        form=form,
+        problem=problem,
+        offer=await viewer.call(evaluations.offer, filters.pairs),
+        reviews=await viewer.call(service.latest_reviews),
+    )
+
+
+@router.get("/review")
+async def review_set_up_page(
+    viewer: SignedIn, score: str = "", label: str = "", draw: str = "random"
+) -> Response:
+    viewer.must_be_able_to(service.start_review)
+    filters = viewer.filters("/review")
+    if filters.is_untidy:
+        return redirect(filters.url())
+    filters.at("/review", _OF_THE_FORM).query(SessionFilter)
+    form = {"score": score, "key": label, "draw": draw, "question": "", "kind": "yes_no", "size": "50"}
+    return await _set_up(viewer, filters, form)
+
+
+@router.post("/review")
+async def begin_review(form: Annotated[ReviewForm, Form()], viewer: SignedIn) -> Response:
+    viewer.must_be_able_to(service.start_review)
+    filters, typed = viewer.filters("/review"), form.model_dump(exclude={"nonce"})
+    # Back, and another question, is another review.
+    review_id = UUID(bytes=viewer.same_each_time(form.model_dump_json())[:16])
+    try:
+        key = form.key.strip() or form.score.rpartition("/")[2]
+        if not key:
+            raise BadBodyError("Choose a score to check, or name the label.")
+        new = NewReview.model_validate(typed | {"key": key, "score": form.score or None})
+        await viewer.call(
+            service.start_review, review_id, new, filters.at("/review", _OF_THE_FORM).query(SessionFilter)
+        )
+    except REFUSALS as error:
+        return await _set_up(viewer, filters, typed, in_words(error))
+    return redirect(f"/review/{review_id}")
+
+
+def _author(viewer: Viewer, named: str | None) -> str:
+    """People who share a key give their names."""
+    return named if named and not viewer.scope.person_id else service.author_of(viewer.scope)
+
+
+Reviewer = Annotated[DisplayName | None, Query(alias="as")]
+
+
+@router.get("/review/{review_id}")
+async def review_page(
+    review_id: str, viewer: SignedIn, named: Reviewer = None, page: Annotated[int, Query(ge=1)] = 1
+) -> Response:
+    """Nothing that an evaluator or another person said of the session is given to this page."""
+    author = _author(viewer, named)
+    progress, place = await viewer.call(service.take_next, row_id(review_id, "review"), author)
+    shown: dict[str, Any] = {"run": None}
+    if place is not None:
+        session_id = progress.items[place].session_id
+        view = View(UrlFilters(session_url(session_id), (), viewer.now))
+        shown = {
+            "session": await viewer.call(sessions.head_of_run, session_id),
+            "run": await viewer.call(sessions.run, session_id, view, page),
+            "view": view,
+            "pieces": pieces,
+            "digest_of": digest_of,
+        }
+    return await viewer.render_aside(
+        "review.html",
+        progress=progress,
+        place=place,
+        author=author,
+        answers=ANSWERS[progress.review.kind],
+        url=lambda **more: url_of(
+            f"/review/{review_id}", [*([("as", named)] if named else []), *more.items()]
+        ),
+        **shown,
+    )
+
+
+class AnswerForm(BaseModel):
+    place: int = Field(ge=0, le=10_000)
+    said: str
+    comment: Annotated[Text, Field(max_length=4000)] = ""
+
+
+@router.post("/review/{review_id}")
+async def take_turn(
+    review_id: str, form: Annotated[AnswerForm, Form()], viewer: SignedIn, named: Reviewer = None
+) -> Response:
+    turn = row_id(review_id, "review"), form.place, _author(viewer, named)
+    if form.said == "undo":
+        await viewer.call(service.undo, *turn)
+    else:
+        await viewer.call(service.answer, *turn, form.said, form.comment)
+    return redirect(url_of(f"/review/{review_id}", [("as", named)] if named else []))

@@ -1,0 +1,171 @@
+import random
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from pydantic import ValidationError
+
+from runscore_contracts.events import Refusal
+from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSource, NewLabel
+from runscore_contracts.limits import MAX_LISTED_REFUSALS
+from runscore_contracts.states import Permission
+from runscore_domain.errors import BadBodyError
+from runscore_domain.filters import SessionFilter
+from runscore_domain.labels.queries import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
+from runscore_domain.labels.reviews import ANSWERS, NewReview
+from runscore_domain.labels.slices import as_stored
+from runscore_domain.reading import Reading
+from runscore_query.agreement import service as agreement
+from runscore_runtime.auth.permissions import needs
+from runscore_runtime.backends import Backends
+from runscore_store.audit import entries
+from runscore_store.labels import pairing, reads, reviews, writes
+from runscore_store.labels.reviews import Progress
+from runscore_store.labels.tables import ReviewRow
+from runscore_store.measures import definitions
+from runscore_store.measures.values import check_measures
+from runscore_store.scope import Scope
+
+_TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIONS_READ
+
+
+def author_of(scope: Scope) -> str:
+    return scope.actor if scope.person_id else scope.actor.removeprefix("key ")
+
+
+def _checked(scope: Scope, given: Any) -> NewLabel:
+    label = NewLabel.model_validate(given)
+    source = label.source if scope.allows(Permission.LABELS_ADD) else LabelSource.USER
+    is_random = label.random and source is not LabelSource.USER
+    drawn_from = as_stored(SessionFilter.model_validate(label.slice or {})) if is_random else None
+    settled = {
+        "author": label.author or author_of(scope),
+        "source": source,
+        "random": is_random,
+        "slice": drawn_from,
+    }
+    return label.model_copy(update=settled)
+
+
+@needs()
+async def add(
+    backends: Backends, scope: Scope, given: Sequence[Any], *, check_sessions: bool = False
+) -> LabelReceipt:
+    """A key that can only send events may post its users' feedback."""
+    if not scope.allows(Permission.EVENTS_ADD):
+        scope.require(Permission.LABELS_ADD)
+    labels, reasons = {}, {}
+    for place, one in enumerate(given, 1):
+        try:
+            labels[place] = _checked(scope, one)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(["slice"] * (error.title == "SessionFilter") + list(map(str, first["loc"][:1])))
+            reasons[place] = f"{field or 'label'}: {first['msg'].removeprefix('Value error, ')}"
+    async with backends.database.transaction() as connection:
+        as_feedback = not scope.allows(Permission.LABELS_ADD)
+        stored = await writes.put(connection, scope, list(labels.values()), as_feedback=as_feedback)
+    for place, label in labels.items():
+        if writes.identity_of(label) not in stored:
+            reasons[place] = "that author has a label that is no feedback, and this key cannot replace it"
+    errors = [Refusal(line=place, reason=reasons[place]) for place in sorted(reasons)[:MAX_LISTED_REFUSALS]]
+    receipt = LabelReceipt(accepted=len(given) - len(reasons), skipped=len(reasons), errors=errors)
+    if check_sessions and scope.allows(Permission.EVALUATIONS_READ):
+        named = {label.session_id for label in labels.values()}
+        receipt.unknown_sessions = await reads.not_stored(backends.database, scope, named)
+    return receipt
+
+
+@needs(Permission.LABELS_READ)
+async def page(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage:
+    return await reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def keys(backends: Backends, scope: Scope) -> list[str]:
+    async with backends.database.snapshot(scope) as session:
+        return await reads.keys(session, scope)
+
+
+@needs(Permission.LABELS_DELETE)
+async def remove(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
+    if deleted := await writes.remove(backends.database, scope, query):
+        subject = ", ".join(query.key) or "of any key"
+        await entries.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
+    return deleted
+
+
+@needs(Permission.LABELS_ADD)
+async def take_back(backends: Backends, scope: Scope, label_id: int) -> None:
+    """One's own; or anyone's, with the permission to delete."""
+    own = [] if scope.allows(Permission.LABELS_DELETE) else [author_of(scope)]
+    await writes.remove(backends.database, scope, LabelFilter(author=own), label_id)
+
+
+@needs(*_TO_REVIEW)
+async def start_review(
+    backends: Backends, scope: Scope, review_id: UUID, new: NewReview, within: SessionFilter
+) -> None:
+    database = backends.database
+    if not new.score and new.draw != "random":
+        raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
+    if new.score and new.draw == "disagreements":
+        paired = await agreement.paired(
+            backends, scope, AgreementQuery(**as_stored(within), score=new.score, label=new.key)
+        )
+        found = [one.session_id for one in paired.pairs if paired.disagrees(one)]
+        session_ids = random.sample(found, min(new.size, len(found)))
+    else:
+        is_lower = Reading(await definitions.every(database, scope)).lower_is_better(new.score or "")
+        async with database.snapshot(scope) as session:
+            await check_measures(session, scope, [new.score] if new.score else [], "score")
+            session_ids = await reviews.draw(session, scope, within, new, is_lower_better=is_lower)
+    if not session_ids:
+        raise BadBodyError("No session of this slice is left to review in that way.")
+    await reviews.create(database, scope, review_id, new, within, session_ids)
+    if new.score:
+        async with database.snapshot(scope) as session:
+            check = await pairing.check_of(session, scope, new.score)
+        if check is None:
+            await pairing.save_check(database, scope, Check(score=new.score, label=new.key))
+
+
+@needs(*_TO_REVIEW)
+async def latest_reviews(backends: Backends, scope: Scope) -> list[Progress]:
+    return await reviews.latest(backends.database, scope, 10)
+
+
+@needs(*_TO_REVIEW)
+async def take_next(
+    backends: Backends, scope: Scope, review_id: UUID, author: str
+) -> tuple[Progress, int | None]:
+    return await reviews.take_next(backends.database, scope, review_id, author)
+
+
+@needs(*_TO_REVIEW)
+async def answer(
+    backends: Backends, scope: Scope, review_id: UUID, place: int, author: str, said: str, comment: str
+) -> None:
+    def label_for(review: ReviewRow, session_id: str) -> NewLabel | None:
+        if said == "skip":
+            return None
+        if said not in ANSWERS[review.kind]:
+            raise BadBodyError("that is no answer to this question")
+        is_random = review.draw == "random"
+        return NewLabel(
+            session_id=session_id,
+            key=review.key,
+            value=ANSWERS[review.kind][said][1],
+            comment=comment.strip() or None,
+            author=author,
+            source=LabelSource.REVIEWER,
+            random=is_random,
+            slice=review.slice if is_random else None,
+        )
+
+    await reviews.answer(backends.database, scope, review_id, place, author, label_for)
+
+
+@needs(*_TO_REVIEW)
+async def undo(backends: Backends, scope: Scope, review_id: UUID, place: int, author: str) -> None:
+    await reviews.undo(backends.database, scope, review_id, place, author)

@@ -1,0 +1,57 @@
+from itertools import product
+from statistics import fmean
+
+import pytest
+from scipy.stats import spearmanr
+
+from runscore_domain.filters import SessionFilter
+from runscore_domain.labels import figures
+from runscore_domain.labels.slices import is_within
+from tests.support import biased
+
+
+def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(monkeypatch):
+    monkeypatch.setattr(figures, "_DRAWS", 2000)
+    covered = [biased.simulate(*case, biased.KIND, 300)[0] for case in product(biased.RATES, biased.LABELS)]
+    assert min(covered) >= 0.9
+    assert fmean(covered) >= 0.93
+    assert min(biased.simulate_grades(labels, 200) for labels in biased.LABELS) >= 0.9
+
+
+def test_with_a_good_judge_it_is_narrower_than_from_the_labels_alone():
+    for case in product(biased.RATES, biased.LABELS):
+        _, width, alone = biased.simulate(*case, biased.GOOD, 20)
+        assert width < alone, case
+
+
+def test_kappa_has_an_interval_even_where_nothing_disagrees_and_none_where_nothing_varies():
+    few = figures.match([(True, True)] * 5 + [(False, False)] * 5)
+    assert (few.kappa, few.kappa_interval[0] < 0.7, few.kappa_interval[1]) == (1, True, 1)
+    assert (figures.match([(True, True)] * 9).kappa, figures.match([]).agreement) == (None, None)
+
+
+def test_the_best_threshold_and_the_correlation_are_of_graded_scores():
+    scores, labels = [0.1, 0.6, 0.6, 0.7, 0.8, 0.9], [0, 0, 0.25, 0, 1, 0.75]
+    assert dict(figures.best_threshold(scores, [one >= 0.5 for one in labels])) == {
+        "threshold": 0.8,
+        "kappa": 1,
+    }
+    assert figures.correlation(scores, labels) == pytest.approx(spearmanr(scores, labels).statistic)
+    assert figures.correlation([0, 1, 1], [0, 1, 0]) is figures.best_threshold([0, 1], [False, True]) is None
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ({"release": "1"}, {}),
+        ({"release": "1", "tool": "a"}, {"release": "1,2"}),
+        ({"tag": ["plan:pro", "k:v"]}, {"tag": ["plan:pro", "plan:free"]}),
+        ({"with_tool": ["a", "b"]}, {"with_tool": "a"}),
+        ({"score_filters": "q:0..0.2"}, {"score_filters": "q:..0.5"}),
+        ({"ts_from": "2026-02-01", "ts_to": "2026-03-01"}, {"ts_from": "2026-01-01"}),
+        ({"unpriced": True}, {}),
+    ],
+)
+def test_a_slice_is_within_a_wider_one_and_not_the_other_way_round(inner, outer):
+    inner, outer = SessionFilter(**inner), SessionFilter(**outer)
+    assert (is_within(inner, outer), is_within(inner, inner), is_within(outer, inner)) == (True, True, False)

@@ -1,0 +1,97 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.browser import click_every_figure
+from tests.support.labelled import label, post, scored
+
+QUALITIES = {f"s{n}": round(0.0371 + 0.08 * n, 4) for n in range(12)}
+
+
+def answer(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def begin(page, size):
+    page.get_by_label("The score to check").select_option("quality")
+    page.get_by_label("Runs", exact=True).fill(str(size))
+    page.get_by_role("button", name="Start reviewing").dblclick()
+    expect(page.locator("[data-progress]")).to_have_text(f"0 of {size} labelled.")
+    page.wait_for_load_state()
+
+
+def shown(page):
+    return page.locator("[data-session]").get_attribute("data-session")
+
+
+def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evaluator, visit):
+    scored(api, evaluator, QUALITIES)
+    post(
+        api, *(label(name, True, "quality", author="other", comment="Another's words") for name in QUALITIES)
+    )
+    page, said = visit(api, "/review"), {}
+    begin(page, 10)
+    first = shown(page)
+    answer(page, "y")
+    answer(page, "u")
+    assert (shown(page), api.read("/v1/labels", author="admin")["labels"]) == (first, [])
+
+    for turn in range(10):
+        name, content = shown(page), page.content()
+        assert "Where is my order?" in content
+        hidden = f"{QUALITIES[name]}", f"{QUALITIES[name]:.2f}", "own words", "Another"
+        assert [one for one in hidden if one in re.sub(r'datetime="[^"]*"', "", content)] == []
+        if turn == 3:
+            page.keyboard.press("c")
+            page.keyboard.type("yes and no")
+            page.keyboard.press("Escape")
+        said[name] = QUALITIES[name] > 0.5
+        answer(page, "y" if said[name] else "n")
+
+    stored = api.read("/v1/labels", author="admin")["labels"]
+    assert {one["session_id"]: one["value"] for one in stored} == said
+    assert {(one["source"], one["random"], one["key"]) for one in stored} == {("reviewer", True, "quality")}
+    assert [one["comment"] for one in stored if one["comment"]] == ["yes and no"]
+    expect(page.locator("[data-progress]")).to_have_text("10 of 10 labelled.")
+    answer(page, "Enter")
+    assert sum(click_every_figure(page)) == 12
+    expect(page.locator("[data-agreement]")).to_contain_text("People agree with each other on")
+
+
+def test_two_reviewers_share_a_review_and_both_get_every_fifth_run(api, evaluator, visit):
+    scored(api, evaluator, QUALITIES)
+    one = visit(api, "/review")
+    begin(one, 10)
+    two, seen = visit(api, f"{one.url}?as=second"), [[], []]
+    while shown(one) or shown(two):
+        for page, names in zip((one, two), seen, strict=True):
+            if shown(page):
+                names.append(shown(page))
+                answer(page, "y")
+    # The last one, which the other has open, goes to both too.
+    assert (len({*seen[0], *seen[1]}), len({*seen[0]} & {*seen[1]}), min(map(len, seen))) == (10, 3, 6)
+
+
+def test_a_run_is_labelled_on_its_page_and_undoing_an_answer_brings_that_label_back(api, evaluator, visit):
+    scored(api, evaluator, {"s1": 0.9})
+    page = visit(api, "/sessions/s1")
+    page.get_by_label("Label", exact=True).fill("quality")
+    page.get_by_label("Comment").fill("<b>It lied</b>")
+    page.get_by_role("button", name="No", exact=True).click()
+    expect(page.locator("#labels")).to_contain_text("<b>It lied</b>")
+    before = api.read("/v1/labels")
+
+    page.goto("/agreement?score=quality")
+    with page.expect_navigation():
+        page.get_by_role("link", name="Review the disagreements").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Start reviewing").click()
+    answer(page, "y")
+    assert [(one["value"], one["random"]) for one in api.read("/v1/labels")["labels"]] == [(True, False)]
+    answer(page, "u")
+    assert api.read("/v1/labels") == before
+
+    page.goto("/sessions/s1")
+    page.get_by_role("button", name="Remove the label").click()
+    expect(page.locator("#labels")).to_contain_text("Nobody has labelled")

@@ -8,6 +8,8 @@ from tests.support.running import forget_own_settings
 
 SUITES = {
     "ingest": "writing",
+    "single_events": "writing",
+    "send": "writing",
     "otlp": "writing",
     "growth": "growth",
     "pipeline": "scoring",

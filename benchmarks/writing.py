@@ -1,13 +1,18 @@
 """How fast events and spans are stored."""
 
+import random
 import statistics
+import time
 
 import asyncpg
+import psutil
 import uvloop
 
 from benchmarks import mlflow, workloads
 from benchmarks.rig import post_all, rates, timed
 from runscore_ingest.events.parsing import parse
+from tests.support.api import ADMIN_KEY
+from tests.support.running import Commands
 from tests.support.servers import migrated, sql
 
 _COLUMNS = {"ts": "timestamptz", "fingerprint": "uuid", "size": "int", "is_error": "bool"} | dict.fromkeys(
@@ -57,6 +62,49 @@ def ingest(rig):
         "events",
         "bare `INSERT`",
     )
+
+
+def single_events(rig):
+    lines = list(workloads.event_lines(200, 20))
+    random.Random(1).shuffle(lines)
+    found = []
+    for _ in range(3):
+        with rig.runscore() as api:
+            found.append(len(lines) / post_all(f"{api.url}/v1/events", lines, 32))
+            assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == len(lines)
+    spread = f"{min(found):,.0f} to {max(found):,.0f}"
+    yield (
+        "`POST /events`: one a request, 32 senders",
+        f"{statistics.median(found):,.0f} events/s ({spread})",
+        "",
+        "",
+    )
+
+
+def _send_secs_and_mib(rig, path):
+    with rig.runscore() as api:
+        started = time.perf_counter()
+        sender = Commands(rig.folder).spawn("send", path, runscore_url=api.url, runscore_key=ADMIN_KEY)
+        watched, most = psutil.Process(sender.pid), 0
+        while sender.poll() is None:
+            most = max(most, watched.memory_info().rss)
+            time.sleep(0.02)
+        sender.stdin.close()
+        assert sender.returncode == 0
+        return time.perf_counter() - started, most / 2**20
+
+
+def send(rig):
+    lines = list(workloads.event_lines(10_000, 20))
+    with rig.runscore() as api:
+        batches = [b"\n".join(lines[at : at + 2000]) for at in range(0, len(lines), 2000)]
+        direct = len(lines) / post_all(f"{api.url}/v1/events", batches, 1)
+    for form, content in (("JSON Lines", b"\n".join(lines)), ("an array", b"[%s]" % b",".join(lines))):
+        (path := rig.folder / "events.json").write_bytes(content)
+        seconds, mib = _send_secs_and_mib(rig, path)
+        path.unlink()
+        work = f"`runscore send` of {len(content) / 2**20:.0f} MiB as {form}, in {mib:.0f} MiB of memory"
+        yield rates(work, len(lines) / seconds, direct, "events", "posting large batches in turn")
 
 
 def otlp(rig):

@@ -75,7 +75,7 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
     assert first["text"] == (
         "Alert on &lt;!channel&gt; &amp; co: tone averages 0.1 over 5 evaluations, past its threshold of 0.5"
         ", assuming that higher is better"
-        f"\nhttps://scores.example.com/dashboards/{board['id']}"
+        f"\nhttps://scores.example.com/default/dashboards/{board['id']}"
     )
     assert (api.read("/v1/alerts"), last["reason"]) == ({"alerts": []}, "recovered")
 

@@ -53,7 +53,7 @@ def test_up_is_found_by_client_commands_and_stops_all_that_it_started(up, comman
         r"Sign in: +(\S+)", eventually(lambda: "Ctrl-C" in (log := process.log.read_text()) and log)
     )[1]
     with Api(process.url, None) as browser:
-        assert "No runs yet" in browser.get(link, follow_redirects=True).text
+        assert "No runs yet" in browser.open_link(link).text
     assert commands.run("send", "-", stdin=lines(event("agent_end")).decode()).returncode == 0
     with admin(process, data_dir) as api:
         assert api.result()["status"] == "done"

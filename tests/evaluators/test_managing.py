@@ -196,7 +196,7 @@ def test_only_the_instance_admin_aims_outside_the_allowed_urls(start, second, th
 )
 def test_a_prefix_is_compared_as_a_parsed_url(url, is_allowed):
     try:
-        check_allowed(base_url(url, is_a_judges=True), ["https://api.example.com/v1"])
+        check_allowed(base_url(url, is_a_judges=True), ["https://api.example.com/v1"], "it")
     except (ValueError, ForbiddenError):
         assert not is_allowed
     else:

@@ -11,7 +11,7 @@ EXPECTED = [label("s1", True), label("s2", False), label("s3", 0.75)]
 @pytest.mark.parametrize(
     "content",
     [
-        "session_id,key,value\ns1,ok,yes\ns2,ok,No\ns3,ok,0.75\n",
+        "session_id,key,value\ns1,ok,yes\ns2,Ok,No\ns3,ok,0.75\n",
         "\ufeffReview of March;;\r\n;;\r\nSession ID;ok;\r\ns1;TRUE;\r\n;;\r\ns2;FALSCH;\r\ns3;0,75;\r\ns4;;\r\n",
         'sep=,\nsession, ok\ns1, 👍\ns2, fail\ns3,"0,75"',
         "ok\tsession-id\ny\ts1\nn\ts2\n75%\ts3",
@@ -32,6 +32,7 @@ def test_a_file_as_people_save_it_gives_the_same_labels(content):
         ("s3,0,5", "more cells"),
         ('s3,"1,234"', "thousands"),
         ("s1,no", "line 2 gives"),
+        ('s3,"no\ns4,yes', "not closed"),
     ],
 )
 def test_a_doubtful_row_is_named_and_costs_only_itself(row, cause):
@@ -61,6 +62,8 @@ def test_an_export_imports_as_it_was_and_a_spreadsheet_runs_none_of_it(start, co
         label("-s1", -1.5, comment='=HYPERLINK("x")\nö', random=True, slice={"release": "1"}),
         label("s2", "kind", key="k"),
     )
+    post(api, label("s3", True, random=True))
+    post(api, label("s3", False))
 
     def stored():
         return [one | {"id": 0, "updated_at": 0} for one in api.read("/v1/labels")["labels"]]
@@ -69,5 +72,5 @@ def test_an_export_imports_as_it_was_and_a_spreadsheet_runs_none_of_it(start, co
     commands.run("labels", "export", "-o", tmp_path / name, **where)
     assert name == "labels.jsonl" or '"=' not in (tmp_path / name).read_text()
     api.delete("/v1/labels?author=admin")
-    assert "2 session(s) are not stored" in commands.run("labels", "import", tmp_path / name, **where).stdout
+    assert "3 session(s) are not stored" in commands.run("labels", "import", tmp_path / name, **where).stdout
     assert stored() == before

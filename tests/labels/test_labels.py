@@ -126,6 +126,7 @@ def test_only_random_labels_of_a_slice_that_holds_this_one_correct_its_rate(api,
 
     post(api, *(label(f"a{n}", True) for n in range(60)))
     post(api, *(label(f"a{n}", False, author="u", source="user", random=True) for n in range(60)))
+    post(api, label("a1", 5, author="grades"))
     assert corrected(release="a") == first
 
     browser, board = (

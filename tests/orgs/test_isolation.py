@@ -91,7 +91,7 @@ def in_our_words(fields):
 
 def rows_of(url, slug):
     """Less what the services note as time goes by."""
-    ticking = "'{checked_at,last_good_at,bad_share,last_call_at}'::text[]"
+    ticking = "'{checked_at,last_good_at,bad_share,served_at}'::text[]"
     return {
         name: sql(
             url,
@@ -176,7 +176,13 @@ def test_no_route_or_page_of_one_organisation_reveals_or_changes_anything_of_ano
         ours.post(f"/v1/prune?user_id={MARK}")
         assert admin.delete("/v1/orgs/ours").status_code == 200
         eventually(lambda: not sql(url, "SELECT FROM sessions WHERE session_id LIKE 'ours%'"))
-        assert rows_of(url, MARK) == their_rows
+        now = rows_of(url, MARK)
+        assert [
+            (old, new)
+            for name in now
+            for old, new in zip(their_rows[name], now[name], strict=True)
+            if old != new
+        ] == []
 
 
 def test_the_admins_key_picks_an_organisation_by_either_header_and_the_api_has_no_slug(api):

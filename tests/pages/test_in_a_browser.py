@@ -42,7 +42,7 @@ def test_signing_in_by_keyboard_returns_to_the_page_that_was_asked_for(api, visi
     expect(page.get_by_role("alert")).to_have_text("That key is not valid.")
     page.get_by_label("API key").fill(ADMIN_KEY)
     page.keyboard.press("Enter")
-    expect(page).to_have_url(f"{api.url}/sessions?environment=prod")
+    expect(page).to_have_url(f"{api.url}/default/sessions?environment=prod")
     (cookie,) = page.context.cookies()
     assert (cookie["httpOnly"], cookie["sameSite"], ADMIN_KEY in cookie["value"]) == (True, "Lax", False)
 
@@ -103,7 +103,7 @@ def test_the_grid_grades_scores_explains_their_absence_and_keeps_its_filters_in_
     page.get_by_label("Score", exact=True).select_option("quality")
     page.get_by_label("Highest score").fill("0.5")
     page.get_by_label("Highest score").press("Enter")
-    expect(page).to_have_url(f"{api.url}/sessions?score_filters=quality:..0.5")
+    expect(page).to_have_url(f"{api.url}/default/sessions?score_filters=quality:..0.5")
     expect(listed(page)).to_have_text(["middling", "bad"])
     page.get_by_label("Time").select_option("24h")
     page.get_by_role("button", name="Apply").click()

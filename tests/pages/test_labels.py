@@ -33,8 +33,13 @@ def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evalua
     page, said = visit(api, "/review"), {}
     begin(page, 10)
     first = shown(page)
+    page.get_by_label("Comment").fill("Kept")
+    page.keyboard.press("Escape")
     answer(page, "y")
     answer(page, "u")
+    expect(page.get_by_label("Comment")).to_have_value("Kept")
+    page.get_by_label("Comment").clear()
+    page.keyboard.press("Escape")
     assert (shown(page), api.read("/v1/labels", author="admin")["labels"]) == (first, [])
 
     for turn in range(10):
@@ -56,6 +61,8 @@ def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evalua
     expect(page.locator("[data-progress]")).to_have_text("10 of 10 labelled.")
     answer(page, "Enter")
     assert sum(click_every_figure(page)) == 12
+    page.locator("[data-figure=both_pass] a").click()
+    expect(page.locator("#cases h2")).to_have_text("Both pass")
     expect(page.locator("[data-agreement]")).to_contain_text("People agree with each other on")
 
 

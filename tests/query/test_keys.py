@@ -25,6 +25,7 @@ def test_a_new_key_adds_events_is_shown_once_and_is_stored_only_as_a_hash(api, s
         "valid": True,
         "key_id": key["id"],
         "name": "agent",
+        "org": "default",
         "permissions": ["events:add"],
     }
     assert api.read("/v1/keys")[1] == {
@@ -37,11 +38,11 @@ def test_a_new_key_adds_events_is_shown_once_and_is_stored_only_as_a_hash(api, s
 
 
 def test_a_secret_of_the_callers_own_is_used_and_not_echoed(api):
-    key = api.new_key("users:read", "events:read", "queries:read", key="x" * 32)
+    key = api.new_key("issues:read", "events:read", "queries:read", key="x" * 32)
     assert "key" not in key
     assert (key["permissions"], key["ignored_permissions"]) == (
         ["events:read"],
-        ["queries:read", "users:read"],
+        ["issues:read", "queries:read"],
     )
     assert ask(api, "x" * 32).status_code == 200
 

@@ -234,3 +234,50 @@ def test_sub_agents_of_one_name_keep_their_own_replies(api, client):
     assert client.flush()
     turns = EvalRequest(**api.export(run.session_id).json()).conversation.turns
     assert [turn.text for turn in turns] == ["Paris?", "Paris is fine", "Rome?", "Rome is fine"]
+
+
+@pytest.mark.parametrize(("handler", "code"), [("", -15), ("signal.signal(15, lambda *_: sys.exit(0))", 0)])
+def test_a_run_that_sigterm_stops_is_stored_whole_and_is_no_success(start, handler, code):
+    api = start("ingest", "query")
+    body = f"""
+import os, signal, sys, time
+{handler}
+with client.session("bot", "s1") as run, run.sub_agent("helper"):
+    run.event("step")
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(60)
+"""
+    agent = program(api.url, body)
+    agent.communicate(timeout=50)
+    session = api.read("/v1/sessions/s1")
+    assert (agent.returncode, session["event_count"], session["outcome"]) == (code, 5, "aborted")
+
+
+def test_one_event_that_a_proxy_chokes_on_holds_up_no_other(evaluator, caplog):
+    evaluator.on_post = lambda call: Answer(status=502) if b"poison" in call.body else RECEIPT
+    with runscore.Client(evaluator.url, "key") as client:
+        for name in ("first", "poison", "last"):
+            client.session("bot").event(name)
+    passed = [
+        line for call in evaluator.posts if b"poison" not in call.body for line in call.body.splitlines()
+    ]
+    assert [json.loads(line)["type"] for line in passed] == ["first", "last"]
+    assert (client.dropped, "HTTP 502" in caplog.text) == (1, True)
+
+
+def test_a_passing_404_or_502_loses_nothing_and_retry_after_is_heeded(evaluator):
+    times, answers = (
+        [],
+        in_turn(
+            Answer(status=404),
+            *[Answer(status=502)] * 6,
+            Answer(status=429, headers={"Retry-After": "3"}),
+            RECEIPT,
+        ),
+    )
+    evaluator.on_post = lambda call: times.append(time.monotonic()) or answers(call)
+    with runscore.Client(evaluator.url, "key") as client:
+        client.session("bot").event("first")
+        assert client.flush()
+    assert (client.dropped, evaluator.posts[-1].body) == (0, evaluator.posts[0].body)
+    assert times[-1] - times[-2] >= 3

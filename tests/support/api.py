@@ -1,6 +1,7 @@
 """The tests' view of a running Runscore: its HTTP API."""
 
 import json
+import re
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
@@ -59,6 +60,11 @@ class Api(httpx.Client):
         """A page that is asked for without its organisation's slug leads to itself with it."""
         response = super().send(request, **options)
         return super().send(response.next_request, **options) if response.status_code == 307 else response
+
+    def open_link(self, link):
+        """Presses the button of a sign-in link's page."""
+        form = dict(re.findall(r'name="(\w+)" value="([^"]*)"', self.get(link).text))
+        return self.post("/sign-in", data=form, follow_redirects=True)
 
     def new_org(self, slug, **settings):
         """Returns the API as the organisation's own admin key sees it."""

@@ -119,13 +119,13 @@ def test_every_answer_of_the_release_is_given_again_and_its_sign_ins_still_work(
     changes = [change for answer in FROZEN.answers for change in changes_in(answer, api)]
     assert not changes, "\n".join(changes)
 
-    page = "/sessions/scored-0"
+    page = "/default/sessions/scored-0"
     with Api(api.url, None) as browser:
         assert browser.get(page).is_redirect
         cookie = f"runscore_{urlsplit(api.url).port}={FROZEN.secrets['cookie']}"
         assert "Refund order 0" in browser.get(page, headers={"Cookie": cookie}).text
     with Api(api.url, None) as first, Api(api.url, None) as second:
-        assert first.get(FROZEN.secrets["link"]).is_redirect
+        assert first.open_link(FROZEN.secrets["link"]).is_success
         assert "Refund order 0" in first.get(page).text
         assert second.get(FROZEN.secrets["link"]).status_code == 401
 

@@ -82,6 +82,12 @@ def refusal(response: httpx.Response) -> CommandError:
     outage = response.status_code in (429, 502, 503, 504) and (
         "retry-after" in response.headers or not is_ours
     )
+    if (
+        response.status_code == 401
+        and (saved := saved_sign_in.load())
+        and response.request.headers.get("authorization") == f"Bearer {saved.token}"
+    ):
+        message = "your sign-in has ended; run `runscore login`"
     code = Exit.NETWORK if outage else _EXIT_FOR.get(response.status_code, Exit.FAILED)
     return CommandError(message, code)
 

@@ -103,7 +103,7 @@ def print_explanation(explanation: Explanation, *, with_commands: bool = True) -
     for place, finding in enumerate(explanation.findings, 1):
         print(printable(f"{place}. {finding.sentence}"))
         if with_commands:
-            print(printable(f"   runscore sessions {shlex.join(_as_options(finding.filters))}"))
+            print(printable(f"   runscore sessions {shlex.join(as_options(finding.filters))}"))
     verdict = "These are associations" if explanation.findings else "Nothing stands out"
     print(f"{verdict}. Conditions and pairs tried: {explanation.tried:,}.")
     if explanation.direction_assumed:
@@ -120,7 +120,7 @@ _OPTIONS = {
 }
 
 
-def _as_options(filters: Mapping[str, str | list[str]]) -> Iterator[str]:
+def as_options(filters: Mapping[str, str | list[str]]) -> Iterator[str]:
     for name, values in filters.items():
         option = _OPTIONS.get(name, "--" + name.replace("_", "-"))
         yield from (f"{option}={value}" for value in ([values] if isinstance(values, str) else values))

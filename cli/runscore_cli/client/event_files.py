@@ -3,13 +3,15 @@
 import gzip
 import io
 import re
+import select
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
-from runscore_contracts.limits import MIB
+from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES, MIB, describe_size
 from runscore_contracts.records import Record
 
 STANDARD_INPUT = Path("-")
@@ -18,6 +20,8 @@ READ_ERRORS = (OSError, EOFError, zlib.error)
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
 _READ_BYTES = MIB
 _FORM_BYTES = 4096
+_LONG_BYTES = 8 * MIB
+_WAIT_FOR_MORE_SECS = 0.02
 
 
 def expand(paths: list[Path]) -> list[Path]:
@@ -48,20 +52,48 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
-    """Each read is handed on at once: a pipe may be slow, and a damaged file is good up to the damage."""
-    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(records.GZIP_MAGIC) else file
-    chunk = _whole_lines(source)
+    """What has been read is handed on at once: a pipe may be slow, and a damaged file is good up to the damage."""
+    chunks, pending, line = _chunks(file), b"", 1
     # A line that closes an object settles the form; otherwise it may take the next line too.
-    while len(chunk) < _FORM_BYTES and not chunk.rstrip().endswith(b"}") and (more := _whole_lines(source)):
-        chunk += more
-    if records.is_document(chunk):
-        yield from _grouped(records.split_document(chunk + source.read()))
-        return
-    line = 1
-    while chunk:
-        yield from _grouped(records.split_lines([chunk], line))
-        line += len(chunk.splitlines())
-        chunk = _whole_lines(source)
+    for chunk in chunks:
+        if len(pending := pending + chunk) >= _FORM_BYTES or pending.rstrip().endswith(b"}"):
+            break
+    is_document = records.is_document(pending)
+    split = records.split_document if is_document else lambda text, first: records.split_lines([text], first)
+    while True:
+        end = records.end_of_whole_objects(pending) if is_document else _end_of_whole_lines(pending)
+        yield from _grouped(split(pending[:end], line))
+        line += pending.count(b"\n", 0, end) if is_document else len(pending[:end].splitlines())
+        pending = pending[end:]
+        if len(pending) > DEFAULT_MAX_BODY_BYTES:
+            limit = describe_size(DEFAULT_MAX_BODY_BYTES)
+            raise OSError(f"what starts on line {line} goes on for over {limit}, so the rest was not sent")
+        # Something long is looked through only as often as it doubles.
+        if not (more := b"".join(islice(chunks, 1 + min(len(pending), _LONG_BYTES) // _READ_BYTES))):
+            break
+        pending += more
+    yield from _grouped(split(pending, line))
+
+
+def _end_of_whole_lines(text: bytes) -> int:
+    """A last carriage return may have its line feed in the next read."""
+    return 1 + max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1))
+
+
+def _chunks(file: io.BufferedReader) -> Iterator[bytes]:
+    """Each is full, unless the file has ended, is damaged, or has nothing more to give just now."""
+    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(records.GZIP_MAGIC) else file
+    chunk = bytearray()
+    try:
+        while more := source.read1(_READ_BYTES):
+            chunk += more
+            if len(chunk) >= _READ_BYTES or not select.select([file], [], [], _WAIT_FOR_MORE_SECS)[0]:
+                yield bytes(chunk)
+                chunk.clear()
+    except READ_ERRORS:
+        yield from [bytes(chunk)] if chunk else []
+        raise
+    yield from [bytes(chunk)] if chunk else []
 
 
 def _grouped(found: Iterator[Record]) -> Iterator[list[Record]]:
@@ -75,8 +107,3 @@ def _grouped(found: Iterator[Record]) -> Iterator[list[Record]]:
         size += len(record.text)
     if batch:
         yield batch
-
-
-def _whole_lines(source: io.BufferedReader | gzip.GzipFile) -> bytes:
-    chunk = source.read1(_READ_BYTES)
-    return chunk if not chunk or chunk.endswith(b"\n") else chunk + source.readline()

@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from runscore_cli.failure import CommandError, Exit
@@ -20,6 +22,7 @@ _NAMES = {
     "author": ("author", "reviewer", "annotator", "labeller", "labeler"),
     "source": ("source",),
     "random": ("random",),
+    "drawn": ("drawn",),
     "slice": ("slice",),
 }
 _FIELDS = {name: field for field, names in _NAMES.items() for name in names}
@@ -51,6 +54,18 @@ def _of_json(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[
             problems.append((line, "it is not a JSON object"))
 
 
+def _numbered(reader: Any, above: int, problems: list[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+    line = above + 1
+    try:
+        for row in reader:
+            yield line, row
+            line = above + reader.line_num + 1
+    except csv.Error:
+        problems.append(
+            (line, "a quotation mark is not closed at the end of its cell, so the rest was not read")
+        )
+
+
 def _of_csv(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
     """The header is the first row that names the sessions' column, with whichever separator shows it."""
     for delimiter in ",;\t|":
@@ -63,13 +78,16 @@ def _of_csv(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, R
             continue
         if twice := [name for name, count in Counter(map(_plain, header)).items() if name and count > 1]:
             raise CommandError(f"two columns are named {twice[0]}", Exit.USAGE)
-        for row in reader:
+        # From here on, a quotation mark that is never closed must not swallow the rows after it.
+        rest = islice(io.StringIO(text, newline=""), above := reader.line_num, None)
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+        for line, row in _numbered(reader, above, problems):
             if any(cell.strip() for cell in row[len(header) :]):
                 advice = f"put quotation marks around any that has a {delimiter!r} in it"
-                problems.append((reader.line_num, f"it has more cells than the header; {advice}"))
+                problems.append((line, f"it has more cells than the header; {advice}"))
             elif any(cell.strip() for cell in row) and row != header:
                 cells = (_GUARDED.sub("", cell).strip() for cell in row)
-                yield reader.line_num, dict(zip(map(str.strip, header), cells, strict=False))
+                yield line, dict(zip(map(str.strip, header), cells, strict=False))
         return
     raise CommandError("no row names a column session_id beside another", Exit.USAGE)
 
@@ -148,10 +166,13 @@ def read(content: bytes, key: str | None, columns: list[str]) -> Read:
         (line, row, column) for line, row in rows for column in columns if row.get(column) not in ("", None)
     ]
     has_commas = any(_DECIMAL_COMMA.fullmatch(str(row[column])) for _, row, column in cells)
-    labels = []
+    labels, spellings = [], dict[str, str]()
     for line, row, column in cells:
         try:
-            labels.append((line, _label(row, column, key, "," if has_commas else None)))
+            label = _label(row, column, key, "," if has_commas else None)
+            # A spreadsheet capitalises what is typed into it.
+            typed = unicodedata.normalize("NFKC", str(label["key"])).casefold().rstrip(".")
+            labels.append((line, label | {"key": spellings.setdefault(typed, label["key"])}))
         except ValueError as error:
             problems.append((line, str(error)))
     return Read(_without_doubtful(labels, problems), problems, len(rows) * len(columns) - len(cells))

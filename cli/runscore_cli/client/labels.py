@@ -1,6 +1,7 @@
 """`runscore labels` and `runscore agreement`."""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ from typing import Any
 
 from runscore_cli.client import label_files
 from runscore_cli.client.api import connect
+from runscore_cli.client.causes import as_options
 from runscore_cli.client.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit, printable
 from runscore_contracts import spreadsheets
@@ -159,7 +161,10 @@ def print_agreement(found: Agreement) -> None:
         )
     print(f"The score passes {percent(found.score_rate or 0)} of {found.sessions:,} runs.", end=" ")
     if corrected is None:
-        return print(f"A corrected rate needs 20 random labels, and has {found.random_labels}.")
+        print(f"A corrected rate needs 20 random labels, and has {found.random_labels}.")
+        for other in found.other_draws:
+            print(printable(f"Some were drawn from a narrower slice: {shlex.join(as_options(other))}"))
+        return None
     interval = " to ".join(map(percent, corrected.interval))
     return print(
         f"People would pass {percent(corrected.rate)} ({interval}), by {corrected.labels:,} random labels."

@@ -1,10 +1,8 @@
 """`runscore send`: posts event files in order, one batch at a time."""
 
-import hashlib
 import io
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -13,6 +11,7 @@ from runscore_cli.client import otlp_files
 from runscore_cli.client.api import Api, connect, refusal
 from runscore_cli.client.display import progress_bar, report
 from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
+from runscore_cli.client.seen_lines import SeenLines, digest_of
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.events import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
@@ -31,7 +30,7 @@ class Sender:
     ) -> bool:
         """Returns whether every line was stored. `on_progress` gets `offset` plus the bytes read so far."""
         faults_before = self.refused + self.unreadable
-        earlier: Counter[bytes] = Counter()
+        earlier = SeenLines()
         try:
             with _open(path) as file:
                 is_protobuf = otlp_files.is_protobuf(path)
@@ -62,19 +61,19 @@ class Sender:
         if self.refused or self.unreadable:
             raise CommandError("not everything was stored; the causes are above")
 
-    def _send_batch(self, batch: list[Record], earlier: Counter[bytes]) -> Iterator[tuple[Record, str]]:
+    def _send_batch(self, batch: list[Record], earlier: SeenLines) -> Iterator[tuple[Record, str]]:
         """Yields the refused lines. `earlier` counts, by digest, the lines of the file that are stored."""
         # A line that is over the limit always has a batch to itself.
         if len(batch[0].text) > MAX_EVENT_BYTES:
             yield batch[0], f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}"
             return
         while batch:
-            digests = [hashlib.blake2b(record.text, digest_size=16).digest() for record in batch]
+            digests = [digest_of(record.text) for record in batch]
             lines = [record.text for record in batch]
             # Equal lines are separate events only within one request, so a repeat takes its forerunners along.
             repeats = dict(zip(digests, lines, strict=True))
             answer = self._post(
-                lines + [text for digest, text in repeats.items() for _ in range(earlier[digest])]
+                lines + [text for digest, text in repeats.items() for _ in range(earlier.count(digest))]
             )
             if isinstance(answer, str):
                 yield from self._send_halves(batch, earlier, answer)
@@ -86,12 +85,12 @@ class Sender:
             yield from ((batch[index], reason) for index, reason in named.items())
             # The server names only the first refusals. Sending the rest again stores nothing, and names more.
             known = max(named) + 1 if answer.skipped > len(named) else len(batch)
-            earlier.update(digest for index, digest in enumerate(digests[:known]) if index not in named)
+            for index, digest in enumerate(digests[:known]):
+                if index not in named:
+                    earlier.add(digest)
             batch = batch[known:]
 
-    def _send_halves(
-        self, batch: list[Record], earlier: Counter[bytes], why: str
-    ) -> Iterator[tuple[Record, str]]:
+    def _send_halves(self, batch: list[Record], earlier: SeenLines, why: str) -> Iterator[tuple[Record, str]]:
         if len(batch) == 1:
             yield batch[0], why
         else:

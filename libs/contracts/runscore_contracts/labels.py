@@ -63,6 +63,7 @@ class NewLabel(BaseModel):
     slice: dict[str, Any] | None = Field(
         default=None, description="Session filters. Left out, it is all sessions."
     )
+    drawn: float | None = Field(default=None, ge=-_LARGEST, le=_LARGEST, description="As an export has it.")
 
 
 class NewLabels(BaseModel):
@@ -89,6 +90,9 @@ class Label(BaseModel):
     author: str
     source: LabelSource
     random: bool
+    drawn: float | None = Field(
+        description="The random answer that this one replaced. It still corrects rates."
+    )
     slice: dict[str, Any] | None
     updated_at: datetime
 
@@ -158,6 +162,9 @@ class Agreement(Match):
     best: BestThreshold | None
     correlation: float | None = Field(description="Spearman's, where either side is graded.")
     labels_to_halve: int | None = Field(description="About so many more would halve the intervals.")
+    other_draws: list[dict[str, Any]] = Field(
+        description="The slices of random labels that do not hold this one."
+    )
     evaluator_versions: dict[str, int] = Field(description="The pairs of each.")
 
 

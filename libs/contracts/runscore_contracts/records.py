@@ -41,9 +41,20 @@ def split_lines(chunks: Iterable[bytes], first_line: int = 1) -> Iterator[Record
     return (Record(number, line) for number, line in enumerate(lines, first_line) if line.strip())
 
 
-def split_document(body: bytes) -> Iterator[Record]:
+def end_of_whole_objects(start: bytes) -> int:
+    """Where the start of a document can be cut, so that the rest reads as a document again."""
+    end = depth = at = 0
+    while (match := _UP_TO_BRACKET.match(start, at)) and (bracket := match[1]):
+        at = match.end()
+        if depth or bracket == b"{":
+            depth += 1 if bracket in b"[{" else -1
+            end = end if depth else at
+    return end
+
+
+def split_document(body: bytes, first_line: int = 1) -> Iterator[Record]:
     body = body.removeprefix(BOM_UTF8)
-    line, counted = 1, 0
+    line, counted = first_line, 0
     for start, end in _spans(body):
         text = body[start:end].lstrip(_SEPARATORS)
         if text:

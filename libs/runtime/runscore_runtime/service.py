@@ -13,6 +13,7 @@ from faststream.nats import NatsRouter
 from runscore_contracts import __version__
 from runscore_runtime.backends import Backends
 from runscore_runtime.http import errors
+from runscore_runtime.http.abandoning import StopAbandonedReads
 from runscore_runtime.http.prefixes import routed
 from runscore_runtime.http.preparing import PrepareRequest
 from runscore_runtime.http.probes import Check, probes
@@ -59,6 +60,7 @@ def build_app(services: Sequence[Service]) -> FastAPI:
         },
     )
     app.add_middleware(PrepareRequest)
+    app.add_middleware(StopAbandonedReads)
     errors.install(app, next((service.lost_page for service in services if service.lost_page), None))
     app.include_router(probes([check for service in services for check in service.checks]))
     for service in services:

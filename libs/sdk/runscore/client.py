@@ -6,6 +6,7 @@ import uuid
 from datetime import timedelta
 from typing import Any, Self
 
+from runscore import stopping
 from runscore.delivery import EVENTS, LABELS, Delivery
 from runscore.encoding import encode_line
 from runscore.run import Run
@@ -39,9 +40,11 @@ class Client:
         self._environment = environment or "dev"
         self._release = release
         self._last_micros = 0
+        stopping.flush_on_sigterm()
 
     def session(self, agent_id: str, session_id: str | None = None, **fields: Any) -> Run:
         """Use it in `with`. `fields`, such as `goal`, go on the `agent_start`."""
+        stopping.flush_on_sigterm()
         release = {} if self._release is None else {"release": self._release}
         return Run(
             self.event, uuid.uuid4().hex if session_id is None else session_id, agent_id, release | fields

@@ -10,6 +10,8 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 import httpx
@@ -25,7 +27,14 @@ _BATCH_BYTES = MIB
 _LINGER_SECS = 0.1
 _FIRST_PAUSE_SECS = 0.1
 _LONGEST_PAUSE_SECS = 2
+_LONGEST_ASKED_PAUSE_SECS = 60
 _REPORT_EVERY_SECS = 10
+# A gateway answers 404 while its routes are being replaced.
+_PASSING = (404, 408, 429)
+# A proxy may also answer these to one event that it chokes on.
+_SUSPICIOUS = (500, 502, 504)
+_TRIES_BEFORE_SUSPICION = 3
+_MOST_SET_ASIDE = 20
 
 
 class Route(NamedTuple):
@@ -55,14 +64,15 @@ class Delivery:
         self._max_buffer_bytes = max_buffer_bytes
         self._exit_timeout = exit_timeout
         self.reset()
-        _deliveries.add(self)
+        deliveries.add(self)
 
     def reset(self) -> None:
         """A forked child starts afresh: what is buffered is the parent's to send, and so is the connection."""
         # Re-entrant, because a signal handler may send an event while its thread is sending one.
         self._changed = threading.Condition(threading.RLock())
         self._lines: deque[bytes] = deque()
-        self._buffered_bytes = 0
+        self._set_aside: list[bytes] = []
+        self._in_flight = self._buffered_bytes = 0
         self._sending = self._urgent = False
         self._http: httpx.Client | None = None
         self._give_up_at: float | None = None
@@ -98,6 +108,11 @@ class Delivery:
             self._changed.notify_all()
             return self._changed.wait_for(lambda: not self._sending, timeout) and not self._lines
 
+    def abandon(self, why: str) -> None:
+        """Says what is about to be lost with the process."""
+        self.drop(len(self._lines) + len(self._set_aside) + self._in_flight, why)
+        self._report_drops()
+
     def close(self) -> None:
         with self._changed:
             if self._http and not self._sending:
@@ -125,14 +140,22 @@ class Delivery:
 
     def _send_all(self) -> None:
         while batch := self._take():
+            self._in_flight = len(batch)
             try:
                 self._send(batch)
+                if not self._lines:
+                    self._send_those_set_aside()
             except Exception as error:
                 self.drop(
                     len(batch), f"they could not be sent ({type(error).__name__}); are the URL and key right?"
                 )
             with self._changed:
                 self._buffered_bytes -= sum(map(len, batch))
+                self._in_flight = 0
+
+    def _send_those_set_aside(self) -> None:
+        while self._set_aside:
+            self._send([self._set_aside.pop(0)], is_last_chance=True)
 
     def _take(self) -> list[bytes]:
         with self._changed:
@@ -153,13 +176,19 @@ class Delivery:
             self._urgent &= bool(self._lines)
             return batch
 
-    def _send(self, batch: list[bytes]) -> None:
+    def _send(self, batch: list[bytes], *, is_last_chance: bool = False) -> None:
         response = self._post_until_answered(self._route.body_of(batch))
         if response is None:
             self.drop(len(batch), "the server was still away at exit (exit_timeout)")
-        elif response.status_code == 413 and len(batch) > 1:
+        elif response.status_code in (413, *_SUSPICIOUS) and len(batch) > 1:
             self._send(batch[: len(batch) // 2])
             self._send(batch[len(batch) // 2 :])
+        elif (
+            response.status_code in _SUSPICIOUS
+            and not is_last_chance
+            and len(self._set_aside) < _MOST_SET_ASIDE
+        ):
+            self._set_aside += batch
         elif response.status_code in (200, 400):
             for warning in response.json().get("warnings", ())[:1]:
                 log.warning("Runscore stored the events, with a warning: %s", warning["reason"])
@@ -169,19 +198,29 @@ class Delivery:
             self.drop(len(batch), f"the server answered HTTP {response.status_code} {response.reason_phrase}")
 
     def _post_until_answered(self, body: bytes) -> httpx.Response | None:
-        """Sending again is safe, since the server stores no line twice."""
+        """Sending again is safe, since the server stores no line twice.
+
+        A server's error is returned only if it goes on, while a request with nothing in it gets through each time.
+        """
         self._http = self._http or httpx.Client(
             headers=self._headers,
             timeout=httpx.Timeout(30, connect=5),
             transport=httpx.HTTPTransport(proxy=proxy_for_server(self._url)),
         )
-        pause = _FIRST_PAUSE_SECS
+        pause, strikes = _FIRST_PAUSE_SECS, 0
         while not self._out_of_time():
+            asked_secs = 0.0
             try:
                 response = self._http.post(self._url, content=body)
-                if response.status_code < 500 and response.status_code not in (408, 429):
+                if response.status_code < 500 and response.status_code not in _PASSING:
                     return response
-                cause = f"HTTP {response.status_code}"
+                is_this_bodys_fault = (
+                    response.status_code in _SUSPICIOUS
+                    and self._http.post(self._url, content=self._route.body_of([])).is_success
+                )
+                if (strikes := strikes + 1 if is_this_bodys_fault else 0) == _TRIES_BEFORE_SUSPICION:
+                    return response
+                cause, asked_secs = f"HTTP {response.status_code}", _retry_after(response)
             except (
                 httpx.TimeoutException,
                 httpx.NetworkError,
@@ -191,7 +230,9 @@ class Delivery:
                 cause = type(error).__name__
             if pause == _FIRST_PAUSE_SECS:
                 log.warning("the Runscore server is away (%s); events are kept and sent again", cause)
-            time.sleep(pause * random.uniform(0.5, 1))
+            again_at = time.monotonic() + max(pause * random.uniform(0.5, 1), asked_secs)
+            while (left_secs := again_at - time.monotonic()) > 0 and not self._out_of_time():
+                time.sleep(min(left_secs, 0.5))
             pause = min(pause * 2, _LONGEST_PAUSE_SECS)
         return None
 
@@ -200,6 +241,14 @@ class Delivery:
             self._give_up_at = time.monotonic() + self._exit_timeout if _is_exiting() else None
             return False
         return time.monotonic() > self._give_up_at
+
+
+def _retry_after(response: httpx.Response) -> float:
+    said = response.headers.get("retry-after", "0")
+    with suppress(ValueError):
+        seconds = int(said) if said.isdecimal() else parsedate_to_datetime(said).timestamp() - time.time()
+        return min(seconds, _LONGEST_ASKED_PAUSE_SECS)
+    return 0
 
 
 def _is_exiting() -> bool:
@@ -211,17 +260,17 @@ def _is_exiting() -> bool:
     )
 
 
-_deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()
+deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    for delivery in list(_deliveries):
+    for delivery in list(deliveries):
         delivery.reset()
 
 
 @atexit.register
 def _at_exit() -> None:
-    for delivery in list(_deliveries):
+    for delivery in list(deliveries):
         delivery.finish_at_exit()
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Protocol, Self
 
+from runscore import stopping
+
 
 class _Sender(Protocol):
     def __call__(self, **fields: Any) -> None: ...
@@ -97,15 +99,25 @@ class Run:
 
     def __enter__(self) -> Self:
         self.event("agent_start", **self._start)
+        stopping.open_runs[self] = None
         return self
 
+    def abort(self) -> None:
+        """Ends it now, because the process is being stopped."""
+        stopping.open_runs.pop(self, None)
+        self.event("agent_end", outcome="aborted")
+
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        end: dict[str, object] = {"outcome": self.outcome}
+        stopping.open_runs.pop(self, None)
+        is_stopped = isinstance(error, SystemExit) and stopping.came_from_a_handler(trace)
+        end: dict[str, object] = {"outcome": "aborted" if is_stopped else self.outcome}
         if self.summary is not None:
             end["summary"] = self.summary
         # A generator that its reader stops early, and `sys.exit(0)`, have not failed.
         if error is not None and not (
-            isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+            is_stopped
+            or isinstance(error, GeneratorExit)
+            or (isinstance(error, SystemExit) and not error.code)
         ):
             # Unlike `str(error)`, this cannot raise.
             described = traceback.TracebackException.from_exception(error)

@@ -61,7 +61,11 @@ class Pace(Enum):
     # A plan is kept for as long as its connection. One made while a table was small must not scan it once it has grown.
     QUICK = _Limits(statement_secs=20, connections=10, planning="SET enable_seqscan = off")
     # Filters differ too much in selectivity for one cached plan to suit them all.
-    READ = _Limits(statement_secs=30, connections=20, planning="SET plan_cache_mode = force_custom_plan")
+    READ = _Limits(
+        statement_secs=30,
+        connections=20,
+        planning="SET plan_cache_mode = force_custom_plan; SET client_connection_check_interval = '1s'",
+    )
     SLOW = _Limits(statement_secs=600, connections=3)
 
 

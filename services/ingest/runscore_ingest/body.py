@@ -21,6 +21,7 @@ from runscore_ingest.budget import Share
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
+_STALLED_AFTER_SECS = 20
 # Once parsed, an event takes about this much more than its text.
 _BYTES_PER_EVENT = 256
 
@@ -38,12 +39,14 @@ async def read_body(request: Request, limit: int, share: Share) -> bytes:
     admit(int(request.headers.get("content-length", 0)))
     body = io.BytesIO()
     try:
-        async with asyncio.timeout(_ARRIVE_WITHIN_SECS):
+        async with asyncio.timeout(_ARRIVE_WITHIN_SECS), asyncio.timeout(_STALLED_AFTER_SECS) as stall:
             async for chunk in request.stream():
                 admit(body.tell() + len(chunk))
                 body.write(chunk)
+                stall.reschedule(asyncio.get_running_loop().time() + _STALLED_AFTER_SECS)
     except TimeoutError:
-        raise StalledUploadError(f"the body did not arrive within {_ARRIVE_WITHIN_SECS} s") from None
+        limits = f"within {_ARRIVE_WITHIN_SECS} s, or stalled for {_STALLED_AFTER_SECS} s"
+        raise StalledUploadError(f"the body did not arrive {limits}") from None
 
     # `curl --data-binary @events.gz` sends no Content-Encoding.
     if (is_gzip := body.getvalue().startswith(GZIP_MAGIC)) or encoding == "deflate":

@@ -10,10 +10,12 @@ from runscore_domain.errors import (
 
 _SMALL_BYTES = 4 * MIB
 _KEPT_FOR_SMALL_BYTES = 32 * MIB
+_TINY_BYTES = MIB // 4
+_KEPT_FOR_TINY_BYTES = 16 * MIB
 
 
 class Budget:
-    """Large requests share room for two of the largest. Small ones have more, so that they go on meanwhile."""
+    """Large requests share room for two of the largest. Smaller ones have more, so that they go on."""
 
     def __init__(self) -> None:
         self.held = 0
@@ -39,6 +41,7 @@ class Share:
         others = self._budget.held - self.size
         # A large request may crowd into the small ones' room, or steady small ones would keep it out for ever.
         room = self._room + (_KEPT_FOR_SMALL_BYTES if size <= _SMALL_BYTES else _KEPT_FOR_SMALL_BYTES // 2)
+        room += _KEPT_FOR_TINY_BYTES if size <= _TINY_BYTES else 0
         if size > self.size and others + size > room:
             raise UnavailableError("too many large requests are in progress; send this one again")
         self._budget.held, self.size = others + size, size

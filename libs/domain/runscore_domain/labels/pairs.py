@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runscore_contracts.labels import Agreement, LabelSource
 
@@ -59,10 +59,11 @@ class Scored(NamedTuple):
     mean: float
 
 
-def middle_of(values: Iterable[float], scale: tuple[float, float] | None = None) -> float:
-    """The threshold where none is given."""
-    found = list(scale or values)
-    return 0.5 if all(0 <= value <= 1 for value in found) and not scale else (min(found) + max(found)) / 2
+def middle_of(values: Iterable[float]) -> float:
+    """The threshold where none is given: the middle of the usual scale that the values fit, or else of the values."""
+    found = list(values) or [0]
+    ends = next((ends for ends in ((0, 1), (1, 5)) if ends[0] <= min(found) <= max(found) <= ends[1]), found)
+    return (min(ends) + max(ends)) / 2
 
 
 class Paired(NamedTuple):
@@ -71,6 +72,7 @@ class Paired(NamedTuple):
     threshold: float
     label_threshold: float
     pairs: Sequence[Pair]
+    other_draws: Sequence[dict[str, Any]] = ()
 
     def verdicts(self, pair: Pair) -> tuple[bool, bool]:
         return pair.score >= self.threshold, pair.label >= self.label_threshold
@@ -111,5 +113,6 @@ class Paired(NamedTuple):
             correlation=figures.correlation(scores, [one.label for one in pairs]),
             # An interval narrows with the root of the count.
             labels_to_halve=3 * len(pairs) or None,
+            other_draws=list(self.other_draws),
             evaluator_versions=Counter(one.version for one in pairs if one.version),
         )

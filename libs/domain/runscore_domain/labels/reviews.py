@@ -11,8 +11,7 @@ from runscore_contracts.labels import LabelKey
 
 ANSWERS: dict[str, dict[str, tuple[str, bool | float]]] = {
     "yes_no": {"y": ("Yes", True), "n": ("No", False)},
-    # On 0 to 1, as a judge's grades are.
-    "scale": {str(grade): (str(grade), (grade - 1) / 4) for grade in range(1, 6)},
+    "scale": {str(grade): (str(grade), grade) for grade in range(1, 6)},
 }
 """By the key that gives each."""
 

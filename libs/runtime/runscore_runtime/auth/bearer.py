@@ -54,7 +54,7 @@ async def holder_of(backends: Backends, secret: str, headers: Mapping[str, str])
     holder = await keyring.of_key(digest_of(secret), _named_org(headers))
     if holder := holder or await keyring.of_token(secret, Token.TERMINAL):
         return holder
-    raise UnauthenticatedError("the key is not valid, or the sign-in has ended")
+    raise UnauthenticatedError("the key is not valid")
 
 
 def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:

@@ -13,6 +13,7 @@ from runscore_contracts.fields import split_commas
 from runscore_domain import facets
 from runscore_domain.dimensions import DIMENSIONS, Source, trait
 from runscore_domain.filters import BreakdownQuery, Grouping
+from runscore_domain.measures import is_of_a_run
 from runscore_store import slicing
 from runscore_store.causes.runs import Runs
 from runscore_store.database import Database
@@ -30,7 +31,7 @@ async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> 
         connection, runs = await session.connection(), await Runs.of(session, scope, query)
         names = await _measures(runs, query)
         values = [(await runs.measure(name)).label(f"m{place}") for place, name in enumerate(names)]
-        value = (await _value(runs, query.grouping)).label("value")
+        value = (await _value(runs, query.grouping, names[0])).label("value")
         rows = runs.select(col(SessionRow.session_id), value, *values).subquery()
         grouped = select(rows.c.value, *_figures(rows, len(names))).group_by(rows.c.value)
         found = (
@@ -68,14 +69,13 @@ async def _measures(runs: Runs, query: BreakdownQuery) -> list[str]:
     return list(dict.fromkeys([*await runs.usual_scores(), "run/cost_usd"]))
 
 
-async def _value(runs: Runs, by: Grouping) -> Any:
+async def _value(runs: Runs, by: Grouping, first_measure: str) -> Any:
     if by.parameter == "category":
         return await runs.category(by.key)
     source = DIMENSIONS[by.parameter].source
     if source is Source.EVALUATION:
-        return getattr(
-            runs.result_of("".join(split_commas(runs.query.evaluator)[:1]) or DEFAULT_EVALUATOR), by.parameter
-        )
+        whose = DEFAULT_EVALUATOR if is_of_a_run(first_measure) else await runs.evaluator_of(first_measure)
+        return getattr(runs.result_of("".join(split_commas(runs.query.evaluator)[:1]) or whose), by.parameter)
     if by.parameter in SessionRow.model_fields:
         return getattr(SessionRow, by.parameter)
     start = trait(by.parameter, by.filter_value(""))

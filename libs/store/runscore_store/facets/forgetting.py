@@ -44,9 +44,11 @@ _USES = {
 
 _TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND session_id = ANY($2)"
 _UNUSED_TRAITS = 'SELECT unnest($2::text[]) COLLATE "C" EXCEPT SELECT unnest(traits) FROM ({}) AS using_them'
-_AMONG_THE_NEWEST = f"""
-SELECT traits FROM sessions WHERE org_id = $1 AND {listed("started_at")} ORDER BY started_at DESC LIMIT 2000
-"""
+# Pruning goes from the oldest on, so a name that has long been retired is still in those that are next.
+_AT_BOTH_ENDS = " UNION ALL ".join(
+    f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed('started_at')} ORDER BY started_at {end} LIMIT 500)"
+    for end in ("DESC", "ASC")
+)
 _AMONG_ALL = "SELECT traits FROM sessions WHERE org_id = $1 AND traits && $2"
 _FORGET = "DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND value = ANY($3)"
 _FORGET_TAG_KEYS = """
@@ -79,6 +81,9 @@ async def names_of(
     await _forget_traits(connection, org_id, traits)
     # Recent rows clear the common names quickly, so that only a rare one costs a scan.
     names = await _unused(connection, org_id, names, marks)
+    names = await _unused(
+        connection, org_id, names, marks, f"session_id IN ({_AT_BOTH_ENDS.format('session_id')})"
+    )
     names = await _unused(connection, org_id, names, None)
     if names:
         await connection.execute(_WAIT_FOR_WRITERS)
@@ -95,7 +100,7 @@ async def _forget_traits(connection: Connection, org_id: int, traits: list[str])
         )
 
     listed_ones = [one for one in traits if one.partition(":")[0] in facets.OF_TRAITS]
-    if not (traits := await unused(await unused(listed_ones, _AMONG_THE_NEWEST), _AMONG_ALL)):
+    if not (traits := await unused(await unused(listed_ones, _AT_BOTH_ENDS.format("traits")), _AMONG_ALL)):
         return
     await connection.execute(_WAIT_FOR_WRITERS)
     traits = await unused(traits, _AMONG_ALL)
@@ -109,7 +114,9 @@ async def _forget_traits(connection: Connection, org_id: int, traits: list[str])
     await connection.execute(forget_groups, org_id, values_among(traits, "failure"))
 
 
-async def _unused(connection: Connection, org_id: int, names: Names, marks: tuple[int, int] | None) -> Names:
+async def _unused(
+    connection: Connection, org_id: int, names: Names, marks: tuple[int, int] | None, among: str = ""
+) -> Names:
     found = {}
     for kind, candidates in names.items():
         column, rows, recent = _USES[kind]
@@ -118,7 +125,7 @@ async def _unused(connection: Connection, org_id: int, names: Names, marks: tupl
             WITH marks (event, evaluation) AS (VALUES ($3::bigint, $4::bigint))
             SELECT unnest($2::text[]) COLLATE "C"
             EXCEPT SELECT {column} FROM {rows}
-            WHERE org_id = $1 AND {column} = ANY($2) AND {recent if marks else any_time}
+            WHERE org_id = $1 AND {column} = ANY($2) AND {among or (recent if marks else any_time)}
         """
         if candidates and (unused := await connection.fetch(query, org_id, candidates, *(marks or (0, 0)))):
             found[kind] = [name for (name,) in unused]

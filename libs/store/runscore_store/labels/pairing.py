@@ -1,6 +1,7 @@
 """Reads the sessions of a slice that have a score, and those of them that have labels too."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
@@ -11,7 +12,7 @@ from sqlalchemy.dialects.postgresql import distinct_on, insert
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.labels import Check
+from runscore_contracts.labels import Check, LabelSource
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadQueryError, QueryTooSlowError
@@ -90,15 +91,24 @@ async def paired(
     check = await check_of(session, scope, query.score)
     key = query.label or (check.label if check else query.score.rpartition("/")[2])
     saved = check if check and check.label == key else Check.model_construct(score=query.score, label=key)
-    pairs = await _pairs(session, scope, query, key)
-    labels = (said.number for one in pairs for said in one.labels)
-    threshold = query.threshold, saved.threshold, middle_of((one.score for one in pairs), scale)
-    label_threshold = query.label_threshold, saved.label_threshold, middle_of(labels)
-    first, second = (next(one for one in each if one is not None) for each in (threshold, label_threshold))
-    return Paired(query.score, key, first, second, pairs)
+    pairs, other_draws = await _pairs(session, scope, query, key)
+    # The random ones set the scales, or one stray label would move the corrected rate.
+    drawn = [one for one in pairs if one.drawn]
+    labels = [value for one in drawn for value in one.drawn] or [
+        said.number for one in pairs for said in one.labels
+    ]
+    middle = sum(scale) / 2 if scale else middle_of(one.score for one in drawn or pairs)
+    thresholds = (
+        (query.threshold, saved.threshold, middle),
+        (query.label_threshold, saved.label_threshold, middle_of(labels)),
+    )
+    first, second = (next(one for one in each if one is not None) for each in thresholds)
+    return Paired(query.score, key, first, second, pairs, other_draws)
 
 
-async def _pairs(session: AsyncSession, scope: Scope, query: AgreementQuery, key: str) -> list[Pair]:
+async def _pairs(
+    session: AsyncSession, scope: Scope, query: AgreementQuery, key: str
+) -> tuple[list[Pair], list[dict[str, Any]]]:
     within = query.sessions()
     its_labels = [col(LabelRow.org_id) == scope.org_id, col(LabelRow.key) == key]
     its_labels += [col(LabelRow.source).in_(query.source)] if query.source else []
@@ -127,10 +137,13 @@ async def _pairs(session: AsyncSession, scope: Scope, query: AgreementQuery, key
             Said(number, source, drawn if drawn is not None and counts_here(drawn_from) else None)
             for *_, number, source, drawn, drawn_from in its_rows
         ]
+        # End users do not outvote a reviewer.
+        labels = [one for one in labels if one.source != LabelSource.USER] or labels
         if query.random:
             labels = [one._replace(number=one.drawn) for one in labels if one.drawn is not None]
         pairs += [Pair._make((*head, labels))] if labels else []
-    return pairs
+    slices = Counter(row[-1] for row in rows if row[-2] is not None and not counts_here(row[-1]))
+    return pairs, [json.loads(one) for one, _ in slices.most_common(5)]
 
 
 async def scored(session: AsyncSession, scope: Scope, within: SessionFilter, of: Paired) -> Scored:

@@ -38,7 +38,7 @@ def matching(scope: Scope, query: LabelFilter) -> list[Any]:
 
 
 def described(row: LabelRow) -> Label:
-    return Label(**row.model_dump() | {"slice": row.slice if row.random else None})
+    return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn})
 
 
 async def page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import exists, func
+from sqlalchemy import exists, func, true
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -29,7 +29,8 @@ JOIN sessions USING (session_id) WHERE org_id = $2 ON CONFLICT DO NOTHING
 """
 _SET_TURN = """
 UPDATE review_items SET turns = turns || jsonb_build_object(
-    $3::text, jsonb_build_object('state', $4::text, 'at', runscore_now(), 'replaced', $5::text)
+    $3::text, coalesce(turns -> $3::text, '{}')
+        || jsonb_build_object('state', $4::text, 'at', runscore_now()) || $5::text::jsonb
 ) WHERE review_id = $1 AND place = $2
 """
 _ITS_LABEL = "FROM labels l WHERE (session_id, org_id, key, author) = ($1, $2, $3, $4)"
@@ -144,7 +145,7 @@ async def take_next(
         progress = await _locked(connection, scope, review_id)
         now = await connection.fetchval("SELECT runscore_now()")
         if (place := next_place(list(progress.items), progress.turns, author, now)) is not None:
-            await connection.execute(_SET_TURN, review_id, place, author, "held", None)
+            await connection.execute(_SET_TURN, review_id, place, author, "held", "{}")
     return progress, place
 
 
@@ -167,7 +168,12 @@ async def answer(
             replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
             await writes.put(connection, scope, [label])
         await connection.execute(
-            _SET_TURN, review_id, place, author, "answered" if label else "skipped", replaced
+            _SET_TURN,
+            review_id,
+            place,
+            author,
+            "answered" if label else "skipped",
+            json.dumps({"replaced": replaced, "comment": None}),
         )
 
 
@@ -177,10 +183,19 @@ async def undo(database: Database, scope: Scope, review_id: UUID, place: int, au
         review, items = await _locked(connection, scope, review_id)
         if place not in items or (turn := items[place].turns.get(author)) is None:
             return
+        kept = {}
         if turn["state"] == "answered":
-            await connection.execute(
-                f"DELETE {_ITS_LABEL}", items[place].session_id, scope.org_id, review.key, author
-            )
+            its_own = items[place].session_id, scope.org_id, review.key, author
+            kept["comment"] = await connection.fetchval(f"DELETE {_ITS_LABEL} RETURNING comment", *its_own)
             if turn["replaced"]:
                 await connection.execute(_PUT_BACK, turn["replaced"])
-        await connection.execute(_SET_TURN, review_id, place, author, "held", None)
+        await connection.execute(_SET_TURN, review_id, place, author, "held", json.dumps(kept))
+
+
+async def has_earlier(session: AsyncSession, scope: Scope, within: SessionFilter) -> bool:
+    before = within.model_copy(update={"ts_from": None, "ts_to": within.ts_from})
+    return bool(
+        await (await session.connection()).scalar(
+            (await Runs.of(session, scope, before)).select(true()).limit(1)
+        )
+    )

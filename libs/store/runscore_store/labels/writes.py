@@ -25,8 +25,8 @@ SELECT $1, {_COLUMNS} FROM json_populate_recordset(NULL::labels, $2::text::json)
 ON CONFLICT (session_id, org_id, key, author) DO UPDATE SET
     (value, number, comment, source, random, updated_at)
         = (excluded.value, excluded.number, excluded.comment, excluded.source, excluded.random, runscore_now()),
-    drawn = CASE WHEN excluded.random THEN excluded.drawn ELSE l.drawn END,
-    slice = CASE WHEN excluded.random THEN excluded.slice ELSE l.slice END
+    drawn = CASE WHEN excluded.random OR excluded.drawn IS NOT NULL THEN excluded.drawn ELSE l.drawn END,
+    slice = CASE WHEN excluded.random OR excluded.drawn IS NOT NULL THEN excluded.slice ELSE l.slice END
 WHERE NOT $3 OR l.source = 'user'
 RETURNING session_id, key, author
 """
@@ -50,7 +50,7 @@ async def put(
     redactor, rows = (await policy(connection, scope.org_id)).redactor, {}
     for one in labels:
         number = None if isinstance(one.value, str) else float(one.value)
-        row = {**dict(one), "number": number, "drawn": number if one.random else None}
+        row = {**dict(one), "number": number, "drawn": number if one.random else one.drawn}
         if redactor:
             row |= {
                 name: redactor.text(row[name]) for name in ("comment", "value") if isinstance(row[name], str)

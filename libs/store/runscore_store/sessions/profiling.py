@@ -43,10 +43,12 @@ _QUIET = _LOCKING.format(f"""
     SELECT min(inactivity_timeout_secs) FROM evaluators WHERE org_id = s.org_id AND inactivity_timeout_secs > 0
 )))""")
 _WITHOUT_A_PROFILE = _LOCKING.format(f"{NO_PROFILE} ORDER BY started_at DESC")
-# An evaluator's filters may ask for what has just been found.
+# An evaluator's filters may ask for what has just been found. What came before that evaluator is history, and stays so.
 _LOOK_AGAIN = """
 INSERT INTO session_changes (org_id, session_id, count_before, end_number)
-SELECT $1, *, 0 FROM unnest($2::text[], $3::int[]) ON CONFLICT DO NOTHING
+SELECT $1, session_id, event_count, 0 FROM sessions s WHERE org_id = $1 AND session_id = ANY($2) AND EXISTS (
+    SELECT FROM evaluators WHERE org_id = $1 AND filters -> 'failure' IS NOT NULL AND on_since <= s.arrived_at
+) ON CONFLICT DO NOTHING
 """
 # Of the requests, which are most of the bytes, only the first few may have the user's first words.
 _IN_PORTIONS = f"""
@@ -101,12 +103,7 @@ async def examine_quiet(database: Database) -> bool:
             faults = [
                 fault for one in sessions for fault in examine(one, calls[one.session_id], is_quiet=True)
             ]
-            await connection.execute(
-                _LOOK_AGAIN,
-                org_id,
-                [one.session_id for one in sessions],
-                [one.event_count for one in sessions],
-            )
+            await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
             await _rewrite(connection, org_id, sessions, faults)
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
 

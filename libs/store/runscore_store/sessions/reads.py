@@ -15,6 +15,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_contracts.limits import MAX_SCORE_COLUMNS
 from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
 from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.dimensions import values_among
@@ -92,15 +93,20 @@ async def neighbours(
 async def score_keys(
     database: Database, scope: Scope, query: SessionFilter, evaluators: Evaluators
 ) -> list[tuple[str, str]]:
-    """Each evaluator and key in the latest evaluations of the matching sessions, numeric or not."""
+    """The commonest evaluators and keys in the matching sessions' latest evaluations, numeric or not."""
     async with database.snapshot(scope) as session:
         found = select(SessionRow.session_id).where(
             *await slicing.sessions(session, scope, query, evaluators)
         )
-        keys = select(EvaluationRow.evaluator, func.json_object_keys(EvaluationRow.scores)).distinct()
+        keys = select(EvaluationRow.evaluator, func.json_object_keys(EvaluationRow.scores).label("key"))
         latest = _latest(scope, query.evaluator)
-        rows = await session.exec(keys.where(*latest, col(EvaluationRow.session_id).in_(found)))
-        return sorted((evaluator, key) for evaluator, key in rows)
+        each = keys.where(*latest, col(EvaluationRow.session_id).in_(found)).subquery()
+        commonest = (
+            select(each.c.evaluator, each.c.key).group_by(*each.c).order_by(func.count().desc(), *each.c)
+        )
+        return [
+            (evaluator, key) for evaluator, key in await session.exec(commonest.limit(MAX_SCORE_COLUMNS + 1))
+        ]
 
 
 async def get(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> Session:

@@ -165,7 +165,11 @@ def narrowed(
         found += [
             _at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact)) for kind in kinds
         ]
-    ids = union_all(*(branch.correlate(None) for branch in found))
+    # For an organisation that is not in its statistics yet, Postgres would work these out anew for each session.
+    once = (
+        union_all(*(branch.correlate(None) for branch in found)).cte(nesting=True).prefix_with("MATERIALIZED")
+    )
+    ids = select(once.c.session_id)
     return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
 
 

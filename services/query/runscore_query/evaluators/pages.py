@@ -14,7 +14,8 @@ from runscore_contracts.times import format_time
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
 from runscore_domain.evaluators import FILTERS, changes_in
-from runscore_domain.filters import EvaluationQuery, JobQuery
+from runscore_domain.filters import EvaluationQuery, JobQuery, write_score_range
+from runscore_domain.measures import OF_LABELS
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
@@ -147,6 +148,13 @@ async def _save(
 ) -> Response:
     if saved:
         await viewer.call(service.change, saved.name, fields.body(EvaluatorChange, **address))
+        if (key := _check(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
+            labelled = {
+                "evaluator": saved.name,
+                "score_filters": write_score_range(OF_LABELS + key),
+                "once": uuid4(),
+            }
+            return redirect(url_of("/backfill", labelled.items()))
         return redirect(f"/evaluators#evaluator-{saved.name}")
     new = fields.body(NewEvaluator, **address, name=fields.name)
     try:

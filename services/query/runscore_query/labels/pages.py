@@ -9,11 +9,13 @@ from pydantic import BaseModel, Field
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.label_values import read_value
 from runscore_contracts.labels import LabelSource
+from runscore_contracts.rubrics import Criterion, Rubric
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.filters import RowNumber, SessionFilter
 from runscore_domain.labels.reviews import ANSWERS, NewReview
 from runscore_query.evaluations import service as evaluations
+from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service
 from runscore_query.sessions import service as sessions
 from runscore_query.sessions.excerpts import pieces
@@ -89,6 +91,17 @@ async def _set_up(
     )
 
 
+async def _as_the_judge_is_asked(viewer: Viewer, score: str) -> dict[str, str]:
+    name, _, key = score.partition("/")
+    evaluator = (await viewer.call(evaluators.settings_of_each)).get(name)
+    if not (
+        evaluator and evaluator.judge and (asked := Rubric.model_validate(evaluator.judge).criteria.get(key))
+    ):
+        return {}
+    criterion = Criterion(question=asked) if isinstance(asked, str) else asked
+    return {"question": criterion.question[:1000], "kind": criterion.kind}
+
+
 @router.get("/review")
 async def review_set_up_page(
     viewer: SignedIn, score: str = "", label: str = "", draw: str = "random"
@@ -99,7 +112,7 @@ async def review_set_up_page(
         return redirect(filters.url())
     filters.at("/review", _OF_THE_FORM).query(SessionFilter)
     form = {"score": score, "key": label, "draw": draw, "question": "", "kind": "yes_no", "size": "50"}
-    return await _set_up(viewer, filters, form)
+    return await _set_up(viewer, filters, form | await _as_the_judge_is_asked(viewer, score))
 
 
 @router.post("/review")
@@ -108,6 +121,9 @@ async def begin_review(form: Annotated[ReviewForm, Form()], viewer: SignedIn) ->
     filters, typed = viewer.filters("/review"), form.model_dump(exclude={"nonce"})
     # Back, and another question, is another review.
     review_id = UUID(bytes=viewer.same_each_time(form.model_dump_json())[:16])
+    typed["question"] = form.question or (await _as_the_judge_is_asked(viewer, form.score)).get(
+        "question", ""
+    )
     try:
         key = form.key.strip() or form.score.rpartition("/")[2]
         if not key:

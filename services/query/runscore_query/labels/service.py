@@ -37,13 +37,11 @@ def _checked(scope: Scope, given: Any) -> NewLabel:
     label = NewLabel.model_validate(given)
     source = label.source if scope.allows(Permission.LABELS_ADD) else LabelSource.USER
     is_random = label.random and source is not LabelSource.USER
-    drawn_from = as_stored(SessionFilter.model_validate(label.slice or {})) if is_random else None
-    settled = {
-        "author": label.author or author_of(scope),
-        "source": source,
-        "random": is_random,
-        "slice": drawn_from,
-    }
+    drawn = None if source is LabelSource.USER else label.drawn
+    is_a_draw = is_random or drawn is not None
+    drawn_from = as_stored(SessionFilter.model_validate(label.slice or {})) if is_a_draw else None
+    settled: dict[str, Any] = {"author": label.author or author_of(scope), "source": source}
+    settled |= {"random": is_random, "drawn": drawn, "slice": drawn_from}
     return label.model_copy(update=settled)
 
 
@@ -107,13 +105,17 @@ async def start_review(
     backends: Backends, scope: Scope, review_id: UUID, new: NewReview, within: SessionFilter
 ) -> None:
     database = backends.database
+    async with database.snapshot(scope) as session:
+        # A window that leaves no session out is no narrower, so its labels should count for all of them.
+        if within.ts_from and not await reviews.has_earlier(session, scope, within):
+            within = within.model_copy(update={"ts_from": None})
     if not new.score and new.draw != "random":
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
     if new.score and new.draw == "disagreements":
         paired = await agreement.paired(
             backends, scope, AgreementQuery(**as_stored(within), score=new.score, label=new.key)
         )
-        found = [one.session_id for one in paired.pairs if paired.disagrees(one)]
+        found = [one.session_id for one in paired.pairs if paired.disagrees(one) and not one.is_kept_aside]
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
         is_lower = Reading(await definitions.every(database, scope)).lower_is_better(new.score or "")
@@ -126,8 +128,12 @@ async def start_review(
     if new.score:
         async with database.snapshot(scope) as session:
             check = await pairing.check_of(session, scope, new.score)
-        if check is None:
-            await pairing.save_check(database, scope, Check(score=new.score, label=new.key))
+        if check is None or (
+            check.label == new.key and new.kind == "scale" and check.label_threshold is None
+        ):
+            its = check or Check(score=new.score, label=new.key)
+            its.label_threshold = 3 if new.kind == "scale" else None
+            await pairing.save_check(database, scope, its)
 
 
 @needs(*_TO_REVIEW)

@@ -7,7 +7,7 @@ from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_domain.filters import PruneQuery, ReEvaluation, SessionQuery
 from runscore_query.sessions import service
-from runscore_query.web.downloads import transcript_file
+from runscore_query.web.downloads import Room, transcript_file
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
 from runscore_query.web.paths import SessionId
 from runscore_runtime.auth.bearer import Scope, scope_for
@@ -53,12 +53,13 @@ async def prune_sessions(
 async def export_session(
     session_id: SessionId,
     backends: UsesBackends,
+    room: Room,
     transcript: Literal["full", "folded", ""] = "full",
     scope: Scope = scope_for(service.export),
 ) -> Response:
     """Byte for byte, the request that the evaluator would get now. One that would be too large is always folded."""
     return transcript_file(
-        session_id, await service.export(backends, scope, session_id, folded=transcript == "folded")
+        session_id, await service.export(backends, scope, session_id, room, folded=transcript == "folded")
     )
 
 

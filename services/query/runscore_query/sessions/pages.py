@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Response
-from fastapi.responses import PlainTextResponse, StreamingResponse
+from fastapi.responses import PlainTextResponse
 
 from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
@@ -31,7 +31,7 @@ from runscore_query.sessions.lines import digest_of
 from runscore_query.sessions.standings import Reasons
 from runscore_query.sessions.view import OWN_PARAMETERS, View
 from runscore_query.web import formats
-from runscore_query.web.downloads import attachment, transcript_file
+from runscore_query.web.downloads import Download, Room, transcript_file
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import SessionId
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
@@ -77,9 +77,7 @@ async def grid_as_csv(viewer: SignedIn) -> Response:
     query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
     keys, pages = await viewer.call(service.whole_slice, query)
     names = split_commas(query.evaluator) or list(await viewer.call(evaluators.settings_of_each))
-    return StreamingResponse(
-        spreadsheet.write(keys, names, pages), media_type="text/csv", headers=attachment("sessions.csv")
-    )
+    return Download("sessions.csv", "text/csv", spreadsheet.write(keys, names, pages))
 
 
 def _view(
@@ -171,8 +169,8 @@ async def text_or_image(
 
 
 @router.get("/sessions/{session_id}/download")
-async def download_session(session_id: SessionId, viewer: SignedIn) -> Response:
-    return transcript_file(session_id, await viewer.call(service.export, session_id))
+async def download_session(session_id: SessionId, viewer: SignedIn, room: Room) -> Response:
+    return transcript_file(session_id, await viewer.call(service.export, session_id, room))
 
 
 @router.post("/sessions/{session_id}/evaluations")

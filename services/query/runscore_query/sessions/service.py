@@ -1,9 +1,10 @@
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment
 from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.sessions import Pruned, Session, SessionPage
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
@@ -155,8 +156,17 @@ async def piece(
 
 
 @needs(Permission.EVENTS_READ)
-async def export(backends: Backends, scope: Scope, session_id: str, *, folded: bool = False) -> bytes:
+async def export(
+    backends: Backends,
+    scope: Scope,
+    session_id: str,
+    room: Callable[[int], Awaitable[None]] | None = None,
+    *,
+    folded: bool = False,
+) -> bytes:
     head = await transcripts.current_head(backends.database, scope, session_id)
+    if room:
+        await room(min(head.payload_bytes, MAX_TRANSCRIPT_BYTES))
     try:
         return await transcripts.build(backends.database, head, folded=folded)
     except TranscriptTooLargeError as error:

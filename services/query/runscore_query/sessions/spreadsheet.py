@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from runscore_contracts import spreadsheets
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.limits import MAX_SCORE_COLUMNS
 from runscore_contracts.sessions import Session
 from runscore_domain.measures import name_of
 
@@ -37,15 +38,23 @@ _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
 async def write(
     keys: list[tuple[str, str]], evaluators: list[str], pages: AsyncIterator[list[Session]]
 ) -> AsyncIterator[str]:
-    """Each key comes with its evaluator. Unless `default` is alone, each evaluator has columns of its own."""
+    """Each key comes with its evaluator, the commonest first.
+
+    Unless `default` is alone, each evaluator has columns of its own.
+    """
+    has_more, keys = len(keys) > MAX_SCORE_COLUMNS, sorted(keys[:MAX_SCORE_COLUMNS])
     each = sorted({*evaluators, *(evaluator for evaluator, _ in keys)})
     each = [] if each == [DEFAULT_EVALUATOR] else each
     headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
-    headings += _OF_ITS_RUN
+    headings += [*_OF_ITS_RUN, *[f"scores past the limit of {MAX_SCORE_COLUMNS} columns"] * has_more]
+    in_columns = set(keys)
     yield spreadsheets.START + spreadsheets.lines([headings])
     async for sessions in pages:
-        yield spreadsheets.lines(_row(session, keys, each) for session in sessions)
+        yield spreadsheets.lines(
+            _row(session, keys, each) + ([_others(session, in_columns)] if has_more else [])
+            for session in sessions
+        )
 
 
 def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
@@ -61,3 +70,12 @@ def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list
         standing, result = session.evaluators.get(name), results.get(name)
         row += standing and standing.state, result and result.status, result and result.error
     return row + [getattr(session, name) for name in _OF_ITS_RUN]
+
+
+def _others(session: Session, in_columns: set[tuple[str, str]]) -> dict[str, object]:
+    return {
+        name_of(name, key): value
+        for name, standing in session.evaluators.items()
+        for key, value in ((standing.latest and standing.latest.scores) or {}).items()
+        if (name, key) not in in_columns
+    }

@@ -1,0 +1,62 @@
+"""Keeps events and runs from being lost when the process is told to stop, as every container is."""
+
+import os
+import signal
+import threading
+import time
+import weakref
+from types import FrameType, TracebackType
+from typing import Protocol
+
+from runscore import delivery
+
+_FLUSH_WITHIN_SECS = 5
+
+
+class _Open(Protocol):
+    def abort(self) -> None: ...
+
+
+open_runs: weakref.WeakKeyDictionary[_Open, None] = weakref.WeakKeyDictionary()
+"""In the order in which they began."""
+
+
+def flush_on_sigterm() -> None:
+    """Only where the program has no handler of its own, and only the main thread may set one."""
+    if (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    ):
+        signal.signal(signal.SIGTERM, _flush_and_die)
+
+
+def _flush_and_die(number: int, _: FrameType | None) -> None:
+    # A later handler may call the one that it replaced, and then it decides what happens next.
+    is_in_charge = signal.getsignal(number) is _flush_and_die
+    if is_in_charge:
+        signal.signal(number, signal.SIG_DFL)
+        for run in reversed([ref() for ref in open_runs.keyrefs()]):
+            if run:
+                run.abort()
+    deadline = time.monotonic() + _FLUSH_WITHIN_SECS
+    for one in list(delivery.deliveries):
+        if not one.flush(max(deadline - time.monotonic(), 0)) and is_in_charge:
+            one.abandon("the process was stopped by SIGTERM")
+    if is_in_charge:
+        signal.raise_signal(number)
+
+
+def came_from_a_handler(trace: TracebackType | None) -> bool:
+    """Whether a signal's handler raised it. Only a handler is given the frame that it runs on top of."""
+    while trace and (inner := trace.tb_next):
+        given = list(inner.tb_frame.f_locals.values())
+        given += [one for value in given if isinstance(value, tuple) for one in value]
+        if any(value is trace.tb_frame for value in given):
+            return True
+        trace = inner
+    return False
+
+
+if hasattr(os, "register_at_fork"):
+    # The parent's runs are the parent's to end.
+    os.register_at_fork(after_in_child=open_runs.clear)

@@ -1,0 +1,92 @@
+"""Clients that stall or go away, and inputs that are very large, cost the others little."""
+
+import csv
+import io
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from runscore_cli.client import event_files
+from runscore_contracts.limits import MAX_SCORE_COLUMNS, MIB
+from runscore_query.web import downloads
+from tests.support.api import ADMIN_KEY, event, eventually, lines
+from tests.support.evaluator import done
+from tests.support.servers import holding, sql
+
+
+def stalled(api, request, more=""):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.connect(("127.0.0.1", api.base_url.port))
+    connection.sendall(
+        f"{request} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\n{more}\r\n".encode()
+    )
+    return connection
+
+
+def test_stalled_readers_of_an_export_hold_a_bounded_budget_and_are_cut_off(start, monkeypatch):
+    monkeypatch.setattr(downloads, "_STALLED_AFTER_SECS", 2)
+    api = start("ingest", "query")
+    api.add(event("note", text="x" * 12 * MIB), event("note", session_id="small"))
+    with ExitStack() as open_ones:
+        for _ in range(6):
+            open_ones.enter_context(stalled(api, "GET /v1/sessions/s1/export"))
+        eventually(lambda: len(downloads._held) == 4)
+        assert api.export("small").status_code == 200
+        assert len(api.export().json()["events"]) == 1
+        eventually(lambda: not downloads._held)
+
+
+def test_stalled_uploads_leave_room_for_small_events(start):
+    api = start("ingest", "query")
+    with ExitStack() as open_ones:
+        for _ in range(45):
+            open_ones.enter_context(stalled(api, "POST /v1/events", f"Content-Length: {4 * MIB}\r\n"))
+        eventually(
+            lambda: api.post("/events", content=lines(event("note", text="x" * MIB))).status_code == 503
+        )
+        api.add(event("note"))
+
+
+def test_a_read_that_is_given_up_stops_in_postgres(start, settings):
+    api, url = start("query"), settings["database_url"]
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'"
+    with holding(url, "LOCK TABLE events"):
+        with stalled(api, "GET /v1/events?search=nothing"):
+            eventually(lambda: sql(url, waiting))
+        eventually(lambda: not sql(url, waiting), 20)
+    assert api.events() == []
+
+
+def test_the_csv_has_a_limit_on_its_columns_and_keeps_the_scores_past_it(api, evaluator, signed_in):
+    evaluator.on_post = lambda call: done(
+        usual=1, **{f"{call.json['session_id']}{n:03}": n for n in range(300)}
+    )
+    api.add_run("a")
+    api.add_run("b")
+    api.evaluated(2)
+    rows = list(csv.DictReader(io.StringIO(signed_in(api).get("/sessions.csv").text.removeprefix("\ufeff"))))
+    assert sum(name.startswith("score:") for name in rows[0]) == MAX_SCORE_COLUMNS
+    assert {row["score:usual"] for row in rows} == {"1"}
+    assert sum(len(json.loads(row["scores past the limit of 500 columns"])) for row in rows) == 101
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda events: "\r\n".join(map(json.dumps, events)),
+        json.dumps,
+        lambda events: json.dumps(events, indent=1),
+    ],
+)
+def test_a_file_is_read_in_full_batches_wherever_a_read_ends(tmp_path, monkeypatch, written):
+    monkeypatch.setattr(event_files, "_READ_BYTES", 5003)
+    events = [event("note", n, text='} ] {"\\' * (n % 40), nested=[{"a": [n]}]) for n in range(600)]
+    (path := tmp_path / "events").write_text(text := written(events), newline="")
+    with path.open("rb") as file:
+        batches = list(event_files.batches(file))
+    assert [json.loads(record.text) for batch in batches for record in batch] == events
+    assert len(text) / 12_000 < len(batches) <= len(text) / 4000
+    assert text.splitlines()[batches[-1][-1].line - 1].strip()[:1] in "[{"

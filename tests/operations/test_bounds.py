@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -13,7 +14,7 @@ from runscore_contracts.limits import MAX_SCORE_COLUMNS, MIB
 from runscore_query.web import downloads
 from tests.support.api import ADMIN_KEY, event, eventually, lines
 from tests.support.evaluator import done
-from tests.support.servers import holding, sql
+from tests.support.servers import holding, refuse, sql
 
 
 def stalled(api, request, more=""):
@@ -90,3 +91,16 @@ def test_a_file_is_read_in_full_batches_wherever_a_read_ends(tmp_path, monkeypat
     assert [json.loads(record.text) for batch in batches for record in batch] == events
     assert len(text) / 12_000 < len(batches) <= len(text) / 4000
     assert text.splitlines()[batches[-1][-1].line - 1].strip()[:1] in "[{"
+
+
+def test_small_requests_at_once_each_get_their_own_answer_and_one_that_fails_costs_no_other(start, settings):
+    api = start("ingest", "query")
+    refuse(settings["database_url"], "events", "NEW.session_id = 'refused'")
+    bodies = [lines(event("note", n % 40, f"s{n % 5}")) for n in range(80)]
+    bodies[10:10] = [b"nonsense", lines(event("note", session_id="refused")), lines(*[event("twice")] * 2)]
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(
+            pool.map(lambda body: api.post("/events", content=body, headers={"Connection": "close"}), bodies)
+        )
+    assert [one.status_code for one in answers] == [200] * 10 + [400, 500] + [200] * 71
+    assert (len(api.events()), sum(one["event_count"] for one in api.sessions())) == (42, 42)

@@ -1,0 +1,89 @@
+"""Parses and stores request bodies. Small ones that arrive together share a transaction, and its wait for the disk."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from runscore_domain.errors import UnavailableError
+from runscore_domain.new_events import NewEvent
+from runscore_ingest.events.parsing import Batch, parse
+from runscore_ingest.storing import policy_of, store_events
+from runscore_runtime.backends import Backends
+from runscore_runtime.batching import Batcher
+from runscore_store.database import Database
+from runscore_store.scope import Scope
+
+# A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
+_PARSE_IN_THREAD_BYTES = 512 * 1024
+_SMALL_BYTES = 8 * 1024
+_MOST_TOGETHER = 128
+# A transaction that takes longer is waiting for a lock, which must not hold up other sessions.
+_STUCK_AFTER_SECS = 0.25
+
+
+async def _store(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[Batch]:
+    """It empties `bodies`, so that their memory is free while the events are written."""
+    rules = await policy_of(backends, scope)
+
+    def parse_all() -> list[Batch]:
+        return [parse(body, rules.redactor) for body in bodies]
+
+    # Masking takes several times as long as parsing.
+    is_long = sum(map(len, bodies)) * (10 if rules.redactor else 1) > _PARSE_IN_THREAD_BYTES
+    batches = await asyncio.to_thread(parse_all) if is_long else parse_all()
+    bodies.clear()
+    if events := _distinct(batches):
+        await store_events(backends, scope, rules, events)
+    return batches
+
+
+def _distinct(batches: Sequence[Batch]) -> Sequence[NewEvent]:
+    """Equal lines in different requests are one event."""
+    if len(batches) == 1:
+        return batches[0].events
+    return list({event.fingerprint: event for batch in batches for event in batch.events}.values())
+
+
+class _Gathering:
+    """Of one organisation. A request that finds no other under way goes alone, in its own trace."""
+
+    def __init__(self) -> None:
+        self._under_way = 0
+        self._busy_since: float | None = None
+        self._batcher = Batcher(self._store_together, _MOST_TOGETHER)
+
+    async def _store_together(self, requests: list[tuple[Backends, Scope, bytes]]) -> list[Batch]:
+        self._busy_since = time.monotonic()
+        try:
+            return await _store(*requests[0][:2], [body for *_, body in requests])
+        finally:
+            self._busy_since = None
+
+    async def store(self, backends: Backends, scope: Scope, body: bytes) -> Batch:
+        is_stuck = self._busy_since and time.monotonic() - self._busy_since > _STUCK_AFTER_SECS
+        self._under_way += 1
+        try:
+            if self._under_way > 1 and not is_stuck:
+                try:
+                    return await self._batcher.submit((backends, scope, body))
+                except UnavailableError:
+                    raise
+                except Exception:
+                    # The fault may be another request's.
+                    pass
+            return (await _store(backends, scope, [body]))[0]
+        finally:
+            self._under_way -= 1
+
+
+_gatherings = WeakKeyDictionary[Database, dict[int, _Gathering]]()
+
+
+async def store_body(backends: Backends, scope: Scope, held: list[bytes]) -> Batch:
+    """`held` has the body, and is emptied."""
+    if len(held[0]) > _SMALL_BYTES:
+        return (await _store(backends, scope, held))[0]
+    by_org = _gatherings.setdefault(backends.database, {})
+    gathering = by_org.get(scope.org_id) or by_org.setdefault(scope.org_id, _Gathering())
+    return await gathering.store(backends, scope, held.pop())

@@ -1,4 +1,4 @@
-# Needs four secrets in .env; docs/deploying.md shows how to make them.
+# Needs four secrets in .env; docs/how-to/deploying.md shows how to make them.
 name: runscore
 
 x-service: &service

@@ -1,1 +1,1 @@
-"""Measures Runscore on loopback, each figure beside a baseline from the same run. See docs/performance.md."""
+"""Measures Runscore on loopback, each figure beside a baseline from the same run. See docs/reference/performance.md."""

@@ -1,4 +1,4 @@
-# The four services and their gateway. Postgres and NATS are yours to provide; see docs/deploying.md.
+# The four services and their gateway. Postgres and NATS are yours to provide; see docs/how-to/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

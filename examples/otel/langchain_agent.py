@@ -1,4 +1,4 @@
-"""A LangChain agent on a scripted model. Nothing in it is particular to Runscore: see docs/opentelemetry.md."""
+"""A LangChain agent on a scripted model. It knows nothing of Runscore: see docs/how-to/opentelemetry.md."""
 
 from typing import Any, Self
 

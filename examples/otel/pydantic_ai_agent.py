@@ -1,4 +1,4 @@
-"""A Pydantic AI agent on a scripted model. Nothing in it is particular to Runscore: see docs/opentelemetry.md."""
+"""A Pydantic AI agent on a scripted model. It knows nothing of Runscore: see docs/how-to/opentelemetry.md."""
 
 from pydantic_ai import Agent
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart

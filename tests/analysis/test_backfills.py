@@ -84,7 +84,7 @@ def test_everything_that_failed_is_one_command(api, evaluator, commands, tmp_pat
         api.result(name)
     environment = commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
     assert "is done: 2 of 2 finished" in run_shell(
-        blocks("docs/backfills.md", "sh")[0], tmp_path, environment
+        blocks("docs/how-to/backfills.md", "sh")[0], tmp_path, environment
     )
     assert (len(api.evaluations()), api.sessions(status="error")) == (5, [])
 

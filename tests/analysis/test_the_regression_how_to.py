@@ -29,7 +29,7 @@ def test_its_commands_lead_from_last_weeks_failures_to_a_summary(api, evaluator,
         environment="prod",
         at=(datetime.now(UTC) - START).total_seconds() - 3600,
     )
-    doc = (Path(__file__).parents[2] / "docs/regressions.md").read_text()
+    doc = (Path(__file__).parents[2] / "docs/how-to/regressions.md").read_text()
     section = doc.partition("## From last week")[2].partition("\n## ")[0]
     (tmp_path / "rerun.py").write_text(RERUN)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -8,7 +8,9 @@ from tests.support.api import ROOT
 
 
 def test_the_defaults_are_those_in_the_docs():
-    rows = re.findall(r"^\| `([A-Z_]+)` \| (\S+) \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `([A-Z_]+)` \| (\S+) \|", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE
+    )
     documented = {name.lower(): default.strip("`") for name, default in rows}
     for name, field in Settings.model_fields.items():
         assert documented[name] == ("unset" if field.default is None else str(field.default)), name

@@ -17,14 +17,14 @@ from tests.support.samples import TRANSCRIPT
 from tests.support.tools import run
 
 SKILL = "skills/runscore-evaluator"
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*/*.md"), *ROOT.glob("skills/**/*.md")]
 
 
 @pytest.mark.parametrize(
     ("page", "scores"),
     [
         ("README.md", {"error_free": 1}),
-        ("docs/evaluators.md", {"error_free": 1}),
+        ("docs/how-to/evaluators.md", {"error_free": 1}),
         (f"{SKILL}/references/deferring.md", {"finished": 0}),
     ],
 )
@@ -39,16 +39,21 @@ def test_the_instrumented_agent_is_scored(api, commands):
     environment = commands.environment(
         {"runscore_url": api.url, "runscore_key": api.new_key("events:add")["key"]}
     )
-    run(sys.executable, "-c", blocks("docs/instrumenting.md", "python")[0], env=environment)
+    run(sys.executable, "-c", blocks("docs/how-to/instrumenting.md", "python")[0], env=environment)
     (result,) = api.evaluated()
     assert (result["agent_id"], result["release"], result["event_count"]) == ("support-bot", "1.4.0", 8)
 
 
 def test_the_commands_in_the_docs_run(api, commands, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    pages = ("docs/cli.md", "docs/troubleshooting.md", "docs/api.md", "docs/causes.md")
+    pages = (
+        "docs/reference/cli.md",
+        "docs/how-to/troubleshooting.md",
+        "docs/reference/api.md",
+        "docs/how-to/causes.md",
+    )
     script = "".join(block for page in pages for block in blocks(page, "sh"))
-    script += blocks("docs/data.md", "sh")[0]
+    script += blocks("docs/how-to/data.md", "sh")[0]
     output = run_shell(
         script, tmp_path, commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
     )
@@ -56,7 +61,7 @@ def test_the_commands_in_the_docs_run(api, commands, tmp_path):
 
 
 def test_the_event_in_the_docs_is_one():
-    assert len(parse(blocks("docs/events.md", "json")[0].encode()).events) == 1
+    assert len(parse(blocks("docs/reference/events.md", "json")[0].encode()).events) == 1
 
 
 def test_the_skill_leads_from_sessions_to_scores(start, commands, tmp_path):
@@ -97,8 +102,8 @@ def test_the_second_skill_leads_from_a_drop_to_its_cause(api, evaluator, command
 
 def test_the_references_cover_every_command_and_route():
     for command in typer.main.get_command(app).commands:
-        assert f"`{command}" in (ROOT / "docs/cli.md").read_text(), command
-    reference = (ROOT / "docs/api.md").read_text()
+        assert f"`{command}" in (ROOT / "docs/reference/cli.md").read_text(), command
+    reference = (ROOT / "docs/reference/api.md").read_text()
     for route in PERMISSIONS:
         path = re.sub(r"{\w+_id}", "{id}", route.split()[1])
         assert f"{path}`" in reference or f"`{path.removeprefix('/events/')}`" in reference, route

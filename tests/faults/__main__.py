@@ -13,6 +13,7 @@ SCENARIOS = [*FAULTS, "kill-up", "repeat-messages", "all"]
 parser = argparse.ArgumentParser(prog="scripts/faults", description=__doc__)
 parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
 parser.add_argument("--sessions", type=int, default=10_000, help="for `all`; a single fault gets a twentieth")
+parser.add_argument("--per-second", type=int, default=60, help="how many sessions are sent")
 parser.add_argument("--seed", type=int, default=1)
 options = parser.parse_args()
 if unknown := set(options.scenarios) - set(SCENARIOS):
@@ -27,7 +28,7 @@ for scenario in options.scenarios or SCENARIOS:
     if scenario == "all":
         faults, sessions = random.Random(options.seed).sample(FAULTS * 3, 3 * len(FAULTS)), options.sessions
     with tempfile.TemporaryDirectory() as folder:
-        found = run(Path(folder), faults, sessions=sessions, per_second=60, seed=options.seed)
+        found = run(Path(folder), faults, sessions=sessions, per_second=options.per_second, seed=options.seed)
     assert found.faults == faults, f"only these took effect: {found.faults}"
     figures = f"{found.sessions:,} | {found.calls_per_session:.2f} | {found.overlaps} | {found.drained_in_secs:.0f} s"
     print(f"| `{scenario}` | {len(found.faults)} | {figures} |", flush=True)

@@ -29,24 +29,27 @@ def send_sessions(ports, least, per_second, seed, keep_going):
         while sent < least or keep_going():
             names = [f"s{sent + offset}" for offset in range(_SESSIONS_PER_BATCH)]
             for types in (("agent_start", "tool_use"), ("tool_result", "agent_end")):
-                _post_until_acknowledged(
-                    clients, chance, lines(*(event(kind, 0, name) for name in names for kind in types))
+                post_until_acknowledged(
+                    clients,
+                    chance,
+                    "/events",
+                    content=lines(*(event(kind, 0, name) for name in names for kind in types)),
                 )
             sent += len(names)
             time.sleep(len(names) / per_second)
     return sent
 
 
-def _post_until_acknowledged(clients, chance, body):
+def post_until_acknowledged(clients, chance, path, **body):
     deadline = time.monotonic() + 180
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
-            status = chance.choice(clients).post("/events", content=body).status_code
-            assert status in (200, 503), f"ingest answered {status}"
+            status = chance.choice(clients).post(path, **body).status_code
+            assert status in (200, 503), f"{path} answered {status}"
             if status == 200:
                 return
         time.sleep(0.1)
-    raise AssertionError("ingest did not come back")
+    raise AssertionError(f"{path} did not come back")
 
 
 @dataclass

@@ -3,8 +3,10 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 
+from tests.faults import neighbour
 from tests.faults.load import EVENTS_PER_SESSION, Judge, send_sessions
 from tests.faults.system import REPLICAS, Separate, Up
 from tests.support.api import Api, eventually
@@ -34,16 +36,32 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
         Judge(seed) as judge,
         Judge(seed + 1) as limited,
         FakeEvaluator() as hanging,
+        FakeEvaluator() as neighbours,
         (Up if "kill-up" in faults else Separate)(folder, judge.url, **timeout) as system,
     ):
         system.launch(nodes=3 if "lose-node" in faults else 1)
-        with Api(f"http://127.0.0.1:{system.query_port}") as api, ThreadPoolExecutor(1) as pool:
+        with (
+            Api(f"http://127.0.0.1:{system.query_port}") as api,
+            closing(api.new_org("other")) as other,
+            ThreadPoolExecutor(2) as pool,
+        ):
+            theirs = {"name": "limited", "url": neighbours.url}
+            api.post("/v1/evaluators", json=theirs, headers={"X-Runscore-Org": "other"}).raise_for_status()
             hanging.on_post = gate = Gate(done(late=0))
             add(api, "hanging", hanging)
             add(api, "limited", limited, token="a-token-of-its-own", max_concurrency=16)
             faulting, effective = True, []
             sending = pool.submit(
                 send_sessions, system.ingest_ports, sessions, per_second, seed, lambda: faulting
+            )
+            key = other.headers["authorization"].split()[1]
+            busy = pool.submit(
+                neighbour.keep_busy,
+                key,
+                system.ingest_ports,
+                system.query_port,
+                seed,
+                lambda: not sending.done(),
             )
             try:
                 for fault in faults:
@@ -64,6 +82,7 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
             )
             drained_in_secs = time.monotonic() - quiet_since
             _check(api, sent)
+            neighbour.check(other, busy.result())
         assert system.crashed() == []
         return Outcome(
             sent, effective, len(judge.posts) / sent, judge.overlaps + limited.overlaps, drained_in_secs

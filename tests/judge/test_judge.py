@@ -45,7 +45,7 @@ def serve(provider):
 
 def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, provider, tmp_path):
     own = tmp_path / "own.toml"
-    own.write_bytes(BOM_UTF8 + blocks("docs/judge.md", "toml")[0].replace("\n", "\r\n").encode())
+    own.write_bytes(BOM_UTF8 + blocks("docs/how-to/judge.md", "toml")[0].replace("\n", "\r\n").encode())
     names = [*rubric.shipped(), "policy", "solved", "topic"]
     grades = {
         name: {"reasoning": "why", "score": score}

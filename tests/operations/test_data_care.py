@@ -133,7 +133,7 @@ def test_the_backup_and_restore_in_the_docs_bring_back_everything_and_work_in_fl
     given = {**settings, "new_database_url": restored, "nats_prefix": f"new_{uuid.uuid4().hex}"}
     environment = commands.environment(given)
     programs = f"PATH={postgres_folders()[max(postgres_folders())]}{os.pathsep}$PATH\n"
-    run_shell(programs + blocks("docs/data.md", "sh")[-1], tmp_path, environment)
+    run_shell(programs + blocks("docs/how-to/data.md", "sh")[-1], tmp_path, environment)
     api.stop()
 
     evaluator.on_poll = done(quality=1)

@@ -33,7 +33,9 @@ def test_pydantic_ai_and_langchain_agents_are_scored_and_read_as_conversations(s
         for count, (framework, (agents, tokens, said)) in enumerate(EXPECTED.items(), 1):
             shutil.copy(ROOT / f"examples/otel/{framework}_agent.py", tmp_path / "agent.py")
             run_shell(
-                f"PATH={programs}:$PATH\n" + blocks("docs/opentelemetry.md", "sh")[0], tmp_path, environment
+                f"PATH={programs}:$PATH\n" + blocks("docs/how-to/opentelemetry.md", "sh")[0],
+                tmp_path,
+                environment,
             )
             result = api.evaluated(count)[0]
             assert result["scores"].items() >= {"helpfulness": 1, "tool_efficiency": 1}.items()

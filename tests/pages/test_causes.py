@@ -88,6 +88,7 @@ def test_the_grid_is_searched_sorted_paged_and_grouped(shop, visit):
     page.goto("/sessions?tool=refund,look")
     page.get_by_text("Group by").click()
     page.get_by_role("link", name="tool", exact=True).click()
+    page.wait_for_url(re.compile("/breakdown"))
     assert click_every_figure(page) == [80, 80, 80, 40, 40, 39]
     page.goto("/breakdown?by=failure")
     assert click_every_figure(page) == [100, 100, 99, 20, 20, 20]

@@ -43,13 +43,15 @@ def test_signing_in_by_keyboard_returns_to_the_page_that_was_asked_for(api, visi
     page.get_by_label("API key").fill(ADMIN_KEY)
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{api.url}/default/sessions?environment=prod")
-    (cookie,) = page.context.cookies()
-    assert (cookie["httpOnly"], cookie["sameSite"], ADMIN_KEY in cookie["value"]) == (True, "Lax", False)
+    cookies = page.context.cookies()
+    assert {(one["httpOnly"], one["sameSite"], ADMIN_KEY in one["value"]) for one in cookies} == {
+        (True, "Lax", False)
+    }
 
     page.get_by_role("button", name="Theme").click()
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    page.context.add_cookies([cookie])
+    page.context.add_cookies(cookies)
     page.goto("/queue")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
@@ -224,7 +226,8 @@ def test_a_dashboards_whole_life_and_its_figures(api, visit):
     expect(page.get_by_text("Top tools")).to_have_count(0)
 
     page.locator("[data-score=quality] .plot a").last.click()
-    listed(page).get_by_role("link", name="b").click()
+    # A dashboard that counts every evaluation lists those, and not sessions.
+    page.locator("tbody").get_by_role("link", name="b", exact=True).first.click()
     page.locator(".rail").get_by_role("link", name="3", exact=True).click()
     expect(page.locator(".step.failed:has(> :target)")).to_be_visible()
 
@@ -264,7 +267,7 @@ def test_a_read_only_key_is_offered_nothing_that_it_may_not_do(api, visit):
     board = api.post("/v1/dashboards", json={"name": "Shared", "definition": {}}).json()
     page = visit(api, "/", api.new_key("evaluations:read", "dashboards:read")["key"])
     expect(page.get_by_label("Main").get_by_role("link")).to_have_text(
-        ["Sessions", "Failures", "Dashboards", "Compare", "Evaluators"]
+        ["Sessions", "Failures", "Dashboards", "Compare", "Agreement", "Evaluators"]
     )
     for path in ("/sessions/s1", "/dashboards", f"/dashboards/{board['id']}"):
         page.goto(path)

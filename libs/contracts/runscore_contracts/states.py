@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class JobStatus(StrEnum):
-    """A job's next step. Each change is drawn in docs/architecture.md."""
+    """A job's next step. Each change is drawn in docs/reference/architecture.md."""
 
     PENDING = "pending"
     POLLING = "polling"

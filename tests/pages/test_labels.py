@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import click_every_figure
+from tests.support.evaluators import add, end, grades
 from tests.support.labelled import label, post, scored
 
 QUALITIES = {f"s{n}": round(0.0371 + 0.08 * n, 4) for n in range(12)}
@@ -102,3 +103,24 @@ def test_a_run_is_labelled_on_its_page_and_undoing_an_answer_brings_that_label_b
     page.goto("/sessions/s1")
     page.get_by_role("button", name="Remove the label").click()
     expect(page.locator("#labels")).to_contain_text("Nobody has labelled")
+
+
+def test_a_rubric_is_tried_on_labelled_runs_and_saving_offers_to_score_them_again(api, second, visit):
+    second.on_post = grades(polite=5)
+    add(api, "tone", second, settle_secs=0, judge={"model": "m", "criteria": {"polite": "Was it polite?"}})
+    end(api, 9)
+    api.evaluated(9, evaluator="tone")
+    post(api, *(label(f"s{n}", False, "polite") for n in range(8)))
+    page = visit(api, "/review?score=tone/polite")
+    expect(page.get_by_label("Question")).to_have_value("Was it polite?")
+    expect(page.locator("[name=kind]")).to_have_value("scale")
+
+    page.goto("/agreement?score=tone/polite")
+    with page.expect_navigation():
+        page.get_by_role("link", name="Edit the rubric").click()
+    page.get_by_label("Question").fill("Was it polite to a fault?")
+    second.on_post = grades(polite=1)
+    page.get_by_role("button", name="Measure it on those kept aside").click()
+    expect(page.locator("[data-against]")).to_contain_text("kept aside, it agrees with people on 100%")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_role("row", name="tone").get_by_role("cell").nth(1)).to_have_text("8")

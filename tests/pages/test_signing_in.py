@@ -1,7 +1,6 @@
 """Through a real SMTP server and a real OpenID provider, both on loopback."""
 
 import re
-import socket
 import subprocess
 from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
@@ -10,6 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from runscore_cli.local.server import free_port
 from tests.support.api import ADMIN_KEY, Api, eventually
 from tests.support.clock import move_clock
 from tests.support.tools import environment_with
@@ -70,8 +70,7 @@ def test_a_mailed_code_signs_in_and_a_wrong_reused_expired_or_guessed_one_does_n
 
 @pytest.fixture
 def issuer(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [
         environment_with("provider.txt", tmp_path) / "oidc-provider-mock",
         "--port",

@@ -3,18 +3,17 @@
 import email
 import email.policy
 import re
-import socket
 
 from aiosmtpd.controller import Controller
 
+from runscore_cli.local.server import free_port
 from tests.support.api import Api, eventually
 
 
 class Mailbox:
     def __enter__(self):
         self.messages, self._read = [], 0
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self._server = Controller(
             self, hostname="127.0.0.1", port=port, server_hostname="localhost", ready_timeout=60
         )

@@ -12,7 +12,6 @@ from runscore_store.events.committed import committed_up_to
 from runscore_store.facets import forgetting
 from runscore_store.scheduling.tables import WAITING_ENDS
 from runscore_store.scope import Scope
-from runscore_store.sessions.tables import NO_PROFILE
 
 _PRUNE_BATCH = 500
 
@@ -117,13 +116,6 @@ async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
         await connection.execute(feedback, scope.org_id, user_id)
         naming_them = "UPDATE alerts SET why = NULL WHERE org_id = $1 AND strpos(why, $2) > 0"
         await connection.execute(naming_them, scope.org_id, user_id)
-
-
-async def has_unread(database: Database, scope: Scope) -> bool:
-    """Whether some sessions' users are not known yet."""
-    async with database.connection() as connection:
-        unread = f"SELECT true FROM sessions s WHERE org_id = $1 AND {NO_PROFILE} LIMIT 1"
-        return bool(await connection.fetchval(unread, scope.org_id))
 
 
 async def _delete(connection: Connection, org_id: int, locked: list[str], committed_event: int) -> int:

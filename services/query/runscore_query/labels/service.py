@@ -30,7 +30,7 @@ _TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIO
 
 
 def author_of(scope: Scope) -> str:
-    return scope.actor if scope.person_id else scope.actor.removeprefix("key ")
+    return scope.actor.removeprefix("key ")
 
 
 def _checked(scope: Scope, given: Any) -> NewLabel:
@@ -126,14 +126,16 @@ async def start_review(
         raise BadBodyError("No session of this slice is left to review in that way.")
     await reviews.create(database, scope, review_id, new, within, session_ids)
     if new.score:
-        async with database.snapshot(scope) as session:
-            check = await pairing.check_of(session, scope, new.score)
-        if check is None or (
-            check.label == new.key and new.kind == "scale" and check.label_threshold is None
-        ):
-            its = check or Check(score=new.score, label=new.key)
-            its.label_threshold = 3 if new.kind == "scale" else None
-            await pairing.save_check(database, scope, its)
+        await _hold_against_its_labels(backends, scope, new.score, new)
+
+
+async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
+    """Unless the score is held against others. Grades that are all 1 would otherwise pass for yes."""
+    check = await agreement.check_of(backends, scope, score)
+    if check is None or (check.label == new.key and new.kind == "scale" and check.label_threshold is None):
+        check = check or Check(score=score, label=new.key)
+        check.label_threshold = 3 if new.kind == "scale" else None
+        await pairing.save_check(backends.database, scope, check)
 
 
 @needs(*_TO_REVIEW)

@@ -22,6 +22,7 @@ from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.audit import entries
 from runscore_store.events import outline
 from runscore_store.events import reads as event_reads
+from runscore_store.failures import news
 from runscore_store.jobs import queueing
 from runscore_store.scope import Scope
 from runscore_store.sessions import deleting, reads, transcripts
@@ -200,7 +201,9 @@ async def delete(backends: Backends, scope: Scope, session_id: str) -> None:
 async def prune(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
     database = backends.database
     if query.user_id:
-        if await deleting.has_unread(database, scope):
+        async with database.snapshot(scope) as session:
+            has_unread = await news.is_profiling(session, scope)
+        if has_unread:
             advice = "so this could miss some of the user's; try again when that is done"
             raise ConflictError(
                 f"stored sessions are still being read, after an upgrade or a new price, {advice}"

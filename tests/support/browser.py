@@ -26,6 +26,8 @@ _NOTE_CLICKS = """() => {
 
 def click_every_figure(page):
     """Clicks each where it is drawn, and holds the list that it leads to against it. Returns the figures."""
+    # A click returns once the next page has begun, which may be before its figures have come.
+    page.wait_for_load_state()
     page.evaluate(_NOTE_CLICKS)
     counts = []
     for link in page.locator("a[data-count]").all():

@@ -6,15 +6,16 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 FAILED_WORDS = frozenset({"error", "failed", "timeout", "rejected"})
-_MAX_TOKENS = 2**31 - 1
+MAX_TOKENS = 2**31 - 1
 
 
 def is_error(event_type: str, error: object, outcome: object, status: object) -> bool:
-    return event_type == "error" or bool(error) or _says_failed(outcome) or _says_failed(status)
-
-
-def _says_failed(value: object) -> bool:
-    return isinstance(value, str) and value.lower() in FAILED_WORDS
+    return (
+        event_type == "error"
+        or bool(error)
+        or (isinstance(outcome, str) and outcome.lower() in FAILED_WORDS)
+        or (isinstance(status, str) and status.lower() in FAILED_WORDS)
+    )
 
 
 def token_count(value: object) -> int | None:
@@ -22,7 +23,7 @@ def token_count(value: object) -> int | None:
     is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 11
     if isinstance(value, str | float) and (is_digits or (isinstance(value, float) and value.is_integer())):
         value = int(value)
-    return value if type(value) is int and 0 <= value <= _MAX_TOKENS else None
+    return value if type(value) is int and 0 <= value <= MAX_TOKENS else None
 
 
 class Refusal(BaseModel):

@@ -42,12 +42,10 @@ def parse_time(value: object) -> datetime:
 def _read(value: object) -> datetime:
     if isinstance(value, str):
         text = value.strip()
-        if _EPOCH_TEXT.fullmatch(text):
-            return _read(float(text))
         try:
-            return _read(datetime.fromisoformat(text))
+            value = float(text) if _EPOCH_TEXT.fullmatch(text) else datetime.fromisoformat(text)
         except ValueError:
-            return _read(datetime.fromisoformat(_as_iso(text)))
+            value = datetime.fromisoformat(_as_iso(text))
     if isinstance(value, datetime):
         return value if value.tzinfo else value.replace(tzinfo=UTC)
     if isinstance(value, int | float) and not isinstance(value, bool):

@@ -70,8 +70,11 @@ class SessionFacts(Profile):
         Returns the number of the last `agent_end` to arrive that is not a sub-agent's, or 0. It can fall,
         when these events show that an earlier end was a sub-agent's.
         """
-        self._add_times([event.ts for event in events])
-        self._add_name(min(events, key=_naming_rank))
+        times = [event.ts for event in events]
+        first = min(times)
+        self._add_times(first, max(times))
+        may_name_it = (event for event in events if event.ts == first or event.event_type == "agent_start")
+        self._add_name(min(may_name_it, key=_naming_rank))
         self.add_to_profile(events, numbers or itertools.count(self.event_count + 1))
         for event in events:
             self._add_counts(event)
@@ -90,8 +93,7 @@ class SessionFacts(Profile):
         self.settle_profile(self.agent_id)
         return max(agent.end_number for agent in own_agents)
 
-    def _add_times(self, times: list[datetime]) -> None:
-        first, last = min(times), max(times)
+    def _add_times(self, first: datetime, last: datetime) -> None:
         self.started_at = min(self.started_at, first) if self.event_count else first
         self.last_event_at = max(self.last_event_at, last) if self.event_count else last
 

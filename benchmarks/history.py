@@ -3,7 +3,8 @@
 Of `size` sessions with five events each, nine in ten are scored and one in ten is scored twice, so there are `size`
 evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
 agent and environment, and one evaluation in 50 failed. Each session has one of 50,000 users, two tags, one of 3 models,
-up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, and score `a` is lower in those that call `tool-7`.
+up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, score `a` is lower in those that call `tool-7`,
+and `d` is 0 or 1.
 """
 
 from urllib.parse import urlsplit
@@ -57,11 +58,11 @@ ORDER BY started_at, number
 _EVALUATIONS = """
 INSERT INTO evaluations (evaluation_id, session_id, agent_id, environment, release, started_at, completed_at, is_latest,
                          status, error, scores, evaluator_version, trigger, attempt_count, event_count, duration_ms,
-                         org_id, evaluator)
+                         org_id, evaluator, tags)
 SELECT gen_random_uuid(), session_id, agent_id, environment, release, started_at, started_at + turn * interval '5 s',
        turn = turns, CASE WHEN failed THEN 'error' ELSE 'done' END, CASE WHEN failed THEN 'failed' END,
        CASE WHEN NOT failed THEN json_build_object({scores}) END, 'v' || length(release), 'agent_end', 1, 5, 9,
-       1, 'default'
+       1, 'default', array(SELECT one FROM unnest(traits) AS one WHERE one LIKE 'tag:%')
 FROM (SELECT *, 1 + (row_number() OVER (ORDER BY started_at) % 9 = 0)::int AS turns
       FROM sessions WHERE session_id IN (SELECT session_id FROM coverage WHERE seen_count > 0)) s,
      generate_series(1, turns) AS turn, LATERAL (SELECT session_id < '052' AS failed) AS made
@@ -113,10 +114,11 @@ def database_of(rig, size, *, rounded=True):
 def _fill(url, size, rounded):
     powers = {
         "a": "CASE WHEN 'tool:tool-7' = ANY(traits) THEN 0.6 ELSE 0.5 END",
-        **dict.fromkeys("bcd", "0.5"),
+        **dict.fromkeys("bc", "0.5"),
     }
     value = "round((random() ^ {})::numeric, 2)" if rounded else "random() ^ {}"
     scores = ", ".join(f"'{key}', {value.format(power)}" for key, power in powers.items())
+    scores += ", 'd', (random() < 0.8)::int"
     evaluations = _EVALUATIONS.replace("{scores}", scores)
 
     async def load(database):

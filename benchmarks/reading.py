@@ -62,6 +62,10 @@ GROUPS = {
         "/",
         "/?errored=true",
         "/sessions/{id}",
+        "/failures?window=auto",
+        "/agreement",
+        "/review",
+        "/measures",
         "/evaluators",
         "/keys",
     ],
@@ -69,7 +73,19 @@ GROUPS = {
         "/v1/evaluations/compare?by=release&baseline=r1&candidate=r2",
         "/compare?baseline=r1&candidate=r2",
     ],
-    "sorted sessions": [f"/v1/sessions?sort=a&{query}" for query in ("", "release=r1")],
+    "sorted sessions": [
+        f"/v1/sessions?sort={sort}&{query}"
+        for sort in ("a", "-a", "d", "-run/cost_usd", "run/errors", "-run/duration_secs", "started_at")
+        for query in ("", "release=r1", "ts_from={week}", "user_id=user-77", "score_filters=a:0.9..")
+    ],
+    "aggregates of a tenth of the rows": [
+        f"/v1/evaluations/aggregate?{query}"
+        for query in ("agent_id=agent-3", "release=r5,r6", "tag=region:a,region:b")
+    ],
+    "searches with no match": [
+        *(f"/v1/{listed}?search=zebra&ts_from={{day}}" for listed in ("events", "sessions")),
+        *(f"{page}?search=zebra" for page in ("/", "/sessions")),
+    ],
     "breakdowns of a week": [
         f"/v1/breakdown?ts_from={{week}}&by={by}&measures=a,run/cost_usd"
         for by in ("release", "tag:plan", "tool", "user_id")
@@ -87,7 +103,7 @@ GROUPS = {
 def _median_ms(api, path, runs=5):
     def once():
         started = time.perf_counter()
-        api.get(path).raise_for_status()
+        api.get(path, follow_redirects=True).raise_for_status()
         return 1000 * (time.perf_counter() - started)
 
     once()
@@ -132,12 +148,12 @@ def _signed_in(api):
     boards = api.read("/v1/dashboards")["dashboards"] or [
         api.post("/v1/dashboards", json={"name": "Week", "definition": {}}).json()
     ]
+    newest = sql(api.database_url, "SELECT max(started_at) FROM sessions")[0][0].timestamp()
     return {
         "id": "c4ca4238a0b923820dcc509a6f75849b",
         "past": round(time.time()) - 45 * 86_400,
-        "week": sql(api.database_url, "SELECT max(started_at) - interval '7 days' FROM sessions")[0][
-            0
-        ].timestamp(),
+        "week": newest - 7 * 86_400,
+        "day": newest - 86_400,
         "board": boards[0]["id"],
     }
 

@@ -2,12 +2,14 @@
 
 import random
 from collections import defaultdict
+from unittest.mock import patch
 
 import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runscore_store.sessions import ordering
 from tests.support.api import event, lines
 from tests.support.graded import scored_by_reward
 
@@ -98,9 +100,16 @@ def test_a_breakdown(runs, filters, by, limit):
     assert found["other"] == (figures(others) if others else None)
 
 
+@pytest.fixture(scope="module")
+def small_steps():
+    """So that these few runs take every step that a million would."""
+    with patch.object(ordering, "_STEPS", (0, 2, 15)):
+        yield
+
+
 @settings(max_examples=40)
 @given(SLICES, st.sampled_from([None, *MEASURES]), st.sampled_from([1, -1]), st.integers(7, 30))
-def test_sorting_and_paging_both_ways(runs, filters, measure, sign, limit):
+def test_sorting_and_paging_both_ways(runs, small_steps, filters, measure, sign, limit):
     newest = sorted(within(filters), key=lambda run: (run["at"], run["id"]), reverse=True)
     wanted = [
         run["id"]

@@ -127,3 +127,12 @@ def test_a_profile_does_not_depend_on_the_order_of_arrival(steps, data):
         return facts.traits, facts.goal, facts.cost_usd, facts.unpriced_calls, facts.outcome, events
 
     assert profile([steps]) == profile([one] for one in data.draw(st.permutations(steps)))
+
+
+def test_tags_that_come_after_the_score_filter_it_too(api):
+    api.add(event("agent_end", 5))
+    api.result()
+    assert api.evaluations(tag="plan:pro") == []
+    api.add(event("agent_start", tags={"plan": "pro"}))
+    assert api.read("/v1/evaluations/aggregate", tag="plan:pro", latest_per_session=True)["total"] == 1
+    assert api.evaluations(tag="plan:free") == []

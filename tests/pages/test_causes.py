@@ -1,9 +1,14 @@
 import re
+import time
 from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
 
+from runscore_query.failures import pages as failure_pages
+from runscore_store import stepping
+from runscore_store.events import reads as event_reads
+from runscore_store.sessions import searching
 from tests.support.api import START, event
 from tests.support.browser import click_every_figure
 from tests.support.evaluator import done
@@ -156,3 +161,41 @@ def test_the_stream_marks_what_it_passes_over_and_says_when_it_is_offline(api, v
     page.goto("/sessions/s1")
     api.delete("/v1/sessions/s1")
     expect(page.locator("[data-offline]")).to_have_text("This has been deleted.")
+
+
+@pytest.mark.parametrize("path", ["/sessions", "/"])
+def test_a_search_shows_its_newest_matches_and_then_goes_on_to_the_oldest(api, visit, monkeypatch, path):
+    for module, name, value in (
+        (stepping, "_FIRST_SECS", 0),
+        (stepping, "_FURTHER_SECS", 0),
+        (searching, "_FIRST_STEP", 7),
+        (event_reads, "_FIRST_STEP", 7),
+    ):
+        monkeypatch.setattr(module, name, value)
+    marked = {0, 1, 15, 16, 22, 29}
+    api.add(*(event("note", at, f"run-{at:02}", text="a zebra" * (at in marked)) for at in range(30)))
+
+    page = visit(api, f"{path}?search=zebra")
+    first = page.request.get(f"{path}?search=zebra").text()
+    assert (set(re.findall(r"run-\d\d", first)), "Searched back to" in first) == ({"run-29"}, True)
+    names = [f"run-{at:02}" for at in sorted(marked, reverse=True)]
+    expect(page.locator("tbody .tail a")).to_have_text(names)
+    expect(page.get_by_text("Searched back to")).to_have_count(0)
+    if path == "/sessions":
+        expect(page.locator("[data-total]")).to_have_text("6 sessions")
+
+    page.goto(f"{path}?search=okapi")
+    expect(page.get_by_role("heading", name=re.compile("No (session|event) matches"))).to_be_visible()
+    assert page.request.get(f"{path}?search=zebra&found=x").status == 400
+    assert page.request.get(f"{path}?search=zebra&reached=x").status == 400
+
+
+def test_the_failures_of_many_runs_open_on_the_latest(shop, visit, monkeypatch):
+    page = visit(shop, "/sessions")
+    page.get_by_role("link", name="Failures", exact=True).click()
+    expect(page).to_have_url(re.compile("/failures$"))
+    monkeypatch.setattr(failure_pages, "_FEW", 10)
+    shop.add(event("error", session_id="today", message="out of paper") | {"timestamp": time.time() - 60})
+    page.get_by_role("link", name="Failures", exact=True).click()
+    expect(page).to_have_url(re.compile(r"/failures\?window=1h$"))
+    expect(page.locator("tbody tr")).to_contain_text(["out of paper"])

@@ -43,7 +43,12 @@ def run_sync(url, function):
 
 def test_the_migrations_build_the_declared_schema(settings, empty_database):
     def differences(connection):
-        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        # Alembic compares an index's expressions as text. Postgres's own definitions are compared below.
+        options = {
+            "compare_server_default": True,
+            "include_object": lambda _, __, kind, *___: kind != "index",
+        }
+        context = MigrationContext.configure(connection, opts=options)
         return compare_metadata(context, schema.declared())
 
     assert run_sync(settings["database_url"], differences) == []

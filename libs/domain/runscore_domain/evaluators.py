@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange
 from runscore_domain.dimensions import DIMENSIONS, Source
 from runscore_domain.errors import BadBodyError, ForbiddenError
-from runscore_domain.filters import values_by_key
+from runscore_domain.filter_syntax import values_by_key
 
 JUDGES_SETTLE_SECS = 120
 FILTERS = [

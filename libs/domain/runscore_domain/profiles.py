@@ -11,7 +11,7 @@ from runscore_contracts.times import EPOCH
 from runscore_domain import failures, goals, patterns
 from runscore_domain.dimensions import trait
 from runscore_domain.failures import Signature
-from runscore_domain.filters import write_pair
+from runscore_domain.filter_syntax import write_pair
 from runscore_domain.new_events import ModelCall, NewEvent
 from runscore_domain.openings import Opening, worth_keeping
 from runscore_domain.pricing import cost_of

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-SCHEMA_REVISION = "0010"
+SCHEMA_REVISION = "0011"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5

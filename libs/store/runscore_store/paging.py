@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import BigInteger, func, literal
+from sqlalchemy import BigInteger, ColumnElement, func, literal, tuple_
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -44,3 +44,23 @@ async def place_of(
         kind = table.__tablename__.removesuffix("s")
         raise BadQueryError(f"cursor: no such {kind}; pass the `next_cursor` of a page")
     return moment, cursor
+
+
+class Part(NamedTuple):
+    """Of a list that has the newest first: so many rows, after the one with this time and id."""
+
+    most: int | None = None
+    before: tuple[datetime, Any] | None = None
+    is_backwards: bool = False
+    """Up the list from that one."""
+
+    def order(self, *keys: Any) -> list[Any]:
+        return [key.asc() if self.is_backwards else key.desc() for key in keys]
+
+    def conditions(self, *keys: Any) -> list[ColumnElement[bool]]:
+        if self.before is None:
+            return []
+        return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]
+
+
+WHOLE = Part()

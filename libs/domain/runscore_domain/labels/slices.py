@@ -6,7 +6,8 @@ from typing import Any
 
 from runscore_contracts.fields import split_commas
 from runscore_domain.dimensions import ALL_OF, DIMENSIONS
-from runscore_domain.filters import SessionFilter, parse_score_ranges, values_by_key
+from runscore_domain.filter_syntax import parse_score_ranges, values_by_key
+from runscore_domain.filters import SessionFilter
 
 _ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search")
 _ALL_OF = (*ALL_OF.values(), "without", "without_tool")

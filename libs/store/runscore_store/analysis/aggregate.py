@@ -23,7 +23,6 @@ from runscore_store.facets.names import of_results
 from runscore_store.scope import Scope
 from runscore_store.slicing import time_column
 
-_MOST_UNASKED_KEYS = 20
 _MOST_CATEGORIES = 50
 # The filters that all of a session's evaluations pass or fail together, and the times, which `_sessions` sees to.
 _ALIKE_FOR_A_SESSION = {
@@ -58,10 +57,9 @@ async def aggregate_with_cells(
         for count in counted:
             statuses[count.bucket][count.status] += count.size
             of_evaluator[count.evaluator][count.status] += count.size
-        cells = await sums.by_bin()
+        by_bin, trends = await sums.scores(buckets.WIDTHS[unit], featured)
+        cells = {key: [cell for _, cell in sorted(by_bin[key].items())] for key in sorted(by_bin)}
         stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
-        commonest = [stat.key for stat in sorted(stats, key=lambda stat: -stat.count)[:_MOST_UNASKED_KEYS]]
-        trends = await sums.by_bucket(buckets.WIDTHS[unit], featured or commonest)
         for key in of_runs:
             if runs and (figures := await runs.stats(key)):
                 stats, cells[key] = sorted([*stats, figures[0]], key=lambda stat: stat.key), figures[1]

@@ -1,12 +1,14 @@
 """Sums over the evaluations that match a filter: from the tallies where they are whole, and else from the rows."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self, TypeVar
 
-from sqlalchemy import Numeric, Select, and_, cast, false, func, or_, select, union_all
+from sqlalchemy import Numeric, Select, and_, cast, false, func, or_, select, true
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -20,6 +22,7 @@ from runscore_store.scope import Scope
 from runscore_store.slicing import Conditions, one_of, time_column
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+_MOST_UNASKED_KEYS = 20
 
 
 class Cell(NamedTuple):
@@ -39,6 +42,11 @@ class Cell(NamedTuple):
     def mean(self) -> float:
         """A decimal sum neither drifts nor overflows, but it reads 15 digits of each value: hence the bounds."""
         return min(max(float(self.total / self.size), self.low), self.high)
+
+
+_Place = TypeVar("_Place")
+Cells = defaultdict[str, dict[_Place, Cell]]
+"""By a score's key."""
 
 
 class Count(NamedTuple):
@@ -79,18 +87,18 @@ class Sums:
         stale_days = sorted(await connection.scalars(stale.distinct()))
         return cls(connection, query, where, of_tallies, stale_days, unshadowed)
 
-    def _split(self, grain: timedelta | None) -> tuple[Conditions, Conditions]:
-        """The conditions on the tallies, and on the rows that they leave over."""
-        if self.of_tallies is None or grain is None:
+    def _split(self, width: timedelta) -> tuple[Conditions, Conditions]:
+        """The conditions on the tallies, which answer for whole days, and on the rows that they leave over."""
+        if self.of_tallies is None or width < _HOUR:
             return [false()], self.where
         time, ts = time_column(self.query), col(TallyRow.ts)
-        tallied, left_over = [*self.of_tallies, col(TallyRow.by_hour) == (grain == _HOUR)], []
+        tallied, left_over = list(self.of_tallies), []
         if self.query.ts_from:
-            start = self.query.ts_from + (buckets.FIRST_MONDAY - self.query.ts_from) % grain
+            start = self.query.ts_from + (buckets.FIRST_MONDAY - self.query.ts_from) % _DAY
             tallied.append(ts >= start)
             left_over.append(and_(time >= self.query.ts_from, time < start))
         if self.query.ts_to:
-            end = self.query.ts_to - (self.query.ts_to - buckets.FIRST_MONDAY) % grain
+            end = self.query.ts_to - (self.query.ts_to - buckets.FIRST_MONDAY) % _DAY
             tallied.append(ts < end)
             left_over.append(and_(time >= end, time <= self.query.ts_to))
         for first, after in _runs_of(self.stale_days):
@@ -98,62 +106,66 @@ class Sums:
             left_over.append(and_(time >= first, time < after))
         return tallied, [*self.where, or_(false(), *left_over)]
 
-    def _buckets(self, width: timedelta) -> tuple[Any, Any, Conditions, Conditions]:
-        starts = (
-            func.date_bin(width, time, buckets.FIRST_MONDAY).label("bucket")
-            for time in (TallyRow.ts, time_column(self.query))
-        )
-        return (*starts, *self._split(_HOUR if width >= _HOUR else None))  # type: ignore[return-value]
-
     async def statuses(self, width: timedelta) -> list[Count]:
         """One group may come in two parts."""
-        of_tally, of_row, tallied, left_over = self._buckets(width)
+        tallied, left_over = self._split(width)
         kinds = Count._fields[1:-1]
-        tallies = select(of_tally, *(getattr(TallyRow, name) for name in kinds), func.sum(TallyRow.size))
-        rows = select(of_row, *(getattr(EvaluationRow, name) for name in kinds), func.count())
-        parts = tallies.where(*tallied, col(TallyRow.status).is_not(None)), rows.where(*left_over)
-        found = await self.connection.execute(union_all(*(part.group_by("bucket", *kinds) for part in parts)))
-        return [Count(*row)._replace(size=int(row[-1])) for row in found]
-
-    async def by_bucket(self, width: timedelta, keys: list[str]) -> dict[str, dict[datetime, Cell]]:
-        of_tally, of_row, tallied, left_over = self._buckets(width)
-        return await self._cells(
-            of_tally, of_row, [*tallied, one_of(TallyRow.key, keys)], [*left_over, one_of(ScoreRow.key, keys)]
-        )
-
-    async def by_bin(self) -> dict[str, list[Cell]]:
-        """For each key in order, its cells in order of value. They do not overlap."""
-        found = await self._cells(col(TallyRow.bin), col(ScoreRow.bin), *self._split(_DAY))
-        return {key: [found[key][value] for value in sorted(found[key])] for key in sorted(found)}
-
-    async def _cells(
-        self, of_tally: Any, of_row: Any, tallied: Conditions, left_over: Conditions
-    ) -> dict[str, dict[Any, Cell]]:
-        value = col(ScoreRow.value)
         tallies = select(
-            col(TallyRow.key),
-            of_tally,
+            _bucket(width, TallyRow.ts), *(getattr(TallyRow, name) for name in kinds), func.sum(TallyRow.size)
+        ).where(*tallied, col(TallyRow.by_hour) == true(), col(TallyRow.status).is_not(None))
+        rows = select(
+            _bucket(width, time_column(self.query)),
+            *(getattr(EvaluationRow, name) for name in kinds),
+            func.count(),
+        ).where(*left_over)
+        # Apart, because Postgres plans each for more than one core only on its own.
+        found = [await self.connection.execute(part.group_by("bucket", *kinds)) for part in (tallies, rows)]
+        return [Count._make([*kind, int(size)]) for *kind, size in chain(*found)]
+
+    async def scores(self, width: timedelta, featured: list[str]) -> tuple[Cells[float], Cells[datetime]]:
+        """Each key's cells by bin, which do not overlap; and by bucket, those of the featured or the commonest."""
+        tallied, left_over = self._split(width)
+        by_bin: Cells[float] = defaultdict(dict)
+        by_bucket: Cells[datetime] = defaultdict(dict)
+        for key, its_bin, bucket, *figures in await self.connection.execute(self._of_rows(width, left_over)):
+            if bucket is None:
+                _add(by_bin[key], its_bin, figures)
+            else:
+                _add(by_bucket[key], bucket, figures)
+        await self._add_tallies(by_bin, col(TallyRow.bin), [*tallied, col(TallyRow.by_hour) == false()])
+
+        sizes = Counter({key: sum(cell.size for cell in by_bin[key].values()) for key in sorted(by_bin)})
+        keys = featured or [key for key, _ in sizes.most_common(_MOST_UNASKED_KEYS)]
+        by_bucket = defaultdict(dict, {key: by_bucket[key] for key in keys})
+        of_keys = [*tallied, col(TallyRow.by_hour) == true(), one_of(TallyRow.key, keys)]
+        await self._add_tallies(by_bucket, _bucket(width, TallyRow.ts), of_keys)
+        return by_bin, by_bucket
+
+    def _of_rows(self, width: timedelta, where: Conditions) -> Select[*tuple[Any, ...]]:
+        """In one pass. Equal values are counted first, because making a decimal of each costs as much as reading it."""
+        alike = (
+            col(ScoreRow.key),
+            col(ScoreRow.bin),
+            _bucket(width, time_column(self.query)),
+            col(ScoreRow.value),
+        )
+        counted = self._scores(where, *alike, func.count().label("size")).group_by(
+            "key", "bin", "bucket", "value"
+        )
+        key, its_bin, bucket, value, size = counted.subquery().c
+        figures = func.sum(size), func.sum(size * cast(value, Numeric)), func.min(value), func.max(value)
+        return select(key, its_bin, bucket, *figures).group_by(key, func.grouping_sets(its_bin, bucket))
+
+    async def _add_tallies(self, cells: Cells[Any], group: Any, where: Conditions) -> None:
+        figures = (
             func.sum(TallyRow.size),
             func.sum(TallyRow.total),
             func.min(TallyRow.low),
             func.max(TallyRow.high),
         )
-        rows = self._scores(
-            left_over,
-            col(ScoreRow.key),
-            of_row,
-            func.count(),
-            func.sum(cast(value, Numeric)),
-            func.min(value),
-            func.max(value),
-        )
-        found: dict[str, dict[Any, Cell]] = {}
-        # Apart, because Postgres plans each for more than one core only on its own.
-        for part in (tallies.where(*tallied, *self.unshadowed[0]), rows):
-            for key, group, size, *rest in await self.connection.execute(part.group_by("key", of_row.name)):
-                cells, cell = found.setdefault(key, {}), Cell(int(size), *rest)
-                cells[group] = Cell.merged([cells[group], cell]) if group in cells else cell
-        return found
+        summed = select(col(TallyRow.key), group, *figures).where(*where, *self.unshadowed[0])
+        for key, place, *found in await self.connection.execute(summed.group_by("key", group.name)):
+            _add(cells[str(key)], place, found)
 
     def _scores(self, where: Conditions, *columns: Any) -> Select[*tuple[Any, ...]]:
         return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where, *self.unshadowed[1])
@@ -168,9 +180,19 @@ class Sums:
             return cell.high if rank else cell.low
         value = col(ScoreRow.value)
         inside = self._scores(
-            [*self.where, col(ScoreRow.key) == key, value.between(cell.low, cell.high)], value
+            [*self.where, slicing.one_of_unbounded(ScoreRow.key, [key]), value.between(cell.low, cell.high)],
+            value,
         )
         return float(await self.connection.scalar(inside.order_by(value).offset(rank).limit(1)) or 0)
+
+
+def _bucket(width: timedelta, time: Any) -> Any:
+    return func.date_bin(width, time, buckets.FIRST_MONDAY).label("bucket")
+
+
+def _add(cells: dict[Any, Cell], place: object, figures: list[Any]) -> None:
+    cell = Cell(int(figures[0]), *figures[1:])
+    cells[place] = Cell.merged([cells[place], cell]) if place in cells else cell
 
 
 def _runs_of(days: list[datetime]) -> list[tuple[datetime, datetime]]:

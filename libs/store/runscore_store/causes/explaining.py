@@ -13,7 +13,8 @@ from runscore_domain import facets
 from runscore_domain.causes import conditions, sentences
 from runscore_domain.causes.conditions import Condition, Sample
 from runscore_domain.dimensions import trait
-from runscore_domain.filters import ExplainQuery, SessionFilter, write_pair
+from runscore_domain.filter_syntax import write_pair
+from runscore_domain.filters import ExplainQuery, SessionFilter
 from runscore_domain.reading import Reading
 from runscore_store import slicing
 from runscore_store.causes.runs import Runs

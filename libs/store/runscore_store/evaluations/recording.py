@@ -13,10 +13,9 @@ from runscore_domain.measures import name_of
 from runscore_domain.next_step import Result
 from runscore_domain.scores import bin_of, categories_in, numbers_in
 from runscore_store.database import Connection
+from runscore_store.evaluations import copies
 from runscore_store.facets import names
 from runscore_store.jobs.leases import Lease
-
-_COPIED = (*columns_of(Source.SESSION), "started_at")
 
 # Reading `superseded` makes it run before the insert, which the unique index on `is_latest` needs. It also keeps a
 # session's evaluations in order if the clock steps back.
@@ -39,11 +38,11 @@ WITH given AS (
     RETURNING session_id, completed_at, is_extra
 ), evaluation AS (
     INSERT INTO evaluations (
-        org_id, evaluator, evaluation_id, session_id, {", ".join(_COPIED)}, is_latest,
+        org_id, evaluator, evaluation_id, session_id, {copies.COLUMNS}, is_latest,
         backfill_id, trigger, attempt_count, event_count, completed_at, duration_ms,
         status, error, scores, reasoning, summary, evaluator_version, input_tokens, output_tokens, cost_usd, is_extra
     )
-    SELECT $1, $2, job.id, session_id, {", ".join(f"session.{name}" for name in _COPIED)}, true,
+    SELECT $1, $2, job.id, session_id, {copies.VALUES}, true,
            job.backfill_id, job.trigger, job.attempt_count, job.event_count,
            greatest(runscore_now(), superseded.completed_at),
            coalesce(given.post_ms, greatest(0, 1000 * extract(epoch FROM runscore_now() - job.attempted_at))),
@@ -51,7 +50,7 @@ WITH given AS (
            given.input_tokens, given.output_tokens, given.cost_usd, coalesce(superseded.is_extra, (
                SELECT true FROM evaluations WHERE session_id = job.session_id AND org_id = $1 AND is_latest LIMIT 1
            ), false)
-    FROM job JOIN given USING (id) JOIN session USING (session_id) LEFT JOIN superseded USING (session_id)
+    FROM job JOIN given USING (id) JOIN session s USING (session_id) LEFT JOIN superseded USING (session_id)
     ORDER BY given.turn
     RETURNING {", ".join(["position", "evaluation_id", *columns_of(Source.EVALUATION)])}
 ), numbers AS (

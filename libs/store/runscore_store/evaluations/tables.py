@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, Index, Text, text
+from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.columns import (
@@ -51,6 +51,9 @@ class EvaluationRow(SQLModel, table=True):
             "evaluations_by_evaluator", "started_at", "evaluator", "completed_at", "position", only=_OF_OTHERS
         ),
         Index(
+            "evaluations_by_tag", "tags", postgresql_using="gin", postgresql_where=text("tags IS NOT NULL")
+        ),
+        Index(
             "evaluations_latest",
             "session_id",
             "org_id",
@@ -69,12 +72,13 @@ class EvaluationRow(SQLModel, table=True):
     session_id: str = Field(sa_type=Name, index=True)
     # By name, so that results outlive their evaluator.
     evaluator: str = Field(sa_type=Name)
-    # These five are the session's, copied so that filters need no join. Ingest keeps them in step.
+    # These six are `copies` of the session's. The tags are written as its traits are.
     agent_id: str = Field(sa_type=Name)
     environment: str = Field(sa_type=Name)
     release: str | None = Field(sa_type=Name)
     task_id: str | None = Field(sa_type=Name)
     started_at: datetime
+    tags: list[str] | None = Field(sa_type=ARRAY(Name()))
     is_latest: bool
     # Another evaluator scored the session first. So each session has one latest evaluation that is not extra.
     is_extra: bool = default("false")
@@ -100,12 +104,13 @@ class ScoreRow(SQLModel, table=True):
     """An evaluation's numbers, by their measures' names. Those may be too long for an index, hence `ordinal`."""
 
     __tablename__ = "scores"
+    __table_args__ = (Index("scores_by_key", text(f'"left"(key, {INDEXED_CHARACTERS})'), "value"),)
 
     evaluation: int = Field(
         sa_type=BigInteger, foreign_key="evaluations.position", ondelete="CASCADE", primary_key=True
     )
     ordinal: int = Field(primary_key=True)
-    value: float = Field(sa_type=Double, index=True)
+    value: float = Field(sa_type=Double)
     # The value, rounded down to a few digits.
     bin: float = Field(sa_type=Double)
     key: str = Field(sa_type=Name)

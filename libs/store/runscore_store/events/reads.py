@@ -1,5 +1,6 @@
 """Lists, follows and counts events."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate
@@ -11,18 +12,22 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.events import ErrorSummary
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
+from runscore_domain.searches import SoFar
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.events import parts, search
 from runscore_store.events.committed import committed_up_to
 from runscore_store.events.tables import WHOLE_SIZE, EventRow
-from runscore_store.paging import page_of, place_of
+from runscore_store.paging import Part, page_of, place_of
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing import Conditions
+from runscore_store.stepping import Walk
 
 _BINS = 24
+_FIRST_STEP = 1000
 
 
 async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Sequence[EventRow], int | None]:
@@ -36,6 +41,31 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
         return await _fetch(
             session, where, [key.asc() if ascending else key.desc() for key in keys], query.limit
         )
+
+
+async def searched_page(
+    database: Database, scope: Scope, query: EventQuery, so_far: SoFar
+) -> tuple[Sequence[EventRow], int | None, SoFar | None]:
+    """`page`, of as much as a moment's search finds; and where to go on from, unless it is complete."""
+    if not query.search or query.order == "asc":
+        return *await page(database, scope, query), None
+    keys = col(EventRow.ts), col(EventRow.id)
+    if so_far.reached and not re.fullmatch("[0-9]{1,18}", so_far.reached):
+        raise BadQueryError("reached: it is no event's id")
+    cursor, earlier = int(so_far.reached) if so_far.reached else query.cursor, so_far.found[: query.limit]
+    async with database.snapshot(scope) as session:
+        listed = await slicing.events(session, scope, query.model_copy(update={"search": []}))
+        found, last = await Walk(keys, listed, await slicing.events(session, scope, query), _FIRST_STEP).some(
+            session,
+            Part(
+                query.limit + 1 - len(earlier),
+                None if cursor is None else await place_of(session, scope, *keys, cursor),
+            ),
+            is_resumed=bool(so_far.reached),
+        )
+        these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
+        rows, older = await _fetch(session, these, [key.desc() for key in keys], query.limit)
+    return rows, older, SoFar([row.id for row in rows], str(last[1]), last[0]) if last and not older else None
 
 
 async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequence[EventRow], int]:

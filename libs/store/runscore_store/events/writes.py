@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 
 from runscore_domain import facets
-from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.failures import Signature
 from runscore_domain.new_events import NewEvent
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection
+from runscore_store.evaluations import copies
 from runscore_store.events import parts
 from runscore_store.events.committed import ANNOUNCE_WRITER
 from runscore_store.events.tables import EventRow
@@ -25,7 +25,6 @@ from runscore_store.sessions import roster
 from runscore_store.sessions.examining import Calls, examine, stored_calls
 
 _FACTS = SessionFacts.__struct_fields__
-_COPIED = (*columns_of(Source.SESSION), "started_at")
 _EVENT_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "org_id", "number")]
 # No statement is then long, so a Postgres that does not answer is noticed as soon for a large batch.
 _EVENTS_A_STATEMENT = 10_000
@@ -71,17 +70,11 @@ ON CONFLICT (org_id, session_id) DO UPDATE SET
     traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
 """
 
-COPY_TO_EVALUATIONS = f"""
-UPDATE evaluations e SET ({_listed(_COPIED)}) = ({_listed(_COPIED, "s")})
-FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.session_id) = ($1, s.session_id)
-"""
-
 TraceFor = Callable[[int], list[str | None]]
 """Gives a `traceparent` for each of so many sessions of one batch."""
 
 _column_values = attrgetter(*_EVENT_COLUMNS)
 _facet_values = attrgetter(*facets.OF_EVENTS)
-_copied_values = attrgetter(*_COPIED)
 _decode_facts = msgspec.json.Decoder(SessionFacts).decode
 
 
@@ -96,9 +89,10 @@ class _Change(NamedTuple):
 
     @classmethod
     def of(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_Change":
-        count_before, copied = facts.event_count, _copied_values(facts)
+        count_before = facts.event_count
+        copied = copies.of(facts) if count_before else None
         end_number = facts.add(events)
-        is_moved = count_before > 0 and copied != _copied_values(facts)
+        is_moved = count_before > 0 and copied != copies.of(facts)
         return cls(
             facts, count_before, end_number, is_moved, events, [one.fault for one in events if one.fault]
         )
@@ -175,8 +169,7 @@ async def _append_group(
         (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
     ]
     await connection.execute(_WRITE, org_id, list(updated), _as_json(updated), *zip(*outbox, strict=True))
-    if moved := [name for name, change in updated.items() if change.is_moved]:
-        await connection.execute(COPY_TO_EVALUATIONS, org_id, moved)
+    await copies.renew(connection, org_id, [name for name, change in updated.items() if change.is_moved])
     return events, changes
 
 

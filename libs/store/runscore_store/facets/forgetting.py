@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runscore_domain import facets
 from runscore_domain.dimensions import Source, dimensions_of, values_among
-from runscore_domain.filters import values_by_key, write_pair
+from runscore_domain.filter_syntax import values_by_key, write_pair
 from runscore_store.columns import listed
 from runscore_store.database import Connection
 

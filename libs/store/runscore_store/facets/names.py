@@ -10,7 +10,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain import facets, phrases
 from runscore_domain.dimensions import Source, dimensions_of, values_among
-from runscore_domain.filters import read_pair
+from runscore_domain.filter_syntax import read_pair
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection, Database
 from runscore_store.facets.tables import FacetRow

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, and_, case, cast, exists, func, select
+from sqlalchemy import ColumnElement, Double, and_, exists, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -14,19 +14,7 @@ from runscore_store.facets.tables import FacetRow
 from runscore_store.labels import reads as label_reads
 from runscore_store.labels.tables import LabelRow
 from runscore_store.scope import Scope
-from runscore_store.sessions.tables import SessionRow
-
-_ENDED_OR_LAST = func.coalesce(SessionRow.ended_at, SessionRow.last_event_at)
-_FACTS: dict[str, Any] = {
-    "run/cost_usd": SessionRow.cost_usd,
-    "run/duration_secs": func.date_part("epoch", _ENDED_OR_LAST - SessionRow.started_at),
-    "run/input_tokens": SessionRow.input_tokens,
-    "run/output_tokens": SessionRow.output_tokens,
-    "run/tool_calls": case(
-        (col(SessionRow.has_profile), func.greatest(SessionRow.tool_uses, SessionRow.tool_results))
-    ),
-    "run/errors": SessionRow.error_count,
-}
+from runscore_store.sessions.tables import MEASURED, SessionRow
 
 
 def _of_labels(name: str) -> ColumnElement[bool]:
@@ -34,8 +22,8 @@ def _of_labels(name: str) -> ColumnElement[bool]:
 
 
 def of_a_run(name: str) -> ColumnElement[Any]:
-    if name in _FACTS:
-        return cast(_FACTS[name], Double)
+    if name in MEASURED:
+        return MEASURED[name]
     its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
     return (
         select(func.avg(LabelRow.number, type_=Double))
@@ -47,7 +35,7 @@ def of_a_run(name: str) -> ColumnElement[Any]:
 
 def has_a_value(name: str) -> ColumnElement[bool]:
     """For labels, in a form that lets Postgres start from the few sessions that have any."""
-    if name in _FACTS:
+    if name in MEASURED:
         return of_a_run(name).is_not(None)
     its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
     return exists().where(*its_labels, col(LabelRow.number).is_not(None)).correlate(SessionRow)

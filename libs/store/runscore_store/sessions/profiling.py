@@ -15,8 +15,8 @@ from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database import Connection, Database, Pace
+from runscore_store.evaluations import copies
 from runscore_store.events import parts
-from runscore_store.events.writes import COPY_TO_EVALUATIONS
 from runscore_store.facets import names
 from runscore_store.facets.names import names_of_sessions
 from runscore_store.failures import groups
@@ -122,13 +122,11 @@ async def profile_some(database: Database, parse: Callable[[bytes], NewEvent]) -
         await connection.execute("SET LOCAL enable_seqscan = off")
         found = await _locked(connection, _WITHOUT_A_PROFILE)
         for org_id, sessions in sorted(found.items()):
-            tasks = [one.task_id for one in sessions]
+            copied = {one.session_id: copies.of(one) for one in sessions}
             faults = await _profile(connection, org_id, sessions, parse)
             await _rewrite(connection, org_id, sessions, faults)
-            if moved := [
-                one.session_id for one, task in zip(sessions, tasks, strict=True) if one.task_id != task
-            ]:
-                await connection.execute(COPY_TO_EVALUATIONS, org_id, moved)
+            moved = [one.session_id for one in sessions if copies.of(one) != copied[one.session_id]]
+            await copies.renew(connection, org_id, moved)
     return bool(found)
 
 

@@ -10,7 +10,6 @@ from sqlalchemy import and_, func, true
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
-from sqlmodel.sql.expression import SelectOfScalar
 
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
@@ -20,13 +19,15 @@ from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standi
 from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.dimensions import values_among
 from runscore_domain.errors import UnknownSessionError
-from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions, read_pair
+from runscore_domain.filter_syntax import read_pair
+from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions
 from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.events.tables import EventRow
+from runscore_store.paging import Part
 from runscore_store.scope import Scope
 from runscore_store.sessions import roster, states
 from runscore_store.sessions.ordering import BY_START, Order
@@ -39,26 +40,26 @@ Evaluators = Sequence[EvaluatorRow]
 _BACKWARDS = "~"
 
 
+def is_backwards(cursor: str | None) -> bool:
+    return cursor is not None and cursor.startswith(_BACKWARDS)
+
+
 async def page(database: Database, scope: Scope, query: SessionQuery, evaluators: Evaluators) -> SessionPage:
-    backwards = query.cursor is not None and query.cursor.startswith(_BACKWARDS)
+    backwards = is_backwards(query.cursor)
     async with database.snapshot(scope) as session:
-        order = await Order.of(session, scope, query.sort)
+        order = await Order.of(session, scope, query, evaluators)
         start = None if query.cursor is None else order.read(query.cursor.removeprefix(_BACKWARDS))
-        part, past, keys = order.after(start, query.limit + 1, backwards=backwards)
-        where = await slicing.sessions(session, scope, query, evaluators, part)
-        listed = select(SessionRow).where(*where, *past).order_by(*keys).limit(query.limit + 1)
-        found = await _fetch(session, scope, listed, evaluators, query.evaluator)
-        rows, has_more = list(found[: query.limit])[:: -1 if backwards else 1], len(found) > query.limit
-
-        async def cursor_at(row: Session) -> str:
-            return (await order.place_of(session, scope, row.started_at, row.session_id)).as_cursor()
-
-        has_previous, has_next = (has_more, True) if backwards else (start is not None, has_more)
-        return SessionPage(
-            sessions=rows,
-            next_cursor=await cursor_at(rows[-1]) if rows and has_next else None,
-            previous_cursor=_BACKWARDS + await cursor_at(rows[0]) if rows and has_previous else None,
+        found = await order.after(start, query.limit + 1, backwards=backwards)
+        places, has_more = found[: query.limit][:: -1 if backwards else 1], len(found) > query.limit
+        rows = await _fetch(
+            session, scope, [place.session_id for place in places], evaluators, query.evaluator
         )
+    has_previous, has_next = (has_more, True) if backwards else (start is not None, has_more)
+    return SessionPage(
+        sessions=rows,
+        next_cursor=places[-1].as_cursor() if places and has_next else None,
+        previous_cursor=_BACKWARDS + places[0].as_cursor() if places and has_previous else None,
+    )
 
 
 async def count(
@@ -66,7 +67,7 @@ async def count(
 ) -> int:
     async with database.snapshot(scope) as session:
         found = select(SessionRow.session_id).where(
-            *await slicing.sessions(session, scope, query, evaluators, states.Part(most))
+            *await slicing.sessions(session, scope, query, evaluators, Part(most))
         )
         if most:
             # The newest sessions' rows lie together, and the page has just read them.
@@ -78,16 +79,11 @@ async def neighbours(
     database: Database, scope: Scope, query: SortedSessions, of: Session, evaluators: Evaluators
 ) -> list[str | None]:
     """The sessions before and after one in the list of a slice, whether or not it is still in that."""
-    found = []
     async with database.snapshot(scope) as session:
-        order = await Order.of(session, scope, query.sort)
-        place = await order.place_of(session, scope, of.started_at, of.session_id)
-        for backwards in (True, False):
-            part, past, keys = order.after(place, 1, backwards=backwards)
-            where = await slicing.sessions(session, scope, query, evaluators, part)
-            nearest = select(SessionRow.session_id).where(*where, *past).order_by(*keys).limit(1)
-            found.append((await session.exec(nearest)).first())
-    return found
+        order = await Order.of(session, scope, query, evaluators)
+        place = await order.place_of(of.started_at, of.session_id)
+        found = [await order.after(place, 1, backwards=backwards) for backwards in (True, False)]
+    return [nearest[0].session_id if nearest else None for nearest in found]
 
 
 async def score_keys(
@@ -111,8 +107,7 @@ async def score_keys(
 
 async def get(database: Database, scope: Scope, session_id: str, evaluators: Evaluators) -> Session:
     async with database.snapshot(scope) as session:
-        where = [col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id]
-        found = await _fetch(session, scope, select(SessionRow).where(*where), evaluators, [])
+        found = await _fetch(session, scope, [session_id], evaluators, [])
     if not found:
         raise UnknownSessionError
     return found[0]
@@ -140,14 +135,11 @@ def _latest(scope: Scope, named: list[str]) -> Conditions:
 async def _fetch(
     session: AsyncSession,
     scope: Scope,
-    listed: SelectOfScalar[SessionRow],
+    ids: list[str],
     evaluators: Evaluators,
     named: list[str],
-) -> Sequence[Session]:
-    rows = (await session.exec(listed)).all()
-    ids = [row.session_id for row in rows]
-
-    # Apart from the list, so that Postgres plans it for these few sessions and not for all that match.
+) -> list[Session]:
+    """Those that exist, in the order given."""
     in_view = slicing.in_view(evaluators, named)
     its_events = select(EventRow.id).where(
         EventRow.org_id == scope.org_id, EventRow.session_id == SessionRow.session_id
@@ -155,15 +147,16 @@ async def _fetch(
     first = its_events.order_by(col(EventRow.ts), col(EventRow.id)).limit(1).scalar_subquery()
     last = its_events.order_by(col(EventRow.ts).desc(), col(EventRow.id).desc()).limit(1).scalar_subquery()
     each_state = (states.state_with(slicing.reach_of(evaluator)) for evaluator in in_view)
-    wanted = sqlalchemy.select(col(SessionRow.session_id), first, last, *each_state).where(
+    wanted = sqlalchemy.select(SessionRow, first, last, *each_state).where(
         col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids)
     )
-    details = {session_id: rest for session_id, *rest in await (await session.connection()).execute(wanted)}
+    details = {found[0].session_id: found for found in await session.exec(wanted)}  # type: ignore[call-overload]
+    rows = [details[name][0] for name in ids if name in details]
     results = await _results(session, scope, ids, named)
     agents = await roster.of_sessions(session, scope, rows)
 
     def whole(row: SessionRow) -> Session:
-        first_id, last_id, *its_states = details[row.session_id]
+        _, first_id, last_id, *its_states = details[row.session_id]
         standings = results[row.session_id]
         for standing in standings.values():
             if standing.latest and standing.latest.event_count < row.event_count:

@@ -1,7 +1,6 @@
 """Where a session stands with its evaluators, as SQL."""
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -16,7 +15,6 @@ from sqlalchemy import (
     or_,
     text,
     true,
-    tuple_,
     union_all,
 )
 from sqlmodel import col, select
@@ -27,6 +25,7 @@ from runscore_contracts.states import EvaluationState as State
 from runscore_contracts.states import JobStatus
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs.tables import JobRow
+from runscore_store.paging import Part
 from runscore_store.scheduling.tables import STALE, UNSCORED, WAITING_ENDS, CoverageRow, SessionChangeRow
 from runscore_store.sessions.tables import SessionRow
 
@@ -41,26 +40,6 @@ _PRECEDENCE = (
 )
 _UNLESS_NAMED = {State.PAUSED: State.QUEUED, State.NOT_SAMPLED: State.OPEN, State.FILTERED: State.OPEN}
 _UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR})
-
-
-class Part(NamedTuple):
-    """Of a list of sessions, which has the newest start first: so many, after the one with this start and id."""
-
-    most: int | None = None
-    before: tuple[datetime, str] | None = None
-    is_backwards: bool = False
-    """Up the list from that one."""
-
-    def order(self, *keys: Any) -> list[Any]:
-        return [key.asc() if self.is_backwards else key.desc() for key in keys]
-
-    def conditions(self, *keys: Any) -> list[Condition]:
-        if self.before is None:
-            return []
-        return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]
-
-
-WHOLE = Part()
 
 
 class Reach(NamedTuple):

@@ -3,7 +3,21 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, ColumnElement, DateTime, Index, Numeric, Text, bindparam, text
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    DateTime,
+    Double,
+    Index,
+    Numeric,
+    Text,
+    bindparam,
+    case,
+    cast,
+    func,
+    text,
+)
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel, col
 
@@ -75,10 +89,25 @@ class SessionRow(SQLModel, table=True):
     arrived_at: datetime = now()
 
 
-def has_any_trait(name: str, values: Iterable[str]) -> ColumnElement[bool]:
-    return col(SessionRow.traits).bool_op("&&")(
-        bindparam(None, [trait(name, value) for value in values], ARRAY(Text))
-    )
+_TOOL_CALLS = func.greatest(SessionRow.tool_uses, SessionRow.tool_results)
+_TOOK = func.coalesce(SessionRow.ended_at, SessionRow.last_event_at) - SessionRow.started_at
+
+MEASURED: dict[str, ColumnElement[Any]] = {
+    "run/cost_usd": cast(SessionRow.cost_usd, Double),
+    "run/duration_secs": func.date_part("epoch", _TOOK, type_=Double),
+    "run/input_tokens": cast(SessionRow.input_tokens, Double),
+    "run/output_tokens": cast(SessionRow.output_tokens, Double),
+    "run/tool_calls": cast(case((col(SessionRow.has_profile), _TOOL_CALLS)), Double),
+    "run/errors": cast(SessionRow.error_count, Double),
+}
+"""The measures of a run. Each has an index, for sorting."""
+
+for _name, _value in MEASURED.items():
+    list_index(f"sessions_by_{_name.removeprefix('run/')}", "started_at", _value, "started_at")
+
+
+def has_any_trait(name: str, values: Iterable[str], traits: Any = SessionRow.traits) -> ColumnElement[bool]:
+    return col(traits).bool_op("&&")(bindparam(None, [trait(name, value) for value in values], ARRAY(Text)))
 
 
 def _of_own_agents(name: str, *columns: str, **options: Any) -> Index:

@@ -17,14 +17,8 @@ from runscore_contracts.measures import MeasureChange
 from runscore_contracts.times import format_time, parse_duration
 from runscore_domain.dimensions import COMPARED
 from runscore_domain.errors import BadQueryError, NotFoundError
-from runscore_domain.filters import (
-    BreakdownQuery,
-    CompareQuery,
-    EvaluationQuery,
-    Grouping,
-    worst_first,
-    write_score_range,
-)
+from runscore_domain.filter_syntax import Grouping, write_score_range
+from runscore_domain.filters import BreakdownQuery, CompareQuery, EvaluationQuery, worst_first
 from runscore_domain.measures import name_of
 from runscore_query.analysis import service
 from runscore_query.causes import service as causes

@@ -10,7 +10,7 @@ from starlette.datastructures import QueryParams
 from runscore_domain.dashboards import DashboardRequest, Definition
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError
-from runscore_domain.filters import parse_score_ranges, split_score_ranges
+from runscore_domain.filter_syntax import parse_score_ranges, split_score_ranges
 
 _PICKED = (*DIMENSIONS, "status")
 _LABELS: dict[object, str] = {

@@ -11,7 +11,8 @@ from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard
-from runscore_domain.filters import AggregateQuery, read_pair, worst_first, write_pair, write_score_range
+from runscore_domain.filter_syntax import read_pair, write_pair, write_score_range
+from runscore_domain.filters import AggregateQuery, worst_first
 from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.reading import Tone
 from runscore_query.web import charts

@@ -14,7 +14,8 @@ from runscore_contracts.times import format_time
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
 from runscore_domain.evaluators import FILTERS, changes_in
-from runscore_domain.filters import EvaluationQuery, JobQuery, write_score_range
+from runscore_domain.filter_syntax import write_score_range
+from runscore_domain.filters import EvaluationQuery, JobQuery
 from runscore_domain.measures import OF_LABELS
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations

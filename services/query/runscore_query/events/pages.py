@@ -15,6 +15,7 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.events import service
 from runscore_query.web import navigation
 from runscore_query.web.hits import Hit, hit_in
+from runscore_query.web.searching import Searched
 from runscore_query.web.shell import SignedIn, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
 
@@ -26,7 +27,7 @@ _MOST_CHOICES = 300
 
 
 @router.get("/")
-async def stream_page(viewer: SignedIn) -> Response:
+async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
     if not viewer.can(Permission.EVENTS_READ):
         elsewhere = navigation.open_to(viewer.can)
         return redirect(elsewhere[0].path if elsewhere else "/organisations")
@@ -35,13 +36,19 @@ async def stream_page(viewer: SignedIn) -> Response:
     filters = viewer.filters("/")
     if filters.is_untidy:
         return redirect(filters.url())
-    rows, older = await viewer.call(
-        service.page, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor)
+    rows, older, further = await viewer.call(
+        service.searched_page, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
     )
     offered = {kind: await viewer.call(service.names_in_use, kind, _MOST_CHOICES) for kind in _PICKED}
     shown = await _with_hits(filters, rows)
     return viewer.render(
-        "stream.html", **shown, older=older, live_from=live_from, offered=offered, passed_over=None
+        "stream.html",
+        **shown,
+        older=older,
+        further=further,
+        live_from=live_from,
+        offered=offered,
+        passed_over=None,
     )
 
 

@@ -5,6 +5,7 @@ from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
+from runscore_domain.searches import SoFar
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.events import outline, reads
@@ -19,6 +20,13 @@ Events = Sequence[EventRow]
 @needs(Permission.EVENTS_READ)
 async def page(backends: Backends, scope: Scope, query: EventQuery) -> tuple[Events, int | None]:
     return await reads.page(backends.database, scope, query)
+
+
+@needs(Permission.EVENTS_READ)
+async def searched_page(
+    backends: Backends, scope: Scope, query: EventQuery, so_far: SoFar
+) -> tuple[Events, int | None, SoFar | None]:
+    return await reads.searched_page(backends.database, scope, query, so_far)
 
 
 @needs(Permission.EVENTS_READ)

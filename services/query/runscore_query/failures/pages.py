@@ -5,18 +5,23 @@ from typing import Annotated
 from fastapi import Form, Response
 
 from runscore_contracts.causes import FailureState
-from runscore_domain.filters import BreakdownQuery, FailureQuery, Grouping, SessionFilter
+from runscore_domain.filter_syntax import Grouping
+from runscore_domain.filters import BreakdownQuery, FailureQuery, SessionFilter
 from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations
 from runscore_query.failures import service
+from runscore_query.sessions import service as sessions
 from runscore_query.web.paths import GroupId
-from runscore_query.web.shell import SignedIn, page_router, redirect
+from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
+from runscore_query.web.url_filters import WINDOWS, UrlFilters
 
 router = page_router()
 
 _OWN = ("state", "kind", "measures")
 _MOST_EFFECTS = 2
 _MOST_KINDS = 3
+# So many sessions are grouped in about 0.15 s.
+_FEW = 30_000
 
 
 @router.get("/failures")
@@ -24,6 +29,8 @@ async def failures_page(viewer: SignedIn) -> Response:
     filters = viewer.filters("/failures")
     if filters.is_untidy:
         return redirect(filters.url())
+    if filters.value_of("window") == "auto":
+        return redirect((await _latest(viewer, filters.adding([], ["window"]))).url())
     offer, state = await viewer.call(evaluations.offer, filters.pairs), filters.value_of("state") or "open"
     listed = filters.at("/sessions", _OWN)
     scores = [value for name, value in filters.pairs if name == "measures"]
@@ -50,6 +57,19 @@ async def failures_page(viewer: SignedIn) -> Response:
         grader=(await viewer.call(evaluations.grader)).over((key, one.avg) for key, one in effects),
         offer=offer,
     )
+
+
+async def _latest(viewer: Viewer, filters: UrlFilters) -> UrlFilters:
+    """All of the slice if it is small, and else the longest window that is, unless that is empty."""
+    chosen = filters
+    for narrowed in (filters, *(filters.adding([("window", one)]) for one in reversed(WINDOWS))):
+        found = await viewer.call(
+            sessions.count, narrowed.at("/sessions", _OWN).query(SessionFilter), _FEW + 1
+        )
+        chosen = narrowed if found else chosen
+        if found <= _FEW:
+            break
+    return chosen
 
 
 @router.post("/failures/{group_id}")

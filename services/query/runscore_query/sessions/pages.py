@@ -12,13 +12,7 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
 from runscore_domain import phrases
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import (
-    EvaluationQuery,
-    JobQuery,
-    RowNumber,
-    SessionQuery,
-    SortedSessions,
-)
+from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionQuery, SortedSessions
 from runscore_domain.labels.queries import LabelQuery
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
@@ -34,37 +28,36 @@ from runscore_query.web import formats
 from runscore_query.web.downloads import Download, Room, transcript_file
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import SessionId
+from runscore_query.web.searching import Searched
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
 
-_COUNT_UP_TO = 10_000
-# No index holds sessions by score, so each one counted costs several look-ups.
-_COUNT_BY_SCORE_UP_TO = 1000
 _PRESUMED_RUNNING = timedelta(minutes=30)
 
 
 @router.get("/sessions")
-async def grid_page(viewer: SignedIn) -> Response:
+async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
     filters = viewer.filters("/sessions")
     if filters.is_untidy:
         return redirect(filters.url())
     query = filters.query(SessionQuery, cursor=filters.cursor)
-    page = await viewer.call(service.page, query)
-    count_up_to = _COUNT_BY_SCORE_UP_TO if query.score_filters or query.search else _COUNT_UP_TO
-    is_whole = not (page.next_cursor or page.previous_cursor or query.cursor)
+    page, further = await viewer.call(service.searched_page, query, so_far)
+    total = service.Total(len(page.sessions), "at least" if further else "")
+    if not further and (page.next_cursor or query.cursor):
+        total = await viewer.call(service.total, query, len(page.sessions))
     return viewer.render(
         "grid.html",
         filters=filters,
         page=page,
         columns=standings.columns_for(page.sessions),
         scores_of=standings.scores_of,
-        total=len(page.sessions) if is_whole else await viewer.call(service.count, query, count_up_to + 1),
+        total=total,
+        further=further,
         hits=await viewer.call(service.hits, page.sessions, query.search) if query.search else {},
         every_column=COLUMNS,
         shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
         reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
-        count_up_to=count_up_to,
         grader=(await viewer.call(evaluations.grader)).over_results(
             standings.scored(one) for session in page.sessions for one in session.evaluators.values()
         ),

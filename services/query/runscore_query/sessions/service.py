@@ -1,14 +1,16 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment
 from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.sessions import Pruned, Session, SessionPage
 from runscore_contracts.states import Permission
+from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery, SortedSessions
+from runscore_domain.searches import SoFar
 from runscore_query.evaluators.choosing import chosen
 from runscore_query.sessions import graph, lines
 from runscore_query.sessions.graph import Graph
@@ -25,9 +27,18 @@ from runscore_store.events import reads as event_reads
 from runscore_store.failures import news
 from runscore_store.jobs import queueing
 from runscore_store.scope import Scope
-from runscore_store.sessions import deleting, reads, transcripts
+from runscore_store.sessions import deleting, reads, searching, transcripts
 
 _COUNT_PRUNABLE_UP_TO = 1000
+_COUNT_UP_TO = 10_000
+_COUNTED_BY_AN_INDEX = {"ts_from", "ts_to", *columns_of(Source.SESSION)}
+# With any other filter, each session that is counted costs several look-ups.
+_LOOK_UP_TO = 1000
+
+
+class Total(NamedTuple):
+    sessions: int
+    bound: Literal["", "over", "at least"] = ""
 
 
 class Run(NamedTuple):
@@ -59,8 +70,30 @@ async def page(backends: Backends, scope: Scope, query: SessionQuery) -> Session
 
 
 @needs(Permission.EVALUATIONS_READ)
+async def searched_page(
+    backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
+) -> tuple[SessionPage, SoFar | None]:
+    return await searching.page(backends.database, scope, query, await backends.evaluators(scope), so_far)
+
+
+@needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
     return await reads.count(backends.database, scope, query, most, await backends.evaluators(scope))
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def total(backends: Backends, scope: Scope, query: SessionFilter, at_least: int) -> Total:
+    """Counted as far as takes a moment."""
+    most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
+    is_cut = False
+    if query.search:
+        evaluators = await backends.evaluators(scope)
+        found, is_cut = await searching.count(backends.database, scope, query, most + 1, evaluators)
+    else:
+        found = await count(backends, scope, query, most + 1)
+    if found > most:
+        return Total(most, "over")
+    return Total(max(found, at_least), "at least") if is_cut else Total(found)
 
 
 @needs(Permission.EVENTS_READ)
@@ -108,7 +141,7 @@ async def head_of_run(backends: Backends, scope: Scope, session_id: str) -> Sess
 @needs(Permission.EVALUATIONS_READ)
 async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, of: Session) -> Neighbours:
     return Neighbours(
-        *await reads.neighbours(backends.database, scope, query, of, await backends.evaluators(scope))
+        *await searching.neighbours(backends.database, scope, query, of, await backends.evaluators(scope))
     )
 
 

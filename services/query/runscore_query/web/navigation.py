@@ -8,11 +8,12 @@ class Place(NamedTuple):
     label: str
     path: str
     needs: tuple[str, ...]
+    query: str = ""
 
 
 WORK = (
     Place("Sessions", "/sessions", ("evaluations:read",)),
-    Place("Failures", "/failures", ("evaluations:read",)),
+    Place("Failures", "/failures", ("evaluations:read",), "?window=auto"),
     Place("Dashboards", "/dashboards", ("dashboards:read", "evaluations:read")),
     Place("Compare", "/compare", ("evaluations:read",)),
     Place("Agreement", "/agreement", ("evaluations:read",)),

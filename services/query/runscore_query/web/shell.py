@@ -21,7 +21,7 @@ from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from runscore_domain.filters import write_pair
+from runscore_domain.filter_syntax import write_pair
 from runscore_query.sessions import standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url

@@ -14,7 +14,8 @@ from starlette.datastructures import QueryParams
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.dimensions import ALL_OF, DIMENSIONS
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import Grouping, Query, parse_score_ranges, split_score_ranges, write_score_range
+from runscore_domain.filter_syntax import Grouping, parse_score_ranges, split_score_ranges, write_score_range
+from runscore_domain.filters import Query
 from runscore_domain.measures import OF_RUNS
 from runscore_query.web import formats
 from runscore_runtime.http.errors import describe_invalid
@@ -47,7 +48,8 @@ _OF_THE_VIEW = (
     "random",
 )
 """They say what a page shows of its slice, and are no chips."""
-_OF_THE_FORM = ("cursor", "new_search", "from_day", "to_day", "score_key", "score_min", "score_max")
+_OF_THE_PLACE = ("cursor", "found", "reached")
+_OF_THE_FORM = ("new_search", "from_day", "to_day", "score_key", "score_min", "score_max")
 
 _WORDS = {
     **{name: dimension.word for name, dimension in DIMENSIONS.items()},
@@ -129,11 +131,15 @@ class UrlFilters:
     @classmethod
     def read(cls, path: str, params: QueryParams, now: datetime) -> Self:
         """Folds in what the filter form sends: blanks, and the controls that replace a filter."""
-        pairs = [(name, value) for name, value in params.multi_items() if value and name not in _OF_THE_FORM]
+        pairs = [
+            (name, value)
+            for name, value in params.multi_items()
+            if value and name not in _OF_THE_PLACE + _OF_THE_FORM
+        ]
         if windows := [pair for pair in pairs if pair[0] == "window"]:
             pairs = [pair for pair in pairs if pair[0] not in ("window", "ts_from", "ts_to")] + windows[-1:]
         blanks = tuple(name for name, value in params.multi_items() if not value)
-        is_from_a_form = any(name in params for name in _OF_THE_FORM[1:])
+        is_from_a_form = any(name in params for name in _OF_THE_FORM)
         found = cls(
             path,
             tuple(dict.fromkeys(pairs)),

@@ -50,6 +50,22 @@ function keepFresh(region) {
   }, () => 500);
 }
 
+/** A search shows its newest matches first. This goes on until the page is full, or all has been searched. */
+async function searchOn() {
+  for (let link; (link = document.querySelector("[data-search-on]")); ) {
+    link.textContent = "Searching older…";
+    const html = await (await get(link.href))?.text().catch(() => undefined);
+    if (html === undefined) {
+      await sleep(3000);
+      continue;
+    }
+    const fresh = new DOMParser().parseFromString(html, "text/html").querySelectorAll("[data-found]");
+    document.querySelectorAll("[data-found]").forEach((part, at) => {
+      if (part.textContent !== fresh[at].textContent || part.contains(link)) part.replaceWith(fresh[at]);
+    });
+  }
+}
+
 async function toggleRaw(link) {
   const opening = link.ariaExpanded !== "true";
   link.ariaExpanded = String(opening);
@@ -135,4 +151,5 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll("[data-refresh]").forEach(keepFresh);
+  searchOn();
 });

@@ -35,7 +35,6 @@ async function followArrivals() {
   const arrived = [...parsed.content.children].filter((row) => !document.getElementById(row.id));
   arrived.forEach((row) => row.classList.add("arrived"));
   arrivals.prepend(...arrived);
-  if (arrived.length) document.querySelector("[data-until-arrival]")?.remove();
   trim();
 }
 

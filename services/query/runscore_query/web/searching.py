@@ -1,0 +1,16 @@
+"""Where a page's search goes on from, as its URL says."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+from runscore_domain.searches import SoFar
+
+
+def _so_far(
+    found: Annotated[str, Query(pattern=r"^([0-9]{1,18}(,[0-9]{1,18})*)?$")] = "", reached: str | None = None
+) -> SoFar:
+    return SoFar([int(one) for one in found.split(",") if one], reached)
+
+
+Searched = Annotated[SoFar, Depends(_so_far)]

@@ -12,6 +12,8 @@ SUITES = {
     "send": "writing",
     "otlp": "writing",
     "growth": "growth",
+    "pruning": "growth",
+    "stalls": "bounds",
     "pipeline": "scoring",
     "evaluators": "scoring",
     "latency": "scoring",

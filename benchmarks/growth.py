@@ -1,8 +1,14 @@
-"""What ten times the spans or sub-agents of one run cost, in the CPU time of Runscore and its Postgres."""
+"""What ten times the work costs: the spans or sub-agents of one run, and the sessions to prune."""
+
+import json
+import time
 
 import psutil
 
+from benchmarks import workloads
+from benchmarks.rig import post_all
 from tests.support.api import event, eventually
+from tests.support.servers import sql
 from tests.support.spans import agent, as_protobuf, chat
 
 _WORDS = {"gen_ai__input__messages": "Is it far?", "gen_ai__output__messages": "Ten minutes."}
@@ -60,3 +66,52 @@ def growth(rig):
     ):
         tenth, whole = _cost(rig, send, count // 10), _cost(rig, send, count)
         yield f"{count:,} {work}", f"{whole:.1f} CPU s", f"A tenth: {tenth:.1f} s", f"{whole / tenth:.1f}x"
+
+
+_ROWS_READ = """
+SELECT sum(seq_tup_read) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes) FROM pg_stat_user_tables
+"""
+
+
+def _rows_read_to_prune(rig, sessions):
+    """The older half. A model is retired after 100 sessions, and a tool after 300; one rare tool never is."""
+    events = (
+        json.dumps(event(kind, number, str(number), **fields)).encode()
+        for number in range(sessions)
+        for kind, fields in (
+            ("model_response", {"model": f"model-{number // 100}"}),
+            ("tool_result", {"tool_name": f"tool-{number // 300}" if number % 1500 else "rare"}),
+            ("hook_completed", {"hook_name": f"hook-{number // 700}"}),
+            ("agent_end", {}),
+        )
+    )
+
+    def rows_read(url):
+        # A connection reports what it has read when it closes.
+        time.sleep(1)
+        return int(sql(url, _ROWS_READ)[0][0])
+
+    with rig.database() as url:
+        with rig.runscore(url) as api:
+            post_all(f"{api.url}/v1/events", workloads.bodies(events), 1)
+            eventually(lambda: not sql(url, "SELECT FROM session_changes"))
+        sql(url, "VACUUM ANALYZE")
+        before = rows_read(url)
+        with rig.runscore(url) as api:
+            started, cut = time.perf_counter(), {"before": event("", sessions // 2)["timestamp"]}
+            while api.post("/v1/prune", params=cut).raise_for_status().json()["remaining"]:
+                pass
+            seconds = time.perf_counter() - started
+            assert len(api.read("/v1/events/models")) == sessions // 200
+        return rows_read(url) - before, seconds
+
+
+def pruning(rig):
+    (tenth, _), (whole, seconds) = (_rows_read_to_prune(rig, sessions) for sessions in (10_000, 100_000))
+    ours = f"{whole / 1e6:.1f}M rows read, in {seconds:.0f} s"
+    yield (
+        "Pruning 50,000 sessions with retired names",
+        ours,
+        f"A tenth: {tenth / 1e6:.2f}M",
+        f"{whole / tenth:.1f}x",
+    )

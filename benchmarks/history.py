@@ -4,7 +4,7 @@ Of `size` sessions with five events each, nine in ten are scored and one in ten 
 evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
 agent and environment, and one evaluation in 50 failed. Each session has one of 50,000 users, two tags, one of 3 models,
 up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, score `a` is lower in those that call `tool-7`,
-and `d` is 0 or 1.
+and `d` is 0 or 1. One scored session in 256 has a label.
 """
 
 from urllib.parse import urlsplit
@@ -90,6 +90,12 @@ groups AS (
 INSERT INTO facets (org_id, kind, digest, value) SELECT 1, replace(kind, 'tool', 'tool_name'), md5(value)::uuid, value
 FROM (TABLE used UNION VALUES ('tag_key', 'plan'), ('score_key', 'b'), ('score_key', 'c'), ('score_key', 'd')) AS names
 """
+_LABELS = """
+INSERT INTO labels (org_id, session_id, key, author, value, number, source, random, drawn)
+SELECT 1, session_id, 'a', 'reviewer', to_jsonb(ok), ok::int, 'reviewer', true, ok::int
+FROM evaluations, LATERAL (SELECT (scores ->> 'a')::float8 + random() / 2 > 0.75 AS ok) AS made
+WHERE is_latest AND status = 'done' AND session_id LIKE '%00'
+"""
 _MARKS = """
 INSERT INTO stale_days (org_id, time_field, day)
 SELECT 1, 'started_at', date_trunc('day', started_at, 'UTC') FROM evaluations
@@ -137,6 +143,7 @@ def _fill(url, size, rounded):
                 _SCORES,
                 _FACETS,
                 _TRAITS,
+                _LABELS,
                 _MARKS,
                 *(made for _, made in indexes),
                 "ANALYZE",

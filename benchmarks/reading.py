@@ -96,6 +96,7 @@ GROUPS = {
         "/v1/explain?measure=run/cost_usd&ts_from={week}",
         "/v1/explain?measure=a&ts_from={week}&by=release&baseline=r16&candidate=r17",
     ],
+    "agreement of a week": ["/v1/agreement?score=a&ts_from={week}", "/agreement?score=a&window=7d"],
     "dashboards": ["/dashboards", "/dashboards/{board}"],
 }
 

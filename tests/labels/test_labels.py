@@ -226,3 +226,14 @@ def test_a_trial_is_held_against_labels_and_shows_nothing_of_those_kept_aside(ap
         [],
         30,
     )
+
+
+@pytest.mark.parametrize("threshold", [0.5, 0.5037, 0.51])
+def test_a_scores_pass_rate_is_exact_where_the_threshold_lies_between_close_values(api, evaluator, threshold):
+    qualities = {f"s{number}": 0.495 + number / 2000 for number in range(40)}
+    scored(api, evaluator, qualities)
+    post(api, label("s1", True))
+    wanted = sum(value >= threshold for value in qualities.values()) / 40
+    for within in ({}, {"agent_id": "bot"}):
+        found = api.read("/v1/agreement", score="quality", label="ok", threshold=threshold, **within)
+        assert found["score_rate"] == pytest.approx(wanted)

@@ -3,28 +3,18 @@
 import csv
 import io
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from runscore_cli.client import event_files
-from runscore_contracts.limits import MAX_SCORE_COLUMNS, MIB
+from runscore_contracts.limits import MAX_SCORE_COLUMNS, MAX_SCORE_KEYS, MIB
 from runscore_query.web import downloads
-from tests.support.api import ADMIN_KEY, event, eventually, lines
+from tests.support.api import event, eventually, lines
 from tests.support.evaluator import done
 from tests.support.servers import holding, refuse, sql
-
-
-def stalled(api, request, more=""):
-    connection = socket.socket()
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.connect(("127.0.0.1", api.base_url.port))
-    connection.sendall(
-        f"{request} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\n{more}\r\n".encode()
-    )
-    return connection
+from tests.support.stalling import stalled
 
 
 def test_stalled_readers_of_an_export_hold_a_bounded_budget_and_are_cut_off(start, monkeypatch):
@@ -72,6 +62,28 @@ def test_the_csv_has_a_limit_on_its_columns_and_keeps_the_scores_past_it(api, ev
     assert sum(name.startswith("score:") for name in rows[0]) == MAX_SCORE_COLUMNS
     assert {row["score:usual"] for row in rows} == {"1"}
     assert sum(len(json.loads(row["scores past the limit of 500 columns"])) for row in rows) == 101
+
+
+def test_statistics_and_pages_keep_to_the_commonest_keys_and_say_so(api, evaluator, signed_in):
+    def answer(call):
+        made_up = {f"{call.json['session_id']}{n:04}": n or "text" for n in range(MAX_SCORE_KEYS + 1)}
+        return done(usual=1, **made_up)
+
+    evaluator.on_post = answer
+    for name in "ab":
+        api.add_run(name, release=name)
+    api.evaluated(2)
+    found = api.read("/v1/evaluations/aggregate", featured_keys="b1000")
+    keys = [one["key"] for one in found["score_stats"] + found["category_stats"]]
+    assert (len(keys), found["keys_left_out"]) == (MAX_SCORE_KEYS, MAX_SCORE_KEYS + 3)
+    assert {"usual", "b1000"} <= set(keys)
+
+    gate = api.read("/v1/evaluations/compare", by="release", baseline="a", candidate="b")["gate"]
+    assert "1,003 rarer score key(s) are left out, past the limit of 1,000" in gate["reasons"]
+    browser = signed_in(api)
+    assert "2 scores not shown, past the limit of 1,000" in browser.get("/sessions/a").text
+    assert "978 more" in browser.get("/results").text
+    assert len(api.result("a")["scores"]) == MAX_SCORE_KEYS + 2
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runscore_cli.local.programs import postgres_folders
+from runscore_store.facets import forgetting
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Gate, done, pending
@@ -173,3 +174,24 @@ def test_an_option_that_a_deletion_would_pass_over_is_refused(api, method, path,
     refused = api.request(method, path, content=body)
     assert (refused.status_code, "nothing was done" in refused.text) == (400, True)
     assert api.post("/v1/prune?before=2999-01-01", json={}).json()["deleted"] == 1
+
+
+@pytest.mark.parametrize(
+    ("facet", "event_type", "field"),
+    [
+        ("tool_names", "tool_use", "tool_name"),
+        ("tool_names", "error", "tool_name"),
+        ("tool_names", "model_response", "tool_name"),
+        ("models", "tool_use", "model"),
+        ("hook_names", "hook_triggered", "hook_name"),
+        ("trigger_events", "tool_result", "trigger_event"),
+    ],
+)
+def test_a_rare_name_is_listed_until_its_last_session_goes(start, monkeypatch, facet, event_type, field):
+    monkeypatch.setattr(forgetting, "_RECENT_ROWS", 0)
+    monkeypatch.setattr(forgetting, "_IN_SESSIONS_AT_BOTH_ENDS", "false")
+    api = start("ingest", "query")
+    api.add(*(event(event_type, 0, name, **{field: "rare"}) for name in "ab"))
+    for name, left in (("a", ["rare"]), ("b", [])):
+        api.delete(f"/v1/sessions/{name}").raise_for_status()
+        assert api.read(f"/v1/events/{facet}") == left

@@ -85,3 +85,10 @@ def test_a_burst_reads_a_few_rows_for_each_session_before_postgres_knows_the_tab
     read_for_each = {table: round(read / count) for table, read in rows}
     assert len(read_for_each) == len(tables)
     assert max(read_for_each.values()) < 30, read_for_each
+
+
+def test_postgres_learns_of_an_import_without_waiting_for_autovacuum(start, settings):
+    api = start("ingest", "scheduler")
+    api.add(*(event("note", 0, str(number)) for number in range(1200)))
+    gathered = "SELECT FROM pg_stat_user_tables WHERE relname = 'sessions' AND analyze_count > 0"
+    eventually(lambda: sql(settings["database_url"], gathered))

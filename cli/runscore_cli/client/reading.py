@@ -16,6 +16,7 @@ from runscore_contracts.analysis import Aggregate
 from runscore_contracts.evaluations import Evaluation, Job
 from runscore_contracts.events import EventSummary
 from runscore_contracts.fields import split_commas
+from runscore_contracts.limits import describe_keys_left_out
 from runscore_contracts.money import dollars
 from runscore_contracts.sessions import Session
 from runscore_contracts.states import EvaluationState, EvaluationStatus
@@ -87,6 +88,8 @@ def show_aggregate(filters: Filters, *, as_json: bool) -> None:
     reading = reading_of(api).over_all(aggregate)
     counts = ", ".join(f"{count:,} {status}" for status, count in aggregate.status_counts)
     print(f"{aggregate.total:,} evaluations of {aggregate.sessions:,} sessions: {counts}")
+    if aggregate.keys_left_out:
+        print(describe_keys_left_out(aggregate.keys_left_out))
     for category in aggregate.category_stats:
         values = ", ".join(f"{count:,} {value}" for value, count in category.values.items())
         display.console().print(display.text(f"{category.key}: {values}"))

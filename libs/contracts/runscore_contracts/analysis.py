@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from runscore_contracts.states import BucketUnit
 
@@ -51,3 +51,5 @@ class Aggregate(BaseModel):
     score_stats: list[ScoreStats]
     category_stats: list[CategoryStats]
     timeline: Timeline
+    keys_left_out: int = Field(default=0, exclude_if=lambda count: not count)
+    """The rarer ones, if the slice has more score keys than the limit."""

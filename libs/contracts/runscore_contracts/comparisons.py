@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from runscore_contracts.causes import Spend
+from runscore_contracts.limits import describe_keys_left_out
 
 
 class PerSide(BaseModel):
@@ -86,6 +87,8 @@ class Gate(BaseModel):
 class Comparison(Gaps):
     scores: list[ScoreComparison]
     not_compared: NotCompared
+    keys_left_out: int = 0
+    """The rarer ones, if the sides have more score keys than the limit."""
     evaluators: dict[str, Gaps]
     evaluator_versions: dict[str, list[str]]
     """Of each side's newest results."""
@@ -98,6 +101,8 @@ class Comparison(Gaps):
 
     def remarks(self) -> Iterator[str]:
         """What the figures alone would not show."""
+        if self.keys_left_out:
+            yield f"{describe_keys_left_out(self.keys_left_out)}."
         for score in self.compared:
             old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
             if old or new:

@@ -11,6 +11,7 @@ MAX_NESTING = 200
 MAX_ID_BYTES = 512
 MAX_LISTED_REFUSALS = 100
 MAX_SCORE_FILTERS = 20
+MAX_SCORE_KEYS = 1000
 MAX_SCORE_COLUMNS = 500
 MAX_BUCKETS = 1500
 MAX_CATEGORY_BYTES = 256
@@ -23,3 +24,7 @@ JUDGES_INACTIVITY_SECS = 1800
 
 def describe_size(size: int) -> str:
     return f"{size // MIB} MiB" if size % MIB == 0 else f"{size:,} bytes"
+
+
+def describe_keys_left_out(count: int) -> str:
+    return f"{count:,} rarer score key(s) are left out, past the limit of {MAX_SCORE_KEYS:,}"

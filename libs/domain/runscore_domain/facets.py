@@ -14,6 +14,9 @@ OF_EVENTS = (
 )
 """Each is a column of `events`."""
 
+WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
+"""The sessions whose events have one of these are found by their traits."""
+
 OF_TRAITS = [one.name for one in dimensions_of(Source.TRAIT) if one.facet not in OF_EVENTS]
 TAG_KEY = "tag_key"
 

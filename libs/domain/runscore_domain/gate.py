@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.figures import telling_apart
+from runscore_contracts.limits import describe_keys_left_out
 from runscore_domain.filters import CompareQuery
 from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.statistics import ALPHA, share_is_higher
@@ -18,6 +19,7 @@ def decide(
     overall: Gaps,
     evaluators: Mapping[str, Gaps],
     asked: CompareQuery,
+    keys_left_out: int,
 ) -> Gate:
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
     for side in ("baseline", "candidate"):
@@ -36,6 +38,7 @@ def decide(
         *_thinned(scores, evaluators),
         *_unmatched(scores, overall, asked),
     ]
+    reasons += [describe_keys_left_out(keys_left_out)] if keys_left_out else []
     known = {*not_compared, *(score.key for score in scores)}
     reasons += [
         f"lower_is_better names {key}, which neither side has"

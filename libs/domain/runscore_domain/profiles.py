@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from operator import attrgetter
 
 from msgspec import Struct, field
 
 from runscore_contracts.causes import FailureKind
 from runscore_contracts.times import EPOCH
-from runscore_domain import failures, goals, patterns
+from runscore_domain import facets, failures, goals, patterns
 from runscore_domain.dimensions import trait
 from runscore_domain.failures import Signature
 from runscore_domain.filter_syntax import write_pair
@@ -21,8 +22,13 @@ MOST_FAILURES = 100
 OTHER_USER = "other_user"
 """The trait of a user whom some event names, and who is not the session's own. Erasing them takes it too."""
 
+OTHER_NAME = "used_name"
+"""The trait of a hook's name or trigger, or of a model or a tool that is named outside a call. Deleting looks it up."""
+
 _FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
-_GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""))
+_CALLS = (*patterns.TOOL_EVENTS, "model_request", "model_response")
+_names_of = attrgetter(*facets.WITHOUT_AN_INDEX)
+_GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""), trait(OTHER_NAME, ""))
 
 
 class Occurrence(Struct, array_like=True):
@@ -68,6 +74,10 @@ class Profile(Struct, kw_only=True):
                 gathered.add(("tool", event.tool_name))
             elif event.model and kind.startswith("model_"):
                 gathered.add(("model", event.model))
+            if event.hook_name or event.trigger_event or kind not in _CALLS:
+                gathered.update((OTHER_NAME, name) for name in _names_of(event))
+            elif other := event.model if kind in patterns.TOOL_EVENTS else event.tool_name:
+                gathered.add((OTHER_NAME, other))
             if event.user_id:
                 gathered.add((OTHER_USER, event.user_id))
             if event.call:

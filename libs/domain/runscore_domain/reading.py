@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal, Self
 
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import MeasureFields, check_thresholds
 from runscore_domain.dashboards import Display, Thresholds
 from runscore_domain.errors import BadBodyError
@@ -40,7 +42,7 @@ class Reading:
             (name_of(one.evaluator, key), value)
             for one in results
             if one
-            for key, value in (one.scores or {}).items()
+            for key, value in islice((one.scores or {}).items(), MAX_SCORE_KEYS)
         )
 
     def over_all(self, aggregate: Aggregate) -> Self:

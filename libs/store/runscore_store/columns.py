@@ -50,9 +50,9 @@ def listed(time: str) -> str:
     return f"{time} >= {SINCE_1970}"
 
 
-def list_index(name: str, time: str, *columns: Any, only: str | None = None) -> Index:
+def list_index(name: str, time: str, *columns: Any, only: str | None = None, **options: Any) -> Index:
     condition = f"{listed(time)} AND {only}" if only else listed(time)
-    return Index(name, "org_id", *columns, postgresql_where=text(condition))
+    return Index(name, "org_id", *columns, postgresql_where=text(condition), **options)
 
 
 def goes_with_its_session() -> ForeignKeyConstraint:

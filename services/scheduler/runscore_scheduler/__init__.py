@@ -9,6 +9,7 @@ from runscore_scheduler import (
     planning,
     recoveries,
     reminders,
+    statistics,
     tallies,
     upkeep,
 )
@@ -27,6 +28,7 @@ service = Service(
         webhooks.deliver,
         backlog.measure,
         tallies.rebuild,
+        statistics.gather,
         upkeep.delete_expired,
     ],
     checks=[WRITING, BROKER],

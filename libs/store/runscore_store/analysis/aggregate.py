@@ -46,8 +46,8 @@ async def aggregate_with_cells(
 ) -> tuple[Aggregate, dict[str, list[Cell]]]:
     """The cells are each score's values in order, in groups fine enough to draw."""
     async with database.snapshot(scope) as session:
-        sums = await Sums.of(session, scope, query)
         featured = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys)
+        sums = await Sums.of(session, scope, query, featured)
         of_runs = await slicing.of_runs(session, scope, featured)
         runs = await RunSums.of(session, scope, query) if of_runs else None
         unit, starts = buckets.plan(query.bucket, await _span(sums, runs))
@@ -90,6 +90,7 @@ async def aggregate_with_cells(
         score_stats=stats,
         category_stats=categories,
         timeline=timeline,
+        keys_left_out=sums.keys_left_out,
     )
     return found, cells
 
@@ -107,9 +108,7 @@ async def _categories(session: AsyncSession, scope: Scope, sums: Sums) -> list[C
             func.row_number().over(partition_by=key, order_by=(func.count().desc(), value)).label("place"),
         )
         .join_from(CategoryRow, EvaluationRow)
-        .where(
-            *sums.where, *await slicing.unshadowed(session, scope, sums.query, EvaluationRow.evaluator, key)
-        )
+        .where(*sums.where, *sums.in_view[2])
         .group_by(key, value)
         .subquery()
     )
@@ -131,11 +130,12 @@ async def _span(sums: Sums, runs: RunSums | None) -> buckets.Span | None:
     start, end, time = sums.query.ts_from, sums.query.ts_to, time_column(sums.query)
     if start and end and buckets.fits((start, end)):
         return start, end
-    first, last = (
-        await sums.connection.execute(select(func.min(time), func.max(time)).where(*sums.where))
-    ).one()
-    if runs and (ends := list(filter(None, (first, last, *await runs.span())))):
-        first, last = min(ends), max(ends)
+    # A count keeps Postgres from looking for an old release's last run among all that came after it.
+    counted = [func.count()] if sums.query.in_use(EvaluationFilter) & {"release", "evaluator_version"} else []
+    ends = select(func.min(time), func.max(time), *counted).where(*sums.where)
+    first, last, *_ = (await sums.connection.execute(ends)).one()
+    if runs and (times := list(filter(None, (first, last, *await runs.span())))):
+        first, last = min(times), max(times)
     if first is None:
         return None
     if buckets.fits((start or first, end or last)):

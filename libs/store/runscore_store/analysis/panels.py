@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Integer, Select, case, cast, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -38,18 +38,28 @@ async def tool_use(database: Database, scope: Scope, query: EvaluationFilter) ->
     name, failed, session_id = col(EventRow.tool_name), col(EventRow.is_error), col(EventRow.session_id)
     async with database.snapshot(scope) as session:
         connection, behind = await session.connection(), await _sessions_behind(session, scope, query)
-        counted = select(
-            name,
-            func.count().filter(~failed),
-            func.count().filter(failed),
-            func.count(session_id.distinct()).filter(failed),
+        # No event comes before its session's start.
+        since = query.ts_from if query.time_field == "started_at" else None
+        results = (
+            select(
+                name.label("name"), case((failed, session_id)).label("failed_in"), func.count().label("size")
+            )
+            .where(col(EventRow.org_id) == scope.org_id, col(EventRow.event_type) == "tool_result")
+            .where(
+                session_id.in_(behind),
+                slicing.is_listed("events.ts"),
+                *slicing.between(col(EventRow.ts), since, None),
+            )
+            .group_by("name", "failed_in")
+            .subquery()
         )
-        counted = counted.where(
-            col(EventRow.org_id) == scope.org_id,
-            session_id.in_(behind),
-            col(EventRow.event_type) == "tool_result",
-        ).group_by(name)
-        rows = (await connection.execute(counted.order_by(func.count().desc(), name))).all()
+        tool, failed_in, size = results.c
+        ok, errors = (
+            cast(func.coalesce(func.sum(size).filter(one), 0), Integer)
+            for one in (failed_in.is_(None), failed_in.is_not(None))
+        )
+        counted = select(tool, ok, errors, func.count(failed_in)).group_by(tool)
+        rows = (await connection.execute(counted.order_by(func.sum(size).desc(), tool))).all()
         # A call with no result is not among those events.
         calling = (func.count().filter(has_any_trait("tool", [row[0] or ""])) for row in rows[:LISTED_TOOLS])
         ours = col(SessionRow.session_id).in_(behind), *await slicing.behind(session, scope, query)

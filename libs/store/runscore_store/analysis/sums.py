@@ -17,12 +17,17 @@ from runscore_domain import buckets
 from runscore_domain.filters import EvaluationFilter
 from runscore_store import slicing
 from runscore_store.analysis.tables import StaleDayRow, TallyRow
-from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.evaluations.tables import CategoryRow, EvaluationRow, ScoreRow
+from runscore_store.measures.commonest import commonest
 from runscore_store.scope import Scope
 from runscore_store.slicing import Conditions, one_of, time_column
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _MOST_UNASKED_KEYS = 20
+# Postgres cannot tell that many scores are equal, and would sort them all, on one core.
+_FOR_FEW_GROUPS = (
+    "SELECT set_config('parallel_tuple_cost', '0.001', true), set_config('enable_sort', 'off', true)"
+)
 
 
 class Cell(NamedTuple):
@@ -68,24 +73,31 @@ class Sums:
     of_tallies: Conditions | None
     """None if the filter asks for more than the tallies know."""
     stale_days: list[datetime]
-    unshadowed: tuple[Conditions, Conditions]
-    """On the keys of the tallies, and of the rows."""
+    in_view: tuple[Conditions, Conditions, Conditions]
+    """On the keys of the tallies, of the scores and of the categories."""
+    keys_left_out: int
 
     @classmethod
-    async def of(cls, session: AsyncSession, scope: Scope, query: EvaluationFilter) -> Self:
+    async def of(
+        cls, session: AsyncSession, scope: Scope, query: EvaluationFilter, featured: list[str]
+    ) -> Self:
         connection, where = await session.connection(), await slicing.evaluations(session, scope, query)
         of_tallies = await slicing.tallies(session, scope, query)
-        unshadowed = (
-            await slicing.unshadowed(session, scope, query, TallyRow.evaluator, TallyRow.key),
-            await slicing.unshadowed(session, scope, query, EvaluationRow.evaluator, ScoreRow.key),
+        keys = await commonest(session, scope, select(col(EvaluationRow.position)).where(*where), featured)
+
+        async def in_view(evaluator: Any, key: Any) -> Conditions:
+            return [*await slicing.unshadowed(session, scope, query, evaluator, key), *keys.only(key)]
+
+        of_keys = (
+            await in_view(TallyRow.evaluator, TallyRow.key),
+            await in_view(EvaluationRow.evaluator, ScoreRow.key),
+            await in_view(EvaluationRow.evaluator, CategoryRow.key),
         )
-        if of_tallies is None:
-            return cls(connection, query, where, None, [], unshadowed)
         stale = select(col(StaleDayRow.day)).where(
             col(StaleDayRow.org_id) == scope.org_id, col(StaleDayRow.time_field) == query.time_field
         )
-        stale_days = sorted(await connection.scalars(stale.distinct()))
-        return cls(connection, query, where, of_tallies, stale_days, unshadowed)
+        stale_days = [] if of_tallies is None else sorted(await connection.scalars(stale.distinct()))
+        return cls(connection, query, where, of_tallies, stale_days, of_keys, keys.left_out)
 
     def _split(self, width: timedelta) -> tuple[Conditions, Conditions]:
         """The conditions on the tallies, which answer for whole days, and on the rows that they leave over."""
@@ -127,7 +139,10 @@ class Sums:
         tallied, left_over = self._split(width)
         by_bin: Cells[float] = defaultdict(dict)
         by_bucket: Cells[datetime] = defaultdict(dict)
-        for key, its_bin, bucket, *figures in await self.connection.execute(self._of_rows(width, left_over)):
+        await self.connection.exec_driver_sql(_FOR_FEW_GROUPS)
+        of_rows = await self.connection.execute(self._of_rows(width, left_over))
+        await self.connection.exec_driver_sql("SET LOCAL enable_sort = on")
+        for key, its_bin, bucket, *figures in of_rows:
             if bucket is None:
                 _add(by_bin[key], its_bin, figures)
             else:
@@ -163,12 +178,12 @@ class Sums:
             func.min(TallyRow.low),
             func.max(TallyRow.high),
         )
-        summed = select(col(TallyRow.key), group, *figures).where(*where, *self.unshadowed[0])
+        summed = select(col(TallyRow.key), group, *figures).where(*where, *self.in_view[0])
         for key, place, *found in await self.connection.execute(summed.group_by("key", group.name)):
             _add(cells[str(key)], place, found)
 
     def _scores(self, where: Conditions, *columns: Any) -> Select[*tuple[Any, ...]]:
-        return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where, *self.unshadowed[1])
+        return select(*columns).join_from(ScoreRow, EvaluationRow).where(*where, *self.in_view[1])
 
     async def value_at(self, key: str, cells: list[Cell], rank: int) -> float:
         """The value with `rank` others before it. Only a cell with several values costs a look at its rows."""
@@ -178,12 +193,22 @@ class Sums:
             rank -= cell.size
         if cell.low == cell.high or rank in (0, cell.size - 1):
             return cell.high if rank else cell.low
-        value = col(ScoreRow.value)
-        inside = self._scores(
-            [*self.where, slicing.one_of_unbounded(ScoreRow.key, [key]), value.between(cell.low, cell.high)],
-            value,
-        )
-        return float(await self.connection.scalar(inside.order_by(value).offset(rank).limit(1)) or 0)
+        inside = self._between(key, cell.low, cell.high, col(ScoreRow.value)).order_by(col(ScoreRow.value))
+        return float(await self.connection.scalar(inside.offset(rank).limit(1)) or 0)
+
+    async def count_from(self, key: str, cells: list[Cell], lowest: float) -> int:
+        """The values that are at least `lowest`."""
+        found = sum(cell.size for cell in cells if cell.low >= lowest)
+        for cell in cells:
+            if cell.low < lowest <= cell.high:
+                found += (
+                    await self.connection.scalar(self._between(key, lowest, cell.high, func.count())) or 0
+                )
+        return found
+
+    def _between(self, key: str, low: float, high: float, column: Any) -> Select[*tuple[Any, ...]]:
+        is_named = slicing.one_of_unbounded(ScoreRow.key, [key])
+        return self._scores([*self.where, is_named, col(ScoreRow.value).between(low, high)], column)
 
 
 def _bucket(width: timedelta, time: Any) -> Any:

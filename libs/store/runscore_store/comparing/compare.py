@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import CTE, select
+from sqlalchemy import CTE, select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -22,6 +22,7 @@ from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.measures import definitions
+from runscore_store.measures.commonest import commonest
 from runscore_store.measures.values import check_measures
 from runscore_store.scope import Scope
 
@@ -45,7 +46,10 @@ async def compare(
             for name in ("baseline", "candidate")
         }
         overall, of_each = await gaps.count(session, scope, query, sides, evaluators)
-        evidence, not_compared = await units.gather(session, scope, query, sides)
+        in_view = await commonest(
+            session, scope, union_all(*(select(side.c.position) for side in sides.values()))
+        )
+        evidence, not_compared = await units.gather(session, scope, query, sides, in_view)
         newest = {name: await _newest(session, side) for name, side in sides.items()}
         costs = {
             name: await spend.of_sessions(
@@ -62,6 +66,7 @@ async def compare(
     versions = {
         name: sorted({row[2] for row in rows if row[2]})[:_MOST_VERSIONS] for name, rows in newest.items()
     }
+    keys &= set(in_view.keys or keys)
     for key in sorted(keys - {one.key for one in evidence} - not_compared.keys()):
         not_compared[key] = "not_a_number"
 
@@ -71,11 +76,17 @@ async def compare(
             **dict(overall),
             scores=scores,
             not_compared=not_compared,
+            keys_left_out=in_view.left_out,
             evaluators=of_each,
             evaluator_versions=versions,
             spend=costs,
             gate=gate.decide(
-                [one for one in scores if one.key not in not_compared], not_compared, overall, of_each, query
+                [one for one in scores if one.key not in not_compared],
+                not_compared,
+                overall,
+                of_each,
+                query,
+                in_view.left_out,
             ),
         )
 

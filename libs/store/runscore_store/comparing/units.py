@@ -30,6 +30,7 @@ from runscore_domain.statistics import FEWEST, Change, Evidence, Moments, Sample
 from runscore_store import slicing
 from runscore_store.columns import Name
 from runscore_store.evaluations.tables import ScoreRow
+from runscore_store.measures.commonest import Commonest
 from runscore_store.measures.values import has_a_value, of_a_run
 from runscore_store.scope import Scope
 from runscore_store.sessions.tables import SessionRow
@@ -59,27 +60,30 @@ class _Figures(NamedTuple):
         return Sample(Moments(*self[:3]), int(self.runs or 0), self.tasks)
 
 
-async def _values(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
+async def _values(
+    session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE, keys: Commonest
+) -> Any:
     """A row for each run and measure. Only a run that has ended has all of its cost."""
     of_run = side.c.session_id, side.c.task_id, side.c.agent_id
     scores = select(col(ScoreRow.key), col(ScoreRow.value), *of_run).where(
         col(ScoreRow.evaluation) == side.c.position,
         *await slicing.unshadowed(session, scope, query, side.c.evaluator, ScoreRow.key),
+        *keys.only(ScoreRow.key),
     )
-    if not (keys := await slicing.of_runs(session, scope, query.measures)):
+    if not (of_runs := await slicing.of_runs(session, scope, query.measures)):
         return scores.subquery()
     where = await slicing.behind(session, scope, query.side(getattr(query, side.name)))
     facts = (
         select(
             literal(key, Name), of_a_run(key), *(getattr(SessionRow, column.name) for column in of_run)
         ).where(*where, has_a_value(key), col(SessionRow.ended_at).is_not(None) if key in OF_RUNS else true())
-        for key in keys
+        for key in of_runs
     )
     return union_all(scores, *facts).subquery()
 
 
-async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE) -> Any:
-    runs = (await _values(session, scope, query, side)).c
+async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side: CTE, keys: Commonest) -> Any:
+    runs = (await _values(session, scope, query, side, keys)).c
     value = cast(runs.value, Numeric)
     # A full join needs plain equality, so `unit` is never null. Its two forms begin differently.
     alone = select(
@@ -110,10 +114,10 @@ async def _units(session: AsyncSession, scope: Scope, query: CompareQuery, side:
 
 
 async def gather(
-    session: AsyncSession, scope: Scope, query: CompareQuery, sides: dict[str, CTE]
+    session: AsyncSession, scope: Scope, query: CompareQuery, sides: dict[str, CTE], keys: Commonest
 ) -> tuple[list[Evidence], NotCompared]:
     connection = await session.connection()
-    old, new = [await _units(session, scope, query, side) for side in sides.values()]
+    old, new = [await _units(session, scope, query, side, keys) for side in sides.values()]
     both = old.join(new, _is_same_unit(old, new), full=True)
     key, change = func.coalesce(old.c.key, new.c.key), new.c.value - old.c.value
     groups = [

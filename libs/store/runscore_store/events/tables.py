@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Index, Text, UniqueConstraint, func, text
+from sqlalchemy import Index, Text, UniqueConstraint, func
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE
 from sqlmodel import Field, SQLModel
 
@@ -23,12 +23,12 @@ class EventRow(SQLModel, table=True):
         list_index("events_by_agent_id", "ts", "agent_id", "ts", "id"),
         list_index("events_by_environment", "ts", "environment", "ts", "id"),
         list_index("events_by_event_type", "ts", "event_type", "ts", "id"),
-        Index(
+        list_index(
             "events_tool_results",
-            "session_id",
-            "org_id",
-            postgresql_include=["tool_name", "is_error"],
-            postgresql_where=text("event_type = 'tool_result'"),
+            "ts",
+            "ts",
+            only="event_type = 'tool_result'",
+            postgresql_include=["session_id", "tool_name", "is_error"],
         ),
         list_index(
             "events_error_types",

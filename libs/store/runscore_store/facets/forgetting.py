@@ -7,8 +7,10 @@ from typing import NamedTuple
 from runscore_domain import facets
 from runscore_domain.dimensions import Source, dimensions_of, values_among
 from runscore_domain.filter_syntax import values_by_key, write_pair
-from runscore_store.columns import listed
+from runscore_domain.profiles import OTHER_NAME
+from runscore_store.columns import INDEXED_CHARACTERS, listed
 from runscore_store.database import Connection
+from runscore_store.sessions.tables import NO_PROFILE
 
 
 class _Use(NamedTuple):
@@ -21,9 +23,16 @@ class _Use(NamedTuple):
 
 _RECENT_ROWS = 10_000
 _RECENT_EVENTS = "id > (SELECT event FROM marks)"
-_RECENT_SESSIONS = f"session_id IN (SELECT session_id FROM events WHERE org_id = $1 AND {_RECENT_EVENTS})"
+_RECENT_SESSIONS = f"""session_id = ANY(array(
+    SELECT DISTINCT session_id FROM events WHERE org_id = $1 AND {_RECENT_EVENTS}
+))"""
 _RECENT_EVALUATIONS = "position > (SELECT evaluation FROM marks)"
 _SCORES = "scores JOIN evaluations ON position = evaluation"
+
+_START = f"left({{}}, {INDEXED_CHARACTERS})"
+_BY_THE_INDEX_OF_KEYS = (
+    f"{_START.format('key')} = ANY(array(SELECT {_START.format('name')} FROM unnest($2) name))"
+)
 
 _USES = {
     **{one.facet: _Use(one.name, "sessions", _RECENT_SESSIONS) for one in dimensions_of(Source.SESSION)},
@@ -49,6 +58,13 @@ _AT_BOTH_ENDS = " UNION ALL ".join(
     f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed('started_at')} ORDER BY started_at {end} LIMIT 500)"
     for end in ("DESC", "ASC")
 )
+_IN_SESSIONS_AT_BOTH_ENDS = f"session_id = ANY(array({_AT_BOTH_ENDS.format('session_id')}))"
+_IN_SESSIONS_THAT_MAY = f"""session_id = ANY(array(
+    SELECT session_id FROM sessions WHERE org_id = $1 AND traits && array(
+        SELECT kind || ':' || name FROM unnest(ARRAY['model', 'tool', '{OTHER_NAME}']) kind, unnest($2) name
+    ) COLLATE "C"
+    UNION ALL SELECT session_id FROM sessions WHERE org_id = $1 AND {NO_PROFILE}
+))"""
 _AMONG_ALL = "SELECT traits FROM sessions WHERE org_id = $1 AND traits && $2"
 _FORGET = "DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND value = ANY($3)"
 _FORGET_TAG_KEYS = """
@@ -67,6 +83,8 @@ async def names_of(
     connection: Connection, org_id: int, session_ids: list[str], committed_event: int
 ) -> AsyncIterator[None]:
     """Delete the sessions within this block."""
+    # Postgres cannot tell how rare the names are, and would read a whole table for each batch.
+    await connection.execute("SET LOCAL enable_seqscan = off")
     last_evaluation = await connection.fetchval("SELECT coalesce(max(position), 0) FROM evaluations")
     marks = committed_event - _RECENT_ROWS, last_evaluation - _RECENT_ROWS
     names: Names = {}
@@ -79,11 +97,9 @@ async def names_of(
     yield
 
     await _forget_traits(connection, org_id, traits)
-    # Recent rows clear the common names quickly, so that only a rare one costs a scan.
+    # Recent rows clear the common names quickly, so that only a rare one is looked for everywhere.
     names = await _unused(connection, org_id, names, marks)
-    names = await _unused(
-        connection, org_id, names, marks, f"session_id IN ({_AT_BOTH_ENDS.format('session_id')})"
-    )
+    names = await _unused(connection, org_id, names, marks, _IN_SESSIONS_AT_BOTH_ENDS)
     names = await _unused(connection, org_id, names, None)
     if names:
         await connection.execute(_WAIT_FOR_WRITERS)
@@ -121,6 +137,10 @@ async def _unused(
     for kind, candidates in names.items():
         column, rows, recent = _USES[kind]
         any_time = listed("ts" if rows == "events" else "started_at")
+        if kind in facets.WITHOUT_AN_INDEX:
+            any_time = _IN_SESSIONS_THAT_MAY
+        elif rows.startswith(_SCORES):
+            any_time = _BY_THE_INDEX_OF_KEYS
         query = f"""
             WITH marks (event, evaluation) AS (VALUES ($3::bigint, $4::bigint))
             SELECT unnest($2::text[]) COLLATE "C"

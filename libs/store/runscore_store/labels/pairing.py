@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import cache
 from itertools import groupby
 from typing import Any
@@ -16,11 +17,12 @@ from runscore_contracts.labels import Check, LabelSource
 from runscore_domain import measures
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadQueryError, QueryTooSlowError
-from runscore_domain.filters import SessionFilter
+from runscore_domain.filters import EvaluationFilter, SessionFilter
 from runscore_domain.labels.pairs import Pair, Paired, Said, Scored, middle_of
 from runscore_domain.labels.queries import AgreementQuery
 from runscore_domain.labels.slices import is_within
 from runscore_store import slicing
+from runscore_store.analysis.sums import Cell, Sums
 from runscore_store.causes.runs import Runs
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
@@ -32,6 +34,7 @@ from runscore_store.sessions.tables import SessionRow
 
 _MOST_LABELS = 200_000
 _LARGEST = 1e100
+_TALLIED = {"environment", "ts_from", "ts_to"}
 
 
 async def check_of(session: AsyncSession, scope: Scope, score: str) -> Check | None:
@@ -147,11 +150,26 @@ async def _pairs(
 
 
 async def scored(session: AsyncSession, scope: Scope, within: SessionFilter, of: Paired) -> Scored:
+    if (asked := within.in_use(SessionFilter)) <= _TALLIED:
+        given = {name: getattr(within, name) for name in asked}
+        return await _tallied(
+            session, scope, EvaluationFilter(**given, time_field="started_at", latest_per_session=True), of
+        )
     value = (await scores_in(session, scope, within, of.score)).c.value
     figures = select(
         func.count(value), func.count().filter(value >= of.threshold), func.coalesce(func.avg(value), 0)
     )
     return Scored(*(await (await session.connection()).execute(figures)).one())
+
+
+async def _tallied(session: AsyncSession, scope: Scope, query: EvaluationFilter, of: Paired) -> Scored:
+    sums = await Sums.of(session, scope, query, [of.score])
+    by_bin, _ = await sums.scores(timedelta(weeks=1), [of.score])
+    cells = [cell for cell in by_bin[of.score].values() if cell.low >= -_LARGEST and cell.high <= _LARGEST]
+    if not cells:
+        return Scored(0, 0, 0)
+    whole = Cell.merged(cells)
+    return Scored(whole.size, await sums.count_from(of.score, cells, of.threshold), whole.mean)
 
 
 async def reasons(

@@ -25,8 +25,11 @@ WITH RECURSIVE keys AS (
 
 
 async def keys(session: AsyncSession, scope: Scope) -> list[str]:
-    connection = await session.connection()
-    return list(await connection.scalars(text(KEYS.replace("$1", ":org_id")), {"org_id": scope.org_id}))
+    """Read once in a snapshot."""
+    if KEYS not in session.info:
+        listed = text(KEYS.replace("$1", ":org_id")).bindparams(org_id=scope.org_id)
+        session.info[KEYS] = list(await (await session.connection()).scalars(listed))
+    return list(session.info[KEYS])
 
 
 def matching(scope: Scope, query: LabelFilter) -> list[Any]:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.states import EvaluationState, EvaluationStatus
 from runscore_domain import measures
 from runscore_domain.filter_syntax import parse_score_ranges
 from runscore_domain.filters import SortedSessions
@@ -84,7 +85,15 @@ async def ranked(session: AsyncSession, scope: Scope, query: SortedSessions) -> 
     has_none = ~exists().where(*has_one).correlate(SessionRow)
     # Otherwise the slice's range may be of another result than the one that is sorted by.
     asked = [] if query.evaluated == "any" or query.evaluator else _asked(col(score.value), name, query)
-    return Ranked(col(score.value), sign, [*has_one, *asked], has_none, [is_named, *asked])
+    indexed = None if _is_mostly_unscored(query) else [is_named, *asked]
+    return Ranked(col(score.value), sign, [*has_one, *asked], has_none, indexed)
+
+
+def _is_mostly_unscored(query: SortedSessions) -> bool:
+    """Each step through the index would then read the whole slice, and find nothing."""
+    has_failed = query.status and EvaluationStatus.DONE not in query.status
+    awaits_one = query.evaluation_state and EvaluationState.EVALUATED not in query.evaluation_state
+    return bool(has_failed or awaits_one or query.evaluated == "not_yet")
 
 
 def _asked(value: Any, name: str, query: SortedSessions) -> slicing.Conditions:

@@ -32,7 +32,7 @@ AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session
 _NOT_REVIEWED = """
 NOT EXISTS (SELECT FROM labels l WHERE l.org_id = $1 AND l.session_id = s.session_id AND source = 'reviewer')
 """
-_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}} LIMIT $2"
+_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}}"
 # Spans that have yet to become a session, whichever convention names their user.
 _HELD_FOR_A_USER = """
 DELETE FROM traces t WHERE org_id = $1 AND waiting AND session_id IS NULL AND EXISTS (
@@ -96,13 +96,13 @@ async def prune_some(database: Database, scope: Scope, choice: Choice) -> int:
     """One batch at a time, so that no transaction is long and an interruption loses nothing."""
     committed = await committed_up_to(database)
     async with database.transaction(Pace.SLOW) as connection:
-        batch = f"{_CHOSEN.format(choice.condition)} FOR UPDATE SKIP LOCKED"
+        batch = f"{_CHOSEN.format(choice.condition)} ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED"
         rows = await connection.fetch(batch, scope.org_id, _PRUNE_BATCH, *choice.arguments)
         return await _delete(connection, scope.org_id, [row[0] for row in rows], committed)
 
 
 async def count_prunable(database: Database, scope: Scope, choice: Choice, most: int | None) -> int:
-    counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)}) AS few"
+    counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)} LIMIT $2) AS few"
     async with database.connection(Pace.SLOW) as connection:
         count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
     return count

@@ -1,5 +1,7 @@
 """The dashboard pages."""
 
+import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Annotated, Any
 from uuid import uuid4
@@ -160,16 +162,17 @@ async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response
     )
     panels = set(report.board.definition.display.panels)
     wanted = panels if report.now.total or report.now.score_stats else set()
-    figures: dict[str, Any] = {}
+    within = report.query.of_sessions()
+    reads: dict[str, Awaitable[Any]] = {}
     if Panel.SPEND in panels:
-        figures["spend"] = await viewer.call(causes.spend, report.query.of_sessions())
+        reads["spend"] = viewer.call(causes.spend, within)
     # Tool names are part of the events, which not every viewer may read.
     if Panel.TOOLS in wanted and viewer.can(Permission.EVENTS_READ):
-        figures["tools"] = await viewer.call(service.tool_use, report)
+        reads["tools"] = viewer.call(service.tool_use, report)
     if Panel.ACTIVITY in wanted:
-        figures["activity"] = await viewer.call(service.events_an_hour, report)
-    within = report.query.of_sessions()
-    scored = [key for key in report.keys if report.stats(key)]
-    figures["trust"] = await viewer.call(agreement.trust_in, scored, within) if Panel.SCORES in wanted else {}
+        reads["activity"] = viewer.call(service.events_an_hour, report)
+    scored = [key for key in report.keys if report.stats(key)] if Panel.SCORES in wanted else []
+    reads["trust"] = viewer.call(agreement.trust_in, scored, within)
+    figures = dict(zip(reads, await asyncio.gather(*reads.values()), strict=True))
     test = await viewer.call(service.last_test_alert, report.board.id, viewer.now)
     return viewer.render(template, test=test, report=report, wanted=wanted, figures=figures, alerts=alerts)

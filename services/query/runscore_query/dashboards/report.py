@@ -58,7 +58,7 @@ class Report:
     @property
     def left_out(self) -> int:
         numbers = {stat.key for stat in self.now.score_stats} - set(self.keys)
-        return len(numbers) + len(self.now.category_stats) - len(self.categories)
+        return len(numbers) + len(self.now.category_stats) - len(self.categories) + self.now.keys_left_out
 
     @property
     def categories(self) -> list[CategoryStats]:

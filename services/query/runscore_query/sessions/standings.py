@@ -38,6 +38,9 @@ class Columns(NamedTuple):
     def width(self) -> int:
         return max(len(self.keys) + self.has_more, 1)
 
+    def others_in(self, scores: dict[str, Any]) -> list[tuple[str, Any]]:
+        return [pair for pair in scores.items() if pair[0] not in self.keys]
+
 
 def scored(standing: Standing | None) -> Evaluation | None:
     """The result whose scores are shown. A failure does not hide those before it."""

@@ -16,6 +16,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.figures import brief, percent
+from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.money import dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_domain import measures
@@ -58,6 +59,7 @@ _templates = jinja2.Environment(
 _templates.globals |= {
     "asset_url": asset_url,
     "navigation": navigation,
+    "MAX_SCORE_KEYS": MAX_SCORE_KEYS,
     "uuid4": uuid4,
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),

@@ -1,4 +1,4 @@
-"""Indexes that sort sessions by a measure, and a copy of each session's tags in its evaluations."""
+"""Indexes for sorting by a measure and for a period's tool results, and sessions' tags in their evaluations."""
 
 from alembic import op
 
@@ -22,7 +22,9 @@ STATEMENTS = [
     ),
     # Postgres ignores a partial index's statistics.
     *(f"CREATE STATISTICS sessions_{name} ON ({fact}) FROM sessions" for name, fact in FACTS.items()),
-    "DROP INDEX ix_scores_value",
+    "DROP INDEX events_tool_results, ix_scores_value",
+    """CREATE INDEX events_tool_results ON events (org_id, ts) INCLUDE (session_id, tool_name, is_error)
+    WHERE ts >= '1970-01-01 00:00:00+00' AND event_type = 'tool_result'""",
     "CREATE INDEX scores_by_key ON scores (left(key, 256), value)",
     'ALTER TABLE evaluations ADD tags text[] COLLATE "C"',
     """UPDATE evaluations e SET tags = array(SELECT one FROM unnest(traits) AS one WHERE starts_with(one, 'tag:'))

@@ -1,0 +1,15 @@
+"""A client that sends a request and then neither writes nor reads."""
+
+import socket
+
+from tests.support.api import ADMIN_KEY
+
+
+def stalled(api, request, more=""):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.connect(("127.0.0.1", api.base_url.port))
+    connection.sendall(
+        f"{request} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\n{more}\r\n".encode()
+    )
+    return connection

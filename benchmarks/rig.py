@@ -11,12 +11,15 @@ import httpx
 import uvloop
 from httpx_aiohttp import AiohttpTransport
 
+from benchmarks import workloads
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.server import free_port
 from tests.support import servers
 from tests.support.api import ADMIN_KEY, ROOT, Api, eventually
 from tests.support.running import Commands
+
+WARM_UP_SESSIONS = 200
 
 
 class Rig(ExitStack):
@@ -115,3 +118,15 @@ async def timed(*work):
 
 def rates(work, ours, theirs, unit, baseline):
     return work, f"{ours:,.0f} {unit}/s", f"{baseline}: {theirs:,.0f}/s", f"{ours / theirs:.2f}x"
+
+
+def median_of_three(work, measure, unit, baseline):
+    """`measure` gives our rate and the baseline's. The row is of the run with the middle ratio."""
+    low, middle, high = sorted((measure() for _ in range(3)), key=lambda run: run[0] / run[1])
+    *row, ratio = rates(work, *middle, unit, baseline)
+    return *row, f"{ratio} ({low[0] / low[1]:.2f} to {high[0] / high[1]:.2f})"
+
+
+def warm_up(api):
+    """Opens its connections and loads its prices, as any server that is in use has."""
+    post_all(f"{api.url}/v1/events", workloads.bodies(workloads.event_lines(WARM_UP_SESSIONS, 20, seed=2)), 4)

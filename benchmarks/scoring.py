@@ -8,27 +8,31 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from benchmarks import workloads
-from benchmarks.rig import post_all, rates
+from benchmarks.rig import WARM_UP_SESSIONS, median_of_three, post_all, rates, warm_up
 from runscore_contracts.limits import MIB
 from tests.support.api import Api, event, eventually
 from tests.support.evaluators import add
 from tests.support.servers import sql
 
 
+def _wait_for_results(api, count):
+    done = "SELECT count(*) FROM evaluations WHERE status = 'done'"
+    started = time.time()
+    while sql(api.database_url, done)[0][0] < count:
+        assert time.time() - started < 300
+        time.sleep(1)
+
+
 def _score_all(api, sessions, per_session, evaluators=1):
     """Returns the seconds from the first request to the last result, and when each result came."""
     bodies = workloads.bodies(workloads.event_lines(sessions, per_session))
+    warm_up(api)
+    _wait_for_results(api, WARM_UP_SESSIONS * evaluators)
     started = time.time()
     post_all(f"{api.url}/v1/events", bodies, 2)
-    while (
-        sql(api.database_url, "SELECT count(*) FROM evaluations WHERE status = 'done'")[0][0]
-        < sessions * evaluators
-    ):
-        assert time.time() - started < 300
-        time.sleep(1)
-    times = [
-        row[0].timestamp() for row in sql(api.database_url, "SELECT completed_at FROM evaluations ORDER BY 1")
-    ]
+    _wait_for_results(api, (WARM_UP_SESSIONS + sessions) * evaluators)
+    completed = sql(api.database_url, "SELECT completed_at FROM evaluations ORDER BY 1")
+    times = [at.timestamp() for (at,) in completed if at.timestamp() > started]
     return times[-1] - started, times
 
 
@@ -46,16 +50,8 @@ def _pipeline_and_bare_loop(rig):
 
 
 def pipeline(rig):
-    runs = sorted((_pipeline_and_bare_loop(rig) for _ in range(3)), key=lambda run: run[0] / run[1])
-    rig.pipeline_rate, bare = runs[1]
-    *row, ratio = rates(
-        "Whole pipeline: 20 events a session, instant evaluator; the median of three",
-        rig.pipeline_rate,
-        bare,
-        "sessions",
-        "bare httpx loop",
-    )
-    yield *row, f"{ratio} ({runs[0][0] / runs[0][1]:.3f} to {runs[2][0] / runs[2][1]:.3f})"
+    work = "Whole pipeline: 20 events a session, instant evaluator"
+    yield median_of_three(work, lambda: _pipeline_and_bare_loop(rig), "sessions", "bare httpx loop")
 
 
 def evaluators(rig):
@@ -100,17 +96,9 @@ def latency(rig):
 
 
 def slots(rig):
-    if not hasattr(rig, "pipeline_rate"):
-        yield from pipeline(rig)
     with rig.runscore(evaluator_secs=1, evaluator_workers=128) as api:
         _, times = _score_all(api, 6144, 20)
-    yield rates(
-        "Evaluator taking 1 s, 512 slots",
-        _steady_rate(times, 512),
-        min(512, rig.pipeline_rate),
-        "sessions",
-        "512 or the pipeline's limit",
-    )
+    yield rates("Evaluator taking 1 s, 512 slots", _steady_rate(times, 512), 512, "sessions", "512 slots")
 
 
 def dispatchers(rig):

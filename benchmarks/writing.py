@@ -9,7 +9,7 @@ import psutil
 import uvloop
 
 from benchmarks import mlflow, workloads
-from benchmarks.rig import post_all, rates, timed
+from benchmarks.rig import WARM_UP_SESSIONS, median_of_three, post_all, rates, timed, warm_up
 from runscore_ingest.events.parsing import parse
 from tests.support.api import ADMIN_KEY
 from tests.support.running import Commands
@@ -47,20 +47,19 @@ def _bare_insert_secs(url, bodies):
 
 def ingest(rig):
     count, bodies = 100_000, workloads.bodies(workloads.event_lines(5000, 20))
-    ours, theirs = [], []
-    for _ in range(3):
+
+    def measure():
         with rig.database() as url:
-            theirs.append(count / _bare_insert_secs(migrated(url), bodies))
+            theirs = count / _bare_insert_secs(migrated(url), bodies)
         with rig.runscore() as api:
+            warm_up(api)
             key = {"Authorization": f"Bearer {api.new_key('events:add')['key']}"}
-            ours.append(count / post_all(f"{api.url}/v1/events", bodies, 4, key))
-            assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == count
-    yield rates(
-        "`POST /events`: 650 bytes, 500 a request, 4 senders",
-        statistics.median(ours),
-        statistics.median(theirs),
-        "events",
-        "bare `INSERT`",
+            ours = count / post_all(f"{api.url}/v1/events", bodies, 4, key)
+            assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == count + 20 * WARM_UP_SESSIONS
+        return ours, theirs
+
+    yield median_of_three(
+        "`POST /events`: 650 bytes, 500 a request, 4 senders", measure, "events", "bare `INSERT`"
     )
 
 
@@ -108,7 +107,7 @@ def send(rig):
 
 
 def otlp(rig):
-    count, exports, warm_up = (
+    count, exports, first_ones = (
         40_000,
         list(workloads.trace_exports(2000)),
         list(workloads.trace_exports(50, seed=2)),
@@ -116,13 +115,18 @@ def otlp(rig):
     headers = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
 
     def spans_a_second(url):
-        post_all(f"{url}/v1/traces", warm_up, 2, headers)
+        post_all(f"{url}/v1/traces", first_ones, 2, headers)
         return count / post_all(f"{url}/v1/traces", exports, 2, headers)
 
-    with rig.runscore() as api:
-        ours = spans_a_second(api.url)
-        assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == 2 * (count + 1000)
-    with rig.database() as url, mlflow.serving(rig, url) as (server_url, _, _):
-        theirs = spans_a_second(server_url)
-        assert sql(url, "SELECT count(*) FROM spans")[0][0] == count + 1000
-    yield rates("OTLP: 2,000 traces of 20 spans, 2 senders, until queryable", ours, theirs, "spans", "MLflow")
+    def measure():
+        with rig.runscore() as api:
+            ours = spans_a_second(api.url)
+            assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == 2 * (count + 1000)
+        with rig.database() as url, mlflow.serving(rig, url) as (server_url, _, _):
+            theirs = spans_a_second(server_url)
+            assert sql(url, "SELECT count(*) FROM spans")[0][0] == count + 1000
+        return ours, theirs
+
+    yield median_of_three(
+        "OTLP: 2,000 traces of 20 spans, 2 senders, until queryable", measure, "spans", "MLflow"
+    )

@@ -5,7 +5,9 @@ import json
 import os
 import ssl
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import aiohttp
@@ -19,6 +21,8 @@ from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
 
 _MAX_DETAIL_CHARACTERS = 500
+
+_url = lru_cache(maxsize=256)(httpx.URL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +99,16 @@ class EvaluatorClient:
         self.endpoint = endpoint
         self._token = token
         self._timeout_secs = timeout_secs
-        headers = {"User-Agent": f"runscore/{__version__}", "Accept-Encoding": "identity"}
+        self._headers = {
+            "User-Agent": f"runscore/{__version__}",
+            "Accept": "*/*",
+            "Accept-Encoding": "identity",
+        }
         if token:
-            headers["Authorization"] = f"Bearer {token}"
+            self._headers["Authorization"] = f"Bearer {token}"
         # httpx's own pool slows tenfold at a few hundred connections. An idle one is dropped before the
         # evaluator's server would drop it, since losing that race would cost an attempt.
-        transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=1))
-        self._http = httpx.AsyncClient(transport=transport, headers=headers, timeout=None)
+        self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=1))
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -114,7 +121,7 @@ class EvaluatorClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._http.aclose()
+        await self._transport.aclose()
 
     async def get(self, path: str) -> Reply:
         return await self._exchange("GET", path, {}, None)
@@ -128,12 +135,14 @@ class EvaluatorClient:
     ) -> Reply:
         # With tracing switched off there is no span, and the contract still promises the header.
         traceparent = current_traceparent() or new_traceparent()
-        headers = {**headers, "traceparent": traceparent}
+        headers = {**self._headers, **headers, "traceparent": traceparent}
+        # A client would add cookies and redirects, which are not wanted, and half as much again of the time.
+        request = httpx.Request(method, _url(self.endpoint + path), headers=headers, content=body)
         received = bytearray()
         try:
             async with (
                 asyncio.timeout(self._timeout_secs),
-                self._http.stream(method, self.endpoint + path, headers=headers, content=body) as response,
+                aclosing(await self._transport.handle_async_request(request)) as response,
             ):
                 async for chunk in response.aiter_bytes():
                     received += chunk

@@ -1,4 +1,4 @@
-"""Work in batches: whatever is waiting, at once and with no timer, and without one bad item costing the others."""
+"""Work in batches: whatever is waiting, at once, and without one bad item costing the others."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,11 +9,19 @@ from runscore_domain.errors import UnavailableError
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_SEVERAL = 4
+
 
 class Batcher(Generic[Item, Outcome]):
-    """Runs one batch at a time. What is submitted meanwhile makes the next, so a lone item waits for nothing."""
+    """Runs one batch at a time. What is submitted meanwhile makes the next, so a lone item waits for nothing.
 
-    def __init__(self, work: Callable[[list[Item]], Awaitable[Sequence[Outcome]]], most: int) -> None:
+    After a batch of several, which shows that more are coming, the next may be given `fill_secs` to grow.
+    """
+
+    def __init__(
+        self, work: Callable[[list[Item]], Awaitable[Sequence[Outcome]]], most: int, fill_secs: float = 0
+    ) -> None:
+        self._fill_secs = fill_secs
         self._work = work
         self._most = most
         self._waiting: list[tuple[Item, asyncio.Future[Outcome]]] = []
@@ -45,6 +53,8 @@ class Batcher(Generic[Item, Outcome]):
                 for (_, future), outcome in zip(batch, outcomes, strict=True):
                     if not future.cancelled():
                         future.set_result(outcome)
+            if self._fill_secs and len(batch) >= _SEVERAL and len(self._waiting) < self._most:
+                await asyncio.sleep(self._fill_secs)
 
 
 async def together_or_singly(

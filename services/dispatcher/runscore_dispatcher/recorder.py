@@ -18,6 +18,8 @@ from runscore_store.jobs.steps import TakenStep, Written
 log = logging.getLogger(__name__)
 
 _BATCH = 128
+# A transaction costs as much as several of its results.
+_FILL_SECS = 0.02
 _RETRY_SECS = 0.5
 
 
@@ -26,7 +28,9 @@ class Recorder:
         self._faults = backends.faults
         self._work = work_for(lane, "recording the results of")
         self._write = partial(steps.write, backends.database, lane)
-        self._together = Batcher[TakenStep, Written | float](partial(self._write, wait=False), _BATCH)
+        self._together = Batcher[TakenStep, Written | float](
+            partial(self._write, wait=False), _BATCH, _FILL_SECS
+        )
 
     async def close(self) -> None:
         await self._together.close()
@@ -53,6 +57,9 @@ class Recorder:
         """With the others; then alone; and if this step is what cannot be stored, as an error that says so."""
         try:
             written = await self._together.submit(taken)
+            if written is Written.BUSY:
+                # Mostly it was another evaluator's result, which has been written by now.
+                written = await self._together.submit(taken)
         except StoreUnavailableError:
             raise
         except Exception:

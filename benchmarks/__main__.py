@@ -10,6 +10,8 @@ SUITES = {
     "ingest": "writing",
     "single_events": "writing",
     "send": "writing",
+    "doors_in": "doors",
+    "doors_out": "doors",
     "otlp": "writing",
     "growth": "growth",
     "pruning": "growth",

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runscore_domain.errors import BadBodyError
-from runscore_domain.redaction.masking import redactor_for
+from runscore_domain.redaction.masking import Redactor, redactor_for
 from tests.support.api import event, lines
 from tests.support.evaluator import done
 from tests.support.servers import all_text, sql
@@ -184,3 +184,12 @@ def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_
     ]
     note = "Reach me:\n[email]\n[card]\n[card]\n[secret]\n[phone]\n[redacted]"
     assert (json.loads(own[4]["input"]["arguments"]), own[4]["input"]["card"]) == ({"note": note}, "[card]")
+
+
+def test_a_history_that_is_sent_again_is_masked_again_and_keeps_its_spelling():
+    redactor = Redactor(("email", "secret"))
+    history = '[ {"content": "Hello"} ,{"content":"I am ann@example.com"},  {"content": "Hello"}]'
+    wanted = history.replace("ann@example.com", "[email]")
+    for _ in range(2):
+        assert redactor.event(f'{{"messages": {history}}}') == f'{{"messages":{wanted}}}'
+        assert redactor.text(history) == wanted

@@ -23,7 +23,8 @@ _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 def repair(text: str) -> str:
     """Mend what common encoders write and JSON forbids: bare NaN and Infinity, and half a surrogate pair."""
-    text = _STRING_OR_CONSTANT.sub(lambda match: match[1] or "null", text)
+    if "NaN" in text or "Infinity" in text:
+        text = _STRING_OR_CONSTANT.sub(lambda match: match[1] or "null", text)
     return _ESCAPE_OR_HALF.sub(lambda match: match[1] or REPLACEMENT, text)
 
 

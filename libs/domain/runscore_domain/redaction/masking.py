@@ -1,6 +1,7 @@
 """Masks text, and JSON so that it stays JSON and what is not masked keeps its spelling."""
 
 import difflib
+import hashlib
 import json
 import re
 from collections.abc import Callable, Container, Iterable
@@ -22,11 +23,15 @@ _OF_AN_EVENT = frozenset(
     cache_write_tokens context_window cost_usd""".split()  # noqa: SIM905
 )
 
+_REPEATED = ("messages", "tools")
+_MOST_REMEMBERED = 20_000
+
 _TOKEN = re.compile(
     rf"(?P<name>{STRING})(?P<colon>\s*:\s*)(?P<value>{STRING}|\d++(?![.eE]))?|{STRING}|-?\d[\d.eE+-]*"
 )
 
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_items = msgspec.json.Decoder(list[Raw]).decode
 _check_json = msgspec.json.Decoder(Raw).decode
 
 
@@ -56,10 +61,11 @@ class Redactor:
         self._kind_of_field = lru_cache(maxsize=4096)(self._kind_named)
         self._steps += [_own_pattern(rule) for rule in rules if rule not in KINDS]
         self._masks_secrets = "secret" in rules
+        self._clean: set[bytes] = set()
 
     def text(self, text: str) -> str:
         if _is_json(text):
-            return self._json(text)
+            return self._by_items(text) or self._json(text)
         for mask in self._steps:
             text = mask(text)
         return text
@@ -68,11 +74,40 @@ class Redactor:
         return self.fields(payload, _OF_AN_EVENT)
 
     def fields(self, json_object: str, but: Container[str]) -> str:
-        written = (
-            (f"{json.dumps(name, ensure_ascii=False)}:{bytes(value).decode()}", name in but)
-            for name, value in _decode_fields(json_object).items()
-        )
-        return "{" + ",".join(field if is_kept else self._json(field) for field, is_kept in written) + "}"
+        written = []
+        for name, raw in _decode_fields(json_object).items():
+            key, value = json.dumps(name, ensure_ascii=False), bytes(raw).decode()
+            if name in but:
+                written.append(f"{key}:{value}")
+            elif name in _REPEATED and (masked := self._by_items(value)):
+                written.append(f"{key}:{masked}")
+            else:
+                written.append(self._remembering(f"{key}:{value}"))
+        return "{" + ",".join(written) + "}"
+
+    def _by_items(self, text: str) -> str | None:
+        """Of a list of objects, such as the messages that each request sends again. None for any other JSON."""
+        items = [bytes(item).decode() for item in _decode_items(text)] if text.startswith("[") else []
+        if not (items and all(item.startswith("{") for item in items)):
+            return None
+        pieces: list[str] = []
+        end = 0
+        for item in items:
+            start = text.index(item, end)
+            pieces += text[end:start], self._remembering(item)
+            end = start + len(item)
+        return "".join([*pieces, text[end:]])
+
+    def _remembering(self, text: str) -> str:
+        """`_json`, but what had nothing to mask is not searched again. Only its hash is kept."""
+        digest = hashlib.sha256(text.encode()).digest()
+        if digest in self._clean:
+            return text
+        if (masked := self._json(text)) == text:
+            if len(self._clean) >= _MOST_REMEMBERED:
+                self._clean.clear()
+            self._clean.add(digest)
+        return masked
 
     def value(self, value: Any, name: str = "") -> Any:
         """Of what JSON has been read into."""

@@ -9,15 +9,17 @@ _NAME = (
     r"(?:pass(?:word|wd|phrase)s?|pwd|secret|api[_ -]?key|(?:access|auth|refresh|session|api)[_-]?token"
     r"|(?:secret|private|access)[_-]?key)(?:[_-]?(?:\d|confirm(?:ation)?|again|value))?"
 )
+# Each pattern first looks for how it could begin, which is several times as quick as trying all of it everywhere.
+_START_OF_A_NAME = r"[PSARpsar](?i:as|wd|ec|pi|cc|ut|ef|es|ri)"
 NAMES_ONE = re.compile(rf"(?:{_NAME}|authorization|^token|cookie)$", re.IGNORECASE)
 
 _KEY = re.compile(
-    rf"{START}(?:"
+    rf"(?=[srgxAyhnwe-][khilosaIKS2fpy_-])(?:{START}(?:"
     r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xai-|AIza|ya29\.)[\w-]{16,}"
     r"|(?:hf|gsk|npm|rs|whsec)_[A-Za-z0-9+/=]{24,}"
     r"|A[KS]IA[A-Z0-9]{16}"
     r"|(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"
-    r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+    r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?)",
     re.ASCII,
 )
 
@@ -34,17 +36,18 @@ _LED_UP_TO = (
     rf"((?:Bearer|Basic|Token) |[?&](?:token|key|sig|signature)=|hooks\.slack\.com/services/){_LONG}",
     r"(://[^\s:/@]{0,64}:)[^\s/]{1,256}(?=@)",
 )
-_AFTER_ITS_NAME = re.compile("|".join(_LED_UP_TO))
+_AFTER_ITS_NAME = re.compile(rf"(?={_START_OF_A_NAME}|--|cu|Be|Ba|To|[?&]|ho|:/)(?:{'|'.join(_LED_UP_TO)})")
 _MAY_NAME_ONE = re.compile(r"pass|pwd|secret|key|token|bearer|basic|curl|sig|://")
 
 STRING = r'"(?:[^"\\]++|\\.)*+"'
 # In JSON, the name may stand apart from its value.
 _BESIDE_ITS_NAME = re.compile(
+    rf'(?="[nk]|\[|{_START_OF_A_NAME})(?:'
     rf'("(?:name|key)"\s*:\s*"[\w-]{{0,20}}(?:{_NAME}|authorization)"\s*,\s*"value"\s*:\s*'
     rf'|\[\s*"(?:x-[\w-]{{0,20}}(?:key|token)|authorization|cookie)"\s*,\s*){STRING}'
     # One with a `type` is a tool's schema.
     rf'|({_NAME}"\s*:\s*)(?:\[\s*{STRING}(?:\s*,\s*{STRING})*+\s*\]'
-    rf'|\{{(?:\s*(?!"(?:type|\$ref)"){STRING}\s*:\s*{STRING}\s*,?)++\s*\}})',
+    rf'|\{{(?:\s*(?!"(?:type|\$ref)"){STRING}\s*:\s*{STRING}\s*,?)++\s*\}}))',
     re.IGNORECASE,
 )
 

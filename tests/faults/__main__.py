@@ -27,8 +27,11 @@ for scenario in options.scenarios or SCENARIOS:
     faults, sessions = [scenario] * (10 if scenario == "repeat-messages" else 2), options.sessions // 20
     if scenario == "all":
         faults, sessions = random.Random(options.seed).sample(FAULTS * 3, 3 * len(FAULTS)), options.sessions
+    # The faults are spread over the first half of the load at least.
+    pause_secs = max(2, sessions / options.per_second / len(faults) / 2)
     with tempfile.TemporaryDirectory() as folder:
-        found = run(Path(folder), faults, sessions=sessions, per_second=options.per_second, seed=options.seed)
+        load = {"sessions": sessions, "per_second": options.per_second, "seed": options.seed}
+        found = run(Path(folder), faults, **load, pause_secs=pause_secs)
     assert found.faults == faults, f"only these took effect: {found.faults}"
     figures = f"{found.sessions:,} | {found.calls_per_session:.2f} | {found.overlaps} | {found.drained_in_secs:.0f} s"
     print(f"| `{scenario}` | {len(found.faults)} | {figures} |", flush=True)

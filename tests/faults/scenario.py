@@ -78,7 +78,7 @@ def run(folder, faults, *, sessions, per_second, seed, pause_secs=2):
                 lambda: (
                     not api.read("/v1/sessions", evaluation_state="queued,evaluating", limit=1)["sessions"]
                 ),
-                600,
+                600 + sent / 30,
             )
             drained_in_secs = time.monotonic() - quiet_since
             _check(api, sent)

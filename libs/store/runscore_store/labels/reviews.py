@@ -187,7 +187,7 @@ async def undo(database: Database, scope: Scope, review_id: UUID, place: int, au
         if turn["state"] == "answered":
             its_own = items[place].session_id, scope.org_id, review.key, author
             kept["comment"] = await connection.fetchval(f"DELETE {_ITS_LABEL} RETURNING comment", *its_own)
-            if turn["replaced"]:
+            if turn.get("replaced"):
                 await connection.execute(_PUT_BACK, turn["replaced"])
         await connection.execute(_SET_TURN, review_id, place, author, "held", json.dumps(kept))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
-from sqlalchemy import delete
+from sqlalchemy import delete, text
 from sqlmodel import col
 
 from runscore_contracts.labels import NewLabel
@@ -30,6 +30,22 @@ ON CONFLICT (session_id, org_id, key, author) DO UPDATE SET
 WHERE NOT $3 OR l.source = 'user'
 RETURNING session_id, key, author
 """
+
+# A review keeps, for its undo, the label that an answer replaced.
+_FORGET_IN_REVIEWS = text("""
+WITH gone AS (
+    SELECT session_id, key, array_agg(author) AS authors
+    FROM unnest(CAST(:ids AS text[]), CAST(:keys AS text[]), CAST(:authors AS text[])) AS g (session_id, key, author)
+    GROUP BY 1, 2
+)
+UPDATE review_items i SET turns = (
+    SELECT jsonb_object_agg(author, CASE WHEN author = ANY(authors) THEN turn - 'replaced' ELSE turn END)
+    FROM jsonb_each(turns) AS each (author, turn)
+) FROM gone, reviews r
+WHERE (i.session_id, i.org_id) = (gone.session_id, :org_id) AND (r.id, r.key) = (i.review_id, gone.key)
+AND turns <> '{}'
+""")
+_IDENTITY = col(LabelRow.session_id), col(LabelRow.key), col(LabelRow.author)
 
 Identity = tuple[str, str, str | None]
 
@@ -62,5 +78,11 @@ async def put(
 
 async def remove(database: Database, scope: Scope, query: LabelFilter, label_id: int | None = None) -> int:
     its_id = [] if label_id is None else [col(LabelRow.id) == label_id]
+    deleting = delete(LabelRow).where(*reads.matching(scope, query), *its_id)
     async with database.session() as session:
-        return (await session.exec(delete(LabelRow).where(*reads.matching(scope, query), *its_id))).rowcount
+        connection = await session.connection()
+        gone = (await connection.execute(deleting.returning(*_IDENTITY))).all()
+        if gone:
+            given = dict(zip(("ids", "keys", "authors"), zip(*gone, strict=True), strict=True))
+            await connection.execute(_FORGET_IN_REVIEWS, {"org_id": scope.org_id, **given})
+    return len(gone)

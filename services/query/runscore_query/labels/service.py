@@ -125,7 +125,7 @@ async def start_review(
     if not session_ids:
         raise BadBodyError("No session of this slice is left to review in that way.")
     await reviews.create(database, scope, review_id, new, within, session_ids)
-    if new.score:
+    if new.score and scope.allows(Permission.DASHBOARDS_WRITE):
         await _hold_against_its_labels(backends, scope, new.score, new)
 
 

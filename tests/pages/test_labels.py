@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tests.support.browser import click_every_figure
 from tests.support.evaluators import add, end, grades
 from tests.support.labelled import label, post, scored
+from tests.support.servers import all_text
 
 QUALITIES = {f"s{n}": round(0.0371 + 0.08 * n, 4) for n in range(12)}
 
@@ -124,3 +125,16 @@ def test_a_rubric_is_tried_on_labelled_runs_and_saving_offers_to_score_them_agai
     expect(page.locator("[data-against]")).to_contain_text("kept aside, it agrees with people on 100%")
     page.get_by_role("button", name="Save", exact=True).click()
     expect(page.get_by_role("row", name="tone").get_by_role("cell").nth(1)).to_have_text("8")
+
+
+def test_deleting_a_label_also_deletes_the_one_that_a_review_kept_for_its_undo(
+    api, evaluator, visit, settings
+):
+    scored(api, evaluator, {"s1": 0.9})
+    post(api, label("s1", False, "quality", author="admin", comment="Private words"))
+    page = visit(api, "/review")
+    begin(page, 1)
+    answer(page, "y")
+    assert "Private words" in all_text(settings["database_url"])
+    api.delete("/v1/labels", params={"key": "quality"}).raise_for_status()
+    assert "Private words" not in all_text(settings["database_url"])

@@ -1,7 +1,8 @@
 """The kinds of value that several bodies and query strings hold."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints
 
@@ -18,6 +19,11 @@ def refuse_nul(text: str) -> str:
 def split_commas(values: list[str]) -> list[str]:
     """A space after a comma is how people type a list, and is not part of the next name."""
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def reason_of(error: Mapping[str, Any]) -> str:
+    """Of one of pydantic's errors, to follow a field's name."""
+    return str(error["msg"]).removeprefix("Value error, ").replace("Input should", "should")
 
 
 def header_secret(secret: SecretStr) -> SecretStr:

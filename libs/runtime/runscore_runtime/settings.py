@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from runscore_contracts.fields import header_secret
+from runscore_contracts.fields import header_secret, reason_of
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
 from runscore_domain.errors import SettingsError
 from runscore_domain.evaluators import base_url
@@ -182,5 +182,5 @@ def load_settings(**overrides: Any) -> Settings:
         return Settings(**overrides)
     except ValidationError as error:
         first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        reason = reason_of(first)
         raise SettingsError(f"{str(first['loc'][0]).upper()}: {reason}") from None

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from runscore_contracts.fields import reason_of
 from runscore_domain import errors
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ def describe_invalid(first: Mapping[str, Any], part: str) -> errors.BadInputErro
         for step in path
         if isinstance(step, str) and not step.startswith(("function", "str-", "literal[", "list["))
     )
-    reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    reason = reason_of(first)
     if first["type"] == "extra_forbidden":
         reason = "this route has no such " + ("field" if part == "body" else "parameter")
     elif isinstance(first.get("input"), bytes):

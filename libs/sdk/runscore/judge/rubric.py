@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from runscore_contracts.fields import reason_of
 from runscore_contracts.rubrics import Criterion, Rubric
 
 _SHIPPED = Path(__file__).with_name("rubrics")
@@ -45,6 +46,4 @@ def _read(path: Path) -> Rubric:
         raise RubricError(f"{path} is not TOML: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise RubricError(
-            f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise RubricError(f"{path}: {'.'.join(map(str, first['loc']))}: {reason_of(first)}") from None

@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.fields import reason_of
 from runscore_domain.dashboards import DashboardRequest, Definition
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError
@@ -89,6 +90,6 @@ def describe(error: ValidationError) -> str:
     """In the form's own words."""
     first = error.errors()[0]
     label = next((_LABELS[step] for step in reversed(first["loc"]) if step in _LABELS), None)
-    reason = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    reason = reason_of(first)
     reason = "cannot be empty" if first["type"] == "string_too_short" else reason.removeprefix("String ")
     return f"{label}: {reason}" if label else reason[0].upper() + reason[1:]

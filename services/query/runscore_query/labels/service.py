@@ -6,6 +6,7 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from runscore_contracts.events import Refusal
+from runscore_contracts.fields import reason_of
 from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSource, NewLabel
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.states import Permission
@@ -59,7 +60,7 @@ async def add(
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(["slice"] * (error.title == "SessionFilter") + list(map(str, first["loc"][:1])))
-            reasons[place] = f"{field or 'label'}: {first['msg'].removeprefix('Value error, ')}"
+            reasons[place] = f"{field or 'label'}: {reason_of(first)}"
     async with backends.database.transaction() as connection:
         as_feedback = not scope.allows(Permission.LABELS_ADD)
         stored = await writes.put(connection, scope, list(labels.values()), as_feedback=as_feedback)

@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from runscore_contracts.fields import reason_of
 from runscore_contracts.measures import (
     MAX_NAME_BYTES,
     Measure,
@@ -69,7 +70,7 @@ async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureCha
     try:
         definition = MeasureDefinition.model_validate(own | given)
     except ValidationError as error:
-        raise BadQueryError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        raise BadQueryError(reason_of(error.errors()[0])) from None
     return await define(backends, scope, name, definition)
 
 

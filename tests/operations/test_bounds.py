@@ -78,11 +78,16 @@ def test_statistics_and_pages_keep_to_the_commonest_keys_and_say_so(api, evaluat
     assert (len(keys), found["keys_left_out"]) == (MAX_SCORE_KEYS, MAX_SCORE_KEYS + 3)
     assert {"usual", "b1000"} <= set(keys)
 
-    gate = api.read("/v1/evaluations/compare", by="release", baseline="a", candidate="b")["gate"]
-    assert "1,003 rarer score key(s) are left out, past the limit of 1,000" in gate["reasons"]
+    sides = {"by": "release", "baseline": "a", "candidate": "b"}
+    reasons = api.read("/v1/evaluations/compare", **sides)["gate"]["reasons"]
+    assert len(reasons) == 21
+    assert reasons[0].startswith("1,003 rarer score key(s) are left out, past the limit of 1,000")
+    chosen = api.read("/v1/evaluations/compare", **sides, featured_keys="usual,mistyped")
+    assert ([one["key"] for one in chosen["scores"]], chosen["not_compared"]) == (["usual"], {})
+    assert "featured_keys names mistyped, which neither side has" in chosen["gate"]["reasons"]
     browser = signed_in(api)
     assert "2 scores not shown, past the limit of 1,000" in browser.get("/sessions/a").text
-    assert "978 more" in browser.get("/results").text
+    assert "994 more" in browser.get("/results").text
     assert len(api.result("a")["scores"]) == MAX_SCORE_KEYS + 2
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import itertools
 import json
 import subprocess
 import sys
@@ -236,7 +237,15 @@ def test_sub_agents_of_one_name_keep_their_own_replies(api, client):
     assert [turn.text for turn in turns] == ["Paris?", "Paris is fine", "Rome?", "Rome is fine"]
 
 
-@pytest.mark.parametrize(("handler", "code"), [("", -15), ("signal.signal(15, lambda *_: sys.exit(0))", 0)])
+@pytest.mark.parametrize(
+    ("handler", "code"),
+    [
+        ("", -15),
+        ("signal.signal(15, lambda *_: sys.exit(0))", 0),
+        # The kernel ignores that signal for a container's first process.
+        ("signal.raise_signal = lambda _: None", 143),
+    ],
+)
 def test_a_run_that_sigterm_stops_is_stored_whole_and_is_no_success(start, handler, code):
     api = start("ingest", "query")
     body = f"""
@@ -281,3 +290,37 @@ def test_a_passing_404_or_502_loses_nothing_and_retry_after_is_heeded(evaluator)
         assert client.flush()
     assert (client.dropped, evaluator.posts[-1].body) == (0, evaluator.posts[0].body)
     assert times[-1] - times[-2] >= 3
+
+
+@pytest.mark.parametrize("servers", [2, 3])
+def test_a_balancer_that_takes_turns_with_a_broken_server_loses_nothing(evaluator, servers):
+    turns, passed = itertools.count(), []
+
+    def in_its_turn(call):
+        if next(turns) % servers < servers - 1:
+            return Answer(status=502)
+        passed.extend(call.body.splitlines())
+        return RECEIPT
+
+    evaluator.on_post = in_its_turn
+    with runscore.Client(evaluator.url, "key") as client:
+        for name in ("first", "second", "third"):
+            client.session("bot").event(name)
+    assert (len(passed), client.dropped) == (3, 0)
+
+
+def test_a_run_in_a_daemon_thread_is_aborted_when_the_program_exits(start):
+    api = start("ingest", "query")
+    body = """
+import threading, time
+began = threading.Event()
+def work():
+    with client.session("bot", "s1"):
+        began.set()
+        time.sleep(60)
+threading.Thread(target=work, daemon=True).start()
+began.wait()
+"""
+    program(api.url, body).communicate(timeout=50)
+    session = api.read("/v1/sessions/s1")
+    assert (session["event_count"], session["outcome"]) == (2, "aborted")

@@ -24,6 +24,7 @@ _TITLES = {
     "empty": "Nothing compared",
 }
 _NAMED_TASKS = 20
+_NAMED_KEYS = 20
 _ASK_EVERY_SECS = 1
 
 
@@ -69,8 +70,10 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield f"Cost for each successful run: {old} to {new}."
     for label, count in (("Failed evaluations", comparison.failed), ("Unscored runs", comparison.unscored)):
         yield f"{label}: {count.baseline:,} in the baseline, {count.candidate:,} in the candidate."
-    for key, reason in comparison.not_compared.items():
+    for key, reason in list(comparison.not_compared.items())[:_NAMED_KEYS]:
         yield f"Not compared: {key} ({reason.replace('_', ' ').replace('only', 'only in the')})."
+    if len(comparison.not_compared) > _NAMED_KEYS:
+        yield f"Not compared: {len(comparison.not_compared) - _NAMED_KEYS:,} more."
 
 
 def _escaped(words: str | None) -> str:

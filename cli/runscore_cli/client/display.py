@@ -21,6 +21,7 @@ from runscore_domain.next_step import Result
 from runscore_domain.reading import Reading
 
 _BAR_CELLS = 10
+_MOST_SCORES = 20
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "plain": ""}
 _PIPE_COLUMNS = 10_000
 
@@ -86,10 +87,13 @@ def scores(evaluation: Evaluation, reading: Reading) -> Text:
     if evaluation.error:
         return text(evaluation.error, "red")
     lines = []
-    for key, value in (evaluation.scores or {}).items():
+    pairs = list((evaluation.scores or {}).items())
+    for key, value in pairs[:_MOST_SCORES]:
         name = name_of(evaluation.evaluator, key)
         written, bar = drawn(name, value, reading)
         lines.append(Text.assemble(bar, " ", text(f"{written} {name}")))
+    if len(pairs) > _MOST_SCORES:
+        lines.append(text(f"and {len(pairs) - _MOST_SCORES:,} more, which --json has", "dim"))
     return _lines(lines)
 
 

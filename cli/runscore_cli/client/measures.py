@@ -7,6 +7,7 @@ from urllib.parse import quote
 from runscore_cli.client.api import Api, connect
 from runscore_cli.client.display import print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
+from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import Measure, MeasureList
 from runscore_domain.reading import Reading
 
@@ -30,6 +31,10 @@ def show_measures(name: str | None, *, as_json: bool) -> None:
         raise CommandError("no measure has that name", Exit.NOT_FOUND)
     if as_json:
         return print_json({"measures": rows})
+    if len(rows) > MAX_SCORE_KEYS:
+        report(
+            f"These are {MAX_SCORE_KEYS:,} of {len(rows):,} measures. Name one, or use --json for them all."
+        )
     better = {True: "lower", False: "higher", None: "higher (assumed)"}
     return print_table(
         ("measure", "better", "low", "high", "green", "amber", "defined by"),
@@ -43,7 +48,7 @@ def show_measures(name: str | None, *, as_json: bool) -> None:
                 one.amber,
                 one.defined_by,
             )
-            for one in map(Measure.model_validate, rows)
+            for one in map(Measure.model_validate, rows[:MAX_SCORE_KEYS])
         ),
         "There is no measure yet.",
     )

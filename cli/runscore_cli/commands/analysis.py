@@ -59,6 +59,7 @@ def compare(
     measure: Annotated[
         o.Many, typer.Option(metavar="NAME", help="Also compare this, such as run/cost_usd.")
     ] = None,
+    only: Annotated[o.Many, typer.Option(metavar="KEY", help="Compare these scores, and no other.")] = None,
     wait: Annotated[
         int, typer.Option(metavar="SECS", min=0, help="First wait this long at most for scores.")
     ] = 0,
@@ -80,6 +81,7 @@ def compare(
         "time_field": "started_at",
         "all_tasks": all_tasks or None,
         "measures": measure,
+        "featured_keys": only,
     }
     show_comparison(query, gate=gate, wait_secs=wait, as_json=as_json, as_markdown=markdown)
 

@@ -211,6 +211,7 @@ class CompareQuery(EvaluationFilter):
     baseline: Text = Field(description=_SIDE)
     candidate: Text
     lower_is_better: Names = []
+    featured_keys: Names = Field(default=[], description="Compare these scores, and no other.")
     measures: Names = Field(default=[], description="Measures of runs to compare beside the scores.")
     all_tasks: bool = Field(default=False, description="The gate needs each of the baseline's tasks.")
 

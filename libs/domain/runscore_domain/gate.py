@@ -11,6 +11,7 @@ from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 _MOST_MISSING = 0.1
+_MOST_REASONS = 20
 
 
 def decide(
@@ -32,20 +33,26 @@ def decide(
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
     gaps[""] = overall
     if reasons := list(_worse(scores, gaps)):
-        return Gate(outcome="worse", reasons=reasons)
+        return Gate(outcome="worse", reasons=_the_first(reasons))
     reasons = [
+        *([f"{describe_keys_left_out(keys_left_out)}; name those to compare"] if keys_left_out else []),
         *_doubts(scores, not_compared, gaps),
         *_thinned(scores, evaluators),
         *_unmatched(scores, overall, asked),
     ]
-    reasons += [describe_keys_left_out(keys_left_out)] if keys_left_out else []
     known = {*not_compared, *(score.key for score in scores)}
     reasons += [
-        f"lower_is_better names {key}, which neither side has"
-        for key in asked.lower_is_better
+        f"{field} names {key}, which neither side has"
+        for field in ("lower_is_better", "featured_keys")
+        for key in getattr(asked, field)
         if key not in known
     ]
-    return Gate(outcome="cannot_tell" if reasons else "pass", reasons=reasons)
+    return Gate(outcome="cannot_tell" if reasons else "pass", reasons=_the_first(reasons))
+
+
+def _the_first(reasons: list[str]) -> list[str]:
+    more = len(reasons) - _MOST_REASONS
+    return [*reasons[:_MOST_REASONS], f"and {more:,} more"] if more > 0 else reasons
 
 
 def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:

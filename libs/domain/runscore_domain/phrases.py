@@ -7,6 +7,7 @@ not lean on the database's locale. Postgres and Python read these patterns alike
 
 import json
 import re
+import string
 from functools import lru_cache
 
 LONGEST = 2000
@@ -16,6 +17,7 @@ _PIECE_CHARACTERS = 120
 # Letters with two lower-case forms, which changing the case of one of them does not reach.
 _OTHER_CASES = {"σ": "ς", "i": "İ", "ß": "ẞ"}  # noqa: RUF001
 _ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
+_NOT_IN_AN_ESCAPE = r"(?<![^\\]\\)(?<!\\u[0-9a-fA-F]{0,3})"
 _SPACING = "(?:[ \t\r\n\u00a0]|\\\\+(?:[nrt]|u00[aA]0))+"
 
 
@@ -40,6 +42,15 @@ def patterns_of(words: str) -> list[str]:
     phrase, step = tidied(words), _PIECE_CHARACTERS * 3 // 4
     starts = range(0, max(len(phrase) - _PIECE_CHARACTERS + step, 1), step)
     return [_pattern(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
+
+
+def patterns_in_json(words: str) -> list[str]:
+    """`patterns_of`, and that the match does not begin within an escape: `6587` is not in `\\u6587`."""
+    patterns, first = patterns_of(words), tidied(words)[:1]
+    if first in string.hexdigits or first in "unrtUNRT":
+        # It is slow, so it is asked last.
+        patterns.append(_NOT_IN_AN_ESCAPE + patterns[0])
+    return patterns
 
 
 def compiled(words: str) -> re.Pattern[str] | None:

@@ -34,6 +34,8 @@ _PASSING = (404, 408, 429)
 # A proxy may also answer these to one event that it chokes on.
 _SUSPICIOUS = (500, 502, 504)
 _TRIES_BEFORE_SUSPICION = 3
+# A balancer that takes its servers in turn may have given the broken one every body, and a sound one every probe.
+_TRIES_IN_A_ROW = 6
 _MOST_SET_ASIDE = 20
 
 
@@ -214,12 +216,15 @@ class Delivery:
                 response = self._http.post(self._url, content=body)
                 if response.status_code < 500 and response.status_code not in _PASSING:
                     return response
-                is_this_bodys_fault = (
-                    response.status_code in _SUSPICIOUS
-                    and self._http.post(self._url, content=self._route.body_of([])).is_success
+                is_this_bodys_fault = response.status_code in _SUSPICIOUS and (
+                    strikes >= _TRIES_BEFORE_SUSPICION
+                    or self._http.post(self._url, content=self._route.body_of([])).is_success
                 )
-                if (strikes := strikes + 1 if is_this_bodys_fault else 0) == _TRIES_BEFORE_SUSPICION:
+                strikes = strikes + 1 if is_this_bodys_fault else 0
+                if strikes == _TRIES_BEFORE_SUSPICION + _TRIES_IN_A_ROW:
                     return response
+                if strikes >= _TRIES_BEFORE_SUSPICION:
+                    continue
                 cause, asked_secs = f"HTTP {response.status_code}", _retry_after(response)
             except (
                 httpx.TimeoutException,

@@ -43,6 +43,7 @@ class Run:
         self.summary: str | None = None
         self._send = send
         self._start = start
+        self._is_aborted = False
         self._open_calls: list[object] = []
         # A run's own environment or parent holds for all of its events, whichever arrives first.
         self._common: dict[str, Any] = {
@@ -100,14 +101,18 @@ class Run:
     def __enter__(self) -> Self:
         self.event("agent_start", **self._start)
         stopping.open_runs[self] = None
+        self._is_aborted = False
         return self
 
     def abort(self) -> None:
         """Ends it now, because the process is being stopped."""
         stopping.open_runs.pop(self, None)
+        self._is_aborted = True
         self.event("agent_end", outcome="aborted")
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._is_aborted:
+            return
         stopping.open_runs.pop(self, None)
         is_stopped = isinstance(error, SystemExit) and stopping.came_from_a_handler(trace)
         end: dict[str, object] = {"outcome": "aborted" if is_stopped else self.outcome}

@@ -1,10 +1,12 @@
 """Keeps events and runs from being lost when the process is told to stop, as every container is."""
 
+import atexit
 import os
 import signal
 import threading
 import time
 import weakref
+from functools import cache
 from types import FrameType, TracebackType
 from typing import Protocol
 
@@ -23,11 +25,25 @@ open_runs: weakref.WeakKeyDictionary[_Open, None] = weakref.WeakKeyDictionary()
 
 def flush_on_sigterm() -> None:
     """Only where the program has no handler of its own, and only the main thread may set one."""
-    if (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-    ):
+    if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        return
+    if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _flush_and_die)
+    else:
+        _warn_once()
+
+
+@cache
+def _warn_once() -> None:
+    delivery.log.warning("SIGTERM would lose unsent events; make the Client in the main thread to keep them")
+
+
+@atexit.register
+def _abort_open_runs() -> None:
+    """At exit, those are the runs of daemon threads."""
+    for run in reversed([ref() for ref in open_runs.keyrefs()]):
+        if run:
+            run.abort()
 
 
 def _flush_and_die(number: int, _: FrameType | None) -> None:
@@ -35,15 +51,15 @@ def _flush_and_die(number: int, _: FrameType | None) -> None:
     is_in_charge = signal.getsignal(number) is _flush_and_die
     if is_in_charge:
         signal.signal(number, signal.SIG_DFL)
-        for run in reversed([ref() for ref in open_runs.keyrefs()]):
-            if run:
-                run.abort()
+        _abort_open_runs()
     deadline = time.monotonic() + _FLUSH_WITHIN_SECS
     for one in list(delivery.deliveries):
         if not one.flush(max(deadline - time.monotonic(), 0)) and is_in_charge:
             one.abandon("the process was stopped by SIGTERM")
     if is_in_charge:
         signal.raise_signal(number)
+        # A container's first process survives that, and would go on with runs that have been ended.
+        os._exit(128 + number)
 
 
 def came_from_a_handler(trace: TracebackType | None) -> bool:

@@ -22,7 +22,7 @@ from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.measures import definitions
-from runscore_store.measures.commonest import commonest
+from runscore_store.measures.commonest import Commonest, commonest
 from runscore_store.measures.values import check_measures
 from runscore_store.scope import Scope
 
@@ -37,7 +37,7 @@ async def compare(
     async with database.snapshot(scope) as session:
         names = {
             field: await slicing.resolve_names(session, scope, facets.SCORE_KEY, getattr(query, field))
-            for field in ("lower_is_better", "measures")
+            for field in ("lower_is_better", "measures", "featured_keys")
         }
         await check_measures(session, scope, names["measures"], "measures")
         query = query.model_copy(update=names)
@@ -46,8 +46,11 @@ async def compare(
             for name in ("baseline", "candidate")
         }
         overall, of_each = await gaps.count(session, scope, query, sides, evaluators)
-        in_view = await commonest(
-            session, scope, union_all(*(select(side.c.position) for side in sides.values()))
+        positions = union_all(*(select(side.c.position) for side in sides.values()))
+        in_view = (
+            Commonest(query.featured_keys)
+            if query.featured_keys
+            else await commonest(session, scope, positions)
         )
         evidence, not_compared = await units.gather(session, scope, query, sides, in_view)
         newest = {name: await _newest(session, side) for name, side in sides.items()}

@@ -14,7 +14,7 @@ def holds_any(terms: list[str]) -> ColumnElement[bool]:
     """Whether an event's payload does, with the parts that it shares."""
 
     def matches(text: Any) -> ColumnElement[bool]:
-        return or_(*(and_(*map(text.regexp_match, phrases.patterns_of(term))) for term in terms))
+        return or_(*(and_(*map(text.regexp_match, phrases.patterns_in_json(term))) for term in terms))
 
     payload = col(EventRow.payload)
     in_its_parts = exists().where(

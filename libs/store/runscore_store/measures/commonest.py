@@ -17,7 +17,7 @@ from runscore_store.slicing import Conditions, one_of
 
 class Commonest(NamedTuple):
     keys: list[str] | None = None
-    """None if none is left out."""
+    """None for every key."""
     left_out: int = 0
 
     def only(self, key: Any) -> Conditions:

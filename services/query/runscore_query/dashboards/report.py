@@ -22,6 +22,8 @@ from runscore_query.web.url_filters import url_of
 from runscore_store.analysis.sums import Cell
 
 _UNASKED_SCORES = 6
+# A key that is this much rarer than the commonest is shown only if it is featured.
+_RARER_TIMES = 200
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -53,7 +55,8 @@ class Report:
     @property
     def keys(self) -> list[str]:
         commonest = sorted(self.now.score_stats, key=lambda stat: -stat.count)[:_UNASKED_SCORES]
-        return self.query.featured_keys or sorted(stat.key for stat in commonest)
+        usual = [stat.key for stat in commonest if stat.count * _RARER_TIMES >= commonest[0].count]
+        return self.query.featured_keys or sorted(usual)
 
     @property
     def left_out(self) -> int:

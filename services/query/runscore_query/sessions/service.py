@@ -38,7 +38,7 @@ _LOOK_UP_TO = 1000
 
 class Total(NamedTuple):
     sessions: int
-    bound: Literal["", "over", "at least"] = ""
+    bound: Literal["", "over", "at least", "this page has"] = ""
 
 
 class Run(NamedTuple):
@@ -82,18 +82,20 @@ async def count(backends: Backends, scope: Scope, query: SessionFilter, most: in
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def total(backends: Backends, scope: Scope, query: SessionFilter, at_least: int) -> Total:
+async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: int) -> Total:
     """Counted as far as takes a moment."""
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     is_cut = False
-    if query.search:
+    if query.search and not query.sort:
         evaluators = await backends.evaluators(scope)
         found, is_cut = await searching.count(backends.database, scope, query, most + 1, evaluators)
     else:
         found = await count(backends, scope, query, most + 1)
     if found > most:
         return Total(most, "over")
-    return Total(max(found, at_least), "at least") if is_cut else Total(found)
+    if is_cut:
+        return Total(found, "at least") if found > shown else Total(shown, "this page has")
+    return Total(found)
 
 
 @needs(Permission.EVENTS_READ)

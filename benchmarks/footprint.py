@@ -18,12 +18,13 @@ def _python_mib(process):
 
 def footprint(rig):
     commands, folder = Commands(rig.folder), rig.folder / "own-servers"
-    for _ in range(2):
+    starts = []
+    for _ in range(6):
         started = time.perf_counter()
         up = commands.start(
             "up", "--data-dir", folder, admin_key=ADMIN_KEY, evaluator_endpoint=f"{rig.evaluator}/0"
         )
-        our_secs = time.perf_counter() - started
+        starts.append(time.perf_counter() - started)
         with Api(up.url) as api:
             assert api.is_ready()
             api.add_run()
@@ -31,6 +32,7 @@ def footprint(rig):
         ours = _python_mib(up)
         commands.stop_all()
     shutil.rmtree(folder)
+    least, _, our_secs, _, most = sorted(starts[1:])
     with rig.database() as url:
         for _ in range(2):
             with mlflow.serving(rig, url) as (_, server, their_secs):
@@ -44,7 +46,7 @@ def footprint(rig):
     )
     yield (
         "`up`: second start until ready",
-        f"{our_secs:.1f} s",
+        f"{our_secs:.1f} s ({least:.1f} to {most:.1f})",
         f"MLflow: {their_secs:.1f} s",
         f"{their_secs / our_secs:.1f}x",
     )

@@ -66,7 +66,7 @@ def test_the_stream_updates_in_place_pauses_filters_and_ends_with_its_key(api, v
         event("model_response", 5, model="gpt-4o", content="Hello", input_tokens=63_000, output_tokens=1000)
     )
     expect(rows).to_have_text([re.compile(r"gpt-4o: Hello\s+63,000 in · 1,000 out\s+50% ctx")])
-    expect(page.get_by_text("No runs yet")).to_have_count(0)
+    expect(page.get_by_text("No runs yet")).to_be_hidden()
 
     page.get_by_role("button", name="Pause").click()
     api.add(event("tool_use", 1, "s2", tool_name="find", environment="prod"))

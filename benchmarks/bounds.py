@@ -13,7 +13,7 @@ from benchmarks.history import database_of
 from benchmarks.rig import post_all
 from runscore_contracts.limits import MIB
 from tests.support.api import Api, event
-from tests.support.stalling import stalled
+from tests.support.stalling import stalled, stalled_upload
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def stalls(rig):
 
         with _beside(api, _tiny_event) as worst, ExitStack() as open_ones:
             for _ in range(40):
-                open_ones.enter_context(stalled(api, "POST /v1/events", f"Content-Length: {4 * MIB}\r\n"))
+                open_ones.enter_context(stalled_upload(api, 4 * MIB))
             time.sleep(5)
         yield _row("40 stalled uploads of 4 MiB", worst)
 

@@ -14,7 +14,7 @@ from runscore_query.web import downloads
 from tests.support.api import event, eventually, lines
 from tests.support.evaluator import done
 from tests.support.servers import holding, refuse, sql
-from tests.support.stalling import stalled
+from tests.support.stalling import stalled, stalled_upload
 
 
 def test_stalled_readers_of_an_export_hold_a_bounded_budget_and_are_cut_off(start, monkeypatch):
@@ -34,7 +34,7 @@ def test_stalled_uploads_leave_room_for_small_events(start):
     api = start("ingest", "query")
     with ExitStack() as open_ones:
         for _ in range(45):
-            open_ones.enter_context(stalled(api, "POST /v1/events", f"Content-Length: {4 * MIB}\r\n"))
+            open_ones.enter_context(stalled_upload(api, 4 * MIB))
         eventually(
             lambda: api.post("/events", content=lines(event("note", text="x" * MIB))).status_code == 503
         )

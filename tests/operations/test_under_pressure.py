@@ -1,7 +1,6 @@
 import gzip
 import itertools
 import resource
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -10,9 +9,10 @@ import psutil
 import pytest
 
 from runscore_contracts.limits import MIB
-from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
+from tests.support.api import Api, event, eventually, lines
 from tests.support.evaluator import Gate, pending
 from tests.support.servers import sql
+from tests.support.stalling import stalled_upload
 
 
 def test_a_new_session_waits_neither_for_5000_due_polls_nor_for_hanging_calls(start, settings, evaluator):
@@ -103,10 +103,8 @@ def test_many_large_requests_at_once_are_told_to_retry_and_each_then_goes_throug
 
     with ExitStack() as stalled:
         for _ in range(2):
-            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", capped.base_url.port)))
-            head = f"POST /events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}"
-            connection.sendall(f"{head}\r\nContent-Length: {64 * MIB}\r\n\r\n".encode())
-        eventually(lambda: capped.post("/events", content=b" " * 20 * MIB).status_code == 503)
+            stalled.enter_context(stalled_upload(capped, 64 * MIB))
+        assert capped.post("/events", content=b" " * 20 * MIB).status_code == 503
         capped.add(event("small"))
 
     answers = while_small_requests_go_on(capped, send_all)

@@ -17,17 +17,20 @@ from runscore_store.scope import Scope
 from runscore_store.sessions.tables import MEASURED, SessionRow
 
 
-def _of_labels(name: str) -> ColumnElement[bool]:
-    return and_(col(LabelRow.org_id) == SessionRow.org_id, col(LabelRow.key) == name.removeprefix(OF_LABELS))
+def _its_labels(name: str) -> ColumnElement[bool]:
+    return and_(
+        col(LabelRow.org_id) == SessionRow.org_id,
+        col(LabelRow.key) == name.removeprefix(OF_LABELS),
+        col(LabelRow.session_id) == SessionRow.session_id,
+    )
 
 
 def of_a_run(name: str) -> ColumnElement[Any]:
     if name in MEASURED:
         return MEASURED[name]
-    its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
     return (
         select(func.avg(LabelRow.number, type_=Double))
-        .where(*its_labels)
+        .where(_its_labels(name))
         .correlate(SessionRow)
         .scalar_subquery()
     )
@@ -37,8 +40,7 @@ def has_a_value(name: str) -> ColumnElement[bool]:
     """For labels, in a form that lets Postgres start from the few sessions that have any."""
     if name in MEASURED:
         return of_a_run(name).is_not(None)
-    its_labels = _of_labels(name), col(LabelRow.session_id) == SessionRow.session_id
-    return exists().where(*its_labels, col(LabelRow.number).is_not(None)).correlate(SessionRow)
+    return exists().where(_its_labels(name), col(LabelRow.number).is_not(None)).correlate(SessionRow)
 
 
 async def check_measures(session: AsyncSession, scope: Scope, names: Collection[str], field: str) -> None:

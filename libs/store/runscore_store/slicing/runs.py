@@ -32,15 +32,16 @@ from runscore_store.slicing.scores import (
     split_ranges,
 )
 
+_ITS_EVENTS = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
+
 
 def has_an_error_in(tool: str) -> Conditions:
-    its_own = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
     is_its_error = (
         col(EventRow.event_type) == "tool_result",
         col(EventRow.tool_name) == tool,
         col(EventRow.is_error),
     )
-    return [has_any_trait("tool", [tool]), exists().where(*its_own, *is_its_error).correlate(SessionRow)]
+    return [has_any_trait("tool", [tool]), exists().where(*_ITS_EVENTS, *is_its_error).correlate(SessionRow)]
 
 
 async def ids_and_phrases(
@@ -58,11 +59,10 @@ async def is_found_by(session: AsyncSession, scope: Scope, terms: list[str]) -> 
     is_named = one_of(SessionRow.session_id, ids) if ids else false()
     if not terms:
         return is_named
-    its_own = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
     # As a value, it is asked of one session after another, so the first page does not wait for a search of them all.
     first_hit = (
         select(true())
-        .where(*its_own, search.holds_any(terms))
+        .where(*_ITS_EVENTS, search.holds_any(terms))
         .correlate(SessionRow)
         .limit(1)
         .scalar_subquery()

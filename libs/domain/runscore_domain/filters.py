@@ -19,7 +19,7 @@ from runscore_contracts.fields import Text, Time, split_commas
 from runscore_contracts.states import BucketUnit, EvaluationState, EvaluationStatus, JobStatus
 from runscore_contracts.times import parse_time
 from runscore_domain import phrases
-from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
+from runscore_domain.dimensions import ALL_OF, DIMENSIONS, Source, columns_of
 from runscore_domain.filter_syntax import (
     Grouping,
     parse_score_ranges,
@@ -151,9 +151,28 @@ class Paged(Query):
         return min(limit, cls.cap)
 
 
+ALIKE_FOR_A_SESSION = {
+    "session_id",
+    *columns_of(Source.SESSION),
+    *columns_of(Source.TRAIT),
+    *ALL_OF.values(),
+    "without_tool",
+    "ts_from",
+    "ts_to",
+    "time_field",
+}
+"""The filters that all of a session's evaluations pass or fail together, unless the times are of completions."""
+
+
 class EvaluationFilter(Slice):
     time_field: Literal["completed_at", "started_at"] = "completed_at"
     latest_per_session: bool = False
+
+    @property
+    def keeps_the_latest(self) -> bool:
+        """Where it matches an evaluation, it matches that evaluator's later ones of the session too."""
+        is_cut_short = self.time_field == "completed_at" and self.ts_to is not None
+        return not is_cut_short and self.in_use(EvaluationFilter) <= {*ALIKE_FOR_A_SESSION, "evaluator"}
 
     def of_sessions(self) -> "SessionFilter":
         """The sessions that it is about, scored or not unless it asks something of their results."""

@@ -138,7 +138,7 @@ def _pass_k(trials: Mapping[tuple[int, int], int]) -> list[float]:
         chances = (
             tasks * math.comb(passes, k) / math.comb(runs, k) for (runs, passes), tasks in enough.items()
         )
-        found.append(sum(chances) / sum(enough.values()))
+        found.append(math.fsum(chances) / sum(enough.values()))
     return found
 
 

@@ -12,8 +12,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats, StatusCounts, Timeline
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets, facets
-from runscore_domain.dimensions import ALL_OF, Source, columns_of
-from runscore_domain.filters import AggregateQuery, EvaluationFilter
+from runscore_domain.filters import ALIKE_FOR_A_SESSION, AggregateQuery, EvaluationFilter
 from runscore_store import slicing
 from runscore_store.analysis.of_runs import RunSums
 from runscore_store.analysis.sums import Cell, Count, Sums
@@ -24,17 +23,6 @@ from runscore_store.scope import Scope
 from runscore_store.slicing import time_column
 
 _MOST_CATEGORIES = 50
-# The filters that all of a session's evaluations pass or fail together, and the times, which `_sessions` sees to.
-_ALIKE_FOR_A_SESSION = {
-    "session_id",
-    *columns_of(Source.SESSION),
-    *columns_of(Source.TRAIT),
-    *ALL_OF.values(),
-    "without_tool",
-    "ts_from",
-    "ts_to",
-    "time_field",
-}
 
 
 async def aggregate(database: Database, scope: Scope, query: AggregateQuery) -> Aggregate:
@@ -170,7 +158,7 @@ async def _sessions(sums: Sums, scope: Scope, counted: list[Count]) -> int:
     asked = query.in_use(EvaluationFilter) - {"latest_per_session"}
     if len(evaluators) < 2 and query.latest_per_session:
         return latest
-    is_alike = asked <= _ALIKE_FOR_A_SESSION | ({"evaluator"} if len(evaluators) < 2 else set())
+    is_alike = asked <= ALIKE_FOR_A_SESSION | ({"evaluator"} if len(evaluators) < 2 else set())
     if (
         len(evaluators) > 1
         and is_alike

@@ -8,7 +8,7 @@ from sqlalchemy import CTE, select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.comparisons import Comparison
+from runscore_contracts.comparisons import Comparison, NotCompared
 from runscore_domain import facets, gate
 from runscore_domain.filters import CompareQuery
 from runscore_domain.measures import name_of
@@ -17,7 +17,7 @@ from runscore_domain.statistics import compare_means
 from runscore_store import slicing
 from runscore_store.causes import spend
 from runscore_store.comparing import gaps, units
-from runscore_store.comparing.sides import newest_per_session
+from runscore_store.comparing.sides import Side
 from runscore_store.database import Database
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
@@ -42,24 +42,26 @@ async def compare(
         await check_measures(session, scope, names["measures"], "measures")
         query = query.model_copy(update=names)
         sides = {
-            name: await newest_per_session(session, scope, query.side(getattr(query, name)), name)
+            name: await Side.of(session, scope, query.side(getattr(query, name)), query.measures)
             for name in ("baseline", "candidate")
         }
         overall, of_each = await gaps.count(session, scope, query, sides, evaluators)
-        positions = union_all(*(select(side.c.position) for side in sides.values()))
+        positions = union_all(*(select(side.results.c.position) for side in sides.values()))
         in_view = (
             Commonest(query.featured_keys)
             if query.featured_keys
             else await commonest(session, scope, positions)
         )
-        evidence, not_compared = await units.gather(session, scope, query, sides, in_view)
-        newest = {name: await _newest(session, side) for name, side in sides.items()}
-        costs = {
-            name: await spend.of_sessions(
-                session, await slicing.behind(session, scope, query.side(getattr(query, name)))
-            )
-            for name in sides
-        }
+        evidence = await units.gather(
+            await session.connection(), sides["baseline"], sides["candidate"], query.by, in_view
+        )
+        newest = {name: await _newest(session, side.results) for name, side in sides.items()}
+        costs = {name: await spend.of_sessions(session, side.sessions) for name, side in sides.items()}
+    not_compared: NotCompared = {
+        one.key: "only_baseline" if one.baseline.runs else "only_candidate"
+        for one in evidence
+        if not (one.baseline.runs and one.candidate.runs)
+    }
     keys = {
         name_of(evaluator, key)
         for rows in newest.values()
@@ -99,7 +101,11 @@ async def compare(
 
 async def _newest(session: AsyncSession, side: CTE) -> Sequence[Any]:
     """Only the numbers among the scores have a table to be listed from."""
-    newest = select(side.c.position).where(side.c.status == "done").order_by(side.c.position.desc())
+    newest = (
+        select(side.c.position)
+        .where(side.c.status == "done")
+        .order_by(side.c.completed_at.desc(), side.c.position.desc())
+    )
     results = select(
         col(EvaluationRow.evaluator), col(EvaluationRow.scores), col(EvaluationRow.evaluator_version)
     ).where(col(EvaluationRow.position).in_(newest.limit(_SEARCHED_FOR_KEYS)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import CTE, Select, exists, false, func, literal, or_, select, true, union_all
+from sqlalchemy import Select, exists, false, func, literal, or_, select, true, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -13,6 +13,7 @@ from runscore_domain.filters import CompareQuery, EvaluationFilter
 from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store import slicing
 from runscore_store.columns import Name
+from runscore_store.comparing.sides import Side
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.jobs.tables import JobRow
 from runscore_store.scheduling.tables import SessionChangeRow
@@ -27,18 +28,19 @@ async def count(
     session: AsyncSession,
     scope: Scope,
     query: CompareQuery,
-    sides: dict[str, CTE],
+    sides: dict[str, Side],
     evaluators: Sequence[EvaluatorRow],
 ) -> tuple[Gaps, dict[str, Gaps]]:
     """Of all the evaluators together, and of each."""
     in_view = [one for one in slicing.in_view(evaluators, query.evaluator) if one.endpoint]
     counts: dict[str | None, dict[str, dict[str, int]]] = {None: {}}
     for name, side in sides.items():
-        flags = zip(_FLAGS, (true(), side.c.status != "done", false(), false()), strict=True)
-        parts = [select(side.c.session_id, side.c.evaluator, *(flag.label(label) for label, flag in flags))]
+        results = side.results.c
+        flags = zip(_FLAGS, (true(), results.status != "done", false(), false()), strict=True)
+        parts = [select(results.session_id, results.evaluator, *(flag.label(label) for label, flag in flags))]
         # A run with no result has no version, so it is on neither side.
         for evaluator in [] if query.is_of_results else in_view:
-            parts.append(await _unscored(session, scope, query.side(getattr(query, name)), evaluator))
+            parts.append(await _unscored(session, scope, side.query, evaluator))
         for whose, *figures in await (await session.connection()).execute(_counted(parts)):
             for field, figure in zip(Gaps.model_fields, figures, strict=True):
                 counts.setdefault(whose, {}).setdefault(field, {})[name] = figure

@@ -1,28 +1,85 @@
-"""The evaluations of one side of a comparison."""
+"""The runs of one side of a comparison, and their values."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-from sqlalchemy import CTE, ColumnElement, and_, func, or_, select
+from sqlalchemy import CTE, ColumnElement, and_, exists, func, literal, or_, select, true, union_all
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.filters import EvaluationFilter
+from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
-from runscore_store.evaluations.tables import EvaluationRow
+from runscore_store.columns import Name
+from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.measures.commonest import Commonest
+from runscore_store.measures.values import has_a_value, of_a_run
 from runscore_store.scope import Scope
+from runscore_store.sessions.tables import SessionRow
 
-_KEPT = "session_id", "evaluator", "position", "status", "agent_id", "task_id"
+_KEPT = "session_id", "evaluator", "position", "completed_at", "status", "agent_id", "task_id"
 
 
-async def newest_per_session(session: AsyncSession, scope: Scope, query: EvaluationFilter, name: str) -> CTE:
+@dataclass(frozen=True)
+class Side:
+    query: EvaluationFilter
+    results: CTE
+    """Each session's newest evaluation that matches, by each evaluator."""
+    sessions: slicing.Conditions
+    unshadowed: slicing.Conditions
+    of_runs: list[str]
+    """The measures that are read from the sessions."""
+
+    @classmethod
+    async def of(
+        cls, session: AsyncSession, scope: Scope, query: EvaluationFilter, measures: list[str]
+    ) -> Self:
+        results = await _newest_per_session(session, scope, query)
+        return cls(
+            query,
+            results,
+            await slicing.behind(session, scope, query),
+            await slicing.unshadowed(session, scope, query, results.c.evaluator, ScoreRow.key),
+            await slicing.of_runs(session, scope, measures),
+        )
+
+    def values(self, keys: Commonest) -> Any:
+        """A row for each run and measure. Only a run that has ended has all of its cost."""
+        of_run = self.results.c.session_id, self.results.c.task_id, self.results.c.agent_id
+        scores = select(col(ScoreRow.key), col(ScoreRow.value), *of_run).where(
+            col(ScoreRow.evaluation) == self.results.c.position,
+            *self.unshadowed,
+            *keys.only(ScoreRow.key),
+        )
+        facts = (
+            select(
+                literal(key, Name), of_a_run(key), *(getattr(SessionRow, column.name) for column in of_run)
+            ).where(
+                *self.sessions,
+                has_a_value(key),
+                col(SessionRow.ended_at).is_not(None) if key in OF_RUNS else true(),
+            )
+            for key in self.of_runs
+        )
+        return union_all(scores, *facts).subquery().c
+
+    def overlaps(self, other: Self) -> ColumnElement[bool]:
+        """Whether any run has a value on both."""
+        scored = exists(select(self.results.c.session_id).intersect(select(other.results.c.session_id)))
+        return or_(scored, exists().where(*self.sessions, *other.sessions)) if self.of_runs else scored
+
+
+async def _newest_per_session(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> CTE:
     where = await slicing.evaluations(session, scope, query.model_copy(update={"evaluator_version": []}))
     if query.evaluator_version:
         where.append(await _of_versions(session, scope, query, where))
-    pair = col(EvaluationRow.session_id), col(EvaluationRow.evaluator)
     matching = select(*(getattr(EvaluationRow, column) for column in _KEPT)).where(*where)
-    return matching.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc()).cte(name)
+    if query.latest_per_session or query.keeps_the_latest:
+        return matching.where(col(EvaluationRow.is_latest) == true()).cte().prefix_with("NOT MATERIALIZED")
+    pair = col(EvaluationRow.session_id), col(EvaluationRow.evaluator)
+    return matching.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc()).cte()
 
 
 async def _of_versions(

@@ -1,6 +1,7 @@
 """The servers and processes of a run. fsync and authentication are on throughout."""
 
 import asyncio
+import itertools
 import subprocess
 import sys
 import time
@@ -56,8 +57,8 @@ class Rig(ExitStack):
             servers.sql(self.postgres.url, f"DROP DATABASE {name} WITH (FORCE)")
 
     @contextmanager
-    def runscore(self, database_url=None, *, evaluator_secs=None, dispatchers=None, **more):
-        """`runscore up`; or, with a number of `dispatchers`, each service as a process of its own."""
+    def runscore(self, database_url=None, *, evaluator_secs=None, services=(), **more):
+        """`runscore up`; or each of `services` as a process of its own, ingest first."""
         with ExitStack() as cleanup:
             url = database_url or cleanup.enter_context(self.database())
             commands = Commands(self.folder)
@@ -71,15 +72,14 @@ class Rig(ExitStack):
             settings |= {"admin_key": ADMIN_KEY, "evaluator_token": "token"}
             if evaluator_secs is not None:
                 settings["evaluator_endpoint"] = f"{self.evaluator}/{evaluator_secs}"
-            if dispatchers:
+            if services:
                 commands.run("migrate", **settings)
-                front = commands.serve("ingest", "scheduler", *["dispatcher"] * dispatchers, **settings)[0]
+                fronts = commands.serve(*services, **settings)[: services.count("ingest")]
             else:
-                front = commands.start(
-                    "up", "--data-dir", self.folder / "up" / settings["nats_prefix"], **settings
-                )
-            api = cleanup.enter_context(Api(front.url))
-            api.database_url, api.process = url, front
+                folder = self.folder / "up" / settings["nats_prefix"]
+                fronts = [commands.start("up", "--data-dir", folder, **settings)]
+            api = cleanup.enter_context(Api(fronts[0].url))
+            api.database_url, api.process, api.ingest_urls = url, fronts[0], [one.url for one in fronts]
             yield api
 
 
@@ -94,18 +94,19 @@ def process(command, **options):
 
 
 def post_all(url, bodies, senders, headers=None):
-    """Returns the seconds that it took."""
+    """Returns the seconds that it took. Several URLs are shared out among the senders."""
+    urls = itertools.cycle([url] if isinstance(url, str) else url)
 
     async def run():
         remaining = iter(bodies)
 
-        async def send():
+        async def send(url):
             for body in remaining:
                 (await client.post(url, content=body)).raise_for_status()
 
         everything = {"Authorization": f"Bearer {ADMIN_KEY}", **(headers or {})}
         async with httpx.AsyncClient(transport=AiohttpTransport(), headers=everything, timeout=300) as client:
-            return await timed(*(send() for _ in range(senders)))
+            return await timed(*(send(next(urls)) for _ in range(senders)))
 
     return uvloop.run(run())
 
@@ -121,8 +122,12 @@ def rates(work, ours, theirs, unit, baseline):
 
 
 def median_of_three(work, measure, unit, baseline):
-    """`measure` gives our rate and the baseline's. The row is of the run with the middle ratio."""
-    low, middle, high = sorted((measure() for _ in range(3)), key=lambda run: run[0] / run[1])
+    return median_of([measure() for _ in range(3)], work, unit, baseline)
+
+
+def median_of(runs, work, unit, baseline):
+    """Each of three runs has our rate and the baseline's. The row is of the run with the middle ratio."""
+    low, middle, high = sorted(runs, key=lambda run: run[0] / run[1])
     *row, ratio = rates(work, *middle, unit, baseline)
     return *row, f"{ratio} ({low[0] / low[1]:.2f} to {high[0] / high[1]:.2f})"
 

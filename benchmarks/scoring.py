@@ -104,7 +104,9 @@ def slots(rig):
 def dispatchers(rig):
     found = {}
     for count in (1, 2, 4):
-        with rig.runscore(evaluator_secs=0.2, dispatchers=count) as api:
+        with rig.runscore(
+            evaluator_secs=0.2, services=("ingest", "scheduler", *["dispatcher"] * count)
+        ) as api:
             found[count] = _steady_rate(_score_all(api, 320 * count, 20)[1], 32 * count)
         linear = found[1] * count if count > 1 else 8 / 0.2
         yield rates(

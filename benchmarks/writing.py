@@ -9,7 +9,7 @@ import psutil
 import uvloop
 
 from benchmarks import mlflow, workloads
-from benchmarks.rig import WARM_UP_SESSIONS, median_of_three, post_all, rates, timed, warm_up
+from benchmarks.rig import WARM_UP_SESSIONS, median_of, median_of_three, post_all, rates, timed, warm_up
 from runscore_ingest.events.parsing import parse
 from tests.support.api import ADMIN_KEY
 from tests.support.running import Commands
@@ -46,7 +46,8 @@ def _bare_insert_secs(url, bodies):
 
 
 def ingest(rig):
-    count, bodies = 100_000, workloads.bodies(workloads.event_lines(5000, 20))
+    # Long enough that opening connections and the first gathering of statistics do not set the rate.
+    count, bodies = 400_000, workloads.bodies(workloads.event_lines(20_000, 20))
 
     def measure():
         with rig.database() as url:
@@ -114,19 +115,26 @@ def otlp(rig):
     )
     headers = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
 
-    def spans_a_second(url):
-        post_all(f"{url}/v1/traces", first_ones, 2, headers)
-        return count / post_all(f"{url}/v1/traces", exports, 2, headers)
+    def spans_a_second(*urls):
+        """Each of the two senders keeps to one server."""
+        targets = [f"{url}/v1/traces" for url in urls]
+        post_all(targets, first_ones, 2, headers)
+        return count / post_all(targets, exports, 2, headers)
 
-    def measure():
-        with rig.runscore() as api:
-            ours = spans_a_second(api.url)
+    def ours(**how):
+        with rig.runscore(**how) as api:
+            rate = spans_a_second(*api.ingest_urls)
             assert sql(api.database_url, "SELECT count(*) FROM events")[0][0] == 2 * (count + 1000)
-        with rig.database() as url, mlflow.serving(rig, url) as (server_url, _, _):
-            theirs = spans_a_second(server_url)
-            assert sql(url, "SELECT count(*) FROM spans")[0][0] == count + 1000
-        return ours, theirs
+            return rate
 
-    yield median_of_three(
-        "OTLP: 2,000 traces of 20 spans, 2 senders, until queryable", measure, "spans", "MLflow"
-    )
+    def theirs():
+        with rig.database() as url, mlflow.serving(rig, url) as (server_url, _, _):
+            rate = spans_a_second(server_url)
+            assert sql(url, "SELECT count(*) FROM spans")[0][0] == count + 1000
+            return rate
+
+    runs = [(ours(), ours(services=("ingest", "ingest", "scheduler")), theirs()) for _ in range(3)]
+    for place, work in enumerate(
+        ("OTLP: 2,000 traces of 20 spans, 2 senders, until queryable", "The same, with two ingest processes")
+    ):
+        yield median_of([(run[place], run[-1]) for run in runs], work, "spans", "MLflow")

@@ -1,6 +1,5 @@
 """Finds the server, and turns its refusals into one-line failures."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +11,7 @@ import httpx
 from runscore_cli.client import saved_sign_in
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.local.registry import LocalRunscore, running_here
-from runscore_contracts.jsontext import read_integer
+from runscore_contracts import jsontext
 from runscore_contracts.proxies import proxy_for_server
 
 _EXIT_FOR = {400: Exit.USAGE, 422: Exit.USAGE, 401: Exit.AUTH, 403: Exit.AUTH, 404: Exit.NOT_FOUND}
@@ -52,7 +51,7 @@ class Api:
 
     def read(self, path: str, **params: Any) -> Any:
         wanted = {name: value for name, value in params.items() if value is not None}
-        return json.loads(self.call("GET", path, params=wanted).content, parse_int=read_integer)
+        return jsontext.load(self.call("GET", path, params=wanted).text)
 
     def rows(self, path: str, name: str, limit: int | None, **params: Any) -> Iterator[dict[str, Any]]:
         """Follows the pages of a list, up to `limit` rows."""

@@ -59,7 +59,7 @@ def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
         if len(pending := pending + chunk) >= _FORM_BYTES or pending.rstrip().endswith(b"}"):
             break
     is_document = records.is_document(pending)
-    split = records.split_document if is_document else lambda text, first: records.split_lines([text], first)
+    split = records.split_document if is_document else records.split_lines
     while True:
         end = records.end_of_whole_objects(pending) if is_document else _end_of_whole_lines(pending)
         yield from _grouped(split(pending[:end], line))

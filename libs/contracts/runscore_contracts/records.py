@@ -3,7 +3,7 @@
 import io
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from runscore_contracts.jsontext import STRING_PATTERN
@@ -32,13 +32,16 @@ def is_document(start: bytes) -> bool:
 
 
 def split(body: bytes) -> Iterator[Record]:
-    return split_document(body) if is_document(body) else split_lines(io.BytesIO(body))
+    return split_document(body) if is_document(body) else split_lines(body)
 
 
-def split_lines(chunks: Iterable[bytes], first_line: int = 1) -> Iterator[Record]:
-    """Each chunk must end at the end of a line. Files joined with `cat` have a BOM on later lines too."""
-    lines = (line.removeprefix(BOM_UTF8) for chunk in chunks for line in chunk.splitlines())
-    return (Record(number, line) for number, line in enumerate(lines, first_line) if line.strip())
+def split_lines(body: bytes, first_line: int = 1) -> Iterator[Record]:
+    """Files joined with `cat` have a BOM on later lines too."""
+    if b"\r" in body:
+        body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    for number, line in enumerate(io.BytesIO(body), first_line):
+        if (text := line.removeprefix(BOM_UTF8).removesuffix(b"\n")) and not text.isspace():
+            yield Record(number, text)
 
 
 def end_of_whole_objects(start: bytes) -> int:

@@ -1,6 +1,5 @@
 """The user's first words in a session."""
 
-import json
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -8,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from runscore_contracts.conversation.messages import read_message
-from runscore_contracts.jsontext import read_integer, without_nul
+from runscore_contracts.jsontext import load, without_nul
 from runscore_contracts.summaries import spoken_text
 from runscore_domain import repeats
 
@@ -29,18 +28,14 @@ def words_in(event_type: str, payload: str) -> str | None:
     said = bytes(repeats.decode_fields(payload).get(_SPEAKS_IN[event_type], b"null"))
     if event_type == "model_request" and said.startswith(b"["):
         # One at a time, because a long run's request may be very large.
-        messages = (read_message(_load(bytes(item))) for item in _decode_list(said))
+        messages = (read_message(load(str(item, "utf-8"))) for item in _decode_list(said))
         texts: Iterator[str | None] = (
             one.get("content") for one in messages if one["role"].lower() == "user"
         )
     else:
-        texts = iter([_words_of(_load(said))])
+        texts = iter([_words_of(load(said.decode()))])
     words = next((text for text in texts if text and text.strip()), None)
     return without_nul(words.strip()[:_LONGEST]) if words else None
-
-
-def _load(text: bytes) -> object:
-    return json.loads(text, parse_int=read_integer)
 
 
 def _words_of(value: object) -> str | None:

@@ -31,17 +31,23 @@ def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tup
     latest: defaultdict[str, deque[object]] = defaultdict(lambda: deque(maxlen=_AMONG_THE_LAST))
     was_just_asked: set[str] = set()
     for step in pair(marks):
-        first, calls = step.first, latest[step.first.agent_id]
-        is_a_request = first.event_type == "model_request"
-        # A model that called no tool has answered, so its next request is of another turn.
-        if step.kind in _NEW_TURN or (is_a_request and first.agent_id in was_just_asked):
-            calls.clear()
-        (was_just_asked.add if is_a_request else was_just_asked.discard)(first.agent_id)
-        if first.event_type == "tool_use":
-            if step.result is None and not step.is_error:
-                yield pattern(FailureKind.UNANSWERED_CALL, step.name), first
-            call = step.name, gists[first.id], step.result and gists[step.result.id]
+        first = step.marks[0]
+        kind, agent = first.event_type, first.agent_id
+        if kind == "model_request":
+            # A model that called no tool has answered, so its next request is of another turn.
+            if agent in was_just_asked:
+                latest.pop(agent, None)
+            was_just_asked.add(agent)
+            continue
+        was_just_asked.discard(agent)
+        if kind in _NEW_TURN:
+            latest.pop(agent, None)
+        elif kind == "tool_use":
+            name, result, calls = step.name, step.result, latest[agent]
+            if result is None and not step.is_error:
+                yield pattern(FailureKind.UNANSWERED_CALL, name), first
+            call = name, gists[first.id], result and gists[result.id]
             calls.append(call)
             # Calls whose input was not recorded cannot be told apart.
             if gists[first.id] is not None and calls.count(call) >= _REPEATS:
-                yield pattern(FailureKind.LOOP, step.name), first
+                yield pattern(FailureKind.LOOP, name), first

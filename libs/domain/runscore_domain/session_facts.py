@@ -76,8 +76,8 @@ class SessionFacts(Profile):
         may_name_it = (event for event in events if event.ts == first or event.event_type == "agent_start")
         self._add_name(min(may_name_it, key=_naming_rank))
         self.add_to_profile(events, numbers or itertools.count(self.event_count + 1))
-        for event in events:
-            self._add_counts(event)
+        self._add_to_agents(events)
+        self._add_counts(events)
 
         for name, agent in self.agents.items():
             agent.has_parent |= any(parent != name and parent in self.agents for parent in agent.parents)
@@ -103,21 +103,30 @@ class SessionFacts(Profile):
             self.naming_rank = rank
             self.agent_id, self.environment, self.release = event.agent_id, event.environment, event.release
 
-    def _add_counts(self, event: NewEvent) -> None:
-        self.event_count += 1
-        self.error_count += event.is_error
-        self.payload_bytes += event.size
-        self.input_tokens += event.input_tokens or 0
-        self.output_tokens += event.output_tokens or 0
-        self.wordless_calls += event.wordless
-        self.cut_spans += event.is_cut
-        if event.is_traced or self.traced_calls is not None:
-            self.traced_calls = (self.traced_calls or 0) + (event.event_type == "model_response")
-        agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
-        agent.event_count += 1
-        if event.parent_id is not None and event.parent_id not in agent.parents:
-            agent.parents.append(event.parent_id)
-        if event.event_type == "agent_end":
-            if (event.ts, event.outcome or "") >= agent.last_end:
-                agent.ended_at, agent.outcome = event.ts, event.outcome
-            agent.end_number = self.event_count
+    def _add_to_agents(self, events: Sequence[NewEvent]) -> None:
+        for number, event in enumerate(events, self.event_count + 1):
+            agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
+            agent.event_count += 1
+            if event.parent_id is not None and event.parent_id not in agent.parents:
+                agent.parents.append(event.parent_id)
+            if event.event_type == "agent_end":
+                if (event.ts, event.outcome or "") >= agent.last_end:
+                    agent.ended_at, agent.outcome = event.ts, event.outcome
+                agent.end_number = number
+
+    def _add_counts(self, events: Sequence[NewEvent]) -> None:
+        self.event_count += len(events)
+        for event in events:
+            self.payload_bytes += event.size
+            if event.is_error:
+                self.error_count += 1
+            if event.is_cut:
+                self.cut_spans += 1
+            if event.is_traced and self.traced_calls is None:
+                self.traced_calls = 0
+            if event.event_type == "model_response":
+                self.input_tokens += event.input_tokens or 0
+                self.output_tokens += event.output_tokens or 0
+                self.wordless_calls += event.wordless
+                if self.traced_calls is not None:
+                    self.traced_calls += 1

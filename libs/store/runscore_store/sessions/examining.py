@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 from runscore_contracts.conversation.steps import Mark
@@ -48,7 +49,7 @@ def examine(facts: SessionFacts, calls: Calls, *, is_quiet: bool = False) -> lis
     """Sets its patterns, and returns them."""
     found: list[tuple[Signature, datetime, int]] = []
     if patterns.may_have_any(facts.tool_uses, facts.tool_results):
-        in_order = sorted(calls.marks, key=lambda mark: (mark.ts, mark.id))
+        in_order = sorted(calls.marks, key=attrgetter("ts", "id"))
         found += [(fault, mark.ts, mark.id) for fault, mark in patterns.find(in_order, calls.gists)]
     if is_quiet and facts.ended_at is None:
         found.append((NEVER_ENDED, facts.last_event_at, facts.event_count))

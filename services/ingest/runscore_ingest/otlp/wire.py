@@ -2,11 +2,11 @@
 
 import base64
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from google.protobuf import json_format
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from google.protobuf.message import DecodeError, Message
 from msgspec import Struct
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -20,6 +20,9 @@ from runscore_domain.errors import (
 )
 
 _OTHER_FORMATS = {"batches": ", as an export of Tempo does", "data": ", as an export of Jaeger does"}
+
+_PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 
 _Request = TypeVar("_Request", bound=Message)
 
@@ -56,11 +59,12 @@ class Export:
 
 
 def read_export(body: bytes, *, is_json: bool) -> Export:
-    export = Export()
+    # To tell a span's size, protobuf writes it out again.
+    export, may_be_large = Export(), len(body) > MAX_EVENT_BYTES // 2
     for of_resource in decode(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
         resource = read_attributes(of_resource.resource.attributes)
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
-            if reason := _fault_in(span):
+            if reason := _fault_in(span, may_be_large):
                 export.reject(reason)
             else:
                 export.has_cut_spans |= bool(span.dropped_attributes_count)
@@ -104,35 +108,41 @@ def _from_json(body: bytes, kind: type[_Request]) -> _Request:
     return json_format.ParseDict(fields, kind(), ignore_unknown_fields=True)
 
 
-def _fault_in(span: trace_pb2.Span) -> str | None:
-    ids_fit = len(span.trace_id) == 16 and len(span.span_id) == 8 and len(span.parent_span_id) in (0, 8)
-    if not (ids_fit and any(span.trace_id) and any(span.span_id)):
+def _fault_in(span: trace_pb2.Span, may_be_large: bool) -> str | None:
+    trace_id, span_id = span.trace_id, span.span_id
+    ids_fit = len(trace_id) == 16 and len(span_id) == 8 and len(span.parent_span_id) in (0, 8)
+    if not (ids_fit and any(trace_id) and any(span_id)):
         return "a trace id is 16 bytes and a span id 8, in hex in JSON, and neither is all zeros"
     if not span.start_time_unix_nano:
         return "a span has no start time"
-    if span.ByteSize() > MAX_EVENT_BYTES:
+    if may_be_large and span.ByteSize() > MAX_EVENT_BYTES:
         return f"a span is over the limit of {describe_size(MAX_EVENT_BYTES)}"
     return None
 
 
 def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
-    return Span(
-        span_id=span.span_id.hex(),
-        parent_id=span.parent_span_id.hex() if any(span.parent_span_id) else "",
-        name=span.name,
-        start_ns=span.start_time_unix_nano,
-        end_ns=max(span.end_time_unix_nano, span.start_time_unix_nano),
-        attributes=read_attributes(span.attributes),
-        resource=resource,
-        parent_is_remote=bool(span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK),
-        failure=span.status.message if span.status.code == trace_pb2.Status.STATUS_CODE_ERROR else None,
-        events=[{**read_attributes(event.attributes), "name": event.name} for event in span.events],
+    parent_id, start_ns = span.parent_span_id, span.start_time_unix_nano
+    read = Span(
+        span.span_id.hex(),
+        parent_id.hex() if any(parent_id) else "",
+        span.name,
+        start_ns,
+        max(span.end_time_unix_nano, start_ns),
+        read_attributes(span.attributes),
+        resource,
+        parent_is_remote=bool(span.flags & _PARENT_IS_REMOTE),
         attributes_dropped=span.dropped_attributes_count,
     )
+    if span.HasField("status") and span.status.code == _FAILED:
+        read.failure = span.status.message
+    if events := span.events:
+        read.events = [{**read_attributes(event.attributes), "name": event.name} for event in events]
+    return read
 
 
-def read_attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: pair.value.string_value or read_value(pair.value) for pair in pairs}
+def read_attributes(pairs: RepeatedCompositeFieldContainer[KeyValue]) -> dict[str, Any]:
+    # A slice is a list. Protobuf's own container ends each loop by raising an error, which takes longer.
+    return {pair.key: pair.value.string_value or read_value(pair.value) for pair in pairs[:]}
 
 
 def read_value(value: AnyValue) -> Any:

@@ -57,17 +57,21 @@ SELECT array(SELECT to_json(s)::text FROM sessions s WHERE org_id = $1 AND sessi
 
 _UPDATED = [name for name in _FACTS if name != "session_id"]
 # An end that is waiting keeps its trace.
-_WRITE = f"""
-WITH updated AS (
-    UPDATE sessions s SET ({_listed(_UPDATED)}) = ({_listed(_UPDATED, "new")}), arrived_at = runscore_now()
-    FROM json_populate_recordset(NULL::sessions, $3::text::json) AS new
-    WHERE s.org_id = $1 AND s.session_id = ANY($2) AND s.session_id = new.session_id
-)
+_NOTE_CHANGES = """
 INSERT INTO session_changes AS c (org_id, session_id, count_before, end_number, traceparent)
-SELECT $1, * FROM unnest($4::text[], $5::int[], $6::int[], $7::text[])
+SELECT $1, * FROM unnest($2::text[], $3::int[], $4::int[], $5::text[])
 ON CONFLICT (org_id, session_id) DO UPDATE SET
     end_number = excluded.end_number,
     traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
+"""
+# With nothing to update, Postgres would plan this afresh each time.
+_UPDATE_AND_NOTE_CHANGES = f"""
+WITH updated AS (
+    UPDATE sessions s SET ({_listed(_UPDATED)}) = ({_listed(_UPDATED, "new")}), arrived_at = runscore_now()
+    FROM json_populate_recordset(NULL::sessions, $7::text::json) AS new
+    WHERE s.org_id = $1 AND s.session_id = ANY($6) AND s.session_id = new.session_id
+)
+{_NOTE_CHANGES}
 """
 
 TraceFor = Callable[[int], list[str | None]]
@@ -168,7 +172,11 @@ async def _append_group(
     outbox = [
         (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
     ]
-    await connection.execute(_WRITE, org_id, list(updated), _as_json(updated), *zip(*outbox, strict=True))
+    noted = org_id, *zip(*outbox, strict=True)
+    if updated:
+        await connection.execute(_UPDATE_AND_NOTE_CHANGES, *noted, list(updated), _as_json(updated))
+    else:
+        await connection.execute(_NOTE_CHANGES, *noted)
     await copies.renew(connection, org_id, [name for name, change in updated.items() if change.is_moved])
     return events, changes
 

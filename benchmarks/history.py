@@ -4,7 +4,7 @@ Of `size` sessions with five events each, nine in ten are scored and one in ten 
 evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
 agent and environment, and one evaluation in 50 failed. Each session has one of 50,000 users, two tags, one of 3 models,
 up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, score `a` is lower in those that call `tool-7`,
-and `d` is 0 or 1. One scored session in 256 has a label.
+and `d` is 0 or 1. One scored session in 256 has a label. In releases r3 and r4, each agent runs 500 tasks over and over.
 """
 
 from urllib.parse import urlsplit
@@ -16,8 +16,8 @@ from tests.support.servers import create_database, migrated, sql, with_database
 _SESSIONS = """
 INSERT INTO sessions (org_id, session_id, agent_id, environment, release, started_at, ended_at, last_event_at, agents,
                       event_count, has_profile, is_examined, user_id, outcome, goal, tool_uses, tool_results, cost_usd,
-                      openings, failures, traits)
-SELECT 1, id, agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at + '4 s',
+                      openings, failures, traits, task_id)
+SELECT 1, id, agent, environment, release, at, at + '4 s', at + '4 s',
        jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5, true, true, who, 'success', repeat(id, 3),
        1 + n % 13, 1 + n % 13, round((random() ^ 3)::numeric, 6),
        jsonb_build_object(agent, jsonb_build_object('at', at, 'user_id', ARRAY[at::text, who], 'tags',
@@ -28,8 +28,10 @@ SELECT 1, id, agent, environment, 'r' || n * 18 / ($1 + 1), at, at + '4 s', at +
            'failure:' || fault, 'model:model-' || n % 3, 'outcome:success', 'user_id:' || who, 'tag:plan:' || plan,
            'tag:region:' || substr(id, 9, 1), 'tool:tool-' || left(id, 1), 'tool:tool-' || substr(id, 11, 1),
            'tool:tool-' || substr(id, 12, 1), 'tool:tool-' || substr(id, 13, 1)
-       ]) AS one WHERE one IS NOT NULL ORDER BY 1)
+       ]) AS one WHERE one IS NOT NULL ORDER BY 1),
+       CASE WHEN release IN ('r3', 'r4') THEN 'task-' || abs(hashtext(id)) % 500 END
 FROM generate_series(1, $1::bigint) n, md5(n::text) AS id, LATERAL (SELECT
+    'r' || n * 18 / ($1 + 1) AS release,
     'user-' || n * 7919 % 50000 AS who, (ARRAY['free', 'free', 'pro', 'team'])[n / 7 % 4 + 1] AS plan,
     CASE WHEN id ~ '^.[01]' THEN 'f' || left(id, 1) || ascii(substr(id, 3, 1)) % 4 END AS fault,
     now() - interval '90 days' * (1 - n::float8 / ($1 + 100)) AS at,
@@ -58,11 +60,11 @@ ORDER BY started_at, number
 _EVALUATIONS = """
 INSERT INTO evaluations (evaluation_id, session_id, agent_id, environment, release, started_at, completed_at, is_latest,
                          status, error, scores, evaluator_version, trigger, attempt_count, event_count, duration_ms,
-                         org_id, evaluator, tags)
+                         org_id, evaluator, tags, task_id)
 SELECT gen_random_uuid(), session_id, agent_id, environment, release, started_at, started_at + turn * interval '5 s',
        turn = turns, CASE WHEN failed THEN 'error' ELSE 'done' END, CASE WHEN failed THEN 'failed' END,
        CASE WHEN NOT failed THEN json_build_object({scores}) END, 'v' || length(release), 'agent_end', 1, 5, 9,
-       1, 'default', array(SELECT one FROM unnest(traits) AS one WHERE one LIKE 'tag:%')
+       1, 'default', array(SELECT one FROM unnest(traits) AS one WHERE one LIKE 'tag:%'), task_id
 FROM (SELECT *, 1 + (row_number() OVER (ORDER BY started_at) % 9 = 0)::int AS turns
       FROM sessions WHERE session_id IN (SELECT session_id FROM coverage WHERE seen_count > 0)) s,
      generate_series(1, turns) AS turn, LATERAL (SELECT session_id < '052' AS failed) AS made

@@ -73,6 +73,7 @@ GROUPS = {
         "/v1/evaluations/compare?by=release&baseline=r1&candidate=r2",
         "/compare?baseline=r1&candidate=r2",
     ],
+    "comparisons by task": ["/v1/evaluations/compare?by=release&baseline=r3&candidate=r4"],
     "sorted sessions": [
         f"/v1/sessions?sort={sort}&{query}"
         for sort in ("a", "-a", "d", "-run/cost_usd", "run/errors", "-run/duration_secs", "started_at")

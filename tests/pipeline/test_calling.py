@@ -150,7 +150,7 @@ def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(st
         (Answer(status=500), "HTTP 500 from evaluator"),
         (Answer(status=429, headers={"Retry-After": "nonsense"}), "HTTP 429 from evaluator"),
         (HANG_UP, "no answer from the evaluator: ServerDisconnectedError"),
-        (RawBytes(b"not HTTP at all\r\n\r\n"), "no answer from the evaluator: HttpProcessingError"),
+        (RawBytes(b"not HTTP at all\r\n\r\n"), "no answer from the evaluator: the reply is not HTTP"),
         (
             RawBytes(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"),
             "no answer from the evaluator: ClientPayloadError",

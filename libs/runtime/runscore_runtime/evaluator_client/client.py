@@ -5,14 +5,13 @@ import json
 import os
 import ssl
 from collections.abc import Mapping
-from contextlib import aclosing
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
 import aiohttp
 import httpx
-from httpx_aiohttp import AiohttpTransport
+import yarl
 
 from runscore_contracts import __version__, jsontext
 from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
@@ -22,7 +21,11 @@ from runscore_runtime.telemetry.tracing import current_traceparent, new_tracepar
 
 _MAX_DETAIL_CHARACTERS = 500
 
-_url = lru_cache(maxsize=256)(httpx.URL)
+
+@lru_cache(maxsize=256)
+def _url(text: str) -> yarl.URL:
+    """Read as httpx reads it, which is what checked the endpoint."""
+    return yarl.URL(str(httpx.URL(text)), encoded=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,9 +109,7 @@ class EvaluatorClient:
         }
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
-        # httpx's own pool slows tenfold at a few hundred connections. An idle one is dropped before the
-        # evaluator's server would drop it, since losing that race would cost an attempt.
-        self._transport = AiohttpTransport(limits=httpx.Limits(max_connections=None, keepalive_expiry=1))
+        self._tls = httpx.create_ssl_context()
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -118,10 +119,15 @@ class EvaluatorClient:
         return cls(settings.evaluator_endpoint, token, settings.request_timeout_secs)
 
     async def __aenter__(self) -> Self:
+        # An idle connection is dropped before the evaluator's server would drop it: losing that race costs an attempt.
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1)
+        self._session = aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._transport.aclose()
+        await self._session.close()
 
     async def get(self, path: str) -> Reply:
         return await self._exchange("GET", path, {}, None)
@@ -136,30 +142,29 @@ class EvaluatorClient:
         # With tracing switched off there is no span, and the contract still promises the header.
         traceparent = current_traceparent() or new_traceparent()
         headers = {**self._headers, **headers, "traceparent": traceparent}
-        # A client would add cookies and redirects, which are not wanted, and half as much again of the time.
-        request = httpx.Request(method, _url(self.endpoint + path), headers=headers, content=body)
-        received = bytearray()
+        url, received = _url(self.endpoint + path), bytearray()
         try:
             async with (
                 asyncio.timeout(self._timeout_secs),
-                aclosing(await self._transport.handle_async_request(request)) as response,
+                self._session.request(
+                    method, url, headers=headers, data=body, allow_redirects=False, ssl=self._tls
+                ) as response,
             ):
-                async for chunk in response.aiter_bytes():
+                async for chunk in response.content.iter_any():
                     received += chunk
                     if len(received) > MAX_REPLY_BYTES:
                         break
         except TimeoutError:
             raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
-        except (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
         # A short token could be any word of a good reply.
-        if self._token and (len(self._token) >= SHORTEST_SECRET or not response.is_success):
+        if self._token and (len(self._token) >= SHORTEST_SECRET or not 200 <= response.status < 300):
             received = received.replace(self._token.encode(), b"[token]")
-        return Reply(response.status_code, bytes(received), response.headers.get("retry-after"))
+        return Reply(response.status, bytes(received), response.headers.get("retry-after"))
 
 
-def _describe(error: BaseException) -> str:
-    cause = error.__cause__ or error
+def _describe(cause: BaseException) -> str:
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         why = getattr(cause.certificate_error, "verify_message", "it is not valid")
         return f"the certificate of {cause.host} is refused ({why})"
@@ -168,5 +173,7 @@ def _describe(error: BaseException) -> str:
         is_of_a_socket = failed.errno and failed.errno > 0 and not isinstance(failed, ssl.SSLError)
         why = os.strerror(failed.errno or 0) if is_of_a_socket else failed.strerror or type(failed).__name__
         return f"cannot connect to {cause.host}:{cause.port} ({why})"
-    # The transport passes some of aiohttp's errors through, and their text can hold the request's headers.
+    if isinstance(cause, aiohttp.ClientResponseError):
+        return "the reply is not HTTP"
+    # The text of aiohttp's errors can hold the request's headers.
     return type(cause).__name__

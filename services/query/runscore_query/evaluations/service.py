@@ -70,6 +70,7 @@ async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, 
         labels = await failure_groups.labels(session, scope, failures)
         label_keys = await label_reads.keys(session, scope)
         is_profiling = await news.is_profiling(session, scope)
+    values["failure"].sort(key=lambda name: labels.get(name, name))
     return Offer(
         values=values,
         scores=sorted(await some(facets.SCORE_KEY, _MOST_CHOICES), key=lambda key: "/" in key),

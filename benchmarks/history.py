@@ -4,7 +4,7 @@ Of `size` sessions with five events each, nine in ten are scored and one in ten 
 evaluations. There are 10 agents, 3 environments and 18 releases of five days each; one session in 5,000 has a rare
 agent and environment, and one evaluation in 50 failed. Each session has one of 50,000 users, two tags, one of 3 models,
 up to 4 of 16 tools and a cost; one in 8 has one of 64 failures, score `a` is lower in those that call `tool-7`,
-and `d` is 0 or 1. One scored session in 256 has a label. In releases r3 and r4, each agent runs 500 tasks over and over.
+and `d` is 0 or 1. One scored session in 256 has a label. In releases r3 and r4, each agent repeats 500 tasks.
 """
 
 from urllib.parse import urlsplit

@@ -79,6 +79,15 @@ GROUPS = {
         for sort in ("a", "-a", "d", "-run/cost_usd", "run/errors", "-run/duration_secs", "started_at")
         for query in ("", "release=r1", "ts_from={week}", "user_id=user-77", "score_filters=a:0.9..")
     ],
+    "sorted sessions that mostly have no score": [
+        f"/v1/sessions?sort=a&{query}"
+        for query in (
+            "evaluated=not_yet",
+            "status=error",
+            "evaluation_state=open",
+            "evaluation_state=queued,stale",
+        )
+    ],
     "aggregates of a tenth of the rows": [
         f"/v1/evaluations/aggregate?{query}"
         for query in ("agent_id=agent-3", "release=r5,r6", "tag=region:a,region:b")

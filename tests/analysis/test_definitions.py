@@ -3,8 +3,9 @@ import re
 import pytest
 
 from runscore_domain.measures import OF_RUNS
-from tests.support.api import ADMIN_KEY, eventually
+from tests.support.api import ADMIN_KEY, event, eventually
 from tests.support.evaluator import done
+from tests.support.evaluators import add
 from tests.support.releases import FAILS, obey, release
 
 
@@ -48,10 +49,10 @@ def test_sessions_are_sorted_by_a_measure_and_paged_exactly(api, evaluator, key)
     values = [0.1 + 0.2, 0.3, -1.7e308, 0.3, 5, 0.3, 0]
     release(api, "r", [*(done(**{key: value}) for value in values), done(other=1), FAILS])
 
-    def listed(sort):
+    def listed(sort, **filters):
         found, more = [], {}
         while True:
-            page = api.read("/v1/sessions", sort=sort, limit=2, **more)
+            page = api.read("/v1/sessions", sort=sort, limit=2, **filters, **more)
             found += [int(row["session_id"][2:]) for row in page["sessions"]]
             if not page["next_cursor"]:
                 return found
@@ -59,6 +60,13 @@ def test_sessions_are_sorted_by_a_measure_and_paged_exactly(api, evaluator, key)
 
     assert (listed(key), listed(f"-{key}")) == ([2, 6, 5, 3, 1, 0, 4, 8, 7], [4, 0, 5, 3, 1, 6, 2, 8, 7])
     assert api.get("/v1/sessions?sort=mistyped").status_code == 400
+
+    add(api, "late", evaluator)
+    assert listed(key, evaluated="not_yet") == listed(key)
+    assert listed(f"-{key}", evaluated="not_yet", evaluator="late") == listed(f"-{key}")
+    api.add(*(event("step", at, f"s-{at}") for at in (20, 21, 22)))
+    assert listed(key, evaluated="not_yet", evaluator="default") == [22, 21, 20]
+    assert listed(key, status="error") == [8]
 
 
 def test_the_command_line_defines_a_measure_and_draws_it_on_its_scale(api, evaluator, commands):

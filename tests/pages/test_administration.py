@@ -144,6 +144,10 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
     assert too_wide == []
     page.goto("/default/sessions")
     assert len(set(page.locator("td.label", has_text="a-name").all_inner_texts())) == 2
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.get_by_label("Status")).to_be_hidden()
+    page.get_by_role("checkbox", name="Filters").check()
+    expect(page.get_by_label("Status")).to_be_visible()
 
 
 def test_a_form_that_was_opened_before_anothers_change_does_not_undo_it(start, visit):

@@ -133,6 +133,10 @@ class Slice(Query, _ByDimensions):
     ts_from: Time | None = None
     ts_to: Time | None = None
 
+    @property
+    def is_of_failures(self) -> bool:
+        return bool(self.status) and EvaluationStatus.DONE not in self.status
+
     @model_validator(mode="after")
     def _has_pairs(self) -> Self:
         for entry in self.tag:

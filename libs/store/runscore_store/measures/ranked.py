@@ -1,20 +1,22 @@
 """The measure that a list of sessions is sorted by, in the forms that its index can answer."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Double, exists, false, literal, true
+from sqlalchemy import ColumnElement, Double, cast, exists, false, literal, null, true
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.states import EvaluationState, EvaluationStatus
+from runscore_contracts.states import EvaluationState
 from runscore_domain import measures
 from runscore_domain.filter_syntax import parse_score_ranges
 from runscore_domain.filters import SortedSessions
 from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.evaluations.tables import EvaluationRow, ScoreRow
+from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.facets.names import of_results
 from runscore_store.measures.values import check_measures, has_a_value, of_a_run
 from runscore_store.scope import Scope
@@ -58,7 +60,9 @@ class Ranked(NamedTuple):
         return end if value is None else self.sign * value
 
 
-async def ranked(session: AsyncSession, scope: Scope, query: SortedSessions) -> Ranked:
+async def ranked(
+    session: AsyncSession, scope: Scope, query: SortedSessions, evaluators: Sequence[EvaluatorRow]
+) -> Ranked:
     assert query.sort
     name = query.sort.removeprefix("-")
     sign = 1 if name == query.sort else -1
@@ -83,17 +87,22 @@ async def ranked(session: AsyncSession, scope: Scope, query: SortedSessions) -> 
         is_named,
     ]
     has_none = ~exists().where(*has_one).correlate(SessionRow)
+    if query.evaluated == "not_yet" and [
+        one.name for one in slicing.in_view(evaluators, query.evaluator)
+    ] == [evaluator]:
+        return Ranked(cast(null(), Double), sign, [false()], has_none, None)
+    if _is_mostly_unscored(query):
+        # As a value, it is asked of each session of the slice, where a join could start from all the scores.
+        value = select(score.value).where(*has_one).correlate(SessionRow).limit(1).scalar_subquery()
+        return Ranked(value, sign, [], has_none, None)
     # Otherwise the slice's range may be of another result than the one that is sorted by.
     asked = [] if query.evaluated == "any" or query.evaluator else _asked(col(score.value), name, query)
-    indexed = None if _is_mostly_unscored(query) else [is_named, *asked]
-    return Ranked(col(score.value), sign, [*has_one, *asked], has_none, indexed)
+    return Ranked(col(score.value), sign, [*has_one, *asked], has_none, [is_named, *asked])
 
 
 def _is_mostly_unscored(query: SortedSessions) -> bool:
-    """Each step through the index would then read the whole slice, and find nothing."""
-    has_failed = query.status and EvaluationStatus.DONE not in query.status
     awaits_one = query.evaluation_state and EvaluationState.EVALUATED not in query.evaluation_state
-    return bool(has_failed or awaits_one or query.evaluated == "not_yet")
+    return bool(query.is_of_failures or awaits_one or query.evaluated == "not_yet")
 
 
 def _asked(value: Any, name: str, query: SortedSessions) -> slicing.Conditions:

@@ -59,7 +59,11 @@ class Order:
     ) -> Self:
         is_by_start = query.sort in (None, "started_at", "-started_at")
         return cls(
-            session, scope, query, evaluators, None if is_by_start else await ranked(session, scope, query)
+            session,
+            scope,
+            query,
+            evaluators,
+            None if is_by_start else await ranked(session, scope, query, evaluators),
         )
 
     def read(self, cursor: str) -> Place:

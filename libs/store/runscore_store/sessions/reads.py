@@ -69,9 +69,10 @@ async def count(
         found = select(SessionRow.session_id).where(
             *await slicing.sessions(session, scope, query, evaluators, Part(most))
         )
-        if most:
-            # The newest sessions' rows lie together, and the page has just read them.
-            found = found.order_by(*(key.desc() for key in BY_START)).limit(most)
+        # The newest sessions' rows lie together, and the page has just read them. Failures have an index of their own.
+        if most and not query.is_of_failures:
+            found = found.order_by(*(key.desc() for key in BY_START))
+        found = found.limit(most)
         return (await session.exec(select(func.count()).select_from(found.subquery()))).one()
 
 

@@ -21,17 +21,17 @@ SELECT 1, id, agent, environment, release, at, at + '4 s', at + '4 s',
        jsonb_build_object(agent, '{"event_count": 5}'::jsonb), 5, true, true, who, 'success', repeat(id, 3),
        1 + n % 13, 1 + n % 13, round((random() ^ 3)::numeric, 6),
        jsonb_build_object(agent, jsonb_build_object('at', at, 'user_id', ARRAY[at::text, who], 'tags',
-           jsonb_build_object('plan', ARRAY[at::text, plan], 'region', ARRAY[at::text, substr(id, 9, 1)]))),
+           jsonb_build_object('plan', ARRAY[at::text, plan], 'region', ARRAY[at::text, region]))),
        CASE WHEN fault IS NULL THEN '{}'
        ELSE jsonb_build_object(fault, jsonb_build_array(1, at, at, 4, 'tool_error')) END,
        array(SELECT DISTINCT one FROM unnest(ARRAY[
            'failure:' || fault, 'model:model-' || n % 3, 'outcome:success', 'user_id:' || who, 'tag:plan:' || plan,
-           'tag:region:' || substr(id, 9, 1), 'tool:tool-' || left(id, 1), 'tool:tool-' || substr(id, 11, 1),
+           'tag:region:' || region, 'tool:tool-' || left(id, 1), 'tool:tool-' || substr(id, 11, 1),
            'tool:tool-' || substr(id, 12, 1), 'tool:tool-' || substr(id, 13, 1)
        ]) AS one WHERE one IS NOT NULL ORDER BY 1),
        CASE WHEN release IN ('r3', 'r4') THEN 'task-' || abs(hashtext(id)) % 500 END
 FROM generate_series(1, $1::bigint) n, md5(n::text) AS id, LATERAL (SELECT
-    'r' || n * 18 / ($1 + 1) AS release,
+    'r' || n * 18 / ($1 + 1) AS release, (abs(hashtext(reverse(id))) % 10)::text AS region,
     'user-' || n * 7919 % 50000 AS who, (ARRAY['free', 'free', 'pro', 'team'])[n / 7 % 4 + 1] AS plan,
     CASE WHEN id ~ '^.[01]' THEN 'f' || left(id, 1) || ascii(substr(id, 3, 1)) % 4 END AS fault,
     now() - interval '90 days' * (1 - n::float8 / ($1 + 100)) AS at,

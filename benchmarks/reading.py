@@ -90,7 +90,7 @@ GROUPS = {
     ],
     "aggregates of a tenth of the rows": [
         f"/v1/evaluations/aggregate?{query}"
-        for query in ("agent_id=agent-3", "release=r5,r6", "tag=region:a,region:b")
+        for query in ("agent_id=agent-3", "release=r5,r6", "tag=region:3")
     ],
     "searches with no match": [
         *(f"/v1/{listed}?search=zebra&ts_from={{day}}" for listed in ("events", "sessions")),

@@ -9,11 +9,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from runscore_cli.failure import CommandError
 from runscore_cli.local.data_dir import write_private
 from runscore_cli.local.programs import postgres_folders
 from runscore_cli.local.server import PrivateServer
+from runscore_contracts.limits import MIB
 
+# An eighth of the memory, up to what holds a million evaluations with their scores. Only what is used is taken.
+_CACHE_MIB = min(max(psutil.virtual_memory().total // 8 // MIB, 128), 1024)
 _OPTIONS = (
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
@@ -22,7 +27,7 @@ _OPTIONS = (
     "log_checkpoints=off",
     # For a solid-state disk, and so that a burst of events does not force a checkpoint.
     "random_page_cost=1.1",
-    "shared_buffers=512MB",
+    f"shared_buffers={_CACHE_MIB}MB",
     "work_mem=32MB",
     "max_wal_size=4GB",
 )

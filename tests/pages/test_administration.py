@@ -144,7 +144,9 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
     assert too_wide == []
     page.goto("/default/sessions")
     assert len(set(page.locator("td.label", has_text="a-name").all_inner_texts())) == 2
-    page.set_viewport_size({"width": 390, "height": 800})
+    for width in (1101, 821, 601, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
     expect(page.get_by_label("Status")).to_be_hidden()
     page.get_by_role("checkbox", name="Filters").check()
     expect(page.get_by_label("Status")).to_be_visible()

@@ -1,7 +1,6 @@
 """Sums each score's units. A unit is a task, with the mean of its runs, or a run that has no task."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import (
@@ -36,18 +35,19 @@ async def gather(
     units: defaultdict[str, tuple[list[Units], list[Units]]] = defaultdict(lambda: ([], []))
     pairs: defaultdict[str, list[Pairs]] = defaultdict(list)
 
-    async def add_joined(kind: Callable[[Any, str], Any]) -> None:
-        joined = _of_both(kind(values[0], by), kind(values[1], by), are_tasks=kind is _tasks)
+    async def add_joined(*, are_tasks: bool) -> None:
+        baselines, candidates = ((_tasks if are_tasks else _lone_runs)(runs, by) for runs in values)
+        joined = _of_both(baselines, candidates, are_tasks=are_tasks)
         for key, products, changes, *sums in await connection.execute(joined):
-            old, new = Units(kind is _tasks, *sums[:5]), Units(kind is _tasks, *sums[5:])
+            old, new = Units(are_tasks, *sums[:5]), Units(are_tasks, *sums[5:])
             for side, own in zip(units[key], (old, new), strict=True):
                 side += [own] if own.size else []
             if old.size and new.size:
                 pairs[key].append(Pairs(old, new, products, list(map(Change._make, changes or ()))))
 
-    await add_joined(_tasks)
+    await add_joined(are_tasks=True)
     if await connection.scalar(select(baseline.overlaps(candidate))):
-        await add_joined(_lone_runs)
+        await add_joined(are_tasks=False)
     else:
         for place, runs in enumerate(values):
             for key, *sums in await connection.execute(_of_lone_runs(runs, by)):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 
@@ -119,3 +120,51 @@ def test_a_slice_is_exported_whole_or_as_tasks(api, run, tmp_path):
     kept = file.read_text()
     codes = [run("export", *words, "-o", str(file)).returncode for words in (["--release", "none"], [])]
     assert (codes, file.read_text()) == ([5, 2], kept)
+
+
+def test_a_move_to_a_model_with_no_price_is_no_saving(api, run):
+    for name, large in (("old", "gpt-4o"), ("new", "acme-giant-9")):
+        calls = itertools.product(range(30), ("gpt-4o-mini", large))
+        tokens = {"input_tokens": 20_000, "output_tokens": 10}
+        api.add(*(event("model_response", 0.5, f"{name}-{at}", model=model, **tokens) for at, model in calls))
+        release(api, name, passes(30), tasks=30)
+
+    for option in ("--measure", "--only"):
+        result = gate(run, option, "run/cost_usd")
+        assert (result.returncode, "better" in result.stdout.replace("0 better", "")) == (6, False)
+        assert "run/cost_usd is not known, for some model calls have no price" in result.stderr
+    unasked = gate(run)
+    assert unasked.returncode == 0
+    assert "unpriced calls, in 0 of the baseline's runs and 30 of the candidate's" in unasked.stdout
+    assert "unpriced calls in 30" in run("breakdown", "--by", "release").stdout
+
+
+def test_the_gate_heeds_the_runs_that_pairing_by_task_leaves_out(api, run):
+    for name, alone in (("old", passes(20)), ("new", passes(20, 0)), ("many", passes(30))):
+        release(api, name, MIXED * 4, tasks=200)
+        api.add(
+            *(
+                event("agent_end", 1, f"{name}-alone-{at}", release=name, reply=one)
+                for at, one in enumerate(alone)
+            )
+        )
+    api.evaluated(670)
+
+    worse = gate(run)
+    assert (worse.returncode, "are clearly worse: passed (1 to 0)" in worse.stderr) == (6, True)
+    assert "the runs with no task, 20 in the baseline, and 20 in the candidate" in worse.stdout
+    many = gate(run, "--candidate", "many")
+    assert (many.returncode, "left out of passed: 30 of 230" in many.stderr) == (6, True)
+    assert gate(run, "--baseline", "many", "--candidate", "old").returncode == 0
+    mistyped = gate(run, "--evaluator", "default", "--evaluator", "tnoe")
+    assert (mistyped.returncode, "tnoe" in mistyped.stderr) == (2, True)
+
+
+def test_a_run_that_is_on_both_sides_is_not_paired_with_itself(api, run):
+    api.add(*(event("tool_use", 0.5, f"r-{at}", tool_name="any") for at in range(80)))
+    api.add(*(event("tool_use", 0.6, f"r-{at}", tool_name="new") for at in range(40)))
+    release(api, "r", passes(40, 0) + passes(40))
+
+    result = gate(run, "--by", "tool", "--baseline", "any", "--candidate", "new")
+    assert (result.returncode, "Runs that are on both sides: 40." in result.stdout) == (1, True)
+    assert "0.5 (80)" in result.stdout

@@ -111,11 +111,26 @@ def test_a_failure_opens_at_its_step_and_is_resolved(shop, visit):
     expect(page.get_by_role("heading", name="No open failure")).to_be_visible()
     page.get_by_role("link", name="Resolved").click()
     expect(row.get_by_role("button", name="Reopen")).to_be_visible()
+    # At a person's speed, the second click comes once the next page is there.
+    posted = []
+    page.on("request", lambda request: request.method == "POST" and posted.append(request.url))
+    row.get_by_role("button", name="Reopen").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.reload()
+    expect(row.get_by_role("button", name="Reopen")).to_be_visible()
+    assert posted == []
 
 
 def test_a_comparison_and_a_dashboard_say_why_and_what_it_cost(shop, visit):
     page = visit(shop, "/compare")
     assert click_every_figure(page) == [59, 1, 60]
+    page.get_by_label("Also compare", exact=True).select_option("run/errors")
+    page.get_by_role("button", name="Apply").click()
+    page.get_by_label("Remove errors").wait_for()
+    assert page.url.count("baseline=") == 1
+    page.get_by_label("Remove errors").click()
+    expect(page.get_by_label("Remove errors")).to_have_count(0)
     page.get_by_label("Why? ok").click()
     expect(page.locator("[data-finding]")).to_have_text(
         [re.compile("is locked.* went from 0% to 33%|call refund went from 1 to 0")]

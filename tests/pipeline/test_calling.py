@@ -149,11 +149,12 @@ def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(st
         (BUSY, "HTTP 503 from evaluator: busy"),
         (Answer(status=500), "HTTP 500 from evaluator"),
         (Answer(status=429, headers={"Retry-After": "nonsense"}), "HTTP 429 from evaluator"),
-        (HANG_UP, "no answer from the evaluator: ServerDisconnectedError"),
+        (Answer(status=502, headers={"Set-Cookie": "a=" + "b" * 10_000}), "HTTP 502 from evaluator"),
+        (HANG_UP, "no answer from the evaluator: it closed the connection"),
         (RawBytes(b"not HTTP at all\r\n\r\n"), "no answer from the evaluator: the reply is not HTTP"),
         (
             RawBytes(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"),
-            "no answer from the evaluator: ClientPayloadError",
+            "no answer from the evaluator: the reply was cut off",
         ),
         (Answer(b" " * 9999, trickle_secs=0.05), "the evaluator did not answer within 3 s"),
     ]

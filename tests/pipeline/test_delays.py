@@ -28,7 +28,7 @@ def test_retry_after_counts_only_when_it_is_longer():
 
 def test_retry_after_may_be_a_date():
     header = format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)
-    assert 500 < classify(Reply(503, b"", header), None).retry_after_secs <= 600
+    assert 500 < classify(Reply(503, "", False, header), None).retry_after_secs <= 600
 
 
 @pytest.mark.parametrize(("asked", "used"), [(-3, 1), (0, 1), (2.5, 2.5), (86_400, 3600)])

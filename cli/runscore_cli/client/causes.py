@@ -2,14 +2,13 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from itertools import starmap
 from typing import Any
 from urllib.parse import quote
 
 from runscore_cli.client.api import connect
 from runscore_cli.client.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit, printable
-from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Figures, Rest
+from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Rest
 from runscore_contracts.figures import brief, percent, telling_apart
 from runscore_contracts.money import dollars
 from runscore_domain.dimensions import DIMENSIONS
@@ -22,18 +21,23 @@ def show_breakdown(query: dict[str, Any], *, as_json: bool) -> None:
     breakdown = Breakdown.model_validate(found)
     named: list[tuple[str, Rest]] = [(one.label or one.value or "(none)", one) for one in breakdown.groups]
     named += [("(all the others)", breakdown.other)] if breakdown.other else []
-    rows = ((name, f"{one.sessions:,}", *starmap(_mean, one.measures.items())) for name, one in named)
+    rows = ((name, f"{one.sessions:,}", *(_mean(key, one) for key in one.measures)) for name, one in named)
     return print_table(
         (printable(query["by"]), "sessions", *map(printable, breakdown.measures)), rows, "No session matches."
     )
 
 
-def _mean(name: str, figures: Figures) -> str | None:
-    if figures.avg is None:
-        return None
-    if name == "run/cost_usd":
-        return f"{dollars(figures.avg)} of {figures.count:,}, {dollars(figures.sum)} in all"
-    return f"{brief(figures.avg)} of {figures.count:,}"
+def _mean(name: str, group: Rest) -> str | None:
+    figures = group.measures[name]
+    if name != "run/cost_usd":
+        return None if figures.avg is None else f"{brief(figures.avg)} of {figures.count:,}"
+    parts = (
+        [f"{dollars(figures.avg)} of {figures.count:,}, {dollars(figures.sum)} in all"]
+        if figures.count
+        else []
+    )
+    parts += [f"unpriced calls in {group.unpriced_sessions:,}"] if group.unpriced_sessions else []
+    return ", ".join(parts) or None
 
 
 def show_failures(query: dict[str, Any], limit: int | None, *, as_json: bool) -> None:

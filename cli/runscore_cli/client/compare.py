@@ -66,7 +66,10 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             )
     yield from comparison.remarks()
     if any(side.cost_usd is not None for side in comparison.spend.values()):
-        old, new = (dollars(side.cost_per_success_usd) for side in comparison.spend.values())
+        old, new = (
+            dollars(side.cost_per_success_usd) + "+" * bool(side.unpriced_calls and side.successes)
+            for side in comparison.spend.values()
+        )
         yield f"Cost for each successful run: {old} to {new}."
     for label, count in (("Failed evaluations", comparison.failed), ("Unscored runs", comparison.unscored)):
         yield f"{label}: {count.baseline:,} in the baseline, {count.candidate:,} in the candidate."

@@ -5,8 +5,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import islice, zip_longest
+from typing import TypeVar
 
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
@@ -24,6 +27,9 @@ _BAR_CELLS = 10
 _MOST_SCORES = 20
 _COLOURS = {"good": "green", "warn": "yellow", "bad": "red", "plain": ""}
 _PIPE_COLUMNS = 10_000
+_ROWS_AT_ONCE = 1000
+
+T = TypeVar("T")
 
 
 def console() -> Console:
@@ -47,6 +53,25 @@ def report(line: str) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None), flush=True)
+
+
+def in_parts(items: Iterable[T]) -> Iterator[list[T]]:
+    """A long list is printed as it comes, so that it takes no more memory than a short one."""
+    rest = iter(items)
+    while part := list(islice(rest, _ROWS_AT_ONCE)):
+        yield part
+
+
+def print_json_list(name: str, rows: Iterable[object]) -> None:
+    """As `print_json` of an object with that one field."""
+    parts = in_parts(rows)
+    first = next(parts, [])
+    if len(first) < _ROWS_AT_ONCE:
+        return print_json({name: first})
+    print(json.dumps({name: first}).removesuffix("]}"), end="")
+    for part in parts:
+        print(",", json.dumps(part)[1:-1], end="")
+    return print("]}", flush=True)
 
 
 def text(value: object, style: str = "") -> Text:
@@ -114,18 +139,30 @@ def standings(session: Session, reading: Reading) -> Text:
 
 
 def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]], when_empty: str = "") -> None:
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in headings),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-    )
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
-    if table.row_count:
-        console().print(table)
-    elif when_empty:
+    names, is_first = list(headings), True
+    draw = _draw_table if sys.stdout.isatty() else _print_columns
+    for part in in_parts([cell if isinstance(cell, Text) else text(cell) for cell in row] for row in rows):
+        draw(names, part, is_first)
+        is_first = False
+    if is_first and when_empty:
         print(when_empty)
+
+
+def _draw_table(headings: list[str], rows: list[list[Text]], is_first: bool) -> None:
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_header=is_first, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+def _print_columns(headings: list[str], rows: list[list[Text]], is_first: bool) -> None:
+    """A pipe needs no folding or colour, and working those out takes a millisecond a row."""
+    lines = [headings, *([cell.plain for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
+    head, *body = ("   ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
+    rule = "─" if "utf" in sys.stdout.encoding.lower() else "-"
+    print(*([head, rule * (sum(widths) + 3 * len(widths) - 3)] if is_first else []), *body, sep="\n")
 
 
 def print_result(evaluation: Evaluation | Result | TrialResult, reading: Reading | None = None) -> None:

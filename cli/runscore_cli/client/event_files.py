@@ -5,6 +5,7 @@ import io
 import re
 import select
 import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -58,6 +59,8 @@ def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
     for chunk in chunks:
         if len(pending := pending + chunk) >= _FORM_BYTES or pending.rstrip().endswith(b"}"):
             break
+    if pending.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise OSError("it is in UTF-16; save the file as UTF-8")
     is_document = records.is_document(pending)
     split = records.split_document if is_document else records.split_lines
     while True:

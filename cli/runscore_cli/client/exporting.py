@@ -12,6 +12,8 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
 
+_NEEDED = "session_id", "agent_id", "task_id", "tags"
+
 
 def export(
     session_id: str | None, filters: dict[str, Any], output: Path | None, *, folded: bool, tasks: bool
@@ -22,8 +24,10 @@ def export(
     # Listed first, so that a bad filter leaves an earlier file as it was.
     if session_id is not None:
         sessions = [api.read(session_path(session_id))]
-    elif not (sessions := list(api.rows("/sessions", "sessions", None, **filters))):
-        raise CommandError("no session matches", Exit.NOT_FOUND)
+    else:
+        rows = api.rows("/sessions", "sessions", None, **filters)
+        if not (sessions := [{name: row[name] for name in _NEEDED} for row in rows]):
+            raise CommandError("no session matches", Exit.NOT_FOUND)
     left_out: list[str] = []
     _write(_lines(api, _one_of_each_task(sessions) if tasks else sessions, left_out, folded, tasks), output)
     if left_out:

@@ -4,11 +4,12 @@ import json
 import sys
 import textwrap
 import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect, session_path
-from runscore_cli.client.display import figure, print_json, print_table, scores, utc_time
+from runscore_cli.client.display import figure, print_json, print_json_list, print_table, scores, utc_time
 from runscore_cli.client.measures import reading_of
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.alerts import AlertList
@@ -29,42 +30,56 @@ _GOAL_CHARACTERS = 50
 
 def show_sessions(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     api = connect()
-    rows = list(api.rows("/sessions", "sessions", limit, **filters))
+    rows = api.rows("/sessions", "sessions", limit, **filters)
     if as_json:
-        return print_json({"sessions": rows})
-    sessions = list(map(Session.model_validate, rows))
-    reading = reading_of(api).over_results(one.latest for row in sessions for one in row.evaluators.values())
-    return print_table(
-        ("started (UTC)", "session", "agent", "environment", "events", "cost", "state", "scores", "asked"),
-        (
-            (
+        return print_json_list("sessions", rows)
+    headings = (
+        "started (UTC)",
+        "session",
+        "agent",
+        "environment",
+        "events",
+        "cost",
+        "state",
+        "scores",
+        "asked",
+    )
+    return print_table(headings, _session_rows(api, rows), "No session matches.")
+
+
+def _session_rows(api: Api, rows: Iterable[object]) -> Iterator[tuple[object, ...]]:
+    reading = reading_of(api)
+    for sessions in display.in_parts(map(Session.model_validate, rows)):
+        reading = reading.over_results(one.latest for row in sessions for one in row.evaluators.values())
+        for row in sessions:
+            yield (
                 utc_time(row.started_at),
                 row.session_id,
                 row.agent_id,
                 row.environment,
                 row.event_count,
-                None if row.cost_usd is None else dollars(row.cost_usd),
+                None if row.cost_usd is None else dollars(row.cost_usd) + "+" * (row.unpriced_calls > 0),
                 row.evaluation_state,
                 display.standings(row, reading),
                 row.goal and textwrap.shorten(row.goal, _GOAL_CHARACTERS, placeholder="..."),
             )
-            for row in sessions
-        ),
-        "No session matches.",
-    )
 
 
 def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> None:
     api = connect()
-    rows = list(api.rows("/evaluations", "evaluations", limit, **filters))
+    rows = api.rows("/evaluations", "evaluations", limit, **filters)
     if as_json:
-        return print_json({"evaluations": rows})
-    results = list(map(Evaluation.model_validate, rows))
-    reading = reading_of(api).over_results(results)
-    return print_table(
-        ("completed (UTC)", "session", "agent", "environment", "evaluator", "status", "scores"),
-        (
-            (
+        return print_json_list("evaluations", rows)
+    headings = "completed (UTC)", "session", "agent", "environment", "evaluator", "status", "scores"
+    return print_table(headings, _evaluation_rows(api, rows), "No evaluation matches.")
+
+
+def _evaluation_rows(api: Api, rows: Iterable[object]) -> Iterator[tuple[object, ...]]:
+    reading = reading_of(api)
+    for results in display.in_parts(map(Evaluation.model_validate, rows)):
+        reading = reading.over_results(results)
+        for row in results:
+            yield (
                 utc_time(row.completed_at),
                 row.session_id,
                 row.agent_id,
@@ -73,10 +88,6 @@ def show_evaluations(filters: Filters, limit: int | None, *, as_json: bool) -> N
                 row.status,
                 scores(row, reading),
             )
-            for row in results
-        ),
-        "No evaluation matches.",
-    )
 
 
 def show_aggregate(filters: Filters, *, as_json: bool) -> None:

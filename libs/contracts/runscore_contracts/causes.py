@@ -17,6 +17,8 @@ class Figures(BaseModel):
 
 class Rest(BaseModel):
     sessions: int
+    unpriced_sessions: int = 0
+    """With a model call that has no price, and so is not in `run/cost_usd`."""
     measures: dict[str, Figures]
 
 

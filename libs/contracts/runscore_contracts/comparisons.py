@@ -33,6 +33,13 @@ class TaskChange(BaseModel):
     is_worse: bool
 
 
+class RunsWithoutTask(BaseModel):
+    baseline: Side
+    candidate: Side
+    is_worse: bool
+    """Compared on their own, they are clearly worse."""
+
+
 class ScoreComparison(BaseModel):
     key: str
     baseline: Side
@@ -58,6 +65,8 @@ class ScoreComparison(BaseModel):
     task_changes: list[TaskChange] = []
     unpaired_tasks: PerSide = PerSide()
     """If the sides are paired, the tasks that only one has a score for. They are left out."""
+    runs_without_task: RunsWithoutTask | None = None
+    """If the sides are paired by task, these are left out too."""
 
 
 class Gaps(BaseModel):
@@ -76,7 +85,7 @@ class Gaps(BaseModel):
     """Failed or unscored."""
 
 
-NotCompared = dict[str, Literal["only_baseline", "only_candidate", "not_a_number"]]
+NotCompared = dict[str, Literal["only_baseline", "only_candidate", "not_a_number", "partly_unpriced"]]
 
 
 class Gate(BaseModel):
@@ -89,6 +98,8 @@ class Comparison(Gaps):
     not_compared: NotCompared
     keys_left_out: int = 0
     """The rarer ones, if the sides have more score keys than the limit."""
+    on_both_sides: int = 0
+    """The sessions that have the same result on each."""
     evaluators: dict[str, Gaps]
     evaluator_versions: dict[str, list[str]]
     """Of each side's newest results."""
@@ -103,7 +114,19 @@ class Comparison(Gaps):
         """What the figures alone would not show."""
         if self.keys_left_out:
             yield f"{describe_keys_left_out(self.keys_left_out)}."
+        if self.on_both_sides:
+            yield f"Runs that are on both sides: {self.on_both_sides:,}."
+        old, new = (side.unpriced_sessions for side in self.spend.values())
+        if (old or new) and any(side.priced_sessions for side in self.spend.values()):
+            yield f"Costs leave out unpriced calls, in {old:,} of the baseline's runs and {new:,} of the candidate's."
         for score in self.compared:
+            if lone := score.runs_without_task:
+                counts = (
+                    f"{lone.baseline.count:,} in the baseline, and {lone.candidate.count:,} in the candidate"
+                )
+                yield f"{score.key}: left out are the runs with no task, {counts}."
+            elif score.paired and not score.tasks and max(dict(score.scored).values()) > score.baseline.count:
+                yield f"{score.key}: only the {score.baseline.count:,} runs that both sides have scored are compared."
             old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
             if old or new:
                 counts = f"{old:,} tasks with a score only in the baseline, and {new:,} only in the candidate"

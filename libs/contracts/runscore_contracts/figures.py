@@ -24,3 +24,7 @@ def telling_apart(first: float, second: float) -> tuple[str, str]:
         if first == second or texts[0] != texts[1]:
             break
     return texts
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

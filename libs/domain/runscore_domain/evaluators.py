@@ -71,7 +71,9 @@ def plain_url(text: str) -> SplitResult:
         or " " in text
         or _TWISTED_PATH.search(url.path)
     ):
-        raise ValueError("must be a URL like http://host:port/path")
+        raise ValueError(
+            "must be a URL like http://host:port/path, with any space or letter beyond ASCII percent-encoded"
+        )
     return url
 
 

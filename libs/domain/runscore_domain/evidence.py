@@ -37,6 +37,8 @@ def evidence_on(
     old, new = [one.baseline for one in pairs], [one.candidate for one in pairs]
     if not are_paired(_size(old), _size(baseline), _size(candidate)):
         return Evidence(key, *_samples(baseline, candidate, can_pass), scored=scored)
+    lone = [[one for one in side if not one.are_tasks] for side in (baseline, candidate)]
+    is_by_task = all(one.are_tasks for one in old)
     with localcontext(prec=MAX_PREC):
         total = sum(one.candidate.total - one.baseline.total for one in pairs)
         squares = sum(one.baseline.squares + one.candidate.squares - 2 * one.products for one in pairs)
@@ -46,6 +48,7 @@ def evidence_on(
         differences=_moments(_size(old), [Decimal(total)], [Decimal(squares)]),
         changes=[change for one in pairs for change in one.changes],
         scored=scored,
+        without_task=_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
         unpaired_tasks=PerSide(
             baseline=_tasks(baseline) - _tasks(old), candidate=_tasks(candidate) - _tasks(new)
         ),

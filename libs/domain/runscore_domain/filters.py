@@ -247,6 +247,11 @@ class CompareQuery(EvaluationFilter):
         """A run with no result is then on neither side."""
         return self.by in columns_of(Source.EVALUATION) or self.by.startswith("score:")
 
+    @property
+    def tells_results_apart(self) -> bool:
+        """Otherwise a run that is on both sides has the same result on each, and is no pair."""
+        return self.is_of_results or (self.by == "time" and self.time_field == "completed_at")
+
     @model_validator(mode="after")
     def _has_two_sides(self) -> Self:
         _check_sides(self, self.by, self.baseline, self.candidate)

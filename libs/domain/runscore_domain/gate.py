@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from runscore_contracts.causes import Spend
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.figures import telling_apart
+from runscore_contracts.figures import plural, telling_apart
 from runscore_contracts.limits import describe_keys_left_out
 from runscore_domain.filters import CompareQuery
 from runscore_domain.measures import evaluator_of, is_of_a_run
@@ -24,7 +25,7 @@ def decide(
 ) -> Gate:
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
     for side in ("baseline", "candidate"):
-        if not (scores or f"only_{side}" in not_compared.values()):
+        if not (scores or {f"only_{side}", "partly_unpriced"} & set(not_compared.values())):
             failed, unscored = getattr(overall.failed, side), getattr(overall.unscored, side)
             cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
             cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
@@ -39,6 +40,7 @@ def decide(
         *_doubts(scores, not_compared, gaps),
         *_thinned(scores, evaluators),
         *_unmatched(scores, overall, asked),
+        *_without_task(scores),
     ]
     known = {*not_compared, *(score.key for score in scores)}
     reasons += [
@@ -79,13 +81,15 @@ def _doubts(
     for score in scores:
         if score.verdict == "too_few":
             old, new = (
-                f"{side.count:,} runs" + (f" of {side.tasks:,} tasks" if side.tasks else "")
+                plural(side.count, "run") + (f" of {plural(side.tasks, 'task')}" if side.tasks else "")
                 for side in (score.baseline, score.candidate)
             )
             yield f"too few to tell: {score.key} ({old} against {new})"
     for key, reason in not_compared.items():
         if reason == "only_baseline":
             yield f"the candidate lacks the baseline's score {key}"
+        elif reason == "partly_unpriced":
+            yield f"{key} is not known, for some model calls have no price; give their models one"
     for whose, own in gaps.items():
         if own.missing.candidate > _MOST_MISSING * own.expected.candidate:
             yield f"over a tenth of the candidate has no score{whose}: {_missing(own)}"
@@ -114,6 +118,27 @@ def _unmatched(scores: list[ScoreComparison], overall: Gaps, asked: CompareQuery
             yield f"the baseline lacks the score {score.key} on {new:,} of the candidate's tasks"
         if asked.all_tasks and old:
             yield f"the candidate lacks the score {score.key} on {old:,} of the baseline's tasks"
+
+
+def _without_task(scores: list[ScoreComparison]) -> Iterator[str]:
+    for score in scores:
+        if (lone := score.runs_without_task) is None:
+            continue
+        if lone.is_worse:
+            means = " to ".join(telling_apart(lone.baseline.avg or 0, lone.candidate.avg or 0))
+            yield f"the runs with no task, which pairing leaves out, are clearly worse: {score.key} ({means})"
+        elif lone.candidate.count > _MOST_MISSING * score.scored.candidate:
+            counts = f"{lone.candidate.count:,} of {score.scored.candidate:,}"
+            yield f"over a tenth of the candidate has no task, and is left out of {score.key}: {counts}"
+
+
+def is_cost_known(baseline: Spend, candidate: Spend) -> bool:
+    """A run with an unpriced call has only a part of its cost, so an unknown model would look like a saving."""
+    shares = [(side.unpriced_sessions, side.sessions) for side in (baseline, candidate)]
+    if not any(unpriced for unpriced, _ in shares):
+        return True
+    are_few = all(unpriced <= _MOST_MISSING * sessions for unpriced, sessions in shares)
+    return are_few and min(share_is_higher(*shares), share_is_higher(*shares[::-1])) >= ALPHA / 2
 
 
 def _missing(gaps: Gaps) -> str:

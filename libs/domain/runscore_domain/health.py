@@ -120,7 +120,7 @@ def _of_answers(health: str | None, config: str | None) -> tuple[Verdict, str] |
 def _fix(verdict: Verdict, *, is_environments: bool, is_judge: bool = False, is_limited: bool = False) -> str:
     url, token = ("EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN") if is_environments else ("its URL", "token")
     needs = "EVALUATOR_ENDPOINT set" if is_environments else "the same SECRET_KEY as the query service"
-    start = "See whether the provider is up" if is_judge else "Start the evaluator"
+    start = "See whether the provider is up" if is_judge else "Start the evaluator or mend that cause"
     mend = "Give it a working API key" if is_judge else f"Give Runscore and the evaluator the same {token}"
     faster = "Raise EVALUATOR_WORKERS, add dispatchers, or have a slow evaluator defer."
     fixes = {

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from runscore_contracts.comparisons import PerSide, ScoreComparison, Side, TaskChange
+from runscore_contracts.comparisons import PerSide, RunsWithoutTask, ScoreComparison, Side, TaskChange
 
 FEWEST = 20
 ALPHA = 0.05
@@ -52,6 +52,8 @@ class Evidence(NamedTuple):
     """The paired tasks that changed; and of a few pairs, the other units too."""
     scored: PerSide = PerSide()
     unpaired_tasks: PerSide = PerSide()
+    without_task: tuple[Sample, Sample] | None = None
+    """The runs that pairing by task leaves out."""
 
 
 def are_paired(shared: int, *sizes: int) -> bool:
@@ -113,10 +115,21 @@ def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreC
         return result
     if result.paired and evidence.baseline.tasks:
         _add_tasks(result, evidence)
+    if evidence.without_task:
+        result.runs_without_task = _on_their_own(
+            Evidence(evidence.key, *evidence.without_task), lower_is_better, keys
+        )
     _add_t_test(result, evidence, difference, keys)
     if _is_small(evidence):
         result.p_value = _sign_flips(evidence.changes) if result.paired else _fisher(evidence, difference)
     return result
+
+
+def _on_their_own(runs: Evidence, lower_is_better: bool | None, keys: int) -> RunsWithoutTask:
+    found = _test(runs, lower_is_better, keys)
+    is_clear = not _is_small(runs) and keys * (found.p_value or 0) < ALPHA
+    is_worse = is_clear and ((found.difference or 0) > 0) == found.lower_is_better
+    return RunsWithoutTask(baseline=found.baseline, candidate=found.candidate, is_worse=is_worse)
 
 
 def _side(sample: Sample) -> Side:

@@ -14,12 +14,20 @@ import httpx
 import yarl
 
 from runscore_contracts import __version__, jsontext
+from runscore_contracts.echoes import without_secret
 from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
 from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
 
 _MAX_DETAIL_CHARACTERS = 500
+# A proxy's sign-in cookie can be longer than aiohttp's usual 8 KiB.
+_MAX_HEADER_BYTES = 64 * 1024
+_IN_WORDS = (
+    (aiohttp.ClientResponseError, "the reply is not HTTP"),
+    (aiohttp.ClientPayloadError, "the reply was cut off"),
+    (aiohttp.ServerDisconnectedError, "it closed the connection"),
+)
 
 
 @lru_cache(maxsize=256)
@@ -31,8 +39,8 @@ def _url(text: str) -> yarl.URL:
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
-    body: bytes
-    """Cut off soon after `MAX_REPLY_BYTES`."""
+    text: str
+    is_too_large: bool = False
     retry_after: str | None = None
 
     @property
@@ -41,15 +49,16 @@ class Reply:
 
     def json_object(self) -> dict[str, Any]:
         """NaN is read as null, and NUL or a broken character as U+FFFD."""
-        if len(self.body) > MAX_REPLY_BYTES:
+        if self.is_too_large:
             raise ProtocolError(f"the reply is over the limit of {describe_size(MAX_REPLY_BYTES)}")
-        text = jsontext.repair(self.body.decode("utf-8-sig", errors="replace"))
+        text = jsontext.repair(self.text)
         if jsontext.nests_too_deeply(text):
             raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
         try:
             value = storable(json.loads(text, strict=False))
         except ValueError as error:
-            raise ProtocolError(f"the reply is not JSON ({error})") from None
+            what = {"": "it is empty", "<": "it is a web page"}.get(text.lstrip()[:1], error)
+            raise ProtocolError(f"the reply is not JSON ({what})") from None
         if not isinstance(value, dict):
             raise ProtocolError("the reply is not a JSON object")
         return value
@@ -64,7 +73,7 @@ class Reply:
         try:
             fields = self.json_object()
         except ProtocolError:
-            text = jsontext.without_nul(self.body[:_MAX_DETAIL_CHARACTERS].decode(errors="replace"))
+            text = jsontext.without_nul(self.text[:_MAX_DETAIL_CHARACTERS])
             return "" if text.lstrip().startswith(("<", "{", "[")) else text
         return _message_in(fields)
 
@@ -122,7 +131,10 @@ class EvaluatorClient:
         # An idle connection is dropped before the evaluator's server would drop it: losing that race costs an attempt.
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1)
         self._session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            max_field_size=_MAX_HEADER_BYTES,
         )
         return self
 
@@ -158,10 +170,13 @@ class EvaluatorClient:
             raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
+        text = received.decode("utf-8-sig", errors="replace")
         # A short token could be any word of a good reply.
         if self._token and (len(self._token) >= SHORTEST_SECRET or not 200 <= response.status < 300):
-            received = received.replace(self._token.encode(), b"[token]")
-        return Reply(response.status, bytes(received), response.headers.get("retry-after"))
+            text = without_secret(text, self._token)
+        return Reply(
+            response.status, text, len(received) > MAX_REPLY_BYTES, response.headers.get("retry-after")
+        )
 
 
 def _describe(cause: BaseException) -> str:
@@ -173,7 +188,5 @@ def _describe(cause: BaseException) -> str:
         is_of_a_socket = failed.errno and failed.errno > 0 and not isinstance(failed, ssl.SSLError)
         why = os.strerror(failed.errno or 0) if is_of_a_socket else failed.strerror or type(failed).__name__
         return f"cannot connect to {cause.host}:{cause.port} ({why})"
-    if isinstance(cause, aiohttp.ClientResponseError):
-        return "the reply is not HTTP"
     # The text of aiohttp's errors can hold the request's headers.
-    return type(cause).__name__
+    return next((words for kind, words in _IN_WORDS if isinstance(cause, kind)), type(cause).__name__)

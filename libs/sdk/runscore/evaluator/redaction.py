@@ -2,6 +2,8 @@
 
 import traceback
 
+from runscore_contracts.echoes import without_secret
+
 _MAX_MESSAGE_CHARACTERS = 400
 _QUOTE_CHARACTERS = 10
 
@@ -10,7 +12,7 @@ def describe_failure(error: BaseException, private: object, token: str | None) -
     """The traceback and the message, in which any stretch that also stands in `private` is starred out."""
     message = str(error)
     if token:
-        message = message.replace(token, "[token]")
+        message = without_secret(message, token)
     frames = "".join(traceback.format_tb(error.__traceback__))
     return f"{frames}{type(error).__name__}: {_mask(message[:_MAX_MESSAGE_CHARACTERS], repr(private))}"
 

@@ -13,6 +13,7 @@ from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOu
 from runscore.judge.transcript import transcript
 from runscore_contracts import __version__
 from runscore_contracts.conversation.messages import read_message
+from runscore_contracts.echoes import without_secret
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.events import token_count
@@ -121,7 +122,7 @@ class Judge:
                     )
         body: Any = received.decode(errors="replace")
         if self._key and len(self._key) >= SHORTEST_SECRET:
-            body = body.replace(self._key, "[token]")
+            body = without_secret(body, self._key)
         with suppress(ValueError, RecursionError):
             body = json.loads(body, strict=False)
         match body if response.is_success else {"error": True}:

@@ -33,7 +33,9 @@ async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> 
         names = await _measures(runs, query)
         values = [(await runs.measure(name)).label(f"m{place}") for place, name in enumerate(names)]
         value = (await _value(runs, query.grouping, names[0])).label("value")
-        rows = runs.select(col(SessionRow.session_id), value, *values).subquery()
+        rows = runs.select(
+            col(SessionRow.session_id), col(SessionRow.unpriced_calls), value, *values
+        ).subquery()
         grouped = select(rows.c.value, *_figures(rows, len(names))).group_by(rows.c.value)
         found = (
             await connection.execute(
@@ -86,7 +88,7 @@ async def _value(runs: Runs, by: Grouping, first_measure: str) -> Any:
 
 
 def _figures(rows: Any, measures: int) -> list[Any]:
-    found: list[Any] = [func.count()]
+    found: list[Any] = [func.count(), func.count().filter(rows.c.unpriced_calls > 0)]
     for value in (rows.c[f"m{place}"] for place in range(measures)):
         middles = func.percentile_cont(array([0.5, 0.95], type_=Double), type_=ARRAY(Double)).within_group(
             value
@@ -99,10 +101,10 @@ def _figures(rows: Any, measures: int) -> list[Any]:
 def _read(names: list[str], row: Sequence[Any]) -> Rest:
     measures = {}
     for place, name in enumerate(names):
-        count, total, middles, is_summed = row[1 + 4 * place : 5 + 4 * place]
+        count, total, middles, is_summed = row[2 + 4 * place : 6 + 4 * place]
         total = float(f"{total:.14g}") if is_summed else None
         p50, p95 = middles or (None, None)
         measures[name] = Figures(
             count=count, avg=None if total is None else total / count, p50=p50, p95=p95, sum=total
         )
-    return Rest(sessions=row[0], measures=measures)
+    return Rest(sessions=row[0], unpriced_sessions=row[1], measures=measures)

@@ -28,6 +28,7 @@ from runscore_store.scope import Scope
 
 _SEARCHED_FOR_KEYS = 1000
 _MOST_VERSIONS = 10
+_COST = "run/cost_usd"
 
 
 async def compare(
@@ -40,6 +41,9 @@ async def compare(
             for field in ("lower_is_better", "measures", "featured_keys")
         }
         await check_measures(session, scope, names["measures"], "measures")
+        await slicing.check_evaluators(session, scope, query.evaluator, evaluators)
+        of_runs = await slicing.of_runs(session, scope, names["featured_keys"])
+        names["measures"] = list(dict.fromkeys([*names["measures"], *of_runs]))
         query = query.model_copy(update=names)
         sides = {
             name: await Side.of(session, scope, query.side(getattr(query, name)), query.measures)
@@ -52,8 +56,11 @@ async def compare(
             if query.featured_keys
             else await commonest(session, scope, positions)
         )
+        connection, (baseline, candidate) = await session.connection(), sides.values()
+        shared = await connection.scalar(baseline.count_shared_with(candidate)) or 0
+        pairs_runs = shared > 0 and query.tells_results_apart
         evidence = await units.gather(
-            await session.connection(), sides["baseline"], sides["candidate"], query.by, in_view
+            connection, baseline, candidate, query.by, in_view, pairs_runs=pairs_runs
         )
         newest = {name: await _newest(session, side.results) for name, side in sides.items()}
         costs = {name: await spend.of_sessions(session, side.sessions) for name, side in sides.items()}
@@ -76,12 +83,16 @@ async def compare(
         not_compared[key] = "not_a_number"
 
     def conclude() -> Comparison:
-        scores = compare_means(evidence, lambda key: key in query.lower_is_better or reading.direction(key))
+        if _COST in baseline.of_runs and not gate.is_cost_known(*costs.values()):
+            not_compared[_COST] = "partly_unpriced"
+        known = [one for one in evidence if not_compared.get(one.key) != "partly_unpriced"]
+        scores = compare_means(known, lambda key: key in query.lower_is_better or reading.direction(key))
         return Comparison(
             **dict(overall),
             scores=scores,
             not_compared=not_compared,
             keys_left_out=in_view.left_out,
+            on_both_sides=0 if pairs_runs else shared,
             evaluators=of_each,
             evaluator_versions=versions,
             spend=costs,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sqlalchemy import CTE, ColumnElement, and_, exists, func, literal, or_, select, true, union_all
+from sqlalchemy import CTE, ColumnElement, Select, and_, func, literal, or_, select, true, union_all
 from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -65,10 +65,9 @@ class Side:
         )
         return union_all(scores, *facts).subquery().c
 
-    def overlaps(self, other: Self) -> ColumnElement[bool]:
-        """Whether any run has a value on both."""
-        scored = exists(select(self.results.c.session_id).intersect(select(other.results.c.session_id)))
-        return or_(scored, exists().where(*self.sessions, *other.sessions)) if self.of_runs else scored
+    def count_shared_with(self, other: Self) -> Select[int]:
+        shared = select(self.results.c.session_id).intersect(select(other.results.c.session_id))
+        return select(func.count()).select_from(shared.subquery())
 
 
 async def _newest_per_session(session: AsyncSession, scope: Scope, query: EvaluationFilter) -> CTE:

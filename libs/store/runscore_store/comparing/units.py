@@ -29,7 +29,13 @@ from runscore_store.slicing import one_of
 
 
 async def gather(
-    connection: AsyncConnection, baseline: Side, candidate: Side, by: str, keys: Commonest
+    connection: AsyncConnection,
+    baseline: Side,
+    candidate: Side,
+    by: str,
+    keys: Commonest,
+    *,
+    pairs_runs: bool,
 ) -> list[Evidence]:
     values = baseline.values(keys), candidate.values(keys)
     units: defaultdict[str, tuple[list[Units], list[Units]]] = defaultdict(lambda: ([], []))
@@ -46,7 +52,7 @@ async def gather(
                 pairs[key].append(Pairs(old, new, products, list(map(Change._make, changes or ()))))
 
     await add_joined(are_tasks=True)
-    if await connection.scalar(select(baseline.overlaps(candidate))):
+    if pairs_runs:
         await add_joined(are_tasks=False)
     else:
         for place, runs in enumerate(values):

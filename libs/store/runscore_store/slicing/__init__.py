@@ -19,7 +19,7 @@ from runscore_store.slicing.lists import (
     time_of_run,
     to_backfill,
 )
-from runscore_store.slicing.reach import awaits, in_view, reach_of, within
+from runscore_store.slicing.reach import awaits, check_evaluators, in_view, reach_of, within
 from runscore_store.slicing.runs import ids_and_phrases
 from runscore_store.slicing.scores import of_runs, unshadowed
 
@@ -28,6 +28,7 @@ __all__ = [
     "awaits",
     "behind",
     "between",
+    "check_evaluators",
     "evaluations",
     "events",
     "ids_and_phrases",

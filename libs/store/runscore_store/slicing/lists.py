@@ -13,17 +13,14 @@ from sqlalchemy.orm import Mapped
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.fields import split_commas
 from runscore_contracts.states import Permission
 from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
-from runscore_domain.errors import BadQueryError
 from runscore_domain.filters import EvaluationFilter, EventFilter, JobQuery, SessionFilter, Slice
 from runscore_store.analysis.tables import TallyRow
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
 from runscore_store.events import search
 from runscore_store.events.tables import EventRow
-from runscore_store.facets.names import of_results
 from runscore_store.jobs.tables import JobRow
 from runscore_store.paging import WHOLE, Part
 from runscore_store.scope import Scope
@@ -31,7 +28,7 @@ from runscore_store.sessions import states
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing.basics import Conditions, between, by_name, is_listed, resolve_names
 from runscore_store.slicing.dimensions import by_dimension, has_value
-from runscore_store.slicing.reach import awaits, in_view, reach_of
+from runscore_store.slicing.reach import awaits, check_evaluators, in_view, reach_of
 from runscore_store.slicing.runs import has_an_error_in, is_found_by, of_the_run
 from runscore_store.slicing.scores import (
     by_scores,
@@ -65,9 +62,7 @@ async def sessions(
         *between(col(SessionRow.started_at), query.ts_from, query.ts_to),
         *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
-    unknown = set(split_commas(query.evaluator)) - {one.name for one in evaluators}
-    if unknown and not unknown <= set((await of_results(session, scope)).evaluators):
-        raise BadQueryError("evaluator: none has that name, or has had")
+    await check_evaluators(session, scope, query.evaluator, evaluators)
     if query.search:
         scope.require(Permission.EVENTS_READ)
         found.append(await is_found_by(session, scope, query.search))

@@ -12,10 +12,14 @@ from sqlalchemy import (
     true,
 )
 from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
+from runscore_domain.errors import BadQueryError
 from runscore_store.evaluations.tables import EvaluationRow
 from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.facets.names import of_results
+from runscore_store.scope import Scope
 from runscore_store.sessions import states
 from runscore_store.sessions.tables import SessionRow
 from runscore_store.slicing.dimensions import has_value
@@ -50,3 +54,11 @@ def in_view(evaluators: Sequence[EvaluatorRow], named: list[str]) -> list[Evalua
     if named:
         return [one for one in evaluators if one.name in split_commas(named)]
     return [one for one in evaluators if one.endpoint] or list(evaluators)
+
+
+async def check_evaluators(
+    session: AsyncSession, scope: Scope, named: list[str], evaluators: Sequence[EvaluatorRow]
+) -> None:
+    unknown = set(split_commas(named)) - {one.name for one in evaluators}
+    if unknown and (unknown := unknown - set((await of_results(session, scope)).evaluators)):
+        raise BadQueryError(f"evaluator: none has the name {min(unknown)[:100]}, or has had")

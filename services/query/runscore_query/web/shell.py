@@ -15,7 +15,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
-from runscore_contracts.figures import brief, percent
+from runscore_contracts.figures import brief, percent, plural
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.money import dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
@@ -76,7 +76,7 @@ _templates.filters |= {
     for function in (
         formats.score,
         formats.count,
-        formats.plural,
+        plural,
         formats.moment,
         formats.span,
         formats.shorten,

@@ -116,6 +116,12 @@ document.addEventListener("click", (event) => {
   }
 });
 
+// The second click of a double click may land on the next page, and on whatever button has taken the first one's place.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (event.detail > 1 && button?.type === "submit" && button.form?.method === "post") event.preventDefault();
+});
+
 /** A second click would drop the answer to the first. After a moment it is a retry, which the server can tell. */
 function sendOnce(event) {
   if (event.defaultPrevented || event.target.method !== "post") return;

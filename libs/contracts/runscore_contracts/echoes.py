@@ -1,0 +1,24 @@
+"""Takes a secret out of what another server has said, which may quote the request's headers."""
+
+import re
+from functools import lru_cache
+
+
+def without_secret(text: str, secret: str) -> str:
+    return _as_it_may_be_quoted(secret).sub("[token]", text)
+
+
+@lru_cache(maxsize=64)
+def _as_it_may_be_quoted(secret: str) -> re.Pattern[str]:
+    """A URL, JSON and HTML each have a way to write its punctuation."""
+
+    def spellings(character: str) -> str:
+        if character.isalnum():
+            return character
+        code = ord(character)
+        escapes = (
+            rf"%(?:25)?{code:02x}|\\{{1,4}}u{code:04x}|&#x0*{code:x};|&#0*{code};|&(?:amp|quot|lt|gt|apos);"
+        )
+        return rf"(?i:{escapes}|\\{{0,3}}{re.escape(character)})"
+
+    return re.compile("".join(map(spellings, secret)))

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import threading
 
 import pytest
@@ -131,7 +132,7 @@ def test_a_move_to_a_model_with_no_price_is_no_saving(api, run):
 
     for option in ("--measure", "--only"):
         result = gate(run, option, "run/cost_usd")
-        assert (result.returncode, "better" in result.stdout.replace("0 better", "")) == (6, False)
+        assert (result.returncode, re.findall("run/cost_usd  .*  (.+)", result.stdout)) == (6, ["too few"])
         assert "run/cost_usd is not known, for some model calls have no price" in result.stderr
     unasked = gate(run)
     assert unasked.returncode == 0
@@ -140,8 +141,10 @@ def test_a_move_to_a_model_with_no_price_is_no_saving(api, run):
 
 
 def test_the_gate_heeds_the_runs_that_pairing_by_task_leaves_out(api, run):
-    for name, alone in (("old", passes(20)), ("new", passes(20, 0)), ("many", passes(30))):
+    without_task = {"old": passes(20), "new": passes(20, 0), "many": passes(30)}
+    for name in without_task:
         release(api, name, MIXED * 4, tasks=200)
+    for name, alone in without_task.items():
         api.add(
             *(
                 event("agent_end", 1, f"{name}-alone-{at}", release=name, reply=one)

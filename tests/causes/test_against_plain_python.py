@@ -82,7 +82,11 @@ def figures(runs):
         found[name] = pytest.approx(
             dict(zip(("count", "avg", "p50", "p95", "sum"), (len(values), *middles), strict=True))
         )
-    return {"sessions": len(runs), "measures": found}
+    return {
+        "sessions": len(runs),
+        "unpriced_sessions": sum(run["run/cost_usd"] is None for run in runs),
+        "measures": found,
+    }
 
 
 @given(SLICES, st.sampled_from(BY), st.integers(1, 5))

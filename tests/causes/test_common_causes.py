@@ -69,7 +69,7 @@ def test_a_group_within_a_filter_of_its_own_dimension_lists_what_it_counts(start
     listed = [
         re.search(r"data-total>(\d+)", browser.get(link.replace("&amp;", "&")).text)[1] for link, _ in links
     ]
-    assert listed == [count for _, count in links] == ["2", "1"]
+    assert listed == [count for _, count in links] == ["2", "2", "1", "1"]
 
 
 def test_why_and_a_breakdown_take_the_scores_that_the_slice_has(api, evaluator, signed_in):

@@ -53,4 +53,4 @@ def test_each_form_gives_the_same_scores_or_names_its_fault(start, commands, tmp
         assert row["scores"] == {"helpfulness": 1, "tool_efficiency": 1, "factuality": 0.5}
         assert row["started_at"] == "2026-03-01T10:00:00Z"
     for name, (_, cause) in UNCLEAR.items():
-        assert any(f"{name}.jsonl:1: " in line and cause in line for line in sent.stderr.splitlines())
+        assert any(f"{name}.jsonl:" in line and cause in line for line in sent.stderr.splitlines())

@@ -147,9 +147,13 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
     for width in (1101, 821, 601, 390):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
-    expect(page.get_by_label("Status")).to_be_hidden()
+    expect(page.locator("select[name=status]")).to_be_hidden()
     page.get_by_role("checkbox", name="Filters").check()
-    expect(page.get_by_label("Status")).to_be_visible()
+    expect(page.locator("select[name=status]")).to_be_visible()
+    for menu in page.locator(".menu > summary").all():
+        menu.click()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.keyboard.press("Escape")
 
 
 def test_a_form_that_was_opened_before_anothers_change_does_not_undo_it(start, visit):

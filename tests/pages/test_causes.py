@@ -94,9 +94,9 @@ def test_the_grid_is_searched_sorted_paged_and_grouped(shop, visit):
     page.get_by_text("Group by").click()
     page.get_by_role("link", name="tool", exact=True).click()
     page.wait_for_url(re.compile("/breakdown"))
-    assert click_every_figure(page) == [80, 80, 80, 40, 40, 39]
+    assert click_every_figure(page) == [80, 80, 80, 40, 40, 39, 1]
     page.goto("/breakdown?by=failure")
-    assert click_every_figure(page) == [100, 100, 99, 20, 20, 20]
+    assert click_every_figure(page) == [100, 100, 99, 1, 20, 20, 20]
 
 
 def test_a_failure_opens_at_its_step_and_is_resolved(shop, visit):

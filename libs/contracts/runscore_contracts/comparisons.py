@@ -85,7 +85,7 @@ class Gaps(BaseModel):
     """Failed or unscored."""
 
 
-NotCompared = dict[str, Literal["only_baseline", "only_candidate", "not_a_number", "partly_unpriced"]]
+NotCompared = dict[str, Literal["only_baseline", "only_candidate", "not_a_number"]]
 
 
 class Gate(BaseModel):

@@ -11,6 +11,8 @@ from runscore_domain.filters import CompareQuery
 from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.statistics import ALPHA, share_is_higher
 
+COST = "run/cost_usd"
+
 _MOST_MISSING = 0.1
 _MOST_REASONS = 20
 
@@ -22,10 +24,11 @@ def decide(
     evaluators: Mapping[str, Gaps],
     asked: CompareQuery,
     keys_left_out: int,
+    unpriced: list[str],
 ) -> Gate:
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
     for side in ("baseline", "candidate"):
-        if not (scores or {f"only_{side}", "partly_unpriced"} & set(not_compared.values())):
+        if not (scores or f"only_{side}" in not_compared.values()):
             failed, unscored = getattr(overall.failed, side), getattr(overall.unscored, side)
             cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
             cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
@@ -37,7 +40,8 @@ def decide(
         return Gate(outcome="worse", reasons=_the_first(reasons))
     reasons = [
         *([f"{describe_keys_left_out(keys_left_out)}; name those to compare"] if keys_left_out else []),
-        *_doubts(scores, not_compared, gaps),
+        *unpriced,
+        *_doubts([one for one in scores if not (unpriced and one.key == COST)], not_compared, gaps),
         *_thinned(scores, evaluators),
         *_unmatched(scores, overall, asked),
         *_without_task(scores),
@@ -88,8 +92,6 @@ def _doubts(
     for key, reason in not_compared.items():
         if reason == "only_baseline":
             yield f"the candidate lacks the baseline's score {key}"
-        elif reason == "partly_unpriced":
-            yield f"{key} is not known, for some model calls have no price; give their models one"
     for whose, own in gaps.items():
         if own.missing.candidate > _MOST_MISSING * own.expected.candidate:
             yield f"over a tenth of the candidate has no score{whose}: {_missing(own)}"
@@ -132,8 +134,17 @@ def _without_task(scores: list[ScoreComparison]) -> Iterator[str]:
             yield f"over a tenth of the candidate has no task, and is left out of {score.key}: {counts}"
 
 
-def is_cost_known(baseline: Spend, candidate: Spend) -> bool:
-    """A run with an unpriced call has only a part of its cost, so an unknown model would look like a saving."""
+def doubt_the_cost(scores: list[ScoreComparison], baseline: Spend, candidate: Spend) -> list[str]:
+    """Takes away its verdict, and says why, where a model with no price could pass for a saving or for a rise."""
+    if _are_priced_alike(baseline, candidate):
+        return []
+    for score in scores:
+        if score.key == COST and (score.verdict != "worse" or baseline.unpriced_sessions):
+            score.verdict, score.p_value = "too_few", None
+    return [f"{COST} is not known, for some model calls have no price; give their models one"]
+
+
+def _are_priced_alike(baseline: Spend, candidate: Spend) -> bool:
     shares = [(side.unpriced_sessions, side.sessions) for side in (baseline, candidate)]
     if not any(unpriced for unpriced, _ in shares):
         return True

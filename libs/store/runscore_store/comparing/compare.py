@@ -28,7 +28,6 @@ from runscore_store.scope import Scope
 
 _SEARCHED_FOR_KEYS = 1000
 _MOST_VERSIONS = 10
-_COST = "run/cost_usd"
 
 
 async def compare(
@@ -83,10 +82,8 @@ async def compare(
         not_compared[key] = "not_a_number"
 
     def conclude() -> Comparison:
-        if _COST in baseline.of_runs and not gate.is_cost_known(*costs.values()):
-            not_compared[_COST] = "partly_unpriced"
-        known = [one for one in evidence if not_compared.get(one.key) != "partly_unpriced"]
-        scores = compare_means(known, lambda key: key in query.lower_is_better or reading.direction(key))
+        scores = compare_means(evidence, lambda key: key in query.lower_is_better or reading.direction(key))
+        unpriced = gate.doubt_the_cost(scores, *costs.values()) if gate.COST in baseline.of_runs else []
         return Comparison(
             **dict(overall),
             scores=scores,
@@ -103,6 +100,7 @@ async def compare(
                 of_each,
                 query,
                 in_view.left_out,
+                unpriced,
             ),
         )
 

@@ -7,6 +7,7 @@ import select
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -53,6 +54,19 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
+    """The next is read while one is being sent; but not from a pipe, where the wait could not be ended."""
+    found = _batches(file)
+    if not file.seekable():
+        yield from found
+        return
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, found, None)
+        while batch := coming.result():
+            coming = reader.submit(next, found, None)
+            yield batch
+
+
+def _batches(file: io.BufferedReader) -> Iterator[list[Record]]:
     """What has been read is handed on at once: a pipe may be slow, and a damaged file is good up to the damage."""
     chunks, pending, line = _chunks(file), b"", 1
     # A line that closes an object settles the form; otherwise it may take the next line too.

@@ -47,6 +47,10 @@ def progress_bar(label: str, total: int | None) -> Iterator[Callable[[int], None
         yield lambda completed: progress.update(task, completed=completed)
 
 
+def _takes_unicode() -> bool:
+    return "utf" in sys.stdout.encoding.lower()
+
+
 def report(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
@@ -99,7 +103,7 @@ def drawn(key: str, value: object, reading: Reading) -> tuple[str, Text]:
     if not (scale := reading.scale(key)):
         return written, Text(" " * _BAR_CELLS)
     filled = round(_BAR_CELLS * min(max((value - scale[0]) / (scale[1] - scale[0]), 0), 1))
-    full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
+    full, empty = "█░" if _takes_unicode() else "#."
     colour = _COLOURS[reading.tone(key, value)]
     return written, Text.assemble((full * filled, colour), (empty * (_BAR_CELLS - filled), "dim"))
 
@@ -161,7 +165,7 @@ def _print_columns(headings: list[str], rows: list[list[Text]], is_first: bool) 
     lines = [headings, *([cell.plain for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
     head, *body = ("   ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
-    rule = "─" if "utf" in sys.stdout.encoding.lower() else "-"
+    rule = "─" if _takes_unicode() else "-"
     print(*([head, rule * (sum(widths) + 3 * len(widths) - 3)] if is_first else []), *body, sep="\n")
 
 

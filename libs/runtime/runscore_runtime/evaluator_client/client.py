@@ -32,7 +32,7 @@ _IN_WORDS = (
 
 @lru_cache(maxsize=256)
 def _url(text: str) -> yarl.URL:
-    """Read as httpx reads it, which is what checked the endpoint."""
+    """yarl's own reading would undo the escapes in a job's id."""
     return yarl.URL(str(httpx.URL(text)), encoded=True)
 
 

@@ -87,9 +87,9 @@ async def ranked(
         is_named,
     ]
     has_none = ~exists().where(*has_one).correlate(SessionRow)
-    if query.evaluated == "not_yet" and [
-        one.name for one in slicing.in_view(evaluators, query.evaluator)
-    ] == [evaluator]:
+    in_view = [one.name for one in slicing.in_view(evaluators, query.evaluator)]
+    if query.evaluated == "not_yet" and in_view == [evaluator]:
+        # No session of the slice has the score.
         return Ranked(cast(null(), Double), sign, [false()], has_none, None)
     if _is_mostly_unscored(query):
         # As a value, it is asked of each session of the slice, where a join could start from all the scores.

@@ -76,6 +76,7 @@ def read_fields(text: bytes) -> tuple[str, Fields]:
         raise BadEventError(f"not a JSON object: it starts with {payload[:1]!r}")
     if jsontext.nests_too_deeply(payload):
         raise BadEventError(f"the event is nested over the limit of {MAX_NESTING} levels")
+    # One character is found ten times as fast as several.
     if "\\" not in payload or "\\u0000" not in payload:
         try:
             return payload, _decode_usual(payload)

@@ -64,9 +64,8 @@ async def compare_page(viewer: SignedIn) -> Response:
         "baseline": params.get("baseline") or "".join(options[-2:-1]),
         "candidate": params.get("candidate") or "".join(options[-1:]),
     }
-    is_untidy = filters.is_untidy
     filters = filters.adding([("by", by), *chosen.items()], without=("by", *chosen))
-    if is_untidy:
+    if filters.is_untidy:
         return redirect(filters.url())
     grader, comparison, rows, problem = await viewer.call(evaluations.grader), None, [], None
     listed: dict[str, UrlFilters] = {}

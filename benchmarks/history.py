@@ -9,8 +9,8 @@ and `d` is 0 or 1. One scored session in 256 has a label. In releases r3 and r4,
 
 from urllib.parse import urlsplit
 
-from runscore_store.analysis import tallies
-from runscore_store.database import Pace
+from runscore_store.database.connections import Pace
+from runscore_store.records import tallies
 from tests.support.servers import create_database, migrated, sql, with_database
 
 _SESSIONS = """

@@ -19,7 +19,7 @@ from runscore_domain.health import health_of_check
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.messaging.broker import BROKER_FIX, Broker
 from runscore_runtime.settings import Settings, load_settings
-from runscore_store.database import Database
+from runscore_store.database.connections import Database
 
 _STUCK_AFTER_SECS = 30
 _RECENT = 20

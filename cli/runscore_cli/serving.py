@@ -104,7 +104,7 @@ def run_service(name: str, host: str, port: int) -> None:
 
 
 async def bring_up_to_date(backends: Backends) -> None:
-    from runscore_store.migrate import migrate
+    from runscore_store.database.migrate import migrate
 
     # First, because once the schema has changed the old release cannot be started again.
     await backends.broker.check(wait_secs=5)

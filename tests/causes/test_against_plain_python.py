@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runscore_store.sessions import ordering
+from runscore_store.records.sessions import ordering
 from tests.support.api import event, lines
 from tests.support.graded import scored_by_reward
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runscore_store.sessions import roster
+from runscore_store.records.sessions import roster
 from tests.support.api import event, session_path
 
 HEAD = ("agent_id", "environment", "started_at", "ended_at")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runscore_cli.local.programs import postgres_folders
-from runscore_store.facets import forgetting
+from runscore_store.records.facets import forgetting
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Gate, done, pending

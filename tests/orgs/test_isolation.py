@@ -5,8 +5,9 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from sqlmodel import SQLModel
+
 from runscore_query.sessions.lines import digest_of
-from runscore_store import schema
 from tests.support import page_routes, routes
 from tests.support.api import Api, event, eventually
 from tests.support.evaluator import done
@@ -99,7 +100,7 @@ def rows_of(url, slug):
             " WHERE org_id = (SELECT id FROM orgs WHERE slug = $1) ORDER BY 1",
             slug,
         )
-        for name, table in schema.declared().tables.items()
+        for name, table in SQLModel.metadata.tables.items()
         if "org_id" in table.c
     }
 

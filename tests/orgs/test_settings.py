@@ -4,9 +4,9 @@ import json
 from contextlib import closing
 
 import pytest
+from sqlmodel import SQLModel
 from standardwebhooks import Webhook
 
-from runscore_store import schema
 from tests.support.api import event, eventually
 from tests.support.clock import move_clock
 from tests.support.evaluator import done, pending
@@ -41,7 +41,7 @@ def test_a_slug_is_checked_and_free_again_once_its_organisation_is_gone_with_all
         assert anew.sessions() == []
     move_clock(url, minutes=2)
     eventually(lambda: not sql(url, "SELECT FROM orgs WHERE id = 2"))
-    of_orgs = [name for name, table in schema.declared().tables.items() if "org_id" in table.c]
+    of_orgs = [name for name, table in SQLModel.metadata.tables.items() if "org_id" in table.c]
     assert [name for name in of_orgs if sql(url, f"SELECT FROM {name} WHERE org_id = 2")] == []
     assert "gone@example.com" not in all_text(url)
 

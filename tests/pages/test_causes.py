@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from runscore_query.failures import pages as failure_pages
-from runscore_store import stepping
-from runscore_store.events import reads as event_reads
-from runscore_store.sessions import searching
+from runscore_store.records import stepping
+from runscore_store.records.events import reads as event_reads
+from runscore_store.records.sessions import searching
 from tests.support.api import START, event
 from tests.support.browser import click_every_figure
 from tests.support.evaluator import done

@@ -10,10 +10,10 @@ import nats
 from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain.next_step import Result
-from runscore_store import clock
-from runscore_store.jobs import queueing, steps
-from runscore_store.jobs.claiming import Claimant
-from runscore_store.scope import ENVIRONMENTS_LANE
+from runscore_store.database import clock
+from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.records.jobs import queueing, steps
+from runscore_store.records.jobs.claiming import Claimant
 from tests.support.api import event, eventually, lines
 from tests.support.clock import move_clock
 from tests.support.evaluator import Gate, done, in_turn, pending

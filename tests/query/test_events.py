@@ -4,7 +4,7 @@ import json
 import pytest
 
 from runscore_contracts.summaries import summarise
-from runscore_store.facets import names
+from runscore_store.records.facets import names
 from tests.support import running
 from tests.support.api import Api, event
 from tests.support.servers import with_database

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runscore_domain.scores import bin_of
-from runscore_store.analysis import tallies
+from runscore_store.records import tallies
 from tests.support.api import START, event, eventually, session_path
 from tests.support.evaluator import Answer, done
 from tests.support.servers import sql, with_database

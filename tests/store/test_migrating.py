@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from runscore_store import migrate as migrating
-from runscore_store.database import SCHEMA_REVISION
-from runscore_store.migrate import MigrationError, migrate
+from runscore_store.database import migrate as migrating
+from runscore_store.database.connections import SCHEMA_REVISION
+from runscore_store.database.migrate import MigrationError, migrate
 from tests.support.api import event, eventually, lines
 from tests.support.servers import create_database, holding, sql, with_database
 from tests.upgrade.frozen import restore

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from runscore_store.scheduling import planning
+from runscore_store.records import planning
 from tests.support.api import event, eventually
 from tests.support.servers import sql, with_database
 

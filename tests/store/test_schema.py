@@ -6,14 +6,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.ext.asyncio import create_async_engine
+from sqlmodel import SQLModel
 
 from runscore_domain.dimensions import Source, dimensions_of
 from runscore_domain.errors import ConflictError, StoreUnavailableError
-from runscore_store import schema
-from runscore_store.database import SCHEMA_REVISION, Database
-from runscore_store.jobs import queueing
-from runscore_store.migrate import MigrationError, alembic_config
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.database.connections import SCHEMA_REVISION, Database
+from runscore_store.database.migrate import MigrationError, alembic_config
+from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.records.jobs import queueing
 from tests.support import servers
 from tests.support.servers import sql, with_database
 
@@ -49,12 +49,12 @@ def test_the_migrations_build_the_declared_schema(settings, empty_database):
             "include_object": lambda _, __, kind, *___: kind != "index",
         }
         context = MigrationContext.configure(connection, opts=options)
-        return compare_metadata(context, schema.declared())
+        return compare_metadata(context, SQLModel.metadata)
 
     assert run_sync(settings["database_url"], differences) == []
     declared = empty_database()
     sql(declared, "CREATE FUNCTION runscore_now() RETURNS timestamptz RETURN now()")
-    run_sync(declared, schema.declared().create_all)
+    run_sync(declared, SQLModel.metadata.create_all)
     migrated = sorted(row[0] for row in sql(settings["database_url"], DEFINITIONS))
     assert len(migrated) > 50
     assert migrated == sorted(row[0] for row in sql(declared, DEFINITIONS))
@@ -108,4 +108,4 @@ def test_a_dimension_is_a_text_column_of_each_table_that_its_source_names(dimens
         Source.EVALUATION: ["evaluations"],
     }
     for table in homes[dimension.source]:
-        assert schema.declared().tables[table].columns[dimension.name].type.python_type is str
+        assert SQLModel.metadata.tables[table].columns[dimension.name].type.python_type is str

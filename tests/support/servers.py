@@ -10,8 +10,8 @@ import docker
 
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
-from runscore_store.database import Database
-from runscore_store.migrate import migrate
+from runscore_store.database.connections import Database
+from runscore_store.database.migrate import migrate
 
 
 def docker_answers():

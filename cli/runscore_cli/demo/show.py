@@ -26,8 +26,8 @@ from runscore_contracts.times import parse_time
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.server import serving as serving_http
 from runscore_runtime.waiting import pause
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
-from runscore_store.sessions import reads as sessions
+from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.records.sessions import reads as sessions
 
 _MEASURES = ("helpfulness", "tool_efficiency", "factuality", f"{policy.NAME}/within_budget")
 _SCORED_WITHIN_SECS = 120

@@ -23,7 +23,7 @@ from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
 from runscore_runtime.waiting import until_cancelled
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
 
 log = logging.getLogger(__name__)
 

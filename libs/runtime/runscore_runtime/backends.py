@@ -13,11 +13,11 @@ from runscore_runtime.faults import Faults
 from runscore_runtime.messaging.broker import Broker
 from runscore_runtime.messaging.streams import ConsumerState
 from runscore_runtime.settings import Settings
-from runscore_store.database import Database
-from runscore_store.evaluators import reads as evaluators
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.jobs import queueing
-from runscore_store.scope import Scope
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.records.evaluators import reads as evaluators
+from runscore_store.records.jobs import queueing
+from runscore_store.tables.evaluators import EvaluatorRow
 
 
 @dataclass(frozen=True)

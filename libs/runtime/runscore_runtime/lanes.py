@@ -8,8 +8,8 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import Target, target_of, token_of
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Loop, Rounds, loop
-from runscore_store.evaluators import reads
-from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.records.evaluators import reads
+from runscore_store.tables.evaluators import EvaluatorRow
 
 LaneWork = Callable[[Backends, EvaluatorRow, Target], Awaitable[None]]
 

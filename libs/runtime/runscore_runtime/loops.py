@@ -7,7 +7,7 @@ from runscore_domain.errors import UnavailableError
 from runscore_runtime.backends import Backends
 from runscore_runtime.faults import Work
 from runscore_runtime.waiting import pause
-from runscore_store.faults import reports
+from runscore_store.records import faults as reports
 
 Rounds = AsyncGenerator[float, None]
 """Work that says after each round how many seconds to rest. Yielding also says that the round went well."""

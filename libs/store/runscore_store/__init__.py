@@ -3,3 +3,8 @@
 A session's row lock guards everything that hangs from it. Locks are taken in one order everywhere: traces, sessions,
 jobs, failure groups, facets, and within each kind sorted or without waiting.
 """
+
+# Importing the tables fills `SQLModel.metadata`, from which the lowest floor learns their names.
+from runscore_store import tables
+
+__all__ = ["tables"]

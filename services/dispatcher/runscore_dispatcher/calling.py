@@ -26,10 +26,10 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import Service, Target
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import span_under
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.jobs.leases import Lease
-from runscore_store.jobs.steps import TakenStep
-from runscore_store.sessions import transcripts
+from runscore_store.records.jobs.leases import Lease
+from runscore_store.records.jobs.steps import TakenStep
+from runscore_store.records.sessions import transcripts
+from runscore_store.tables.evaluators import EvaluatorRow
 
 log = logging.getLogger(__name__)
 

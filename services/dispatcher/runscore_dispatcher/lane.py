@@ -17,10 +17,10 @@ from runscore_runtime.evaluator_client.targets import Target
 from runscore_runtime.lanes import work_for
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.pulling import Delivery
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.jobs.claiming import Claimant, NotYet
-from runscore_store.jobs.leases import Lease
-from runscore_store.jobs.steps import TakenStep
+from runscore_store.records.jobs.claiming import Claimant, NotYet
+from runscore_store.records.jobs.leases import Lease
+from runscore_store.records.jobs.steps import TakenStep
+from runscore_store.tables.evaluators import EvaluatorRow
 
 _LEASE_MARGIN_SECS = 5
 _MOST_FETCHED = 128

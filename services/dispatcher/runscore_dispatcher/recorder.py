@@ -12,8 +12,8 @@ from runscore_runtime.batching import Batcher
 from runscore_runtime.lanes import work_for
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.waiting import pause
-from runscore_store.jobs import steps
-from runscore_store.jobs.steps import TakenStep, Written
+from runscore_store.records.jobs import steps
+from runscore_store.records.jobs.steps import TakenStep, Written
 
 log = logging.getLogger(__name__)
 

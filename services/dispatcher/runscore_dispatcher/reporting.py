@@ -10,9 +10,9 @@ from runscore_domain.health import SERVED_EVERY_SECS
 from runscore_domain.next_step import Outcome, Pending, Result, Transient
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds
-from runscore_store.evaluators import calls
-from runscore_store.evaluators.calls import Report
-from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.records.evaluators import calls
+from runscore_store.records.evaluators.calls import Report
+from runscore_store.tables.evaluators import EvaluatorRow
 
 _BETWEEN_REPORTS_SECS = 0.1
 _RATE_OVER_SECS = 5

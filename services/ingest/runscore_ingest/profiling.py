@@ -5,7 +5,7 @@ import time
 from runscore_ingest.events.parsing import parse_event
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.sessions import profiling
+from runscore_store.records.sessions import profiling
 
 _LOOK_EVERY_SWEEPS = 5
 

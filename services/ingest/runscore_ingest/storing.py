@@ -9,10 +9,10 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import branch_trace, current_traceparent
-from runscore_store.database import Connection
-from runscore_store.events.writes import append
-from runscore_store.orgs.reads import Policy, UnknownOrgError, policy
-from runscore_store.scope import Scope
+from runscore_store.database.connections import Connection
+from runscore_store.database.scope import Scope
+from runscore_store.records.events.writes import append
+from runscore_store.records.orgs.reads import Policy, UnknownOrgError, policy
 
 
 def traces_for(sessions: int) -> list[str | None]:

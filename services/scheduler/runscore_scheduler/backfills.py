@@ -2,7 +2,7 @@
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.backfills import feeding
+from runscore_store.records.backfills import feeding
 
 _WINDOW = 64
 _BUSY_PAUSE_SECS = 0.1

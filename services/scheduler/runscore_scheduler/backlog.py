@@ -10,8 +10,8 @@ from runscore_contracts.states import JobStatus
 from runscore_contracts.status import Backlog
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.evaluators import reads as evaluators
-from runscore_store.jobs import reads
+from runscore_store.records.evaluators import reads as evaluators
+from runscore_store.records.jobs import reads
 
 _EVERY_SECS = 5
 

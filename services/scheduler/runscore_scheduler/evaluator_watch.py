@@ -9,10 +9,10 @@ from runscore_runtime.evaluator_client.probe import probe
 from runscore_runtime.evaluator_client.targets import Service, Target
 from runscore_runtime.lanes import for_each_evaluator, work_for
 from runscore_runtime.loops import Rounds, loop
-from runscore_store import clock
-from runscore_store.evaluators import reads, writes
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.evaluators.vouching import vouching
+from runscore_store.database import clock
+from runscore_store.records.evaluators import reads, writes
+from runscore_store.records.evaluators.vouching import vouching
+from runscore_store.tables.evaluators import EvaluatorRow
 
 log = logging.getLogger(__name__)
 

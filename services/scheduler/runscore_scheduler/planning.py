@@ -16,9 +16,9 @@ from runscore_runtime.batching import Batcher, together_or_singly
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.streams import SCHEDULERS
 from runscore_runtime.telemetry.tracing import current_traceparent, span_under
-from runscore_store.jobs.queueing import NewJob
-from runscore_store.scheduling import planning
-from runscore_store.scheduling.planning import Pair
+from runscore_store.records import planning
+from runscore_store.records.jobs.queueing import NewJob
+from runscore_store.records.planning import Pair
 
 log = logging.getLogger(__name__)
 

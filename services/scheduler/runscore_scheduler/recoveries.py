@@ -4,7 +4,7 @@ import time
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.evaluators import recoveries
+from runscore_store.records.evaluators import recoveries
 
 _WINDOW = 64
 _BUSY_PAUSE_SECS = 0.2

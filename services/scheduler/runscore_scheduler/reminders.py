@@ -3,8 +3,8 @@
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.streams import ConsumerState
-from runscore_store import clock
-from runscore_store.jobs import queueing
+from runscore_store.database import clock
+from runscore_store.records.jobs import queueing
 
 _BATCH = 500
 

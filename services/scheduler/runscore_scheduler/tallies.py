@@ -6,7 +6,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.waiting import pause
-from runscore_store.analysis import tallies
+from runscore_store.records import tallies
 
 _SWEEPS_BETWEEN_ROUNDS = 5
 _REST_PER_SECOND_OF_WORK = 4

@@ -2,7 +2,7 @@
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.orgs import upkeep
+from runscore_store.records.orgs import upkeep
 
 _LOOK_EVERY_SWEEPS = 5
 

@@ -11,10 +11,10 @@ from runscore_domain.errors import BadInputError, ForbiddenError, NotFoundError,
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
-from runscore_store.access.holders import Holder
-from runscore_store.access.sign_ins import Token
-from runscore_store.orgs.reads import UnknownOrgError
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records.access.holders import Holder
+from runscore_store.records.access.sign_ins import Token
+from runscore_store.records.orgs.reads import UnknownOrgError
 
 __all__ = ["TERMINALS_COOKIE", "AnyHolder", "Scope", "Secret", "holder_of", "scope_for", "scope_of"]
 

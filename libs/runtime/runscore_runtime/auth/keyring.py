@@ -6,10 +6,10 @@ import secrets
 import time
 
 from runscore_runtime.settings import Settings
-from runscore_store.access import holders, members, sign_ins
-from runscore_store.access.holders import Holder
-from runscore_store.access.sign_ins import StandsFor, Token
-from runscore_store.database import Database
+from runscore_store.database.connections import Database
+from runscore_store.records.access import holders, members, sign_ins
+from runscore_store.records.access.holders import Holder
+from runscore_store.records.access.sign_ins import StandsFor, Token
 
 # How long another process goes on honouring a key that has been disabled.
 _REMEMBER_SECS = 2

@@ -7,7 +7,7 @@ from typing import Concatenate, Generic, ParamSpec, TypeVar
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ForbiddenError
 from runscore_runtime.backends import Backends
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")

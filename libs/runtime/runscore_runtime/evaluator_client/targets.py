@@ -19,7 +19,7 @@ from runscore_runtime import sealing
 from runscore_runtime.evaluator_client.client import EvaluatorClient, storable
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
-from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.tables.evaluators import EvaluatorRow
 
 # A model cannot defer, and a reasoning one may think for minutes.
 _LEAST_JUDGES_TIMEOUT_SECS = 180

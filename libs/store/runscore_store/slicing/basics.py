@@ -21,10 +21,10 @@ from runscore_contracts.fields import split_commas
 from runscore_domain.filter_syntax import (
     is_pair,
 )
-from runscore_store.columns import INDEXED_CHARACTERS, listed
-from runscore_store.facets.tables import FacetRow
-from runscore_store.scope import Scope
-from runscore_store.sessions.tables import SessionRow
+from runscore_store.database.scope import Scope
+from runscore_store.tables.columns import INDEXED_CHARACTERS, listed
+from runscore_store.tables.facets import FacetRow
+from runscore_store.tables.sessions import SessionRow
 
 Conditions = list[ColumnElement[bool]]
 

@@ -14,10 +14,10 @@ from runscore_domain.filter_syntax import (
     write_pair,
 )
 from runscore_domain.filters import Slice
-from runscore_store.evaluations.tables import EvaluationRow
-from runscore_store.scope import Scope
-from runscore_store.sessions.tables import has_any_trait
+from runscore_store.database.scope import Scope
 from runscore_store.slicing.basics import Conditions, one_of, one_of_unbounded, resolve_names
+from runscore_store.tables.evaluations import EvaluationRow
+from runscore_store.tables.sessions import has_any_trait
 
 _EVERY_VALUE_OF = {parameter: name for name, parameter in ALL_OF.items()}
 

@@ -16,16 +16,10 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.states import Permission
 from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
 from runscore_domain.filters import EvaluationFilter, EventFilter, JobQuery, SessionFilter, Slice
-from runscore_store.analysis.tables import TallyRow
-from runscore_store.evaluations.tables import EvaluationRow
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.events import search
-from runscore_store.events.tables import EventRow
-from runscore_store.jobs.tables import JobRow
-from runscore_store.paging import WHOLE, Part
-from runscore_store.scope import Scope
-from runscore_store.sessions import states
-from runscore_store.sessions.tables import SessionRow
+from runscore_store.database.paging import WHOLE, Part
+from runscore_store.database.scope import Scope
+from runscore_store.slicing import event_search as search
+from runscore_store.slicing import states
 from runscore_store.slicing.basics import Conditions, between, by_name, is_listed, resolve_names
 from runscore_store.slicing.dimensions import by_dimension, has_value
 from runscore_store.slicing.reach import awaits, check_evaluators, in_view, reach_of
@@ -34,6 +28,12 @@ from runscore_store.slicing.scores import (
     by_scores,
     split_ranges,
 )
+from runscore_store.tables.evaluations import EvaluationRow
+from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.events import EventRow
+from runscore_store.tables.jobs import JobRow
+from runscore_store.tables.sessions import SessionRow
+from runscore_store.tables.tallies import TallyRow
 
 # An allow-list, so that a filter which the tallies have never heard of is answered from the rows.
 _TALLIED = {"ts_from", "ts_to", "time_field", "latest_per_session"} | {

@@ -16,13 +16,13 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
 from runscore_domain.errors import BadQueryError
-from runscore_store.evaluations.tables import EvaluationRow
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.facets.names import of_results
-from runscore_store.scope import Scope
-from runscore_store.sessions import states
-from runscore_store.sessions.tables import SessionRow
+from runscore_store.database.scope import Scope
+from runscore_store.records.facets.names import of_results
+from runscore_store.slicing import states
 from runscore_store.slicing.dimensions import has_value
+from runscore_store.tables.evaluations import EvaluationRow
+from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.sessions import SessionRow
 
 _PLACE_IN_SAMPLES = literal_column(
     "('x' || left(encode(sha256(convert_to(sessions.session_id, 'UTF8')), 'hex'), 8))::bit(32)::bigint",

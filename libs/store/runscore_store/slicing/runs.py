@@ -19,18 +19,18 @@ from runscore_domain.filter_syntax import (
     Grouping,
 )
 from runscore_domain.filters import Slice
-from runscore_store.evaluations.tables import EvaluationRow
-from runscore_store.events import search
-from runscore_store.events.tables import EventRow
-from runscore_store.measures.values import has_a_value, of_a_run
-from runscore_store.scope import Scope
-from runscore_store.sessions.tables import SessionRow, has_any_trait
+from runscore_store.database.scope import Scope
+from runscore_store.slicing import event_search as search
 from runscore_store.slicing.basics import Conditions, one_of, resolve_names
 from runscore_store.slicing.dimensions import by_dimension, has_value
 from runscore_store.slicing.scores import (
     has_category,
     split_ranges,
 )
+from runscore_store.slicing.values import has_a_value, of_a_run
+from runscore_store.tables.evaluations import EvaluationRow
+from runscore_store.tables.events import EventRow
+from runscore_store.tables.sessions import SessionRow, has_any_trait
 
 _ITS_EVENTS = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
 

@@ -24,10 +24,10 @@ from runscore_domain.filter_syntax import (
     values_by_key,
 )
 from runscore_domain.filters import Slice
-from runscore_store.evaluations.tables import CategoryRow, EvaluationRow, ScoreRow
-from runscore_store.facets.names import of_results
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records.facets.names import of_results
 from runscore_store.slicing.basics import Conditions, one_of, one_of_unbounded
+from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
 
 
 async def of_runs(session: AsyncSession, scope: Scope, names: Iterable[str]) -> list[str]:

@@ -11,8 +11,8 @@ from runscore_ingest.events.parsing import Batch, parse
 from runscore_ingest.storing import policy_of, store_events
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
-from runscore_store.database import Database
-from runscore_store.scope import Scope
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
 
 # A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
 _PARSE_IN_THREAD_BYTES = 512 * 1024

@@ -13,7 +13,7 @@ from runscore_ingest.otlp.logs import is_log, joined
 from runscore_ingest.otlp.placing import Place
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
-from runscore_store.traces.writes import Trace, Wait
+from runscore_store.records.traces import Trace, Wait
 
 _MOST_PLACES_IN_THE_ROW = 200
 

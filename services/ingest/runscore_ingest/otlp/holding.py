@@ -14,11 +14,11 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.database import Connection
-from runscore_store.orgs.reads import Policy, UnknownOrgError
-from runscore_store.scope import Scope
-from runscore_store.traces import writes as traces
-from runscore_store.traces.writes import Trace, Wait
+from runscore_store.database.connections import Connection
+from runscore_store.database.scope import Scope
+from runscore_store.records import traces
+from runscore_store.records.orgs.reads import Policy, UnknownOrgError
+from runscore_store.records.traces import Trace, Wait
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from runscore_ingest.otlp.masking import mask
 from runscore_ingest.otlp.wire import Export, read_export
 from runscore_ingest.storing import policy_of
 from runscore_runtime.backends import Backends
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
 
 # As Python objects, spans take several times their size on the wire.
 _MEMORY_PER_BYTE = 4

@@ -9,10 +9,10 @@ from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store import clock
-from runscore_store.access import keys
-from runscore_store.audit import entries
-from runscore_store.scope import Scope
+from runscore_store.database import clock
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.access import keys
 
 ADMINS_KEY_ID = keys.ADMIN_ID
 

@@ -12,9 +12,10 @@ from runscore_domain.labels.slices import as_stored
 from runscore_domain.measures import is_of_a_run
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.labels import pairing, reads
-from runscore_store.measures import definitions
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import definitions
+from runscore_store.records.labels import reads
+from runscore_store.reports import pairing
 
 
 class Trust(NamedTuple):

@@ -4,9 +4,9 @@ from runscore_contracts.states import Permission
 from runscore_domain.filters import AggregateQuery, CompareQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.analysis import aggregate as aggregating
-from runscore_store.comparing import compare as comparing
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.reports import aggregate as aggregating
+from runscore_store.reports.comparing import compare as comparing
 
 
 @needs(Permission.EVALUATIONS_READ)

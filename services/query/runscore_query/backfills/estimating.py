@@ -14,11 +14,11 @@ from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
 from runscore_domain.filters import BackfillRequest
 from runscore_domain.pricing import priced
 from runscore_runtime.backends import Backends
-from runscore_store.backfills import writes
-from runscore_store.evaluators import reads as evaluators
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.scope import Scope
-from runscore_store.sessions import transcripts
+from runscore_store.database.scope import Scope
+from runscore_store.records.backfills import writes
+from runscore_store.records.evaluators import reads as evaluators
+from runscore_store.records.sessions import transcripts
+from runscore_store.tables.evaluators import EvaluatorRow
 
 _SAMPLE = 20
 _BYTES_A_TOKEN = 3.5

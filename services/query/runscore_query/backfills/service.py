@@ -8,9 +8,9 @@ from runscore_query.backfills import estimating
 from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.audit import entries
-from runscore_store.backfills import reads, writes
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.backfills import reads, writes
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)

@@ -3,11 +3,11 @@ from runscore_contracts.states import Permission
 from runscore_domain.filters import BreakdownQuery, ExplainQuery, SessionFilter
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.causes import breakdown as grouping
-from runscore_store.causes import explaining
-from runscore_store.causes import spend as spending
-from runscore_store.causes.runs import Runs
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.reports import breakdown as grouping
+from runscore_store.reports import explaining
+from runscore_store.reports import spend as spending
+from runscore_store.slicing.measured import Runs
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -19,7 +19,7 @@ from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader
 from runscore_query.web.url_filters import url_of
-from runscore_store.analysis.sums import Cell
+from runscore_store.reports.sums import Cell
 
 _UNASKED_SCORES = 6
 # A key that is this much rarer than the commonest is shown only if it is featured.

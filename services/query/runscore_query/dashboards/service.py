@@ -13,15 +13,15 @@ from runscore_query.dashboards.report import Report
 from runscore_query.evaluations.service import grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.alerts import drills
-from runscore_store.alerts import reads as alert_reads
-from runscore_store.analysis import panels
-from runscore_store.analysis.aggregate import aggregate, aggregate_with_cells
-from runscore_store.audit import entries
-from runscore_store.dashboards import saved
-from runscore_store.measures import definitions
-from runscore_store.scope import Scope
-from runscore_store.sessions import releases
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records import dashboards as saved
+from runscore_store.records import definitions
+from runscore_store.records.alerts import drills
+from runscore_store.records.alerts import reads as alert_reads
+from runscore_store.records.sessions import releases
+from runscore_store.reports import panels
+from runscore_store.reports.aggregate import aggregate, aggregate_with_cells
 
 _MOST_RELEASES = 20
 

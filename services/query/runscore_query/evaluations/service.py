@@ -12,15 +12,14 @@ from runscore_query.web.grading import Grader
 from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.evaluations import reads
-from runscore_store.facets import names
-from runscore_store.failures import groups as failure_groups
-from runscore_store.failures import news
-from runscore_store.jobs import reads as job_reads
-from runscore_store.labels import reads as label_reads
-from runscore_store.measures import definitions
-from runscore_store.scope import Scope
-from runscore_store.sessions import releases
+from runscore_store.database.scope import Scope
+from runscore_store.records import definitions, failure_groups
+from runscore_store.records.evaluations import reads
+from runscore_store.records.facets import names
+from runscore_store.records.jobs import reads as job_reads
+from runscore_store.records.labels import reads as label_reads
+from runscore_store.records.sessions import releases
+from runscore_store.reports import new_failures as news
 
 _MOST_CHOICES = 300
 

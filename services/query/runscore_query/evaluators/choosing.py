@@ -2,7 +2,7 @@
 
 from runscore_contracts.fields import split_commas
 from runscore_domain.errors import NoEvaluatorError, UnknownEvaluatorError
-from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.tables.evaluators import EvaluatorRow
 
 
 def chosen(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:

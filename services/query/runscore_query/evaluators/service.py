@@ -25,12 +25,12 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.evaluator_client.targets import token_of
-from runscore_store.audit import entries
-from runscore_store.evaluators import reads, saved
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.faults import reports
-from runscore_store.jobs import reads as jobs
-from runscore_store.scope import ENVIRONMENTS_LANE, Scope
+from runscore_store.database.scope import ENVIRONMENTS_LANE, Scope
+from runscore_store.records import audit as entries
+from runscore_store.records import faults as reports
+from runscore_store.records.evaluators import reads, saved
+from runscore_store.records.jobs import reads as jobs
+from runscore_store.tables.evaluators import EvaluatorRow
 
 # An evaluator is sent transcripts.
 _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ

@@ -11,11 +11,11 @@ from runscore_domain.errors import TranscriptTooLargeError
 from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure, poll_interval
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import Service, Target, target_of
-from runscore_store.evaluators import reads
-from runscore_store.evaluators.tables import EvaluatorRow
-from runscore_store.scope import Scope
-from runscore_store.sessions import transcripts
-from runscore_store.sessions.transcripts import TranscriptHead
+from runscore_store.database.scope import Scope
+from runscore_store.records.evaluators import reads
+from runscore_store.records.sessions import transcripts
+from runscore_store.records.sessions.transcripts import TranscriptHead
+from runscore_store.tables.evaluators import EvaluatorRow
 
 _POLL_FOR_SECS = 60
 _LONGEST_POLL_SECS = 5

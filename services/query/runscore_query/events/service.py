@@ -8,11 +8,11 @@ from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_domain.searches import SoFar
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.events import outline, reads
-from runscore_store.events.committed import committed_up_to
-from runscore_store.events.tables import EventRow
-from runscore_store.facets import names
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records.events import outline, reads
+from runscore_store.records.events.committed import committed_up_to
+from runscore_store.records.facets import names
+from runscore_store.tables.events import EventRow
 
 Events = Sequence[EventRow]
 

@@ -3,8 +3,9 @@ from runscore_contracts.states import Permission
 from runscore_domain.filters import FailureQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.failures import groups, reads
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import failure_groups as groups
+from runscore_store.reports import failures as reads
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -19,13 +19,14 @@ from runscore_domain.reading import Reading
 from runscore_query.agreement import service as agreement
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.audit import entries
-from runscore_store.labels import pairing, reads, reviews, writes
-from runscore_store.labels.reviews import Progress
-from runscore_store.labels.tables import ReviewRow
-from runscore_store.measures import definitions
-from runscore_store.measures.values import check_measures
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records import definitions
+from runscore_store.records.labels import reads, reviews, writes
+from runscore_store.records.labels.reviews import Progress
+from runscore_store.reports import pairing
+from runscore_store.slicing.values import check_measures
+from runscore_store.tables.labels import ReviewRow
 
 _TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIONS_READ
 

@@ -16,10 +16,10 @@ from runscore_domain.errors import BadQueryError
 from runscore_domain.measures import OF_LABELS
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.facets import names
-from runscore_store.labels import reads as label_reads
-from runscore_store.measures import definitions
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import definitions
+from runscore_store.records.facets import names
+from runscore_store.records.labels import reads as label_reads
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -9,9 +9,9 @@ from runscore_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from runscore_domain.permissions import DEFAULT_SET, SETS, granted, known
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.access import members
-from runscore_store.audit import entries
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.access import members
 
 
 async def _instance_admin(backends: Backends) -> list[Member]:

@@ -24,11 +24,11 @@ from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.alerts import destinations
-from runscore_store.audit import entries
-from runscore_store.orgs import reads, writes
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
-from runscore_store.sessions import deleting, profiling
+from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.alerts import destinations
+from runscore_store.records.orgs import reads, writes
+from runscore_store.records.sessions import deleting, profiling
 
 
 @needs(instance_admin=True)

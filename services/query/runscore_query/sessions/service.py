@@ -21,13 +21,13 @@ from runscore_query.web.hits import Hit, hit_in
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry.tracing import current_traceparent
-from runscore_store.audit import entries
-from runscore_store.events import outline
-from runscore_store.events import reads as event_reads
-from runscore_store.failures import news
-from runscore_store.jobs import queueing
-from runscore_store.scope import Scope
-from runscore_store.sessions import deleting, reads, searching, transcripts
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.events import outline
+from runscore_store.records.events import reads as event_reads
+from runscore_store.records.jobs import queueing
+from runscore_store.records.sessions import deleting, reads, searching, transcripts
+from runscore_store.reports import new_failures as news
 
 _COUNT_PRUNABLE_UP_TO = 1000
 _COUNT_UP_TO = 10_000

@@ -9,7 +9,7 @@ from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.sessions import Session, Standing
 from runscore_contracts.states import EvaluationState as State
 from runscore_query.web import formats
-from runscore_store.evaluators.tables import EvaluatorRow
+from runscore_store.tables.evaluators import EvaluatorRow
 
 _SCORE_COLUMNS = 6
 _COLUMNS_OF_SEVERAL = 8

@@ -12,9 +12,9 @@ from runscore_domain.errors import UnknownSessionError
 from runscore_query.sessions import lines
 from runscore_query.sessions.excerpts import Phrase
 from runscore_query.sessions.lines import Entry
-from runscore_store.database import Database
-from runscore_store.events import outline
-from runscore_store.scope import Scope
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.records.events import outline
 
 _STEPS_A_PAGE = 200
 

@@ -15,11 +15,11 @@ from runscore_query.signing_in import mail
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_store.access import codes, sign_ins
-from runscore_store.access.holders import Holder
-from runscore_store.access.sign_ins import Token
-from runscore_store.audit import entries
-from runscore_store.scope import Scope
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.access import codes, sign_ins
+from runscore_store.records.access.holders import Holder
+from runscore_store.records.access.sign_ins import Token
 
 __all__ = ["Admitted", "Holder", "Token"]
 

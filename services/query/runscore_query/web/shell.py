@@ -31,10 +31,10 @@ from runscore_query.web.url_filters import WINDOWS, UrlFilters, as_query, side_i
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import Failure, as_failure
-from runscore_store import clock
-from runscore_store.access.holders import Holder
-from runscore_store.access.sign_ins import Token
-from runscore_store.scope import Scope
+from runscore_store.database import clock
+from runscore_store.database.scope import Scope
+from runscore_store.records.access.holders import Holder
+from runscore_store.records.access.sign_ins import Token
 
 P = ParamSpec("P")
 T = TypeVar("T")

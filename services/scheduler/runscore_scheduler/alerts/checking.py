@@ -18,17 +18,18 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Rounds, loop
 from runscore_scheduler.alerts import webhooks
-from runscore_store import clock
-from runscore_store.alerts import reads, runs, writes
-from runscore_store.alerts.writes import Check
-from runscore_store.analysis.aggregate import aggregate
-from runscore_store.causes import explaining
-from runscore_store.dashboards import saved
-from runscore_store.database import Database
-from runscore_store.failures import news
-from runscore_store.measures import definitions
-from runscore_store.orgs.reads import every_scope
-from runscore_store.scope import Scope
+from runscore_store.database import clock
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.records import dashboards as saved
+from runscore_store.records import definitions
+from runscore_store.records.alerts import reads, writes
+from runscore_store.records.alerts.writes import Check
+from runscore_store.records.orgs.reads import every_scope
+from runscore_store.reports import explaining
+from runscore_store.reports import new_failures as news
+from runscore_store.reports import recent_scores as runs
+from runscore_store.reports.aggregate import aggregate
 
 
 @loop("checking alerts")

@@ -19,9 +19,9 @@ from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings, webhook_key
-from runscore_store.alerts import destinations, drills, writes
-from runscore_store.alerts.writes import Webhook
-from runscore_store.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
+from runscore_store.records.alerts import destinations, drills, writes
+from runscore_store.records.alerts.writes import Webhook
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""Statistics over evaluations, and the tallies that make them quick."""

@@ -1,1 +1,0 @@
-"""Breakdowns, explanations and spend, over a slice of sessions."""

@@ -1,0 +1,1 @@
+"""The lowest floor: connections, the scope, the clock, paging, outages and migrations."""

@@ -1,0 +1,14 @@
+"""The one clock that leases, idleness, expiry and time windows go by.
+
+It is the SQL function `runscore_now()`, so every process agrees on it, and a test sets it by replacing the function.
+"""
+
+from datetime import datetime
+
+from runscore_store.database.connections import Database
+
+
+async def now(database: Database) -> datetime:
+    async with database.connection() as connection:
+        moment: datetime = await connection.fetchval("SELECT runscore_now()")
+    return moment

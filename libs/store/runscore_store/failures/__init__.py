@@ -1,1 +1,0 @@
-"""Failure groups. Which sessions have each is in the sessions' own rows."""

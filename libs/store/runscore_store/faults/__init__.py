@@ -1,1 +1,0 @@
-"""Background work that keeps failing, kept where the service that `doctor` asks can read it."""

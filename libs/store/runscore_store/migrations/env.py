@@ -1,6 +1,0 @@
-"""Alembic's entry point. `runscore_store.migrate` hands it an open connection."""
-
-from alembic import context
-
-context.configure(connection=context.config.attributes["connection"])
-context.run_migrations()

@@ -1,0 +1,61 @@
+"""Mailed codes. An address that is nobody's gets a row and the same limits, so that no answer tells it apart."""
+
+import hmac
+from datetime import timedelta
+from uuid import UUID
+
+from runscore_domain.errors import TooManyTriesError
+from runscore_store.database.connections import Database
+from runscore_store.records.access import sign_ins
+from runscore_store.records.access.sign_ins import StandsFor, Token
+
+LIFE = timedelta(minutes=10)
+
+_MOST_TRIES = 5
+# With five tries each, a day of guessing has one chance in 10,000.
+_MOST_IN_15_MINUTES, _MOST_IN_A_DAY = 5, 20
+
+_ASKED = """
+WITH tidied AS (DELETE FROM sign_in_codes WHERE id IN (
+    SELECT id FROM sign_in_codes WHERE created_at < runscore_now() - interval '1 day' FOR UPDATE SKIP LOCKED
+))
+SELECT count(*) FILTER (WHERE id = $2), count(*) FILTER (WHERE created_at > runscore_now() - interval '15 minutes'),
+    count(*) FROM sign_in_codes WHERE address = $1 AND created_at >= runscore_now() - interval '1 day'
+"""
+_ADD = """
+WITH replaced AS (UPDATE sign_in_codes SET is_spent = true WHERE address = $1)
+INSERT INTO sign_in_codes (address, id, digest, person_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true
+"""
+_TRY = """
+UPDATE sign_in_codes SET tries = tries + 1
+WHERE address = $1 AND NOT is_spent AND created_at > runscore_now() - $2::interval
+RETURNING id, digest, person_id, tries
+"""
+
+
+async def add(
+    database: Database, request_id: UUID, address: bytes, digest: bytes, person_id: UUID | None
+) -> bool:
+    """It replaces the address's earlier code. Returns False for a request that has been seen before."""
+    async with database.transaction() as connection:
+        await connection.execute("SELECT pg_advisory_xact_lock($1)", int.from_bytes(address[:7]))
+        ((is_repeated, lately, today),) = await connection.fetch(_ASKED, address, request_id)
+        if is_repeated:
+            return False
+        if lately >= _MOST_IN_15_MINUTES or today >= _MOST_IN_A_DAY:
+            when = "tomorrow" if today >= _MOST_IN_A_DAY else "in 15 minutes"
+            raise TooManyTriesError(f"too many codes were asked for; use the last one, or ask again {when}")
+        return bool(await connection.fetchval(_ADD, address, request_id, digest, person_id))
+
+
+async def exchange(
+    database: Database, address: bytes, digest: bytes, token_digest: bytes, kind: Token
+) -> None:
+    """The token works afterwards only if the code was right."""
+    async with database.transaction() as connection:
+        code = await connection.fetchrow(_TRY, address, LIFE)
+        if code and code["tries"] > _MOST_TRIES:
+            raise TooManyTriesError("too many wrong codes; ask for a new one")
+        if code and code["person_id"] and hmac.compare_digest(code["digest"], digest):
+            await connection.execute("UPDATE sign_in_codes SET is_spent = true WHERE id = $1", code["id"])
+            await sign_ins.add(connection, token_digest, kind, StandsFor(None, code["person_id"]))

@@ -1,0 +1,92 @@
+"""Whom a secret stands for, and what they may do in each organisation."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+from runscore_contracts.people import SetName
+from runscore_contracts.states import Permission
+from runscore_domain import permissions
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.records.access.keys import ADMIN_ID
+
+_OF_A_KEY = """
+SELECT k.*, o.slug, o.name AS org_name FROM api_keys k JOIN orgs o ON o.id = org_id
+WHERE digest = $1 AND revoked_at IS NULL AND coalesce(expires_at > runscore_now(), true)
+"""
+_MEMBERSHIPS = """
+SELECT m.*, o.slug, o.name FROM memberships m JOIN orgs o ON o.id = org_id
+WHERE person_id = $1 AND disabled_at IS NULL ORDER BY o.slug
+"""
+_EVERY_ORG = "SELECT id, slug, name FROM orgs WHERE deleted_at IS NULL ORDER BY slug"
+
+
+class Standing(NamedTuple):
+    org_id: int
+    org_name: str
+    permissions: list[Permission]
+    permission_set: SetName | None = None
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A key, or a person."""
+
+    id: UUID
+    name: str
+    standings: dict[str, Standing]
+    """By slug."""
+    is_instance_admin: bool = False
+    key_digest: bytes | None = None
+    expires_at: datetime | None = None
+
+    def scope_in(self, slug: str) -> Scope:
+        standing, is_a_key = self.standings[slug], self.key_digest is not None
+        return Scope(
+            standing.org_id,
+            frozenset(standing.permissions),
+            self.is_instance_admin,
+            slug=slug,
+            actor=f"key {self.name}" if is_a_key else self.name,
+            person_id=None if is_a_key else self.id,
+            until=self.expires_at,
+        )
+
+
+async def of_key(database: Database, digest: bytes) -> Holder | None:
+    async with database.connection() as connection:
+        row = await connection.fetchrow(_OF_A_KEY, digest)
+    if row is None:
+        return None
+    standing = Standing(row["org_id"], row["org_name"], permissions.known(row["permissions"]))
+    return Holder(row["id"], row["name"], {row["slug"]: standing}, False, digest, row["expires_at"])
+
+
+async def of_admins_key(database: Database, name: str, digest: bytes) -> Holder:
+    return Holder(ADMIN_ID, name, await _everywhere(database), True, digest)
+
+
+async def of_person(database: Database, person_id: UUID, email: str, *, is_admin: bool) -> Holder | None:
+    """None for one who is in no organisation, or is disabled in all."""
+    if is_admin:
+        return Holder(person_id, email, await _everywhere(database), True)
+    async with database.connection() as connection:
+        rows = await connection.fetch(_MEMBERSHIPS, person_id)
+    standings = {
+        row["slug"]: Standing(
+            row["org_id"],
+            row["name"],
+            permissions.granted(row["permission_set"], row["permission_added"], row["permission_removed"]),
+            SetName(row["permission_set"]),
+        )
+        for row in rows
+    }
+    return Holder(person_id, email, standings) if standings else None
+
+
+async def _everywhere(database: Database) -> dict[str, Standing]:
+    async with database.connection() as connection:
+        rows = await connection.fetch(_EVERY_ORG)
+    return {slug: Standing(org_id, name, list(Permission), SetName.ADMIN) for org_id, slug, name in rows}

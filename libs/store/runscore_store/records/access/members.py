@@ -1,0 +1,99 @@
+"""People, and their memberships."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import DateTime, delete, exists, func
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.people import Member, SetName
+from runscore_domain import permissions
+from runscore_domain.errors import ConflictError, NotFoundError
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.tables.access import MembershipRow, PersonRow, SignInRow
+
+_MEMBERS = select(MembershipRow, PersonRow.email).join(PersonRow)
+
+
+def _as_member(row: MembershipRow, email: str) -> Member:
+    allowed = permissions.granted(row.permission_set, row.permission_added, row.permission_removed)
+    return Member(**row.model_dump(), id=row.person_id, email=email, permissions=allowed, is_protected=False)
+
+
+async def person(database: Database, email: str) -> PersonRow | None:
+    async with database.snapshot() as session:
+        return (await session.exec(select(PersonRow).where(PersonRow.email == email))).first()
+
+
+async def _made_if_new(session: AsyncSession, email: str) -> PersonRow:
+    new = (
+        insert(PersonRow)
+        .values(email=email)
+        .on_conflict_do_update(index_elements=["email"], set_={"email": email})
+    )
+    row: PersonRow = (await session.exec(new.returning(PersonRow))).scalar_one()
+    return row
+
+
+async def instance_admin(database: Database, email: str) -> Member:
+    """They belong to every organisation, with no row to say so."""
+    if (row := await person(database, email)) is None:
+        async with database.session() as session:
+            row = await _made_if_new(session, email)
+    membership = MembershipRow(
+        person_id=row.id,
+        permission_set=SetName.ADMIN,
+        permission_added=[],
+        permission_removed=[],
+        disabled_at=None,
+        created_at=row.created_at,
+        updated_at=row.created_at,
+    )
+    return _as_member(membership, email).model_copy(update={"is_protected": True})
+
+
+async def every(database: Database, scope: Scope) -> list[Member]:
+    async with database.snapshot(scope) as session:
+        rows = await session.exec(
+            _MEMBERS.where(MembershipRow.org_id == scope.org_id).order_by(PersonRow.email)
+        )
+        return [_as_member(*row) for row in rows]
+
+
+async def add(database: Database, scope: Scope, email: str, grant: dict[str, Any]) -> Member:
+    async with database.session() as session:
+        person_id = (await _made_if_new(session, email)).id
+        new = insert(MembershipRow).values(org_id=scope.org_id, person_id=person_id, **grant)
+        if row := await session.scalar(new.on_conflict_do_nothing().returning(MembershipRow)):
+            return _as_member(row, email)
+    raise ConflictError(f"{email} is already a member")
+
+
+async def change(
+    database: Database,
+    scope: Scope,
+    person_id: UUID,
+    changes_to: Callable[[Member, datetime], dict[str, Any]],
+) -> tuple[Member, Member]:
+    """`changes_to` is given the member under lock, and the time. Returns them as they were and as they are."""
+    one = _MEMBERS.where(MembershipRow.org_id == scope.org_id, MembershipRow.person_id == person_id)
+    async with database.session() as session:
+        if (found := (await session.exec(one.with_for_update())).first()) is None:
+            raise NotFoundError("no member has that id")
+        (row, email), before = found, _as_member(*found)
+        now = (await session.exec(select(func.runscore_now(type_=DateTime(timezone=True))))).one()
+        row.sqlmodel_update(changes_to(before, now))
+        if _as_member(row, email) != before:
+            row.updated_at = now
+        # Or enabling them again would bring back a sign-in on a lost laptop.
+        is_anywhere = exists().where(
+            col(MembershipRow.person_id) == person_id, col(MembershipRow.disabled_at).is_(None)
+        )
+        await session.flush()
+        await session.exec(delete(SignInRow).where(col(SignInRow.person_id) == person_id, ~is_anywhere))
+        return before, _as_member(row, email)

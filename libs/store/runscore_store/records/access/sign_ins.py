@@ -1,0 +1,63 @@
+"""The tokens that stand for a key or a person for a while: links, browsers' cookies and terminals' own."""
+
+from datetime import timedelta
+from enum import Enum
+from typing import NamedTuple
+from uuid import UUID
+
+from runscore_store.database.connections import Connection, Database
+
+
+class _Kind(NamedTuple):
+    is_link: bool
+    is_terminal: bool
+    life: timedelta
+
+
+class Token(Enum):
+    """One kind never passes for another."""
+
+    LINK = _Kind(True, False, timedelta(hours=1))
+    BROWSER = _Kind(False, False, timedelta(days=14))
+    TERMINAL = _Kind(False, True, timedelta(days=14))
+
+
+class StandsFor(NamedTuple):
+    key_digest: bytes | None
+    person_id: UUID | None
+    email: str | None = None
+
+
+_ADD = """
+WITH tidied AS (DELETE FROM sign_ins WHERE digest IN (
+    SELECT digest FROM sign_ins WHERE expires_at < runscore_now() FOR UPDATE SKIP LOCKED
+))
+INSERT INTO sign_ins (digest, is_link, is_terminal, expires_at, key_digest, person_id)
+VALUES ($1, $2, $3, runscore_now() + $4, $5, $6) ON CONFLICT DO NOTHING
+"""
+_MATCHING = "(digest, is_link, is_terminal) = ($1, $2, $3) AND expires_at > runscore_now()"
+_FIND = (
+    f"SELECT key_digest, person_id, email FROM sign_ins LEFT JOIN people ON id = person_id WHERE {_MATCHING}"
+)
+_USE_UP = f"DELETE FROM sign_ins WHERE {_MATCHING} RETURNING key_digest, person_id"
+
+
+async def add(connection: Connection, digest: bytes, kind: Token, owner: StandsFor) -> None:
+    await connection.execute(_ADD, digest, *kind.value, owner.key_digest, owner.person_id)
+
+
+async def find(database: Database, digest: bytes, kind: Token) -> StandsFor | None:
+    async with database.connection() as connection:
+        row = await connection.fetchrow(_FIND, digest, kind.value.is_link, kind.value.is_terminal)
+    return StandsFor(*row) if row else None
+
+
+async def end(database: Database, digest: bytes) -> None:
+    async with database.connection() as connection:
+        await connection.execute("DELETE FROM sign_ins WHERE digest = $1 AND NOT is_link", digest)
+
+
+async def exchange_link(database: Database, link_digest: bytes, cookie_digest: bytes) -> None:
+    async with database.transaction() as connection:
+        if row := await connection.fetchrow(_USE_UP, link_digest, True, False):
+            await add(connection, cookie_digest, Token.BROWSER, StandsFor(*row))

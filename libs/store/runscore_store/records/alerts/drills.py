@@ -1,0 +1,59 @@
+"""Test alerts. A page asks for one, and a scheduler that has the destinations sends it and notes their answers."""
+
+from typing import NamedTuple
+from uuid import UUID
+
+from sqlmodel import select
+
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.tables.alerts import DrillRow
+
+PATIENCE_SECS = 30
+"""One that no scheduler has taken by then is never sent."""
+
+# Asking again within moments is a double click.
+_ASK = """
+INSERT INTO drills (dashboard_id, org_id) SELECT id, org_id FROM dashboards WHERE org_id = $1 AND id = $2
+ON CONFLICT (dashboard_id) DO UPDATE SET asked_at = excluded.asked_at, is_taken = false, statuses = NULL
+WHERE drills.asked_at < excluded.asked_at - interval '5 s'
+"""
+_TAKE = f"""
+UPDATE drills SET is_taken = true FROM dashboards
+JOIN orgs ON orgs.id = dashboards.org_id
+WHERE dashboards.id = dashboard_id AND NOT is_taken
+  AND (drills.org_id = $1 OR drills.org_id IN (SELECT org_id FROM destinations))
+  AND asked_at > runscore_now() - interval '{PATIENCE_SECS} s'
+RETURNING dashboard_id, dashboards.name, orgs.id, slug
+"""
+
+
+class Asked(NamedTuple):
+    dashboard_id: UUID
+    dashboard_name: str
+    org_id: int
+    slug: str
+
+
+async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
+    async with database.connection() as connection:
+        await connection.execute(_ASK, scope.org_id, dashboard_id)
+
+
+async def take(database: Database, also_of: int | None) -> list[Asked]:
+    """Those of the organisations that have webhooks of their own."""
+    async with database.connection() as connection:
+        return [Asked(*row) for row in await connection.fetch(_TAKE, also_of)]
+
+
+async def note(database: Database, dashboard_id: UUID, statuses: list[int | None]) -> None:
+    async with database.connection() as connection:
+        await connection.execute(
+            "UPDATE drills SET statuses = $2 WHERE dashboard_id = $1", dashboard_id, statuses
+        )
+
+
+async def last(database: Database, scope: Scope, dashboard_id: UUID) -> DrillRow | None:
+    its_row = select(DrillRow).where(DrillRow.org_id == scope.org_id, DrillRow.dashboard_id == dashboard_id)
+    async with database.snapshot(scope) as session:
+        return (await session.exec(its_row)).first()

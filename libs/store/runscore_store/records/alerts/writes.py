@@ -1,0 +1,134 @@
+"""Starts and ends alerts, and hands out their webhooks."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from runscore_contracts.alerts import Alert, AlertKind, Ending
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END, Found, Trouble, is_watched
+from runscore_domain.dashboards import Dashboard
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import Scope
+
+
+class Check(NamedTuple):
+    board: Dashboard
+    kind: AlertKind
+    found: Found
+
+
+class Webhook(NamedTuple):
+    position: int
+    id: UUID
+    destination: bytes
+    body: str
+    org_id: int
+    attempts: int
+    expired: bool
+
+
+_TAKE_TURN = """
+INSERT INTO turns (work, taken_at) VALUES ('alerts', runscore_now())
+ON CONFLICT (work) DO UPDATE SET taken_at = excluded.taken_at
+WHERE turns.taken_at <= excluded.taken_at - make_interval(secs => $1) RETURNING true
+"""
+_START = """
+INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level, fell_at, lower_is_better, why)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *
+"""
+
+# Only a destination's oldest webhook is ever due, so an end never overtakes its start.
+_CLAIM = """
+UPDATE webhooks SET attempts = attempts + 1, next_attempt_at = runscore_now() + make_interval(secs => $1)
+WHERE position IN (SELECT min(position) FROM webhooks GROUP BY destination) AND next_attempt_at <= runscore_now()
+RETURNING position, id, destination, body, org_id, attempts,
+    created_at < runscore_now() - interval '1 day'
+"""
+_RETRY = (
+    "UPDATE webhooks SET next_attempt_at = runscore_now() + make_interval(secs => $2) WHERE position = $1"
+)
+
+
+async def take_turn(database: Database, every_secs: float) -> bool:
+    """Of all the schedulers, one checks in each interval."""
+    async with database.connection() as connection:
+        return bool(await connection.fetchval(_TAKE_TURN, every_secs))
+
+
+async def apply(
+    database: Database,
+    scope: Scope,
+    checks: Sequence[Check],
+    unchecked: set[UUID],
+    destinations: list[bytes],
+    write: Callable[[Alert, Ending | None], str],
+) -> None:
+    """Starts and ends alerts, and queues their webhooks in the same transaction."""
+    by_kind = {(check.board.id, check.kind): check for check in checks}
+    troubles = {
+        (board.id, kind, key): (board.name, *trouble)
+        for board, kind, found in checks
+        for key, trouble in found.items()
+        if isinstance(trouble, Trouble) and is_watched(kind, key, board.definition.display)
+    }
+    async with database.transaction() as connection:
+        await connection.execute("LOCK TABLE alerts IN EXCLUSIVE MODE")
+        changes: list[tuple[Alert, Ending | None]] = []
+        known = "SELECT * FROM alerts WHERE org_id = $1 AND dashboard_id <> ALL($2)"
+        for row in await connection.fetch(known, scope.org_id, list(unchecked)):
+            alert = Alert(**row)
+            state = _state_of(alert, by_kind.get((alert.dashboard_id, alert.kind)))
+            if not row["ended_at"]:
+                troubles.pop((alert.dashboard_id, alert.kind, alert.key), None)
+                ending = await _go_on(connection, alert, state, row["clear_checks"])
+                # That a failure is no longer new is no news.
+                if ending and alert.kind is not AlertKind.FAILURE_GROUP:
+                    changes.append((alert, ending))
+            elif state is not Ending.RECOVERED:
+                await connection.execute("DELETE FROM alerts WHERE id = $1", alert.id)
+        for name, trouble in troubles.items():
+            changes += [
+                (Alert(**row), None) for row in await connection.fetch(_START, scope.org_id, *name, *trouble)
+            ]
+        await connection.executemany(
+            "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)",
+            [
+                (scope.org_id, destination, write(*change))
+                for change in changes
+                for destination in destinations
+            ],
+        )
+
+
+def _state_of(alert: Alert, check: Check | None) -> Trouble | Ending:
+    if not (check and is_watched(alert.kind, alert.key, check.board.definition.display)):
+        return Ending.TURNED_OFF
+    return check.found.get(alert.key, Ending.TOO_LITTLE_DATA)
+
+
+async def _go_on(
+    connection: Connection, alert: Alert, state: Trouble | Ending, clear_checks: int
+) -> Ending | None:
+    if isinstance(state, Trouble):
+        update = "UPDATE alerts SET clear_checks = 0, message = $2, level = $3 WHERE id = $1"
+        await connection.execute(update, alert.id, state.message, state.level)
+        return None
+    ends = clear_checks + 1 >= CLEAR_CHECKS_TO_END
+    update = (
+        "UPDATE alerts SET clear_checks = $2, ended_at = CASE WHEN $3 THEN runscore_now() END WHERE id = $1"
+    )
+    await connection.execute(update, alert.id, clear_checks + 1, ends)
+    return state if ends else None
+
+
+async def claim_webhooks(database: Database, lease_secs: float) -> list[Webhook]:
+    async with database.connection() as connection:
+        return [Webhook(*row) for row in await connection.fetch(_CLAIM, lease_secs)]
+
+
+async def settle_webhook(database: Database, webhook: Webhook, retry_in_secs: float | None) -> None:
+    async with database.connection() as connection:
+        if retry_in_secs is None:
+            await connection.execute("DELETE FROM webhooks WHERE position = $1", webhook.position)
+        else:
+            await connection.execute(_RETRY, webhook.position, retry_in_secs)

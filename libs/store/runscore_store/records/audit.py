@@ -1,0 +1,55 @@
+"""An entry names things and settings, never a secret or a word of a transcript."""
+
+from sqlmodel import col, select
+
+from runscore_contracts.orgs import AuditEntry, AuditPage
+from runscore_domain.filters import AuditQuery
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import page_of
+from runscore_store.database.scope import Scope
+from runscore_store.tables.audit import AuditRow
+
+ORG_DELETED = "organisation.deleted"
+"""It is kept under `default`, and only the instance admin is shown it."""
+
+_ADD = """
+INSERT INTO audit_entries (org_id, actor, action, subject, detail, sessions) VALUES ($1, $2, $3, $4, $5, $6)
+"""
+_ADD_TO_THE_LAST = """
+UPDATE audit_entries SET sessions = sessions + $5
+WHERE id = (SELECT max(id) FROM audit_entries WHERE org_id = $1) AND (actor, action, subject) = ($2, $3, $4)
+    AND at > runscore_now() - interval '1 day' RETURNING true
+"""
+
+
+async def note(
+    database: Database, scope: Scope, action: str, subject: str, detail: str = "", sessions: int | None = None
+) -> None:
+    async with database.connection() as connection:
+        await connection.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
+
+
+async def add_up(database: Database, scope: Scope, action: str, subject: str, sessions: int) -> None:
+    """For work that is done in batches, which make one entry."""
+    async with database.connection() as connection:
+        added = await connection.fetchval(
+            _ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions
+        )
+    if not added:
+        await note(database, scope, action, subject, sessions=sessions)
+
+
+async def page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:
+    newest = select(AuditRow).where(AuditRow.org_id == scope.org_id).order_by(col(AuditRow.id).desc())
+    if not scope.is_instance_admin:
+        newest = newest.where(AuditRow.action != ORG_DELETED)
+    if query.cursor:
+        newest = newest.where(AuditRow.id < query.cursor)
+    if query.actor:
+        newest = newest.where(AuditRow.actor == query.actor)
+    if query.action:
+        newest = newest.where(col(AuditRow.action).startswith(query.action, autoescape=True))
+    async with database.snapshot(scope) as session:
+        found = (await session.exec(newest.limit(query.limit + 1))).all()
+    rows, cursor = page_of(found, query.limit, lambda row: row.id)
+    return AuditPage(entries=[AuditEntry(**row.model_dump()) for row in rows], next_cursor=cursor)

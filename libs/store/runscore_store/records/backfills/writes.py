@@ -1,0 +1,120 @@
+"""Counts, starts, resumes and cancels backfills."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from sqlalchemy import Uuid, cast, func, literal
+from sqlalchemy.dialects.postgresql import JSONB, insert
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.backfills import Backfill
+from runscore_domain.errors import ConflictError
+from runscore_domain.filters import SessionFilter
+from runscore_store import slicing
+from runscore_store.database.connections import Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records.backfills.feeding import drop_jobs
+from runscore_store.records.backfills.reads import get
+from runscore_store.tables.backfills import BackfillItemRow, BackfillPartRow, BackfillRow
+from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.sessions import SessionRow
+
+_STOP = "UPDATE backfills SET status = 'cancelled' WHERE org_id = $1 AND id = $2 AND status = 'running' RETURNING true"
+# A locked item is going with its session, and waiting for that could deadlock.
+_DROP_ITEMS = """
+DELETE FROM backfill_items WHERE backfill_id = $1 AND (evaluator, session_id) IN (
+    SELECT evaluator, session_id FROM backfill_items WHERE backfill_id = $1 FOR UPDATE SKIP LOCKED
+)
+"""
+# Someone has looked at the failures, so it takes more of them to pause it again.
+_RESUME = """
+UPDATE backfill_parts SET paused_at = NULL, streak = 0, patience = least(4 * patience, 1000000)
+WHERE backfill_id = $1 AND paused_at IS NOT NULL
+"""
+
+
+async def count(database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow) -> int:
+    async with database.snapshot(scope) as session:
+        where = await slicing.to_backfill(session, scope, query, evaluator)
+        return (await session.exec(select(func.count()).select_from(SessionRow).where(*where))).one()
+
+
+async def some(
+    database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, most: int
+) -> list[str]:
+    """A fair sample of its sessions, the same each time."""
+    async with database.snapshot(scope) as session:
+        wanted = select(SessionRow.session_id).where(
+            *await slicing.to_backfill(session, scope, query, evaluator)
+        )
+        return list(await session.exec(wanted.order_by(func.hashtext(SessionRow.session_id)).limit(most)))
+
+
+async def create(
+    database: Database,
+    scope: Scope,
+    query: SessionFilter,
+    evaluators: Sequence[EvaluatorRow],
+    backfill_id: UUID,
+) -> Backfill:
+    """One that has this id already, or is running with these filters, is what was asked for."""
+    filters = query.model_dump(mode="json", exclude_defaults=True)
+    async with database.session(Pace.SLOW) as session:
+        await session.exec(
+            select(func.pg_advisory_xact_lock(func.hashtext("runscore.new-backfill"), scope.org_id))
+        )
+        same = select(BackfillRow.id).where(
+            BackfillRow.org_id == scope.org_id,
+            BackfillRow.status == "running",
+            cast(BackfillRow.filters, JSONB) == filters,
+        )
+        if running := (await session.exec(same)).first():
+            backfill_id = running
+        else:
+            new = insert(BackfillRow).values(id=backfill_id, org_id=scope.org_id, filters=filters)
+            if row := await session.scalar(new.on_conflict_do_nothing().returning(BackfillRow)):
+                totals = [
+                    await _list_items(session, scope, query, evaluator, row.id) for evaluator in evaluators
+                ]
+                row.status = "running" if any(totals) else "done"
+    return await get(database, scope, backfill_id)
+
+
+async def _list_items(
+    session: AsyncSession, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, backfill_id: UUID
+) -> int:
+    listed = (
+        select(literal(backfill_id, Uuid), literal(evaluator.name), SessionRow.org_id, SessionRow.session_id)
+        .where(*await slicing.to_backfill(session, scope, query, evaluator))
+        # Passes over a session that is deleted meanwhile.
+        .with_for_update(of=col(SessionRow.session_id), read=True, key_share=True)
+    )
+    columns = ["backfill_id", "evaluator", "org_id", "session_id"]
+    total = (await session.exec(insert(BackfillItemRow).from_select(columns, listed))).rowcount
+    if total:
+        await session.exec(
+            insert(BackfillPartRow).values(backfill_id=backfill_id, evaluator=evaluator.name, total=total)
+        )
+    return total
+
+
+async def cancel(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
+    """Only the calls that are open still end."""
+    async with database.transaction(Pace.SLOW) as connection:
+        if was_running := await connection.fetchval(_STOP, scope.org_id, backfill_id):
+            await connection.execute(_DROP_ITEMS, backfill_id)
+            await drop_jobs(connection)
+    backfill = await get(database, scope, backfill_id)
+    if not was_running:
+        raise ConflictError(f"the backfill is already {backfill.status}")
+    return backfill
+
+
+async def resume(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
+    backfill = await get(database, scope, backfill_id)
+    if backfill.status in ("done", "cancelled"):
+        raise ConflictError(f"the backfill is already {backfill.status}")
+    async with database.connection() as connection:
+        await connection.execute(_RESUME, backfill_id)
+    return await get(database, scope, backfill_id)

@@ -1,0 +1,66 @@
+"""Reads and writes dashboards, which everyone in an organisation shares."""
+
+from contextlib import suppress
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Executable, and_, delete, func, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, select
+
+from runscore_domain.dashboards import Dashboard, DashboardRequest
+from runscore_domain.errors import ConflictError, NotFoundError
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.tables.dashboards import DashboardRow
+
+
+async def list_all(database: Database, scope: Scope) -> list[Dashboard]:
+    listed = select(DashboardRow).where(DashboardRow.org_id == scope.org_id)
+    async with database.snapshot(scope) as session:
+        rows = await session.exec(listed.order_by(col(DashboardRow.created_at)))
+        return [Dashboard.model_validate(row, from_attributes=True) for row in rows]
+
+
+async def get(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
+    return await _one(database, select(DashboardRow).where(_is(scope, dashboard_id)))
+
+
+async def create(
+    database: Database, scope: Scope, request: DashboardRequest, dashboard_id: UUID
+) -> Dashboard:
+    fields = request.model_dump()
+    new = insert(DashboardRow).values(**fields, id=dashboard_id, org_id=scope.org_id)
+    once = new.on_conflict_do_update(index_elements=["id"], set_=fields, where=_is(scope, dashboard_id))
+    return await _one(database, once.returning(DashboardRow))
+
+
+async def replace(
+    database: Database, scope: Scope, dashboard_id: UUID, request: DashboardRequest, seen_at: datetime | None
+) -> Dashboard:
+    change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
+    is_as_seen = [col(DashboardRow.updated_at) == seen_at] if seen_at else []
+    with suppress(NotFoundError):
+        return await _one(
+            database, change.where(_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow)
+        )
+    stored = await get(database, scope, dashboard_id)
+    if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
+        raise ConflictError("it has been changed since you opened it")
+    return stored
+
+
+async def remove(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
+    return await _one(database, delete(DashboardRow).where(_is(scope, dashboard_id)).returning(DashboardRow))
+
+
+def _is(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:
+    return and_(col(DashboardRow.org_id) == scope.org_id, col(DashboardRow.id) == dashboard_id)
+
+
+async def _one(database: Database, statement: Executable) -> Dashboard:
+    async with database.session() as session:
+        row = await session.scalar(statement)
+    if row is None:
+        raise NotFoundError("no dashboard has that id")
+    return Dashboard.model_validate(row, from_attributes=True)

@@ -1,0 +1,32 @@
+"""What an evaluation copies from its session, so that filters need no join. Ingest keeps it in step."""
+
+from collections.abc import Collection
+from operator import attrgetter
+
+from runscore_domain.dimensions import Source, columns_of, trait, values_among
+from runscore_domain.session_facts import SessionFacts
+from runscore_store.database.connections import Connection
+
+_AS_THEY_ARE = (*columns_of(Source.SESSION), "started_at")
+_TAGS = f"(SELECT array_agg(one) FROM unnest(s.traits) AS one WHERE starts_with(one, '{trait('tag', '')}'))"
+
+COLUMNS = ", ".join([*_AS_THEY_ARE, "tags"])
+VALUES = ", ".join([*(f"s.{name}" for name in _AS_THEY_ARE), _TAGS])
+"""Of a session named `s`."""
+
+_RENEW = f"""
+UPDATE evaluations e SET ({COLUMNS}) = ({VALUES})
+FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.session_id) = ($1, s.session_id)
+"""
+
+_plain_values = attrgetter(*_AS_THEY_ARE)
+
+
+def of(facts: SessionFacts) -> object:
+    """While this stays equal, the copies hold."""
+    return _plain_values(facts), values_among(facts.traits, "tag")
+
+
+async def renew(connection: Connection, org_id: int, session_ids: Collection[str]) -> None:
+    if session_ids:
+        await connection.execute(_RENEW, org_id, list(session_ids))

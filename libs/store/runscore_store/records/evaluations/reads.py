@@ -1,0 +1,48 @@
+"""Lists evaluations."""
+
+from sqlalchemy import func, tuple_
+from sqlmodel import col, select
+
+from runscore_contracts.evaluations import Evaluation, EvaluationPage
+from runscore_domain.filters import EvaluationFilter, EvaluationQuery
+from runscore_store import slicing
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import page_of
+from runscore_store.database.scope import Scope
+from runscore_store.records.cursors import place_of
+from runscore_store.tables.evaluations import EvaluationRow
+
+
+async def page(database: Database, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
+    order = col(EvaluationRow.completed_at), col(EvaluationRow.position)
+    async with database.snapshot(scope) as session:
+        where = await slicing.evaluations(session, scope, query)
+        if query.cursor is not None:
+            where.append(tuple_(*order) < await place_of(session, scope, *order, query.cursor))
+        found = await session.exec(
+            select(EvaluationRow)
+            .where(*where)
+            .order_by(*(key.desc() for key in order))
+            .limit(query.limit + 1)
+        )
+        rows, cursor = page_of(found.all(), query.limit, lambda row: row.position)
+    evaluations = [Evaluation.model_validate(row, from_attributes=True) for row in rows]
+    return EvaluationPage(evaluations=evaluations, next_cursor=cursor)
+
+
+async def environments(database: Database, scope: Scope) -> list[str]:
+    """Hops through the index from one name to the next, rather than reading every row."""
+    lowest = select(func.min(EvaluationRow.environment).label("name")).where(
+        EvaluationRow.org_id == scope.org_id, slicing.is_listed("evaluations.started_at")
+    )
+    names = lowest.cte(recursive=True)
+    following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()
+    names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    async with database.snapshot(scope) as session:
+        return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
+
+
+async def count(database: Database, scope: Scope, query: EvaluationFilter, most: int) -> int:
+    async with database.snapshot(scope) as session:
+        found = select(EvaluationRow.position).where(*await slicing.evaluations(session, scope, query))
+        return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()

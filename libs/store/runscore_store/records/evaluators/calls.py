@@ -1,0 +1,71 @@
+"""Keeps what the dispatchers have seen of an evaluator's calls."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from runscore_contracts.messages import Lane
+from runscore_contracts.states import Trouble
+from runscore_domain.admission import Budget
+from runscore_domain.health import bad_share_after
+from runscore_store.database.connections import Database
+
+BUDGET_COLUMNS = ", ".join(Budget._fields)
+
+_READ = f"""
+SELECT runscore_now(), bad_share, {BUDGET_COLUMNS} FROM evaluators
+WHERE org_id = $1 AND name = $2 AND revision = $3 FOR NO KEY UPDATE
+"""
+_WRITE = """
+UPDATE evaluators SET served_at = runscore_now(), bad_share = $3,
+    last_good_at = greatest(last_good_at, $4), last_bad_at = greatest(last_bad_at, $5),
+    trouble = coalesce($6, trouble), cause = coalesce($7, cause), next_call_at = $8, slowed_at = $9, slowed_rate = $10,
+    probe_at = CASE WHEN $11 AND probe_at IS NOT NULL THEN runscore_now() ELSE probe_at END
+WHERE org_id = $1 AND name = $2
+"""
+
+
+@dataclass
+class Report:
+    """Of the calls since the last one. Its times are on the dispatcher's monotonic clock."""
+
+    good: int = 0
+    bad: int = 0
+    last_good_at: float | None = None
+    last_bad_at: float | None = None
+    trouble: Trouble | None = None
+    cause: str | None = None
+    refused_call_sent_at: float | None = None
+    """Of the last that got a 429."""
+    retry_after_secs: float = 0
+    good_rate: float = 0
+    has_just_started: bool = False
+    """It may have been given a mended token, which is worth a probe."""
+
+
+async def note(database: Database, lane: Lane, revision: int, report: Report, its_now: float) -> None:
+    async with database.transaction(may_be_lost=True) as connection:
+        if (row := await connection.fetchrow(_READ, *lane, revision)) is None:
+            return
+        now, bad_share, *fields = row
+        budget = Budget(*fields)
+
+        def moment(at: float | None) -> datetime | None:
+            return None if at is None else now - timedelta(seconds=its_now - at)
+
+        if sent_at := moment(report.refused_call_sent_at):
+            budget = budget.slowed(
+                now, sent_at=sent_at, good_rate=report.good_rate, retry_after_secs=report.retry_after_secs
+            )
+        await connection.execute(
+            _WRITE,
+            *lane,
+            bad_share_after(bad_share, report.good, report.bad),
+            moment(report.last_good_at),
+            moment(report.last_bad_at),
+            report.trouble,
+            report.cause,
+            budget.next_call_at,
+            budget.slowed_at,
+            budget.slowed_rate,
+            report.has_just_started,
+        )

@@ -1,0 +1,180 @@
+"""Which evaluators there are, and how each is doing."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import and_, func
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.evaluations import Usage
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR, Coverage, Evaluator, Jobs
+from runscore_contracts.messages import Lane
+from runscore_contracts.states import EvaluationState, EvaluationStatus
+from runscore_contracts.status import EvaluatorStatus
+from runscore_domain.health import Signs, health_of
+from runscore_store import slicing
+from runscore_store.database import clock
+from runscore_store.database.connections import Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.slicing import states
+from runscore_store.tables.columns import listed
+from runscore_store.tables.evaluations import EvaluationRow
+from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.sessions import SessionRow
+
+_COVERED_SESSIONS = 1000
+_REACHED_SESSIONS = 10_000
+
+_JOBS = """
+SELECT e.org_id, e.name, j.*,
+       (SELECT count(*) FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name) AS to_recover
+FROM evaluators e, LATERAL (
+    SELECT count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'polling') AS polling,
+           count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
+           count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
+           greatest(0, extract(epoch FROM runscore_now() - min(coalesce(lease_until, next_attempt_at))
+               FILTER (WHERE backfill_id IS NULL AND trigger <> 'recovery'))) AS longest_due_secs,
+           greatest(0, extract(epoch FROM runscore_now() - min(attempted_at) FILTER (WHERE status = 'polling')))
+               AS longest_polling_secs
+    FROM jobs WHERE org_id = e.org_id AND evaluator = e.name
+) AS j WHERE $1::int IS NULL OR e.org_id = $1
+"""
+_RESULTS = f"FROM evaluations WHERE org_id = $1 AND evaluator = $2 AND {listed('started_at')}"
+_LATENCY = f"""
+SELECT percentile_cont(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY duration_ms) FROM (
+    SELECT duration_ms {_RESULTS} AND status = 'done' AND completed_at > runscore_now() - interval '7 days'
+    ORDER BY completed_at DESC LIMIT 200
+) AS latest
+"""
+_USAGE = f"""
+SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM (
+    SELECT * {_RESULTS} AND completed_at > runscore_now() - interval '30 days' AND input_tokens IS NOT NULL
+) AS paid
+"""
+_COVERAGE_OF = {
+    **dict.fromkeys((EvaluationState.QUEUED, EvaluationState.EVALUATING, EvaluationState.PAUSED), "waiting"),
+    **dict.fromkeys((EvaluationState.OPEN, EvaluationState.NO_EVALUATOR), "unscored"),
+    EvaluationState.FILTERED: "filtered",
+    EvaluationState.NOT_SAMPLED: "not_sampled",
+}
+
+
+async def every(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
+    """With no scope, those of every organisation. `default` comes first."""
+    async with database.snapshot(scope) as session:
+        return await in_snapshot(session, scope)
+
+
+async def in_snapshot(session: AsyncSession, scope: Scope | None) -> list[EvaluatorRow]:
+    name = col(EvaluatorRow.name)
+    wanted = select(EvaluatorRow).order_by(name != DEFAULT_EVALUATOR, name)
+    return list(await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted))
+
+
+async def status(database: Database, lane: Lane) -> EvaluatorStatus:
+    async with database.connection() as connection:
+        row = await connection.fetchrow("SELECT * FROM evaluators WHERE org_id = $1 AND name = $2", *lane)
+    return EvaluatorStatus(**row or {})
+
+
+async def described(database: Database, scope: Scope | None, rows: list[EvaluatorRow]) -> list[Evaluator]:
+    now = await clock.now(database)
+    async with database.connection() as connection:
+        counted = await connection.fetch(_JOBS, scope and scope.org_id)
+    jobs = {Lane(row["org_id"], row["name"]): Jobs(**row) for row in counted}
+    return [_described(row, jobs.get(row.lane, Jobs()), now) for row in rows]
+
+
+def _described(row: EvaluatorRow, jobs: Jobs, now: datetime) -> Evaluator:
+    return Evaluator(
+        **row.model_dump(),
+        url=row.endpoint,
+        is_environments=row.is_environments,
+        has_token=None if row.is_environments else row.sealed_token is not None,
+        health=health_of(Signs(*(getattr(row, name) for name in Signs._fields)), jobs, now),
+        jobs=jobs,
+    )
+
+
+async def coverage(database: Database, row: EvaluatorRow) -> Coverage:
+    ours = _sessions_of(row.org_id)
+    newest = select(SessionRow.started_at).where(*ours).order_by(col(SessionRow.started_at).desc())
+    its_status = select(EvaluationRow.status).where(
+        EvaluationRow.session_id == SessionRow.session_id,
+        EvaluationRow.org_id == row.org_id,
+        EvaluationRow.evaluator == row.name,
+        col(EvaluationRow.is_latest),
+    )
+    async with database.snapshot() as session:
+        since = (await session.exec(newest.offset(_COVERED_SESSIONS - 1).limit(1))).first()
+        each = select(states.state_with(slicing.reach_of(row)).label("state"), its_status.scalar_subquery())
+        found = each.where(*ours, *([col(SessionRow.started_at) >= since] if since else [])).subquery()
+        counts = await session.exec(select(found.c[0], found.c[1], func.count()).group_by(*found.c))
+        totals: dict[str, int] = {}
+        for state, result, count in counts:
+            name = _COVERAGE_OF.get(state, "scored" if result == EvaluationStatus.DONE else "failed")
+            totals[name] = totals.get(name, 0) + count
+    return Coverage(since=since, **totals)
+
+
+async def latency(database: Database, lane: Lane) -> list[float | None]:
+    """The median and the 95th percentile."""
+    async with database.connection() as connection:
+        return list(await connection.fetchval(_LATENCY, *lane) or (None, None))
+
+
+async def usage(database: Database, lane: Lane) -> Usage:
+    """Of the last 30 days."""
+    async with database.connection(Pace.SLOW) as connection:
+        ((read, written, cost),) = await connection.fetch(_USAGE, *lane)
+    return Usage(input_tokens=read or 0, output_tokens=written or 0, cost_usd=cost)
+
+
+async def usual_output_tokens(database: Database, lane: Lane) -> float | None:
+    query = f"SELECT avg(output_tokens)::float8 FROM (SELECT * {_RESULTS} ORDER BY completed_at DESC LIMIT 50) AS r"
+    async with database.connection() as connection:
+        tokens: float | None = await connection.fetchval(query, *lane)
+    return tokens
+
+
+class Reached(NamedTuple):
+    sessions: int
+    """The latest, up to a limit."""
+    in_filters: int
+    in_sample: int
+    first_started_at: datetime | None
+
+
+async def reached(
+    database: Database, scope: Scope, filters: dict[str, list[str]], sample_rate: float
+) -> Reached:
+    in_filters, in_sample = slicing.within(filters, sample_rate)
+    latest = (
+        select(
+            SessionRow.started_at,
+            in_filters.label("in_filters"),
+            and_(in_filters, in_sample).label("in_sample"),
+        )
+        .where(*_sessions_of(scope.org_id))
+        .order_by(col(SessionRow.started_at).desc())
+        .limit(_REACHED_SESSIONS)
+        .subquery()
+    )
+    counts = func.count(), func.count().filter(latest.c.in_filters), func.count().filter(latest.c.in_sample)
+    async with database.snapshot(scope) as session:
+        return Reached(*(await session.exec(select(*counts, func.min(latest.c.started_at)))).one())
+
+
+async def latest_ended(
+    database: Database, scope: Scope, filters: dict[str, list[str]], most: int
+) -> list[str]:
+    wanted = select(SessionRow.session_id).where(
+        *_sessions_of(scope.org_id), *slicing.within(filters, 1), col(SessionRow.ended_at).is_not(None)
+    )
+    async with database.snapshot(scope) as session:
+        return list(await session.exec(wanted.order_by(col(SessionRow.started_at).desc()).limit(most)))
+
+
+def _sessions_of(org_id: int) -> slicing.Conditions:
+    return [col(SessionRow.org_id) == org_id, slicing.is_listed("sessions.started_at")]

@@ -1,0 +1,127 @@
+"""Queues again what failed through an evaluator's trouble, once a call goes well; and until then probes it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from runscore_contracts.messages import JobDue, Lane
+from runscore_contracts.states import Trigger
+from runscore_domain.next_step import Recovery, Result
+from runscore_store.database.connections import Connection, Database
+from runscore_store.records.jobs.leases import Lease
+from runscore_store.records.jobs.queueing import NewJob, insert_jobs
+
+_MOST_RECOVERIES = 2
+_FIRST_PROBE_SECS = 10
+_LAST_PROBE_SECS = 300
+
+_NOTE = """
+INSERT INTO recoveries (org_id, evaluator, session_id, evaluation_id, recoveries)
+SELECT $1, $2, session_id, evaluation_id, recoveries
+FROM unnest($3::text[], $4::uuid[], $5::int[], $6::timestamptz[])
+     AS failed (session_id, evaluation_id, recoveries, since)
+WHERE NOT EXISTS (SELECT FROM evaluators WHERE org_id = $1 AND name = $2 AND last_good_at > since)
+ON CONFLICT (session_id, org_id, evaluator) DO UPDATE SET evaluation_id = excluded.evaluation_id,
+    recoveries = excluded.recoveries, failed_at = excluded.failed_at, tried_at = excluded.tried_at
+RETURNING evaluation_id
+"""
+_DROP_SPENT = """
+DELETE FROM recoveries WHERE (session_id, org_id, evaluator) IN (
+    SELECT session_id, org_id, evaluator FROM recoveries r
+    WHERE failed_at <= runscore_now() - make_interval(secs => $1)
+       OR NOT EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
+    FOR UPDATE SKIP LOCKED
+)
+"""
+_WITH_FAILURES = """
+SELECT org_id, name, probe_at, probe_secs, runscore_now() AS now,
+       CASE WHEN last_good_at > last_bad_at OR trouble NOT IN ('down', 'token_refused', 'no_quota') OR trouble IS NULL
+            THEN last_good_at END AS well_at,
+       (SELECT count(*) FROM jobs WHERE org_id = e.org_id AND evaluator = e.name AND trigger = 'recovery') AS in_flight
+FROM evaluators e
+WHERE endpoint IS NOT NULL AND NOT paused
+  AND EXISTS (SELECT FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name)
+FOR KEY SHARE SKIP LOCKED
+"""
+_IN_TURN = """
+SELECT s.session_id, r.recoveries FROM recoveries r JOIN sessions s USING (session_id, org_id)
+WHERE r.org_id = $1 AND r.evaluator = $2 AND r.failed_at < coalesce($3, 'infinity'::timestamptz)
+  AND NOT EXISTS (SELECT FROM jobs j WHERE (j.org_id, j.session_id, j.evaluator) = ($1, s.session_id, $2))
+ORDER BY r.tried_at LIMIT $4 FOR NO KEY UPDATE OF s SKIP LOCKED
+"""
+# Now that the sessions are locked, no other result can come.
+_TRY = """
+UPDATE recoveries r SET tried_at = runscore_now() WHERE org_id = $1 AND evaluator = $2 AND session_id = ANY($3)
+AND EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
+RETURNING session_id, recoveries
+"""
+_PLAN_PROBE = """
+UPDATE evaluators SET probe_secs = $3, probe_at = runscore_now() + $4
+WHERE (org_id, name) IN (SELECT org_id, name FROM evaluators WHERE org_id = $1 AND name = $2
+                         FOR NO KEY UPDATE SKIP LOCKED)
+"""
+_NO_MORE_PROBES = """
+UPDATE evaluators SET probe_at = NULL, probe_secs = NULL WHERE (org_id, name) IN (
+    SELECT org_id, name FROM evaluators e WHERE probe_at IS NOT NULL
+    AND NOT EXISTS (SELECT FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name) FOR NO KEY UPDATE SKIP LOCKED
+)
+"""
+
+
+async def note(connection: Connection, lane: Lane, failures: Sequence[tuple[Lease, Result]]) -> set[object]:
+    """Of results that have just been recorded. Returns the jobs that will be tried again."""
+    rows = [
+        (
+            lease.head.session_id,
+            lease.job_id,
+            lease.recoveries,
+            lease.failing_since if result.recovery is Recovery.AFTER_AN_OUTAGE else None,
+        )
+        for lease, result in failures
+        if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES
+    ]
+    return (
+        {row[0] for row in await connection.fetch(_NOTE, *lane, *zip(*rows, strict=True))} if rows else set()
+    )
+
+
+async def drop_spent(database: Database, within_secs: float) -> None:
+    """Those that are too old, or no longer their pair's latest result."""
+    async with database.connection() as connection:
+        await connection.execute(_DROP_SPENT, within_secs)
+        await connection.execute(_NO_MORE_PROBES)
+
+
+async def feed(database: Database, window: int) -> tuple[list[JobDue], bool]:
+    """Makes jobs until each evaluator that is well has `window`. Also says whether any is being recovered."""
+    made, is_busy = [], False
+    async with database.transaction() as connection:
+        if not await connection.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('runscore.recoveries'))"):
+            return [], False
+        for row in await connection.fetch(_WITH_FAILURES):
+            lane, jobs = Lane(row["org_id"], row["name"]), []
+            if row["well_at"]:
+                jobs = await _queue(connection, lane, row["well_at"], max(window - row["in_flight"], 0))
+            is_busy |= bool(jobs or row["in_flight"])
+            made += jobs if jobs or row["in_flight"] else await _probe(connection, lane, row)
+    return made, is_busy
+
+
+async def _probe(connection: Connection, lane: Lane, row: Any) -> list[JobDue]:
+    """The failures take turns, so that one that would fail anyway does not stand for them all."""
+    if row["probe_at"] and row["probe_at"] > row["now"]:
+        return []
+    pause_secs = min(2 * row["probe_secs"], _LAST_PROBE_SECS) if row["probe_secs"] else _FIRST_PROBE_SECS
+    await connection.execute(_PLAN_PROBE, *lane, pause_secs, timedelta(seconds=pause_secs))
+    return await _queue(connection, lane, None, 1) if row["probe_at"] else []
+
+
+async def _queue(connection: Connection, lane: Lane, failed_before: object, most: int) -> list[JobDue]:
+    locked = [row[0] for row in await connection.fetch(_IN_TURN, *lane, failed_before, most)]
+    jobs = [
+        NewJob(
+            session_id, lane.evaluator, Trigger.RECOVERY, recoveries=count + 1, is_probe=failed_before is None
+        )
+        for session_id, count in await connection.fetch(_TRY, *lane, locked)
+    ]
+    return await insert_jobs(connection, lane.org_id, jobs)

@@ -1,0 +1,99 @@
+"""Makes, changes and deletes evaluators."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import func, text
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.limits import JUDGES_INACTIVITY_SECS, MAX_EVALUATORS
+from runscore_contracts.messages import Lane
+from runscore_domain.errors import BadBodyError, ConflictError, UnknownEvaluatorError
+from runscore_store.database.connections import Database, Pace
+from runscore_store.tables.evaluators import EvaluatorRow
+
+Changes = dict[str, Any]
+
+_OF_ITS_CALLS = ("endpoint", "sealed_token", "judge", "transcript")
+_LEARNT = (
+    *("last_good_at", "last_bad_at", "trouble", "cause", "slowed_at", "probe_secs"),
+    *("checked_at", "health_error", "config_error"),
+)
+_ITS_OWN = "org_id = :org_id AND evaluator = :evaluator"
+# The fence turns away what the earlier URL has yet to answer.
+_POST_AFRESH = f"""
+UPDATE jobs SET status = 'pending', remote_id = NULL, poll_deadline = NULL, lease_until = NULL, in_grace = false,
+    fence = fence + 1, failures_in_a_row = 0, next_attempt_at = runscore_now(), overdue_at = runscore_now()
+WHERE {_ITS_OWN} AND (status = 'polling' OR lease_until IS NOT NULL OR failures_in_a_row > 0)
+"""
+_SETTLE_AFRESH = f"""
+UPDATE jobs SET next_attempt_at = runscore_now(), overdue_at = runscore_now()
+WHERE id IN (SELECT id FROM jobs WHERE {_ITS_OWN} AND attempt_count = 0 AND next_attempt_at > runscore_now()
+             FOR UPDATE SKIP LOCKED)
+"""
+_ITS_WORK = [
+    *(f"DELETE FROM {table} WHERE {_ITS_OWN}" for table in ("backfill_items", "recoveries", "jobs")),
+    f"UPDATE coverage SET due_when_idle = false WHERE {_ITS_OWN} AND due_when_idle AND seen_count < known_count",
+]
+
+
+def _with_what_follows(changes: Changes) -> Changes:
+    """A judge has no `/config` to say when a run that never ends is scored."""
+    if "judge" not in changes:
+        return changes
+    return {**changes, "inactivity_timeout_secs": JUDGES_INACTIVITY_SECS if changes["judge"] else None}
+
+
+async def create(database: Database, lane: Lane, settings: Changes) -> None:
+    row = {"org_id": lane.org_id, "name": lane.evaluator, "on_since": func.runscore_now()}
+    new = insert(EvaluatorRow).values(row | _with_what_follows(settings)).on_conflict_do_nothing()
+    async with database.session() as session:
+        if not (await session.exec(new)).rowcount:
+            raise ConflictError(f"an evaluator is already named {lane.evaluator}")
+        count = select(func.count()).select_from(EvaluatorRow).where(EvaluatorRow.org_id == lane.org_id)
+        if (await session.exec(count)).one() > MAX_EVALUATORS:
+            raise BadBodyError(f"the limit is {MAX_EVALUATORS} evaluators; delete one first")
+
+
+async def change(database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]) -> bool:
+    """Says whether anything changed. `changes_to` gets the row under lock, so a token cannot get another URL."""
+    async with database.session(Pace.SLOW) as session:
+        row = await _locked(session, lane)
+        changed = {name: value for name, value in changes_to(row).items() if getattr(row, name) != value}
+        is_elsewhere = "endpoint" in changed or (
+            "judge" in changed and row.is_judge != bool(changed["judge"])
+        )
+        if changed.keys() & _OF_ITS_CALLS:
+            changed |= dict.fromkeys(_LEARNT) | {"bad_share": 0, "revision": row.revision + 1}
+            changed["probe_at"] = row.probe_at and func.runscore_now()
+        if is_elsewhere:
+            changed = {
+                "default_poll_interval_secs": None,
+                "declared_scores": None,
+                **_with_what_follows({"judge": row.judge, **changed}),
+            }
+            await (await session.connection()).execute(text(_POST_AFRESH), lane._asdict())
+        if "max_per_minute" in changed:
+            changed["next_call_at"] = None
+        if "settle_secs" in changed:
+            await (await session.connection()).execute(text(_SETTLE_AFRESH), lane._asdict())
+        row.sqlmodel_update(changed)
+    return bool(changed)
+
+
+async def delete(database: Database, lane: Lane) -> None:
+    """Its results stay, and so does what it has seen, in case one of its name is made again."""
+    async with database.session(Pace.SLOW) as session:
+        await session.delete(await _locked(session, lane))
+        await session.flush()
+        for statement in _ITS_WORK:
+            await (await session.connection()).execute(text(statement), lane._asdict())
+
+
+async def _locked(session: AsyncSession, lane: Lane) -> EvaluatorRow:
+    row = await session.get(EvaluatorRow, tuple(lane), with_for_update=True)
+    if row is None:
+        raise UnknownEvaluatorError
+    return row

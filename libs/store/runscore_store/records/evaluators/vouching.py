@@ -1,0 +1,80 @@
+"""Keeps the environment's evaluator on while any running scheduler has `EVALUATOR_ENDPOINT`.
+
+Such a scheduler vouches for its endpoint by holding a shared advisory lock, which Postgres drops when it dies.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from runscore_store.database.connections import Connection, Database, Pace
+from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.tables.scheduling import DUE_WHEN_IDLE
+
+_OURS = "'evaluators'::regclass::oid"
+_VOUCH = f"SELECT pg_advisory_lock_shared({_OURS}::int, hashtext($1))"
+# The lock of a scheduler whose machine has vanished goes too.
+_END_WHEN_SILENT = "SET idle_session_timeout = '60s'"
+
+_STANDING = f"""
+WITH vouched AS (
+    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {_OURS}
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+)
+SELECT EXISTS (SELECT FROM vouched), coalesce(hashtext(endpoint)::oid IN (SELECT objid FROM vouched), false)
+FROM evaluators WHERE org_id = $1 AND name = $2
+"""
+
+# One evaluator's last good config says nothing about another's.
+_FORGET = """
+inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL, declared_scores = NULL,
+checked_at = NULL, health_error = NULL, config_error = NULL,
+last_good_at = NULL, last_bad_at = NULL, trouble = NULL, cause = NULL, bad_share = 0, slowed_at = NULL
+"""
+# Once it has been off, all that is stored is history, and that includes what was waiting to go idle.
+_TURN_ON = f"""
+WITH history AS (
+    UPDATE coverage SET due_when_idle = false WHERE org_id = $1 AND evaluator = $2 AND {DUE_WHEN_IDLE}
+    AND (SELECT off_since IS NOT NULL FROM evaluators WHERE org_id = $1 AND name = $2)
+)
+UPDATE evaluators SET endpoint = $3, {_FORGET},
+    on_since = CASE WHEN off_since IS NULL THEN on_since ELSE runscore_now() END, off_since = NULL
+WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
+"""
+# One that has never had an endpoint was never on.
+_TURN_OFF = f"""
+UPDATE evaluators SET endpoint = NULL, {_FORGET},
+    on_since = CASE WHEN endpoint IS NULL THEN now ELSE on_since END, off_since = now
+FROM runscore_now() AS now WHERE org_id = $1 AND name = $2 AND off_since IS NULL
+RETURNING on_since IS DISTINCT FROM off_since
+"""
+
+
+class Voucher:
+    def __init__(self, connection: Connection, endpoint: str | None) -> None:
+        self._connection = connection
+        self._endpoint = endpoint
+
+    async def renew(self) -> bool:
+        """Puts this endpoint in place of one that nobody vouches for. Returns whether any scheduler has one."""
+        (row,) = await self._connection.fetch(_STANDING, *ENVIRONMENTS_LANE)
+        any_has_one, stored_is_vouched_for = row
+        if self._endpoint and not stored_is_vouched_for:
+            await self._connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, self._endpoint)
+        return bool(any_has_one)
+
+    async def turn_off(self) -> bool:
+        """Returns whether it had been scoring."""
+        return bool(await self._connection.fetchval(_TURN_OFF, *ENVIRONMENTS_LANE))
+
+
+@asynccontextmanager
+async def vouching(database: Database, endpoint: str | None) -> AsyncIterator[Voucher]:
+    connection = await database.connect(Pace.QUICK)
+    try:
+        with database.outages_named():
+            await connection.execute(_END_WHEN_SILENT)
+            if endpoint:
+                await connection.execute(_VOUCH, endpoint)
+            yield Voucher(connection, endpoint)
+    finally:
+        connection.terminate()

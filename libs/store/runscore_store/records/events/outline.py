@@ -1,0 +1,84 @@
+"""A session's events without their payloads, and then only the payloads that a page shows."""
+
+import asyncio
+from collections.abc import Collection
+
+from sqlmodel import col, select
+
+from runscore_contracts.conversation.steps import Mark
+from runscore_domain import repeats
+from runscore_domain.errors import NotFoundError, UnknownSessionError
+from runscore_domain.folding import Folder
+from runscore_store.database.connections import Database
+from runscore_store.database.scope import Scope
+from runscore_store.records.events import parts
+from runscore_store.records.sessions import roster
+from runscore_store.tables.events import EventRow
+from runscore_store.tables.sessions import SessionRow
+
+_MARKS = """
+SELECT id, ts, event_type, agent_id, is_error, call_id, coalesce(tool_name, hook_name, error_type),
+       coalesce(whole_size, octet_length(payload))
+FROM events WHERE org_id = $1 AND session_id = $2
+"""
+_STORED = """
+SELECT id, convert_to(payload, 'UTF8') AS payload, event_type, agent_id, is_error
+FROM events WHERE id = ANY($1) ORDER BY ts, number
+"""
+
+
+async def marks(
+    database: Database, scope: Scope, session_id: str, ids: Collection[int] | None = None
+) -> list[Mark]:
+    """Of the whole session, or of those `ids` that are its events."""
+    async with database.connection() as connection:
+        if ids is None:
+            rows = await connection.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
+        else:
+            rows = await connection.fetch(f"{_MARKS} AND id = ANY($3)", scope.org_id, session_id, list(ids))
+    return list(map(Mark._make, rows))
+
+
+async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
+    """Of each sub-agent, the first."""
+    async with database.snapshot(scope) as session:
+        row = await session.get(SessionRow, (session_id, scope.org_id))
+        agents = (await roster.of_sessions(session, scope, [row]))[session_id] if row else {}
+    return {
+        name: known[0]
+        for name, agent in agents.items()
+        if row
+        and name != row.agent_id
+        and (known := [one for one in agent.parents if one != name and one in agents])
+    }
+
+
+async def folded_payloads(
+    database: Database, scope: Scope, session_id: str, ids: list[int]
+) -> dict[int, str]:
+    """`ids` come from the session's marks. Each request leaves out what an earlier one among them has."""
+    async with database.connection() as connection:
+        rows = await connection.fetch(_STORED, ids)
+        if len(rows) < len(ids):
+            raise UnknownSessionError
+        numbers = repeats.numbers_used(b"".join(row["payload"] for row in rows))
+        shared = await parts.of_session(connection, scope.org_id, session_id, numbers) if numbers else {}
+
+    def fold() -> dict[int, str]:
+        folder = Folder()
+        return {
+            event_id: folder.fold(event_type, agent_id, stored, shared, is_error=is_error).decode()
+            for event_id, stored, event_type, agent_id, is_error in rows
+        }
+
+    return await asyncio.to_thread(fold)
+
+
+async def payload(database: Database, scope: Scope, event_id: int) -> str:
+    async with database.snapshot(scope) as session:
+        wanted = select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id) == event_id)
+        rows = (await session.exec(wanted)).all()
+        await parts.fill_in(session, rows)
+    if not rows:
+        raise NotFoundError("no event has that id")
+    return rows[0].payload

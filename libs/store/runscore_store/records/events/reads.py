@@ -1,0 +1,165 @@
+"""Lists, follows and counts events."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, DateTime, func, literal, tuple_
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.events import ErrorSummary
+from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_domain.errors import BadQueryError
+from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
+from runscore_domain.searches import SoFar
+from runscore_store import slicing
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import Part, page_of
+from runscore_store.database.scope import Scope
+from runscore_store.records.cursors import place_of
+from runscore_store.records.events import parts
+from runscore_store.records.events.committed import committed_up_to
+from runscore_store.records.stepping import Walk
+from runscore_store.slicing import Conditions
+from runscore_store.slicing import event_search as search
+from runscore_store.tables.events import WHOLE_SIZE, EventRow
+from runscore_store.tables.sessions import SessionRow
+
+_BINS = 24
+_FIRST_STEP = 1000
+
+
+async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Sequence[EventRow], int | None]:
+    keys = col(EventRow.ts), col(EventRow.id)
+    ascending = query.order == "asc"
+    async with database.snapshot(scope) as session:
+        where = await slicing.events(session, scope, query)
+        if query.cursor is not None:
+            last = await place_of(session, scope, *keys, query.cursor)
+            where.append(tuple_(*keys) > last if ascending else tuple_(*keys) < last)
+        return await _fetch(
+            session, where, [key.asc() if ascending else key.desc() for key in keys], query.limit
+        )
+
+
+async def searched_page(
+    database: Database, scope: Scope, query: EventQuery, so_far: SoFar
+) -> tuple[Sequence[EventRow], int | None, SoFar | None]:
+    """`page`, of as much as a moment's search finds; and where to go on from, unless it is complete."""
+    if not query.search or query.order == "asc":
+        return *await page(database, scope, query), None
+    keys = col(EventRow.ts), col(EventRow.id)
+    if so_far.reached and not re.fullmatch("[0-9]{1,18}", so_far.reached):
+        raise BadQueryError("reached: it is no event's id")
+    cursor, earlier = int(so_far.reached) if so_far.reached else query.cursor, so_far.found[: query.limit]
+    async with database.snapshot(scope) as session:
+        listed = await slicing.events(session, scope, query.model_copy(update={"search": []}))
+        found, last = await Walk(keys, listed, await slicing.events(session, scope, query), _FIRST_STEP).some(
+            session,
+            Part(
+                query.limit + 1 - len(earlier),
+                None if cursor is None else await place_of(session, scope, *keys, cursor),
+            ),
+            is_resumed=bool(so_far.reached),
+        )
+        these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
+        rows, older = await _fetch(session, these, [key.desc() for key in keys], query.limit)
+    return rows, older, SoFar([row.id for row in rows], str(last[1]), last[0]) if last and not older else None
+
+
+async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequence[EventRow], int]:
+    """The events stored since `cursor`, whatever their timestamps, each exactly once."""
+    committed = await committed_up_to(database)
+    if query.cursor is None or query.cursor >= committed:
+        return [], committed if query.cursor is None else query.cursor
+    async with database.snapshot(scope) as session:
+        where = [
+            *await slicing.events(session, scope, query),
+            col(EventRow.id).between(query.cursor + 1, committed),
+        ]
+        rows, cursor = await _fetch(session, where, [col(EventRow.id).asc()], query.limit)
+    return rows, cursor or committed
+
+
+class Arrivals(NamedTuple):
+    rows: Sequence[EventRow]
+    """The latest arrival first."""
+    cursor: int
+    passed_over: int | None
+    """If there were too many, the highest id that has been left out."""
+
+
+async def newest_since(
+    database: Database, scope: Scope, query: FeedQuery, up_to: int | None = None
+) -> Arrivals:
+    """For a live view, which would rather pass over events than fall behind."""
+    highest = await committed_up_to(database) if up_to is None else up_to
+    async with database.snapshot(scope) as session:
+        where = [
+            *await slicing.events(session, scope, query),
+            col(EventRow.id).between((query.cursor or 0) + 1, highest),
+        ]
+        rows, last = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
+    return Arrivals(rows, max(highest, query.cursor or 0), last and last - 1)
+
+
+async def _fetch(
+    session: AsyncSession, where: Conditions, order: Sequence[ColumnElement[Any]], limit: int
+) -> tuple[Sequence[EventRow], int | None]:
+    """A page of large events ends early, so that no reply is larger than a transcript may be."""
+    sized = select(EventRow.id, WHOLE_SIZE).where(*where)
+    found = (await session.exec(sized.order_by(*order).limit(limit + 1))).all()
+    fitting = sum(total <= MAX_TRANSCRIPT_BYTES for total in accumulate(size for _, size in found))
+    ids, cursor = page_of([row[0] for row in found], min(limit, max(fitting, 1)), int)
+    rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)).order_by(*order))).all()
+    await parts.fill_in(session, rows)
+    return rows, cursor
+
+
+async def error_summary(database: Database, scope: Scope, query: EventFilter) -> ErrorSummary:
+    """The bins divide the range asked for, closed by the first or the last error, into equal parts."""
+    ts = col(EventRow.ts)
+    bins = [0] * _BINS
+    async with database.snapshot(scope) as session:
+        where = await slicing.events(session, scope, query.model_copy(update={"errored": True}))
+        sessions_hit, agents_hit = (
+            func.count(col(EventRow.session_id).distinct()),
+            func.count(col(EventRow.agent_id).distinct()),
+        )
+        totals = select(func.min(ts), func.max(ts), sessions_hit, agents_hit).where(*where)
+        first, last, sessions, agents = (await session.exec(totals)).one()
+        if first:
+            start, end = query.ts_from or first, query.ts_to or last
+            elapsed = func.extract("epoch", ts - literal(start, DateTime(timezone=True)))
+            whole = Decimal(str((end - start).total_seconds()))
+            number = (
+                func.least(func.floor(elapsed * _BINS / whole), _BINS - 1) if whole else literal(_BINS - 1)
+            )
+            for index, count in await session.exec(
+                select(number.label("bin"), func.count()).where(*where).group_by("bin")
+            ):
+                bins[int(index)] = count
+    return ErrorSummary(total=sum(bins), sessions=sessions, agents=agents, last_ts=last, bins=bins)
+
+
+async def first_hits(
+    database: Database, scope: Scope, session_ids: list[str], terms: list[str]
+) -> Sequence[EventRow]:
+    """Of each session, the first event that holds a term."""
+    its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
+    first = (
+        select(EventRow.id)
+        .where(*its_own, search.holds_any(terms))
+        .order_by(col(EventRow.ts), col(EventRow.number))
+    )
+    of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(
+        SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
+    )
+    async with database.snapshot(scope) as session:
+        ids = (await session.exec(of_each)).all()
+        rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)))).all()
+        await parts.fill_in(session, rows)
+    return rows

@@ -1,0 +1,226 @@
+"""Stores a batch of events, and what they change in their sessions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgspec
+
+from runscore_domain import facets
+from runscore_domain.failures import Signature
+from runscore_domain.new_events import NewEvent
+from runscore_domain.session_facts import SessionFacts
+from runscore_store.database.connections import Connection
+from runscore_store.database.scope import Scope
+from runscore_store.records import failure_groups
+from runscore_store.records.evaluations import copies
+from runscore_store.records.events import parts
+from runscore_store.records.events.committed import ANNOUNCE_WRITER
+from runscore_store.records.facets import names
+from runscore_store.records.facets.names import names_of_sessions
+from runscore_store.records.sessions import roster
+from runscore_store.records.sessions.examining import Calls, examine, stored_calls
+from runscore_store.tables.events import EventRow
+
+_FACTS = SessionFacts.__struct_fields__
+_EVENT_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "org_id", "number")]
+# No statement is then long, so a Postgres that does not answer is noticed as soon for a large batch.
+_EVENTS_A_STATEMENT = 10_000
+_SESSIONS_A_STATEMENT = 5000
+
+
+def _listed(columns: Sequence[str], table: str = "") -> str:
+    return ", ".join(f"{table}.{column}" if table else column for column in columns)
+
+
+# A new session is written once, with its facts. `WHERE false` locks one that exists without rewriting it.
+_INSERT_OR_LOCK = f"""
+WITH made AS (
+    INSERT INTO sessions (org_id, {_listed(_FACTS)})
+    SELECT $1, {_listed(_FACTS)} FROM json_populate_recordset(NULL::sessions, $2::text::json) ORDER BY session_id
+    ON CONFLICT (org_id, session_id) DO UPDATE SET arrived_at = excluded.arrived_at WHERE false
+    RETURNING session_id
+)
+SELECT array(SELECT session_id FROM made), {ANNOUNCE_WRITER}::text
+"""
+
+_READ = """
+SELECT array(SELECT to_json(s)::text FROM sessions s WHERE org_id = $1 AND session_id = ANY($2)), array(
+    SELECT replace(fingerprint::text, '-', '')
+    FROM unnest($3::text[], $4::timestamptz[], $5::uuid[]) AS sent (session_id, ts, fingerprint),
+         LATERAL (SELECT FROM events e WHERE (e.org_id, e.session_id, e.ts, e.fingerprint)
+                  = ($1, sent.session_id, sent.ts, sent.fingerprint) LIMIT 1) AS stored
+)
+"""
+
+_UPDATED = [name for name in _FACTS if name != "session_id"]
+# An end that is waiting keeps its trace.
+_NOTE_CHANGES = """
+INSERT INTO session_changes AS c (org_id, session_id, count_before, end_number, traceparent)
+SELECT $1, * FROM unnest($2::text[], $3::int[], $4::int[], $5::text[])
+ON CONFLICT (org_id, session_id) DO UPDATE SET
+    end_number = excluded.end_number,
+    traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
+"""
+# With nothing to update, Postgres would plan this afresh each time.
+_UPDATE_AND_NOTE_CHANGES = f"""
+WITH updated AS (
+    UPDATE sessions s SET ({_listed(_UPDATED)}) = ({_listed(_UPDATED, "new")}), arrived_at = runscore_now()
+    FROM json_populate_recordset(NULL::sessions, $7::text::json) AS new
+    WHERE s.org_id = $1 AND s.session_id = ANY($6) AND s.session_id = new.session_id
+)
+{_NOTE_CHANGES}
+"""
+
+TraceFor = Callable[[int], list[str | None]]
+"""Gives a `traceparent` for each of so many sessions of one batch."""
+
+_column_values = attrgetter(*_EVENT_COLUMNS)
+_facet_values = attrgetter(*facets.OF_EVENTS)
+_decode_facts = msgspec.json.Decoder(SessionFacts).decode
+
+
+class _Change(NamedTuple):
+    facts: SessionFacts
+    count_before: int
+    end_number: int
+    is_moved: bool
+    """What its evaluations copy from it is no longer the same."""
+    events: Sequence[NewEvent]
+    faults: list[Signature]
+
+    @classmethod
+    def of(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_Change":
+        count_before = facts.event_count
+        copied = copies.of(facts) if count_before else None
+        end_number = facts.add(events)
+        is_moved = count_before > 0 and copied != copies.of(facts)
+        return cls(
+            facts, count_before, end_number, is_moved, events, [one.fault for one in events if one.fault]
+        )
+
+    @property
+    def ends_it(self) -> bool:
+        return self.end_number > self.count_before
+
+    @property
+    def is_to_be_examined(self) -> bool:
+        """It has ended, or has got calls from before its end. Any other waits until it is quiet."""
+        end = self.facts.ended_at
+        return end is not None and not self.facts.is_examined and any(one.ts <= end for one in self.events)
+
+    def examine(self, stored: Calls) -> None:
+        stored.add(self.events, count(self.count_before + 1))
+        self.faults.extend(examine(self.facts, stored))
+
+
+async def append(
+    connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
+) -> list[str]:
+    """Stores the events that are new, and returns the sessions that they end. It must be in a transaction."""
+    session_ids = sorted({event.session_id for event in events})
+    group_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
+    groups: defaultdict[int, list[NewEvent]] = defaultdict(list)
+    for event in events:
+        groups[group_of[event.session_id]].append(event)
+
+    ended, used, failing = [], set(), []
+    for number in sorted(groups):
+        new, changes = await _append_group(connection, scope.org_id, groups[number], trace_for)
+        ended += [name for name, change in changes.items() if change.ends_it]
+        used.update(_names_in(new, list(changes.values())))
+        failing += [change for change in changes.values() if change.facts.failures]
+    faults = (fault for change in failing for fault in change.faults)
+    await failure_groups.note(connection, scope.org_id, [change.facts for change in failing], faults)
+    await names.note(connection, scope.org_id, used)
+    return ended
+
+
+async def _append_group(
+    connection: Connection, org_id: int, events: list[NewEvent], trace_for: TraceFor
+) -> tuple[list[NewEvent], dict[str, _Change]]:
+    """Returns the events that were new, and what they changed."""
+    changes = {name: _Change.of(SessionFacts(name), its) for name, its in _by_session(events).items()}
+    for change in changes.values():
+        if change.is_to_be_examined:
+            change.examine(Calls([], {}))
+    made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _as_json(changes))
+
+    new_sessions = {name: changes[name] for name in made}
+    updated: dict[str, _Change] = {}
+    if existing := changes.keys() - new_sessions.keys():
+        events, updated = await _add_to_existing(connection, org_id, events, existing)
+    changes = new_sessions | updated
+    if not changes:
+        return [], {}
+
+    await parts.share(connection, org_id, events)
+    numbers = {name: count(change.count_before + 1) for name, change in changes.items()}
+    for start in range(0, len(events), _EVENTS_A_STATEMENT):
+        some = events[start : start + _EVENTS_A_STATEMENT]
+        await connection.copy_records_to_table(
+            "events",
+            columns=["org_id", "number", *_EVENT_COLUMNS],
+            records=((org_id, next(numbers[event.session_id]), *_column_values(event)) for event in some),
+        )
+
+    # A session that is alone in its batch keeps the request's trace for when it goes idle.
+    traced = [name for name, change in changes.items() if change.ends_it or len(changes) == 1]
+    traceparents = dict(zip(traced, trace_for(len(traced)), strict=True))
+    outbox = [
+        (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
+    ]
+    noted = org_id, *zip(*outbox, strict=True)
+    if updated:
+        await connection.execute(_UPDATE_AND_NOTE_CHANGES, *noted, list(updated), _as_json(updated))
+    else:
+        await connection.execute(_NOTE_CHANGES, *noted)
+    await copies.renew(connection, org_id, [name for name, change in updated.items() if change.is_moved])
+    return events, changes
+
+
+def _by_session(events: Sequence[NewEvent]) -> dict[str, list[NewEvent]]:
+    grouped: defaultdict[str, list[NewEvent]] = defaultdict(list)
+    for event in events:
+        grouped[event.session_id].append(event)
+    return grouped
+
+
+def _as_json(changes: dict[str, _Change]) -> str:
+    return msgspec.json.encode([change.facts for change in changes.values()]).decode()
+
+
+async def _add_to_existing(
+    connection: Connection, org_id: int, events: Sequence[NewEvent], existing: set[str]
+) -> tuple[list[NewEvent], dict[str, _Change]]:
+    """Returns the events that are not stored yet, and what they change in these sessions, which are locked."""
+    keys = [
+        (event.session_id, event.ts, event.fingerprint) for event in events if event.session_id in existing
+    ]
+    ((sessions, fingerprints),) = await connection.fetch(
+        _READ, org_id, list(existing), *zip(*keys, strict=True)
+    )
+    stored = set(fingerprints)
+    new = [event for event in events if event.fingerprint not in stored]
+    by_session = _by_session(new)
+    changes = {}
+    for facts in map(_decode_facts, sessions):
+        if its_events := by_session.get(facts.session_id):
+            if is_apart := roster.is_apart(facts):
+                await roster.load(connection, org_id, facts, its_events)
+            changes[facts.session_id] = _Change.of(facts, its_events)
+            if is_apart:
+                await roster.save(connection, org_id, facts)
+    ended = [change for change in changes.values() if change.is_to_be_examined]
+    calls = await stored_calls(connection, org_id, [change.facts for change in ended])
+    for change in ended:
+        change.examine(calls[change.facts.session_id])
+    return new, changes
+
+
+def _names_in(events: Sequence[NewEvent], changes: list[_Change]) -> list[tuple[str, str | None]]:
+    distinct = set(map(_facet_values, events))
+    found = [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
+    return found + names_of_sessions([change.facts for change in changes])

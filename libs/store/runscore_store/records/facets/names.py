@@ -1,0 +1,79 @@
+"""Notes and lists the names."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import true
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_domain import facets, phrases
+from runscore_domain.dimensions import Source, dimensions_of, values_among
+from runscore_domain.filter_syntax import read_pair
+from runscore_domain.session_facts import SessionFacts
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import Scope
+from runscore_store.tables.facets import FacetRow
+
+_NOTE = """
+INSERT INTO facets (org_id, kind, digest, value)
+SELECT $1, * FROM unnest($2::text[], $3::uuid[], $4::text[]) AS names (kind, digest, value) ORDER BY digest, kind
+ON CONFLICT DO NOTHING
+"""
+
+
+async def note(connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]) -> None:
+    """Each is a kind and a value."""
+    rows = [
+        (kind, hashlib.blake2b(value.encode(), digest_size=16).hexdigest(), value)
+        for kind, value in set(names)
+        if value is not None
+    ]
+    if rows:
+        await connection.execute(_NOTE, org_id, *zip(*rows, strict=True))
+
+
+def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
+    """Those that their events do not give."""
+    found = [
+        (one.facet, getattr(facts, one.name)) for one in dimensions_of(Source.SESSION) for facts in sessions
+    ]
+    traits = {one for facts in sessions for one in facts.traits}
+    found += [(name, value) for name in facets.OF_TRAITS for value in values_among(traits, name)]
+    return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in values_among(traits, "tag")]
+
+
+async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+    wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
+    async with database.snapshot(scope) as session:
+        return list(await session.exec(wanted.order_by(col(FacetRow.value)).limit(limit)))
+
+
+class OfResults(NamedTuple):
+    """The names that decide how results must be read."""
+
+    evaluators: list[str]
+    defaults_keys: list[str]
+    category_keys: list[str]
+
+
+async def of_results(session: AsyncSession, scope: Scope) -> OfResults:
+    """Read once in a snapshot."""
+    if OfResults not in session.info:
+        kinds = facets.EVALUATOR, facets.DEFAULTS_KEY, facets.CATEGORY_KEY
+        wanted = select(FacetRow.kind, FacetRow.value).where(FacetRow.org_id == scope.org_id)
+        rows = (await session.exec(wanted.where(col(FacetRow.kind).in_(kinds)))).all()
+        session.info[OfResults] = OfResults(
+            *([value for kind, value in rows if kind == one] for one in kinds)
+        )
+    found: OfResults = session.info[OfResults]
+    return found
+
+
+async def some(database: Database, scope: Scope, kind: str, most: int, holding: str = "") -> list[str]:
+    """Any so many, sorted. There may be too many to sort them all first."""
+    wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
+    async with database.snapshot(scope) as session:
+        matching = col(FacetRow.value).regexp_match(phrases.patterns_of(holding)[0]) if holding else true()
+        return sorted(await session.exec(wanted.where(matching).limit(most)))

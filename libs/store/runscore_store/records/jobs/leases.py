@@ -1,0 +1,94 @@
+"""A dispatcher's hold on jobs. Each change is an UPDATE guarded by the state that it leaves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from runscore_domain.next_step import Poll, Progress, Retry
+from runscore_store.database.connections import Connection
+from runscore_store.records.jobs.queueing import GRACE
+from runscore_store.records.sessions.transcripts import Stored, TranscriptHead
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    job_id: UUID
+    fence: int
+    attempt_count: int
+    remote_id: str | None
+    traceparent: str | None
+    progress: Progress
+    head: TranscriptHead
+    stored: Stored | None
+    """The transcript, if it came with the claim."""
+    is_abandoned: bool
+    """The lease is another dispatcher's, which let it run out. No call may be made on it."""
+    backfill_id: UUID | None
+    recoveries: int
+    failing_since: datetime
+    """When the attempt before this one failed."""
+
+
+# `least` passes over a null, so only a polling job's wait is cut short by the deadline.
+_RELEASE = f"""
+UPDATE jobs j SET
+    fence = j.fence + 1, lease_until = NULL, failures_in_a_row = step.failures, last_error = step.error,
+    failed_at = CASE WHEN step.failures > 0 THEN runscore_now() END, is_probe = j.is_probe AND step.remote_id IS NULL,
+    remote_id = step.remote_id, status = CASE WHEN step.remote_id IS NULL THEN 'pending' ELSE 'polling' END,
+    (poll_deadline, next_attempt_at, overdue_at) = (
+        SELECT deadline, due, due + {GRACE}
+        FROM coalesce(j.poll_deadline, runscore_now() + make_interval(secs => step.give_up_after)) AS deadline,
+             least(runscore_now() + make_interval(secs => step.delay), deadline) AS due
+    )
+FROM unnest($1::uuid[], $2::int[], $3::float8[], $4::int[], $5::text[], $6::text[], $7::float8[])
+     AS step (id, fence, delay, failures, error, remote_id, give_up_after)
+WHERE j.id = ANY($1) AND (j.id, j.fence) = (step.id, step.fence)
+RETURNING j.id, extract(epoch FROM j.next_attempt_at - runscore_now())::float8
+"""
+
+_HAND_BACK = f"""
+UPDATE jobs SET
+    fence = fence + 1, lease_until = NULL, overdue_at = runscore_now() + {GRACE},
+    attempt_count = attempt_count - (status = 'pending')::int,
+    attempted_at = CASE WHEN status = 'polling' OR attempt_count > 1 THEN attempted_at END,
+    event_count = CASE WHEN status = 'polling' OR attempt_count > 1 THEN event_count END
+WHERE id = ANY($1) AND (id, fence) IN (SELECT * FROM unnest($1::uuid[], $2::int[]))
+RETURNING id, 0::float8
+"""
+
+_WITHDRAW = """
+DELETE FROM jobs WHERE id = ANY($1) AND (id, fence) IN (SELECT * FROM unnest($1::uuid[], $2::int[]))
+RETURNING id, 0::float8
+"""
+
+
+async def release(connection: Connection, steps: Sequence[tuple[Lease, Retry | Poll]]) -> dict[UUID, float]:
+    """Returns the wait until each job is due. One whose lease has been lost is left out."""
+    rows = [(lease.job_id, lease.fence, step.delay_secs, *_changes(lease, step)) for lease, step in steps]
+    return await _waits(connection, _RELEASE, rows)
+
+
+def _changes(lease: Lease, step: Retry | Poll) -> tuple[int, str | None, str | None, float | None]:
+    if isinstance(step, Retry):
+        return step.failures_in_a_row, step.cause, lease.remote_id, None
+    return 0, None, step.remote_id, step.give_up_after_secs
+
+
+async def hand_back(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
+    """Like `release`, for jobs whose call never started. They get their attempt back."""
+    return await _waits(connection, _HAND_BACK, [(lease.job_id, lease.fence) for lease in leases])
+
+
+async def withdraw(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
+    """Like `release`, for jobs that end with no result."""
+    return await _waits(connection, _WITHDRAW, [(lease.job_id, lease.fence) for lease in leases])
+
+
+async def _waits(
+    connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]
+) -> dict[UUID, float]:
+    if not rows:
+        return {}
+    return {job_id: wait for job_id, wait in await connection.fetch(statement, *zip(*rows, strict=True))}  # noqa: C416

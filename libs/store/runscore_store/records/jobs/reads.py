@@ -1,0 +1,47 @@
+"""The jobs in flight."""
+
+from sqlmodel import col, select
+
+from runscore_contracts.evaluations import Job, JobPage
+from runscore_contracts.status import Backlog
+from runscore_domain.filters import JobQuery
+from runscore_store import slicing
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import page_of
+from runscore_store.database.scope import Scope
+from runscore_store.tables.jobs import JobRow
+from runscore_store.tables.scheduling import WAITING_ENDS
+
+_BACKLOG = f"""
+WITH ours AS NOT MATERIALIZED (SELECT * FROM jobs WHERE $1::int IS NULL OR org_id = $1)
+SELECT count(*) FILTER (WHERE status = 'pending') AS pending,
+       count(*) FILTER (WHERE status = 'polling') AS polling,
+       count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
+       count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
+       extract(epoch FROM runscore_now() - min(created_at)) AS oldest_job_secs,
+       extract(epoch FROM runscore_now() - min(due) FILTER (WHERE due <= runscore_now())) AS longest_unclaimed_secs,
+       (SELECT extract(epoch FROM runscore_now() - min(arrived_at)) FROM ({WAITING_ENDS}) AS waiting
+        JOIN sessions USING (org_id, session_id) WHERE $1::int IS NULL OR org_id = $1) AS longest_unscheduled_secs,
+       (SELECT last_error FROM ours WHERE failures_in_a_row > 0 ORDER BY attempted_at DESC LIMIT 1) AS last_retry_error
+FROM ours, coalesce(lease_until, next_attempt_at) AS due
+"""
+
+
+async def backlog(database: Database, scope: Scope | None) -> Backlog:
+    """With no scope, that of every organisation."""
+    async with database.connection() as connection:
+        (row,) = await connection.fetch(_BACKLOG, scope and scope.org_id)
+    return Backlog(**row)
+
+
+async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
+    """Oldest first, since those are the ones to worry about."""
+    async with database.snapshot(scope) as session:
+        where = await slicing.jobs(session, scope, query)
+        if query.cursor is not None:
+            where.append(col(JobRow.position) > query.cursor)
+        found = await session.exec(
+            select(JobRow).where(*where).order_by(col(JobRow.position)).limit(query.limit + 1)
+        )
+        rows, cursor = page_of(found.all(), query.limit, lambda row: row.position)
+    return JobPage(jobs=[Job.model_validate(row, from_attributes=True) for row in rows], next_cursor=cursor)

@@ -1,0 +1,82 @@
+"""Writes down what became of a batch of claimed jobs, in one transaction and fenced row by row."""
+
+import dataclasses
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from runscore_contracts.messages import Lane
+from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step, Withdraw
+from runscore_domain.redaction.masking import Redactor
+from runscore_store.database.connections import Database
+from runscore_store.records.backfills import feeding
+from runscore_store.records.evaluations import recording
+from runscore_store.records.evaluators import recoveries
+from runscore_store.records.jobs import leases
+from runscore_store.records.jobs.leases import Lease
+from runscore_store.records.orgs.reads import policy
+from runscore_store.records.sessions.locking import lock
+
+
+class TakenStep(NamedTuple):
+    lease: Lease
+    step: Step
+    post_ms: int | None = None
+    """How long the call took, if it was a POST."""
+
+
+class Written(Enum):
+    RECORDED = auto()
+    WITHDRAWN = auto()
+    LOST = auto()
+    """The lease has passed on or the session is gone, and nothing was stored."""
+    BUSY = auto()
+    """Another transaction has the session, and this one did not wait."""
+
+
+def _masked(result: Result, redactor: Redactor) -> Result:
+    """An evaluator may look things up, or be sent what was stored before redaction was on."""
+
+    def of_its_texts(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
+        return by_key and {
+            key: redactor.value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
+        }
+
+    return dataclasses.replace(
+        result,
+        error=redactor.value(result.error),
+        summary=redactor.value(result.summary),
+        reasoning=of_its_texts(result.reasoning, (object,)),
+        scores=of_its_texts(result.scores, (str, list, dict)),
+    )
+
+
+async def write(
+    database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
+) -> list[Written | float]:
+    """A number is the seconds until a job that goes on is due again."""
+    async with database.transaction() as connection:
+        locked = await lock(connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait)
+        ours = [one for one in taken if one.lease.head.session_id in locked]
+        going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
+        unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
+        results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
+        if results and (redactor := (await policy(connection, lane.org_id)).redactor):
+            results = [(lease, _masked(result, redactor), post_ms) for lease, result, post_ms in results]
+        written: dict[UUID, Written | float] = {}
+        written.update(await leases.release(connection, going_on))
+        written.update(await leases.hand_back(connection, unused))
+        probes = [lease for lease, step, _ in ours if isinstance(step, Withdraw)]
+        written.update(dict.fromkeys(await leases.withdraw(connection, probes), Written.WITHDRAWN))
+        written.update(dict.fromkeys(await recording.record(connection, lane, results), Written.RECORDED))
+        recorded = [(lease, result) for lease, result, _ in results if lease.job_id in written]
+        await feeding.note_results(
+            connection, lane, recorded, await recoveries.note(connection, lane, recorded)
+        )
+
+    def outcome(lease: Lease) -> Written | float:
+        is_busy = not wait and lease.head.session_id not in locked
+        return Written.BUSY if is_busy else written.get(lease.job_id, Written.LOST)
+
+    return [outcome(one.lease) for one in taken]

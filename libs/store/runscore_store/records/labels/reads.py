@@ -1,0 +1,60 @@
+"""Lists labels and their keys."""
+
+from typing import Any
+
+from sqlalchemy import text
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.fields import split_commas
+from runscore_contracts.labels import Label, LabelPage
+from runscore_domain.labels.queries import LabelFilter, LabelQuery
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import page_of
+from runscore_store.database.scope import Scope
+from runscore_store.tables.labels import LabelRow
+from runscore_store.tables.sessions import SessionRow
+
+# It steps from one key to the next in the index, however many labels each has.
+KEYS = """
+WITH RECURSIVE keys AS (
+    SELECT min(key) AS key FROM labels WHERE org_id = $1
+    UNION ALL SELECT (SELECT min(key) FROM labels WHERE org_id = $1 AND key > keys.key) FROM keys WHERE key IS NOT NULL
+) SELECT key FROM keys WHERE key IS NOT NULL
+"""
+
+
+async def keys(session: AsyncSession, scope: Scope) -> list[str]:
+    """Read once in a snapshot."""
+    if KEYS not in session.info:
+        listed = text(KEYS.replace("$1", ":org_id")).bindparams(org_id=scope.org_id)
+        session.info[KEYS] = list(await (await session.connection()).scalars(listed))
+    return list(session.info[KEYS])
+
+
+def matching(scope: Scope, query: LabelFilter) -> list[Any]:
+    found: list[Any] = [col(LabelRow.org_id) == scope.org_id]
+    for name in ("session_id", "key", "author", "source"):
+        if given := getattr(query, name):
+            found.append(getattr(LabelRow, name).in_({*given, *split_commas(given)}))
+    return found if query.random is None else [*found, col(LabelRow.random) == query.random]
+
+
+def described(row: LabelRow) -> Label:
+    return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn})
+
+
+async def page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
+    listed = select(LabelRow).where(*matching(scope, query), LabelRow.id > (query.cursor or 0))
+    async with database.snapshot(scope) as session:
+        found = (await session.exec(listed.order_by(col(LabelRow.id)).limit(query.limit + 1))).all()
+    rows, cursor = page_of(found, query.limit, lambda row: row.id)
+    return LabelPage(labels=list(map(described, rows)), next_cursor=cursor)
+
+
+async def not_stored(database: Database, scope: Scope, session_ids: set[str]) -> list[str]:
+    stored = select(SessionRow.session_id).where(
+        SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
+    )
+    async with database.snapshot(scope) as session:
+        return sorted(session_ids - set(await session.exec(stored)))

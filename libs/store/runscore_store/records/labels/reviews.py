@@ -1,0 +1,202 @@
+"""Draws the sessions of a review, and keeps each reviewer's turns."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from sqlalchemy import exists, func, true
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_contracts.labels import NewLabel
+from runscore_domain.errors import NotFoundError
+from runscore_domain.filters import SessionFilter
+from runscore_domain.labels.reviews import NewReview, Turn, next_place
+from runscore_domain.labels.slices import as_stored
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import Scope
+from runscore_store.records.labels import writes
+from runscore_store.reports import pairing
+from runscore_store.slicing.measured import Runs
+from runscore_store.tables.labels import LabelRow, ReviewItemRow, ReviewRow
+from runscore_store.tables.sessions import SessionRow
+
+_ITEMS = """
+INSERT INTO review_items (review_id, place, org_id, session_id, turns)
+SELECT $1, place - 1, $2, session_id, '{}' FROM unnest($3::text[]) WITH ORDINALITY AS drawn (session_id, place)
+JOIN sessions USING (session_id) WHERE org_id = $2 ON CONFLICT DO NOTHING
+"""
+_SET_TURN = """
+UPDATE review_items SET turns = turns || jsonb_build_object(
+    $3::text, coalesce(turns -> $3::text, '{}')
+        || jsonb_build_object('state', $4::text, 'at', runscore_now()) || $5::text::jsonb
+) WHERE review_id = $1 AND place = $2
+"""
+_ITS_LABEL = "FROM labels l WHERE (session_id, org_id, key, author) = ($1, $2, $3, $4)"
+_PUT_BACK = "INSERT INTO labels SELECT * FROM json_populate_record(NULL::labels, $1::text::json)"
+
+
+class Item(NamedTuple):
+    session_id: str
+    turns: dict[str, Any]
+
+
+class Progress(NamedTuple):
+    review: ReviewRow
+    items: dict[int, Item]
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [
+            Turn(place, author, turn["state"], datetime.fromisoformat(turn["at"]))
+            for place, item in self.items.items()
+            for author, turn in item.turns.items()
+        ]
+
+    def count(self, state: str, author: str | None = None) -> int:
+        return len(
+            {turn.place for turn in self.turns if turn.state == state and author in (None, turn.author)}
+        )
+
+    def last_of(self, author: str) -> Turn | None:
+        done = (turn for turn in self.turns if turn.author == author and turn.state != "held")
+        return max(done, key=lambda turn: turn.at, default=None)
+
+
+async def draw(
+    session: AsyncSession, scope: Scope, within: SessionFilter, new: NewReview, *, is_lower_better: bool
+) -> list[str]:
+    """At random, or the worst first. Those that have had their turn are left out."""
+    its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == scope.org_id
+    had = (
+        col(LabelRow.slice) == as_stored(within)
+        if new.draw == "random"
+        else col(LabelRow.source) == "reviewer"
+    )
+    is_new = ~exists().where(*its_own, col(LabelRow.key) == new.key, had).correlate(SessionRow)
+    if new.score:
+        found = await pairing.scores_in(session, scope, within, new.score, is_new)
+    else:
+        found = (
+            (await Runs.of(session, scope, within))
+            .select(col(SessionRow.session_id))
+            .where(is_new)
+            .subquery()
+        )
+    worst = [] if new.draw == "random" else [-found.c.value if is_lower_better else found.c.value]
+    return list(
+        await session.exec(select(found.c.session_id).order_by(*worst, func.random()).limit(new.size))
+    )
+
+
+async def create(
+    database: Database,
+    scope: Scope,
+    review_id: UUID,
+    new: NewReview,
+    within: SessionFilter,
+    session_ids: Sequence[str],
+) -> None:
+    """With the same id it is made once."""
+    fields = new.model_dump(exclude={"size"}) | {"slice": json.dumps(as_stored(within))}
+    add = f"""INSERT INTO reviews (id, org_id, {", ".join(fields)})
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true"""
+    async with database.transaction() as connection:
+        if await connection.fetchval(add, review_id, scope.org_id, *fields.values()):
+            await connection.execute(_ITEMS, review_id, scope.org_id, session_ids)
+
+
+async def latest(database: Database, scope: Scope, most: int) -> list[Progress]:
+    newest = (
+        select(ReviewRow).where(ReviewRow.org_id == scope.org_id).order_by(col(ReviewRow.created_at).desc())
+    )
+    async with database.snapshot(scope) as session:
+        reviews = (await session.exec(newest.limit(most))).all()
+        its_items = select(ReviewItemRow).where(col(ReviewItemRow.review_id).in_([one.id for one in reviews]))
+        items = (await session.exec(its_items)).all()
+    return [
+        Progress(
+            review,
+            {one.place: Item(one.session_id, one.turns) for one in items if one.review_id == review.id},
+        )
+        for review in reviews
+    ]
+
+
+async def _locked(connection: Connection, scope: Scope, review_id: UUID) -> Progress:
+    lock = "SELECT * FROM reviews WHERE id = $1 AND org_id = $2 FOR NO KEY UPDATE"
+    if (row := await connection.fetchrow(lock, review_id, scope.org_id)) is None:
+        raise NotFoundError("no review has that id")
+    items = "SELECT place, session_id, turns::text FROM review_items WHERE review_id = $1 ORDER BY place"
+    return Progress(
+        ReviewRow(**dict(row) | {"slice": json.loads(row["slice"])}),
+        {
+            place: Item(name, json.loads(turns))
+            for place, name, turns in await connection.fetch(items, review_id)
+        },
+    )
+
+
+async def take_next(
+    database: Database, scope: Scope, review_id: UUID, author: str
+) -> tuple[Progress, int | None]:
+    async with database.transaction() as connection:
+        progress = await _locked(connection, scope, review_id)
+        now = await connection.fetchval("SELECT runscore_now()")
+        if (place := next_place(list(progress.items), progress.turns, author, now)) is not None:
+            await connection.execute(_SET_TURN, review_id, place, author, "held", "{}")
+    return progress, place
+
+
+async def answer(
+    database: Database,
+    scope: Scope,
+    review_id: UUID,
+    place: int,
+    author: str,
+    label_for: Callable[[ReviewRow, str], NewLabel | None],
+) -> None:
+    """No label is a skip. A turn that has been taken stays as it is, so a form that is sent twice acts once."""
+    async with database.transaction() as connection:
+        review, items = await _locked(connection, scope, review_id)
+        if place not in items or items[place].turns.get(author, {}).get("state", "held") != "held":
+            return
+        session_id, replaced = items[place].session_id, None
+        if label := label_for(review, session_id):
+            earlier = f"SELECT to_json(l)::text {_ITS_LABEL}"
+            replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
+            await writes.put(connection, scope, [label])
+        await connection.execute(
+            _SET_TURN,
+            review_id,
+            place,
+            author,
+            "answered" if label else "skipped",
+            json.dumps({"replaced": replaced, "comment": None}),
+        )
+
+
+async def undo(database: Database, scope: Scope, review_id: UUID, place: int, author: str) -> None:
+    """It puts back the label that the answer replaced, and makes that session the reviewer's next."""
+    async with database.transaction() as connection:
+        review, items = await _locked(connection, scope, review_id)
+        if place not in items or (turn := items[place].turns.get(author)) is None:
+            return
+        kept = {}
+        if turn["state"] == "answered":
+            its_own = items[place].session_id, scope.org_id, review.key, author
+            kept["comment"] = await connection.fetchval(f"DELETE {_ITS_LABEL} RETURNING comment", *its_own)
+            if turn.get("replaced"):
+                await connection.execute(_PUT_BACK, turn["replaced"])
+        await connection.execute(_SET_TURN, review_id, place, author, "held", json.dumps(kept))
+
+
+async def has_earlier(session: AsyncSession, scope: Scope, within: SessionFilter) -> bool:
+    before = within.model_copy(update={"ts_from": None, "ts_to": within.ts_from})
+    return bool(
+        await (await session.connection()).scalar(
+            (await Runs.of(session, scope, before)).select(true()).limit(1)
+        )
+    )

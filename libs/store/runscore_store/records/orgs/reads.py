@@ -1,0 +1,60 @@
+"""Which organisations there are, and what they have set."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+from sqlmodel import col, select
+
+from runscore_contracts.orgs import Org, Price
+from runscore_domain.errors import NotFoundError
+from runscore_domain.redaction.masking import Redactor, redactor_for
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import Scope
+from runscore_store.tables.orgs import OrgRow
+
+_prices = lru_cache(maxsize=256)(TypeAdapter(dict[str, Price]).validate_json)
+
+
+class UnknownOrgError(NotFoundError):
+    def __init__(self) -> None:
+        super().__init__("you have no organisation of that name")
+
+
+class Policy(NamedTuple):
+    """What is done to an organisation's data as it comes in."""
+
+    redactor: Redactor | None
+    prices: dict[str, Price]
+    is_deleted: bool
+
+
+async def every_row(database: Database) -> list[OrgRow]:
+    live = select(OrgRow).where(col(OrgRow.deleted_at).is_(None)).order_by(OrgRow.slug)
+    async with database.snapshot() as session:
+        return list(await session.exec(live))
+
+
+async def every_scope(database: Database) -> list[Scope]:
+    """For background work, which needs no permission."""
+    return [Scope(row.id, slug=row.slug) for row in await every_row(database)]
+
+
+def described(row: OrgRow) -> Org:
+    return Org.model_validate(row, from_attributes=True)
+
+
+async def get(database: Database, scope: Scope) -> Org:
+    async with database.snapshot(scope) as session:
+        row = await session.get(OrgRow, scope.org_id)
+    if row is None or row.deleted_at:
+        raise UnknownOrgError
+    return described(row)
+
+
+async def policy(connection: Connection, org_id: int) -> Policy:
+    """Never remembered: what is sent just after redaction was turned on must be masked in every process."""
+    row = await connection.fetchrow("SELECT redact, prices::text, deleted_at FROM orgs WHERE id = $1", org_id)
+    if row is None:
+        return Policy(None, {}, is_deleted=True)
+    return Policy(redactor_for(row["redact"]), _prices(row["prices"]), row["deleted_at"] is not None)

@@ -1,0 +1,67 @@
+"""Applies retention, and empties the organisations that have been deleted, a batch at a time."""
+
+from sqlmodel import SQLModel
+
+from runscore_store.database.connections import Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records import audit as entries
+from runscore_store.records.sessions import deleting
+
+# No index has the time of arrival, which every write changes, so each look reads all of an organisation's sessions.
+_DUE = """
+SELECT id, retention_days FROM orgs WHERE deleted_at IS NULL AND retention_days IS NOT NULL
+    AND coalesce(pruned_at < runscore_now() - interval '1 hour', true)
+"""
+_OLD_STRAY_LABELS = """
+DELETE FROM labels l WHERE org_id = $1 AND updated_at < runscore_now() - make_interval(days => $2)
+    AND NOT EXISTS (SELECT FROM sessions s WHERE s.org_id = $1 AND s.session_id = l.session_id)
+"""
+_DONE = "UPDATE orgs SET pruned_at = runscore_now() WHERE id = $1 AND retention_days = $2"
+# Requests that were under way when it was deleted have had time to end.
+_DELETED = (
+    "SELECT id, deleted_at < runscore_now() - interval '1 minute' FROM orgs WHERE deleted_at IS NOT NULL"
+)
+_NOBODYS = """
+DELETE FROM people WHERE email IS DISTINCT FROM $1 AND NOT EXISTS (SELECT FROM memberships WHERE person_id = people.id)
+"""
+_ROWS_AT_ONCE = 20_000
+
+
+async def apply_retention(database: Database) -> bool:
+    """Returns whether there may be more."""
+    async with database.connection() as connection:
+        due = await connection.fetch(_DUE)
+    has_more = False
+    for org_id, days in due:
+        scope, expired = Scope(org_id, actor="retention"), deleting.past_retention(days)
+        if deleted := await deleting.prune_some(database, scope, expired):
+            await entries.add_up(database, scope, "sessions.pruned", f"older than {days} days", deleted)
+            has_more = True
+        elif not await deleting.count_prunable(database, scope, expired, 1):
+            async with database.connection() as connection:
+                await connection.execute(_OLD_STRAY_LABELS, org_id, days)
+                await connection.execute(_DONE, org_id, days)
+    return has_more
+
+
+async def empty_deleted(database: Database, admin_email: str | None) -> bool:
+    """Returns whether there may be more."""
+    async with database.connection() as connection:
+        deleted = await connection.fetch(_DELETED)
+    for org_id, is_quiet in deleted:
+        if await deleting.prune_some(database, Scope(org_id), deleting.EVERY_SESSION):
+            return True
+        if is_quiet and not await deleting.count_prunable(database, Scope(org_id), deleting.EVERY_SESSION, 1):
+            await _remove_the_rest(database, org_id, admin_email)
+    return False
+
+
+async def _remove_the_rest(database: Database, org_id: int, admin_email: str | None) -> None:
+    async with database.connection(Pace.SLOW) as connection:
+        for table in reversed(SQLModel.metadata.sorted_tables):
+            some = f"SELECT ctid FROM {table.name} WHERE org_id = $1 LIMIT {_ROWS_AT_ONCE}"
+            delete = f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({some}))"
+            while "org_id" in table.c and await connection.execute(delete, org_id) != "DELETE 0":
+                pass
+        await connection.execute(_NOBODYS, admin_email)
+        await connection.execute("DELETE FROM orgs WHERE id = $1", org_id)

@@ -1,0 +1,43 @@
+"""Makes, changes and deletes organisations."""
+
+from typing import Any
+
+from sqlalchemy.dialects.postgresql import insert
+
+from runscore_contracts.orgs import Org
+from runscore_domain.errors import ConflictError
+from runscore_store.database.connections import Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records.orgs.reads import UnknownOrgError, described
+from runscore_store.tables.orgs import OrgRow
+
+_MARK = "UPDATE orgs SET deleted_at = runscore_now(), slug = 'deleted ' || id, name = '' WHERE id = $1"
+_WHAT_ACTS = ("api_keys", "memberships", "destinations", "webhooks", "dashboards", "evaluators")
+
+
+async def create(database: Database, slug: str, name: str) -> OrgRow:
+    new = insert(OrgRow).values(slug=slug, name=name).on_conflict_do_nothing().returning(OrgRow)
+    async with database.session() as session:
+        row: OrgRow | None = await session.scalar(new)
+    if row is None:
+        raise ConflictError(f"slug: an organisation already has {slug}")
+    return row
+
+
+async def change(database: Database, scope: Scope, changes: dict[str, Any]) -> tuple[Org, Org]:
+    """Returns it as it was and as it is."""
+    async with database.session() as session:
+        row = await session.get(OrgRow, scope.org_id, with_for_update={"key_share": True})
+        if row is None or row.deleted_at:
+            raise UnknownOrgError
+        before = described(row)
+        row.sqlmodel_update(changes | {"pruned_at": None})
+        return before, described(row)
+
+
+async def close(database: Database, scope: Scope) -> None:
+    """From now on nothing can reach it, and its slug is free. `upkeep` removes its sessions."""
+    async with database.transaction(Pace.SLOW) as connection:
+        await connection.execute(_MARK, scope.org_id)
+        for table in _WHAT_ACTS:
+            await connection.execute(f"DELETE FROM {table} WHERE org_id = $1", scope.org_id)

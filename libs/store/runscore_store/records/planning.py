@@ -1,0 +1,186 @@
+"""Locks sessions, asks the scheduler's rule about each with each evaluator, and writes down its answers."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlmodel import col, select
+
+from runscore_contracts.messages import JobDue
+from runscore_domain.scheduling import Activity, Coverage, Schedule
+from runscore_store import slicing
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.records.jobs.queueing import NewJob, insert_jobs
+from runscore_store.records.sessions.locking import lock
+from runscore_store.tables.columns import as_sql
+from runscore_store.tables.scheduling import DUE_WHEN_IDLE, INCOMPLETE
+from runscore_store.tables.sessions import SessionRow
+
+
+class Pair(NamedTuple):
+    """A locked session and one of its organisation's evaluators."""
+
+    session_id: str
+    evaluator: str
+    activity: Activity
+    coverage: Coverage
+    schedule: Schedule
+    has_job: bool
+    now: datetime
+    traceparent: str | None
+
+
+class Planned(NamedTuple):
+    jobs: list[JobDue]
+    looked_at: set[str]
+
+
+Rule = Callable[[Pair], tuple[NewJob | None, Coverage]]
+
+# Taking the change and reading the session in one statement, under the lock, means that no event slips between.
+_TAKE_CHANGES_AND_READ = """
+WITH change AS (DELETE FROM session_changes WHERE org_id = $1 AND session_id = ANY($2) RETURNING *)
+SELECT s.session_id, s.event_count, s.arrived_at, s.started_at, s.ended_at,
+       CASE WHEN c.end_number > c.count_before THEN c.end_number ELSE 0 END AS new_end,
+       CASE WHEN coalesce(v.seen_count, 0) = 0 THEN s.started_at WHEN v.seen_count < s.event_count THEN (
+           SELECT min(ts) FROM events WHERE org_id = $1 AND session_id = s.session_id AND number > v.seen_count
+       ) END AS earliest_unseen_at,
+       v.seen_count, v.known_count, v.due_when_idle, v.incomplete, v.arrived_at AS flagged_arrival,
+       e.name, e.on_since, e.off_since, e.inactivity_timeout_secs, e.filters::text, e.sample_rate,
+       (SELECT true FROM jobs WHERE (org_id, session_id, evaluator) = ($1, s.session_id, e.name)) AS has_job,
+       runscore_now() AS now,
+       CASE WHEN c.session_id IS NULL THEN v.traceparent ELSE c.traceparent END AS traceparent
+FROM sessions s
+JOIN evaluators e ON e.org_id = $1
+LEFT JOIN change c ON c.session_id = s.session_id
+LEFT JOIN LATERAL (
+    SELECT * FROM coverage WHERE (org_id, session_id, evaluator) = ($1, s.session_id, e.name) LIMIT 1
+) v ON true
+WHERE s.org_id = $1 AND s.session_id = ANY($2) ORDER BY s.arrived_at, s.started_at
+"""
+
+_WRITE_COVERAGE = """
+INSERT INTO coverage (
+    org_id, session_id, evaluator, started_at, traceparent,
+    seen_count, known_count, due_when_idle, incomplete, arrived_at
+)
+SELECT $1, * FROM unnest(
+    $2::text[], $3::text[], $4::timestamptz[], $5::text[],
+    $6::int[], $7::int[], $8::bool[], $9::bool[], $10::timestamptz[]
+)
+ON CONFLICT (org_id, session_id, evaluator) DO UPDATE SET
+    started_at = excluded.started_at, traceparent = excluded.traceparent, known_count = excluded.known_count,
+    due_when_idle = excluded.due_when_idle, incomplete = excluded.incomplete, arrived_at = excluded.arrived_at
+"""
+
+_CHANGED = """
+SELECT org_id, session_id FROM session_changes WHERE (session_id, org_id) > ($2, $3) ORDER BY 2, 1 LIMIT $1
+"""
+
+
+def _idle(condition: str, seconds: str) -> str:
+    """`condition` is that of a partial index, so a sweep costs as much as there is to do."""
+    return f"""
+    SELECT e.org_id, idle.session_id FROM evaluators e, LATERAL (
+        SELECT session_id FROM coverage v
+        WHERE v.org_id = e.org_id AND v.evaluator = e.name AND {condition}
+          AND v.arrived_at <= runscore_now() - make_interval(secs => {seconds})
+          AND NOT EXISTS (SELECT FROM jobs WHERE (org_id, session_id, evaluator) = (v.org_id, v.session_id, e.name))
+        ORDER BY v.arrived_at LIMIT $1
+    ) AS idle WHERE e.off_since IS NULL AND {seconds} > 0
+    """
+
+
+IDLE = f"{_idle(INCOMPLETE, '$2::float8')} UNION {_idle(DUE_WHEN_IDLE, 'e.inactivity_timeout_secs')}"
+
+
+async def plan(
+    database: Database, org_id: int, session_ids: Collection[str], rule: Rule, *, wait: bool
+) -> Planned:
+    """Without `wait`, a session that another transaction has locked is not looked at."""
+    # Should a crash of Postgres undo this, the changes are back in the outbox.
+    async with database.transaction(may_be_lost=True) as connection:
+        locked = await lock(connection, org_id, session_ids, wait=wait)
+        rows = await connection.fetch(_TAKE_CHANGES_AND_READ, org_id, list(locked))
+        return Planned(await _apply(connection, org_id, rows, rule), locked)
+
+
+async def _apply(connection: Connection, org_id: int, rows: list[Any], rule: Rule) -> list[JobDue]:
+    jobs, changed = [], []
+    covered = await _covered(connection, org_id, rows)
+    for row in rows:
+        covers_it = row["name"] not in covered or row["session_id"] in covered[row["name"]]
+        if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENVIRONMENTS_LANE:
+            continue
+        pair = _pair(row, covers_it=covers_it)
+        job, coverage = rule(pair)
+        if job:
+            jobs.append(job)
+        # Most pairs get their first job at the first look, and their row only with its result.
+        if coverage != pair.coverage and not (job and row["seen_count"] is None):
+            changed.append((pair.session_id, pair.evaluator, row["started_at"], pair.traceparent, *coverage))
+    if changed:
+        await connection.execute(_WRITE_COVERAGE, org_id, *zip(*changed, strict=True))
+    return await insert_jobs(connection, org_id, jobs)
+
+
+async def _covered(connection: Connection, org_id: int, rows: list[Any]) -> dict[str, set[str]]:
+    """For each evaluator that has filters or a sample, the sessions within them."""
+    narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
+    if not narrow:
+        return {}
+    ours = (
+        col(SessionRow.org_id) == org_id,
+        slicing.one_of(SessionRow.session_id, list({row[0] for row in rows})),
+    )
+    covered = {}
+    for name, row in narrow.items():
+        within = slicing.within(json.loads(row["filters"]), row["sample_rate"])
+        found = await connection.fetch(*as_sql(select(SessionRow.session_id).where(*ours, *within)))
+        covered[name] = {session_id for (session_id,) in found}
+    return covered
+
+
+def _pair(row: Any, *, covers_it: bool) -> Pair:
+    coverage = Coverage()
+    if row["seen_count"] is not None:
+        coverage = Coverage(
+            row["seen_count"],
+            row["known_count"],
+            row["due_when_idle"],
+            row["incomplete"],
+            row["flagged_arrival"],
+        )
+    return Pair(
+        session_id=row["session_id"],
+        evaluator=row["name"],
+        activity=Activity(*(row[name] for name in Activity._fields)),
+        coverage=coverage,
+        schedule=Schedule(
+            row["on_since"], row["off_since"], row["inactivity_timeout_secs"], covers_it=covers_it
+        ),
+        has_job=bool(row["has_job"]),
+        now=row["now"],
+        traceparent=row["traceparent"],
+    )
+
+
+async def changed(database: Database, after: tuple[str, int], limit: int) -> dict[int, list[str]]:
+    """A page of the outbox, by organisation. `after` is a session's id and its organisation's."""
+    return await _by_org(database, _CHANGED, limit, *after)
+
+
+async def idle(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
+    """The sessions that may have been quiet for long enough, by organisation; `limit` for each evaluator and rule."""
+    return await _by_org(database, IDLE, limit, catch_up_secs)
+
+
+async def _by_org(database: Database, query: str, *arguments: object) -> dict[int, list[str]]:
+    found: defaultdict[int, list[str]] = defaultdict(list)
+    async with database.connection() as connection:
+        for org_id, session_id in await connection.fetch(query, *arguments):
+            found[org_id].append(session_id)
+    return found

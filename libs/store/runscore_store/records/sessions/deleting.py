@@ -1,0 +1,133 @@
+"""Removes sessions whole: their events, traces, jobs, evaluations and scores, and the names that only they used."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from runscore_domain.dimensions import trait
+from runscore_domain.errors import UnknownSessionError
+from runscore_domain.profiles import OTHER_USER
+from runscore_store.database.connections import Connection, Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records.events.committed import committed_up_to
+from runscore_store.records.facets import forgetting
+from runscore_store.tables.columns import listed
+from runscore_store.tables.scheduling import WAITING_ENDS
+
+_PRUNE_BATCH = 500
+
+
+class Choice(NamedTuple):
+    """Which of an organisation's sessions: a condition on `s`, whose arguments start at $3."""
+
+    condition: str
+    arguments: tuple[object, ...] = ()
+
+
+EVERY_SESSION = Choice("true")
+
+_AWAITS_NO_SCORE = f"""
+NOT EXISTS (SELECT FROM jobs j WHERE j.org_id = $1 AND j.session_id = s.session_id)
+AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session_id = s.session_id)
+"""
+_NOT_REVIEWED = """
+NOT EXISTS (SELECT FROM labels l WHERE l.org_id = $1 AND l.session_id = s.session_id AND source = 'reviewer')
+"""
+_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}}"
+# Spans that have yet to become a session, whichever convention names their user.
+_HELD_FOR_A_USER = """
+DELETE FROM traces t WHERE org_id = $1 AND waiting AND session_id IS NULL AND EXISTS (
+    SELECT FROM spans s, jsonb_each_text(replace(span, '\\u0000', '')::jsonb -> 'attributes') AS said
+    WHERE (s.trace_id, s.org_id) = (t.trace_id, $1) AND said.key ~* 'user[._]?id$' AND said.value = $2
+)
+"""
+
+_ITS_TRACES = "FROM traces WHERE org_id = $1 AND session_id = ANY($2)"
+_WITH_A_BUSY_TRACE = f"""
+WITH ours AS MATERIALIZED (SELECT trace_id {_ITS_TRACES} FOR UPDATE SKIP LOCKED)
+SELECT session_id {_ITS_TRACES} AND trace_id NOT IN (SELECT * FROM ours)
+"""
+
+# Only ids and times are kept, and only for as long as someone might still be paging.
+_DELETE_AND_MARK = """
+WITH gone AS (DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2) RETURNING {key} AS id, {time} AS at)
+INSERT INTO deleted_rows (org_id, kind, lowest, highest, ids, times)
+SELECT $1, '{table}', min(id), max(id), array_agg(id), array_agg(at) FROM gone HAVING count(*) > 0
+"""
+_LISTS = (
+    _DELETE_AND_MARK.format(table="events", key="id", time="ts"),
+    _DELETE_AND_MARK.format(table="evaluations", key="position", time="completed_at"),
+)
+_DROP_OLD_MARKS = """
+DELETE FROM deleted_rows WHERE position IN (
+    SELECT position FROM deleted_rows WHERE deleted_at < runscore_now() - interval '1 day' FOR UPDATE SKIP LOCKED
+)
+"""
+
+
+async def delete_session(database: Database, scope: Scope, session_id: str) -> None:
+    """A job in flight goes too, and its result is then refused."""
+    committed = await committed_up_to(database)
+    key = scope.org_id, [session_id]
+    while True:
+        async with database.transaction(Pace.SLOW) as connection:
+            await connection.execute(f"SELECT {_ITS_TRACES} ORDER BY trace_id FOR UPDATE", *key)
+            lock = "SELECT true FROM sessions WHERE org_id = $1 AND session_id = ANY($2) FOR UPDATE"
+            if not await connection.fetchval(lock, *key):
+                raise UnknownSessionError
+            if await _delete(connection, *key, committed):
+                return
+
+
+def older_than(before: datetime, *, reviewed_too: bool) -> Choice:
+    condition = f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}"
+    return Choice(condition if reviewed_too else f"{condition} AND {_NOT_REVIEWED}", (before,))
+
+
+def past_retention(days: int) -> Choice:
+    return Choice("arrived_at < runscore_now() - make_interval(days => $3)", (days,))
+
+
+def of_a_user(user_id: str, before: datetime | None) -> Choice:
+    condition = "traits && $3::text[] AND coalesce(last_event_at < $4, true)"
+    return Choice(condition, ([trait(name, user_id) for name in ("user_id", OTHER_USER)], before))
+
+
+async def prune_some(database: Database, scope: Scope, choice: Choice) -> int:
+    """One batch at a time, so that no transaction is long and an interruption loses nothing."""
+    committed = await committed_up_to(database)
+    async with database.transaction(Pace.SLOW) as connection:
+        batch = f"{_CHOSEN.format(choice.condition)} ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED"
+        rows = await connection.fetch(batch, scope.org_id, _PRUNE_BATCH, *choice.arguments)
+        return await _delete(connection, scope.org_id, [row[0] for row in rows], committed)
+
+
+async def count_prunable(database: Database, scope: Scope, choice: Choice, most: int | None) -> int:
+    counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)} LIMIT $2) AS few"
+    async with database.connection(Pace.SLOW) as connection:
+        count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
+    return count
+
+
+async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
+    """What there is of them outside their sessions."""
+    async with database.transaction(Pace.SLOW) as connection:
+        await connection.execute(_HELD_FOR_A_USER, scope.org_id, user_id)
+        feedback = "DELETE FROM labels WHERE org_id = $1 AND author = $2 AND source = 'user'"
+        await connection.execute(feedback, scope.org_id, user_id)
+        naming_them = "UPDATE alerts SET why = NULL WHERE org_id = $1 AND strpos(why, $2) > 0"
+        await connection.execute(naming_them, scope.org_id, user_id)
+
+
+async def _delete(connection: Connection, org_id: int, locked: list[str], committed_event: int) -> int:
+    """Leaves a session whose trace ingest has locked: ingest may be waiting for it, and that would be a deadlock."""
+    busy = {row[0] for row in await connection.fetch(_WITH_A_BUSY_TRACE, org_id, locked)}
+    session_ids = [session_id for session_id in locked if session_id not in busy]
+    if session_ids:
+        async with forgetting.names_of(connection, org_id, session_ids, committed_event):
+            for statement in _LISTS:
+                await connection.execute(statement, org_id, session_ids)
+            for table in ("labels", "parts", "sessions"):
+                delete = f"DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2)"
+                await connection.execute(delete, org_id, session_ids)
+            await connection.execute(_DROP_OLD_MARKS)
+    return len(session_ids)

@@ -1,0 +1,165 @@
+"""Rewrites the profiles of stored sessions: those that have gone quiet, and those from before there were any."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import msgspec
+
+from runscore_contracts.limits import MIB
+from runscore_domain import repeats
+from runscore_domain.dimensions import trait
+from runscore_domain.failures import Signature
+from runscore_domain.new_events import NewEvent, apply_prices
+from runscore_domain.profiles import Profile
+from runscore_domain.session_facts import SessionFacts
+from runscore_store.database.connections import Connection, Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records import failure_groups as groups
+from runscore_store.records.evaluations import copies
+from runscore_store.records.events import parts
+from runscore_store.records.facets import names
+from runscore_store.records.facets.names import names_of_sessions
+from runscore_store.records.orgs.reads import policy
+from runscore_store.records.sessions.examining import Calls, examine, stored_calls
+from runscore_store.tables.sessions import NO_PROFILE, UNEXAMINED
+
+_QUIET_AFTER_SECS = 1800
+_SESSIONS_AT_ONCE = 200
+_BYTES_AT_ONCE = 16 * MIB
+_REQUESTS_TO_READ = 3
+
+_COLUMNS = ", ".join([*Profile.__struct_fields__, "input_tokens", "output_tokens"])
+_REWRITE = f"""
+UPDATE sessions s SET ({_COLUMNS}) = (SELECT {_COLUMNS} FROM (SELECT new.*) AS given)
+FROM json_populate_recordset(NULL::sessions, $3::text::json) AS new
+WHERE s.org_id = $1 AND s.session_id = ANY($2) AND s.session_id = new.session_id
+"""
+_LOCKING = "SELECT org_id, to_json(s)::text FROM sessions s WHERE {} LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED"
+# A run is over once an evaluator would score it for its quiet.
+_QUIET = _LOCKING.format(f"""
+{UNEXAMINED} AND arrived_at <= runscore_now() - make_interval(secs => least({_QUIET_AFTER_SECS}, (
+    SELECT min(inactivity_timeout_secs) FROM evaluators WHERE org_id = s.org_id AND inactivity_timeout_secs > 0
+)))""")
+_WITHOUT_A_PROFILE = _LOCKING.format(f"{NO_PROFILE} ORDER BY started_at DESC")
+# An evaluator's filters may ask for what has just been found. What came before that evaluator is history, and stays so.
+_LOOK_AGAIN = """
+INSERT INTO session_changes (org_id, session_id, count_before, end_number)
+SELECT $1, session_id, event_count, 0 FROM sessions s WHERE org_id = $1 AND session_id = ANY($2) AND EXISTS (
+    SELECT FROM evaluators WHERE org_id = $1 AND filters -> 'failure' IS NOT NULL AND on_since <= s.arrived_at
+) ON CONFLICT DO NOTHING
+"""
+# Of the requests, which are most of the bytes, only the first few may have the user's first words.
+_IN_PORTIONS = f"""
+SELECT array_agg(id) FROM (
+    SELECT id, sum(octet_length(payload)) OVER (ORDER BY session_id, number) / {_BYTES_AT_ONCE} AS portion FROM (
+        SELECT *, row_number() OVER (PARTITION BY session_id, event_type ORDER BY ts, number) AS place
+        FROM events WHERE org_id = $1 AND session_id = ANY($2)
+    ) AS placed WHERE event_type <> 'model_request' OR place <= {_REQUESTS_TO_READ}
+) AS sized GROUP BY portion ORDER BY portion
+"""
+_PORTION = (
+    "SELECT session_id, number, convert_to(payload, 'UTF8') FROM events WHERE id = ANY($1) ORDER BY 1, 2"
+)
+_REQUESTS = """
+SELECT session_id, array_agg(DISTINCT model) FROM events
+WHERE org_id = $1 AND session_id = ANY($2) AND event_type = 'model_request' AND model IS NOT NULL GROUP BY 1
+"""
+
+_READ_AGAIN = """
+WITH batch AS (
+    SELECT session_id FROM sessions WHERE org_id = $1 AND traits && $2::text[] AND session_id > $3
+    ORDER BY session_id LIMIT 2000 FOR NO KEY UPDATE
+), marked AS (UPDATE sessions SET has_profile = false WHERE org_id = $1 AND session_id IN (SELECT * FROM batch))
+SELECT max(session_id) FROM batch
+"""
+
+_decode = msgspec.json.Decoder(SessionFacts).decode
+
+
+async def _locked(connection: Connection, query: str) -> dict[int, list[SessionFacts]]:
+    found: defaultdict[int, list[SessionFacts]] = defaultdict(list)
+    for org_id, row in await connection.fetch(query, _SESSIONS_AT_ONCE):
+        found[org_id].append(_decode(row))
+    return found
+
+
+async def _rewrite(
+    connection: Connection, org_id: int, sessions: list[SessionFacts], faults: list[Signature]
+) -> None:
+    ids = [one.session_id for one in sessions]
+    await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
+    await groups.note(connection, org_id, sessions, faults)
+    await names.note(connection, org_id, names_of_sessions(sessions))
+
+
+async def examine_quiet(database: Database) -> bool:
+    """Returns whether more may be waiting."""
+    async with database.transaction() as connection:
+        found = await _locked(connection, _QUIET)
+        for org_id, sessions in sorted(found.items()):
+            calls = await stored_calls(connection, org_id, sessions)
+            faults = [
+                fault for one in sessions for fault in examine(one, calls[one.session_id], is_quiet=True)
+            ]
+            await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
+            await _rewrite(connection, org_id, sessions, faults)
+    return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
+
+
+async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) -> None:
+    """Leaves the sessions that called these models for `profile_some`."""
+    traits, after = [trait("model", model) for model in models], ""
+    async with database.connection(Pace.SLOW) as connection:
+        while traits and after is not None:
+            after = await connection.fetchval(_READ_AGAIN, scope.org_id, traits, after)
+
+
+async def profile_some(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
+    """The newest that have none, from their events. Returns whether there were any."""
+    async with database.transaction(Pace.SLOW) as connection:
+        await connection.execute("SET LOCAL enable_seqscan = off")
+        found = await _locked(connection, _WITHOUT_A_PROFILE)
+        for org_id, sessions in sorted(found.items()):
+            copied = {one.session_id: copies.of(one) for one in sessions}
+            faults = await _profile(connection, org_id, sessions, parse)
+            await _rewrite(connection, org_id, sessions, faults)
+            moved = [one.session_id for one in sessions if copies.of(one) != copied[one.session_id]]
+            await copies.renew(connection, org_id, moved)
+    return bool(found)
+
+
+async def _profile(
+    connection: Connection, org_id: int, sessions: list[SessionFacts], parse: Callable[[bytes], NewEvent]
+) -> list[Signature]:
+    ids = [one.session_id for one in sessions]
+    fresh = {name: SessionFacts(name) for name in ids}
+    calls: defaultdict[str, Calls] = defaultdict(lambda: Calls([], {}))
+    faults: set[Signature] = set()
+    prices = (await policy(connection, org_id)).prices
+
+    def fold(session_id: str, payloads: list[tuple[int, bytes]]) -> None:
+        numbers, events = [number for number, _ in payloads], [parse(text) for _, text in payloads]
+        apply_prices(events, prices)
+        fresh[session_id].add(events, numbers)
+        calls[session_id].add(events, numbers)
+        faults.update(event.fault for event in events if event.fault)
+
+    for (portion,) in await connection.fetch(_IN_PORTIONS, org_id, ids):
+        for session_id, rows in groupby(await connection.fetch(_PORTION, portion), lambda row: row[0]):
+            stored = [(number, text) for _, number, text in rows]
+            if used := repeats.numbers_used(b"".join(text for _, text in stored)):
+                shared = await parts.of_session(connection, org_id, session_id, used)
+                stored = [(number, repeats.filled(text, shared)) for number, text in stored]
+            await asyncio.to_thread(fold, session_id, stored)
+    for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
+        fresh[session_id].traits += [trait("model", model) for model in models]
+
+    for one in sessions:
+        for name in (*Profile.__struct_fields__, "input_tokens", "output_tokens"):
+            setattr(one, name, getattr(fresh[one.session_id], name))
+        # If it has not ended, it is looked at again once it is quiet.
+        faults.update(examine(one, calls[one.session_id]))
+        one.is_examined = one.ended_at is not None
+    return list(faults)

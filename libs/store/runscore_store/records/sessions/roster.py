@@ -1,0 +1,67 @@
+"""A session's agents. A few stand in its row; many get a row each, so that a batch rewrites only those it touches."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from runscore_domain.new_events import NewEvent
+from runscore_domain.session_facts import Agent, SessionFacts
+from runscore_store.database.connections import Connection
+from runscore_store.database.scope import Scope
+from runscore_store.tables.sessions import AgentRow, SessionRow
+
+_MOST_IN_THE_ROW = 32
+_FIELDS = ", ".join(Agent.__struct_fields__)
+_OF_SESSION = f"SELECT agent_id, {_FIELDS} FROM session_agents WHERE session_id = $2 AND org_id = $1"
+_OTHERS_OWN = f"{_OF_SESSION} AND NOT has_parent AND agent_id <> ALL($3) AND NOT parents && $3"
+# Those named, those that wait for one of them as a parent, and of the rest those that ended the session last.
+_NEEDED = f"""
+SELECT named.* FROM unnest($3::text[]) AS name, LATERAL ({_OF_SESSION} AND agent_id = name LIMIT 1) AS named
+UNION ALL {_OF_SESSION} AND NOT has_parent AND parents && $3
+UNION ALL ({_OTHERS_OWN} ORDER BY end_number DESC LIMIT 1)
+UNION ALL ({_OTHERS_OWN} AND ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 1)
+"""
+_SAVE = f"""
+INSERT INTO session_agents (org_id, session_id, agent_id, {_FIELDS})
+SELECT $1, $2, agent_id, {_FIELDS} FROM json_populate_recordset(NULL::session_agents, $3::text::json)
+ON CONFLICT (session_id, org_id, agent_id) DO UPDATE
+SET ({_FIELDS}) = ({", ".join(f"excluded.{name}" for name in Agent.__struct_fields__)})
+"""
+
+
+def is_apart(facts: SessionFacts) -> bool:
+    """Of a stored session: whether its agents have rows of their own, or should get them."""
+    return not 0 < len(facts.agents) <= _MOST_IN_THE_ROW
+
+
+async def load(connection: Connection, org_id: int, facts: SessionFacts, events: Sequence[NewEvent]) -> None:
+    """Gives the facts as many of their agents as adding these events needs."""
+    if not facts.agents:
+        names = {
+            facts.agent_id,
+            *(name for event in events for name in (event.agent_id, event.parent_id) if name),
+        }
+        rows = await connection.fetch(_NEEDED, org_id, facts.session_id, list(names))
+        facts.agents = {name: Agent(*fields) for name, *fields in rows}
+
+
+async def save(connection: Connection, org_id: int, facts: SessionFacts) -> None:
+    """Takes the agents out of the facts."""
+    rows = [{"agent_id": name, **msgspec.structs.asdict(agent)} for name, agent in facts.agents.items()]
+    await connection.execute(_SAVE, org_id, facts.session_id, msgspec.json.encode(rows).decode())
+    facts.agents = {}
+
+
+async def of_sessions(
+    session: AsyncSession, scope: Scope, rows: Sequence[SessionRow]
+) -> dict[str, dict[str, Agent]]:
+    found = {row.session_id: msgspec.convert(row.agents, dict[str, Agent]) for row in rows}
+    if apart := [session_id for session_id, agents in found.items() if not agents]:
+        wanted = select(AgentRow.session_id, AgentRow.agent_id, AgentRow.event_count, AgentRow.parents).where(
+            AgentRow.org_id == scope.org_id, col(AgentRow.session_id).in_(apart)
+        )
+        for session_id, name, event_count, parents in await session.exec(wanted):
+            found[session_id][name] = Agent(event_count, list(parents))
+    return found

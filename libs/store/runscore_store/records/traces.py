@@ -1,0 +1,155 @@
+"""Holds the spans of OpenTelemetry traces until they can become events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from runscore_store.database.connections import Connection, Database
+from runscore_store.database.scope import Scope
+
+
+@dataclass
+class Trace:
+    """A locked trace. The caller changes it, and `save` writes the changes."""
+
+    trace_id: str
+    placed: str
+    rooted: bool
+    waiting: bool
+    session_id: str | None
+    is_joining: bool
+    has_places: bool
+    to_place: list[tuple[str, str, str]] = field(default_factory=list)
+    """Each is a span's id, its parent's, and its place."""
+    to_hold: dict[str, str] = field(default_factory=dict)
+    to_release: list[str] = field(default_factory=list)
+
+
+_COLUMNS = """
+replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id, joining_since IS NOT NULL, has_places
+"""
+_LOCK = f"""
+INSERT INTO traces (org_id, trace_id) SELECT $1, * FROM unnest($2::uuid[]) ORDER BY 2
+ON CONFLICT (org_id, trace_id) DO UPDATE SET arrived_at = runscore_now()
+RETURNING {_COLUMNS}
+"""
+
+
+class Wait(Enum):
+    """Each is the column of the time that it counts from."""
+
+    FOR_ROOT = "arrived_at"
+    FOR_JOINS = "joining_since"
+
+    @property
+    def is_over(self) -> str:
+        only_waiting = "waiting AND " if self is Wait.FOR_ROOT else ""
+        return f"{only_waiting}{self.value} <= runscore_now() - make_interval(secs => $1)"
+
+
+_HOLD = """
+INSERT INTO spans (org_id, trace_id, span_id, span) SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[])
+ON CONFLICT DO NOTHING
+"""
+_RELEASE = """
+DELETE FROM spans
+WHERE org_id = $1 AND trace_id = ANY($2) AND (trace_id, span_id) IN (SELECT * FROM unnest($2::uuid[], $3::text[]))
+"""
+_PLACE = """
+INSERT INTO places AS p (org_id, trace_id, span_id, parent_id, place)
+SELECT $1, * FROM unnest($2::uuid[], $3::text[], $4::text[], $5::text[])
+ON CONFLICT (trace_id, org_id, span_id) DO UPDATE SET place = excluded.place WHERE p.place <> excluded.place
+"""
+_PLACES_NEAR = """
+SELECT found.* FROM unnest($3::text[]) AS id, LATERAL (
+    SELECT span_id, place FROM places WHERE (trace_id, org_id, span_id) = ($2, $1, id) LIMIT 1
+) AS found
+UNION ALL
+SELECT found.* FROM unnest($4::text[]) AS id, LATERAL (
+    SELECT span_id, place FROM places WHERE (parent_id, trace_id) = (id, $2) AND org_id = $1 OFFSET 0
+) AS found
+"""
+_SAVE = """
+UPDATE traces t SET (placed, rooted, waiting, session_id, has_places)
+    = (new.placed, new.rooted, new.waiting, new.session_id, new.has_places),
+    joining_since = CASE WHEN new.is_joining THEN coalesce(joining_since, runscore_now()) END
+FROM unnest($2::uuid[], $3::text[], $4::bool[], $5::bool[], $6::text[], $7::bool[], $8::bool[])
+     AS new (trace_id, placed, rooted, waiting, session_id, is_joining, has_places)
+WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
+"""
+
+
+async def lock(connection: Connection, scope: Scope, trace_ids: list[str]) -> list[Trace]:
+    """Also starts their quiet time again."""
+    return [Trace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
+
+
+async def due(database: Database, wait: Wait, seconds: float, limit: int) -> dict[Scope, list[str]]:
+    query = f"""
+    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over} ORDER BY {wait.value} LIMIT $2
+    """
+    found: dict[Scope, list[str]] = {}
+    async with database.connection() as connection:
+        for org_id, trace_id in await connection.fetch(query, seconds, limit):
+            found.setdefault(Scope(org_id), []).append(trace_id)
+    return found
+
+
+async def lock_if_due(
+    connection: Connection, scope: Scope, trace_ids: list[str], wait: Wait, seconds: float
+) -> list[Trace]:
+    query = f"""
+    SELECT {_COLUMNS} FROM traces WHERE {wait.is_over} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
+    """
+    return [Trace(*row) for row in await connection.fetch(query, seconds, scope.org_id, trace_ids)]
+
+
+async def put_off(database: Database, scope: Scope, trace_id: str, wait: Wait) -> None:
+    """Starts its wait again."""
+    statement = f"UPDATE traces SET {wait.value} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
+    async with database.connection() as connection:
+        await connection.execute(statement, scope.org_id, trace_id)
+
+
+async def places(
+    connection: Connection, scope: Scope, trace: Trace, span_ids: set[str], parent_ids: set[str]
+) -> dict[str, str]:
+    """Of these spans, their parents and their children."""
+    rows = await connection.fetch(
+        _PLACES_NEAR, scope.org_id, trace.trace_id, list(span_ids | parent_ids), list(span_ids)
+    )
+    return {span_id: place for span_id, place in rows}  # noqa: C416
+
+
+async def held_spans(
+    connection: Connection, scope: Scope, traces: Sequence[Trace]
+) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    if wanted := [trace.trace_id for trace in traces]:
+        query = "SELECT trace_id, span_id, span FROM spans WHERE org_id = $1 AND trace_id = ANY($2)"
+        for trace_id, key, span in await connection.fetch(query, scope.org_id, wanted):
+            found.setdefault(trace_id.hex, {})[key] = span
+    return found
+
+
+async def save(connection: Connection, scope: Scope, traces: Sequence[Trace]) -> None:
+    """A trace with no session and nothing waiting is forgotten."""
+    held = [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]
+    released = [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]
+    placed = [(trace.trace_id, *place) for trace in traces for place in trace.to_place]
+    kept = [
+        (t.trace_id, t.placed, t.rooted, t.waiting, t.session_id, t.is_joining, t.has_places)
+        for t in traces
+        if t.waiting or t.session_id
+    ]
+    spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
+    forget = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"
+    for statement, rows in (
+        (_HOLD, held),
+        (_RELEASE, released),
+        (_PLACE, placed),
+        (_SAVE, kept),
+        (forget, spent),
+    ):
+        if rows:
+            await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))

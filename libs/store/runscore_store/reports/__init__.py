@@ -1,0 +1,1 @@
+"""The top floor: figures about many sessions. Each report takes a slice, and some measures."""

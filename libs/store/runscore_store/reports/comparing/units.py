@@ -1,0 +1,173 @@
+"""Sums each score's units. A unit is a task, with the mean of its runs, or a run that has no task."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import (
+    Double,
+    Integer,
+    Numeric,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    null,
+    select,
+    true,
+    union_all,
+)
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from runscore_domain.evidence import Pairs, Units, evidence_on
+from runscore_domain.measures import OF_RUNS
+from runscore_domain.statistics import FEWEST, Change, Evidence
+from runscore_store.reports.commonest import Commonest
+from runscore_store.reports.comparing.sides import Side
+from runscore_store.slicing import one_of
+from runscore_store.tables.columns import Name
+
+
+async def gather(
+    connection: AsyncConnection,
+    baseline: Side,
+    candidate: Side,
+    by: str,
+    keys: Commonest,
+    *,
+    pairs_runs: bool,
+) -> list[Evidence]:
+    values = baseline.values(keys), candidate.values(keys)
+    units: defaultdict[str, tuple[list[Units], list[Units]]] = defaultdict(lambda: ([], []))
+    pairs: defaultdict[str, list[Pairs]] = defaultdict(list)
+
+    async def add_joined(*, are_tasks: bool) -> None:
+        baselines, candidates = ((_tasks if are_tasks else _lone_runs)(runs, by) for runs in values)
+        joined = _of_both(baselines, candidates, are_tasks=are_tasks)
+        for key, products, changes, *sums in await connection.execute(joined):
+            old, new = Units(are_tasks, *sums[:5]), Units(are_tasks, *sums[5:])
+            for side, own in zip(units[key], (old, new), strict=True):
+                side += [own] if own.size else []
+            if old.size and new.size:
+                pairs[key].append(Pairs(old, new, products, list(map(Change._make, changes or ()))))
+
+    await add_joined(are_tasks=True)
+    if pairs_runs:
+        await add_joined(are_tasks=False)
+    else:
+        for place, runs in enumerate(values):
+            for key, *sums in await connection.execute(_of_lone_runs(runs, by)):
+                units[key][place].append(Units(False, 1, *sums))
+
+    evidence = {
+        key: evidence_on(key, *units[key], pairs[key], can_pass=key not in OF_RUNS) for key in sorted(units)
+    }
+    await _add_counts_above(connection, evidence, values, by)
+    return list(evidence.values())
+
+
+def _is_lone(runs: Any, by: str) -> Any:
+    return true() if by == "task_id" else runs.task_id.is_(None)
+
+
+def _passes(value: Any) -> Any:
+    return case((value == 0, 0), (value == 1, 1))
+
+
+def _lone_runs(runs: Any, by: str) -> Any:
+    return select(
+        runs.key,
+        runs.session_id.label("name"),
+        cast(null(), Name).label("agent_id"),
+        cast(runs.value, Numeric).label("value"),
+        literal(1).label("runs"),
+        _passes(runs.value).label("passes"),
+    ).where(_is_lone(runs, by))
+
+
+def _tasks(runs: Any, by: str) -> Any:
+    agents = [] if by == "agent_id" else [runs.agent_id]
+    passes = _passes(runs.value)
+    return (
+        select(
+            runs.key,
+            runs.task_id.label("name"),
+            (agents[0] if agents else cast(null(), Name)).label("agent_id"),
+            # Rounded, so that equal means of different runs are equal.
+            cast(cast(func.avg(cast(runs.value, Numeric)), Double), Numeric).label("value"),
+            func.count().label("runs"),
+            case((func.count(passes) == func.count(), cast(func.sum(passes), Integer))).label("passes"),
+        )
+        .where(~_is_lone(runs, by))
+        .group_by(runs.key, runs.task_id, *agents)
+    )
+
+
+def _of_lone_runs(runs: Any, by: str) -> Any:
+    """Equal values are counted first, because making a decimal of each costs as much as reading it."""
+    counted = (
+        select(runs.key, _passes(runs.value).label("passes"), cast(runs.value, Numeric), func.count())
+        .where(_is_lone(runs, by))
+        .group_by(runs.key, runs.value)
+    )
+    key, passes, value, size = counted.subquery().c
+    sums = cast(func.sum(size), Integer), func.sum(size * value), func.sum(size * value * value)
+    return select(key, passes, *sums).group_by(key, passes)
+
+
+def _of_both(baseline: Any, candidate: Any, *, are_tasks: bool) -> Any:
+    """A row for the units that are alike in their runs and passes. Those of one side alone have nulls for the other."""
+    old, new = baseline.subquery(), candidate.subquery()
+    # A full join needs plain equality.
+    old_agent, new_agent = (func.coalesce(side.c.agent_id, "") for side in (old, new))
+    is_same = and_(old.c.name == new.c.name, old.c.key == new.c.key, old_agent == new_agent)
+    task_id = old.c.name if are_tasks else cast(null(), Name)
+    change = func.row(task_id, old.c.agent_id, cast(old.c.value, Double), cast(new.c.value, Double))
+    changes = func.array_agg(change).filter(old.c.value != new.c.value)
+    key = func.coalesce(old.c.key, new.c.key)
+    return (
+        select(
+            key,
+            func.sum(old.c.value * new.c.value),
+            # Of runs, only an exact test of a few reads them.
+            changes if are_tasks else case((func.count() < FEWEST, changes)),
+            *_as_units(old.c),
+            *_as_units(new.c),
+        )
+        .select_from(old.join(new, is_same, full=True))
+        .group_by(key, old.c.runs, old.c.passes, new.c.runs, new.c.passes)
+    )
+
+
+def _as_units(side: Any) -> list[Any]:
+    return [
+        side.runs,
+        side.passes,
+        func.count(side.value),
+        func.sum(side.value),
+        func.sum(side.value * side.value),
+    ]
+
+
+async def _add_counts_above(
+    connection: AsyncConnection, evidence: dict[str, Evidence], values: tuple[Any, Any], by: str
+) -> None:
+    small = [
+        one.key
+        for one in evidence.values()
+        if not one.differences and 0 < min(one.baseline.moments.size, one.candidate.moments.size) < FEWEST
+    ]
+    if not small:
+        return
+    units = union_all(
+        *(
+            kind(runs, by).add_columns(literal(name).label("side")).where(one_of(runs.key, small))
+            for name, runs in zip(("baseline", "candidate"), values, strict=True)
+            for kind in (_lone_runs, _tasks)
+        )
+    ).subquery()
+    is_above = (units.c.value > func.avg(units.c.value).over(partition_by=units.c.key)).label("is_above")
+    marked = select(units.c.side, units.c.key, is_above).subquery()
+    counts = select(marked.c.side, marked.c.key, func.count()).where(marked.c.is_above)
+    for side, key, above in await connection.execute(counts.group_by(marked.c.side, marked.c.key)):
+        evidence[key] = evidence[key]._replace(**{side: getattr(evidence[key], side)._replace(above=above)})

@@ -1,0 +1,183 @@
+"""Lists the failure groups of a slice."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import product
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    DateTime,
+    Integer,
+    Numeric,
+    Text,
+    cast,
+    column,
+    func,
+    literal,
+    select,
+    text,
+    true,
+    tuple_,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by
+from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlmodel import col
+
+from runscore_contracts.causes import Effect, Example, FailureGroup, FailurePage
+from runscore_contracts.states import Permission
+from runscore_domain import facets
+from runscore_domain.errors import BadQueryError
+from runscore_domain.failures import PATTERNS
+from runscore_domain.filters import FailureQuery
+from runscore_store import slicing
+from runscore_store.database.connections import Database
+from runscore_store.database.paging import page_of
+from runscore_store.database.scope import Scope
+from runscore_store.records import failure_groups as groups
+from runscore_store.slicing.measured import Runs
+from runscore_store.slicing.values import check_measures
+from runscore_store.tables.failures import FailureGroupRow
+from runscore_store.tables.sessions import SessionRow
+
+_TREND_PARTS = 14
+_EXAMPLES = 3
+_CURSOR = re.compile(r"(\d{1,18})\.([0-9a-f]+)")
+
+
+def _each_failure(runs: Runs, *columns: Any) -> Any:
+    """A row for each session and group, with the fields of `runscore_domain.profiles.Occurrence`."""
+    each = func.jsonb_each(SessionRow.failures).table_valued("key", column("value", JSONB)).lateral()
+    found = runs.select(
+        each.c.key.label("id"),
+        func.greatest(cast(each.c.value[0], Integer), 1).label("events"),
+        each.c.value.label("occurrence"),
+        col(SessionRow.session_id),
+        col(SessionRow.started_at),
+        *columns,
+    )
+    return found.join(each, true()).where(col(SessionRow.failures) != {})
+
+
+async def page(database: Database, scope: Scope, query: FailureQuery) -> FailurePage:
+    async with database.snapshot(scope) as session:
+        connection, runs = await session.connection(), await Runs.of(session, scope, query)
+        time = col(SessionRow.started_at)
+        total, first, last = (
+            await connection.execute(runs.select(func.count(), func.min(time), func.max(time)))
+        ).one()
+        if not total:
+            return FailurePage(groups=[], sessions=0, span=None, next_cursor=None)
+        found = (await connection.execute(_counted(runs, query, first, last))).all()
+        rows, cursor = page_of(found, query.limit, lambda row: f"{row.sessions}.{row.id}")
+        stored = await groups.by_id(session, scope, [row.id for row in rows])
+        examples = await _examples(connection, scope, rows)
+        effects = await _effects(runs, query.measures, list(stored))
+    listed = []
+    for row in rows:
+        group, parts = stored[row.id], Counter(row.parts)
+        hidden = (
+            {}
+            if scope.allows(Permission.EVENTS_READ) or group.kind in PATTERNS
+            else {"title": None, "error_type": None}
+        )
+        listed.append(
+            FailureGroup(
+                **group.model_dump() | hidden,
+                events=row.events,
+                sessions=row.sessions,
+                share=row.sessions / total,
+                last_seen=row.last_seen,
+                trend=[parts[part] for part in range(_TREND_PARTS)],
+                examples=examples[row.id],
+                effects=effects[row.id],
+            )
+        )
+    return FailurePage(groups=listed, sessions=total, span=(first, last), next_cursor=cursor)
+
+
+def _counted(runs: Runs, query: FailureQuery, first: datetime, last: datetime) -> Any:
+    rows = _each_failure(runs).subquery()
+    elapsed = func.date_part("epoch", rows.c.started_at - first) / ((last - first).total_seconds() or 1)
+    newest_first = rows.c.started_at.desc(), rows.c.session_id
+    counted = select(
+        rows.c.id,
+        func.count().label("sessions"),
+        func.sum(rows.c.events).label("events"),
+        func.max(cast(rows.c.occurrence[2].astext, DateTime(timezone=True))).label("last_seen"),
+        func.array_agg(func.least(cast(func.floor(elapsed * _TREND_PARTS), Integer), _TREND_PARTS - 1)).label(
+            "parts"
+        ),
+        func.array_agg(aggregate_order_by(rows.c.session_id, *newest_first), type_=ARRAY(Text))[
+            1:_EXAMPLES
+        ].label("newest"),
+    ).group_by(rows.c.id)
+    wanted = select(col(FailureGroupRow.id)).where(col(FailureGroupRow.org_id) == runs.scope.org_id)
+    for name in ("state", "kind"):
+        if values := getattr(query, name):
+            wanted = wanted.where(getattr(FailureGroupRow, name).in_(values))
+    counted = counted.having(rows.c.id.in_(wanted))
+    if query.cursor:
+        if not (place := _CURSOR.fullmatch(query.cursor)):
+            raise BadQueryError("cursor: pass the `next_cursor` of a page")
+        counted = counted.having(tuple_(-func.count(), rows.c.id) > (-int(place[1]), place[2]))
+    return counted.order_by(func.count().desc(), rows.c.id).limit(query.limit + 1)
+
+
+_FAILING_STEPS = text("""
+SELECT wanted.id, s.session_id, (
+    SELECT id FROM events e WHERE (e.session_id, e.org_id) = (s.session_id, s.org_id)
+    AND ts = (s.failures -> wanted.id ->> 1)::timestamptz AND number = (s.failures -> wanted.id -> 3)::int
+)
+FROM unnest(CAST(:ids AS text[]), CAST(:sessions AS text[])) WITH ORDINALITY AS wanted (id, session_id, place)
+JOIN sessions s ON (s.session_id, s.org_id) = (wanted.session_id, :org_id) ORDER BY place
+""")
+
+
+async def _examples(
+    connection: AsyncConnection, scope: Scope, rows: Sequence[Any]
+) -> dict[str, list[Example]]:
+    pairs = [(row.id, session_id) for row in rows for session_id in row.newest]
+    given = {
+        "ids": [pair[0] for pair in pairs],
+        "sessions": [pair[1] for pair in pairs],
+        "org_id": scope.org_id,
+    }
+    found: defaultdict[str, list[Example]] = defaultdict(list)
+    for group_id, session_id, event_id in await connection.execute(_FAILING_STEPS, given):
+        found[group_id].append(Example(session_id=session_id, event_id=event_id))
+    return found
+
+
+async def _effects(runs: Runs, asked: list[str], ids: list[str]) -> defaultdict[str, dict[str, Effect]]:
+    found: defaultdict[str, dict[str, Effect]] = defaultdict(dict)
+    names = await slicing.resolve_names(runs.session, runs.scope, facets.SCORE_KEY, asked)
+    await check_measures(runs.session, runs.scope, names, "measures")
+    if not (names and ids):
+        return found
+    values = [cast(await runs.measure(name), Numeric).label(f"m{place}") for place, name in enumerate(names)]
+    rows = runs.select(col(SessionRow.failures), *values).cte().prefix_with("MATERIALIZED")
+    each = (
+        select(func.jsonb_object_keys(rows.c.failures).label("id"), rows)
+        .where(rows.c.failures != {})
+        .subquery()
+    )
+
+    def figures(of: Any) -> list[Any]:
+        return [function(of.c[value.name]) for value in values for function in (func.count, func.sum)]
+
+    both = union_all(
+        select(literal(None, Text), *figures(rows)), select(each.c.id, *figures(each)).group_by(each.c.id)
+    )
+    sums = {group_id: rest for group_id, *rest in await (await runs.session.connection()).execute(both)}
+    for group_id, (place, name) in product(ids, enumerate(names)):
+        (count, total), (all_count, all_total) = (
+            sums[key][2 * place : 2 * place + 2] for key in (group_id, None)
+        )
+        if count:
+            rest_avg = (all_total - total) / (all_count - count) if all_count > count else None
+            found[group_id][name] = Effect(count=count, avg=total / count, rest_avg=rest_avg)
+    return found

@@ -1,1 +1,0 @@
-"""What the scheduler has yet to look at, and where each evaluator stands with each session."""

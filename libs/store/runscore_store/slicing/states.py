@@ -1,0 +1,181 @@
+"""Where a session stands with its evaluators, as SQL."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Exists,
+    and_,
+    case,
+    column,
+    exists,
+    false,
+    func,
+    or_,
+    text,
+    true,
+    union_all,
+)
+from sqlmodel import col, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from runscore_contracts.messages import Lane
+from runscore_contracts.states import EvaluationState as State
+from runscore_contracts.states import JobStatus
+from runscore_store.database.paging import Part
+from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.jobs import JobRow
+from runscore_store.tables.scheduling import STALE, UNSCORED, WAITING_ENDS, CoverageRow, SessionChangeRow
+from runscore_store.tables.sessions import SessionRow
+
+Condition = ColumnElement[bool]
+
+_waiting_ends = text(WAITING_ENDS).columns(column("org_id"), column("session_id"), column("evaluator"))
+
+# With several evaluators, a session is in the first of these that it is in with any.
+_PRECEDENCE = (
+    *(State.EVALUATING, State.QUEUED, State.PAUSED, State.STALE, State.EVALUATED),
+    *(State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR),
+)
+_UNLESS_NAMED = {State.PAUSED: State.QUEUED, State.NOT_SAMPLED: State.OPEN, State.FILTERED: State.OPEN}
+_UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR})
+
+
+class Reach(NamedTuple):
+    """The sessions that an evaluator scores unasked."""
+
+    evaluator: EvaluatorRow
+    in_filters: Condition
+    in_sample: Condition
+
+
+def each_state(reach: Reach) -> dict[State, Condition]:
+    """Exactly one of these holds for a session."""
+    evaluator, in_filters, in_sample = reach
+    lane = evaluator.lane
+    its_job = its_row(JobRow, lane)
+    its_end = and_(its_row(_waiting_ends.subquery().c, lane), in_filters, in_sample)
+    is_in_a_call = col(JobRow.lease_until).is_not(None)
+    at_evaluator = (
+        is_in_a_call if evaluator.paused else or_(is_in_a_call, col(JobRow.status) == JobStatus.POLLING)
+    )
+    at_rest = and_(~its_job, ~its_end)
+    its_coverage = select(CoverageRow.seen_count).where(
+        *_of_lane(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
+    )
+    seen = func.coalesce(its_coverage.correlate(SessionRow).scalar_subquery(), 0)
+    has_seen_all = its_row(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
+    unscored = and_(at_rest, seen <= 0)
+    scored = {
+        State.EVALUATED: and_(at_rest, has_seen_all),
+        State.STALE: and_(at_rest, seen.between(1, SessionRow.event_count - 1)),
+    }
+    if evaluator.off_since and not evaluator.endpoint:
+        return {**scored, State.NO_EVALUATOR: or_(its_job, unscored)}
+    in_motion = {
+        State.EVALUATING: its_job.where(at_evaluator),
+        State.PAUSED if evaluator.paused else State.QUEUED: or_(
+            its_job.where(~at_evaluator), and_(its_end, ~its_job)
+        ),
+    }
+    if not evaluator.endpoint:
+        return {**in_motion, **scored, State.NO_EVALUATOR: unscored}
+    found = {**in_motion, **scored, State.OPEN: and_(unscored, in_filters, in_sample)}
+    if evaluator.filters:
+        found[State.FILTERED] = and_(unscored, ~in_filters)
+    if evaluator.sample_rate < 1:
+        found[State.NOT_SAMPLED] = and_(unscored, in_filters, ~in_sample)
+    return found
+
+
+def state_with(reach: Reach) -> ColumnElement[Any]:
+    return case(*((holds, state.value) for state, holds in each_state(reach).items()))
+
+
+def overall(states: Iterable[str], *, are_named: bool) -> State:
+    first = min(map(State, states), key=_PRECEDENCE.index, default=State.NO_EVALUATOR)
+    return first if are_named else _UNLESS_NAMED.get(first, first)
+
+
+def _in_any(wanted: Collection[State], reaches: Sequence[Reach], *, are_named: bool) -> Condition:
+    """`overall` as SQL. A state that only a named evaluator shows may be that of any."""
+    each = list(map(each_state, reaches))
+    found: list[Condition] = [true()] if State.NO_EVALUATOR in wanted and not each else []
+    for place, state in enumerate(_PRECEDENCE):
+        holds = [states[state] for states in each if state in states]
+        earlier = [states[one] for states in each for one in _PRECEDENCE[:place] if one in states]
+        if holds and state in wanted and not are_named and state in _UNLESS_NAMED:
+            found += holds
+        elif holds and overall([state], are_named=are_named) in wanted:
+            found.append(and_(or_(*holds), ~or_(false(), *earlier)) if len(each) > 1 else holds[0])
+    return or_(false(), *found)
+
+
+def narrowed(
+    others: list[Condition],
+    org_id: int,
+    reaches: Sequence[Reach],
+    wanted: Collection[State],
+    part: Part,
+    *,
+    are_named: bool,
+) -> list[Condition]:
+    """Conditions for the sessions that meet `others` and are in a wanted state; at least those within `part`."""
+    exact = [*others, _in_any(wanted, reaches, are_named=are_named)]
+    evaluators = [reach.evaluator for reach in reaches]
+    is_plain = len(evaluators) == 1 and not evaluators[0].filters and evaluators[0].sample_rate == 1
+    unscored = _UNSCORED.intersection(wanted)
+    if is_plain:
+        unscored &= {State.OPEN if evaluators[0].endpoint else State.NO_EVALUATOR}
+    # Only the environment's evaluator is older than every session, and so has a row for each unscored one.
+    has_rows = any(one.is_environments for one in evaluators) and unscored.isdisjoint(_UNLESS_NAMED)
+    if State.EVALUATED in wanted or (unscored and not has_rows):
+        return exact
+
+    # The other states are rare, so start from the few sessions that can be in them.
+    in_motion = union_all(
+        select(JobRow.session_id).where(JobRow.org_id == org_id),
+        select(SessionChangeRow.session_id).where(SessionChangeRow.org_id == org_id),
+    )
+    found = [select(SessionRow.session_id).where(col(SessionRow.session_id).in_(in_motion), *exact)]
+    for evaluator in evaluators:
+        kinds = [UNSCORED] * bool(unscored and evaluator.is_environments) + [STALE] * (State.STALE in wanted)
+        found += [
+            _at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact)) for kind in kinds
+        ]
+    # For an organisation that is not in its statistics yet, Postgres would work these out anew for each session.
+    once = (
+        union_all(*(branch.correlate(None) for branch in found)).cte(nesting=True).prefix_with("MATERIALIZED")
+    )
+    ids = select(once.c.session_id)
+    return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
+
+
+def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
+    """With no job and no change waiting, a session's coverage is up to date."""
+    order = col(CoverageRow.started_at), col(CoverageRow.session_id)
+    its_change = exists().where(
+        col(SessionChangeRow.org_id) == lane.org_id, col(SessionChangeRow.session_id) == SessionRow.session_id
+    )
+    found = select(SessionRow.session_id).where(
+        *_of_lane(CoverageRow, lane),
+        CoverageRow.session_id == SessionRow.session_id,
+        text(condition),
+        ~its_row(JobRow, lane),
+        ~its_change,
+        *part.conditions(*order),
+    )
+    return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
+
+
+def its_row(table: Any, lane: Lane) -> Exists:
+    return (
+        exists()
+        .where(*_of_lane(table, lane), table.session_id == SessionRow.session_id)
+        .correlate(SessionRow)
+    )
+
+
+def _of_lane(table: Any, lane: Lane) -> tuple[Condition, Condition]:
+    return table.org_id == lane.org_id, table.evaluator == lane.evaluator

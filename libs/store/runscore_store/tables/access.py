@@ -1,0 +1,83 @@
+"""Keys, people and sign-ins. Only the digests of their secrets come here."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ARRAY, CheckConstraint, Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, default, now, org
+
+
+class KeyRow(SQLModel, table=True):
+    __tablename__ = "api_keys"
+    __table_args__ = (
+        Index("api_keys_by_name", "org_id", "name", unique=True, postgresql_where=text("revoked_at IS NULL")),
+    )
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    org_id: int = org()
+    name: str = Field(sa_type=Name)
+    # SHA-256 of the secret, which is long and random, so a slow hash would add nothing. The bootstrap
+    # admin's row has none: that secret lives in the environment.
+    digest: bytes | None = Field(unique=True)
+    permissions: list[str] = Field(sa_type=ARRAY(Text))
+    created_at: datetime = now()
+    revoked_at: datetime | None
+    expires_at: datetime | None
+    renewals: int = default("0")
+
+
+class PersonRow(SQLModel, table=True):
+    __tablename__ = "people"
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    email: str = Field(sa_type=Name, unique=True)
+    created_at: datetime = now()
+
+
+def _person(**options: Any) -> Any:
+    return Field(foreign_key="people.id", ondelete="CASCADE", **options)
+
+
+class MembershipRow(SQLModel, table=True):
+    __tablename__ = "memberships"
+
+    person_id: UUID = _person(primary_key=True)
+    org_id: int = org(primary_key=True)
+    permission_set: str = Field(sa_type=Text)
+    permission_added: list[str] = Field(sa_type=ARRAY(Text))
+    permission_removed: list[str] = Field(sa_type=ARRAY(Text))
+    disabled_at: datetime | None
+    created_at: datetime = now()
+    updated_at: datetime = now()
+
+
+class SignInRow(SQLModel, table=True):
+    """A cookie, or a link that can be used once. It works only while its key's secret or its person does."""
+
+    __tablename__ = "sign_ins"
+    __table_args__ = (CheckConstraint("(key_digest IS NULL) <> (person_id IS NULL)", "sign_ins_owner"),)
+
+    digest: bytes = Field(primary_key=True)
+    key_digest: bytes | None
+    is_link: bool
+    expires_at: datetime = Field(index=True)
+    person_id: UUID | None = _person()
+    is_terminal: bool = default("false")
+
+
+class CodeRow(SQLModel, table=True):
+    """`address` is a digest, because anyone can type one in."""
+
+    __tablename__ = "sign_in_codes"
+    __table_args__ = (Index("sign_in_codes_by_age", "created_at"),)
+
+    id: UUID = Field(primary_key=True)
+    address: bytes = Field(index=True)
+    digest: bytes
+    person_id: UUID | None = _person()
+    tries: int = default("0")
+    is_spent: bool = default("false")
+    created_at: datetime = now()

@@ -1,0 +1,80 @@
+"""The alerts that are on, and the outbox of their webhooks."""
+
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import ARRAY, Double, Integer, Text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, default, now, org, serial
+
+
+class AlertRow(SQLModel, table=True):
+    """The last alert of a score. It outlives its dashboard until its end has been announced."""
+
+    __tablename__ = "alerts"
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    org_id: int = org()
+    dashboard_id: UUID
+    dashboard_name: str = Field(sa_type=Text)
+    kind: str = Field(sa_type=Text)
+    key: str | None = Field(sa_type=Text)
+    message: str = Field(sa_type=Text)
+    clear_checks: int = default("0")
+    level: float | None = Field(sa_type=Double)
+    fell_at: datetime | None
+    lower_is_better: bool | None
+    why: str | None = Field(sa_type=Text)
+    started_at: datetime = now()
+    # Kept, so that the runs which it told of do not start another.
+    ended_at: datetime | None
+
+
+class DestinationRow(SQLModel, table=True):
+    """An organisation's own webhook. Its URL and the secret that signs its posts are sealed together."""
+
+    __tablename__ = "destinations"
+
+    id: UUID = Field(primary_key=True)
+    org_id: int = org()
+    shown_url: str = Field(sa_type=Text)
+    sealed: bytes
+    created_at: datetime = now()
+
+
+class WebhookRow(SQLModel, table=True):
+    """The outbox of alerts. `destination` is the id of one, or the digest of a URL in the environment."""
+
+    __tablename__ = "webhooks"
+
+    position: int = serial(primary_key=True)
+    id: UUID = default("gen_random_uuid()")
+    org_id: int = org()
+    destination: bytes
+    body: str = Field(sa_type=Text)
+    attempts: int = default("0")
+    next_attempt_at: datetime = now()
+    created_at: datetime = now()
+
+
+class DrillRow(SQLModel, table=True):
+    """A dashboard's last test alert."""
+
+    __tablename__ = "drills"
+
+    dashboard_id: UUID = Field(foreign_key="dashboards.id", ondelete="CASCADE", primary_key=True)
+    org_id: int = org()
+    asked_at: datetime = now()
+    is_taken: bool = default("false")
+    # Of each destination. Null is no answer.
+    statuses: list[int | None] | None = Field(sa_type=ARRAY(Integer))
+
+
+class TurnRow(SQLModel, table=True):
+    """When work that only one of the schedulers should do was last taken up."""
+
+    __tablename__ = "turns"
+
+    work: str = Field(sa_type=Name, primary_key=True)
+    taken_at: datetime

@@ -1,0 +1,54 @@
+"""Backfills: a fixed list of sessions, which are given jobs a few at a time."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import JSON, CheckConstraint, Text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
+
+
+class BackfillRow(SQLModel, table=True):
+    __tablename__ = "backfills"
+    __table_args__ = (CheckConstraint("status IN ('running', 'done', 'cancelled')", name="backfills_status"),)
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    org_id: int = org()
+    status: str = default("'running'", sa_type=Text)
+    filters: dict[str, Any] = Field(sa_type=JSON)
+    created_at: datetime = now()
+
+
+class BackfillPartRow(SQLModel, table=True):
+    """One evaluator's share of a backfill, which goes on or pauses by itself."""
+
+    __tablename__ = "backfill_parts"
+
+    backfill_id: UUID = Field(foreign_key="backfills.id", ondelete="CASCADE", primary_key=True)
+    evaluator: str = Field(sa_type=Name, primary_key=True)
+    total: int
+    finished: int = default("0")
+    failed: int = default("0")
+    is_over: bool = default("false")
+    # So many of its latest results in a row were good, or if it is negative, failures.
+    streak: int = default("0")
+    # How many failures in a row pause it.
+    patience: int = default("5")
+    paused_at: datetime | None
+    last_error: str | None = Field(sa_type=Text)
+    # The last failure was the evaluator's trouble, so a call that goes well ends the pause.
+    resumes_itself: bool = default("false")
+
+
+class BackfillItemRow(SQLModel, table=True):
+    """A job that a backfill has yet to make."""
+
+    __tablename__ = "backfill_items"
+    __table_args__ = (goes_with_its_session(),)
+
+    backfill_id: UUID = Field(foreign_key="backfills.id", primary_key=True)
+    evaluator: str = Field(sa_type=Name, primary_key=True)
+    session_id: str = Field(sa_type=Name, primary_key=True, index=True)
+    org_id: int

@@ -1,0 +1,22 @@
+"""Saved dashboards."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import JSON, Text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import default, now, org
+
+
+class DashboardRow(SQLModel, table=True):
+    __tablename__ = "dashboards"
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    org_id: int = org()
+    name: str = Field(sa_type=Text)
+    description: str | None = Field(sa_type=Text)
+    definition: dict[str, Any] = Field(sa_type=JSON)
+    created_at: datetime = now()
+    updated_at: datetime = now()

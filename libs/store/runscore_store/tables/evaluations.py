@@ -1,0 +1,131 @@
+"""Evaluations and their scores."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import (
+    INDEXED_CHARACTERS,
+    Name,
+    default,
+    goes_with_its_session,
+    list_index,
+    serial,
+)
+
+_FAILED = "status <> 'done'"
+
+_OF_OTHERS = "evaluator <> 'default'"
+
+
+class EvaluationRow(SQLModel, table=True):
+    """A job's one result. It takes the job's id, so a second result for it cannot be stored."""
+
+    __tablename__ = "evaluations"
+    __table_args__ = (
+        goes_with_its_session(),
+        list_index("evaluations_by_start", "started_at", "started_at"),
+        list_index("evaluations_by_completion", "started_at", "completed_at", "position"),
+        list_index("evaluations_by_agent_id", "started_at", "agent_id", "completed_at", "position"),
+        list_index("evaluations_by_environment", "started_at", "environment", "completed_at", "position"),
+        list_index("evaluations_by_release", "started_at", "release", "completed_at", "position"),
+        list_index(
+            "evaluations_by_task_id",
+            "started_at",
+            "task_id",
+            "completed_at",
+            "position",
+            only="task_id IS NOT NULL",
+        ),
+        # Postgres ignores a partial index's statistics, so the migration gives this expression its own.
+        list_index(
+            "evaluations_by_evaluator_version",
+            "started_at",
+            text(f'"left"(evaluator_version, {INDEXED_CHARACTERS})'),
+            "completed_at",
+            "position",
+        ),
+        list_index("evaluations_failed", "started_at", "completed_at", "position", only=_FAILED),
+        list_index(
+            "evaluations_by_evaluator", "started_at", "evaluator", "completed_at", "position", only=_OF_OTHERS
+        ),
+        Index(
+            "evaluations_by_tag", "tags", postgresql_using="gin", postgresql_where=text("tags IS NOT NULL")
+        ),
+        Index(
+            "evaluations_latest",
+            "session_id",
+            "org_id",
+            "evaluator",
+            unique=True,
+            postgresql_where=text("is_latest"),
+        ),
+        CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
+        CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
+        CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),
+    )
+
+    position: int = serial(primary_key=True)
+    evaluation_id: UUID = Field(unique=True)
+    org_id: int
+    session_id: str = Field(sa_type=Name, index=True)
+    # By name, so that results outlive their evaluator.
+    evaluator: str = Field(sa_type=Name)
+    # These six are `copies` of the session's. The tags are written as its traits are.
+    agent_id: str = Field(sa_type=Name)
+    environment: str = Field(sa_type=Name)
+    release: str | None = Field(sa_type=Name)
+    task_id: str | None = Field(sa_type=Name)
+    started_at: datetime
+    tags: list[str] | None = Field(sa_type=ARRAY(Name()))
+    is_latest: bool
+    # Another evaluator scored the session first. So each session has one latest evaluation that is not extra.
+    is_extra: bool = default("false")
+    status: str = Field(sa_type=Text)
+    trigger: str = Field(sa_type=Text)
+    scores: dict[str, Any] | None = Field(sa_type=JSON)
+    reasoning: dict[str, Any] | None = Field(sa_type=JSON)
+    summary: str | None = Field(sa_type=Text)
+    error: str | None = Field(sa_type=Text)
+    evaluator_version: str | None = Field(sa_type=Name)
+    attempt_count: int
+    event_count: int
+    duration_ms: int = Field(sa_type=BigInteger)
+    completed_at: datetime
+    backfill_id: UUID | None
+    # A judge's.
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None = Field(sa_type=Double)
+
+
+class ScoreRow(SQLModel, table=True):
+    """An evaluation's numbers, by their measures' names. Those may be too long for an index, hence `ordinal`."""
+
+    __tablename__ = "scores"
+    __table_args__ = (Index("scores_by_key", text(f'"left"(key, {INDEXED_CHARACTERS})'), "value"),)
+
+    evaluation: int = Field(
+        sa_type=BigInteger, foreign_key="evaluations.position", ondelete="CASCADE", primary_key=True
+    )
+    ordinal: int = Field(primary_key=True)
+    value: float = Field(sa_type=Double)
+    # The value, rounded down to a few digits.
+    bin: float = Field(sa_type=Double)
+    key: str = Field(sa_type=Name)
+
+
+class CategoryRow(SQLModel, table=True):
+    """Its text scores, likewise."""
+
+    __tablename__ = "categories"
+
+    evaluation: int = Field(
+        sa_type=BigInteger, foreign_key="evaluations.position", ondelete="CASCADE", primary_key=True
+    )
+    ordinal: int = Field(primary_key=True)
+    key: str = Field(sa_type=Name)
+    value: str = Field(sa_type=Name)

@@ -1,0 +1,99 @@
+"""Evaluators: their settings, what has been learnt of them, and the failures that wait for them to be well."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import JSON, Double, Index, Text
+from sqlmodel import Field, SQLModel
+
+from runscore_contracts.messages import Lane
+from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
+
+_Json = JSON(none_as_null=True)
+
+
+class EvaluatorRow(SQLModel, table=True):
+    """The environment's evaluator has a row too. Until a scheduler has run, it has no endpoint and is not off."""
+
+    __tablename__ = "evaluators"
+
+    org_id: int = org(primary_key=True)
+    name: str = Field(sa_type=Name, primary_key=True)
+    created_at: datetime = now()
+    # It scores what arrives between these two. Null is no bound.
+    on_since: datetime | None
+    off_since: datetime | None
+
+    endpoint: str | None = Field(sa_type=Text)
+    sealed_token: bytes | None
+    judge: dict[str, Any] | None = Field(sa_type=_Json)
+    transcript: str = default("'full'", sa_type=Text)
+    # Goes up when one of the four above changes. A dispatcher that has an older one claims nothing.
+    revision: int = default("0")
+    filters: dict[str, list[str]] = default("'{}'::json", sa_type=_Json)
+    sample_rate: float = default("1", sa_type=Double)
+    settle_secs: float = default("0", sa_type=Double)
+
+    # `runscore_domain.admission.Budget`.
+    paused: bool = default("false")
+    max_concurrency: int | None
+    max_per_minute: int | None
+    next_call_at: datetime | None
+    slowed_at: datetime | None
+    slowed_rate: float | None = Field(sa_type=Double)
+
+    # From the scheduler's check.
+    inactivity_timeout_secs: float | None = Field(sa_type=Double)
+    default_poll_interval_secs: float | None = Field(sa_type=Double)
+    declared_scores: dict[str, Any] | None = Field(sa_type=_Json)
+    checked_at: datetime | None
+    health_error: str | None = Field(sa_type=Text)
+    config_error: str | None = Field(sa_type=Text)
+
+    # From the dispatchers; `runscore_domain.health.Signs` says more.
+    served_at: datetime | None
+    last_good_at: datetime | None
+    last_bad_at: datetime | None
+    trouble: str | None = Field(sa_type=Text)
+    cause: str | None = Field(sa_type=Text)
+    bad_share: float = default("0", sa_type=Double)
+
+    # When a failure is next tried as a probe, and the pause before that one.
+    probe_at: datetime | None
+    probe_secs: float | None = Field(sa_type=Double)
+
+    @classmethod
+    def blank(cls, lane: Lane) -> "EvaluatorRow":
+        """One that is not stored."""
+        fields: dict[str, Any] = {"filters": {}, "sample_rate": 1, "transcript": "full"}
+        return cls(org_id=lane.org_id, name=lane.evaluator, **fields)
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.org_id, self.name)
+
+    @property
+    def is_environments(self) -> bool:
+        return self.lane == ENVIRONMENTS_LANE
+
+    @property
+    def is_judge(self) -> bool:
+        return self.judge is not None
+
+
+class RecoveryRow(SQLModel, table=True):
+    """A failure that was the evaluator's trouble and not the session's, and is tried again when that is over."""
+
+    __tablename__ = "recoveries"
+    __table_args__ = (goes_with_its_session(), Index("recoveries_in_turn", "evaluator", "tried_at"))
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    evaluator: str = Field(sa_type=Name, primary_key=True)
+    evaluation_id: UUID
+    # How often the pair has been recovered before.
+    recoveries: int
+    failed_at: datetime = now()
+    tried_at: datetime = now()

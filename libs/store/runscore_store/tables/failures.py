@@ -1,0 +1,39 @@
+"""Failure groups. Which sessions have each is in the sessions' own rows."""
+
+from datetime import datetime
+
+from sqlalchemy import CheckConstraint, Text
+from sqlmodel import Field, SQLModel
+
+from runscore_contracts.causes import FailureKind
+from runscore_domain.failures import Signature
+from runscore_store.tables.columns import Name, default
+
+
+class FailureGroupRow(SQLModel, table=True):
+    __tablename__ = "failure_groups"
+    __table_args__ = (
+        CheckConstraint("state IN ('open', 'resolved', 'muted')", name="failure_groups_state"),
+        CheckConstraint(
+            "(state = 'resolved') = (resolved_up_to IS NOT NULL)", name="failure_groups_resolved"
+        ),
+    )
+
+    id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    kind: str = Field(sa_type=Text)
+    tool: str | None = Field(sa_type=Name)
+    error_type: str | None = Field(sa_type=Name)
+    title: str = Field(sa_type=Text)
+    first_seen: datetime
+    first_release: str | None = Field(sa_type=Name)
+    state: str = default("'open'", sa_type=Text)
+    # The start of the newest run that had it when it was resolved.
+    resolved_up_to: datetime | None
+    returned_at: datetime | None
+    # Only a run that started after this is one that it came back in.
+    returned_after: datetime | None
+
+    @property
+    def fault(self) -> Signature:
+        return Signature(FailureKind(self.kind), self.tool, self.error_type, self.title)

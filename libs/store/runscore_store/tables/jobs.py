@@ -1,0 +1,63 @@
+"""The evaluations in flight."""
+
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import CheckConstraint, Index, Text, UniqueConstraint, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
+
+
+class JobRow(SQLModel, table=True):
+    """An evaluation in flight. Being unique for its session and evaluator is the in-flight guard."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        goes_with_its_session(),
+        UniqueConstraint("session_id", "org_id", "evaluator"),
+        list_index("jobs_overdue", "overdue_at", "evaluator", "overdue_at"),
+        Index("jobs_leased", "evaluator", "lease_until", postgresql_where=text("lease_until IS NOT NULL")),
+        Index("jobs_of_backfills", "backfill_id", postgresql_where=text("backfill_id IS NOT NULL")),
+        CheckConstraint("status IN ('pending', 'polling')", name="jobs_status"),
+        CheckConstraint(
+            "(status = 'polling') = (remote_id IS NOT NULL) AND (status = 'polling') = (poll_deadline IS NOT NULL)",
+            name="jobs_polling_fields",
+        ),
+        CheckConstraint(
+            "(attempt_count > 0) = (event_count IS NOT NULL) AND (attempt_count > 0) = (attempted_at IS NOT NULL)",
+            name="jobs_attempt_fields",
+        ),
+    )
+
+    id: UUID = default("gen_random_uuid()", primary_key=True)
+    position: int = serial(unique=True)
+    org_id: int
+    session_id: str = Field(sa_type=Name)
+    evaluator: str = Field(sa_type=Name)
+    trigger: str = Field(sa_type=Text)
+    status: str = default("'pending'", sa_type=Text)
+    # Goes up with each claim and each release; a write that names an older one is refused.
+    fence: int = default("0")
+    lease_until: datetime | None
+    # The lease ran out, and has been extended once for a holder that Postgres may have kept waiting.
+    in_grace: bool = default("false")
+    next_attempt_at: datetime = now()
+    attempt_count: int = default("0")
+    attempted_at: datetime | None
+    event_count: int | None
+    failures_in_a_row: int = default("0")
+    failed_at: datetime | None
+    last_error: str | None = Field(sa_type=Text)
+    # The evaluator's `job_id`, URL-encoded.
+    remote_id: str | None = Field(sa_type=Text)
+    poll_deadline: datetime | None
+    # When the sweep takes the job's message for lost, and how often it has done so since the last claim.
+    overdue_at: datetime
+    reminders: int = default("0")
+    traceparent: str | None = Field(sa_type=Text)
+    backfill_id: UUID | None
+    # How often its pair's failure has been recovered, this job included.
+    recoveries: int = default("0")
+    is_probe: bool = default("false")
+    created_at: datetime = now()

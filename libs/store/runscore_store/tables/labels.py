@@ -1,0 +1,75 @@
+"""Labels, the reviews that gather them, and their pairing with scores."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import Double, Index, Text, UniqueConstraint
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, goes_with_its_session, now, org, serial
+
+
+class LabelRow(SQLModel, table=True):
+    """It may come before its session, so no key ties it to one."""
+
+    __tablename__ = "labels"
+    __table_args__ = (
+        UniqueConstraint("session_id", "org_id", "key", "author"),
+        Index("labels_by_key", "org_id", "key", "id"),
+    )
+
+    id: int = serial(primary_key=True)
+    org_id: int
+    session_id: str = Field(sa_type=Name)
+    key: str = Field(sa_type=Name)
+    author: str = Field(sa_type=Name)
+    value: Any = Field(sa_type=JSONB, nullable=False)
+    number: float | None = Field(sa_type=Double)
+    comment: str | None = Field(sa_type=Text)
+    source: str = Field(sa_type=Text)
+    random: bool
+    # What was said when the session was drawn at random, and from what. A later label that was not drawn leaves these
+    # two, or going through the disagreements again would bend the corrected rate towards the judge.
+    drawn: float | None = Field(sa_type=Double)
+    slice: dict[str, Any] | None = Field(sa_type=JSONB)
+    updated_at: datetime = now()
+
+
+class CheckRow(SQLModel, table=True):
+    """The labels that a score is held against, where those are not the ones of its own key."""
+
+    __tablename__ = "checks"
+
+    org_id: int = org(primary_key=True)
+    score: str = Field(sa_type=Name, primary_key=True)
+    label: str = Field(sa_type=Name)
+    threshold: float | None = Field(sa_type=Double)
+    label_threshold: float | None = Field(sa_type=Double)
+
+
+class ReviewRow(SQLModel, table=True):
+    __tablename__ = "reviews"
+
+    id: UUID = Field(primary_key=True)
+    org_id: int = org()
+    key: str = Field(sa_type=Name)
+    question: str = Field(sa_type=Text)
+    kind: str = Field(sa_type=Text)
+    score: str | None = Field(sa_type=Name)
+    draw: str = Field(sa_type=Text)
+    slice: dict[str, Any] = Field(sa_type=JSONB)
+    created_at: datetime = now()
+
+
+class ReviewItemRow(SQLModel, table=True):
+    __tablename__ = "review_items"
+    __table_args__ = (goes_with_its_session(), Index("review_items_by_session", "session_id", "org_id"))
+
+    review_id: UUID = Field(foreign_key="reviews.id", ondelete="CASCADE", primary_key=True)
+    place: int = Field(primary_key=True)
+    org_id: int
+    session_id: str = Field(sa_type=Name)
+    # By author: their `state`, its time `at`, and the label that their answer took the place of, for undoing it.
+    turns: dict[str, Any] = Field(sa_type=JSONB)

@@ -1,0 +1,153 @@
+"""Sessions: what their events add up to."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    DateTime,
+    Double,
+    Index,
+    Numeric,
+    Text,
+    bindparam,
+    case,
+    cast,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlmodel import Field, SQLModel, col
+
+from runscore_domain.dimensions import trait
+from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
+
+UNEXAMINED = "has_profile AND NOT is_examined"
+NO_PROFILE = "NOT has_profile"
+
+
+class SessionRow(SQLModel, table=True):
+    """What a session's events add up to. Only ingest writes it."""
+
+    __tablename__ = "sessions"
+    __table_args__ = (
+        list_index("sessions_by_start", "started_at", "started_at", "session_id"),
+        list_index("sessions_by_agent_id", "started_at", "agent_id", "started_at", "session_id"),
+        list_index("sessions_by_environment", "started_at", "environment", "started_at", "session_id"),
+        list_index("sessions_by_release", "started_at", "release", "started_at", "session_id"),
+        list_index(
+            "sessions_by_task_id",
+            "started_at",
+            "task_id",
+            "started_at",
+            "session_id",
+            only="task_id IS NOT NULL",
+        ),
+        Index("sessions_by_trait", "traits", postgresql_using="gin"),
+        Index("sessions_unexamined", "org_id", postgresql_where=text(UNEXAMINED)),
+        Index("sessions_without_profile", "started_at", postgresql_where=text(NO_PROFILE)),
+    )
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    agent_id: str = default("''", sa_type=Name)
+    environment: str = default("''", sa_type=Name)
+    release: str | None = Field(sa_type=Name)
+    # The rank of the event that the three fields above come from.
+    naming_rank: list[Any] | None = Field(sa_type=JSONB)
+    # Empty once they are so many that each has a row.
+    agents: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    started_at: datetime = now()
+    ended_at: datetime | None
+    last_event_at: datetime = now()
+    event_count: int = default("0")
+    error_count: int = default("0")
+    input_tokens: int = default("0", sa_type=BigInteger)
+    output_tokens: int = default("0", sa_type=BigInteger)
+    payload_bytes: int = default("0", sa_type=BigInteger)
+    user_id: str | None = Field(sa_type=Name)
+    task_id: str | None = Field(sa_type=Name)
+    # From here to `has_profile`, these are `runscore_domain.profiles.Profile`.
+    openings: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    goal: str | None = Field(sa_type=Text)
+    goal_rank: list[Any] | None = Field(sa_type=JSONB)
+    outcome: str | None = Field(sa_type=Name)
+    tool_uses: int = default("0")
+    tool_results: int = default("0")
+    cost_usd: Decimal | None = Field(sa_type=Numeric)
+    unpriced_calls: int = default("0")
+    traits: list[str] = default("'{}'::text[]", sa_type=ARRAY(Name()))
+    failures: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    is_examined: bool = default("false")
+    has_profile: bool = default("false")
+    wordless_calls: int = default("0")
+    cut_spans: int = default("0")
+    traced_calls: int | None
+    # When the latest event came, on the database's clock.
+    arrived_at: datetime = now()
+
+
+_TOOL_CALLS = func.greatest(SessionRow.tool_uses, SessionRow.tool_results)
+_TOOK = func.coalesce(SessionRow.ended_at, SessionRow.last_event_at) - SessionRow.started_at
+
+MEASURED: dict[str, ColumnElement[Any]] = {
+    "run/cost_usd": cast(SessionRow.cost_usd, Double),
+    "run/duration_secs": func.date_part("epoch", _TOOK, type_=Double),
+    "run/input_tokens": cast(SessionRow.input_tokens, Double),
+    "run/output_tokens": cast(SessionRow.output_tokens, Double),
+    "run/tool_calls": cast(case((col(SessionRow.has_profile), _TOOL_CALLS)), Double),
+    "run/errors": cast(SessionRow.error_count, Double),
+}
+"""The measures of a run. Each has an index, for sorting."""
+
+for _name, _value in MEASURED.items():
+    list_index(f"sessions_by_{_name.removeprefix('run/')}", "started_at", _value, "started_at")
+
+
+def has_any_trait(name: str, values: Iterable[str], traits: Any = SessionRow.traits) -> ColumnElement[bool]:
+    return col(traits).bool_op("&&")(bindparam(None, [trait(name, value) for value in values], ARRAY(Text)))
+
+
+def _of_own_agents(name: str, *columns: str, **options: Any) -> Index:
+    return Index(name, *columns, postgresql_where=text("NOT has_parent"), **options)
+
+
+class AgentRow(SQLModel, table=True):
+    """One of the many agents of a session."""
+
+    __tablename__ = "session_agents"
+    __table_args__ = (
+        goes_with_its_session(),
+        _of_own_agents("session_agents_by_parent", "parents", postgresql_using="gin"),
+        _of_own_agents("session_agents_by_end", "session_id", "org_id", "ended_at"),
+        _of_own_agents("session_agents_by_number", "session_id", "org_id", "end_number"),
+    )
+
+    session_id: str = Field(sa_type=Name, primary_key=True)
+    org_id: int = Field(primary_key=True)
+    agent_id: str = Field(sa_type=Name, primary_key=True)
+    event_count: int
+    parents: list[str] = Field(sa_type=ARRAY(Text))
+    ended_at: datetime | None
+    end_number: int
+    outcome: str | None = Field(sa_type=Text)
+    has_parent: bool
+
+
+class DeletedRowsRow(SQLModel, table=True):
+    """Where the events or the evaluations of one deletion stood in their list, for a cursor that names one."""
+
+    __tablename__ = "deleted_rows"
+
+    position: int = serial(primary_key=True)
+    org_id: int
+    kind: str = Field(sa_type=Name)
+    lowest: int = Field(sa_type=BigInteger)
+    highest: int = Field(sa_type=BigInteger)
+    ids: list[int] = Field(sa_type=ARRAY(BigInteger))
+    times: list[datetime] = Field(sa_type=ARRAY(DateTime(timezone=True)))
+    deleted_at: datetime = now()

@@ -1,0 +1,64 @@
+"""OpenTelemetry traces, whose spans are held until they can become events."""
+
+from datetime import datetime
+from uuid import UUID
+
+from sqlalchemy import ForeignKeyConstraint, Index, Text, text
+from sqlmodel import Field, SQLModel
+
+from runscore_store.tables.columns import Name, default, goes_with_its_session, now
+
+
+class TraceRow(SQLModel, table=True):
+    """An OpenTelemetry trace. It lives as long as its first session, or until it proves to have none."""
+
+    __tablename__ = "traces"
+    __table_args__ = (
+        goes_with_its_session(),
+        Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),
+        Index("traces_joining", "joining_since", postgresql_where=text("joining_since IS NOT NULL")),
+    )
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    session_id: str | None = Field(sa_type=Name, index=True)
+    # Where each span that has become events was placed, as JSON. Ingest alone reads it.
+    placed: str = default("'{}'", sa_type=Text)
+    # Then `placed` has only a few.
+    has_places: bool = default("false")
+    rooted: bool = default("false")
+    waiting: bool = default("false")
+    arrived_at: datetime = now()
+    # It has a root, and waits a little for its logs or its caller.
+    joining_since: datetime | None
+
+
+def _goes_with_its_trace() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(
+        ["trace_id", "org_id"], ["traces.trace_id", "traces.org_id"], ondelete="CASCADE"
+    )
+
+
+class PlaceRow(SQLModel, table=True):
+    """Where a span was placed, for a trace that has too many to rewrite with each batch."""
+
+    __tablename__ = "places"
+    __table_args__ = (_goes_with_its_trace(), Index("places_by_parent", "parent_id", "trace_id"))
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    span_id: str = Field(sa_type=Name, primary_key=True)
+    parent_id: str = Field(sa_type=Name)
+    place: str = Field(sa_type=Text)
+
+
+class SpanRow(SQLModel, table=True):
+    """A span that has not become events yet."""
+
+    __tablename__ = "spans"
+    __table_args__ = (_goes_with_its_trace(),)
+
+    trace_id: UUID = Field(primary_key=True)
+    org_id: int = Field(primary_key=True)
+    span_id: str = Field(sa_type=Name, primary_key=True)
+    span: str = Field(sa_type=Text)

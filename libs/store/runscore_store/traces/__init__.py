@@ -1,1 +1,0 @@
-"""OpenTelemetry traces, whose spans are held until they can become events."""

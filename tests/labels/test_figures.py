@@ -4,7 +4,7 @@ from statistics import fmean
 import pytest
 from scipy.stats import spearmanr
 
-from runscore_domain.filters import SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.labels import figures
 from runscore_domain.labels.slices import is_within
 from tests.support import biased

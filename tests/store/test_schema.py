@@ -8,7 +8,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlmodel import SQLModel
 
-from runscore_domain.dimensions import Source, dimensions_of
+from runscore_contracts.dimensions import Source, dimensions_of
 from runscore_domain.errors import ConflictError, StoreUnavailableError
 from runscore_store.database.connections import SCHEMA_REVISION, Database
 from runscore_store.database.migrate import MigrationError, alembic_config

@@ -4,9 +4,10 @@ import itertools
 
 import numpy
 
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import ExplainQuery
 from runscore_domain.causes import sentences
 from runscore_domain.causes.conditions import Condition, Sample
-from runscore_domain.filters import ExplainQuery, SessionFilter
 
 RUNS, SHARE, GOOD, BAD = 2000, 0.08, 0.85, 0.35
 CAUSES = {

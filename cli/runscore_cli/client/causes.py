@@ -9,9 +9,9 @@ from runscore_cli.client.api import connect
 from runscore_cli.client.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit, printable
 from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Rest
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.figures import brief, percent, telling_apart
 from runscore_contracts.money import dollars
-from runscore_domain.dimensions import DIMENSIONS
 
 
 def show_breakdown(query: dict[str, Any], *, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from runscore_contracts.causes import Explanation
 from runscore_contracts.comparisons import Comparison, ScoreComparison
 from runscore_contracts.figures import brief, telling_apart
 from runscore_contracts.money import dollars
-from runscore_domain.filters import ExplainQuery
+from runscore_contracts.queries.reports import ExplainQuery
 
 _STYLES = {"better": "green", "worse": "bold red"}
 _HEADINGS = "score", "baseline", "candidate", "difference", "95% interval", "verdict"

@@ -13,11 +13,11 @@ from runscore_cli.client import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.client.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import NAME_PATTERN, Evaluator, EvaluatorDetail, EvaluatorList, Trial
 from runscore_contracts.fields import split_commas
 from runscore_contracts.money import dollars
-from runscore_domain.dimensions import DIMENSIONS
 
 _STYLES = {"good": "green", "plain": "", "warn": "yellow", "bad": "red"}
 _TRIAL_SECS = 900

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from runscore_cli.commands import options as o
-from runscore_domain.dimensions import COMPARED
+from runscore_contracts.dimensions import COMPARED
 
 app = typer.Typer()
 

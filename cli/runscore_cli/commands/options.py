@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from runscore_contracts.dimensions import COMPARED, DIMENSIONS, Dimension
 from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import parse_duration, parse_time
-from runscore_domain.dimensions import COMPARED, DIMENSIONS, Dimension
 
 
 def _moment(text: str, direction: int) -> datetime:

@@ -19,11 +19,12 @@ from pydantic import (
 )
 
 from runscore_contracts.alerts import AlertKind
+from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.jsontext import nests_too_deeply
+from runscore_contracts.queries.filters import EvaluationFilter
+from runscore_contracts.queries.reports import AggregateQuery, ExplainQuery
 from runscore_contracts.times import format_time, parse_duration
-from runscore_domain.dimensions import ALL_OF, DIMENSIONS
-from runscore_domain.filters import AggregateQuery, EvaluationFilter, ExplainQuery
 
 _SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category", *ALL_OF.values(), "without_tool")
 

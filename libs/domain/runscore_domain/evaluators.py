@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
+from runscore_contracts.dimensions import DIMENSIONS, Source
 from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange
-from runscore_domain.dimensions import DIMENSIONS, Source
+from runscore_contracts.queries.syntax import values_by_key
 from runscore_domain.errors import BadBodyError, ForbiddenError
-from runscore_domain.filter_syntax import values_by_key
 
 JUDGES_SETTLE_SECS = 120
 FILTERS = [

@@ -1,6 +1,6 @@
 """The kinds of name that are listed. Besides these, each dimension has its own."""
 
-from runscore_domain.dimensions import Source, dimensions_of
+from runscore_contracts.dimensions import Source, dimensions_of
 
 OF_EVENTS = (
     "environment",

@@ -10,8 +10,6 @@ import re
 import string
 from functools import lru_cache
 
-LONGEST = 2000
-
 # Postgres takes long to compile, or refuses, the pattern of a long phrase.
 _PIECE_CHARACTERS = 120
 # Letters with two lower-case forms, which changing the case of one of them does not reach.
@@ -19,12 +17,6 @@ _OTHER_CASES = {"σ": "ς", "i": "İ", "ß": "ẞ"}  # noqa: RUF001
 _ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
 _NOT_IN_AN_ESCAPE = r"(?<![^\\]\\)(?<!\\u[0-9a-fA-F]{0,3})"
 _SPACING = "(?:[ \t\r\n\u00a0]|\\\\+(?:[nrt]|u00[aA]0))+"
-
-
-def checked(words: str) -> str:
-    if len(words) > LONGEST:
-        raise ValueError(f"is over the limit of {LONGEST:,} characters")
-    return words
 
 
 def tidied(words: str) -> str:

@@ -8,11 +8,11 @@ from operator import attrgetter
 from msgspec import Struct, field
 
 from runscore_contracts.causes import FailureKind
+from runscore_contracts.dimensions import trait
+from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
-from runscore_domain.dimensions import trait
 from runscore_domain.failures import Signature
-from runscore_domain.filter_syntax import write_pair
 from runscore_domain.new_events import ModelCall, NewEvent
 from runscore_domain.openings import Opening, worth_keeping
 from runscore_domain.pricing import cost_of

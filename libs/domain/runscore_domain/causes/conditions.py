@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from runscore_contracts.fields import split_commas
-from runscore_domain.filter_syntax import Grouping, read_pair, write_score_range
-from runscore_domain.filters import ExplainQuery, SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import ExplainQuery
+from runscore_contracts.queries.syntax import Grouping, read_pair, write_score_range
 
 OF_COLUMNS = ("agent_id", "environment", "release")
 LENGTHS = ("run/tool_calls", "run/duration_secs")

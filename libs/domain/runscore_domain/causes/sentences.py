@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from runscore_contracts.causes import Explanation, Finding, SideOfFinding
 from runscore_contracts.figures import brief, percent, telling_apart
+from runscore_contracts.queries.reports import ExplainQuery
+from runscore_contracts.queries.syntax import parse_score_ranges, read_pair
 from runscore_domain.causes import conditions
 from runscore_domain.causes.conditions import Condition, Sample
-from runscore_domain.filter_syntax import parse_score_ranges, read_pair
-from runscore_domain.filters import ExplainQuery
 
 if TYPE_CHECKING:
     from runscore_domain.causes.evidence import Mask, Outcomes

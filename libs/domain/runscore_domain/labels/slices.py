@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import split_commas
-from runscore_domain.dimensions import ALL_OF, DIMENSIONS
-from runscore_domain.filter_syntax import parse_score_ranges, values_by_key
-from runscore_domain.filters import SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.syntax import parse_score_ranges, values_by_key
 
 _ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search")
 _ALL_OF = (*ALL_OF.values(), "without", "without_tool")

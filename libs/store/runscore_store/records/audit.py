@@ -3,7 +3,7 @@
 from sqlmodel import col, select
 
 from runscore_contracts.orgs import AuditEntry, AuditPage
-from runscore_domain.filters import AuditQuery
+from runscore_contracts.queries.lists import AuditQuery
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope

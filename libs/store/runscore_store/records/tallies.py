@@ -8,7 +8,7 @@ rows in one snapshot, so a change that it misses keeps its mark.
 from datetime import datetime
 from typing import NamedTuple
 
-from runscore_domain.dimensions import DIMENSIONS
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_store.database.connections import Database, Pace
 from runscore_store.tables.columns import listed
 

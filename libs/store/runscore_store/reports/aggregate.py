@@ -10,9 +10,10 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats, StatusCounts, Timeline
+from runscore_contracts.queries.filters import ALIKE_FOR_A_SESSION, EvaluationFilter
+from runscore_contracts.queries.reports import AggregateQuery
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets, facets
-from runscore_domain.filters import ALIKE_FOR_A_SESSION, AggregateQuery, EvaluationFilter
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

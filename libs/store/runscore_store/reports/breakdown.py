@@ -8,12 +8,12 @@ from sqlalchemy.dialects.postgresql import ARRAY, array
 from sqlmodel import col
 
 from runscore_contracts.causes import Breakdown, Figures, Group, Rest
+from runscore_contracts.dimensions import DIMENSIONS, Source, trait
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_contracts.queries.reports import BreakdownQuery
+from runscore_contracts.queries.syntax import Grouping
 from runscore_domain import facets
-from runscore_domain.dimensions import DIMENSIONS, Source, trait
-from runscore_domain.filter_syntax import Grouping
-from runscore_domain.filters import BreakdownQuery
 from runscore_domain.measures import is_of_a_run
 from runscore_store import slicing
 from runscore_store.database.connections import Database

@@ -9,12 +9,13 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import Explanation
+from runscore_contracts.dimensions import trait
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import ExplainQuery
+from runscore_contracts.queries.syntax import write_pair
 from runscore_domain import facets
 from runscore_domain.causes import conditions, sentences
 from runscore_domain.causes.conditions import Condition, Sample
-from runscore_domain.dimensions import trait
-from runscore_domain.filter_syntax import write_pair
-from runscore_domain.filters import ExplainQuery, SessionFilter
 from runscore_domain.reading import Reading
 from runscore_store import slicing
 from runscore_store.database.connections import Database

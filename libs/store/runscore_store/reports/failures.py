@@ -28,16 +28,16 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
 
 from runscore_contracts.causes import Effect, Example, FailureGroup, FailurePage
+from runscore_contracts.queries.reports import FailureQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
 from runscore_domain.failures import PATTERNS
-from runscore_domain.filters import FailureQuery
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups as groups
+from runscore_store.records import failure_groups
 from runscore_store.slicing.measured import Runs
 from runscore_store.slicing.values import check_measures
 from runscore_store.tables.failures import FailureGroupRow
@@ -73,7 +73,7 @@ async def page(database: Database, scope: Scope, query: FailureQuery) -> Failure
             return FailurePage(groups=[], sessions=0, span=None, next_cursor=None)
         found = (await connection.execute(_counted(runs, query, first, last))).all()
         rows, cursor = page_of(found, query.limit, lambda row: f"{row.sessions}.{row.id}")
-        stored = await groups.by_id(session, scope, [row.id for row in rows])
+        stored = await failure_groups.by_id(session, scope, [row.id for row in rows])
         examples = await _examples(connection, scope, rows)
         effects = await _effects(runs, query.measures, list(stored))
     listed = []

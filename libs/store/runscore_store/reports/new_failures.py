@@ -8,11 +8,11 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import FailureState
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.failures import in_words
-from runscore_domain.filters import SessionFilter
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups as groups
+from runscore_store.records import failure_groups
 from runscore_store.slicing.measured import Runs
 from runscore_store.tables.sessions import NO_PROFILE, SessionRow, has_any_trait
 
@@ -41,7 +41,7 @@ async def of_slice(database: Database, scope: Scope, query: SessionFilter, now: 
             .order_by(func.min(recent.c.started_at), recent.c.id)
         )
         sessions = {row[0]: row[1] for row in await connection.execute(counted.limit(_MOST_LOOKED_AT))}
-        stored = await groups.by_id(session, scope, list(sessions))
+        stored = await failure_groups.by_id(session, scope, list(sessions))
         for name, count in sessions.items():
             if (group := stored.get(name)) is None or group.state != FailureState.OPEN:
                 continue

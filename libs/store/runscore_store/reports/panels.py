@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, Integer, Select, case, cast, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.states import BucketUnit
 from runscore_domain import buckets
-from runscore_domain.filters import EvaluationFilter
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

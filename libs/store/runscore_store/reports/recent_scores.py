@@ -6,9 +6,9 @@ from sqlalchemy import select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.queries.reports import AggregateQuery
 from runscore_domain.alerts import Run
 from runscore_domain.changes import HISTORY
-from runscore_domain.filters import AggregateQuery
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

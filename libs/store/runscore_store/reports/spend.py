@@ -7,7 +7,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import Spend
 from runscore_contracts.events import FAILED_WORDS
-from runscore_domain.filters import SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

@@ -13,8 +13,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_domain import buckets
-from runscore_domain.filters import EvaluationFilter
 from runscore_store import slicing
 from runscore_store.database.scope import Scope
 from runscore_store.reports.commonest import commonest

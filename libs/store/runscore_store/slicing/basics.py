@@ -18,9 +18,7 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
-from runscore_domain.filter_syntax import (
-    is_pair,
-)
+from runscore_contracts.queries.syntax import is_pair
 from runscore_store.database.scope import Scope
 from runscore_store.tables.columns import INDEXED_CHARACTERS, listed
 from runscore_store.tables.facets import FacetRow

@@ -8,12 +8,9 @@ from sqlalchemy import (
 )
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_domain.dimensions import ALL_OF, DIMENSIONS, Source
-from runscore_domain.filter_syntax import (
-    values_by_key,
-    write_pair,
-)
-from runscore_domain.filters import Slice
+from runscore_contracts.dimensions import ALL_OF, DIMENSIONS, Source
+from runscore_contracts.queries.filters import CommonFilter
+from runscore_contracts.queries.syntax import values_by_key, write_pair
 from runscore_store.database.scope import Scope
 from runscore_store.slicing.basics import Conditions, one_of, one_of_unbounded, resolve_names
 from runscore_store.tables.evaluations import EvaluationRow
@@ -23,7 +20,7 @@ _EVERY_VALUE_OF = {parameter: name for name, parameter in ALL_OF.items()}
 
 
 async def by_dimension(
-    session: AsyncSession, scope: Scope, table: Any, query: Slice, *sources: Source
+    session: AsyncSession, scope: Scope, table: Any, query: CommonFilter, *sources: Source
 ) -> Conditions:
     return [
         has_value(table, dimension.name, await resolve_names(session, scope, dimension.facet, given))

@@ -13,13 +13,14 @@ from sqlalchemy.orm import Mapped
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.dimensions import DIMENSIONS, Source, columns_of
+from runscore_contracts.queries.events import EventFilter
+from runscore_contracts.queries.filters import CommonFilter, EvaluationFilter, SessionFilter
+from runscore_contracts.queries.lists import JobQuery
 from runscore_contracts.states import Permission
-from runscore_domain.dimensions import DIMENSIONS, Source, columns_of
-from runscore_domain.filters import EvaluationFilter, EventFilter, JobQuery, SessionFilter, Slice
 from runscore_store.database.paging import WHOLE, Part
 from runscore_store.database.scope import Scope
-from runscore_store.slicing import event_search as search
-from runscore_store.slicing import states
+from runscore_store.slicing import event_search, states
 from runscore_store.slicing.basics import Conditions, between, by_name, is_listed, resolve_names
 from runscore_store.slicing.dimensions import by_dimension, has_value
 from runscore_store.slicing.reach import awaits, check_evaluators, in_view, reach_of
@@ -176,9 +177,9 @@ async def events(session: AsyncSession, scope: Scope, query: EventFilter) -> Con
     if query.errored:
         found.append(col(EventRow.is_error) == true())
     if query.search:
-        found.append(search.holds_any(query.search))
+        found.append(event_search.holds_any(query.search))
     if query.search_exclude:
-        found.append(~search.holds_any(query.search_exclude))
+        found.append(~event_search.holds_any(query.search_exclude))
     return found
 
 
@@ -196,6 +197,6 @@ def time_column(query: EvaluationFilter) -> Mapped[datetime]:
     return col(EvaluationRow.started_at if query.time_field == "started_at" else EvaluationRow.completed_at)
 
 
-def _as_a_list(time: str, query: Slice | EventFilter) -> Conditions:
+def _as_a_list(time: str, query: CommonFilter | EventFilter) -> Conditions:
     """Sessions that are named are best found by their ids."""
     return [] if query.session_id else [is_listed(time)]

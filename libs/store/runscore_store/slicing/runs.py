@@ -13,14 +13,12 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.dimensions import ALL_OF, DIMENSIONS, Source, columns_of, trait
 from runscore_contracts.jsontext import without_nul
-from runscore_domain.dimensions import ALL_OF, DIMENSIONS, Source, columns_of, trait
-from runscore_domain.filter_syntax import (
-    Grouping,
-)
-from runscore_domain.filters import Slice
+from runscore_contracts.queries.filters import CommonFilter
+from runscore_contracts.queries.syntax import Grouping
 from runscore_store.database.scope import Scope
-from runscore_store.slicing import event_search as search
+from runscore_store.slicing import event_search
 from runscore_store.slicing.basics import Conditions, one_of, resolve_names
 from runscore_store.slicing.dimensions import by_dimension, has_value
 from runscore_store.slicing.scores import (
@@ -62,7 +60,7 @@ async def is_found_by(session: AsyncSession, scope: Scope, terms: list[str]) -> 
     # As a value, it is asked of one session after another, so the first page does not wait for a search of them all.
     first_hit = (
         select(true())
-        .where(*_ITS_EVENTS, search.holds_any(terms))
+        .where(*_ITS_EVENTS, event_search.holds_any(terms))
         .correlate(SessionRow)
         .limit(1)
         .scalar_subquery()
@@ -70,7 +68,7 @@ async def is_found_by(session: AsyncSession, scope: Scope, terms: list[str]) -> 
     return or_(is_named, first_hit.is_not(None))
 
 
-async def of_the_run(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
+async def of_the_run(session: AsyncSession, scope: Scope, query: CommonFilter) -> Conditions:
     """The conditions that only a session's own row can answer."""
     found = await by_dimension(session, scope, SessionRow, query, Source.TRAIT)
     for name, parameter in ALL_OF.items():

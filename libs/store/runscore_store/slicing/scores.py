@@ -17,13 +17,9 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_contracts.queries.filters import CommonFilter
+from runscore_contracts.queries.syntax import ScoreRange, parse_score_ranges, values_by_key
 from runscore_domain import measures
-from runscore_domain.filter_syntax import (
-    ScoreRange,
-    parse_score_ranges,
-    values_by_key,
-)
-from runscore_domain.filters import Slice
 from runscore_store.database.scope import Scope
 from runscore_store.records.facets.names import of_results
 from runscore_store.slicing.basics import Conditions, one_of, one_of_unbounded
@@ -37,7 +33,7 @@ async def of_runs(session: AsyncSession, scope: Scope, names: Iterable[str]) -> 
 
 
 async def split_ranges(
-    session: AsyncSession, scope: Scope, query: Slice
+    session: AsyncSession, scope: Scope, query: CommonFilter
 ) -> tuple[list[ScoreRange], list[str]]:
     """Those of the run, and the entries of the rest."""
     ranges = parse_score_ranges(query.score_filters)
@@ -47,7 +43,7 @@ async def split_ranges(
 
 
 async def unshadowed(
-    session: AsyncSession, scope: Scope, query: Slice, evaluator: Any, key: Any
+    session: AsyncSession, scope: Scope, query: CommonFilter, evaluator: Any, key: Any
 ) -> Conditions:
     """Leaves out another evaluator's measure where `default` has a key of that very name."""
     known = await of_results(session, scope)
@@ -58,7 +54,7 @@ async def unshadowed(
     return [or_(evaluator == DEFAULT_EVALUATOR, ~one_of(key, known.defaults_keys))]
 
 
-async def by_scores(session: AsyncSession, scope: Scope, query: Slice) -> Conditions:
+async def by_scores(session: AsyncSession, scope: Scope, query: CommonFilter) -> Conditions:
     """They keep the results of their own evaluators, or of those named. Another's score is the session's latest."""
     tests: list[tuple[str, Callable[[Any], ColumnElement[bool]]]] = [
         (wanted.key, partial(_has_score, wanted))

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel, col
 
-from runscore_domain.dimensions import trait
+from runscore_contracts.dimensions import trait
 from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
 
 UNEXAMINED = "has_profile AND NOT is_examined"

@@ -11,7 +11,7 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database import clock
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.access import keys
 
 ADMINS_KEY_ID = keys.ADMIN_ID
@@ -59,7 +59,7 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
         raise ConflictError("that secret cannot be used")
     key = await keys.create(backends.database, scope, request.name, digest_of(secret), granted, expires_at)
     until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
-    await entries.note(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
+    await audit.note(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
     ignored = sorted(set(wanted) - set(granted))
     return CreatedKey(**dict(key), key=None if request.key else secret, ignored_permissions=ignored)
 
@@ -73,7 +73,7 @@ async def key_with(backends: Backends, scope: Scope, secret: str) -> Key | None:
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
     key = await keys.disable(backends.database, scope, _changeable(key_id))
     backends.keyring.forget()
-    await entries.note(backends.database, scope, "key.disabled", key.name)
+    await audit.note(backends.database, scope, "key.disabled", key.name)
     return key
 
 
@@ -94,5 +94,5 @@ async def regenerate_key(
         backends.database, scope, _changeable(key_id), digest_of(secret), check
     ):
         backends.keyring.forget()
-        await entries.note(backends.database, scope, "key.regenerated", key.name)
+        await audit.note(backends.database, scope, "key.regenerated", key.name)
     return secret

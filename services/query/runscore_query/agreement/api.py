@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from runscore_contracts.labels import Agreement, Check
-from runscore_domain.labels.queries import AgreementQuery
+from runscore_contracts.queries.labels import AgreementQuery
 from runscore_query.agreement import service
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query
 
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.comparisons import Comparison
-from runscore_domain.filters import AggregateQuery, CompareQuery
+from runscore_contracts.queries.reports import AggregateQuery, CompareQuery
 from runscore_query.analysis import service
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends

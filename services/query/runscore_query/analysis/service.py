@@ -1,7 +1,7 @@
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.comparisons import Comparison
+from runscore_contracts.queries.reports import AggregateQuery, CompareQuery
 from runscore_contracts.states import Permission
-from runscore_domain.filters import AggregateQuery, CompareQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope

@@ -3,8 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from runscore_contracts.backfills import Backfill, BackfillCount, BackfillList
+from runscore_contracts.queries.changes import BackfillRequest
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import BackfillRequest
 from runscore_query.backfills import service
 from runscore_query.web.paths import row_id
 from runscore_query.web.small_bodies import SmallBodyRoute

@@ -9,9 +9,9 @@ from runscore_contracts.backfills import Estimate
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
+from runscore_contracts.queries.changes import BackfillRequest
 from runscore_contracts.rubrics import Rubric
 from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
-from runscore_domain.filters import BackfillRequest
 from runscore_domain.pricing import priced
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope

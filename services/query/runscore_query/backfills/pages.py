@@ -5,8 +5,8 @@ from uuid import UUID, uuid4
 
 from fastapi import Response
 
+from runscore_contracts.queries.changes import BackfillRequest
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import BackfillRequest
 from runscore_query.backfills import service
 from runscore_query.web.paths import row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect

@@ -2,14 +2,14 @@ from uuid import UUID, uuid4
 
 from runscore_contracts.backfills import Backfill, BackfillCount, Estimate
 from runscore_contracts.fields import split_commas
+from runscore_contracts.queries.changes import BackfillRequest
 from runscore_contracts.states import Permission
-from runscore_domain.filters import BackfillRequest
 from runscore_query.backfills import estimating
 from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.backfills import reads, writes
 
 
@@ -44,7 +44,7 @@ async def start(
     backfill = await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
     if not is_repeated:
         names = ", ".join(evaluator.name for evaluator in evaluators)
-        await entries.note(
+        await audit.note(
             backends.database, scope, "backfill.started", str(backfill.id), names, backfill.total
         )
     return backfill
@@ -68,14 +68,14 @@ async def started(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfi
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     backfill = await writes.cancel(backends.database, scope, backfill_id)
-    await entries.note(backends.database, scope, "backfill.cancelled", str(backfill_id))
+    await audit.note(backends.database, scope, "backfill.cancelled", str(backfill_id))
     return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def resume(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     backfill = await writes.resume(backends.database, scope, backfill_id)
-    await entries.note(backends.database, scope, "backfill.resumed", str(backfill_id))
+    await audit.note(backends.database, scope, "backfill.resumed", str(backfill_id))
     return backfill
 
 

@@ -3,7 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from runscore_contracts.causes import Breakdown, Explanation, Spend
-from runscore_domain.filters import BreakdownQuery, ExplainQuery, SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_query.causes import service
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends

@@ -3,8 +3,10 @@
 from fastapi import Response
 
 from runscore_contracts.causes import Finding, Group
-from runscore_domain.filter_syntax import write_score_range
-from runscore_domain.filters import BreakdownQuery, ExplainQuery, SessionFilter, worst_first
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.lists import worst_first
+from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
+from runscore_contracts.queries.syntax import write_score_range
 from runscore_domain.measures import OF_RUNS
 from runscore_query.causes import service
 from runscore_query.evaluations import service as evaluations

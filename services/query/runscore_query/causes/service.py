@@ -1,6 +1,7 @@
 from runscore_contracts.causes import Breakdown, Explanation, Spend
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_contracts.states import Permission
-from runscore_domain.filters import BreakdownQuery, ExplainQuery, SessionFilter
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope

@@ -7,11 +7,11 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.fields import reason_of
+from runscore_contracts.queries.syntax import parse_score_ranges, split_score_ranges
 from runscore_domain.dashboards import DashboardRequest, Definition
-from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadBodyError
-from runscore_domain.filter_syntax import parse_score_ranges, split_score_ranges
 
 _PICKED = (*DIMENSIONS, "status")
 _LABELS: dict[object, str] = {

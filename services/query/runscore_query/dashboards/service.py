@@ -3,20 +3,19 @@ from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from runscore_contracts.alerts import Alert
+from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.states import Permission
 from runscore_domain import buckets
 from runscore_domain.dashboards import Dashboard, DashboardRequest
-from runscore_domain.dimensions import Source, columns_of
-from runscore_domain.filters import SessionFilter
 from runscore_domain.reading import Reading
 from runscore_query.dashboards.report import Report
 from runscore_query.evaluations.service import grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit, definitions
 from runscore_store.records import dashboards as saved
-from runscore_store.records import definitions
 from runscore_store.records.alerts import drills
 from runscore_store.records.alerts import reads as alert_reads
 from runscore_store.records.sessions import releases
@@ -70,7 +69,7 @@ async def _check_thresholds(backends: Backends, scope: Scope, request: Dashboard
 @needs(Permission.DASHBOARDS_DELETE)
 async def remove(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
     removed = await saved.remove(backends.database, scope, dashboard_id)
-    await entries.note(backends.database, scope, "dashboard.deleted", removed.name)
+    await audit.note(backends.database, scope, "dashboard.deleted", removed.name)
     return removed
 
 

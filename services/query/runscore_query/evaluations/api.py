@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from runscore_contracts.evaluations import EvaluationPage, JobPage
-from runscore_domain.filters import EvaluationQuery, JobQuery
+from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_query.evaluations import service
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends

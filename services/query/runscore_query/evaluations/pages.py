@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from runscore_domain.filters import EvaluationQuery
+from runscore_contracts.queries.lists import EvaluationQuery
 from runscore_query.evaluations import service
 from runscore_query.web.shell import SignedIn, page_router
 

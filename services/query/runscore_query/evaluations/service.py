@@ -1,13 +1,14 @@
 from collections.abc import Iterable
 
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import EvaluationPage, JobPage
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.limits import MAX_ID_BYTES
+from runscore_contracts.queries.filters import EvaluationFilter, SessionFilter
+from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.dashboards import Display
-from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import EvaluationFilter, EvaluationQuery, JobQuery, SessionFilter
 from runscore_query.web.grading import Grader
 from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_runtime.auth.permissions import needs

@@ -13,11 +13,11 @@ from runscore_contracts.evaluators import (
     Verdict,
 )
 from runscore_contracts.messages import Lane
+from runscore_contracts.queries.labels import AgreementQuery
 from runscore_contracts.states import Permission
 from runscore_contracts.status import Fault, Status
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, BrokerUnavailableError, ConflictError, UnknownEvaluatorError
-from runscore_domain.labels.queries import AgreementQuery
 from runscore_query.agreement import service as agreement
 from runscore_query.evaluators import against_labels, trial
 from runscore_runtime import sealing
@@ -26,7 +26,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.evaluator_client.targets import token_of
 from runscore_store.database.scope import ENVIRONMENTS_LANE, Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records import faults as reports
 from runscore_store.records.evaluators import reads, saved
 from runscore_store.records.jobs import reads as jobs
@@ -89,7 +89,7 @@ async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> Evaluat
         raise ConflictError(f"name: {_ONLY_THE_ENVIRONMENT}")
     settle = {"settle_secs": rules.JUDGES_SETTLE_SECS} if new.judge else {}
     await saved.create(backends.database, blank.lane, settle | _with_token(backends, scope, blank, new))
-    await entries.note(backends.database, scope, "evaluator.created", new.name, _in_words(new))
+    await audit.note(backends.database, scope, "evaluator.created", new.name, _in_words(new))
     return await _detail(backends, scope, new.name)
 
 
@@ -100,7 +100,7 @@ async def change(backends: Backends, scope: Scope, name: str, wanted: EvaluatorC
         backends.database, lane, lambda row: _with_token(backends, scope, row, wanted)
     )
     if changed:
-        await entries.note(backends.database, scope, "evaluator.changed", name, _in_words(wanted))
+        await audit.note(backends.database, scope, "evaluator.changed", name, _in_words(wanted))
     return await _detail(backends, scope, name)
 
 
@@ -151,7 +151,7 @@ async def delete(backends: Backends, scope: Scope, name: str) -> None:
     if lane == ENVIRONMENTS_LANE:
         raise ConflictError(f"{_ONLY_THE_ENVIRONMENT}; unset that, or pause it")
     await saved.delete(backends.database, lane)
-    await entries.note(backends.database, scope, "evaluator.deleted", name)
+    await audit.note(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.forget(lane)
 
 

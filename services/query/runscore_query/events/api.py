@@ -4,9 +4,9 @@ import msgspec
 from fastapi import APIRouter, Query, Response
 
 from runscore_contracts import events as wire
+from runscore_contracts.dimensions import DIMENSIONS
+from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_domain import facets
-from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_query.events import service
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends

@@ -7,10 +7,11 @@ import msgspec
 from fastapi import Path, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 
+from runscore_contracts.dimensions import DIMENSIONS
+from runscore_contracts.queries.base import RowNumber
+from runscore_contracts.queries.events import EventQuery, FeedQuery
 from runscore_contracts.states import Permission
-from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import EventQuery, FeedQuery, RowNumber
 from runscore_query.evaluations import service as evaluations
 from runscore_query.events import service
 from runscore_query.web import navigation

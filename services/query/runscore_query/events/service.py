@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.events import ErrorSummary
+from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
-from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_domain.searches import SoFar
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends

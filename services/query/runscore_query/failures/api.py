@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from runscore_contracts.causes import FailurePage, StateChange
-from runscore_domain.filters import FailureQuery
+from runscore_contracts.queries.reports import FailureQuery
 from runscore_query.failures import service
 from runscore_query.web.paths import GroupId
 from runscore_query.web.small_bodies import SmallBodyRoute

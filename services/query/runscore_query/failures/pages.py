@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import Form, Response
 
 from runscore_contracts.causes import FailureState
-from runscore_domain.filter_syntax import Grouping
-from runscore_domain.filters import BreakdownQuery, FailureQuery, SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import BreakdownQuery, FailureQuery
+from runscore_contracts.queries.syntax import Grouping
 from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations
 from runscore_query.failures import service

@@ -1,10 +1,10 @@
 from runscore_contracts.causes import FailurePage, FailureState
+from runscore_contracts.queries.reports import FailureQuery
 from runscore_contracts.states import Permission
-from runscore_domain.filters import FailureQuery
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups as groups
+from runscore_store.records import failure_groups
 from runscore_store.reports import failures as reads
 
 
@@ -15,4 +15,4 @@ async def page(backends: Backends, scope: Scope, query: FailureQuery) -> Failure
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def set_state(backends: Backends, scope: Scope, group_id: str, state: FailureState) -> None:
-    await groups.set_state(backends.database, scope, group_id, state)
+    await failure_groups.set_state(backends.database, scope, group_id, state)

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Query
 
 from runscore_contracts.labels import LabelPage, LabelReceipt, NewLabels
 from runscore_contracts.limits import MIB
+from runscore_contracts.queries.labels import LabelDeletion, LabelOptions, LabelQuery
 from runscore_contracts.sessions import Deleted
-from runscore_domain.labels.queries import LabelDeletion, LabelOptions, LabelQuery
 from runscore_query.labels import service
 from runscore_query.web.ignored_input import NO_BODY
 from runscore_query.web.small_bodies import SmallBodyRoute

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.label_values import read_value
 from runscore_contracts.labels import LabelSource
+from runscore_contracts.queries.base import RowNumber
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.rubrics import Criterion, Rubric
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
-from runscore_domain.filters import RowNumber, SessionFilter
 from runscore_domain.labels.reviews import ANSWERS, NewReview
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators

@@ -9,10 +9,10 @@ from runscore_contracts.events import Refusal
 from runscore_contracts.fields import reason_of
 from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSource, NewLabel
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.labels import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
-from runscore_domain.filters import SessionFilter
-from runscore_domain.labels.queries import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
 from runscore_domain.labels.reviews import ANSWERS, NewReview
 from runscore_domain.labels.slices import as_stored
 from runscore_domain.reading import Reading
@@ -20,8 +20,7 @@ from runscore_query.agreement import service as agreement
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
-from runscore_store.records import definitions
+from runscore_store.records import audit, definitions
 from runscore_store.records.labels import reads, reviews, writes
 from runscore_store.records.labels.reviews import Progress
 from runscore_store.reports import pairing
@@ -91,7 +90,7 @@ async def keys(backends: Backends, scope: Scope) -> list[str]:
 async def remove(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
     if deleted := await writes.remove(backends.database, scope, query):
         subject = ", ".join(query.key) or "of any key"
-        await entries.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
+        await audit.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
     return deleted
 
 

@@ -10,7 +10,7 @@ from runscore_domain.permissions import DEFAULT_SET, SETS, granted, known
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.access import members
 
 
@@ -75,7 +75,7 @@ async def add(backends: Backends, scope: Scope, new: NewMember) -> Member:
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
     member = await members.add(backends.database, scope, new.email, grant)
-    await entries.note(backends.database, scope, "member.added", member.email, _in_words(member))
+    await audit.note(backends.database, scope, "member.added", member.email, _in_words(member))
     return member
 
 
@@ -97,7 +97,7 @@ async def _change(
         detail = (
             f"{_in_words(before)} → {_in_words(after)}" if before.disabled_at == after.disabled_at else ""
         )
-        await entries.note(backends.database, scope, f"member.{action}", after.email, detail)
+        await audit.note(backends.database, scope, f"member.{action}", after.email, detail)
     return after
 
 

@@ -13,8 +13,9 @@ from runscore_contracts.orgs import (
     OrgList,
     WebhookList,
 )
+from runscore_contracts.queries.base import DryRun
+from runscore_contracts.queries.lists import AuditQuery
 from runscore_contracts.sessions import Deleted
-from runscore_domain.filters import AuditQuery, DryRun
 from runscore_query.orgs import service
 from runscore_query.web.ignored_input import NO_INPUT
 from runscore_query.web.paths import row_id

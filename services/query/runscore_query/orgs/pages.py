@@ -7,8 +7,8 @@ from fastapi import Form, Query, Response
 from pydantic import BaseModel
 
 from runscore_contracts.orgs import DEFAULT_SLUG, NewOrg, NewWebhook
+from runscore_contracts.queries.lists import AuditQuery
 from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
-from runscore_domain.filters import AuditQuery
 from runscore_domain.redaction.masking import redactor_for
 from runscore_query.orgs import service
 from runscore_query.orgs.form import SettingsForm

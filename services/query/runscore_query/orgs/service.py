@@ -15,17 +15,17 @@ from runscore_contracts.orgs import (
     OrgChange,
     Webhook,
 )
+from runscore_contracts.queries.lists import AuditQuery
 from runscore_contracts.states import Permission
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
-from runscore_domain.filters import AuditQuery
 from runscore_domain.redaction.masking import redactor_for
 from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.alerts import destinations
 from runscore_store.records.orgs import reads, writes
 from runscore_store.records.sessions import deleting, profiling
@@ -40,7 +40,7 @@ async def every(backends: Backends, _: Scope) -> list[Org]:
 async def create(backends: Backends, scope: Scope, new: NewOrg) -> Org:
     row = await writes.create(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
-    await entries.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
+    await audit.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
     return reads.described(row)
 
 
@@ -52,9 +52,7 @@ async def delete(backends: Backends, scope: Scope) -> None:
     await writes.close(backends.database, scope)
     backends.keyring.forget()
     # Its own record goes with it.
-    await entries.note(
-        backends.database, replace(scope, org_id=DEFAULT_ORG_ID), entries.ORG_DELETED, scope.slug
-    )
+    await audit.note(backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug)
     for lane in lanes:
         await backends.broker.forget(lane)
 
@@ -90,7 +88,7 @@ async def _follow_up(backends: Backends, scope: Scope, before: Org, after: Org) 
     for name in OrgChange.model_fields:
         if was.get(name) != now.get(name):
             detail = " → ".join(json.dumps(org.get(name), ensure_ascii=False) for org in (was, now))
-            await entries.note(backends.database, scope, "settings.changed", name, detail)
+            await audit.note(backends.database, scope, "settings.changed", name, detail)
     models = [
         name for name in before.prices | after.prices if before.prices.get(name) != after.prices.get(name)
     ]
@@ -120,7 +118,7 @@ async def add_webhook(
         backends.settings, sealing.webhook_of(scope.org_id, webhook_id), json.dumps([text, secret])
     )
     if await destinations.add(backends.database, scope, webhook_id, shown, sealed):
-        await entries.note(backends.database, scope, "webhook.added", shown)
+        await audit.note(backends.database, scope, "webhook.added", shown)
     (added,) = (one for one in await webhooks(backends, scope) if one.id == webhook_id)
     return CreatedWebhook(**dict(added), secret=secret)
 
@@ -128,9 +126,9 @@ async def add_webhook(
 @needs(Permission.SETTINGS_WRITE)
 async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> None:
     row = await destinations.remove(backends.database, scope, webhook_id)
-    await entries.note(backends.database, scope, "webhook.removed", row.shown_url)
+    await audit.note(backends.database, scope, "webhook.removed", row.shown_url)
 
 
 @needs(Permission.AUDIT_READ)
 async def changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
-    return await entries.page(backends.database, scope, query)
+    return await audit.page(backends.database, scope, query)

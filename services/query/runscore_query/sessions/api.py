@@ -4,8 +4,9 @@ from fastapi import APIRouter, Query, Response
 
 from runscore_contracts.evaluations import Queued
 from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.queries.changes import PruneQuery, ReEvaluation
+from runscore_contracts.queries.lists import SessionQuery
 from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
-from runscore_domain.filters import PruneQuery, ReEvaluation, SessionQuery
 from runscore_query.sessions import service
 from runscore_query.web.downloads import Room, transcript_file
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT

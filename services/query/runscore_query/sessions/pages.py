@@ -9,11 +9,12 @@ from fastapi import Depends, Path, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from runscore_contracts.fields import split_commas
+from runscore_contracts.limits import MAX_PHRASE_CHARACTERS
+from runscore_contracts.queries.base import RowNumber
+from runscore_contracts.queries.labels import LabelQuery
+from runscore_contracts.queries.lists import EvaluationQuery, JobQuery, SessionQuery, SortedSessions
 from runscore_contracts.states import Permission
-from runscore_domain import phrases
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import EvaluationQuery, JobQuery, RowNumber, SessionQuery, SortedSessions
-from runscore_domain.labels.queries import LabelQuery
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service as labels
@@ -77,7 +78,7 @@ def _view(
     session_id: SessionId,
     viewer: SignedIn,
     at: RowNumber | None = None,
-    find: Annotated[str, Query(max_length=phrases.LONGEST)] = "",
+    find: Annotated[str, Query(max_length=MAX_PHRASE_CHARACTERS)] = "",
     spans: bool = False,
 ) -> View:
     return View(viewer.filters(session_url(session_id)).adding([], OWN_PARAMETERS), at, find.strip(), spans)

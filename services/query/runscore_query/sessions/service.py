@@ -4,12 +4,14 @@ from typing import Literal, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment
 from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_contracts.queries.changes import PruneQuery
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.lists import SessionQuery, SortedSessions
 from runscore_contracts.sessions import Pruned, Session, SessionPage
 from runscore_contracts.states import Permission
-from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
-from runscore_domain.filters import PruneQuery, SessionFilter, SessionQuery, SortedSessions
 from runscore_domain.searches import SoFar
 from runscore_query.evaluators.choosing import chosen
 from runscore_query.sessions import graph, lines
@@ -22,7 +24,7 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.events import outline
 from runscore_store.records.events import reads as event_reads
 from runscore_store.records.jobs import queueing
@@ -229,7 +231,7 @@ async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: 
 @needs(Permission.SESSIONS_DELETE)
 async def delete(backends: Backends, scope: Scope, session_id: str) -> None:
     await deleting.delete_session(backends.database, scope, session_id)
-    await entries.note(backends.database, scope, "session.deleted", session_id, sessions=1)
+    await audit.note(backends.database, scope, "session.deleted", session_id, sessions=1)
 
 
 @needs(Permission.SESSIONS_DELETE)
@@ -256,6 +258,6 @@ async def prune(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
     if query.user_id and not query.before:
         await deleting.forget_user(database, scope, query.user_id)
     if deleted := await deleting.prune_some(database, scope, choice):
-        await entries.add_up(database, scope, "sessions.pruned", subject, deleted)
+        await audit.add_up(database, scope, "sessions.pruned", subject, deleted)
     remaining = await deleting.count_prunable(database, scope, choice, _COUNT_PRUNABLE_UP_TO)
     return Pruned(deleted=deleted, remaining=remaining)

@@ -16,7 +16,7 @@ from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.access import codes, sign_ins
 from runscore_store.records.access.holders import Holder
 from runscore_store.records.access.sign_ins import Token
@@ -91,7 +91,7 @@ async def link_for(backends: Backends, scope: Scope, email: str, token: str | No
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
     if not (token and await backends.keyring.of_token(token, Token.LINK)):
-        await entries.note(backends.database, scope, "member.link_made", email)
+        await audit.note(backends.database, scope, "member.link_made", email)
     return await backends.keyring.new_link(holder, token)
 
 

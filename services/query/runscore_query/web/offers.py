@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runscore_domain.dimensions import COMPARED
+from runscore_contracts.dimensions import COMPARED
 from runscore_domain.measures import OF_LABELS, OF_RUNS
 
 MOST_LISTED = 30

@@ -15,14 +15,14 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.figures import brief, percent, plural
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.money import dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
+from runscore_contracts.queries.syntax import write_pair
 from runscore_domain import measures
-from runscore_domain.dimensions import DIMENSIONS
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from runscore_domain.filter_syntax import write_pair
 from runscore_query.sessions import standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url

@@ -11,11 +11,16 @@ from urllib.parse import urlencode
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
+from runscore_contracts.queries.base import Query
+from runscore_contracts.queries.syntax import (
+    Grouping,
+    parse_score_ranges,
+    split_score_ranges,
+    write_score_range,
+)
 from runscore_contracts.times import parse_duration, parse_time
-from runscore_domain.dimensions import ALL_OF, DIMENSIONS
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filter_syntax import Grouping, parse_score_ranges, split_score_ranges, write_score_range
-from runscore_domain.filters import Query
 from runscore_domain.measures import OF_RUNS
 from runscore_query.web import formats
 from runscore_runtime.http.errors import describe_invalid

@@ -8,11 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from runscore_contracts.alerts import AlertKind
+from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.queries.reports import AggregateQuery
 from runscore_domain import alerts
 from runscore_domain.dashboards import Dashboard
-from runscore_domain.dimensions import Source, columns_of
 from runscore_domain.errors import BadQueryError, QueryTooSlowError, StoreUnavailableError
-from runscore_domain.filters import AggregateQuery
 from runscore_domain.reading import Reading
 from runscore_runtime.backends import Backends
 from runscore_runtime.faults import OrgsWork

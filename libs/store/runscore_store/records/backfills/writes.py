@@ -9,8 +9,8 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.backfills import Backfill
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import ConflictError
-from runscore_domain.filters import SessionFilter
 from runscore_store import slicing
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope

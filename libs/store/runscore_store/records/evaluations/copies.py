@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from operator import attrgetter
 
-from runscore_domain.dimensions import Source, columns_of, trait, values_among
+from runscore_contracts.dimensions import Source, columns_of, trait, values_among
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
 

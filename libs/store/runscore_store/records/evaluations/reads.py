@@ -4,7 +4,8 @@ from sqlalchemy import func, tuple_
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
-from runscore_domain.filters import EvaluationFilter, EvaluationQuery
+from runscore_contracts.queries.filters import EvaluationFilter
+from runscore_contracts.queries.lists import EvaluationQuery
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of

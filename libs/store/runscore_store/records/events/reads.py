@@ -12,8 +12,8 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.events import ErrorSummary
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
+from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import EventFilter, EventQuery, FeedQuery
 from runscore_domain.searches import SoFar
 from runscore_store import slicing
 from runscore_store.database.connections import Database
@@ -23,8 +23,7 @@ from runscore_store.records.cursors import place_of
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import committed_up_to
 from runscore_store.records.stepping import Walk
-from runscore_store.slicing import Conditions
-from runscore_store.slicing import event_search as search
+from runscore_store.slicing import Conditions, event_search
 from runscore_store.tables.events import WHOLE_SIZE, EventRow
 from runscore_store.tables.sessions import SessionRow
 
@@ -152,7 +151,7 @@ async def first_hits(
     its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
     first = (
         select(EventRow.id)
-        .where(*its_own, search.holds_any(terms))
+        .where(*its_own, event_search.holds_any(terms))
         .order_by(col(EventRow.ts), col(EventRow.number))
     )
     of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(

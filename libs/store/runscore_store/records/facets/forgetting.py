@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
+from runscore_contracts.dimensions import Source, dimensions_of, values_among
+from runscore_contracts.queries.syntax import values_by_key, write_pair
 from runscore_domain import facets
-from runscore_domain.dimensions import Source, dimensions_of, values_among
-from runscore_domain.filter_syntax import values_by_key, write_pair
 from runscore_domain.profiles import OTHER_NAME
 from runscore_store.database.connections import Connection
 from runscore_store.tables.columns import INDEXED_CHARACTERS, listed

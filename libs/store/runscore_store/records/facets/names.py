@@ -8,9 +8,9 @@ from sqlalchemy import true
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.dimensions import Source, dimensions_of, values_among
+from runscore_contracts.queries.syntax import read_pair
 from runscore_domain import facets, phrases
-from runscore_domain.dimensions import Source, dimensions_of, values_among
-from runscore_domain.filter_syntax import read_pair
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope

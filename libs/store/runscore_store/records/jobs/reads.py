@@ -3,8 +3,8 @@
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Job, JobPage
+from runscore_contracts.queries.lists import JobQuery
 from runscore_contracts.status import Backlog
-from runscore_domain.filters import JobQuery
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of

@@ -8,7 +8,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
 from runscore_contracts.labels import Label, LabelPage
-from runscore_domain.labels.queries import LabelFilter, LabelQuery
+from runscore_contracts.queries.labels import LabelFilter, LabelQuery
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope

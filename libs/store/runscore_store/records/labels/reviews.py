@@ -11,8 +11,8 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.labels import NewLabel
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import NotFoundError
-from runscore_domain.filters import SessionFilter
 from runscore_domain.labels.reviews import NewReview, Turn, next_place
 from runscore_domain.labels.slices import as_stored
 from runscore_store.database.connections import Connection, Database

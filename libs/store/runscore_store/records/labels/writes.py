@@ -7,8 +7,8 @@ from sqlalchemy import delete, text
 from sqlmodel import col
 
 from runscore_contracts.labels import NewLabel
+from runscore_contracts.queries.labels import LabelFilter
 from runscore_domain.errors import BadBodyError
-from runscore_domain.labels.queries import LabelFilter
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads

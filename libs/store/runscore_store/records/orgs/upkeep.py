@@ -4,7 +4,7 @@ from sqlmodel import SQLModel
 
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit as entries
+from runscore_store.records import audit
 from runscore_store.records.sessions import deleting
 
 # No index has the time of arrival, which every write changes, so each look reads all of an organisation's sessions.
@@ -35,7 +35,7 @@ async def apply_retention(database: Database) -> bool:
     for org_id, days in due:
         scope, expired = Scope(org_id, actor="retention"), deleting.past_retention(days)
         if deleted := await deleting.prune_some(database, scope, expired):
-            await entries.add_up(database, scope, "sessions.pruned", f"older than {days} days", deleted)
+            await audit.add_up(database, scope, "sessions.pruned", f"older than {days} days", deleted)
             has_more = True
         elif not await deleting.count_prunable(database, scope, expired, 1):
             async with database.connection() as connection:

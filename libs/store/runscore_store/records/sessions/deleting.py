@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from runscore_domain.dimensions import trait
+from runscore_contracts.dimensions import trait
 from runscore_domain.errors import UnknownSessionError
 from runscore_domain.profiles import OTHER_USER
 from runscore_store.database.connections import Connection, Database, Pace

@@ -14,9 +14,9 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import refuse_nul
+from runscore_contracts.queries.lists import SortedSessions
 from runscore_contracts.times import format_time, parse_time
 from runscore_domain.errors import BadQueryError
-from runscore_domain.filters import SortedSessions
 from runscore_store import slicing
 from runscore_store.database.paging import Part
 from runscore_store.database.scope import Scope

@@ -7,16 +7,16 @@ from itertools import groupby
 
 import msgspec
 
+from runscore_contracts.dimensions import trait
 from runscore_contracts.limits import MIB
 from runscore_domain import repeats
-from runscore_domain.dimensions import trait
 from runscore_domain.failures import Signature
 from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection, Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups as groups
+from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.facets import names
@@ -90,7 +90,7 @@ async def _rewrite(
 ) -> None:
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
-    await groups.note(connection, org_id, sessions, faults)
+    await failure_groups.note(connection, org_id, sessions, faults)
     await names.note(connection, org_id, names_of_sessions(sessions))
 
 

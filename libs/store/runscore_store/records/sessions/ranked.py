@@ -9,10 +9,10 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.queries.lists import SortedSessions
+from runscore_contracts.queries.syntax import parse_score_ranges
 from runscore_contracts.states import EvaluationState
 from runscore_domain import measures
-from runscore_domain.filter_syntax import parse_score_ranges
-from runscore_domain.filters import SortedSessions
 from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope

@@ -11,16 +11,17 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.dimensions import values_among
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
 from runscore_contracts.limits import MAX_SCORE_COLUMNS
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.lists import SessionQuery, SortedSessions
+from runscore_contracts.queries.syntax import read_pair
 from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
 from runscore_contracts.states import EvaluationState, Permission
-from runscore_domain.dimensions import values_among
 from runscore_domain.errors import UnknownSessionError
-from runscore_domain.filter_syntax import read_pair
-from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions
 from runscore_domain.session_facts import Agent
 from runscore_store import slicing
 from runscore_store.database.connections import Database

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import func
 from sqlmodel import col, select
 
-from runscore_domain.filters import SessionFilter
+from runscore_contracts.queries.filters import SessionFilter
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

@@ -3,8 +3,9 @@
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.lists import SessionQuery, SortedSessions
 from runscore_contracts.sessions import Session, SessionPage
-from runscore_domain.filters import SessionFilter, SessionQuery, SortedSessions
 from runscore_domain.searches import SoFar
 from runscore_store import slicing
 from runscore_store.database.connections import Database

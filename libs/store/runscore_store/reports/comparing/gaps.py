@@ -8,8 +8,9 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Gaps, PerSide
-from runscore_domain.dimensions import Source, columns_of
-from runscore_domain.filters import CompareQuery, EvaluationFilter
+from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.queries.filters import EvaluationFilter
+from runscore_contracts.queries.reports import CompareQuery
 from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope

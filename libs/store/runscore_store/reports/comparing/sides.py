@@ -8,8 +8,8 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_domain.dimensions import DIMENSIONS
-from runscore_domain.filters import EvaluationFilter
+from runscore_contracts.dimensions import DIMENSIONS
+from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope

@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from runscore_contracts.fields import Text, split_commas
 from runscore_contracts.labels import LabelKey, LabelSource
-from runscore_domain.filters import Names, Paged, Query, RowNumber, SessionFilter
+from runscore_contracts.queries.base import Names, Paged, Query, RowNumber
+from runscore_contracts.queries.filters import SessionFilter
 
 Sources = Annotated[list[LabelSource], BeforeValidator(split_commas)]
 Threshold = Annotated[float, Field(allow_inf_nan=False)]

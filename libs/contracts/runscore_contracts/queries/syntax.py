@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+from runscore_contracts.dimensions import COMPARED
 from runscore_contracts.fields import refuse_nul, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
-from runscore_domain.dimensions import COMPARED
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _SCORE_RANGE = re.compile(rf"(.+):\s*({_NUMBER})?\s*\.\.\s*({_NUMBER})?\s*", re.ASCII | re.DOTALL)

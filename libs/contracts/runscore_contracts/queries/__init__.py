@@ -1,0 +1,1 @@
+"""What can be asked of the API. These models are its query strings."""

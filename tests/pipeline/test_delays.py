@@ -26,6 +26,10 @@ def test_retry_after_counts_only_when_it_is_longer():
     assert retry_delay(5, 1) > 25
 
 
+def test_a_wait_scale_leaves_what_the_evaluator_asks_for():
+    assert retry_delay(1, 3, wait_scale=0.01) == poll_interval(3, wait_scale=0.01) == 3
+
+
 def test_retry_after_may_be_a_date():
     header = format_datetime(datetime.now(UTC) + timedelta(seconds=600), usegmt=True)
     assert 500 < classify(Reply(503, "", False, header), None).retry_after_secs <= 600

@@ -98,6 +98,8 @@ class Patience(NamedTuple):
     max_attempts: int
     polling_interval_secs: float
     max_poll_duration_secs: float
+    wait_scale: float = 1
+    """Multiplies the back-off and the shortest poll interval, but not a wait that the evaluator asks for."""
 
 
 def failure(
@@ -132,19 +134,24 @@ def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | R
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"
         return Result(EvaluationStatus.TIMEOUT, error + cause, trouble=Trouble.FAILING)
     if isinstance(outcome, Transient):
-        return Retry(retry_delay(failures, outcome.retry_after_secs), failures, outcome.cause)
+        return Retry(
+            retry_delay(failures, outcome.retry_after_secs, patience.wait_scale), failures, outcome.cause
+        )
     interval = poll_interval(
-        outcome.next_poll_secs, job.default_poll_interval_secs, patience.polling_interval_secs
+        outcome.next_poll_secs,
+        job.default_poll_interval_secs,
+        patience.polling_interval_secs,
+        wait_scale=patience.wait_scale,
     )
     return Poll(interval, outcome.remote_id, patience.max_poll_duration_secs)
 
 
-def retry_delay(failures_in_a_row: int, retry_after_secs: float) -> float:
-    backoff: float = _FIRST_RETRY_SECS * 2 ** min(failures_in_a_row - 1, 20)
+def retry_delay(failures_in_a_row: int, retry_after_secs: float, wait_scale: float = 1) -> float:
+    backoff: float = wait_scale * _FIRST_RETRY_SECS * 2 ** min(failures_in_a_row - 1, 20)
     jittered = backoff * random.uniform(1 - _JITTER, 1 + _JITTER)
     return min(max(jittered, retry_after_secs), _LONGEST_RETRY_SECS)
 
 
-def poll_interval(*in_order_of_precedence: float | None) -> float:
+def poll_interval(*in_order_of_precedence: float | None, wait_scale: float = 1) -> float:
     chosen = next(seconds for seconds in in_order_of_precedence if seconds is not None)
-    return min(max(chosen, _SHORTEST_POLL_SECS), _LONGEST_POLL_SECS)
+    return min(max(chosen, wait_scale * _SHORTEST_POLL_SECS), _LONGEST_POLL_SECS)

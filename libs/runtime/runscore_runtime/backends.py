@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -26,7 +26,7 @@ class Backends:
     database: Database
     broker: Broker
     keyring: Keyring
-    faults: Faults = field(default_factory=Faults)
+    faults: Faults
 
     async def declare_streams(self, *, update: bool = False) -> dict[tuple[Lane, Queue], ConsumerState]:
         """A consumer that had to be made anew has lost its messages, so each of its jobs is due a reminder."""
@@ -49,7 +49,7 @@ class Backends:
 @asynccontextmanager
 async def connect(settings: Settings) -> AsyncIterator[Backends]:
     async with Database(settings.required("database_url")) as database, Broker(settings) as broker:
-        yield Backends(settings, database, broker, Keyring(settings, database))
+        yield Backends(settings, database, broker, Keyring(settings, database), Faults(settings))
 
 
 async def _from_request(request: Request) -> Backends:

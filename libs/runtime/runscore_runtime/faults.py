@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runscore_contracts.status import Fault
 from runscore_domain.errors import RunscoreError, UnavailableError
+from runscore_runtime.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ class _Failing(NamedTuple):
 
 
 class Faults:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.process = uuid.uuid4()
         self._failing: dict[Work, _Failing] = {}
 
@@ -72,5 +74,6 @@ class Faults:
                 failing_for_secs=now - one.since,
             )
             for work, one in self._failing.items()
-            if now - one.since >= _LASTING_SECS and (one.stops_the_service or not only_essential)
+            if now - one.since >= self._settings.scaled(_LASTING_SECS)
+            and (one.stops_the_service or not only_essential)
         ]

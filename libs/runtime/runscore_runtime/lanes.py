@@ -51,7 +51,7 @@ def for_each_evaluator(work: LaneWork) -> Loop:
                         task.cancel()
                 for key in wanted.keys() - running.keys():
                     running[key] = asyncio.create_task(serve(wanted[key])(backends))
-                yield _LOOK_EVERY_SECS
+                yield backends.settings.scaled(_LOOK_EVERY_SECS)
 
         try:
             await follow(backends)

@@ -36,7 +36,7 @@ def loop(work: Work, *, is_essential: bool = False) -> Callable[[Callable[[Backe
                     except Exception as error:
                         backends.faults.note(work, error, is_essential=is_essential)
                         longest_secs = 1 if isinstance(error, UnavailableError) else _LONGEST_RETRY_SECS
-                    await pause(min(retry_secs, longest_secs))
+                    await pause(backends.settings.scaled(min(retry_secs, longest_secs)))
                     retry_secs = min(2 * retry_secs, _LONGEST_RETRY_SECS)
             finally:
                 backends.faults.clear(work)
@@ -66,4 +66,4 @@ async def share_faults(backends: Backends) -> Rounds:
         if faults or shared:
             await reports.replace(backends.database, backends.faults.process, faults)
             shared = bool(faults)
-        yield reports.EVERY_SECS
+        yield backends.settings.scaled(reports.EVERY_SECS)

@@ -117,6 +117,7 @@ class Settings(BaseSettings):
     secret_key: Annotated[HeaderSecret, Field(min_length=16)] | None = None
     allowed_urls: Annotated[str, AfterValidator(_allowed_urls)] | None = None
     max_body_bytes: int = Field(default=DEFAULT_MAX_BODY_BYTES, ge=1)
+    wait_scale: float = Field(default=1, ge=0.01, le=1)
     otlp_quiet_secs: Seconds = 1800
     otlp_grpc_port: int | None = Field(default=None, ge=1, le=65535)
     otlp_join_secs: Annotated[float, Field(ge=0, le=3600)] = 5
@@ -169,6 +170,10 @@ class Settings(BaseSettings):
     @property
     def request_timeout_secs(self) -> float:
         return self.evaluator_request_timeout_ms / 1000
+
+    def scaled(self, wait_secs: float) -> float:
+        """Returns one of the product's fixed waits, shortened by `WAIT_SCALE`. Timeouts and leases are not scaled."""
+        return wait_secs * self.wait_scale
 
     def required(self, name: str) -> str:
         secret: SecretStr | None = getattr(self, name)

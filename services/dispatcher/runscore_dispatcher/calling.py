@@ -50,6 +50,7 @@ class Calling:
             settings.evaluator_max_attempts,
             settings.evaluator_polling_interval_secs,
             settings.evaluator_max_poll_duration_secs,
+            settings.wait_scale,
         )
 
     async def take_step(self, lease: Lease) -> TakenStep:

@@ -66,7 +66,7 @@ class _Worker:
         finally:
             self._is_stopping = True
             # The first cancellation ends a call and hands its job back; the second ends a wait for Postgres.
-            for seconds in (_FINISH_WITHIN_SECS, _HAND_BACK_WITHIN_SECS):
+            for seconds in (self._backends.settings.scaled(_FINISH_WITHIN_SECS), _HAND_BACK_WITHIN_SECS):
                 if self._jobs:
                     for job in (await asyncio.wait(self._jobs, timeout=seconds))[1]:
                         job.cancel()
@@ -88,7 +88,7 @@ class _Worker:
                     claimed, rest_secs = await self._claim_all(deliveries[:held])
                     # Under a limit, fetching more than it allows would only send messages round.
                     most = claimed + 1 if rest_secs else min(2 * most, _MOST_FETCHED)
-                    await self._rest(rest_secs)
+                    await self._rest(backends.settings.scaled(rest_secs))
                 yield 0
 
     async def _rest(self, seconds: float) -> None:
@@ -123,7 +123,7 @@ class _Worker:
         finally:
             for delivery in unclaimed.values():
                 self._slots.let_go(is_backfill=delivery.due.backfill)
-                await delivery.again_in(_PAUSE_AFTER_FAULT_SECS)
+                await delivery.again_in(self._backends.settings.scaled(_PAUSE_AFTER_FAULT_SECS))
         return claimed, rest_secs
 
     async def _see_to(self, delivery: Delivery, claimed: Lease | NotYet | None) -> None:

@@ -26,6 +26,7 @@ _RETRY_SECS = 0.5
 class Recorder:
     def __init__(self, backends: Backends, lane: Lane) -> None:
         self._faults = backends.faults
+        self._retry_secs = backends.settings.scaled(_RETRY_SECS)
         self._work = work_for(lane, "recording the results of")
         self._write = partial(steps.write, backends.database, lane)
         self._together = Batcher[TakenStep, Written | float](
@@ -43,7 +44,7 @@ class Recorder:
                 written = await self._try(taken)
             except Exception as error:
                 self._faults.note(self._work, error, is_essential=True)
-                await pause(_RETRY_SECS)
+                await pause(self._retry_secs)
                 continue
             self._faults.clear(self._work)
             if written is Written.LOST:

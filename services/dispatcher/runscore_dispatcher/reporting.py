@@ -54,5 +54,5 @@ class Reporter:
             await calls.note(backends.database, evaluator.lane, evaluator.revision, report, now)
             yield _BETWEEN_REPORTS_SECS
             with suppress(TimeoutError):
-                async with asyncio.timeout(SERVED_EVERY_SECS):
+                async with asyncio.timeout(backends.settings.scaled(SERVED_EVERY_SECS)):
                     await self._has_news.wait()

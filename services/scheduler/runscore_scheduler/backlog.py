@@ -53,6 +53,6 @@ async def measure(backends: Backends) -> Rounds:
             counted = Counter(one.health.verdict for one in each)
             _verdicts.clear()
             _verdicts.update(counted)
-            yield _EVERY_SECS
+            yield backends.settings.scaled(_EVERY_SECS)
     finally:
         _latest.clear()

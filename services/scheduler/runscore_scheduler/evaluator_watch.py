@@ -51,7 +51,7 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
                         "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_has_one else _NONE_HAS_IT
                     )
                 is_registered.set()
-                yield _LOOK_EVERY_SECS
+                yield backends.settings.scaled(_LOOK_EVERY_SECS)
 
     await vouch(backends)
 
@@ -73,10 +73,12 @@ async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) ->
             if fault and fault != last_fault:
                 log.warning("checking /config and /health of the evaluator %s: %s", lane.evaluator, fault)
             last_fault = fault
-            next_at = time.monotonic() + (min(refresh_secs, retry_secs) if fault else refresh_secs)
+            next_at = time.monotonic() + (
+                min(refresh_secs, backends.settings.scaled(retry_secs)) if fault else refresh_secs
+            )
             retry_secs = min(retry_secs * 2, _LAST_RETRY_SECS) if fault else _FIRST_RETRY_SECS
             while (left_secs := next_at - time.monotonic()) > 0:
-                yield min(left_secs, _LOOK_EVERY_SECS)
+                yield min(left_secs, backends.settings.scaled(_LOOK_EVERY_SECS))
                 # Taking over from another endpoint clears what was known.
                 if not (await reads.status(database, lane)).checked_at:
                     break

@@ -18,7 +18,9 @@ async def feed(backends: Backends) -> Rounds:
         until = time.monotonic() + settings.evaluator_poll_idle_secs
         while time.monotonic() < until:
             jobs, is_busy = (
-                await recoveries.feed(database, _WINDOW) if settings.evaluator_recover_secs else ([], False)
+                await recoveries.feed(database, _WINDOW, settings.wait_scale)
+                if settings.evaluator_recover_secs
+                else ([], False)
             )
             await backends.broker.publish_jobs(jobs)
             yield _BUSY_PAUSE_SECS if is_busy else settings.evaluator_poll_idle_secs

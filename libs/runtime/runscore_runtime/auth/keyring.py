@@ -22,6 +22,7 @@ def digest_of(secret: str) -> bytes:
 class Keyring:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
+        self._remember_secs = settings.scaled(_REMEMBER_SECS)
         self._admin_digest = digest_of(settings.admin_key.get_secret_value()) if settings.admin_key else b""
         self._remembered: dict[bytes, tuple[float, Holder]] = {}
         self.admins_name = settings.admin_email or "admin"
@@ -34,7 +35,7 @@ class Keyring:
         """The admin's key is looked up afresh for an organisation that may have just been made."""
         now = time.monotonic()
         at, holder = self._remembered.get(digest, (now, None))
-        if holder and now - at < _REMEMBER_SECS and (not wanted_slug or wanted_slug in holder.standings):
+        if holder and now - at < self._remember_secs and (not wanted_slug or wanted_slug in holder.standings):
             return holder
         if self.is_admins(digest):
             holder = await holders.of_admins_key(self._database, self.admins_name, digest)

@@ -36,6 +36,7 @@ class Broker:
         self.streams = Streams(settings.nats_prefix, settings.nats_replicas)
         self._client: Client | None = None
         self._prefix = settings.nats_prefix
+        self._reconnect_secs = settings.scaled(1)
         self._last_error = "not connected yet"
         self._refusal: tuple[float, str] | None = None
         self._publishing: set[asyncio.Task[None]] = set()
@@ -44,7 +45,7 @@ class Broker:
             servers,
             security=security,
             max_reconnect_attempts=-1,
-            reconnect_time_wait=1,
+            reconnect_time_wait=self._reconnect_secs,  # type: ignore[arg-type]
             ping_interval=5,
             drain_timeout=2,
             graceful_timeout=2,
@@ -70,7 +71,7 @@ class Broker:
                 self._client = await self._faststream.connect()
             except BROKER_ERRORS as error:
                 await self._note_error(error)
-                await pause(1)
+                await pause(self._reconnect_secs)
 
     async def _note_error(self, error: Exception) -> None:
         # The text of a socket error is left out: it may hold the URL, and so a password.

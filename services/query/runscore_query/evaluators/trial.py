@@ -43,7 +43,7 @@ async def run(
                 is_folded = evaluator.transcript == "folded" or evaluator.is_judge
                 transcript = await transcripts.build(database, head, folded=is_folded)
                 not_found.difference_update([name for name in not_found if _has_field(transcript, name)])
-                result = await _result(target, transcript)
+                result = await _result(target, transcript, backends.settings.wait_scale)
             except TranscriptTooLargeError as error:
                 result = failure(str(error))
         return TrialResult(
@@ -65,11 +65,12 @@ def _has_field(transcript: bytes, name: str) -> bool:
     return any(re.search(re.escape(spelling) + rb"\s*:", transcript) for spelling in spellings)
 
 
-async def _result(target: Target, transcript: bytes) -> Result:
+async def _result(target: Target, transcript: bytes, wait_scale: float) -> Result:
     outcome: Outcome = await target.evaluate(transcript, f"trial-{uuid.uuid4()}")
     deadline = time.monotonic() + _POLL_FOR_SECS
     while isinstance(outcome, Pending) and isinstance(target, Service) and time.monotonic() < deadline:
-        await asyncio.sleep(min(poll_interval(outcome.next_poll_secs, 1), _LONGEST_POLL_SECS))
+        interval_secs = poll_interval(outcome.next_poll_secs, 0, wait_scale=wait_scale)
+        await asyncio.sleep(min(interval_secs, _LONGEST_POLL_SECS))
         outcome = await target.poll(outcome.remote_id)
     if isinstance(outcome, Pending):
         return failure(f"it was still pending after {_POLL_FOR_SECS} s, which is as long as a trial waits")

@@ -97,9 +97,8 @@ async def deliver(backends: Backends) -> Rounds:
         if status is None or status >= 300:
             fate = "given up" if is_final or webhook.expired else "to be tried again"
             log.warning("webhook %s: %s; %s", webhook.id, f"HTTP {status}" if status else "no answer", fate)
-        retry_in_secs = (
-            None if is_final or webhook.expired else min(2 ** min(webhook.attempts, 20), _LONGEST_RETRY_SECS)
-        )
+        backoff_secs = settings.scaled(min(2 ** min(webhook.attempts, 20), _LONGEST_RETRY_SECS))
+        retry_in_secs = None if is_final or webhook.expired else backoff_secs
         await writes.settle_webhook(backends.database, webhook, retry_in_secs)
 
     async def send_test(asked: drills.Asked) -> None:

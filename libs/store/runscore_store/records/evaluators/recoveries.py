@@ -92,7 +92,7 @@ async def drop_spent(database: Database, within_secs: float) -> None:
         await connection.execute(_NO_MORE_PROBES)
 
 
-async def feed(database: Database, window: int) -> tuple[list[JobDue], bool]:
+async def feed(database: Database, window: int, wait_scale: float) -> tuple[list[JobDue], bool]:
     """Makes jobs until each evaluator that is well has `window`. Also says whether any is being recovered."""
     made, is_busy = [], False
     async with database.transaction() as connection:
@@ -103,16 +103,16 @@ async def feed(database: Database, window: int) -> tuple[list[JobDue], bool]:
             if row["well_at"]:
                 jobs = await _queue(connection, lane, row["well_at"], max(window - row["in_flight"], 0))
             is_busy |= bool(jobs or row["in_flight"])
-            made += jobs if jobs or row["in_flight"] else await _probe(connection, lane, row)
+            made += jobs if jobs or row["in_flight"] else await _probe(connection, lane, row, wait_scale)
     return made, is_busy
 
 
-async def _probe(connection: Connection, lane: Lane, row: Any) -> list[JobDue]:
+async def _probe(connection: Connection, lane: Lane, row: Any, wait_scale: float) -> list[JobDue]:
     """The failures take turns, so that one that would fail anyway does not stand for them all."""
     if row["probe_at"] and row["probe_at"] > row["now"]:
         return []
     pause_secs = min(2 * row["probe_secs"], _LAST_PROBE_SECS) if row["probe_secs"] else _FIRST_PROBE_SECS
-    await connection.execute(_PLAN_PROBE, *lane, pause_secs, timedelta(seconds=pause_secs))
+    await connection.execute(_PLAN_PROBE, *lane, pause_secs, timedelta(seconds=wait_scale * pause_secs))
     return await _queue(connection, lane, None, 1) if row["probe_at"] else []
 
 

@@ -13,6 +13,7 @@ from tests.support import running, servers, simulated
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator
 from tests.support.graded import scored_by_reward
+from tests.support.in_process import InProcessCommands
 from tests.support.mail import Mailbox
 
 hypothesis_settings.register_profile(
@@ -23,6 +24,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_configure():
     running.forget_own_settings()
+    running.let_children_be_interrupted()
     tracing.set_up("tests")
 
 
@@ -113,7 +115,7 @@ def real_runs(new_settings):
 
 @pytest.fixture
 def commands(tmp_path):
-    runner = running.Commands(tmp_path)
+    runner = InProcessCommands(tmp_path)
     yield runner
     runner.stop_all()
 

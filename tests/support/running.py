@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -27,6 +28,12 @@ def forget_own_settings():
     for name in list(os.environ):
         if name.lower() in Settings.model_fields or name.startswith(("RUNSCORE_", "OTEL_")):
             del os.environ[name]
+
+
+def let_children_be_interrupted():
+    """A shell starts a background job with SIGINT ignored, and every child of that job would ignore it too."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager

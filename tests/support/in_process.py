@@ -51,4 +51,6 @@ def _call_main(arguments, stdin, cwd, variables):
                 code = stop.code or 0
         streams["stdout"].seek(0)
         streams["stderr"].seek(0)
-        return subprocess.CompletedProcess(arguments, code, streams["stdout"].read(), streams["stderr"].read())
+        return subprocess.CompletedProcess(
+            arguments, code, streams["stdout"].read(), streams["stderr"].read()
+        )

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from runscore_contracts.alerts import Ending
+from runscore_contracts.reading import Reading
 from runscore_domain.alerts import Past, Run, Trouble, fallen
-from runscore_domain.reading import Reading
 from tests.support import steady
 from tests.support.api import START
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from runscore_domain.measures import OF_RUNS
+from runscore_contracts.measures import OF_RUNS
 from tests.support.api import ADMIN_KEY, event, eventually
 from tests.support.evaluator import done
 from tests.support.evaluators import add

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from runscore_contracts.dashboards import Display
 from runscore_contracts.states import Permission
-from runscore_domain.dashboards import Display
 from runscore_query import PAGES
 from runscore_query.sessions.lines import digest_of
 from runscore_query.web.grading import Grader

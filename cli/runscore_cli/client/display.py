@@ -18,10 +18,10 @@ from rich.text import Text
 from runscore_cli.failure import printable
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, TrialResult
+from runscore_contracts.measures import name_of
+from runscore_contracts.reading import Reading
 from runscore_contracts.sessions import Session
-from runscore_domain.measures import name_of
 from runscore_domain.next_step import Result
-from runscore_domain.reading import Reading
 
 _BAR_CELLS = 10
 _MOST_SCORES = 20

@@ -9,7 +9,7 @@ from runscore_cli.client.display import print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import Measure, MeasureList
-from runscore_domain.reading import Reading
+from runscore_contracts.reading import Reading
 
 
 def reading_of(api: Api) -> Reading:

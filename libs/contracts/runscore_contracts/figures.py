@@ -1,4 +1,8 @@
-"""Writes numbers for people."""
+"""Writes numbers for people, on a page and at a terminal."""
+
+import math
+
+_MOST_DIGITS = 17
 
 
 def brief(number: float, digits: int = 3, *, signed: bool = False) -> str:
@@ -28,3 +32,46 @@ def telling_apart(first: float, second: float) -> tuple[str, str]:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_duration(seconds: float, extra_digits: int = 0) -> str:
+    size, unit = next(
+        (pair for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")) if seconds >= pair[0]),
+        (0.001, "ms"),
+    )
+    return f"{_without_trailing_zeros(seconds / size, extra_digits + (unit != 'ms'))} {unit}"
+
+
+def format_measure(name: str, value: float, *, is_unit: bool = False, extra_digits: int = 0) -> str:
+    """Writes a measure's value with its unit. A score on the scale from 0 to 1 `is_unit`, and keeps two decimals."""
+    if name.startswith("run/cost_usd"):
+        decimals = 2 if value >= 0.1 or not value else max(4, 1 - math.floor(math.log10(abs(value))))
+        return f"${value:,.{decimals + extra_digits}f}"
+    if name == "run/duration_secs":
+        return format_duration(value, extra_digits)
+    if 0 < abs(value) < (0.005 if is_unit else 0.1) or abs(value) >= 1e12:
+        return f"{value:.{3 + extra_digits}g}"
+    if 0.995 <= value < 1 and not extra_digits:
+        return telling_apart(value, 1)[0]
+    return f"{value:,.{2 + extra_digits}f}" if is_unit else _without_trailing_zeros(value, 2 + extra_digits)
+
+
+def format_together(name: str, *values: float, is_unit: bool = False) -> list[str]:
+    """Writes values of one measure that stand side by side, with enough digits for different ones to differ."""
+    distinct = len({f"{value:.9g}" for value in values})
+    for extra_digits in range(_MOST_DIGITS):
+        texts = [format_measure(name, value, is_unit=is_unit, extra_digits=extra_digits) for value in values]
+        if len(set(texts)) >= distinct:
+            break
+    return texts
+
+
+def format_change(name: str, change: float, digits: int = 3) -> str:
+    """Writes a difference between two values of a measure, with its sign and its unit."""
+    if name.startswith(("run/cost_usd", "run/duration_secs")):
+        return ("-" if change < 0 else "+") + format_measure(name, abs(change))
+    return brief(change, digits, signed=True)
+
+
+def _without_trailing_zeros(number: float, decimals: int) -> str:
+    return f"{number:,.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{number:,.0f}"

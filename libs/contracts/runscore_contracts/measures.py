@@ -1,10 +1,43 @@
-"""What a measure means: which way is better, its scale, and where it turns amber and red."""
+"""The names of measures, and what each means: which way is better, its scale, and where it turns amber and red.
 
+`helpfulness` is a score of the evaluator `default`, and `policy/tone` is one of `policy`.
+"""
+
+from collections.abc import Container
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+
 MAX_NAME_BYTES = 2000
+
+OF_RUNS = (
+    "run/cost_usd",
+    "run/duration_secs",
+    "run/input_tokens",
+    "run/output_tokens",
+    "run/tool_calls",
+    "run/errors",
+)
+"""The facts that a run has whether it is scored or not. Lower is better."""
+
+OF_LABELS = "label/"
+"""Followed by a key, this names the mean of a session's labels of that key."""
+
+
+def name_of(evaluator: str, key: str) -> str:
+    return key if evaluator == DEFAULT_EVALUATOR else f"{evaluator}/{key}"
+
+
+def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
+    """A key of `default` that looks like another evaluator's measure wins."""
+    return name.partition("/")[0] if "/" in name and name not in defaults_keys else DEFAULT_EVALUATOR
+
+
+def is_of_a_run(name: str) -> bool:
+    """Whether a session has it with no evaluator."""
+    return name in OF_RUNS or name.startswith(OF_LABELS)
 
 
 class MeasureFields(BaseModel):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from runscore_contracts.alerts import AlertKind, Ending
 from runscore_contracts.analysis import Aggregate, ScoreStats
+from runscore_contracts.dashboards import Display
 from runscore_contracts.figures import telling_apart
+from runscore_contracts.reading import Reading
 from runscore_domain import changes
-from runscore_domain.dashboards import Display
-from runscore_domain.reading import Reading
 
 CLEAR_CHECKS_TO_END = 3
 """An alert ends only after several clear checks, so that a score on the line does not set it off again and again."""

@@ -7,8 +7,8 @@ from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreCompari
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.figures import plural, telling_apart
 from runscore_contracts.limits import describe_keys_left_out
+from runscore_contracts.measures import evaluator_of, is_of_a_run
 from runscore_contracts.queries.reports import CompareQuery
-from runscore_domain.measures import evaluator_of, is_of_a_run
 from runscore_domain.statistics import ALPHA, share_is_higher
 
 COST = "run/cost_usd"

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Executable, and_, delete, func, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, select
 
-from runscore_domain.dashboards import Dashboard, DashboardRequest
+from runscore_contracts.dashboards import Dashboard, DashboardRequest
 from runscore_domain.errors import ConflictError, NotFoundError
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

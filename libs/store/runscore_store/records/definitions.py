@@ -5,8 +5,7 @@ from typing import Any
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import select
 
-from runscore_contracts.measures import Measure, MeasureDefinition
-from runscore_domain.measures import OF_RUNS, name_of
+from runscore_contracts.measures import OF_RUNS, Measure, MeasureDefinition, name_of
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.facets.names import of_results

@@ -11,10 +11,10 @@ from runscore_contracts.causes import Breakdown, Figures, Group, Rest
 from runscore_contracts.dimensions import DIMENSIONS, Source, trait
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
+from runscore_contracts.measures import is_of_a_run
 from runscore_contracts.queries.reports import BreakdownQuery
 from runscore_contracts.queries.syntax import Grouping
 from runscore_domain import facets
-from runscore_domain.measures import is_of_a_run
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

@@ -13,10 +13,10 @@ from runscore_contracts.dimensions import trait
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import write_pair
+from runscore_contracts.reading import Reading
 from runscore_domain import facets
 from runscore_domain.causes import conditions, sentences
 from runscore_domain.causes.conditions import Condition, Sample
-from runscore_domain.reading import Reading
 from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope

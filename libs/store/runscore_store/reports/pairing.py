@@ -13,11 +13,11 @@ from sqlalchemy.dialects.postgresql import distinct_on, insert
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts import measures
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.labels import Check, LabelSource
 from runscore_contracts.queries.filters import EvaluationFilter, SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
-from runscore_domain import measures
 from runscore_domain.errors import BadQueryError, QueryTooSlowError
 from runscore_domain.labels.pairs import Pair, Paired, Said, Scored, middle_of
 from runscore_domain.labels.slices import is_within

@@ -8,8 +8,8 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts import measures
 from runscore_contracts.queries.filters import SessionFilter
-from runscore_domain import measures
 from runscore_store import slicing
 from runscore_store.database.scope import Scope
 from runscore_store.records.evaluators import reads as evaluator_reads

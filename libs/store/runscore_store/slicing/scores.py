@@ -15,11 +15,11 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts import measures
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.fields import split_commas
 from runscore_contracts.queries.filters import CommonFilter
 from runscore_contracts.queries.syntax import ScoreRange, parse_score_ranges, values_by_key
-from runscore_domain import measures
 from runscore_store.database.scope import Scope
 from runscore_store.records.facets.names import of_results
 from runscore_store.slicing.basics import Conditions, one_of, one_of_unbounded

@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, Double, and_, exists, func, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.measures import OF_LABELS, OF_RUNS
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
-from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads as label_reads
 from runscore_store.tables.facets import FacetRow

@@ -6,9 +6,9 @@ from fastapi import Form, Query, Response
 from pydantic import ConfigDict
 
 from runscore_contracts.labels import Check
+from runscore_contracts.measures import evaluator_of
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
-from runscore_domain.measures import evaluator_of
 from runscore_query.agreement import service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runscore_contracts.labels import Agreement, Check, Label
+from runscore_contracts.measures import is_of_a_run
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelQuery
 from runscore_contracts.states import Permission
 from runscore_domain.labels.pairs import FEWEST_RANDOM, Pair, Paired, Scored
 from runscore_domain.labels.slices import as_stored
-from runscore_domain.measures import is_of_a_run
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope

@@ -14,13 +14,12 @@ from runscore_contracts.dimensions import COMPARED
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
-from runscore_contracts.measures import MeasureChange
+from runscore_contracts.measures import MeasureChange, name_of
 from runscore_contracts.queries.lists import EvaluationQuery, worst_first
 from runscore_contracts.queries.reports import BreakdownQuery, CompareQuery
 from runscore_contracts.queries.syntax import Grouping, write_score_range
 from runscore_contracts.times import format_time, parse_duration
 from runscore_domain.errors import BadQueryError, NotFoundError
-from runscore_domain.measures import name_of
 from runscore_query.analysis import service
 from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations

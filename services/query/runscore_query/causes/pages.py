@@ -3,11 +3,11 @@
 from fastapi import Response
 
 from runscore_contracts.causes import Finding, Group
+from runscore_contracts.measures import OF_RUNS
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.lists import worst_first
 from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_contracts.queries.syntax import write_score_range
-from runscore_domain.measures import OF_RUNS
 from runscore_query.causes import service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.shell import SignedIn, page_router, redirect

@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from runscore_contracts.alerts import AlertList
-from runscore_domain.dashboards import Dashboard, DashboardList, DashboardRequest
+from runscore_contracts.dashboards import Dashboard, DashboardList, DashboardRequest
 from runscore_query.dashboards import service
 from runscore_query.web.ignored_input import NO_INPUT
 from runscore_query.web.paths import row_id

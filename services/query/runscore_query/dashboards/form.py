@@ -7,10 +7,10 @@ from uuid import UUID
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
+from runscore_contracts.dashboards import DashboardRequest, Definition
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.fields import reason_of
 from runscore_contracts.queries.syntax import parse_score_ranges, split_score_ranges
-from runscore_domain.dashboards import DashboardRequest, Definition
 from runscore_domain.errors import BadBodyError
 
 _PICKED = (*DIMENSIONS, "status")

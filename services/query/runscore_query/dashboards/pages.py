@@ -9,10 +9,10 @@ from uuid import uuid4
 from fastapi import Query, Response
 from pydantic import ValidationError
 
+from runscore_contracts.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.fields import Text, Time
 from runscore_contracts.states import Permission
-from runscore_domain.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
 from runscore_query.agreement import service as agreement
 from runscore_query.causes import service as causes

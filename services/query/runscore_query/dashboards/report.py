@@ -7,15 +7,15 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats
+from runscore_contracts.dashboards import Dashboard
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.measures import evaluator_of, is_of_a_run
 from runscore_contracts.queries.lists import worst_first
 from runscore_contracts.queries.reports import AggregateQuery
 from runscore_contracts.queries.syntax import read_pair, write_pair, write_score_range
+from runscore_contracts.reading import Tone
 from runscore_contracts.times import format_time
 from runscore_domain import buckets
-from runscore_domain.dashboards import Dashboard
-from runscore_domain.measures import evaluator_of, is_of_a_run
-from runscore_domain.reading import Tone
 from runscore_query.web import charts
 from runscore_query.web.charts import Scale
 from runscore_query.web.grading import Grader

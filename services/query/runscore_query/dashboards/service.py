@@ -3,12 +3,13 @@ from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from runscore_contracts.alerts import Alert
+from runscore_contracts.dashboards import Dashboard, DashboardRequest
 from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.reading import Reading
 from runscore_contracts.states import Permission
 from runscore_domain import buckets
-from runscore_domain.dashboards import Dashboard, DashboardRequest
-from runscore_domain.reading import Reading
+from runscore_domain.errors import BadBodyError
 from runscore_query.dashboards.report import Report
 from runscore_query.evaluations.service import grader
 from runscore_runtime.auth.permissions import needs
@@ -63,7 +64,10 @@ async def replace(
 
 
 async def _check_thresholds(backends: Backends, scope: Scope, request: DashboardRequest) -> None:
-    Reading(await definitions.every(backends.database, scope), request.definition.display).check()
+    try:
+        Reading(await definitions.every(backends.database, scope), request.definition.display).check()
+    except ValueError as error:
+        raise BadBodyError(str(error)) from None
 
 
 @needs(Permission.DASHBOARDS_DELETE)

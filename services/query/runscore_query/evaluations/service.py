@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 
+from runscore_contracts.dashboards import Display
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import EvaluationPage, JobPage
 from runscore_contracts.jsontext import without_nul
@@ -8,7 +9,6 @@ from runscore_contracts.queries.filters import EvaluationFilter, SessionFilter
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
-from runscore_domain.dashboards import Display
 from runscore_query.web.grading import Grader
 from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_runtime.auth.permissions import needs

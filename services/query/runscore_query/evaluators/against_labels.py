@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from runscore_contracts.evaluators import TrialResult
 from runscore_contracts.labels import TrialAgainstLabels
+from runscore_contracts.measures import name_of
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.pairs import Pair, Paired
-from runscore_domain.measures import name_of
 
 MOST = 40
 

@@ -10,13 +10,13 @@ from runscore.judge import rubric as rubrics
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
 from runscore_contracts.labels import Check
+from runscore_contracts.measures import OF_LABELS
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.queries.syntax import write_score_range
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_contracts.times import format_time
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
 from runscore_domain.evaluators import FILTERS, changes_in
-from runscore_domain.measures import OF_LABELS
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service

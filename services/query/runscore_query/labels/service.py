@@ -11,11 +11,11 @@ from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSourc
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
+from runscore_contracts.reading import Reading
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.reviews import ANSWERS, NewReview
 from runscore_domain.labels.slices import as_stored
-from runscore_domain.reading import Reading
 from runscore_query.agreement import service as agreement
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 from runscore_contracts.fields import reason_of
 from runscore_contracts.measures import (
     MAX_NAME_BYTES,
+    OF_LABELS,
     Measure,
     MeasureChange,
     MeasureDefinition,
@@ -13,7 +14,6 @@ from runscore_contracts.measures import (
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
-from runscore_domain.measures import OF_LABELS
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from runscore_contracts import spreadsheets
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.limits import MAX_SCORE_COLUMNS
+from runscore_contracts.measures import name_of
 from runscore_contracts.sessions import Session
-from runscore_domain.measures import name_of
 
 _OF_SESSION = (
     "session_id",

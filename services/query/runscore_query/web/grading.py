@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from runscore_contracts.money import dollars
-from runscore_domain.reading import Reading, Tone
+from runscore_contracts.reading import Reading, Tone
 from runscore_query.web import formats
 from runscore_query.web.charts import Scale
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runscore_contracts.dimensions import COMPARED
-from runscore_domain.measures import OF_LABELS, OF_RUNS
+from runscore_contracts.measures import OF_LABELS, OF_RUNS
 
 MOST_LISTED = 30
 """A dimension with more values gets a search box in place of a list."""

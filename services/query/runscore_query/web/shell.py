@@ -15,13 +15,13 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
+from runscore_contracts import measures
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.figures import brief, percent, plural
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.money import dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_contracts.queries.syntax import write_pair
-from runscore_domain import measures
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from runscore_query.sessions import standings
 from runscore_query.web import cookies, formats, navigation, slugs

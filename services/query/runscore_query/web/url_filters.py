@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
+from runscore_contracts.measures import OF_RUNS
 from runscore_contracts.queries.base import Query
 from runscore_contracts.queries.syntax import (
     Grouping,
@@ -21,7 +22,6 @@ from runscore_contracts.queries.syntax import (
 )
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.errors import BadQueryError
-from runscore_domain.measures import OF_RUNS
 from runscore_query.web import formats
 from runscore_runtime.http.errors import describe_invalid
 

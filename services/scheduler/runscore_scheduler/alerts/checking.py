@@ -8,12 +8,12 @@ from functools import partial
 from typing import NamedTuple
 
 from runscore_contracts.alerts import AlertKind
+from runscore_contracts.dashboards import Dashboard
 from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.queries.reports import AggregateQuery
+from runscore_contracts.reading import Reading
 from runscore_domain import alerts
-from runscore_domain.dashboards import Dashboard
 from runscore_domain.errors import BadQueryError, QueryTooSlowError, StoreUnavailableError
-from runscore_domain.reading import Reading
 from runscore_runtime.backends import Backends
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Rounds, loop

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from runscore_contracts.alerts import Alert, AlertKind, Ending
+from runscore_contracts.dashboards import Dashboard
 from runscore_domain.alerts import CLEAR_CHECKS_TO_END, Found, Trouble, is_watched
-from runscore_domain.dashboards import Dashboard
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 

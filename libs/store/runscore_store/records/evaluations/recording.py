@@ -7,9 +7,9 @@ from uuid import UUID
 
 from runscore_contracts.dimensions import Source, columns_of, dimensions_of
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.measures import name_of
 from runscore_contracts.messages import Lane
 from runscore_domain import facets
-from runscore_domain.measures import name_of
 from runscore_domain.next_step import Result
 from runscore_domain.scores import bin_of, categories_in, numbers_in
 from runscore_store.database.connections import Connection

@@ -9,11 +9,11 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts import measures
+from runscore_contracts.measures import OF_RUNS
 from runscore_contracts.queries.lists import SortedSessions
 from runscore_contracts.queries.syntax import parse_score_ranges
 from runscore_contracts.states import EvaluationState
-from runscore_domain import measures
-from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope
 from runscore_store.records.facets.names import of_results

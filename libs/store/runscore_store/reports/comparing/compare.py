@@ -9,10 +9,10 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Comparison, NotCompared
+from runscore_contracts.measures import name_of
 from runscore_contracts.queries.reports import CompareQuery
+from runscore_contracts.reading import Reading
 from runscore_domain import facets, gate
-from runscore_domain.measures import name_of
-from runscore_domain.reading import Reading
 from runscore_domain.statistics import compare_means
 from runscore_store import slicing
 from runscore_store.database.connections import Database

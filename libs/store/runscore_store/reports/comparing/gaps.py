@@ -9,9 +9,9 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Gaps, PerSide
 from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.measures import OF_LABELS, OF_RUNS
 from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.queries.reports import CompareQuery
-from runscore_domain.measures import OF_LABELS, OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope
 from runscore_store.reports.comparing.sides import Side

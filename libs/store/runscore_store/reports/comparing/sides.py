@@ -9,8 +9,8 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.dimensions import DIMENSIONS
+from runscore_contracts.measures import OF_RUNS
 from runscore_contracts.queries.filters import EvaluationFilter
-from runscore_domain.measures import OF_RUNS
 from runscore_store import slicing
 from runscore_store.database.scope import Scope
 from runscore_store.reports.commonest import Commonest

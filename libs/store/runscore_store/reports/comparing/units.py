@@ -19,8 +19,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from runscore_contracts.measures import OF_RUNS
 from runscore_domain.evidence import Pairs, Units, evidence_on
-from runscore_domain.measures import OF_RUNS
 from runscore_domain.statistics import FEWEST, Change, Evidence
 from runscore_store.reports.commonest import Commonest
 from runscore_store.reports.comparing.sides import Side

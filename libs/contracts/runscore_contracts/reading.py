@@ -7,12 +7,10 @@ from itertools import islice
 from typing import Literal, Self
 
 from runscore_contracts.analysis import Aggregate
+from runscore_contracts.dashboards import Display, Thresholds
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.limits import MAX_SCORE_KEYS
-from runscore_contracts.measures import MeasureFields, check_thresholds
-from runscore_domain.dashboards import Display, Thresholds
-from runscore_domain.errors import BadBodyError
-from runscore_domain.measures import name_of
+from runscore_contracts.measures import MeasureFields, check_thresholds, name_of
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
@@ -110,7 +108,7 @@ class Reading:
             try:
                 check_thresholds(green, amber, lower_is_better=is_lower)
             except ValueError as error:
-                raise BadBodyError(f"{name}: {error}") from None
+                raise ValueError(f"{name}: {error}") from None
 
     def reaches(self, key: str, value: float, bound: float) -> bool:
         return value <= bound if self.lower_is_better(key) else value >= bound

@@ -2,6 +2,7 @@ import asyncio
 import uuid
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -70,6 +71,21 @@ def test_migrate_is_safe_to_run_twice_at_once_and_again(commands, settings, empt
     assert [process.wait(120) for process in both] == [0, 0], [process.log.read_text() for process in both]
     assert commands.run("migrate", **settings).returncode == 0
     assert api.is_ready()
+
+
+def test_an_upgrade_gives_each_stored_evaluator_its_kind_and_says_whether_it_is_enabled(empty_database):
+    url = empty_database()
+    run_sync(url, lambda connection: command.upgrade(alembic_config(connection), "0011"))
+    sql(url, "INSERT INTO evaluators (org_id, name, endpoint) VALUES (1, 'rules', 'http://rules')")
+    sql(
+        url, "INSERT INTO evaluators (org_id, name, endpoint, judge) VALUES (1, 'tone', 'http://model', '{}')"
+    )
+    servers.migrated(url)
+    assert [tuple(row) for row in sql(url, "SELECT name, kind, enabled FROM evaluators ORDER BY name")] == [
+        ("default", "http", False),
+        ("rules", "http", True),
+        ("tone", "judge", True),
+    ]
 
 
 def test_a_database_from_a_newer_release_is_named_and_left_alone(settings):

@@ -22,8 +22,15 @@ Most = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
 Form = Literal["full", "folded"]
 
 
+class EvaluatorKind(StrEnum):
+    """An evaluator's kind follows from the body that creates it, and cannot be changed."""
+
+    HTTP = "http"
+    JUDGE = "judge"
+
+
 class EvaluatorChange(BaseModel):
-    """What is left out stays as it is, and null takes away a token, a judge or a limit."""
+    """A field that is left out stays as it is, and null takes away a token or a limit."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
@@ -88,8 +95,10 @@ class Jobs(BaseModel):
 
 class Evaluator(BaseModel):
     name: str
+    kind: EvaluatorKind
+    enabled: bool
+    """False for `default` while no scheduler has `EVALUATOR_ENDPOINT`. A paused evaluator is still enabled."""
     url: str | None
-    """Null for the environment's while it is off."""
     is_environments: bool
     has_token: bool | None
     """Null for the environment's, which only its dispatchers know."""

@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from runscore_contracts.dimensions import DIMENSIONS, Source
-from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange
+from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange, EvaluatorKind
+from runscore_contracts.limits import JUDGES_INACTIVITY_SECS
 from runscore_contracts.queries.syntax import values_by_key
 from runscore_domain.errors import BadBodyError, ForbiddenError
 
@@ -14,6 +15,15 @@ JUDGES_SETTLE_SECS = 120
 FILTERS = [
     dimension.name for dimension in DIMENSIONS.values() if dimension.source is not Source.EVALUATION
 ] + ["with_tool"]
+
+DEFAULTS_BY_KIND: dict[EvaluatorKind, dict[str, Any]] = {
+    EvaluatorKind.HTTP: {},
+    # A judge has no `/config` to say when a run that never ends is scored.
+    EvaluatorKind.JUDGE: {
+        "settle_secs": JUDGES_SETTLE_SECS,
+        "inactivity_timeout_secs": JUDGES_INACTIVITY_SECS,
+    },
+}
 
 _RESERVED = ("run", "label")
 _PORTS = {"http": 80, "https": 443}
@@ -27,6 +37,18 @@ def check_name(name: str) -> None:
         raise BadBodyError("name: use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
     if name in _RESERVED:
         raise BadBodyError(f"name: {name} is taken by the measures named {name}/...")
+
+
+def kind_for(body: EvaluatorChange) -> EvaluatorKind:
+    """Returns the kind of the evaluator that a request's body would create."""
+    return EvaluatorKind.JUDGE if body.judge else EvaluatorKind.HTTP
+
+
+def check_kind_is_kept(kind: str, change: EvaluatorChange) -> None:
+    if "judge" in change.model_fields_set and kind_for(change) != kind:
+        raise BadBodyError(
+            f"judge: this evaluator's kind is {kind}, which cannot be changed; add another evaluator"
+        )
 
 
 def changes_in(change: EvaluatorChange) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _COMES_BACK = "What failed meanwhile is then scored by itself."
 
 
 class Signs(NamedTuple):
-    endpoint: str | None
+    enabled: bool
     paused: bool
     created_at: datetime
     served_at: datetime | None
@@ -63,7 +63,7 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
     def secs_since(moment: datetime | None) -> float:
         return (now - moment).total_seconds() if moment else float("inf")
 
-    if not signs.endpoint:
+    if not signs.enabled:
         return Verdict.OFF, "no scheduler has EVALUATOR_ENDPOINT"
     if signs.paused:
         return Verdict.PAUSED, f"{jobs.pending + jobs.polling:,} job(s) are waiting"

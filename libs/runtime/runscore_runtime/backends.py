@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from runscore_contracts.messages import Lane, Queue
+from runscore_runtime import env_evaluator
 from runscore_runtime.auth.keyring import Keyring
 from runscore_runtime.faults import Faults
 from runscore_runtime.messaging.broker import Broker
@@ -38,11 +39,9 @@ class Backends:
         return found
 
     async def evaluators(self, scope: Scope) -> list[EvaluatorRow]:
-        """The environment's counts as on where this process has its variable, before any scheduler has said so."""
         rows = await evaluators.every(self.database, scope)
         for row in rows:
-            if row.is_environments and not row.endpoint:
-                row.endpoint = self.settings.evaluator_endpoint
+            env_evaluator.enable_if_configured(self.settings, row)
         return rows
 
 

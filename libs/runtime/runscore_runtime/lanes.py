@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from runscore_contracts.messages import Lane
+from runscore_runtime import env_evaluator
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.targets import Target, target_of, token_of
+from runscore_runtime.evaluator_client.targets import Target, target_of
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_store.records.evaluators import reads
@@ -33,7 +34,7 @@ def for_each_evaluator(work: LaneWork) -> Loop:
             @loop(work_for(evaluator.lane, "working for"))
             async def rounds(_: Backends) -> Rounds:
                 async with target_of(
-                    backends.settings, evaluator, token_of(backends.settings, evaluator)
+                    backends.settings, evaluator, env_evaluator.token_for(backends.settings, evaluator)
                 ) as target:
                     yield 0
                     await work(backends, evaluator, target)
@@ -64,9 +65,7 @@ def for_each_evaluator(work: LaneWork) -> Loop:
 
 
 async def _callable(backends: Backends) -> dict[_Key, EvaluatorRow]:
-    """The environment's evaluator is called only at this process's own `EVALUATOR_ENDPOINT`."""
     rows = await reads.every(backends.database, None)
     for row in rows:
-        if row.is_environments:
-            row.endpoint = backends.settings.evaluator_endpoint
-    return {(row.lane, row.created_at, row.revision): row for row in rows if row.endpoint}
+        env_evaluator.use_own_endpoint(backends.settings, row)
+    return {(row.lane, row.created_at, row.revision): row for row in rows if row.enabled}

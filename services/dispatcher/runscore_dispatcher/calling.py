@@ -44,8 +44,7 @@ class Calling:
         self._database = backends.database
         self._target = target
         self._reporter = reporter
-        # A judge reads the conversation, which is the same either way.
-        self._folds = evaluator.transcript == "folded" or evaluator.is_judge
+        self._folds = evaluator.takes_folded_transcripts
         self._patience = Patience(
             settings.evaluator_max_attempts,
             settings.evaluator_polling_interval_secs,

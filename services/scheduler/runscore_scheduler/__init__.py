@@ -5,6 +5,7 @@ from runscore_runtime.service import Service
 from runscore_scheduler import (
     backfills,
     backlog,
+    env_evaluator,
     evaluator_watch,
     planning,
     recoveries,
@@ -16,7 +17,7 @@ from runscore_scheduler import (
 from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
-    first_loop=evaluator_watch.keep_registered,
+    first_loop=env_evaluator.keep_registered,
     subjects=planning.router,
     loops=[
         evaluator_watch.read_configs,

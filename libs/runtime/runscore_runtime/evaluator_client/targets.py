@@ -9,13 +9,13 @@ from runscore.judge.asking import Judge, Question
 from runscore.judge.errors import JudgeError
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import EvaluationStatus, Trouble
 from runscore_domain.errors import NoReplyError
 from runscore_domain.next_step import Outcome, Result, Transient, failure
 from runscore_domain.pricing import priced
-from runscore_runtime import sealing
 from runscore_runtime.evaluator_client.client import EvaluatorClient, storable
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
@@ -82,22 +82,11 @@ class Model:
 Target = Service | Model
 
 
-def token_of(settings: Settings, evaluator: EvaluatorRow) -> str | None:
-    """The environment's token is for the environment's evaluator alone."""
-    if evaluator.is_environments:
-        return settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
-    if evaluator.sealed_token and evaluator.endpoint:
-        return sealing.unseal(
-            settings, sealing.token_of(evaluator.lane, evaluator.endpoint), evaluator.sealed_token
-        )
-    return None
-
-
 @asynccontextmanager
 async def target_of(settings: Settings, evaluator: EvaluatorRow, token: str | None) -> AsyncIterator[Target]:
     assert evaluator.endpoint
     seconds = settings.request_timeout_secs
-    if evaluator.judge is None:
+    if evaluator.kind == EvaluatorKind.HTTP:
         async with EvaluatorClient(evaluator.endpoint, token, seconds) as client:
             yield Service(client, seconds)
         return

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-SCHEMA_REVISION = "0011"
+SCHEMA_REVISION = "0012"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5

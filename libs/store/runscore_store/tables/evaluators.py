@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import JSON, Double, Index, Text
+from sqlalchemy import JSON, CheckConstraint, Double, Index, Text
 from sqlmodel import Field, SQLModel
 
+from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.messages import Lane
 from runscore_store.database.scope import ENVIRONMENTS_LANE
 from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
@@ -15,14 +16,16 @@ _Json = JSON(none_as_null=True)
 
 
 class EvaluatorRow(SQLModel, table=True):
-    """The environment's evaluator has a row too. Until a scheduler has run, it has no endpoint and is not off."""
-
     __tablename__ = "evaluators"
+    __table_args__ = (CheckConstraint("(kind = 'judge') = (judge IS NOT NULL)", name="evaluators_rubric"),)
 
     org_id: int = org(primary_key=True)
     name: str = Field(sa_type=Name, primary_key=True)
     created_at: datetime = now()
-    # It scores what arrives between these two. Null is no bound.
+    kind: str = default("'http'", sa_type=Text)
+    enabled: bool = default("true")
+    # The evaluator scores the events that arrive between these two times. Null is no bound. Until a scheduler has
+    # first run, `default` is not enabled and has no `off_since` either, so the ends that wait for it count as queued.
     on_since: datetime | None
     off_since: datetime | None
 
@@ -65,10 +68,10 @@ class EvaluatorRow(SQLModel, table=True):
     probe_secs: float | None = Field(sa_type=Double)
 
     @classmethod
-    def blank(cls, lane: Lane) -> "EvaluatorRow":
-        """One that is not stored."""
+    def blank(cls, lane: Lane, kind: EvaluatorKind) -> "EvaluatorRow":
+        """Returns an evaluator with the default settings, which is not stored."""
         fields: dict[str, Any] = {"filters": {}, "sample_rate": 1, "transcript": "full"}
-        return cls(org_id=lane.org_id, name=lane.evaluator, **fields)
+        return cls(org_id=lane.org_id, name=lane.evaluator, kind=kind, enabled=True, **fields)
 
     @property
     def lane(self) -> Lane:
@@ -80,7 +83,12 @@ class EvaluatorRow(SQLModel, table=True):
 
     @property
     def is_judge(self) -> bool:
-        return self.judge is not None
+        return self.kind == EvaluatorKind.JUDGE
+
+    @property
+    def takes_folded_transcripts(self) -> bool:
+        """A judge reads only the conversation, which folding does not change."""
+        return self.transcript == "folded" or self.is_judge
 
 
 class RecoveryRow(SQLModel, table=True):

@@ -18,7 +18,7 @@ async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> B
     """With no evaluator, how many sessions match."""
     rows = await backends.evaluators(scope)
     evaluators = (
-        chosen(rows, request.evaluator) if request.evaluator or any(row.endpoint for row in rows) else rows
+        chosen(rows, request.evaluator) if request.evaluator or any(row.enabled for row in rows) else rows
     )
     estimates = {}
     for evaluator in evaluators:

@@ -10,7 +10,7 @@ def chosen(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRo
     names = set(split_commas(named))
     if names - {one.name for one in evaluators}:
         raise UnknownEvaluatorError
-    wanted = [one for one in evaluators if (one.name in names if names else one.endpoint)]
-    if not (wanted and all(one.endpoint for one in wanted)):
+    wanted = [one for one in evaluators if (one.name in names if names else one.enabled)]
+    if not (wanted and all(one.enabled for one in wanted)):
         raise NoEvaluatorError
     return wanted

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore.judge import rubric as rubrics
-from runscore_contracts.evaluators import Evaluator, EvaluatorChange
+from runscore_contracts.evaluators import Evaluator, EvaluatorChange, EvaluatorKind
 from runscore_contracts.fields import split_commas
 from runscore_contracts.rubrics import Kind, Rubric
 from runscore_domain.errors import BadBodyError
@@ -58,6 +58,7 @@ class Fields(BaseModel):
     @classmethod
     def of(cls, saved: Evaluator) -> Self:
         fields = cls(
+            is_judge=saved.kind is EvaluatorKind.JUDGE,
             name=saved.name,
             url=saved.url or "",
             filters=saved.filters,
@@ -68,7 +69,7 @@ class Fields(BaseModel):
             is_folded=saved.transcript == "folded",
         )
         if judge := saved.judge:
-            fields.is_judge, fields.model, fields.context = True, judge.model or "", judge.context
+            fields.model, fields.context = judge.model or "", judge.context
             fields.criteria, fields.hide = list(_criteria_of(judge)), ", ".join(judge.hide)
             fields.max_transcript_characters = str(judge.max_transcript_characters)
             fields.request = json.dumps(judge.request, ensure_ascii=False) if judge.request else ""

@@ -10,22 +10,19 @@ from runscore_contracts.evaluators import (
     NewEvaluator,
     Trial,
     TrialRequest,
-    Verdict,
 )
 from runscore_contracts.messages import Lane
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_contracts.states import Permission
 from runscore_contracts.status import Fault, Status
 from runscore_domain import evaluators as rules
-from runscore_domain.errors import BadBodyError, BrokerUnavailableError, ConflictError, UnknownEvaluatorError
+from runscore_domain.errors import BadBodyError, BrokerUnavailableError, UnknownEvaluatorError
 from runscore_query.agreement import service as agreement
 from runscore_query.evaluators import against_labels, trial
-from runscore_runtime import sealing
+from runscore_runtime import env_evaluator, sealing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.probe import probe_quickly
-from runscore_runtime.evaluator_client.targets import token_of
-from runscore_store.database.scope import ENVIRONMENTS_LANE, Scope
+from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records import faults as reports
 from runscore_store.records.evaluators import reads, saved
@@ -34,7 +31,6 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 # An evaluator is sent transcripts.
 _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
-_ONLY_THE_ENVIRONMENT = "the evaluator default is the one that EVALUATOR_ENDPOINT names"
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -43,17 +39,15 @@ async def every(backends: Backends, scope: Scope) -> list[Evaluator]:
 
 
 async def _listed(backends: Backends, scope: Scope, rows: list[EvaluatorRow]) -> list[Evaluator]:
-    """The environment's is left out while it is off, unless work waits for it."""
+    """An evaluator that is not enabled is left out, unless jobs wait for it."""
     found = await reads.described(backends.database, scope, rows)
-    return [
-        one for one in found if one.health.verdict is not Verdict.OFF or one.jobs.pending or one.jobs.polling
-    ]
+    return [one for one in found if one.enabled or one.jobs.pending or one.jobs.polling]
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def settings_of_each(backends: Backends, scope: Scope) -> dict[str, EvaluatorRow]:
     """Of those that are on, for a page to say why a session has no score."""
-    return {row.name: row for row in await backends.evaluators(scope) if row.endpoint}
+    return {row.name: row for row in await backends.evaluators(scope) if row.enabled}
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -84,11 +78,10 @@ async def _detail(backends: Backends, scope: Scope, name: str) -> EvaluatorDetai
 @needs(*_TO_CHANGE)
 async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
     rules.check_name(new.name)
-    blank = EvaluatorRow.blank(Lane(scope.org_id, new.name))
-    if blank.is_environments:
-        raise ConflictError(f"name: {_ONLY_THE_ENVIRONMENT}")
-    settle = {"settle_secs": rules.JUDGES_SETTLE_SECS} if new.judge else {}
-    await saved.create(backends.database, blank.lane, settle | _with_token(backends, scope, blank, new))
+    lane, kind = Lane(scope.org_id, new.name), rules.kind_for(new)
+    env_evaluator.refuse_to_create_or_delete(lane)
+    given = _with_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
+    await saved.create(backends.database, lane, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given)
     await audit.note(backends.database, scope, "evaluator.created", new.name, _in_words(new))
     return await _detail(backends, scope, new.name)
 
@@ -114,14 +107,14 @@ def _in_words(wanted: EvaluatorChange) -> str:
 
 def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange) -> dict[str, Any]:
     """All but a new token."""
+    wanted = env_evaluator.allowed_change(row, wanted)
+    rules.check_kind_is_kept(row.kind, wanted)
     changes, given = rules.changes_in(wanted), wanted.model_fields_set
-    if row.is_environments and (wanted.url or wanted.token or wanted.judge):
-        raise BadBodyError(f"{_ONLY_THE_ENVIRONMENT}, so it takes no url, token or judge")
-    if row.is_environments or not given & {"url", "judge"}:
+    if not given & {"url", "judge"}:
         return changes
     try:
         text = wanted.url if "url" in given else row.endpoint or ""
-        url = rules.base_url(text, is_a_judges=bool(changes.get("judge", row.judge)))
+        url = rules.base_url(text, is_a_judges=row.is_judge)
     except ValueError as error:
         raise BadBodyError(f"url: {error}") from None
     # Another model or rubric spends its key as freely as another URL would.
@@ -148,8 +141,7 @@ def _with_token(
 @needs(*_TO_CHANGE)
 async def delete(backends: Backends, scope: Scope, name: str) -> None:
     lane = Lane(scope.org_id, name)
-    if lane == ENVIRONMENTS_LANE:
-        raise ConflictError(f"{_ONLY_THE_ENVIRONMENT}; unset that, or pause it")
+    env_evaluator.refuse_to_create_or_delete(lane)
     await saved.delete(backends.database, lane)
     await audit.note(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.forget(lane)
@@ -161,21 +153,23 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
     row = (
         await _row(backends, scope, request.name)
         if request.name
-        else EvaluatorRow.blank(Lane(scope.org_id, ""))
+        else EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     )
-    if row.is_environments and not backends.settings.evaluator_endpoint:
+    env_evaluator.use_own_endpoint(backends.settings, row)
+    if not row.enabled:
         raise BadBodyError(
             "the query service has no EVALUATOR_ENDPOINT to try; give its url and token instead"
         )
-    if row.is_environments:
-        row.endpoint = backends.settings.evaluator_endpoint
+    if "judge" in request.model_fields_set:
+        # A trial is of an evaluator that is made up for it, which may be of another kind than the named one.
+        row.kind = rules.kind_for(request)
     row.sqlmodel_update(_changes(backends, scope, row, request))
     if not row.endpoint:
         raise BadBodyError("url: give one, or the name of an evaluator")
     if "token" in request.model_fields_set:
         token = request.token.get_secret_value() if request.token else None
     else:
-        token = token_of(backends.settings, row)
+        token = env_evaluator.token_for(backends.settings, row)
     if not (against := request.against):
         return await trial.run(backends, scope, row, token, request)
     paired = await agreement.paired(
@@ -221,11 +215,7 @@ async def troubles(backends: Backends, scope: Scope) -> tuple[str | None, list[F
 async def status(backends: Backends, scope: Scope) -> Status:
     database, rows = backends.database, await backends.evaluators(scope)
     broker_error, faults = await troubles(backends, scope)
-    checked = await reads.status(database, Lane(scope.org_id, ENVIRONMENTS_LANE.evaluator))
-    for row in rows:
-        if row.is_environments and backends.settings.evaluator_endpoint:
-            checked = await probe_quickly(backends.settings)
-            row.sqlmodel_update(checked.model_dump())
+    checked = await env_evaluator.refresh_status(backends.settings, rows)
     return Status(
         version=__version__,
         broker_error=broker_error,

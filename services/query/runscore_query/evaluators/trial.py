@@ -40,8 +40,9 @@ async def run(
         async with slots:
             started = time.monotonic()
             try:
-                is_folded = evaluator.transcript == "folded" or evaluator.is_judge
-                transcript = await transcripts.build(database, head, folded=is_folded)
+                transcript = await transcripts.build(
+                    database, head, folded=evaluator.takes_folded_transcripts
+                )
                 not_found.difference_update([name for name in not_found if _has_field(transcript, name)])
                 result = await _result(target, transcript, backends.settings.wait_scale)
             except TranscriptTooLargeError as error:

@@ -23,7 +23,7 @@ SELECT p.*, b.org_id, b.created_at, coalesce(e.is_on, false) AS is_on, e.is_on I
 FROM (SELECT * FROM backfills WHERE status = 'running' FOR NO KEY UPDATE SKIP LOCKED) AS b
 JOIN backfill_parts p ON p.backfill_id = b.id AND NOT p.is_over
 LEFT JOIN LATERAL (
-    SELECT endpoint IS NOT NULL AND NOT paused AS is_on, last_good_at FROM evaluators
+    SELECT enabled AND NOT paused AS is_on, last_good_at FROM evaluators
     WHERE org_id = b.org_id AND name = p.evaluator FOR KEY SHARE
 ) AS e ON true
 ORDER BY b.created_at

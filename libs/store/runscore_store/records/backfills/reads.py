@@ -11,7 +11,7 @@ from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 
 _READ = """
-SELECT b.*, p.*, e.paused AS evaluator_is_paused, e.endpoint IS NULL AS evaluator_is_off FROM (
+SELECT b.*, p.*, e.paused AS evaluator_is_paused, e.enabled IS NOT TRUE AS evaluator_is_off FROM (
     SELECT id, org_id, status, filters::text, created_at FROM backfills
     WHERE org_id = $1 AND ($2::uuid IS NULL OR id = $2) ORDER BY status <> 'running', created_at DESC LIMIT 50
 ) AS b

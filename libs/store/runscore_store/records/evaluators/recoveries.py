@@ -39,7 +39,7 @@ SELECT org_id, name, probe_at, probe_secs, runscore_now() AS now,
             THEN last_good_at END AS well_at,
        (SELECT count(*) FROM jobs WHERE org_id = e.org_id AND evaluator = e.name AND trigger = 'recovery') AS in_flight
 FROM evaluators e
-WHERE endpoint IS NOT NULL AND NOT paused
+WHERE enabled AND NOT paused
   AND EXISTS (SELECT FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name)
 FOR KEY SHARE SKIP LOCKED
 """

@@ -8,7 +8,8 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.limits import JUDGES_INACTIVITY_SECS, MAX_EVALUATORS
+from runscore_contracts.evaluators import EvaluatorKind
+from runscore_contracts.limits import MAX_EVALUATORS
 from runscore_contracts.messages import Lane
 from runscore_domain.errors import BadBodyError, ConflictError, UnknownEvaluatorError
 from runscore_store.database.connections import Database, Pace
@@ -21,6 +22,7 @@ _LEARNT = (
     *("last_good_at", "last_bad_at", "trouble", "cause", "slowed_at", "probe_secs"),
     *("checked_at", "health_error", "config_error"),
 )
+_FROM_CONFIG = ("inactivity_timeout_secs", "default_poll_interval_secs", "declared_scores")
 _ITS_OWN = "org_id = :org_id AND evaluator = :evaluator"
 # The fence turns away what the earlier URL has yet to answer.
 _POST_AFRESH = f"""
@@ -39,16 +41,9 @@ _ITS_WORK = [
 ]
 
 
-def _with_what_follows(changes: Changes) -> Changes:
-    """A judge has no `/config` to say when a run that never ends is scored."""
-    if "judge" not in changes:
-        return changes
-    return {**changes, "inactivity_timeout_secs": JUDGES_INACTIVITY_SECS if changes["judge"] else None}
-
-
 async def create(database: Database, lane: Lane, settings: Changes) -> None:
     row = {"org_id": lane.org_id, "name": lane.evaluator, "on_since": func.runscore_now()}
-    new = insert(EvaluatorRow).values(row | _with_what_follows(settings)).on_conflict_do_nothing()
+    new = insert(EvaluatorRow).values(row | settings).on_conflict_do_nothing()
     async with database.session() as session:
         if not (await session.exec(new)).rowcount:
             raise ConflictError(f"an evaluator is already named {lane.evaluator}")
@@ -62,18 +57,12 @@ async def change(database: Database, lane: Lane, changes_to: Callable[[Evaluator
     async with database.session(Pace.SLOW) as session:
         row = await _locked(session, lane)
         changed = {name: value for name, value in changes_to(row).items() if getattr(row, name) != value}
-        is_elsewhere = "endpoint" in changed or (
-            "judge" in changed and row.is_judge != bool(changed["judge"])
-        )
         if changed.keys() & _OF_ITS_CALLS:
             changed |= dict.fromkeys(_LEARNT) | {"bad_share": 0, "revision": row.revision + 1}
             changed["probe_at"] = row.probe_at and func.runscore_now()
-        if is_elsewhere:
-            changed = {
-                "default_poll_interval_secs": None,
-                "declared_scores": None,
-                **_with_what_follows({"judge": row.judge, **changed}),
-            }
+        if "endpoint" in changed:
+            if row.kind == EvaluatorKind.HTTP:
+                changed |= dict.fromkeys(_FROM_CONFIG)
             await (await session.connection()).execute(text(_POST_AFRESH), lane._asdict())
         if "max_per_minute" in changed:
             changed["next_call_at"] = None

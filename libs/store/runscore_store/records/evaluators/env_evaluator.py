@@ -36,14 +36,13 @@ WITH history AS (
     UPDATE coverage SET due_when_idle = false WHERE org_id = $1 AND evaluator = $2 AND {DUE_WHEN_IDLE}
     AND (SELECT off_since IS NOT NULL FROM evaluators WHERE org_id = $1 AND name = $2)
 )
-UPDATE evaluators SET endpoint = $3, {_FORGET},
+UPDATE evaluators SET enabled = true, endpoint = $3, {_FORGET},
     on_since = CASE WHEN off_since IS NULL THEN on_since ELSE runscore_now() END, off_since = NULL
 WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
 """
-# One that has never had an endpoint was never on.
 _TURN_OFF = f"""
-UPDATE evaluators SET endpoint = NULL, {_FORGET},
-    on_since = CASE WHEN endpoint IS NULL THEN now ELSE on_since END, off_since = now
+UPDATE evaluators SET enabled = false, endpoint = NULL, {_FORGET},
+    on_since = CASE WHEN enabled THEN on_since ELSE now END, off_since = now
 FROM runscore_now() AS now WHERE org_id = $1 AND name = $2 AND off_since IS NULL
 RETURNING on_since IS DISTINCT FROM off_since
 """

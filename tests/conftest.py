@@ -1,3 +1,4 @@
+import os
 import re
 import uuid
 from contextlib import ExitStack
@@ -9,12 +10,13 @@ from hypothesis import settings as hypothesis_settings
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_runtime.telemetry import tracing
-from tests.support import running, servers, simulated
+from tests.support import running, servers, simulated, tools
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator
 from tests.support.graded import scored_by_reward
 from tests.support.in_process import InProcessCommands
 from tests.support.mail import Mailbox
+from tests.support.warm import WarmDatabase
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -25,6 +27,9 @@ hypothesis_settings.load_profile("seeded")
 def pytest_configure():
     running.forget_own_settings()
     running.let_children_be_interrupted()
+    # Without cached bytecode, every process that a test starts would compile Runscore again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    tools.load_certificates_lazily()
     tracing.set_up("tests")
 
 
@@ -35,29 +40,39 @@ def server_urls(tmp_path_factory):
         yield postgres_url, nats_url
 
 
+def _new_database(server_urls):
+    return servers.create_database(server_urls[0], f"test_{uuid.uuid4().hex}", "TEMPLATE runscore_template")
+
+
+def _settings_with_new_streams(server_urls, database_url):
+    return {
+        "database_url": database_url,
+        "nats_url": server_urls[1],
+        "nats_prefix": f"test_{uuid.uuid4().hex}",
+        "admin_key": ADMIN_KEY,
+        "evaluator_poll_idle_secs": 0.25,
+        "secret_key": SECRET_KEY,
+        "otlp_join_secs": 0,
+    }
+
+
 @pytest.fixture(scope="session")
 def new_settings(server_urls):
     """Each call gives a migrated database and streams that no other test uses."""
-    postgres_url, nats_url = server_urls
-
-    def make():
-        name = f"test_{uuid.uuid4().hex}"
-        return {
-            "database_url": servers.create_database(postgres_url, name, "TEMPLATE runscore_template"),
-            "nats_url": nats_url,
-            "nats_prefix": name,
-            "admin_key": ADMIN_KEY,
-            "evaluator_poll_idle_secs": 0.1,
-            "secret_key": SECRET_KEY,
-            "otlp_join_secs": 0,
-        }
-
-    return make
+    return lambda: _settings_with_new_streams(server_urls, _new_database(server_urls))
 
 
 @pytest.fixture
-def settings(new_settings, evaluator):
+def settings(request, new_settings, evaluator):
+    """A test that asks for this has a database of its own, and may do anything to it."""
+    assert "warm_database" not in request.fixturenames, "name `settings` among the test's arguments"
     return {**new_settings(), "evaluator_endpoint": evaluator.url}
+
+
+@pytest.fixture(scope="session")
+def warm_database(server_urls):
+    with WarmDatabase(_new_database(server_urls)) as database:
+        yield database
 
 
 @pytest.fixture
@@ -79,14 +94,27 @@ def third():
 
 
 @pytest.fixture
-def start(settings, request):
-    """Starts services, all four unless some are named, and gives their API; `api.stop()` stops them early."""
+def start(request, server_urls, evaluator):
+    """Starts services, all four unless some are named, and gives their API; `api.stop()` stops them early.
+
+    They run on the warm database, which is emptied afterwards, unless the test also asks for `settings`.
+    """
+    if "settings" in request.fixturenames:
+        warm, settings = None, request.getfixturevalue("settings")
+    else:
+        warm = request.getfixturevalue("warm_database")
+        settings = {**_settings_with_new_streams(server_urls, warm.url), "evaluator_endpoint": evaluator.url}
+        request.addfinalizer(warm.reset)
 
     def start_services(*names, port=0, **overrides):
+        names, chosen = names or running.ALL_SERVICES, {**settings, **overrides}
+        if warm and not warm.is_in_use and chosen["database_url"] == warm.url:
+            server = warm.serving(names, chosen, port)
+        else:
+            server = running.on_a_thread(running.services(names, chosen, port))
         cleanup = ExitStack()
         request.addfinalizer(cleanup.close)
-        context = running.services(names or running.ALL_SERVICES, {**settings, **overrides}, port)
-        client = cleanup.enter_context(Api(cleanup.enter_context(running.on_a_thread(context))))
+        client = cleanup.enter_context(Api(cleanup.enter_context(server)))
         client.stop = cleanup.close
         return client
 

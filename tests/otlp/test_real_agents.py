@@ -8,7 +8,7 @@ from runscore import reference_evaluator
 from tests.support import running
 from tests.support.api import ADMIN_KEY, ROOT, Api, session_path
 from tests.support.docs import blocks, run_shell
-from tests.support.tools import environment_with
+from tests.support.tools import installed_programs
 
 ASKED, FOUND, ANSWERED = (
     "Where is order 4821?",
@@ -22,7 +22,7 @@ EXPECTED = {
 
 
 def test_pydantic_ai_and_langchain_agents_are_scored_and_read_as_conversations(start, tmp_path):
-    programs = environment_with("agents.txt", tmp_path)
+    programs = installed_programs("agents.txt")
     with running.on_a_thread(running.asgi_server(reference_evaluator.app)) as endpoint:
         api = start(evaluator_endpoint=endpoint)
         environment = {

@@ -10,9 +10,22 @@ from tests.support.browser import FLAGS, chromium
 expect.set_options(timeout=30_000)
 
 
+@pytest.fixture(scope="module")
+def chromium_browser():
+    """It is not kept for the whole run, because while Playwright runs, its thread cannot use `asyncio.run`."""
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium(), args=FLAGS) as browser,
+    ):
+        yield browser
+
+
 @pytest.fixture
-def visit():
-    """Opens a page, signed in with a key. The test fails on any console error, or any request to another host."""
+def visit(chromium_browser):
+    """Opens a page with cookies of its own, signed in with a key.
+
+    The test fails on any console error, or any request to another host.
+    """
     faults = []
 
     def watch(page, own_hosts):
@@ -39,12 +52,11 @@ def visit():
         )
         page.route("**/*", only_own_host)
 
-    # Started for each test: while Playwright runs, its thread cannot use `asyncio.run`.
-    with sync_playwright() as playwright, ExitStack() as cleanup:
-        browser = cleanup.enter_context(playwright.chromium.launch(executable_path=chromium(), args=FLAGS))
+    with ExitStack() as cleanup:
 
         def open_page(api, path, key=ADMIN_KEY, also=()):
-            page = browser.new_page(base_url=api.url)
+            page = chromium_browser.new_page(base_url=api.url)
+            cleanup.callback(page.close)
             watch(page, [urlsplit(url).netloc for url in (api.url, *also)])
             if key:
                 page.request.post("/sign-in", form={"key": key}, max_redirects=0)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from runscore_cli.local.server import free_port
 from tests.support.api import ADMIN_KEY, Api, eventually
 from tests.support.clock import move_clock
-from tests.support.tools import environment_with
+from tests.support.tools import installed_programs
 
 MEMBER = "member@example.com"
 PEOPLE = {
@@ -72,7 +72,7 @@ def test_a_mailed_code_signs_in_and_a_wrong_reused_expired_or_guessed_one_does_n
 def issuer(tmp_path):
     port = free_port()
     command = [
-        environment_with("provider.txt", tmp_path) / "oidc-provider-mock",
+        installed_programs("provider.txt") / "oidc-provider-mock",
         "--port",
         str(port),
     ]

@@ -5,8 +5,9 @@ import statistics
 from collections import Counter
 from datetime import datetime, timedelta
 
+import hypothesis
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import START, event, eventually
@@ -159,12 +160,12 @@ def as_params(query):
     return params | ({"score_filters": "{}:{}..{}".format(*query["range"])} if "range" in query else {})
 
 
-def test_every_read_agrees_with_the_model(api, evaluator, request):
+def test_every_read_agrees_with_the_model(api, evaluator, settings):
     evaluator.on_post = lambda call: call.json["events"][-1]["payload"]["reply"]
-    database_url = request.getfixturevalue("settings")["database_url"]
+    database_url = settings["database_url"]
     agents = (f"agent{count}" for count in itertools.count())
 
-    @settings(max_examples=20)
+    @hypothesis.settings(max_examples=20)
     @given(runs, st.lists(queries, min_size=3, max_size=4))
     def check(runs, queries):
         world = World(api, next(agents))

@@ -37,11 +37,16 @@ def lines(*events):
 
 
 def eventually(probe, seconds=60):
-    """The limit only keeps a broken test from hanging; it is far above any expected wait."""
-    deadline = time.monotonic() + seconds
+    """Calls `probe` until it returns something true, and returns that.
+
+    The limit only keeps a broken test from hanging; it is far above any expected wait.
+    """
+    began = time.monotonic()
     while not (found := probe()):
-        assert time.monotonic() < deadline, "what was waited for did not happen"
-        time.sleep(0.03)
+        waited_secs = time.monotonic() - began
+        assert waited_secs < seconds, "what was waited for did not happen"
+        # A long wait asks less often, which leaves the processor to the services.
+        time.sleep(min(0.03 + waited_secs / 10, 0.25))
     return found
 
 

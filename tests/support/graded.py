@@ -11,7 +11,9 @@ from tests.support.evaluator import FakeEvaluator, reward
 def scored_by_reward(settings, events, sessions):
     with FakeEvaluator() as evaluator:
         evaluator.on_post = reward
-        context = running.services(running.ALL_SERVICES, {**settings, "evaluator_endpoint": evaluator.url})
+        # These services stay up beside other tests, so their background work should seldom look for something to do.
+        settings = {**settings, "evaluator_endpoint": evaluator.url, "evaluator_poll_idle_secs": 5}
+        context = running.services(running.ALL_SERVICES, settings)
         with running.on_a_thread(context) as url, Api(url) as api:
             api.post("/events", content=events)
             api.evaluated(sessions)

@@ -7,14 +7,16 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 
 import uvloop
 
 from runscore_cli import serving
 from runscore_domain.errors import UnavailableError
 from runscore_runtime import service
+from runscore_runtime.auth.keyring import Keyring
 from runscore_runtime.backends import connect
 from runscore_runtime.http import server
 from runscore_runtime.settings import Settings, load_settings
@@ -36,8 +38,14 @@ def let_children_be_interrupted():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def call_on_a_thread(function, *arguments):
+    """The test's own thread cannot run an event loop while Playwright has one running there."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 @contextmanager
-def on_a_thread(context):
+def on_a_thread(context, run_loop=uvloop.run):
     """Enters an async context on an event loop of its own, and gives its value."""
     entered, stop = Future(), Future()
 
@@ -52,7 +60,7 @@ def on_a_thread(context):
             left.set_result(None)
 
     left = Future()
-    thread = threading.Thread(target=uvloop.run, args=(run(),), daemon=True)
+    thread = threading.Thread(target=run_loop, args=(run(),), daemon=True)
     thread.start()
     value = entered.result(60)
     try:
@@ -64,9 +72,12 @@ def on_a_thread(context):
 
 
 @asynccontextmanager
-async def services(names, settings, port=0):
+async def services(names, settings, port=0, database=None):
+    """Runs the named services as one server, and gives its URL. They use `database` if one is given."""
     with serving.listen("127.0.0.1", port) as listener:
         async with connect(load_settings(**settings)) as backends:
+            if database:
+                backends = replace(backends, database=database, keyring=Keyring(backends.settings, database))
             if "scheduler" in names:
                 await _declare_if_reachable(backends)
             async with service.running(backends, serving.load_services(*names), listener):

@@ -14,6 +14,18 @@ from runscore_store.database.connections import Database
 from runscore_store.database.migrate import migrate
 
 
+class _ThrowawayPostgres(PrivatePostgres):
+    """No test kills this server and nothing outlives it, so it need not wait for the disk or tidy up."""
+
+    options = (
+        *PrivatePostgres.options,
+        "fsync=off",
+        "full_page_writes=off",
+        "autovacuum=off",
+        "shared_buffers=128MB",
+    )
+
+
 def docker_answers():
     try:
         return docker.from_env(timeout=3).ping()
@@ -34,7 +46,7 @@ def shared_servers(folder):
         ):
             yield postgres.get_connection_url(), nats.nats_uri()
     else:
-        with PrivatePostgres(folder) as postgres, PrivateNats(folder) as nats:
+        with _ThrowawayPostgres(folder) as postgres, PrivateNats(folder) as nats:
             yield postgres.url, nats.url
 
 

@@ -104,7 +104,7 @@ def start(request, server_urls, evaluator):
     else:
         warm = request.getfixturevalue("warm_database")
         settings = {**_settings_with_new_streams(server_urls, warm.url), "evaluator_endpoint": evaluator.url}
-        request.addfinalizer(warm.reset)
+    all_started = ExitStack()
 
     def start_services(*names, port=0, **overrides):
         names, chosen = names or running.ALL_SERVICES, {**settings, **overrides}
@@ -112,13 +112,15 @@ def start(request, server_urls, evaluator):
             server = warm.serving(names, chosen, port)
         else:
             server = running.on_a_thread(running.services(names, chosen, port))
-        cleanup = ExitStack()
-        request.addfinalizer(cleanup.close)
+        cleanup = all_started.enter_context(ExitStack())
         client = cleanup.enter_context(Api(cleanup.enter_context(server)))
         client.stop = cleanup.close
         return client
 
-    return start_services
+    with all_started:
+        if warm:
+            all_started.callback(warm.reset)
+        yield start_services
 
 
 @pytest.fixture

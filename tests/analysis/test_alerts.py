@@ -1,14 +1,15 @@
 import base64
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END
 from runscore_domain.errors import SettingsError
 from runscore_runtime.settings import load_settings
 from tests.support.api import ADMIN_KEY, START, Api, event, eventually
 from tests.support.evaluator import Answer, FakeEvaluator, done, in_turn
+from tests.support.servers import sql
 
 SECRET = "the-webhook-secret"
 
@@ -46,7 +47,22 @@ def watch(api, *kinds, name="Quality", **display):
     ).json()
 
 
-def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends(api, hook, commands):
+def wait_for_further_checks(settings):
+    """Waits until enough checks have run to start or end any alert, and every webhook has been delivered."""
+    url, turns = settings["database_url"], set()
+
+    def enough_have_begun():
+        turns.add(sql(url, "SELECT taken_at FROM turns WHERE work = 'alerts'")[0][0])
+        # The first check began too early to count, and the last may not have finished.
+        return len(turns) >= CLEAR_CHECKS_TO_END + 2
+
+    eventually(enough_have_begun)
+    eventually(lambda: not sql(url, "SELECT FROM webhooks"))
+
+
+def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends(
+    api, hook, commands, settings
+):
     hook.on_post = in_turn(Answer(status=503), b"ok")
     score(api, "bad", [done(tone=0.1, calls=0), *[done(tone=0.1, calls=7)] * 4])
     board = watch(api, "threshold", name="<!channel> & co")
@@ -60,7 +76,7 @@ def test_one_signed_webhook_is_retried_when_an_alert_starts_and_one_when_it_ends
         )
     score(api, "good", [done(tone=1)] * 10)
     eventually(lambda: len(hook.posts) == 3)
-    time.sleep(1)
+    wait_for_further_checks(settings)
 
     refused, started, ended = hook.posts
     assert (refused.body, refused.headers["webhook-id"]) == (started.body, started.headers["webhook-id"])
@@ -102,7 +118,7 @@ def test_a_clear_regression_and_failing_evaluations_alert_until_the_dashboard_go
     )
 
 
-def test_an_ending_says_why_and_a_stray_score_elsewhere_ends_nothing(api, hook):
+def test_an_ending_says_why_and_a_stray_score_elsewhere_ends_nothing(api, hook, settings):
     score(api, "bad", [done(tone=0.1, cost=0.03, tool_errors=0)] * 5)
     definition = {"alerts": ["threshold"], "filters": {"environment": api.sessions()[0]["environment"]}}
     boards = [
@@ -112,7 +128,7 @@ def test_an_ending_says_why_and_a_stray_score_elsewhere_ends_nothing(api, hook):
     api.add(event("agent_end", 0, "stray", environment="elsewhere", reply=done(tone=1.05)))
     api.evaluated(6)
     score(api, "within", [done(tone=1.01)])
-    time.sleep(1)
+    wait_for_further_checks(settings)
     assert [call.json["alert"]["key"] for call in hook.posts] == ["tone", "tone"]
 
     api.put(f"/v1/dashboards/{boards[0]['id']}", json={"name": "a", "definition": {}})

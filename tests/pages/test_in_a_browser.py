@@ -70,7 +70,10 @@ def test_the_stream_updates_in_place_pauses_filters_and_ends_with_its_key(api, v
 
     page.get_by_role("button", name="Pause").click()
     api.add(event("tool_use", 1, "s2", tool_name="find", environment="prod"))
-    page.wait_for_timeout(1500)
+    # A second page, which is not paused, shows that the first has had its turn to ask for new events.
+    with visit(api, "/", key["key"]) as witness:
+        for _ in range(2):
+            witness.wait_for_event("response", lambda response: "/arrivals" in response.url)
     expect(rows).to_have_count(1)
     page.get_by_role("button", name="Resume").click()
     expect(rows).to_contain_text(["find", "Hello"])

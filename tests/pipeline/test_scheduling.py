@@ -10,12 +10,28 @@ from tests.support.evaluator import Answer, Gate, done, in_turn
 NEVER = 3600
 
 
-def assert_nothing_more(api, count, after_secs=0.0):
-    """A later session goes through the whole pipeline, so anything due before it would have been queued."""
-    time.sleep(after_secs)
-    marker = f"marker-{time.monotonic_ns()}"
-    api.add_run(marker)
-    api.result(marker)
+def score_by_end(api, session_id):
+    api.add_run(session_id)
+    api.result(session_id)
+
+
+def score_by_inactivity(api, session_id):
+    api.add(event("agent_start", session_id=session_id))
+    assert api.result(session_id)["trigger"] == "inactivity"
+
+
+def score_by_catch_up(api, session_id):
+    score_by_end(api, session_id)
+    api.add(event("note", 0.5, session_id))
+    assert api.evaluated(2, session_id=session_id)[0]["trigger"] == "catch_up"
+
+
+def assert_nothing_more(api, count, score_marker=score_by_end):
+    """Asserts that session `s1` has `count` evaluations, and that no other is on its way.
+
+    A later session is first scored by the rule in question, so `s1` would have been queued by then if it were due.
+    """
+    score_marker(api, f"marker-{time.monotonic_ns()}")
     assert api.jobs() == []
     assert len(api.evaluations(session_id="s1")) == count
 
@@ -85,7 +101,7 @@ def test_a_later_evaluator_gets_history_only_by_request_or_with_new_events(start
 
     evaluator.on_config = {"inactivity_timeout_secs": 1}
     api = start(evaluator_catch_up_secs=0.1)
-    assert_nothing_more(api, 0, after_secs=1.5)
+    assert_nothing_more(api, 0, score_by_inactivity)
     assert len(evaluator.posts) == 1
 
     api.re_evaluate("asked")
@@ -101,7 +117,18 @@ def test_only_the_scheduler_and_the_dispatcher_need_to_know_of_the_evaluator(sta
     assert front.re_evaluate().status_code == 202
 
 
-def test_an_end_that_an_evaluation_has_seen_queues_nothing(api):
+def test_an_end_that_an_evaluation_has_seen_queues_nothing(start):
+    """With no scheduler running, the end is still waiting to be looked at when a requested evaluation sees it."""
+    start("scheduler").stop()
+    api = start("ingest", "dispatcher", "query")
+    api.add_run()
+    api.re_evaluate()
+    assert facts(api.evaluated()) == [("manual", 2)]
+    start("scheduler")
+    assert_nothing_more(api, 1)
+
+
+def test_an_end_that_is_sent_again_and_a_later_event_queue_nothing(api):
     api.add_run()
     api.result()
     api.add_run()
@@ -141,7 +168,10 @@ def test_an_end_during_a_job_queues_nothing_and_the_next_one_does(start, evaluat
     assert len(api.jobs()) == 1
     gate.open()
     api.result()
-    assert_nothing_more(api, 1, after_secs=0.5)
+    # Only a sweep finds an end that is announced on other streams, so two in turn mean that a whole sweep has run.
+    unheard = start("ingest", "query", nats_prefix="unheard")
+    for _ in range(2):
+        assert_nothing_more(unheard, 1)
 
     api.add(event("agent_end", 3))
     assert facts(api.evaluated(2, session_id="s1")) == [("agent_end", 2), ("agent_end", 4)]
@@ -153,7 +183,7 @@ def test_an_idle_session_is_evaluated_once_and_again_after_it_resumes(start, eva
     api.add(event("agent_start"))
     api.result()
     assert evaluator.posts[0].json["ended_at"] is None
-    assert_nothing_more(api, 1, after_secs=1.5)
+    assert_nothing_more(api, 1, score_by_inactivity)
 
     api.add(event("note", 1))
     assert facts(api.evaluated(2, session_id="s1")) == [("inactivity", 1), ("inactivity", 2)]
@@ -165,7 +195,7 @@ def test_without_an_inactivity_timeout_an_open_session_stays_open(start, evaluat
     api = start(evaluator_catch_up_secs=0.1)
     eventually(lambda: evaluator.config_reads)
     api.add(event("agent_start"))
-    assert_nothing_more(api, 0, after_secs=0.7)
+    assert_nothing_more(api, 0, score_by_catch_up)
 
 
 @pytest.mark.parametrize("year", [2001, 2999])
@@ -187,7 +217,7 @@ def test_late_events_bring_one_catch_up_after_the_quiet_time(start, evaluator):
     api.add(event("tool_use", 0.5), event("tool_result", 1))
     assert facts(api.evaluated(2)) == [("agent_end", 2), ("catch_up", 4)]
     assert evaluator.posts[1].at - sent_at >= 1.5
-    assert_nothing_more(api, 2, after_secs=0.3)
+    assert_nothing_more(api, 2, score_by_catch_up)
 
 
 def test_events_dated_after_the_end_bring_no_catch_up(start):
@@ -195,7 +225,7 @@ def test_events_dated_after_the_end_bring_no_catch_up(start):
     api.add_run()
     api.result()
     api.add(event("note", 1.000001))
-    assert_nothing_more(api, 1, after_secs=0.7)
+    assert_nothing_more(api, 1, score_by_catch_up)
 
 
 def test_an_end_that_the_guard_passed_over_is_caught_up(start, evaluator):
@@ -213,7 +243,7 @@ def test_a_failed_evaluation_has_seen_the_events_so_nothing_loops(start, evaluat
     api = start(evaluator_catch_up_secs=0.1)
     api.add_run()
     assert api.result()["status"] == "error"
-    assert_nothing_more(api, 1, after_secs=1.5)
+    assert_nothing_more(api, 1, score_by_inactivity)
 
 
 def test_re_evaluate_needs_neither_an_end_nor_an_earlier_result(start):

@@ -92,13 +92,14 @@ def test_a_key_can_neither_grant_nor_take_over_more_than_it_has(api):
 
 
 def test_a_disabled_key_stops_here_at_once_and_elsewhere_within_five_seconds(api, start):
-    elsewhere, key = start("ingest"), api.new_key("events:add")
+    wait_scale = 0.1
+    elsewhere, key = start("ingest", wait_scale=wait_scale), api.new_key("events:add")
     assert (
         ask(elsewhere, key["key"], "POST", "/events").status_code == ask(api, key["key"]).status_code == 200
     )
     assert api.post(f"/v1/keys/{key['id']}/disable").json()["revoked_at"]
     assert ask(api, key["key"]).status_code == 401
-    time.sleep(5)
+    time.sleep(5 * wait_scale)
     assert ask(elsewhere, key["key"], "POST", "/events").status_code == 401
     assert [api.post(f"/v1/keys/{key['id']}/{verb}").status_code for verb in ("disable", "regenerate")] == [
         409,

@@ -4,7 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
+# The headless shell comes first because it draws no window, and so takes much less time for each page.
 _NAMES = (
+    "chromium-headless-shell",
     "chromium",
     "chromium-browser",
     "google-chrome",

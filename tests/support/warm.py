@@ -115,7 +115,7 @@ class WarmDatabase:
     def _reusing_app(self, names):
         if names not in self._apps:
             self._apps[names] = service.build_app(serving.load_services(*names))
-        return mock.patch.object(service, "build_app", lambda _services: self._apps[names])
+        return mock.patch.object(service, "build_app", return_value=self._apps[names])
 
     async def _reset(self):
         # A connection that a stopping service cut off could still commit after the reset, so it must be gone first.

@@ -18,6 +18,8 @@ from tests.support.in_process import InProcessCommands
 from tests.support.mail import Mailbox
 from tests.support.warm import WarmDatabase
 
+pytest_plugins = ["tests.support.quick"]
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

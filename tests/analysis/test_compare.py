@@ -1,5 +1,4 @@
 import json
-import time
 from collections import defaultdict
 from statistics import fmean
 
@@ -7,6 +6,7 @@ import pytest
 from scipy import stats
 
 from tests.support.api import ADMIN_KEY, event
+from tests.support.clock import move_clock
 from tests.support.evaluator import done
 from tests.support.simulated import REWARDS, RUNS, STRONG, WEAK
 
@@ -141,7 +141,7 @@ def test_failures_are_counted_and_a_key_of_one_side_has_no_verdict(api, evaluato
     assert found["not_compared"] == {"b": "only_candidate"}
 
 
-def test_a_failure_counts_for_the_version_that_was_answering(api, evaluator):
+def test_a_failure_counts_for_the_version_that_was_answering(api, evaluator, settings):
     names = [f"s{number}" for number in range(60)]
     for turn, (version, failing) in enumerate([("v1", []), ("v2", names[:25])], 1):
         evaluator.on_post = lambda call, v=version, f=failing: (
@@ -151,7 +151,7 @@ def test_a_failure_counts_for_the_version_that_was_answering(api, evaluator):
         )
         api.add(*(event("agent_end", turn, name) for name in names))
         api.evaluated(60 * turn)
-        time.sleep(2)
+        move_clock(settings["database_url"], hours=1)
     found = compare(api, "evaluator_version", "v1", "v2")
     assert (found["failed"], found["sessions"]) == (
         {"baseline": 0, "candidate": 25},

@@ -2,6 +2,8 @@ import pytest
 
 from tests.faults.scenario import FAULTS, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(480)
 def test_every_session_is_scored_once_through_each_fault_in_turn(tmp_path):

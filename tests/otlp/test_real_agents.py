@@ -4,6 +4,8 @@ import html
 import re
 import shutil
 
+import pytest
+
 from runscore import reference_evaluator
 from tests.support import running
 from tests.support.api import ADMIN_KEY, ROOT, Api, session_path
@@ -21,6 +23,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.slow
 def test_pydantic_ai_and_langchain_agents_are_scored_and_read_as_conversations(start, tmp_path):
     programs = installed_programs("agents.txt")
     with running.on_a_thread(running.asgi_server(reference_evaluator.app)) as endpoint:

@@ -22,13 +22,13 @@ DESIGNS = {
 
 @pytest.mark.parametrize("kind", steady.KINDS)
 def test_of_equal_sides_at_most_about_one_in_twenty_gets_a_false_verdict(kind):
-    rates = {name: steady.false_verdicts(kind, sizes, **more) for name, (sizes, more) in DESIGNS.items()}
+    rates = {name: steady.false_verdict_rate(kind, sizes, **more) for name, (sizes, more) in DESIGNS.items()}
     print(kind, rates)
     assert 0.02 < max(rates.values()) < 0.062
 
 
 def test_alerts_are_rarely_false_and_yet_quick():
-    false, delay = steady.false_months(200), steady.runs_to_see_a_fall(300)
+    false, delay = steady.share_of_months_with_a_false_alert(200), steady.median_runs_to_see_a_fall(300)
     print(f"false in {false:.1%} of months; a fall is seen after {delay} runs")
     assert false <= 0.05
     assert delay <= 80

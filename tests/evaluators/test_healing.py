@@ -9,7 +9,7 @@ import pytest
 from tests.support.api import ADMIN_KEY, eventually
 from tests.support.clock import move_clock
 from tests.support.evaluator import HANG_UP, Answer, done, in_turn, pending
-from tests.support.evaluators import add, change, end, has_verdict
+from tests.support.evaluators import add, change, end_sessions, wait_for_verdict
 from tests.support.servers import sql
 
 
@@ -34,9 +34,9 @@ def test_a_failed_probe_records_nothing_and_a_good_one_brings_everything_back(
 ):
     api = start(evaluator_max_attempts=2)
     evaluator.on_post = trouble
-    end(api, 100)
+    end_sessions(api, 100)
     api.evaluated(100)
-    fix = has_verdict(api, "default", verdict)["fix"]
+    fix = wait_for_verdict(api, "default", verdict)["fix"]
     assert fix[:40] in commands.run("doctor", "--json", runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
     until_probed(api, settings, evaluator)
     assert (latest(api), len(api.evaluations())) == ({("error", "agent_end"): 100}, 100)
@@ -45,7 +45,7 @@ def test_a_failed_probe_records_nothing_and_a_good_one_brings_everything_back(
     until_probed(api, settings, evaluator)
     api.evaluated(200)
     assert latest(api) == {("done", "recovery"): 100}
-    has_verdict(api, "default", "healthy")
+    wait_for_verdict(api, "default", "healthy")
 
 
 def test_a_mended_token_is_tried_at_once(start, second):
@@ -54,7 +54,7 @@ def test_a_mended_token_is_tried_at_once(start, second):
         done() if call.headers["authorization"] == "Bearer new" else Answer(status=403)
     )
     add(api, "policy", second, token="old")
-    end(api, 20)
+    end_sessions(api, 20)
     api.evaluated(20)
     change(api, "policy", token="new")
     api.evaluated(40)
@@ -78,8 +78,8 @@ def test_a_limit_of_five_calls_a_second_costs_no_result(api, evaluator):
             return done(quality=1) if taken[second] <= 5 else Answer(status=429)
 
     evaluator.on_post = limited
-    end(api, 100)
-    has_verdict(api, "default", "rate_limited")
+    end_sessions(api, 100)
+    wait_for_verdict(api, "default", "rate_limited")
     eventually(lambda: len(api.evaluations(status="done")) == 100, 150)
     assert len(evaluator.posts) < 250
 
@@ -119,11 +119,11 @@ def test_the_verdict_is_not_green_before_a_call_nor_while_jobs_are_deferred_for_
     start, settings, evaluator
 ):
     api = start()
-    assert has_verdict(api, "default", "untried")["fix"] == ""
+    assert wait_for_verdict(api, "default", "untried")["fix"] == ""
     evaluator.on_post = evaluator.on_poll = pending(next_poll_secs=3000)
     api.add_run()
-    has_verdict(api, "default", "healthy")
+    wait_for_verdict(api, "default", "healthy")
     move_clock(settings["database_url"], minutes=11)
-    has_verdict(api, "default", "deferring")
+    wait_for_verdict(api, "default", "deferring")
     assert [one["health"]["verdict"] for one in api.read("/v1/status")["evaluators"]] == ["deferring"]
     eventually(lambda: 'verdict="deferring"} 1' in api.get("/metrics").text)

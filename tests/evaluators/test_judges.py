@@ -7,7 +7,7 @@ import pytest
 from runscore_contracts.limits import MIB
 from tests.support.api import ADMIN_KEY, event, eventually, shared
 from tests.support.evaluator import Answer, in_turn
-from tests.support.evaluators import TONE, add, grades, has_verdict, says
+from tests.support.evaluators import TONE, add, grades, provider_reply, wait_for_verdict
 
 GRADE = json.dumps({"tone": {"reasoning": "It said </think>.", "score": 5}})
 CRITERIA = {
@@ -65,9 +65,9 @@ def test_the_grade_is_the_models_final_one(api, second):
             {"type": "text", "text": GRADE},
         ],
     ):
-        assert tried(api, second, says(content))["scores"] == {"tone": 1}, content
-    assert "within its thinking" in tried(api, second, says(f"<think>{draft}"))["error"]
-    assert tried(api, second, says(GRADE), model="our-own")["usage"]["cost_usd"] is None
+        assert tried(api, second, provider_reply(content))["scores"] == {"tone": 1}, content
+    assert "within its thinking" in tried(api, second, provider_reply(f"<think>{draft}"))["error"]
+    assert tried(api, second, provider_reply(GRADE), model="our-own")["usage"]["cost_usd"] is None
     assert api.evaluations() == []
 
 
@@ -78,8 +78,8 @@ def refusal(status, **error):
 def test_an_error_names_its_cause_and_quotes_nothing(api, second):
     api.add(event("agent_end", summary="a few words " * 2000))
     for answer, cause in [
-        (says(None, refusal="PRIVATE"), "refused to grade"),
-        (says(None, "content_filter"), "content filter"),
+        (provider_reply(None, refusal="PRIVATE"), "refused to grade"),
+        (provider_reply(None, "content_filter"), "content filter"),
         (refusal(400, code="content_filter", message="PRIVATE"), "content filter"),
         (refusal(400, param="temperature", message="PRIVATE"), "the parameter `temperature`"),
         (refusal(400, message="PRIVATE: 'max_tokens' is not supported"), "the parameter `max_tokens`"),
@@ -87,8 +87,8 @@ def test_an_error_names_its_cause_and_quotes_nothing(api, second):
         (refusal(429, code="insufficient_quota", message="PRIVATE"), "quota or credit is spent"),
         (refusal(404, code="model_not_found", message="PRIVATE"), "no such model"),
         (Answer(b"PRIVATE", 404), "is its URL right"),
-        (says(GRADE, usage={"prompt_tokens": 4096}), "read only 4,096 tokens"),
-        (says(GRADE[:9], "length"), "max_completion_tokens"),
+        (provider_reply(GRADE, usage={"prompt_tokens": 4096}), "read only 4,096 tokens"),
+        (provider_reply(GRADE[:9], "length"), "max_completion_tokens"),
         (Answer(b" " * 5 * MIB), "over the limit"),
     ]:
         error = tried(api, second, answer, request={"max_tokens": 9})["error"]
@@ -97,7 +97,7 @@ def test_an_error_names_its_cause_and_quotes_nothing(api, second):
 
 def test_a_provider_without_structured_output_is_asked_without_from_then_on(api, second):
     unsupported = refusal(400, message="response_format is not supported")
-    second.on_post = lambda call: unsupported if "response_format" in call.json else says(GRADE)
+    second.on_post = lambda call: unsupported if "response_format" in call.json else provider_reply(GRADE)
     add(api, "tone", second, judge=TONE, settle_secs=0)
     for name in ("a", "b"):
         api.add_run(name)
@@ -107,14 +107,14 @@ def test_a_provider_without_structured_output_is_asked_without_from_then_on(api,
 
 def test_a_delay_in_the_body_is_heeded_and_spent_quota_is_not_retried(api, second):
     busy = refusal(200, code=429, message="Please try again in 3.5s.")
-    second.on_post = in_turn(busy, says(GRADE), refusal(429, code="insufficient_quota"))
+    second.on_post = in_turn(busy, provider_reply(GRADE), refusal(429, code="insufficient_quota"))
     add(api, "tone", second, judge=TONE, settle_secs=0)
     api.add_run()
     assert (api.result()["attempt_count"], second.posts[1].at - second.posts[0].at >= 3.5) == (2, True)
     api.add_run("broke")
     failed = api.result("broke")
     assert (failed["attempt_count"], failed["evaluator_version"]) == (1, api.result()["evaluator_version"])
-    has_verdict(api, "tone", "no_quota")
+    wait_for_verdict(api, "tone", "no_quota")
 
 
 @pytest.mark.parametrize(

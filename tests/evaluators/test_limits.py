@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from runscore_domain.admission import Budget
 from tests.support.api import START, eventually
 from tests.support.evaluator import done
-from tests.support.evaluators import add, change, end, has_verdict
+from tests.support.evaluators import add, change, end_sessions, wait_for_verdict
 
 
 def with_three_dispatchers(start):
@@ -32,20 +32,20 @@ def test_no_more_calls_are_open_than_the_limit_allows(start, second):
 
     second.on_post = slowly
     add(api, "policy", second, max_concurrency=3)
-    end(api, 300)
+    end_sessions(api, 300)
     assert {(row["status"], row["attempt_count"]) for row in api.evaluated(300)} == {("done", 1)}
     assert (max(counts), len(second.posts)) == (3, 300)
 
 
 def test_calls_are_spaced_to_the_limit_a_minute_and_live_sessions_go_before_a_backfill(start, second):
     api = with_three_dispatchers(start)
-    end(api, 20, "old")
+    end_sessions(api, 20, "old")
     add(api, "policy", second, max_per_minute=600, paused=True)
-    end(api, 100)
+    end_sessions(api, 100)
     api.post("/v1/backfills", json={"session_id": [f"old{number}" for number in range(20)]})
     assert (
         "100 job(s)"
-        in eventually(lambda: len(api.jobs()) == 100 and has_verdict(api, "policy", "paused"))["detail"]
+        in eventually(lambda: len(api.jobs()) == 100 and wait_for_verdict(api, "policy", "paused"))["detail"]
     )
     assert second.posts == []
     change(api, "policy", paused=False)

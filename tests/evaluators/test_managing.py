@@ -13,7 +13,7 @@ from runscore_domain.evaluators import base_url, check_allowed
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.clock import move_clock
 from tests.support.evaluator import Answer, Gate, done, pending
-from tests.support.evaluators import TONE, add, change, end, has_verdict
+from tests.support.evaluators import TONE, add, change, end_sessions, wait_for_verdict
 from tests.support.servers import sql
 
 TOKEN = "a-token-that-must-stay-secret"
@@ -35,7 +35,7 @@ def test_a_new_evaluator_scores_what_ends_from_then_on_and_a_hanging_one_holds_u
     second.on_post = gate = Gate(done(quality=0))
     add(api, "hanging", second)
     add(api, "policy", third)
-    end(api, 50)
+    end_sessions(api, 50)
     eventually(lambda: len(second.posts) == 8)
     assert len(ids(api.evaluated(50, evaluator="policy"))) == 50
     api.evaluated(51, evaluator="default")
@@ -51,8 +51,8 @@ def test_filters_and_samples_choose_the_sessions_and_every_state_can_be_listed(a
     add(api, "tenth", second, sample_rate=0.1, filters={"agent_id": "bot"})
     add(api, "half", third, sample_rate=0.5)
     change(api, "default", filters={"release": ["2"]})
-    end(api, 400)
-    end(api, 5, "other", agent_id="other", release="2")
+    end_sessions(api, 400)
+    end_sessions(api, 5, "other", agent_id="other", release="2")
     eventually(lambda: not api.sessions(evaluation_state="queued,evaluating"))
     tenth, half = (ids(api.evaluations(evaluator=name)) for name in ("tenth", "half"))
     assert (25 < len(tenth) < 60, 160 < len(half) < 245, tenth < half) == (True, True, True)
@@ -220,7 +220,7 @@ def test_a_token_is_in_no_reply_page_log_span_or_table_though_the_evaluator_echo
         add(api, "judge", second, token=TOKEN, judge=TONE, settle_secs=0),
     ]
     api.add_run()
-    seen += api.evaluated(2), has_verdict(api, "judge", "token_refused")
+    seen += api.evaluated(2), wait_for_verdict(api, "judge", "token_refused")
     seen.append(api.post("/v1/evaluators/try", json={"name": "policy"}).text)
     seen.append(
         api.post("/v1/evaluators", json={"name": "x", "url": second.url, "token": f"{TOKEN}\x01"}).text
@@ -257,5 +257,5 @@ def test_a_dispatcher_with_another_secret_key_calls_nothing_and_the_verdict_says
     add(api, "policy", second, token=TOKEN)
     api.add_run()
     move_clock(settings["database_url"], seconds=20)
-    assert "SECRET_KEY" in has_verdict(api, "policy", "no_dispatcher")["fix"]
+    assert "SECRET_KEY" in wait_for_verdict(api, "policy", "no_dispatcher")["fix"]
     assert second.posts == []

@@ -16,7 +16,7 @@ from tests.support import running
 from tests.support.api import Api, event, eventually
 from tests.support.docs import blocks
 from tests.support.evaluator import HANG_UP, Answer, Gate, in_turn
-from tests.support.evaluators import says
+from tests.support.evaluators import provider_reply
 from tests.support.samples import TRANSCRIPT
 from tests.support.spans import TRACE, chat, export
 
@@ -51,7 +51,7 @@ def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, 
         name: {"reasoning": "why", "score": score}
         for name, score in zip(names, [5, 4, 3, None, 2, False, "other"], strict=True)
     }
-    provider.on_post = says(f"<think>{{hm}}</think>Here:\n```json\n{json.dumps(grades)}\n```")
+    provider.on_post = provider_reply(f"<think>{{hm}}</think>Here:\n```json\n{json.dumps(grades)}\n```")
     judge = commands.start(
         "judge",
         *rubric.shipped(),
@@ -133,14 +133,14 @@ def test_the_version_follows_the_rubric_and_the_model():
 
 def test_an_invalid_reply_or_a_refusal_is_a_clear_error_that_is_not_paid_for_again(serve, provider):
     cases = [
-        (says("I think it was fine."), "is not the JSON object"),
-        (says(None), "is not the JSON object"),
-        (says('{"other": 1}'), "has no grade for tone"),
+        (provider_reply("I think it was fine."), "is not the JSON object"),
+        (provider_reply(None), "is not the JSON object"),
+        (provider_reply('{"other": 1}'), "has no grade for tone"),
         *(
-            (says(GRADE.replace("4", bad)), "a score from 1 to 5")
+            (provider_reply(GRADE.replace("4", bad)), "a score from 1 to 5")
             for bad in ("0.9", "11", "true", "NaN", '"good"')
         ),
-        (says(GRADE[:20], "length"), "was cut off"),
+        (provider_reply(GRADE[:20], "length"), "was cut off"),
         (
             Answer({"error": {"message": "bad key sk-secret", "code": "invalid_api_key"}}, 401),
             "HTTP 401 (invalid_api_key)",
@@ -161,7 +161,7 @@ def test_an_invalid_reply_or_a_refusal_is_a_clear_error_that_is_not_paid_for_aga
 
 
 def test_a_busy_provider_is_retried_by_runscore(serve, provider, start):
-    provider.on_post = in_turn(Answer(status=429, headers={"Retry-After": 3}), says(GRADE))
+    provider.on_post = in_turn(Answer(status=429, headers={"Retry-After": 3}), provider_reply(GRADE))
     api = start(evaluator_endpoint=serve().url)
     api.add_run()
     assert (api.result()["attempt_count"], api.result()["scores"]) == (2, {"tone": 0.75})
@@ -169,7 +169,7 @@ def test_a_busy_provider_is_retried_by_runscore(serve, provider, start):
 
 
 def test_a_slow_model_is_asked_once_and_after_deferring_the_judge_retries_by_itself(serve, provider):
-    provider.on_post = in_turn(slow := Gate(Answer(status=500)), HANG_UP, says(GRADE))
+    provider.on_post = in_turn(slow := Gate(Answer(status=500)), HANG_UP, provider_reply(GRADE))
     judge = serve(defer_after_secs=0.2)
     with ThreadPoolExecutor(3) as pool:
         answers = list(

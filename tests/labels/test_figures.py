@@ -12,15 +12,18 @@ from tests.support import biased
 
 def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(monkeypatch):
     monkeypatch.setattr(figures, "_DRAWS", 2000)
-    covered = [biased.simulate(*case, biased.KIND, 300)[0] for case in product(biased.RATES, biased.LABELS)]
+    covered = [
+        biased.coverage_and_widths(*case, biased.KIND, 300)[0]
+        for case in product(biased.RATES, biased.LABELS)
+    ]
     assert min(covered) >= 0.9
     assert fmean(covered) >= 0.93
-    assert min(biased.simulate_grades(labels, 200) for labels in biased.LABELS) >= 0.9
+    assert min(biased.coverage_for_grades(labels, 200) for labels in biased.LABELS) >= 0.9
 
 
 def test_with_a_good_judge_it_is_narrower_than_from_the_labels_alone():
     for case in product(biased.RATES, biased.LABELS):
-        _, width, alone = biased.simulate(*case, biased.GOOD, 20)
+        _, width, alone = biased.coverage_and_widths(*case, biased.GOOD, 20)
         assert width < alone, case
 
 

@@ -8,13 +8,13 @@ import runscore
 from tests.support.api import ADMIN_KEY, Api, event, eventually, shared
 from tests.support.clock import move_clock
 from tests.support.evaluator import done
-from tests.support.labelled import label, post, scored
-from tests.support.servers import all_text, sql
+from tests.support.labelled import label, post, score_sessions
+from tests.support.servers import dump_as_text, sql
 
 
 def test_the_published_verdicts_give_the_published_agreement(api, evaluator, commands):
     path = shared("runs/people-and-judge.csv")
-    scored(
+    score_sessions(
         api,
         evaluator,
         {row["session_id"]: int(row["judge"]) for row in csv.DictReader(path.read_text().splitlines())},
@@ -106,8 +106,8 @@ def test_a_key_that_only_sends_events_posts_feedback_that_replaces_nobody_elses(
 
 
 def test_only_random_labels_of_a_slice_that_holds_this_one_correct_its_rate(api, evaluator, signed_in):
-    scored(api, evaluator, {f"a{n}": n % 4 > 0 for n in range(60)}, release="a")
-    scored(api, evaluator, {f"b{n}": 1 for n in range(30)}, release="b")
+    score_sessions(api, evaluator, {f"a{n}": n % 4 > 0 for n in range(60)}, release="a")
+    score_sessions(api, evaluator, {f"b{n}": 1 for n in range(30)}, release="b")
 
     def corrected(**filters):
         return api.read("/v1/agreement", score="quality", label="ok", **filters)["corrected"]
@@ -140,7 +140,7 @@ def test_only_random_labels_of_a_slice_that_holds_this_one_correct_its_rate(api,
 
 
 def test_each_version_of_an_evaluator_has_its_own_agreement_and_people_have_theirs(api, evaluator):
-    scored(api, evaluator, dict.fromkeys("abcd", 1))
+    score_sessions(api, evaluator, dict.fromkeys("abcd", 1))
     evaluator.on_post = lambda call: (
         done(quality=call.json["session_id"] in "ab") | {"evaluator_version": "2"}
     )
@@ -196,7 +196,7 @@ def test_labels_are_masked_go_with_their_sessions_and_keep_a_reviewed_one_from_p
         label("reviewed", 1, source="reviewer", comment="pat@example.org"),
         *(label(one, 1) for one in ("imported", "deleted", "stray")),
     )
-    assert "pat@example.org" not in all_text(settings["database_url"])
+    assert "pat@example.org" not in dump_as_text(settings["database_url"])
     api.delete("/v1/sessions/deleted")
     assert api.post("/v1/prune?before=2999-01-01").json() == {"deleted": 1, "remaining": 0}
     assert [one["session_id"] for one in api.read("/v1/labels")["labels"]] == ["reviewed", "stray"]
@@ -208,7 +208,7 @@ def test_labels_are_masked_go_with_their_sessions_and_keep_a_reviewed_one_from_p
 
 def test_a_trial_is_held_against_labels_and_shows_nothing_of_those_kept_aside(api, evaluator):
     names = [f"s{n}" for n in range(30)]
-    scored(api, evaluator, dict.fromkeys(names, 1))
+    score_sessions(api, evaluator, dict.fromkeys(names, 1))
     post(api, *(label(name, n % 4 == 0) for n, name in enumerate(names)))
     evaluator.on_post = lambda call: done(quality=int(call.json["session_id"][1:]) % 4 == 0)
     tuning, aside = (
@@ -231,7 +231,7 @@ def test_a_trial_is_held_against_labels_and_shows_nothing_of_those_kept_aside(ap
 @pytest.mark.parametrize("threshold", [0.5, 0.5037, 0.51])
 def test_a_scores_pass_rate_is_exact_where_the_threshold_lies_between_close_values(api, evaluator, threshold):
     qualities = {f"s{number}": 0.495 + number / 2000 for number in range(40)}
-    scored(api, evaluator, qualities)
+    score_sessions(api, evaluator, qualities)
     post(api, label("s1", True))
     wanted = sum(value >= threshold for value in qualities.values()) / 40
     for within in ({}, {"agent_id": "bot"}):

@@ -11,7 +11,7 @@ import pytest
 from tests.support.api import ADMIN_KEY, Api, event, eventually
 from tests.support.clock import move_clock
 from tests.support.routes import MAY_DO_NOTHING
-from tests.support.servers import all_text
+from tests.support.servers import dump_as_text
 
 MEMBER = "member@example.com"
 
@@ -44,7 +44,7 @@ def test_a_code_signs_a_terminal_in_once_and_is_neither_stored_nor_logged(api, m
             "expires_in_secs": 14 * 86_400,
         }
         assert verify(terminal, code).status_code == 401
-        assert not re.search(rf"\b{code}\b", all_text(settings["database_url"]).replace(f".{code}", ""))
+        assert not re.search(rf"\b{code}\b", dump_as_text(settings["database_url"]).replace(f".{code}", ""))
         assert not any(
             code in record.getMessage() for record in caplog.records if record.name.startswith("runscore")
         )
@@ -100,7 +100,7 @@ def test_nobody_grants_what_they_lack_or_changes_one_who_has_more(api, mailbox):
         == 403
     )
     assert api.post("/v1/users", json={"email": MEMBER.upper()}).status_code == 409
-    with closing(mailbox.terminal_of(api, MEMBER)) as terminal:
+    with closing(mailbox.signed_in_client(api, MEMBER)) as terminal:
         refused = [
             terminal.post("/api/users", json={"email": "new@example.com", "permission_set": "standard"}),
             terminal.put(f"/api/users/{manager['id']}", json={"permission_added": ["keys:create"]}),
@@ -119,7 +119,7 @@ def test_nobody_grants_what_they_lack_or_changes_one_who_has_more(api, mailbox):
 def test_disabling_holds_in_one_organisation_and_the_last_one_ends_every_sign_in(api, mailbox):
     with closing(api.new_org("team")) as team:
         member, _ = api.add_member(MEMBER), team.add_member(MEMBER, "admin")
-        with closing(mailbox.terminal_of(api, MEMBER)) as terminal:
+        with closing(mailbox.signed_in_client(api, MEMBER)) as terminal:
 
             def statuses():
                 each = ({"X-AgentEye-Org": slug} for slug in ("default", "team"))
@@ -134,7 +134,7 @@ def test_disabling_holds_in_one_organisation_and_the_last_one_ends_every_sign_in
             team.delete(f"/v1/users/{member['id']}")
             team.post(f"/v1/users/{member['id']}/enable")
             assert statuses() == [401, 401]
-    with closing(mailbox.terminal_of(api, "root@example.com")) as root:
+    with closing(mailbox.signed_in_client(api, "root@example.com")) as root:
         assert [one["slug"] for one in root.read("/api/orgs")["orgs"]] == ["default", "team"]
 
 

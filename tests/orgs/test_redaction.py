@@ -8,7 +8,7 @@ from runscore_domain.errors import BadBodyError
 from runscore_domain.redaction.masking import Redactor, redactor_for
 from tests.support.api import event, lines
 from tests.support.evaluator import done
-from tests.support.servers import all_text, sql
+from tests.support.servers import dump_as_text, sql
 from tests.support.spans import NOON_NS, TRACE, agent, attributes, chat, export
 
 RULES = ["email", "card", "phone", "secret", r"ACCT-\d{6}"]
@@ -170,7 +170,7 @@ def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_
 
     stored, held = send()
     assert send() == (stored, held) == (stored, 3)
-    dump = all_text(settings["database_url"])
+    dump = dump_as_text(settings["database_url"])
     assert [
         one for one in PLANTED if one in dump or any(one.encode() in call.body for call in evaluator.posts)
     ] == []

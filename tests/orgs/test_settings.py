@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from tests.support.api import event, eventually
 from tests.support.clock import move_clock
 from tests.support.evaluator import done, pending
-from tests.support.servers import all_text, sql
+from tests.support.servers import dump_as_text, sql
 from tests.support.spans import chat, export
 
 
@@ -43,7 +43,7 @@ def test_a_slug_is_checked_and_free_again_once_its_organisation_is_gone_with_all
     eventually(lambda: not sql(url, "SELECT FROM orgs WHERE id = 2"))
     of_orgs = [name for name, table in SQLModel.metadata.tables.items() if "org_id" in table.c]
     assert [name for name in of_orgs if sql(url, f"SELECT FROM {name} WHERE org_id = 2")] == []
-    assert "gone@example.com" not in all_text(url)
+    assert "gone@example.com" not in dump_as_text(url)
 
 
 def test_retention_says_what_it_would_delete_and_then_runs_by_itself_by_last_arrival(api, settings):
@@ -105,8 +105,8 @@ def test_deleting_by_user_leaves_nothing_of_theirs_even_of_a_run_that_awaits_its
     assert api.post("/v1/prune").status_code == api.post("/v1/prune?user_id=").status_code == 400
     assert api.post("/v1/prune?user_id=narwhal&dry_run=true").json() == {"deleted": 0, "remaining": 3}
     assert api.post("/v1/prune?user_id=narwhal").json() == {"deleted": 3, "remaining": 0}
-    eventually(lambda: "narwhal" not in all_text(settings["database_url"]).replace("narwhal2", ""), 20)
-    assert "narwhal2" in all_text(settings["database_url"])
+    eventually(lambda: "narwhal" not in dump_as_text(settings["database_url"]).replace("narwhal2", ""), 20)
+    assert "narwhal2" in dump_as_text(settings["database_url"])
     assert [one["session_id"] for one in api.sessions()] == ["kept"]
 
 
@@ -150,7 +150,7 @@ def test_an_organisations_alerts_go_to_its_own_webhooks_alone(start, settings, e
     text = Webhook(hook["secret"]).verify(call.body, call.headers)["text"]
     assert text.endswith(f"https://scores.example.com/team/dashboards/{board['id']}")
     assert (call.path, third.posts) == ("/services/a-path-that-is-secret", [])
-    stored = all_text(settings["database_url"])
+    stored = dump_as_text(settings["database_url"])
     assert "a-path" not in stored
     assert hook["secret"] not in stored
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.api import event, eventually
 from tests.support.evaluator import Answer, Gate, done, in_turn
-from tests.support.evaluators import add, change, end, grades
+from tests.support.evaluators import add, change, end_sessions, grades
 
 KEY = "sk-the-providers-key-0123"
 
@@ -16,8 +16,8 @@ def test_from_an_empty_install_to_a_judges_first_score(start, second, visit):
     second.on_post = grades(helpfulness=4, topic="refund")
     page = visit(api, "/sessions")
     page.expected.append(422)
-    end(api, 4, summary="Refunded")
-    end(api, 2, "other", agent_id="other")
+    end_sessions(api, 4, summary="Refunded")
+    end_sessions(api, 2, "other", agent_id="other")
     page.get_by_role("link", name="add an evaluator").click()
     page.get_by_role("link", name="Make a judge", exact=True).click()
     for label, text in {"Model": "gpt-4o-mini", "Provider's URL": second.url, "API key": KEY}.items():
@@ -82,13 +82,13 @@ def test_from_an_empty_install_to_a_judges_first_score(start, second, visit):
 
 
 def test_each_figure_of_the_coverage_lists_exactly_what_it_counts(api, second, visit):
-    end(api, 1, "before")
+    end_sessions(api, 1, "before")
     api.result("before0")
     gate = Gate()
     second.on_post = in_turn(Answer(status=400), gate, done(ok=True))
     add(api, "policy", second, sample_rate=0.5, filters={"agent_id": "bot"})
-    end(api, 40)
-    end(api, 3, "other", agent_id="other")
+    end_sessions(api, 40)
+    end_sessions(api, 3, "other", agent_id="other")
     api.add(*(event("note", 0, f"open{number}") for number in range(9)))
     api.evaluated(44, evaluator="default")
     eventually(lambda: len(second.posts) > 2 and len(api.jobs()) == 1)

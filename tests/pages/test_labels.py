@@ -3,9 +3,9 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import click_every_figure
-from tests.support.evaluators import add, end, grades
-from tests.support.labelled import label, post, scored
-from tests.support.servers import all_text
+from tests.support.evaluators import add, end_sessions, grades
+from tests.support.labelled import label, post, score_sessions
+from tests.support.servers import dump_as_text
 
 QUALITIES = {f"s{n}": round(0.0371 + 0.08 * n, 4) for n in range(12)}
 
@@ -28,7 +28,7 @@ def shown(page):
 
 
 def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evaluator, visit):
-    scored(api, evaluator, QUALITIES)
+    score_sessions(api, evaluator, QUALITIES)
     post(
         api, *(label(name, True, "quality", author="other", comment="Another's words") for name in QUALITIES)
     )
@@ -69,7 +69,7 @@ def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evalua
 
 
 def test_two_reviewers_share_a_review_and_both_get_every_fifth_run(api, evaluator, visit):
-    scored(api, evaluator, QUALITIES)
+    score_sessions(api, evaluator, QUALITIES)
     one = visit(api, "/review")
     begin(one, 10)
     two, seen = visit(api, f"{one.url}?as=second"), [[], []]
@@ -83,7 +83,7 @@ def test_two_reviewers_share_a_review_and_both_get_every_fifth_run(api, evaluato
 
 
 def test_a_run_is_labelled_on_its_page_and_undoing_an_answer_brings_that_label_back(api, evaluator, visit):
-    scored(api, evaluator, {"s1": 0.9})
+    score_sessions(api, evaluator, {"s1": 0.9})
     page = visit(api, "/sessions/s1")
     page.get_by_label("Label", exact=True).fill("quality")
     page.get_by_label("Comment").fill("<b>It lied</b>")
@@ -109,7 +109,7 @@ def test_a_run_is_labelled_on_its_page_and_undoing_an_answer_brings_that_label_b
 def test_a_rubric_is_tried_on_labelled_runs_and_saving_offers_to_score_them_again(api, second, visit):
     second.on_post = grades(polite=5)
     add(api, "tone", second, settle_secs=0, judge={"model": "m", "criteria": {"polite": "Was it polite?"}})
-    end(api, 9)
+    end_sessions(api, 9)
     api.evaluated(9, evaluator="tone")
     post(api, *(label(f"s{n}", False, "polite") for n in range(8)))
     page = visit(api, "/review?score=tone/polite")
@@ -130,11 +130,11 @@ def test_a_rubric_is_tried_on_labelled_runs_and_saving_offers_to_score_them_agai
 def test_deleting_a_label_also_deletes_the_one_that_a_review_kept_for_its_undo(
     api, evaluator, visit, settings
 ):
-    scored(api, evaluator, {"s1": 0.9})
+    score_sessions(api, evaluator, {"s1": 0.9})
     post(api, label("s1", False, "quality", author="admin", comment="Private words"))
     page = visit(api, "/review")
     begin(page, 1)
     answer(page, "y")
-    assert "Private words" in all_text(settings["database_url"])
+    assert "Private words" in dump_as_text(settings["database_url"])
     api.delete("/v1/labels", params={"key": "quality"}).raise_for_status()
-    assert "Private words" not in all_text(settings["database_url"])
+    assert "Private words" not in dump_as_text(settings["database_url"])

@@ -16,7 +16,7 @@ KIND, GOOD = (0.95, 0.4), (0.97, 0.03)
 _SESSIONS = 5000
 
 
-def simulate(rate, labels, judge, times):
+def coverage_and_widths(rate, labels, judge, times):
     """How often the interval holds people's rate over all runs, its mean width, and that from the labels alone."""
     chance, found = numpy.random.default_rng(labels + round(100 * rate)), []
     for _ in range(times):
@@ -30,7 +30,7 @@ def simulate(rate, labels, judge, times):
     return numpy.mean(found, axis=0)
 
 
-def simulate_grades(labels, times):
+def coverage_for_grades(labels, times):
     """The same coverage for the mean of grades from 1 to 5, where the judge gives half a grade too much."""
     chance, covered = numpy.random.default_rng(labels), 0
     for _ in range(times):
@@ -44,9 +44,11 @@ def simulate_grades(labels, times):
 
 if __name__ == "__main__":
     for rate, labels in product(RATES, LABELS):
-        (covered, *_), (_, width, alone) = (simulate(rate, labels, judge, 1000) for judge in (KIND, GOOD))
+        (covered, *_), (_, width, alone) = (
+            coverage_and_widths(rate, labels, judge, 1000) for judge in (KIND, GOOD)
+        )
         print(
             f"rate {rate}, {labels} labels: covered {covered:.1%}; a good judge's width is {width / alone:.2f}x"
         )
     for labels in LABELS:
-        print(f"grades, {labels} labels: covered {simulate_grades(labels, 1000):.1%}")
+        print(f"grades, {labels} labels: covered {coverage_for_grades(labels, 1000):.1%}")

@@ -21,11 +21,11 @@ def change(api, name, **settings):
     return changed.json()
 
 
-def end(api, count, prefix="s", **fields):
+def end_sessions(api, count, prefix="s", **fields):
     api.add(*(event("agent_end", number, f"{prefix}{number}", **fields) for number in range(count)))
 
 
-def has_verdict(api, name, verdict):
+def wait_for_verdict(api, name, verdict):
     """Waits for it, and gives the whole of the evaluator's health."""
 
     def found():
@@ -35,12 +35,12 @@ def has_verdict(api, name, verdict):
     return eventually(found)
 
 
-def says(content, finish_reason="stop", usage=USAGE, **message):
+def provider_reply(content, finish_reason="stop", usage=USAGE, **message):
     choice = {"finish_reason": finish_reason, "message": {"role": "assistant", "content": content, **message}}
     return Answer({"choices": [choice], "usage": usage})
 
 
 def grades(**scores):
-    return says(
+    return provider_reply(
         json.dumps({name: {"reasoning": "See event 1.", "score": score} for name, score in scores.items()})
     )

@@ -12,7 +12,7 @@ def post(api, *labels):
     return api.post("/v1/labels", json={"labels": labels}).raise_for_status().json()
 
 
-def scored(api, evaluator, qualities, **fields):
+def score_sessions(api, evaluator, qualities, **fields):
     """No event holds its score."""
     before = api.read("/v1/evaluations/aggregate")["total"]
     said = {"reasoning": {"quality": "The judge's own words"}, "evaluator_version": "1"}

@@ -33,7 +33,7 @@ class Mailbox:
         self._read += 1
         return re.search(r"\b\d{6}\b", self.messages[self._read - 1].get_content())[0]
 
-    def terminal_of(self, api, address):
+    def signed_in_client(self, api, address):
         """Signs in as the vendor's CLIs do. What it asks under /api carries the cookie."""
         terminal = Api(api.url, None)
         terminal.post("/api/auth/otp/request", json={"email": address})

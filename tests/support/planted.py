@@ -42,7 +42,7 @@ def _traits(chance, size, cause, share):
     return found | one_of("agent_id", {"a": 3, "b": 2, "c": 1})
 
 
-def sample(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=1, is_a_cost=False):
+def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=1, is_a_cost=False):
     """With `trials`, each task is run so often, and has its own traits and its own difficulty."""
     traits = {
         name: runs.repeat(trials) for name, runs in _traits(chance, size // trials, cause, share).items()
@@ -65,17 +65,20 @@ def findings(*sides):
     return sentences.explanation(ExplainQuery(measure="ok"), sides, False, {}).findings
 
 
-def is_first(found, cause):
+def is_first_finding(found, cause):
     wanted = dict(CAUSES[cause])
     return bool(found) and found[0].filters == wanted
 
 
 QUESTIONS = {
-    "a bad slice": lambda chance, cause: [sample(chance, RUNS, cause)],
-    "a slice got worse": lambda chance, cause: [sample(chance, RUNS // 2), sample(chance, RUNS // 2, cause)],
+    "a bad slice": lambda chance, cause: [simulated_slice(chance, RUNS, cause)],
+    "a slice got worse": lambda chance, cause: [
+        simulated_slice(chance, RUNS // 2),
+        simulated_slice(chance, RUNS // 2, cause),
+    ],
     "a bad slice doubled": lambda chance, cause: [
-        sample(chance, RUNS // 2, cause),
-        sample(chance, RUNS // 2, cause, share=2 * SHARE),
+        simulated_slice(chance, RUNS // 2, cause),
+        simulated_slice(chance, RUNS // 2, cause, share=2 * SHARE),
     ],
 }
 NOISE = {
@@ -87,21 +90,26 @@ NOISE = {
 }
 
 
-def found_first(question, cause, repeats):
+def share_found_first(question, cause, repeats):
     chance = numpy.random.default_rng(1)
     return (
-        sum(is_first(findings(*QUESTIONS[question](chance, cause)), cause) for _ in range(repeats)) / repeats
+        sum(is_first_finding(findings(*QUESTIONS[question](chance, cause)), cause) for _ in range(repeats))
+        / repeats
     )
 
 
-def found_in_noise(kind, sides, repeats):
+def share_with_a_finding_in_noise(kind, sides, repeats):
     chance = numpy.random.default_rng(2)
-    slices = ([sample(chance, RUNS // sides, **NOISE[kind]) for _ in range(sides)] for _ in range(repeats))
+    slices = (
+        [simulated_slice(chance, RUNS // sides, **NOISE[kind]) for _ in range(sides)] for _ in range(repeats)
+    )
     return sum(bool(findings(*one)) for one in slices) / repeats
 
 
 if __name__ == "__main__":
     for question, cause in itertools.product(QUESTIONS, CAUSES):
-        print(f"{question}, {cause}: first in {found_first(question, cause, 500):.1%}")
+        print(f"{question}, {cause}: first in {share_found_first(question, cause, 500):.1%}")
     for kind, sides in itertools.product(NOISE, (1, 2)):
-        print(f"noise, {kind}, {sides} side(s): a finding in {found_in_noise(kind, sides, 1000):.1%}")
+        print(
+            f"noise, {kind}, {sides} side(s): a finding in {share_with_a_finding_in_noise(kind, sides, 1000):.1%}"
+        )

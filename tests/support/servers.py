@@ -103,7 +103,7 @@ def migrated(url):
     return url
 
 
-def all_text(url):
+def dump_as_text(url):
     """Every row of every table, as a dump would have it. Bytes are read as text."""
     columns = """
     SELECT table_name, string_agg(format(CASE data_type WHEN 'bytea' THEN 'encode(%I, ''escape'')' ELSE '%I' END,

@@ -29,7 +29,7 @@ def _moments(values):
     return Moments(len(values), Decimal(values.mean()), Decimal(values.var(ddof=1)))
 
 
-def false_verdicts(kind, sizes, *, trials=1, paired=False, repeats=2000):
+def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
     chance, (levels, scores) = numpy.random.default_rng(1), KINDS[kind]
     false = 0
     for _ in range(repeats):
@@ -49,7 +49,7 @@ def false_verdicts(kind, sizes, *, trials=1, paired=False, repeats=2000):
     return false / repeats
 
 
-def first_alert(values, start):
+def runs_until_first_alert(values, start):
     """After how many runs from `start`, with a check after every run.
 
     For speed, it asks the detector only where the evidence, reckoned for all checks at once, is within 4 of enough.
@@ -65,7 +65,7 @@ def first_alert(values, start):
     return next((int(end) - start for end in ends[is_near, 0] if changes.find_fall(values[:end], None)), None)
 
 
-def false_months(months):
+def share_of_months_with_a_false_alert(months):
     """Of a dashboard with four scores, whose window of a week gives it two weeks of history."""
     chance, size = numpy.random.default_rng(1), changes.HISTORY + RUNS_A_MONTH
     draws = (
@@ -74,13 +74,17 @@ def false_months(months):
         lambda: chance.integers(0, 5, size) / 4,
         lambda: -chance.lognormal(-3, 1, size),
     )
-    return sum(any(first_alert(draw(), changes.HISTORY) for draw in draws) for _ in range(months)) / months
+    return (
+        sum(any(runs_until_first_alert(draw(), changes.HISTORY) for draw in draws) for _ in range(months))
+        / months
+    )
 
 
-def runs_to_see_a_fall(repeats):
+def median_runs_to_see_a_fall(repeats):
     """From 0.9 to 0.7, as the median."""
     chance, rates = numpy.random.default_rng(1), numpy.repeat([0.9, 0.7], [changes.HISTORY, 500])
     delays = [
-        first_alert(1.0 * (chance.random(len(rates)) < rates), changes.HISTORY) or 500 for _ in range(repeats)
+        runs_until_first_alert(1.0 * (chance.random(len(rates)) < rates), changes.HISTORY) or 500
+        for _ in range(repeats)
     ]
     return float(numpy.median(delays))

@@ -20,7 +20,10 @@ START = datetime(2026, 3, 1, 10, tzinfo=UTC)
 
 
 def shared(name):
-    """Only for tests of published figures or of real traces. Each has a twin on data of our own."""
+    """Returns the path of a file of other people's data, or skips the test if the file is not here.
+
+    It is only for tests of published figures or of real traces. Each has a twin on data of our own.
+    """
     path = ROOT.parent / "shared" / name
     if not path.exists():
         pytest.skip(f"{name} is other people's data, which is not part of this repository")
@@ -28,11 +31,13 @@ def shared(name):
 
 
 def event(event_type, at=0, session_id="s1", **fields):
+    """Returns an event whose timestamp is `at` seconds after `START`."""
     timestamp = (START + timedelta(seconds=at)).isoformat()
     return {"timestamp": timestamp, "session_id": session_id, "agent_id": "bot", "type": event_type, **fields}
 
 
 def lines(*events):
+    """Returns the events as a body of JSON lines."""
     return "".join(json.dumps(one) + "\n" for one in events).encode()
 
 
@@ -55,6 +60,8 @@ def session_path(session_id, rest=""):
 
 
 class Api(httpx.Client):
+    """An HTTP client with a key, and with short ways to do what most tests do."""
+
     def __init__(self, url, key=ADMIN_KEY):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         # Plain HTTP needs no certificates, and loading them takes longer than most tests.
@@ -62,7 +69,7 @@ class Api(httpx.Client):
         self.url = url
 
     def send(self, request, **options):
-        """A page that is asked for without its organisation's slug leads to itself with it."""
+        """Follows the redirect from a page's address without an organisation's slug to the one with it."""
         response = super().send(request, **options)
         return super().send(response.next_request, **options) if response.status_code == 307 else response
 
@@ -72,7 +79,7 @@ class Api(httpx.Client):
         return self.post("/sign-in", data=form, follow_redirects=True)
 
     def new_org(self, slug, **settings):
-        """Returns the API as the organisation's own admin key sees it."""
+        """Creates an organisation, and returns a client whose key has every permission in it."""
         assert self.post("/v1/orgs", json={"slug": slug}).status_code == 201
         assert self.patch(f"/v1/orgs/{slug}", json=settings).status_code == 200
         everything = {"name": "owner", "permissions": list(Permission)}
@@ -86,18 +93,22 @@ class Api(httpx.Client):
         return response.json()
 
     def read(self, path, **params):
+        """Returns the JSON of a GET, which must succeed."""
         response = self.get(path, params=params)
         assert response.status_code == 200, response.text
         return response.json()
 
     def add(self, *events):
+        """Sends the events, all of which must be accepted."""
         receipt = self.post("/events", content=lines(*events)).json()
         assert receipt == {"accepted": len(events), "skipped": 0, "errors": []}
 
     def add_run(self, session_id="s1", **fields):
+        """Sends the start and the end of a session."""
         self.add(event("agent_start", 0, session_id, **fields), event("agent_end", 1, session_id, **fields))
 
     def walk(self, path, name, **params):
+        """Returns the rows under `name` from every page of a list."""
         rows = []
         while True:
             page = self.read(path, **params)
@@ -136,6 +147,7 @@ class Api(httpx.Client):
         return found
 
     def result(self, session_id="s1"):
+        """Waits for the session's one evaluation, and returns it."""
         return self.evaluated(session_id=session_id)[0]
 
     def export(self, session_id="s1"):

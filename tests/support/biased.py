@@ -10,14 +10,14 @@ from runscore_domain.labels.pairs import Scored
 
 RATES = (0.4, 0.6, 0.8, 0.9, 0.97)
 LABELS = (20, 50, 200)
-# The shares of good runs and of bad runs that it passes.
+# For each of two judges, the share of good runs and the share of bad runs that it passes.
 KIND, GOOD = (0.95, 0.4), (0.97, 0.03)
 
 _SESSIONS = 5000
 
 
 def coverage_and_widths(rate, labels, judge, times):
-    """How often the interval holds people's rate over all runs, its mean width, and that from the labels alone."""
+    """Returns how often the interval holds people's true rate, its mean width, and the width from labels alone."""
     chance, found = numpy.random.default_rng(labels + round(100 * rate)), []
     for _ in range(times):
         people = chance.random(_SESSIONS) < rate
@@ -31,7 +31,7 @@ def coverage_and_widths(rate, labels, judge, times):
 
 
 def coverage_for_grades(labels, times):
-    """The same coverage for the mean of grades from 1 to 5, where the judge gives half a grade too much."""
+    """Returns how often the interval holds the mean of grades from 1 to 5, when the judge adds half a grade."""
     chance, covered = numpy.random.default_rng(labels), 0
     for _ in range(times):
         grades = chance.choice(5, _SESSIONS, p=[0.03, 0.05, 0.12, 0.3, 0.5]) / 4

@@ -16,6 +16,7 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 def chromium():
+    """Returns the path of the browser's program, or None if none is installed."""
     return next((Path(found) for name in _NAMES if (found := shutil.which(name))), None)
 
 
@@ -27,7 +28,7 @@ _NOTE_CLICKS = """() => {
 
 
 def click_every_figure(page):
-    """Clicks each where it is drawn, and holds the list that it leads to against it. Returns the figures."""
+    """Clicks each counted link, asserts that its list has that count, and returns the counts."""
     # A click returns once the next page has begun, which may be before its figures have come.
     page.wait_for_load_state()
     page.evaluate(_NOTE_CLICKS)

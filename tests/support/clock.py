@@ -1,4 +1,4 @@
-"""Sets the clock that every service goes by. It keeps ticking from wherever it is put."""
+"""Sets the clock that every service goes by. The clock keeps ticking from wherever it is put."""
 
 from datetime import timedelta
 

@@ -12,13 +12,14 @@ from tests.support.api import ROOT
 
 
 def blocks(page, language):
+    """Returns the page's code blocks in that language."""
     found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
     assert found, f"{page} has no {language} example"
     return found
 
 
 def run_shell(script, folder, environment):
-    """Stops at the first command that fails, and ends what the script left in the background."""
+    """Runs a script until a command fails, ends what it left in the background, and returns its output."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     log = folder / "shell.log"
     with log.open("w") as output:

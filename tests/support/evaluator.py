@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Call:
+    """A request that the evaluator received. `at` is on the monotonic clock."""
+
     method: str
     path: str
     headers: dict
@@ -28,6 +30,8 @@ class Call:
 
 @dataclass
 class Answer:
+    """An HTTP reply. With `trickle_secs`, its body is sent a byte at a time with that pause."""
+
     body: object = b""
     status: int = 200
     headers: dict = field(default_factory=dict)
@@ -36,7 +40,7 @@ class Answer:
 
 @dataclass
 class RawBytes:
-    """Written to the socket as they are, before it is closed."""
+    """Bytes that are written to the socket as they are, after which the socket is closed."""
 
     data: bytes
 
@@ -64,19 +68,20 @@ def in_turn(*answers):
 
 
 def reward(call):
+    """Scores a session by the `reward` field of its last `agent_end`."""
     ends = [event["payload"] for event in call.json["events"] if event["event_type"] == "agent_end"]
     return done(reward=ends[-1]["reward"])
 
 
 class Gate:
-    """Holds calls until it is opened."""
+    """An answer that holds each call until `open` is called."""
 
     def __init__(self, answer=None):
         self._opened = threading.Event()
         self._answer = answer or done(quality=1)
 
     def __call__(self, call):
-        # Longer than any test may take, so that none passes because the gate gave way by itself.
+        # The wait is longer than any test may take, so that none passes because the gate gave way by itself.
         self._opened.wait(600)
         return self._answer
 

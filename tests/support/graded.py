@@ -9,6 +9,7 @@ from tests.support.evaluator import FakeEvaluator, reward
 
 @contextmanager
 def scored_by_reward(settings, events, sessions):
+    """Starts all the services, sends the events, and gives the API once that many sessions are scored."""
     with FakeEvaluator() as evaluator:
         evaluator.on_post = reward
         # These services stay up beside other tests, so their background work should seldom look for something to do.

@@ -1,3 +1,5 @@
+"""Makes a small picture for tests of attachments."""
+
 import struct
 import zlib
 

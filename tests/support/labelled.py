@@ -9,11 +9,15 @@ def label(session_id, value, key="ok", **fields):
 
 
 def post(api, *labels):
+    """Sends the labels, and returns the API's receipt."""
     return api.post("/v1/labels", json={"labels": labels}).raise_for_status().json()
 
 
 def score_sessions(api, evaluator, qualities, **fields):
-    """No event holds its score."""
+    """Sends a session for each id in `qualities`, and waits until each is scored with its quality.
+
+    The score is in none of the session's events, so a test can tell whether a page shows it.
+    """
     before = api.read("/v1/evaluations/aggregate")["total"]
     said = {"reasoning": {"quality": "The judge's own words"}, "evaluator_version": "1"}
     evaluator.on_post = lambda call: done(quality=qualities[call.json["session_id"]]) | said

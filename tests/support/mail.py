@@ -29,12 +29,13 @@ class Mailbox:
         return "250 OK"
 
     def next_code(self):
+        """Waits for the next unread message, and returns the sign-in code in it."""
         eventually(lambda: len(self.messages) > self._read)
         self._read += 1
         return re.search(r"\b\d{6}\b", self.messages[self._read - 1].get_content())[0]
 
     def signed_in_client(self, api, address):
-        """Signs in as the vendor's CLIs do. What it asks under /api carries the cookie."""
+        """Signs in by a mailed code, as the vendor's CLIs do, and returns the client that holds the cookie."""
         terminal = Api(api.url, None)
         terminal.post("/api/auth/otp/request", json={"email": address})
         terminal.post(

@@ -19,7 +19,7 @@ CAUSES = {
 
 
 def _traits(chance, size, cause, share):
-    """Some forty conditions, which are independent of each other."""
+    """Returns which runs meet each of some forty conditions, which are independent of each other."""
     shares = {name: share if name == cause else SHARE for name in CAUSES}
 
     def one_of(parameter, weights, prefix=""):
@@ -43,7 +43,10 @@ def _traits(chance, size, cause, share):
 
 
 def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=1, is_a_cost=False):
-    """With `trials`, each task is run so often, and has its own traits and its own difficulty."""
+    """Returns a `Sample` of `size` runs, in which the runs that have the cause do worse.
+
+    With `trials`, each task is run that many times, and has its own traits and its own difficulty.
+    """
     traits = {
         name: runs.repeat(trials) for name, runs in _traits(chance, size // trials, cause, share).items()
     }
@@ -62,6 +65,7 @@ def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=
 
 
 def findings(*sides):
+    """Returns what the explanation finds in one slice, or between two."""
     return sentences.explanation(ExplainQuery(measure="ok"), sides, False, {}).findings
 
 

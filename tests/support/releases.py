@@ -1,4 +1,4 @@
-"""Runs of a release, each of which tells the evaluator what to reply."""
+"""Sends the runs of a release. Each run's `agent_end` carries the reply that the evaluator is to give."""
 
 from tests.support.api import event
 from tests.support.evaluator import done
@@ -8,15 +8,20 @@ CRASHES = None
 
 
 def obey(evaluator):
+    """Makes the evaluator answer with the `reply` field of each session's last event."""
     evaluator.on_post = lambda call: call.json["events"][-1]["payload"]["reply"]
 
 
 def passes(count, value=1):
+    """Returns `count` replies whose score `passed` is `value`."""
     return [done(passed=value)] * count
 
 
 def release(api, name, replies, *, tasks=None, at=0, **fields):
-    """With `tasks`, the runs go round so many."""
+    """Sends one run for each reply, and waits until they are scored. A run that `CRASHES` has no end.
+
+    With `tasks`, the runs take that many task ids in turn.
+    """
     before, events = len(api.evaluations()), []
     for number, reply in enumerate(replies):
         own = {"session_id": f"{name}-{number}", **fields}

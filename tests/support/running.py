@@ -1,4 +1,4 @@
-"""Runs Runscore for a test: on a thread, which starts quickly, or as the real command."""
+"""Runs Runscore for a test, either on a thread, where it starts quickly, or as the real command."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ ALL_SERVICES = serving.ALL_SERVICES
 
 
 def forget_own_settings():
-    """A developer's own settings must not point a test at a real database or evaluator."""
+    """Clears Runscore's variables, so that a developer's own cannot point a test at a real database or evaluator."""
     for name in list(os.environ):
         if name.lower() in Settings.model_fields or name.startswith(("RUNSCORE_", "OTEL_")):
             del os.environ[name]
@@ -92,13 +92,14 @@ async def _declare_if_reachable(backends):
 
 @asynccontextmanager
 async def asgi_server(app):
+    """Serves an ASGI application on loopback, and gives its URL."""
     with serving.listen("127.0.0.1", 0) as listener:
         async with server.serving(app, listener):
             yield serving.url_of(listener)
 
 
 class Commands:
-    """Runs `runscore` with a home of its own, and ends whatever it started."""
+    """Runs `runscore` as a process with a home folder of its own. Keyword arguments become environment variables."""
 
     def __init__(self, home):
         self.home = home
@@ -120,6 +121,7 @@ class Commands:
         )
 
     def spawn(self, *arguments, **settings):
+        """Starts a command without waiting for it. Its output goes to the file `process.log`."""
         log = self.home / f"command-{len(self.started)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
@@ -134,6 +136,7 @@ class Commands:
         return process
 
     def start(self, *arguments, **settings):
+        """Starts a command that serves HTTP, and returns its process once it is ready at `process.url`."""
         return self.announced(self.spawn(*arguments, "--port", 0, **settings))
 
     def serve(self, *names, **settings):
@@ -143,7 +146,7 @@ class Commands:
         )
 
     def announced(self, process):
-        """Waits until a server says where it is."""
+        """Waits until a server's log gives its URL, and returns the process with that URL in `process.url`."""
 
         def announced_url():
             assert process.poll() is None, process.log.read_text()

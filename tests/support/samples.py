@@ -5,7 +5,7 @@ from tests.support.api import ROOT
 SAMPLES = ROOT / "tests/samples"
 
 PRIVATE = "my card number is 4111\n1111"
-# As an evaluator gets it, with fields that a later release might add.
+# This is a transcript as an evaluator gets it, with fields that a later release might add.
 TRANSCRIPT = {
     "schema_version": "1",
     "session_id": "s1",

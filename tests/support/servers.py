@@ -35,7 +35,7 @@ def docker_answers():
 
 @contextmanager
 def shared_servers(folder):
-    """Gives the two URLs."""
+    """Starts Postgres and NATS, and gives their URLs in that order."""
     if docker_answers():
         from testcontainers.nats import NatsContainer
         from testcontainers.postgres import PostgresContainer
@@ -51,6 +51,8 @@ def shared_servers(folder):
 
 
 def sql(url, statement, *arguments):
+    """Runs one statement on a connection of its own, and returns the rows."""
+
     async def run():
         connection = await asyncpg.connect(url)
         try:
@@ -58,14 +60,14 @@ def sql(url, statement, *arguments):
         finally:
             await connection.close()
 
-    # On a thread, because Playwright has a loop running on the test's own.
+    # This runs on a thread, because Playwright may have an event loop running on the test's own thread.
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, run()).result()
 
 
 @contextmanager
 def holding(url, statement):
-    """Keeps the locks that the statement takes, and gives the id of the process that has them."""
+    """Runs the statement and holds its locks. It gives the id of the Postgres process that holds them."""
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         connection = runner.run(asyncpg.connect(url))
         try:
@@ -76,7 +78,7 @@ def holding(url, statement):
 
 
 def refuse(url, table, condition, error="check_violation"):
-    """Makes Postgres refuse such rows, until the trigger `refusing` is dropped."""
+    """Makes Postgres refuse to insert rows that meet the condition, until the trigger `refusing` is dropped."""
     function = f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE {error}; END'"
     sql(url, function)
     sql(
@@ -86,11 +88,14 @@ def refuse(url, table, condition, error="check_violation"):
 
 
 def create_database(server_url, name, options=""):
+    """Creates a database, and returns its URL."""
     sql(server_url, f"CREATE DATABASE {name} {options}")
     return urlsplit(server_url)._replace(path=f"/{name}").geturl()
 
 
 def with_database(url, work):
+    """Returns the result of the async function `work`, which is given a `Database`."""
+
     async def run():
         async with Database(url) as database:
             return await work(database)
@@ -99,12 +104,13 @@ def with_database(url, work):
 
 
 def migrated(url):
+    """Migrates the database, and returns its URL."""
     with_database(url, migrate)
     return url
 
 
 def dump_as_text(url):
-    """Every row of every table, as a dump would have it. Bytes are read as text."""
+    """Returns every row of every table as one text, in which a test can look for what must not be stored."""
     columns = """
     SELECT table_name, string_agg(format(CASE data_type WHEN 'bytea' THEN 'encode(%I, ''escape'')' ELSE '%I' END,
         column_name), ', ') FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1

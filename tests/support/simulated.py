@@ -13,9 +13,9 @@ from tests.support.api import START, event, lines
 USUAL, WEAK, STRONG = "usual-model", "weak-model", "strong-model"
 TOOLS = ["cancel_order", "find_order", "get_balance"]
 
-# How many runs, and the chance of success. There are more sessions, and more events, than fit on a page.
+# Each model has a number of runs and a chance of success. There are more sessions, and more events, than fit on a page.
 _MODELS = {USUAL: (140, 0.65), WEAK: (70, 0.5), STRONG: (90, 0.9)}
-# The last is too rare for a comparison to have a verdict.
+# The last agent is too rare for a comparison to have a verdict.
 _AGENT_WEIGHTS = {"shop": 10, "travel": 10, "bank": 3}
 _WEEK_SECS = 7 * 86_400
 

@@ -17,7 +17,7 @@ def attributes(fields):
 
 
 def span(number, parent=None, start=0, end=9, *, trace=TRACE, name="span", extra=None, **fields):
-    """`a__b=1` is the attribute `a.b`."""
+    """Returns a span as OTLP's JSON has it. The argument `a__b=1` becomes the attribute `a.b`."""
     return {
         "traceId": trace,
         "spanId": f"{number:016x}",
@@ -31,17 +31,20 @@ def span(number, parent=None, start=0, end=9, *, trace=TRACE, name="span", extra
 
 
 def agent(number, parent, name, *times, **fields):
+    """Returns the span of an agent's run."""
     return span(
         number, parent, *times, gen_ai__operation__name="invoke_agent", gen_ai__agent__name=name, **fields
     )
 
 
 def chat(number, parent, *times, tokens=10, **fields):
+    """Returns the span of a call to a model."""
     usage = {"gen_ai__usage__input_tokens": tokens} if tokens else {}
     return span(number, parent, *times, gen_ai__operation__name="chat", **usage, **fields)
 
 
 def export(*spans, **resource):
+    """Returns the JSON body that exports the spans."""
     return {
         "resourceSpans": [
             {"resource": {"attributes": attributes(resource)}, "scopeSpans": [{"spans": list(spans)}]}
@@ -50,6 +53,8 @@ def export(*spans, **resource):
 
 
 def as_protobuf(*spans):
+    """Returns the protobuf body that exports the spans."""
+
     # OTLP's JSON has ids in hex, where protobuf's own has base64.
     def recoded(one):
         ids = ("traceId", "spanId", "parentSpanId")

@@ -14,7 +14,7 @@ def _passing(a, b):
     return lambda chance, n: chance.beta(a, b, n), lambda chance, level: chance.random(level.shape) < level
 
 
-# How hard each task is, and a run's score given that.
+# Each kind has two functions: one draws how hard each task is, and one draws a run's score from that.
 KINDS = {
     "passes 0.5": _passing(0.5, 0.5),
     "passes 0.98": _passing(4.9, 0.1),
@@ -30,6 +30,7 @@ def _moments(values):
 
 
 def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
+    """Returns how often a comparison of two sides that do not differ says better or worse."""
     chance, (levels, scores) = numpy.random.default_rng(1), KINDS[kind]
     false = 0
     for _ in range(repeats):
@@ -50,9 +51,9 @@ def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
 
 
 def runs_until_first_alert(values, start):
-    """After how many runs from `start`, with a check after every run.
+    """Returns how many runs after `start` the detector first alerts, or None. It checks after every run.
 
-    For speed, it asks the detector only where the evidence, reckoned for all checks at once, is within 4 of enough.
+    For speed, the detector is asked only where the evidence, computed for all checks at once, is within 4 of enough.
     """
     ends, sizes = numpy.arange(start + 1, len(values) + 1)[:, None], numpy.array(changes.RECENT_SIZES)
     firsts, is_near = numpy.maximum(ends - changes.HISTORY, 0), False
@@ -66,7 +67,7 @@ def runs_until_first_alert(values, start):
 
 
 def share_of_months_with_a_false_alert(months):
-    """Of a dashboard with four scores, whose window of a week gives it two weeks of history."""
+    """Simulates a dashboard with four steady scores, whose window of a week gives it two weeks of history."""
     chance, size = numpy.random.default_rng(1), changes.HISTORY + RUNS_A_MONTH
     draws = (
         lambda: 1.0 * (chance.random(size) < 0.9),
@@ -81,7 +82,7 @@ def share_of_months_with_a_false_alert(months):
 
 
 def median_runs_to_see_a_fall(repeats):
-    """From 0.9 to 0.7, as the median."""
+    """Simulates a pass rate that falls from 0.9 to 0.7."""
     chance, rates = numpy.random.default_rng(1), numpy.repeat([0.9, 0.7], [changes.HISTORY, 500])
     delays = [
         runs_until_first_alert(1.0 * (chance.random(len(rates)) < rates), changes.HISTORY) or 500

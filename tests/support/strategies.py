@@ -1,3 +1,5 @@
+"""Hypothesis strategies that several tests use."""
+
 from hypothesis import strategies as st
 
 json_values = st.recursive(

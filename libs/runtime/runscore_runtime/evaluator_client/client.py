@@ -5,13 +5,15 @@ import json
 import os
 import ssl
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import lru_cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, Self
 
 import aiohttp
 import httpx
-import yarl
+from httpx_aiohttp import AiohttpTransport
 
 from runscore_contracts import __version__, jsontext
 from runscore_contracts.echoes import without_secret
@@ -27,13 +29,12 @@ _IN_WORDS = (
     (aiohttp.ClientResponseError, "the reply is not HTTP"),
     (aiohttp.ClientPayloadError, "the reply was cut off"),
     (aiohttp.ServerDisconnectedError, "it closed the connection"),
+    (httpx.DecodingError, "the reply cannot be decompressed"),
 )
+# The transport turns only some of aiohttp's errors into httpx's.
+_NETWORK_ERRORS = (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
-
-@lru_cache(maxsize=256)
-def _url(text: str) -> yarl.URL:
-    """yarl's own reading would undo the escapes in a job's id."""
-    return yarl.URL(str(httpx.URL(text)), encoded=True)
+_parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +107,32 @@ def storable(value: object) -> object:
     return value
 
 
+def _new_session(tls: ssl.SSLContext) -> aiohttp.ClientSession:
+    # An idle connection is dropped before the evaluator's server would drop it: losing that race costs an attempt.
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1, ssl=tls),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_field_size=_MAX_HEADER_BYTES,
+        middlewares=[_drop_reason_phrase],
+    )
+
+
+async def _drop_reason_phrase(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """The transport fails on a reason phrase that is not UTF-8, as a localised server's may be."""
+    response = await send(request)
+    response.reason = None
+    return response
+
+
+async def _drop_unsafe_headers(response: httpx.Response) -> None:
+    """httpx fails on a malformed `Location` that it will not follow, and inflates stacked encodings without limit."""
+    response.headers.pop("location", None)
+    if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+        response.headers.pop("content-encoding", None)
+
+
 class EvaluatorClient:
     def __init__(self, endpoint: str, token: str | None, timeout_secs: float) -> None:
         self.endpoint = endpoint
@@ -118,7 +145,15 @@ class EvaluatorClient:
         }
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
-        self._tls = httpx.create_ssl_context()
+        self._http = httpx.AsyncClient(
+            # httpx's own pool slows sharply with hundreds of open calls.
+            transport=AiohttpTransport(
+                verify=(tls := httpx.create_ssl_context()), client=lambda: _new_session(tls)
+            ),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            event_hooks={"response": [_drop_unsafe_headers]},
+            timeout=None,
+        )
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -128,18 +163,10 @@ class EvaluatorClient:
         return cls(settings.evaluator_endpoint, token, settings.request_timeout_secs)
 
     async def __aenter__(self) -> Self:
-        # An idle connection is dropped before the evaluator's server would drop it: losing that race costs an attempt.
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1)
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            max_field_size=_MAX_HEADER_BYTES,
-        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._http.aclose()
 
     async def get(self, path: str) -> Reply:
         return await self._exchange("GET", path, {}, None)
@@ -154,32 +181,32 @@ class EvaluatorClient:
         # With tracing switched off there is no span, and the contract still promises the header.
         traceparent = current_traceparent() or new_traceparent()
         headers = {**self._headers, **headers, "traceparent": traceparent}
-        url, received = _url(self.endpoint + path), bytearray()
+        request = httpx.Request(method, _parse_url(self.endpoint + path), headers=headers, content=body)
+        received = bytearray()
         try:
             async with (
                 asyncio.timeout(self._timeout_secs),
-                self._session.request(
-                    method, url, headers=headers, data=body, allow_redirects=False, ssl=self._tls
-                ) as response,
+                aclosing(await self._http.send(request, stream=True)) as response,
             ):
-                async for chunk in response.content.iter_any():
-                    received += chunk
+                async for chunk in response.aiter_bytes():
+                    received += chunk[: MAX_REPLY_BYTES + 1]
                     if len(received) > MAX_REPLY_BYTES:
                         break
         except TimeoutError:
             raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _NETWORK_ERRORS as error:
             raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
         text = received.decode("utf-8-sig", errors="replace")
         # A short token could be any word of a good reply.
-        if self._token and (len(self._token) >= SHORTEST_SECRET or not 200 <= response.status < 300):
+        if self._token and (len(self._token) >= SHORTEST_SECRET or not response.is_success):
             text = without_secret(text, self._token)
         return Reply(
-            response.status, text, len(received) > MAX_REPLY_BYTES, response.headers.get("retry-after")
+            response.status_code, text, len(received) > MAX_REPLY_BYTES, response.headers.get("retry-after")
         )
 
 
-def _describe(cause: BaseException) -> str:
+def _describe(error: Exception) -> str:
+    cause = error.__cause__ if isinstance(error, httpx.TransportError) and error.__cause__ else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         why = getattr(cause.certificate_error, "verify_message", "it is not valid")
         return f"the certificate of {cause.host} is refused ({why})"

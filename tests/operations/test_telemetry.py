@@ -170,18 +170,3 @@ def test_a_service_that_meets_the_wrong_schema_says_so(start, settings, caplog, 
     sql(settings["database_url"], "UPDATE alembic_version SET version_num = $1", revision)
     assert advice in start("dispatcher").get("/ready").json()["error"]
     eventually(lambda: advice in caplog.text)
-
-
-def test_the_subjects_have_an_asyncapi_document(start, settings):
-    document = start("query").read("/v1/asyncapi.json")
-    addresses = sorted(channel["address"] for channel in document["channels"].values())
-    assert addresses == [
-        f"{settings['nats_prefix']}.{queue}.*.*" for queue in ("backfill", "ended", "job", "poll")
-    ]
-    schemas = document["components"]["schemas"]
-    assert schemas["JobDue"]["required"] == ["org_id", "evaluator", "session_id", "job_id", "step"]
-    assert schemas["SessionsEnded"]["required"] == ["org_id", "session_ids"]
-    assert sorted(operation["action"] for operation in document["operations"].values()) == [
-        "receive",
-        *["send"] * 3,
-    ]

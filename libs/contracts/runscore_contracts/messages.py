@@ -28,11 +28,15 @@ class Lane(NamedTuple):
     evaluator: str
 
 
-class SessionsEnded(BaseModel):
-    """Look at these sessions: each may have an end that is waiting for its jobs."""
+class SessionEnded(BaseModel):
+    """Look at this session: it may have an end that is waiting for its jobs."""
 
     org_id: int
-    session_ids: list[str]
+    session_id: str
+
+    @property
+    def queue(self) -> Queue:
+        return Queue.ENDED
 
 
 class JobDue(BaseModel):

@@ -26,13 +26,19 @@ _WAIT_FOR_FIRST_LOOPS_SECS = 2
 
 
 @dataclass(frozen=True)
+class Subscription:
+    router: NatsRouter
+    process: Callable[[], Coroutine[None, None, None]]
+    """Works on what the router's handlers have received, until it is cancelled."""
+
+
+@dataclass(frozen=True)
 class Service:
     routers: Sequence[APIRouter] = ()
     """Served under /v1."""
     unprefixed: Sequence[APIRouter] = ()
     """Served at the root."""
-    subjects: Callable[[Backends], NatsRouter] | None = None
-    """Makes the router of the messages that it takes and sends."""
+    subscribe: Callable[[Backends], Subscription] | None = None
     first_loop: Callable[[Backends, asyncio.Event], Coroutine[None, None, None]] | None = None
     """The other loops and the subscribers start once it has set the event."""
     loops: Sequence[Loop] = ()
@@ -79,8 +85,10 @@ async def _work(backends: Backends, service: Service, has_begun: asyncio.Event) 
         has_begun.set()
         for loop in service.loops:
             group.create_task(loop(backends))
-        if service.subjects:
-            group.create_task(backends.broker.serve(service.subjects(backends)))
+        if service.subscribe:
+            subscription = service.subscribe(backends)
+            group.create_task(backends.broker.serve(subscription.router))
+            group.create_task(subscription.process())
 
 
 @contextlib.asynccontextmanager

@@ -18,7 +18,7 @@ from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
     first_loop=env_evaluator.keep_registered,
-    subjects=planning.router,
+    subscribe=planning.subscribe_to_ends,
     loops=[
         evaluator_watch.read_configs,
         planning.sweep,

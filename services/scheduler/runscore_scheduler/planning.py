@@ -1,35 +1,32 @@
 """Makes jobs: at once for an announced end, and by a sweep for everything else."""
 
+import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from faststream import AckPolicy
 from faststream.nats import JStream, NatsRouter
 
-from runscore_contracts.messages import JobDue, Queue, SessionsEnded
+from runscore_contracts.messages import Queue, SessionEnded
 from runscore_domain.errors import UnavailableError
 from runscore_domain.scheduling import Coverage, decide
 from runscore_runtime.backends import Backends
-from runscore_runtime.batching import Batcher, together_or_singly
+from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.streams import SCHEDULERS
+from runscore_runtime.service import Subscription
 from runscore_runtime.telemetry.tracing import current_traceparent, span_under
+from runscore_runtime.waiting import pause
 from runscore_store.records import planning
 from runscore_store.records.jobs.queueing import NewJob
 from runscore_store.records.planning import Pair
 
 log = logging.getLogger(__name__)
 
-_MESSAGES_AT_ONCE = 32
-_SWEEP_BATCH = 500
-
-_SENT = {
-    Queue.JOB: "To a dispatcher: post the transcript. Retries are redeliveries. The query service sends these too.",
-    Queue.POLL: "To a dispatcher: poll. Later polls are redeliveries. A dispatcher sends a job's first one.",
-    Queue.BACKFILL: "To a dispatcher: the calls and polls of a backfill's jobs.",
-}
+_BATCH = 500
 
 
 def _rule(catch_up_secs: float, pair: Pair) -> tuple[NewJob | None, Coverage]:
@@ -50,42 +47,53 @@ async def _look_at(backends: Backends, org_id: int, session_ids: Collection[str]
     return planned.looked_at
 
 
-def router(backends: Backends) -> NatsRouter:
-    streams, routes = backends.broker.streams, NatsRouter()
+def subscribe_to_ends(backends: Backends) -> Subscription:
+    """The handler only puts an end in line, so that all the ends that arrive together share one transaction."""
+    streams, router = backends.broker.streams, NatsRouter()
+    waiting = asyncio.Queue[SessionEnded](_BATCH)
 
-    async def look_at_all(messages: list[SessionsEnded]) -> list[set[str]]:
-        """Gives for each message its sessions that were busy."""
-        named: defaultdict[int, set[str]] = defaultdict(set)
-        for message in messages:
-            named[message.org_id].update(message.session_ids)
-        done = {org_id: await _look_at(backends, org_id, ids, wait=False) for org_id, ids in named.items()}
-        return [set(message.session_ids) - done[message.org_id] for message in messages]
-
-    together = Batcher(look_at_all, _MESSAGES_AT_ONCE)
-
-    # Acknowledged whatever happens: the outbox still has the change, and the sweep is the retry.
-    @routes.subscriber(
+    # An end is acknowledged whatever becomes of it: the outbox still has the change, and the sweep is the retry.
+    @router.subscriber(
         streams.pattern(Queue.ENDED),
         stream=JStream(streams.name(Queue.ENDED), declare=False),
         queue=SCHEDULERS,
         config=streams.of_schedulers(),
-        max_workers=2 * _MESSAGES_AT_ONCE,
         ack_policy=AckPolicy.ACK,
         no_reply=True,
         title=Queue.ENDED,
     )
-    async def look_at_ended(message: SessionsEnded) -> None:
-        """From ingest: sessions have ends that may need jobs."""
-        try:
-            for busy in await together.submit(message):
-                await _look_at(backends, message.org_id, [busy], wait=True)
-        except Exception as error:
-            cause = error if isinstance(error, UnavailableError) else type(error).__name__
-            log.warning("%d end(s) are left to the sweep: %s", len(message.session_ids), cause)
+    async def receive_end(end: SessionEnded) -> None:
+        """A scheduler makes the jobs that a session's end calls for."""
+        await waiting.put(end)
 
-    for queue, description in _SENT.items():
-        routes.publisher(streams.pattern(queue), schema=JobDue, title=queue, description=description)
-    return routes
+    return Subscription(router, partial(_plan_waiting_ends, backends, waiting))
+
+
+async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionEnded]) -> None:
+    async def plan_when_unlocked(org_id: int, session_ids: set[str]) -> None:
+        with _failure_left_to_the_sweep():
+            for session_id in session_ids:
+                await _look_at(backends, org_id, [session_id], wait=True)
+
+    async with asyncio.TaskGroup() as group:
+        while True:
+            await pause(0)
+            by_org: defaultdict[int, set[str]] = defaultdict(set)
+            for end in [await waiting.get(), *(waiting.get_nowait() for _ in range(waiting.qsize()))]:
+                by_org[end.org_id].add(end.session_id)
+            for org_id, session_ids in by_org.items():
+                with _failure_left_to_the_sweep():
+                    if locked := session_ids - await _look_at(backends, org_id, session_ids, wait=False):
+                        group.create_task(plan_when_unlocked(org_id, locked))
+
+
+@contextmanager
+def _failure_left_to_the_sweep() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = error if isinstance(error, UnavailableError) else type(error).__name__
+        log.warning("some ends are left to the sweep: %s", cause)
 
 
 @loop("the sweep for ended and idle sessions", is_essential=True)
@@ -94,12 +102,12 @@ async def sweep(backends: Backends) -> Rounds:
     while True:
         errors: list[Exception] = []
         after = ("", 0)
-        while page := await planning.changed(database, after, _SWEEP_BATCH):
+        while page := await planning.changed(database, after, _BATCH):
             await _sweep_some(backends, page, errors)
             after = max((session_ids[-1], org_id) for org_id, session_ids in page.items())
-        while page := await planning.idle(database, settings.evaluator_catch_up_secs, _SWEEP_BATCH):
+        while page := await planning.idle(database, settings.evaluator_catch_up_secs, _BATCH):
             # What is left of a short page is busy or faulty, and would be found again at once.
-            if await _sweep_some(backends, page, errors) < _SWEEP_BATCH // 2:
+            if await _sweep_some(backends, page, errors) < _BATCH // 2:
                 break
         if errors:
             raise errors[0]

@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from runscore_contracts.status import Error
 from runscore_runtime.backends import UsesBackends
 from runscore_runtime.messaging import asyncapi
+from runscore_runtime.messaging.publishers import Publishers
 from runscore_runtime.service import Service, build_app
 
 _ERROR = {
@@ -41,6 +42,7 @@ def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
 
     @router.get("/v1/asyncapi.json")
     def subjects(backends: UsesBackends) -> dict[str, Any]:
-        return asyncapi.document([service.subjects(backends) for service in load_all() if service.subjects])
+        subscribers = [service.subscribe(backends).router for service in load_all() if service.subscribe]
+        return asyncapi.document([Publishers(backends.broker.streams).router, *subscribers])
 
     return Service(unprefixed=[router])

@@ -10,11 +10,11 @@ from typing import Self
 import nats.errors
 from faststream.nats import NatsBroker, NatsRouter
 from nats.aio.client import Client
-from pydantic import BaseModel
 
-from runscore_contracts.messages import JobDue, Lane, Queue, SessionsEnded
+from runscore_contracts.messages import JobDue, Lane, Queue, SessionEnded
 from runscore_domain.errors import BrokerUnavailableError
 from runscore_runtime.messaging.access import broker_access
+from runscore_runtime.messaging.publishers import Publishers
 from runscore_runtime.messaging.pulling import BROKER_ERRORS, Source
 from runscore_runtime.messaging.streams import ConsumerState, Streams
 from runscore_runtime.settings import Settings
@@ -24,8 +24,6 @@ log = logging.getLogger(__name__)
 
 _PUBLISH_TIMEOUT_SECS = 2
 _REMEMBER_REFUSAL_SECS = 120
-# With the longest ids, this stays well under the 1 MiB that a message may have.
-_ENDS_A_MESSAGE = 100
 BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
 
 
@@ -40,6 +38,7 @@ class Broker:
         self._last_error = "not connected yet"
         self._refusal: tuple[float, str] | None = None
         self._publishing: set[asyncio.Task[None]] = set()
+        self._publishers = Publishers(self.streams)
         servers, security = broker_access(settings)
         self._faststream = NatsBroker(
             servers,
@@ -52,6 +51,7 @@ class Broker:
             error_cb=self._note_error,
             reconnected_cb=self._note_reconnect,
             logger=None,
+            routers=[self._publishers.router],
         )
 
     async def __aenter__(self) -> Self:
@@ -169,25 +169,24 @@ class Broker:
             with suppress(*BROKER_ERRORS):
                 await subscription.unsubscribe()
 
-    async def publish_ends(self, org_id: int, session_ids: list[str]) -> None:
-        messages: list[tuple[str, BaseModel]] = []
-        for start in range(0, len(session_ids), _ENDS_A_MESSAGE):
-            ended = SessionsEnded(org_id=org_id, session_ids=session_ids[start : start + _ENDS_A_MESSAGE])
-            messages.append((self.streams.subject(Queue.ENDED, str(org_id), session_ids[start]), ended))
-        await self._publish(messages)
+    async def publish_ends(self, org_id: int, session_ids: Sequence[str]) -> None:
+        await self._publish(
+            [SessionEnded(org_id=org_id, session_id=session_id) for session_id in session_ids]
+        )
 
     async def publish_jobs(self, jobs: Sequence[JobDue]) -> None:
-        subject, whose = self.streams.subject, self.streams.consumer_name
-        await self._publish([(subject(job.queue, whose(job.lane), job.session_id), job) for job in jobs])
+        await self._publish(jobs)
 
-    async def _publish(self, messages: Sequence[tuple[str, BaseModel]]) -> None:
-        """Awaits no acknowledgement, and only logs a failure: the scheduler finds the work in Postgres."""
+    async def _publish(self, messages: Sequence[SessionEnded | JobDue]) -> None:
+        """Sends each message on its session's subject. A failure is only logged: the sweep finds the work."""
         if not (messages and self.connected):
             return
         try:
             async with asyncio.timeout(_PUBLISH_TIMEOUT_SECS):
-                for subject, message in messages:
-                    await self._faststream.publish(message.model_dump_json().encode(), subject)
+                for message in messages:
+                    await self._publishers.by_queue[message.queue].publish(
+                        message, self.streams.subject(message)
+                    )
         except BROKER_ERRORS as error:
             log.warning("messages were not published, and are left to the sweep: %r", error)
 

@@ -9,7 +9,7 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
 from runscore_contracts.limits import MIB
-from runscore_contracts.messages import JOB_QUEUES, Lane, Queue
+from runscore_contracts.messages import JOB_QUEUES, JobDue, Lane, Queue, SessionEnded
 
 SCHEDULERS = "schedulers"
 """The consumer of ends, and the group that shares its messages."""
@@ -43,10 +43,11 @@ class Streams:
     def pattern(self, queue: Queue, whose: str = "*") -> str:
         return f"{self._prefix}.{queue}.{whose}.*"
 
-    def subject(self, queue: Queue, whose: str, session_id: str) -> str:
+    def subject(self, message: SessionEnded | JobDue) -> str:
         """An id may hold dots, spaces and wildcards, which a subject may not."""
-        token = hashlib.blake2b(session_id.encode(), digest_size=8).hexdigest()
-        return f"{self._prefix}.{queue}.{whose}.{token}"
+        whose = self.consumer_name(message.lane) if isinstance(message, JobDue) else message.org_id
+        token = hashlib.blake2b(message.session_id.encode(), digest_size=8).hexdigest()
+        return f"{self._prefix}.{message.queue}.{whose}.{token}"
 
     @staticmethod
     def consumer_name(lane: Lane) -> str:

@@ -69,6 +69,7 @@ def test_a_job_that_the_evaluator_has_forgotten_is_posted_again(api, evaluator):
     assert [row["trigger"] for row in api.evaluated(2, session_id="s1")] == ["recovery", "agent_end"]
 
 
+@pytest.mark.slow
 def test_a_limit_of_five_calls_a_second_costs_no_result(api, evaluator):
     lock, taken = threading.Lock(), Counter()
 
@@ -84,6 +85,7 @@ def test_a_limit_of_five_calls_a_second_costs_no_result(api, evaluator):
     assert len(evaluator.posts) < 250
 
 
+@pytest.mark.slow
 def test_a_session_that_alone_makes_the_evaluator_fail_is_not_tried_for_ever(start, settings, evaluator):
     api = start(evaluator_max_attempts=2)
     evaluator.on_post = lambda call: Answer(status=500) if call.json["session_id"] == "s1" else done()

@@ -4,6 +4,7 @@ import threading
 import time
 from datetime import timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,6 +20,7 @@ def with_three_dispatchers(start):
     return start(evaluator_endpoint=None)
 
 
+@pytest.mark.slow
 def test_no_more_calls_are_open_than_the_limit_allows(start, second):
     api, lock, counts = with_three_dispatchers(start), threading.Lock(), [0]
 
@@ -37,6 +39,7 @@ def test_no_more_calls_are_open_than_the_limit_allows(start, second):
     assert (max(counts), len(second.posts)) == (3, 300)
 
 
+@pytest.mark.slow
 def test_calls_are_spaced_to_the_limit_a_minute_and_live_sessions_go_before_a_backfill(start, second):
     api = with_three_dispatchers(start)
     end_sessions(api, 20, "old")

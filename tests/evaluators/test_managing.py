@@ -47,6 +47,7 @@ def test_a_new_evaluator_scores_what_ends_from_then_on_and_a_hanging_one_holds_u
     assert api.read(session_path("s0"))["latest_evaluation"]["evaluator"] == "default"
 
 
+@pytest.mark.slow
 def test_filters_and_samples_choose_the_sessions_and_every_state_can_be_listed(api, second, third):
     add(api, "tenth", second, sample_rate=0.1, filters={"agent_id": "bot"})
     add(api, "half", third, sample_rate=0.5)
@@ -241,6 +242,7 @@ def test_a_token_is_in_no_reply_page_log_span_or_table_though_the_evaluator_echo
     everything = (
         f"{[*map(str, seen)]} {caplog.text} {[span.to_json() for span in exported.get_finished_spans()]}"
     )
+    exported.shutdown()
     assert ("Bearer [token]" in everything, "dispatch" in everything) == (True, True)
     assert (TOKEN in everything, TOKEN.encode().hex() in everything) == (False, False)
 

@@ -101,6 +101,7 @@ def test_overlapping_batches_in_any_order_neither_deadlock_nor_repeat_nor_skip_a
     assert [row[0] for row in numbers] == [list(range(1, 16))] * 20
 
 
+@pytest.mark.slow
 def test_a_request_with_more_sessions_than_one_statement_takes_is_stored_whole_and_once(start, settings):
     api = start("ingest", "query")
     api.add(event("note", 0, "s7000"))
@@ -120,6 +121,7 @@ def test_a_request_with_more_sessions_than_one_statement_takes_is_stored_whole_a
     ]
 
 
+@pytest.mark.slow
 def test_an_idle_connection_stays_open_for_longer_than_the_gateway_keeps_it(start):
     (kept_secs,) = re.findall(r"keepalive (\d+)s", (ROOT / "deploy/Caddyfile").read_text())
     assert int(kept_secs) < KEEP_ALIVE_SECS

@@ -161,11 +161,11 @@ def test_an_invalid_reply_or_a_refusal_is_a_clear_error_that_is_not_paid_for_aga
 
 
 def test_a_busy_provider_is_retried_by_runscore(serve, provider, start):
-    provider.on_post = in_turn(Answer(status=429, headers={"Retry-After": 3}), provider_reply(GRADE))
-    api = start(evaluator_endpoint=serve().url)
+    provider.on_post = in_turn(Answer(status=429, headers={"Retry-After": 1}), provider_reply(GRADE))
+    api = start(evaluator_endpoint=serve().url, wait_scale=0.2)
     api.add_run()
     assert (api.result()["attempt_count"], api.result()["scores"]) == (2, {"tone": 0.75})
-    assert provider.posts[1].at - provider.posts[0].at >= 3
+    assert provider.posts[1].at - provider.posts[0].at >= 1
 
 
 def test_a_slow_model_is_asked_once_and_after_deferring_the_judge_retries_by_itself(serve, provider):

@@ -81,7 +81,7 @@ def test_work_that_keeps_failing_in_another_process_is_named_by_doctor_until_it_
 ):
     url = settings["database_url"]
     refuse(url, "tallies", "true")
-    (scheduler,) = commands.serve("scheduler", **settings)
+    (scheduler,) = commands.serve("scheduler", **settings, wait_scale=0.2)
     api = start("ingest", "dispatcher", "query")
     api.add_run()
     api.result()
@@ -97,7 +97,7 @@ def test_work_that_keeps_failing_in_another_process_is_named_by_doctor_until_it_
 def test_a_session_that_cannot_be_planned_holds_up_no_other_and_shows_in_ready(start, settings):
     url = settings["database_url"]
     refuse(url, "jobs", "NEW.session_id = 'bad'")
-    api = start()
+    api = start(wait_scale=0.2)
     api.add(*(event("agent_end", session_id=name) for name in ("a", "bad", "c")))
     assert sorted(row["session_id"] for row in api.evaluated(2)) == ["a", "c"]
     eventually(lambda: api.get("/ready").json().get("check") == "work")
@@ -165,7 +165,9 @@ def test_webhooks_go_through_a_socks_proxy(commands, settings, alerting):
 
 def test_a_proxy_that_cannot_be_used_is_named_and_stops_no_scoring(commands, settings, alerting):
     api, hook = alerting
-    (scheduler,) = commands.serve("scheduler", **settings, all_proxy="socks4://user:hunter2@127.0.0.1:1")
+    (scheduler,) = commands.serve(
+        "scheduler", **settings, wait_scale=0.2, all_proxy="socks4://user:hunter2@127.0.0.1:1"
+    )
     api.evaluated(5)
     eventually(lambda: api.read("/v1/status")["faults"])
     assert "ALL_PROXY" in doctor(commands, api)
@@ -173,8 +175,9 @@ def test_a_proxy_that_cannot_be_used_is_named_and_stops_no_scoring(commands, set
 
 
 def test_a_write_that_meets_a_full_disk_is_told_to_retry_and_doctor_says_to_free_space(
-    api, settings, commands
+    start, settings, commands
 ):
+    api = start(wait_scale=0.2)
     refuse(settings["database_url"], "events", "true", "disk_full")
     refused = api.post("/events", json=event("note"))
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "2")
@@ -183,6 +186,7 @@ def test_a_write_that_meets_a_full_disk_is_told_to_retry_and_doctor_says_to_free
     assert ("Free some space" in said, "Start Postgres" in said) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_the_endpoint_stops_nothing_while_another_has_it(start, settings):
     api = start("ingest", "dispatcher", "query")
     uninformed = start("query", evaluator_endpoint=None)
@@ -211,6 +215,7 @@ def test_a_scheduler_without_the_endpoint_stops_nothing_while_another_has_it(sta
     assert uninformed.state("history") == "open"
 
 
+@pytest.mark.slow
 def test_a_new_endpoint_takes_over_when_the_last_scheduler_with_the_old_one_has_gone(start, evaluator):
     api = start("query", evaluator_endpoint=None)
     old = start("scheduler")
@@ -234,7 +239,7 @@ def test_no_proxy_may_name_ipv6_addresses(commands, settings, alerting, no_proxy
 def test_a_read_only_postgres_is_named_while_reads_go_on(start, settings, commands):
     url = settings["database_url"]
     sql(url, f"ALTER DATABASE {urlsplit(url).path[1:]} SET default_transaction_read_only = on")
-    ingest, query = start("ingest"), start("query")
+    ingest, query = start("ingest", wait_scale=0.2), start("query", wait_scale=0.2)
     assert ingest.get("/ready").json()["error"] == "database: Postgres is read-only"
     assert query.evaluations() == []
     eventually(lambda: query.read("/v1/status")["faults"])

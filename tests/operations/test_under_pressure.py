@@ -15,6 +15,7 @@ from tests.support.servers import sql
 from tests.support.stalling import stalled_upload
 
 
+@pytest.mark.slow
 def test_a_new_session_waits_neither_for_5000_due_polls_nor_for_hanging_calls(start, settings, evaluator):
     url, hanging = settings["database_url"], Gate()
     api = start("ingest", "scheduler", "query")

@@ -58,8 +58,8 @@ def test_the_senders_trace_reaches_the_evaluator(api, evaluator):
 
 
 def test_an_endpoint_may_have_a_path_and_no_token_means_no_header(start, evaluator):
-    evaluator.on_post = pending(next_poll_secs=1)
-    api = start(evaluator_endpoint=f"{evaluator.url}/team/judge/")
+    evaluator.on_post = pending(next_poll_secs=0)
+    api = start(evaluator_endpoint=f"{evaluator.url}/team/judge/", wait_scale=0.2)
     api.add_run()
     api.result()
     calls = [evaluator.config_reads[0], *evaluator.posts, *evaluator.polls]
@@ -144,6 +144,7 @@ def test_an_error_a_refusal_or_a_broken_reply_is_terminal_at_once_and_says_why(s
     assert len(evaluator.posts) == len(TERMINAL)
 
 
+@pytest.mark.slow
 def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(start, evaluator):
     kinds = [
         (BUSY, "HTTP 503 from evaluator: busy"),
@@ -158,7 +159,9 @@ def test_each_kind_of_transient_failure_is_retried_and_the_last_cause_is_kept(st
         ),
         (Answer(b" " * 9999, trickle_secs=0.05), "the evaluator did not answer within 3 s"),
     ]
-    api = start(evaluator_max_attempts=2, evaluator_request_timeout_ms=3000, evaluator_recover_secs=0)
+    api = start(
+        evaluator_max_attempts=2, evaluator_request_timeout_ms=3000, evaluator_recover_secs=0, wait_scale=0.2
+    )
     results = results_for(api, evaluator, [answer for answer, _ in kinds])
     assert [row["error"] for row in results] == [error for _, error in kinds]
     assert {(row["status"], row["attempt_count"]) for row in results} == {("error", 2)}
@@ -178,7 +181,7 @@ def test_retries_back_off_are_visible_and_carry_the_transcript_as_it_then_is(sta
 
     last = Gate()
     evaluator.on_post = in_turn(BUSY, busy_while_more_arrives, last)
-    api = start(evaluator_poll_idle_secs=3600)
+    api = start(evaluator_poll_idle_secs=3600, wait_scale=0.25)
     api.add_run()
     eventually(lambda: len(evaluator.posts) == 3)
     (job,) = api.jobs(status="pending")
@@ -193,18 +196,19 @@ def test_retries_back_off_are_visible_and_carry_the_transcript_as_it_then_is(sta
         None,
     )
     first, second, third = evaluator.posts
-    assert second.at - first.at >= 1.6
-    assert third.at - second.at >= 3.2
+    assert second.at - first.at >= 0.25 * 1.6
+    assert third.at - second.at >= 0.25 * 3.2
     assert [call.headers["idempotency-key"] for call in evaluator.posts] == [
         f"{job['id']}-{n}" for n in (2, 2, 3)
     ]
 
 
-def test_a_longer_retry_after_is_honoured(api, evaluator):
-    evaluator.on_post = in_turn(Answer(status=429, headers={"Retry-After": 4}), done())
+def test_a_longer_retry_after_is_honoured(start, evaluator):
+    api = start(wait_scale=0.2)
+    evaluator.on_post = in_turn(Answer(status=429, headers={"Retry-After": 1}), done())
     api.add_run()
     api.result()
-    assert evaluator.posts[1].at - evaluator.posts[0].at >= 4
+    assert evaluator.posts[1].at - evaluator.posts[0].at >= 1
 
 
 def test_a_dispatcher_fills_its_slots_and_no_more(start, evaluator):
@@ -230,6 +234,7 @@ def test_a_slow_call_holds_only_its_own_slot(start, evaluator):
 
 
 @pytest.mark.parametrize("spare_bytes", [0, 25], ids=["by its payloads", "by their wrapping"])
+@pytest.mark.slow
 def test_a_transcript_over_the_limit_is_a_terminal_error_and_is_never_sent(api, evaluator, spare_bytes):
     overhead = len(str(event("note", 0, text="")))
     for at in range(8):

@@ -20,7 +20,12 @@ def advertised(settings):
 def test_a_deferred_job_is_polled_until_done_and_never_posted_again(start, evaluator):
     evaluator.on_post = pending(next_poll_secs=0)
     evaluator.on_poll = in_turn(STILL_PENDING, Answer(status=502), done(quality=0.7))
-    api = start(evaluator_polling_interval_secs=0.01, evaluator_poll_idle_secs=3600, evaluator_token="t")
+    api = start(
+        evaluator_polling_interval_secs=0.01,
+        evaluator_poll_idle_secs=3600,
+        evaluator_token="t",
+        wait_scale=0.25,
+    )
     api.add_run()
     result = api.result()
     assert (result["scores"], result["attempt_count"]) == ({"quality": 0.7}, 1)
@@ -28,8 +33,10 @@ def test_a_deferred_job_is_polled_until_done_and_never_posted_again(start, evalu
     assert [(call.path, call.headers["authorization"]) for call in evaluator.polls] == [
         ("/evaluate/job-1", "Bearer t")
     ] * 3
-    assert all(later.at - earlier.at >= 1 for earlier, later in pairwise(evaluator.posts + evaluator.polls))
-    assert result["duration_ms"] >= 3000
+    assert all(
+        later.at - earlier.at >= 0.25 for earlier, later in pairwise(evaluator.posts + evaluator.polls)
+    )
+    assert result["duration_ms"] >= 750
 
 
 def test_a_job_id_is_url_encoded(api, evaluator):
@@ -82,9 +89,9 @@ def test_the_deadline_runs_from_the_first_pending(start, evaluator):
 
 def test_failures_in_a_row_end_a_polling_job_and_a_good_reply_resets_them(start, evaluator):
     busy = Answer(status=503)
-    evaluator.on_post = in_turn(busy, pending(next_poll_secs=1))
-    evaluator.on_poll = in_turn(busy, pending(next_poll_secs=1), busy, Answer(status=500))
-    api = start(evaluator_max_attempts=2)
+    evaluator.on_post = in_turn(busy, pending(next_poll_secs=0))
+    evaluator.on_poll = in_turn(busy, pending(next_poll_secs=0), busy, Answer(status=500))
+    api = start(evaluator_max_attempts=2, wait_scale=0.2)
     api.add_run()
     result = api.result()
     assert (result["status"], result["error"], result["attempt_count"]) == (

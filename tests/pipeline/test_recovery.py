@@ -6,6 +6,7 @@ import signal
 import time
 
 import nats
+import pytest
 
 from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import EvaluationStatus
@@ -146,7 +147,7 @@ def test_a_stopped_dispatcher_hands_its_call_back_without_counting_a_failure(sta
     evaluator.on_post = in_turn(Gate(), done(quality=1))
     api = start("ingest", "scheduler", "query")
     patient = {"evaluator_max_attempts": 1, "evaluator_request_timeout_ms": 900_000}
-    first = start("dispatcher", **patient)
+    first = start("dispatcher", **patient, wait_scale=0.2)
     api.add_run()
     eventually(lambda: evaluator.posts)
     first.stop()
@@ -208,13 +209,27 @@ def messages_ever_published(settings, queue):
     return asyncio.run(ask())
 
 
+async def lose_a_consumer_until_it_is_back(settings):
+    client, stream = await nats.connect(settings["nats_url"]), f"{settings['nats_prefix']}_{Queue.BACKFILL}"
+    try:
+        (consumer,) = await client.jetstream().consumers_info(stream)
+        await client.jetstream().delete_consumer(stream, consumer.name)
+        while not await client.jetstream().consumers_info(stream):  # noqa: ASYNC110
+            await asyncio.sleep(0.03)
+    finally:
+        await client.close()
+
+
+@pytest.mark.slow
 def test_a_backlog_puts_one_message_on_the_broker_for_each_job_however_long_it_waits(
     start, settings, evaluator
 ):
     def let_hours_pass():
+        """The scheduler makes a lost consumer again in the same round in which it reminds of overdue jobs."""
         for _ in range(5):
             move_clock(settings["database_url"], hours=1)
-            time.sleep(0.3)
+            for _ in range(2):
+                asyncio.run(lose_a_consumer_until_it_is_back(settings))
 
     evaluator.on_post = gate = Gate()
     api = start("ingest", "scheduler", "query")

@@ -68,16 +68,18 @@ def test_an_end_is_evaluated_without_waiting_for_the_sweep(start, evaluator):
     }
 
 
-def test_the_duration_is_that_of_the_last_attempt_alone(api, evaluator):
+def test_the_duration_is_that_of_the_last_attempt_alone(start, evaluator):
+    api = start(wait_scale=0.2)
+
     def slowly(_):
         time.sleep(0.5)
         return done(quality=1)
 
-    evaluator.on_post = in_turn(Answer(status=503, headers={"Retry-After": 3}), slowly)
+    evaluator.on_post = in_turn(Answer(status=503, headers={"Retry-After": 1}), slowly)
     api.add_run()
     result = api.result()
     # The second attempt cannot have begun before the wait that the first answer asked for was over.
-    longest_secs = time.monotonic() - (evaluator.posts[0].at + 3)
+    longest_secs = time.monotonic() - (evaluator.posts[0].at + 1)
     assert result["attempt_count"] == 2
     assert 500 <= result["duration_ms"] <= longest_secs * 1000
 

@@ -171,6 +171,7 @@ def test_a_hanging_server_blocks_nothing_and_the_buffer_is_bounded(evaluator, ca
     )
 
 
+@pytest.mark.slow
 def test_an_agent_neither_stalls_nor_loses_an_event_while_the_server_is_away_for_20_seconds(start):
     port = free_port()
     api = start(port=port)
@@ -262,6 +263,7 @@ with client.session("bot", "s1") as run, run.sub_agent("helper"):
     assert (agent.returncode, session["event_count"], session["outcome"]) == (code, 5, "aborted")
 
 
+@pytest.mark.slow
 def test_one_event_that_a_proxy_chokes_on_holds_up_no_other(evaluator, caplog):
     evaluator.on_post = lambda call: Answer(status=502) if b"poison" in call.body else RECEIPT
     with runscore.Client(evaluator.url, "key") as client:
@@ -274,6 +276,7 @@ def test_one_event_that_a_proxy_chokes_on_holds_up_no_other(evaluator, caplog):
     assert (client.dropped, "HTTP 502" in caplog.text) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_passing_404_or_502_loses_nothing_and_retry_after_is_heeded(evaluator):
     times, answers = (
         [],
@@ -293,6 +296,7 @@ def test_a_passing_404_or_502_loses_nothing_and_retry_after_is_heeded(evaluator)
 
 
 @pytest.mark.parametrize("servers", [2, 3])
+@pytest.mark.slow
 def test_a_balancer_that_takes_turns_with_a_broken_server_loses_nothing(evaluator, servers):
     turns, passed = itertools.count(), []
 

@@ -14,8 +14,8 @@ from tests.support import running, servers, simulated, tools
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, shared
 from tests.support.evaluator import FakeEvaluator
 from tests.support.graded import scored_by_reward
-from tests.support.in_process import InProcessCommands
 from tests.support.mail import Mailbox
+from tests.support.quick_commands import QuickCommands
 from tests.support.warm import WarmDatabase
 
 pytest_plugins = ["tests.support.quick"]
@@ -147,7 +147,7 @@ def real_runs(new_settings):
 
 @pytest.fixture
 def commands(tmp_path):
-    runner = InProcessCommands(tmp_path)
+    runner = QuickCommands(tmp_path)
     yield runner
     runner.stop_all()
 

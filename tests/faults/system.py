@@ -15,7 +15,7 @@ from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.programs import nats_program
 from runscore_cli.local.server import free_port
 from tests.support.api import ADMIN_KEY, SECRET_KEY, Api, eventually
-from tests.support.running import Commands
+from tests.support.quick_commands import QuickCommands
 from tests.support.servers import sql
 
 REPLICAS = {"ingest": 2, "scheduler": 2, "dispatcher": 3, "query": 1}
@@ -58,7 +58,7 @@ class System(ExitStack):
     def __init__(self, folder, evaluator_url, timeout_secs=TIMEOUT_SECS):
         super().__init__()
         self.folder = folder
-        self.commands = Commands(folder)
+        self.commands = QuickCommands(folder)
         self.settings = {
             "admin_key": ADMIN_KEY,
             "secret_key": SECRET_KEY,

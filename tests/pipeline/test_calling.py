@@ -137,7 +137,7 @@ TERMINAL = [
 
 
 def test_an_error_a_refusal_or_a_broken_reply_is_terminal_at_once_and_says_why(start, evaluator):
-    api = start(evaluator_token="the-token")
+    api = start(evaluator_token="the-token", evaluator_recover_secs=0)
     results = results_for(api, evaluator, [answer for answer, _ in TERMINAL])
     assert [row["error"] for row in results] == [error for _, error in TERMINAL]
     assert {(row["status"], row["attempt_count"]) for row in results} == {("error", 1)}

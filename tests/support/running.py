@@ -159,5 +159,6 @@ class Commands:
         for process in self.started:
             process.terminate()
         for process in self.started:
-            process.stdin.close()
+            if process.stdin:
+                process.stdin.close()
             process.wait(60)

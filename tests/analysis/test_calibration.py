@@ -21,12 +21,14 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("kind", steady.KINDS)
+@pytest.mark.slow
 def test_of_equal_sides_at_most_about_one_in_twenty_gets_a_false_verdict(kind):
     rates = {name: steady.false_verdict_rate(kind, sizes, **more) for name, (sizes, more) in DESIGNS.items()}
     print(kind, rates)
     assert 0.02 < max(rates.values()) < 0.062
 
 
+@pytest.mark.slow
 def test_alerts_are_rarely_false_and_yet_quick():
     false, delay = steady.share_of_months_with_a_false_alert(200), steady.median_runs_to_see_a_fall(300)
     print(f"false in {false:.1%} of months; a fall is seen after {delay} runs")
@@ -42,6 +44,7 @@ def state(values, past=None, task=None):
     return fallen({"a": runs}, Reading({}), {"a": past} if past else {})["a"]
 
 
+@pytest.mark.slow
 def test_a_lasting_fall_is_no_recovery_and_an_ended_one_is_not_told_again():
     history = [1] * 200 + [0] * 20
     trouble = state(history)
@@ -55,6 +58,7 @@ def test_a_lasting_fall_is_no_recovery_and_an_ended_one_is_not_told_again():
     )
 
 
+@pytest.mark.slow
 def test_neither_trials_of_one_task_nor_a_tiny_fall_wake_anyone():
     assert state([1] * 200 + [0] * 20, task=("agent", "hard")) is Ending.RECOVERED
     assert state([0.9] * 200 + [0.89] * 200) is Ending.RECOVERED

@@ -10,11 +10,13 @@ from tests.support import planted
 
 
 @pytest.mark.parametrize("question", planted.QUESTIONS)
+@pytest.mark.slow
 def test_a_planted_cause_comes_first(question):
     assert min(planted.share_found_first(question, cause, 30) for cause in planted.CAUSES) >= 0.9
 
 
 @pytest.mark.parametrize("sides", [1, 2])
+@pytest.mark.slow
 def test_noise_seldom_gives_a_finding(sides):
     assert (
         statistics.mean(planted.share_with_a_finding_in_noise(kind, sides, 60) for kind in planted.NOISE)

@@ -10,6 +10,7 @@ from runscore_domain.labels.slices import is_within
 from tests.support import biased
 
 
+@pytest.mark.slow
 def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(monkeypatch):
     monkeypatch.setattr(figures, "_DRAWS", 2000)
     covered = [

@@ -80,6 +80,7 @@ def check_whole_and_span_by_span(api, packed, spans, calls, tokens):
     ("name", "spans", "calls", "tokens"),
     [("rag-earnings-agent", 18, 1, (629, 19)), ("smol-deep-research-agent", 8, 6, (17_952, 7122))],
 )
+@pytest.mark.slow
 def test_real_traces_give_their_calls_and_tokens_whole_or_span_by_span_in_any_order(
     api, name, spans, calls, tokens
 ):

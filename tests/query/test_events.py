@@ -176,6 +176,7 @@ def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
     assert api.read("/v1/events/feed", cursor=second["next_cursor"])["events"] == []
 
 
+@pytest.mark.slow
 def test_a_read_that_takes_too_long_is_ended_and_told_what_to_do(api, settings):
     api.add(event("step"))
 

@@ -83,6 +83,7 @@ def check(api, chance):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.slow
 def test_aggregates_are_exact_after_concurrent_writes_re_evaluations_deletions_and_rebuilds(
     start, settings, evaluator, seed
 ):

@@ -51,6 +51,7 @@ def test_the_sweep_reads_through_its_two_indexes_only_the_sessions_that_are_due(
 
 
 @pytest.mark.parametrize("statistics", ["none", "of ten sessions"])
+@pytest.mark.slow
 def test_a_burst_reads_a_few_rows_for_each_session_before_postgres_knows_the_tables(
     start, settings, statistics
 ):

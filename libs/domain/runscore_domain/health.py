@@ -67,11 +67,9 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
         return Verdict.OFF, "no scheduler has EVALUATOR_ENDPOINT"
     if signs.paused:
         return Verdict.PAUSED, f"{jobs.pending + jobs.polling:,} job(s) are waiting"
-    unserved_secs = (
-        secs_since(signs.served_at)
-        if signs.served_at
-        else max(secs_since(signs.created_at), jobs.longest_due_secs)
-    )
+    unserved_secs = secs_since(signs.served_at)
+    if signs.served_at is None:
+        unserved_secs = max(secs_since(signs.created_at), jobs.longest_due_secs)
     if unserved_secs > _MISSING_AFTER_SECS:
         return Verdict.NO_DISPATCHER, "no dispatcher is working for it"
     if found := _of_calls(signs, secs_since(signs.slowed_at)) or _of_check(signs):
@@ -79,10 +77,8 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
     if jobs.longest_polling_secs > _DEFERRING_AFTER_SECS:
         return Verdict.DEFERRING, f"a job has been pending for {jobs.longest_polling_secs / 60:,.0f} min"
     if jobs.longest_due_secs > _BEHIND_AFTER_SECS:
-        return (
-            Verdict.BEHIND,
-            f"{jobs.pending:,} pending; one has been due for {jobs.longest_due_secs:,.0f} s",
-        )
+        due_secs = jobs.longest_due_secs
+        return Verdict.BEHIND, f"{jobs.pending:,} pending; one has been due for {due_secs:,.0f} s"
     if signs.last_good_at is None:
         return Verdict.UNTRIED, "no call has been answered yet"
     return Verdict.HEALTHY, "its latest calls went well"

@@ -124,11 +124,8 @@ def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | R
     failures = job.failures_in_a_row + 1
     if isinstance(outcome, Transient) and failures >= patience.max_attempts:
         result = failure(outcome.cause, outcome.trouble, outcome.evaluator_version)
-        return (
-            result
-            if result.recovery is Recovery.ALWAYS
-            else replace(result, recovery=Recovery.AFTER_AN_OUTAGE)
-        )
+        is_always_recovered = result.recovery is Recovery.ALWAYS
+        return result if is_always_recovered else replace(result, recovery=Recovery.AFTER_AN_OUTAGE)
     if job.is_last_poll:
         error = f"the evaluator had no result after {patience.max_poll_duration_secs:g} s of polling"
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"

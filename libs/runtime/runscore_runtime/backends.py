@@ -39,9 +39,11 @@ class Backends:
         return found
 
     async def evaluators(self, scope: Scope) -> list[EvaluatorRow]:
+        """A process that has `EVALUATOR_ENDPOINT` takes `default` for enabled before a scheduler has stored that."""
         rows = await evaluators.every(self.database, scope)
         for row in rows:
-            env_evaluator.enable_if_configured(self.settings, row)
+            if not row.enabled:
+                env_evaluator.use_own_endpoint(self.settings, row)
         return rows
 
 

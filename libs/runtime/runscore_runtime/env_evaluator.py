@@ -16,12 +16,6 @@ from runscore_store.tables.evaluators import EvaluatorRow
 _IS_FROM_ENV = "the evaluator default is the one that EVALUATOR_ENDPOINT names"
 
 
-def enable_if_configured(settings: Settings, evaluator: EvaluatorRow) -> None:
-    """A process that has the variable takes `default` for enabled before any scheduler has stored that."""
-    if evaluator.is_environments and settings.evaluator_endpoint and not evaluator.enabled:
-        use_own_endpoint(settings, evaluator)
-
-
 def use_own_endpoint(settings: Settings, evaluator: EvaluatorRow) -> None:
     """A process calls `default` only at its own `EVALUATOR_ENDPOINT`, which is what its token is for."""
     if evaluator.is_environments:

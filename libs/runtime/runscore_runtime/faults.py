@@ -28,7 +28,7 @@ def _named(work: Work) -> OrgsWork:
     return OrgsWork(work, 0) if isinstance(work, str) else work
 
 
-class _Failing(NamedTuple):
+class _Failure(NamedTuple):
     since: float
     cause: str
     fix: str
@@ -39,7 +39,7 @@ class Faults:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.process = uuid.uuid4()
-        self._failing: dict[Work, _Failing] = {}
+        self._failing: dict[Work, _Failure] = {}
 
     def note(self, work: Work, error: Exception, *, is_essential: bool = False) -> None:
         """Logs a cause when it is new, so that one outage is one line."""
@@ -52,7 +52,7 @@ class Faults:
         elif all(failing.cause != cause for failing in self._failing.values()):
             log.warning("%s is waiting: %s", _named(work).name, cause)
         fix = error.fix if isinstance(error, UnavailableError) else ""
-        self._failing[work] = _Failing(
+        self._failing[work] = _Failure(
             since=earlier.since if earlier else time.monotonic(),
             cause=cause,
             fix=fix or "See the service's log.",

@@ -24,22 +24,22 @@ def work_for(lane: Lane, doing: str) -> OrgsWork:
     return OrgsWork(f"{doing} the evaluator {lane.evaluator}", lane.org_id)
 
 
+def _serving(evaluator: EvaluatorRow, work: LaneWork) -> Loop:
+    @loop(work_for(evaluator.lane, "working for"))
+    async def serve(backends: Backends) -> Rounds:
+        token = env_evaluator.token_for(backends.settings, evaluator)
+        async with target_of(backends.settings, evaluator, token) as target:
+            yield 0
+            await work(backends, evaluator, target)
+
+    return serve
+
+
 def for_each_evaluator(work: LaneWork) -> Loop:
     """The work starts afresh when an evaluator's URL, token or judge changes."""
 
     async def run(backends: Backends) -> None:
         running: dict[_Key, asyncio.Task[None]] = {}
-
-        def serve(evaluator: EvaluatorRow) -> Loop:
-            @loop(work_for(evaluator.lane, "working for"))
-            async def rounds(_: Backends) -> Rounds:
-                async with target_of(
-                    backends.settings, evaluator, env_evaluator.token_for(backends.settings, evaluator)
-                ) as target:
-                    yield 0
-                    await work(backends, evaluator, target)
-
-            return rounds
 
         @loop("listing the evaluators", is_essential=True)
         async def follow(_: Backends) -> Rounds:
@@ -51,7 +51,7 @@ def for_each_evaluator(work: LaneWork) -> Loop:
                     elif key not in wanted and not task.cancelling():
                         task.cancel()
                 for key in wanted.keys() - running.keys():
-                    running[key] = asyncio.create_task(serve(wanted[key])(backends))
+                    running[key] = asyncio.create_task(_serving(wanted[key], work)(backends))
                 yield backends.settings.scaled(_LOOK_EVERY_SECS)
 
         try:

@@ -24,7 +24,7 @@ from runscore_domain.evaluators import base_url
 _YEAR_SECS = 365 * 24 * 3600
 
 
-def _check_url(url: str, *schemes: str) -> None:
+def _check_url(url: str, *schemes: str) -> str:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
@@ -32,6 +32,7 @@ def _check_url(url: str, *schemes: str) -> None:
         valid = False
     if not valid or not url.isprintable() or " " in url:
         raise ValueError(f"must be a URL like {schemes[0]}://host:port")
+    return url
 
 
 def _database_url(secret: SecretStr) -> SecretStr:
@@ -48,12 +49,13 @@ def _database_url(secret: SecretStr) -> SecretStr:
     return SecretStr(f"postgresql://{rest}")
 
 
+def _url_list(secret: SecretStr) -> list[str]:
+    return [url.strip() for url in secret.get_secret_value().split(",") if url.strip()] or [""]
+
+
 def _nats_urls(secret: SecretStr) -> SecretStr:
-    urls = [url.strip() for url in secret.get_secret_value().split(",") if url.strip()]
-    urls = [url if "://" in url else f"nats://{url}" for url in urls]
-    for url in urls or [""]:
-        _check_url(url, "nats", "tls")
-    return SecretStr(",".join(urls))
+    urls = [url if "://" in url else f"nats://{url}" for url in _url_list(secret)]
+    return SecretStr(",".join(_check_url(url, "nats", "tls") for url in urls))
 
 
 def _endpoint(url: str) -> str:
@@ -64,20 +66,15 @@ def _endpoint(url: str) -> str:
 
 
 def _webhook_urls(secret: SecretStr) -> SecretStr:
-    urls = [url.strip() for url in secret.get_secret_value().split(",") if url.strip()]
-    for url in urls or [""]:
-        _check_url(url, "https", "http")
-    return SecretStr(",".join(dict.fromkeys(urls)))
+    return SecretStr(",".join(_check_url(url, "https", "http") for url in dict.fromkeys(_url_list(secret))))
 
 
 def _public_url(url: str) -> str:
-    _check_url(url, "https", "http")
-    return url.rstrip("/")
+    return _check_url(url, "https", "http").rstrip("/")
 
 
 def _smtp_url(secret: SecretStr) -> SecretStr:
-    _check_url(url := secret.get_secret_value().strip(), "smtp", "smtps")
-    return SecretStr(url)
+    return SecretStr(_check_url(secret.get_secret_value().strip(), "smtp", "smtps"))
 
 
 def _allowed_urls(urls: str) -> str:

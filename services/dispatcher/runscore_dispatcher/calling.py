@@ -6,11 +6,7 @@ import time
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from runscore_dispatcher.reporting import Reporter
-from runscore_domain.errors import (
-    StoreUnavailableError,
-    TranscriptTooLargeError,
-    UnknownSessionError,
-)
+from runscore_domain.errors import StoreUnavailableError, TranscriptTooLargeError, UnknownSessionError
 from runscore_domain.next_step import (
     Outcome,
     Patience,

@@ -29,11 +29,7 @@ _FINISH_WITHIN_SECS = 5
 _HAND_BACK_WITHIN_SECS = 3
 
 
-async def work_on_lane(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
-    await _Worker(backends, evaluator, target).run()
-
-
-class _Worker:
+class LaneWorker:
     def __init__(self, backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
         settings, lane = backends.settings, evaluator.lane
         self._backends = backends
@@ -76,11 +72,9 @@ class _Worker:
     async def _pull(self, queue: Queue, backends: Backends) -> Rounds:
         is_backfill = queue is Queue.BACKFILL
         most = _MOST_FETCHED
-        async with backends.broker.pulling(self._lane, queue) as source:
+        async with backends.broker.pulling(self._lane, queue) as fetch:
             while True:
-                if deliveries := await source.fetch(
-                    min(await self._slots.room(is_backfill=is_backfill), most)
-                ):
+                if deliveries := await fetch(min(await self._slots.room(is_backfill=is_backfill), most)):
                     held = await self._slots.hold(len(deliveries), is_backfill=is_backfill)
                     for surplus in deliveries[held:]:
                         # Another dispatcher may have room.
@@ -144,7 +138,7 @@ class _Worker:
         taken = await self._take_step(lease, is_backfill=due.backfill)
         wait_secs = await self._recorder.record(taken)
         if wait_secs is not None and isinstance(taken.step, Poll) and due.step is JobStatus.PENDING:
-            await self._backends.broker.publish_jobs([due.model_copy(update={"step": JobStatus.POLLING})])
+            await self._backends.broker.publish([due.model_copy(update={"step": JobStatus.POLLING})])
             return None
         return wait_secs
 

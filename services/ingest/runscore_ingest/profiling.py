@@ -23,8 +23,5 @@ async def profile_stored(backends: Backends) -> Rounds:
     while True:
         started = time.monotonic()
         had_any = await profiling.profile_some(backends.database, parse_event)
-        yield (
-            time.monotonic() - started
-            if had_any
-            else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
-        )
+        idle_secs = _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
+        yield time.monotonic() - started if had_any else idle_secs

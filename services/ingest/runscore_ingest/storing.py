@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
+from runscore_contracts.messages import SessionEnded
 from runscore_contracts.states import Permission
 from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_runtime.auth.permissions import needs
@@ -30,22 +31,23 @@ async def policy_of(backends: Backends, scope: Scope) -> Policy:
 @asynccontextmanager
 async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncIterator[tuple[Connection, Store]]:
     """One transaction, and the function that stores events in it. Ends are announced after the commit."""
-    ended: list[str] = []
+    ends: list[SessionEnded] = []
     accepted = 0
 
     async def store(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
         if events and not rules.is_deleted:
             apply_prices(events, rules.prices)
-            ended.extend(await append(connection, scope, events, traces_for))
+            ended_ids = await append(connection, scope, events, traces_for)
+            ends.extend(SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in ended_ids)
             accepted += len(events)
 
     async with backends.database.transaction() as connection:
         yield connection, store
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
-    if ended:
-        backends.broker.soon(backends.broker.publish_ends(scope.org_id, ended))
+    if ends:
+        backends.broker.soon(backends.broker.publish(ends))
 
 
 @needs(Permission.EVENTS_ADD)

@@ -12,5 +12,5 @@ _BUSY_PAUSE_SECS = 0.1
 async def feed(backends: Backends) -> Rounds:
     while True:
         jobs = await feeding.feed(backends.database, _WINDOW)
-        await backends.broker.publish_jobs(jobs or [])
+        await backends.broker.publish(jobs or [])
         yield backends.settings.evaluator_poll_idle_secs if jobs is None else _BUSY_PAUSE_SECS

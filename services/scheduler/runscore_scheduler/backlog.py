@@ -1,13 +1,12 @@
 """The backlog and the evaluators' verdicts, as metrics. After a crash the broker's own figures are wrong."""
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import partial
 
 from opentelemetry.metrics import Observation, get_meter
 
 from runscore_contracts.evaluators import Verdict
 from runscore_contracts.states import JobStatus
-from runscore_contracts.status import Backlog
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.records.evaluators import reads as evaluators
@@ -15,44 +14,37 @@ from runscore_store.records.jobs import reads
 
 _EVERY_SECS = 5
 
-_latest: list[Backlog] = []
-_verdicts: Counter[Verdict] = Counter()
+_GAUGES = {
+    "runscore.jobs": ("{job}", "Jobs in flight, by `status`."),
+    "runscore.oldest_job.age": ("s", "The age of the oldest job in flight."),
+    "runscore.evaluators": ("{evaluator}", "Evaluators, by `verdict`."),
+}
+_latest: dict[str, list[Observation]] = {}
 
 
-def _jobs(_: object) -> Iterator[Observation]:
-    for backlog in list(_latest):
-        yield from (Observation(getattr(backlog, status), {"status": status.value}) for status in JobStatus)
+def _observe(name: str, _: object) -> list[Observation]:
+    return _latest.get(name, [])
 
 
-def _oldest(_: object) -> list[Observation]:
-    return [Observation(backlog.oldest_job_secs or 0) for backlog in list(_latest)]
-
-
-def _evaluators(_: object) -> list[Observation]:
-    return [Observation(_verdicts[verdict], {"verdict": verdict.value}) for verdict in Verdict if _latest]
-
-
-_meter = get_meter("runscore")
-_meter.create_observable_gauge("runscore.jobs", [_jobs], "{job}", "Jobs in flight, by `status`.")
-_meter.create_observable_gauge(
-    "runscore.oldest_job.age", [_oldest], "s", "The age of the oldest job in flight."
-)
-_meter.create_observable_gauge(
-    "runscore.evaluators", [_evaluators], "{evaluator}", "Evaluators, by `verdict`."
-)
+for _name, (_unit, _description) in _GAUGES.items():
+    get_meter("runscore").create_observable_gauge(_name, [partial(_observe, _name)], _unit, _description)
 
 
 @loop("measuring the backlog")
 async def measure(backends: Backends) -> Rounds:
+    database = backends.database
     try:
         while True:
-            _latest[:] = [await reads.backlog(backends.database, None)]
-            each = await evaluators.described(
-                backends.database, None, await evaluators.every(backends.database, None)
-            )
-            counted = Counter(one.health.verdict for one in each)
-            _verdicts.clear()
-            _verdicts.update(counted)
+            backlog = await reads.backlog(database, None)
+            described = await evaluators.described(database, None, await evaluators.every(database, None))
+            verdicts = Counter(evaluator.health.verdict for evaluator in described)
+            _latest["runscore.jobs"] = [
+                Observation(getattr(backlog, one), {"status": one.value}) for one in JobStatus
+            ]
+            _latest["runscore.oldest_job.age"] = [Observation(backlog.oldest_job_secs or 0)]
+            _latest["runscore.evaluators"] = [
+                Observation(verdicts[one], {"verdict": one.value}) for one in Verdict
+            ]
             yield backends.settings.scaled(_EVERY_SECS)
     finally:
         _latest.clear()

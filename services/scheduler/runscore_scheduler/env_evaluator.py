@@ -6,7 +6,7 @@ import logging
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.database import clock
-from runscore_store.records.evaluators.env_evaluator import vouching
+from runscore_store.records.evaluators import env_evaluator
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +23,21 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
     database, endpoint = backends.database, backends.settings.evaluator_endpoint
 
     @loop("registering the evaluator", is_essential=True)
-    async def vouch(_: Backends) -> Rounds:
-        async with vouching(database, endpoint) as voucher:
-            vouched_at = await clock.now(database)
+    async def keep_in_step(_: Backends) -> Rounds:
+        async with env_evaluator.holding_endpoint(database, endpoint) as connection:
+            held_at = await clock.now(database)
             while True:
-                now = await clock.now(database)
-                any_has_one = await voucher.renew()
-                if any_has_one:
-                    vouched_at = now
-                has_waited = (now - vouched_at).total_seconds() >= _OFF_AFTER_SECS
-                if (
-                    not any_has_one
-                    and (has_waited or not is_registered.is_set())
-                    and await voucher.turn_off()
-                ):
+                now, is_starting = await clock.now(database), not is_registered.is_set()
+                if any_is_held := await env_evaluator.store_endpoint(connection, endpoint):
+                    held_at = now
+                is_due = is_starting or (now - held_at).total_seconds() >= _OFF_AFTER_SECS
+                if is_due and not any_is_held and await env_evaluator.disable(connection):
                     log.warning(_TURNED_OFF)
-                if not (endpoint or is_registered.is_set()):
+                if is_starting and not endpoint:
                     log.info(
-                        "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_has_one else _NONE_HAS_IT
+                        "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_is_held else _NONE_HAS_IT
                     )
                 is_registered.set()
                 yield backends.settings.scaled(_LOOK_EVERY_SECS)
 
-    await vouch(backends)
+    await keep_in_step(backends)

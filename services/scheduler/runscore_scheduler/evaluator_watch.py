@@ -8,7 +8,7 @@ from runscore_runtime.evaluator_client.probe import probe
 from runscore_runtime.evaluator_client.targets import Service, Target
 from runscore_runtime.lanes import for_each_evaluator, work_for
 from runscore_runtime.loops import Rounds, loop
-from runscore_store.records.evaluators import reads, writes
+from runscore_store.records.evaluators import calls, reads
 from runscore_store.tables.evaluators import EvaluatorRow
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) ->
         retry_secs, last_fault = _FIRST_RETRY_SECS, None
         while True:
             found = await probe(client)
-            await writes.note_check(database, lane, evaluator.revision, found)
+            await calls.note_check(database, lane, evaluator.revision, found)
             fault = found.config_error or found.health_error
             if fault and fault != last_fault:
                 log.warning("checking /config and /health of the evaluator %s: %s", lane.evaluator, fault)
@@ -42,7 +42,7 @@ async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) ->
             while (left_secs := next_at - time.monotonic()) > 0:
                 yield min(left_secs, backends.settings.scaled(_LOOK_EVERY_SECS))
                 # Taking over from another endpoint clears what was known.
-                if not (await reads.status(database, lane)).checked_at:
+                if not await reads.has_been_checked(database, lane):
                     break
 
     await check_now_and_then(backends)

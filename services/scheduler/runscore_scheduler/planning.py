@@ -42,9 +42,9 @@ def _rule(catch_up_secs: float, pair: Pair) -> tuple[NewJob | None, Coverage]:
 async def _look_at(backends: Backends, org_id: int, session_ids: Collection[str], *, wait: bool) -> set[str]:
     """Returns those that it has looked at."""
     rule = partial(_rule, backends.settings.evaluator_catch_up_secs)
-    planned = await planning.plan(backends.database, org_id, session_ids, rule, wait=wait)
-    await backends.broker.publish_jobs(planned.jobs)
-    return planned.looked_at
+    jobs, looked_at = await planning.plan(backends.database, org_id, session_ids, rule, wait=wait)
+    await backends.broker.publish(jobs)
+    return looked_at
 
 
 def subscribe_to_ends(backends: Backends) -> Subscription:

@@ -22,5 +22,5 @@ async def feed(backends: Backends) -> Rounds:
                 if settings.evaluator_recover_secs
                 else ([], False)
             )
-            await backends.broker.publish_jobs(jobs)
+            await backends.broker.publish(jobs)
             yield _BUSY_PAUSE_SECS if is_busy else settings.evaluator_poll_idle_secs

@@ -20,7 +20,7 @@ async def recover_lost_messages(backends: Backends) -> Rounds:
         for (lane, queue), state in consumers.items():
             while state is not ConsumerState.BUSY:
                 jobs = await queueing.take_overdue(database, lane, queue, now, _BATCH)
-                await broker.publish_jobs(jobs)
+                await broker.publish(jobs)
                 if len(jobs) < _BATCH:
                     break
         yield backends.settings.evaluator_poll_idle_secs

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import ssl
 from collections.abc import Mapping
@@ -98,7 +99,7 @@ def storable(value: object) -> object:
     match value:
         case str():
             return jsontext.without_nul(value)
-        case float() if abs(value) == float("inf"):
+        case float() if math.isinf(value):
             return None
         case list():
             return [storable(item) for item in value]
@@ -156,11 +157,11 @@ class EvaluatorClient:
         )
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
+    def from_settings(cls, settings: Settings, most_secs: float = math.inf) -> Self:
         """For the evaluator that the environment names."""
         assert settings.evaluator_endpoint
         token = settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
-        return cls(settings.evaluator_endpoint, token, settings.request_timeout_secs)
+        return cls(settings.evaluator_endpoint, token, min(settings.request_timeout_secs, most_secs))
 
     async def __aenter__(self) -> Self:
         return self

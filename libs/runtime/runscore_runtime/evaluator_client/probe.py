@@ -13,7 +13,7 @@ from runscore_runtime.settings import Settings
 log = logging.getLogger(__name__)
 
 _TEN_YEARS_SECS = 10 * 365 * 24 * 3600
-_QUICK_TIMEOUT_MS = 5000
+_QUICK_TIMEOUT_SECS = 5
 
 
 async def probe(evaluator: EvaluatorClient) -> EvaluatorStatus:
@@ -24,9 +24,7 @@ async def probe(evaluator: EvaluatorClient) -> EvaluatorStatus:
 
 async def probe_quickly(settings: Settings) -> EvaluatorStatus:
     """For when a person is waiting for the answer."""
-    timeout_ms = min(settings.evaluator_request_timeout_ms, _QUICK_TIMEOUT_MS)
-    impatient = settings.model_copy(update={"evaluator_request_timeout_ms": timeout_ms})
-    async with EvaluatorClient.from_settings(impatient) as evaluator:
+    async with EvaluatorClient.from_settings(settings, _QUICK_TIMEOUT_SECS) as evaluator:
         return await probe(evaluator)
 
 

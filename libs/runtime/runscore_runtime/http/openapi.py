@@ -1,17 +1,23 @@
-"""The one OpenAPI document, of every service's routes, whichever of them runs in this process."""
+"""The OpenAPI and AsyncAPI documents. They describe every service, whichever services run in this process."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from fastapi import APIRouter
+from faststream.nats import NatsBroker, NatsRouter
+from faststream.specification import AsyncAPI
 
+from runscore_contracts import __version__
 from runscore_contracts.status import Error
 from runscore_runtime.backends import UsesBackends
-from runscore_runtime.messaging import asyncapi
-from runscore_runtime.messaging.publishers import Publishers
+from runscore_runtime.messaging.publishers import add_publishers
 from runscore_runtime.service import Service, build_app
 
+_ABOUT_SUBJECTS = (
+    "Each subject is a JetStream work queue, and ends in its owner and a hash of a session's id."
+    " A message only names work, so it may be lost, repeated or delayed."
+)
 _ERROR = {
     "description": "400 bad query, 401 bad key, 403 missing permission, 404, 409, 413 too large, 422 bad body, 503.",
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
@@ -42,7 +48,11 @@ def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
 
     @router.get("/v1/asyncapi.json")
     def subjects(backends: UsesBackends) -> dict[str, Any]:
+        publishers = NatsRouter()
+        add_publishers(publishers, backends.broker.streams)
         subscribers = [service.subscribe(backends).router for service in load_all() if service.subscribe]
-        return asyncapi.document([Publishers(backends.broker.streams).router, *subscribers])
+        broker = NatsBroker(specification_url="nats://nats:4222", routers=[publishers, *subscribers])
+        described = AsyncAPI(broker, title="Runscore", version=__version__, description=_ABOUT_SUBJECTS)
+        return dict(described.to_specification().to_jsonable())
 
     return Service(unprefixed=[router])

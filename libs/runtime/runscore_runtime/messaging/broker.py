@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Self
 
 import nats.errors
@@ -14,8 +15,8 @@ from nats.aio.client import Client
 from runscore_contracts.messages import JobDue, Lane, Queue, SessionEnded
 from runscore_domain.errors import BrokerUnavailableError
 from runscore_runtime.messaging.access import broker_access
-from runscore_runtime.messaging.publishers import Publishers
-from runscore_runtime.messaging.pulling import BROKER_ERRORS, Source
+from runscore_runtime.messaging.publishers import add_publishers
+from runscore_runtime.messaging.pulling import BROKER_ERRORS, Fetch, fetch_deliveries
 from runscore_runtime.messaging.streams import ConsumerState, Streams
 from runscore_runtime.settings import Settings
 from runscore_runtime.waiting import pause, until_cancelled
@@ -33,12 +34,12 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self.streams = Streams(settings.nats_prefix, settings.nats_replicas)
         self._client: Client | None = None
-        self._prefix = settings.nats_prefix
         self._reconnect_secs = settings.scaled(1)
         self._last_error = "not connected yet"
         self._refusal: tuple[float, str] | None = None
         self._publishing: set[asyncio.Task[None]] = set()
-        self._publishers = Publishers(self.streams)
+        router = NatsRouter()
+        self._publishers = add_publishers(router, self.streams)
         servers, security = broker_access(settings)
         self._faststream = NatsBroker(
             servers,
@@ -51,7 +52,7 @@ class Broker:
             error_cb=self._note_error,
             reconnected_cb=self._note_reconnect,
             logger=None,
-            routers=[self._publishers.router],
+            routers=[router],
         )
 
     async def __aenter__(self) -> Self:
@@ -113,7 +114,7 @@ class Broker:
     def refusal(self) -> BrokerUnavailableError | None:
         """NATS says that a subject is forbidden some time after the publish, and stays connected."""
         if self._refusal and time.monotonic() - self._refusal[0] < _REMEMBER_REFUSAL_SECS:
-            fix = f"Let the user in NATS_URL publish and subscribe to {self._prefix}.>, $JS.> and _INBOX.>."
+            fix = f"Let the user in NATS_URL publish and subscribe to {self.streams.prefix}.>, $JS.> and _INBOX.>."
             return BrokerUnavailableError(self._refusal[1], fix)
         return None
 
@@ -158,37 +159,30 @@ class Broker:
                     await subscriber.stop()
 
     @asynccontextmanager
-    async def pulling(self, lane: Lane, queue: Queue) -> AsyncIterator[Source]:
+    async def pulling(self, lane: Lane, queue: Queue) -> AsyncIterator[Fetch]:
+        """Gives the function that fetches up to so many of the lane's messages from the queue."""
         client = await self._connected_client()
         subscription = await client.jetstream().pull_subscribe_bind(
             self.streams.consumer_name(lane), self.streams.name(queue)
         )
         try:
-            yield Source(client, subscription)
+            yield partial(fetch_deliveries, client, subscription)
         finally:
             with suppress(*BROKER_ERRORS):
                 await subscription.unsubscribe()
 
-    async def publish_ends(self, org_id: int, session_ids: Sequence[str]) -> None:
-        await self._publish(
-            [SessionEnded(org_id=org_id, session_id=session_id) for session_id in session_ids]
-        )
-
-    async def publish_jobs(self, jobs: Sequence[JobDue]) -> None:
-        await self._publish(jobs)
-
-    async def _publish(self, messages: Sequence[SessionEnded | JobDue]) -> None:
+    async def publish(self, messages: Sequence[SessionEnded | JobDue]) -> None:
         """Sends each message on its session's subject. A failure is only logged: the sweep finds the work."""
         if not (messages and self.connected):
             return
         try:
             async with asyncio.timeout(_PUBLISH_TIMEOUT_SECS):
                 for message in messages:
-                    await self._publishers.by_queue[message.queue].publish(
-                        message, self.streams.subject(message)
-                    )
+                    await self._publishers[message.queue].publish(message, self.streams.subject(message))
         except BROKER_ERRORS as error:
             log.warning("messages were not published, and are left to the sweep: %r", error)
+
+    publish_jobs = publish
 
     def soon(self, publishing: Coroutine[None, None, None]) -> None:
         """For a request, whose answer must not wait for the broker."""

@@ -1,6 +1,7 @@
 """The FastStream publishers through which every service sends its messages."""
 
 from faststream.nats import NatsRouter
+from faststream.nats.publisher.usecase import LogicPublisher
 
 from runscore_contracts.messages import JobDue, Queue, SessionEnded
 from runscore_runtime.messaging.streams import Streams
@@ -13,13 +14,11 @@ _MESSAGES = {
 }
 
 
-class Publishers:
-    def __init__(self, streams: Streams) -> None:
-        self.router = NatsRouter()
-        # No publisher names its stream, so none waits for JetStream's acknowledgement.
-        self.by_queue = {
-            queue: self.router.publisher(
-                streams.pattern(queue), schema=schema, title=f"publish_{queue}", description=description
-            )
-            for queue, (schema, description) in _MESSAGES.items()
-        }
+def add_publishers(router: NatsRouter, streams: Streams) -> dict[Queue, LogicPublisher]:
+    """No publisher names its stream, so none waits for JetStream's acknowledgement."""
+    return {
+        queue: router.publisher(
+            streams.pattern(queue), schema=schema, title=f"send_{queue}", description=text
+        )
+        for queue, (schema, text) in _MESSAGES.items()
+    }

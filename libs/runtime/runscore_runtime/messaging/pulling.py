@@ -5,6 +5,7 @@ FastStream's own subscribers prefetch past their workers, and wait for a batch t
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,31 +40,28 @@ class Delivery(NamedTuple):
             await self.message.nak(delay=max(seconds, 0.01))
 
 
-class Source:
-    def __init__(self, client: Client, subscription: JetStreamContext.PullSubscription) -> None:
-        self._client = client
-        self._subscription = subscription
+Fetch = Callable[[int], Awaitable[list[Delivery]]]
 
-    async def fetch(self, most: int) -> list[Delivery]:
-        """Whatever is waiting, or else the next to come. Gives none after a few seconds, or while NATS is away."""
-        deliveries = []
-        for message in await self._messages(most):
-            try:
-                deliveries.append(Delivery(JobDue.model_validate_json(message.data), message))
-            except ValidationError:
-                log.warning("dropped a message that names no job")
-                with suppress(*BROKER_ERRORS):
-                    await message.term()
-        return deliveries
 
-    async def _messages(self, most: int) -> list[Msg]:
-        if self._client.is_connected:
-            try:
-                return await self._subscription.fetch(most, timeout=_FETCH_SECS)
-            except TimeoutError:
-                return []
-            except BROKER_ERRORS:
-                # The consumer is gone, until the scheduler makes it again.
-                pass
+async def fetch_deliveries(
+    client: Client, subscription: JetStreamContext.PullSubscription, most: int
+) -> list[Delivery]:
+    """Returns the waiting messages, or else the next to come; none after a few seconds, or while NATS is away."""
+    messages, deliveries = [], []
+    try:
+        if not client.is_connected:
+            raise nats.errors.ConnectionReconnectingError
+        messages = await subscription.fetch(most, timeout=_FETCH_SECS)
+    except TimeoutError:
+        pass
+    except BROKER_ERRORS:
+        # NATS is away, or the consumer is gone until the scheduler makes it again.
         await asyncio.sleep(_PAUSE_WHILE_AWAY_SECS)
-        return []
+    for message in messages:
+        try:
+            deliveries.append(Delivery(JobDue.model_validate_json(message.data), message))
+        except ValidationError:
+            log.warning("dropped a message that names no job")
+            with suppress(*BROKER_ERRORS):
+                await message.term()
+    return deliveries

@@ -34,20 +34,20 @@ class Streams:
     """A subject is `<prefix>.<queue>.<whose>.<hash of a session's id>`."""
 
     def __init__(self, prefix: str, replicas: int) -> None:
-        self._prefix = prefix
+        self.prefix = prefix
         self._replicas = replicas
 
     def name(self, queue: Queue) -> str:
-        return f"{self._prefix}_{queue}"
+        return f"{self.prefix}_{queue}"
 
     def pattern(self, queue: Queue, whose: str = "*") -> str:
-        return f"{self._prefix}.{queue}.{whose}.*"
+        return f"{self.prefix}.{queue}.{whose}.*"
 
     def subject(self, message: SessionEnded | JobDue) -> str:
         """An id may hold dots, spaces and wildcards, which a subject may not."""
         whose = self.consumer_name(message.lane) if isinstance(message, JobDue) else message.org_id
         token = hashlib.blake2b(message.session_id.encode(), digest_size=8).hexdigest()
-        return f"{self._prefix}.{message.queue}.{whose}.{token}"
+        return f"{self.prefix}.{message.queue}.{whose}.{token}"
 
     @staticmethod
     def consumer_name(lane: Lane) -> str:
@@ -59,7 +59,7 @@ class Streams:
             name=SCHEDULERS,
             durable_name=SCHEDULERS,
             filter_subject=self.pattern(Queue.ENDED),
-            deliver_subject=f"{self._prefix}.{SCHEDULERS}",
+            deliver_subject=f"{self.prefix}.{SCHEDULERS}",
             deliver_group=SCHEDULERS,
             ack_policy=api.AckPolicy.EXPLICIT,
             ack_wait=_ACK_WAIT_SECS,

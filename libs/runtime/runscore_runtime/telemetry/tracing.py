@@ -60,15 +60,11 @@ def set_up(service_name: str) -> None:
     metrics.set_meter_provider(MeterProvider(readers, resource))
 
 
-def current_traceparent() -> str | None:
-    return _traceparent(None)
-
-
 def new_traceparent() -> str:
     return f"00-{random.getrandbits(128):032x}-{random.getrandbits(64):016x}-01"
 
 
-def _traceparent(context: Context | None) -> str | None:
+def current_traceparent(context: Context | None = None) -> str | None:
     carrier: dict[str, str] = {}
     _w3c.inject(carrier, context)
     return carrier.get("traceparent")
@@ -94,4 +90,4 @@ def branch_trace() -> str | None:
     root = _tracer.start_span("session ended", Context(), links=[Link(request.get_span_context())])
     request.add_link(root.get_span_context())
     root.end()
-    return _traceparent(trace.set_span_in_context(root))
+    return current_traceparent(trace.set_span_in_context(root))

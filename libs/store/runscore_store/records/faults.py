@@ -28,13 +28,8 @@ FROM faults WHERE {_FRESH} AND process <> $1 ORDER BY work, org_id, since
 async def replace(database: Database, process: UUID, faults: Sequence[Fault]) -> None:
     async with database.transaction() as connection:
         await connection.execute(_CLEAR, process)
-        await connection.executemany(
-            _ADD,
-            [
-                (process, fault.work, fault.cause, fault.fix, fault.failing_for_secs, fault.org_id)
-                for fault in faults
-            ],
-        )
+        rows = [(process, one.work, one.cause, one.fix, one.failing_for_secs, one.org_id) for one in faults]
+        await connection.executemany(_ADD, rows)
 
 
 async def of_others(database: Database, process: UUID) -> list[Fault]:

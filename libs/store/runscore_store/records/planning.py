@@ -33,11 +33,6 @@ class Pair(NamedTuple):
     traceparent: str | None
 
 
-class Planned(NamedTuple):
-    jobs: list[JobDue]
-    looked_at: set[str]
-
-
 Rule = Callable[[Pair], tuple[NewJob | None, Coverage]]
 
 # Taking the change and reading the session in one statement, under the lock, means that no event slips between.
@@ -99,13 +94,13 @@ IDLE = f"{_idle(INCOMPLETE, '$2::float8')} UNION {_idle(DUE_WHEN_IDLE, 'e.inacti
 
 async def plan(
     database: Database, org_id: int, session_ids: Collection[str], rule: Rule, *, wait: bool
-) -> Planned:
-    """Without `wait`, a session that another transaction has locked is not looked at."""
+) -> tuple[list[JobDue], set[str]]:
+    """Returns the new jobs and the ids of the sessions looked at. Without `wait`, a locked session is passed over."""
     # Should a crash of Postgres undo this, the changes are back in the outbox.
     async with database.transaction(may_be_lost=True) as connection:
         locked = await lock(connection, org_id, session_ids, wait=wait)
         rows = await connection.fetch(_TAKE_CHANGES_AND_READ, org_id, list(locked))
-        return Planned(await _apply(connection, org_id, rows, rule), locked)
+        return await _apply(connection, org_id, rows, rule), locked
 
 
 async def _apply(connection: Connection, org_id: int, rows: list[Any], rule: Rule) -> list[JobDue]:
@@ -145,20 +140,14 @@ async def _covered(connection: Connection, org_id: int, rows: list[Any]) -> dict
 
 
 def _pair(row: Any, *, covers_it: bool) -> Pair:
-    coverage = Coverage()
-    if row["seen_count"] is not None:
-        coverage = Coverage(
-            row["seen_count"],
-            row["known_count"],
-            row["due_when_idle"],
-            row["incomplete"],
-            row["flagged_arrival"],
-        )
+    stored = (
+        row[name] for name in ("seen_count", "known_count", "due_when_idle", "incomplete", "flagged_arrival")
+    )
     return Pair(
         session_id=row["session_id"],
         evaluator=row["name"],
         activity=Activity(*(row[name] for name in Activity._fields)),
-        coverage=coverage,
+        coverage=Coverage() if row["seen_count"] is None else Coverage(*stored),
         schedule=Schedule(
             row["on_since"], row["off_since"], row["inactivity_timeout_secs"], covers_it=covers_it
         ),

@@ -8,6 +8,12 @@ from sqlmodel import Field, SQLModel
 
 from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
 
+JOB_COUNTS = """
+count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'polling') AS polling,
+count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
+count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying
+"""
+
 
 class JobRow(SQLModel, table=True):
     """An evaluation in flight. Being unique for its session and evaluator is the in-flight guard."""

@@ -1,4 +1,4 @@
-"""What a judge's backfill will cost, from the prompts of a few of its sessions."""
+"""Counts a backfill's sessions, and estimates a judge's cost from the prompts of a few of them."""
 
 import asyncio
 from statistics import mean
@@ -25,23 +25,24 @@ _BYTES_A_TOKEN = 3.5
 _TOKENS_A_GRADE = 120
 
 
-async def of_a_judge(
-    backends: Backends, scope: Scope, request: BackfillRequest, evaluator: EvaluatorRow, total: int
+async def estimate_backfill(
+    backends: Backends, scope: Scope, request: BackfillRequest, evaluator: EvaluatorRow
 ) -> Estimate:
+    total = await writes.count(backends.database, scope, request, evaluator)
+    if not (evaluator.is_judge and total):
+        return Estimate(total=total)
     database, rubric = backends.database, Rubric.model_validate(evaluator.judge)
     sizes = []
     for session_id in await writes.some(database, scope, request, evaluator, _SAMPLE):
         try:
             head = await transcripts.current_head(database, scope, session_id)
-            sizes.append(
-                await asyncio.to_thread(_size, rubric, await transcripts.build(database, head, folded=True))
-            )
+            exported = await transcripts.build(database, head, folded=True)
+            sizes.append(await asyncio.to_thread(_size, rubric, exported))
         except (TranscriptTooLargeError, UnknownSessionError):
             sizes.append(0)
     # A reasoning model writes many times more than its grades, which only its own results show.
-    written = await evaluators.usual_output_tokens(database, evaluator.lane) or _TOKENS_A_GRADE * len(
-        rubric.criteria
-    )
+    written = await evaluators.usual_output_tokens(database, evaluator.lane)
+    written = written or _TOKENS_A_GRADE * len(rubric.criteria)
     each = Usage(input_tokens=round(mean(sizes or [0]) / _BYTES_A_TOKEN), output_tokens=round(written))
     cost = (await asyncio.to_thread(priced, each, rubric.model or "")).cost_usd
     return Estimate(

@@ -1,10 +1,10 @@
 from uuid import UUID, uuid4
 
-from runscore_contracts.backfills import Backfill, BackfillCount, Estimate
+from runscore_contracts.backfills import Backfill, BackfillCount
 from runscore_contracts.fields import split_commas
 from runscore_contracts.queries.changes import BackfillRequest
 from runscore_contracts.states import Permission
-from runscore_query.backfills import estimating
+from runscore_query.backfills.estimating import estimate_backfill
 from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -17,18 +17,9 @@ from runscore_store.records.backfills import reads, writes
 async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> BackfillCount:
     """With no evaluator, how many sessions match."""
     rows = await backends.evaluators(scope)
-    evaluators = (
-        chosen(rows, request.evaluator) if request.evaluator or any(row.enabled for row in rows) else rows
-    )
-    estimates = {}
-    for evaluator in evaluators:
-        total = await writes.count(backends.database, scope, request, evaluator)
-        is_paid = evaluator.is_judge and total
-        estimates[evaluator.name] = (
-            await estimating.of_a_judge(backends, scope, request, evaluator, total)
-            if is_paid
-            else Estimate(total=total)
-        )
+    if request.evaluator or any(row.enabled for row in rows):
+        rows = chosen(rows, request.evaluator)
+    estimates = {row.name: await estimate_backfill(backends, scope, request, row) for row in rows}
     return BackfillCount(
         dry_run=True, total=sum(one.total for one in estimates.values()), evaluators=estimates
     )

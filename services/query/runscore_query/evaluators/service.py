@@ -1,5 +1,6 @@
 import asyncio
 import json
+from functools import partial
 from typing import Any
 
 from runscore_contracts import __version__
@@ -88,11 +89,8 @@ async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> Evaluat
 
 @needs(*_TO_CHANGE)
 async def change(backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange) -> EvaluatorDetail:
-    lane = Lane(scope.org_id, name)
-    changed = await saved.change(
-        backends.database, lane, lambda row: _with_token(backends, scope, row, wanted)
-    )
-    if changed:
+    changes_to = partial(_with_token, backends, scope, wanted=wanted)
+    if await saved.change(backends.database, Lane(scope.org_id, name), changes_to):
         await audit.note(backends.database, scope, "evaluator.changed", name, _in_words(wanted))
     return await _detail(backends, scope, name)
 
@@ -150,11 +148,9 @@ async def delete(backends: Backends, scope: Scope, name: str) -> None:
 @needs(*_TO_CHANGE)
 async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
     """Stores nothing."""
-    row = (
-        await _row(backends, scope, request.name)
-        if request.name
-        else EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
-    )
+    row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
+    if request.name:
+        row = await _row(backends, scope, request.name)
     env_evaluator.use_own_endpoint(backends.settings, row)
     if not row.enabled:
         raise BadBodyError(
@@ -172,17 +168,11 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
         token = env_evaluator.token_for(backends.settings, row)
     if not (against := request.against):
         return await trial.run(backends, scope, row, token, request)
-    paired = await agreement.paired(
-        backends, scope, AgreementQuery(**against.model_dump(exclude={"kept_aside"}))
-    )
+    query = AgreementQuery(**against.model_dump(exclude={"kept_aside"}))
+    paired = await agreement.paired(backends, scope, query)
     pairs = against_labels.chosen(paired, kept_aside=against.kept_aside)
-    tried = await trial.run(
-        backends,
-        scope,
-        row,
-        token,
-        request.model_copy(update={"session_ids": [one.session_id for one in pairs]}),
-    )
+    labelled = request.model_copy(update={"session_ids": [pair.session_id for pair in pairs]})
+    tried = await trial.run(backends, scope, row, token, labelled)
     tried.against_labels = await asyncio.to_thread(
         against_labels.compared, paired, pairs, row.name, tried.results, kept_aside=against.kept_aside
     )

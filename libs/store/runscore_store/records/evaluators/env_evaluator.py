@@ -1,6 +1,6 @@
 """Keeps the environment's evaluator on while any running scheduler has `EVALUATOR_ENDPOINT`.
 
-Such a scheduler vouches for its endpoint by holding a shared advisory lock, which Postgres drops when it dies.
+Such a scheduler holds its endpoint as a shared advisory lock, which Postgres drops when it dies.
 """
 
 from collections.abc import AsyncIterator
@@ -11,16 +11,16 @@ from runscore_store.database.scope import ENVIRONMENTS_LANE
 from runscore_store.tables.scheduling import DUE_WHEN_IDLE
 
 _OURS = "'evaluators'::regclass::oid"
-_VOUCH = f"SELECT pg_advisory_lock_shared({_OURS}::int, hashtext($1))"
+_HOLD = f"SELECT pg_advisory_lock_shared({_OURS}::int, hashtext($1))"
 # The lock of a scheduler whose machine has vanished goes too.
 _END_WHEN_SILENT = "SET idle_session_timeout = '60s'"
 
 _STANDING = f"""
-WITH vouched AS (
+WITH held AS (
     SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {_OURS}
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 )
-SELECT EXISTS (SELECT FROM vouched), coalesce(hashtext(endpoint)::oid IN (SELECT objid FROM vouched), false)
+SELECT EXISTS (SELECT FROM held), coalesce(hashtext(endpoint)::oid IN (SELECT objid FROM held), false)
 FROM evaluators WHERE org_id = $1 AND name = $2
 """
 
@@ -48,32 +48,27 @@ RETURNING on_since IS DISTINCT FROM off_since
 """
 
 
-class Voucher:
-    def __init__(self, connection: Connection, endpoint: str | None) -> None:
-        self._connection = connection
-        self._endpoint = endpoint
+async def store_endpoint(connection: Connection, endpoint: str | None) -> bool:
+    """Puts `endpoint` in place of one that no scheduler holds. Returns whether any scheduler holds an endpoint."""
+    ((any_is_held, stored_is_held),) = await connection.fetch(_STANDING, *ENVIRONMENTS_LANE)
+    if endpoint and not stored_is_held:
+        await connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, endpoint)
+    return bool(any_is_held)
 
-    async def renew(self) -> bool:
-        """Puts this endpoint in place of one that nobody vouches for. Returns whether any scheduler has one."""
-        (row,) = await self._connection.fetch(_STANDING, *ENVIRONMENTS_LANE)
-        any_has_one, stored_is_vouched_for = row
-        if self._endpoint and not stored_is_vouched_for:
-            await self._connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, self._endpoint)
-        return bool(any_has_one)
 
-    async def turn_off(self) -> bool:
-        """Returns whether it had been scoring."""
-        return bool(await self._connection.fetchval(_TURN_OFF, *ENVIRONMENTS_LANE))
+async def disable(connection: Connection) -> bool:
+    """Returns whether the evaluator had been enabled."""
+    return bool(await connection.fetchval(_TURN_OFF, *ENVIRONMENTS_LANE))
 
 
 @asynccontextmanager
-async def vouching(database: Database, endpoint: str | None) -> AsyncIterator[Voucher]:
+async def holding_endpoint(database: Database, endpoint: str | None) -> AsyncIterator[Connection]:
     connection = await database.connect(Pace.QUICK)
     try:
         with database.outages_named():
             await connection.execute(_END_WHEN_SILENT)
             if endpoint:
-                await connection.execute(_VOUCH, endpoint)
-            yield Voucher(connection, endpoint)
+                await connection.execute(_HOLD, endpoint)
+            yield connection
     finally:
         connection.terminate()

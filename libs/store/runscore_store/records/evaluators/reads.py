@@ -11,7 +11,6 @@ from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, Coverage, Evaluator, Jobs
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState, EvaluationStatus
-from runscore_contracts.status import EvaluatorStatus
 from runscore_domain.health import Signs, health_of
 from runscore_store import slicing
 from runscore_store.database import clock
@@ -21,18 +20,17 @@ from runscore_store.slicing import states
 from runscore_store.tables.columns import listed
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.tables.jobs import JOB_COUNTS
 from runscore_store.tables.sessions import SessionRow
 
 _COVERED_SESSIONS = 1000
 _REACHED_SESSIONS = 10_000
 
-_JOBS = """
+_JOBS = f"""
 SELECT e.org_id, e.name, j.*,
        (SELECT count(*) FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name) AS to_recover
 FROM evaluators e, LATERAL (
-    SELECT count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'polling') AS polling,
-           count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
-           count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
+    SELECT {JOB_COUNTS},
            greatest(0, extract(epoch FROM runscore_now() - min(coalesce(lease_until, next_attempt_at))
                FILTER (WHERE backfill_id IS NULL AND trigger <> 'recovery'))) AS longest_due_secs,
            greatest(0, extract(epoch FROM runscore_now() - min(attempted_at) FILTER (WHERE status = 'polling')))
@@ -72,10 +70,10 @@ async def in_snapshot(session: AsyncSession, scope: Scope | None) -> list[Evalua
     return list(await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted))
 
 
-async def status(database: Database, lane: Lane) -> EvaluatorStatus:
+async def has_been_checked(database: Database, lane: Lane) -> bool:
+    query = "SELECT checked_at FROM evaluators WHERE org_id = $1 AND name = $2"
     async with database.connection() as connection:
-        row = await connection.fetchrow("SELECT * FROM evaluators WHERE org_id = $1 AND name = $2", *lane)
-    return EvaluatorStatus(**row or {})
+        return await connection.fetchval(query, *lane) is not None
 
 
 async def described(database: Database, scope: Scope | None, rows: list[EvaluatorRow]) -> list[Evaluator]:

@@ -86,9 +86,6 @@ async def withdraw(connection: Connection, leases: Sequence[Lease]) -> dict[UUID
     return await _waits(connection, _WITHDRAW, [(lease.job_id, lease.fence) for lease in leases])
 
 
-async def _waits(
-    connection: Connection, statement: str, rows: Sequence[tuple[Any, ...]]
-) -> dict[UUID, float]:
-    if not rows:
-        return {}
-    return {job_id: wait for job_id, wait in await connection.fetch(statement, *zip(*rows, strict=True))}  # noqa: C416
+async def _waits(connection: Connection, statement: str, rows: list[tuple[Any, ...]]) -> dict[UUID, float]:
+    changed = await connection.fetch(statement, *zip(*rows, strict=True)) if rows else []
+    return {row[0]: row[1] for row in changed}

@@ -9,15 +9,12 @@ from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
-from runscore_store.tables.jobs import JobRow
+from runscore_store.tables.jobs import JOB_COUNTS, JobRow
 from runscore_store.tables.scheduling import WAITING_ENDS
 
 _BACKLOG = f"""
 WITH ours AS NOT MATERIALIZED (SELECT * FROM jobs WHERE $1::int IS NULL OR org_id = $1)
-SELECT count(*) FILTER (WHERE status = 'pending') AS pending,
-       count(*) FILTER (WHERE status = 'polling') AS polling,
-       count(*) FILTER (WHERE lease_until > runscore_now()) AS calls_open,
-       count(*) FILTER (WHERE failures_in_a_row > 0) AS retrying,
+SELECT {JOB_COUNTS},
        extract(epoch FROM runscore_now() - min(created_at)) AS oldest_job_secs,
        extract(epoch FROM runscore_now() - min(due) FILTER (WHERE due <= runscore_now())) AS longest_unclaimed_secs,
        (SELECT extract(epoch FROM runscore_now() - min(arrived_at)) FROM ({WAITING_ENDS}) AS waiting

@@ -18,8 +18,8 @@ NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
 Token = Annotated[SecretStr, AfterValidator(header_secret), Field(max_length=8192)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Seconds = Annotated[float, Field(ge=0, le=7 * 24 * 3600, strict=True)]
-Most = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
-Form = Literal["full", "folded"]
+CallLimit = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+TranscriptForm = Literal["full", "folded"]
 
 
 class EvaluatorKind(StrEnum):
@@ -44,10 +44,10 @@ class EvaluatorChange(BaseModel):
     settle_secs: Seconds = Field(
         default=0, description="Quiet to wait for after an end. A new judge has 120."
     )
-    max_concurrency: Most | None = None
-    max_per_minute: Most | None = None
+    max_concurrency: CallLimit | None = None
+    max_per_minute: CallLimit | None = None
     paused: bool = False
-    transcript: Form = "full"
+    transcript: TranscriptForm = "full"
 
 
 class NewEvaluator(EvaluatorChange):
@@ -82,7 +82,7 @@ class Health(BaseModel):
         return "warn" if self.verdict in (Verdict.PAUSED, Verdict.RATE_LIMITED) else "bad"
 
 
-class Jobs(BaseModel):
+class JobCounts(BaseModel):
     pending: int = 0
     polling: int = 0
     calls_open: int = 0
@@ -109,19 +109,19 @@ class Evaluator(BaseModel):
     max_concurrency: int | None
     max_per_minute: int | None
     paused: bool
-    transcript: Form
+    transcript: TranscriptForm
     inactivity_timeout_secs: float | None
     checked_at: datetime | None
     config_error: str | None
     health: Health
-    jobs: Jobs
+    jobs: JobCounts
 
 
 class EvaluatorList(BaseModel):
     evaluators: list[Evaluator]
 
 
-class Coverage(BaseModel):
+class CoverageCounts(BaseModel):
     """Where the latest sessions stand with one evaluator: those that started at `since` or later."""
 
     since: datetime | None
@@ -143,7 +143,7 @@ class Coverage(BaseModel):
 
 
 class EvaluatorDetail(Evaluator):
-    coverage: Coverage
+    coverage: CoverageCounts
     p50_ms: float | None
     p95_ms: float | None
     """Of its latest results."""

@@ -33,7 +33,7 @@ class Budget(NamedTuple):
             return math.inf
         return self.slowed_rate * math.pow(2, max(since, 0) / _DOUBLING_SECS)
 
-    def _spacing(self, now: datetime) -> tuple[float, int]:
+    def _interval_and_burst(self, now: datetime) -> tuple[float, int]:
         """The seconds between calls, and how many may go at once. No minute then holds more than the limit."""
         seconds = 1 / self.rate_at(now)
         at_once = 1 + int(0.1 / seconds) if seconds else 1_000_000
@@ -46,18 +46,18 @@ class Budget(NamedTuple):
         return max((self.next_call_at - now).total_seconds(), 0) if self.next_call_at else 0
 
     def room(self, wanted: int, calls_open: int, now: datetime) -> int:
-        seconds, at_once = self._spacing(now)
+        seconds, at_once = self._interval_and_burst(now)
         by_rate = math.floor(at_once - self._ahead_secs(now) / seconds) if seconds else wanted
         by_concurrency = self.max_concurrency - calls_open if self.max_concurrency else wanted
         return 0 if self.paused else max(min(wanted, by_rate, by_concurrency), 0)
 
     def after(self, calls: int, now: datetime) -> "Budget":
-        seconds, _ = self._spacing(now)
+        seconds, _ = self._interval_and_burst(now)
         return self._replace(next_call_at=now + timedelta(seconds=self._ahead_secs(now) + calls * seconds))
 
     def rest_secs(self, now: datetime) -> float:
         """Until there may be room again."""
-        seconds, at_once = self._spacing(now)
+        seconds, at_once = self._interval_and_burst(now)
         by_rate = self._ahead_secs(now) - (at_once - 1) * seconds if seconds else 0
         if self.paused:
             return _LOOK_AGAIN_SECS

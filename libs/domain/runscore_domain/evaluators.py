@@ -51,7 +51,7 @@ def check_kind_is_kept(kind: str, change: EvaluatorChange) -> None:
         )
 
 
-def changes_in(change: EvaluatorChange) -> dict[str, Any]:
+def settings_to_store(change: EvaluatorChange) -> dict[str, Any]:
     """The settings that it gives, as they are stored. The URL and the token are not among them."""
     given = change.model_dump(
         include=change.model_fields_set & EvaluatorChange.model_fields.keys() - {"url", "token"}
@@ -61,11 +61,11 @@ def changes_in(change: EvaluatorChange) -> dict[str, Any]:
             raise BadBodyError("judge.model: say which model grades")
         given["judge"] = change.judge.in_short()
     if "filters" in given:
-        given["filters"] = _filters(change.filters)
+        given["filters"] = _validated_filters(change.filters)
     return given
 
 
-def _filters(given: Mapping[str, str | list[str]]) -> dict[str, list[str]]:
+def _validated_filters(given: Mapping[str, str | list[str]]) -> dict[str, list[str]]:
     filters = {name: [values] if isinstance(values, str) else values for name, values in given.items()}
     for name, values in filters.items():
         if name not in FILTERS:

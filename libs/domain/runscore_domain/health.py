@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from runscore_contracts.evaluators import Health, Jobs, Verdict
+from runscore_contracts.evaluators import Health, JobCounts, Verdict
 from runscore_contracts.states import Trouble
 from runscore_contracts.status import EvaluatorStatus
 
@@ -18,7 +18,7 @@ _MEMORY = 0.9
 _COMES_BACK = "What failed meanwhile is then scored by itself."
 
 
-class Signs(NamedTuple):
+class HealthSigns(NamedTuple):
     enabled: bool
     paused: bool
     created_at: datetime
@@ -46,20 +46,25 @@ def bad_share_after(share: float, good: int, bad: int) -> float:
     return kept * share + (1 - kept) * bad / max(good + bad, 1)
 
 
-def health_of(signs: Signs, jobs: Jobs, now: datetime) -> Health:
-    verdict, detail = _judged(signs, jobs, now)
+def assess_health(signs: HealthSigns, jobs: JobCounts, now: datetime) -> Health:
+    verdict, detail = _verdict_and_detail(signs, jobs, now)
     is_limited = bool(signs.max_concurrency or signs.max_per_minute)
-    fix = _fix(verdict, is_environments=signs.is_environments, is_judge=signs.is_judge, is_limited=is_limited)
+    fix = _advice_for(
+        verdict, is_environments=signs.is_environments, is_judge=signs.is_judge, is_limited=is_limited
+    )
     return Health(verdict=verdict, detail=detail, fix=fix)
 
 
 def health_of_check(checked: EvaluatorStatus) -> Health:
     """Of the environment's evaluator, where nothing is known of its calls."""
-    verdict, detail = _of_answers(checked.health_error, checked.config_error) or (Verdict.UNTRIED, "answers")
-    return Health(verdict=verdict, detail=detail, fix=_fix(verdict, is_environments=True))
+    verdict, detail = _verdict_from_route_errors(checked.health_error, checked.config_error) or (
+        Verdict.UNTRIED,
+        "answers",
+    )
+    return Health(verdict=verdict, detail=detail, fix=_advice_for(verdict, is_environments=True))
 
 
-def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
+def _verdict_and_detail(signs: HealthSigns, jobs: JobCounts, now: datetime) -> tuple[Verdict, str]:
     def secs_since(moment: datetime | None) -> float:
         return (now - moment).total_seconds() if moment else float("inf")
 
@@ -72,7 +77,7 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
         unserved_secs = max(secs_since(signs.created_at), jobs.longest_due_secs)
     if unserved_secs > _MISSING_AFTER_SECS:
         return Verdict.NO_DISPATCHER, "no dispatcher is working for it"
-    if found := _of_calls(signs, secs_since(signs.slowed_at)) or _of_check(signs):
+    if found := _verdict_from_calls(signs, secs_since(signs.slowed_at)) or _verdict_from_last_check(signs):
         return found
     if jobs.longest_polling_secs > _DEFERRING_AFTER_SECS:
         return Verdict.DEFERRING, f"a job has been pending for {jobs.longest_polling_secs / 60:,.0f} min"
@@ -84,7 +89,7 @@ def _judged(signs: Signs, jobs: Jobs, now: datetime) -> tuple[Verdict, str]:
     return Verdict.HEALTHY, "its latest calls went well"
 
 
-def _of_calls(signs: Signs, secs_since_slowed: float) -> tuple[Verdict, str] | None:
+def _verdict_from_calls(signs: HealthSigns, secs_since_slowed: float) -> tuple[Verdict, str] | None:
     if not (signs.last_bad_at and signs.trouble and signs.cause):
         return None
     last_was_bad = not signs.last_good_at or signs.last_bad_at > signs.last_good_at
@@ -99,13 +104,13 @@ def _of_calls(signs: Signs, secs_since_slowed: float) -> tuple[Verdict, str] | N
     return None
 
 
-def _of_check(signs: Signs) -> tuple[Verdict, str] | None:
+def _verdict_from_last_check(signs: HealthSigns) -> tuple[Verdict, str] | None:
     """It counts until a call has gone well since. An evaluator need not have these routes."""
     is_outdated = signs.last_good_at and signs.checked_at and signs.last_good_at > signs.checked_at
-    return None if is_outdated else _of_answers(signs.health_error, signs.config_error)
+    return None if is_outdated else _verdict_from_route_errors(signs.health_error, signs.config_error)
 
 
-def _of_answers(health: str | None, config: str | None) -> tuple[Verdict, str] | None:
+def _verdict_from_route_errors(health: str | None, config: str | None) -> tuple[Verdict, str] | None:
     if health and not health.startswith(("HTTP 3", "HTTP 4", "HTTP 501")):
         return Verdict.DOWN, f"/health: {health}"
     if config and config.startswith(("HTTP 401", "HTTP 403")):
@@ -113,7 +118,9 @@ def _of_answers(health: str | None, config: str | None) -> tuple[Verdict, str] |
     return None
 
 
-def _fix(verdict: Verdict, *, is_environments: bool, is_judge: bool = False, is_limited: bool = False) -> str:
+def _advice_for(
+    verdict: Verdict, *, is_environments: bool, is_judge: bool = False, is_limited: bool = False
+) -> str:
     url, token = ("EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN") if is_environments else ("its URL", "token")
     needs = "EVALUATOR_ENDPOINT set" if is_environments else "the same SECRET_KEY as the query service"
     start = "See whether the provider is up" if is_judge else "Start the evaluator or mend that cause"

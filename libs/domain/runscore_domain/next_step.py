@@ -82,10 +82,10 @@ class Withdraw:
     """The job was a probe that failed, which records nothing."""
 
 
-Step = Result | Retry | Poll | HandBack | Withdraw
+JobStep = Result | Retry | Poll | HandBack | Withdraw
 
 
-class Progress(NamedTuple):
+class JobProgress(NamedTuple):
     """How far a job had come when it was claimed."""
 
     failures_in_a_row: int
@@ -94,7 +94,7 @@ class Progress(NamedTuple):
     is_probe: bool = False
 
 
-class Patience(NamedTuple):
+class RetryLimits(NamedTuple):
     max_attempts: int
     polling_interval_secs: float
     max_poll_duration_secs: float
@@ -116,31 +116,31 @@ def failure(
     )
 
 
-def next_step(job: Progress, outcome: Outcome, patience: Patience) -> Result | Retry | Poll | Withdraw:
+def next_step(job: JobProgress, outcome: Outcome, limits: RetryLimits) -> Result | Retry | Poll | Withdraw:
     if job.is_probe and (isinstance(outcome, Transient) or (isinstance(outcome, Result) and outcome.error)):
         return Withdraw()
     if isinstance(outcome, Result):
         return outcome
     failures = job.failures_in_a_row + 1
-    if isinstance(outcome, Transient) and failures >= patience.max_attempts:
+    if isinstance(outcome, Transient) and failures >= limits.max_attempts:
         result = failure(outcome.cause, outcome.trouble, outcome.evaluator_version)
         is_always_recovered = result.recovery is Recovery.ALWAYS
         return result if is_always_recovered else replace(result, recovery=Recovery.AFTER_AN_OUTAGE)
     if job.is_last_poll:
-        error = f"the evaluator had no result after {patience.max_poll_duration_secs:g} s of polling"
+        error = f"the evaluator had no result after {limits.max_poll_duration_secs:g} s of polling"
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"
         return Result(EvaluationStatus.TIMEOUT, error + cause, trouble=Trouble.FAILING)
     if isinstance(outcome, Transient):
         return Retry(
-            retry_delay(failures, outcome.retry_after_secs, patience.wait_scale), failures, outcome.cause
+            retry_delay(failures, outcome.retry_after_secs, limits.wait_scale), failures, outcome.cause
         )
     interval = poll_interval(
         outcome.next_poll_secs,
         job.default_poll_interval_secs,
-        patience.polling_interval_secs,
-        wait_scale=patience.wait_scale,
+        limits.polling_interval_secs,
+        wait_scale=limits.wait_scale,
     )
-    return Poll(interval, outcome.remote_id, patience.max_poll_duration_secs)
+    return Poll(interval, outcome.remote_id, limits.max_poll_duration_secs)
 
 
 def retry_delay(failures_in_a_row: int, retry_after_secs: float, wait_scale: float = 1) -> float:

@@ -31,7 +31,7 @@ class Backends:
 
     async def declare_streams(self, *, update: bool = False) -> dict[tuple[Lane, Queue], ConsumerState]:
         """A consumer that had to be made anew has lost its messages, so each of its jobs is due a reminder."""
-        lanes = [row.lane for row in await evaluators.every(self.database, None)]
+        lanes = [row.lane for row in await evaluators.list_evaluators(self.database, None)]
         found = await self.broker.declare(lanes, update=update)
         for (lane, queue), state in found.items():
             if state is ConsumerState.NEW:
@@ -40,7 +40,7 @@ class Backends:
 
     async def evaluators(self, scope: Scope) -> list[EvaluatorRow]:
         """A process that has `EVALUATOR_ENDPOINT` takes `default` for enabled before a scheduler has stored that."""
-        rows = await evaluators.every(self.database, scope)
+        rows = await evaluators.list_evaluators(self.database, scope)
         for row in rows:
             if not row.enabled:
                 env_evaluator.use_own_endpoint(self.settings, row)

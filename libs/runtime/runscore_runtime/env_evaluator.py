@@ -27,7 +27,7 @@ def token_for(settings: Settings, evaluator: EvaluatorRow) -> str | None:
     if evaluator.is_environments:
         return settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
     if evaluator.sealed_token and evaluator.endpoint:
-        owner = sealing.token_of(evaluator.lane, evaluator.endpoint)
+        owner = sealing.token_owner(evaluator.lane, evaluator.endpoint)
         return sealing.unseal(settings, owner, evaluator.sealed_token)
     return None
 

@@ -24,7 +24,7 @@ class OrgsWork(NamedTuple):
 Work = str | OrgsWork
 
 
-def _named(work: Work) -> OrgsWork:
+def _as_orgs_work(work: Work) -> OrgsWork:
     return OrgsWork(work, 0) if isinstance(work, str) else work
 
 
@@ -48,9 +48,9 @@ class Faults:
         cause = str(error) if is_expected else type(error).__name__
         earlier = self._failing.get(work)
         if not is_expected and not (earlier and earlier.cause == cause):
-            log.error("%s failed, and will be tried again", _named(work).name, exc_info=error)
+            log.error("%s failed, and will be tried again", _as_orgs_work(work).name, exc_info=error)
         elif all(failing.cause != cause for failing in self._failing.values()):
-            log.warning("%s is waiting: %s", _named(work).name, cause)
+            log.warning("%s is waiting: %s", _as_orgs_work(work).name, cause)
         fix = error.fix if isinstance(error, UnavailableError) else ""
         self._failing[work] = _Failure(
             since=earlier.since if earlier else time.monotonic(),
@@ -67,8 +67,8 @@ class Faults:
         now = time.monotonic()
         return [
             Fault(
-                work=_named(work).name,
-                org_id=_named(work).org_id,
+                work=_as_orgs_work(work).name,
+                org_id=_as_orgs_work(work).org_id,
                 cause=one.cause,
                 fix=one.fix,
                 failing_for_secs=now - one.since,

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from runscore_contracts.messages import Lane
 from runscore_runtime import env_evaluator
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.targets import Target, target_of
+from runscore_runtime.evaluator_client.targets import Target, open_target
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_store.records.evaluators import reads
@@ -20,15 +20,15 @@ _LOOK_EVERY_SECS = 2
 _Key = tuple[Lane, object, int]
 
 
-def work_for(lane: Lane, doing: str) -> OrgsWork:
+def name_lane_work(lane: Lane, doing: str) -> OrgsWork:
     return OrgsWork(f"{doing} the evaluator {lane.evaluator}", lane.org_id)
 
 
-def _serving(evaluator: EvaluatorRow, work: LaneWork) -> Loop:
-    @loop(work_for(evaluator.lane, "working for"))
+def _loop_for_evaluator(evaluator: EvaluatorRow, work: LaneWork) -> Loop:
+    @loop(name_lane_work(evaluator.lane, "working for"))
     async def serve(backends: Backends) -> Rounds:
         token = env_evaluator.token_for(backends.settings, evaluator)
-        async with target_of(backends.settings, evaluator, token) as target:
+        async with open_target(backends.settings, evaluator, token) as target:
             yield 0
             await work(backends, evaluator, target)
 
@@ -44,14 +44,14 @@ def for_each_evaluator(work: LaneWork) -> Loop:
         @loop("listing the evaluators", is_essential=True)
         async def follow(_: Backends) -> Rounds:
             while True:
-                wanted = await _callable(backends)
+                wanted = await _load_callable_evaluators(backends)
                 for key, task in list(running.items()):
                     if key not in wanted and task.done():
                         del running[key]
                     elif key not in wanted and not task.cancelling():
                         task.cancel()
                 for key in wanted.keys() - running.keys():
-                    running[key] = asyncio.create_task(_serving(wanted[key], work)(backends))
+                    running[key] = asyncio.create_task(_loop_for_evaluator(wanted[key], work)(backends))
                 yield backends.settings.scaled(_LOOK_EVERY_SECS)
 
         try:
@@ -64,8 +64,8 @@ def for_each_evaluator(work: LaneWork) -> Loop:
     return run
 
 
-async def _callable(backends: Backends) -> dict[_Key, EvaluatorRow]:
-    rows = await reads.every(backends.database, None)
+async def _load_callable_evaluators(backends: Backends) -> dict[_Key, EvaluatorRow]:
+    rows = await reads.list_evaluators(backends.database, None)
     for row in rows:
         env_evaluator.use_own_endpoint(backends.settings, row)
     return {(row.lane, row.created_at, row.revision): row for row in rows if row.enabled}

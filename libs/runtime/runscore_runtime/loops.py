@@ -64,6 +64,6 @@ async def share_faults(backends: Backends) -> Rounds:
                 backends.faults.clear(work)
         faults = [fault for fault in backends.faults.lasting() if fault.work != "the connection to Postgres"]
         if faults or shared:
-            await reports.replace(backends.database, backends.faults.process, faults)
+            await reports.replace_process_faults(backends.database, backends.faults.process, faults)
             shared = bool(faults)
         yield backends.settings.scaled(reports.EVERY_SECS)

@@ -18,18 +18,18 @@ from runscore_runtime.settings import Settings
 _NONCE_BYTES = 12
 
 
-class Owner(NamedTuple):
+class SecretOwner(NamedTuple):
     field: str
     described: str
     identity: Sequence[object]
 
 
-def token_of(lane: Lane, url: str) -> Owner:
-    return Owner("token", f"the token of {lane.evaluator}", [*lane, url])
+def token_owner(lane: Lane, url: str) -> SecretOwner:
+    return SecretOwner("token", f"the token of {lane.evaluator}", [*lane, url])
 
 
-def webhook_of(org_id: int, destination_id: UUID) -> Owner:
-    return Owner("url", "a webhook's URL", [org_id, str(destination_id)])
+def webhook_of(org_id: int, destination_id: UUID) -> SecretOwner:
+    return SecretOwner("url", "a webhook's URL", [org_id, str(destination_id)])
 
 
 def _cipher(settings: Settings) -> AESGCM | None:
@@ -39,7 +39,7 @@ def _cipher(settings: Settings) -> AESGCM | None:
     return AESGCM(derivation.derive(settings.secret_key.get_secret_value().encode()))
 
 
-def seal(settings: Settings, owner: Owner, secret: str) -> bytes:
+def seal(settings: Settings, owner: SecretOwner, secret: str) -> bytes:
     if (cipher := _cipher(settings)) is None:
         advice = "set the same one for every service"
         raise BadBodyError(f"{owner.field}: it cannot be stored without SECRET_KEY; {advice}")
@@ -47,7 +47,7 @@ def seal(settings: Settings, owner: Owner, secret: str) -> bytes:
     return nonce + cipher.encrypt(nonce, secret.encode(), json.dumps(owner.identity).encode())
 
 
-def unseal(settings: Settings, owner: Owner, sealed: bytes) -> str:
+def unseal(settings: Settings, owner: SecretOwner, sealed: bytes) -> str:
     fix = f"Give every service the SECRET_KEY that it was saved under, or save the {owner.field} again."
     if (cipher := _cipher(settings)) is None:
         raise UnavailableError(f"{owner.described} cannot be read: SECRET_KEY is not set", fix)

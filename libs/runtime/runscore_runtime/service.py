@@ -14,9 +14,9 @@ from runscore_contracts import __version__
 from runscore_runtime.backends import Backends
 from runscore_runtime.http import errors
 from runscore_runtime.http.abandoning import StopAbandonedReads
-from runscore_runtime.http.prefixes import routed
+from runscore_runtime.http.prefixes import strip_prefixes
 from runscore_runtime.http.preparing import PrepareRequest
-from runscore_runtime.http.probes import Check, probes
+from runscore_runtime.http.probes import Check, probe_router
 from runscore_runtime.http.server import serving
 from runscore_runtime.loops import Loop, share_faults
 
@@ -62,13 +62,13 @@ def build_app(services: Sequence[Service]) -> FastAPI:
         telemetry={
             "logs": False,
             "operation_spans": False,
-            "exclude": lambda scope: routed(scope["path"]).path in _UNTRACED,
+            "exclude": lambda scope: strip_prefixes(scope["path"]).path in _UNTRACED,
         },
     )
     app.add_middleware(PrepareRequest)
     app.add_middleware(StopAbandonedReads)
     errors.install(app, next((service.lost_page for service in services if service.lost_page), None))
-    app.include_router(probes([check for service in services for check in service.checks]))
+    app.include_router(probe_router([check for service in services for check in service.checks]))
     for service in services:
         for router in service.routers:
             app.include_router(router, prefix="/v1")
@@ -77,7 +77,7 @@ def build_app(services: Sequence[Service]) -> FastAPI:
     return app
 
 
-async def _work(backends: Backends, service: Service, has_begun: asyncio.Event) -> None:
+async def _run_background_work(backends: Backends, service: Service, has_begun: asyncio.Event) -> None:
     async with asyncio.TaskGroup() as group:
         if service.first_loop:
             group.create_task(service.first_loop(backends, has_begun))
@@ -102,7 +102,10 @@ async def running(
     gc.set_threshold(20_000)
     begun = [asyncio.Event() for _ in services]
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_work(backends, *pair)) for pair in zip(services, begun, strict=True)]
+        tasks = [
+            group.create_task(_run_background_work(backends, *pair))
+            for pair in zip(services, begun, strict=True)
+        ]
         tasks.append(group.create_task(share_faults(backends)))
         try:
             # The first request should not meet the last run's evaluator. With Postgres away, it gets a 503 anyway.

@@ -8,18 +8,18 @@ from opentelemetry.trace import Span, SpanKind, StatusCode
 from runscore_dispatcher.reporting import Reporter
 from runscore_domain.errors import StoreUnavailableError, TranscriptTooLargeError, UnknownSessionError
 from runscore_domain.next_step import (
+    JobStep,
     Outcome,
-    Patience,
     Poll,
     Result,
     Retry,
-    Step,
+    RetryLimits,
     Transient,
     failure,
     next_step,
 )
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.targets import Service, Target
+from runscore_runtime.evaluator_client.targets import HttpTarget, Target
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import span_under
 from runscore_store.records.jobs.leases import Lease
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _LEASE_RAN_OUT = Transient("the dispatcher stopped, or lost its database, during the call")
 
 
-class Calling:
+class Caller:
     def __init__(
         self, backends: Backends, evaluator: EvaluatorRow, target: Target, reporter: Reporter
     ) -> None:
@@ -40,8 +40,8 @@ class Calling:
         self._database = backends.database
         self._target = target
         self._reporter = reporter
-        self._folds = evaluator.takes_folded_transcripts
-        self._patience = Patience(
+        self._is_folded = evaluator.takes_folded_transcripts
+        self._limits = RetryLimits(
             settings.evaluator_max_attempts,
             settings.evaluator_polling_interval_secs,
             settings.evaluator_max_poll_duration_secs,
@@ -60,18 +60,20 @@ class Calling:
                 started = time.monotonic()
                 outcome = await self._call(lease)
                 took_secs = time.monotonic() - started
-                self._reporter.note(outcome, started)
+                self._reporter.note_call(outcome, started)
                 metrics.evaluator_duration.record(took_secs, {"call": name})
                 post_ms = None if lease.remote_id else round(1000 * took_secs)
-            step = next_step(lease.progress, outcome, self._patience)
-            _observe(span, lease, step)
+            step = next_step(lease.progress, outcome, self._limits)
+            _trace_and_log_step(span, lease, step)
         return TakenStep(lease, step, post_ms)
 
     async def _call(self, lease: Lease) -> Outcome:
         try:
-            if lease.remote_id and isinstance(self._target, Service):
+            if lease.remote_id and isinstance(self._target, HttpTarget):
                 return await self._target.poll(lease.remote_id)
-            transcript = await transcripts.build(self._database, lease.head, lease.stored, folded=self._folds)
+            transcript = await transcripts.build(
+                self._database, lease.head, lease.stored, folded=self._is_folded
+            )
             return await self._target.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
         except StoreUnavailableError as error:
             return Transient(str(error))
@@ -84,7 +86,7 @@ class Calling:
             )
 
 
-def _observe(span: Span, lease: Lease, step: Step) -> None:
+def _trace_and_log_step(span: Span, lease: Lease, step: JobStep) -> None:
     """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
     if isinstance(step, Result):
         what = step.status.value

@@ -6,7 +6,7 @@ from functools import partial
 
 from runscore_contracts.messages import JOB_QUEUES, Queue
 from runscore_contracts.states import JobStatus
-from runscore_dispatcher.calling import Calling
+from runscore_dispatcher.calling import Caller
 from runscore_dispatcher.recorder import Recorder
 from runscore_dispatcher.reporting import Reporter
 from runscore_dispatcher.slots import NoSlotError, Slots
@@ -14,7 +14,7 @@ from runscore_domain.next_step import HandBack, Poll, Retry
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.evaluator_client.targets import Target
-from runscore_runtime.lanes import work_for
+from runscore_runtime.lanes import name_lane_work
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.pulling import Delivery
 from runscore_store.records.jobs.claiming import Claimant, NotYet
@@ -44,7 +44,7 @@ class LaneWorker:
             # A crash costs every claimed job an attempt, which must not be its only one.
             may_claim_ahead=settings.evaluator_max_attempts > 1,
         )
-        self._calling = Calling(backends, evaluator, target, self._reporter)
+        self._caller = Caller(backends, evaluator, target, self._reporter)
         self._recorder = Recorder(backends, lane)
         self._jobs: set[asyncio.Task[None]] = set()
         self._is_stopping = False
@@ -53,10 +53,10 @@ class LaneWorker:
         """Runs until cancelled, and then gives the jobs in hand a little time to finish."""
         try:
             async with asyncio.TaskGroup() as group:
-                report = loop(work_for(self._lane, "reporting on"))(self._reporter.keep_reporting)
+                report = loop(name_lane_work(self._lane, "reporting on"))(self._reporter.keep_reporting)
                 group.create_task(report(self._backends))
                 for queue in JOB_QUEUES:
-                    work = work_for(self._lane, f"claiming from the {queue} queue of")
+                    work = name_lane_work(self._lane, f"claiming from the {queue} queue of")
                     pull = loop(work, is_essential=True)(partial(self._pull, queue))
                     group.create_task(pull(self._backends))
         finally:
@@ -74,11 +74,13 @@ class LaneWorker:
         most = _MOST_FETCHED
         async with backends.broker.pulling(self._lane, queue) as fetch:
             while True:
-                if deliveries := await fetch(min(await self._slots.room(is_backfill=is_backfill), most)):
+                if deliveries := await fetch(
+                    min(await self._slots.wait_for_room(is_backfill=is_backfill), most)
+                ):
                     held = await self._slots.hold(len(deliveries), is_backfill=is_backfill)
                     for surplus in deliveries[held:]:
                         # Another dispatcher may have room.
-                        await surplus.again_in(0)
+                        await surplus.redeliver_in(0)
                     claimed, rest_secs = await self._claim_all(deliveries[:held])
                     # Under a limit, fetching more than it allows would only send messages round.
                     most = claimed + 1 if rest_secs else min(2 * most, _MOST_FETCHED)
@@ -106,7 +108,7 @@ class LaneWorker:
                 del unclaimed[id(delivery)]
                 # Of two messages for one job, the second finds nothing here.
                 job = asyncio.create_task(
-                    self._see_to(delivery, claims.found.pop(delivery.due.job_and_step, None))
+                    self._process_and_ack(delivery, claims.found.pop(delivery.due.job_and_step, None))
                 )
                 self._jobs.add(job)
                 job.add_done_callback(self._jobs.discard)
@@ -116,23 +118,23 @@ class LaneWorker:
                 raise error
         finally:
             for delivery in unclaimed.values():
-                self._slots.let_go(is_backfill=delivery.due.backfill)
-                await delivery.again_in(self._backends.settings.scaled(_PAUSE_AFTER_FAULT_SECS))
+                self._slots.release(is_backfill=delivery.due.backfill)
+                await delivery.redeliver_in(self._backends.settings.scaled(_PAUSE_AFTER_FAULT_SECS))
         return claimed, rest_secs
 
-    async def _see_to(self, delivery: Delivery, claimed: Lease | NotYet | None) -> None:
+    async def _process_and_ack(self, delivery: Delivery, claimed: Lease | NotYet | None) -> None:
         wait_secs: float | None = 0
         try:
             if isinstance(claimed, Lease):
-                wait_secs = await self._advance(delivery, claimed)
+                wait_secs = await self._call_and_record(delivery, claimed)
                 self._call_ended.set()
             else:
                 wait_secs = claimed.wait_secs if claimed else None
         finally:
-            self._slots.let_go(is_backfill=delivery.due.backfill)
-            await (delivery.done() if wait_secs is None else delivery.again_in(wait_secs))
+            self._slots.release(is_backfill=delivery.due.backfill)
+            await (delivery.acknowledge() if wait_secs is None else delivery.redeliver_in(wait_secs))
 
-    async def _advance(self, delivery: Delivery, lease: Lease) -> float | None:
+    async def _call_and_record(self, delivery: Delivery, lease: Lease) -> float | None:
         """Returns the seconds until this message is wanted again, or None if it never is."""
         due = delivery.due
         taken = await self._take_step(lease, is_backfill=due.backfill)
@@ -144,11 +146,11 @@ class LaneWorker:
 
     async def _take_step(self, lease: Lease, *, is_backfill: bool) -> TakenStep:
         if lease.is_abandoned:
-            return await self._calling.take_step(lease)
+            return await self._caller.take_step(lease)
         try:
             async with self._slots.calling(is_backfill=is_backfill):
                 if not self._is_stopping:
-                    return await self._calling.take_step(lease)
+                    return await self._caller.take_step(lease)
         except NoSlotError:
             pass
         except asyncio.CancelledError:

@@ -9,7 +9,7 @@ from runscore_domain.errors import StoreUnavailableError
 from runscore_domain.next_step import Result, failure
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
-from runscore_runtime.lanes import work_for
+from runscore_runtime.lanes import name_lane_work
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.waiting import pause
 from runscore_store.records.jobs import steps
@@ -27,21 +27,21 @@ class Recorder:
     def __init__(self, backends: Backends, lane: Lane) -> None:
         self._faults = backends.faults
         self._retry_secs = backends.settings.scaled(_RETRY_SECS)
-        self._work = work_for(lane, "recording the results of")
+        self._work = name_lane_work(lane, "recording the results of")
         self._write = partial(steps.write, backends.database, lane)
-        self._together = Batcher[TakenStep, Written | float](
+        self._batcher = Batcher[TakenStep, Written | float](
             partial(self._write, wait=False), _BATCH, _FILL_SECS
         )
 
     async def close(self) -> None:
-        await self._together.close()
+        await self._batcher.close()
         self._faults.clear(self._work)
 
     async def record(self, taken: TakenStep) -> float | None:
         """Returns the seconds until the job is due again, or None if it is not."""
         while True:
             try:
-                written = await self._try(taken)
+                written = await self._write_with_fallbacks(taken)
             except Exception as error:
                 self._faults.note(self._work, error, is_essential=True)
                 await pause(self._retry_secs)
@@ -54,13 +54,13 @@ class Recorder:
                 )
             return None if isinstance(written, Written) else written
 
-    async def _try(self, taken: TakenStep) -> Written | float:
+    async def _write_with_fallbacks(self, taken: TakenStep) -> Written | float:
         """With the others; then alone; and if this step is what cannot be stored, as an error that says so."""
         try:
-            written = await self._together.submit(taken)
+            written = await self._batcher.submit(taken)
             if written is Written.BUSY:
                 # Mostly it was another evaluator's result, which has been written by now.
-                written = await self._together.submit(taken)
+                written = await self._batcher.submit(taken)
         except StoreUnavailableError:
             raise
         except Exception:

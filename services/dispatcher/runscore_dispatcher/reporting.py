@@ -11,7 +11,7 @@ from runscore_domain.next_step import Outcome, Pending, Result, Transient
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds
 from runscore_store.records.evaluators import calls
-from runscore_store.records.evaluators.calls import Report
+from runscore_store.records.evaluators.calls import CallReport
 from runscore_store.tables.evaluators import EvaluatorRow
 
 _BETWEEN_REPORTS_SECS = 0.1
@@ -22,11 +22,11 @@ _LONGEST_CAUSE = 500
 class Reporter:
     def __init__(self, evaluator: EvaluatorRow) -> None:
         self._evaluator = evaluator
-        self._report = Report(has_just_started=True)
+        self._report = CallReport(has_just_started=True)
         self._has_news = asyncio.Event()
         self._good_times: deque[float] = deque(maxlen=1000)
 
-    def note(self, outcome: Outcome, sent_at: float) -> None:
+    def note_call(self, outcome: Outcome, sent_at: float) -> None:
         report, now = self._report, time.monotonic()
         if isinstance(outcome, Pending) or (isinstance(outcome, Result) and not outcome.error):
             report.good, report.last_good_at = report.good + 1, now
@@ -40,7 +40,7 @@ class Reporter:
                 report.retry_after_secs = max(report.retry_after_secs, outcome.retry_after_secs)
         self._has_news.set()
 
-    def _good_rate(self, now: float) -> float:
+    def _good_calls_per_sec(self, now: float) -> float:
         recent = [at for at in self._good_times if now - at < _RATE_OVER_SECS]
         return len(recent) / max(now - recent[0], 1) if recent else 0
 
@@ -48,10 +48,10 @@ class Reporter:
         """A report that cannot be written is dropped: the next calls say the same."""
         evaluator = self._evaluator
         while True:
-            report, self._report, now = self._report, Report(), time.monotonic()
+            report, self._report, now = self._report, CallReport(), time.monotonic()
             self._has_news.clear()
-            report.good_rate = self._good_rate(now) if report.refused_call_sent_at else 0
-            await calls.note(backends.database, evaluator.lane, evaluator.revision, report, now)
+            report.good_rate = self._good_calls_per_sec(now) if report.refused_call_sent_at else 0
+            await calls.store_call_report(backends.database, evaluator.lane, evaluator.revision, report, now)
             yield _BETWEEN_REPORTS_SECS
             with suppress(TimeoutError):
                 async with asyncio.timeout(backends.settings.scaled(SERVED_EVERY_SECS)):

@@ -32,31 +32,31 @@ class Slots:
         self._call_secs = math.inf
 
     @property
-    def _ahead(self) -> int:
+    def _jobs_to_claim_ahead(self) -> int:
         wanted = self._size * _AHEAD_SECS / self._call_secs
         return min(int(wanted), _MOST_AHEAD) if self._may_claim_ahead else 0
 
-    def _room(self, is_backfill: bool) -> int:
-        most = self._size + self._ahead
+    def _free_count(self, is_backfill: bool) -> int:
+        most = self._size + self._jobs_to_claim_ahead
         room = most - self._held
         return min(room, max(most // 2, 1) - self._held_by_backfills) if is_backfill else room
 
     async def _until_room(self, is_backfill: bool) -> None:
         # While half of what was claimed ahead is still waiting there is no hurry, and the next batch grows.
-        while self._room(is_backfill) < max(self._ahead // (4 if is_backfill else 2), 1):
+        while self._free_count(is_backfill) < max(self._jobs_to_claim_ahead // (4 if is_backfill else 2), 1):
             self._freed.clear()
             await self._freed.wait()
 
-    async def room(self, *, is_backfill: bool) -> int:
+    async def wait_for_room(self, *, is_backfill: bool) -> int:
         """Waits until it is worth fetching, and says how many."""
         await self._until_room(is_backfill)
-        return self._room(is_backfill)
+        return self._free_count(is_backfill)
 
     async def hold(self, wanted: int, *, is_backfill: bool) -> int:
         """Another queue may have taken the room since it was offered, so this gives fewer, or none."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_ROOM_SECS), self._in_line:
-                while (given := min(wanted, self._room(is_backfill))) <= 0:
+                while (given := min(wanted, self._free_count(is_backfill))) <= 0:
                     self._freed.clear()
                     await self._freed.wait()
                 self._held += given
@@ -64,7 +64,7 @@ class Slots:
                 return given
         return 0
 
-    def let_go(self, *, is_backfill: bool) -> None:
+    def release(self, *, is_backfill: bool) -> None:
         self._held -= 1
         self._held_by_backfills -= is_backfill
         self._freed.set()

@@ -11,7 +11,7 @@ from runscore_runtime.http.probes import WRITING
 from runscore_runtime.service import Service
 
 
-def _grpc(backends: Backends, host: str) -> AbstractAsyncContextManager[None]:
+def _serve_grpc_if_configured(backends: Backends, host: str) -> AbstractAsyncContextManager[None]:
     if not backends.settings.otlp_grpc_port:
         return nullcontext()
     # Here, so that only those who use gRPC pay for loading it.
@@ -27,8 +27,8 @@ service = Service(
         holding.release_quiet_traces,
         holding.release_joined_traces,
         profiling.examine_quiet,
-        profiling.profile_stored,
+        profiling.profile_stored_sessions,
     ],
-    other_server=_grpc,
+    other_server=_serve_grpc_if_configured,
     checks=[WRITING],
 )

@@ -18,7 +18,7 @@ async def examine_quiet(backends: Backends) -> Rounds:
 
 
 @loop("reading the facts of stored sessions")
-async def profile_stored(backends: Backends) -> Rounds:
+async def profile_stored_sessions(backends: Backends) -> Rounds:
     """It rests for as long as it has worked, to leave room for live events."""
     while True:
         started = time.monotonic()

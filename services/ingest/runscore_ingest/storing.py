@@ -9,15 +9,15 @@ from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
-from runscore_runtime.telemetry.tracing import branch_trace, current_traceparent
+from runscore_runtime.telemetry.tracing import current_traceparent, start_linked_trace
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
 from runscore_store.records.events.writes import append
 from runscore_store.records.orgs.reads import Policy, UnknownOrgError, policy
 
 
-def traces_for(sessions: int) -> list[str | None]:
-    return [current_traceparent()] if sessions == 1 else [branch_trace() for _ in range(sessions)]
+def traceparents_for(sessions: int) -> list[str | None]:
+    return [current_traceparent()] if sessions == 1 else [start_linked_trace() for _ in range(sessions)]
 
 
 Store = Callable[[Sequence[NewEvent]], Awaitable[None]]
@@ -38,7 +38,7 @@ async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncItera
         nonlocal accepted
         if events and not rules.is_deleted:
             apply_prices(events, rules.prices)
-            ended_ids = await append(connection, scope, events, traces_for)
+            ended_ids = await append(connection, scope, events, traceparents_for)
             ends.extend(SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in ended_ids)
             accepted += len(events)
 

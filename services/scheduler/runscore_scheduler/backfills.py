@@ -9,8 +9,8 @@ _BUSY_PAUSE_SECS = 0.1
 
 
 @loop("feeding backfills")
-async def feed(backends: Backends) -> Rounds:
+async def feed_backfills(backends: Backends) -> Rounds:
     while True:
-        jobs = await feeding.feed(backends.database, _WINDOW)
+        jobs = await feeding.queue_backfill_jobs(backends.database, _WINDOW)
         await backends.broker.publish(jobs or [])
         yield backends.settings.evaluator_poll_idle_secs if jobs is None else _BUSY_PAUSE_SECS

@@ -31,12 +31,14 @@ for _name, (_unit, _description) in _GAUGES.items():
 
 
 @loop("measuring the backlog")
-async def measure(backends: Backends) -> Rounds:
+async def measure_backlog(backends: Backends) -> Rounds:
     database = backends.database
     try:
         while True:
-            backlog = await reads.backlog(database, None)
-            described = await evaluators.described(database, None, await evaluators.every(database, None))
+            backlog = await reads.load_backlog(database, None)
+            described = await evaluators.describe_evaluators(
+                database, None, await evaluators.list_evaluators(database, None)
+            )
             verdicts = Counter(evaluator.health.verdict for evaluator in described)
             _latest["runscore.jobs"] = [
                 Observation(getattr(backlog, one), {"status": one.value}) for one in JobStatus

@@ -4,9 +4,9 @@ import logging
 import time
 
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.probe import probe
-from runscore_runtime.evaluator_client.targets import Service, Target
-from runscore_runtime.lanes import for_each_evaluator, work_for
+from runscore_runtime.evaluator_client.probe import check_health_and_config
+from runscore_runtime.evaluator_client.targets import HttpTarget, Target
+from runscore_runtime.lanes import for_each_evaluator, name_lane_work
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.records.evaluators import calls, reads
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -18,19 +18,19 @@ _FIRST_RETRY_SECS = 1
 _LAST_RETRY_SECS = 30
 
 
-async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
-    if not isinstance(target, Service):
+async def _keep_checking(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
+    if not isinstance(target, HttpTarget):
         # A provider has no such routes.
         return
     lane, client = evaluator.lane, target.client
     database, refresh_secs = backends.database, backends.settings.evaluator_config_refresh_secs
 
-    @loop(work_for(lane, "checking"))
+    @loop(name_lane_work(lane, "checking"))
     async def check_now_and_then(_: Backends) -> Rounds:
         retry_secs, last_fault = _FIRST_RETRY_SECS, None
         while True:
-            found = await probe(client)
-            await calls.note_check(database, lane, evaluator.revision, found)
+            found = await check_health_and_config(client)
+            await calls.store_check(database, lane, evaluator.revision, found)
             fault = found.config_error or found.health_error
             if fault and fault != last_fault:
                 log.warning("checking /config and /health of the evaluator %s: %s", lane.evaluator, fault)
@@ -48,4 +48,4 @@ async def _watch(backends: Backends, evaluator: EvaluatorRow, target: Target) ->
     await check_now_and_then(backends)
 
 
-read_configs = for_each_evaluator(_watch)
+read_configs = for_each_evaluator(_keep_checking)

@@ -22,27 +22,31 @@ from runscore_runtime.telemetry.tracing import current_traceparent, span_under
 from runscore_runtime.waiting import pause
 from runscore_store.records import planning
 from runscore_store.records.jobs.queueing import NewJob
-from runscore_store.records.planning import Pair
+from runscore_store.records.planning import Candidate
 
 log = logging.getLogger(__name__)
 
 _BATCH = 500
 
 
-def _rule(catch_up_secs: float, pair: Pair) -> tuple[NewJob | None, Coverage]:
-    schedule = pair.schedule._replace(catch_up_secs=catch_up_secs)
-    trigger, coverage = decide(pair.activity, pair.coverage, schedule, pair.has_job, pair.now)
+def _decide_job(catch_up_secs: float, candidate: Candidate) -> tuple[NewJob | None, Coverage]:
+    schedule = candidate.schedule._replace(catch_up_secs=catch_up_secs)
+    trigger, coverage = decide(
+        candidate.activity, candidate.coverage, schedule, candidate.has_job, candidate.now
+    )
     if trigger is None:
         return None, coverage
-    with span_under(pair.traceparent, "schedule") as span:
-        span.set_attributes({"runscore.session_id": pair.session_id, "runscore.trigger": trigger.value})
-        return NewJob(pair.session_id, pair.evaluator, trigger, current_traceparent()), coverage
+    with span_under(candidate.traceparent, "schedule") as span:
+        span.set_attributes({"runscore.session_id": candidate.session_id, "runscore.trigger": trigger.value})
+        return NewJob(candidate.session_id, candidate.evaluator, trigger, current_traceparent()), coverage
 
 
-async def _look_at(backends: Backends, org_id: int, session_ids: Collection[str], *, wait: bool) -> set[str]:
+async def _plan_and_publish(
+    backends: Backends, org_id: int, session_ids: Collection[str], *, wait: bool
+) -> set[str]:
     """Returns those that it has looked at."""
-    rule = partial(_rule, backends.settings.evaluator_catch_up_secs)
-    jobs, looked_at = await planning.plan(backends.database, org_id, session_ids, rule, wait=wait)
+    rule = partial(_decide_job, backends.settings.evaluator_catch_up_secs)
+    jobs, looked_at = await planning.plan_jobs(backends.database, org_id, session_ids, rule, wait=wait)
     await backends.broker.publish(jobs)
     return looked_at
 
@@ -55,9 +59,9 @@ def subscribe_to_ends(backends: Backends) -> Subscription:
     # An end is acknowledged whatever becomes of it: the outbox still has the change, and the sweep is the retry.
     @router.subscriber(
         streams.pattern(Queue.ENDED),
-        stream=JStream(streams.name(Queue.ENDED), declare=False),
+        stream=JStream(streams.stream_name(Queue.ENDED), declare=False),
         queue=SCHEDULERS,
-        config=streams.of_schedulers(),
+        config=streams.scheduler_consumer_config(),
         ack_policy=AckPolicy.ACK,
         no_reply=True,
         title=Queue.ENDED,
@@ -73,7 +77,7 @@ async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionE
     async def plan_when_unlocked(org_id: int, session_ids: set[str]) -> None:
         with _failure_left_to_the_sweep():
             for session_id in session_ids:
-                await _look_at(backends, org_id, [session_id], wait=True)
+                await _plan_and_publish(backends, org_id, [session_id], wait=True)
 
     async with asyncio.TaskGroup() as group:
         while True:
@@ -83,7 +87,9 @@ async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionE
                 by_org[end.org_id].add(end.session_id)
             for org_id, session_ids in by_org.items():
                 with _failure_left_to_the_sweep():
-                    if locked := session_ids - await _look_at(backends, org_id, session_ids, wait=False):
+                    if locked := session_ids - await _plan_and_publish(
+                        backends, org_id, session_ids, wait=False
+                    ):
                         group.create_task(plan_when_unlocked(org_id, locked))
 
 
@@ -102,25 +108,25 @@ async def sweep(backends: Backends) -> Rounds:
     while True:
         errors: list[Exception] = []
         after = ("", 0)
-        while page := await planning.changed(database, after, _BATCH):
-            await _sweep_some(backends, page, errors)
+        while page := await planning.changed_session_ids(database, after, _BATCH):
+            await _sweep_page(backends, page, errors)
             after = max((session_ids[-1], org_id) for org_id, session_ids in page.items())
         while page := await planning.idle(database, settings.evaluator_catch_up_secs, _BATCH):
             # What is left of a short page is busy or faulty, and would be found again at once.
-            if await _sweep_some(backends, page, errors) < _BATCH // 2:
+            if await _sweep_page(backends, page, errors) < _BATCH // 2:
                 break
         if errors:
             raise errors[0]
         yield settings.evaluator_poll_idle_secs
 
 
-async def _sweep_some(backends: Backends, page: dict[int, list[str]], errors: list[Exception]) -> int:
+async def _sweep_page(backends: Backends, page: dict[int, list[str]], errors: list[Exception]) -> int:
     """Returns how many it has looked at. A session that fails adds to `errors`, and holds up no other."""
     looked_at = 0
 
     async def look(org_id: int, session_ids: list[str]) -> None:
         nonlocal looked_at
-        looked_at += len(await _look_at(backends, org_id, session_ids, wait=False))
+        looked_at += len(await _plan_and_publish(backends, org_id, session_ids, wait=False))
 
     for org_id, session_ids in page.items():
         errors += [error for _, error in await together_or_singly(session_ids, partial(look, org_id))]

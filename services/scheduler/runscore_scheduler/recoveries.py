@@ -11,14 +11,14 @@ _BUSY_PAUSE_SECS = 0.2
 
 
 @loop("recovering failed evaluations")
-async def feed(backends: Backends) -> Rounds:
+async def feed_recoveries(backends: Backends) -> Rounds:
     database, settings = backends.database, backends.settings
     while True:
-        await recoveries.drop_spent(database, settings.evaluator_recover_secs)
+        await recoveries.drop_outdated_failures(database, settings.evaluator_recover_secs)
         until = time.monotonic() + settings.evaluator_poll_idle_secs
         while time.monotonic() < until:
             jobs, is_busy = (
-                await recoveries.feed(database, _WINDOW, settings.wait_scale)
+                await recoveries.queue_recovery_jobs(database, _WINDOW, settings.wait_scale)
                 if settings.evaluator_recover_secs
                 else ([], False)
             )

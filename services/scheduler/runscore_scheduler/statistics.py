@@ -11,7 +11,7 @@ _REST_PER_SECOND_OF_WORK = 100
 
 
 @loop("gathering statistics")
-async def gather(backends: Backends) -> Rounds:
+async def gather_statistics(backends: Backends) -> Rounds:
     rests_until: dict[str, float] = {}
     while True:
         for table in await planner.stale_tables(backends.database):

@@ -13,7 +13,7 @@ _REST_PER_SECOND_OF_WORK = 4
 
 
 @loop("rebuilding tallies")
-async def rebuild(backends: Backends) -> Rounds:
+async def rebuild_tallies(backends: Backends) -> Rounds:
     """Today is stale again at once under load, so this rests in proportion and takes a fifth of a core at most."""
 
     async def rebuild_each(days: list[tallies.StaleDay]) -> None:

@@ -24,7 +24,7 @@ _bearer = HTTPBearer(auto_error=False, scheme_name="key")
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
-async def _secret(request: Request, credentials: _Bearer) -> str:
+async def _read_secret(request: Request, credentials: _Bearer) -> str:
     if request.state.slug:
         raise NotFoundError(f"the API is not under a slug; name the organisation in {ORG_HEADERS[0]}")
     if credentials:
@@ -39,10 +39,10 @@ async def _secret(request: Request, credentials: _Bearer) -> str:
     raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
 
 
-Secret = Annotated[str, Depends(_secret)]
+Secret = Annotated[str, Depends(_read_secret)]
 
 
-def _named_org(headers: Mapping[str, str]) -> str | None:
+def _org_slug_in_headers(headers: Mapping[str, str]) -> str | None:
     named = {slug for name in ORG_HEADERS if (slug := headers.get(name.lower(), "").strip())}
     if len(named) > 1:
         raise BadInputError(f"{' and '.join(ORG_HEADERS)} name different organisations")
@@ -51,14 +51,16 @@ def _named_org(headers: Mapping[str, str]) -> str | None:
 
 async def holder_of(backends: Backends, secret: str, headers: Mapping[str, str]) -> Holder:
     keyring = backends.keyring
-    holder = await keyring.of_key(digest_of(secret), _named_org(headers))
+    holder = await keyring.of_key(digest_of(secret), _org_slug_in_headers(headers))
     if holder := holder or await keyring.of_token(secret, Token.TERMINAL):
         return holder
     raise UnauthenticatedError("the key is not valid")
 
 
 def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:
-    slug = _named_org(headers) or (next(iter(holder.standings)) if len(holder.standings) == 1 else None)
+    slug = _org_slug_in_headers(headers) or (
+        next(iter(holder.standings)) if len(holder.standings) == 1 else None
+    )
     if slug is None and DEFAULT_SLUG not in holder.standings:
         raise BadInputError(
             f"you are in several organisations; name one in {ORG_HEADERS[0]}, or RUNSCORE_ORG"
@@ -69,7 +71,7 @@ def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:
 
 
 async def _identify(request: Request, backends: UsesBackends, credentials: _Bearer) -> Holder:
-    return await holder_of(backends, await _secret(request, credentials), request.headers)
+    return await holder_of(backends, await _read_secret(request, credentials), request.headers)
 
 
 async def _identify_by_password(
@@ -79,7 +81,7 @@ async def _identify_by_password(
     bearer: _Bearer,
 ) -> Holder:
     return await holder_of(
-        backends, basic.password if basic else await _secret(request, bearer), request.headers
+        backends, basic.password if basic else await _read_secret(request, bearer), request.headers
     )
 
 
@@ -97,7 +99,7 @@ def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False, of_the_s
 
     async def allowed(request: Request, holder: Annotated[Holder, Depends(identify)]) -> Scope:
         if of_the_slug:
-            if _named_org(request.headers):
+            if _org_slug_in_headers(request.headers):
                 scope_of(holder, request.headers)
             if request.path_params["slug"] not in holder.standings:
                 raise UnknownOrgError

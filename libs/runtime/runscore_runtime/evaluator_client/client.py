@@ -26,7 +26,7 @@ from runscore_runtime.telemetry.tracing import current_traceparent, new_tracepar
 _MAX_DETAIL_CHARACTERS = 500
 # A proxy's sign-in cookie can be longer than aiohttp's usual 8 KiB.
 _MAX_HEADER_BYTES = 64 * 1024
-_IN_WORDS = (
+_ERROR_DESCRIPTIONS = (
     (aiohttp.ClientResponseError, "the reply is not HTTP"),
     (aiohttp.ClientPayloadError, "the reply was cut off"),
     (aiohttp.ServerDisconnectedError, "it closed the connection"),
@@ -57,7 +57,7 @@ class Reply:
         if jsontext.nests_too_deeply(text):
             raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
         try:
-            value = storable(json.loads(text, strict=False))
+            value = to_storable(json.loads(text, strict=False))
         except ValueError as error:
             what = {"": "it is empty", "<": "it is a web page"}.get(text.lstrip()[:1], error)
             raise ProtocolError(f"the reply is not JSON ({what})") from None
@@ -67,11 +67,11 @@ class Reply:
 
     def describe_refusal(self) -> str:
         """As in `HTTP 401 from evaluator: invalid bearer token`."""
-        detail = "redirects are not followed" if 300 <= self.status < 400 else self._detail()
+        detail = "redirects are not followed" if 300 <= self.status < 400 else self._refusal_message()
         detail = " ".join(detail[:_MAX_DETAIL_CHARACTERS].split())
         return f"HTTP {self.status} from evaluator" + (f": {detail}" if detail else "")
 
-    def _detail(self) -> str:
+    def _refusal_message(self) -> str:
         try:
             fields = self.json_object()
         except ProtocolError:
@@ -95,16 +95,16 @@ def _message_in(value: object) -> str:
     return ""
 
 
-def storable(value: object) -> object:
+def to_storable(value: object) -> object:
     match value:
         case str():
             return jsontext.without_nul(value)
         case float() if math.isinf(value):
             return None
         case list():
-            return [storable(item) for item in value]
+            return [to_storable(item) for item in value]
         case dict():
-            return {storable(key): storable(item) for key, item in value.items()}
+            return {to_storable(key): to_storable(item) for key, item in value.items()}
     return value
 
 
@@ -196,7 +196,7 @@ class EvaluatorClient:
         except TimeoutError:
             raise NoReplyError(f"the evaluator did not answer within {self._timeout_secs:g} s") from None
         except _NETWORK_ERRORS as error:
-            raise NoReplyError(f"no answer from the evaluator: {_describe(error)}") from None
+            raise NoReplyError(f"no answer from the evaluator: {_describe_network_error(error)}") from None
         text = received.decode("utf-8-sig", errors="replace")
         # A short token could be any word of a good reply.
         if self._token and (len(self._token) >= SHORTEST_SECRET or not response.is_success):
@@ -206,7 +206,7 @@ class EvaluatorClient:
         )
 
 
-def _describe(error: Exception) -> str:
+def _describe_network_error(error: Exception) -> str:
     cause = error.__cause__ if isinstance(error, httpx.TransportError) and error.__cause__ else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         why = getattr(cause.certificate_error, "verify_message", "it is not valid")
@@ -217,4 +217,6 @@ def _describe(error: Exception) -> str:
         why = os.strerror(failed.errno or 0) if is_of_a_socket else failed.strerror or type(failed).__name__
         return f"cannot connect to {cause.host}:{cause.port} ({why})"
     # The text of aiohttp's errors can hold the request's headers.
-    return next((words for kind, words in _IN_WORDS if isinstance(cause, kind)), type(cause).__name__)
+    return next(
+        (words for kind, words in _ERROR_DESCRIPTIONS if isinstance(cause, kind)), type(cause).__name__
+    )

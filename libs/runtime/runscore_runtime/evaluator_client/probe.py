@@ -16,7 +16,7 @@ _TEN_YEARS_SECS = 10 * 365 * 24 * 3600
 _QUICK_TIMEOUT_SECS = 5
 
 
-async def probe(evaluator: EvaluatorClient) -> EvaluatorStatus:
+async def check_health_and_config(evaluator: EvaluatorClient) -> EvaluatorStatus:
     status = EvaluatorStatus(endpoint=evaluator.endpoint, checked_at=datetime.now(UTC))
     await asyncio.gather(_read_health(evaluator, status), _read_config(evaluator, status))
     return status
@@ -25,7 +25,7 @@ async def probe(evaluator: EvaluatorClient) -> EvaluatorStatus:
 async def probe_quickly(settings: Settings) -> EvaluatorStatus:
     """For when a person is waiting for the answer."""
     async with EvaluatorClient.from_settings(settings, _QUICK_TIMEOUT_SECS) as evaluator:
-        return await probe(evaluator)
+        return await check_health_and_config(evaluator)
 
 
 async def _read_health(evaluator: EvaluatorClient, status: EvaluatorStatus) -> None:
@@ -43,15 +43,15 @@ async def _read_config(evaluator: EvaluatorClient, status: EvaluatorStatus) -> N
             raise ProtocolError(reply.describe_refusal())
         fields = reply.json_object()
         status.inactivity_timeout_secs, status.default_poll_interval_secs = (
-            _seconds(name, fields.get(name))
+            _clamped_seconds(name, fields.get(name))
             for name in ("inactivity_timeout_secs", "default_poll_interval_secs")
         )
-        status.scores = _definitions(fields.get("scores"))
+        status.scores = _valid_definitions(fields.get("scores"))
     except (NoReplyError, ProtocolError) as error:
         status.config_error = str(error)
 
 
-def _definitions(declared: object) -> dict[str, MeasureDefinition]:
+def _valid_definitions(declared: object) -> dict[str, MeasureDefinition]:
     """A faulty one costs neither the others nor the timings."""
     found = {}
     for key, fields in declared.items() if isinstance(declared, dict) else ():
@@ -64,7 +64,7 @@ def _definitions(declared: object) -> dict[str, MeasureDefinition]:
     return found
 
 
-def _seconds(name: str, value: object) -> float | None:
+def _clamped_seconds(name: str, value: object) -> float | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, int | float):

@@ -23,7 +23,7 @@ def classify(reply: Reply, polled_id: str | None) -> Outcome:
     version = None
     try:
         fields = reply.json_object()
-        version = _text(_optional(fields, "evaluator_version", "text", str, int, float))
+        version = _optional_str(_optional_field(fields, "evaluator_version", "text", str, int, float))
         return _read_result(fields, polled_id, version)
     except ProtocolError as error:
         return failure(f"protocol error: {error}", trouble, version)
@@ -34,18 +34,18 @@ def _read_result(fields: dict[str, Any], polled_id: str | None, version: str | N
         case "done":
             return Result(
                 EvaluationStatus.DONE,
-                scores=_optional(fields, "scores", "an object", dict),
-                reasoning=_optional(fields, "reasoning", "an object", dict),
-                summary=_optional(fields, "summary", "text", str),
+                scores=_optional_field(fields, "scores", "an object", dict),
+                reasoning=_optional_field(fields, "reasoning", "an object", dict),
+                summary=_optional_field(fields, "summary", "text", str),
                 evaluator_version=version,
             )
         case "pending":
-            remote_id = _remote_id(fields) or polled_id
+            remote_id = _encoded_job_id(fields) or polled_id
             if remote_id is None:
                 raise ProtocolError("`pending` needs a `job_id`")
-            return Pending(remote_id, _optional(fields, "next_poll_secs", "a number", int, float))
+            return Pending(remote_id, _optional_field(fields, "next_poll_secs", "a number", int, float))
         case "error":
-            error = _optional(fields, "error", "text", str)
+            error = _optional_field(fields, "error", "text", str)
             if not error:
                 raise ProtocolError("`error` needs an `error` that says why")
             return failure(error, Trouble.FAILING, version)
@@ -55,19 +55,19 @@ def _read_result(fields: dict[str, Any], polled_id: str | None, version: str | N
             raise ProtocolError(f"`status` is {reprlib.repr(other)}, not done, pending or error")
 
 
-def _optional(fields: dict[str, Any], name: str, expected: str, *kinds: type) -> Any:
+def _optional_field(fields: dict[str, Any], name: str, expected: str, *kinds: type) -> Any:
     value = fields.get(name)
     if value is not None and type(value) not in kinds:
         raise ProtocolError(f"`{name}` must be {expected}")
     return value
 
 
-def _text(value: object) -> str | None:
+def _optional_str(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def _remote_id(fields: dict[str, Any]) -> str:
-    job_id = _text(_optional(fields, "job_id", "text", str, int)) or ""
+def _encoded_job_id(fields: dict[str, Any]) -> str:
+    job_id = _optional_str(_optional_field(fields, "job_id", "text", str, int)) or ""
     if len(job_id.encode()) > _MAX_JOB_ID_BYTES:
         raise ProtocolError(f"`job_id` is over the limit of {_MAX_JOB_ID_BYTES} bytes")
     # As they stand, these two would be read as steps in the path.

@@ -16,7 +16,7 @@ from runscore_contracts.states import EvaluationStatus, Trouble
 from runscore_domain.errors import NoReplyError
 from runscore_domain.next_step import Outcome, Result, Transient, failure
 from runscore_domain.pricing import priced
-from runscore_runtime.evaluator_client.client import EvaluatorClient, storable
+from runscore_runtime.evaluator_client.client import EvaluatorClient, to_storable
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -26,7 +26,7 @@ _LEAST_JUDGES_TIMEOUT_SECS = 180
 
 
 @dataclass(frozen=True)
-class Service:
+class HttpTarget:
     client: EvaluatorClient
     timeout_secs: float
 
@@ -44,7 +44,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Model:
+class JudgeTarget:
     judge: Judge
     timeout_secs: float
 
@@ -62,37 +62,40 @@ class Model:
         except JudgeError as error:
             if error.retry_secs is not None:
                 return Transient(str(error), error.retry_secs, error.trouble, version)
-            return failure(str(error), error.trouble, version, await self._priced(error.usage))
+            return failure(str(error), error.trouble, version, await self._with_cost(error.usage))
         return Result(
             EvaluationStatus.DONE,
             scores=grade.scores,
             reasoning={
-                name: storable(why.encode(errors="replace").decode()) for name, why in grade.reasoning.items()
+                name: to_storable(why.encode(errors="replace").decode())
+                for name, why in grade.reasoning.items()
             },
             summary=grade.summary,
             evaluator_version=version,
-            usage=await self._priced(grade.usage),
+            usage=await self._with_cost(grade.usage),
         )
 
-    async def _priced(self, usage: Usage | None) -> Usage | None:
+    async def _with_cost(self, usage: Usage | None) -> Usage | None:
         # The first look-up loads the prices.
         return await asyncio.to_thread(priced, usage, self.judge.model) if usage else None
 
 
-Target = Service | Model
+Target = HttpTarget | JudgeTarget
 
 
 @asynccontextmanager
-async def target_of(settings: Settings, evaluator: EvaluatorRow, token: str | None) -> AsyncIterator[Target]:
+async def open_target(
+    settings: Settings, evaluator: EvaluatorRow, token: str | None
+) -> AsyncIterator[Target]:
     assert evaluator.endpoint
     seconds = settings.request_timeout_secs
     if evaluator.kind == EvaluatorKind.HTTP:
         async with EvaluatorClient(evaluator.endpoint, token, seconds) as client:
-            yield Service(client, seconds)
+            yield HttpTarget(client, seconds)
         return
     rubric, seconds = Rubric.model_validate(evaluator.judge), max(seconds, _LEAST_JUDGES_TIMEOUT_SECS)
     judge = Judge(rubric, rubric.model or "", evaluator.endpoint, token, seconds)
     try:
-        yield Model(judge, seconds)
+        yield JudgeTarget(judge, seconds)
     finally:
         await judge.close()

@@ -24,7 +24,7 @@ _ERROR = {
 }
 
 
-def document(services: Sequence[Service]) -> dict[str, Any]:
+def openapi_document(services: Sequence[Service]) -> dict[str, Any]:
     described = build_app(services).openapi()
     # FastAPI describes its own validation errors, which this API never sends.
     schemas = described["components"]["schemas"]
@@ -39,7 +39,7 @@ def document(services: Sequence[Service]) -> dict[str, Any]:
 
 def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
     router = APIRouter()
-    build = cache(lambda: document(load_all()))
+    build = cache(lambda: openapi_document(load_all()))
 
     @router.get("/openapi.json")
     @router.get("/v1/openapi.json")

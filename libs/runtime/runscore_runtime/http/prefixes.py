@@ -17,7 +17,7 @@ PAGE_PATH = rf"/(?:{'|'.join(sorted(PAGE_WORDS))}|sessions\.csv|)(?![^/?#\"])"
 _PAGE_PATH = re.compile(PAGE_PATH)
 
 
-class Routed(NamedTuple):
+class StrippedPath(NamedTuple):
     path: str
     slug: str | None = None
     is_under_api: bool = False
@@ -27,11 +27,11 @@ def is_a_page(path: str) -> bool:
     return bool(_PAGE_PATH.match(path))
 
 
-def routed(path: str) -> Routed:
+def strip_prefixes(path: str) -> StrippedPath:
     first, slash, rest = path[1:].partition("/")
     rest = slash + rest
     if first == "api" and not rest.startswith("/public/"):
-        return Routed("/v1" + _OTHER_NAMES.get(rest, rest), is_under_api=True)
+        return StrippedPath("/v1" + _OTHER_NAMES.get(rest, rest), is_under_api=True)
     if is_slug(first) and is_a_page(rest):
-        return Routed(rest, slug=first)
-    return Routed(path)
+        return StrippedPath(rest, slug=first)
+    return StrippedPath(path)

@@ -7,7 +7,7 @@ from opentelemetry import trace
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from runscore_runtime.http.prefixes import routed
+from runscore_runtime.http.prefixes import strip_prefixes
 
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
@@ -24,7 +24,7 @@ class PrepareRequest:
             return
         offered = Headers(scope=scope).get("x-request-id", "")
         request_id = offered if _REQUEST_ID.fullmatch(offered) else uuid.uuid4().hex
-        scope["path"], slug, is_under_api = routed(scope["raw_path"].decode(errors="replace"))
+        scope["path"], slug, is_under_api = strip_prefixes(scope["raw_path"].decode(errors="replace"))
         scope.setdefault("state", {}).update(request_id=request_id, slug=slug, is_under_api=is_under_api)
 
         if scope["query_string"]:

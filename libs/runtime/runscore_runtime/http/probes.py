@@ -31,7 +31,7 @@ _DATABASE = Check("database", lambda backends: backends.database.check())
 _WORK = Check("work", _essential_work_goes_on)
 
 
-def probes(checks: Sequence[Check]) -> APIRouter:
+def probe_router(checks: Sequence[Check]) -> APIRouter:
     router = APIRouter(tags=["health"])
     in_order = sorted(dict.fromkeys([_DATABASE, *checks, _WORK]), key=lambda check: not check.goes_first)
 

@@ -138,7 +138,7 @@ class Broker:
         """Of a deleted evaluator. What is left behind while NATS is away is idle, and does no harm."""
         if self._client and self.connected:
             with suppress(*BROKER_ERRORS):
-                await self.streams.forget(self._client.jetstream(), lane)
+                await self.streams.delete_lane(self._client.jetstream(), lane)
 
     async def serve(self, router: NatsRouter) -> None:
         """Runs the router's subscribers until cancelled. They carry on by themselves after a reconnect."""
@@ -163,7 +163,7 @@ class Broker:
         """Gives the function that fetches up to so many of the lane's messages from the queue."""
         client = await self._connected_client()
         subscription = await client.jetstream().pull_subscribe_bind(
-            self.streams.consumer_name(lane), self.streams.name(queue)
+            self.streams.consumer_name(lane), self.streams.stream_name(queue)
         )
         try:
             yield partial(fetch_deliveries, client, subscription)

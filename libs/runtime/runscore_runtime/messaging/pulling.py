@@ -31,11 +31,11 @@ class Delivery(NamedTuple):
     due: JobDue
     message: Msg
 
-    async def done(self) -> None:
+    async def acknowledge(self) -> None:
         with suppress(*BROKER_ERRORS):
             await self.message.ack()
 
-    async def again_in(self, seconds: float) -> None:
+    async def redeliver_in(self, seconds: float) -> None:
         with suppress(*BROKER_ERRORS):
             await self.message.nak(delay=max(seconds, 0.01))
 

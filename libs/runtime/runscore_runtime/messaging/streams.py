@@ -31,29 +31,29 @@ class ConsumerState(Enum):
 
 
 class Streams:
-    """A subject is `<prefix>.<queue>.<whose>.<hash of a session's id>`."""
+    """A subject is `<prefix>.<queue>.<owner>.<hash of a session's id>`."""
 
     def __init__(self, prefix: str, replicas: int) -> None:
         self.prefix = prefix
         self._replicas = replicas
 
-    def name(self, queue: Queue) -> str:
+    def stream_name(self, queue: Queue) -> str:
         return f"{self.prefix}_{queue}"
 
-    def pattern(self, queue: Queue, whose: str = "*") -> str:
-        return f"{self.prefix}.{queue}.{whose}.*"
+    def pattern(self, queue: Queue, owner: str = "*") -> str:
+        return f"{self.prefix}.{queue}.{owner}.*"
 
     def subject(self, message: SessionEnded | JobDue) -> str:
         """An id may hold dots, spaces and wildcards, which a subject may not."""
-        whose = self.consumer_name(message.lane) if isinstance(message, JobDue) else message.org_id
+        owner = self.consumer_name(message.lane) if isinstance(message, JobDue) else message.org_id
         token = hashlib.blake2b(message.session_id.encode(), digest_size=8).hexdigest()
-        return f"{self.prefix}.{message.queue}.{whose}.{token}"
+        return f"{self.prefix}.{message.queue}.{owner}.{token}"
 
     @staticmethod
     def consumer_name(lane: Lane) -> str:
         return f"{lane.org_id}-{lane.evaluator}"
 
-    def of_schedulers(self) -> api.ConsumerConfig:
+    def scheduler_consumer_config(self) -> api.ConsumerConfig:
         """Pushed, because the scheduler is quick and a message that comes twice costs it nothing."""
         return api.ConsumerConfig(
             name=SCHEDULERS,
@@ -66,7 +66,7 @@ class Streams:
             max_ack_pending=1000,
         )
 
-    def _of_lane(self, lane: Lane, queue: Queue) -> api.ConsumerConfig:
+    def _lane_consumer_config(self, lane: Lane, queue: Queue) -> api.ConsumerConfig:
         # A delayed nak counts as unacknowledged, so any limit would stop delivery once enough jobs wait.
         name = self.consumer_name(lane)
         return api.ConsumerConfig(
@@ -83,46 +83,48 @@ class Streams:
         self, jetstream: JetStreamContext, lanes: Sequence[Lane], *, update: bool
     ) -> dict[tuple[Lane, Queue], ConsumerState]:
         """Makes what is missing. With `update`, what exists is also given the settings as they are now."""
-        await self._declare_consumer(jetstream, Queue.ENDED, self.of_schedulers(), update)
+        await self._declare_consumer(jetstream, Queue.ENDED, self.scheduler_consumer_config(), update)
         return {
-            (lane, queue): await self._declare_consumer(jetstream, queue, self._of_lane(lane, queue), update)
+            (lane, queue): await self._declare_consumer(
+                jetstream, queue, self._lane_consumer_config(lane, queue), update
+            )
             for lane in lanes
             for queue in JOB_QUEUES
         }
 
-    async def forget(self, jetstream: JetStreamContext, lane: Lane) -> None:
+    async def delete_lane(self, jetstream: JetStreamContext, lane: Lane) -> None:
         for queue in JOB_QUEUES:
             with suppress(NotFoundError):
                 await jetstream.purge_stream(
-                    self.name(queue), subject=self.pattern(queue, self.consumer_name(lane))
+                    self.stream_name(queue), subject=self.pattern(queue, self.consumer_name(lane))
                 )
-                await jetstream.delete_consumer(self.name(queue), self.consumer_name(lane))
+                await jetstream.delete_consumer(self.stream_name(queue), self.consumer_name(lane))
 
     async def _declare_consumer(
         self, jetstream: JetStreamContext, queue: Queue, config: api.ConsumerConfig, update: bool
     ) -> ConsumerState:
         assert config.name
         try:
-            found = await jetstream.consumer_info(self.name(queue), config.name)
+            found = await jetstream.consumer_info(self.stream_name(queue), config.name)
         except NotFoundError:
             found = None
         if found is None or update:
             await self._declare_stream(jetstream, queue, update)
-            await jetstream.add_consumer(self.name(queue), config)
+            await jetstream.add_consumer(self.stream_name(queue), config)
         if found is None:
             return ConsumerState.NEW
         return ConsumerState.IDLE if found.num_waiting and not found.num_pending else ConsumerState.BUSY
 
     async def _declare_stream(self, jetstream: JetStreamContext, queue: Queue, update: bool) -> None:
         wanted = api.StreamConfig(
-            name=self.name(queue),
+            name=self.stream_name(queue),
             subjects=[self.pattern(queue)],
             retention=api.RetentionPolicy.WORK_QUEUE,
             max_age=_MAX_AGE_SECS,
             num_replicas=self._replicas,
         )
         try:
-            found = (await jetstream.stream_info(self.name(queue))).config
+            found = (await jetstream.stream_info(self.stream_name(queue))).config
         except NotFoundError:
             found = None
         if found and found.subjects == wanted.subjects:
@@ -132,16 +134,16 @@ class Streams:
         if found:
             # No message is the only record of its work, so a stream of another shape is simply made anew.
             with suppress(NotFoundError):
-                await jetstream.delete_stream(self.name(queue))
+                await jetstream.delete_stream(self.stream_name(queue))
         try:
             await jetstream.add_stream(wanted)
         except APIError as error:
             if error.err_code != _MAX_BYTES_REQUIRED:
                 raise
             # Only where it is required, because the server reserves it.
-            await jetstream.add_stream(wanted.evolve(max_bytes=await self._fair_size(jetstream)))
+            await jetstream.add_stream(wanted.evolve(max_bytes=await self._fair_stream_bytes(jetstream)))
 
-    async def _fair_size(self, jetstream: JetStreamContext) -> int:
+    async def _fair_stream_bytes(self, jetstream: JetStreamContext) -> int:
         """The streams together take at most half of what the account may store."""
         account = await jetstream.account_info()
         tier = (account.tiers or {}).get(f"R{self._replicas}")

@@ -82,7 +82,7 @@ def span_under(
     )
 
 
-def branch_trace() -> str | None:
+def start_linked_trace() -> str | None:
     """Starts a trace for one of a batch's many sessions, linked both ways with the request's."""
     if not _collected:
         return new_traceparent()

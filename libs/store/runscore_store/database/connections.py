@@ -20,7 +20,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_domain.errors import QueryTooSlowError, RunscoreError, StoreUnavailableError
 from runscore_store.database import outages
 from runscore_store.database.scope import Scope
-from runscore_store.database.sharing import Shares
+from runscore_store.database.sharing import ConnectionShares
 from runscore_store.database.urls import read_url
 
 if TYPE_CHECKING:
@@ -76,14 +76,14 @@ class Database:
     def __init__(self, url: str) -> None:
         self._address = read_url(url)
         self._pools: dict[Pace, asyncpg.Pool[Any]] = {}
-        self._engines = {pace: self._engine(pace) for pace in (Pace.READ, Pace.SLOW)}
+        self._engines = {pace: self._new_engine(pace) for pace in (Pace.READ, Pace.SLOW)}
         self._snapshots = self._engines[Pace.READ].execution_options(
             isolation_level="REPEATABLE READ", postgresql_readonly=True
         )
-        self._shares = Shares(Pace.READ.value.connections, _WAIT_FOR_A_CONNECTION_SECS)
+        self._shares = ConnectionShares(Pace.READ.value.connections, _WAIT_FOR_A_CONNECTION_SECS)
         self._full_disk: tuple[float, StoreUnavailableError] | None = None
 
-    def _engine(self, pace: Pace) -> AsyncEngine:
+    def _new_engine(self, pace: Pace) -> AsyncEngine:
         kept = (pace.value.connections + 1) // 2
         engine = create_async_engine(
             "postgresql+asyncpg://",
@@ -137,7 +137,7 @@ class Database:
             if connection:
                 connection.terminate()
             if isinstance(error, Exception) and not isinstance(error, RunscoreError):
-                raise outages.as_refusal(error) from error
+                raise outages.as_connection_error(error) from error
             raise
         return connection
 
@@ -180,12 +180,12 @@ class Database:
         with self.outages_named():
             try:
                 async with (
-                    self._shares.one_for(scope.org_id if scope else None),
+                    self._shares.reserve_for(scope.org_id if scope else None),
                     AsyncSession(self._snapshots) as session,
                 ):
                     yield session
             except exc.DBAPIError as error:
-                if outages.sqlstate_of(error) != asyncpg.QueryCanceledError.sqlstate:
+                if outages.error_sqlstate(error) != asyncpg.QueryCanceledError.sqlstate:
                     raise
                 limit = f"the query took over {Pace.READ.value.statement_secs} s"
                 raise QueryTooSlowError(f"{limit}; narrow its time range or filters") from error
@@ -203,7 +203,7 @@ class Database:
             async with asyncio.timeout(_CHECK_WITHIN_SECS), self.connection(Pace.CHECK) as connection:
                 await _check_schema(connection)
                 if denied := await connection.fetchval(_DENIED_TABLES, list(SQLModel.metadata.tables)):
-                    raise outages.no_rights(denied)
+                    raise outages.no_rights_error(denied)
 
     @contextmanager
     def outages_named(self) -> Iterator[None]:
@@ -212,7 +212,7 @@ class Database:
         except Exception as error:
             if (outage := outages.as_outage(error)) is None:
                 raise
-            if outages.sqlstate_of(error) == outages.DISK_FULL:
+            if outages.error_sqlstate(error) == outages.DISK_FULL:
                 self._full_disk = time.monotonic(), outage
             raise outage from error
 
@@ -221,7 +221,7 @@ class Database:
             async with asyncio.timeout(_CHECK_WITHIN_SECS), self.connection(Pace.CHECK) as connection:
                 is_read_only = await connection.fetchval("SHOW transaction_read_only") == "on"
         if is_read_only:
-            raise outages.read_only()
+            raise outages.read_only_error()
 
     @property
     def full_disk(self) -> StoreUnavailableError | None:

@@ -20,7 +20,7 @@ from runscore_domain.errors import RunscoreError, StoreUnavailableError
 from runscore_store.database import outages
 from runscore_store.database.connections import MIGRATION_LOCK, SCHEMA_REVISION, Database
 
-Report = Callable[[str], None]
+ProgressReporter = Callable[[str], None]
 
 # While it waits for a table, everything else queues behind it. So it lets go soon, and tries again.
 _LOCK_TIMEOUT_SECS = 3
@@ -53,43 +53,43 @@ class MigrationError(RunscoreError):
     pass
 
 
-def alembic_config(connection: Connection | None = None, report: Report = print) -> Config:
+def alembic_config(connection: Connection | None = None, report: ProgressReporter = print) -> Config:
     config = Config(attributes={"connection": connection, "report": report})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     return config
 
 
-async def migrate(database: Database, report: Report = lambda _: None) -> None:
+async def migrate(database: Database, report: ProgressReporter = lambda _: None) -> None:
     """Two at once take turns. `report` gets a line for each step of an upgrade, and more while one lasts."""
     connection = await database.connect(None)
     started = time.monotonic()
-    ticking = asyncio.create_task(_say_it_goes_on(report, started))
+    ticking = asyncio.create_task(_report_elapsed_time(report, started))
     try:
-        await _prepare(connection, report)
+        await _lock_for_migration(connection, report)
         await _upgrade_when_free(connection, report)
     except (asyncpg.PostgresError, exc.DBAPIError, OSError, asyncpg.InterfaceError) as error:
-        cause = outages.as_refusal(error)
+        cause = outages.as_connection_error(error)
         raise MigrationError(
-            f"the migration failed, and changed nothing: {_explain(error, cause)}"
+            f"the migration failed, and changed nothing: {_describe_failure(error, cause)}"
         ) from error
     finally:
         ticking.cancel()
         connection.terminate()
 
 
-def _explain(error: Exception, cause: StoreUnavailableError) -> str:
-    if outages.sqlstate_of(error) is None or outages.sqlstate_of(error) == outages.DISK_FULL:
+def _describe_failure(error: Exception, cause: StoreUnavailableError) -> str:
+    if outages.error_sqlstate(error) is None or outages.error_sqlstate(error) == outages.DISK_FULL:
         return f"{cause}. {cause.fix}"
-    return outages.message_of(error)
+    return outages.error_first_line(error)
 
 
-async def _say_it_goes_on(report: Report, started: float) -> None:
+async def _report_elapsed_time(report: ProgressReporter, started: float) -> None:
     while True:
         await asyncio.sleep(_STILL_AT_IT_SECS)
         report(f"  still working, {time.monotonic() - started:.0f} s so far")
 
 
-async def _prepare(connection: "asyncpg.Connection[Any]", report: Report) -> None:
+async def _lock_for_migration(connection: "asyncpg.Connection[Any]", report: ProgressReporter) -> None:
     encoding = await connection.fetchval("SHOW server_encoding")
     if encoding != "UTF8":
         raise MigrationError(f"the database's encoding is {encoding}; create it with ENCODING 'UTF8'")
@@ -103,7 +103,7 @@ async def _prepare(connection: "asyncpg.Connection[Any]", report: Report) -> Non
         await connection.execute("SET client_connection_check_interval = '1s'")
 
 
-async def _upgrade_when_free(connection: "asyncpg.Connection[Any]", report: Report) -> None:
+async def _upgrade_when_free(connection: "asyncpg.Connection[Any]", report: ProgressReporter) -> None:
     async def lend() -> "asyncpg.Connection[Any]":
         return connection
 
@@ -114,7 +114,7 @@ async def _upgrade_when_free(connection: "asyncpg.Connection[Any]", report: Repo
                 async with adapted.begin():
                     return await adapted.run_sync(_upgrade, report, is_first_attempt=attempt == 1)
             except exc.DBAPIError as error:
-                if outages.sqlstate_of(error) not in _LOCK_STATES:
+                if outages.error_sqlstate(error) not in _LOCK_STATES:
                     raise
             holders = await connection.fetchval(_HOLDERS, list(SQLModel.metadata.tables)) or "unknown"
             report(f"Waiting for the tables, which Postgres process {holders} is using")
@@ -125,7 +125,7 @@ async def _upgrade_when_free(connection: "asyncpg.Connection[Any]", report: Repo
     )
 
 
-def _upgrade(connection: Connection, report: Report, *, is_first_attempt: bool) -> None:
+def _upgrade(connection: Connection, report: ProgressReporter, *, is_first_attempt: bool) -> None:
     found = MigrationContext.configure(connection).get_current_revision()
     if found == SCHEMA_REVISION:
         return

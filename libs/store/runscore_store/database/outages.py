@@ -38,7 +38,7 @@ _MISSING_SCHEMA = ("42P01", "42703")
 _NETWORK_ERRORS = (OSError, exc.TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
-def sqlstate_of(error: BaseException) -> str | None:
+def error_sqlstate(error: BaseException) -> str | None:
     if isinstance(error, exc.DBAPIError):
         return getattr(error.orig, "sqlstate", None) or "08"
     return getattr(error, "sqlstate", None)
@@ -55,34 +55,36 @@ def as_outage(error: Exception) -> StoreUnavailableError | None:
         return StoreUnavailableError("Postgres offers no TLS, and the URL asks for it", _CHECK_URL)
     if isinstance(error, _NETWORK_ERRORS):
         return StoreUnavailableError(f"Postgres cannot be reached ({type(error).__name__})", _IS_IT_RUNNING)
-    state = sqlstate_of(error) or ""
+    state = error_sqlstate(error) or ""
     if state in _MISSING_SCHEMA:
         return StoreUnavailableError("the database's schema is out of date; run `runscore migrate`", MIGRATE)
     for start, fix in _FIXES.items():
         if state.startswith(start):
-            return StoreUnavailableError(f"Postgres is unavailable ({message_of(error)})", fix)
+            return StoreUnavailableError(f"Postgres is unavailable ({error_first_line(error)})", fix)
     return None
 
 
-def read_only() -> StoreUnavailableError:
+def read_only_error() -> StoreUnavailableError:
     return StoreUnavailableError("Postgres is read-only", _FIXES["25006"])
 
 
-def no_rights(tables: str) -> StoreUnavailableError:
+def no_rights_error(tables: str) -> StoreUnavailableError:
     return StoreUnavailableError(f"the role has no rights on these tables: {tables}", _FIXES["42501"])
 
 
-def as_refusal(error: Exception) -> StoreUnavailableError:
+def as_connection_error(error: Exception) -> StoreUnavailableError:
     """While connecting no statement of ours is at fault, so whatever goes wrong is the URL's or the server's."""
     if outage := as_outage(error):
         return outage
     if isinstance(error, asyncpg.PostgresError):
-        return StoreUnavailableError(f"Postgres refuses the connection ({message_of(error)})", _CHECK_URL)
+        return StoreUnavailableError(
+            f"Postgres refuses the connection ({error_first_line(error)})", _CHECK_URL
+        )
     # The text is left out: it may quote the URL, and so a password.
     return StoreUnavailableError(f"the URL cannot be used ({type(error).__name__})", _CHECK_URL)
 
 
-def message_of(error: Exception) -> str:
+def error_first_line(error: Exception) -> str:
     """Without the detail, which can quote a row."""
     cause = error.orig if isinstance(error, exc.DBAPIError) else error
     return str(cause).partition("\n")[0]

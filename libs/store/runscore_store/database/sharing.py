@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 
-class Shares:
+class ConnectionShares:
     """An organisation may take one more while it holds fewer than twice as many as are left: 14 of 20, then 4."""
 
     def __init__(self, connections: int, patience_secs: float) -> None:
@@ -16,7 +16,7 @@ class Shares:
         self._freed = asyncio.Event()
 
     @asynccontextmanager
-    async def one_for(self, org_id: int | None) -> AsyncIterator[None]:
+    async def reserve_for(self, org_id: int | None) -> AsyncIterator[None]:
         async with asyncio.timeout(self._patience_secs):
             while self._held[org_id] >= 2 * (self._connections - self._held.total()):
                 await self._freed.wait()

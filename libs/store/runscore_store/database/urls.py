@@ -26,13 +26,13 @@ _SSL_FLAGS = {"true": "verify-full", "1": "verify-full", "false": "disable", "0"
 
 
 @dataclass(frozen=True)
-class Address:
+class DatabaseAddress:
     dsn: str = field(repr=False)
     tls: ssl.SSLContext | None
     schema: str | None
 
 
-def read_url(url: str) -> Address:
+def read_url(url: str) -> DatabaseAddress:
     parts = urlsplit(url)
     options = {name: value for name, value in parse_qsl(parts.query) if not name.startswith(_WITHOUT_EFFECT)}
     schema = options.pop("schema", None) or options.pop("currentSchema", None)
@@ -49,10 +49,10 @@ def read_url(url: str) -> Address:
         if name in options and not Path(options[name]).is_file():
             raise SettingsError(f"DATABASE_URL: the file that {name} names does not exist")
     dsn = f"postgresql://{parts.netloc}{parts.path}?{urlencode(options, quote_via=quote)}"
-    return Address(dsn, _trusting_the_system(options) if trusts_the_system else None, schema)
+    return DatabaseAddress(dsn, _system_tls_context(options) if trusts_the_system else None, schema)
 
 
-def _trusting_the_system(options: dict[str, str]) -> ssl.SSLContext:
+def _system_tls_context(options: dict[str, str]) -> ssl.SSLContext:
     """Anyone can get a certificate from a public authority, so the host's name is always checked too."""
     context = ssl.create_default_context()
     if "sslcert" in options:

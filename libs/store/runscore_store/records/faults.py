@@ -25,13 +25,13 @@ FROM faults WHERE {_FRESH} AND process <> $1 ORDER BY work, org_id, since
 """
 
 
-async def replace(database: Database, process: UUID, faults: Sequence[Fault]) -> None:
+async def replace_process_faults(database: Database, process: UUID, faults: Sequence[Fault]) -> None:
     async with database.transaction() as connection:
         await connection.execute(_CLEAR, process)
         rows = [(process, one.work, one.cause, one.fix, one.failing_for_secs, one.org_id) for one in faults]
         await connection.executemany(_ADD, rows)
 
 
-async def of_others(database: Database, process: UUID) -> list[Fault]:
+async def load_faults_elsewhere(database: Database, process: UUID) -> list[Fault]:
     async with database.connection() as connection:
         return [Fault(**row) for row in await connection.fetch(_READ, process)]

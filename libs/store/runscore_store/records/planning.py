@@ -20,7 +20,7 @@ from runscore_store.tables.scheduling import DUE_WHEN_IDLE, INCOMPLETE
 from runscore_store.tables.sessions import SessionRow
 
 
-class Pair(NamedTuple):
+class Candidate(NamedTuple):
     """A locked session and one of its organisation's evaluators."""
 
     session_id: str
@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     traceparent: str | None
 
 
-Rule = Callable[[Pair], tuple[NewJob | None, Coverage]]
+Rule = Callable[[Candidate], tuple[NewJob | None, Coverage]]
 
 # Taking the change and reading the session in one statement, under the lock, means that no event slips between.
 _TAKE_CHANGES_AND_READ = """
@@ -76,7 +76,7 @@ SELECT org_id, session_id FROM session_changes WHERE (session_id, org_id) > ($2,
 """
 
 
-def _idle(condition: str, seconds: str) -> str:
+def _idle_sql(condition: str, seconds: str) -> str:
     """`condition` is that of a partial index, so a sweep costs as much as there is to do."""
     return f"""
     SELECT e.org_id, idle.session_id FROM evaluators e, LATERAL (
@@ -89,10 +89,10 @@ def _idle(condition: str, seconds: str) -> str:
     """
 
 
-IDLE = f"{_idle(INCOMPLETE, '$2::float8')} UNION {_idle(DUE_WHEN_IDLE, 'e.inactivity_timeout_secs')}"
+IDLE = f"{_idle_sql(INCOMPLETE, '$2::float8')} UNION {_idle_sql(DUE_WHEN_IDLE, 'e.inactivity_timeout_secs')}"
 
 
-async def plan(
+async def plan_jobs(
     database: Database, org_id: int, session_ids: Collection[str], rule: Rule, *, wait: bool
 ) -> tuple[list[JobDue], set[str]]:
     """Returns the new jobs and the ids of the sessions looked at. Without `wait`, a locked session is passed over."""
@@ -100,29 +100,29 @@ async def plan(
     async with database.transaction(may_be_lost=True) as connection:
         locked = await lock(connection, org_id, session_ids, wait=wait)
         rows = await connection.fetch(_TAKE_CHANGES_AND_READ, org_id, list(locked))
-        return await _apply(connection, org_id, rows, rule), locked
+        return await _apply_rule(connection, org_id, rows, rule), locked
 
 
-async def _apply(connection: Connection, org_id: int, rows: list[Any], rule: Rule) -> list[JobDue]:
+async def _apply_rule(connection: Connection, org_id: int, rows: list[Any], rule: Rule) -> list[JobDue]:
     jobs, changed = [], []
-    covered = await _covered(connection, org_id, rows)
+    covered = await _session_ids_in_reach(connection, org_id, rows)
     for row in rows:
         covers_it = row["name"] not in covered or row["session_id"] in covered[row["name"]]
         if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENVIRONMENTS_LANE:
             continue
-        pair = _pair(row, covers_it=covers_it)
-        job, coverage = rule(pair)
+        candidate = _candidate_from_row(row, covers_it=covers_it)
+        job, coverage = rule(candidate)
         if job:
             jobs.append(job)
         # Most pairs get their first job at the first look, and their row only with its result.
-        if coverage != pair.coverage and not (job and row["seen_count"] is None):
-            changed.append((pair.session_id, pair.evaluator, row["started_at"], pair.traceparent, *coverage))
+        if coverage != candidate.coverage and not (job and row["seen_count"] is None):
+            changed.append((row["session_id"], row["name"], row["started_at"], row["traceparent"], *coverage))
     if changed:
         await connection.execute(_WRITE_COVERAGE, org_id, *zip(*changed, strict=True))
     return await insert_jobs(connection, org_id, jobs)
 
 
-async def _covered(connection: Connection, org_id: int, rows: list[Any]) -> dict[str, set[str]]:
+async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[Any]) -> dict[str, set[str]]:
     """For each evaluator that has filters or a sample, the sessions within them."""
     narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
     if not narrow:
@@ -139,11 +139,11 @@ async def _covered(connection: Connection, org_id: int, rows: list[Any]) -> dict
     return covered
 
 
-def _pair(row: Any, *, covers_it: bool) -> Pair:
+def _candidate_from_row(row: Any, *, covers_it: bool) -> Candidate:
     stored = (
         row[name] for name in ("seen_count", "known_count", "due_when_idle", "incomplete", "flagged_arrival")
     )
-    return Pair(
+    return Candidate(
         session_id=row["session_id"],
         evaluator=row["name"],
         activity=Activity(*(row[name] for name in Activity._fields)),
@@ -157,17 +157,17 @@ def _pair(row: Any, *, covers_it: bool) -> Pair:
     )
 
 
-async def changed(database: Database, after: tuple[str, int], limit: int) -> dict[int, list[str]]:
+async def changed_session_ids(database: Database, after: tuple[str, int], limit: int) -> dict[int, list[str]]:
     """A page of the outbox, by organisation. `after` is a session's id and its organisation's."""
-    return await _by_org(database, _CHANGED, limit, *after)
+    return await _fetch_ids_by_org(database, _CHANGED, limit, *after)
 
 
 async def idle(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
     """The sessions that may have been quiet for long enough, by organisation; `limit` for each evaluator and rule."""
-    return await _by_org(database, IDLE, limit, catch_up_secs)
+    return await _fetch_ids_by_org(database, IDLE, limit, catch_up_secs)
 
 
-async def _by_org(database: Database, query: str, *arguments: object) -> dict[int, list[str]]:
+async def _fetch_ids_by_org(database: Database, query: str, *arguments: object) -> dict[int, list[str]]:
     found: defaultdict[int, list[str]] = defaultdict(list)
     async with database.connection() as connection:
         for org_id, session_id in await connection.fetch(query, *arguments):

@@ -55,7 +55,7 @@ class EvaluatorRow(SQLModel, table=True):
     health_error: str | None = Field(sa_type=Text)
     config_error: str | None = Field(sa_type=Text)
 
-    # From the dispatchers; `runscore_domain.health.Signs` says more.
+    # From the dispatchers; `runscore_domain.health.HealthSigns` says more.
     served_at: datetime | None
     last_good_at: datetime | None
     last_bad_at: datetime | None

@@ -20,7 +20,7 @@ async def create_backfill(
     backends: UsesBackends,
     response: Response,
     body: BackfillRequest | None = None,
-    scope: Scope = scope_for(service.start),
+    scope: Scope = scope_for(service.start_backfill),
 ) -> Backfill | BackfillCount:
     """Score every matching session again. The filters are those of the sessions list, in the body or the query.
 
@@ -32,34 +32,36 @@ async def create_backfill(
     request = query.model_copy(update=in_body)
     if request.dry_run:
         response.status_code = 200
-        return await service.count(backends, scope, request)
-    return await service.start(backends, scope, request)
+        return await service.count_and_estimate(backends, scope, request)
+    return await service.start_backfill(backends, scope, request)
 
 
 @router.get("")
-async def list_backfills(backends: UsesBackends, scope: Scope = scope_for(service.latest)) -> BackfillList:
+async def list_backfills(
+    backends: UsesBackends, scope: Scope = scope_for(service.list_backfills)
+) -> BackfillList:
     """Those that are running, and then the latest others: 50 at most."""
-    return BackfillList(backfills=await service.latest(backends, scope))
+    return BackfillList(backfills=await service.list_backfills(backends, scope))
 
 
 @router.get("/{backfill_id}")
 async def get_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.get)
+    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.get_backfill)
 ) -> Backfill:
-    return await service.get(backends, scope, row_id(backfill_id, "backfill"))
+    return await service.get_backfill(backends, scope, row_id(backfill_id, "backfill"))
 
 
 @router.post("/{backfill_id}/cancel")
 async def cancel_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.cancel)
+    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.cancel_backfill)
 ) -> Backfill:
     """Only the calls that are open still end."""
-    return await service.cancel(backends, scope, row_id(backfill_id, "backfill"))
+    return await service.cancel_backfill(backends, scope, row_id(backfill_id, "backfill"))
 
 
 @router.post("/{backfill_id}/resume")
 async def resume_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.resume)
+    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.resume_backfill)
 ) -> Backfill:
     """One that failures have paused. It then takes four times as many to pause it."""
-    return await service.resume(backends, scope, row_id(backfill_id, "backfill"))
+    return await service.resume_backfill(backends, scope, row_id(backfill_id, "backfill"))

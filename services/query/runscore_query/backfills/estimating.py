@@ -28,20 +28,20 @@ _TOKENS_A_GRADE = 120
 async def estimate_backfill(
     backends: Backends, scope: Scope, request: BackfillRequest, evaluator: EvaluatorRow
 ) -> Estimate:
-    total = await writes.count(backends.database, scope, request, evaluator)
+    total = await writes.count_sessions(backends.database, scope, request, evaluator)
     if not (evaluator.is_judge and total):
         return Estimate(total=total)
     database, rubric = backends.database, Rubric.model_validate(evaluator.judge)
     sizes = []
-    for session_id in await writes.some(database, scope, request, evaluator, _SAMPLE):
+    for session_id in await writes.sample_session_ids(database, scope, request, evaluator, _SAMPLE):
         try:
             head = await transcripts.current_head(database, scope, session_id)
             exported = await transcripts.build(database, head, folded=True)
-            sizes.append(await asyncio.to_thread(_size, rubric, exported))
+            sizes.append(await asyncio.to_thread(_prompt_bytes, rubric, exported))
         except (TranscriptTooLargeError, UnknownSessionError):
             sizes.append(0)
     # A reasoning model writes many times more than its grades, which only its own results show.
-    written = await evaluators.usual_output_tokens(database, evaluator.lane)
+    written = await evaluators.average_output_tokens(database, evaluator.lane)
     written = written or _TOKENS_A_GRADE * len(rubric.criteria)
     each = Usage(input_tokens=round(mean(sizes or [0]) / _BYTES_A_TOKEN), output_tokens=round(written))
     cost = (await asyncio.to_thread(priced, each, rubric.model or "")).cost_usd
@@ -50,7 +50,7 @@ async def estimate_backfill(
     )
 
 
-def _size(rubric: Rubric, exported: bytes) -> int:
+def _prompt_bytes(rubric: Rubric, exported: bytes) -> int:
     run = EvalRequest.model_validate(load_payload(exported.decode()))
     text, _ = transcript(run, rubric.max_transcript_characters, rubric.hide)
     return len((prompt.instructions(rubric) + text).encode())

@@ -18,21 +18,25 @@ _IN_A_SAMPLE = "open,queued,evaluating,paused,evaluated,stale"
 _LISTED_AT = "/evaluators#backfills"
 
 
-def _slice(viewer: Viewer) -> UrlFilters:
+def _backfill_filters(viewer: Viewer) -> UrlFilters:
     return viewer.filters("/backfill").adding([], without=("once", "offered"))
 
 
 @router.get("/backfill")
 async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: bool = False) -> Response:
     """The backfill's id is in the URL, so that Back leads to the one that was started and not to a new one."""
-    filters = _slice(viewer)
+    filters = _backfill_filters(viewer)
     request = filters.query(BackfillRequest)
-    viewer.must_be_able_to(service.start)
+    viewer.must_be_able_to(service.start_backfill)
     if once is None:
         return redirect(filters.url(once=uuid4()))
-    started = await viewer.call(service.started, once)
-    count = None if started else await viewer.call(service.count, request)
-    past_sample = [] if request.evaluation_state else await viewer.call(service.sampled, request.evaluator)
+    started = await viewer.call(service.find_backfill, once)
+    count = None if started else await viewer.call(service.count_and_estimate, request)
+    past_sample = (
+        []
+        if request.evaluation_state
+        else await viewer.call(service.sampled_evaluator_names, request.evaluator)
+    )
     return viewer.render(
         "backfill.html",
         past_sample=past_sample,
@@ -47,19 +51,21 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
 
 @router.post("/backfill")
 async def begin_backfill(viewer: SignedIn, once: UUID | None = None) -> Response:
-    await viewer.call(service.start, _slice(viewer).query(BackfillRequest, dry_run=False), once)
+    await viewer.call(
+        service.start_backfill, _backfill_filters(viewer).query(BackfillRequest, dry_run=False), once
+    )
     return redirect(_LISTED_AT)
 
 
 @router.post("/backfill/{backfill_id}/cancel")
 async def stop_backfill(backfill_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
-        await viewer.call(service.cancel, row_id(backfill_id, "backfill"))
+        await viewer.call(service.cancel_backfill, row_id(backfill_id, "backfill"))
     return redirect(_LISTED_AT)
 
 
 @router.post("/backfill/{backfill_id}/resume")
 async def go_on_with_backfill(backfill_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
-        await viewer.call(service.resume, row_id(backfill_id, "backfill"))
+        await viewer.call(service.resume_backfill, row_id(backfill_id, "backfill"))
     return redirect(_LISTED_AT)

@@ -14,7 +14,7 @@ from runscore_store.records.backfills import reads, writes
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> BackfillCount:
+async def count_and_estimate(backends: Backends, scope: Scope, request: BackfillRequest) -> BackfillCount:
     """With no evaluator, how many sessions match."""
     rows = await backends.evaluators(scope)
     if request.evaluator or any(row.enabled for row in rows):
@@ -26,13 +26,15 @@ async def count(backends: Backends, scope: Scope, request: BackfillRequest) -> B
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def start(
+async def start_backfill(
     backends: Backends, scope: Scope, request: BackfillRequest, backfill_id: UUID | None = None
 ) -> Backfill:
     """With an id, starting it twice starts it once."""
     evaluators = chosen(await backends.evaluators(scope), request.evaluator)
-    is_repeated = backfill_id and await started(backends, scope, backfill_id)
-    backfill = await writes.create(backends.database, scope, request, evaluators, backfill_id or uuid4())
+    is_repeated = backfill_id and await find_backfill(backends, scope, backfill_id)
+    backfill = await writes.create_backfill(
+        backends.database, scope, request, evaluators, backfill_id or uuid4()
+    )
     if not is_repeated:
         names = ", ".join(evaluator.name for evaluator in evaluators)
         await audit.note(
@@ -42,7 +44,7 @@ async def start(
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def sampled(backends: Backends, scope: Scope, named: list[str]) -> list[str]:
+async def sampled_evaluator_names(backends: Backends, scope: Scope, named: list[str]) -> list[str]:
     """Those of the named evaluators that have a sample, which naming them overrides."""
     return [
         row.name
@@ -52,29 +54,29 @@ async def sampled(backends: Backends, scope: Scope, named: list[str]) -> list[st
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def started(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill | None:
-    return next(iter(await reads.latest(backends.database, scope, backfill_id)), None)
+async def find_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill | None:
+    return next(iter(await reads.list_backfills(backends.database, scope, backfill_id)), None)
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def cancel(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
-    backfill = await writes.cancel(backends.database, scope, backfill_id)
+async def cancel_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    backfill = await writes.cancel_backfill(backends.database, scope, backfill_id)
     await audit.note(backends.database, scope, "backfill.cancelled", str(backfill_id))
     return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def resume(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
-    backfill = await writes.resume(backends.database, scope, backfill_id)
+async def resume_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    backfill = await writes.resume_backfill(backends.database, scope, backfill_id)
     await audit.note(backends.database, scope, "backfill.resumed", str(backfill_id))
     return backfill
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def latest(backends: Backends, scope: Scope) -> list[Backfill]:
-    return await reads.latest(backends.database, scope)
+async def list_backfills(backends: Backends, scope: Scope) -> list[Backfill]:
+    return await reads.list_backfills(backends.database, scope)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def get(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
-    return await reads.get(backends.database, scope, backfill_id)
+async def get_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    return await reads.get_backfill(backends.database, scope, backfill_id)

@@ -11,7 +11,7 @@ from runscore_domain.labels.pairs import Pair, Paired
 MOST = 40
 
 
-def chosen(paired: Paired, *, kept_aside: bool) -> list[Pair]:
+def choose_labelled_pairs(paired: Paired, *, kept_aside: bool) -> list[Pair]:
     """For tuning, up to half are disagreements. Those kept aside are taken as they come, for a fair figure."""
     pairs = sorted((one for one in paired.pairs if one.is_kept_aside == kept_aside), key=lambda one: one.lot)
     if not pairs:
@@ -20,7 +20,7 @@ def chosen(paired: Paired, *, kept_aside: bool) -> list[Pair]:
     return [*first, *(one for one in pairs if one not in first)][:MOST]
 
 
-def compared(
+def compare_with_labels(
     paired: Paired, pairs: Sequence[Pair], evaluator: str, results: Sequence[TrialResult], *, kept_aside: bool
 ) -> TrialAgainstLabels:
     """On the sessions that the trial gave the score."""

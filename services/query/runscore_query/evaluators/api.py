@@ -21,44 +21,44 @@ router = APIRouter(tags=["evaluators"], route_class=SmallBodyRoute)
 
 
 @router.get("/status")
-async def get_status(backends: UsesBackends, scope: Scope = scope_for(service.status)) -> Status:
+async def get_status(backends: UsesBackends, scope: Scope = scope_for(service.load_status)) -> Status:
     """The broker, the backlog, background work that is failing, and the evaluators.
 
     The environment's evaluator is asked now if this service knows it, and is otherwise as last checked.
     """
-    return await service.status(backends, scope)
+    return await service.load_status(backends, scope)
 
 
 @router.get("/evaluators")
 async def list_evaluators_with_health(
-    backends: UsesBackends, scope: Scope = scope_for(service.every)
+    backends: UsesBackends, scope: Scope = scope_for(service.list_evaluators)
 ) -> EvaluatorList:
     """Each with its verdict and its jobs."""
-    return EvaluatorList(evaluators=await service.every(backends, scope))
+    return EvaluatorList(evaluators=await service.list_evaluators(backends, scope))
 
 
 @router.post("/evaluators", status_code=201)
 async def create_evaluator(
-    body: NewEvaluator, backends: UsesBackends, scope: Scope = scope_for(service.create)
+    body: NewEvaluator, backends: UsesBackends, scope: Scope = scope_for(service.create_evaluator)
 ) -> EvaluatorDetail:
     """It scores what ends from now on. History is a backfill."""
-    return await service.create(backends, scope, body)
+    return await service.create_evaluator(backends, scope, body)
 
 
 @router.post("/evaluators/try")
 async def try_evaluator(
-    body: TrialRequest, backends: UsesBackends, scope: Scope = scope_for(service.try_out)
+    body: TrialRequest, backends: UsesBackends, scope: Scope = scope_for(service.try_evaluator)
 ) -> Trial:
     """Send a few sessions to an evaluator, saved or not, and store nothing."""
-    return await service.try_out(backends, scope, body)
+    return await service.try_evaluator(backends, scope, body)
 
 
 @router.get("/evaluators/{name}")
 async def get_evaluator(
-    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.get)
+    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.get_evaluator)
 ) -> EvaluatorDetail:
     """With its coverage, its latency and a judge's spend."""
-    return await service.get(backends, scope, name)
+    return await service.get_evaluator(backends, scope, name)
 
 
 @router.patch("/evaluators/{name}")
@@ -66,15 +66,15 @@ async def change_evaluator(
     name: EvaluatorName,
     body: EvaluatorChange,
     backends: UsesBackends,
-    scope: Scope = scope_for(service.change),
+    scope: Scope = scope_for(service.change_evaluator),
 ) -> EvaluatorDetail:
-    return await service.change(backends, scope, name, body)
+    return await service.change_evaluator(backends, scope, name, body)
 
 
 @router.delete("/evaluators/{name}", dependencies=NO_INPUT)
 async def delete_evaluator(
-    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.delete)
+    name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.delete_evaluator)
 ) -> Deleted:
     """Its jobs go with it, and its results stay."""
-    await service.delete(backends, scope, name)
+    await service.delete_evaluator(backends, scope, name)
     return Deleted(deleted=1)

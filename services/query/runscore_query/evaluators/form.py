@@ -30,7 +30,7 @@ class CriterionFields(BaseModel):
         return not (self.name.strip() or self.question.strip())
 
 
-class Fields(BaseModel):
+class EvaluatorFields(BaseModel):
     """The token is never among them, so that it cannot get into a page."""
 
     is_judge: bool = False
@@ -56,7 +56,7 @@ class Fields(BaseModel):
         return cls(is_judge=True, settle_secs=str(JUDGES_SETTLE_SECS), criteria=[CriterionFields()])
 
     @classmethod
-    def of(cls, saved: Evaluator) -> Self:
+    def from_evaluator(cls, saved: Evaluator) -> Self:
         fields = cls(
             is_judge=saved.kind is EvaluatorKind.JUDGE,
             name=saved.name,
@@ -70,13 +70,13 @@ class Fields(BaseModel):
         )
         if judge := saved.judge:
             fields.model, fields.context = judge.model or "", judge.context
-            fields.criteria, fields.hide = list(_criteria_of(judge)), ", ".join(judge.hide)
+            fields.criteria, fields.hide = list(_criterion_fields_for(judge)), ", ".join(judge.hide)
             fields.max_transcript_characters = str(judge.max_transcript_characters)
             fields.request = json.dumps(judge.request, ensure_ascii=False) if judge.request else ""
         return fields
 
     @classmethod
-    def read(cls, form: QueryParams) -> Self:
+    def from_form(cls, form: QueryParams) -> Self:
         # A browser sends each line break of a text box as CRLF.
         texts = {
             name: form[name].replace("\r\n", "\n").strip()
@@ -105,22 +105,22 @@ class Fields(BaseModel):
 
     def add_shipped(self, name: str) -> None:
         kept = [one for one in self.criteria if not one.is_blank]
-        shipped = _criteria_of(rubrics.load([name])) if name in rubrics.shipped() else ()
+        shipped = _criterion_fields_for(rubrics.load([name])) if name in rubrics.shipped() else ()
         self.criteria = kept + [one for one in shipped if all(one.name != other.name for other in kept)]
 
-    def slice(self) -> dict[str, Any]:
-        percent = _number("The sample", self.sample_percent.removesuffix("%"))
+    def filters_and_sample(self) -> dict[str, Any]:
+        percent = _parse_number("The sample", self.sample_percent.removesuffix("%"))
         if percent is None or not 0 <= percent <= 100:
             raise BadBodyError("The sample: give a percentage from 0 to 100")
         return {"filters": self.filters, "sample_rate": float(Decimal(repr(percent)) / 100)}
 
-    def body(self, kind: type[Body], **more: Any) -> Body:
+    def to_request(self, kind: type[Body], **more: Any) -> Body:
         """`more` has the URL and the token, where they are to be sent."""
         given = {
-            **self.slice(),
-            "settle_secs": _number("The quiet to wait for", self.settle_secs) or 0,
-            "max_concurrency": _number("Calls at once", self.max_concurrency),
-            "max_per_minute": _number("Calls a minute", self.max_per_minute),
+            **self.filters_and_sample(),
+            "settle_secs": _parse_number("The quiet to wait for", self.settle_secs) or 0,
+            "max_concurrency": _parse_number("Calls at once", self.max_concurrency),
+            "max_per_minute": _parse_number("Calls a minute", self.max_per_minute),
             "transcript": "folded" if self.is_folded else "full",
             **({"judge": self._rubric()} if self.is_judge else {}),
         }
@@ -151,7 +151,7 @@ class Fields(BaseModel):
                 'More fields for the provider: write JSON, as in {"reasoning_effort": "low"}'
             ) from None
         rubric = {"model": self.model, "criteria": criteria, "context": self.context, "request": request}
-        most = _number("The longest transcript", self.max_transcript_characters)
+        most = _parse_number("The longest transcript", self.max_transcript_characters)
         return (
             rubric
             | {"hide": split_commas([self.hide])}
@@ -159,12 +159,12 @@ class Fields(BaseModel):
         )
 
 
-def _criteria_of(rubric: Rubric) -> Iterator[CriterionFields]:
+def _criterion_fields_for(rubric: Rubric) -> Iterator[CriterionFields]:
     for name, one in rubric.each.items():
         yield CriterionFields(name=name, kind=one.kind, question=one.question, choices=", ".join(one.choices))
 
 
-def _number(label: str, text: str) -> float | None:
+def _parse_number(label: str, text: str) -> float | None:
     try:
         number = float(text) if text else None
     except ValueError:

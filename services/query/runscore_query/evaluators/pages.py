@@ -16,11 +16,11 @@ from runscore_contracts.queries.syntax import write_score_range
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_contracts.times import format_time
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
-from runscore_domain.evaluators import FILTERS, changes_in
+from runscore_domain.evaluators import FILTERS, settings_to_store
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
-from runscore_query.evaluators.form import CriterionFields, Fields
+from runscore_query.evaluators.form import CriterionFields, EvaluatorFields
 from runscore_query.web.paths import EvaluatorName
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import url_of
@@ -40,40 +40,43 @@ _BEHIND_EACH_FIGURE = {
 }
 
 
-def _sessions_behind(evaluator: EvaluatorDetail, figure: str) -> str:
+def _sessions_url_for_figure(evaluator: EvaluatorDetail, figure: str) -> str:
     since = [("ts_from", format_time(evaluator.coverage.since))] if evaluator.coverage.since else []
     return url_of("/sessions", [("evaluator", evaluator.name), *_BEHIND_EACH_FIGURE[figure], *since])
 
 
-async def _work(viewer: Viewer) -> dict[str, Any]:
+async def _overview_context(viewer: Viewer) -> dict[str, Any]:
     cards = []
-    for listed in await viewer.call(service.every):
+    for listed in await viewer.call(service.list_evaluators):
         with suppress(UnknownEvaluatorError):
             failed = EvaluationQuery(
                 evaluator=[listed.name], status=_FAILED, latest_per_session=True, limit=5
             )
             cards.append(
-                (await viewer.call(service.get, listed.name), await viewer.call(evaluations.page, failed))
+                (
+                    await viewer.call(service.get_evaluator, listed.name),
+                    await viewer.call(evaluations.page, failed),
+                )
             )
-    broker_error, faults = await viewer.call(service.troubles)
+    broker_error, faults = await viewer.call(service.load_broker_error_and_faults)
     return {
         "cards": cards,
-        "sessions_behind": _sessions_behind,
+        "sessions_behind": _sessions_url_for_figure,
         "broker_error": broker_error,
         "faults": faults,
-        "backfills": (await viewer.call(backfills.latest))[:10],
+        "backfills": (await viewer.call(backfills.list_backfills))[:10],
         "jobs": await viewer.call(evaluations.jobs, JobQuery(limit=50)),
     }
 
 
 @router.get("/evaluators")
 async def evaluators_page(viewer: SignedIn) -> Response:
-    return viewer.render("evaluators.html", **await _work(viewer))
+    return viewer.render("evaluators.html", **await _overview_context(viewer))
 
 
 @router.get("/evaluators/work")
 async def evaluators_work(viewer: SignedIn) -> Response:
-    return viewer.render("evaluators_work.html", **await _work(viewer))
+    return viewer.render("evaluators_work.html", **await _overview_context(viewer))
 
 
 @router.get("/queue")
@@ -83,35 +86,35 @@ async def queue_page() -> Response:
 
 @router.get("/evaluators/new")
 async def new_evaluator(viewer: SignedIn, kind: str = "judge", url: str = "") -> Response:
-    viewer.must_be_able_to(service.create, service.get)
-    fields = Fields.new(is_judge=kind == "judge")
+    viewer.must_be_able_to(service.create_evaluator, service.get_evaluator)
+    fields = EvaluatorFields.new(is_judge=kind == "judge")
     fields.url = url
-    return await _form(viewer, fields, None)
+    return await _render_form(viewer, fields, None)
 
 
 @router.get("/evaluators/{name}/edit")
 async def edit_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.change)
-    saved = await viewer.call(service.get, name)
-    return await _form(viewer, Fields.of(saved), saved)
+    viewer.must_be_able_to(service.change_evaluator)
+    saved = await viewer.call(service.get_evaluator, name)
+    return await _render_form(viewer, EvaluatorFields.from_evaluator(saved), saved)
 
 
 @router.post("/evaluators/new")
 async def send_new_evaluator(viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.create, service.get)
+    viewer.must_be_able_to(service.create_evaluator, service.get_evaluator)
     return await _act_on_form(viewer, None)
 
 
 @router.post("/evaluators/{name}/edit")
 async def send_changed_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.change)
-    return await _act_on_form(viewer, await viewer.call(service.get, name))
+    viewer.must_be_able_to(service.change_evaluator)
+    return await _act_on_form(viewer, await viewer.call(service.get_evaluator, name))
 
 
 async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Response:
     """Each of its buttons sends the whole form, and gets it back unless it has been saved."""
     form = await viewer.form()
-    fields, trial = Fields.read(form), None
+    fields, trial = EvaluatorFields.from_form(form), None
     action, _, argument = form.get("do", "save").partition(":")
     address: dict[str, Any] = {} if saved and saved.is_environments else {"url": fields.url}
     if form.get("token", "").strip() or "forget_token" in form:
@@ -120,36 +123,37 @@ async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Respons
         if action == "save":
             return await _save(viewer, fields, saved, address)
         if action == "try":
-            request = fields.body(
+            request = fields.to_request(
                 TrialRequest,
                 **address,
                 name=saved and saved.name,
-                against=(argument and {**_check(viewer), "kept_aside": argument == "aside"}) or None,
+                against=(argument and {**_agreement_parameters(viewer), "kept_aside": argument == "aside"})
+                or None,
             )
-            trial = await viewer.call(service.try_out, request)
+            trial = await viewer.call(service.try_evaluator, request)
     except RunscoreError as error:
         failure = as_failure(error)
-        return await _form(viewer, fields, saved, failure.status, problem=failure.message)
+        return await _render_form(viewer, fields, saved, failure.status, problem=failure.message)
     if action == "rubric":
         fields.add_shipped(argument)
     elif action == "add":
         fields.criteria.append(CriterionFields())
     elif action == "remove":
         fields.criteria = [one for place, one in enumerate(fields.criteria) if str(place) != argument]
-    return await _form(viewer, fields, saved, trial=trial)
+    return await _render_form(viewer, fields, saved, trial=trial)
 
 
-def _check(viewer: Viewer) -> dict[str, str]:
+def _agreement_parameters(viewer: Viewer) -> dict[str, str]:
     """The agreement page says in the address which labels the rubric is being tuned to."""
     return {name: value for name, value in viewer.request.query_params.items() if name in Check.model_fields}
 
 
 async def _save(
-    viewer: Viewer, fields: Fields, saved: EvaluatorDetail | None, address: dict[str, Any]
+    viewer: Viewer, fields: EvaluatorFields, saved: EvaluatorDetail | None, address: dict[str, Any]
 ) -> Response:
     if saved:
-        await viewer.call(service.change, saved.name, fields.body(EvaluatorChange, **address))
-        if (key := _check(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
+        await viewer.call(service.change_evaluator, saved.name, fields.to_request(EvaluatorChange, **address))
+        if (key := _agreement_parameters(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
             labelled = {
                 "evaluator": saved.name,
                 "score_filters": write_score_range(OF_LABELS + key),
@@ -157,12 +161,12 @@ async def _save(
             }
             return redirect(url_of("/backfill", labelled.items()))
         return redirect(f"/evaluators#evaluator-{saved.name}")
-    new = fields.body(NewEvaluator, **address, name=fields.name)
+    new = fields.to_request(NewEvaluator, **address, name=fields.name)
     try:
-        made = await viewer.call(service.create, new)
+        made = await viewer.call(service.create_evaluator, new)
     except ConflictError:
-        made = await viewer.call(service.get, new.name)
-        if not _is_as_asked(made, new):
+        made = await viewer.call(service.get_evaluator, new.name)
+        if not _has_same_settings(made, new):
             raise
     if made.coverage.unscored and viewer.can(Permission.EVALUATIONS_TRIGGER):
         history = {"evaluator": made.name, "evaluation_state": "open", "once": uuid4(), "offered": "true"}
@@ -170,26 +174,28 @@ async def _save(
     return redirect(f"/evaluators#evaluator-{made.name}")
 
 
-def _is_as_asked(made: EvaluatorDetail, new: NewEvaluator) -> bool:
+def _has_same_settings(made: EvaluatorDetail, new: NewEvaluator) -> bool:
     """So that a form that is sent twice makes one, and is refused neither time."""
-    settings = changes_in(new) | {"has_token": bool(new.token)}
+    settings = settings_to_store(new) | {"has_token": bool(new.token)}
     stored = dict(made) | {"judge": made.judge and made.judge.in_short()}
     return made.url == new.url.rstrip("/") and all(stored[name] == value for name, value in settings.items())
 
 
-async def _form(
-    viewer: Viewer, fields: Fields, saved: EvaluatorDetail | None, status: int = 200, **shown: Any
+async def _render_form(
+    viewer: Viewer, fields: EvaluatorFields, saved: EvaluatorDetail | None, status: int = 200, **shown: Any
 ) -> Response:
     reached = None
     with suppress(BadBodyError, ValueError):
-        reached = await viewer.call(service.reach, EvaluatorChange(**fields.slice()))
+        reached = await viewer.call(service.count_reach, EvaluatorChange(**fields.filters_and_sample()))
     return viewer.render(
         "evaluator_form.html",
         status,
         fields=fields,
         saved=saved,
         reached=reached,
-        check=_check(viewer) if saved and _check(viewer).keys() >= {"score", "label"} else {},
+        check=_agreement_parameters(viewer)
+        if saved and _agreement_parameters(viewer).keys() >= {"score", "label"}
+        else {},
         offer=await viewer.call(
             evaluations.offer, [("failure", one) for one in fields.filters.get("failure", [])]
         ),
@@ -202,12 +208,12 @@ async def _form(
 @router.post("/evaluators/{name}/pause")
 async def pause_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
     paused = (await viewer.form()).get("paused") == "true"
-    await viewer.call(service.change, name, EvaluatorChange(paused=paused))
+    await viewer.call(service.change_evaluator, name, EvaluatorChange(paused=paused))
     return redirect(f"/evaluators#evaluator-{name}")
 
 
 @router.post("/evaluators/{name}/delete")
 async def remove_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
     with suppress(UnknownEvaluatorError):
-        await viewer.call(service.delete, name)
+        await viewer.call(service.delete_evaluator, name)
     return redirect("/evaluators")

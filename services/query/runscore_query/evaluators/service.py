@@ -35,13 +35,13 @@ _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def every(backends: Backends, scope: Scope) -> list[Evaluator]:
-    return await _listed(backends, scope, await backends.evaluators(scope))
+async def list_evaluators(backends: Backends, scope: Scope) -> list[Evaluator]:
+    return await _describe_visible(backends, scope, await backends.evaluators(scope))
 
 
-async def _listed(backends: Backends, scope: Scope, rows: list[EvaluatorRow]) -> list[Evaluator]:
+async def _describe_visible(backends: Backends, scope: Scope, rows: list[EvaluatorRow]) -> list[Evaluator]:
     """An evaluator that is not enabled is left out, unless jobs wait for it."""
-    found = await reads.described(backends.database, scope, rows)
+    found = await reads.describe_evaluators(backends.database, scope, rows)
     return [one for one in found if one.enabled or one.jobs.pending or one.jobs.polling]
 
 
@@ -52,50 +52,54 @@ async def settings_of_each(backends: Backends, scope: Scope) -> dict[str, Evalua
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def get(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
-    return await _detail(backends, scope, name)
+async def get_evaluator(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+    return await _load_detail(backends, scope, name)
 
 
-async def _row(backends: Backends, scope: Scope, name: str) -> EvaluatorRow:
+async def _load_row(backends: Backends, scope: Scope, name: str) -> EvaluatorRow:
     for row in await backends.evaluators(scope):
         if row.name == name:
             return row
     raise UnknownEvaluatorError
 
 
-async def _detail(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
-    database, row = backends.database, await _row(backends, scope, name)
-    (described,) = await reads.described(database, scope, [row])
-    p50, p95 = await reads.latency(database, row.lane)
+async def _load_detail(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+    database, row = backends.database, await _load_row(backends, scope, name)
+    (described,) = await reads.describe_evaluators(database, scope, [row])
+    p50, p95 = await reads.latency_percentiles_ms(database, row.lane)
     return EvaluatorDetail(
         **dict(described),
-        coverage=await reads.coverage(database, row),
+        coverage=await reads.count_coverage(database, row),
         p50_ms=p50,
         p95_ms=p95,
-        usage=await reads.usage(database, row.lane) if row.is_judge else None,
+        usage=await reads.recent_usage(database, row.lane) if row.is_judge else None,
     )
 
 
 @needs(*_TO_CHANGE)
-async def create(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
+async def create_evaluator(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
     rules.check_name(new.name)
     lane, kind = Lane(scope.org_id, new.name), rules.kind_for(new)
     env_evaluator.refuse_to_create_or_delete(lane)
-    given = _with_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
-    await saved.create(backends.database, lane, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given)
-    await audit.note(backends.database, scope, "evaluator.created", new.name, _in_words(new))
-    return await _detail(backends, scope, new.name)
+    given = _changes_with_sealed_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
+    await saved.create_evaluator(
+        backends.database, lane, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
+    )
+    await audit.note(backends.database, scope, "evaluator.created", new.name, _describe_change(new))
+    return await _load_detail(backends, scope, new.name)
 
 
 @needs(*_TO_CHANGE)
-async def change(backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange) -> EvaluatorDetail:
-    changes_to = partial(_with_token, backends, scope, wanted=wanted)
-    if await saved.change(backends.database, Lane(scope.org_id, name), changes_to):
-        await audit.note(backends.database, scope, "evaluator.changed", name, _in_words(wanted))
-    return await _detail(backends, scope, name)
+async def change_evaluator(
+    backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange
+) -> EvaluatorDetail:
+    changes_to = partial(_changes_with_sealed_token, backends, scope, wanted=wanted)
+    if await saved.change_evaluator(backends.database, Lane(scope.org_id, name), changes_to):
+        await audit.note(backends.database, scope, "evaluator.changed", name, _describe_change(wanted))
+    return await _load_detail(backends, scope, name)
 
 
-def _in_words(wanted: EvaluatorChange) -> str:
+def _describe_change(wanted: EvaluatorChange) -> str:
     said = wanted.model_dump(mode="json", exclude_unset=True, exclude={"name"})
     # A token is a secret, and a rubric is long.
     return "; ".join(
@@ -103,11 +107,13 @@ def _in_words(wanted: EvaluatorChange) -> str:
     )
 
 
-def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange) -> dict[str, Any]:
+def _validated_changes(
+    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
+) -> dict[str, Any]:
     """All but a new token."""
     wanted = env_evaluator.allowed_change(row, wanted)
     rules.check_kind_is_kept(row.kind, wanted)
-    changes, given = rules.changes_in(wanted), wanted.model_fields_set
+    changes, given = rules.settings_to_store(wanted), wanted.model_fields_set
     if not given & {"url", "judge"}:
         return changes
     try:
@@ -124,33 +130,33 @@ def _changes(backends: Backends, scope: Scope, row: EvaluatorRow, wanted: Evalua
     return changes
 
 
-def _with_token(
+def _changes_with_sealed_token(
     backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
 ) -> dict[str, Any]:
-    changes = _changes(backends, scope, row, wanted)
+    changes = _validated_changes(backends, scope, row, wanted)
     if "token" in wanted.model_fields_set:
         url, token = changes.get("endpoint", row.endpoint or ""), wanted.token
         changes["sealed_token"] = token and sealing.seal(
-            backends.settings, sealing.token_of(row.lane, url), token.get_secret_value()
+            backends.settings, sealing.token_owner(row.lane, url), token.get_secret_value()
         )
     return changes
 
 
 @needs(*_TO_CHANGE)
-async def delete(backends: Backends, scope: Scope, name: str) -> None:
+async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> None:
     lane = Lane(scope.org_id, name)
     env_evaluator.refuse_to_create_or_delete(lane)
-    await saved.delete(backends.database, lane)
+    await saved.delete_evaluator(backends.database, lane)
     await audit.note(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.forget(lane)
 
 
 @needs(*_TO_CHANGE)
-async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
+async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
     """Stores nothing."""
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
-        row = await _row(backends, scope, request.name)
+        row = await _load_row(backends, scope, request.name)
     env_evaluator.use_own_endpoint(backends.settings, row)
     if not row.enabled:
         raise BadBodyError(
@@ -159,7 +165,7 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
     if "judge" in request.model_fields_set:
         # A trial is of an evaluator that is made up for it, which may be of another kind than the named one.
         row.kind = rules.kind_for(request)
-    row.sqlmodel_update(_changes(backends, scope, row, request))
+    row.sqlmodel_update(_validated_changes(backends, scope, row, request))
     if not row.endpoint:
         raise BadBodyError("url: give one, or the name of an evaluator")
     if "token" in request.model_fields_set:
@@ -167,14 +173,19 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
     else:
         token = env_evaluator.token_for(backends.settings, row)
     if not (against := request.against):
-        return await trial.run(backends, scope, row, token, request)
+        return await trial.run_trial(backends, scope, row, token, request)
     query = AgreementQuery(**against.model_dump(exclude={"kept_aside"}))
     paired = await agreement.paired(backends, scope, query)
-    pairs = against_labels.chosen(paired, kept_aside=against.kept_aside)
+    pairs = against_labels.choose_labelled_pairs(paired, kept_aside=against.kept_aside)
     labelled = request.model_copy(update={"session_ids": [pair.session_id for pair in pairs]})
-    tried = await trial.run(backends, scope, row, token, labelled)
+    tried = await trial.run_trial(backends, scope, row, token, labelled)
     tried.against_labels = await asyncio.to_thread(
-        against_labels.compared, paired, pairs, row.name, tried.results, kept_aside=against.kept_aside
+        against_labels.compare_with_labels,
+        paired,
+        pairs,
+        row.name,
+        tried.results,
+        kept_aside=against.kept_aside,
     )
     if against.kept_aside:
         # Reading these would be tuning on them.
@@ -183,34 +194,36 @@ async def try_out(backends: Backends, scope: Scope, request: TrialRequest) -> Tr
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> reads.Reached:
+async def count_reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> reads.ReachCounts:
     """How many sessions an evaluator with these filters and this sample would have scored."""
-    filters = rules.changes_in(wanted).get("filters", {})
-    return await reads.reached(backends.database, scope, filters, wanted.sample_rate)
+    filters = rules.settings_to_store(wanted).get("filters", {})
+    return await reads.count_reach(backends.database, scope, filters, wanted.sample_rate)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def troubles(backends: Backends, scope: Scope) -> tuple[str | None, list[Fault]]:
+async def load_broker_error_and_faults(backends: Backends, scope: Scope) -> tuple[str | None, list[Fault]]:
     """Of the broker, and of the background work."""
     broker_error = None
     try:
         await backends.broker.check()
     except BrokerUnavailableError as error:
         broker_error = str(error)
-    faults = backends.faults.lasting() + await reports.of_others(backends.database, backends.faults.process)
+    faults = backends.faults.lasting() + await reports.load_faults_elsewhere(
+        backends.database, backends.faults.process
+    )
     return broker_error, [fault for fault in faults if fault.org_id in (0, scope.org_id)]
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def status(backends: Backends, scope: Scope) -> Status:
+async def load_status(backends: Backends, scope: Scope) -> Status:
     database, rows = backends.database, await backends.evaluators(scope)
-    broker_error, faults = await troubles(backends, scope)
+    broker_error, faults = await load_broker_error_and_faults(backends, scope)
     checked = await env_evaluator.refresh_status(backends.settings, rows)
     return Status(
         version=__version__,
         broker_error=broker_error,
         evaluator=checked,
-        evaluators=await _listed(backends, scope, rows),
-        backlog=await jobs.backlog(database, scope),
+        evaluators=await _describe_visible(backends, scope, rows),
+        backlog=await jobs.load_backlog(database, scope),
         faults=faults,
     )

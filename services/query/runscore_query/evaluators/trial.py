@@ -10,7 +10,7 @@ from runscore_contracts.evaluators import Trial, TrialRequest, TrialResult
 from runscore_domain.errors import TranscriptTooLargeError
 from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure, poll_interval
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.targets import Service, Target, target_of
+from runscore_runtime.evaluator_client.targets import HttpTarget, Target, open_target
 from runscore_store.database.scope import Scope
 from runscore_store.records.evaluators import reads
 from runscore_store.records.sessions import transcripts
@@ -22,11 +22,11 @@ _LONGEST_POLL_SECS = 5
 _AT_ONCE = 3
 
 
-async def run(
+async def run_trial(
     backends: Backends, scope: Scope, evaluator: EvaluatorRow, token: str | None, request: TrialRequest
 ) -> Trial:
     database = backends.database
-    session_ids = request.session_ids or await reads.latest_ended(
+    session_ids = request.session_ids or await reads.latest_ended_session_ids(
         database, scope, evaluator.filters, request.limit
     )
     heads = [
@@ -44,7 +44,7 @@ async def run(
                     database, head, folded=evaluator.takes_folded_transcripts
                 )
                 not_found.difference_update([name for name in not_found if _has_field(transcript, name)])
-                result = await _result(target, transcript, backends.settings.wait_scale)
+                result = await _evaluate_and_poll(target, transcript, backends.settings.wait_scale)
             except TranscriptTooLargeError as error:
                 result = failure(str(error))
         return TrialResult(
@@ -56,7 +56,7 @@ async def run(
             },
         )
 
-    async with target_of(backends.settings, evaluator, token) as target:
+    async with open_target(backends.settings, evaluator, token) as target:
         results = await asyncio.gather(*(try_one(target, head) for head in heads))
     return Trial(results=results, not_found_to_hide=sorted(not_found))
 
@@ -66,10 +66,10 @@ def _has_field(transcript: bytes, name: str) -> bool:
     return any(re.search(re.escape(spelling) + rb"\s*:", transcript) for spelling in spellings)
 
 
-async def _result(target: Target, transcript: bytes, wait_scale: float) -> Result:
+async def _evaluate_and_poll(target: Target, transcript: bytes, wait_scale: float) -> Result:
     outcome: Outcome = await target.evaluate(transcript, f"trial-{uuid.uuid4()}")
     deadline = time.monotonic() + _POLL_FOR_SECS
-    while isinstance(outcome, Pending) and isinstance(target, Service) and time.monotonic() < deadline:
+    while isinstance(outcome, Pending) and isinstance(target, HttpTarget) and time.monotonic() < deadline:
         interval_secs = poll_interval(outcome.next_poll_secs, 0, wait_scale=wait_scale)
         await asyncio.sleep(min(interval_secs, _LONGEST_POLL_SECS))
         outcome = await target.poll(outcome.remote_id)

@@ -40,7 +40,7 @@ class _Destination(NamedTuple):
     signer: Signer
 
 
-def _of_the_environment(settings: Settings, org_id: int) -> dict[bytes, _Destination]:
+def _env_destinations(settings: Settings, org_id: int) -> dict[bytes, _Destination]:
     if not (org_id == DEFAULT_ORG_ID and settings.alert_webhook_urls and settings.alert_webhook_secret):
         return {}
     signer = Signer(webhook_key(settings.alert_webhook_secret))
@@ -50,11 +50,11 @@ def _of_the_environment(settings: Settings, org_id: int) -> dict[bytes, _Destina
 
 async def destinations_of(backends: Backends, scope: Scope) -> list[bytes]:
     own = await destinations.every(backends.database, scope)
-    return [*_of_the_environment(backends.settings, scope.org_id), *(row.id.bytes for row in own)]
+    return [*_env_destinations(backends.settings, scope.org_id), *(row.id.bytes for row in own)]
 
 
-async def _opened(backends: Backends, org_id: int) -> dict[bytes, _Destination]:
-    found = _of_the_environment(backends.settings, org_id)
+async def _load_destinations(backends: Backends, org_id: int) -> dict[bytes, _Destination]:
+    found = _env_destinations(backends.settings, org_id)
     for row in await destinations.every(backends.database, Scope(org_id)):
         url, secret = json.loads(
             sealing.unseal(backends.settings, sealing.webhook_of(org_id, row.id), row.sealed)
@@ -71,28 +71,28 @@ def write_body(home: str | None, alert: Alert, ending: Ending | None) -> str:
     words = f"{_HEADINGS[ending].format(alert.dashboard_name)} {alert.message}"
     words += f"\nWhy? {alert.why}" if alert.why and not ending else ""
     kind = {"type": "alert.ended", "reason": ending} if ending else {"type": "alert.started"}
-    return _body(home, alert.dashboard_id, words, {**kind, "alert": alert.model_dump(mode="json")})
+    return _json_body(home, alert.dashboard_id, words, {**kind, "alert": alert.model_dump(mode="json")})
 
 
-def _body(home: str | None, dashboard_id: UUID, words: str, fields: dict[str, object]) -> str:
+def _json_body(home: str | None, dashboard_id: UUID, words: str, fields: dict[str, object]) -> str:
     """`text` is for Slack, where `<!channel>` in a name would page everyone, and the rest is for programs."""
     link = f"\n{home}/dashboards/{dashboard_id}" if home else ""
     return json.dumps({"text": html.escape(words, quote=False) + link, "mrkdwn": False, **fields})
 
 
 @loop("delivering webhooks")
-async def deliver(backends: Backends) -> Rounds:
+async def deliver_webhooks(backends: Backends) -> Rounds:
     settings = backends.settings
-    environments = _of_the_environment(settings, DEFAULT_ORG_ID)
+    environments = _env_destinations(settings, DEFAULT_ORG_ID)
     for destination in environments.values():
         # A proxy that cannot be used shows now, and not with the first alert.
-        await _client(destination.url).aclose()
+        await _new_http_client(destination.url).aclose()
 
     async def deliver_one(webhook: Webhook) -> None:
-        to = environments.get(webhook.destination) or (await _opened(backends, webhook.org_id)).get(
-            webhook.destination
-        )
-        status = await _post(to, webhook.id, webhook.body) if to else 410
+        to = environments.get(webhook.destination) or (
+            await _load_destinations(backends, webhook.org_id)
+        ).get(webhook.destination)
+        status = await _post_for_status(to, webhook.id, webhook.body) if to else 410
         is_final = status is not None and status < 500 and status not in (408, 429)
         if status is None or status >= 300:
             fate = "given up" if is_final or webhook.expired else "to be tried again"
@@ -103,8 +103,11 @@ async def deliver(backends: Backends) -> Rounds:
 
     async def send_test(asked: drills.Asked) -> None:
         words = f"This is a test of the alerts on {asked.dashboard_name}."
-        body = _body(home_of(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"})
-        posts = [_post(to, uuid4(), body) for to in (await _opened(backends, asked.org_id)).values()]
+        body = _json_body(home_of(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"})
+        posts = [
+            _post_for_status(to, uuid4(), body)
+            for to in (await _load_destinations(backends, asked.org_id)).values()
+        ]
         await drills.note(backends.database, asked.dashboard_id, await asyncio.gather(*posts))
 
     # Each is a task of its own, so that a destination which hangs holds up no other.
@@ -123,7 +126,7 @@ async def deliver(backends: Backends) -> Rounds:
             task.cancel()
 
 
-def _client(url: str) -> httpx.AsyncClient:
+def _new_http_client(url: str) -> httpx.AsyncClient:
     try:
         return httpx.AsyncClient(timeout=None, transport=httpx.AsyncHTTPTransport(proxy=proxy_for(url)))
     except (ValueError, httpx.InvalidURL):
@@ -132,7 +135,7 @@ def _client(url: str) -> httpx.AsyncClient:
         raise UnavailableError("the proxy in the environment cannot be used", fix) from None
 
 
-async def _post(to: _Destination, webhook_id: UUID, body: str) -> int | None:
+async def _post_for_status(to: _Destination, webhook_id: UUID, body: str) -> int | None:
     now = datetime.now(UTC)
     headers = {
         "Content-Type": "application/json",
@@ -143,7 +146,7 @@ async def _post(to: _Destination, webhook_id: UUID, body: str) -> int | None:
     try:
         async with (
             asyncio.timeout(_TIMEOUT_SECS),
-            _client(to.url) as client,
+            _new_http_client(to.url) as client,
             client.stream("POST", to.url, content=body, headers=headers) as response,
         ):
             return response.status_code

@@ -30,7 +30,7 @@ ORDER BY b.created_at
 """
 
 # A session that has a job, or is about to, stays on the list for later.
-_NEXT = f"""
+_LOCK_NEXT_SESSIONS = f"""
 SELECT s.session_id, (
     SELECT status = 'done' AND trigger IN ('backfill', 'manual', 'recovery') AND completed_at > $6
     FROM evaluations WHERE (session_id, org_id, evaluator) = (s.session_id, $2, $3) AND is_latest
@@ -43,7 +43,9 @@ ORDER BY i.session_id
 LIMIT greatest(0, $4 - (SELECT count(*) FROM jobs WHERE backfill_id = ANY($5) AND evaluator = $3))
 FOR NO KEY UPDATE OF s SKIP LOCKED
 """
-_TAKE = "DELETE FROM backfill_items WHERE backfill_id = $1 AND evaluator = $2 AND session_id = ANY($3)"
+_DELETE_ITEMS = (
+    "DELETE FROM backfill_items WHERE backfill_id = $1 AND evaluator = $2 AND session_id = ANY($3)"
+)
 
 _THE_PART = "backfill_id = $1 AND evaluator = $2"
 # A part that is locked is being given a result, and is looked at in the next round.
@@ -82,7 +84,7 @@ DELETE FROM jobs WHERE id IN (
 """
 
 _READ_STREAK = f"SELECT streak FROM backfill_parts WHERE {_THE_PART} FOR UPDATE"
-_NOTE = f"""
+_ADD_RESULTS = f"""
 UPDATE backfill_parts SET finished = finished + $3, failed = failed + $4, streak = $5,
     last_error = coalesce($6, last_error), resumes_itself = coalesce($7, resumes_itself),
     paused_at = coalesce(paused_at, CASE WHEN $5 <= -patience THEN runscore_now() END)
@@ -90,7 +92,7 @@ WHERE {_THE_PART}
 """
 
 
-async def note_results(
+async def add_results_to_progress(
     connection: Connection,
     lane: Lane,
     results: Sequence[tuple[Lease, Result]],
@@ -112,22 +114,22 @@ async def note_results(
         ]
         last = failures[-1] if failures else (None, None)
         await connection.execute(
-            _NOTE, backfill_id, lane.evaluator, len(its_results), len(failures), streak, *last
+            _ADD_RESULTS, backfill_id, lane.evaluator, len(its_results), len(failures), streak, *last
         )
 
 
-async def drop_jobs(connection: Connection) -> None:
+async def drop_cancelled_jobs(connection: Connection) -> None:
     """Of cancelled backfills. A deferred one would keep its session from the next backfill for up to an hour."""
     await connection.execute(_DROP_JOBS)
 
 
-async def feed(database: Database, window: int) -> list[JobDue] | None:
+async def queue_backfill_jobs(database: Database, window: int) -> list[JobDue] | None:
     """Makes jobs, oldest backfill first, until each evaluator has `window`. Returns None if none can go on."""
     async with database.transaction() as connection:
         # One scheduler feeds at a time, so that the window holds however many there are.
         if not await connection.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('runscore.backfills'))"):
             return None
-        await drop_jobs(connection)
+        await drop_cancelled_jobs(connection)
         parts = await connection.fetch(_PARTS)
         active = [
             part for part in parts if part["is_on"] and (not part["paused_at"] or part["is_well_again"])
@@ -136,7 +138,7 @@ async def feed(database: Database, window: int) -> list[JobDue] | None:
         for part in parts:
             key = part["backfill_id"], part["evaluator"]
             if part in active:
-                made += await _feed_one(connection, part, window, active)
+                made += await _queue_jobs_for_part(connection, part, window, active)
             elif part["paused_at"]:
                 await connection.execute(_PUT_BACK, *key)
             await connection.execute(_CLOSE, *key, part["is_gone"])
@@ -145,7 +147,9 @@ async def feed(database: Database, window: int) -> list[JobDue] | None:
         return made if active else None
 
 
-async def _feed_one(connection: Connection, part: Any, window: int, active: list[Any]) -> list[JobDue]:
+async def _queue_jobs_for_part(
+    connection: Connection, part: Any, window: int, active: list[Any]
+) -> list[JobDue]:
     backfill_id, lane = part["backfill_id"], Lane(part["org_id"], part["evaluator"])
     if part["paused_at"]:
         await connection.execute(_RESUME, backfill_id, lane.evaluator)
@@ -153,7 +157,9 @@ async def _feed_one(connection: Connection, part: Any, window: int, active: list
         window, max(_FIRST_WINDOW + (2 * part["streak"] if part["streak"] > 0 else part["streak"]), 1)
     )
     sharing = [one["backfill_id"] for one in active if (one["org_id"], one["evaluator"]) == lane]
-    rows = await connection.fetch(_NEXT, backfill_id, *lane, window, sharing, part["created_at"])
+    rows = await connection.fetch(
+        _LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, part["created_at"]
+    )
     # What another request has had scored since this one began is not paid for again.
     scored = [session_id for session_id, is_scored_since in rows if is_scored_since]
     if scored and not await connection.fetchval(_COUNT_AS_FINISHED, backfill_id, lane.evaluator, len(scored)):
@@ -162,5 +168,7 @@ async def _feed_one(connection: Connection, part: Any, window: int, active: list
         NewJob(row[0], lane.evaluator, Trigger.BACKFILL, None, backfill_id) for row in rows if not row[1]
     ]
     jobs = await insert_jobs(connection, lane.org_id, wanted)
-    await connection.execute(_TAKE, backfill_id, lane.evaluator, scored + [job.session_id for job in jobs])
+    await connection.execute(
+        _DELETE_ITEMS, backfill_id, lane.evaluator, scored + [job.session_id for job in jobs]
+    )
     return jobs

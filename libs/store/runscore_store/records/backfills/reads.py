@@ -21,16 +21,16 @@ ORDER BY b.status <> 'running', b.created_at DESC, b.id, p.evaluator
 """
 
 
-async def latest(database: Database, scope: Scope, only: UUID | None = None) -> list[Backfill]:
+async def list_backfills(database: Database, scope: Scope, only: UUID | None = None) -> list[Backfill]:
     async with database.connection() as connection:
         rows = await connection.fetch(_READ, scope.org_id, only)
-    return [_backfill(list(its_rows)) for _, its_rows in groupby(rows, lambda row: row["id"])]
+    return [_backfill_from_rows(list(its_rows)) for _, its_rows in groupby(rows, lambda row: row["id"])]
 
 
-def _backfill(rows: list[Any]) -> Backfill:
+def _backfill_from_rows(rows: list[Any]) -> Backfill:
     first, rows = rows[0], [row for row in rows if row["evaluator"]]
     going_on = [row for row in rows if first["status"] == "running" and not row["is_over"]]
-    reasons = {row["evaluator"]: reason for row in going_on if (reason := _why_paused(row))}
+    reasons = {row["evaluator"]: reason for row in going_on if (reason := _pause_reason(row))}
     return Backfill(
         id=first["id"],
         status="paused" if going_on and len(reasons) == len(going_on) else first["status"],
@@ -43,7 +43,7 @@ def _backfill(rows: list[Any]) -> Backfill:
     )
 
 
-def _why_paused(row: Any) -> str | None:
+def _pause_reason(row: Any) -> str | None:
     if row["evaluator_is_off"] or row["evaluator_is_paused"]:
         return f"the evaluator is {'off' if row['evaluator_is_off'] else 'paused'}"
     if row["paused_at"]:
@@ -52,7 +52,7 @@ def _why_paused(row: Any) -> str | None:
     return None
 
 
-async def get(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
-    if found := await latest(database, scope, backfill_id):
+async def get_backfill(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
+    if found := await list_backfills(database, scope, backfill_id):
         return found[0]
     raise NotFoundError("no backfill has that id")

@@ -14,8 +14,8 @@ from runscore_domain.errors import ConflictError
 from runscore_store import slicing
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records.backfills.feeding import drop_jobs
-from runscore_store.records.backfills.reads import get
+from runscore_store.records.backfills.feeding import drop_cancelled_jobs
+from runscore_store.records.backfills.reads import get_backfill
 from runscore_store.tables.backfills import BackfillItemRow, BackfillPartRow, BackfillRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.sessions import SessionRow
@@ -34,13 +34,15 @@ WHERE backfill_id = $1 AND paused_at IS NOT NULL
 """
 
 
-async def count(database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow) -> int:
+async def count_sessions(
+    database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow
+) -> int:
     async with database.snapshot(scope) as session:
         where = await slicing.to_backfill(session, scope, query, evaluator)
         return (await session.exec(select(func.count()).select_from(SessionRow).where(*where))).one()
 
 
-async def some(
+async def sample_session_ids(
     database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, most: int
 ) -> list[str]:
     """A fair sample of its sessions, the same each time."""
@@ -51,7 +53,7 @@ async def some(
         return list(await session.exec(wanted.order_by(func.hashtext(SessionRow.session_id)).limit(most)))
 
 
-async def create(
+async def create_backfill(
     database: Database,
     scope: Scope,
     query: SessionFilter,
@@ -75,13 +77,13 @@ async def create(
             new = insert(BackfillRow).values(id=backfill_id, org_id=scope.org_id, filters=filters)
             if row := await session.scalar(new.on_conflict_do_nothing().returning(BackfillRow)):
                 totals = [
-                    await _list_items(session, scope, query, evaluator, row.id) for evaluator in evaluators
+                    await _insert_items(session, scope, query, evaluator, row.id) for evaluator in evaluators
                 ]
                 row.status = "running" if any(totals) else "done"
-    return await get(database, scope, backfill_id)
+    return await get_backfill(database, scope, backfill_id)
 
 
-async def _list_items(
+async def _insert_items(
     session: AsyncSession, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, backfill_id: UUID
 ) -> int:
     listed = (
@@ -99,22 +101,22 @@ async def _list_items(
     return total
 
 
-async def cancel(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
+async def cancel_backfill(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
     """Only the calls that are open still end."""
     async with database.transaction(Pace.SLOW) as connection:
         if was_running := await connection.fetchval(_STOP, scope.org_id, backfill_id):
             await connection.execute(_DROP_ITEMS, backfill_id)
-            await drop_jobs(connection)
-    backfill = await get(database, scope, backfill_id)
+            await drop_cancelled_jobs(connection)
+    backfill = await get_backfill(database, scope, backfill_id)
     if not was_running:
         raise ConflictError(f"the backfill is already {backfill.status}")
     return backfill
 
 
-async def resume(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
-    backfill = await get(database, scope, backfill_id)
+async def resume_backfill(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
+    backfill = await get_backfill(database, scope, backfill_id)
     if backfill.status in ("done", "cancelled"):
         raise ConflictError(f"the backfill is already {backfill.status}")
     async with database.connection() as connection:
         await connection.execute(_RESUME, backfill_id)
-    return await get(database, scope, backfill_id)
+    return await get_backfill(database, scope, backfill_id)

@@ -74,13 +74,15 @@ SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::text[])
 """
 
 
-async def record(
+async def record_results(
     connection: Connection, lane: Lane, results: Sequence[tuple[Lease, Result, int | None]]
 ) -> list[UUID]:
     """Each comes with the time that its POST took. The sessions must be locked. Returns the jobs that it ended."""
     if not results:
         return []
-    rows = [(lease.job_id, lease.fence, post_ms, *_columns(result)) for lease, result, post_ms in results]
+    rows = [
+        (lease.job_id, lease.fence, post_ms, *_result_columns(result)) for lease, result, post_ms in results
+    ]
     measured = {
         lease.job_id: {name_of(lane.evaluator, key): value for key, value in (result.scores or {}).items()}
         for lease, result, _ in results
@@ -110,7 +112,7 @@ async def record(
     return [row["evaluation_id"] for row in recorded]
 
 
-def _columns(result: Result) -> tuple[object, ...]:
+def _result_columns(result: Result) -> tuple[object, ...]:
     scores, reasoning, usage = _as_json(result.scores), _as_json(result.reasoning), result.usage
     paid = (usage.input_tokens, usage.output_tokens, usage.cost_usd) if usage else (None, None, None)
     return result.status, result.error, scores, reasoning, result.summary, result.evaluator_version, *paid

@@ -24,7 +24,7 @@ UPDATE evaluators SET served_at = runscore_now(), bad_share = $3,
     probe_at = CASE WHEN $11 AND probe_at IS NOT NULL THEN runscore_now() ELSE probe_at END
 WHERE org_id = $1 AND name = $2
 """
-_NOTE_CHECK = """
+_STORE_CHECK = """
 UPDATE evaluators SET
     probe_at = CASE WHEN probe_at IS NOT NULL AND health_error IS NOT NULL AND $4::text IS NULL
                     THEN runscore_now() ELSE probe_at END,
@@ -37,7 +37,7 @@ WHERE org_id = $1 AND name = $2 AND endpoint = $3 AND revision = $8
 
 
 @dataclass
-class Report:
+class CallReport:
     """Of the calls since the last one. Its times are on the dispatcher's monotonic clock."""
 
     good: int = 0
@@ -54,7 +54,9 @@ class Report:
     """It may have been given a mended token, which is worth a probe."""
 
 
-async def note(database: Database, lane: Lane, revision: int, report: Report, its_now: float) -> None:
+async def store_call_report(
+    database: Database, lane: Lane, revision: int, report: CallReport, monotonic_now: float
+) -> None:
     async with database.transaction(may_be_lost=True) as connection:
         if (row := await connection.fetchrow(_READ, *lane, revision)) is None:
             return
@@ -62,7 +64,7 @@ async def note(database: Database, lane: Lane, revision: int, report: Report, it
         budget = Budget(*fields)
 
         def moment(at: float | None) -> datetime | None:
-            return None if at is None else now - timedelta(seconds=its_now - at)
+            return None if at is None else now - timedelta(seconds=monotonic_now - at)
 
         if sent_at := moment(report.refused_call_sent_at):
             budget = budget.slowed(
@@ -83,11 +85,11 @@ async def note(database: Database, lane: Lane, revision: int, report: Report, it
         )
 
 
-async def note_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
+async def store_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
     """If `/config` failed, the last good values stay. One that is healthy again is worth a probe."""
     async with database.connection() as connection:
         await connection.execute(
-            _NOTE_CHECK,
+            _STORE_CHECK,
             *lane,
             found.endpoint,
             found.health_error,

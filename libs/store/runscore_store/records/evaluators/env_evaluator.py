@@ -10,14 +10,14 @@ from runscore_store.database.connections import Connection, Database, Pace
 from runscore_store.database.scope import ENVIRONMENTS_LANE
 from runscore_store.tables.scheduling import DUE_WHEN_IDLE
 
-_OURS = "'evaluators'::regclass::oid"
-_HOLD = f"SELECT pg_advisory_lock_shared({_OURS}::int, hashtext($1))"
+_LOCK_CLASS = "'evaluators'::regclass::oid"
+_HOLD = f"SELECT pg_advisory_lock_shared({_LOCK_CLASS}::int, hashtext($1))"
 # The lock of a scheduler whose machine has vanished goes too.
 _END_WHEN_SILENT = "SET idle_session_timeout = '60s'"
 
-_STANDING = f"""
+_READ_HELD = f"""
 WITH held AS (
-    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {_OURS}
+    SELECT objid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {_LOCK_CLASS}
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 )
 SELECT EXISTS (SELECT FROM held), coalesce(hashtext(endpoint)::oid IN (SELECT objid FROM held), false)
@@ -25,7 +25,7 @@ FROM evaluators WHERE org_id = $1 AND name = $2
 """
 
 # One evaluator's last good config says nothing about another's.
-_FORGET = """
+_CLEAR_OBSERVATIONS = """
 inactivity_timeout_secs = NULL, default_poll_interval_secs = NULL, declared_scores = NULL,
 checked_at = NULL, health_error = NULL, config_error = NULL,
 last_good_at = NULL, last_bad_at = NULL, trouble = NULL, cause = NULL, bad_share = 0, slowed_at = NULL
@@ -36,12 +36,12 @@ WITH history AS (
     UPDATE coverage SET due_when_idle = false WHERE org_id = $1 AND evaluator = $2 AND {DUE_WHEN_IDLE}
     AND (SELECT off_since IS NOT NULL FROM evaluators WHERE org_id = $1 AND name = $2)
 )
-UPDATE evaluators SET enabled = true, endpoint = $3, {_FORGET},
+UPDATE evaluators SET enabled = true, endpoint = $3, {_CLEAR_OBSERVATIONS},
     on_since = CASE WHEN off_since IS NULL THEN on_since ELSE runscore_now() END, off_since = NULL
 WHERE org_id = $1 AND name = $2 AND endpoint IS DISTINCT FROM $3
 """
 _TURN_OFF = f"""
-UPDATE evaluators SET enabled = false, endpoint = NULL, {_FORGET},
+UPDATE evaluators SET enabled = false, endpoint = NULL, {_CLEAR_OBSERVATIONS},
     on_since = CASE WHEN enabled THEN on_since ELSE now END, off_since = now
 FROM runscore_now() AS now WHERE org_id = $1 AND name = $2 AND off_since IS NULL
 RETURNING on_since IS DISTINCT FROM off_since
@@ -50,7 +50,7 @@ RETURNING on_since IS DISTINCT FROM off_since
 
 async def store_endpoint(connection: Connection, endpoint: str | None) -> bool:
     """Puts `endpoint` in place of one that no scheduler holds. Returns whether any scheduler holds an endpoint."""
-    ((any_is_held, stored_is_held),) = await connection.fetch(_STANDING, *ENVIRONMENTS_LANE)
+    ((any_is_held, stored_is_held),) = await connection.fetch(_READ_HELD, *ENVIRONMENTS_LANE)
     if endpoint and not stored_is_held:
         await connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, endpoint)
     return bool(any_is_held)

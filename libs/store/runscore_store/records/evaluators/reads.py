@@ -8,10 +8,10 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluations import Usage
-from runscore_contracts.evaluators import DEFAULT_EVALUATOR, Coverage, Evaluator, Jobs
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR, CoverageCounts, Evaluator, JobCounts
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState, EvaluationStatus
-from runscore_domain.health import Signs, health_of
+from runscore_domain.health import HealthSigns, assess_health
 from runscore_store import slicing
 from runscore_store.database import clock
 from runscore_store.database.connections import Database, Pace
@@ -50,7 +50,7 @@ SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM (
     SELECT * {_RESULTS} AND completed_at > runscore_now() - interval '30 days' AND input_tokens IS NOT NULL
 ) AS paid
 """
-_COVERAGE_OF = {
+_FIGURE_BY_STATE = {
     **dict.fromkeys((EvaluationState.QUEUED, EvaluationState.EVALUATING, EvaluationState.PAUSED), "waiting"),
     **dict.fromkeys((EvaluationState.OPEN, EvaluationState.NO_EVALUATOR), "unscored"),
     EvaluationState.FILTERED: "filtered",
@@ -58,7 +58,7 @@ _COVERAGE_OF = {
 }
 
 
-async def every(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
+async def list_evaluators(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
     """With no scope, those of every organisation. `default` comes first."""
     async with database.snapshot(scope) as session:
         return await in_snapshot(session, scope)
@@ -76,26 +76,28 @@ async def has_been_checked(database: Database, lane: Lane) -> bool:
         return await connection.fetchval(query, *lane) is not None
 
 
-async def described(database: Database, scope: Scope | None, rows: list[EvaluatorRow]) -> list[Evaluator]:
+async def describe_evaluators(
+    database: Database, scope: Scope | None, rows: list[EvaluatorRow]
+) -> list[Evaluator]:
     now = await clock.now(database)
     async with database.connection() as connection:
         counted = await connection.fetch(_JOBS, scope and scope.org_id)
-    jobs = {Lane(row["org_id"], row["name"]): Jobs(**row) for row in counted}
-    return [_described(row, jobs.get(row.lane, Jobs()), now) for row in rows]
+    jobs = {Lane(row["org_id"], row["name"]): JobCounts(**row) for row in counted}
+    return [_describe_evaluator(row, jobs.get(row.lane, JobCounts()), now) for row in rows]
 
 
-def _described(row: EvaluatorRow, jobs: Jobs, now: datetime) -> Evaluator:
+def _describe_evaluator(row: EvaluatorRow, jobs: JobCounts, now: datetime) -> Evaluator:
     return Evaluator(
         **row.model_dump(),
         url=row.endpoint,
         is_environments=row.is_environments,
         has_token=None if row.is_environments else row.sealed_token is not None,
-        health=health_of(Signs(*(getattr(row, name) for name in Signs._fields)), jobs, now),
+        health=assess_health(HealthSigns(*(getattr(row, name) for name in HealthSigns._fields)), jobs, now),
         jobs=jobs,
     )
 
 
-async def coverage(database: Database, row: EvaluatorRow) -> Coverage:
+async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCounts:
     ours = _sessions_of(row.org_id)
     newest = select(SessionRow.started_at).where(*ours).order_by(col(SessionRow.started_at).desc())
     its_status = select(EvaluationRow.status).where(
@@ -111,32 +113,32 @@ async def coverage(database: Database, row: EvaluatorRow) -> Coverage:
         counts = await session.exec(select(found.c[0], found.c[1], func.count()).group_by(*found.c))
         totals: dict[str, int] = {}
         for state, result, count in counts:
-            name = _COVERAGE_OF.get(state, "scored" if result == EvaluationStatus.DONE else "failed")
+            name = _FIGURE_BY_STATE.get(state, "scored" if result == EvaluationStatus.DONE else "failed")
             totals[name] = totals.get(name, 0) + count
-    return Coverage(since=since, **totals)
+    return CoverageCounts(since=since, **totals)
 
 
-async def latency(database: Database, lane: Lane) -> list[float | None]:
+async def latency_percentiles_ms(database: Database, lane: Lane) -> list[float | None]:
     """The median and the 95th percentile."""
     async with database.connection() as connection:
         return list(await connection.fetchval(_LATENCY, *lane) or (None, None))
 
 
-async def usage(database: Database, lane: Lane) -> Usage:
+async def recent_usage(database: Database, lane: Lane) -> Usage:
     """Of the last 30 days."""
     async with database.connection(Pace.SLOW) as connection:
         ((read, written, cost),) = await connection.fetch(_USAGE, *lane)
     return Usage(input_tokens=read or 0, output_tokens=written or 0, cost_usd=cost)
 
 
-async def usual_output_tokens(database: Database, lane: Lane) -> float | None:
+async def average_output_tokens(database: Database, lane: Lane) -> float | None:
     query = f"SELECT avg(output_tokens)::float8 FROM (SELECT * {_RESULTS} ORDER BY completed_at DESC LIMIT 50) AS r"
     async with database.connection() as connection:
         tokens: float | None = await connection.fetchval(query, *lane)
     return tokens
 
 
-class Reached(NamedTuple):
+class ReachCounts(NamedTuple):
     sessions: int
     """The latest, up to a limit."""
     in_filters: int
@@ -144,9 +146,9 @@ class Reached(NamedTuple):
     first_started_at: datetime | None
 
 
-async def reached(
+async def count_reach(
     database: Database, scope: Scope, filters: dict[str, list[str]], sample_rate: float
-) -> Reached:
+) -> ReachCounts:
     in_filters, in_sample = slicing.within(filters, sample_rate)
     latest = (
         select(
@@ -161,10 +163,10 @@ async def reached(
     )
     counts = func.count(), func.count().filter(latest.c.in_filters), func.count().filter(latest.c.in_sample)
     async with database.snapshot(scope) as session:
-        return Reached(*(await session.exec(select(*counts, func.min(latest.c.started_at)))).one())
+        return ReachCounts(*(await session.exec(select(*counts, func.min(latest.c.started_at)))).one())
 
 
-async def latest_ended(
+async def latest_ended_session_ids(
     database: Database, scope: Scope, filters: dict[str, list[str]], most: int
 ) -> list[str]:
     wanted = select(SessionRow.session_id).where(

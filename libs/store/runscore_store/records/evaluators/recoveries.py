@@ -15,7 +15,7 @@ _MOST_RECOVERIES = 2
 _FIRST_PROBE_SECS = 10
 _LAST_PROBE_SECS = 300
 
-_NOTE = """
+_ADD_FAILURES = """
 INSERT INTO recoveries (org_id, evaluator, session_id, evaluation_id, recoveries)
 SELECT $1, $2, session_id, evaluation_id, recoveries
 FROM unnest($3::text[], $4::uuid[], $5::int[], $6::timestamptz[])
@@ -25,7 +25,7 @@ ON CONFLICT (session_id, org_id, evaluator) DO UPDATE SET evaluation_id = exclud
     recoveries = excluded.recoveries, failed_at = excluded.failed_at, tried_at = excluded.tried_at
 RETURNING evaluation_id
 """
-_DROP_SPENT = """
+_DROP_OUTDATED = """
 DELETE FROM recoveries WHERE (session_id, org_id, evaluator) IN (
     SELECT session_id, org_id, evaluator FROM recoveries r
     WHERE failed_at <= runscore_now() - make_interval(secs => $1)
@@ -43,14 +43,14 @@ WHERE enabled AND NOT paused
   AND EXISTS (SELECT FROM recoveries WHERE org_id = e.org_id AND evaluator = e.name)
 FOR KEY SHARE SKIP LOCKED
 """
-_IN_TURN = """
+_LOCK_NEXT_SESSIONS = """
 SELECT s.session_id, r.recoveries FROM recoveries r JOIN sessions s USING (session_id, org_id)
 WHERE r.org_id = $1 AND r.evaluator = $2 AND r.failed_at < coalesce($3, 'infinity'::timestamptz)
   AND NOT EXISTS (SELECT FROM jobs j WHERE (j.org_id, j.session_id, j.evaluator) = ($1, s.session_id, $2))
 ORDER BY r.tried_at LIMIT $4 FOR NO KEY UPDATE OF s SKIP LOCKED
 """
 # Now that the sessions are locked, no other result can come.
-_TRY = """
+_MARK_TRIED = """
 UPDATE recoveries r SET tried_at = runscore_now() WHERE org_id = $1 AND evaluator = $2 AND session_id = ANY($3)
 AND EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
 RETURNING session_id, recoveries
@@ -68,7 +68,9 @@ UPDATE evaluators SET probe_at = NULL, probe_secs = NULL WHERE (org_id, name) IN
 """
 
 
-async def note(connection: Connection, lane: Lane, failures: Sequence[tuple[Lease, Result]]) -> set[object]:
+async def add_recoverable_failures(
+    connection: Connection, lane: Lane, failures: Sequence[tuple[Lease, Result]]
+) -> set[object]:
     """Of results that have just been recorded. Returns the jobs that will be tried again."""
     rows = [
         (
@@ -81,18 +83,22 @@ async def note(connection: Connection, lane: Lane, failures: Sequence[tuple[Leas
         if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES
     ]
     return (
-        {row[0] for row in await connection.fetch(_NOTE, *lane, *zip(*rows, strict=True))} if rows else set()
+        {row[0] for row in await connection.fetch(_ADD_FAILURES, *lane, *zip(*rows, strict=True))}
+        if rows
+        else set()
     )
 
 
-async def drop_spent(database: Database, within_secs: float) -> None:
+async def drop_outdated_failures(database: Database, within_secs: float) -> None:
     """Those that are too old, or no longer their pair's latest result."""
     async with database.connection() as connection:
-        await connection.execute(_DROP_SPENT, within_secs)
+        await connection.execute(_DROP_OUTDATED, within_secs)
         await connection.execute(_NO_MORE_PROBES)
 
 
-async def feed(database: Database, window: int, wait_scale: float) -> tuple[list[JobDue], bool]:
+async def queue_recovery_jobs(
+    database: Database, window: int, wait_scale: float
+) -> tuple[list[JobDue], bool]:
     """Makes jobs until each evaluator that is well has `window`. Also says whether any is being recovered."""
     made, is_busy = [], False
     async with database.transaction() as connection:
@@ -101,27 +107,37 @@ async def feed(database: Database, window: int, wait_scale: float) -> tuple[list
         for row in await connection.fetch(_WITH_FAILURES):
             lane, jobs = Lane(row["org_id"], row["name"]), []
             if row["well_at"]:
-                jobs = await _queue(connection, lane, row["well_at"], max(window - row["in_flight"], 0))
+                jobs = await _queue_failures(
+                    connection, lane, row["well_at"], max(window - row["in_flight"], 0)
+                )
             is_busy |= bool(jobs or row["in_flight"])
-            made += jobs if jobs or row["in_flight"] else await _probe(connection, lane, row, wait_scale)
+            made += (
+                jobs
+                if jobs or row["in_flight"]
+                else await _queue_probe_if_due(connection, lane, row, wait_scale)
+            )
     return made, is_busy
 
 
-async def _probe(connection: Connection, lane: Lane, row: Any, wait_scale: float) -> list[JobDue]:
+async def _queue_probe_if_due(
+    connection: Connection, lane: Lane, row: Any, wait_scale: float
+) -> list[JobDue]:
     """The failures take turns, so that one that would fail anyway does not stand for them all."""
     if row["probe_at"] and row["probe_at"] > row["now"]:
         return []
     pause_secs = min(2 * row["probe_secs"], _LAST_PROBE_SECS) if row["probe_secs"] else _FIRST_PROBE_SECS
     await connection.execute(_PLAN_PROBE, *lane, pause_secs, timedelta(seconds=wait_scale * pause_secs))
-    return await _queue(connection, lane, None, 1) if row["probe_at"] else []
+    return await _queue_failures(connection, lane, None, 1) if row["probe_at"] else []
 
 
-async def _queue(connection: Connection, lane: Lane, failed_before: object, most: int) -> list[JobDue]:
-    locked = [row[0] for row in await connection.fetch(_IN_TURN, *lane, failed_before, most)]
+async def _queue_failures(
+    connection: Connection, lane: Lane, failed_before: object, most: int
+) -> list[JobDue]:
+    locked = [row[0] for row in await connection.fetch(_LOCK_NEXT_SESSIONS, *lane, failed_before, most)]
     jobs = [
         NewJob(
             session_id, lane.evaluator, Trigger.RECOVERY, recoveries=count + 1, is_probe=failed_before is None
         )
-        for session_id, count in await connection.fetch(_TRY, *lane, locked)
+        for session_id, count in await connection.fetch(_MARK_TRIED, *lane, locked)
     ]
     return await insert_jobs(connection, lane.org_id, jobs)

@@ -17,31 +17,31 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 Changes = dict[str, Any]
 
-_OF_ITS_CALLS = ("endpoint", "sealed_token", "judge", "transcript")
-_LEARNT = (
+_CALL_SETTINGS = ("endpoint", "sealed_token", "judge", "transcript")
+_OBSERVED_COLUMNS = (
     *("last_good_at", "last_bad_at", "trouble", "cause", "slowed_at", "probe_secs"),
     *("checked_at", "health_error", "config_error"),
 )
 _FROM_CONFIG = ("inactivity_timeout_secs", "default_poll_interval_secs", "declared_scores")
-_ITS_OWN = "org_id = :org_id AND evaluator = :evaluator"
+_IN_LANE = "org_id = :org_id AND evaluator = :evaluator"
 # The fence turns away what the earlier URL has yet to answer.
 _POST_AFRESH = f"""
 UPDATE jobs SET status = 'pending', remote_id = NULL, poll_deadline = NULL, lease_until = NULL, in_grace = false,
     fence = fence + 1, failures_in_a_row = 0, next_attempt_at = runscore_now(), overdue_at = runscore_now()
-WHERE {_ITS_OWN} AND (status = 'polling' OR lease_until IS NOT NULL OR failures_in_a_row > 0)
+WHERE {_IN_LANE} AND (status = 'polling' OR lease_until IS NOT NULL OR failures_in_a_row > 0)
 """
 _SETTLE_AFRESH = f"""
 UPDATE jobs SET next_attempt_at = runscore_now(), overdue_at = runscore_now()
-WHERE id IN (SELECT id FROM jobs WHERE {_ITS_OWN} AND attempt_count = 0 AND next_attempt_at > runscore_now()
+WHERE id IN (SELECT id FROM jobs WHERE {_IN_LANE} AND attempt_count = 0 AND next_attempt_at > runscore_now()
              FOR UPDATE SKIP LOCKED)
 """
-_ITS_WORK = [
-    *(f"DELETE FROM {table} WHERE {_ITS_OWN}" for table in ("backfill_items", "recoveries", "jobs")),
-    f"UPDATE coverage SET due_when_idle = false WHERE {_ITS_OWN} AND due_when_idle AND seen_count < known_count",
+_DELETE_LANE_WORK = [
+    *(f"DELETE FROM {table} WHERE {_IN_LANE}" for table in ("backfill_items", "recoveries", "jobs")),
+    f"UPDATE coverage SET due_when_idle = false WHERE {_IN_LANE} AND due_when_idle AND seen_count < known_count",
 ]
 
 
-async def create(database: Database, lane: Lane, settings: Changes) -> None:
+async def create_evaluator(database: Database, lane: Lane, settings: Changes) -> None:
     row = {"org_id": lane.org_id, "name": lane.evaluator, "on_since": func.runscore_now()}
     new = insert(EvaluatorRow).values(row | settings).on_conflict_do_nothing()
     async with database.session() as session:
@@ -52,13 +52,15 @@ async def create(database: Database, lane: Lane, settings: Changes) -> None:
             raise BadBodyError(f"the limit is {MAX_EVALUATORS} evaluators; delete one first")
 
 
-async def change(database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]) -> bool:
+async def change_evaluator(
+    database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]
+) -> bool:
     """Says whether anything changed. `changes_to` gets the row under lock, so a token cannot get another URL."""
     async with database.session(Pace.SLOW) as session:
-        row = await _locked(session, lane)
+        row = await _lock_row(session, lane)
         changed = {name: value for name, value in changes_to(row).items() if getattr(row, name) != value}
-        if changed.keys() & _OF_ITS_CALLS:
-            changed |= dict.fromkeys(_LEARNT) | {"bad_share": 0, "revision": row.revision + 1}
+        if changed.keys() & _CALL_SETTINGS:
+            changed |= dict.fromkeys(_OBSERVED_COLUMNS) | {"bad_share": 0, "revision": row.revision + 1}
             changed["probe_at"] = row.probe_at and func.runscore_now()
         if "endpoint" in changed:
             if row.kind == EvaluatorKind.HTTP:
@@ -72,16 +74,16 @@ async def change(database: Database, lane: Lane, changes_to: Callable[[Evaluator
     return bool(changed)
 
 
-async def delete(database: Database, lane: Lane) -> None:
+async def delete_evaluator(database: Database, lane: Lane) -> None:
     """Its results stay, and so does what it has seen, in case one of its name is made again."""
     async with database.session(Pace.SLOW) as session:
-        await session.delete(await _locked(session, lane))
+        await session.delete(await _lock_row(session, lane))
         await session.flush()
-        for statement in _ITS_WORK:
+        for statement in _DELETE_LANE_WORK:
             await (await session.connection()).execute(text(statement), lane._asdict())
 
 
-async def _locked(session: AsyncSession, lane: Lane) -> EvaluatorRow:
+async def _lock_row(session: AsyncSession, lane: Lane) -> EvaluatorRow:
     row = await session.get(EvaluatorRow, tuple(lane), with_for_update=True)
     if row is None:
         raise UnknownEvaluatorError

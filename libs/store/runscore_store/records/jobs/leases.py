@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from runscore_domain.next_step import Poll, Progress, Retry
+from runscore_domain.next_step import JobProgress, Poll, Retry
 from runscore_store.database.connections import Connection
 from runscore_store.records.jobs.queueing import GRACE
 from runscore_store.records.sessions.transcripts import Stored, TranscriptHead
@@ -19,7 +19,7 @@ class Lease:
     attempt_count: int
     remote_id: str | None
     traceparent: str | None
-    progress: Progress
+    progress: JobProgress
     head: TranscriptHead
     stored: Stored | None
     """The transcript, if it came with the claim."""
@@ -32,7 +32,7 @@ class Lease:
 
 
 # `least` passes over a null, so only a polling job's wait is cut short by the deadline.
-_RELEASE = f"""
+_RESCHEDULE = f"""
 UPDATE jobs j SET
     fence = j.fence + 1, lease_until = NULL, failures_in_a_row = step.failures, last_error = step.error,
     failed_at = CASE WHEN step.failures > 0 THEN runscore_now() END, is_probe = j.is_probe AND step.remote_id IS NULL,
@@ -64,28 +64,34 @@ RETURNING id, 0::float8
 """
 
 
-async def release(connection: Connection, steps: Sequence[tuple[Lease, Retry | Poll]]) -> dict[UUID, float]:
+async def reschedule_jobs(
+    connection: Connection, steps: Sequence[tuple[Lease, Retry | Poll]]
+) -> dict[UUID, float]:
     """Returns the wait until each job is due. One whose lease has been lost is left out."""
-    rows = [(lease.job_id, lease.fence, step.delay_secs, *_changes(lease, step)) for lease, step in steps]
-    return await _waits(connection, _RELEASE, rows)
+    rows = [
+        (lease.job_id, lease.fence, step.delay_secs, *_step_columns(lease, step)) for lease, step in steps
+    ]
+    return await _fetch_wait_by_job(connection, _RESCHEDULE, rows)
 
 
-def _changes(lease: Lease, step: Retry | Poll) -> tuple[int, str | None, str | None, float | None]:
+def _step_columns(lease: Lease, step: Retry | Poll) -> tuple[int, str | None, str | None, float | None]:
     if isinstance(step, Retry):
         return step.failures_in_a_row, step.cause, lease.remote_id, None
     return 0, None, step.remote_id, step.give_up_after_secs
 
 
-async def hand_back(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
+async def hand_back_jobs(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
     """Like `release`, for jobs whose call never started. They get their attempt back."""
-    return await _waits(connection, _HAND_BACK, [(lease.job_id, lease.fence) for lease in leases])
+    return await _fetch_wait_by_job(connection, _HAND_BACK, [(lease.job_id, lease.fence) for lease in leases])
 
 
-async def withdraw(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
+async def withdraw_jobs(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
     """Like `release`, for jobs that end with no result."""
-    return await _waits(connection, _WITHDRAW, [(lease.job_id, lease.fence) for lease in leases])
+    return await _fetch_wait_by_job(connection, _WITHDRAW, [(lease.job_id, lease.fence) for lease in leases])
 
 
-async def _waits(connection: Connection, statement: str, rows: list[tuple[Any, ...]]) -> dict[UUID, float]:
+async def _fetch_wait_by_job(
+    connection: Connection, statement: str, rows: list[tuple[Any, ...]]
+) -> dict[UUID, float]:
     changed = await connection.fetch(statement, *zip(*rows, strict=True)) if rows else []
     return {row[0]: row[1] for row in changed}

@@ -24,7 +24,7 @@ FROM ours, coalesce(lease_until, next_attempt_at) AS due
 """
 
 
-async def backlog(database: Database, scope: Scope | None) -> Backlog:
+async def load_backlog(database: Database, scope: Scope | None) -> Backlog:
     """With no scope, that of every organisation."""
     async with database.connection() as connection:
         (row,) = await connection.fetch(_BACKLOG, scope and scope.org_id)

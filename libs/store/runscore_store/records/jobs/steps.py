@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from runscore_contracts.messages import Lane
-from runscore_domain.next_step import HandBack, Poll, Result, Retry, Step, Withdraw
+from runscore_domain.next_step import HandBack, JobStep, Poll, Result, Retry, Withdraw
 from runscore_domain.redaction.masking import Redactor
 from runscore_store.database.connections import Database
 from runscore_store.records.backfills import feeding
@@ -21,7 +21,7 @@ from runscore_store.records.sessions.locking import lock
 
 class TakenStep(NamedTuple):
     lease: Lease
-    step: Step
+    step: JobStep
     post_ms: int | None = None
     """How long the call took, if it was a POST."""
 
@@ -35,10 +35,10 @@ class Written(Enum):
     """Another transaction has the session, and this one did not wait."""
 
 
-def _masked(result: Result, redactor: Redactor) -> Result:
+def _redact_result(result: Result, redactor: Redactor) -> Result:
     """An evaluator may look things up, or be sent what was stored before redaction was on."""
 
-    def of_its_texts(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
+    def redact_values(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
         return by_key and {
             key: redactor.value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
         }
@@ -47,8 +47,8 @@ def _masked(result: Result, redactor: Redactor) -> Result:
         result,
         error=redactor.value(result.error),
         summary=redactor.value(result.summary),
-        reasoning=of_its_texts(result.reasoning, (object,)),
-        scores=of_its_texts(result.scores, (str, list, dict)),
+        reasoning=redact_values(result.reasoning, (object,)),
+        scores=redact_values(result.scores, (str, list, dict)),
     )
 
 
@@ -63,16 +63,20 @@ async def write(
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
         results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
         if results and (redactor := (await policy(connection, lane.org_id)).redactor):
-            results = [(lease, _masked(result, redactor), post_ms) for lease, result, post_ms in results]
+            results = [
+                (lease, _redact_result(result, redactor), post_ms) for lease, result, post_ms in results
+            ]
         written: dict[UUID, Written | float] = {}
-        written.update(await leases.release(connection, going_on))
-        written.update(await leases.hand_back(connection, unused))
+        written.update(await leases.reschedule_jobs(connection, going_on))
+        written.update(await leases.hand_back_jobs(connection, unused))
         probes = [lease for lease, step, _ in ours if isinstance(step, Withdraw)]
-        written.update(dict.fromkeys(await leases.withdraw(connection, probes), Written.WITHDRAWN))
-        written.update(dict.fromkeys(await recording.record(connection, lane, results), Written.RECORDED))
+        written.update(dict.fromkeys(await leases.withdraw_jobs(connection, probes), Written.WITHDRAWN))
+        written.update(
+            dict.fromkeys(await recording.record_results(connection, lane, results), Written.RECORDED)
+        )
         recorded = [(lease, result) for lease, result, _ in results if lease.job_id in written]
-        await feeding.note_results(
-            connection, lane, recorded, await recoveries.note(connection, lane, recorded)
+        await feeding.add_results_to_progress(
+            connection, lane, recorded, await recoveries.add_recoverable_failures(connection, lane, recorded)
         )
 
     def outcome(lease: Lease) -> Written | float:

@@ -19,9 +19,9 @@ class Backfill(BackfillPart):
     status: Literal["running", "paused", "done", "cancelled"]
     filters: dict[str, Any]
     skipped: int
-    """Known at the end: those whose session or evaluator was deleted."""
+    """The evaluations whose session or evaluator was deleted. The count is known only at the end."""
     reason: str | None
-    """Why it is paused, or why an evaluator's part of it is."""
+    """Why the backfill is paused, or why one evaluator's part of it is."""
     evaluators: dict[str, BackfillPart]
     created_at: datetime
 
@@ -30,7 +30,7 @@ class Estimate(BaseModel):
     total: int
     input_tokens: int | None = None
     cost_usd: float | None = None
-    """A judge's, from a few of the sessions. The cost is null if the model's price is not known."""
+    """A judge's cost, estimated from a few of the sessions. It is null if the model's price is not known."""
 
 
 class BackfillCount(BaseModel):

@@ -101,7 +101,7 @@ class Evaluator(BaseModel):
     url: str | None
     is_environments: bool
     has_token: bool | None
-    """Null for the environment's, which only its dispatchers know."""
+    """Null for `default`, whose token only the dispatchers know."""
     judge: Rubric | None
     filters: dict[str, list[str]]
     sample_rate: float
@@ -131,7 +131,7 @@ class CoverageCounts(BaseModel):
     filtered: int = 0
     not_sampled: int = 0
     unscored: int = 0
-    """Still running, or older than the evaluator."""
+    """The sessions that are still running, or are older than the evaluator."""
 
     @property
     def total(self) -> int:
@@ -146,9 +146,9 @@ class EvaluatorDetail(Evaluator):
     coverage: CoverageCounts
     p50_ms: float | None
     p95_ms: float | None
-    """Of its latest results."""
+    """Both percentiles are of the durations of the evaluator's latest results."""
     usage: Usage | None
-    """A judge's, over the last 30 days."""
+    """A judge's tokens and cost over the last 30 days."""
 
 
 class TrialRequest(EvaluatorChange):

@@ -25,7 +25,7 @@ class EvaluationState(StrEnum):
     EVALUATING = "evaluating"
     EVALUATED = "evaluated"
     STALE = "stale"
-    # With one evaluator. Over all of them, the first two count as `open` and the last as `queued`.
+    # These three are for one evaluator. Over all evaluators, the first two count as `open` and the last as `queued`.
     FILTERED = "filtered"
     NOT_SAMPLED = "not_sampled"
     PAUSED = "paused"

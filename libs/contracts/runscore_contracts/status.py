@@ -48,14 +48,14 @@ class Fault(BaseModel):
     fix: str
     failing_for_secs: float
     org_id: int = Field(default=0, exclude=True)
-    """The only organisation that is told of it, or 0."""
+    """The only organisation that is told of the fault, or 0 if all are."""
 
 
 class Status(BaseModel):
     version: str
     broker_error: str | None
     evaluator: EvaluatorStatus
-    """The environment's, at its last check."""
+    """The evaluator that `EVALUATOR_ENDPOINT` names, at its last check."""
     evaluators: list[Evaluator]
     backlog: Backlog
     faults: list[Fault]

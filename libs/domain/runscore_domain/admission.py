@@ -27,14 +27,14 @@ class Budget(NamedTuple):
     slowed_rate: float | None
 
     def rate_at(self, now: datetime) -> float:
-        """The calls a second that its 429s leave it."""
+        """Returns the calls a second that the evaluator may be sent after its latest 429."""
         since = (now - self.slowed_at).total_seconds() if self.slowed_at else math.inf
         if since >= SLOWED_FOR_SECS or not self.slowed_rate:
             return math.inf
         return self.slowed_rate * math.pow(2, max(since, 0) / _DOUBLING_SECS)
 
     def _interval_and_burst(self, now: datetime) -> tuple[float, int]:
-        """The seconds between calls, and how many may go at once. No minute then holds more than the limit."""
+        """Returns the seconds between calls, and how many calls may go at once. No minute then exceeds the limit."""
         seconds = 1 / self.rate_at(now)
         at_once = 1 + int(0.1 / seconds) if seconds else 1_000_000
         if self.max_per_minute:
@@ -56,7 +56,7 @@ class Budget(NamedTuple):
         return self._replace(next_call_at=now + timedelta(seconds=self._ahead_secs(now) + calls * seconds))
 
     def rest_secs(self, now: datetime) -> float:
-        """Until there may be room again."""
+        """Returns the seconds until another call may be allowed."""
         seconds, at_once = self._interval_and_burst(now)
         by_rate = self._ahead_secs(now) - (at_once - 1) * seconds if seconds else 0
         if self.paused:
@@ -66,7 +66,7 @@ class Budget(NamedTuple):
     def slowed(
         self, now: datetime, *, sent_at: datetime, good_rate: float, retry_after_secs: float
     ) -> "Budget":
-        """After a 429. A call that was sent before the last slowing took hold says nothing new."""
+        """Returns the budget after a 429. A call sent before the last slowing took hold slows it no further."""
         # One session that is always refused must not hold up the rest for as long as it is told to wait.
         hold = now + timedelta(seconds=min(retry_after_secs, _LONGEST_HOLD_SECS))
         held = self._replace(next_call_at=max(hold, self.next_call_at or hold))

@@ -52,7 +52,7 @@ def check_kind_is_kept(kind: str, change: EvaluatorChange) -> None:
 
 
 def settings_to_store(change: EvaluatorChange) -> dict[str, Any]:
-    """The settings that it gives, as they are stored. The URL and the token are not among them."""
+    """Returns the settings that the change gives, in their stored form, less the URL and the token."""
     given = change.model_dump(
         include=change.model_fields_set & EvaluatorChange.model_fields.keys() - {"url", "token"}
     )
@@ -82,7 +82,7 @@ def _validated_filters(given: Mapping[str, str | list[str]]) -> dict[str, list[s
 
 
 def plain_url(text: str) -> SplitResult:
-    """Raises `ValueError` for one that two readers could take to lead to different places."""
+    """Splits a URL. Raises `ValueError` for a URL that two parsers could take to lead to different places."""
     try:
         url = urlsplit(text)
         is_valid = url.scheme in _PORTS and _HOST.fullmatch(url.hostname or "") and url.port != 0
@@ -100,7 +100,7 @@ def plain_url(text: str) -> SplitResult:
 
 
 def base_url(text: str, *, is_a_judges: bool) -> str:
-    """Raises `ValueError`. A URL is shown to anyone who may read scores, so it cannot hold a secret."""
+    """Returns the URL in its stored form, or raises `ValueError`. Readers of scores see it, so it holds no secret."""
     url = plain_url(text := text.strip())
     asked = {name for name, _ in parse_qsl(url.query, keep_blank_values=True)}
     if "@" in url.netloc or "#" in text or asked - ({"api-version"} if is_a_judges else set()):

@@ -28,7 +28,7 @@ class HealthSigns(NamedTuple):
     last_bad_at: datetime | None
     trouble: str | None
     cause: str | None
-    """Both are of the last bad call."""
+    """`trouble` and `cause` describe the last bad call."""
     bad_share: float
     slowed_at: datetime | None
     checked_at: datetime | None
@@ -41,7 +41,7 @@ class HealthSigns(NamedTuple):
 
 
 def bad_share_after(share: float, good: int, bad: int) -> float:
-    """Of about the last ten calls."""
+    """Returns the share of bad calls among about the last ten, once these good and bad calls are counted."""
     kept: float = _MEMORY ** (good + bad)
     return kept * share + (1 - kept) * bad / max(good + bad, 1)
 
@@ -56,7 +56,7 @@ def assess_health(signs: HealthSigns, jobs: JobCounts, now: datetime) -> Health:
 
 
 def health_of_check(checked: EvaluatorStatus) -> Health:
-    """Of the environment's evaluator, where nothing is known of its calls."""
+    """Returns the health of `default` from a check alone, where nothing is known of its calls."""
     verdict, detail = _verdict_from_route_errors(checked.health_error, checked.config_error) or (
         Verdict.UNTRIED,
         "answers",
@@ -105,7 +105,7 @@ def _verdict_from_calls(signs: HealthSigns, secs_since_slowed: float) -> tuple[V
 
 
 def _verdict_from_last_check(signs: HealthSigns) -> tuple[Verdict, str] | None:
-    """It counts until a call has gone well since. An evaluator need not have these routes."""
+    """A failed check counts until a call has gone well since. An evaluator need not have the checked routes."""
     is_outdated = signs.last_good_at and signs.checked_at and signs.last_good_at > signs.checked_at
     return None if is_outdated else _verdict_from_route_errors(signs.health_error, signs.config_error)
 

@@ -34,14 +34,14 @@ class Result:
     evaluator_version: str | None = None
     usage: Usage | None = None
     trouble: Trouble | None = None
-    """None also for a failure that is not the evaluator's."""
+    """The trouble is None for a success, and for a failure that is not the evaluator's."""
     recovery: Recovery = Recovery.NEVER
 
 
 @dataclass(frozen=True, slots=True)
 class Pending:
     remote_id: str
-    """URL-encoded."""
+    """The evaluator's `job_id`, URL-encoded."""
     next_poll_secs: float | None
 
 
@@ -54,7 +54,7 @@ class Transient:
 
 
 Outcome = Result | Pending | Transient
-"""Of one call."""
+"""What came of one call to an evaluator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ class Poll:
     delay_secs: float
     remote_id: str
     give_up_after_secs: float
-    """Counted from the job's first `pending`."""
+    """These seconds count from the job's first `pending`."""
 
 
 @dataclass(frozen=True, slots=True)

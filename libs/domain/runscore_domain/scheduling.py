@@ -11,7 +11,7 @@ class Activity(NamedTuple):
 
     event_count: int
     arrived_at: datetime
-    """When its latest event came, on the database's clock."""
+    """When the session's latest event came, on the database's clock."""
     ended_at: datetime | None
     new_end: int
     """The number of an `agent_end` of its own that has come since the scheduler last looked, or 0."""
@@ -23,27 +23,27 @@ class Coverage(NamedTuple):
     """Where one evaluator stands with one session. The defaults are those of a pair with no history."""
 
     seen_count: int = 0
-    """Its latest evaluation saw the events numbered up to this."""
+    """The evaluator's latest evaluation saw the events numbered up to this count."""
     known_count: int = 0
     """An end numbered up to this has had its turn: it got a job, or came while one was in flight."""
     due_when_idle: bool = False
     """The unseen events came while the evaluator was on, and have no job yet."""
     incomplete: bool = False
-    """Some of them are dated within the run, so its score is of an incomplete run."""
+    """Some unseen events are dated within the run, so the latest score is of an incomplete run."""
     arrived_at: datetime | None = None
-    """The session's, when the two flags above were set."""
+    """The session's `arrived_at` at the time when the two flags above were set."""
 
 
 class Schedule(NamedTuple):
     """An evaluator, as far as scheduling goes. A time of None or 0 turns its rule off."""
 
     on_since: datetime | None = None
-    """None if it was never off before."""
+    """When the evaluator was last enabled, or None if it was never off before."""
     off_since: datetime | None = None
     inactivity_timeout_secs: float | None = None
     catch_up_secs: float | None = None
     covers_it: bool = True
-    """The session is within its filters and its sample."""
+    """The session is within the evaluator's filters and sample."""
 
     def was_on_at(self, moment: datetime) -> bool:
         had_started = self.on_since is None or self.on_since <= moment

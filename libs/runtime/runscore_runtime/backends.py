@@ -30,7 +30,7 @@ class Backends:
     faults: Faults
 
     async def declare_streams(self, *, update: bool = False) -> dict[tuple[Lane, Queue], ConsumerState]:
-        """A consumer that had to be made anew has lost its messages, so each of its jobs is due a reminder."""
+        """Makes the missing streams and consumers. A new consumer has no messages, so its jobs become overdue."""
         lanes = [row.lane for row in await evaluators.list_evaluators(self.database, None)]
         found = await self.broker.declare(lanes, update=update)
         for (lane, queue), state in found.items():

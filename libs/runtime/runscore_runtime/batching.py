@@ -28,7 +28,7 @@ class Batcher(Generic[Item, Outcome]):
         self._running: asyncio.Task[None] | None = None
 
     async def submit(self, item: Item) -> Outcome:
-        """Raises whatever the batch raised."""
+        """Returns the item's outcome once its batch has run, or raises whatever the batch raised."""
         outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, outcome))
         if self._running is None or self._running.done():

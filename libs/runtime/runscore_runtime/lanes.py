@@ -16,7 +16,7 @@ LaneWork = Callable[[Backends, EvaluatorRow, Target], Awaitable[None]]
 
 _LOOK_EVERY_SECS = 2
 
-# The time tells it from a deleted one of the same name.
+# An evaluator's lane, creation time and revision. The time tells it from a deleted evaluator of the same name.
 _Key = tuple[Lane, object, int]
 
 

@@ -48,7 +48,7 @@ def loop(work: Work, *, is_essential: bool = False) -> Callable[[Callable[[Backe
 
 @loop("the connection to Postgres")
 async def share_faults(backends: Backends) -> Rounds:
-    """Also says in the log, from the start, what is wrong with the database."""
+    """Stores this process's lasting faults for the others to read, and logs what is wrong with the database."""
     await backends.database.check()
     shared = False
     while True:

@@ -35,14 +35,14 @@ class Subscription:
 @dataclass(frozen=True)
 class Service:
     routers: Sequence[APIRouter] = ()
-    """Served under /v1."""
+    """These routers are served under /v1."""
     unprefixed: Sequence[APIRouter] = ()
-    """Served at the root."""
+    """These routers are served at the root."""
     subscribe: Callable[[Backends], Subscription] | None = None
     first_loop: Callable[[Backends, asyncio.Event], Coroutine[None, None, None]] | None = None
-    """The other loops and the subscribers start once it has set the event."""
+    """The other loops and the subscribers start once this loop has set its event."""
     loops: Sequence[Loop] = ()
-    """Run until cancelled."""
+    """Each loop runs until it is cancelled."""
     other_server: Callable[[Backends, str], contextlib.AbstractAsyncContextManager[None]] | None = None
     """Serves another protocol, on the host that it is given, for as long as HTTP is served."""
     checks: Sequence[Check] = ()

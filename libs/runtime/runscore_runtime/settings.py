@@ -36,7 +36,7 @@ def _check_url(url: str, *schemes: str) -> str:
 
 
 def _database_url(secret: SecretStr) -> SecretStr:
-    # Not `_check_url`: libpq's form allows several hosts, or none for a socket.
+    # `_check_url` would be too strict: libpq's form allows several hosts, or none for a socket.
     url = secret.get_secret_value().strip()
     scheme, separator, rest = url.partition("://")
     if not separator or scheme.partition("+")[0] not in ("postgres", "postgresql"):

@@ -95,7 +95,7 @@ class LaneWorker:
                     await self._call_ended.wait()
 
     async def _claim_all(self, held: list[Delivery]) -> tuple[int, float]:
-        """Returns how many it has claimed, and how long to rest if a limit has turned some away."""
+        """Returns how many jobs it has claimed, and how long to rest if a limit has turned some away."""
         unclaimed = {id(delivery): delivery for delivery in held}
         claimed, rest_secs = 0, 0.0
 

@@ -55,11 +55,11 @@ class Recorder:
             return None if isinstance(written, Written) else written
 
     async def _write_with_fallbacks(self, taken: TakenStep) -> Written | float:
-        """With the others; then alone; and if this step is what cannot be stored, as an error that says so."""
+        """Writes the step in a batch, or else alone. A result that cannot be stored becomes an error that says so."""
         try:
             written = await self._batcher.submit(taken)
             if written is Written.BUSY:
-                # Mostly it was another evaluator's result, which has been written by now.
+                # The lock was most likely held for another evaluator's result, which has been written by now.
                 written = await self._batcher.submit(taken)
         except StoreUnavailableError:
             raise

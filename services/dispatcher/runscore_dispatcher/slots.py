@@ -48,12 +48,12 @@ class Slots:
             await self._freed.wait()
 
     async def wait_for_room(self, *, is_backfill: bool) -> int:
-        """Waits until it is worth fetching, and says how many."""
+        """Waits until enough slots are free for a fetch to be worthwhile, and returns how many are."""
         await self._until_room(is_backfill)
         return self._free_count(is_backfill)
 
     async def hold(self, wanted: int, *, is_backfill: bool) -> int:
-        """Another queue may have taken the room since it was offered, so this gives fewer, or none."""
+        """Takes up to `wanted` slots and returns how many. Another queue may have taken some meanwhile."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_ROOM_SECS), self._in_line:
                 while (given := min(wanted, self._free_count(is_backfill))) <= 0:

@@ -14,7 +14,7 @@ from runscore_runtime.service import Service
 def _serve_grpc_if_configured(backends: Backends, host: str) -> AbstractAsyncContextManager[None]:
     if not backends.settings.otlp_grpc_port:
         return nullcontext()
-    # Here, so that only those who use gRPC pay for loading it.
+    # The import is here so that only those who use gRPC pay for loading it.
     from runscore_ingest.otlp import over_grpc
 
     return over_grpc.serving(backends, host)

@@ -19,7 +19,7 @@ async def examine_quiet(backends: Backends) -> Rounds:
 
 @loop("reading the facts of stored sessions")
 async def profile_stored_sessions(backends: Backends) -> Rounds:
-    """It rests for as long as it has worked, to leave room for live events."""
+    """The loop rests for as long as it has worked, to leave room for live events."""
     while True:
         started = time.monotonic()
         had_any = await profiling.profile_some(backends.database, parse_event)

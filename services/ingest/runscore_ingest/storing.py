@@ -30,7 +30,7 @@ async def policy_of(backends: Backends, scope: Scope) -> Policy:
 
 @asynccontextmanager
 async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncIterator[tuple[Connection, Store]]:
-    """One transaction, and the function that stores events in it. Ends are announced after the commit."""
+    """Gives a transaction and the function that stores events in it. Ends are published after the commit."""
     ends: list[SessionEnded] = []
     accepted = 0
 

@@ -20,7 +20,7 @@ _LAST_RETRY_SECS = 30
 
 async def _keep_checking(backends: Backends, evaluator: EvaluatorRow, target: Target) -> None:
     if not isinstance(target, HttpTarget):
-        # A provider has no such routes.
+        # A judge's provider has no `/config` or `/health`.
         return
     lane, client = evaluator.lane, target.client
     database, refresh_secs = backends.database, backends.settings.evaluator_config_refresh_secs

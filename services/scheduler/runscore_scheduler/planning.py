@@ -44,7 +44,7 @@ def _decide_job(catch_up_secs: float, candidate: Candidate) -> tuple[NewJob | No
 async def _plan_and_publish(
     backends: Backends, org_id: int, session_ids: Collection[str], *, wait: bool
 ) -> set[str]:
-    """Returns those that it has looked at."""
+    """Makes and publishes the sessions' jobs, and returns the ids of the sessions that it has looked at."""
     rule = partial(_decide_job, backends.settings.evaluator_catch_up_secs)
     jobs, looked_at = await planning.plan_jobs(backends.database, org_id, session_ids, rule, wait=wait)
     await backends.broker.publish(jobs)
@@ -121,7 +121,7 @@ async def sweep(backends: Backends) -> Rounds:
 
 
 async def _sweep_page(backends: Backends, page: dict[int, list[str]], errors: list[Exception]) -> int:
-    """Returns how many it has looked at. A session that fails adds to `errors`, and holds up no other."""
+    """Returns how many sessions it looked at. A session that fails adds to `errors`, and holds up no other."""
     looked_at = 0
 
     async def look(org_id: int, session_ids: list[str]) -> None:

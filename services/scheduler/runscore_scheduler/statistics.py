@@ -6,7 +6,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.database import planner
 
-# So that, under any load, a table takes a hundredth of a core at most.
+# With this much rest, gathering one table's statistics takes a hundredth of a core at most.
 _REST_PER_SECOND_OF_WORK = 100
 
 

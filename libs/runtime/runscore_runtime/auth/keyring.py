@@ -32,7 +32,7 @@ class Keyring:
         return hmac.compare_digest(digest, self._admin_digest)
 
     async def of_key(self, digest: bytes, wanted_slug: str | None = None) -> Holder | None:
-        """The admin's key is looked up afresh for an organisation that may have just been made."""
+        """Returns the key's holder. The cache is passed over for an organisation that may have just been made."""
         now = time.monotonic()
         at, holder = self._remembered.get(digest, (now, None))
         if holder and now - at < self._remember_secs and (not wanted_slug or wanted_slug in holder.standings):
@@ -53,7 +53,7 @@ class Keyring:
         return await self.of_key(found.key_digest, wanted_slug) if found and found.key_digest else None
 
     async def of_address(self, email: str) -> Holder | None:
-        """None unless they may sign in."""
+        """Returns the person who has this email address, or None unless they may sign in."""
         if is_admin := email == self.admins_email:
             await members.instance_admin(self._database, email)
         person = await members.person(self._database, email)
@@ -69,12 +69,12 @@ class Keyring:
         return token
 
     async def new_link(self, holder: Holder, token: str | None = None) -> str:
-        """The path of a link that signs one browser in."""
+        """Returns the path of a link that signs one browser in."""
         return f"/sign-in?token={await self.new_token(holder, Token.LINK, token)}"
 
     async def end(self, token: str) -> None:
         await sign_ins.end(self._database, digest_of(token))
 
     def forget(self) -> None:
-        """After a key or an organisation has changed, so that this process sees it at once."""
+        """Empties the cache, so that this process sees a changed key or organisation at once."""
         self._remembered.clear()

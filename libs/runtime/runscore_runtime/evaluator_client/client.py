@@ -66,7 +66,7 @@ class Reply:
         return value
 
     def describe_refusal(self) -> str:
-        """As in `HTTP 401 from evaluator: invalid bearer token`."""
+        """Returns a sentence like `HTTP 401 from evaluator: invalid bearer token`."""
         detail = "redirects are not followed" if 300 <= self.status < 400 else self._refusal_message()
         detail = " ".join(detail[:_MAX_DETAIL_CHARACTERS].split())
         return f"HTTP {self.status} from evaluator" + (f": {detail}" if detail else "")
@@ -158,7 +158,7 @@ class EvaluatorClient:
 
     @classmethod
     def from_settings(cls, settings: Settings, most_secs: float = math.inf) -> Self:
-        """For the evaluator that the environment names."""
+        """Returns a client for the evaluator that `EVALUATOR_ENDPOINT` names."""
         assert settings.evaluator_endpoint
         token = settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
         return cls(settings.evaluator_endpoint, token, min(settings.request_timeout_secs, most_secs))

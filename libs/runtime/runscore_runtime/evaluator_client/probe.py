@@ -23,7 +23,7 @@ async def check_health_and_config(evaluator: EvaluatorClient) -> EvaluatorStatus
 
 
 async def probe_quickly(settings: Settings) -> EvaluatorStatus:
-    """For when a person is waiting for the answer."""
+    """Checks the evaluator that `EVALUATOR_ENDPOINT` names, with a short time limit because a person is waiting."""
     async with EvaluatorClient.from_settings(settings, _QUICK_TIMEOUT_SECS) as evaluator:
         return await check_health_and_config(evaluator)
 
@@ -52,7 +52,7 @@ async def _read_config(evaluator: EvaluatorClient, status: EvaluatorStatus) -> N
 
 
 def _valid_definitions(declared: object) -> dict[str, MeasureDefinition]:
-    """A faulty one costs neither the others nor the timings."""
+    """Leaves out a faulty definition, so that it costs neither the other definitions nor the timings."""
     found = {}
     for key, fields in declared.items() if isinstance(declared, dict) else ():
         try:

@@ -70,5 +70,5 @@ def _encoded_job_id(fields: dict[str, Any]) -> str:
     job_id = _optional_str(_optional_field(fields, "job_id", "text", str, int)) or ""
     if len(job_id.encode()) > _MAX_JOB_ID_BYTES:
         raise ProtocolError(f"`job_id` is over the limit of {_MAX_JOB_ID_BYTES} bytes")
-    # As they stand, these two would be read as steps in the path.
+    # Unescaped, the ids `.` and `..` would be read as steps in the URL's path.
     return job_id.replace(".", "%2E") if job_id in (".", "..") else quote(job_id, safe="")

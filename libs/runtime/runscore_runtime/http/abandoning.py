@@ -6,7 +6,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class StopAbandonedReads:
-    """Or a search that was given up would keep its connection to Postgres, and the next reads would wait for it."""
+    """Cancels a GET whose client has gone. Otherwise its query would keep a connection from the next reads."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

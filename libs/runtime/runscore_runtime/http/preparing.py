@@ -28,7 +28,7 @@ class PrepareRequest:
         scope.setdefault("state", {}).update(request_id=request_id, slug=slug, is_under_api=is_under_api)
 
         if scope["query_string"]:
-            # It may hold a search term or a sign-in token.
+            # The query string may hold a search term or a sign-in token.
             trace.get_current_span().set_attribute("url.query", "REDACTED")
 
         async def send_with_headers(message: Message) -> None:

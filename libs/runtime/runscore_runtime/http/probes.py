@@ -13,9 +13,9 @@ from runscore_runtime.backends import Backends, UsesBackends
 class Check(NamedTuple):
     name: str
     run: Callable[[Backends], Awaitable[None]]
-    """Raises `UnavailableError`."""
+    """Raises `UnavailableError` if the check fails."""
     goes_first: bool = False
-    """Its failure would be the cause of the database's."""
+    """The check runs before the database's, because its failure would be the cause of that one's."""
 
 
 async def _essential_work_goes_on(backends: Backends) -> None:

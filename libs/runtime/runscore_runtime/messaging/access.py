@@ -10,7 +10,7 @@ from runscore_runtime.settings import Settings
 
 
 def broker_access(settings: Settings) -> tuple[list[str], NatsSecurity]:
-    """The credentials of the first URL that has any serve for all, as a cluster's members share them."""
+    """Returns the servers' URLs and the security for all of them. The first URL that has credentials gives them."""
     urls = [urlsplit(url) for url in settings.required("nats_url").split(",")]
     tls = None
     if settings.nats_tls_ca or settings.nats_tls_cert or any(url.scheme == "tls" for url in urls):

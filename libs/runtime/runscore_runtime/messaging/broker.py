@@ -78,7 +78,7 @@ class Broker:
         # The text of a socket error is left out: it may hold the URL, and so a password.
         cause = str(error) if isinstance(error, nats.errors.Error) else type(error).__name__
         if "permissions violation" in cause:
-            # Each subject ends differently, and one line says enough.
+            # Every refused subject is different, so only the first refusal is logged.
             if standing := self.refusal:
                 cause = str(standing)
             else:
@@ -135,7 +135,7 @@ class Broker:
             raise BrokerUnavailableError(cause, BROKER_FIX) from error
 
     async def forget(self, lane: Lane) -> None:
-        """Of a deleted evaluator. What is left behind while NATS is away is idle, and does no harm."""
+        """Deletes a deleted evaluator's consumers and messages. What stays behind while NATS is away does no harm."""
         if self._client and self.connected:
             with suppress(*BROKER_ERRORS):
                 await self.streams.delete_lane(self._client.jetstream(), lane)
@@ -150,7 +150,7 @@ class Broker:
                     with suppress(*BROKER_ERRORS):
                         await subscriber.start()
                         break
-                    # Its stream has yet to be made, and whoever makes it says why if that fails.
+                    # The subscriber's stream has yet to be made. The loop that makes streams reports its own failure.
                     await pause(0.2)
             await until_cancelled()
         finally:
@@ -185,7 +185,7 @@ class Broker:
     publish_jobs = publish
 
     def soon(self, publishing: Coroutine[None, None, None]) -> None:
-        """For a request, whose answer must not wait for the broker."""
+        """Publishes in the background, so that a request's answer does not wait for the broker."""
         task = asyncio.create_task(publishing)
         self._publishing.add(task)
         task.add_done_callback(self._publishing.discard)

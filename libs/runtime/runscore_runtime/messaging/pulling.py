@@ -26,7 +26,7 @@ _PAUSE_WHILE_AWAY_SECS = 0.2
 
 
 class Delivery(NamedTuple):
-    """If an answer is lost, the message comes again."""
+    """A job's message. If its acknowledgement is lost, the message comes again."""
 
     due: JobDue
     message: Msg

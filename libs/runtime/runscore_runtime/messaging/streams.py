@@ -44,7 +44,7 @@ class Streams:
         return f"{self.prefix}.{queue}.{owner}.*"
 
     def subject(self, message: SessionEnded | JobDue) -> str:
-        """An id may hold dots, spaces and wildcards, which a subject may not."""
+        """Returns the subject of the message's session. The id is hashed, as it may hold dots, spaces and wildcards."""
         owner = self.consumer_name(message.lane) if isinstance(message, JobDue) else message.org_id
         token = hashlib.blake2b(message.session_id.encode(), digest_size=8).hexdigest()
         return f"{self.prefix}.{message.queue}.{owner}.{token}"
@@ -54,7 +54,7 @@ class Streams:
         return f"{lane.org_id}-{lane.evaluator}"
 
     def scheduler_consumer_config(self) -> api.ConsumerConfig:
-        """Pushed, because the scheduler is quick and a message that comes twice costs it nothing."""
+        """Ends are pushed, because the scheduler is quick and a message that comes twice costs it nothing."""
         return api.ConsumerConfig(
             name=SCHEDULERS,
             durable_name=SCHEDULERS,
@@ -82,7 +82,7 @@ class Streams:
     async def declare(
         self, jetstream: JetStreamContext, lanes: Sequence[Lane], *, update: bool
     ) -> dict[tuple[Lane, Queue], ConsumerState]:
-        """Makes what is missing. With `update`, what exists is also given the settings as they are now."""
+        """Makes the missing streams and consumers. With `update`, those that exist get the current settings too."""
         await self._declare_consumer(jetstream, Queue.ENDED, self.scheduler_consumer_config(), update)
         return {
             (lane, queue): await self._declare_consumer(
@@ -140,7 +140,7 @@ class Streams:
         except APIError as error:
             if error.err_code != _MAX_BYTES_REQUIRED:
                 raise
-            # Only where it is required, because the server reserves it.
+            # A size is given only where the account requires one, because the server reserves that space.
             await jetstream.add_stream(wanted.evolve(max_bytes=await self._fair_stream_bytes(jetstream)))
 
     async def _fair_stream_bytes(self, jetstream: JetStreamContext) -> int:

@@ -14,7 +14,7 @@ from runscore_contracts.times import format_time
 
 class _Plain(logging.Formatter):
     def formatException(self, exc_info: Any) -> str:
-        """The frames and types, without the messages, which may quote a row or a request."""
+        """Returns the frames and the types, without the messages, which may quote a row or a request."""
         error = exc_info[1]
         parts: list[str] = []
         while error is not None and len(parts) < 10:

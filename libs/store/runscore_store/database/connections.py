@@ -115,7 +115,7 @@ class Database:
                     await engine.dispose()
 
     async def connect(self, pace: Pace | None) -> "asyncpg.Connection[Any]":
-        """One that the caller closes. With no pace it is for a migration: no time limit, and any schema."""
+        """Opens a connection that the caller closes. With no pace it has no time limit and takes any schema."""
         limit_secs, _, planning = pace.value if pace else _Limits(statement_secs=0, connections=1)
         connection = None
         try:
@@ -160,8 +160,8 @@ class Database:
     async def transaction(
         self, pace: Pace = Pace.QUICK, *, may_be_lost: bool = False
     ) -> AsyncIterator[Connection]:
-        """One that `may_be_lost` in a crash of Postgres does not wait for the disk."""
-        # Not asyncpg's own, which after a time-out would wait for a frozen server to roll back.
+        """Runs a transaction. One that `may_be_lost` in a crash of Postgres does not wait for the disk."""
+        # asyncpg's own transaction would, after a time-out, wait for a frozen server to roll back.
         async with self.connection(pace) as connection:
             await connection.execute("BEGIN; SET LOCAL synchronous_commit = off" if may_be_lost else "BEGIN")
             try:
@@ -192,7 +192,7 @@ class Database:
 
     @asynccontextmanager
     async def session(self, pace: Pace = Pace.READ) -> AsyncIterator[AsyncSession]:
-        """A transaction for ordinary writes."""
+        """Gives a SQLModel session in a transaction, for ordinary writes."""
         with self.outages_named():
             async with AsyncSession(self._engines[pace], expire_on_commit=False) as session, session.begin():
                 yield session
@@ -225,7 +225,7 @@ class Database:
 
     @property
     def full_disk(self) -> StoreUnavailableError | None:
-        """A recent write's refusal. Reads go on working on a full disk, so `check` cannot see it."""
+        """Returns the error of a recent write that met a full disk. Reads still work then, so `check` cannot see it."""
         if self._full_disk and time.monotonic() - self._full_disk[0] < _REMEMBER_FULL_DISK_SECS:
             return self._full_disk[1]
         return None

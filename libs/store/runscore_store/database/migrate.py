@@ -60,7 +60,7 @@ def alembic_config(connection: Connection | None = None, report: ProgressReporte
 
 
 async def migrate(database: Database, report: ProgressReporter = lambda _: None) -> None:
-    """Two at once take turns. `report` gets a line for each step of an upgrade, and more while one lasts."""
+    """Two migrations at once take turns. `report` gets a line for each step, and more lines while a step lasts."""
     connection = await database.connect(None)
     started = time.monotonic()
     ticking = asyncio.create_task(_report_elapsed_time(report, started))

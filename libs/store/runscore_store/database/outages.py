@@ -73,7 +73,7 @@ def no_rights_error(tables: str) -> StoreUnavailableError:
 
 
 def as_connection_error(error: Exception) -> StoreUnavailableError:
-    """While connecting no statement of ours is at fault, so whatever goes wrong is the URL's or the server's."""
+    """While connecting no statement of ours is at fault, so any error is blamed on the URL or on the server."""
     if outage := as_outage(error):
         return outage
     if isinstance(error, asyncpg.PostgresError):
@@ -85,6 +85,6 @@ def as_connection_error(error: Exception) -> StoreUnavailableError:
 
 
 def error_first_line(error: Exception) -> str:
-    """Without the detail, which can quote a row."""
+    """Returns the error's message without its detail, which can quote a row."""
     cause = error.orig if isinstance(error, exc.DBAPIError) else error
     return str(cause).partition("\n")[0]

@@ -18,12 +18,12 @@ def page_of(
 
 
 class Part(NamedTuple):
-    """Of a list that has the newest first: so many rows, after the one with this time and id."""
+    """A stretch of a newest-first list: at most `most` rows, after the row that has the time and id in `before`."""
 
     most: int | None = None
     before: tuple[datetime, Any] | None = None
     is_backwards: bool = False
-    """Up the list from that one."""
+    """The stretch goes up the list from that row, towards the newer rows."""
 
     def order(self, *keys: Any) -> list[Any]:
         return [key.asc() if self.is_backwards else key.desc() for key in keys]

@@ -108,6 +108,7 @@ async def _apply_rule(connection: Connection, org_id: int, rows: list[Any], rule
     covered = await _session_ids_in_reach(connection, org_id, rows)
     for row in rows:
         covers_it = row["name"] not in covered or row["session_id"] in covered[row["name"]]
+        # Lists of unscored sessions start from the rows of `default`, so it has one even for a session out of reach.
         if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENVIRONMENTS_LANE:
             continue
         candidate = _candidate_from_row(row, covers_it=covers_it)
@@ -123,7 +124,7 @@ async def _apply_rule(connection: Connection, org_id: int, rows: list[Any], rule
 
 
 async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[Any]) -> dict[str, set[str]]:
-    """For each evaluator that has filters or a sample, the sessions within them."""
+    """Returns, for each evaluator that has filters or a sample, the ids of the sessions within them."""
     narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
     if not narrow:
         return {}
@@ -158,12 +159,12 @@ def _candidate_from_row(row: Any, *, covers_it: bool) -> Candidate:
 
 
 async def changed_session_ids(database: Database, after: tuple[str, int], limit: int) -> dict[int, list[str]]:
-    """A page of the outbox, by organisation. `after` is a session's id and its organisation's."""
+    """Returns a page of the outbox, by organisation. `after` is a session's id and its organisation's id."""
     return await _fetch_ids_by_org(database, _CHANGED, limit, *after)
 
 
 async def idle(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
-    """The sessions that may have been quiet for long enough, by organisation; `limit` for each evaluator and rule."""
+    """Returns by organisation the sessions that may have been quiet long enough: `limit` an evaluator and rule."""
     return await _fetch_ids_by_org(database, IDLE, limit, catch_up_secs)
 
 

@@ -32,9 +32,9 @@ class BackfillPartRow(SQLModel, table=True):
     finished: int = default("0")
     failed: int = default("0")
     is_over: bool = default("false")
-    # So many of its latest results in a row were good, or if it is negative, failures.
+    # How many of the latest results in a row were good. A negative streak counts failures.
     streak: int = default("0")
-    # How many failures in a row pause it.
+    # How many failures in a row pause this part.
     patience: int = default("5")
     paused_at: datetime | None
     last_error: str | None = Field(sa_type=Text)

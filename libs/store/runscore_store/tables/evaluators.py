@@ -47,7 +47,7 @@ class EvaluatorRow(SQLModel, table=True):
     slowed_at: datetime | None
     slowed_rate: float | None = Field(sa_type=Double)
 
-    # From the scheduler's check.
+    # The scheduler's check of `/config` and `/health` fills these columns.
     inactivity_timeout_secs: float | None = Field(sa_type=Double)
     default_poll_interval_secs: float | None = Field(sa_type=Double)
     declared_scores: dict[str, Any] | None = Field(sa_type=_Json)
@@ -55,7 +55,7 @@ class EvaluatorRow(SQLModel, table=True):
     health_error: str | None = Field(sa_type=Text)
     config_error: str | None = Field(sa_type=Text)
 
-    # From the dispatchers; `runscore_domain.health.HealthSigns` says more.
+    # The dispatchers fill these columns, which `runscore_domain.health.HealthSigns` describes.
     served_at: datetime | None
     last_good_at: datetime | None
     last_bad_at: datetime | None
@@ -101,7 +101,7 @@ class RecoveryRow(SQLModel, table=True):
     org_id: int = Field(primary_key=True)
     evaluator: str = Field(sa_type=Name, primary_key=True)
     evaluation_id: UUID
-    # How often the pair has been recovered before.
+    # How often this session has been recovered before for this evaluator.
     recoveries: int
     failed_at: datetime = now()
     tried_at: datetime = now()

@@ -63,7 +63,7 @@ class JobRow(SQLModel, table=True):
     reminders: int = default("0")
     traceparent: str | None = Field(sa_type=Text)
     backfill_id: UUID | None
-    # How often its pair's failure has been recovered, this job included.
+    # How often this session has been recovered for this evaluator, this job included.
     recoveries: int = default("0")
     is_probe: bool = default("false")
     created_at: datetime = now()

@@ -32,9 +32,9 @@ class SessionChangeRow(SQLModel, table=True):
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)
-    # How many events the session had before these.
+    # How many events the session had before the new ones.
     count_before: int
-    # The number of its own last `agent_end`, which is among these if it is higher than `count_before`.
+    # The number of the session's own last `agent_end`, which is new if it is higher than `count_before`.
     end_number: int
     traceparent: str | None = Field(sa_type=Text)
 
@@ -66,6 +66,6 @@ class CoverageRow(SQLModel, table=True):
     due_when_idle: bool = default("false")
     incomplete: bool = default("false")
     arrived_at: datetime | None
-    # The session's, as of the last look, so that the unscored and the stale can be listed from an index.
+    # The session's start as of the last look, so that unscored and stale sessions can be listed from an index.
     started_at: datetime
     traceparent: str | None = Field(sa_type=Text)

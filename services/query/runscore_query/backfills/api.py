@@ -40,7 +40,7 @@ async def create_backfill(
 async def list_backfills(
     backends: UsesBackends, scope: Scope = scope_for(service.list_backfills)
 ) -> BackfillList:
-    """Those that are running, and then the latest others: 50 at most."""
+    """List the running backfills, and then the latest others: 50 at most."""
     return BackfillList(backfills=await service.list_backfills(backends, scope))
 
 
@@ -55,7 +55,7 @@ async def get_backfill(
 async def cancel_backfill(
     backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.cancel_backfill)
 ) -> Backfill:
-    """Only the calls that are open still end."""
+    """Cancel a backfill. The calls that are already open still end."""
     return await service.cancel_backfill(backends, scope, row_id(backfill_id, "backfill"))
 
 
@@ -63,5 +63,5 @@ async def cancel_backfill(
 async def resume_backfill(
     backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.resume_backfill)
 ) -> Backfill:
-    """One that failures have paused. It then takes four times as many to pause it."""
+    """Resume a backfill that failures have paused. It then takes four times as many failures to pause it."""
     return await service.resume_backfill(backends, scope, row_id(backfill_id, "backfill"))

@@ -15,7 +15,7 @@ from runscore_store.records.backfills import reads, writes
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def count_and_estimate(backends: Backends, scope: Scope, request: BackfillRequest) -> BackfillCount:
-    """With no evaluator, how many sessions match."""
+    """Returns each evaluator's count and cost. While no evaluator is enabled, it still counts the sessions."""
     rows = await backends.evaluators(scope)
     if request.evaluator or any(row.enabled for row in rows):
         rows = chosen(rows, request.evaluator)
@@ -29,7 +29,7 @@ async def count_and_estimate(backends: Backends, scope: Scope, request: Backfill
 async def start_backfill(
     backends: Backends, scope: Scope, request: BackfillRequest, backfill_id: UUID | None = None
 ) -> Backfill:
-    """With an id, starting it twice starts it once."""
+    """Two requests with the same `backfill_id` start one backfill."""
     evaluators = chosen(await backends.evaluators(scope), request.evaluator)
     is_repeated = backfill_id and await find_backfill(backends, scope, backfill_id)
     backfill = await writes.create_backfill(
@@ -45,7 +45,7 @@ async def start_backfill(
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def sampled_evaluator_names(backends: Backends, scope: Scope, named: list[str]) -> list[str]:
-    """Those of the named evaluators that have a sample, which naming them overrides."""
+    """Returns the named evaluators that have a sample, which naming them overrides."""
     return [
         row.name
         for row in await backends.evaluators(scope)

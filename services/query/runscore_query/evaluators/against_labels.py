@@ -12,7 +12,7 @@ MOST = 40
 
 
 def choose_labelled_pairs(paired: Paired, *, kept_aside: bool) -> list[Pair]:
-    """For tuning, up to half are disagreements. Those kept aside are taken as they come, for a fair figure."""
+    """For tuning, up to half of the pairs are disagreements. Pairs kept aside are taken as they come, to be fair."""
     pairs = sorted((one for one in paired.pairs if one.is_kept_aside == kept_aside), key=lambda one: one.lot)
     if not pairs:
         raise BadBodyError("no such session has both that score and that label yet")
@@ -23,7 +23,7 @@ def choose_labelled_pairs(paired: Paired, *, kept_aside: bool) -> list[Pair]:
 def compare_with_labels(
     paired: Paired, pairs: Sequence[Pair], evaluator: str, results: Sequence[TrialResult], *, kept_aside: bool
 ) -> TrialAgainstLabels:
-    """On the sessions that the trial gave the score."""
+    """Compares only the sessions to which the trial gave the score."""
     from runscore_domain.labels import figures
 
     scores = {

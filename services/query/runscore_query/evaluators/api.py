@@ -33,7 +33,7 @@ async def get_status(backends: UsesBackends, scope: Scope = scope_for(service.lo
 async def list_evaluators_with_health(
     backends: UsesBackends, scope: Scope = scope_for(service.list_evaluators)
 ) -> EvaluatorList:
-    """Each with its verdict and its jobs."""
+    """List the evaluators, each with its verdict and its jobs."""
     return EvaluatorList(evaluators=await service.list_evaluators(backends, scope))
 
 
@@ -41,7 +41,7 @@ async def list_evaluators_with_health(
 async def create_evaluator(
     body: NewEvaluator, backends: UsesBackends, scope: Scope = scope_for(service.create_evaluator)
 ) -> EvaluatorDetail:
-    """It scores what ends from now on. History is a backfill."""
+    """Add an evaluator. It scores the sessions that end from now on, and earlier ones need a backfill."""
     return await service.create_evaluator(backends, scope, body)
 
 
@@ -57,7 +57,7 @@ async def try_evaluator(
 async def get_evaluator(
     name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.get_evaluator)
 ) -> EvaluatorDetail:
-    """With its coverage, its latency and a judge's spend."""
+    """Get an evaluator, with its coverage, its latency and a judge's spend."""
     return await service.get_evaluator(backends, scope, name)
 
 
@@ -75,6 +75,6 @@ async def change_evaluator(
 async def delete_evaluator(
     name: EvaluatorName, backends: UsesBackends, scope: Scope = scope_for(service.delete_evaluator)
 ) -> Deleted:
-    """Its jobs go with it, and its results stay."""
+    """Delete an evaluator and its jobs. Its results stay."""
     await service.delete_evaluator(backends, scope, name)
     return Deleted(deleted=1)

@@ -6,7 +6,7 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 
 def chosen(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
-    """Those that are named, or else all that are on."""
+    """Returns the named evaluators, or else all that are enabled. Raises if one is unknown or not enabled."""
     names = set(split_commas(named))
     if names - {one.name for one in evaluators}:
         raise UnknownEvaluatorError

@@ -31,7 +31,7 @@ class CriterionFields(BaseModel):
 
 
 class EvaluatorFields(BaseModel):
-    """The token is never among them, so that it cannot get into a page."""
+    """The form's fields. The token is never among them, so that it cannot get into a page."""
 
     is_judge: bool = False
     name: str = ""

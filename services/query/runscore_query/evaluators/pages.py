@@ -112,7 +112,7 @@ async def send_changed_evaluator(name: EvaluatorName, viewer: SignedIn) -> Respo
 
 
 async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Response:
-    """Each of its buttons sends the whole form, and gets it back unless it has been saved."""
+    """Each button sends the whole form. The answer is the form again, unless it has been saved."""
     form = await viewer.form()
     fields, trial = EvaluatorFields.from_form(form), None
     action, _, argument = form.get("do", "save").partition(":")
@@ -175,7 +175,7 @@ async def _save(
 
 
 def _has_same_settings(made: EvaluatorDetail, new: NewEvaluator) -> bool:
-    """So that a form that is sent twice makes one, and is refused neither time."""
+    """A form that is sent twice finds the evaluator that it made, and is then not refused."""
     settings = settings_to_store(new) | {"has_token": bool(new.token)}
     stored = dict(made) | {"judge": made.judge and made.judge.in_short()}
     return made.url == new.url.rstrip("/") and all(stored[name] == value for name, value in settings.items())

@@ -30,7 +30,7 @@ from runscore_store.records.evaluators import reads, saved
 from runscore_store.records.jobs import reads as jobs
 from runscore_store.tables.evaluators import EvaluatorRow
 
-# An evaluator is sent transcripts.
+# Changing an evaluator needs `events:read` too, because an evaluator is sent transcripts.
 _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
 
 
@@ -47,7 +47,7 @@ async def _describe_visible(backends: Backends, scope: Scope, rows: list[Evaluat
 
 @needs(Permission.EVALUATIONS_READ)
 async def settings_of_each(backends: Backends, scope: Scope) -> dict[str, EvaluatorRow]:
-    """Of those that are on, for a page to say why a session has no score."""
+    """Returns the enabled evaluators by name, for a page to say why a session has no score."""
     return {row.name: row for row in await backends.evaluators(scope) if row.enabled}
 
 
@@ -110,7 +110,7 @@ def _describe_change(wanted: EvaluatorChange) -> str:
 def _validated_changes(
     backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
 ) -> dict[str, Any]:
-    """All but a new token."""
+    """Returns the new value of each column that the request changes, except a new token."""
     wanted = env_evaluator.allowed_change(row, wanted)
     rules.check_kind_is_kept(row.kind, wanted)
     changes, given = rules.settings_to_store(wanted), wanted.model_fields_set
@@ -153,7 +153,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> None:
 
 @needs(*_TO_CHANGE)
 async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
-    """Stores nothing."""
+    """Sends a few sessions to an evaluator, saved or not, and stores nothing."""
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
         row = await _load_row(backends, scope, request.name)
@@ -195,14 +195,14 @@ async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest)
 
 @needs(Permission.EVALUATIONS_READ)
 async def count_reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> reads.ReachCounts:
-    """How many sessions an evaluator with these filters and this sample would have scored."""
+    """Counts the sessions that an evaluator with these filters and this sample would have scored."""
     filters = rules.settings_to_store(wanted).get("filters", {})
     return await reads.count_reach(backends.database, scope, filters, wanted.sample_rate)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def load_broker_error_and_faults(backends: Backends, scope: Scope) -> tuple[str | None, list[Fault]]:
-    """Of the broker, and of the background work."""
+    """Returns why the broker cannot be reached, if it cannot, and the background work that keeps failing."""
     broker_error = None
     try:
         await backends.broker.check()

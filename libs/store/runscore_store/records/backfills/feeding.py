@@ -98,7 +98,7 @@ async def add_results_to_progress(
     results: Sequence[tuple[Lease, Result]],
     recoverable: Container[object],
 ) -> None:
-    """In the transaction that records them."""
+    """Counts results towards their backfills, in the transaction that records those results."""
     by_backfill: defaultdict[UUID, list[tuple[Lease, Result]]] = defaultdict(list)
     for lease, result in results:
         if lease.backfill_id:
@@ -119,12 +119,12 @@ async def add_results_to_progress(
 
 
 async def drop_cancelled_jobs(connection: Connection) -> None:
-    """Of cancelled backfills. A deferred one would keep its session from the next backfill for up to an hour."""
+    """Deletes cancelled backfills' jobs. A deferred job would keep its session from the next backfill for an hour."""
     await connection.execute(_DROP_JOBS)
 
 
 async def queue_backfill_jobs(database: Database, window: int) -> list[JobDue] | None:
-    """Makes jobs, oldest backfill first, until each evaluator has `window`. Returns None if none can go on."""
+    """Tops each evaluator up to `window` jobs, oldest backfill first. Returns the new jobs, or None if all are idle."""
     async with database.transaction() as connection:
         # One scheduler feeds at a time, so that the window holds however many there are.
         if not await connection.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('runscore.backfills'))"):

@@ -45,7 +45,7 @@ async def count_sessions(
 async def sample_session_ids(
     database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, most: int
 ) -> list[str]:
-    """A fair sample of its sessions, the same each time."""
+    """Returns the ids of a fair sample of the backfill's sessions, the same each time."""
     async with database.snapshot(scope) as session:
         wanted = select(SessionRow.session_id).where(
             *await slicing.to_backfill(session, scope, query, evaluator)
@@ -60,7 +60,7 @@ async def create_backfill(
     evaluators: Sequence[EvaluatorRow],
     backfill_id: UUID,
 ) -> Backfill:
-    """One that has this id already, or is running with these filters, is what was asked for."""
+    """Returns the new backfill, or the existing one that has this id or is running with these filters."""
     filters = query.model_dump(mode="json", exclude_defaults=True)
     async with database.session(Pace.SLOW) as session:
         await session.exec(
@@ -102,7 +102,7 @@ async def _insert_items(
 
 
 async def cancel_backfill(database: Database, scope: Scope, backfill_id: UUID) -> Backfill:
-    """Only the calls that are open still end."""
+    """Drops the backfill's waiting jobs. The calls that are already open still end."""
     async with database.transaction(Pace.SLOW) as connection:
         if was_running := await connection.fetchval(_STOP, scope.org_id, backfill_id):
             await connection.execute(_DROP_ITEMS, backfill_id)

@@ -77,7 +77,7 @@ SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::text[])
 async def record_results(
     connection: Connection, lane: Lane, results: Sequence[tuple[Lease, Result, int | None]]
 ) -> list[UUID]:
-    """Each comes with the time that its POST took. The sessions must be locked. Returns the jobs that it ended."""
+    """Returns the ids of the jobs that it ended. A result comes with its POST's time, and its session is locked."""
     if not results:
         return []
     rows = [

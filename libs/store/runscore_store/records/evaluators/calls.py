@@ -38,7 +38,7 @@ WHERE org_id = $1 AND name = $2 AND endpoint = $3 AND revision = $8
 
 @dataclass
 class CallReport:
-    """Of the calls since the last one. Its times are on the dispatcher's monotonic clock."""
+    """What came of the calls since the last report. The times are on the dispatcher's monotonic clock."""
 
     good: int = 0
     bad: int = 0
@@ -47,11 +47,11 @@ class CallReport:
     trouble: Trouble | None = None
     cause: str | None = None
     refused_call_sent_at: float | None = None
-    """Of the last that got a 429."""
+    """When the last call that got a 429 was sent."""
     retry_after_secs: float = 0
     good_rate: float = 0
     has_just_started: bool = False
-    """It may have been given a mended token, which is worth a probe."""
+    """A dispatcher that has just started may have a mended token, which is worth a probe."""
 
 
 async def store_call_report(

@@ -59,7 +59,7 @@ _FIGURE_BY_STATE = {
 
 
 async def list_evaluators(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
-    """With no scope, those of every organisation. `default` comes first."""
+    """Returns the organisation's evaluators with `default` first, or with no scope those of every organisation."""
     async with database.snapshot(scope) as session:
         return await in_snapshot(session, scope)
 
@@ -119,13 +119,13 @@ async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCount
 
 
 async def latency_percentiles_ms(database: Database, lane: Lane) -> list[float | None]:
-    """The median and the 95th percentile."""
+    """Returns the median and the 95th percentile of the durations of the evaluator's latest results."""
     async with database.connection() as connection:
         return list(await connection.fetchval(_LATENCY, *lane) or (None, None))
 
 
 async def recent_usage(database: Database, lane: Lane) -> Usage:
-    """Of the last 30 days."""
+    """Returns a judge's tokens and cost over the last 30 days."""
     async with database.connection(Pace.SLOW) as connection:
         ((read, written, cost),) = await connection.fetch(_USAGE, *lane)
     return Usage(input_tokens=read or 0, output_tokens=written or 0, cost_usd=cost)
@@ -140,7 +140,7 @@ async def average_output_tokens(database: Database, lane: Lane) -> float | None:
 
 class ReachCounts(NamedTuple):
     sessions: int
-    """The latest, up to a limit."""
+    """How many of the latest sessions were looked at."""
     in_filters: int
     in_sample: int
     first_started_at: datetime | None

@@ -71,7 +71,7 @@ UPDATE evaluators SET probe_at = NULL, probe_secs = NULL WHERE (org_id, name) IN
 async def add_recoverable_failures(
     connection: Connection, lane: Lane, failures: Sequence[tuple[Lease, Result]]
 ) -> set[object]:
-    """Of results that have just been recorded. Returns the jobs that will be tried again."""
+    """Lists the just recorded failures that will be tried again, and returns the ids of their jobs."""
     rows = [
         (
             lease.head.session_id,
@@ -90,7 +90,7 @@ async def add_recoverable_failures(
 
 
 async def drop_outdated_failures(database: Database, within_secs: float) -> None:
-    """Those that are too old, or no longer their pair's latest result."""
+    """Forgets the failures that are too old, or are no longer their session's latest result from that evaluator."""
     async with database.connection() as connection:
         await connection.execute(_DROP_OUTDATED, within_secs)
         await connection.execute(_NO_MORE_PROBES)
@@ -99,7 +99,7 @@ async def drop_outdated_failures(database: Database, within_secs: float) -> None
 async def queue_recovery_jobs(
     database: Database, window: int, wait_scale: float
 ) -> tuple[list[JobDue], bool]:
-    """Makes jobs until each evaluator that is well has `window`. Also says whether any is being recovered."""
+    """Tops each evaluator that is well up to `window` jobs. Returns the new jobs, and whether any recovery is on."""
     made, is_busy = [], False
     async with database.transaction() as connection:
         if not await connection.fetchval("SELECT pg_try_advisory_xact_lock(hashtext('runscore.recoveries'))"):
@@ -122,7 +122,7 @@ async def queue_recovery_jobs(
 async def _queue_probe_if_due(
     connection: Connection, lane: Lane, row: Any, wait_scale: float
 ) -> list[JobDue]:
-    """The failures take turns, so that one that would fail anyway does not stand for them all."""
+    """Queues one failure as a probe. The failures take turns, so that a hopeless one does not stand for them all."""
     if row["probe_at"] and row["probe_at"] > row["now"]:
         return []
     pause_secs = min(2 * row["probe_secs"], _LAST_PROBE_SECS) if row["probe_secs"] else _FIRST_PROBE_SECS

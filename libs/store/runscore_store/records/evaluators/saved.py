@@ -55,7 +55,7 @@ async def create_evaluator(database: Database, lane: Lane, settings: Changes) ->
 async def change_evaluator(
     database: Database, lane: Lane, changes_to: Callable[[EvaluatorRow], Changes]
 ) -> bool:
-    """Says whether anything changed. `changes_to` gets the row under lock, so a token cannot get another URL."""
+    """Returns whether anything changed. `changes_to` gets the row under lock, so a token cannot get another URL."""
     async with database.session(Pace.SLOW) as session:
         row = await _lock_row(session, lane)
         changed = {name: value for name, value in changes_to(row).items() if getattr(row, name) != value}
@@ -75,7 +75,7 @@ async def change_evaluator(
 
 
 async def delete_evaluator(database: Database, lane: Lane) -> None:
-    """Its results stay, and so does what it has seen, in case one of its name is made again."""
+    """The evaluator's results and coverage stay, in case an evaluator of the same name is made again."""
     async with database.session(Pace.SLOW) as session:
         await session.delete(await _lock_row(session, lane))
         await session.flush()

@@ -85,7 +85,7 @@ RETURNING {_LEASE_COLUMNS}, CASE WHEN status = 'pending' AND s.payload_bytes <= 
 
 _READ_REVISION = f"SELECT revision, {_IS_LIMITED} {_FROM_EVALUATOR}"
 _LOCK_BUDGET = f"SELECT {BUDGET_COLUMNS} {_FROM_EVALUATOR} FOR NO KEY UPDATE"
-# Apart from the lock, so that it sees what the dispatcher before has claimed.
+# This is a statement apart from the lock's, so that it sees what the lock's previous holder has claimed.
 _LOAD = f"""
 SELECT runscore_now(),
        (SELECT count(*) FROM jobs WHERE org_id = $1 AND evaluator = $2 AND lease_until > runscore_now()),
@@ -123,7 +123,7 @@ class Claimant:
     lease_secs: float
 
     async def claim(self, messages: Sequence[JobDue]) -> Claims:
-        """They are of one queue."""
+        """Leases the due jobs, and says how long the others must wait. All the messages must come from one queue."""
         claims = Claims()
         async with self.database.connection() as connection:
             claims.found |= await self._lease_due_jobs(connection, messages, None)

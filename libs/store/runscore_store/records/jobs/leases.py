@@ -81,12 +81,12 @@ def _step_columns(lease: Lease, step: Retry | Poll) -> tuple[int, str | None, st
 
 
 async def hand_back_jobs(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
-    """Like `release`, for jobs whose call never started. They get their attempt back."""
+    """Gives back jobs whose call never started, with their attempt unspent. Returns a wait of 0 for each."""
     return await _fetch_wait_by_job(connection, _HAND_BACK, [(lease.job_id, lease.fence) for lease in leases])
 
 
 async def withdraw_jobs(connection: Connection, leases: Sequence[Lease]) -> dict[UUID, float]:
-    """Like `release`, for jobs that end with no result."""
+    """Deletes jobs that end with no result. Returns a wait of 0 for each job whose lease still held."""
     return await _fetch_wait_by_job(connection, _WITHDRAW, [(lease.job_id, lease.fence) for lease in leases])
 
 

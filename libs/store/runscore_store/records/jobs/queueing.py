@@ -75,7 +75,7 @@ WHERE id IN (SELECT id FROM jobs WHERE org_id = $1 AND evaluator = $2 AND {in_qu
 async def queue_on_request(
     database: Database, scope: Scope, session_id: str, evaluators: list[str], traceparent: str | None
 ) -> list[JobDue]:
-    """For those that have no job, or one that is only waiting for the session to settle."""
+    """Queues a job for each evaluator that has none, and hurries any that waits for the session to settle."""
     jobs = [NewJob(session_id, evaluator, Trigger.MANUAL, traceparent) for evaluator in evaluators]
     async with database.transaction() as connection:
         if not await lock(connection, scope.org_id, [session_id], wait=True):
@@ -91,7 +91,7 @@ async def queue_on_request(
 
 
 async def insert_jobs(connection: Connection, org_id: int, jobs: Sequence[NewJob]) -> list[JobDue]:
-    """The sessions must be locked. One that has a job for that evaluator gets no other."""
+    """Returns the new jobs' messages. The sessions must be locked, and none gets two jobs for one evaluator."""
     if not jobs:
         return []
     return [JobDue(**row) for row in await connection.fetch(_INSERT, org_id, *zip(*jobs, strict=True))]
@@ -106,6 +106,6 @@ async def take_overdue(
 
 
 async def make_all_overdue(database: Database, lane: Lane, queue: Queue) -> None:
-    """For when the broker has lost its messages."""
+    """Makes every job in the queue due for a new message, after the broker has lost its messages."""
     async with database.connection(Pace.SLOW) as connection:
         await connection.execute(_ALL_OVERDUE.format(in_queue=_IN_QUEUE[queue]), *lane)

@@ -25,14 +25,14 @@ FROM ours, coalesce(lease_until, next_attempt_at) AS due
 
 
 async def load_backlog(database: Database, scope: Scope | None) -> Backlog:
-    """With no scope, that of every organisation."""
+    """Returns the organisation's backlog, or with no scope that of all organisations together."""
     async with database.connection() as connection:
         (row,) = await connection.fetch(_BACKLOG, scope and scope.org_id)
     return Backlog(**row)
 
 
 async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
-    """Oldest first, since those are the ones to worry about."""
+    """Lists the oldest jobs first, since those are the ones to worry about."""
     async with database.snapshot(scope) as session:
         where = await slicing.jobs(session, scope, query)
         if query.cursor is not None:

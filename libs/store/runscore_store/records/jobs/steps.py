@@ -36,7 +36,7 @@ class Written(Enum):
 
 
 def _redact_result(result: Result, redactor: Redactor) -> Result:
-    """An evaluator may look things up, or be sent what was stored before redaction was on."""
+    """A result is redacted too: an evaluator may look things up, or be sent what was stored before redaction."""
 
     def redact_values(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
         return by_key and {
@@ -55,7 +55,7 @@ def _redact_result(result: Result, redactor: Redactor) -> Result:
 async def write(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
 ) -> list[Written | float]:
-    """A number is the seconds until a job that goes on is due again."""
+    """Returns for each step what became of it, or for a job that goes on, the seconds until it is due again."""
     async with database.transaction() as connection:
         locked = await lock(connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait)
         ours = [one for one in taken if one.lease.head.session_id in locked]

@@ -24,6 +24,11 @@ class ConfiguredNats(PrivateNats):
         return self._spawn([nats_program(), *flags, "-c", str(self.folder / "server.conf")])
 
 
+@pytest.fixture
+def settings(settings):
+    return {**settings, "wait_scale": 0.05}
+
+
 def assert_scores(api):
     api.add_run()
     assert api.result()["status"] == "done"

@@ -24,7 +24,7 @@ def evaluate(run):
     if run.session_id not in seen:
         seen.add(run.session_id)
         raise RuntimeError(str(run.events))
-    return JobPending(job_id="j", next_poll_secs=1)
+    return JobPending(job_id="j", next_poll_secs=0)
 """
 
 
@@ -74,7 +74,7 @@ def test_one_trace_follows_a_session_through_every_process_and_holds_nothing_pri
     otel = {
         "otel_exporter_otlp_endpoint": collector.url,
         "otel_bsp_schedule_delay": 100,
-        "otel_metric_export_interval": 1000,
+        "otel_metric_export_interval": 300,
     }
     port = free_port()
     (tmp_path / "judge.py").write_text(EVALUATOR)
@@ -84,6 +84,7 @@ def test_one_trace_follows_a_session_through_every_process_and_holds_nothing_pri
         judge = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=log, stderr=log)
     request.addfinalizer(lambda: (judge.terminate(), judge.wait(60)))
     settings |= {**otel, "evaluator_endpoint": f"http://127.0.0.1:{port}", "evaluator_token": TOKEN}
+    settings["wait_scale"] = 0.05
     # This ingest cannot reach the broker, so only the sweep can find what it stores.
     cut_off = commands.spawn(
         "serve", "ingest", "--port", 0, **settings | {"nats_url": f"nats://127.0.0.1:{free_port()}"}

@@ -4,7 +4,6 @@ import itertools
 
 import numpy
 
-from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_domain.causes import sentences
 from runscore_domain.causes.conditions import Condition, Sample
@@ -61,12 +60,14 @@ def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=
         tasks = list(map(str, chance.integers(2**62, size=size // trials).repeat(trials)))
     members = {Condition(*name): numpy.flatnonzero(runs) for name, runs in traits.items()}
     lengths = [chance.poisson(5, size).tolist(), chance.lognormal(3, 1, size).tolist()]
-    return Sample(SessionFilter(), values.tolist(), tasks, members, lengths, is_whole_slice=True)
+    return Sample(values.tolist(), tasks, members, lengths)
 
 
 def findings(*sides):
     """Returns what the explanation finds in one slice, or between two."""
-    return sentences.explanation(ExplainQuery(measure="ok"), sides, False, {}).findings
+    return sentences.explanation(
+        ExplainQuery(measure="ok"), sides, False, {}, lambda side, met: dict(met)
+    ).findings
 
 
 def is_first_finding(found, cause):

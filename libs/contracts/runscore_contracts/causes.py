@@ -110,7 +110,7 @@ class SideOfFinding(BaseModel):
 
 
 class Finding(BaseModel):
-    kind: Literal["worse", "got_worse", "more_common"]
+    kind: Literal["worse", "got_worse", "more_common", "got_better", "less_common"]
     title: str
     sentence: str
     filters: dict[str, str | list[str]]
@@ -129,6 +129,8 @@ class Finding(BaseModel):
 class Explanation(BaseModel):
     measure: str
     findings: list[Finding]
+    improvements: list[Finding] = []
+    """Where a better candidate's gain came from. Their filters and figures are the baseline's."""
     tried: int
     sessions: int
     """Those that have the measure."""
@@ -141,6 +143,13 @@ class Explanation(BaseModel):
     """Set if there were so many that only the sessions from then on were read."""
     remarks: list[str] = []
     """What is worth knowing, and is no tested finding."""
+
+    @property
+    def has_improved(self) -> bool:
+        """Whether the candidate's mean is better than the baseline's."""
+        if self.avg is None or self.baseline_avg is None or self.avg == self.baseline_avg:
+            return False
+        return (self.avg < self.baseline_avg) == self.lower_is_better
 
 
 class Spend(BaseModel):

@@ -1,9 +1,8 @@
 """Saved views of the scores. A definition comes back as it was saved, with any fields of the client's own."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
-from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Self
 from uuid import UUID
 
@@ -23,8 +22,8 @@ from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.queries.filters import EvaluationFilter
-from runscore_contracts.queries.reports import AggregateQuery, ExplainQuery
-from runscore_contracts.times import format_time, parse_duration
+from runscore_contracts.queries.reports import AggregateQuery
+from runscore_contracts.times import parse_duration
 
 _SAVED_FILTERS = (*DIMENSIONS, "status", "score_filters", "category", *ALL_OF.values(), "without_tool")
 
@@ -109,27 +108,6 @@ class Definition(_Part):
                 "featured_keys": self.display.featured_keys,
             }
         )
-
-    def why(
-        self, measure: str, now: datetime, fell_at: datetime | None, *, lower_is_better: bool
-    ) -> ExplainQuery:
-        """What explains a measure within the window; or its fall, against the runs in a window before that."""
-        fields: dict[str, Any] = {
-            **self.filters.as_query(),
-            "measure": measure,
-            "lower_is_better": [measure] * lower_is_better,
-        }
-        window = None if self.filters.window == "all" else parse_duration(self.filters.window)
-        if fell_at and window:
-            times = map(
-                format_time, (fell_at - 2 * window, fell_at, max(now, fell_at) + timedelta(seconds=1))
-            )
-            fields |= dict(
-                zip(("baseline", "candidate"), map("..".join, pairwise(times)), strict=True), by="time"
-            )
-        elif window:
-            fields |= {"ts_from": now - window, "ts_to": now}
-        return ExplainQuery.model_validate(fields)
 
     @model_validator(mode="after")
     def _has_a_previous_window(self) -> Self:

@@ -73,5 +73,9 @@ def format_change(name: str, change: float, digits: int = 3) -> str:
     return brief(change, digits, signed=True)
 
 
+def format_interval(name: str, ends: tuple[float, float], digits: int = 3) -> str:
+    return " to ".join(format_change(name, end, digits) for end in ends)
+
+
 def _without_trailing_zeros(number: float, decimals: int) -> str:
     return f"{number:,.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{number:,.0f}"

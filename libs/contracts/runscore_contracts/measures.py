@@ -8,6 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 
 MAX_NAME_BYTES = 2000
@@ -22,6 +23,9 @@ OF_RUNS = (
 )
 """The facts that a run has whether it is scored or not. Lower is better."""
 
+SHARED_BY_MODELS = ("run/cost_usd", "run/input_tokens", "run/output_tokens", "run/unpriced_calls")
+"""Followed by a colon and a model's name, each of these names that model's part of a run."""
+
 OF_LABELS = "label/"
 """Followed by a key, this names the mean of a session's labels of that key."""
 
@@ -35,9 +39,17 @@ def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
     return name.partition("/")[0] if "/" in name and name not in defaults_keys else DEFAULT_EVALUATOR
 
 
+def reasoning_for(result: Evaluation, name: str) -> str | None:
+    """Returns what a result says of the score with that measure's name, or else its summary."""
+    said = (
+        str(why) for key, why in (result.reasoning or {}).items() if name_of(result.evaluator, key) == name
+    )
+    return next(said, result.summary)
+
+
 def is_of_a_run(name: str) -> bool:
     """Whether a session has it with no evaluator."""
-    return name in OF_RUNS or name.startswith(OF_LABELS)
+    return name in OF_RUNS or name.startswith((OF_LABELS, *(f"{fact}:" for fact in SHARED_BY_MODELS)))
 
 
 class MeasureFields(BaseModel):

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from runscore_contracts.analysis import Aggregate
 from runscore_contracts.dashboards import Display, Thresholds
 from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.figures import format_together
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import MeasureFields, check_thresholds, name_of
 
@@ -84,7 +85,9 @@ class Reading:
             settings.append(definition)
         for own in settings:
             if given := [bound for bound in (own.green, own.amber) if bound is not None]:
-                return given[0], given[-1]
+                # Thresholds that were set for the other direction turn round with it.
+                green, amber = sorted((given[0], given[-1]), reverse=not is_lower)
+                return green, amber
         if not (scale := self.scale(key)):
             return None
         defaults = (1 - _GREEN, 1 - _AMBER) if shared.lower_is_better else (_GREEN, _AMBER)
@@ -118,6 +121,14 @@ class Reading:
             return "plain"
         green, amber = (self.reaches(key, value, bound) for bound in bounds)
         return "good" if green else "warn" if amber else "bad"
+
+    def format(self, key: str, value: float) -> str:
+        """Writes a value with its unit, and with more digits where fewer would put it across a threshold."""
+        near = [bound for bound in self.bounds(key) or () if not self.reaches(key, value, bound)]
+        return self.together(key, value, *near)[0]
+
+    def together(self, key: str, *values: float) -> list[str]:
+        return format_together(key, *values, is_unit=self.is_unit(key))
 
     def written(self, key: str, value: float, text: str) -> str:
         """`text`, or more digits: 0.499 is red, so it must not read 0.50."""

@@ -21,6 +21,8 @@ class Standing(BaseModel):
     latest: Evaluation | None
     last_done: Evaluation | None = None
     """If the latest failed, the last that did not."""
+    matched: Evaluation | None = Field(default=None, exclude_if=lambda result: result is None)
+    """An earlier result that the list's filters count, and whose scores it is sorted by."""
 
 
 class Session(BaseModel):

@@ -42,6 +42,15 @@ class Occurrence(Struct, array_like=True):
     kind: FailureKind
 
 
+class ModelUsage(Struct):
+    """One model's part of a session. The fields are named as the session's own totals are."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: Decimal | None = None
+    unpriced_calls: int = 0
+
+
 class Profile(Struct, kw_only=True):
     """These are columns of `sessions`. They do not depend on the order in which events arrive."""
 
@@ -55,6 +64,8 @@ class Profile(Struct, kw_only=True):
     tool_results: int = 0
     cost_usd: Decimal | None = None
     unpriced_calls: int = 0
+    usage_by_model: dict[str, ModelUsage] = field(default_factory=dict)
+    """Calls that name no model are under the empty name."""
     traits: list[str] = field(default_factory=list)
     failures: dict[str, Occurrence] = field(default_factory=dict)
     is_examined: bool = False
@@ -102,10 +113,17 @@ class Profile(Struct, kw_only=True):
         cost = call.stated_cost
         if cost is None and event.model and call.tokens:
             cost = cost_of(event.model, call.tokens, event.ts, call.provider)
-        if cost is None:
-            self.unpriced_calls += 1
-        else:
-            self.cost_usd = cost + (self.cost_usd or 0)
+        if not self.usage_by_model and (self.unpriced_calls or self.cost_usd is not None):
+            # The session was stored before models' parts were kept, so it must be read again.
+            self.has_profile = False
+        usage = self.usage_by_model.setdefault(event.model or "", ModelUsage())
+        usage.input_tokens += event.input_tokens or 0
+        usage.output_tokens += event.output_tokens or 0
+        for total in (self, usage):
+            if cost is None:
+                total.unpriced_calls += 1
+            else:
+                total.cost_usd = cost + (total.cost_usd or 0)
 
     def _add_goal(self, events: Sequence[NewEvent]) -> None:
         ranked = [(rank, event) for event in events if (rank := goals.rank_of(event.event_type, event.ts))]
@@ -139,6 +157,8 @@ class Profile(Struct, kw_only=True):
             self.user_id, self.task_id = (
                 dated[1] if dated else None for dated in (opening.user_id, opening.task_id)
             )
+        if len(self.usage_by_model) > MOST_TRAITS:
+            self.usage_by_model = dict(sorted(self.usage_by_model.items())[:MOST_TRAITS])
         if len(self.failures) > MOST_FAILURES:
             self.failures = {name: self.failures[name] for name in sorted(self.failures)[:MOST_FAILURES]}
         own = [

@@ -1,6 +1,8 @@
 """The types of parameters, and what every query string has in common."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, get_origin
+from urllib.parse import urlencode
 
 from pydantic import (
     AfterValidator,
@@ -39,6 +41,23 @@ def _check_by(by: str) -> str:
     return by
 
 
+def _check_grouped_value(entry: str) -> str:
+    Grouping.read(read_pair(entry)[0])
+    return entry
+
+
+def write_url(path: str, parameters: Mapping[str, object]) -> str:
+    """A list gives its parameter several times, and None leaves a parameter out."""
+    given = {
+        name: str(value).lower() if isinstance(value, bool) else value
+        for name, value in parameters.items()
+        if value is not None
+    }
+    query = urlencode(given, doseq=True, safe=":")
+    return f"{path}?{query}" if query else path
+
+
+GroupedValue = Annotated[Text, AfterValidator(_check_grouped_value)]
 By = Annotated[Text, AfterValidator(_check_by)]
 Names = Annotated[
     list[Text],
@@ -95,6 +114,10 @@ class Query(BaseModel):
             elif value != "":
                 tidied[name] = value
         return tidied
+
+    def as_parameters(self) -> dict[str, Any]:
+        """Returns the fields that differ from their defaults, as a query string has them."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def in_use(self, kind: type["Query"]) -> set[str]:
         """Those of `kind`'s fields that differ from their defaults."""

@@ -8,9 +8,17 @@ from pydantic import (
     model_validator,
 )
 
-from runscore_contracts.dimensions import ALL_OF, Source, columns_of
 from runscore_contracts.fields import Text, Time, split_commas
-from runscore_contracts.queries.base import By, Categories, Names, Query, ScoreFilters, Statuses, Terms
+from runscore_contracts.queries.base import (
+    By,
+    Categories,
+    GroupedValue,
+    Names,
+    Query,
+    ScoreFilters,
+    Statuses,
+    Terms,
+)
 from runscore_contracts.queries.syntax import read_pair
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 
@@ -56,48 +64,38 @@ class CommonFilter(Query):
         return self
 
 
-ALIKE_FOR_A_SESSION = {
-    "session_id",
-    *columns_of(Source.SESSION),
-    *columns_of(Source.TRAIT),
-    *ALL_OF.values(),
-    "without_tool",
-    "ts_from",
-    "ts_to",
-    "time_field",
-}
-"""The filters that all of a session's evaluations pass or fail together, unless the times are of completions."""
-
-
 class EvaluationFilter(CommonFilter):
     time_field: Literal["completed_at", "started_at"] = "completed_at"
     latest_per_session: bool = False
 
-    @property
-    def keeps_the_latest(self) -> bool:
-        """Where it matches an evaluation, it matches that evaluator's later ones of the session too."""
-        is_cut_short = self.time_field == "completed_at" and self.ts_to is not None
-        return not is_cut_short and self.in_use(EvaluationFilter) <= {*ALIKE_FOR_A_SESSION, "evaluator"}
-
-    def of_sessions(self) -> "SessionFilter":
-        """The sessions that it is about, scored or not unless it asks something of their results."""
+    def as_session_filter(self, unless_latest: Literal["any", "newest"] = "any") -> "SessionFilter":
+        """Returns the filter of the sessions that have these results."""
         fields: dict[str, Any] = {name: getattr(self, name) for name in CommonFilter.model_fields}
-        times: dict[str, Any] = {} if self.time_field == "started_at" else {"ts_from": None, "ts_to": None}
-        is_any = not self.latest_per_session and any(
-            map(fields.get, ("status", "category", "evaluator_version"))
+        if self.time_field == "completed_at":
+            fields["evaluated_from"], fields["evaluated_to"] = fields.pop("ts_from"), fields.pop("ts_to")
+        return SessionFilter.model_construct(
+            **fields, evaluated="latest" if self.latest_per_session else unless_latest
         )
-        return SessionFilter.model_construct(**fields | times, evaluated="any" if is_any else None)
 
 
 class SessionFilter(CommonFilter):
     evaluation_state: Annotated[list[EvaluationState], BeforeValidator(split_commas)] = []
-    evaluated: Literal["latest", "any", "not_yet"] | None = Field(
+    evaluated: Literal["latest", "newest", "any", "not_yet"] | None = Field(
         default=None,
         description="`latest` leaves out unscored sessions, and `any` also matches on earlier evaluations."
-        " `not_yet` keeps those that lack a result from an evaluator that covers them.",
+        " `newest` matches on each evaluator's newest within the versions and times that are asked for."
+        " `not_yet` keeps the sessions that lack a result from an evaluator that covers them.",
     )
     evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
     evaluated_to: Time | None = None
+    last_event_from: Time | None = None
+    last_event_to: Time | None = None
+    with_measure: Annotated[list[Text], Field(max_length=20)] = Field(
+        default=[], description="Sessions that have a number for each of these, in the results that count."
+    )
+    with_value: Annotated[list[GroupedValue], Field(max_length=20)] = Field(
+        default=[], description='Sessions in a group of a breakdown, as in `"score:kind":refund`.'
+    )
     search: Terms = Field(
         default=[], description="A session's id, or a phrase in its events. It needs `events:read`."
     )

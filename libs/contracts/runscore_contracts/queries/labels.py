@@ -52,8 +52,3 @@ class AgreementQuery(SessionFilter):
     random: bool = Field(
         default=False, description="True leaves out the labels that were not drawn at random."
     )
-
-    def sessions(self) -> SessionFilter:
-        return SessionFilter.model_construct(
-            **{name: getattr(self, name) for name in SessionFilter.model_fields}
-        )

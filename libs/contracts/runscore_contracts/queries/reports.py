@@ -10,7 +10,6 @@ from pydantic import (
 )
 
 from runscore_contracts.causes import FailureKind, FailureState
-from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.fields import Text, split_commas
 from runscore_contracts.queries.base import (
     By,
@@ -50,6 +49,8 @@ def _check_sides(common: CommonFilter, by: str, baseline: str, candidate: str) -
     else:
         values = getattr(common, (grouping := Grouping.read(by)).parameter)
         is_a_filter = values != grouping.others_among(values)
+        if grouping.evaluator:
+            raise ValueError(f"compare by {grouping.parameter}, and name the evaluator with `evaluator`")
     if is_a_filter:
         raise ValueError(f"{by} is what is compared, so it cannot be a filter too")
     if _side(common, by, baseline) == _side(common, by, candidate):
@@ -69,14 +70,15 @@ class CompareQuery(EvaluationFilter):
     measures: Names = Field(default=[], description="Measures of runs to compare beside the scores.")
     all_tasks: bool = Field(default=False, description="The gate needs each of the baseline's tasks.")
 
-    def side(self, value: str) -> EvaluationFilter:
-        fields = {name: getattr(self, name) for name in EvaluationFilter.model_fields}
-        return _side(EvaluationFilter.model_construct(**fields), self.by, value)
+    def filter_of(self, side: str | None = None) -> SessionFilter:
+        """Returns the filter of `baseline` or `candidate`, or without a side the filter that the two share."""
+        results = _side(self, self.by, getattr(self, side)) if side else self
+        return results.as_session_filter("newest")
 
     @property
     def is_of_results(self) -> bool:
         """A run with no result is then on neither side."""
-        return self.by in columns_of(Source.EVALUATION) or self.by.startswith("score:")
+        return self.by != "time" and Grouping.read(self.by).is_of_results
 
     @property
     def tells_results_apart(self) -> bool:
@@ -118,12 +120,15 @@ class ExplainQuery(SessionFilter):
     )
 
     def sides(self) -> list[SessionFilter]:
-        common = SessionFilter.model_construct(
-            **{name: getattr(self, name) for name in SessionFilter.model_fields}
+        """Returns the two sides' filters, or the one filter. Versions are read as a comparison reads them."""
+        if not (self.by and self.baseline and self.candidate):
+            return [self]
+        common = (
+            self.model_copy(update={"evaluated": "newest"})
+            if self.by == "evaluator_version" and not self.evaluated
+            else self
         )
-        if self.by and self.baseline and self.candidate:
-            return [_side(common, self.by, value) for value in (self.baseline, self.candidate)]
-        return [common]
+        return [_side(common, self.by, value) for value in (self.baseline, self.candidate)]
 
     @model_validator(mode="after")
     def _has_two_sides_or_none(self) -> Self:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from runscore_contracts.dimensions import COMPARED
+from runscore_contracts.dimensions import COMPARED, Source, columns_of
 from runscore_contracts.fields import refuse_nul, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
 
@@ -77,20 +77,31 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
 
 
 class Grouping(NamedTuple):
-    """A `by`: a dimension, `tag:KEY` or `score:KEY`."""
+    """A `by`: a dimension, `tag:KEY`, `score:KEY`, or `evaluator_version:EVALUATOR`."""
 
     parameter: str
-    """Of the filter that lists one of its groups."""
+    """The filter that lists one of its groups."""
     key: str = ""
+    evaluator: str = ""
+    """The evaluator whose version is meant."""
 
     @classmethod
     def read(cls, by: str) -> Self:
         name, _, key = by.partition(":")
         if key and name in _KEYED:
             return cls(_KEYED[name], key)
-        if by in COMPARED:
-            return cls(by)
+        if by in COMPARED or (key and cls(name).is_of_results and name in COMPARED):
+            return cls(name, evaluator=key)
         raise ValueError(f"{by[:60]!r} is not one of {', '.join(COMPARED)}, tag:KEY or score:KEY")
+
+    def __str__(self) -> str:
+        name = "score" if self.parameter == "category" else self.parameter
+        return ":".join(filter(None, (name, self.key, self.evaluator)))
+
+    @property
+    def is_of_results(self) -> bool:
+        """Whether the value is a result's, so that a session with no result has none."""
+        return self.parameter in ("category", *columns_of(Source.EVALUATION))
 
     def filter_value(self, value: str) -> str:
         return write_pair(self.key, value) if self.key else value

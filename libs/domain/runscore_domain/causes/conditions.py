@@ -1,18 +1,16 @@
-"""The conditions that an explanation tries, and the filters that list their sessions."""
+"""The conditions that an explanation tries."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from runscore_contracts.fields import split_commas
-from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import Grouping, read_pair, write_score_range
 
 OF_COLUMNS = ("agent_id", "environment", "release")
 LENGTHS = ("run/tool_calls", "run/duration_secs")
 MOST_READ = 1500
-LARGEST = 1e100
 
 # Of conditions that the same runs meet, the first in this order stands for them all.
 _ORDER = (
@@ -57,14 +55,12 @@ class Condition(NamedTuple):
 class Sample(NamedTuple):
     """The runs of a slice that have the measure."""
 
-    query: SessionFilter
     values: list[float]
     tasks: list[str | None]
     members: Mapping[Condition, Sequence[int]]
     """By their places in the lists."""
     lengths: list[list[float | None]]
     since: datetime | None = None
-    is_whole_slice: bool = False
 
 
 def may_be_tried(condition: Condition, query: ExplainQuery) -> bool:
@@ -74,7 +70,7 @@ def may_be_tried(condition: Condition, query: ExplainQuery) -> bool:
         if condition.parameter in ("model", "failure")
         else []
     )
-    if query.by not in (None, "time") and condition.subject == Grouping.read(query.by or ""):
+    if query.by not in (None, "time") and condition.subject == Grouping.read(query.by or "")[:2]:
         return False
     return condition.parameter in _ORDER and (not asked or condition.value in asked)
 
@@ -89,19 +85,3 @@ def of_length(name: str, values: Sequence[float | None]) -> dict[Condition, list
         ]
         for cut in cuts
     }
-
-
-def filters_of(conditions: Sequence[Condition], sample: Sample, measure: str) -> dict[str, str | list[str]]:
-    query = sample.query.model_copy(update={"ts_from": sample.since or sample.query.ts_from})
-    dumped = query.model_dump(mode="json", exclude_defaults=True, include=set(SessionFilter.model_fields))
-    found = {name: value if isinstance(value, list) else [value] for name, value in dumped.items()}
-    for one in conditions:
-        if one.parameter == "tool" and "tool" in found:
-            found.setdefault("with_tool", []).append(one.value)
-        else:
-            others = found.get(one.parameter, [])
-            kept = [value for value in others if Condition(one.parameter, value).subject != one.subject]
-            found[one.parameter] = [*kept, one.value]
-    if not sample.is_whole_slice:
-        found.setdefault("score_filters", []).append(write_score_range(measure))
-    return {name: values[0] if len(values) == 1 else values for name, values in found.items()}

@@ -3,11 +3,12 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from runscore_contracts.causes import Explanation, Finding, SideOfFinding
-from runscore_contracts.figures import brief, percent, telling_apart
+from runscore_contracts.figures import brief, format_together, percent
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import parse_score_ranges, read_pair
 from runscore_domain.causes import conditions
@@ -16,6 +17,9 @@ from runscore_domain.causes.conditions import Condition, Sample
 if TYPE_CHECKING:
     from runscore_domain.causes.evidence import Mask, Outcomes
     from runscore_domain.causes.search import Found
+
+FiltersFor = Callable[[int, Sequence[Condition]], dict[str, Any]]
+"""Gives the filters that list the runs of one side, by its index, that meet some conditions."""
 
 _PHRASES = {
     "tool": "that call {}",
@@ -28,20 +32,20 @@ _PHRASES = {
     "user_id": "of the user {}",
     "evaluator_version": "scored by the evaluator version {}",
 }
+_REVERSED = {"got_worse": "got_better", "more_common": "less_common"}
 _FEWEST_TO_AVERAGE = 5
 _RUNAWAY_TIMES = 10
 _LENGTHS = {"run/tool_calls": "with {} or more tool calls", "run/duration_secs": "that take {} s or more"}
 
 
 def explanation(
-    query: ExplainQuery, sides: Sequence[Sample], lower_is_better: bool | None, labels: Mapping[str, str]
+    query: ExplainQuery,
+    sides: Sequence[Sample],
+    lower_is_better: bool | None,
+    labels: Mapping[str, str],
+    filters_for: FiltersFor,
 ) -> Explanation:
     """The last side is the candidate. `labels` name the failure groups."""
-    import numpy
-
-    from runscore_domain.causes.evidence import Outcomes
-    from runscore_domain.causes.search import Search
-
     means = [math.fsum(side.values) / len(side.values) if side.values else None for side in sides]
     result = Explanation(
         measure=query.measure,
@@ -60,15 +64,41 @@ def explanation(
         )
     if lower_is_better and None not in means:
         result.remarks += _runaways(sides[-1].values, query.measure)
-    if None in means or not (members := _members(query, sides)):
+    if None in means:
         return result
+    result.findings = _search(query, sides, result, labels, partial(filters_for, -1), is_reversed=False)
+    if result.has_improved:
+        # What made the candidate better is what makes the baseline worse than the candidate.
+        result.improvements = _search(
+            query, sides[::-1], result, labels, partial(filters_for, 0), is_reversed=True
+        )
+    return result
+
+
+def _search(
+    query: ExplainQuery,
+    sides: Sequence[Sample],
+    result: Explanation,
+    labels: Mapping[str, str],
+    filters_for: Callable[[Sequence[Condition]], dict[str, Any]],
+    *,
+    is_reversed: bool,
+) -> list[Finding]:
+    """Returns what is worse in the last side, and notes in the result how many conditions it tried."""
+    import numpy
+
+    from runscore_domain.causes.evidence import Outcomes
+    from runscore_domain.causes.search import Search
+
+    if not (members := _members(query, sides)):
+        return []
     values = numpy.concatenate([side.values for side in sides])
     units: dict[object, int] = {}
     tasks = enumerate(task for side in sides for task in side.tasks)
     numbers = numpy.array([units.setdefault(task or place, len(units)) for place, task in tasks])
     is_candidate = numpy.arange(len(values)) >= len(values) - len(sides[-1].values)
-    tried = list(members)
-    outcomes = Outcomes(-values if lower_is_better else values, numbers)
+    tried, findings = list(members), []
+    outcomes = Outcomes(-values if result.lower_is_better else values, numbers)
     search = Search(outcomes, list(members.values()), is_candidate if len(sides) > 1 else None)
     for found in search.run(lambda first, second: tried[first].goes_with(tried[second])):
         met = [tried[place] for place in found.conditions]
@@ -76,15 +106,17 @@ def explanation(
         title = " and ".join(
             [f"Runs {first}", *(one.removeprefix("that " * first.startswith("that ")) for one in others)]
         )
-        filters = conditions.filters_of(met, sides[-1], query.measure)
-        result.findings.append(_finding(found, title, filters, outcomes, is_candidate, result))
+        findings.append(_finding(found, title, filters_for(met), outcomes, is_candidate, result, is_reversed))
     result.tried = search.tried
-    return result
+    return findings
 
 
 def _figures(measure: str, *figures: float) -> list[str]:
-    shown = telling_apart(*(float(f"{figure:.2g}") if abs(figure) < 1 else figure for figure in figures))
-    return [f"${one}" if measure == "run/cost_usd" else one for one in shown]
+    return format_together(
+        measure,
+        *(float(f"{figure:.3g}") for figure in figures),
+        is_unit=all(0 <= one <= 1 for one in figures),
+    )
 
 
 def _runaways(values: Sequence[float], measure: str) -> list[str]:
@@ -155,9 +187,10 @@ def _finding(
     filters: dict[str, Any],
     outcomes: "Outcomes",
     is_candidate: "Mask",
-    of: Explanation,
+    result: Explanation,
+    is_reversed: bool,
 ) -> Finding:
-    sign = -1 if of.lower_is_better else 1
+    sign = -1 if result.lower_is_better else 1
 
     def mean(runs: "Mask") -> float | None:
         return float(sign * outcomes.values[runs].mean()) + 0 if runs.any() else None
@@ -169,27 +202,36 @@ def _finding(
     old, new = side(~is_candidate), side(is_candidate)
     against = found.runs & ~is_candidate if found.kind == "got_worse" else ~found.runs & is_candidate
     against = against if against.sum() >= _FEWEST_TO_AVERAGE else ~found.runs
-    avg, other = _figures(of.measure, new.avg or 0, mean(against) or 0)
-    rests = " to ".join(
-        _figures(of.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate)))
+    avg, other = _figures(result.measure, new.avg or 0, mean(against) or 0)
+    in_time_order = slice(None, None, -1 if is_reversed else 1)
+    rests = _figures(result.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate)))
+    rests_went, shares_went, means_went = (
+        " to ".join(pair[in_time_order])
+        for pair in (rests, [percent(old.share), percent(new.share)], [other, avg])
     )
-    shares = f"{percent(old.share)} to {percent(new.share)}"
+    against_the_rest = f"{avg} on {result.measure}, against {other} for the rest"
     sentence = {
-        "worse": f"{title} average {avg} on {of.measure}, against {other} for the rest",
-        "got_worse": f"{title} went from {other} to {avg} on {of.measure}, and the rest from {rests}",
-        "more_common": f"{title} went from {shares} of all runs, and average {avg} on {of.measure}"
-        f" against {other} for the rest",
+        "worse": f"average {against_the_rest}",
+        "got_worse": f"went from {means_went} on {result.measure}, and the rest from {rests_went}",
+        "more_common": f"went from {shares_went} of all runs, and average {against_the_rest}",
     }[found.kind]
-    low, high = sorted(sign * end for end in outcomes.interval_of_gap(found.runs & is_candidate, against))
+    turn = -1 if is_reversed and found.kind == "got_worse" else 1
+    low, high = sorted(
+        turn * sign * end for end in outcomes.interval_of_gap(found.runs & is_candidate, against)
+    )
     return Finding(
-        kind=found.kind,
+        kind=_REVERSED[found.kind] if is_reversed else found.kind,
         title=title,
-        sentence=f"{sentence} ({new.sessions:,} runs).",
+        sentence=f"{title} {sentence} ({new.sessions:,} runs{' in the baseline' if is_reversed else ''}).",
         filters=filters,
         sessions=new.sessions,
         avg=new.avg,
         rest_avg=mean(~found.runs & is_candidate if found.kind == "got_worse" else against),
         interval=(low, high),
         p_value=found.p_value,
-        **({} if found.kind == "worse" else {"baseline": old, "candidate": new}),
+        **(
+            {}
+            if found.kind == "worse"
+            else dict(zip(("baseline", "candidate"), (old, new)[in_time_order], strict=True))
+        ),
     )

@@ -10,7 +10,7 @@ from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.syntax import parse_score_ranges, values_by_key
 
 _ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search")
-_ALL_OF = (*ALL_OF.values(), "without", "without_tool")
+_ALL_OF = (*ALL_OF.values(), "without", "without_tool", "with_measure", "with_value")
 
 
 def as_stored(drawn_from: SessionFilter) -> dict[str, Any]:
@@ -41,8 +41,12 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(_ANY_OF, _is_among),
     **dict.fromkeys(_ALL_OF, lambda inner, outer: set(inner) >= set(outer)),
     **dict.fromkeys(("tag", "category"), _by_key),
-    **dict.fromkeys(("ts_from", "evaluated_from"), lambda inner, outer: bool(inner and inner >= outer)),
-    **dict.fromkeys(("ts_to", "evaluated_to"), lambda inner, outer: bool(inner and inner <= outer)),
+    **dict.fromkeys(
+        ("ts_from", "evaluated_from", "last_event_from"), lambda inner, outer: bool(inner and inner >= outer)
+    ),
+    **dict.fromkeys(
+        ("ts_to", "evaluated_to", "last_event_to"), lambda inner, outer: bool(inner and inner <= outer)
+    ),
     "score_filters": _in_ranges,
     # Only scored sessions are ever corrected.
     "evaluated": lambda inner, outer: outer != "not_yet" or inner == outer,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
-SCHEMA_REVISION = "0012"
+SCHEMA_REVISION = "0013"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5

@@ -10,11 +10,12 @@ from sqlmodel import col, select
 
 from runscore_contracts.messages import JobDue
 from runscore_domain.scheduling import Activity, Coverage, Schedule
-from runscore_store import slicing
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import ENVIRONMENTS_LANE
 from runscore_store.records.jobs.queueing import NewJob, insert_jobs
 from runscore_store.records.sessions.locking import lock
+from runscore_store.slicing.operators import one_of
+from runscore_store.slicing.states import coverage_conditions
 from runscore_store.tables.columns import as_sql
 from runscore_store.tables.scheduling import DUE_WHEN_IDLE, INCOMPLETE
 from runscore_store.tables.sessions import SessionRow
@@ -130,11 +131,11 @@ async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[
         return {}
     ours = (
         col(SessionRow.org_id) == org_id,
-        slicing.one_of(SessionRow.session_id, list({row[0] for row in rows})),
+        one_of(SessionRow.session_id, list({row[0] for row in rows})),
     )
     covered = {}
     for name, row in narrow.items():
-        within = slicing.within(json.loads(row["filters"]), row["sample_rate"])
+        within = coverage_conditions(json.loads(row["filters"]), row["sample_rate"])
         found = await connection.fetch(*as_sql(select(SessionRow.session_id).where(*ours, *within)))
         covered[name] = {session_id for (session_id,) in found}
     return covered

@@ -8,7 +8,7 @@ from sqlalchemy import select, tuple_
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_store.database.paging import Part
-from runscore_store.slicing import Conditions
+from runscore_store.slicing.operators import Conditions
 
 Key = tuple[datetime, Any]
 

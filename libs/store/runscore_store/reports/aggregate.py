@@ -1,91 +1,167 @@
-"""Exact statistics over every evaluation that matches a filter."""
+"""Exact statistics over every result that counts in a slice."""
 
-from collections import Counter, defaultdict
-from datetime import datetime
-from decimal import Decimal
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
-from sqlalchemy import exists, func, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import func, select, true
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats, StatusCounts, Timeline
-from runscore_contracts.queries.filters import ALIKE_FOR_A_SESSION, EvaluationFilter
+from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, StatusCounts, Timeline
 from runscore_contracts.queries.reports import AggregateQuery
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets, facets
-from runscore_store import slicing
 from runscore_store.database.connections import Database
-from runscore_store.database.scope import Scope
-from runscore_store.records.facets.names import of_results
-from runscore_store.reports.of_runs import RunSums
-from runscore_store.reports.sums import Cell, Count, Sums
-from runscore_store.slicing import time_column
-from runscore_store.tables.evaluations import CategoryRow, EvaluationRow
+from runscore_store.database.fetching import fetch_row, fetch_rows
+from runscore_store.records.facets.names import has_any_name
+from runscore_store.reports.cells import Cell, bucket_start, load_distributions
+from runscore_store.reports.commonest import load_keys_in_view
+from runscore_store.reports.tallied import BOUNDS_OF, NOT_TALLIED, Tallied, load_tallied_part
+from runscore_store.slicing.counting import unshadowed_conditions
+from runscore_store.slicing.operators import Conditions
+from runscore_store.slicing.resolving import readable_measure, split_names
+from runscore_store.slicing.selecting import (
+    count_sessions,
+    result_conditions,
+    select_scores,
+    select_sessions,
+    select_values,
+)
+from runscore_store.slicing.slice import Slice
+from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
+from runscore_store.tables.sessions import SessionRow
+from runscore_store.tables.tallies import TallyRow
 
 _MOST_CATEGORIES = 50
 
 
-async def aggregate(database: Database, scope: Scope, query: AggregateQuery) -> Aggregate:
-    return (await aggregate_with_cells(database, scope, query))[0]
+class ResultCount(NamedTuple):
+    """How many results are alike in all the other fields."""
+
+    bucket: datetime
+    evaluator: str
+    status: str
+    is_latest: bool
+    is_extra: bool
+    size: int
 
 
-async def aggregate_with_cells(
-    database: Database, scope: Scope, query: AggregateQuery
-) -> tuple[Aggregate, dict[str, list[Cell]]]:
-    """The cells are each score's values in order, in groups fine enough to draw."""
-    async with database.snapshot(scope) as session:
-        featured = await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.featured_keys)
-        sums = await Sums.of(session, scope, query, featured)
-        of_runs = await slicing.of_runs(session, scope, featured)
-        runs = await RunSums.of(session, scope, query) if of_runs else None
-        unit, starts = buckets.plan(query.bucket, await _span(sums, runs))
-        statuses: defaultdict[datetime, Counter[str]] = defaultdict(Counter)
-        of_evaluator: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        counted = await sums.statuses(buckets.WIDTHS[unit])
-        for count in counted:
-            statuses[count.bucket][count.status] += count.size
-            of_evaluator[count.evaluator][count.status] += count.size
-        by_bin, trends = await sums.scores(buckets.WIDTHS[unit], featured)
-        cells = {key: [cell for _, cell in sorted(by_bin[key].items())] for key in sorted(by_bin)}
-        stats = [await _stats(sums, key, its_cells) for key, its_cells in cells.items()]
-        for key in of_runs:
-            if runs and (figures := await runs.stats(key)):
-                stats, cells[key] = sorted([*stats, figures[0]], key=lambda stat: stat.key), figures[1]
-                trends[key] = await runs.by_bucket(buckets.WIDTHS[unit], key)
-        sessions = await _sessions(sums, scope, counted)
-        categories = await _categories(session, scope, sums)
+class AggregateReport(NamedTuple):
+    slice: Slice
+    figures: Aggregate
+    cells: dict[str, list[Cell]]
+    """Each measure's values in order, in groups that are fine enough to draw."""
+    counts: list[ResultCount]
+
+
+async def load_aggregate(database: Database, slice: Slice, query: AggregateQuery) -> AggregateReport:
+    """The query says how the slice is summed: by which time, in which buckets, and with which measures."""
+    time_field = query.time_field
+    async with database.snapshot(slice.scope) as session:
+        featured = await split_names(session, slice.scope, facets.SCORE_KEY, query.featured_keys)
+        named = (readable_measure(slice, name) for name in dict.fromkeys(featured))
+        of_runs = [select_values(slice, one) for one in named if not one.evaluator]
+        unit, starts = buckets.plan(query.bucket, await _load_span(session, slice, time_field, bool(of_runs)))
+        width, keys = buckets.WIDTHS[unit], await load_keys_in_view(session, [slice], featured)
+
+        def in_view(table: Any, evaluator: Any) -> Conditions:
+            return [*keys.conditions_on(table.key), *unshadowed_conditions(slice, evaluator, table.key)]
+
+        tallied = await load_tallied_part(session, slice, time_field, width)
+        counts = await _count_results(session, slice, tallied, time_field, width)
+        tallied_scores = tallied._replace(
+            on_tallies=[*tallied.on_tallies, *in_view(TallyRow, TallyRow.evaluator)]
+        )
+        scores = select_scores(slice).where(*keys.conditions_on(ScoreRow.key))
+        distributions = [
+            distribution
+            for rows, part in ((scores, tallied_scores), *((rows, NOT_TALLIED) for rows in of_runs))
+            for distribution in await load_distributions(session, rows, part, time_field, width, featured)
+        ]
+        distributions.sort(key=lambda one: one.key)
+        score_stats = [await one.load_stats(session) for one in distributions]
+        category_stats = await _load_categories(session, slice, in_view(CategoryRow, EvaluationRow.evaluator))
+        sessions = await _count_sessions_behind(session, slice, counts)
+
+    in_bucket, by_evaluator = defaultdict(list), defaultdict(list)
+    for count in counts:
+        in_bucket[count.bucket].append(count)
+        by_evaluator[count.evaluator].append(count)
 
     def bucket(start: datetime) -> Bucket:
-        inside = {key: trend[start] for key, trend in sorted(trends.items()) if start in trend}
+        inside = {one.key: one.trend[start] for one in distributions if start in one.trend}
         return Bucket(
             ts=start,
-            total=statuses[start].total(),
+            total=sum(count.size for count in in_bucket[start]),
             scores={key: cell.mean for key, cell in inside.items()},
             score_counts={key: cell.size for key, cell in inside.items()},
-            **_by_status(statuses[start]),
+            **dict(_status_counts(in_bucket[start])),
         )
 
-    overall = sum(statuses.values(), Counter[str]())
-    counts, timeline = (
-        StatusCounts(**_by_status(overall)),
-        Timeline(bucket_unit=unit, buckets=list(map(bucket, starts))),
-    )
-    found = Aggregate(
-        total=overall.total(),
+    figures = Aggregate(
+        total=sum(count.size for count in counts),
         sessions=sessions,
-        status_counts=counts,
-        evaluators={name: StatusCounts(**_by_status(its)) for name, its in sorted(of_evaluator.items())},
-        score_stats=stats,
-        category_stats=categories,
-        timeline=timeline,
-        keys_left_out=sums.keys_left_out,
+        status_counts=_status_counts(counts),
+        evaluators={name: _status_counts(by_evaluator[name]) for name in sorted(by_evaluator)},
+        score_stats=score_stats,
+        category_stats=category_stats,
+        timeline=Timeline(bucket_unit=unit, buckets=list(map(bucket, starts))),
+        keys_left_out=keys.left_out,
     )
-    return found, cells
+    return AggregateReport(slice, figures, {one.key: one.cells for one in distributions}, counts)
 
 
-async def _categories(session: AsyncSession, scope: Scope, sums: Sums) -> list[CategoryStats]:
-    if not (await of_results(session, scope)).category_keys:
+def _status_counts(counts: list[ResultCount]) -> StatusCounts:
+    return StatusCounts(
+        **{
+            status.value: sum(one.size for one in counts if one.status == status)
+            for status in EvaluationStatus
+        }
+    )
+
+
+async def _count_results(
+    session: AsyncSession, slice: Slice, tallied: Tallied, time_field: str, width: timedelta
+) -> list[ResultCount]:
+    """One kind of result may be counted in two parts."""
+    kinds, time = ResultCount._fields[1:-1], getattr(EvaluationRow, time_field)
+    tallies = select(
+        bucket_start(width, TallyRow.ts),
+        *(getattr(TallyRow, name) for name in kinds),
+        func.sum(TallyRow.size),
+    )
+    rows = select(bucket_start(width, time), *(getattr(EvaluationRow, name) for name in kinds), func.count())
+    parts = (
+        tallies.where(
+            *tallied.on_tallies, col(TallyRow.by_hour) == true(), col(TallyRow.status).is_not(None)
+        ),
+        rows.where(*result_conditions(slice), tallied.is_left_over(time)),
+    )
+    # The parts are read apart, because Postgres plans each for more than one core only on its own.
+    return [
+        ResultCount._make([*kind, int(size)])
+        for part in parts
+        for *kind, size in await fetch_rows(session, part.group_by("bucket", *kinds))
+    ]
+
+
+async def _count_sessions_behind(session: AsyncSession, slice: Slice, counts: list[ResultCount]) -> int:
+    """Counting a million sessions takes several times as long as the rest, so the counts answer where they can.
+
+    A session has one latest result by each evaluator, and only one of those is not extra.
+    """
+    wanted, latest = slice.filter, [count for count in counts if count.is_latest]
+    keeps_the_latest = slice.counts_only_the_latest or not (slice.tests_results or wanted.evaluated_to)
+    if keeps_the_latest and len({count.evaluator for count in counts}) < 2:
+        return sum(count.size for count in latest)
+    if not (slice.tests_results or wanted.evaluator or wanted.evaluated_from or wanted.evaluated_to):
+        return sum(count.size for count in latest if not count.is_extra)
+    return await count_sessions(session, slice)
+
+
+async def _load_categories(session: AsyncSession, slice: Slice, in_view: Conditions) -> list[CategoryStats]:
+    if not await has_any_name(session, slice.scope, facets.CATEGORY_KEY):
         return []
     key, value = col(CategoryRow.key), col(CategoryRow.value)
     counted = (
@@ -97,7 +173,7 @@ async def _categories(session: AsyncSession, scope: Scope, sums: Sums) -> list[C
             func.row_number().over(partition_by=key, order_by=(func.count().desc(), value)).label("place"),
         )
         .join_from(CategoryRow, EvaluationRow)
-        .where(*sums.where, *sums.in_view[2])
+        .where(*result_conditions(slice), *in_view)
         .group_by(key, value)
         .subquery()
     )
@@ -105,87 +181,35 @@ async def _categories(session: AsyncSession, scope: Scope, sums: Sums) -> list[C
         select(counted).where(counted.c.place <= _MOST_CATEGORIES).order_by(counted.c.key, counted.c.place)
     )
     found: dict[str, CategoryStats] = {}
-    for name, category, size, total, _ in await sums.connection.execute(commonest):
+    for name, category, size, total, _ in await fetch_rows(session, commonest):
         found.setdefault(name, CategoryStats(key=name, count=total, values={})).values[category] = size
     return list(found.values())
 
 
-def _by_status(counts: Counter[str]) -> dict[str, int]:
-    return {status.value: counts[status] for status in EvaluationStatus}
-
-
-async def _span(sums: Sums, runs: RunSums | None) -> buckets.Span | None:
-    """The range asked for, closed by the data. Decades, as in `ts_from=0`, shrink to the data too."""
-    start, end, time = sums.query.ts_from, sums.query.ts_to, time_column(sums.query)
+async def _load_span(
+    session: AsyncSession, slice: Slice, time_field: str, with_unscored: bool
+) -> buckets.Span | None:
+    """Returns the range asked for, closed by the data. Decades, as in `ts_from=0`, shrink to the data too."""
+    start, end = (getattr(slice.filter, name) for name in BOUNDS_OF[time_field])
     if start and end and buckets.fits((start, end)):
         return start, end
+    time, where = getattr(EvaluationRow, time_field), result_conditions(slice)
     # A count keeps Postgres from looking for an old release's last run among all that came after it.
-    counted = [func.count()] if sums.query.in_use(EvaluationFilter) & {"release", "evaluator_version"} else []
-    ends = select(func.min(time), func.max(time), *counted).where(*sums.where)
-    first, last, *_ = (await sums.connection.execute(ends)).one()
-    if runs and (times := list(filter(None, (first, last, *await runs.span())))):
-        first, last = min(times), max(times)
-    if first is None:
+    counted = [func.count()] if slice.filter.release or slice.filter.evaluator_version else []
+    ends = list(
+        (await fetch_row(session, select(func.min(time), func.max(time), *counted).where(*where)))[:2]
+    )
+    if with_unscored:
+        of_run = SessionRow.started_at if time_field == "started_at" else SessionRow.last_event_at
+        ends += await fetch_row(
+            session, select_sessions(slice.including_unscored(), func.min(of_run), func.max(of_run))
+        )
+    if not (times := list(filter(None, ends))):
         return None
+    first, last = min(times), max(times)
     if buckets.fits((start or first, end or last)):
         return start or first, end or last
     if not buckets.fits((first, last)):
         # The newest buckets are kept, and one wrong clock must not push all the others out.
-        past = select(func.max(time)).where(*sums.where, time <= func.runscore_now())
-        last = await sums.connection.scalar(past) or last
+        last = await session.scalar(select(func.max(time)).where(*where, time <= func.runscore_now())) or last
     return first, last
-
-
-async def _stats(sums: Sums, key: str, cells: list[Cell]) -> ScoreStats:
-    whole = Cell.merged(cells)
-    middle = [
-        Decimal(repr(await sums.value_at(key, cells, rank)))
-        for rank in {(whole.size - 1) // 2, whole.size // 2}
-    ]
-    return ScoreStats(
-        key=key,
-        count=whole.size,
-        avg=whole.mean,
-        min=whole.low,
-        max=whole.high,
-        p50=float(sum(middle) / len(middle)),
-    )
-
-
-async def _sessions(sums: Sums, scope: Scope, counted: list[Count]) -> int:
-    """A session has one latest evaluation by each evaluator, so counting those mostly spares counting distinct ids."""
-    query, evaluators = sums.query, {count.evaluator for count in counted}
-    latest = sum(count.size for count in counted if count.is_latest)
-    asked = query.in_use(EvaluationFilter) - {"latest_per_session"}
-    if len(evaluators) < 2 and query.latest_per_session:
-        return latest
-    is_alike = asked <= ALIKE_FOR_A_SESSION | ({"evaluator"} if len(evaluators) < 2 else set())
-    if (
-        len(evaluators) > 1
-        and is_alike
-        and (query.time_field == "started_at" or not (query.ts_from or query.ts_to))
-    ):
-        return sum(count.size for count in counted if count.is_latest and not count.is_extra)
-    if len(evaluators) > 1 or not is_alike:
-        distinct = select(func.count(col(EvaluationRow.session_id).distinct())).where(*sums.where)
-        return await sums.connection.scalar(distinct) or 0
-    if query.time_field == "started_at" or query.ts_to is None:
-        return latest
-    # What is left are the sessions that were scored within the range, and again after it.
-    later = aliased(EvaluationRow, name="later")
-    earlier = exists().where(
-        col(EvaluationRow.session_id) == later.session_id, ~col(EvaluationRow.is_latest), *sums.where
-    )
-    again = (
-        select(func.count())
-        .select_from(later)
-        .where(
-            col(later.org_id) == scope.org_id,
-            col(later.evaluator).in_(evaluators),
-            slicing.is_listed("later.started_at"),
-            col(later.is_latest),
-            col(later.completed_at) > query.ts_to,
-            earlier,
-        )
-    )
-    return latest + (await sums.connection.scalar(again) or 0)

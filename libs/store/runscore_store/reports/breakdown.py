@@ -1,104 +1,126 @@
-"""Groups the sessions of a slice by a dimension. One that has several values counts in each."""
+"""Groups the sessions of a slice by a dimension. A session that has several values counts in each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Double, Text, case, func, select
-from sqlalchemy.dialects.postgresql import ARRAY, array
-from sqlmodel import col
+from sqlalchemy import case, func, select
 
 from runscore_contracts.causes import Breakdown, Figures, Group, Rest
-from runscore_contracts.dimensions import DIMENSIONS, Source, trait
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.fields import split_commas
-from runscore_contracts.measures import is_of_a_run
+from runscore_contracts.measures import SHARED_BY_MODELS
 from runscore_contracts.queries.reports import BreakdownQuery
 from runscore_contracts.queries.syntax import Grouping
 from runscore_domain import facets
-from runscore_store import slicing
 from runscore_store.database.connections import Database
-from runscore_store.database.scope import Scope
+from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.records import failure_groups
-from runscore_store.slicing.measured import Runs
-from runscore_store.slicing.values import check_measures
+from runscore_store.reports.commonest import load_usual_scores
+from runscore_store.slicing.measure import Measure, grouping_lookup, share_of_model
+from runscore_store.slicing.operators import median_and_p95, one_of
+from runscore_store.slicing.resolving import resolve_measures, split_names
+from runscore_store.slicing.selecting import Rows, select_sessions
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import SessionRow
 
 # A sum of larger values could overflow.
 _LARGEST = 1e150
 
 
-async def breakdown(database: Database, scope: Scope, query: BreakdownQuery) -> Breakdown:
-    async with database.snapshot(scope) as session:
-        connection, runs = await session.connection(), await Runs.of(session, scope, query)
-        names = await _measures(runs, query)
-        values = [(await runs.measure(name)).label(f"m{place}") for place, name in enumerate(names)]
-        value = (await _value(runs, query.grouping, names[0])).label("value")
-        rows = runs.select(
-            col(SessionRow.session_id), col(SessionRow.unpriced_calls), value, *values
-        ).subquery()
-        grouped = select(rows.c.value, *_figures(rows, len(names))).group_by(rows.c.value)
-        found = (
-            await connection.execute(
-                grouped.order_by(func.count().desc(), rows.c.value).limit(query.limit + 1)
+@dataclass(frozen=True)
+class BreakdownReport:
+    slice: Slice
+    by: Grouping
+    figures: Breakdown
+
+    def slice_of(self, group: Group) -> Slice:
+        return self.slice.in_group(self.by, group.value)
+
+    def measure_in(self, group: Group, name: str) -> str:
+        """Returns the name of what a column measures in a group. A model has its own part of cost and tokens."""
+        is_a_part = group.value is not None and _is_split_by_model(self.slice, self.by, name)
+        return f"{name}:{group.value}" if is_a_part else name
+
+    def unpriced_in(self, group: Group) -> Slice:
+        calls, runs = self.measure_in(group, "run/unpriced_calls"), self.slice_of(group)
+        return runs.with_filters(unpriced=True) if calls == "run/unpriced_calls" else runs.in_range(calls, 1)
+
+
+def _is_split_by_model(slice: Slice, by: Grouping, name: str) -> bool:
+    return by.parameter == "model" and name in SHARED_BY_MODELS and name not in slice.catalogue.literal_keys
+
+
+async def load_breakdown(database: Database, slice: Slice, query: BreakdownQuery) -> BreakdownReport:
+    async with database.snapshot(slice.scope) as session:
+        names = await split_names(session, slice.scope, facets.SCORE_KEY, query.measures)
+        names = names or [*await load_usual_scores(session, slice), "run/cost_usd"]
+        measures = await resolve_measures(session, slice, names, "measures")
+        names, by = [one.name for one in measures], query.grouping
+        if by.is_of_results and not (by.key or by.evaluator):
+            # A session has a version from each evaluator. The one that is meant is named, or gave the first measure.
+            by = by._replace(
+                evaluator=[*slice.filter.evaluator, measures[0].evaluator or DEFAULT_EVALUATOR][0]
             )
-        ).all()
-        groups = [
-            Group(value=value, **dict(_read(names, figures))) for value, *figures in found[: query.limit]
-        ]
-        other = None
-        if len(found) > query.limit:
-            listed = [one.value for one in groups]
-            is_named = slicing.one_of(rows.c.value, list(filter(None, listed)))
-            is_listed = case((rows.c.value.is_(None), None in listed), else_=is_named)
-            rest = (
-                select(*(one for one in rows.c if one.name != "value"))
-                .where(~is_listed)
-                .distinct()
-                .subquery()
-            )
-            other = _read(names, (await connection.execute(select(*_figures(rest, len(names))))).one())
-        if query.by == "failure":
-            labels = await failure_groups.labels(session, scope, [one.value for one in groups if one.value])
-            for one in groups:
-                one.label = labels.get(one.value or "")
-    return Breakdown(measures=names, groups=groups, other=other)
-
-
-async def _measures(runs: Runs, query: BreakdownQuery) -> list[str]:
-    session, scope = runs.session, runs.scope
-    if names := await slicing.resolve_names(session, scope, facets.SCORE_KEY, query.measures):
-        await check_measures(session, scope, names, "measures")
-        return list(dict.fromkeys(names))
-    return list(dict.fromkeys([*await runs.usual_scores(), "run/cost_usd"]))
-
-
-async def _value(runs: Runs, by: Grouping, first_measure: str) -> Any:
-    if by.parameter == "category":
-        return await runs.category(by.key)
-    source = DIMENSIONS[by.parameter].source
-    if source is Source.EVALUATION:
-        whose = DEFAULT_EVALUATOR if is_of_a_run(first_measure) else await runs.evaluator_of(first_measure)
-        return getattr(runs.result_of("".join(split_commas(runs.query.evaluator)[:1]) or whose), by.parameter)
-    if by.parameter in SessionRow.model_fields:
-        return getattr(SessionRow, by.parameter)
-    start = trait(by.parameter, by.filter_value(""))
-    traits = func.unnest(SessionRow.traits).table_valued("trait").render_derived().lateral()
-    runs.tables = runs.tables.outerjoin(traits, func.starts_with(traits.c.trait, start))
-    return func.substr(traits.c.trait, len(start) + 1, type_=Text)
-
-
-def _figures(rows: Any, measures: int) -> list[Any]:
-    found: list[Any] = [func.count(), func.count().filter(rows.c.unpriced_calls > 0)]
-    for value in (rows.c[f"m{place}"] for place in range(measures)):
-        middles = func.percentile_cont(array([0.5, 0.95], type_=Double), type_=ARRAY(Double)).within_group(
-            value
+        rows = _select_members(slice, by, measures).subquery()
+        grouped = select(rows.c.value, *_figure_columns(list(rows.c[2:]))).group_by(rows.c.value)
+        found = await fetch_rows(
+            session, grouped.order_by(func.count().desc(), rows.c.value).limit(query.limit + 1)
         )
-        found += func.count(value), func.sum(value).filter(value.between(-_LARGEST, _LARGEST)), middles
-        found.append(func.bool_and(value.between(-_LARGEST, _LARGEST)))
+        groups = [
+            Group(value=value, **dict(_read_figures(names, figures)))
+            for value, *figures in found[: query.limit]
+        ]
+        listed, other = [group.value for group in groups], None
+        if len(found) > query.limit:
+            is_listed = case(
+                (rows.c.value.is_(None), None in listed),
+                else_=one_of(rows.c.value, list(filter(None, listed))),
+            )
+            # A session is in the rest once, with the parts of all its models that are there.
+            merges = [
+                func.sum if _is_split_by_model(slice, by, name) else func.max
+                for name in ("run/unpriced_calls", *names)
+            ]
+            merged = (merge(column) for merge, column in zip(merges, rows.c[2:], strict=True))
+            rest = select(*merged).where(~is_listed).group_by(rows.c.session_id).subquery()
+            other = _read_figures(names, await fetch_row(session, select(*_figure_columns(list(rest.c)))))
+        if by.parameter == "failure":
+            labels = await failure_groups.labels(session, slice.scope, list(filter(None, listed)))
+            for group in groups:
+                group.label = labels.get(group.value or "")
+    return BreakdownReport(slice, by, Breakdown(measures=names, groups=groups, other=other))
+
+
+def _select_members(slice: Slice, by: Grouping, measures: list[Measure]) -> Rows:
+    """Selects a row for each session in each of its groups: its id, the group, its unpriced calls and its measures."""
+    group, lookups = grouping_lookup(slice, by), [one.lookup(slice) for one in measures]
+    wholes: dict[str, Any] = {"run/unpriced_calls": SessionRow.unpriced_calls} | {
+        one.name: its.value for one, its in zip(measures, lookups, strict=True)
+    }
+    values = (
+        (share_of_model(name, group.value) if _is_split_by_model(slice, by, name) else whole).label(None)
+        for name, whole in wholes.items()
+    )
+    return select_sessions(
+        slice, SessionRow.session_id, group.value.label("value"), *values, lookups=[group, *lookups]
+    )
+
+
+def _figure_columns(columns: list[Any]) -> list[Any]:
+    unpriced_calls, *values = columns
+    found: list[Any] = [func.count(), func.count().filter(unpriced_calls > 0)]
+    for value in values:
+        can_be_summed = value.between(-_LARGEST, _LARGEST)
+        found += (
+            func.count(value),
+            func.sum(value).filter(can_be_summed),
+            median_and_p95(value),
+            func.bool_and(can_be_summed),
+        )
     return found
 
 
-def _read(names: list[str], row: Sequence[Any]) -> Rest:
+def _read_figures(names: list[str], row: Sequence[Any]) -> Rest:
     measures = {}
     for place, name in enumerate(names):
         count, total, middles, is_summed = row[2 + 4 * place : 6 + 4 * place]

@@ -1,4 +1,4 @@
-"""Keeps a statistic to a slice's commonest scores, where an evaluator makes up keys without end."""
+"""Finds a slice's commonest scores."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -9,39 +9,65 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_domain import facets
-from runscore_store.database.scope import Scope
-from runscore_store.slicing import Conditions, one_of
-from runscore_store.tables.evaluations import CategoryRow, ScoreRow
+from runscore_store.database.fetching import fetch_rows
+from runscore_store.slicing.counting import counted_result_conditions
+from runscore_store.slicing.operators import Conditions, is_listed, one_of
+from runscore_store.slicing.selecting import result_conditions, select_sessions
+from runscore_store.slicing.slice import Slice
+from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
 from runscore_store.tables.facets import FacetRow
+from runscore_store.tables.sessions import SessionRow
+
+_ENOUGH_RESULTS = 500
+_MOST_USUAL = 4
 
 
-class Commonest(NamedTuple):
+class KeysInView(NamedTuple):
+    """Keeps a report to so many scores, where an evaluator makes up keys without end."""
+
     keys: list[str] | None = None
-    """None for every key."""
+    """None stands for every key."""
     left_out: int = 0
 
-    def only(self, key: Any) -> Conditions:
+    def conditions_on(self, key: Any) -> Conditions:
         return [] if self.keys is None else [one_of(key, self.keys)]
 
 
-async def commonest(
-    session: AsyncSession, scope: Scope, positions: Any, asked_for: Collection[str] = ()
-) -> Commonest:
-    """`positions` selects the evaluations. The keys that were asked for come first."""
-    connection = await session.connection()
+async def load_keys_in_view(
+    session: AsyncSession, slices: list[Slice], asked_for: Collection[str] = ()
+) -> KeysInView:
+    """Keeps the keys that were asked for, and then the commonest."""
+    kinds = [facets.SCORE_KEY, facets.CATEGORY_KEY]
     known = select(col(FacetRow.value)).where(
-        col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind).in_([facets.SCORE_KEY, facets.CATEGORY_KEY])
+        col(FacetRow.org_id) == slices[0].scope.org_id, col(FacetRow.kind).in_(kinds)
     )
-    if await connection.scalar(known.offset(MAX_SCORE_KEYS).limit(1)) is None:
-        return Commonest()
+    if await session.scalar(known.offset(MAX_SCORE_KEYS).limit(1)) is None:
+        return KeysInView()
     each = (
-        select(col(table.key)).where(col(table.evaluation).in_(positions))
+        select(col(table.key)).join(EvaluationRow).where(*result_conditions(slice))
+        for slice in slices
         for table in (ScoreRow, CategoryRow)
     )
     (key,) = union_all(*each).subquery().c
     ranked = (
         select(key, func.count().over()).group_by(key).order_by(~key.in_(asked_for), func.count().desc(), key)
     )
-    rows = (await connection.execute(ranked.limit(MAX_SCORE_KEYS))).all()
+    rows = await fetch_rows(session, ranked.limit(MAX_SCORE_KEYS))
     left_out = rows[0][1] - len(rows) if rows else 0
-    return Commonest([row[0] for row in rows], left_out) if left_out else Commonest()
+    return KeysInView([row[0] for row in rows], left_out) if left_out else KeysInView()
+
+
+async def load_usual_scores(session: AsyncSession, slice: Slice) -> list[str]:
+    """Returns the names of the commonest few scores of the slice's newest scored sessions."""
+    newest = (
+        select_sessions(slice, EvaluationRow.position)
+        .where(
+            col(EvaluationRow.session_id) == SessionRow.session_id,
+            col(EvaluationRow.org_id) == slice.scope.org_id,
+        )
+        .where(*counted_result_conditions(slice, EvaluationRow), is_listed(SessionRow.started_at))
+        .order_by(col(SessionRow.started_at).desc())
+        .limit(_ENOUGH_RESULTS)
+    )
+    keys = select(col(ScoreRow.key)).where(col(ScoreRow.evaluation).in_(newest)).group_by(ScoreRow.key)
+    return list(await session.scalars(keys.order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)))

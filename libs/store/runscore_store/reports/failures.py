@@ -24,8 +24,8 @@ from sqlalchemy import (
     union_all,
 )
 from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by
-from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel import col
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import Effect, Example, FailureGroup, FailurePage
 from runscore_contracts.queries.reports import FailureQuery
@@ -33,13 +33,14 @@ from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
 from runscore_domain.failures import PATTERNS
-from runscore_store import slicing
 from runscore_store.database.connections import Database
+from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
-from runscore_store.slicing.measured import Runs
-from runscore_store.slicing.values import check_measures
+from runscore_store.slicing.resolving import resolve_measures, split_names
+from runscore_store.slicing.selecting import Rows, select_sessions
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.failures import FailureGroupRow
 from runscore_store.tables.sessions import SessionRow
 
@@ -48,34 +49,33 @@ _EXAMPLES = 3
 _CURSOR = re.compile(r"(\d{1,18})\.([0-9a-f]+)")
 
 
-def _each_failure(runs: Runs, *columns: Any) -> Any:
-    """A row for each session and group, with the fields of `runscore_domain.profiles.Occurrence`."""
+def _select_occurrences(slice: Slice) -> Rows:
+    """Selects a row for each session and group, with the fields of `runscore_domain.profiles.Occurrence`."""
     each = func.jsonb_each(SessionRow.failures).table_valued("key", column("value", JSONB)).lateral()
-    found = runs.select(
+    found = select_sessions(
+        slice,
         each.c.key.label("id"),
         func.greatest(cast(each.c.value[0], Integer), 1).label("events"),
         each.c.value.label("occurrence"),
         col(SessionRow.session_id),
         col(SessionRow.started_at),
-        *columns,
     )
     return found.join(each, true()).where(col(SessionRow.failures) != {})
 
 
-async def page(database: Database, scope: Scope, query: FailureQuery) -> FailurePage:
+async def load_failure_page(database: Database, slice: Slice, query: FailureQuery) -> FailurePage:
+    scope, time = slice.scope, SessionRow.started_at
     async with database.snapshot(scope) as session:
-        connection, runs = await session.connection(), await Runs.of(session, scope, query)
-        time = col(SessionRow.started_at)
-        total, first, last = (
-            await connection.execute(runs.select(func.count(), func.min(time), func.max(time)))
-        ).one()
+        total, first, last = await fetch_row(
+            session, select_sessions(slice, func.count(), func.min(time), func.max(time))
+        )
         if not total:
             return FailurePage(groups=[], sessions=0, span=None, next_cursor=None)
-        found = (await connection.execute(_counted(runs, query, first, last))).all()
+        found = await fetch_rows(session, _select_groups(slice, query, first, last))
         rows, cursor = page_of(found, query.limit, lambda row: f"{row.sessions}.{row.id}")
         stored = await failure_groups.by_id(session, scope, [row.id for row in rows])
-        examples = await _examples(connection, scope, rows)
-        effects = await _effects(runs, query.measures, list(stored))
+        examples = await _load_examples(session, scope, rows)
+        effects = await _load_effects(session, slice, query.measures, list(stored))
     listed = []
     for row in rows:
         group, parts = stored[row.id], Counter(row.parts)
@@ -99,8 +99,8 @@ async def page(database: Database, scope: Scope, query: FailureQuery) -> Failure
     return FailurePage(groups=listed, sessions=total, span=(first, last), next_cursor=cursor)
 
 
-def _counted(runs: Runs, query: FailureQuery, first: datetime, last: datetime) -> Any:
-    rows = _each_failure(runs).subquery()
+def _select_groups(slice: Slice, query: FailureQuery, first: datetime, last: datetime) -> Any:
+    rows = _select_occurrences(slice).subquery()
     elapsed = func.date_part("epoch", rows.c.started_at - first) / ((last - first).total_seconds() or 1)
     newest_first = rows.c.started_at.desc(), rows.c.session_id
     counted = select(
@@ -115,7 +115,7 @@ def _counted(runs: Runs, query: FailureQuery, first: datetime, last: datetime) -
             1:_EXAMPLES
         ].label("newest"),
     ).group_by(rows.c.id)
-    wanted = select(col(FailureGroupRow.id)).where(col(FailureGroupRow.org_id) == runs.scope.org_id)
+    wanted = select(col(FailureGroupRow.id)).where(col(FailureGroupRow.org_id) == slice.scope.org_id)
     for name in ("state", "kind"):
         if values := getattr(query, name):
             wanted = wanted.where(getattr(FailureGroupRow, name).in_(values))
@@ -137,43 +137,49 @@ JOIN sessions s ON (s.session_id, s.org_id) = (wanted.session_id, :org_id) ORDER
 """)
 
 
-async def _examples(
-    connection: AsyncConnection, scope: Scope, rows: Sequence[Any]
+async def _load_examples(
+    session: AsyncSession, scope: Scope, groups: Sequence[Any]
 ) -> dict[str, list[Example]]:
-    pairs = [(row.id, session_id) for row in rows for session_id in row.newest]
-    given = {
-        "ids": [pair[0] for pair in pairs],
-        "sessions": [pair[1] for pair in pairs],
-        "org_id": scope.org_id,
-    }
+    ids = [group.id for group in groups for _ in group.newest]
+    sessions = [session_id for group in groups for session_id in group.newest]
+    steps = _FAILING_STEPS.bindparams(ids=ids, sessions=sessions, org_id=scope.org_id)
     found: defaultdict[str, list[Example]] = defaultdict(list)
-    for group_id, session_id, event_id in await connection.execute(_FAILING_STEPS, given):
+    for group_id, session_id, event_id in await fetch_rows(session, steps):
         found[group_id].append(Example(session_id=session_id, event_id=event_id))
     return found
 
 
-async def _effects(runs: Runs, asked: list[str], ids: list[str]) -> defaultdict[str, dict[str, Effect]]:
+async def _load_effects(
+    session: AsyncSession, slice: Slice, asked: list[str], ids: list[str]
+) -> defaultdict[str, dict[str, Effect]]:
+    """Returns each measure's mean in each group and outside it, by the group's id and the measure's name."""
     found: defaultdict[str, dict[str, Effect]] = defaultdict(dict)
-    names = await slicing.resolve_names(runs.session, runs.scope, facets.SCORE_KEY, asked)
-    await check_measures(runs.session, runs.scope, names, "measures")
-    if not (names and ids):
+    names = await split_names(session, slice.scope, facets.SCORE_KEY, asked)
+    lookups = {
+        one.name: one.lookup(slice) for one in await resolve_measures(session, slice, names, "measures")
+    }
+    if not (lookups and ids):
         return found
-    values = [cast(await runs.measure(name), Numeric).label(f"m{place}") for place, name in enumerate(names)]
-    rows = runs.select(col(SessionRow.failures), *values).cte().prefix_with("MATERIALIZED")
+    values = [cast(lookup.value, Numeric).label(f"m{place}") for place, lookup in enumerate(lookups.values())]
+    rows = (
+        select_sessions(slice, SessionRow.failures, *values, lookups=lookups.values())
+        .cte()
+        .prefix_with("MATERIALIZED")
+    )
     each = (
         select(func.jsonb_object_keys(rows.c.failures).label("id"), rows)
         .where(rows.c.failures != {})
         .subquery()
     )
 
-    def figures(of: Any) -> list[Any]:
-        return [function(of.c[value.name]) for value in values for function in (func.count, func.sum)]
+    def figures(table: Any) -> list[Any]:
+        return [function(table.c[value.name]) for value in values for function in (func.count, func.sum)]
 
     both = union_all(
         select(literal(None, Text), *figures(rows)), select(each.c.id, *figures(each)).group_by(each.c.id)
     )
-    sums = {group_id: rest for group_id, *rest in await (await runs.session.connection()).execute(both)}
-    for group_id, (place, name) in product(ids, enumerate(names)):
+    sums = {group_id: rest for group_id, *rest in await fetch_rows(session, both)}
+    for group_id, (place, name) in product(ids, enumerate(lookups)):
         (count, total), (all_count, all_total) = (
             sums[key][2 * place : 2 * place + 2] for key in (group_id, None)
         )

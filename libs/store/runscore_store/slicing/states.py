@@ -1,9 +1,10 @@
 """Where a session stands with its evaluators, as SQL."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     Exists,
     and_,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     exists,
     false,
     func,
+    literal_column,
     or_,
     text,
     true,
@@ -24,12 +26,19 @@ from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState as State
 from runscore_contracts.states import JobStatus
 from runscore_store.database.paging import Part
+from runscore_store.slicing.operators import Condition, Conditions, dimension_conditions
+from runscore_store.slicing.slice import Slice
+from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.jobs import JobRow
 from runscore_store.tables.scheduling import STALE, UNSCORED, WAITING_ENDS, CoverageRow, SessionChangeRow
 from runscore_store.tables.sessions import SessionRow
 
-Condition = ColumnElement[bool]
+# A smaller sample lies within a larger one.
+_PLACE_IN_SAMPLES = literal_column(
+    "('x' || left(encode(sha256(convert_to(sessions.session_id, 'UTF8')), 'hex'), 8))::bit(32)::bigint",
+    BigInteger,
+)
 
 _waiting_ends = text(WAITING_ENDS).columns(column("org_id"), column("session_id"), column("evaluator"))
 
@@ -42,36 +51,41 @@ _UNLESS_NAMED = {State.PAUSED: State.QUEUED, State.NOT_SAMPLED: State.OPEN, Stat
 _UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_EVALUATOR})
 
 
-class Reach(NamedTuple):
-    """The sessions that an evaluator scores unasked."""
+def coverage_conditions(filters: Mapping[str, list[str]], sample_rate: float) -> tuple[Condition, Condition]:
+    """Returns whether a session is within an evaluator's filters, and whether it is within its sample."""
+    matches = dimension_conditions(SessionRow, filters)
+    in_filters = func.coalesce(and_(*matches), false()) if matches else true()
+    return in_filters, true() if sample_rate >= 1 else round(sample_rate * 2**32) > _PLACE_IN_SAMPLES
 
-    evaluator: EvaluatorRow
-    in_filters: Condition
-    in_sample: Condition
+
+def awaits_a_result(evaluator: EvaluatorRow) -> Condition:
+    """Returns whether a session is within the evaluator's filters and sample, and has no result from it."""
+    has_result = has_row_in(EvaluationRow, evaluator.lane).where(col(EvaluationRow.is_latest))
+    return and_(*coverage_conditions(evaluator.filters, evaluator.sample_rate), ~has_result)
 
 
-def each_state(reach: Reach) -> dict[State, Condition]:
+def _conditions_by_state(evaluator: EvaluatorRow) -> dict[State, Condition]:
     """Exactly one of these holds for a session."""
-    evaluator, in_filters, in_sample = reach
+    in_filters, in_sample = coverage_conditions(evaluator.filters, evaluator.sample_rate)
     lane = evaluator.lane
-    its_job = its_row(JobRow, lane)
-    its_end = and_(its_row(_waiting_ends.subquery().c, lane), in_filters, in_sample)
+    its_job = has_row_in(JobRow, lane)
+    its_end = and_(has_row_in(_waiting_ends.subquery().c, lane), in_filters, in_sample)
     is_in_a_call = col(JobRow.lease_until).is_not(None)
     at_evaluator = (
         is_in_a_call if evaluator.paused else or_(is_in_a_call, col(JobRow.status) == JobStatus.POLLING)
     )
     at_rest = and_(~its_job, ~its_end)
     its_coverage = select(CoverageRow.seen_count).where(
-        *_of_lane(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
+        *_lane_conditions(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
     )
     seen = func.coalesce(its_coverage.correlate(SessionRow).scalar_subquery(), 0)
-    has_seen_all = its_row(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
+    has_seen_all = has_row_in(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
     unscored = and_(at_rest, seen <= 0)
     scored = {
         State.EVALUATED: and_(at_rest, has_seen_all),
         State.STALE: and_(at_rest, seen.between(1, SessionRow.event_count - 1)),
     }
-    if evaluator.off_since and not evaluator.endpoint:
+    if evaluator.off_since and not evaluator.enabled:
         return {**scored, State.NO_EVALUATOR: or_(its_job, unscored)}
     in_motion = {
         State.EVALUATING: its_job.where(at_evaluator),
@@ -79,7 +93,7 @@ def each_state(reach: Reach) -> dict[State, Condition]:
             its_job.where(~at_evaluator), and_(its_end, ~its_job)
         ),
     }
-    if not evaluator.endpoint:
+    if not evaluator.enabled:
         return {**in_motion, **scored, State.NO_EVALUATOR: unscored}
     found = {**in_motion, **scored, State.OPEN: and_(unscored, in_filters, in_sample)}
     if evaluator.filters:
@@ -89,45 +103,38 @@ def each_state(reach: Reach) -> dict[State, Condition]:
     return found
 
 
-def state_with(reach: Reach) -> ColumnElement[Any]:
-    return case(*((holds, state.value) for state, holds in each_state(reach).items()))
+def state_with(evaluator: EvaluatorRow) -> ColumnElement[Any]:
+    return case(*((holds, state.value) for state, holds in _conditions_by_state(evaluator).items()))
 
 
-def overall(states: Iterable[str], *, are_named: bool) -> State:
+def overall_state(states: Iterable[str], *, are_named: bool) -> State:
     first = min(map(State, states), key=_PRECEDENCE.index, default=State.NO_EVALUATOR)
     return first if are_named else _UNLESS_NAMED.get(first, first)
 
 
-def _in_any(wanted: Collection[State], reaches: Sequence[Reach], *, are_named: bool) -> Condition:
-    """`overall` as SQL. A state that only a named evaluator shows may be that of any."""
-    each = list(map(each_state, reaches))
+def _is_in_a_wanted_state(slice: Slice) -> Condition:
+    """This is `overall_state` as SQL. A state that only a named evaluator shows may be that of any evaluator."""
+    wanted, are_named = slice.filter.evaluation_state, bool(slice.filter.evaluator)
+    each = list(map(_conditions_by_state, slice.evaluators))
     found: list[Condition] = [true()] if State.NO_EVALUATOR in wanted and not each else []
     for place, state in enumerate(_PRECEDENCE):
         holds = [states[state] for states in each if state in states]
         earlier = [states[one] for states in each for one in _PRECEDENCE[:place] if one in states]
         if holds and state in wanted and not are_named and state in _UNLESS_NAMED:
             found += holds
-        elif holds and overall([state], are_named=are_named) in wanted:
+        elif holds and overall_state([state], are_named=are_named) in wanted:
             found.append(and_(or_(*holds), ~or_(false(), *earlier)) if len(each) > 1 else holds[0])
     return or_(false(), *found)
 
 
-def narrowed(
-    others: list[Condition],
-    org_id: int,
-    reaches: Sequence[Reach],
-    wanted: Collection[State],
-    part: Part,
-    *,
-    are_named: bool,
-) -> list[Condition]:
-    """Conditions for the sessions that meet `others` and are in a wanted state; at least those within `part`."""
-    exact = [*others, _in_any(wanted, reaches, are_named=are_named)]
-    evaluators = [reach.evaluator for reach in reaches]
+def narrowed_to_states(others: Conditions, slice: Slice, part: Part) -> Conditions:
+    """Keeps the sessions that meet the other conditions and are in a wanted state: at least those within the part."""
+    exact = [*others, _is_in_a_wanted_state(slice)]
+    org_id, evaluators, wanted = slice.scope.org_id, slice.evaluators, slice.filter.evaluation_state
     is_plain = len(evaluators) == 1 and not evaluators[0].filters and evaluators[0].sample_rate == 1
     unscored = _UNSCORED.intersection(wanted)
     if is_plain:
-        unscored &= {State.OPEN if evaluators[0].endpoint else State.NO_EVALUATOR}
+        unscored &= {State.OPEN if evaluators[0].enabled else State.NO_EVALUATOR}
     # Only the environment's evaluator is older than every session, and so has a row for each unscored one.
     has_rows = any(one.is_environments for one in evaluators) and unscored.isdisjoint(_UNLESS_NAMED)
     if State.EVALUATED in wanted or (unscored and not has_rows):
@@ -142,7 +149,8 @@ def narrowed(
     for evaluator in evaluators:
         kinds = [UNSCORED] * bool(unscored and evaluator.is_environments) + [STALE] * (State.STALE in wanted)
         found += [
-            _at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact)) for kind in kinds
+            _select_at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact))
+            for kind in kinds
         ]
     # For an organisation that is not in its statistics yet, Postgres would work these out anew for each session.
     once = (
@@ -152,30 +160,36 @@ def narrowed(
     return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
 
 
-def _at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
+def _select_at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
     """With no job and no change waiting, a session's coverage is up to date."""
     order = col(CoverageRow.started_at), col(CoverageRow.session_id)
-    its_change = exists().where(
-        col(SessionChangeRow.org_id) == lane.org_id, col(SessionChangeRow.session_id) == SessionRow.session_id
-    )
     found = select(SessionRow.session_id).where(
-        *_of_lane(CoverageRow, lane),
+        *_lane_conditions(CoverageRow, lane),
         CoverageRow.session_id == SessionRow.session_id,
         text(condition),
-        ~its_row(JobRow, lane),
-        ~its_change,
+        ~has_row_in(JobRow, lane),
+        ~has_a_change_waiting(),
         *part.conditions(*order),
     )
     return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
 
 
-def its_row(table: Any, lane: Lane) -> Exists:
+def has_a_change_waiting() -> Exists:
+    """Returns whether a session has events that the scheduler has yet to look at."""
+    its_own = (
+        col(SessionChangeRow.org_id) == SessionRow.org_id,
+        col(SessionChangeRow.session_id) == SessionRow.session_id,
+    )
+    return exists().where(*its_own).correlate(SessionRow)
+
+
+def has_row_in(table: Any, lane: Lane) -> Exists:
     return (
         exists()
-        .where(*_of_lane(table, lane), table.session_id == SessionRow.session_id)
+        .where(*_lane_conditions(table, lane), table.session_id == SessionRow.session_id)
         .correlate(SessionRow)
     )
 
 
-def _of_lane(table: Any, lane: Lane) -> tuple[Condition, Condition]:
+def _lane_conditions(table: Any, lane: Lane) -> tuple[Condition, Condition]:
     return table.org_id == lane.org_id, table.evaluator == lane.evaluator

@@ -80,6 +80,7 @@ class SessionRow(SQLModel, table=True):
     tool_results: int = default("0")
     cost_usd: Decimal | None = Field(sa_type=Numeric)
     unpriced_calls: int = default("0")
+    usage_by_model: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
     traits: list[str] = default("'{}'::text[]", sa_type=ARRAY(Name()))
     failures: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
     is_examined: bool = default("false")

@@ -19,7 +19,7 @@ async def get_agreement(
     scope: Scope = scope_for(service.agreement),
 ) -> Agreement:
     """How well a score agrees with labels, and the rate that people would have given."""
-    return await service.agreement(backends, scope, query)
+    return (await service.agreement(backends, scope, query)).figures
 
 
 @router.put("/agreement")

@@ -6,9 +6,9 @@ from fastapi import Form, Query, Response
 from pydantic import ConfigDict
 
 from runscore_contracts.labels import Check
-from runscore_contracts.measures import evaluator_of
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
+from runscore_contracts.states import Permission
 from runscore_query.agreement import service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
@@ -32,22 +32,26 @@ async def agreement_page(
         return redirect(filters.url())
     offer = await viewer.call(evaluations.offer, filters.pairs)
     if not filters.value_of("score"):
-        trust = await viewer.call(service.trust_in, offer.scores[:_MOST_SCORES], filters.query(SessionFilter))
+        trust = await viewer.call(
+            service.agreement_by_score, offer.scores[:_MOST_SCORES], filters.query(SessionFilter)
+        )
         return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
     query = filters.query(AgreementQuery)
-    paired = await viewer.call(service.paired, query)
+    slice, paired, found = await viewer.call(service.agreement, query)
     disagreeing = [one for one in paired.pairs if paired.disagrees(one)]
     to_tune_on = [one for one in disagreeing if not one.is_kept_aside]
     listed = [one for one in paired.pairs if paired.cell_of(one) == cell] if cell else to_tune_on
     listed.sort(key=lambda one: -abs(one.score - paired.threshold))
-    evaluator = (await viewer.call(evaluators.settings_of_each)).get(evaluator_of(query.score, ()))
+    shown = listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]
+    evaluator = (await viewer.call(evaluators.settings_of_each)).get(slice.evaluator_of(query.score) or "")
     return viewer.render(
         "agreement.html",
         filters=filters,
         query=query,
         offer=offer,
         label_keys=offer.label_keys,
-        found=await viewer.call(service.of_pairs, query.sessions(), paired),
+        found=found,
+        slice=slice,
         saved=await viewer.call(service.check_of, query.score),
         judge=evaluator.name if evaluator and evaluator.is_judge else None,
         cell=cell,
@@ -55,7 +59,7 @@ async def agreement_page(
         total=len(listed),
         has_more=len(listed) > page * _AT_ONCE,
         kept_aside=len(disagreeing) - len(to_tune_on),
-        cases=await viewer.call(service.cases, paired, listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]),
+        cases=await viewer.call(service.cases, paired, shown) if viewer.can(Permission.LABELS_READ) else None,
     )
 
 

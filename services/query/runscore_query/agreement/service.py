@@ -4,25 +4,23 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from runscore_contracts.labels import Agreement, Check, Label
-from runscore_contracts.measures import is_of_a_run
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelQuery
 from runscore_contracts.states import Permission
 from runscore_domain.labels.pairs import FEWEST_RANDOM, Pair, Paired, Scored
-from runscore_domain.labels.slices import as_stored
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_slice
 from runscore_store.database.scope import Scope
-from runscore_store.records import definitions
 from runscore_store.records.labels import reads
-from runscore_store.reports import pairing
+from runscore_store.reports.agreement import count_scored, load_check, load_paired, load_reasons, store_check
+from runscore_store.slicing.slice import Slice
 
 
-class Trust(NamedTuple):
-    """What a dashboard says of a score. With no agreement, it has never been checked."""
-
-    score: str
-    agreement: Agreement | None = None
+class AgreementReport(NamedTuple):
+    slice: Slice
+    paired: Paired
+    figures: Agreement
 
 
 class Case(NamedTuple):
@@ -31,68 +29,64 @@ class Case(NamedTuple):
     labels: list[Label]
 
 
+async def resolve_scored_slice(backends: Backends, scope: Scope, within: SessionFilter) -> Slice:
+    """A version that is named is held against the labels even where a later one has superseded it."""
+    slice = await resolve_slice(backends, scope, within)
+    return slice.with_filters(evaluated="any") if within.evaluator_version and not within.evaluated else slice
+
+
 @needs(Permission.EVALUATIONS_READ)
 async def paired(backends: Backends, scope: Scope, query: AgreementQuery) -> Paired:
-    defined = (await definitions.every(backends.database, scope)).get(query.score)
-    scale = (
-        (defined.low, defined.high)
-        if defined and defined.low is not None and defined.high is not None
-        else None
-    )
+    slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        return await pairing.paired(session, scope, query, scale)
+        return await load_paired(session, slice, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def of_pairs(backends: Backends, scope: Scope, within: SessionFilter, found: Paired) -> Agreement:
+async def agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> AgreementReport:
+    slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        scored = await pairing.scored(session, scope, within, found)
+        pairs = await load_paired(session, slice, query)
+        scored = await count_scored(session, slice, pairs)
     # The first call imports NumPy and SciPy.
-    return await asyncio.to_thread(found.agreement, scored)
+    return AgreementReport(slice, pairs, await asyncio.to_thread(pairs.agreement, scored))
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> Agreement:
-    return await of_pairs(backends, scope, query.sessions(), await paired(backends, scope, query))
-
-
-@needs(Permission.EVALUATIONS_READ)
-async def trust_in(
+async def agreement_by_score(
     backends: Backends, scope: Scope, scores: Sequence[str], within: SessionFilter
-) -> dict[str, Trust]:
-    """It reads all of a slice's scores only where there are enough labels to correct them."""
-    found = {score: Trust(score) for score in scores if not is_of_a_run(score)}
+) -> dict[str, Agreement | None]:
+    """A score that has never been checked has none. All of a slice's scores are read only to correct a rate."""
+    slice = await resolve_scored_slice(backends, scope, within)
+    found: dict[str, Agreement | None] = dict.fromkeys(filter(slice.evaluator_of, scores))
     async with backends.database.snapshot(scope) as session:
-        checked = [score for score in found if await pairing.check_of(session, scope, score)]
-    for score in checked:
-        its = await paired(backends, scope, AgreementQuery(**as_stored(within), score=score))
-        if sum(bool(one.drawn) for one in its.pairs) >= FEWEST_RANDOM:
-            found[score] = Trust(score, await of_pairs(backends, scope, within, its))
-        else:
-            found[score] = Trust(score, await asyncio.to_thread(its.agreement, Scored(0, 0, 0)))
+        for score in [score for score in found if await load_check(session, scope, score)]:
+            pairs = await load_paired(session, slice, AgreementQuery(score=score))
+            can_be_corrected = sum(bool(one.drawn) for one in pairs.pairs) >= FEWEST_RANDOM
+            scored = await count_scored(session, slice, pairs) if can_be_corrected else Scored(0, 0, 0)
+            found[score] = await asyncio.to_thread(pairs.agreement, scored)
     return found
 
 
-@needs(Permission.EVALUATIONS_READ)
-async def cases(backends: Backends, scope: Scope, of: Paired, pairs: Sequence[Pair]) -> list[Case]:
-    """Who said what needs `labels:read`."""
+@needs(Permission.EVALUATIONS_READ, Permission.LABELS_READ)
+async def cases(backends: Backends, scope: Scope, paired: Paired, pairs: Sequence[Pair]) -> list[Case]:
+    """Returns each pair with what the evaluator and the people said of it."""
     async with backends.database.snapshot(scope) as session:
-        reasons = await pairing.reasons(session, scope, of.score, pairs)
+        reasons = await load_reasons(session, scope, paired.score, pairs)
     said: defaultdict[str, list[Label]] = defaultdict(list)
-    if pairs and scope.allows(Permission.LABELS_READ):
-        query = LabelQuery(session_id=[one.session_id for one in pairs], key=[of.label], limit=LabelQuery.cap)
-        for label in (await reads.page(backends.database, scope, query)).labels:
-            said[label.session_id].append(label)
+    query = LabelQuery(session_id=[one.session_id for one in pairs], key=[paired.label], limit=LabelQuery.cap)
+    for label in (await reads.page(backends.database, scope, query)).labels if pairs else ():
+        said[label.session_id].append(label)
     return [Case(one, reasons.get(one.session_id), said[one.session_id]) for one in pairs]
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def check_of(backends: Backends, scope: Scope, score: str) -> Check | None:
     async with backends.database.snapshot(scope) as session:
-        return await pairing.check_of(session, scope, score)
+        return await load_check(session, scope, score)
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def save_check(backends: Backends, scope: Scope, check: Check) -> Check:
-    await pairing.save_check(backends.database, scope, check)
+    await store_check(backends.database, await resolve_slice(backends, scope), check)
     return check

@@ -27,4 +27,4 @@ async def compare_evaluations(
     query: Annotated[CompareQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.compare)
 ) -> Comparison:
     """For each score, the candidate's mean less the baseline's, with a 95% interval and a verdict."""
-    return await service.compare(backends, scope, query)
+    return (await service.compare(backends, scope, query)).figures

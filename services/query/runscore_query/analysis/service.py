@@ -1,19 +1,81 @@
+from typing import NamedTuple
+
 from runscore_contracts.analysis import Aggregate
-from runscore_contracts.comparisons import Comparison
-from runscore_contracts.queries.reports import AggregateQuery, CompareQuery
+from runscore_contracts.comparisons import Comparison, ScoreComparison
+from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import AggregateQuery, BreakdownQuery, CompareQuery
 from runscore_contracts.states import Permission
+from runscore_query.web.offers import MOST_LISTED
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_store.database.scope import Scope
-from runscore_store.reports import aggregate as aggregating
-from runscore_store.reports.comparing import compare as comparing
+from runscore_store.records.sessions import releases
+from runscore_store.records.sessions.releases import load_versions
+from runscore_store.reports.aggregate import load_aggregate
+from runscore_store.reports.breakdown import load_breakdown
+from runscore_store.reports.comparing.compare import load_comparison
+from runscore_store.reports.comparing.trials import ShownTrial, load_furthest_trials
+from runscore_store.slicing.slice import Slice
+
+
+class ComparisonReport(NamedTuple):
+    query: CompareQuery
+    figures: Comparison
+    sides: dict[str, Slice]
+    common: Slice
+    """The filters that the two sides share."""
+
+    def why_url(self, score: ScoreComparison) -> str:
+        sides = {name: getattr(self.query, name) for name in ("by", "baseline", "candidate")}
+        is_lower = [score.key] if score.key in self.query.lower_is_better else None
+        return self.common.for_measure(score.key).url(
+            "/why", **sides, measure=score.key, lower_is_better=is_lower
+        )
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def aggregate(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
-    return await aggregating.aggregate(backends.database, scope, query)
+    return (
+        await load_aggregate(backends.database, await resolve_results(backends, scope, query), query)
+    ).figures
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def compare(backends: Backends, scope: Scope, query: CompareQuery) -> Comparison:
-    return await comparing.compare(backends.database, scope, query, await backends.evaluators(scope))
+async def compare(backends: Backends, scope: Scope, query: CompareQuery) -> ComparisonReport:
+    sides = await _resolve_sides(backends, scope, query)
+    common = await resolve_slice(backends, scope, query.filter_of())
+    return ComparisonReport(query, await load_comparison(backends.database, sides, query), sides, common)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def furthest_trials(
+    backends: Backends, scope: Scope, query: CompareQuery, measure: str, task: str, agent: str
+) -> dict[str, ShownTrial]:
+    """With no agent, the task is that of each side's own agent."""
+    of_task = {"task_id": [task]} | ({"agent_id": [agent]} if agent else {})
+    sides = {
+        name: side.with_filters(**of_task)
+        for name, side in (await _resolve_sides(backends, scope, query)).items()
+    }
+    return await load_furthest_trials(backends.database, sides, measure)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def sides_to_offer(backends: Backends, scope: Scope, by: str, within: SessionFilter) -> list[str]:
+    """Returns the values that a grouping has in a slice, with the newest, or else the commonest, last."""
+    database, slice = backends.database, await resolve_slice(backends, scope, within)
+    if by == "release":
+        return list(await releases.first_seen(database, slice.including_unscored(), MOST_LISTED + 1))
+    if by == "evaluator_version":
+        return await load_versions(database, slice, MOST_LISTED + 1)
+    query = BreakdownQuery(by=by, measures=["run/errors"], limit=MOST_LISTED + 1)
+    groups = (await load_breakdown(database, slice.including_unscored(), query)).figures.groups
+    return [group.value for group in reversed(groups) if group.value]
+
+
+async def _resolve_sides(backends: Backends, scope: Scope, query: CompareQuery) -> dict[str, Slice]:
+    return {
+        side: await resolve_slice(backends, scope, query.filter_of(side))
+        for side in ("baseline", "candidate")
+    }

@@ -9,15 +9,14 @@ from runscore_contracts.backfills import Estimate
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
-from runscore_contracts.queries.changes import BackfillRequest
 from runscore_contracts.rubrics import Rubric
 from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
 from runscore_domain.pricing import priced
 from runscore_runtime.backends import Backends
-from runscore_store.database.scope import Scope
 from runscore_store.records.backfills import writes
 from runscore_store.records.evaluators import reads as evaluators
 from runscore_store.records.sessions import transcripts
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluators import EvaluatorRow
 
 _SAMPLE = 20
@@ -25,17 +24,15 @@ _BYTES_A_TOKEN = 3.5
 _TOKENS_A_GRADE = 120
 
 
-async def estimate_backfill(
-    backends: Backends, scope: Scope, request: BackfillRequest, evaluator: EvaluatorRow
-) -> Estimate:
-    total = await writes.count_sessions(backends.database, scope, request, evaluator)
+async def estimate_backfill(backends: Backends, slice: Slice, evaluator: EvaluatorRow) -> Estimate:
+    total = await writes.count_sessions(backends.database, slice, evaluator)
     if not (evaluator.is_judge and total):
         return Estimate(total=total)
     database, rubric = backends.database, Rubric.model_validate(evaluator.judge)
     sizes = []
-    for session_id in await writes.sample_session_ids(database, scope, request, evaluator, _SAMPLE):
+    for session_id in await writes.sample_session_ids(database, slice, evaluator, _SAMPLE):
         try:
-            head = await transcripts.current_head(database, scope, session_id)
+            head = await transcripts.current_head(database, slice.scope, session_id)
             exported = await transcripts.build(database, head, folded=True)
             sizes.append(await asyncio.to_thread(_prompt_bytes, rubric, exported))
         except (TranscriptTooLargeError, UnknownSessionError):

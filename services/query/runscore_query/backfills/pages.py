@@ -40,7 +40,9 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
     return viewer.render(
         "backfill.html",
         past_sample=past_sample,
-        within_sample=filters.url(evaluation_state=_IN_A_SAMPLE),
+        within_sample=filters.url(
+            evaluation_state=None if filters.value_of("evaluation_state") else _IN_A_SAMPLE
+        ),
         filters=filters,
         once=once,
         offered=offered,

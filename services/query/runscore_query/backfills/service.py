@@ -8,6 +8,7 @@ from runscore_query.backfills.estimating import estimate_backfill
 from runscore_query.evaluators.choosing import chosen
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.backfills import reads, writes
@@ -19,7 +20,8 @@ async def count_and_estimate(backends: Backends, scope: Scope, request: Backfill
     rows = await backends.evaluators(scope)
     if request.evaluator or any(row.enabled for row in rows):
         rows = chosen(rows, request.evaluator)
-    estimates = {row.name: await estimate_backfill(backends, scope, request, row) for row in rows}
+    slice = await resolve_slice(backends, scope, request)
+    estimates = {row.name: await estimate_backfill(backends, slice, row) for row in rows}
     return BackfillCount(
         dry_run=True, total=sum(one.total for one in estimates.values()), evaluators=estimates
     )
@@ -32,9 +34,8 @@ async def start_backfill(
     """Two requests with the same `backfill_id` start one backfill."""
     evaluators = chosen(await backends.evaluators(scope), request.evaluator)
     is_repeated = backfill_id and await find_backfill(backends, scope, backfill_id)
-    backfill = await writes.create_backfill(
-        backends.database, scope, request, evaluators, backfill_id or uuid4()
-    )
+    slice = await resolve_slice(backends, scope, request)
+    backfill = await writes.create_backfill(backends.database, slice, evaluators, backfill_id or uuid4())
     if not is_repeated:
         names = ", ".join(evaluator.name for evaluator in evaluators)
         await audit.note(

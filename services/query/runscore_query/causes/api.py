@@ -19,7 +19,7 @@ async def break_down(
     scope: Scope = scope_for(service.breakdown),
 ) -> Breakdown:
     """The matching sessions by a dimension, most sessions first. One with several values counts in each."""
-    return await service.breakdown(backends, scope, query)
+    return (await service.breakdown(backends, scope, query)).figures
 
 
 @router.get("/explain")

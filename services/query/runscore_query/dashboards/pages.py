@@ -12,15 +12,15 @@ from pydantic import ValidationError
 from runscore_contracts.dashboards import Dashboard, DashboardRequest, Definition, Panel
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.fields import Text, Time
+from runscore_contracts.queries.base import write_url
 from runscore_contracts.states import Permission
-from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
+from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError, NotFoundError
 from runscore_query.agreement import service as agreement
-from runscore_query.causes import service as causes
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.paths import row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import WINDOWS, pairs_of, url_of
+from runscore_query.web.url_filters import WINDOWS
 
 router = page_router()
 
@@ -32,11 +32,13 @@ async def _saved(viewer: Viewer, dashboard_id: str) -> Dashboard:
 @router.get("/dashboards")
 async def dashboards_page(viewer: SignedIn) -> Response:
     alerts = await viewer.call(service.alerts)
-    reports = [
-        await viewer.call(service.report, board, viewer.now, with_previous=False)
-        for board in await viewer.call(service.list_all)
-    ]
-    return viewer.render("dashboards.html", reports=reports, alerts=alerts)
+    reports, withheld = [], []
+    for board in await viewer.call(service.list_all):
+        try:
+            reports.append(await viewer.call(service.report, board, viewer.now, with_previous=False))
+        except ForbiddenError as error:
+            withheld.append((board, error))
+    return viewer.render("dashboards.html", reports=reports, withheld=withheld, alerts=alerts)
 
 
 @router.get("/dashboards/new")
@@ -49,7 +51,15 @@ async def new_dashboard_page(viewer: SignedIn) -> Response:
 async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace, service.report)
     board = await _saved(viewer, dashboard_id)
-    return await _form(viewer, board, board.model_dump(mode="json"))
+    draft, grader = (
+        board.model_dump(mode="json"),
+        await viewer.call(evaluations.grader, board.definition.display),
+    )
+    # The thresholds of a measure that has been reversed are shown as they now hold.
+    for key, own in draft["definition"].get("display", {}).get("scores", {}).items():
+        if None not in (own.get("green"), own.get("amber")):
+            own["green"], own["amber"] = grader.bounds(key) or (None, None)
+    return await _form(viewer, board, draft)
 
 
 @router.post("/dashboards/new")
@@ -142,12 +152,10 @@ async def why_an_alert(
     measure: Annotated[Text, Query(min_length=1)],
     fell_at: Time | None = None,
 ) -> Response:
-    viewer.must_be_able_to(service.report)
-    definition = (await _saved(viewer, dashboard_id)).definition
-    is_lower = (await viewer.call(evaluations.grader, definition.display)).lower_is_better(measure)
-    return redirect(
-        url_of("/why", pairs_of(definition.why(measure, viewer.now, fell_at, lower_is_better=is_lower)))
+    query = await viewer.call(
+        service.why_query, await _saved(viewer, dashboard_id), viewer.now, measure, fell_at
     )
+    return redirect(write_url("/why", query.as_parameters()))
 
 
 @router.get("/dashboards/{dashboard_id}/figures")
@@ -162,17 +170,19 @@ async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response
     )
     panels = set(report.board.definition.display.panels)
     wanted = panels if report.now.total or report.now.score_stats else set()
-    within = report.query.of_sessions()
     reads: dict[str, Awaitable[Any]] = {}
     if Panel.SPEND in panels:
-        reads["spend"] = viewer.call(causes.spend, within)
+        reads["spend"] = viewer.call(service.spend, report)
     # Tool names are part of the events, which not every viewer may read.
     if Panel.TOOLS in wanted and viewer.can(Permission.EVENTS_READ):
         reads["tools"] = viewer.call(service.tool_use, report)
     if Panel.ACTIVITY in wanted:
         reads["activity"] = viewer.call(service.events_an_hour, report)
     scored = [key for key in report.keys if report.stats(key)] if Panel.SCORES in wanted else []
-    reads["trust"] = viewer.call(agreement.trust_in, scored, within)
+    if scored:
+        reads["trust"] = viewer.call(
+            agreement.agreement_by_score, scored, report.slice.including_unscored().filter
+        )
     figures = dict(zip(reads, await asyncio.gather(*reads.values()), strict=True))
     test = await viewer.call(service.last_test_alert, report.board.id, viewer.now)
     return viewer.render(template, test=test, report=report, wanted=wanted, figures=figures, alerts=alerts)

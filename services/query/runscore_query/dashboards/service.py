@@ -1,27 +1,34 @@
+import dataclasses
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from runscore_contracts.alerts import Alert
+from runscore_contracts.causes import Spend
 from runscore_contracts.dashboards import Dashboard, DashboardRequest
 from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.reading import Reading
 from runscore_contracts.states import Permission
 from runscore_domain import buckets
 from runscore_domain.errors import BadBodyError
 from runscore_query.dashboards.report import Report
-from runscore_query.evaluations.service import grader
+from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit, definitions
+from runscore_store.records import audit
 from runscore_store.records import dashboards as saved
 from runscore_store.records.alerts import drills
 from runscore_store.records.alerts import reads as alert_reads
 from runscore_store.records.sessions import releases
 from runscore_store.reports import panels
-from runscore_store.reports.aggregate import aggregate, aggregate_with_cells
+from runscore_store.reports.aggregate import load_aggregate
+from runscore_store.reports.explain import query_about
+from runscore_store.reports.spend import load_spend
+from runscore_store.slicing.measure import Measure
 
 _MOST_RELEASES = 20
 
@@ -59,13 +66,19 @@ async def replace(
     seen_at: datetime | None = None,
 ) -> Dashboard:
     """`seen_at` is the `updated_at` that its editor started from."""
-    await _check_thresholds(backends, scope, request)
+    await _check_thresholds(backends, scope, request, await saved.get(backends.database, scope, dashboard_id))
     return await saved.replace(backends.database, scope, dashboard_id, request, seen_at)
 
 
-async def _check_thresholds(backends: Backends, scope: Scope, request: DashboardRequest) -> None:
+async def _check_thresholds(
+    backends: Backends, scope: Scope, request: DashboardRequest, stored: Dashboard | None = None
+) -> None:
+    """Thresholds that are stored already stay valid when their measure is reversed, since they turn round with it."""
+    display, unchanged = request.definition.display, stored.definition.display.scores if stored else {}
+    changed = {key: own for key, own in display.scores.items() if own != unchanged.get(key)}
+    definitions = (await resolve_slice(backends, scope)).catalogue.definitions
     try:
-        Reading(await definitions.every(backends.database, scope), request.definition.display).check()
+        Reading(definitions, display.model_copy(update={"scores": changed})).check()
     except ValueError as error:
         raise BadBodyError(str(error)) from None
 
@@ -105,33 +118,55 @@ async def last_test_alert(
 async def report(
     backends: Backends, scope: Scope, board: Dashboard, now: datetime, *, with_previous: bool
 ) -> Report:
-    query, before = board.definition.query(now), None
+    database, query, previous = backends.database, board.definition.query(now), None
+    slice = await resolve_results(backends, scope, query)
+    deleted = slice.unknown_evaluators
+    slice = slice.with_filters(
+        evaluator=[name for name in slice.filter.evaluator if name not in deleted] or deleted
+    )
+    if not scope.allows(Permission.LABELS_READ):
+        query.featured_keys = [
+            key for key in query.featured_keys if Measure.named(slice, key).source != "label"
+        ]
     if with_previous and query.ts_from:
         unit, _ = buckets.plan("auto", (query.ts_from, now))
-        earlier = {
-            "ts_from": query.ts_from - (now - query.ts_from),
-            "ts_to": query.ts_from - timedelta.resolution,
-        }
-        before = await aggregate(
-            backends.database, scope, query.model_copy(update={**earlier, "bucket": unit})
+        earlier = slice.with_filters(
+            ts_from=query.ts_from - (now - query.ts_from), ts_to=query.ts_from - timedelta.resolution
         )
-    window, cells = await aggregate_with_cells(backends.database, scope, query)
-    reading = (await grader(backends, scope, board.definition.display)).over_all(window)
-    among = SessionFilter(**{name: getattr(query, name) for name in columns_of(Source.SESSION)})
+        previous = await load_aggregate(database, earlier, query.model_copy(update={"bucket": unit}))
+    window = await load_aggregate(database, slice, query)
+    grader = Grader(slice.catalogue.definitions, board.definition.display).over_all(window.figures)
+    among = SessionFilter(**{name: getattr(slice.filter, name) for name in columns_of(Source.SESSION)})
     first_seen = (
-        await releases.first_seen(backends.database, scope, among, _MOST_RELEASES) if with_previous else {}
+        await releases.first_seen(database, dataclasses.replace(slice, filter=among), _MOST_RELEASES)
+        if with_previous
+        else {}
     )
-    return Report(board, query, window, cells, before, reading, now, first_seen)
+    return Report(board, query.featured_keys, window, previous, grader, now, first_seen, deleted)
 
 
-@needs(Permission.EVALUATIONS_READ, Permission.EVENTS_READ)
-async def tool_use(backends: Backends, scope: Scope, of: Report) -> list[panels.ToolUse]:
-    return await panels.tool_use(backends.database, scope, of.query)
+@needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
+async def why_query(
+    backends: Backends, scope: Scope, board: Dashboard, now: datetime, measure: str, fell_at: datetime | None
+) -> ExplainQuery:
+    slice = await resolve_results(backends, scope, board.definition.query(now))
+    is_lower = Reading(slice.catalogue.definitions, board.definition.display).lower_is_better(measure)
+    return query_about(slice, measure, fell_at, lower_is_better=is_lower)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def events_an_hour(backends: Backends, scope: Scope, of: Report) -> list[float]:
-    """For each bucket of the report's timeline."""
-    timeline = of.now.timeline
-    counts = await panels.event_counts(backends.database, scope, of.query, timeline.bucket_unit)
-    return [counts.get(bucket.ts, 0) / of.hours_in(bucket) for bucket in timeline.buckets]
+async def spend(backends: Backends, scope: Scope, report: Report) -> Spend:
+    async with backends.database.snapshot(scope) as session:
+        return await load_spend(session, report.slice.including_unscored())
+
+
+@needs(Permission.EVALUATIONS_READ, Permission.EVENTS_READ)
+async def tool_use(backends: Backends, scope: Scope, report: Report) -> list[panels.ToolUse]:
+    return await panels.load_tool_use(backends.database, report.slice)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def events_an_hour(backends: Backends, scope: Scope, report: Report) -> list[float]:
+    """Returns a rate for each bucket of the report's timeline."""
+    counts = await panels.count_events_by_bucket(backends.database, report.slice, report.bucket_width)
+    return [counts.get(bucket.ts, 0) / report.hours_in(bucket) for bucket in report.now.timeline.buckets]

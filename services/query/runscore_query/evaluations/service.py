@@ -5,7 +5,7 @@ from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import EvaluationPage, JobPage
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.limits import MAX_ID_BYTES
-from runscore_contracts.queries.filters import EvaluationFilter, SessionFilter
+from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
@@ -13,26 +13,27 @@ from runscore_query.web.grading import Grader
 from runscore_query.web.offers import MOST_LISTED, Offer
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_store.database.scope import Scope
-from runscore_store.records import definitions, failure_groups
+from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import reads
 from runscore_store.records.facets import names
 from runscore_store.records.jobs import reads as job_reads
-from runscore_store.records.labels import reads as label_reads
 from runscore_store.records.sessions import releases
 from runscore_store.reports import new_failures as news
+from runscore_store.slicing.resolving import load_label_keys
 
 _MOST_CHOICES = 300
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def page(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
-    return await reads.page(backends.database, scope, query)
+    return await reads.page(backends.database, await resolve_results(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
-    return await reads.count(backends.database, scope, query, most)
+    return await reads.count(backends.database, await resolve_results(backends, scope, query), most)
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -52,7 +53,7 @@ async def score_keys(backends: Backends, scope: Scope) -> list[str]:
 
 @needs(Permission.EVALUATIONS_READ)
 async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, str]] = ()) -> Offer:
-    database = backends.database
+    database, everything = backends.database, await resolve_slice(backends, scope)
 
     async def some(kind: str, most: int = MOST_LISTED + 1) -> list[str]:
         return list(filter(_fits_a_form, await names.some(database, scope, kind, most)))
@@ -61,14 +62,14 @@ async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, 
         name: await some(dimension.facet) for name, dimension in DIMENSIONS.items() if name != "release"
     }
     values["release"] = list(
-        filter(_fits_a_form, await releases.first_seen(database, scope, SessionFilter(), MOST_LISTED + 1))
+        filter(_fits_a_form, await releases.first_seen(database, everything, MOST_LISTED + 1))
     )
-    added = [one.name for one in await backends.evaluators(scope) if one.endpoint]
+    added = [one.name for one in everything.evaluators if one.enabled]
     values["evaluator"] = sorted({*values["evaluator"], *added})
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
     async with database.snapshot(scope) as session:
         labels = await failure_groups.labels(session, scope, failures)
-        label_keys = await label_reads.keys(session, scope)
+        label_keys = await load_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
         is_profiling = await news.is_profiling(session, scope)
     values["failure"].sort(key=lambda name: labels.get(name, name))
     return Offer(
@@ -99,4 +100,4 @@ def _fits_a_form(value: str) -> bool:
 
 @needs(Permission.EVALUATIONS_READ)
 async def grader(backends: Backends, scope: Scope, display: Display | None = None) -> Grader:
-    return Grader(await definitions.every(backends.database, scope), display or Display())
+    return Grader((await resolve_slice(backends, scope)).catalogue.definitions, display or Display())

@@ -11,6 +11,7 @@ from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
 from runscore_contracts.labels import Check
 from runscore_contracts.measures import OF_LABELS
+from runscore_contracts.queries.base import write_url
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.queries.syntax import write_score_range
 from runscore_contracts.states import EvaluationStatus, Permission
@@ -23,26 +24,26 @@ from runscore_query.evaluators import service
 from runscore_query.evaluators.form import CriterionFields, EvaluatorFields
 from runscore_query.web.paths import EvaluatorName
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import url_of
 from runscore_runtime.http.errors import as_failure
 
 router = page_router()
 
 _FAILED = [EvaluationStatus.ERROR, EvaluationStatus.TIMEOUT]
-_AT_REST = ("evaluation_state", "evaluated,stale")
 _BEHIND_EACH_FIGURE = {
-    "scored": [_AT_REST, ("status", "done")],
-    "waiting": [("evaluation_state", "queued,evaluating,paused")],
-    "failed": [_AT_REST, ("status", "error,timeout")],
-    "filtered": [("evaluation_state", "filtered")],
-    "not_sampled": [("evaluation_state", "not_sampled")],
-    "unscored": [("evaluation_state", "open,no_evaluator")],
+    "scored": {"evaluation_state": "evaluated,stale", "status": "done"},
+    "waiting": {"evaluation_state": "queued,evaluating,paused"},
+    "failed": {"evaluation_state": "evaluated,stale", "status": "error,timeout"},
+    "filtered": {"evaluation_state": "filtered"},
+    "not_sampled": {"evaluation_state": "not_sampled"},
+    "unscored": {"evaluation_state": "open,no_evaluator"},
 }
 
 
 def _sessions_url_for_figure(evaluator: EvaluatorDetail, figure: str) -> str:
-    since = [("ts_from", format_time(evaluator.coverage.since))] if evaluator.coverage.since else []
-    return url_of("/sessions", [("evaluator", evaluator.name), *_BEHIND_EACH_FIGURE[figure], *since])
+    since = evaluator.coverage.since and format_time(evaluator.coverage.since)
+    return write_url(
+        "/sessions", {"evaluator": evaluator.name, **_BEHIND_EACH_FIGURE[figure], "ts_from": since}
+    )
 
 
 async def _overview_context(viewer: Viewer) -> dict[str, Any]:
@@ -159,7 +160,7 @@ async def _save(
                 "score_filters": write_score_range(OF_LABELS + key),
                 "once": uuid4(),
             }
-            return redirect(url_of("/backfill", labelled.items()))
+            return redirect(write_url("/backfill", labelled))
         return redirect(f"/evaluators#evaluator-{saved.name}")
     new = fields.to_request(NewEvaluator, **address, name=fields.name)
     try:
@@ -170,7 +171,7 @@ async def _save(
             raise
     if made.coverage.unscored and viewer.can(Permission.EVALUATIONS_TRIGGER):
         history = {"evaluator": made.name, "evaluation_state": "open", "once": uuid4(), "offered": "true"}
-        return redirect(url_of("/backfill", history.items()))
+        return redirect(write_url("/backfill", history))
     return redirect(f"/evaluators#evaluator-{made.name}")
 
 

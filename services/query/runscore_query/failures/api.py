@@ -18,7 +18,8 @@ async def list_failure_groups(
     query: Annotated[FailureQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.page)
 ) -> FailurePage:
     """The failure groups of the matching sessions, most sessions first."""
-    return await service.page(backends, scope, query)
+    page, _ = await service.page(backends, scope, query)
+    return page
 
 
 @router.patch("/failures/{group_id}")

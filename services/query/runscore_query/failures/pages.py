@@ -36,7 +36,7 @@ async def failures_page(viewer: SignedIn) -> Response:
     listed = filters.at("/sessions", _OWN)
     scores = [value for name, value in filters.pairs if name == "measures"]
     scores = scores or (await viewer.call(causes.usual_scores, listed.query(SessionFilter)))[:_MOST_EFFECTS]
-    page = await viewer.call(
+    page, slice = await viewer.call(
         service.page, filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
     )
     kinds = {
@@ -49,12 +49,12 @@ async def failures_page(viewer: SignedIn) -> Response:
     return viewer.render(
         "failures.html",
         filters=filters,
-        listed=listed,
+        slice=slice,
         state=state,
         page=page,
         scores=scores,
         kinds=kinds,
-        grouping=Grouping,
+        by_failure=Grouping("failure"),
         grader=(await viewer.call(evaluations.grader)).over((key, one.avg) for key, one in effects),
         offer=offer,
     )

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.label_values import read_value
 from runscore_contracts.labels import LabelSource
-from runscore_contracts.queries.base import RowNumber
+from runscore_contracts.queries.base import RowNumber, write_url
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.rubrics import Criterion, Rubric
 from runscore_contracts.states import Permission
@@ -26,7 +26,7 @@ from runscore_query.web.formats import session_url
 from runscore_query.web.paths import SessionId, row_id
 from runscore_query.web.refusals import REFUSALS, in_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import UrlFilters, url_of
+from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
@@ -158,7 +158,7 @@ async def review_page(
         session_id = progress.items[place].session_id
         view = View(UrlFilters(session_url(session_id), (), viewer.now))
         shown = {
-            "session": await viewer.call(sessions.head_of_run, session_id),
+            "session": await viewer.call(sessions.get_without_results, session_id),
             "run": await viewer.call(sessions.run, session_id, view, page),
             "view": view,
             "pieces": pieces,
@@ -170,9 +170,7 @@ async def review_page(
         place=place,
         author=author,
         answers=ANSWERS[progress.review.kind],
-        url=lambda **more: url_of(
-            f"/review/{review_id}", [*([("as", named)] if named else []), *more.items()]
-        ),
+        url=lambda **more: write_url(f"/review/{review_id}", {"as": named or None, **more}),
         **shown,
     )
 
@@ -192,4 +190,4 @@ async def take_turn(
         await viewer.call(service.undo, *turn)
     else:
         await viewer.call(service.answer, *turn, form.said, form.comment)
-    return redirect(url_of(f"/review/{review_id}", [("as", named)] if named else []))
+    return redirect(write_url(f"/review/{review_id}", {"as": named or None}))

@@ -11,7 +11,6 @@ from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSourc
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
-from runscore_contracts.reading import Reading
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.reviews import ANSWERS, NewReview
@@ -20,11 +19,11 @@ from runscore_query.agreement import service as agreement
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit, definitions
+from runscore_store.records import audit
 from runscore_store.records.labels import reads, reviews, writes
 from runscore_store.records.labels.reviews import Progress
-from runscore_store.reports import pairing
-from runscore_store.slicing.values import check_measures
+from runscore_store.slicing.resolving import load_label_keys
+from runscore_store.slicing.selecting import count_sessions
 from runscore_store.tables.labels import ReviewRow
 
 _TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIONS_READ
@@ -83,7 +82,7 @@ async def page(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage
 @needs(Permission.EVALUATIONS_READ)
 async def keys(backends: Backends, scope: Scope) -> list[str]:
     async with backends.database.snapshot(scope) as session:
-        return await reads.keys(session, scope)
+        return await load_label_keys(session, scope)
 
 
 @needs(Permission.LABELS_DELETE)
@@ -105,10 +104,12 @@ async def take_back(backends: Backends, scope: Scope, label_id: int) -> None:
 async def start_review(
     backends: Backends, scope: Scope, review_id: UUID, new: NewReview, within: SessionFilter
 ) -> None:
-    database = backends.database
+    database, slice = backends.database, await agreement.resolve_scored_slice(backends, scope, within)
     async with database.snapshot(scope) as session:
         # A window that leaves no session out is no narrower, so its labels should count for all of them.
-        if within.ts_from and not await reviews.has_earlier(session, scope, within):
+        if within.ts_from and not await count_sessions(
+            session, slice.with_filters(ts_from=None, ts_to=within.ts_from), 1
+        ):
             within = within.model_copy(update={"ts_from": None})
     if not new.score and new.draw != "random":
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
@@ -119,10 +120,8 @@ async def start_review(
         found = [one.session_id for one in paired.pairs if paired.disagrees(one) and not one.is_kept_aside]
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
-        is_lower = Reading(await definitions.every(database, scope)).lower_is_better(new.score or "")
         async with database.snapshot(scope) as session:
-            await check_measures(session, scope, [new.score] if new.score else [], "score")
-            session_ids = await reviews.draw(session, scope, within, new, is_lower_better=is_lower)
+            session_ids = await reviews.draw(session, slice, new, as_stored(within))
     if not session_ids:
         raise BadBodyError("No session of this slice is left to review in that way.")
     await reviews.create(database, scope, review_id, new, within, session_ids)
@@ -136,7 +135,7 @@ async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str,
     if check is None or (check.label == new.key and new.kind == "scale" and check.label_threshold is None):
         check = check or Check(score=score, label=new.key)
         check.label_threshold = 3 if new.kind == "scale" else None
-        await pairing.save_check(backends.database, scope, check)
+        await agreement.save_check(backends, scope, check)
 
 
 @needs(*_TO_REVIEW)

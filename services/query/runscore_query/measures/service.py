@@ -16,10 +16,12 @@ from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records import definitions
 from runscore_store.records.facets import names
-from runscore_store.records.labels import reads as label_reads
+from runscore_store.slicing.catalogue import Catalogue
+from runscore_store.slicing.resolving import load_label_keys
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -32,9 +34,9 @@ async def list_all(backends: Backends, scope: Scope) -> list[Measure]:
         for name in await names.of_kind(backends.database, scope, facet)
     }
     async with backends.database.snapshot(scope) as session:
-        for key in await label_reads.keys(session, scope):
+        for key in await load_label_keys(session, scope):
             found[OF_LABELS + key] = Measure(name=OF_LABELS + key, kind="number", defined_by=None)
-    found |= await definitions.every(backends.database, scope)
+    found |= (await _catalogue(backends, scope)).definitions
     return [found[name] for name in sorted(found)]
 
 
@@ -44,25 +46,25 @@ async def define(backends: Backends, scope: Scope, name: str, definition: Measur
     is_lower = definition.lower_is_better
     if is_lower is None:
         # What the evaluator declares will then hold, and a person's earlier setting will not.
-        is_lower = (await definitions.declared(backends.database, scope)).get(name, {}).get("lower_is_better")
+        is_lower = (await _catalogue(backends, scope)).declared.get(name, {}).get("lower_is_better")
     try:
         check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
     except ValueError as error:
         raise BadQueryError(str(error)) from None
     await definitions.define(backends.database, scope, name, definition)
-    defined = await definitions.every(backends.database, scope)
+    defined = (await _catalogue(backends, scope)).definitions
     return defined.get(name) or Measure(name=name, kind="number", defined_by=None)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str, Any]]:
-    return await definitions.set_by_people(backends.database, scope)
+    return (await _catalogue(backends, scope)).set_by_people
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> Measure:
     """A new direction alone turns the thresholds round with it."""
-    own = (await definitions.set_by_people(backends.database, scope)).get(name, {})
+    own = (await _catalogue(backends, scope)).set_by_people.get(name, {})
     given = wanted.model_dump(exclude_unset=True)
     if wanted.lower_is_better is not None and own.keys() >= {"green", "amber"}:
         green, amber = sorted((own["green"], own["amber"]), reverse=not wanted.lower_is_better)
@@ -72,6 +74,10 @@ async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureCha
     except ValidationError as error:
         raise BadQueryError(reason_of(error.errors()[0])) from None
     return await define(backends, scope, name, definition)
+
+
+async def _catalogue(backends: Backends, scope: Scope) -> Catalogue:
+    return (await resolve_slice(backends, scope)).catalogue
 
 
 def _check_name(name: str) -> None:

@@ -98,7 +98,9 @@ async def session_page(
     """A page that follows the run says how many events it has `seen`, and needs only the run again."""
     sees_run = viewer.can(Permission.EVENTS_READ)
     sees_scores = viewer.can(Permission.EVALUATIONS_READ) and seen is None
-    session = await viewer.call(service.head_of_run if sees_run else service.get, session_id)
+    session = await viewer.call(
+        service.get if sees_scores or not sees_run else service.get_without_results, session_id
+    )
     if seen == session.event_count:
         return Response(status_code=204)
     run = await viewer.call(service.run, session_id, view, page or 1) if sees_run else None

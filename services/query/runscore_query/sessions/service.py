@@ -10,7 +10,7 @@ from runscore_contracts.queries.changes import PruneQuery
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.lists import SessionQuery, SortedSessions
 from runscore_contracts.sessions import Pruned, Session, SessionPage
-from runscore_contracts.states import Permission
+from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.searches import SoFar
 from runscore_query.evaluators.choosing import chosen
@@ -22,6 +22,7 @@ from runscore_query.sessions.view import View
 from runscore_query.web.hits import Hit, hit_in
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_runtime.slices import resolve_slice
 from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
@@ -68,19 +69,19 @@ class Neighbours(NamedTuple):
 
 @needs(Permission.EVALUATIONS_READ)
 async def page(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
-    return await reads.page(backends.database, scope, query, await backends.evaluators(scope))
+    return await reads.page(backends.database, await resolve_slice(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def searched_page(
     backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
 ) -> tuple[SessionPage, SoFar | None]:
-    return await searching.page(backends.database, scope, query, await backends.evaluators(scope), so_far)
+    return await searching.page(backends.database, await resolve_slice(backends, scope, query), query, so_far)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
-    return await reads.count(backends.database, scope, query, most, await backends.evaluators(scope))
+    return await reads.count(backends.database, await resolve_slice(backends, scope, query), most)
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -89,8 +90,9 @@ async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: 
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     is_cut = False
     if query.search and not query.sort:
-        evaluators = await backends.evaluators(scope)
-        found, is_cut = await searching.count(backends.database, scope, query, most + 1, evaluators)
+        found, is_cut = await searching.count(
+            backends.database, await resolve_slice(backends, scope, query), most + 1
+        )
     else:
         found = await count(backends, scope, query, most + 1)
     if found > most:
@@ -124,29 +126,30 @@ async def whole_slice(
             found = await page(backends, scope, query.model_copy(update={"cursor": found.next_cursor}))
             yield found.sessions
 
-    return await reads.score_keys(backends.database, scope, query, await backends.evaluators(scope)), pages()
+    return await reads.score_keys(backends.database, await resolve_slice(backends, scope, query)), pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def get(backends: Backends, scope: Scope, session_id: str) -> Session:
-    return await _get(backends, scope, session_id)
-
-
-async def _get(backends: Backends, scope: Scope, session_id: str) -> Session:
-    return await reads.get(backends.database, scope, session_id, await backends.evaluators(scope))
+    return await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
 
 
 @needs(Permission.EVENTS_READ)
-async def head_of_run(backends: Backends, scope: Scope, session_id: str) -> Session:
-    """For one who may read the run, if not its scores."""
-    return await _get(backends, scope, session_id)
+async def get_without_results(backends: Backends, scope: Scope, session_id: str) -> Session:
+    """Returns a session for someone who may read its run, and not its scores."""
+    session = await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
+    no_results: dict[str, object] = {
+        "evaluators": {},
+        "latest_evaluation": None,
+        "evaluation_state": EvaluationState.NO_EVALUATOR,
+    }
+    return session.model_copy(update=no_results)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, of: Session) -> Neighbours:
-    return Neighbours(
-        *await searching.neighbours(backends.database, scope, query, of, await backends.evaluators(scope))
-    )
+async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, current: Session) -> Neighbours:
+    slice = await resolve_slice(backends, scope, query)
+    return Neighbours(*await searching.neighbours(backends.database, slice, query.sort, current))
 
 
 @needs(Permission.EVENTS_READ)

@@ -43,8 +43,8 @@ class Columns(NamedTuple):
 
 
 def scored(standing: Standing | None) -> Evaluation | None:
-    """The result whose scores are shown. A failure does not hide those before it."""
-    return (standing.last_done or standing.latest) if standing else None
+    """Returns the result whose scores are shown: the one that the filters count, or else the last that did not fail."""
+    return (standing.matched or standing.last_done or standing.latest) if standing else None
 
 
 def scores_of(standing: Standing | None) -> dict[str, Any]:

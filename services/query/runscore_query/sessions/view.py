@@ -5,7 +5,7 @@ from functools import cached_property
 
 from runscore_domain import phrases
 from runscore_query.sessions.excerpts import Phrase
-from runscore_query.web.url_filters import UrlFilters, url_of
+from runscore_query.web.url_filters import UrlFilters
 
 OWN_PARAMETERS = ("at", "page", "find", "spans", "seen")
 
@@ -32,5 +32,5 @@ class View:
 
     def url(self, ending: str = "", **changes: object) -> str:
         """A change to None takes the parameter away."""
-        kept = [pair for pair in self.pairs if pair[0] not in changes]
-        return url_of(self.slice.path + ending, [*kept, *(pair for pair in changes.items() if pair[1])])
+        kept = self.slice.adding(self.pairs).adding([], changes)
+        return kept.url(self.slice.path + ending, **{name: value or None for name, value in changes.items()})

@@ -1,14 +1,13 @@
 """How values are written on a page."""
 
 import json
-import math
 import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 from markupsafe import Markup
 
-from runscore_contracts.figures import telling_apart
+from runscore_contracts.figures import format_duration, format_measure
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -26,25 +25,15 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
 
 
-def score(value: object, unit: bool = True) -> str:
-    """Two decimals on the 0..1 scale, and otherwise what the size calls for."""
+def score(value: object, unit: bool = True, name: str = "") -> str:
+    """Writes a score of any type. One on the `unit` scale from 0 to 1 keeps two decimals."""
     if value is None:
         return "n/a"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if not (isinstance(value, int | float) and is_number(value)):
-        return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 40)
-    if 0 < abs(value) < 0.005 or abs(value) >= 1e12:
-        return f"{value:.3g}"
-    if 0.995 <= value < 1:
-        return telling_apart(value, 1)[0]
-    return f"{value:,.2f}" if unit else f"{value:,.2f}".rstrip("0").rstrip(".")
-
-
-def apart(first: float, second: float, unit: bool = True) -> tuple[str, str]:
-    """Two scores side by side, which read the same only if they are."""
-    texts = score(first, unit), score(second, unit)
-    return texts if texts[0] != texts[1] or math.isclose(first, second) else telling_apart(first, second)
+    if isinstance(value, int | float) and is_number(value):
+        return format_measure(name, value, is_unit=unit)
+    return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 40)
 
 
 def count(number: float) -> str:
@@ -56,13 +45,7 @@ def moment(time: datetime) -> str:
 
 
 def span(duration: timedelta | float) -> str:
-    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
-        if seconds >= size:
-            return f"{seconds / size:,.1f} {unit}".replace(".0 ", " ")
-    return f"{seconds:.1f} s".replace(".0 ", " ")
+    return format_duration(duration.total_seconds() if isinstance(duration, timedelta) else duration)
 
 
 def shorten(text: str, most: int) -> str:

@@ -17,17 +17,21 @@ from starlette.datastructures import QueryParams
 
 from runscore_contracts import measures
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.figures import brief, percent, plural
+from runscore_contracts.figures import brief, format_change, format_interval, percent, plural
 from runscore_contracts.limits import MAX_SCORE_KEYS
+from runscore_contracts.measures import reasoning_for
 from runscore_contracts.money import dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
+from runscore_contracts.queries.base import write_url
+from runscore_contracts.queries.lists import worst_first
 from runscore_contracts.queries.syntax import write_pair
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from runscore_query.sessions import standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
+from runscore_query.web.offers import MOST_LISTED
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_query.web.url_filters import WINDOWS, UrlFilters, as_query, side_in_words, word_for
+from runscore_query.web.url_filters import WINDOWS, UrlFilters, side_in_words, word_for
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import Failure, as_failure
@@ -63,7 +67,12 @@ _templates.globals |= {
     "uuid4": uuid4,
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),
-    "apart": formats.apart,
+    "MOST_LISTED": MOST_LISTED,
+    "format_change": format_change,
+    "format_interval": format_interval,
+    "reasoning_for": reasoning_for,
+    "worst_first": worst_first,
+    "write_url": write_url,
     "word_for": word_for,
     "side_in_words": side_in_words,
     "windows": WINDOWS,
@@ -83,7 +92,6 @@ _templates.filters |= {
         dollars,
         brief,
         percent,
-        as_query,
     )
 }
 

@@ -6,17 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self, TypeVar
-from urllib.parse import urlencode
 
 from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.measures import OF_RUNS
-from runscore_contracts.queries.base import Query
+from runscore_contracts.queries.base import Query, write_url
 from runscore_contracts.queries.syntax import (
     Grouping,
+    is_pair,
     parse_score_ranges,
+    read_pair,
     split_score_ranges,
     write_score_range,
 )
@@ -53,6 +54,15 @@ _OF_THE_VIEW = (
     "random",
 )
 """They say what a page shows of its slice, and are no chips."""
+_ALL_MUST_HOLD = (
+    "score_filters",
+    *ALL_OF.values(),
+    "without",
+    "without_tool",
+    "with_measure",
+    "with_value",
+    "measures",
+)
 _OF_THE_PLACE = ("cursor", "found", "reached")
 _OF_THE_FORM = ("new_search", "from_day", "to_day", "score_key", "score_min", "score_max")
 
@@ -72,6 +82,9 @@ _WORDS = {
     "with_failure": "also has the failure",
     "without_tool": "does not call",
     "without": "no",
+    "with_measure": "has",
+    "with_value": "with",
+    "measures": "also",
     "failed_tool": "an error in",
     "run/cost_usd": "cost",
     "run/duration_secs": "duration",
@@ -79,6 +92,14 @@ _WORDS = {
     "run/output_tokens": "tokens out",
     "run/tool_calls": "tool calls",
     "run/errors": "errors",
+}
+
+
+_EVALUATED = {
+    "latest": "by the latest result",
+    "newest": "by the newest result in view",
+    "any": "by any result",
+    "not_yet": "not yet",
 }
 
 
@@ -93,24 +114,6 @@ def side_in_words(by: str, side: str) -> str:
         if by == "time"
         else f"{word_for(by)} {side}"
     )
-
-
-def url_of(path: str, pairs: Iterable[tuple[str, object]]) -> str:
-    query = urlencode(list(dict.fromkeys(pairs)), safe=":")
-    return f"{path}?{query}" if query else path
-
-
-def pairs_of(fields: Query | Mapping[str, Any]) -> list[tuple[str, str]]:
-    given = fields.model_dump(mode="json", exclude_defaults=True) if isinstance(fields, Query) else fields
-    return [
-        (name, one)
-        for name, value in given.items()
-        for one in (value if isinstance(value, list) else [value])
-    ]
-
-
-def as_query(fields: Mapping[str, Any]) -> str:
-    return urlencode(pairs_of(fields))
 
 
 class Chip(NamedTuple):
@@ -218,17 +221,25 @@ class UrlFilters:
     def cleared(self) -> Self:
         return replace(self, pairs=tuple(pair for pair in self.pairs if pair[0] in _OF_THE_VIEW), cursor=None)
 
-    def narrowed_to(self, by: Grouping, value: str) -> Self:
-        """One group of the slice."""
-        values = [one for name, one in self.pairs if name == by.parameter]
-        if by.parameter in ALL_OF and values:
-            return self.adding([(ALL_OF[by.parameter], value)])
-        kept = [*by.others_among(values), by.filter_value(value)]
-        return self.adding(((by.parameter, one) for one in kept), [by.parameter])
+    def comparing_by(self, by: str) -> Self:
+        """Returns the same slice compared by another grouping, with no sides yet and no filter on that grouping."""
+        kept = self.adding([("by", by)], ("by", "baseline", "candidate"))
+        if by == "time":
+            return kept.adding([], ("window", "ts_from", "ts_to"))
+        grouping = Grouping.read(by)
+        others = grouping.others_among(
+            value for name, value in self.pairs if name == grouping.parameter and is_pair(value)
+        )
+        return kept.adding(((grouping.parameter, value) for value in others), [grouping.parameter])
 
     def url(self, path: str | None = None, **more: object) -> str:
-        pairs = [*self.pairs, *((name, value) for name, value in more.items() if value is not None)]
-        return url_of(path or self.path, pairs)
+        """`more` takes the place of the filters of the same names."""
+        parameters: dict[str, list[str]] = {}
+        for name, value in self.pairs:
+            parameters.setdefault(name, []).append(value)
+        return write_url(
+            path or self.path, parameters | {name: value for name, value in more.items() if value is not None}
+        )
 
     def adding(self, pairs: Iterable[tuple[str, str]], without: Iterable[str] = ()) -> Self:
         kept = [pair for pair in self.pairs if pair[0] not in without]
@@ -252,18 +263,15 @@ class UrlFilters:
         except ValidationError as error:
             raise describe_invalid(error.errors()[0], "query") from None
 
-    def chips(self, labels: Mapping[str, str] = {}) -> Iterator[Chip]:
-        """`labels` are of failure groups."""
+    def chips(self, labels: Mapping[str, str] = {}, only: str | None = None) -> Iterator[Chip]:
+        """Yields a chip for each filter, or `only` for one parameter's values. `labels` name the failure groups."""
         subjects = set()
-        for name, value in (pair for pair in self.pairs if pair[0] not in _OF_THE_VIEW):
+        for name, value in (
+            pair for pair in self.pairs if (pair[0] == only if only else pair[0] not in _OF_THE_VIEW)
+        ):
             rest = replace(self, pairs=tuple(other for other in self.pairs if other != (name, value)))
             subject = name, value.partition(":")[0] if name in ("tag", "category") else ""
-            widens = subject in subjects and name not in (
-                "score_filters",
-                *ALL_OF.values(),
-                "without",
-                "without_tool",
-            )
+            widens = subject in subjects and name not in _ALL_MUST_HOLD
             subjects.add(subject)
             text = labels.get(value, value) if name == "failure" else _describe(name, value)
             yield Chip(name, value, "or " * widens + word_for(name), text, rest.url())
@@ -278,10 +286,16 @@ def _length_of(window: str) -> timedelta:
 
 def _describe(name: str, value: str) -> str:
     with suppress(ValueError):
-        if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to"):
+        if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to", "last_event_from", "last_event_to"):
             return formats.moment(parse_time(value))
         if name == "sort":
             return f"{word_for(value.removeprefix('-'))}, {'highest' if value.startswith('-') else 'lowest'} first"
+        if name in ("measures", "with_measure"):
+            return word_for(value)
+        if name == "with_value":
+            return " ".join(read_pair(value))
+        if name == "evaluated":
+            return _EVALUATED.get(value, value)
         if name == "window" and value == "all":
             return "all time"
         if name == "score_filters":

@@ -3,33 +3,35 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
 from runscore_contracts.alerts import AlertKind
 from runscore_contracts.dashboards import Dashboard
-from runscore_contracts.dimensions import Source, columns_of
 from runscore_contracts.queries.reports import AggregateQuery
 from runscore_contracts.reading import Reading
+from runscore_contracts.states import Permission
 from runscore_domain import alerts
 from runscore_domain.errors import BadQueryError, QueryTooSlowError, StoreUnavailableError
 from runscore_runtime.backends import Backends
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Rounds, loop
+from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_scheduler.alerts import webhooks
 from runscore_store.database import clock
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records import dashboards as saved
-from runscore_store.records import definitions
 from runscore_store.records.alerts import reads, writes
 from runscore_store.records.alerts.writes import Check
 from runscore_store.records.orgs.reads import every_scope
-from runscore_store.reports import explaining
-from runscore_store.reports import new_failures as news
-from runscore_store.reports import recent_scores as runs
-from runscore_store.reports.aggregate import aggregate
+from runscore_store.reports.aggregate import load_aggregate
+from runscore_store.reports.explain import load_explanation, query_about
+from runscore_store.reports.new_failures import load_new_failures
+from runscore_store.reports.recent_scores import load_recent_values
+from runscore_store.slicing.slice import Slice
 
 
 @loop("checking alerts")
@@ -49,10 +51,15 @@ async def check_alerts(backends: Backends) -> Rounds:
 async def _check(backends: Backends, scope: Scope) -> list[Exception]:
     """A dashboard that is too heavy neither silences the others nor ends its own alerts. Its error is returned."""
     database, checks, errors = backends.database, [], {}
+    # A dashboard may watch labels. An alert quotes no transcript, so this scope may not read events.
+    reader = replace(scope, permissions=frozenset({Permission.LABELS_READ}))
     for board in await saved.list_all(database, scope):
         try:
-            reading = Reading(await definitions.every(database, scope), board.definition.display)
-            subject = _Subject(database, scope, board, reading, await clock.now(database))
+            now = await clock.now(database)
+            slice = await resolve_results(backends, reader, board.definition.query(now))
+            subject = _Subject(
+                backends, board, slice, Reading(slice.catalogue.definitions, board.definition.display), now
+            )
             checks += [await _check_one(subject, kind) for kind in set(board.definition.alerts)]
         except StoreUnavailableError:
             raise
@@ -65,11 +72,17 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
 
 
 class _Subject(NamedTuple):
-    database: Database
-    scope: Scope
+    """A dashboard that is being checked."""
+
+    backends: Backends
     board: Dashboard
+    slice: Slice
     reading: Reading
     now: datetime
+
+    @property
+    def database(self) -> Database:
+        return self.backends.database
 
     @property
     def query(self) -> AggregateQuery:
@@ -79,54 +92,55 @@ class _Subject(NamedTuple):
 _Pasts = Mapping[str | None, alerts.Past]
 
 
-async def _check_one(of: _Subject, kind: AlertKind) -> Check:
-    past = await reads.past(of.database, of.scope, of.board.id, kind)
-    found = await _CHECKS[kind](of, past)
+async def _check_one(subject: _Subject, kind: AlertKind) -> Check:
+    past = await reads.past(subject.database, subject.slice.scope, subject.board.id, kind)
+    found = await _CHECKS[kind](subject, past)
     for key, trouble in found.items():
         is_new = key not in past or past[key].ended_at
-        is_of_a_score = kind in alerts.OF_SCORES and alerts.is_watched(kind, key, of.board.definition.display)
+        is_of_a_score = kind in alerts.OF_SCORES and alerts.is_watched(
+            kind, key, subject.board.definition.display
+        )
         if key and is_new and is_of_a_score and isinstance(trouble, alerts.Trouble):
-            asked = of.board.definition.why(
-                key, of.now, trouble.fell_at, lower_is_better=of.reading.lower_is_better(key)
+            asked = query_about(
+                subject.slice, key, trouble.fell_at, lower_is_better=subject.reading.lower_is_better(key)
             )
             # An alert is worth more without its cause than not at all.
             with suppress(QueryTooSlowError, BadQueryError):
-                findings = (await explaining.explain(of.database, of.scope, asked)).findings
+                sides = [
+                    await resolve_slice(subject.backends, subject.slice.scope, side) for side in asked.sides()
+                ]
+                findings = (await load_explanation(subject.database, sides, asked)).findings
                 found[key] = trouble._replace(why=findings[0].sentence if findings else None)
-    return Check(of.board, kind, found)
+    return Check(subject.board, kind, found)
 
 
-async def _in_the_red(of: _Subject, past: _Pasts) -> alerts.Found:
+async def _in_the_red(subject: _Subject, past: _Pasts) -> alerts.Found:
     on = [key for key, one in past.items() if not one.ended_at]
-    return alerts.in_the_red(await aggregate(of.database, of.scope, of.query), of.reading, on)
+    return alerts.in_the_red(
+        (await load_aggregate(subject.database, subject.slice, subject.query)).figures, subject.reading, on
+    )
 
 
-async def _fallen(of: _Subject, past: _Pasts) -> alerts.Found:
+async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:
     """Over its window and the one before. A session counts once, however often it was scored."""
-    assert of.query.ts_from
-    query = of.query.model_copy(
-        update={"ts_from": of.now - 2 * (of.now - of.query.ts_from), "latest_per_session": True}
+    assert subject.query.ts_from
+    both_windows = subject.slice.with_filters(
+        ts_from=subject.now - 2 * (subject.now - subject.query.ts_from), evaluated="latest"
     )
-    return await asyncio.to_thread(
-        alerts.fallen, await runs.latest(of.database, of.scope, query), of.reading, past
-    )
+    values = await load_recent_values(subject.database, both_windows, subject.query.featured_keys)
+    return await asyncio.to_thread(alerts.fallen, values, subject.reading, past)
 
 
-async def _failing(of: _Subject, _: _Pasts) -> alerts.Found:
+async def _failing(subject: _Subject, _: _Pasts) -> alerts.Found:
     """In the last hour, whatever the window. A failure has no score or version, so those filters are set aside."""
-    unfiltered: dict[str, object] = {
-        name: []
-        for name in ("status", "score_filters", "category", "featured_keys", *columns_of(Source.EVALUATION))
-        if name != "evaluator"
-    }
-    recent = {"time_field": "completed_at", "ts_from": of.now - timedelta(hours=1), "ts_to": None}
-    return alerts.failing(
-        await aggregate(of.database, of.scope, of.query.model_copy(update=unfiltered | recent))
+    last_hour = subject.slice.without_result_tests().with_filters(
+        ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1)
     )
+    return alerts.failing((await load_aggregate(subject.database, last_hour, AggregateQuery())).figures)
 
 
-async def _new_failures(of: _Subject, _: _Pasts) -> alerts.Found:
-    found = await news.of_slice(of.database, of.scope, of.query.of_sessions(), of.now)
+async def _new_failures(subject: _Subject, _: _Pasts) -> alerts.Found:
+    found = await load_new_failures(subject.database, subject.slice.including_unscored(), subject.now)
     return {group_id: alerts.Trouble(message) for group_id, message in found.items()}
 
 

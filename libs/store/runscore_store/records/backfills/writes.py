@@ -1,9 +1,10 @@
 """Counts, starts, resumes and cancels backfills."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from uuid import UUID
 
-from sqlalchemy import Uuid, cast, func, literal
+from sqlalchemy import Uuid, cast, func, literal, true
 from sqlalchemy.dialects.postgresql import JSONB, insert
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
@@ -11,14 +12,19 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.backfills import Backfill
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import ConflictError
-from runscore_store import slicing
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
 from runscore_store.records.backfills.feeding import drop_cancelled_jobs
 from runscore_store.records.backfills.reads import get_backfill
+from runscore_store.slicing.operators import Conditions
+from runscore_store.slicing.selecting import session_conditions
+from runscore_store.slicing.slice import Slice
+from runscore_store.slicing.states import coverage_conditions
 from runscore_store.tables.backfills import BackfillItemRow, BackfillPartRow, BackfillRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.sessions import SessionRow
+
+_ABOUT_ITS_OWN_RESULTS = {"status", "evaluation_state", "evaluated_from", "evaluated_to"}
 
 _STOP = "UPDATE backfills SET status = 'cancelled' WHERE org_id = $1 AND id = $2 AND status = 'running' RETURNING true"
 # A locked item is going with its session, and waiting for that could deadlock.
@@ -34,34 +40,37 @@ WHERE backfill_id = $1 AND paused_at IS NOT NULL
 """
 
 
-async def count_sessions(
-    database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow
-) -> int:
-    async with database.snapshot(scope) as session:
-        where = await slicing.to_backfill(session, scope, query, evaluator)
-        return (await session.exec(select(func.count()).select_from(SessionRow).where(*where))).one()
+def _owed_conditions(slice: Slice, evaluator: EvaluatorRow) -> Conditions:
+    """A status or a state is this evaluator's own. Only naming it takes in what its sample leaves out."""
+    in_filters, in_sample = coverage_conditions(evaluator.filters, evaluator.sample_rate)
+    # A score picks the sessions, also for an evaluator that has not seen them.
+    asked = slice.filter.in_use(SessionFilter)
+    is_of_any = asked & {"score_filters", "category"} and not asked & _ABOUT_ITS_OWN_RESULTS
+    its_own = replace(slice, catalogue=replace(slice.catalogue, evaluators=[evaluator]))
+    found = session_conditions(its_own.with_filters(evaluator=[] if is_of_any else [evaluator.name]))
+    return [*found, in_filters, true() if slice.filter.evaluator else in_sample]
+
+
+async def count_sessions(database: Database, slice: Slice, evaluator: EvaluatorRow) -> int:
+    counted = select(func.count()).select_from(SessionRow).where(*_owed_conditions(slice, evaluator))
+    async with database.snapshot(slice.scope) as session:
+        return (await session.exec(counted)).one()
 
 
 async def sample_session_ids(
-    database: Database, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, most: int
+    database: Database, slice: Slice, evaluator: EvaluatorRow, most: int
 ) -> list[str]:
     """Returns the ids of a fair sample of the backfill's sessions, the same each time."""
-    async with database.snapshot(scope) as session:
-        wanted = select(SessionRow.session_id).where(
-            *await slicing.to_backfill(session, scope, query, evaluator)
-        )
+    wanted = select(SessionRow.session_id).where(*_owed_conditions(slice, evaluator))
+    async with database.snapshot(slice.scope) as session:
         return list(await session.exec(wanted.order_by(func.hashtext(SessionRow.session_id)).limit(most)))
 
 
 async def create_backfill(
-    database: Database,
-    scope: Scope,
-    query: SessionFilter,
-    evaluators: Sequence[EvaluatorRow],
-    backfill_id: UUID,
+    database: Database, slice: Slice, evaluators: Sequence[EvaluatorRow], backfill_id: UUID
 ) -> Backfill:
     """Returns the new backfill, or the existing one that has this id or is running with these filters."""
-    filters = query.model_dump(mode="json", exclude_defaults=True)
+    scope, filters = slice.scope, slice.filter.as_parameters()
     async with database.session(Pace.SLOW) as session:
         await session.exec(
             select(func.pg_advisory_xact_lock(func.hashtext("runscore.new-backfill"), scope.org_id))
@@ -76,19 +85,17 @@ async def create_backfill(
         else:
             new = insert(BackfillRow).values(id=backfill_id, org_id=scope.org_id, filters=filters)
             if row := await session.scalar(new.on_conflict_do_nothing().returning(BackfillRow)):
-                totals = [
-                    await _insert_items(session, scope, query, evaluator, row.id) for evaluator in evaluators
-                ]
+                totals = [await _insert_items(session, slice, evaluator, row.id) for evaluator in evaluators]
                 row.status = "running" if any(totals) else "done"
     return await get_backfill(database, scope, backfill_id)
 
 
 async def _insert_items(
-    session: AsyncSession, scope: Scope, query: SessionFilter, evaluator: EvaluatorRow, backfill_id: UUID
+    session: AsyncSession, slice: Slice, evaluator: EvaluatorRow, backfill_id: UUID
 ) -> int:
     listed = (
         select(literal(backfill_id, Uuid), literal(evaluator.name), SessionRow.org_id, SessionRow.session_id)
-        .where(*await slicing.to_backfill(session, scope, query, evaluator))
+        .where(*_owed_conditions(slice, evaluator))
         # Passes over a session that is deleted meanwhile.
         .with_for_update(of=col(SessionRow.session_id), read=True, key_share=True)
     )

@@ -4,22 +4,23 @@ from sqlalchemy import func, tuple_
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
-from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.queries.lists import EvaluationQuery
-from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
 from runscore_store.records.cursors import place_of
+from runscore_store.slicing.operators import is_listed
+from runscore_store.slicing.selecting import result_conditions
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
 
 
-async def page(database: Database, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
+async def page(database: Database, slice: Slice, query: EvaluationQuery) -> EvaluationPage:
     order = col(EvaluationRow.completed_at), col(EvaluationRow.position)
-    async with database.snapshot(scope) as session:
-        where = await slicing.evaluations(session, scope, query)
+    where = result_conditions(slice)
+    async with database.snapshot(slice.scope) as session:
         if query.cursor is not None:
-            where.append(tuple_(*order) < await place_of(session, scope, *order, query.cursor))
+            where.append(tuple_(*order) < await place_of(session, slice.scope, *order, query.cursor))
         found = await session.exec(
             select(EvaluationRow)
             .where(*where)
@@ -34,7 +35,7 @@ async def page(database: Database, scope: Scope, query: EvaluationQuery) -> Eval
 async def environments(database: Database, scope: Scope) -> list[str]:
     """Hops through the index from one name to the next, rather than reading every row."""
     lowest = select(func.min(EvaluationRow.environment).label("name")).where(
-        EvaluationRow.org_id == scope.org_id, slicing.is_listed("evaluations.started_at")
+        EvaluationRow.org_id == scope.org_id, is_listed(EvaluationRow.started_at)
     )
     names = lowest.cte(recursive=True)
     following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()
@@ -43,7 +44,7 @@ async def environments(database: Database, scope: Scope) -> list[str]:
         return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
 
 
-async def count(database: Database, scope: Scope, query: EvaluationFilter, most: int) -> int:
-    async with database.snapshot(scope) as session:
-        found = select(EvaluationRow.position).where(*await slicing.evaluations(session, scope, query))
+async def count(database: Database, slice: Slice, most: int) -> int:
+    found = select(EvaluationRow.position).where(*result_conditions(slice))
+    async with database.snapshot(slice.scope) as session:
         return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()

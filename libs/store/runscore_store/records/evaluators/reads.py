@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 from sqlalchemy import and_, func
 from sqlmodel import col, select
-from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, CoverageCounts, Evaluator, JobCounts
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 from runscore_domain.health import HealthSigns, assess_health
-from runscore_store import slicing
 from runscore_store.database import clock
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
 from runscore_store.slicing import states
+from runscore_store.slicing.operators import Conditions, is_listed
 from runscore_store.tables.columns import listed
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -60,14 +59,12 @@ _FIGURE_BY_STATE = {
 
 async def list_evaluators(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
     """Returns the organisation's evaluators with `default` first, or with no scope those of every organisation."""
-    async with database.snapshot(scope) as session:
-        return await in_snapshot(session, scope)
-
-
-async def in_snapshot(session: AsyncSession, scope: Scope | None) -> list[EvaluatorRow]:
     name = col(EvaluatorRow.name)
     wanted = select(EvaluatorRow).order_by(name != DEFAULT_EVALUATOR, name)
-    return list(await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted))
+    async with database.snapshot(scope) as session:
+        return list(
+            await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted)
+        )
 
 
 async def has_been_checked(database: Database, lane: Lane) -> bool:
@@ -108,7 +105,7 @@ async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCount
     )
     async with database.snapshot() as session:
         since = (await session.exec(newest.offset(_COVERED_SESSIONS - 1).limit(1))).first()
-        each = select(states.state_with(slicing.reach_of(row)).label("state"), its_status.scalar_subquery())
+        each = select(states.state_with(row).label("state"), its_status.scalar_subquery())
         found = each.where(*ours, *([col(SessionRow.started_at) >= since] if since else [])).subquery()
         counts = await session.exec(select(found.c[0], found.c[1], func.count()).group_by(*found.c))
         totals: dict[str, int] = {}
@@ -149,7 +146,7 @@ class ReachCounts(NamedTuple):
 async def count_reach(
     database: Database, scope: Scope, filters: dict[str, list[str]], sample_rate: float
 ) -> ReachCounts:
-    in_filters, in_sample = slicing.within(filters, sample_rate)
+    in_filters, in_sample = states.coverage_conditions(filters, sample_rate)
     latest = (
         select(
             SessionRow.started_at,
@@ -170,11 +167,13 @@ async def latest_ended_session_ids(
     database: Database, scope: Scope, filters: dict[str, list[str]], most: int
 ) -> list[str]:
     wanted = select(SessionRow.session_id).where(
-        *_sessions_of(scope.org_id), *slicing.within(filters, 1), col(SessionRow.ended_at).is_not(None)
+        *_sessions_of(scope.org_id),
+        *states.coverage_conditions(filters, 1),
+        col(SessionRow.ended_at).is_not(None),
     )
     async with database.snapshot(scope) as session:
         return list(await session.exec(wanted.order_by(col(SessionRow.started_at).desc()).limit(most)))
 
 
-def _sessions_of(org_id: int) -> slicing.Conditions:
-    return [col(SessionRow.org_id) == org_id, slicing.is_listed("sessions.started_at")]
+def _sessions_of(org_id: int) -> Conditions:
+    return [col(SessionRow.org_id) == org_id, is_listed(SessionRow.started_at)]

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, DateTime, func, literal, tuple_
+from sqlalchemy import ColumnElement, DateTime, func, literal, true, tuple_
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -15,7 +15,6 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_domain.errors import BadQueryError
 from runscore_domain.searches import SoFar
-from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import Part, page_of
 from runscore_store.database.scope import Scope
@@ -23,7 +22,9 @@ from runscore_store.records.cursors import place_of
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import committed_up_to
 from runscore_store.records.stepping import Walk
-from runscore_store.slicing import Conditions, event_search
+from runscore_store.slicing import event_search
+from runscore_store.slicing.operators import Conditions, is_listed, time_conditions
+from runscore_store.slicing.resolving import name_conditions
 from runscore_store.tables.events import WHOLE_SIZE, EventRow
 from runscore_store.tables.sessions import SessionRow
 
@@ -35,7 +36,7 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
     keys = col(EventRow.ts), col(EventRow.id)
     ascending = query.order == "asc"
     async with database.snapshot(scope) as session:
-        where = await slicing.events(session, scope, query)
+        where = await _event_conditions(session, scope, query)
         if query.cursor is not None:
             last = await place_of(session, scope, *keys, query.cursor)
             where.append(tuple_(*keys) > last if ascending else tuple_(*keys) < last)
@@ -55,8 +56,10 @@ async def searched_page(
         raise BadQueryError("reached: it is no event's id")
     cursor, earlier = int(so_far.reached) if so_far.reached else query.cursor, so_far.found[: query.limit]
     async with database.snapshot(scope) as session:
-        listed = await slicing.events(session, scope, query.model_copy(update={"search": []}))
-        found, last = await Walk(keys, listed, await slicing.events(session, scope, query), _FIRST_STEP).some(
+        listed = await _event_conditions(session, scope, query.model_copy(update={"search": []}))
+        found, last = await Walk(
+            keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP
+        ).some(
             session,
             Part(
                 query.limit + 1 - len(earlier),
@@ -76,7 +79,7 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
         return [], committed if query.cursor is None else query.cursor
     async with database.snapshot(scope) as session:
         where = [
-            *await slicing.events(session, scope, query),
+            *await _event_conditions(session, scope, query),
             col(EventRow.id).between(query.cursor + 1, committed),
         ]
         rows, cursor = await _fetch(session, where, [col(EventRow.id).asc()], query.limit)
@@ -98,11 +101,31 @@ async def newest_since(
     highest = await committed_up_to(database) if up_to is None else up_to
     async with database.snapshot(scope) as session:
         where = [
-            *await slicing.events(session, scope, query),
+            *await _event_conditions(session, scope, query),
             col(EventRow.id).between((query.cursor or 0) + 1, highest),
         ]
         rows, last = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
     return Arrivals(rows, max(highest, query.cursor or 0), last and last - 1)
+
+
+async def _event_conditions(session: AsyncSession, scope: Scope, query: EventFilter) -> Conditions:
+    fields = "session_id", "agent_id", "event_type", "environment", "error_type"
+    found = [
+        col(EventRow.org_id) == scope.org_id,
+        # The events of sessions that are named are best found by their ids.
+        true() if query.session_id else is_listed(EventRow.ts),
+        *await name_conditions(session, scope, EventRow, query, *fields),
+        *time_conditions(EventRow.ts, query.ts_from, None),
+    ]
+    if query.ts_to:
+        found.append(col(EventRow.ts) < query.ts_to)
+    if query.errored:
+        found.append(col(EventRow.is_error) == true())
+    if query.search:
+        found.append(event_search.holds_any(query.search))
+    if query.search_exclude:
+        found.append(~event_search.holds_any(query.search_exclude))
+    return found
 
 
 async def _fetch(
@@ -123,7 +146,7 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
     ts = col(EventRow.ts)
     bins = [0] * _BINS
     async with database.snapshot(scope) as session:
-        where = await slicing.events(session, scope, query.model_copy(update={"errored": True}))
+        where = await _event_conditions(session, scope, query.model_copy(update={"errored": True}))
         sessions_hit, agents_hit = (
             func.count(col(EventRow.session_id).distinct()),
             func.count(col(EventRow.agent_id).distinct()),

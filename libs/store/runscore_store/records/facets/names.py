@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from sqlalchemy import true
+from sqlalchemy import exists, true
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -44,31 +43,23 @@ def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str |
     return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in values_among(traits, "tag")]
 
 
-async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+async def load_names(session: AsyncSession, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+    """Returns the names of one kind, in order."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
-    async with database.snapshot(scope) as session:
-        return list(await session.exec(wanted.order_by(col(FacetRow.value)).limit(limit)))
+    return list(await session.exec(wanted.order_by(col(FacetRow.value)).limit(limit)))
 
 
-class OfResults(NamedTuple):
-    """The names that decide how results must be read."""
-
-    evaluators: list[str]
-    defaults_keys: list[str]
-    category_keys: list[str]
-
-
-async def of_results(session: AsyncSession, scope: Scope) -> OfResults:
-    """Read once in a snapshot."""
-    if OfResults not in session.info:
-        kinds = facets.EVALUATOR, facets.DEFAULTS_KEY, facets.CATEGORY_KEY
-        wanted = select(FacetRow.kind, FacetRow.value).where(FacetRow.org_id == scope.org_id)
-        rows = (await session.exec(wanted.where(col(FacetRow.kind).in_(kinds)))).all()
-        session.info[OfResults] = OfResults(
-            *([value for kind, value in rows if kind == one] for one in kinds)
+async def has_any_name(session: AsyncSession, scope: Scope, kind: str) -> bool:
+    return bool(
+        await session.scalar(
+            select(exists().where(col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind) == kind))
         )
-    found: OfResults = session.info[OfResults]
-    return found
+    )
+
+
+async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+    async with database.snapshot(scope) as session:
+        return await load_names(session, scope, kind, limit)
 
 
 async def some(database: Database, scope: Scope, kind: str, most: int, holding: str = "") -> list[str]:

@@ -4,11 +4,12 @@ from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Job, JobPage
 from runscore_contracts.queries.lists import JobQuery
+from runscore_contracts.states import JobStatus
 from runscore_contracts.status import Backlog
-from runscore_store import slicing
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
+from runscore_store.slicing.resolving import name_conditions
 from runscore_store.tables.jobs import JOB_COUNTS, JobRow
 from runscore_store.tables.scheduling import WAITING_ENDS
 
@@ -34,7 +35,8 @@ async def load_backlog(database: Database, scope: Scope | None) -> Backlog:
 async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
     """Lists the oldest jobs first, since those are the ones to worry about."""
     async with database.snapshot(scope) as session:
-        where = await slicing.jobs(session, scope, query)
+        where = await name_conditions(session, scope, JobRow, query, "session_id", "evaluator")
+        where += col(JobRow.org_id) == scope.org_id, col(JobRow.status).in_(query.status or list(JobStatus))
         if query.cursor is not None:
             where.append(col(JobRow.position) > query.cursor)
         found = await session.exec(

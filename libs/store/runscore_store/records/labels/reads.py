@@ -1,10 +1,8 @@
-"""Lists labels and their keys."""
+"""Lists labels."""
 
 from typing import Any
 
-from sqlalchemy import text
 from sqlmodel import col, select
-from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
 from runscore_contracts.labels import Label, LabelPage
@@ -14,22 +12,6 @@ from runscore_store.database.paging import page_of
 from runscore_store.database.scope import Scope
 from runscore_store.tables.labels import LabelRow
 from runscore_store.tables.sessions import SessionRow
-
-# It steps from one key to the next in the index, however many labels each has.
-KEYS = """
-WITH RECURSIVE keys AS (
-    SELECT min(key) AS key FROM labels WHERE org_id = $1
-    UNION ALL SELECT (SELECT min(key) FROM labels WHERE org_id = $1 AND key > keys.key) FROM keys WHERE key IS NOT NULL
-) SELECT key FROM keys WHERE key IS NOT NULL
-"""
-
-
-async def keys(session: AsyncSession, scope: Scope) -> list[str]:
-    """Read once in a snapshot."""
-    if KEYS not in session.info:
-        listed = text(KEYS.replace("$1", ":org_id")).bindparams(org_id=scope.org_id)
-        session.info[KEYS] = list(await (await session.connection()).scalars(listed))
-    return list(session.info[KEYS])
 
 
 def matching(scope: Scope, query: LabelFilter) -> list[Any]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import exists, func, true
+from sqlalchemy import exists, func
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -16,10 +16,12 @@ from runscore_domain.errors import NotFoundError
 from runscore_domain.labels.reviews import NewReview, Turn, next_place
 from runscore_domain.labels.slices import as_stored
 from runscore_store.database.connections import Connection, Database
+from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import writes
-from runscore_store.reports import pairing
-from runscore_store.slicing.measured import Runs
+from runscore_store.slicing.resolving import resolve_score
+from runscore_store.slicing.selecting import select_scored_sessions, select_sessions
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.labels import LabelRow, ReviewItemRow, ReviewRow
 from runscore_store.tables.sessions import SessionRow
 
@@ -65,30 +67,21 @@ class Progress(NamedTuple):
         return max(done, key=lambda turn: turn.at, default=None)
 
 
-async def draw(
-    session: AsyncSession, scope: Scope, within: SessionFilter, new: NewReview, *, is_lower_better: bool
-) -> list[str]:
-    """At random, or the worst first. Those that have had their turn are left out."""
-    its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == scope.org_id
-    had = (
-        col(LabelRow.slice) == as_stored(within)
-        if new.draw == "random"
-        else col(LabelRow.source) == "reviewer"
-    )
+async def draw(session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]) -> list[str]:
+    """Returns sessions' ids at random, or the worst first. Those that have had their turn are left out."""
+    its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == slice.scope.org_id
+    had = col(LabelRow.slice) == drawn_from if new.draw == "random" else col(LabelRow.source) == "reviewer"
     is_new = ~exists().where(*its_own, col(LabelRow.key) == new.key, had).correlate(SessionRow)
+    found = select_sessions(slice, SessionRow.session_id)
     if new.score:
-        found = await pairing.scores_in(session, scope, within, new.score, is_new)
-    else:
-        found = (
-            (await Runs.of(session, scope, within))
-            .select(col(SessionRow.session_id))
-            .where(is_new)
-            .subquery()
-        )
-    worst = [] if new.draw == "random" else [-found.c.value if is_lower_better else found.c.value]
-    return list(
-        await session.exec(select(found.c.session_id).order_by(*worst, func.random()).limit(new.size))
-    )
+        measure = await resolve_score(session, slice, new.score)
+        found, score = select_scored_sessions(slice, measure)
+        if new.draw != "random":
+            found = found.order_by(score.value.desc() if measure.definition.lower_is_better else score.value)
+    return [
+        row.session_id
+        for row in await fetch_rows(session, found.where(is_new).order_by(func.random()).limit(new.size))
+    ]
 
 
 async def create(
@@ -191,12 +184,3 @@ async def undo(database: Database, scope: Scope, review_id: UUID, place: int, au
             if turn.get("replaced"):
                 await connection.execute(_PUT_BACK, turn["replaced"])
         await connection.execute(_SET_TURN, review_id, place, author, "held", json.dumps(kept))
-
-
-async def has_earlier(session: AsyncSession, scope: Scope, within: SessionFilter) -> bool:
-    before = within.model_copy(update={"ts_from": None, "ts_to": within.ts_from})
-    return bool(
-        await (await session.connection()).scalar(
-            (await Runs.of(session, scope, before)).select(true()).limit(1)
-        )
-    )

@@ -13,6 +13,7 @@ from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads
 from runscore_store.records.orgs.reads import policy
+from runscore_store.slicing.resolving import LABEL_KEYS
 from runscore_store.tables.labels import LabelRow
 
 MOST_KEYS = 200
@@ -58,7 +59,7 @@ async def put(
     connection: Connection, scope: Scope, labels: Sequence[NewLabel], *, as_feedback: bool = False
 ) -> set[Identity]:
     """Of two with one identity the later counts. Returns those that were stored."""
-    known = {row[0] for row in await connection.fetch(reads.KEYS, scope.org_id)}
+    known = {row[0] for row in await connection.fetch(LABEL_KEYS, scope.org_id)}
     if (keys := known | {one.key for one in labels}) != known and len(keys) > MOST_KEYS:
         raise BadBodyError(
             f"the limit is {MOST_KEYS} keys of labels; a key names a question, and not an answer"

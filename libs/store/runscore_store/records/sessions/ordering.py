@@ -1,27 +1,28 @@
-"""The order of a list of sessions, and places in it. Within a measure's value, the newest start is first."""
+"""The order of a list of sessions, and positions in it. Within a measure's value, the newest start is first."""
 
 import base64
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-import sqlalchemy
-from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from sqlalchemy import ColumnElement, Double, false, literal, select
+from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import refuse_nul
-from runscore_contracts.queries.lists import SortedSessions
+from runscore_contracts.sessions import Session
+from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import format_time, parse_time
 from runscore_domain.errors import BadQueryError
-from runscore_store import slicing
+from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.paging import Part
-from runscore_store.database.scope import Scope
-from runscore_store.records.sessions.ranked import Ranked, ranked
-from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.slicing.measure import Lookup
+from runscore_store.slicing.operators import Condition, Conditions
+from runscore_store.slicing.resolving import resolve_measures
+from runscore_store.slicing.selecting import session_conditions
+from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import SessionRow
 
 BY_START = col(SessionRow.started_at), col(SessionRow.session_id)
@@ -30,7 +31,7 @@ BY_START = col(SessionRow.started_at), col(SessionRow.session_id)
 _STEPS = (500, 3000, 20_000)
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     started_at: datetime
     session_id: str
     rank: float | None = None
@@ -43,84 +44,126 @@ class Place(NamedTuple):
         ).decode()
 
 
+class _Ranking(NamedTuple):
+    """The measure that a list is sorted by."""
+
+    lookup: Lookup
+    sign: int
+    has_none: Condition
+
+    @property
+    def rank(self) -> Any:
+        return self.lookup.value * literal(self.sign, Double)
+
+    def conditions_at(self, rank: float) -> Conditions:
+        if math.isinf(rank):
+            return [self.has_none if rank > 0 else false()]
+        return [*self.lookup.join_conditions, self.lookup.value == self.sign * rank]
+
+    def is_between(self, *ranks: float) -> Conditions:
+        low, high = sorted(self.sign * rank for rank in ranks)
+        return [self.lookup.value > low, self.lookup.value < high]
+
+    async def rank_past(self, session: AsyncSession, start: float, end: float, entries: int | None) -> float:
+        """Returns the rank that lies so many entries of the index from `start`, in any slice; or else `end`."""
+        if self.lookup.in_index is None or entries is None:
+            return end
+        order = self.lookup.value if self.sign * end > 0 else self.lookup.value.desc()
+        listed = (
+            select(self.lookup.value)
+            .where(*self.lookup.in_index, *self.is_between(start, end))
+            .order_by(order)
+        )
+        value: float | None = await session.scalar(listed.offset(entries).limit(1))
+        return end if value is None else self.sign * value
+
+
 @dataclass(frozen=True)
 class Order:
-    """Of one slice."""
-
     session: AsyncSession
-    scope: Scope
-    query: SortedSessions
-    evaluators: Sequence[EvaluatorRow]
-    measure: Ranked | None
+    slice: Slice
+    ranking: _Ranking | None
+    is_oldest_first: bool = False
 
-    @classmethod
-    async def of(
-        cls, session: AsyncSession, scope: Scope, query: SortedSessions, evaluators: Sequence[EvaluatorRow]
-    ) -> Self:
-        is_by_start = query.sort in (None, "started_at", "-started_at")
-        return cls(
-            session,
-            scope,
-            query,
-            evaluators,
-            None if is_by_start else await ranked(session, scope, query, evaluators),
-        )
-
-    def read(self, cursor: str) -> Place:
+    def read_cursor(self, cursor: str) -> Position:
         with suppress(ValueError):
             head, session_id = base64.urlsafe_b64decode(cursor).decode().split(" ", 1)
             started_at, _, rank = head.partition("@")
-            if bool(rank) == (self.measure is not None):
-                return Place(parse_time(started_at), refuse_nul(session_id), float(rank) if rank else None)
+            if bool(rank) == (self.ranking is not None):
+                return Position(parse_time(started_at), refuse_nul(session_id), float(rank) if rank else None)
         raise BadQueryError("cursor: pass the `next_cursor` of a page")
 
-    async def place_of(self, started_at: datetime, session_id: str) -> Place:
-        if self.measure is None:
-            return Place(started_at, session_id)
-        its_row = SessionRow.org_id == self.scope.org_id, SessionRow.session_id == session_id
-        rank = await self.session.scalar(select(self.measure.rank).where(*its_row, *self.measure.has_one))
-        return Place(started_at, session_id, math.inf if rank is None else rank)
+    async def position_of(self, current: Session) -> Position:
+        if self.ranking is None:
+            return Position(current.started_at, current.session_id)
+        its_row = col(SessionRow.org_id) == self.slice.scope.org_id, BY_START[1] == current.session_id
+        rank = await self.session.scalar(
+            select(self.ranking.rank).where(*its_row, *self.ranking.lookup.join_conditions)
+        )
+        return Position(current.started_at, current.session_id, math.inf if rank is None else rank)
 
-    async def after(self, place: Place | None, most: int, *, backwards: bool = False) -> list[Place]:
-        """The next so many, down the list or up it."""
-        if self.measure is None:
-            part = Part(most, place and place[:2], backwards != (self.query.sort == "started_at"))
-            where = await slicing.sessions(self.session, self.scope, self.query, self.evaluators, part)
-            return await self._places(where, part)
-        return await self._by_measure(self.measure, place, Part(most, None, backwards))
+    async def positions_after(self, start: Position | None, most: int, *, backwards: bool) -> list[Position]:
+        """Returns the next so many, down the list or up it.
 
-    async def _by_measure(self, measure: Ranked, place: Place | None, part: Part) -> list[Place]:
-        """Goes through the values in steps, each of which Postgres can start from the measure or from the slice.
-
-        Left to walk the measure's index itself, it would read every old run that scored 0 to reach today's.
+        It goes through a measure's values in steps, each of which Postgres can start from the measure or from the
+        slice. Left to walk the measure's index itself, it would read every old run that scored 0 to reach today's.
         """
-        where = await slicing.sessions(self.session, self.scope, self.query, self.evaluators)
-        end = -math.inf if part.is_backwards else math.inf
-        edge = -end
-        found: list[Place] = []
+        if (ranking := self.ranking) is None:
+            part = Part(most, start and start[:2], backwards != self.is_oldest_first)
+            return await self._fetch(session_conditions(self.slice, part), part)
+        in_slice, end = session_conditions(self.slice), -math.inf if backwards else math.inf
+        edge, steps = -end, iter(_STEPS)
+        found: list[Position] = []
 
-        async def add(conditions: slicing.Conditions, rank: Any, before: Any = None) -> None:
-            if wanted := (part.most or 0) - len(found):
-                rest = Part(wanted, before, part.is_backwards)
+        async def add(conditions: Conditions, rank: Any, before: Any = None) -> None:
+            if wanted := most - len(found):
+                rest = Part(wanted, before, backwards)
                 found.extend(
-                    await self._places([*where, *conditions, *rest.conditions(*BY_START)], rest, rank)
+                    await self._fetch([*in_slice, *conditions, *rest.conditions(*BY_START)], rest, rank)
                 )
 
-        if place and place.rank is not None:
-            edge = place.rank
-            await add(measure.at(edge), edge, place[:2])
-        steps = iter(_STEPS)
-        while len(found) != part.most and edge != end:
-            next_edge = await measure.rank_past(self.session, edge, end, next(steps, None))
-            await add(measure.between(edge, next_edge), measure.rank)
-            await add(measure.at(next_edge), next_edge)
+        if start and start.rank is not None:
+            edge = start.rank
+            await add(ranking.conditions_at(edge), edge, start[:2])
+        while len(found) != most and edge != end:
+            next_edge = await ranking.rank_past(self.session, edge, end, next(steps, None))
+            await add([*ranking.lookup.join_conditions, *ranking.is_between(edge, next_edge)], ranking.rank)
+            await add(ranking.conditions_at(next_edge), next_edge)
             edge = next_edge
         return found
 
-    async def _places(self, where: slicing.Conditions, part: Part, rank: Any = None) -> list[Place]:
-        """`rank` is what they all have, or a column to order them by first."""
+    async def _fetch(self, where: Conditions, part: Part, rank: Any = None) -> list[Position]:
+        """`rank` is what all these sessions have, or a column to order them by first."""
         ranks = [rank] if isinstance(rank, ColumnElement) else []
         keys = [*(one.desc() if part.is_backwards else one for one in ranks), *part.order(*BY_START)]
-        listed = sqlalchemy.select(*BY_START, *ranks).where(*where).order_by(*keys).limit(part.most)
-        rows = await (await self.session.connection()).execute(listed)
-        return [Place(row[0], row[1], row[2] if ranks else rank) for row in rows]
+        rows = await fetch_rows(
+            self.session, select(*BY_START, *ranks).where(*where).order_by(*keys).limit(part.most)
+        )
+        return [Position(row[0], row[1], row[2] if ranks else rank) for row in rows]
+
+
+async def resolve_order(session: AsyncSession, slice: Slice, sort: str | None) -> Order:
+    if sort is None or sort.removeprefix("-") == "started_at":
+        return Order(session, slice, None, is_oldest_first=sort == "started_at")
+    (measure,) = await resolve_measures(session, slice, [sort.removeprefix("-")], "sort")
+    lookup, wanted = measure.lookup(slice), slice.filter
+    has_none = ~lookup.has_a_value()
+    awaits_one = wanted.evaluation_state and EvaluationState.EVALUATED not in wanted.evaluation_state
+    if wanted.evaluated == "not_yet" and [one.name for one in slice.evaluators] == [measure.evaluator]:
+        # No session of the slice has the score.
+        lookup = Lookup(literal(None, Double), shortcut=[false()])
+    elif measure.evaluator and (wanted.is_of_failures or awaits_one or wanted.evaluated == "not_yet"):
+        # Few of these sessions have the score, so each is asked for it. A join could start from all the scores.
+        lookup = Lookup(
+            select(lookup.value)
+            .where(*lookup.join_conditions)
+            .correlate(SessionRow)
+            .limit(1)
+            .scalar_subquery()
+        )
+    elif lookup.in_index is not None and (slice.counts_only_the_latest or not measure.evaluator):
+        # No step is spent outside the slice's own range of the measure.
+        ranges = (one for one in (*slice.score_ranges, *slice.run_ranges) if one.key == measure.name)
+        in_range = [lookup.value.between(one.low, one.high) for one in ranges]
+        lookup = lookup._replace(shortcut=in_range, in_index=[*lookup.in_index, *in_range])
+    return Order(session, slice, _Ranking(lookup, -1 if sort.startswith("-") else 1, has_none))

@@ -4,65 +4,68 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import CTE, select, union_all
+from sqlalchemy import func, intersect, select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Comparison, NotCompared
 from runscore_contracts.measures import name_of
 from runscore_contracts.queries.reports import CompareQuery
-from runscore_contracts.reading import Reading
+from runscore_contracts.states import EvaluationStatus
 from runscore_domain import facets, gate
 from runscore_domain.statistics import compare_means
-from runscore_store import slicing
 from runscore_store.database.connections import Database
-from runscore_store.database.scope import Scope
-from runscore_store.records import definitions
-from runscore_store.reports import spend
-from runscore_store.reports.commonest import Commonest, commonest
-from runscore_store.reports.comparing import gaps, units
-from runscore_store.reports.comparing.sides import Side
-from runscore_store.slicing.values import check_measures
-from runscore_store.tables.evaluations import EvaluationRow
-from runscore_store.tables.evaluators import EvaluatorRow
+from runscore_store.database.fetching import fetch_rows
+from runscore_store.reports.commonest import KeysInView, load_keys_in_view
+from runscore_store.reports.comparing import units
+from runscore_store.reports.comparing.gaps import count_gaps
+from runscore_store.reports.spend import load_spend
+from runscore_store.slicing.measure import Measure
+from runscore_store.slicing.resolving import readable_measure, resolve_measures, split_names
+from runscore_store.slicing.selecting import result_conditions, select_scores, select_values
+from runscore_store.slicing.slice import Slice
+from runscore_store.tables.evaluations import EvaluationRow, ScoreRow
 
 _SEARCHED_FOR_KEYS = 1000
 _MOST_VERSIONS = 10
 
 
-async def compare(
-    database: Database, scope: Scope, query: CompareQuery, evaluators: Sequence[EvaluatorRow]
-) -> Comparison:
-    reading = Reading(await definitions.every(database, scope))
+async def load_comparison(database: Database, sides: dict[str, Slice], query: CompareQuery) -> Comparison:
+    """The sides are `baseline` and `candidate`, in that order."""
+    slices, scope = list(sides.values()), sides["candidate"].scope
     async with database.snapshot(scope) as session:
         names = {
-            field: await slicing.resolve_names(session, scope, facets.SCORE_KEY, getattr(query, field))
+            field: await split_names(session, scope, facets.SCORE_KEY, getattr(query, field))
             for field in ("lower_is_better", "measures", "featured_keys")
         }
-        await check_measures(session, scope, names["measures"], "measures")
-        await slicing.check_evaluators(session, scope, query.evaluator, evaluators)
-        of_runs = await slicing.of_runs(session, scope, names["featured_keys"])
-        names["measures"] = list(dict.fromkeys([*names["measures"], *of_runs]))
         query = query.model_copy(update=names)
-        sides = {
-            name: await Side.of(session, scope, query.side(getattr(query, name)), query.measures)
-            for name in ("baseline", "candidate")
-        }
-        overall, of_each = await gaps.count(session, scope, query, sides, evaluators)
-        positions = union_all(*(select(side.results.c.position) for side in sides.values()))
+        asked = await resolve_measures(session, slices[1], query.measures, "measures")
+        asked += [readable_measure(slices[1], name) for name in query.featured_keys]
+        of_runs = {one.name: one for one in asked if not one.evaluator}
+        # A run with no result has no version and no text score, so by those it is on neither side.
+        overall, of_each = await count_gaps(session, sides, with_unscored=not query.is_of_results)
         in_view = (
-            Commonest(query.featured_keys)
+            KeysInView(query.featured_keys)
             if query.featured_keys
-            else await commonest(session, scope, positions)
+            else await load_keys_in_view(session, slices)
         )
-        connection, (baseline, candidate) = await session.connection(), sides.values()
-        shared = await connection.scalar(baseline.count_shared_with(candidate)) or 0
+        sessions = intersect(
+            *(select(col(EvaluationRow.session_id)).where(*result_conditions(side)) for side in slices)
+        )
+        shared = await session.scalar(select(func.count()).select_from(sessions.subquery())) or 0
         pairs_runs = shared > 0 and query.tells_results_apart
-        evidence = await units.gather(
-            connection, baseline, candidate, query.by, in_view, pairs_runs=pairs_runs
-        )
-        newest = {name: await _newest(session, side.results) for name, side in sides.items()}
-        costs = {name: await spend.of_sessions(session, side.sessions) for name, side in sides.items()}
+        values = [
+            union_all(
+                select_scores(side).where(*in_view.conditions_on(ScoreRow.key)),
+                *(select_values(side, measure, ended_only=True) for measure in of_runs.values()),
+            )
+            .subquery()
+            .c
+            for side in slices
+        ]
+        evidence = await units.load_evidence(session, values, query.by, pairs_runs=pairs_runs)
+        newest = {name: await _load_newest_answers(session, side) for name, side in sides.items()}
+        costs = {name: await load_spend(session, side.including_unscored()) for name, side in sides.items()}
     not_compared: NotCompared = {
         one.key: "only_baseline" if one.baseline.runs else "only_candidate"
         for one in evidence
@@ -82,8 +85,13 @@ async def compare(
         not_compared[key] = "not_a_number"
 
     def conclude() -> Comparison:
-        scores = compare_means(evidence, lambda key: key in query.lower_is_better or reading.direction(key))
-        unpriced = gate.doubt_the_cost(scores, *costs.values()) if gate.COST in baseline.of_runs else []
+        scores = compare_means(
+            evidence,
+            lambda key: (
+                key in query.lower_is_better or Measure.named(slices[1], key).definition.lower_is_better
+            ),
+        )
+        unpriced = gate.doubt_the_cost(scores, *costs.values()) if gate.COST in of_runs else []
         return Comparison(
             **dict(overall),
             scores=scores,
@@ -108,14 +116,10 @@ async def compare(
     return await asyncio.to_thread(conclude)
 
 
-async def _newest(session: AsyncSession, side: CTE) -> Sequence[Any]:
-    """Only the numbers among the scores have a table to be listed from."""
-    newest = (
-        select(side.c.position)
-        .where(side.c.status == "done")
-        .order_by(side.c.completed_at.desc(), side.c.position.desc())
-    )
-    results = select(
-        col(EvaluationRow.evaluator), col(EvaluationRow.scores), col(EvaluationRow.evaluator_version)
-    ).where(col(EvaluationRow.position).in_(newest.limit(_SEARCHED_FOR_KEYS)))
-    return (await (await session.connection()).execute(results)).all()
+async def _load_newest_answers(session: AsyncSession, side: Slice) -> Sequence[Any]:
+    """Returns their evaluators, scores and versions. Only scores that are numbers have a table of their own."""
+    result = EvaluationRow
+    answers = select(col(result.evaluator), col(result.scores), col(result.evaluator_version))
+    answers = answers.where(*result_conditions(side), col(result.status) == EvaluationStatus.DONE)
+    newest = answers.order_by(col(result.completed_at).desc(), col(result.position).desc())
+    return await fetch_rows(session, newest.limit(_SEARCHED_FOR_KEYS))

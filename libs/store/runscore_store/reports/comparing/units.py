@@ -17,34 +17,29 @@ from sqlalchemy import (
     true,
     union_all,
 )
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.measures import OF_RUNS
 from runscore_domain.evidence import Pairs, Units, evidence_on
 from runscore_domain.statistics import FEWEST, Change, Evidence
-from runscore_store.reports.commonest import Commonest
-from runscore_store.reports.comparing.sides import Side
-from runscore_store.slicing import one_of
+from runscore_store.database.fetching import fetch_rows
+from runscore_store.slicing.operators import one_of
 from runscore_store.tables.columns import Name
 
 
-async def gather(
-    connection: AsyncConnection,
-    baseline: Side,
-    candidate: Side,
-    by: str,
-    keys: Commonest,
-    *,
-    pairs_runs: bool,
+async def load_evidence(
+    session: AsyncSession, values: list[Any], by: str, *, pairs_runs: bool
 ) -> list[Evidence]:
-    values = baseline.values(keys), candidate.values(keys)
+    """`values` has the columns of the baseline's values and of the candidate's, as `select_scores` gives them."""
     units: defaultdict[str, tuple[list[Units], list[Units]]] = defaultdict(lambda: ([], []))
     pairs: defaultdict[str, list[Pairs]] = defaultdict(list)
 
     async def add_joined(*, are_tasks: bool) -> None:
-        baselines, candidates = ((_tasks if are_tasks else _lone_runs)(runs, by) for runs in values)
-        joined = _of_both(baselines, candidates, are_tasks=are_tasks)
-        for key, products, changes, *sums in await connection.execute(joined):
+        baselines, candidates = (
+            (_select_tasks if are_tasks else _select_lone_runs)(runs, by) for runs in values
+        )
+        joined = _select_joined_sums(baselines, candidates, are_tasks=are_tasks)
+        for key, products, changes, *sums in await fetch_rows(session, joined):
             old, new = Units(are_tasks, *sums[:5]), Units(are_tasks, *sums[5:])
             for side, own in zip(units[key], (old, new), strict=True):
                 side += [own] if own.size else []
@@ -56,13 +51,13 @@ async def gather(
         await add_joined(are_tasks=False)
     else:
         for place, runs in enumerate(values):
-            for key, *sums in await connection.execute(_of_lone_runs(runs, by)):
+            for key, *sums in await fetch_rows(session, _select_lone_sums(runs, by)):
                 units[key][place].append(Units(False, 1, *sums))
 
     evidence = {
         key: evidence_on(key, *units[key], pairs[key], can_pass=key not in OF_RUNS) for key in sorted(units)
     }
-    await _add_counts_above(connection, evidence, values, by)
+    await _add_counts_above(session, evidence, values, by)
     return list(evidence.values())
 
 
@@ -70,24 +65,24 @@ def _is_lone(runs: Any, by: str) -> Any:
     return true() if by == "task_id" else runs.task_id.is_(None)
 
 
-def _passes(value: Any) -> Any:
+def _as_pass_or_fail(value: Any) -> Any:
     return case((value == 0, 0), (value == 1, 1))
 
 
-def _lone_runs(runs: Any, by: str) -> Any:
+def _select_lone_runs(runs: Any, by: str) -> Any:
     return select(
         runs.key,
         runs.session_id.label("name"),
         cast(null(), Name).label("agent_id"),
         cast(runs.value, Numeric).label("value"),
         literal(1).label("runs"),
-        _passes(runs.value).label("passes"),
+        _as_pass_or_fail(runs.value).label("passes"),
     ).where(_is_lone(runs, by))
 
 
-def _tasks(runs: Any, by: str) -> Any:
+def _select_tasks(runs: Any, by: str) -> Any:
     agents = [] if by == "agent_id" else [runs.agent_id]
-    passes = _passes(runs.value)
+    passes = _as_pass_or_fail(runs.value)
     return (
         select(
             runs.key,
@@ -103,10 +98,12 @@ def _tasks(runs: Any, by: str) -> Any:
     )
 
 
-def _of_lone_runs(runs: Any, by: str) -> Any:
+def _select_lone_sums(runs: Any, by: str) -> Any:
     """Equal values are counted first, because making a decimal of each costs as much as reading it."""
     counted = (
-        select(runs.key, _passes(runs.value).label("passes"), cast(runs.value, Numeric), func.count())
+        select(
+            runs.key, _as_pass_or_fail(runs.value).label("passes"), cast(runs.value, Numeric), func.count()
+        )
         .where(_is_lone(runs, by))
         .group_by(runs.key, runs.value)
     )
@@ -115,7 +112,7 @@ def _of_lone_runs(runs: Any, by: str) -> Any:
     return select(key, passes, *sums).group_by(key, passes)
 
 
-def _of_both(baseline: Any, candidate: Any, *, are_tasks: bool) -> Any:
+def _select_joined_sums(baseline: Any, candidate: Any, *, are_tasks: bool) -> Any:
     """A row for the units that are alike in their runs and passes. Those of one side alone have nulls for the other."""
     old, new = baseline.subquery(), candidate.subquery()
     # A full join needs plain equality.
@@ -131,15 +128,15 @@ def _of_both(baseline: Any, candidate: Any, *, are_tasks: bool) -> Any:
             func.sum(old.c.value * new.c.value),
             # Of runs, only an exact test of a few reads them.
             changes if are_tasks else case((func.count() < FEWEST, changes)),
-            *_as_units(old.c),
-            *_as_units(new.c),
+            *_unit_sums(old.c),
+            *_unit_sums(new.c),
         )
         .select_from(old.join(new, is_same, full=True))
         .group_by(key, old.c.runs, old.c.passes, new.c.runs, new.c.passes)
     )
 
 
-def _as_units(side: Any) -> list[Any]:
+def _unit_sums(side: Any) -> list[Any]:
     return [
         side.runs,
         side.passes,
@@ -150,7 +147,7 @@ def _as_units(side: Any) -> list[Any]:
 
 
 async def _add_counts_above(
-    connection: AsyncConnection, evidence: dict[str, Evidence], values: tuple[Any, Any], by: str
+    session: AsyncSession, evidence: dict[str, Evidence], values: list[Any], by: str
 ) -> None:
     small = [
         one.key
@@ -163,11 +160,11 @@ async def _add_counts_above(
         *(
             kind(runs, by).add_columns(literal(name).label("side")).where(one_of(runs.key, small))
             for name, runs in zip(("baseline", "candidate"), values, strict=True)
-            for kind in (_lone_runs, _tasks)
+            for kind in (_select_lone_runs, _select_tasks)
         )
     ).subquery()
     is_above = (units.c.value > func.avg(units.c.value).over(partition_by=units.c.key)).label("is_above")
     marked = select(units.c.side, units.c.key, is_above).subquery()
     counts = select(marked.c.side, marked.c.key, func.count()).where(marked.c.is_above)
-    for side, key, above in await connection.execute(counts.group_by(marked.c.side, marked.c.key)):
+    for side, key, above in await fetch_rows(session, counts.group_by(marked.c.side, marked.c.key)):
         evidence[key] = evidence[key]._replace(**{side: getattr(evidence[key], side)._replace(above=above)})

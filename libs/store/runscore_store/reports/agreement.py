@@ -8,6 +8,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
+import sqlmodel
 from sqlalchemy import Text, and_, cast, func, select
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col
@@ -147,8 +148,8 @@ async def load_reasons(
 ) -> dict[str, str | None]:
     """Returns what the evaluator said of each pair's score, by session."""
     positions = col(EvaluationRow.position).in_([one.evaluation for one in pairs])
-    rows = await session.scalars(
-        select(EvaluationRow).where(col(EvaluationRow.org_id) == scope.org_id, positions)
+    rows = await session.exec(
+        sqlmodel.select(EvaluationRow).where(col(EvaluationRow.org_id) == scope.org_id, positions)
     )
     return {
         row.session_id: reasoning_for(Evaluation.model_validate(row, from_attributes=True), score)

@@ -70,4 +70,9 @@ async def load_usual_scores(session: AsyncSession, slice: Slice) -> list[str]:
         .limit(_ENOUGH_RESULTS)
     )
     keys = select(col(ScoreRow.key)).where(col(ScoreRow.evaluation).in_(newest)).group_by(ScoreRow.key)
-    return list(await session.scalars(keys.order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)))
+    return [
+        key
+        for (key,) in await fetch_rows(
+            session, keys.order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)
+        )
+    ]

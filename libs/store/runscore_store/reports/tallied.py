@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import and_, false, or_, select, true
-from sqlmodel import col
+from sqlalchemy import and_, false, or_, true
+from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.dimensions import DIMENSIONS
@@ -61,7 +61,7 @@ async def load_tallied_part(
     stale = select(col(StaleDayRow.day)).where(
         col(StaleDayRow.org_id) == org_id, col(StaleDayRow.time_field) == time_field
     )
-    left_over = _joined_days(sorted(await session.scalars(stale.distinct())))
+    left_over = _joined_days(sorted(await session.exec(stale.distinct())))
     on_tallies += [or_(ts < first, ts >= after) for first, after in left_over]
     start, end = (getattr(slice.filter, name) for name in BOUNDS_OF[time_field])
     if start:

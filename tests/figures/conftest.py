@@ -1,0 +1,10 @@
+import pytest
+
+from tests.support.varied import varied_runs
+
+
+@pytest.fixture(scope="session")
+def varied(new_settings):
+    """Tests may add dashboards to it, and must change nothing else."""
+    with varied_runs(new_settings()) as api:
+        yield api

@@ -1,9 +1,12 @@
 """The migration runner, on the first release's data."""
 
 import asyncio
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import asyncpg
 import pytest
 
 from runscore_store.database import migrate as migrating
@@ -13,6 +16,8 @@ from tests.support.api import event, eventually, lines
 from tests.support.servers import create_database, holding, sql, with_database
 from tests.upgrade.frozen import restore
 
+# The slow step lasts for as long as the test holds this advisory lock.
+STEP_LOCK = 424242
 EVERYTHING = """
 SELECT relname, query_to_xml(format('SELECT md5(string_agg(t::text, '''' ORDER BY t::text)) FROM %I t', relname),
                              false, false, '')::text
@@ -37,10 +42,20 @@ def while_indexing_events(url, statement):
     sql(url, "CREATE EVENT TRIGGER interfering ON ddl_command_end EXECUTE FUNCTION interfere()")
 
 
-def test_a_long_step_outlasts_every_time_limit_while_it_reports_progress_and_the_services_wait(
-    released, settings, commands, start
+def is_in_the_slow_step(url):
+    return sql(
+        url, "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    )
+
+
+def test_a_long_step_has_no_time_limit_while_it_reports_progress_and_the_services_wait(
+    released, start, monkeypatch
 ):
-    while_indexing_events(released, "PERFORM pg_sleep(25)")
+    while_indexing_events(
+        released,
+        f"""ASSERT current_setting('statement_timeout') = '0';
+        WHILE NOT pg_try_advisory_xact_lock({STEP_LOCK}) LOOP PERFORM pg_sleep(0.05); END LOOP""",
+    )
     sql(released, f"ALTER DATABASE {urlsplit(released).path[1:]} SET statement_timeout = '5s'")
     api = start()
     assert (
@@ -48,19 +63,32 @@ def test_a_long_step_outlasts_every_time_limit_while_it_reports_progress_and_the
         in api.get("/ready").json()["error"]
     )
 
-    migration = commands.spawn("migrate", **settings)
-    eventually(lambda: "still working" in migration.log.read_text())
-    for response in (
-        api.get("/ready"),
-        api.post("/events", content=lines(event("note"))),
-        api.get("/evaluations"),
+    said, connect = [], asyncpg.connect
+
+    def connect_with_no_limit(*arguments, **options):
+        """The client's own time limit does not show in SQL, so it is checked on the migration's thread."""
+        if threading.current_thread().name.startswith("migration"):
+            assert options.get("command_timeout") is None
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(asyncpg, "connect", connect_with_no_limit)
+    monkeypatch.setattr(migrating, "_STILL_AT_IT_SECS", 0.1)
+    with (
+        ThreadPoolExecutor(1, "migration") as pool,
+        holding(released, f"SELECT pg_advisory_xact_lock({STEP_LOCK})"),
     ):
-        assert (response.status_code, "being migrated" in response.json()["error"]) == (503, True)
-    assert migration.wait(120) == 0
-    assert (
-        f"Upgrading the database from schema 0001 to {SCHEMA_REVISION}\nStep 1 of"
-        in migration.log.read_text()
-    )
+        migration = pool.submit(with_database, released, lambda database: migrate(database, said.append))
+        eventually(lambda: migration.done() or is_in_the_slow_step(released))
+        assert not migration.done(), migration.result()
+        lines_before = len(said)
+        eventually(lambda: any("still working" in line for line in said[lines_before:]))
+        for response in (
+            api.get("/ready"),
+            api.post("/events", content=lines(event("note"))),
+            api.get("/evaluations"),
+        ):
+            assert (response.status_code, "being migrated" in response.json()["error"]) == (503, True)
+    migration.result()
 
     eventually(api.is_ready)
     api.add_run("after")
@@ -79,7 +107,12 @@ def test_a_failed_upgrade_changes_nothing_and_can_be_run_again(released, setting
     assert sql(released, EVERYTHING) == before
 
     sql(released, "DROP EVENT TRIGGER interfering")
-    assert commands.run("migrate", **settings).returncode == 0
+    again = commands.run("migrate", **settings)
+    assert again.returncode == 0
+    assert (
+        f"Upgrading the database from schema 0001 to {SCHEMA_REVISION}\nStep 1 of"
+        in again.stdout + again.stderr
+    )
     assert sql(released, EVERYTHING) != before
 
 
@@ -88,12 +121,7 @@ def test_an_upgrade_that_is_stopped_lets_go_at_once_and_changes_nothing(released
     while_indexing_events(released, "PERFORM pg_sleep(200)")
     before = sql(released, EVERYTHING)
     migration = commands.spawn("migrate", **settings)
-    eventually(
-        lambda: sql(
-            released,
-            "SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()",
-        )
-    )
+    eventually(lambda: is_in_the_slow_step(released))
     getattr(migration, stop)()
     assert migration.wait(60) != 0
     sql(released, f"ALTER DATABASE {urlsplit(released).path[1:]} SET lock_timeout = '30s'")
@@ -101,12 +129,14 @@ def test_an_upgrade_that_is_stopped_lets_go_at_once_and_changes_nothing(released
 
 
 def test_it_names_whoever_holds_a_table_and_lets_others_through_meanwhile(released, monkeypatch):
-    monkeypatch.setattr(migrating, "_LOCK_ATTEMPTS", 2)
+    monkeypatch.setattr(migrating, "_LOCK_ATTEMPTS", 3)
+    monkeypatch.setattr(migrating, "_SETTINGS", migrating._SETTINGS.replace("'3s'", "'300ms'"))
+    waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
     said = []
 
     async def migrate_beside_a_reader(database):
         attempt = asyncio.create_task(migrate(database, said.append))
-        await asyncio.sleep(1)
+        await asyncio.to_thread(eventually, lambda: sql(released, waiting))
         assert await asyncio.to_thread(sql, released, "SELECT FROM api_keys")
         assert not attempt.done()
         await attempt

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import analysis, causes, data, evaluators, keys, labels, orgs, people, server
+from runscore_cli import server_commands
+from runscore_cli.commands import analysis, causes, data, evaluators, keys, labels, orgs, people
 from runscore_cli.failure import CommandError, printable
 from runscore_contracts import __version__
 
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(server.app)
+app.add_typer(server_commands.app)
 app.add_typer(data.app)
 app.add_typer(analysis.app)
 app.add_typer(causes.app)

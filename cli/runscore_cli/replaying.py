@@ -13,8 +13,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from uvicorn.importer import ImportFromStringError, import_from_string
 
-from runscore_cli import serving
-from runscore_cli.client import display
+from runscore_cli import display, serving
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload

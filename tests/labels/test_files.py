@@ -1,7 +1,7 @@
 import pytest
 
-from runscore_cli.client.label_files import read
 from runscore_cli.failure import CommandError
+from runscore_cli.files.label_files import parse_label_file
 from tests.support.api import ADMIN_KEY
 from tests.support.labelled import label, post
 
@@ -21,7 +21,7 @@ EXPECTED = [label("s1", True), label("s2", False), label("s3", 0.75)]
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_labels(content):
-    found = read(content.encode(), None, [])
+    found = parse_label_file(content.encode(), None, [])
     assert ([one for _, one in found.labels], found.problems) == (EXPECTED, [])
 
 
@@ -36,7 +36,7 @@ def test_a_file_as_people_save_it_gives_the_same_labels(content):
     ],
 )
 def test_a_doubtful_row_is_named_and_costs_only_itself(row, cause):
-    found = read(f"session_id,ok\ns1,yes\ns2,no\n{row}".encode(), None, [])
+    found = parse_label_file(f"session_id,ok\ns1,yes\ns2,no\n{row}".encode(), None, [])
     ((line, reason),) = found.problems
     assert (line, cause in reason, [one for _, one in found.labels]) == (4, True, EXPECTED[:2])
 
@@ -51,7 +51,7 @@ def test_a_doubtful_row_is_named_and_costs_only_itself(row, cause):
 )
 def test_a_file_that_cannot_be_understood_says_why(content, cause):
     with pytest.raises(CommandError, match=cause):
-        read(content, None, [])
+        parse_label_file(content, None, [])
 
 
 @pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl"])

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from runscore_cli.client import event_files
+from runscore_cli.files import event_files
 from runscore_contracts.limits import MAX_SCORE_COLUMNS, MAX_SCORE_KEYS, MIB
 from runscore_query.web import downloads
 from tests.support.api import event, eventually, lines
@@ -104,7 +104,7 @@ def test_a_file_is_read_in_full_batches_wherever_a_read_ends(tmp_path, monkeypat
     events = [event("note", n, text='} ] {"\\' * (n % 40), nested=[{"a": [n]}]) for n in range(600)]
     (path := tmp_path / "events").write_text(text := written(events), newline="")
     with path.open("rb") as file:
-        batches = list(event_files.batches(file))
+        batches = list(event_files.read_batches(file))
     assert [json.loads(record.text) for batch in batches for record in batch] == events
     assert len(text) / 12_000 < len(batches) <= len(text) / 4000
     assert text.splitlines()[batches[-1][-1].line - 1].strip()[:1] in "[{"

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import typer
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, progress_bar, report
+from runscore_cli.display import print_json, progress_bar, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.backfills import Backfill, BackfillCount, Estimate
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR

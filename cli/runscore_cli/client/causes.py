@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from runscore_cli.client.api import connect
-from runscore_cli.client.display import print_json, print_table, utc_time
+from runscore_cli.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit, printable
 from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Rest
 from runscore_contracts.dimensions import DIMENSIONS

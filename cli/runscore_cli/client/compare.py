@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table, text
+from runscore_cli.display import print_json, print_table, text
 from runscore_cli.failure import CommandError, Exit, printable
 from runscore_contracts.causes import Explanation
 from runscore_contracts.comparisons import Comparison, ScoreComparison

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import typer
 
 from runscore.judge import rubric as rubrics
-from runscore_cli.client import display
+from runscore_cli import display
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table
+from runscore_cli.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import Usage

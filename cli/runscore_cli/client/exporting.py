@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runscore_cli.client.api import Api, connect, session_path
-from runscore_cli.client.display import report
+from runscore_cli.display import report
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table, utc_time
+from runscore_cli.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.access import Key
 from runscore_contracts.fields import split_commas

@@ -8,11 +8,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from runscore_cli.client import label_files
 from runscore_cli.client.api import connect
 from runscore_cli.client.causes import as_options
-from runscore_cli.client.display import print_json, print_table
+from runscore_cli.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit, printable
+from runscore_cli.files import label_files
 from runscore_contracts import spreadsheets
 from runscore_contracts.figures import brief, percent
 from runscore_contracts.labels import Agreement, Label, LabelReceipt, Match
@@ -57,7 +57,7 @@ def import_labels(
         content = sys.stdin.buffer.read() if path == Path("-") else path.read_bytes()
     except OSError as error:
         raise CommandError(f"{path} cannot be read: {error.strerror}", Exit.NOT_FOUND) from None
-    labels, problems, blanks = label_files.read(content, key, columns)
+    labels, problems, blanks = label_files.parse_label_file(content, key, columns)
     labels = [(line, defaults | label) for line, label in labels]
     accepted, refused, unknown = len(labels) * dry_run, len(problems), set[str]()
     if dry_run:

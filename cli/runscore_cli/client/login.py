@@ -6,8 +6,8 @@ import typer
 
 from runscore_cli.client import saved_sign_in
 from runscore_cli.client.api import Api, connect, server_url
-from runscore_cli.client.display import print_json, print_table
 from runscore_cli.client.saved_sign_in import SavedSignIn
+from runscore_cli.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit, printable
 from runscore_cli.local.registry import running_here
 from runscore_contracts.orgs import DEFAULT_SLUG

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table, report
+from runscore_cli.display import print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import Measure, MeasureList

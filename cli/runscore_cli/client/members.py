@@ -3,8 +3,8 @@
 from typing import Any
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table
 from runscore_cli.client.keys import typed_permissions
+from runscore_cli.display import print_json, print_table
 from runscore_cli.failure import CommandError, Exit
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import typer
 
 from runscore_cli.client.api import Api, connect
-from runscore_cli.client.display import print_json, print_table, utc_time
+from runscore_cli.display import print_json, print_table, utc_time
 from runscore_cli.failure import CommandError, Exit
 
 _RATES = ("input", "output", "cache_read", "cache_write")

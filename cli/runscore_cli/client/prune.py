@@ -7,7 +7,7 @@ from datetime import datetime
 import typer
 
 from runscore_cli.client.api import connect
-from runscore_cli.client.display import progress_bar
+from runscore_cli.display import progress_bar
 from runscore_cli.failure import CommandError, Exit, printable
 
 

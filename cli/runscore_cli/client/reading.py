@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from runscore_cli.client import display
+from runscore_cli import display
 from runscore_cli.client.api import Api, connect, session_path
-from runscore_cli.client.display import figure, print_json, print_json_list, print_table, scores, utc_time
 from runscore_cli.client.measures import reading_of
+from runscore_cli.display import figure, print_json, print_json_list, print_table, scores, utc_time
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts.alerts import AlertList
 from runscore_contracts.analysis import Aggregate

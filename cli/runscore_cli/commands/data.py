@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import options as o
+from runscore_cli import options as o
 
 app = typer.Typer()
 
@@ -29,8 +29,8 @@ def send(
     ] = False,
 ) -> None:
     """Send events from files. Sending again stores nothing twice."""
-    from runscore_cli.client.send import send_paths
-    from runscore_cli.client.watch import watch_folders
+    from runscore_cli.files.sender import send_paths
+    from runscore_cli.files.watcher import watch_folders
 
     (watch_folders if watch else send_paths)(paths, delete=delete)
 
@@ -196,6 +196,6 @@ def try_(
 @app.command()
 def doctor(as_json: o.Json = False) -> None:
     """Name what is wrong, and its fix."""
-    from runscore_cli.doctor import run_doctor
+    from runscore_cli.commands.doctor import run_doctor
 
     run_doctor(as_json=as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runscore_cli.commands import options as o
+from runscore_cli import options as o
 
 app, labels = typer.Typer(), typer.Typer()
 

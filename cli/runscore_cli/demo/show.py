@@ -11,8 +11,7 @@ import httpx
 
 from runscore import reference_evaluator
 from runscore.evaluator import Evaluator
-from runscore_cli import serving
-from runscore_cli.client import display
+from runscore_cli import display, serving
 from runscore_cli.client.causes import print_explanation
 from runscore_cli.client.labels import print_agreement
 from runscore_cli.demo import agents, policy, reviewers

@@ -26,11 +26,11 @@ _LONG_BYTES = 8 * MIB
 _WAIT_FOR_MORE_SECS = 0.02
 
 
-def expand(paths: list[Path]) -> list[Path]:
+def find_event_files(paths: list[Path]) -> list[Path]:
     files = []
     for path in paths:
         if path.is_dir():
-            inside = files_in(path, _SUFFIXES)
+            inside = list_files(path, _SUFFIXES)
             if not inside:
                 raise CommandError(f"{path} holds no {', '.join(_SUFFIXES)} file", Exit.NOT_FOUND)
             files += inside
@@ -41,7 +41,7 @@ def expand(paths: list[Path]) -> list[Path]:
     return files
 
 
-def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """In the order that they were numbered or dated: part-2 comes before part-10. Hidden ones are left out."""
     found = [
         path
@@ -53,9 +53,9 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(30), str(path)))
 
 
-def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
+def read_batches(file: io.BufferedReader) -> Iterator[list[Record]]:
     """The next is read while one is being sent; but not from a pipe, where the wait could not be ended."""
-    found = _batches(file)
+    found = _split_into_batches(file)
     if not file.seekable():
         yield from found
         return
@@ -66,9 +66,9 @@ def batches(file: io.BufferedReader) -> Iterator[list[Record]]:
             yield batch
 
 
-def _batches(file: io.BufferedReader) -> Iterator[list[Record]]:
+def _split_into_batches(file: io.BufferedReader) -> Iterator[list[Record]]:
     """What has been read is handed on at once: a pipe may be slow, and a damaged file is good up to the damage."""
-    chunks, pending, line = _chunks(file), b"", 1
+    chunks, pending, line = _read_chunks(file), b"", 1
     # A line that closes an object settles the form; otherwise it may take the next line too.
     for chunk in chunks:
         if len(pending := pending + chunk) >= _FORM_BYTES or pending.rstrip().endswith(b"}"):
@@ -79,7 +79,7 @@ def _batches(file: io.BufferedReader) -> Iterator[list[Record]]:
     split = records.split_document if is_document else records.split_lines
     while True:
         end = records.end_of_whole_objects(pending) if is_document else _end_of_whole_lines(pending)
-        yield from _grouped(split(pending[:end], line))
+        yield from _group_by_size(split(pending[:end], line))
         line += pending.count(b"\n", 0, end) if is_document else len(pending[:end].splitlines())
         pending = pending[end:]
         if len(pending) > DEFAULT_MAX_BODY_BYTES:
@@ -89,7 +89,7 @@ def _batches(file: io.BufferedReader) -> Iterator[list[Record]]:
         if not (more := b"".join(islice(chunks, 1 + min(len(pending), _LONG_BYTES) // _READ_BYTES))):
             break
         pending += more
-    yield from _grouped(split(pending, line))
+    yield from _group_by_size(split(pending, line))
 
 
 def _end_of_whole_lines(text: bytes) -> int:
@@ -97,7 +97,7 @@ def _end_of_whole_lines(text: bytes) -> int:
     return 1 + max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1))
 
 
-def _chunks(file: io.BufferedReader) -> Iterator[bytes]:
+def _read_chunks(file: io.BufferedReader) -> Iterator[bytes]:
     """Each is full, unless the file has ended, is damaged, or has nothing more to give just now."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(records.GZIP_MAGIC) else file
     chunk = bytearray()
@@ -113,7 +113,7 @@ def _chunks(file: io.BufferedReader) -> Iterator[bytes]:
     yield from [bytes(chunk)] if chunk else []
 
 
-def _grouped(found: Iterator[Record]) -> Iterator[list[Record]]:
+def _group_by_size(found: Iterator[Record]) -> Iterator[list[Record]]:
     batch: list[Record] = []
     size = 0
     for record in found:

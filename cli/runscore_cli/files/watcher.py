@@ -7,25 +7,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runscore_cli.client.api import connect
-from runscore_cli.client.display import report
-from runscore_cli.client.event_files import files_in
-from runscore_cli.client.send import Sender
+from runscore_cli.display import report
 from runscore_cli.failure import CommandError, Exit
+from runscore_cli.files.event_files import list_files
+from runscore_cli.files.sender import Sender
 
 _LOOK_EVERY_SECS = 0.5
 
 
-class _Version(NamedTuple):
+class _FileVersion(NamedTuple):
     size: int
     modified_ns: int
 
 
-def _version_of(path: Path) -> _Version | None:
+def _read_version(path: Path) -> _FileVersion | None:
     try:
         status = path.stat()
     except FileNotFoundError:
         return None
-    return _Version(status.st_size, status.st_mtime_ns)
+    return _FileVersion(status.st_size, status.st_mtime_ns)
 
 
 def _ends_a_line(path: Path) -> bool:
@@ -45,22 +45,22 @@ class Watcher:
         self._sender = sender
         self._folders = folders
         self._delete = delete
-        self._last_look: dict[Path, _Version] = {}
-        self._sent: dict[Path, _Version] = {}
+        self._last_look: dict[Path, _FileVersion] = {}
+        self._sent: dict[Path, _FileVersion] = {}
 
     def look(self) -> None:
-        paths = [path for folder in self._folders for path in files_in(folder, (".jsonl",))]
-        found = {path: version for path in paths if (version := _version_of(path))}
+        paths = [path for folder in self._folders for path in list_files(folder, (".jsonl",))]
+        found = {path: version for path in paths if (version := _read_version(path))}
         before, self._last_look = self._last_look, found
         self._sent = {path: version for path, version in self._sent.items() if found.get(path) == version}
         for path, version in found.items():
             if path not in self._sent and before.get(path) == version and self._is_finished(path, version):
                 stored = self._sender.send_file(path)
                 self._sent[path] = version
-                if stored and self._delete and _version_of(path) == version:
+                if stored and self._delete and _read_version(path) == version:
                     self._sender.delete(path)
 
-    def _is_finished(self, path: Path, version: _Version) -> bool:
+    def _is_finished(self, path: Path, version: _FileVersion) -> bool:
         # A writer that crashed leaves half a line for good, and the lines before it still count.
         abandoned = time.time_ns() - version.modified_ns > 60 * 10**9
         return abandoned or (version.size > 0 and (path.suffix == ".gz" or _ends_a_line(path)))

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from runscore_cli.client import otlp_files
 from runscore_cli.client.api import Api, connect, refusal
-from runscore_cli.client.display import progress_bar, report
-from runscore_cli.client.event_files import READ_ERRORS, STANDARD_INPUT, batches, expand
-from runscore_cli.client.seen_lines import SeenLines, digest_of
+from runscore_cli.display import progress_bar, report
 from runscore_cli.failure import CommandError, Exit
+from runscore_cli.files.event_files import READ_ERRORS, STANDARD_INPUT, find_event_files, read_batches
+from runscore_cli.files.seen_lines import SeenLines, line_digest
 from runscore_contracts.events import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
@@ -34,7 +34,7 @@ class Sender:
         try:
             with _open(path) as file:
                 is_protobuf = otlp_files.is_protobuf(path)
-                for batch in [[Record(1, file.read())]] if is_protobuf else batches(file):
+                for batch in [[Record(1, file.read())]] if is_protobuf else read_batches(file):
                     exports, events = list[Record](), list[Record]()
                     for record in batch:
                         (exports if is_protobuf or otlp_files.is_export(record) else events).append(record)
@@ -68,7 +68,7 @@ class Sender:
             yield batch[0], f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}"
             return
         while batch:
-            digests = [digest_of(record.text) for record in batch]
+            digests = [line_digest(record.text) for record in batch]
             lines = [record.text for record in batch]
             # Equal lines are separate events only within one request, so a repeat takes its forerunners along.
             repeats = dict(zip(digests, lines, strict=True))
@@ -118,7 +118,7 @@ def _open(path: Path) -> io.BufferedReader:
 
 
 def send_paths(paths: list[Path], *, delete: bool) -> None:
-    files = expand(paths)
+    files = find_event_files(paths)
     sender = Sender(connect())
     sizes = [0 if path == STANDARD_INPUT else path.stat().st_size for path in files]
     with progress_bar("Sending", sum(sizes)) as show:

@@ -14,7 +14,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
 from runscore_contracts.label_values import read_value
 
-_NAMES = {
+_HEADINGS_BY_FIELD = {
     "session_id": ("sessionid", "session"),
     "key": ("key",),
     "value": ("value",),
@@ -25,27 +25,27 @@ _NAMES = {
     "drawn": ("drawn",),
     "slice": ("slice",),
 }
-_FIELDS = {name: field for field, names in _NAMES.items() for name in names}
-# An export has these too.
+_FIELDS_BY_HEADING = {name: field for field, names in _HEADINGS_BY_FIELD.items() for name in names}
+# An export has these columns too, and they hold no label.
 _PASSED_OVER = ("id", "updatedat", "")
-_GUARDED = re.compile(r"^'(?=\s*[=+@\t\r-])")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@\t\r-])")
 _DECIMAL_COMMA = re.compile(r"\s*-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))\s*%?\s*")
 
 Row = dict[str, Any]
 
 
-class Read(NamedTuple):
+class LabelFile(NamedTuple):
     labels: list[tuple[int, Row]]
-    """Each with its line."""
+    """Each label comes with its line number."""
     problems: list[tuple[int, str]]
     blanks: int
 
 
-def _plain(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def _of_json(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
+def _read_json_rows(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
     for line, text in records.split(content):
         try:
             row = json.loads(text)
@@ -54,7 +54,7 @@ def _of_json(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[
             problems.append((line, "it is not a JSON object"))
 
 
-def _numbered(reader: Any, above: int, problems: list[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
+def _number_rows(reader: Any, above: int, problems: list[tuple[int, str]]) -> Iterator[tuple[int, list[str]]]:
     line = above + 1
     try:
         for row in reader:
@@ -66,39 +66,45 @@ def _numbered(reader: Any, above: int, problems: list[tuple[int, str]]) -> Itera
         )
 
 
-def _of_csv(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
+def _read_csv_rows(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
     """The header is the first row that names the sessions' column, with whichever separator shows it."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         header = next(
-            (row for row in reader if len(row) > 1 and set(map(_plain, row)) & set(_NAMES["session_id"])),
+            (
+                row
+                for row in reader
+                if len(row) > 1 and set(map(_normalise_name, row)) & set(_HEADINGS_BY_FIELD["session_id"])
+            ),
             None,
         )
         if header is None:
             continue
-        if twice := [name for name, count in Counter(map(_plain, header)).items() if name and count > 1]:
+        if twice := [
+            name for name, count in Counter(map(_normalise_name, header)).items() if name and count > 1
+        ]:
             raise CommandError(f"two columns are named {twice[0]}", Exit.USAGE)
         # From here on, a quotation mark that is never closed must not swallow the rows after it.
         rest = islice(io.StringIO(text, newline=""), above := reader.line_num, None)
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
-        for line, row in _numbered(reader, above, problems):
+        for line, row in _number_rows(reader, above, problems):
             if any(cell.strip() for cell in row[len(header) :]):
                 advice = f"put quotation marks around any that has a {delimiter!r} in it"
                 problems.append((line, f"it has more cells than the header; {advice}"))
             elif any(cell.strip() for cell in row) and row != header:
-                cells = (_GUARDED.sub("", cell).strip() for cell in row)
+                cells = (_FORMULA_GUARD.sub("", cell).strip() for cell in row)
                 yield line, dict(zip(map(str.strip, header), cells, strict=False))
         return
     raise CommandError("no row names a column session_id beside another", Exit.USAGE)
 
 
 def _value_columns(names: list[str], wanted: list[str]) -> list[str]:
-    by_plain = {_plain(name): name for name in names}
-    if missing := [one for one in wanted if _plain(one) not in by_plain]:
+    by_normal_name = {_normalise_name(name): name for name in names}
+    if missing := [one for one in wanted if _normalise_name(one) not in by_normal_name]:
         raise CommandError(f"no column is named {missing[0]}; there are {', '.join(names)}", Exit.USAGE)
-    others = [name for name in names if _plain(name) not in (*_FIELDS, *_PASSED_OVER)]
-    if wanted or "value" in by_plain:
-        return [by_plain[_plain(one)] for one in wanted or ["value"]]
+    others = [name for name in names if _normalise_name(name) not in (*_FIELDS_BY_HEADING, *_PASSED_OVER)]
+    if wanted or "value" in by_normal_name:
+        return [by_normal_name[_normalise_name(one)] for one in wanted or ["value"]]
     if len(others) != 1:
         raise CommandError(
             f"say with --column which holds the labels: {', '.join(others or names)}", Exit.USAGE
@@ -106,13 +112,13 @@ def _value_columns(names: list[str], wanted: list[str]) -> list[str]:
     return others
 
 
-def _label(row: Row, column: str, key: str | None, decimal_mark: str | None) -> Row:
+def _read_label(row: Row, column: str, key: str | None, decimal_mark: str | None) -> Row:
     label = {
         field: one
         for name, one in row.items()
-        if (field := _FIELDS.get(_plain(name))) and one not in ("", None)
+        if (field := _FIELDS_BY_HEADING.get(_normalise_name(name))) and one not in ("", None)
     }
-    label["key"] = key or label.get("key") or (None if _plain(column) == "value" else column)
+    label["key"] = key or label.get("key") or (None if _normalise_name(column) == "value" else column)
     if not label["key"]:
         raise ValueError("it has no key; give the labels one with --key")
     label["value"] = row[column]
@@ -147,18 +153,18 @@ def _without_doubtful(
     return list(first.values())
 
 
-def read(content: bytes, key: str | None, columns: list[str]) -> Read:
+def parse_label_file(content: bytes, key: str | None, columns: list[str]) -> LabelFile:
     problems: list[tuple[int, str]] = []
     try:
         text = content.decode("utf-8-sig")
         is_json = re.match(r"\s*(\{|\[\s*[{\]])", text)
-        rows = list(_of_json(content, problems) if is_json else _of_csv(text, problems))
+        rows = list(_read_json_rows(content, problems) if is_json else _read_csv_rows(text, problems))
     except UnicodeDecodeError:
         raise CommandError('it is not UTF-8 text; save it as "CSV UTF-8"', Exit.USAGE) from None
     except csv.Error as error:
         raise CommandError(f"it cannot be read as CSV: {error}", Exit.USAGE) from None
     if not rows:
-        return Read([], problems, 0)
+        return LabelFile([], problems, 0)
     columns = _value_columns(list(dict.fromkeys(name for _, row in rows for name in row)), columns)
     if key and len(columns) > 1:
         raise CommandError("--key is for one column; several are each named by their heading", Exit.USAGE)
@@ -169,10 +175,10 @@ def read(content: bytes, key: str | None, columns: list[str]) -> Read:
     labels, spellings = [], dict[str, str]()
     for line, row, column in cells:
         try:
-            label = _label(row, column, key, "," if has_commas else None)
+            label = _read_label(row, column, key, "," if has_commas else None)
             # A spreadsheet capitalises what is typed into it.
             typed = unicodedata.normalize("NFKC", str(label["key"])).casefold().rstrip(".")
             labels.append((line, label | {"key": spellings.setdefault(typed, label["key"])}))
         except ValueError as error:
             problems.append((line, str(error)))
-    return Read(_without_doubtful(labels, problems), problems, len(rows) * len(columns) - len(cells))
+    return LabelFile(_without_doubtful(labels, problems), problems, len(rows) * len(columns) - len(cells))

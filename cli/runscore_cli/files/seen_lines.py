@@ -6,7 +6,7 @@ from collections import defaultdict
 _BUCKET_BYTES = 2
 
 
-def digest_of(line: bytes) -> bytes:
+def line_digest(line: bytes) -> bytes:
     return hashlib.sha256(line).digest()[: _BUCKET_BYTES + 8]
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Iterator
 from typing import Literal, NamedTuple
 
-from runscore_cli.client import display
+from runscore_cli import display
 from runscore_cli.client.api import Api, connect
 from runscore_cli.failure import CommandError
 from runscore_contracts.backfills import BackfillList

@@ -1,0 +1,1 @@
+"""Reads the files of events and of labels that the commands are given, and sends them."""

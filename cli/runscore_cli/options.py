@@ -1,20 +1,22 @@
-"""The options that several client commands share."""
+"""The options that several commands share."""
 
 import functools
 import inspect
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from runscore_contracts.dimensions import COMPARED, DIMENSIONS, Dimension
+from runscore_contracts.dimensions import COMPARED, DIMENSIONS
 from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import parse_duration, parse_time
 
 
-def _moment(text: str, direction: int) -> datetime:
+def _parse_moment(text: str, direction: int) -> datetime:
+    """A duration counts from now: back if `direction` is -1, and forward if it is 1."""
     try:
         if text[-1:].isalpha() and text[:-1].strip().isdigit():
             return datetime.now(UTC) + direction * parse_duration(text)
@@ -23,130 +25,125 @@ def _moment(text: str, direction: int) -> datetime:
         raise typer.BadParameter(str(error)) from None
 
 
-def past(text: str) -> datetime:
-    return _moment(text, -1)
+def parse_past(text: str) -> datetime:
+    return _parse_moment(text, -1)
 
 
-def future(text: str) -> datetime:
-    return _moment(text, 1)
+def parse_future(text: str) -> datetime:
+    return _parse_moment(text, 1)
 
 
-def path(text: str) -> Path:
+def parse_path(text: str) -> Path:
     """An unset variable in a script must not come to mean the current folder."""
     if not text:
         raise typer.BadParameter("is empty")
     return Path(text)
 
 
-def window(since: datetime | None, until: datetime | None) -> dict[str, str | None]:
-    return {"ts_from": since.isoformat() if since else None, "ts_to": until.isoformat() if until else None}
+def parse_side(by: str, side: str | None) -> str | None:
+    """Returns a comparison's side as the API takes it. A window's ends may be durations, and an empty one is now."""
+    if by != "time" or side is None:
+        return side
+    return "..".join((parse_past(end) if end else datetime.now(UTC)).isoformat() for end in side.split(".."))
 
 
-_WHEN = "As in 15m, 24h, 7d, or a time (UTC if no zone)."
+def flag(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+def past_time(name: str, help: str) -> Any:
+    return typer.Option(name, parser=parse_past, metavar="WHEN", help=help)
+
 
 Many = list[str] | None
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Json = Annotated[bool, flag("--json", "Print JSON, for scripts.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, metavar="N", help="The most rows to show.")]
-All = Annotated[bool, typer.Option("--all", help="Show every row.")]
-Since = Annotated[
-    datetime | None,
-    typer.Option(parser=past, metavar="WHEN", help=_WHEN),
-]
-Until = Annotated[datetime | None, typer.Option(parser=past, metavar="WHEN", help="Like --since.")]
-Sessions = Annotated[Many, typer.Option("--session", metavar="ID", help="Only these sessions.")]
-Agents = Annotated[Many, typer.Option("--agent", metavar="ID", help="Only the events of these agents.")]
-Environments = Annotated[
-    Many,
-    typer.Option("--env", "--environment", metavar="NAME", help="Only the events of these environments."),
-]
-Statuses = Annotated[Many, typer.Option("--status", metavar="STATUS", help="done, error or timeout.")]
-Scores = Annotated[
-    Many, typer.Option("--score", metavar="KEY:MIN..MAX", help="Either bound may be left out.")
-]
-Categories = Annotated[Many, typer.Option("--category", metavar="KEY:VALUE", help="Of a text score.")]
-Evaluators = Annotated[Many, typer.Option("--evaluator", metavar="NAME", help="Only these evaluators.")]
-SessionId = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+All = Annotated[bool, flag("--all", "Show every row.")]
+CountOnly = Annotated[bool, flag("--dry-run", "Only count them.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal.")]
-
-
-def _option_for(dimension: Dimension) -> Any:
-    return Annotated[
-        Many,
-        typer.Option(
-            *dimension.options,
-            metavar="KEY:VALUE" if dimension.is_keyed else "NAME",
-            help=f"Only these {dimension.word}s.",
-        ),
-    ]
-
-
 By = Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)}, tag:KEY, score:KEY or time.")]
+Sessions = Annotated[Many, typer.Option("--session", metavar="ID", help="Only these sessions.")]
+Evaluators = Annotated[Many, typer.Option("--evaluator", metavar="NAME", help="Only these evaluators.")]
 
 
-def side(by: str, value: str | None) -> str | None:
-    """Of a comparison. A window's ends may be durations, and the last may be left out."""
-    if by != "time" or value is None:
-        return value
-    return "..".join((past(end) if end else datetime.now(UTC)).isoformat() for end in value.split(".."))
+def repeatable(*names: str, metavar: str = "NAME", help: str) -> Any:
+    """Returns the type of an option that may be given several times."""
+    return Annotated[Many, typer.Option(*names, metavar=metavar, help=help)]
 
 
-Filters = dict[str, Any]
-
-# By the API's names.
-_OF_RUNS = {
-    **{name: _option_for(dimension) for name, dimension in DIMENSIONS.items()},
-    "with_tool": Annotated[
-        Many, typer.Option("--with-tool", metavar="NAME", help="Only runs that call all of these.")
+# Each of these tables has an option for each of some parameters of the API.
+TIME_FILTERS = {
+    "ts_from": Annotated[
+        datetime | None, past_time("--since", "As in 15m, 24h, 7d, or a time (UTC if no zone).")
     ],
-    "without_tool": Annotated[
-        Many, typer.Option("--without-tool", metavar="NAME", help="Only runs that call none of these.")
-    ],
-    "ts_from": Annotated[datetime | None, typer.Option("--since", parser=past, metavar="WHEN", help=_WHEN)],
-    "ts_to": Annotated[
-        datetime | None, typer.Option("--until", parser=past, metavar="WHEN", help="Like --since.")
-    ],
+    "ts_to": Annotated[datetime | None, past_time("--until", "Like --since.")],
 }
-_OF_RESULTS = {
+RUN_FILTERS = {
+    **{
+        name: repeatable(
+            *one.options, metavar="KEY:VALUE" if one.is_keyed else "NAME", help=f"Only these {one.word}s."
+        )
+        for name, one in DIMENSIONS.items()
+    },
+    "with_tool": repeatable("--with-tool", help="Only runs that call all of these."),
+    "without_tool": repeatable("--without-tool", help="Only runs that call none of these."),
+    **TIME_FILTERS,
+}
+RESULT_FILTERS = {
     "session_id": Sessions,
-    **_OF_RUNS,
-    "status": Statuses,
-    "score_filters": Scores,
-    "category": Categories,
+    **RUN_FILTERS,
+    "status": repeatable("--status", metavar="STATUS", help="done, error or timeout."),
+    "score_filters": repeatable("--score", metavar="KEY:MIN..MAX", help="Either bound may be left out."),
+    "category": repeatable("--category", metavar="KEY:VALUE", help="The value of a text score."),
 }
-_OF_SESSIONS = {
-    **_OF_RESULTS,
-    "evaluation_state": Annotated[
-        Many, typer.Option("--state", metavar="NAME", help=f"{', '.join(EvaluationState)}.")
-    ],
-    "search": Annotated[Many, typer.Option("--search", metavar="TEXT", help="An id, or words in the run.")],
+SESSION_FILTERS = {
+    **RESULT_FILTERS,
+    "evaluation_state": repeatable("--state", help=f"{', '.join(EvaluationState)}."),
+    "search": repeatable("--search", metavar="TEXT", help="An id, or words in the run."),
 }
+
+Given = dict[str, Any]
+"""The values of the options that were typed, by their names in the table that `with_options` was given."""
 
 Command = Callable[..., None]
 
 
-def _taking(options: dict[str, Any], command: Command) -> Command:
-    """Gives a command these options in place of its parameter `filters`, which gets the values that are given."""
+def with_options(table: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Gives a command the table's options in place of its parameter of the type `Given`, which gets their values."""
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        values = {name: value for name in options if (value := given.pop(name)) is not None}
-        times = {name: value.isoformat() for name, value in values.items() if isinstance(value, datetime)}
-        command(filters=values | times, **given)
+    def decorate(command: Command) -> Command:
+        own = list(inspect.signature(command).parameters.values())
+        at = [parameter.annotation for parameter in own].index(Given)
+        added = [own[at].replace(name=name, annotation=kind, default=None) for name, kind in table.items()]
+        parameters = [*own[:at], *added, *own[at + 1 :]]
 
-    parameters = []
-    for parameter in inspect.signature(command).parameters.values():
-        if parameter.name == "filters":
-            parameters += [
-                parameter.replace(name=name, annotation=one, default=None) for name, one in options.items()
-            ]
-        else:
-            parameters.append(parameter)
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            given = {name: value for name in table if (value := values.pop(name)) is not None}
+            command(**values, **{own[at].name: given})
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
 
 
-of_runs, of_results, of_a_slice = (
-    functools.partial(_taking, one) for one in (_OF_RUNS, _OF_RESULTS, _OF_SESSIONS)
-)
+def format_as_options(filters: Mapping[str, str | list[str]]) -> str:
+    """Returns the options of `runscore sessions` that stand for these filters of the API, quoted for a shell."""
+    words = []
+    for name, values in filters.items():
+        option = _OPTION_NAMES.get(name, "--" + name.replace("_", "-"))
+        words += [f"{option}={value}" for value in ([values] if isinstance(values, str) else values)]
+    return shlex.join(words)
+
+
+_OPTION_NAMES = {
+    **{name: dimension.options[-1] for name, dimension in DIMENSIONS.items()},
+    "score_filters": "--score",
+    "session_id": "--session",
+    "evaluation_state": "--state",
+    "ts_from": "--since",
+    "ts_to": "--until",
+}

@@ -15,7 +15,9 @@ from uvicorn.importer import ImportFromStringError, import_from_string
 
 from runscore_cli import display, serving
 from runscore_cli.failure import CommandError, Exit
+from runscore_cli.score_display import print_result
 from runscore_contracts.evaluator import EvalRequest
+from runscore_contracts.evaluators import TrialResult
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain.errors import NoReplyError, SettingsError
@@ -25,7 +27,7 @@ from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.http import server
 from runscore_runtime.settings import Settings, load_settings
 
-_TOLD = ("status", "error", "scores", "reasoning", "summary", "evaluator_version")
+_PRINTED_FIELDS = ("status", "error", "scores", "reasoning", "summary", "evaluator_version")
 
 
 def _read_export(path: Path) -> bytes:
@@ -47,8 +49,8 @@ def _read_export(path: Path) -> bytes:
 
 
 @asynccontextmanager
-async def _endpoint(target: str) -> AsyncIterator[str]:
-    """An app is served over real HTTP too, so that it meets just what the dispatcher would send."""
+async def _serving_target(target: str) -> AsyncIterator[str]:
+    """Gives the target's URL. An app is served over real HTTP too, as the dispatcher would call it."""
     if "://" in target:
         yield target
         return
@@ -88,20 +90,20 @@ async def _replay(evaluator: EvaluatorClient, transcript: bytes, settings: Setti
 
 async def _try_all(target: str, transcripts: dict[Path, bytes], as_json: bool) -> list[dict[str, object]]:
     results = []
-    async with _endpoint(target) as endpoint:
+    async with _serving_target(target) as endpoint:
         settings = load_settings(evaluator_endpoint=endpoint)
         async with EvaluatorClient.from_settings(settings) as evaluator:
             for path, transcript in transcripts.items():
                 started = time.monotonic()
                 result = await _replay(evaluator, transcript, settings)
                 took_ms = round(1000 * (time.monotonic() - started))
-                told = {name: getattr(result, name) for name in _TOLD}
-                results.append({"file": str(path), **told, "duration_ms": took_ms})
+                fields = {name: getattr(result, name) for name in _PRINTED_FIELDS}
+                results.append({"file": str(path), **fields, "duration_ms": took_ms})
                 if not as_json:
                     display.console().print(
-                        display.text(f"{path}: {result.status} in {took_ms:,} ms", "bold")
+                        display.styled(f"{path}: {result.status} in {took_ms:,} ms", "bold")
                     )
-                    display.print_result(result)
+                    print_result(TrialResult(session_id=str(path), usage=None, **results[-1]))
     return results
 
 

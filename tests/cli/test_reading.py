@@ -146,5 +146,7 @@ def test_a_keys_whole_life(cli, start):
 
 
 def test_help_loads_no_server_library():
-    loaded = run(sys.executable, "-c", "import sys, runscore_cli.main; print(*sys.modules)").split()
+    program = "import atexit, sys, runscore_cli.main as cli; atexit.register(lambda: print(*sys.modules)); cli.main()"
+    loaded = run(sys.executable, "-c", program, "--help").split()
+    assert "re-evaluate" in loaded
     assert not {"fastapi", "httpx", "pydantic", "sqlalchemy", "faststream", "rich"} & set(loaded)

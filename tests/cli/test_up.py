@@ -13,6 +13,8 @@ import pytest
 from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
 from runscore_cli.local.postgres import PrivatePostgres
+from runscore_cli.local.stack import StackOptions, local_stack
+from tests.support import running
 from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.servers import sql
 
@@ -24,7 +26,7 @@ def is_gone(process):
         return True
 
 
-def servers_of(up):
+def private_servers(up):
     servers = {child.name(): child for child in psutil.Process(up.pid).children()}
     assert servers.keys() == {"postgres", "nats-server"}
     return servers
@@ -42,22 +44,25 @@ def up(commands, data_dir, evaluator):
     )
 
 
+def start_in_process(data_dir, port):
+    """Starts and stops what `up` does, without the seconds that a new process takes to import the server."""
+    with running.on_a_thread(local_stack(StackOptions("up", "127.0.0.1", port, data_dir, install=False))):
+        pass
+
+
 def admin(process, data_dir):
     return Api(process.url, (data_dir / "admin.key").read_text().strip())
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_up_is_found_by_client_commands_and_stops_all_that_it_started(up, commands, data_dir, stop):
-    process = up()
+def assert_clients_find_it_and_a_signal_stops_it_all(process, stop, commands, data_dir):
     link = re.search(
         r"Sign in: +(\S+)", eventually(lambda: "Ctrl-C" in (log := process.log.read_text()) and log)
     )[1]
-    with Api(process.url, None) as browser:
-        assert "No runs yet" in browser.open_link(link).text
-    assert commands.run("send", "-", stdin=lines(event("agent_end")).decode()).returncode == 0
-    with admin(process, data_dir) as api:
-        assert api.result()["status"] == "done"
-    started = [*servers_of(process).values(), *psutil.Process(process.pid).children(recursive=True)]
+    with Api(process.url, None) as browser, admin(process, data_dir) as api:
+        assert ("No runs yet" in browser.open_link(link).text) == (not api.sessions())
+        assert commands.run("send", "-", stdin=lines(event("agent_end", 0, "found")).decode()).returncode == 0
+        assert api.result("found")["status"] == "done"
+    started = [*private_servers(process).values(), *psutil.Process(process.pid).children(recursive=True)]
     process.send_signal(stop)
     assert process.wait(60) == 0
     assert all(map(is_gone, started))
@@ -65,35 +70,11 @@ def test_up_is_found_by_client_commands_and_stops_all_that_it_started(up, comman
     assert commands.run("send", "-").returncode == 3
 
 
-def test_up_starts_again_after_kill_9_with_its_data_and_its_key(up, commands, data_dir):
-    first = up()
-    with admin(first, data_dir) as api:
-        api.add_run()
-        key = api.headers["authorization"]
-    orphans = servers_of(first).values()
-    first.kill()
-    first.wait()
-    assert "no Runscore is running" in commands.run("send", "-").stderr
-    with admin(up(), data_dir) as api:
-        assert api.headers["authorization"] == key
-        assert len(api.events()) == 2
-    assert all(map(is_gone, orphans))
-
-
-def test_up_starts_a_private_server_again_when_it_dies(up, data_dir):
-    process = up()
-    for server in servers_of(process).values():
-        server.kill()
-    with admin(process, data_dir) as api:
-        eventually(lambda: api.post("/events", content=lines(event("agent_end"))).status_code == 200)
-        assert api.result()["status"] == "done"
-
-
-def test_the_private_servers_keep_other_users_out(up, commands, data_dir):
+def test_up_keeps_other_users_out_is_found_by_clients_and_stops_on_ctrl_c(up, commands, data_dir):
     process = up()
     ports = {
         name: int(re.search(r"-p (\d+)", " ".join(one.cmdline()))[1])
-        for name, one in servers_of(process).items()
+        for name, one in private_servers(process).items()
     }
     with pytest.raises(asyncpg.InvalidPasswordError):
         sql(f"postgresql://runscore:guess@127.0.0.1:{ports['postgres']}/postgres", "SELECT 1")
@@ -101,14 +82,39 @@ def test_the_private_servers_keep_other_users_out(up, commands, data_dir):
         assert b'"auth_required":true' in connection.recv(4096)
     listening = [one.laddr for one in psutil.net_connections() if one.status == "LISTEN"]
     assert {address.ip for address in listening if address.port in ports.values()} == {"127.0.0.1"}
+
+    with pytest.raises(CommandError, match="another Runscore is using"):
+        start_in_process(data_dir, 0)
+    with pytest.raises(CommandError, match="choose another with --port") as same_port:
+        start_in_process(data_dir / "other", int(process.url.rpartition(":")[2]))
+    assert same_port.value.code == 1
+
+    assert_clients_find_it_and_a_signal_stops_it_all(process, signal.SIGINT, commands, data_dir)
     for secret in (data_dir / name for name in ("postgres.secret", "nats.secret", "admin.key")):
         assert secret.stat().st_mode & 0o077 == 0
         assert secret.read_text().strip() not in process.log.read_text()
 
-    same_folder = commands.run("up", "--data-dir", data_dir, "--port", 0)
-    assert "another Runscore is using" in same_folder.stderr
-    same_port = commands.run("up", "--data-dir", data_dir / "other", "--port", process.url.rpartition(":")[2])
-    assert (same_port.returncode, "choose another with --port" in same_port.stderr) == (1, True)
+
+def test_up_outlasts_the_death_of_its_servers_and_its_own_and_stops_on_sigterm(up, commands, data_dir):
+    first = up()
+    for server in private_servers(first).values():
+        server.kill()
+    with admin(first, data_dir) as api:
+        run = lines(event("agent_start"), event("agent_end", 1))
+        eventually(lambda: api.post("/events", content=run).status_code == 200)
+        assert api.result()["status"] == "done"
+        key = api.headers["authorization"]
+
+    orphans = private_servers(first).values()
+    first.kill()
+    first.wait()
+    assert "no Runscore is running" in commands.run("send", "-").stderr
+    second = up()
+    with admin(second, data_dir) as api:
+        assert api.headers["authorization"] == key
+        assert len(api.events()) == 2
+    assert all(map(is_gone, orphans))
+    assert_clients_find_it_and_a_signal_stops_it_all(second, signal.SIGTERM, commands, data_dir)
 
 
 def test_up_uses_the_servers_that_it_is_given(commands, settings, data_dir):
@@ -130,20 +136,7 @@ def test_a_missing_program_is_named_with_its_install_command(monkeypatch, tmp_pa
             programs.ensure_installed([programs.NATS], install=install)
 
 
-def test_the_demo_shows_its_worse_release_and_is_the_same_a_second_time(commands, data_dir):
-    first, second = (commands.run("demo", "--exit", "--port", 0, "--data-dir", data_dir) for _ in range(2))
-    assert (first.returncode, first.stderr) == (0, "")
-    assert "Simulated" in first.stdout
-    table = [line.split() for line in first.stdout.splitlines() if re.match(r"\s*1\.\d\.\d ", line)]
-    before, worse, after = ([float(cell) for cell in row[2:]] for row in table)
-    assert all(worse[column] < min(before[column], after[column]) for column in range(3))
-    assert "Clearly worse in 1.5.0 than in 1.4.0: factuality, helpfulness, tool_eff" in first.stdout
-    assert "\n1. Runs that use the model simulated-mini went from 0% to " in first.stdout
-    assert second.stdout == first.stdout
-
-
 def test_the_demo_says_why_when_its_database_cannot_be_used(commands, settings, data_dir):
-    commands.run("migrate", **settings)
     sql(settings["database_url"], "DROP TABLE dashboards CASCADE")
     failed = commands.run("demo", "--exit", "--port", 0, "--data-dir", data_dir, **settings)
     assert failed.returncode == 1

@@ -4,10 +4,10 @@ import shutil
 import sys
 
 import pytest
-import typer.main
 
+import runscore
 from runscore_cli.local.server import free_port
-from runscore_cli.main import app
+from runscore_cli.main import COMMANDS
 from runscore_ingest.events.parsing import parse
 from tests.support.api import ADMIN_KEY, ROOT, event
 from tests.support.docs import blocks, run_shell
@@ -60,6 +60,22 @@ def test_the_commands_in_the_docs_run(api, commands, tmp_path):
     assert "Not found: 14" in output
 
 
+def test_the_examples_of_the_python_api_run_and_its_reference_names_every_method(
+    api, evaluator, monkeypatch, capsys
+):
+    obey(evaluator)
+    release(api, "1.4.0", passes(25))
+    release(api, "1.5.0", passes(25, 0))
+    monkeypatch.setenv("RUNSCORE_URL", api.url)
+    monkeypatch.setenv("RUNSCORE_KEY", ADMIN_KEY)
+    exec("".join(blocks("docs/reference/python-api.md", "python")), {})
+    printed = capsys.readouterr().out
+    for line in ("passed -1.0 worse", "1.5.0-24 Do 24", "404 no session has that id"):
+        assert line in printed
+    reference = (ROOT / "docs/reference/python-api.md").read_text()
+    assert [name for name in dir(runscore.Api) if name[0] != "_" and f"`{name}(" not in reference] == []
+
+
 def test_the_event_in_the_docs_is_one():
     assert len(parse(blocks("docs/reference/events.md", "json")[0].encode()).events) == 1
 
@@ -101,7 +117,7 @@ def test_the_second_skill_leads_from_a_drop_to_its_cause(api, evaluator, command
 
 
 def test_the_references_cover_every_command_and_route():
-    for command in typer.main.get_command(app).commands:
+    for command in (name for group in COMMANDS.values() for name in group):
         assert f"`{command}" in (ROOT / "docs/reference/cli.md").read_text(), command
     reference = (ROOT / "docs/reference/api.md").read_text()
     for route in PERMISSIONS:

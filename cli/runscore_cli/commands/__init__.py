@@ -1,1 +1,1 @@
-"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The client commands, a module for each group. They need none of the server's packages."""

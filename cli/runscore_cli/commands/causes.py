@@ -1,61 +1,93 @@
-"""The commands that say why runs fail and what they cost."""
+"""`runscore breakdown`, `failures` and `explain`, which say why runs fail and what they cost."""
 
 from typing import Annotated
 
 import typer
 
+from runscore.api import Api
 from runscore_cli import options as o
+from runscore_cli.display import format_utc, print_json, print_json_list, print_line, print_table
+from runscore_cli.failure import CommandError, Exit
+from runscore_cli.terminal_api import TerminalApi
+from runscore_contracts.causes import Explanation, FailureGroup, Rest
 from runscore_contracts.dimensions import COMPARED
+from runscore_contracts.figures import format_measure, format_together, percent
 
-app = typer.Typer()
+_MEASURES = o.repeatable("--measure", "--measures", "-m", help="Which to show.")
+_STATES = o.repeatable("--only", metavar="STATE", help="Only open, resolved or muted groups.")
 
 
-@app.command()
-@o.of_a_slice
+@o.with_options({"measures": _MEASURES, **o.SESSION_FILTERS})
 def breakdown(
     by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)}, tag:KEY or score:KEY.")],
-    *,
-    measure: Annotated[
-        o.Many, typer.Option("--measure", "--measures", "-m", metavar="NAME", help="Which to show.")
-    ] = None,
-    filters: o.Filters,
+    query: o.Given,
     limit: o.Limit = 20,
     as_json: o.Json = False,
 ) -> None:
-    """Group sessions by a dimension, with the mean of each measure."""
-    from runscore_cli.client.causes import show_breakdown
+    api = TerminalApi()
+    found = api.breakdown(**query, by=by, limit=limit)
+    if as_json:
+        return print_json(api.last_json())
+    groups: list[tuple[str, Rest]] = [(one.label or one.value or "(none)", one) for one in found.groups]
+    groups += [("(all the others)", found.other)] if found.other else []
+    rows = (
+        (label, f"{group.sessions:,}", *(_describe_mean(name, group) for name in group.measures))
+        for label, group in groups
+    )
+    return print_table((by, "sessions", *found.measures), rows, "No session matches.")
 
-    show_breakdown({**filters, "by": by, "measures": measure, "limit": limit}, as_json=as_json)
+
+def _describe_mean(name: str, group: Rest) -> str | None:
+    figures = group.measures[name]
+    parts = [] if figures.avg is None else [f"{format_measure(name, figures.avg)} of {figures.count:,}"]
+    if name == "run/cost_usd":
+        parts += [f"{format_measure(name, figures.sum or 0)} in all"] if figures.count else []
+        parts += [f"unpriced calls in {group.unpriced_sessions:,}"] if group.unpriced_sessions else []
+    return ", ".join(parts) or None
 
 
-@app.command()
-@o.of_a_slice
+@o.with_options({"state": _STATES, **o.SESSION_FILTERS})
 def failures(
     *,
-    only: Annotated[
-        o.Many, typer.Option(metavar="STATE", help="Only open, resolved or muted groups.")
-    ] = None,
     resolve: Annotated[
         o.Many, typer.Option(metavar="ID", help="It opens again if a newer run has it.")
     ] = None,
     mute: Annotated[o.Many, typer.Option(metavar="ID", help="It raises no alert.")] = None,
     reopen: Annotated[o.Many, typer.Option(metavar="ID")] = None,
-    filters: o.Filters,
+    filters: o.Given,
     limit: o.Limit = 20,
     everything: o.All = False,
     as_json: o.Json = False,
 ) -> None:
-    """List the failure groups, most sessions first; or change the state of some."""
-    from runscore_cli.client.causes import mark_failures, show_failures
-
+    api = Api()
     if resolve or mute or reopen:
-        mark_failures({"resolved": resolve or [], "muted": mute or [], "open": reopen or []})
-    else:
-        show_failures({**filters, "state": only}, None if everything else limit, as_json=as_json)
+        for state, group_ids in {"resolved": resolve, "muted": mute, "open": reopen}.items():
+            for group_id in group_ids or []:
+                api.change_failure(group_id, state=state)
+                print_line(f"{group_id} is {state}.")
+        return None
+    listing = api.failures(**filters, limit=None if everything else limit)
+    if as_json:
+        return print_json_list("groups", listing.json_rows())
+    what = "id", "runs", "events", "kind", "tool", "failure"
+    headings = *what, "first release", "last seen (UTC)", "state", "example"
+    return print_table(headings, map(_failure_cells, listing), "No failure matches.")
 
 
-@app.command()
-@o.of_a_slice
+def _failure_cells(group: FailureGroup) -> tuple[object, ...]:
+    title = ": ".join(dict.fromkeys(filter(None, (group.error_type, group.title)))) or None
+    what = (
+        group.id,
+        f"{group.sessions:,} ({percent(group.share)})",
+        group.events,
+        group.kind,
+        group.tool,
+        title,
+    )
+    return *what, group.first_release, format_utc(group.last_seen), group.state, group.examples[0].session_id
+
+
+@o.with_options(o.SESSION_FILTERS)
 def explain(
     measure: Annotated[str, typer.Argument(help="A score, or a measure such as run/cost_usd.")],
     *,
@@ -64,19 +96,34 @@ def explain(
     ] = None,
     candidate: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     by: o.By = "release",
-    lower_is_better: Annotated[
-        bool, typer.Option("--lower-is-better", help="For a score such as a cost.")
-    ] = False,
-    filters: o.Filters,
+    lower_is_better: Annotated[bool, o.flag("--lower-is-better", "For a score such as a cost.")] = False,
+    query: o.Given,
     as_json: o.Json = False,
 ) -> None:
-    """Say what goes with a worse measure, or where its change came from."""
-    from runscore_cli.client.causes import show_explanation
+    if baseline or candidate:
+        query |= {"by": by, "baseline": o.parse_side(by, baseline), "candidate": o.parse_side(by, candidate)}
+    api = TerminalApi()
+    explanation = api.explain(**query, measure=measure, lower_is_better=[measure] * lower_is_better)
+    print_json(api.last_json()) if as_json else print_explanation(explanation)
 
-    sides = (
-        {"by": by, "baseline": o.side(by, baseline), "candidate": o.side(by, candidate)}
-        if baseline or candidate
-        else {}
-    )
-    query = {**filters, **sides, "measure": measure, "lower_is_better": [measure] * lower_is_better}
-    show_explanation(query, as_json=as_json)
+
+def print_explanation(explanation: Explanation, *, with_commands: bool = True) -> None:
+    if explanation.avg is None:
+        whose = "of the candidate " * (explanation.baseline_avg is not None)
+        raise CommandError(f"no session {whose}matches that has the measure", Exit.NOT_FOUND)
+    name, old, new = explanation.measure, explanation.baseline_avg, explanation.avg
+    if old is None:
+        average = f"averages {format_measure(name, new)}"
+    else:
+        average = "went from {} to {}".format(*format_together(name, old, new))
+    print_line(f"{name} {average} over {explanation.sessions:,} runs.")
+    for remark in explanation.remarks:
+        print_line(remark)
+    for place, finding in enumerate(explanation.findings, 1):
+        print_line(f"{place}. {finding.sentence}")
+        if with_commands:
+            print_line(f"   runscore sessions {o.format_as_options(finding.filters)}")
+    verdict = "These are associations" if explanation.findings else "Nothing stands out"
+    print(f"{verdict}. Conditions and pairs tried: {explanation.tried:,}.")
+    if explanation.direction_assumed:
+        print("Higher is assumed to be better.")

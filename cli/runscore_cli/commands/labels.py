@@ -1,103 +1,200 @@
-"""The commands for labels, and for how well a score agrees with them."""
+"""`runscore labels` and `runscore agreement`."""
 
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from runscore.api import Api
 from runscore_cli import options as o
+from runscore_cli.display import print_json, print_json_list, print_line, print_table, report, write_output
+from runscore_cli.failure import CommandError, Exit
+from runscore_cli.files.label_files import parse_label_file
+from runscore_cli.terminal_api import TerminalApi
+from runscore_contracts import spreadsheets
+from runscore_contracts.figures import brief, percent
+from runscore_contracts.labels import Agreement, Check, Label, Match
 
-app, labels = typer.Typer(), typer.Typer()
+labels = typer.Typer()
 
-Keys = Annotated[o.Many, typer.Option("--key", metavar="KEY", help="Only labels of these keys.")]
-Authors = Annotated[o.Many, typer.Option("--author", metavar="NAME", help="Only those of these authors.")]
-Sources = Annotated[o.Many, typer.Option("--source", metavar="SOURCE", help="reviewer, user or import.")]
+_BYTES_A_REQUEST = 256 * 1024
+_LABELS_A_REQUEST = 2000
+_MOST_NAMED = 20
+_EXPORTED_FIELDS = [name for name in Label.model_fields if name != "id"]
+_FILTERS = {
+    "session_id": o.Sessions,
+    "key": o.repeatable("--key", metavar="KEY", help="Only labels of these keys."),
+    "author": o.repeatable("--author", help="Only those of these authors."),
+    "source": o.repeatable("--source", metavar="SOURCE", help="reviewer, user or import."),
+}
+_DEFAULT_FIELDS = {
+    "author": Annotated[str | None, typer.Option(metavar="NAME", help="Where the file names none.")],
+    "random": Annotated[bool | None, o.flag("--random", "The sessions were drawn at random from all.")],
+}
+_AGREEMENT_OPTIONS = {
+    "label": Annotated[str | None, typer.Option(metavar="KEY", help="By default, the score's own key.")],
+    "threshold": Annotated[float | None, typer.Option(metavar="N", help="A score from here up is a pass.")],
+    "label_threshold": Annotated[float | None, typer.Option(metavar="N", help="The same for a label.")],
+    "random": Annotated[bool | None, o.flag("--random", "Only labels that were drawn at random.")],
+    **o.SESSION_FILTERS,
+}
+
+NumberedLabels = list[tuple[int, dict[str, Any]]]
 
 
 @labels.callback(invoke_without_command=True)
+@o.with_options(_FILTERS)
 def list_labels(
     context: typer.Context,
-    session: o.Sessions = None,
-    key: Keys = None,
-    author: Authors = None,
-    source: Sources = None,
+    filters: o.Given,
     limit: o.Limit = 50,
     everything: o.All = False,
     as_json: o.Json = False,
 ) -> None:
-    """List, import, export and delete what people say of runs."""
-    if context.invoked_subcommand is None:
-        from runscore_cli.client.labels import show_labels
+    if context.invoked_subcommand is not None:
+        return None
+    listing = Api().labels(**filters, limit=None if everything else limit)
+    if as_json:
+        return print_json_list("labels", listing.json_rows())
+    headings = "session", "key", "value", "author", "source", "random", "comment"
+    return print_table(headings, map(_label_cells, listing), "No label matches.")
 
-        query = {"session_id": session, "key": key, "author": author, "source": source}
-        show_labels(query, None if everything else limit, as_json=as_json)
+
+def _label_cells(label: Label) -> tuple[object, ...]:
+    value, random = json.dumps(label.value, ensure_ascii=False), "yes" if label.random else None
+    return label.session_id, label.key, value, label.author, label.source, random, label.comment
 
 
 @labels.command("import")
-def import_(
+@o.with_options(_DEFAULT_FIELDS)
+def import_labels(
     file: Annotated[
-        Path, typer.Argument(parser=o.path, metavar="FILE", help="CSV or JSON Lines; - is standard input.")
+        Path,
+        typer.Argument(parser=o.parse_path, metavar="FILE", help="CSV or JSON Lines; - is standard input."),
     ],
+    *,
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="In place of the file's.")] = None,
     column: Annotated[o.Many, typer.Option(metavar="NAME", help="The column that holds the labels.")] = None,
-    author: Annotated[str | None, typer.Option(metavar="NAME", help="Where the file names none.")] = None,
-    random: Annotated[
-        bool, typer.Option("--random", help="The sessions were drawn at random from all.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only print the labels as they are read.")
-    ] = False,
+    defaults: o.Given,
+    dry_run: Annotated[bool, o.flag("--dry-run", "Only print the labels as they are read.")] = False,
 ) -> None:
     """Import labels from a file."""
-    from runscore_cli.client.labels import import_labels
+    try:
+        content = sys.stdin.buffer.read() if file == Path("-") else file.read_bytes()
+    except OSError as error:
+        raise CommandError(f"{file} cannot be read: {error.strerror}", Exit.NOT_FOUND) from None
+    found, problems, blanks = parse_label_file(content, key, column or [])
+    defaults = {name: value for name, value in defaults.items() if value}
+    found = [(line, defaults | label) for line, label in found]
+    accepted, refused, unknown_sessions = len(found) * dry_run, len(problems), set[str]()
+    if dry_run:
+        print(*(json.dumps(label, ensure_ascii=False, sort_keys=True) for _, label in found), sep="\n")
+    else:
+        api = Api()
+        for batch in _split_into_requests(found):
+            receipt = api.add_labels((label for _, label in batch), check_sessions=True)
+            accepted, refused = accepted + receipt.accepted, refused + receipt.skipped
+            problems += [(batch[one.line - 1][0], one.reason) for one in receipt.errors]
+            unknown_sessions.update(receipt.unknown_sessions or ())
+    for line, reason in sorted(problems)[:_MOST_NAMED]:
+        report(f"{file}:{line}: {reason}")
+    verb = "Would import" if dry_run else "Imported"
+    print(f"{verb} {accepted:,} label(s); refused {refused:,}; {blanks:,} left blank.")
+    if unknown_sessions:
+        missing = f"{len(unknown_sessions):,} session(s) are not stored, such as {min(unknown_sessions)}"
+        print_line(f"{missing}. Their labels count once they are.")
+    if refused or not accepted:
+        raise CommandError("some labels were refused" if refused else "the file holds no label")
 
-    defaults = ({"author": author} if author else {}) | ({"random": True} if random else {})
-    import_labels(file, key, column or [], defaults, dry_run=dry_run)
+
+def _split_into_requests(found: NumberedLabels) -> Iterator[NumberedLabels]:
+    batch: NumberedLabels = []
+    size = 0
+    for one in found:
+        batch.append(one)
+        if (size := size + len(json.dumps(one[1]))) > _BYTES_A_REQUEST or len(batch) == _LABELS_A_REQUEST:
+            yield batch
+            batch, size = [], 0
+    yield from [batch] if batch else []
 
 
 @labels.command()
+@o.with_options(_FILTERS)
 def export(
-    output: Annotated[Path | None, typer.Option("--output", "-o", parser=o.path, metavar="FILE")] = None,
-    as_csv: Annotated[bool, typer.Option("--csv", help="A file named .csv implies it.")] = False,
-    key: Keys = None,
-    author: Authors = None,
-    source: Sources = None,
+    filters: o.Given,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", parser=o.parse_path, metavar="FILE")
+    ] = None,
+    as_csv: Annotated[bool, o.flag("--csv", "A file named .csv implies it.")] = False,
 ) -> None:
     """Write labels as JSON Lines or CSV, which import reads again."""
-    from runscore_cli.client.labels import export_labels
-
-    export_labels({"key": key, "author": author, "source": source}, output, as_csv=as_csv)
+    rest = Api().labels(**filters).json_rows()
+    # The first page is read before the file is opened, so that a refusal leaves an earlier file as it was.
+    rows = ({name: row[name] for name in _EXPORTED_FIELDS} for row in chain(list(islice(rest, 1)), rest))
+    lines: Iterable[str]
+    if as_csv or (output and output.suffix.lower() == ".csv"):
+        heading = spreadsheets.START + spreadsheets.lines([_EXPORTED_FIELDS])
+        lines = chain([heading], (spreadsheets.lines([row.values()]) for row in rows))
+    else:
+        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    write_output(map(str.encode, lines), output)
 
 
 @labels.command()
-def delete(
-    session: o.Sessions = None, key: Keys = None, author: Authors = None, source: Sources = None
-) -> None:
+@o.with_options(_FILTERS)
+def delete(filters: o.Given) -> None:
     """Delete the labels that match."""
-    from runscore_cli.client.labels import delete_labels
-
-    delete_labels({"session_id": session, "key": key, "author": author, "source": source})
+    print(f"Deleted {Api().delete_labels(**filters).deleted:,} label(s).")
 
 
-@app.command()
-@o.of_a_slice
+@o.with_options(_AGREEMENT_OPTIONS)
 def agreement(
     measure: Annotated[str, typer.Argument(metavar="SCORE", help="The score to check.")],
-    *,
-    label: Annotated[str | None, typer.Option(metavar="KEY", help="By default, the score's own key.")] = None,
-    threshold: Annotated[
-        float | None, typer.Option(metavar="N", help="A score from here up is a pass.")
-    ] = None,
-    label_threshold: Annotated[float | None, typer.Option(metavar="N", help="The same for a label.")] = None,
-    random: Annotated[bool, typer.Option("--random", help="Only labels that were drawn at random.")] = False,
-    save: Annotated[
-        bool, typer.Option("--save", help="Use this label and these thresholds on dashboards.")
-    ] = False,
-    filters: o.Filters,
+    query: o.Given,
+    save: Annotated[bool, o.flag("--save", "Use this label and these thresholds on dashboards.")] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Say how well a score agrees with people, and what rate they would give."""
-    from runscore_cli.client.labels import show_agreement
+    api = TerminalApi()
+    found, as_sent = api.agreement(**query, score=measure), api.last_json()
+    if save:
+        api.save_agreement(**found.model_dump(include=set(Check.model_fields)))
+    print_json(as_sent) if as_json else print_agreement(found)
 
-    own = {"score": measure, "label": label, "threshold": threshold, "label_threshold": label_threshold}
-    show_agreement({**filters, **own, "random": random}, save=save, as_json=as_json)
+
+def _describe_match(match: Match) -> str:
+    ends = match.kappa_interval
+    kappa = f"kappa {match.kappa:.4f} ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "no kappa"
+    return f"{match.agreement:.2%} of {match.pairs:,} runs; {kappa}"
+
+
+def print_agreement(found: Agreement) -> None:
+    if not found.pairs:
+        lack = f"no session has both {found.score} and a number, yes or no as the label {found.label}"
+        raise CommandError(lack, Exit.NOT_FOUND)
+    label = f"the label {found.label} from {brief(found.label_threshold)}"
+    print_line(f"{found.score} from {brief(found.threshold)}, against {label}:")
+    rows = [
+        ("score passes", found.counts.both_pass, found.counts.score_only),
+        ("score fails", found.counts.label_only, found.counts.both_fail),
+    ]
+    print_table(("", "people pass", "people fail"), rows)
+    to_halve = f"About {found.labels_to_halve:,} more labels would halve the interval."
+    print(f"They agree on {_describe_match(found)}. {to_halve}")
+    if found.between_people:
+        print(f"People agree with each other on {_describe_match(found.between_people)}.")
+    if found.correlation is not None:
+        print(f"Their ranks correlate at {found.correlation:.2f}.")
+    if best := found.best:
+        print(f"The best threshold on these labels is {brief(best.threshold)}, with kappa {best.kappa:.2f}.")
+    print(f"The score passes {percent(found.score_rate or 0)} of {found.sessions:,} runs.", end=" ")
+    if corrected := found.corrected:
+        rate = f"{percent(corrected.rate)} ({' to '.join(map(percent, corrected.interval))})"
+        print(f"People would pass {rate}, by {corrected.labels:,} random labels.")
+    else:
+        print(f"A corrected rate needs 20 random labels, and has {found.random_labels}.")
+        for other in found.other_draws:
+            print_line(f"Some were drawn from a narrower slice: {o.format_as_options(other)}")

@@ -42,7 +42,7 @@ def find_event_files(paths: list[Path]) -> list[Path]:
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """In the order that they were numbered or dated: part-2 comes before part-10. Hidden ones are left out."""
+    """Returns the files at any depth but hidden ones, by name, with part-2 before part-10."""
     found = [
         path
         for path in folder.rglob("*")
@@ -54,7 +54,7 @@ def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def read_batches(file: io.BufferedReader) -> Iterator[list[Record]]:
-    """The next is read while one is being sent; but not from a pipe, where the wait could not be ended."""
+    """Reads the next batch while one is being sent; but not from a pipe, where the wait could not be ended."""
     found = _split_into_batches(file)
     if not file.seekable():
         yield from found
@@ -98,7 +98,7 @@ def _end_of_whole_lines(text: bytes) -> int:
 
 
 def _read_chunks(file: io.BufferedReader) -> Iterator[bytes]:
-    """Each is full, unless the file has ended, is damaged, or has nothing more to give just now."""
+    """Each chunk is full, unless the file has ended, is damaged, or has nothing more to give just now."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(records.GZIP_MAGIC) else file
     chunk = bytearray()
     try:

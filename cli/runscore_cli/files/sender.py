@@ -1,21 +1,23 @@
-"""`runscore send`: posts event files in order, one batch at a time."""
+"""Posts event files in order, one batch at a time."""
 
 import io
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 
-from runscore_cli.client import otlp_files
-from runscore_cli.client.api import Api, connect, refusal
+from runscore.api import Api, ApiError, ApiUnavailableError
 from runscore_cli.display import progress_bar, report
-from runscore_cli.failure import CommandError, Exit
+from runscore_cli.failure import CommandError
 from runscore_cli.files.event_files import READ_ERRORS, STANDARD_INPUT, find_event_files, read_batches
 from runscore_cli.files.seen_lines import SeenLines, line_digest
 from runscore_contracts.events import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_contracts.records import Record
+
+_OTLP_EXPORT = re.compile(rb'\s*\{\s*"resource_?(spans|logs)"', re.IGNORECASE)
 
 
 class Sender:
@@ -33,12 +35,14 @@ class Sender:
         earlier = SeenLines()
         try:
             with _open(path) as file:
-                is_protobuf = otlp_files.is_protobuf(path)
-                for batch in [[Record(1, file.read())]] if is_protobuf else read_batches(file):
-                    exports, events = list[Record](), list[Record]()
+                name = path.name.lower().removesuffix(".gz")
+                for batch in [[Record(1, file.read())]] if name.endswith(".pb") else read_batches(file):
+                    refusals, events = [], []
                     for record in batch:
-                        (exports if is_protobuf or otlp_files.is_export(record) else events).append(record)
-                    refusals = list(otlp_files.send(self._api, exports, path))
+                        if not (name.endswith(".pb") or _OTLP_EXPORT.match(record.text)):
+                            events.append(record)
+                        elif reason := self._send_otlp(record.text, name):
+                            refusals.append((record, reason))
                     refusals += self._send_batch(events, earlier) if events else ()
                     for record, reason in refusals:
                         report(f"{path}:{record.line}: {reason}")
@@ -60,6 +64,18 @@ class Sender:
         print(f"Accepted {self.accepted:,}, refused {self.refused:,}.")
         if self.refused or self.unreadable:
             raise CommandError("not everything was stored; the causes are above")
+
+    def _send_otlp(self, export: bytes, file_name: str) -> str | None:
+        """Returns the reason if the export was refused, in whole or in part."""
+        as_json = None if file_name.endswith(".pb") else _OTLP_EXPORT.match(export)
+        is_logs = as_json[1].lower() == b"logs" if as_json else file_name.endswith("logs.pb")
+        try:
+            receipt = self._api.send_otlp("logs" if is_logs else "traces", export, is_protobuf=not as_json)
+        except ApiError as error:
+            if error.status not in (400, 413):
+                raise
+            return str(error)
+        return receipt.message if receipt.rejected else None
 
     def _send_batch(self, batch: list[Record], earlier: SeenLines) -> Iterator[tuple[Record, str]]:
         """Yields the refused lines. `earlier` counts, by digest, the lines of the file that are stored."""
@@ -100,14 +116,11 @@ class Sender:
     def _post(self, lines: list[bytes], pauses_secs: Sequence[float] = (0.5, 1, 2, 4)) -> Receipt | str:
         """Returns the reason if the request is too large for the server, or for a proxy in front of it."""
         try:
-            response = self._api.request("POST", "/v1/events", content=b"\n".join(lines))
-            if response.status_code in (200, 400) and b'"skipped"' in response.content:
-                return Receipt.model_validate_json(response.content)
-            if response.status_code == 413:
-                return str(refusal(response))
-            raise refusal(response)
-        except CommandError as error:
-            if error.code != Exit.NETWORK or not pauses_secs:
+            return self._api.send_events(b"\n".join(lines))
+        except ApiError as error:
+            if error.status == 413:
+                return str(error)
+            if not (pauses_secs and isinstance(error, ApiUnavailableError)):
                 raise
         time.sleep(pauses_secs[0])
         return self._post(lines, pauses_secs[1:])
@@ -119,7 +132,7 @@ def _open(path: Path) -> io.BufferedReader:
 
 def send_paths(paths: list[Path], *, delete: bool) -> None:
     files = find_event_files(paths)
-    sender = Sender(connect())
+    sender = Sender(Api())
     sizes = [0 if path == STANDARD_INPUT else path.stat().st_size for path in files]
     with progress_bar("Sending", sum(sizes)) as show:
         for path, before in zip(files, accumulate(sizes, initial=0), strict=False):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from runscore_cli.client.api import connect
+from runscore.api import Api, ApiUnavailableError
 from runscore_cli.display import report
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.files.event_files import list_files
@@ -72,7 +72,7 @@ def watch_folders(folders: list[Path], *, delete: bool) -> None:
             raise CommandError(f"--watch takes folders, and {folder} is not one", Exit.USAGE)
         if not folder.exists():
             report(f"{folder} does not exist yet; waiting for it")
-    sender = Sender(connect())
+    sender = Sender(Api())
     watcher = Watcher(sender, folders, delete=delete)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report("Watching. Stop with Ctrl-C.")
@@ -80,9 +80,7 @@ def watch_folders(folders: list[Path], *, delete: bool) -> None:
         while True:
             try:
                 watcher.look()
-            except CommandError as error:
-                if error.code != Exit.NETWORK:
-                    raise
+            except ApiUnavailableError as error:
                 report(f"{error}; trying again")
             time.sleep(_LOOK_EVERY_SECS)
     sender.conclude()

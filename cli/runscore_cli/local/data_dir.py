@@ -11,6 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from runscore_cli.failure import CommandError
+from runscore_cli.private_files import write_private
 from runscore_contracts.limits import MIB
 from runscore_domain.errors import UnavailableError
 
@@ -48,16 +49,6 @@ def check_room(folder: Path) -> None:
     if free < _LEAST_FREE_BYTES:
         fix = "Free some space on it, or enlarge it; Runscore then goes on by itself."
         raise UnavailableError(f"the disk that holds {folder} is full ({free // MIB} MiB left)", fix)
-
-
-def write_private(path: Path, text: str) -> None:
-    """Only its owner can read the file, and a crash leaves it whole or absent."""
-    draft = path.with_name(f"{path.name}.new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def kept_secret(path: Path) -> str:

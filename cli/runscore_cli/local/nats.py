@@ -3,9 +3,9 @@
 import socket
 import subprocess
 
-from runscore_cli.local.data_dir import write_private
 from runscore_cli.local.programs import NATS, nats_program
 from runscore_cli.local.server import PrivateServer
+from runscore_cli.private_files import write_private
 
 
 class PrivateNats(PrivateServer):

@@ -12,9 +12,9 @@ from typing import Any
 import psutil
 
 from runscore_cli.failure import CommandError
-from runscore_cli.local.data_dir import write_private
 from runscore_cli.local.programs import postgres_folders
 from runscore_cli.local.server import PrivateServer
+from runscore_cli.private_files import write_private
 from runscore_contracts.limits import MIB
 
 # An eighth of the memory, up to what holds a million evaluations with their scores. Only what is used is taken.

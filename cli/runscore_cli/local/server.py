@@ -16,7 +16,8 @@ from typing import Any, Self
 import psutil
 
 from runscore_cli.failure import CommandError
-from runscore_cli.local.data_dir import kept_secret, write_private
+from runscore_cli.local.data_dir import kept_secret
+from runscore_cli.private_files import write_private
 
 _START_WITHIN_SECS = 300
 _STOP_WITHIN_SECS = 30

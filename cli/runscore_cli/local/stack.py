@@ -9,13 +9,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from runscore.api.state_files import LocalRunscore
 from runscore_cli import serving
+from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
 from runscore_cli.local.data_dir import check_room, default_data_dir, holding, kept_secret
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
-from runscore_cli.local.registry import LocalRunscore, announcing
+from runscore_cli.local.registry import announcing
 from runscore_cli.local.server import PrivateServer
+from runscore_domain.errors import RunscoreError
 from runscore_runtime.auth.keyring import digest_of
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.http.probes import Check
@@ -107,6 +110,9 @@ def _keeping_up(server: PrivateServer) -> Loop:
                 starting = asyncio.create_task(asyncio.to_thread(server.start))
                 try:
                     await asyncio.shield(starting)
+                except CommandError as error:
+                    # The loop's runner shows the text of Runscore's own errors, and of no other.
+                    raise RunscoreError(str(error)) from None
                 finally:
                     # A stop must not overtake a start, or the server would outlive the command.
                     await asyncio.wait([starting])
@@ -121,7 +127,7 @@ async def describe(stack: Stack, options: StackOptions, landing: str = "/session
     link = await stack.backends.keyring.new_link(admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
     rows = await stack.backends.evaluators(Scope(DEFAULT_ORG_ID))
-    names = [row.endpoint if row.is_environments else row.name for row in rows]
+    names = [row.endpoint if row.is_environments else row.name for row in rows if row.enabled]
     evaluator = ", ".join(filter(None, names)) or f"none yet; add one at {stack.url}/evaluators"
     return "\n".join(
         [

@@ -12,7 +12,7 @@ from runscore_runtime.settings import load_settings
 from runscore_store.database.connections import Database
 
 
-async def _result_of_attempt(check: str, attempt: Awaitable[None]) -> CheckResult:
+async def _run_check(check: str, attempt: Awaitable[None]) -> CheckResult:
     try:
         await attempt
     except UnavailableError as error:
@@ -27,10 +27,10 @@ async def examine_environment() -> list[CheckResult]:
         settings = load_settings()
         if settings.database_url:
             async with Database(settings.required("database_url")) as database:
-                results.append(await _result_of_attempt("database", database.check()))
+                results.append(await _run_check("database", database.check()))
         if settings.nats_url:
             async with Broker(settings) as broker:
-                results.append(await _result_of_attempt("broker", broker.check(wait_secs=3)))
+                results.append(await _run_check("broker", broker.check(wait_secs=3)))
         if settings.evaluator_endpoint:
             health = health_of_check(probed := await probe_quickly(settings))
             detail = f"{probed.endpoint}: {health.detail}"

@@ -70,13 +70,13 @@ def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]
         tracing.set_up(name)
         return uvloop.run(supervised())
     except Exception as error:
-        raise _as_expected(error) or error from error.__cause__
+        raise _as_startup_failure(error) or error from error.__cause__
 
 
-def _as_expected(error: BaseException) -> CommandError | None:
+def _as_startup_failure(error: BaseException) -> CommandError | None:
     match error:
         case ExceptionGroup():
-            return _as_expected(error.exceptions[0])
+            return _as_startup_failure(error.exceptions[0])
         case CommandError():
             return error
         case SettingsError():
@@ -106,7 +106,7 @@ def run_service(name: str, host: str, port: int) -> None:
 async def bring_up_to_date(backends: Backends) -> None:
     from runscore_store.database.migrate import migrate
 
-    # First, because once the schema has changed the old release cannot be started again.
+    # The broker is checked first, because once the schema has changed the old release cannot be started again.
     await backends.broker.check(wait_secs=5)
     await backends.broker.check_jetstream()
     await migrate(backends.database, lambda line: print(line, file=sys.stderr, flush=True))

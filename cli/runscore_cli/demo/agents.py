@@ -20,7 +20,7 @@ _RUNS = 360
 _DOLLARS_A_TOKEN = {USUAL_MODEL: 3e-6, CHEAP_MODEL: 4e-7}
 
 
-class Run:
+class SimulatedRun:
     """Writes one run's events. `risk` is the chance of each mistake."""
 
     def __init__(self, chance: random.Random, agent_id: str, release: str, start: datetime) -> None:
@@ -92,7 +92,7 @@ class Run:
         self.emit("agent_end", outcome="success" if succeeded else "failed")
 
 
-def support_bot(run: Run) -> None:
+def support_bot(run: SimulatedRun) -> None:
     order, price, days = (
         run.chance.randint(10_000, 99_999),
         run.chance.randint(20, 400),
@@ -113,7 +113,7 @@ def support_bot(run: Run) -> None:
         )
 
 
-def sql_analyst(run: Run) -> None:
+def sql_analyst(run: SimulatedRun) -> None:
     table, region = (
         run.chance.choice(["signups", "orders", "returns"]),
         run.chance.choice(["north", "south", "west"]),
@@ -131,7 +131,7 @@ def sql_analyst(run: Run) -> None:
         run.finish("I could not run the query.", succeeded=False)
 
 
-def research_agent(run: Run) -> None:
+def research_agent(run: SimulatedRun) -> None:
     topic = run.chance.choice(["heat pumps", "cargo bikes", "solar roofs"])
     share, growth = run.chance.randint(12, 60), run.chance.randint(10, 45)
     run.start(f"Summarise our market report on {topic}.")
@@ -149,7 +149,7 @@ def research_agent(run: Run) -> None:
     run.finish(f"We hold {run.recall(share)}% of a market that grew {run.recall(growth)}% in a year.")
 
 
-_AGENTS: dict[str, Callable[[Run], None]] = {
+_AGENTS: dict[str, Callable[[SimulatedRun], None]] = {
     "support-bot": support_bot,
     "sql-analyst": sql_analyst,
     "research-agent": research_agent,
@@ -158,7 +158,7 @@ _AGENTS: dict[str, Callable[[Run], None]] = {
 
 def simulate_run(chance: random.Random, start: datetime, release: str = RELEASES[-1]) -> list[Event]:
     agent_id = chance.choice(list(_AGENTS))
-    run = Run(chance, agent_id, release, start)
+    run = SimulatedRun(chance, agent_id, release, start)
     _AGENTS[agent_id](run)
     return run.events
 

@@ -18,7 +18,7 @@ from runscore_cli.commands.labels import print_agreement
 from runscore_cli.demo import agents, policy, reviewers
 from runscore_cli.display import print_table
 from runscore_cli.failure import CommandError
-from runscore_cli.local.stack import StackOptions, describe, ensure_programs, local_stack
+from runscore_cli.local.stack import StackOptions, describe_ready_stack, ensure_programs, local_stack
 from runscore_cli.score_display import print_result
 from runscore_contracts.figures import format_measure
 from runscore_contracts.orgs import DEFAULT_SLUG
@@ -67,7 +67,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             except ApiError as error:
                 raise CommandError(f"the demo's server answered: {error}") from None
             if not exit_when_scored:
-                print(await describe(stack, options, "/dashboards"), flush=True)
+                print(await describe_ready_stack(stack, options, "/dashboards"), flush=True)
                 await _keep_sending(api)
 
     ensure_programs(options)

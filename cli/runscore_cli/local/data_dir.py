@@ -27,7 +27,7 @@ def default_data_dir(name: str) -> Path:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def locking_folder(folder: Path) -> Iterator[None]:
     """The kernel drops the lock with the process, so kill -9 leaves nothing to clean up."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,14 +44,14 @@ def holding(folder: Path) -> Iterator[None]:
         yield
 
 
-def check_room(folder: Path) -> None:
+def check_free_space(folder: Path) -> None:
     free = shutil.disk_usage(folder).free
     if free < _LEAST_FREE_BYTES:
         fix = "Free some space on it, or enlarge it; Runscore then goes on by itself."
         raise UnavailableError(f"the disk that holds {folder} is full ({free // MIB} MiB left)", fix)
 
 
-def kept_secret(path: Path) -> str:
+def read_or_create_secret(path: Path) -> str:
     if not path.exists():
         write_private(path, secrets.token_hex(24) + "\n")
     return path.read_text().strip()

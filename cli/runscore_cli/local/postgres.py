@@ -42,7 +42,7 @@ class PrivatePostgres(PrivateServer):
         return f"postgresql://runscore:{self.secret}@127.0.0.1:{self.port}/postgres?sslmode=disable"
 
     def _launch(self) -> subprocess.Popen[bytes]:
-        programs = self._programs()
+        programs = self._programs_folder()
         if not (self.folder / "data").exists():
             self._create_cluster(programs)
         settings = [part for option in self.options for part in ("-c", option)]
@@ -57,7 +57,7 @@ class PrivatePostgres(PrivateServer):
             return lines[0] == str(self.process.pid) and lines[7].strip() == "ready"
         return False
 
-    def _programs(self) -> Path:
+    def _programs_folder(self) -> Path:
         installed = postgres_folders()
         version_file = self.folder / "data" / "PG_VERSION"
         major = int(version_file.read_text()) if version_file.exists() else max(installed)
@@ -68,7 +68,7 @@ class PrivatePostgres(PrivateServer):
         return installed[major]
 
     def _create_cluster(self, programs: Path) -> None:
-        """Made under another name first, so that an interrupted first start leaves nothing half made."""
+        """The cluster is made under another name first, so that an interrupted first start leaves nothing half made."""
         draft, password = self.folder / f"draft-{self.port}", self.folder / "password"
         for abandoned in self.folder.glob("draft-*"):
             shutil.rmtree(abandoned, ignore_errors=True)

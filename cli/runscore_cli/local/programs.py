@@ -30,10 +30,10 @@ _PACKAGES = {
 
 
 def postgres_folders() -> dict[int, Path]:
-    """The folder of programs of each supported major version that is installed."""
+    """Returns the folder of programs of each supported major version that is installed."""
     folders = [Path(found).resolve().parent] if (found := shutil.which(POSTGRES)) else []
     if shutil.which("pg_config"):
-        folders.append(Path(_output("pg_config", "--bindir")))
+        folders.append(Path(_command_output("pg_config", "--bindir")))
     folders += [folder for pattern in _VERSIONED_FOLDERS for folder in Path("/").glob(f"{pattern}/bin")]
     versions = {
         _major_version(folder): folder
@@ -44,11 +44,11 @@ def postgres_folders() -> dict[int, Path]:
 
 
 def _major_version(folder: Path) -> int:
-    number = re.search(r"\d+", _output(str(folder / POSTGRES), "--version"))
+    number = re.search(r"\d+", _command_output(str(folder / POSTGRES), "--version"))
     return int(number[0]) if number else 0
 
 
-def _output(*command: str) -> str:
+def _command_output(*command: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
 
 
@@ -57,12 +57,12 @@ def nats_program() -> str | None:
     return shutil.which(NATS) or shutil.which(NATS, path="/usr/sbin:/usr/local/sbin")
 
 
-def _missing(programs: Sequence[str]) -> list[str]:
+def _missing_programs(programs: Sequence[str]) -> list[str]:
     return [name for name in programs if not (postgres_folders() if name == POSTGRES else nats_program())]
 
 
 def ensure_installed(programs: Sequence[str], *, install: bool) -> None:
-    missing = _missing(programs)
+    missing = _missing_programs(programs)
     if not missing:
         return
     names = " and ".join(f"PostgreSQL {_OLDEST_POSTGRES}+" if name == POSTGRES else name for name in missing)
@@ -77,7 +77,7 @@ def ensure_installed(programs: Sequence[str], *, install: bool) -> None:
     for command in commands:
         if not shutil.which(command[0]) or subprocess.run(command, env=environment, check=False).returncode:
             raise CommandError(f"{names} could not be installed; run `{shown}` yourself, {elsewhere}")
-    if _missing(programs):
+    if _missing_programs(programs):
         raise CommandError(
             f"this system's packages do not provide {names}; install from the maker, {elsewhere}"
         )

@@ -16,7 +16,7 @@ from typing import Any, Self
 import psutil
 
 from runscore_cli.failure import CommandError
-from runscore_cli.local.data_dir import kept_secret
+from runscore_cli.local.data_dir import read_or_create_secret
 from runscore_cli.private_files import write_private
 
 _START_WITHIN_SECS = 300
@@ -26,7 +26,7 @@ _ports = (_PORTS[index % len(_PORTS)] for index in itertools.count(random.randra
 
 
 def free_port() -> int:
-    """Below the ports that the system hands out, so that one stays free while its server restarts."""
+    """Returns a port below those that the system hands out, so that it stays free while its server restarts."""
     for port in itertools.islice(_ports, len(_PORTS)):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
@@ -51,7 +51,7 @@ class PrivateServer(ABC):
         self.folder = data_dir / self.name
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self.port = free_port()
-        self.secret = kept_secret(data_dir / f"{self.name}.secret")
+        self.secret = read_or_create_secret(data_dir / f"{self.name}.secret")
         self.log_file = data_dir / f"{self.name}.log"
         self.process: subprocess.Popen[bytes] | None = None
         self._pid_file = data_dir / f"{self.name}.pid"
@@ -105,7 +105,7 @@ class PrivateServer(ABC):
                 _wait_for(lambda: orphan.status() == psutil.STATUS_ZOMBIE, _STOP_WITHIN_SECS)
 
     def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-        # In its own session, so that Ctrl-C reaches it only after the services have stopped.
+        # The server has a session of its own, so that Ctrl-C reaches it only after the services have stopped.
         with self.log_file.open("ab") as log:
             self.log_file.chmod(0o600)
             return subprocess.Popen(

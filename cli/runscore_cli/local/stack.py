@@ -13,7 +13,12 @@ from runscore.api.state_files import LocalRunscore
 from runscore_cli import serving
 from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
-from runscore_cli.local.data_dir import check_room, default_data_dir, holding, kept_secret
+from runscore_cli.local.data_dir import (
+    check_free_space,
+    default_data_dir,
+    locking_folder,
+    read_or_create_secret,
+)
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.registry import announcing
@@ -56,12 +61,14 @@ class Stack:
     backends: Backends
 
 
-def _wanted_private() -> dict[str, tuple[str, type[PrivateServer]]]:
+def _private_servers_needed() -> dict[str, tuple[str, type[PrivateServer]]]:
     return {setting: kind for setting, kind in _PRIVATE.items() if not os.environ.get(setting.upper())}
 
 
 def ensure_programs(options: StackOptions) -> None:
-    programs.ensure_installed([program for program, _ in _wanted_private().values()], install=options.install)
+    programs.ensure_installed(
+        [program for program, _ in _private_servers_needed().values()], install=options.install
+    )
 
 
 @asynccontextmanager
@@ -71,29 +78,33 @@ async def local_stack(
     """`vet` sees the migrated database before any service does, and may refuse it."""
     given = load_settings(**overrides)
     async with AsyncExitStack() as cleanup:
-        cleanup.enter_context(holding(options.folder))
+        cleanup.enter_context(locking_folder(options.folder))
         listener = cleanup.enter_context(serving.listen(options.host, options.port))
-        if _wanted_private():
-            check_room(options.folder)
+        if _private_servers_needed():
+            check_free_space(options.folder)
         servers = {
             setting: cleanup.enter_context(kind(options.folder))
-            for setting, (_, kind) in _wanted_private().items()
+            for setting, (_, kind) in _private_servers_needed().items()
         }
         key = (
             given.admin_key.get_secret_value()
             if given.admin_key
-            else kept_secret(options.folder / "admin.key")
+            else read_or_create_secret(options.folder / "admin.key")
         )
         urls = {setting: server.url for setting, server in servers.items()}
-        secret_key = given.secret_key or kept_secret(options.folder / "secret.key")
+        secret_key = given.secret_key or read_or_create_secret(options.folder / "secret.key")
         settings = load_settings(**overrides, **urls, admin_key=key, secret_key=secret_key)
 
         backends = await cleanup.enter_async_context(connect(settings))
         await serving.bring_up_to_date(backends)
         if vet:
             await vet(backends)
-        has_room = Check("disk", lambda _: asyncio.to_thread(check_room, options.folder), goes_first=True)
-        keeper = Service(loops=list(map(_keeping_up, servers.values())), checks=[has_room] if servers else [])
+        has_room = Check(
+            "disk", lambda _: asyncio.to_thread(check_free_space, options.folder), goes_first=True
+        )
+        keeper = Service(
+            loops=list(map(_restart_loop_for, servers.values())), checks=[has_room] if servers else []
+        )
         services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
         url = serving.url_of(listener)
@@ -101,7 +112,7 @@ async def local_stack(
         yield Stack(url, key, backends)
 
 
-def _keeping_up(server: PrivateServer) -> Loop:
+def _restart_loop_for(server: PrivateServer) -> Loop:
     @loop(f"keeping the private {server.name} running")
     async def keep_running(_: Backends) -> Rounds:
         while True:
@@ -121,7 +132,7 @@ def _keeping_up(server: PrivateServer) -> Loop:
     return keep_running
 
 
-async def describe(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
+async def describe_ready_stack(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
     admin = await stack.backends.keyring.of_key(digest_of(stack.backends.settings.required("admin_key")))
     assert admin
     link = await stack.backends.keyring.new_link(admin)
@@ -144,7 +155,7 @@ async def describe(stack: Stack, options: StackOptions, landing: str = "/session
 def run_up(options: StackOptions) -> None:
     async def up() -> None:
         async with local_stack(options) as stack:
-            print(await describe(stack, options), flush=True)
+            print(await describe_ready_stack(stack, options), flush=True)
             await until_cancelled()
 
     ensure_programs(options)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Guarded(Generic[P, T]):
     permissions: tuple[Permission, ...]
-    _work: Callable[Concatenate[Backends, Scope, P], Awaitable[T]]
+    function: Callable[Concatenate[Backends, Scope, P], Awaitable[T]]
     is_instance_admins: bool = False
 
     def check(self, scope: Scope) -> None:
@@ -26,7 +26,7 @@ class Guarded(Generic[P, T]):
 
     async def __call__(self, backends: Backends, scope: Scope, /, *args: P.args, **kwargs: P.kwargs) -> T:
         self.check(scope)
-        return await self._work(backends, scope, *args, **kwargs)
+        return await self.function(backends, scope, *args, **kwargs)
 
 
 def needs(

@@ -30,14 +30,14 @@ async def agreement_page(
     filters = viewer.filters("/agreement").at("/agreement", _OF_THE_LIST)
     if filters.is_untidy:
         return redirect(filters.url())
-    offer = await viewer.call(evaluations.offer, filters.pairs)
+    offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
     if not filters.value_of("score"):
         trust = await viewer.call(
             service.agreement_by_score, offer.scores[:_MOST_SCORES], filters.query(SessionFilter)
         )
         return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
     query = filters.query(AgreementQuery)
-    slice, paired, found = await viewer.call(service.agreement, query)
+    slice, paired, found = await viewer.call(service.measure_agreement, query)
     disagreeing = [one for one in paired.pairs if paired.disagrees(one)]
     to_tune_on = [one for one in disagreeing if not one.is_kept_aside]
     listed = [one for one in paired.pairs if paired.cell_of(one) == cell] if cell else to_tune_on
@@ -52,14 +52,16 @@ async def agreement_page(
         label_keys=offer.label_keys,
         found=found,
         slice=slice,
-        saved=await viewer.call(service.check_of, query.score),
+        saved=await viewer.call(service.get_check, query.score),
         judge=evaluator.name if evaluator and evaluator.is_judge else None,
         cell=cell,
         page=page,
         total=len(listed),
         has_more=len(listed) > page * _AT_ONCE,
         kept_aside=len(disagreeing) - len(to_tune_on),
-        cases=await viewer.call(service.cases, paired, shown) if viewer.can(Permission.LABELS_READ) else None,
+        cases=await viewer.call(service.load_cases, paired, shown)
+        if viewer.can(Permission.LABELS_READ)
+        else None,
     )
 
 

@@ -36,14 +36,14 @@ async def resolve_scored_slice(backends: Backends, scope: Scope, within: Session
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def paired(backends: Backends, scope: Scope, query: AgreementQuery) -> Paired:
+async def load_score_label_pairs(backends: Backends, scope: Scope, query: AgreementQuery) -> Paired:
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         return await load_paired(session, slice, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> AgreementReport:
+async def measure_agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> AgreementReport:
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         pairs = await load_paired(session, slice, query)
@@ -69,7 +69,7 @@ async def agreement_by_score(
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.LABELS_READ)
-async def cases(backends: Backends, scope: Scope, paired: Paired, pairs: Sequence[Pair]) -> list[Case]:
+async def load_cases(backends: Backends, scope: Scope, paired: Paired, pairs: Sequence[Pair]) -> list[Case]:
     """Returns each pair with what the evaluator and the people said of it."""
     async with backends.database.snapshot(scope) as session:
         reasons = await load_reasons(session, scope, paired.score, pairs)
@@ -81,7 +81,7 @@ async def cases(backends: Backends, scope: Scope, paired: Paired, pairs: Sequenc
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def check_of(backends: Backends, scope: Scope, score: str) -> Check | None:
+async def get_check(backends: Backends, scope: Scope, score: str) -> Check | None:
     async with backends.database.snapshot(scope) as session:
         return await load_check(session, scope, score)
 

@@ -52,10 +52,12 @@ async def compare_page(viewer: SignedIn) -> Response:
     filters = filters.adding([("by", by), *chosen.items()], without=("by", *_SIDES))
     if filters.is_untidy:
         return redirect(filters.url())
-    grader, report, problem = await viewer.call(evaluations.grader), None, None
+    grader, report, problem = await viewer.call(evaluations.load_grader), None, None
     if all(chosen.values()) and chosen["baseline"] != chosen["candidate"]:
         try:
-            report = await viewer.call(service.compare, filters.query(CompareQuery, time_field="started_at"))
+            report = await viewer.call(
+                service.compare_evaluations, filters.query(CompareQuery, time_field="started_at")
+            )
         except BadQueryError as error:
             problem = str(error)
     compared = report.figures.compared if report else []
@@ -65,7 +67,7 @@ async def compare_page(viewer: SignedIn) -> Response:
         400 if problem else 200,
         by=by,
         options=options,
-        offer=await viewer.call(evaluations.offer, filters.pairs),
+        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
         chosen=chosen,
         filters=filters,
         report=report,
@@ -100,13 +102,13 @@ def _interval_scales(compared: list[ScoreComparison], grader: Grader) -> dict[st
 async def set_direction(
     viewer: SignedIn, measure: Annotated[str, Form()] = "", lower_is_better: Annotated[bool, Form()] = False
 ) -> Response:
-    await viewer.call(measures.change, measure, MeasureChange(lower_is_better=lower_is_better))
+    await viewer.call(measures.change_measure, measure, MeasureChange(lower_is_better=lower_is_better))
     return redirect(viewer.filters("/compare").adding([], without=["lower_is_better"]).url())
 
 
 @router.get("/compare/task")
 async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent: Text = "") -> Response:
-    viewer.must_be_able_to(service.compare, sessions.export)
+    viewer.must_be_able_to(service.compare_evaluations, sessions.export)
     filters = viewer.filters("/compare").adding([], without=("measure", "task", "agent"))
     query = filters.query(CompareQuery, time_field="started_at")
     trials = await viewer.call(service.furthest_trials, query, measure, task, agent)
@@ -116,7 +118,9 @@ async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent
         )
         for side, trial in trials.items()
     }
-    grader = (await viewer.call(evaluations.grader)).over((measure, one.value) for one in trials.values())
+    grader = (await viewer.call(evaluations.load_grader)).over(
+        (measure, one.value) for one in trials.values()
+    )
     return viewer.render(
         "compare_task.html",
         filters=filters,

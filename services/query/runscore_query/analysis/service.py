@@ -35,14 +35,14 @@ class ComparisonReport(NamedTuple):
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def aggregate(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
+async def aggregate_evaluations(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
     return (
         await load_aggregate(backends.database, await resolve_results(backends, scope, query), query)
     ).figures
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def compare(backends: Backends, scope: Scope, query: CompareQuery) -> ComparisonReport:
+async def compare_evaluations(backends: Backends, scope: Scope, query: CompareQuery) -> ComparisonReport:
     sides = await _resolve_sides(backends, scope, query)
     common = await resolve_slice(backends, scope, query.filter_of())
     return ComparisonReport(query, await load_comparison(backends.database, sides, query), sides, common)

@@ -6,7 +6,7 @@ from runscore_contracts.backfills import Backfill, BackfillCount, BackfillList
 from runscore_contracts.queries.changes import BackfillRequest
 from runscore_domain.errors import BadQueryError
 from runscore_query.backfills import service
-from runscore_query.web.paths import row_id
+from runscore_query.web.routes import serve
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
@@ -36,32 +36,20 @@ async def create_backfill(
     return await service.start_backfill(backends, scope, request)
 
 
-@router.get("")
-async def list_backfills(
-    backends: UsesBackends, scope: Scope = scope_for(service.list_backfills)
-) -> BackfillList:
-    """List the running backfills, and then the latest others: 50 at most."""
-    return BackfillList(backfills=await service.list_backfills(backends, scope))
-
-
-@router.get("/{backfill_id}")
-async def get_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.get_backfill)
-) -> Backfill:
-    return await service.get_backfill(backends, scope, row_id(backfill_id, "backfill"))
-
-
-@router.post("/{backfill_id}/cancel")
-async def cancel_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.cancel_backfill)
-) -> Backfill:
-    """Cancel a backfill. The calls that are already open still end."""
-    return await service.cancel_backfill(backends, scope, row_id(backfill_id, "backfill"))
-
-
-@router.post("/{backfill_id}/resume")
-async def resume_backfill(
-    backfill_id: str, backends: UsesBackends, scope: Scope = scope_for(service.resume_backfill)
-) -> Backfill:
-    """Resume a backfill that failures have paused. It then takes four times as many failures to pause it."""
-    return await service.resume_backfill(backends, scope, row_id(backfill_id, "backfill"))
+serve(
+    router.get(""),
+    service.list_backfills,
+    "List the running backfills, and then the latest others: 50 at most.",
+    into=BackfillList,
+)
+serve(router.get("/{backfill_id}"), service.get_backfill)
+serve(
+    router.post("/{backfill_id}/cancel"),
+    service.cancel_backfill,
+    "Cancel a backfill. The calls that are already open still end.",
+)
+serve(
+    router.post("/{backfill_id}/resume"),
+    service.resume_backfill,
+    "Resume a backfill that failures have paused. It then takes four times as many failures to pause it.",
+)

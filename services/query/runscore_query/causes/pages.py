@@ -21,7 +21,7 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
         return redirect(filters.url())
     filters = filters.adding([] if filters.value_of("by") else [("by", "release")])
     query = filters.adding([], ["order"]).query(BreakdownQuery, limit=BreakdownQuery.cap)
-    report = await viewer.call(service.breakdown, query)
+    report = await viewer.call(service.break_down, query)
     found = report.figures
     name = order.removeprefix("-")
     if name in found.measures:
@@ -29,7 +29,7 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
         found.groups.sort(
             key=lambda one: (one.measures[name].avg is None, sign * (one.measures[name].avg or 0))
         )
-    grader = (await viewer.call(evaluations.grader)).over(
+    grader = (await viewer.call(evaluations.load_grader)).over(
         (key, end)
         for one in found.groups
         for key, figures in one.measures.items()
@@ -42,7 +42,7 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
         order=order,
         report=report,
         grader=grader,
-        offer=await viewer.call(evaluations.offer, filters.pairs),
+        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
     )
 
 
@@ -51,16 +51,16 @@ async def why_page(viewer: SignedIn) -> Response:
     filters = viewer.filters("/why")
     if filters.is_untidy:
         return redirect(filters.url())
-    offer = await viewer.call(evaluations.offer, filters.pairs)
+    offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
     if not filters.value_of("measure"):
         in_slice = await viewer.call(
-            service.usual_scores, filters.at("/sessions", _OF_A_QUESTION).query(SessionFilter)
+            service.list_usual_scores, filters.at("/sessions", _OF_A_QUESTION).query(SessionFilter)
         )
         filters = filters.adding([("measure", [*in_slice, *OF_RUNS][0])])
     query = filters.query(ExplainQuery)
-    explanation = await viewer.call(service.explain, query)
+    explanation = await viewer.call(service.explain_measure, query)
 
-    grader = (await viewer.call(evaluations.grader)).over(
+    grader = (await viewer.call(evaluations.load_grader)).over(
         (query.measure, mean) for mean in (explanation.avg, explanation.baseline_avg)
     )
     return viewer.render(

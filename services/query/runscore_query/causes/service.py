@@ -13,25 +13,25 @@ from runscore_store.reports.spend import load_spend
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def breakdown(backends: Backends, scope: Scope, query: BreakdownQuery) -> BreakdownReport:
+async def break_down(backends: Backends, scope: Scope, query: BreakdownQuery) -> BreakdownReport:
     return await load_breakdown(backends.database, await resolve_slice(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def explain(backends: Backends, scope: Scope, query: ExplainQuery) -> Explanation:
+async def explain_measure(backends: Backends, scope: Scope, query: ExplainQuery) -> Explanation:
     sides = [await resolve_slice(backends, scope, side) for side in query.sides()]
     return await load_explanation(backends.database, sides, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def spend(backends: Backends, scope: Scope, query: SessionFilter) -> Spend:
+async def sum_spend(backends: Backends, scope: Scope, query: SessionFilter) -> Spend:
     slice = await resolve_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         return await load_spend(session, slice)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def usual_scores(backends: Backends, scope: Scope, query: SessionFilter) -> list[str]:
+async def list_usual_scores(backends: Backends, scope: Scope, query: SessionFilter) -> list[str]:
     slice = await resolve_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         return await load_usual_scores(session, slice)

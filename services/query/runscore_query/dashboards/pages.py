@@ -26,16 +26,16 @@ router = page_router()
 
 
 async def _saved(viewer: Viewer, dashboard_id: str) -> Dashboard:
-    return await viewer.call(service.get, row_id(dashboard_id, "dashboard"))
+    return await viewer.call(service.get_dashboard, row_id(dashboard_id, "dashboard"))
 
 
 @router.get("/dashboards")
 async def dashboards_page(viewer: SignedIn) -> Response:
-    alerts = await viewer.call(service.alerts)
+    alerts = await viewer.call(service.list_alerts)
     reports, withheld = [], []
-    for board in await viewer.call(service.list_all):
+    for board in await viewer.call(service.list_dashboards):
         try:
-            reports.append(await viewer.call(service.report, board, viewer.now, with_previous=False))
+            reports.append(await viewer.call(service.load_report, board, viewer.now, with_previous=False))
         except ForbiddenError as error:
             withheld.append((board, error))
     return viewer.render("dashboards.html", reports=reports, withheld=withheld, alerts=alerts)
@@ -43,17 +43,17 @@ async def dashboards_page(viewer: SignedIn) -> Response:
 
 @router.get("/dashboards/new")
 async def new_dashboard_page(viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.create, service.report)
+    viewer.must_be_able_to(service.create_dashboard, service.load_report)
     return await _form(viewer, None, {"name": "", "description": None, "definition": {}})
 
 
 @router.get("/dashboards/{dashboard_id}/edit")
 async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.replace, service.report)
+    viewer.must_be_able_to(service.replace_dashboard, service.load_report)
     board = await _saved(viewer, dashboard_id)
     draft, grader = (
         board.model_dump(mode="json"),
-        await viewer.call(evaluations.grader, board.definition.display),
+        await viewer.call(evaluations.load_grader, board.definition.display),
     )
     # The thresholds of a measure that has been reversed are shown as they now hold.
     for key, own in draft["definition"].get("display", {}).get("scores", {}).items():
@@ -64,20 +64,20 @@ async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
 
 @router.post("/dashboards/new")
 async def save_new_dashboard(viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.create, service.report)
+    viewer.must_be_able_to(service.create_dashboard, service.load_report)
     return await _save(viewer, None)
 
 
 @router.post("/dashboards/{dashboard_id}/edit")
 async def save_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.replace, service.report)
+    viewer.must_be_able_to(service.replace_dashboard, service.load_report)
     return await _save(viewer, await _saved(viewer, dashboard_id))
 
 
 @router.post("/dashboards/{dashboard_id}/delete")
 async def remove_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
     with suppress(NotFoundError):
-        await viewer.call(service.remove, row_id(dashboard_id, "dashboard"))
+        await viewer.call(service.delete_dashboard, row_id(dashboard_id, "dashboard"))
     return redirect("/dashboards")
 
 
@@ -95,9 +95,9 @@ async def _save(viewer: Viewer, board: Dashboard | None) -> Response:
         request, origin = DashboardRequest.model_validate(draft), form.Origin.model_validate(dict(fields))
         form.check(request)
         if board:
-            saved = await viewer.call(service.replace, board.id, request, origin.seen_at)
+            saved = await viewer.call(service.replace_dashboard, board.id, request, origin.seen_at)
         else:
-            saved = await viewer.call(service.create, request, origin.form_id)
+            saved = await viewer.call(service.create_dashboard, request, origin.form_id)
     except ValidationError as error:
         return await _form(viewer, board, draft, form.describe(error), fields.get("seen_at"))
     except BadBodyError as error:
@@ -133,7 +133,9 @@ async def _form(
         draft=draft,
         values=defaults | definition.get("filters", {}) | definition.get("display", {}),
         chosen=chosen,
-        offer=await viewer.call(evaluations.offer, [("failure", one) for one in chosen["failure"]]),
+        offer=await viewer.call(
+            evaluations.load_filter_offer, [("failure", one) for one in chosen["failure"]]
+        ),
         windows=WINDOWS | {"all": "All time"},
         problem=problem,
         origin={"seen_at": seen_at or board.updated_at.isoformat()} if board else {"form_id": uuid4()},
@@ -164,20 +166,20 @@ async def dashboard_figures(dashboard_id: str, viewer: SignedIn) -> Response:
 
 
 async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response:
-    alerts = await viewer.call(service.alerts)
+    alerts = await viewer.call(service.list_alerts)
     report = await viewer.call(
-        service.report, await _saved(viewer, dashboard_id), viewer.now, with_previous=True
+        service.load_report, await _saved(viewer, dashboard_id), viewer.now, with_previous=True
     )
     panels = set(report.board.definition.display.panels)
     wanted = panels if report.now.total or report.now.score_stats else set()
     reads: dict[str, Awaitable[Any]] = {}
     if Panel.SPEND in panels:
-        reads["spend"] = viewer.call(service.spend, report)
+        reads["spend"] = viewer.call(service.load_dashboard_spend, report)
     # Tool names are part of the events, which not every viewer may read.
     if Panel.TOOLS in wanted and viewer.can(Permission.EVENTS_READ):
-        reads["tools"] = viewer.call(service.tool_use, report)
+        reads["tools"] = viewer.call(service.load_tool_use, report)
     if Panel.ACTIVITY in wanted:
-        reads["activity"] = viewer.call(service.events_an_hour, report)
+        reads["activity"] = viewer.call(service.load_events_an_hour, report)
     scored = [key for key in report.keys if report.stats(key)] if Panel.SCORES in wanted else []
     if scored:
         reads["trust"] = viewer.call(

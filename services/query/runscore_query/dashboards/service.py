@@ -39,17 +39,17 @@ class TestAlert(NamedTuple):
 
 
 @needs(Permission.DASHBOARDS_READ)
-async def list_all(backends: Backends, scope: Scope) -> list[Dashboard]:
+async def list_dashboards(backends: Backends, scope: Scope) -> list[Dashboard]:
     return await saved.list_all(backends.database, scope)
 
 
 @needs(Permission.DASHBOARDS_READ)
-async def get(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
+async def get_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
     return await saved.get(backends.database, scope, dashboard_id)
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def create(
+async def create_dashboard(
     backends: Backends, scope: Scope, request: DashboardRequest, form_id: UUID | None = None
 ) -> Dashboard:
     """A form that is sent again has the same id, and saves over what it made."""
@@ -58,7 +58,7 @@ async def create(
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def replace(
+async def replace_dashboard(
     backends: Backends,
     scope: Scope,
     dashboard_id: UUID,
@@ -84,14 +84,14 @@ async def _check_thresholds(
 
 
 @needs(Permission.DASHBOARDS_DELETE)
-async def remove(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
+async def delete_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
     removed = await saved.remove(backends.database, scope, dashboard_id)
     await audit.note(backends.database, scope, "dashboard.deleted", removed.name)
     return removed
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
-async def alerts(backends: Backends, scope: Scope) -> list[Alert]:
+async def list_alerts(backends: Backends, scope: Scope) -> list[Alert]:
     return await alert_reads.current(backends.database, scope)
 
 
@@ -115,7 +115,7 @@ async def last_test_alert(
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
-async def report(
+async def load_report(
     backends: Backends, scope: Scope, board: Dashboard, now: datetime, *, with_previous: bool
 ) -> Report:
     database, query, previous = backends.database, board.definition.query(now), None
@@ -155,18 +155,18 @@ async def why_query(
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def spend(backends: Backends, scope: Scope, report: Report) -> Spend:
+async def load_dashboard_spend(backends: Backends, scope: Scope, report: Report) -> Spend:
     async with backends.database.snapshot(scope) as session:
         return await load_spend(session, report.slice.including_unscored())
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.EVENTS_READ)
-async def tool_use(backends: Backends, scope: Scope, report: Report) -> list[panels.ToolUse]:
+async def load_tool_use(backends: Backends, scope: Scope, report: Report) -> list[panels.ToolUse]:
     return await panels.load_tool_use(backends.database, report.slice)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def events_an_hour(backends: Backends, scope: Scope, report: Report) -> list[float]:
+async def load_events_an_hour(backends: Backends, scope: Scope, report: Report) -> list[float]:
     """Returns a rate for each bucket of the report's timeline."""
     counts = await panels.count_events_by_bucket(backends.database, report.slice, report.bucket_width)
     return [counts.get(bucket.ts, 0) / report.hours_in(bucket) for bucket in report.now.timeline.buckets]

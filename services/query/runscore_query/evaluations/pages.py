@@ -15,12 +15,12 @@ _COUNT_UP_TO = 10_000
 async def results_page(viewer: SignedIn) -> Response:
     filters = viewer.filters("/results")
     query = filters.query(EvaluationQuery, cursor=filters.cursor, time_field="started_at")
-    page = await viewer.call(service.page, query)
+    page = await viewer.call(service.list_evaluations, query)
     return viewer.render(
         "results.html",
         filters=filters,
         page=page,
-        total=await viewer.call(service.count, query, _COUNT_UP_TO + 1),
+        total=await viewer.call(service.count_evaluations, query, _COUNT_UP_TO + 1),
         count_up_to=_COUNT_UP_TO,
-        grader=(await viewer.call(service.grader)).over_results(page.evaluations),
+        grader=(await viewer.call(service.load_grader)).over_results(page.evaluations),
     )

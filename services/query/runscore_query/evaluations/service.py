@@ -27,32 +27,34 @@ _MOST_CHOICES = 300
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def page(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
+async def list_evaluations(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
     return await reads.page(backends.database, await resolve_results(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def count(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
+async def count_evaluations(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
     return await reads.count(backends.database, await resolve_results(backends, scope, query), most)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def jobs(backends: Backends, scope: Scope, query: JobQuery) -> JobPage:
+async def list_jobs(backends: Backends, scope: Scope, query: JobQuery) -> JobPage:
     return await job_reads.page(backends.database, scope, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def environments(backends: Backends, scope: Scope) -> list[str]:
+async def list_evaluated_environments(backends: Backends, scope: Scope) -> list[str]:
     return await reads.environments(backends.database, scope)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def score_keys(backends: Backends, scope: Scope) -> list[str]:
+async def list_score_keys(backends: Backends, scope: Scope) -> list[str]:
     return await names.of_kind(backends.database, scope, facets.SCORE_KEY)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, str]] = ()) -> Offer:
+async def load_filter_offer(
+    backends: Backends, scope: Scope, in_force: Iterable[tuple[str, str]] = ()
+) -> Offer:
     database, everything = backends.database, await resolve_slice(backends, scope)
 
     async def some(kind: str, most: int = MOST_LISTED + 1) -> list[str]:
@@ -85,7 +87,7 @@ async def offer(backends: Backends, scope: Scope, in_force: Iterable[tuple[str, 
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def choices(backends: Backends, scope: Scope, name: str, holding: str) -> dict[str, str]:
+async def find_filter_choices(backends: Backends, scope: Scope, name: str, holding: str) -> dict[str, str]:
     """Some values of a dimension that hold the text, each with what to call it."""
     if name == "failure":
         return await failure_groups.holding(backends.database, scope, holding, MOST_LISTED)
@@ -99,5 +101,5 @@ def _fits_a_form(value: str) -> bool:
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def grader(backends: Backends, scope: Scope, display: Display | None = None) -> Grader:
+async def load_grader(backends: Backends, scope: Scope, display: Display | None = None) -> Grader:
     return Grader((await resolve_slice(backends, scope)).catalogue.definitions, display or Display())

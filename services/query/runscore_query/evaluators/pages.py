@@ -22,7 +22,7 @@ from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
 from runscore_query.evaluators.form import CriterionFields, EvaluatorFields
-from runscore_query.web.paths import EvaluatorName
+from runscore_query.web.paths import PathText
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_runtime.http.errors import as_failure
 
@@ -56,7 +56,7 @@ async def _overview_context(viewer: Viewer) -> dict[str, Any]:
             cards.append(
                 (
                     await viewer.call(service.get_evaluator, listed.name),
-                    await viewer.call(evaluations.page, failed),
+                    await viewer.call(evaluations.list_evaluations, failed),
                 )
             )
     broker_error, faults = await viewer.call(service.load_broker_error_and_faults)
@@ -66,7 +66,7 @@ async def _overview_context(viewer: Viewer) -> dict[str, Any]:
         "broker_error": broker_error,
         "faults": faults,
         "backfills": (await viewer.call(backfills.list_backfills))[:10],
-        "jobs": await viewer.call(evaluations.jobs, JobQuery(limit=50)),
+        "jobs": await viewer.call(evaluations.list_jobs, JobQuery(limit=50)),
     }
 
 
@@ -94,7 +94,7 @@ async def new_evaluator(viewer: SignedIn, kind: str = "judge", url: str = "") ->
 
 
 @router.get("/evaluators/{name}/edit")
-async def edit_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+async def edit_evaluator(name: PathText, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.change_evaluator)
     saved = await viewer.call(service.get_evaluator, name)
     return await _render_form(viewer, EvaluatorFields.from_evaluator(saved), saved)
@@ -107,7 +107,7 @@ async def send_new_evaluator(viewer: SignedIn) -> Response:
 
 
 @router.post("/evaluators/{name}/edit")
-async def send_changed_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+async def send_changed_evaluator(name: PathText, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.change_evaluator)
     return await _act_on_form(viewer, await viewer.call(service.get_evaluator, name))
 
@@ -198,7 +198,7 @@ async def _render_form(
         if saved and _agreement_parameters(viewer).keys() >= {"score", "label"}
         else {},
         offer=await viewer.call(
-            evaluations.offer, [("failure", one) for one in fields.filters.get("failure", [])]
+            evaluations.load_filter_offer, [("failure", one) for one in fields.filters.get("failure", [])]
         ),
         filtered=[one for one in DIMENSIONS.values() if one.name in FILTERS],
         shipped=rubrics.shipped(),
@@ -207,14 +207,14 @@ async def _render_form(
 
 
 @router.post("/evaluators/{name}/pause")
-async def pause_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+async def pause_evaluator(name: PathText, viewer: SignedIn) -> Response:
     paused = (await viewer.form()).get("paused") == "true"
     await viewer.call(service.change_evaluator, name, EvaluatorChange(paused=paused))
     return redirect(f"/evaluators#evaluator-{name}")
 
 
 @router.post("/evaluators/{name}/delete")
-async def remove_evaluator(name: EvaluatorName, viewer: SignedIn) -> Response:
+async def remove_evaluator(name: PathText, viewer: SignedIn) -> Response:
     with suppress(UnknownEvaluatorError):
         await viewer.call(service.delete_evaluator, name)
     return redirect("/evaluators")

@@ -14,6 +14,7 @@ from runscore_contracts.evaluators import (
 )
 from runscore_contracts.messages import Lane
 from runscore_contracts.queries.labels import AgreementQuery
+from runscore_contracts.sessions import Deleted
 from runscore_contracts.states import Permission
 from runscore_contracts.status import Fault, Status
 from runscore_domain import evaluators as rules
@@ -143,12 +144,13 @@ def _changes_with_sealed_token(
 
 
 @needs(*_TO_CHANGE)
-async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> None:
+async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Deleted:
     lane = Lane(scope.org_id, name)
     env_evaluator.refuse_to_create_or_delete(lane)
     await saved.delete_evaluator(backends.database, lane)
     await audit.note(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.forget(lane)
+    return Deleted(deleted=1)
 
 
 @needs(*_TO_CHANGE)
@@ -175,7 +177,7 @@ async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest)
     if not (against := request.against):
         return await trial.run_trial(backends, scope, row, token, request)
     query = AgreementQuery(**against.model_dump(exclude={"kept_aside"}))
-    paired = await agreement.paired(backends, scope, query)
+    paired = await agreement.load_score_label_pairs(backends, scope, query)
     pairs = against_labels.choose_labelled_pairs(paired, kept_aside=against.kept_aside)
     labelled = request.model_copy(update={"session_ids": [pair.session_id for pair in pairs]})
     tried = await trial.run_trial(backends, scope, row, token, labelled)

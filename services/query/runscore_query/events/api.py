@@ -5,9 +5,10 @@ from fastapi import APIRouter, Query, Response
 
 from runscore_contracts import events as wire
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
+from runscore_contracts.queries.events import EventQuery, FeedQuery
 from runscore_domain import facets
 from runscore_query.events import service
+from runscore_query.web.routes import serve
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
@@ -50,14 +51,11 @@ async def follow_events(
     return _page(wire.FeedEvent, *await service.feed(backends, scope, query))
 
 
-@router.get("/events/error_summary")
-async def summarise_errors(
-    query: Annotated[EventFilter, Query()],
-    backends: UsesBackends,
-    scope: Scope = scope_for(service.error_summary),
-) -> wire.ErrorSummary:
-    """Counts of the matching events that are errors."""
-    return await service.error_summary(backends, scope, query)
+serve(
+    router.get("/events/error_summary"),
+    service.summarise_errors,
+    "Counts of the matching events that are errors.",
+)
 
 
 def _serve_facet(kind: str) -> None:

@@ -84,7 +84,7 @@ async def choices(viewer: SignedIn, of: str, holding: Annotated[str, Query(max_l
         )
     if of not in DIMENSIONS:
         raise BadQueryError("of: there is no such dimension")
-    return JSONResponse(await viewer.call(evaluations.choices, of, holding))
+    return JSONResponse(await viewer.call(evaluations.find_filter_choices, of, holding))
 
 
 @router.get("/payloads/{event_id}")

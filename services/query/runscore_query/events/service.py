@@ -47,7 +47,7 @@ async def cursor_for_now(backends: Backends, _: Scope) -> int:
 
 
 @needs(Permission.EVENTS_READ)
-async def error_summary(backends: Backends, scope: Scope, query: EventFilter) -> ErrorSummary:
+async def summarise_errors(backends: Backends, scope: Scope, query: EventFilter) -> ErrorSummary:
     return await reads.error_summary(backends.database, scope, query)
 
 

@@ -12,7 +12,7 @@ from runscore_query.causes import service as causes
 from runscore_query.evaluations import service as evaluations
 from runscore_query.failures import service
 from runscore_query.sessions import service as sessions
-from runscore_query.web.paths import GroupId
+from runscore_query.web.paths import PathText
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import WINDOWS, UrlFilters
 
@@ -32,16 +32,22 @@ async def failures_page(viewer: SignedIn) -> Response:
         return redirect(filters.url())
     if filters.value_of("window") == "auto":
         return redirect((await _latest(viewer, filters.adding([], ["window"]))).url())
-    offer, state = await viewer.call(evaluations.offer, filters.pairs), filters.value_of("state") or "open"
+    offer, state = (
+        await viewer.call(evaluations.load_filter_offer, filters.pairs),
+        filters.value_of("state") or "open",
+    )
     listed = filters.at("/sessions", _OWN)
     scores = [value for name, value in filters.pairs if name == "measures"]
-    scores = scores or (await viewer.call(causes.usual_scores, listed.query(SessionFilter)))[:_MOST_EFFECTS]
+    scores = (
+        scores or (await viewer.call(causes.list_usual_scores, listed.query(SessionFilter)))[:_MOST_EFFECTS]
+    )
     page, slice = await viewer.call(
-        service.page, filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
+        service.list_failure_groups,
+        filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores),
     )
     kinds = {
         key: await viewer.call(
-            causes.breakdown, listed.query(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
+            causes.break_down, listed.query(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
         )
         for key in offer.category_keys[:_MOST_KINDS]
     }
@@ -55,7 +61,7 @@ async def failures_page(viewer: SignedIn) -> Response:
         scores=scores,
         kinds=kinds,
         by_failure=Grouping("failure"),
-        grader=(await viewer.call(evaluations.grader)).over((key, one.avg) for key, one in effects),
+        grader=(await viewer.call(evaluations.load_grader)).over((key, one.avg) for key, one in effects),
         offer=offer,
     )
 
@@ -74,6 +80,6 @@ async def _latest(viewer: Viewer, filters: UrlFilters) -> UrlFilters:
 
 
 @router.post("/failures/{group_id}")
-async def mark_failure(group_id: GroupId, to: Annotated[FailureState, Form()], viewer: SignedIn) -> Response:
-    await viewer.call(service.set_state, group_id, to)
+async def mark_failure(group_id: PathText, to: Annotated[FailureState, Form()], viewer: SignedIn) -> Response:
+    await viewer.call(service.set_failure_state, group_id, to)
     return redirect(viewer.filters("/failures").url())

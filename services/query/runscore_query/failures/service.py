@@ -11,12 +11,14 @@ from runscore_store.slicing.slice import Slice
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def page(backends: Backends, scope: Scope, query: FailureQuery) -> tuple[FailurePage, Slice]:
+async def list_failure_groups(
+    backends: Backends, scope: Scope, query: FailureQuery
+) -> tuple[FailurePage, Slice]:
     """Returns the page of groups, and the slice that they were counted in."""
     slice = await resolve_slice(backends, scope, query)
     return await load_failure_page(backends.database, slice, query), slice
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def set_state(backends: Backends, scope: Scope, group_id: str, state: FailureState) -> None:
+async def set_failure_state(backends: Backends, scope: Scope, group_id: str, state: FailureState) -> None:
     await failure_groups.set_state(backends.database, scope, group_id, state)

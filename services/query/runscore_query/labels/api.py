@@ -2,12 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from runscore_contracts.labels import LabelPage, LabelReceipt, NewLabels
+from runscore_contracts.labels import LabelReceipt, NewLabels
 from runscore_contracts.limits import MIB
-from runscore_contracts.queries.labels import LabelDeletion, LabelOptions, LabelQuery
+from runscore_contracts.queries.labels import LabelOptions
 from runscore_contracts.sessions import Deleted
 from runscore_query.labels import service
 from runscore_query.web.ignored_input import NO_BODY
+from runscore_query.web.routes import serve
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
@@ -25,26 +26,16 @@ async def add_labels(
     body: NewLabels,
     query: Annotated[LabelOptions, Query()],
     backends: UsesBackends,
-    scope: Scope = scope_for(service.add),
+    scope: Scope = scope_for(service.add_labels),
 ) -> LabelReceipt:
     """Needs `labels:add`, or for end users' feedback `events:add`. A bad label costs only itself.
 
     Each has `session_id`, `key` and `value`, and may have `comment`, `author`, `source`, `random` and `slice`.
     """
-    return await service.add(backends, scope, body.labels, check_sessions=query.check_sessions)
+    return await service.add_labels(backends, scope, body.labels, check_sessions=query.check_sessions)
 
 
-@router.get("/labels")
-async def list_labels(
-    query: Annotated[LabelQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.page)
-) -> LabelPage:
-    """Oldest first."""
-    return await service.page(backends, scope, query)
-
-
-@router.delete("/labels", dependencies=[NO_BODY])
-async def delete_labels(
-    query: Annotated[LabelDeletion, Query()], backends: UsesBackends, scope: Scope = scope_for(service.remove)
-) -> Deleted:
-    """All that match."""
-    return Deleted(deleted=await service.remove(backends, scope, query))
+serve(router.get("/labels"), service.list_labels, "Oldest first.")
+serve(
+    router.delete("/labels", dependencies=[NO_BODY]), service.delete_labels, "All that match.", into=Deleted
+)

@@ -55,7 +55,9 @@ async def label_session(
         "value": value,
         "comment": form.comment.strip() or None,
     }
-    for refusal in (await viewer.call(service.add, [{**label, "source": LabelSource.REVIEWER}])).errors:
+    for refusal in (
+        await viewer.call(service.add_labels, [{**label, "source": LabelSource.REVIEWER}])
+    ).errors:
         raise BadBodyError(refusal.reason)
     return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
 
@@ -87,7 +89,7 @@ async def _set_up(
         filters=filters,
         form=form,
         problem=problem,
-        offer=await viewer.call(evaluations.offer, filters.pairs),
+        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
         reviews=await viewer.call(service.latest_reviews),
     )
 
@@ -158,7 +160,7 @@ async def review_page(
         session_id = progress.items[place].session_id
         view = View(UrlFilters(session_url(session_id), (), viewer.now))
         shown = {
-            "session": await viewer.call(sessions.get_without_results, session_id),
+            "session": await viewer.call(sessions.get_session_without_results, session_id),
             "run": await viewer.call(sessions.run, session_id, view, page),
             "view": view,
             "pieces": pieces,

@@ -46,7 +46,7 @@ def _checked(scope: Scope, given: Any) -> NewLabel:
 
 
 @needs()
-async def add(
+async def add_labels(
     backends: Backends, scope: Scope, given: Sequence[Any], *, check_sessions: bool = False
 ) -> LabelReceipt:
     """A key that can only send events may post its users' feedback."""
@@ -75,7 +75,7 @@ async def add(
 
 
 @needs(Permission.LABELS_READ)
-async def page(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage:
+async def list_labels(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage:
     return await reads.page(backends.database, scope, query)
 
 
@@ -86,7 +86,7 @@ async def keys(backends: Backends, scope: Scope) -> list[str]:
 
 
 @needs(Permission.LABELS_DELETE)
-async def remove(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
+async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
     if deleted := await writes.remove(backends.database, scope, query):
         subject = ", ".join(query.key) or "of any key"
         await audit.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
@@ -114,7 +114,7 @@ async def start_review(
     if not new.score and new.draw != "random":
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
     if new.score and new.draw == "disagreements":
-        paired = await agreement.paired(
+        paired = await agreement.load_score_label_pairs(
             backends, scope, AgreementQuery(**as_stored(within), score=new.score, label=new.key)
         )
         found = [one.session_id for one in paired.pairs if paired.disagrees(one) and not one.is_kept_aside]
@@ -131,7 +131,7 @@ async def start_review(
 
 async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
     """Unless the score is held against others. Grades that are all 1 would otherwise pass for yes."""
-    check = await agreement.check_of(backends, scope, score)
+    check = await agreement.get_check(backends, scope, score)
     if check is None or (check.label == new.key and new.kind == "scale" and check.label_threshold is None):
         check = check or Check(score=score, label=new.key)
         check.label_threshold = 3 if new.kind == "scale" else None

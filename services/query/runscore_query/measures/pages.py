@@ -26,7 +26,7 @@ def _as_typed(value: float | None) -> str:
 async def _page(
     viewer: Viewer, problems: Sequence[str] = (), typed: Mapping[str, dict[str, str]] = {}
 ) -> Response:
-    numbers = [one for one in await viewer.call(service.list_all) if one.kind == "number"]
+    numbers = [one for one in await viewer.call(service.list_measures) if one.kind == "number"]
     own = await viewer.call(service.set_by_people)
     return viewer.render(
         "measures.html",
@@ -51,7 +51,7 @@ async def measures_page(viewer: SignedIn) -> Response:
 @router.post("/measures")
 async def save_measures(viewer: SignedIn) -> Response:
     """Only the fields that differ from what the form was given, so that it undoes nobody's change."""
-    viewer.must_be_able_to(service.change, service.list_all)
+    viewer.must_be_able_to(service.change_measure, service.list_measures)
     form, problems, refused = await viewer.form(), [], {}
     for place, name in enumerate(form.getlist("measure")):
         typed = {field: form.get(f"{field}-{place}", "") for field in _FIELDS}
@@ -60,7 +60,7 @@ async def save_measures(viewer: SignedIn) -> Response:
         }
         try:
             if changed:
-                await viewer.call(service.change, name, MeasureChange.model_validate(changed))
+                await viewer.call(service.change_measure, name, MeasureChange.model_validate(changed))
         except (ValidationError, BadQueryError) as error:
             problems.append(f"{name}: {error if isinstance(error, BadQueryError) else 'give numbers'}")
             refused[name] = typed

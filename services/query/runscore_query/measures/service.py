@@ -25,7 +25,7 @@ from runscore_store.slicing.resolving import load_label_keys
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def list_all(backends: Backends, scope: Scope) -> list[Measure]:
+async def list_measures(backends: Backends, scope: Scope) -> list[Measure]:
     found = {
         name: Measure(
             name=name, kind="category" if facet == facets.CATEGORY_KEY else "number", defined_by=None
@@ -41,7 +41,9 @@ async def list_all(backends: Backends, scope: Scope) -> list[Measure]:
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def define(backends: Backends, scope: Scope, name: str, definition: MeasureDefinition) -> Measure:
+async def define_measure(
+    backends: Backends, scope: Scope, name: str, definition: MeasureDefinition
+) -> Measure:
     _check_name(name)
     is_lower = definition.lower_is_better
     if is_lower is None:
@@ -62,7 +64,7 @@ async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str,
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> Measure:
+async def change_measure(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> Measure:
     """A new direction alone turns the thresholds round with it."""
     own = (await _catalogue(backends, scope)).set_by_people.get(name, {})
     given = wanted.model_dump(exclude_unset=True)
@@ -73,7 +75,7 @@ async def change(backends: Backends, scope: Scope, name: str, wanted: MeasureCha
         definition = MeasureDefinition.model_validate(own | given)
     except ValidationError as error:
         raise BadQueryError(reason_of(error.errors()[0])) from None
-    return await define(backends, scope, name, definition)
+    return await define_measure(backends, scope, name, definition)
 
 
 async def _catalogue(backends: Backends, scope: Scope) -> Catalogue:

@@ -42,7 +42,7 @@ async def _members(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
     return viewer.render(
         "members.html",
         status,
-        members=await viewer.call(service.every) if viewer.can(Permission.USERS_READ) else [],
+        members=await viewer.call(service.list_members) if viewer.can(Permission.USERS_READ) else [],
         sets=_sets(viewer),
         only_links_work=not (settings.smtp_url or settings.oidc_issuer),
         **{"form": MemberForm(), "problem": None, "link": None, **shown},
@@ -51,21 +51,22 @@ async def _members(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
 
 @router.get("/members")
 async def members_page(viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.every)
+    viewer.must_be_able_to(service.list_members)
     return await _members(viewer)
 
 
 @router.post("/members")
 async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.add, service.every)
+    viewer.must_be_able_to(service.add_member, service.list_members)
     try:
         new = NewMember(email=form.email, permission_set=form.permission_set)
         try:
-            await viewer.call(service.add, new)
+            await viewer.call(service.add_member, new)
         except ConflictError:
             # The same form, sent twice.
             there = {
-                (one.email, one.permission_set, one.disabled_at) for one in await viewer.call(service.every)
+                (one.email, one.permission_set, one.disabled_at)
+                for one in await viewer.call(service.list_members)
             }
             if (new.email, form.permission_set, None) not in there:
                 raise
@@ -81,17 +82,17 @@ def _form(viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = 
 
 @router.get("/members/{user_id}")
 async def member_page(user_id: str, viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.replace)
-    member = await viewer.call(service.get, row_id(user_id, "member"))
+    viewer.must_be_able_to(service.replace_member)
+    member = await viewer.call(service.get_member, row_id(user_id, "member"))
     return _form(viewer, user_id, MemberForm(**member.model_dump()))
 
 
 @router.post("/members/{user_id}")
 async def change_from_form(user_id: str, form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.replace)
+    viewer.must_be_able_to(service.replace_member)
     grant = Grant(**form.model_dump(include=set(Grant.model_fields)))
     try:
-        await viewer.call(service.replace, row_id(user_id, "member"), grant, form.updated_at)
+        await viewer.call(service.replace_member, row_id(user_id, "member"), grant, form.updated_at)
     except ConflictError:
         return _form(viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE)
     except REFUSALS as error:
@@ -101,19 +102,19 @@ async def change_from_form(user_id: str, form: Annotated[MemberForm, Form()], vi
 
 @router.post("/members/{user_id}/disable")
 async def turn_member_off(user_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.disable, row_id(user_id, "member"))
+    await viewer.call(service.disable_member, row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/enable")
 async def turn_member_on(user_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.enable, row_id(user_id, "member"))
+    await viewer.call(service.enable_member, row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/link")
 async def make_link(user_id: str, viewer: SignedIn) -> Response:
-    member = await viewer.call(service.get, row_id(user_id, "member"))
+    member = await viewer.call(service.get_member, row_id(user_id, "member"))
     token = viewer.same_each_time(f"{user_id} {(await viewer.form()).get('nonce')}").hex()
     path = await viewer.call(signing_in.link_for, member.email, token)
     return await _members(viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/"))

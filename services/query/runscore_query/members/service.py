@@ -19,7 +19,7 @@ async def _instance_admin(backends: Backends) -> list[Member]:
     return [await members.instance_admin(backends.database, email)] if email else []
 
 
-async def _every(backends: Backends, scope: Scope) -> list[Member]:
+async def _load_members(backends: Backends, scope: Scope) -> list[Member]:
     listed = await members.every(backends.database, scope)
     return await _instance_admin(backends) + [
         one for one in listed if one.email != backends.keyring.admins_email
@@ -47,30 +47,30 @@ def _in_words(member: Member) -> str:
 
 
 @needs(Permission.USERS_READ)
-async def every(backends: Backends, scope: Scope) -> list[Member]:
-    return await _every(backends, scope)
+async def list_members(backends: Backends, scope: Scope) -> list[Member]:
+    return await _load_members(backends, scope)
 
 
 @needs(Permission.USERS_READ)
-async def get(backends: Backends, scope: Scope, person_id: UUID) -> Member:
-    for member in await _every(backends, scope):
-        if member.id == person_id:
+async def get_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    for member in await _load_members(backends, scope):
+        if member.id == user_id:
             return member
     raise NotFoundError("no member has that id")
 
 
 @needs()
-async def permission_sets(_: Backends, __: Scope) -> list[PermissionSet]:
+async def list_permission_sets(_: Backends, __: Scope) -> list[PermissionSet]:
     return [PermissionSet(name=name, permissions=known(permissions)) for name, permissions in SETS.items()]
 
 
 @needs()
-async def defaults(_: Backends, __: Scope) -> MemberDefaults:
+async def get_member_defaults(_: Backends, __: Scope) -> MemberDefaults:
     return MemberDefaults(permission_set=DEFAULT_SET, permissions=known(SETS[DEFAULT_SET]))
 
 
 @needs(Permission.USERS_CREATE)
-async def add(backends: Backends, scope: Scope, new: NewMember) -> Member:
+async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member:
     grant = _checked(scope, new)
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
@@ -82,7 +82,7 @@ async def add(backends: Backends, scope: Scope, new: NewMember) -> Member:
 async def _change(
     backends: Backends,
     scope: Scope,
-    person_id: UUID,
+    user_id: UUID,
     action: str,
     changes_to: Callable[[Member, datetime], dict[str, Any]],
 ) -> Member:
@@ -90,9 +90,9 @@ async def _change(
         scope.require(*member.permissions)
         return changes_to(member, now)
 
-    if any(admin.id == person_id for admin in await _instance_admin(backends)):
+    if any(admin.id == user_id for admin in await _instance_admin(backends)):
         raise ForbiddenError("the instance admin is changed only through ADMIN_EMAIL")
-    before, after = await members.change(backends.database, scope, person_id, of_no_superior)
+    before, after = await members.change(backends.database, scope, user_id, of_no_superior)
     if before != after:
         detail = (
             f"{_in_words(before)} → {_in_words(after)}" if before.disabled_at == after.disabled_at else ""
@@ -102,8 +102,8 @@ async def _change(
 
 
 @needs(Permission.USERS_UPDATE)
-async def replace(
-    backends: Backends, scope: Scope, person_id: UUID, grant: Grant, seen_at: datetime | None = None
+async def replace_member(
+    backends: Backends, scope: Scope, user_id: UUID, grant: Grant, seen_at: datetime | None = None
 ) -> Member:
     """`seen_at` is the `updated_at` that its editor started from."""
 
@@ -113,19 +113,19 @@ async def replace(
             raise ConflictError("the member has been changed meanwhile")
         return changes
 
-    return await _change(backends, scope, person_id, "changed", changes_to)
+    return await _change(backends, scope, user_id, "changed", changes_to)
 
 
 @needs(Permission.USERS_DELETE)
-async def disable(backends: Backends, scope: Scope, person_id: UUID) -> Member:
-    if person_id == scope.person_id and not scope.is_instance_admin:
+async def disable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    if user_id == scope.person_id and not scope.is_instance_admin:
         raise ForbiddenError("you cannot disable yourself; ask another admin")
     return await _change(
-        backends, scope, person_id, "disabled", lambda one, now: {"disabled_at": one.disabled_at or now}
+        backends, scope, user_id, "disabled", lambda one, now: {"disabled_at": one.disabled_at or now}
     )
 
 
 @needs(Permission.USERS_DELETE)
-async def enable(backends: Backends, scope: Scope, person_id: UUID) -> Member:
+async def enable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
     _may_give(scope, [])
-    return await _change(backends, scope, person_id, "enabled", lambda *_: {"disabled_at": None})
+    return await _change(backends, scope, user_id, "enabled", lambda *_: {"disabled_at": None})

@@ -39,15 +39,15 @@ async def organisations_page(viewer: SignedIn) -> Response:
 
 @router.post("/organisations")
 async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.create)
+    viewer.must_be_able_to(service.create_org)
     try:
         new = NewOrg(slug=form.slug.strip(), name=form.name.strip() or None)
         try:
-            await viewer.call(service.create, new)
+            await viewer.call(service.create_org, new)
         except ConflictError:
             # The same form, sent twice.
             if (new.slug, new.name or new.slug) not in {
-                (one.slug, one.name) for one in await viewer.call(service.every)
+                (one.slug, one.name) for one in await viewer.call(service.list_orgs)
             }:
                 raise
     except REFUSALS as error:
@@ -56,7 +56,7 @@ async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Respon
 
 
 async def _settings(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
-    org = await viewer.call(service.get)
+    org = await viewer.call(service.get_org)
     stored, settings = SettingsForm.of(org).model_copy(update={"sample": _SAMPLE}), viewer.backends.settings
     return viewer.render(
         "settings.html",
@@ -65,7 +65,7 @@ async def _settings(viewer: Viewer, sent: SettingsForm | None = None, **shown: A
         stored=stored,
         sent=sent,
         kinds=_KINDS,
-        webhooks=await viewer.call(service.webhooks),
+        webhooks=await viewer.call(service.list_webhooks),
         has_environments_webhooks=org.slug == DEFAULT_SLUG and bool(settings.alert_webhook_urls),
         **dict.fromkeys(("problem", "saved", "preview", "expired", "secret")) | shown,
     )
@@ -78,27 +78,27 @@ async def settings_page(viewer: SignedIn, saved: str | None = None) -> Response:
 
 @router.post("/settings")
 async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.change)
+    viewer.must_be_able_to(service.change_org)
     try:
         if form.part == "webhooks":
             randomness = viewer.same_each_time(f"{form.nonce} {form.url}")
             added = await viewer.call(service.add_webhook, NewWebhook(url=form.url), randomness)
             return await _settings(viewer, secret=added.secret)
-        would_be = await viewer.call(service.change, form.change(), dry_run=True)
+        would_be = await viewer.call(service.change_org, form.change(), dry_run=True)
         if form.do == "preview":
             redactor = redactor_for(would_be.redact)
             return await _settings(
                 viewer, form, preview=redactor.text(form.sample) if redactor else form.sample
             )
         now, wanted = (
-            SettingsForm.of(org).state_of(form.part) for org in (await viewer.call(service.get), would_be)
+            SettingsForm.of(org).state_of(form.part) for org in (await viewer.call(service.get_org), would_be)
         )
         if form.was and now not in (form.was, wanted):
             form.was = now
             raise ConflictError(CHANGED_MEANWHILE)
         if would_be.expired_sessions and form.confirmed_days != form.days:
             return await _settings(viewer, form, expired=would_be.expired_sessions)
-        await viewer.call(service.change, form.change())
+        await viewer.call(service.change_org, form.change())
     except REFUSALS as error:
         return await _settings(viewer, form, problem=in_words(error))
     return redirect(f"/settings?saved={form.part}#{form.part}")
@@ -113,13 +113,13 @@ async def take_webhook_off(webhook_id: str, viewer: SignedIn) -> Response:
 
 @router.post("/settings/delete")
 async def delete_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
-    viewer.must_be_able_to(service.delete)
+    viewer.must_be_able_to(service.delete_org)
     if form.slug.strip() != viewer.scope.slug:
         raise BadBodyError(f"Nothing was deleted: type {viewer.scope.slug} to confirm.")
-    await viewer.call(service.delete)
+    await viewer.call(service.delete_org)
     return redirect(f"/{DEFAULT_SLUG}/organisations")
 
 
 @router.get("/audit")
 async def changes_page(query: Annotated[AuditQuery, Query()], viewer: SignedIn) -> Response:
-    return viewer.render("audit.html", query=query, page=await viewer.call(service.changes, query))
+    return viewer.render("audit.html", query=query, page=await viewer.call(service.list_changes, query))

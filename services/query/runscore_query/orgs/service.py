@@ -16,6 +16,7 @@ from runscore_contracts.orgs import (
     Webhook,
 )
 from runscore_contracts.queries.lists import AuditQuery
+from runscore_contracts.sessions import Deleted
 from runscore_contracts.states import Permission
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
@@ -32,12 +33,12 @@ from runscore_store.records.sessions import deleting, profiling
 
 
 @needs(instance_admin=True)
-async def every(backends: Backends, _: Scope) -> list[Org]:
+async def list_orgs(backends: Backends, _: Scope) -> list[Org]:
     return [reads.described(row) for row in await reads.every_row(backends.database)]
 
 
 @needs(instance_admin=True)
-async def create(backends: Backends, scope: Scope, new: NewOrg) -> Org:
+async def create_org(backends: Backends, scope: Scope, new: NewOrg) -> Org:
     row = await writes.create(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
     await audit.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
@@ -45,7 +46,7 @@ async def create(backends: Backends, scope: Scope, new: NewOrg) -> Org:
 
 
 @needs(instance_admin=True)
-async def delete(backends: Backends, scope: Scope) -> None:
+async def delete_org(backends: Backends, scope: Scope) -> None:
     if scope.slug == DEFAULT_SLUG:
         raise ConflictError(f"the organisation {DEFAULT_SLUG} cannot be deleted; prune its sessions instead")
     lanes = [row.lane for row in await backends.evaluators(scope)]
@@ -58,12 +59,14 @@ async def delete(backends: Backends, scope: Scope) -> None:
 
 
 @needs(Permission.SETTINGS_WRITE)
-async def get(backends: Backends, scope: Scope) -> Org:
+async def get_org(backends: Backends, scope: Scope) -> Org:
     return await reads.get(backends.database, scope)
 
 
 @needs(Permission.SETTINGS_WRITE)
-async def change(backends: Backends, scope: Scope, wanted: OrgChange, *, dry_run: bool = False) -> ChangedOrg:
+async def change_org(
+    backends: Backends, scope: Scope, wanted: OrgChange, *, dry_run: bool = False
+) -> ChangedOrg:
     database, changes = backends.database, wanted.model_dump(mode="json", exclude_unset=True)
     if "redact" in changes:
         changes["redact"] = list(dict.fromkeys(wanted.redact or ()))
@@ -96,7 +99,7 @@ async def _follow_up(backends: Backends, scope: Scope, before: Org, after: Org) 
 
 
 @needs(Permission.SETTINGS_WRITE)
-async def webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
+async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
     return [Webhook(**row.model_dump()) for row in await destinations.every(backends.database, scope)]
 
 
@@ -119,16 +122,17 @@ async def add_webhook(
     )
     if await destinations.add(backends.database, scope, webhook_id, shown, sealed):
         await audit.note(backends.database, scope, "webhook.added", shown)
-    (added,) = (one for one in await webhooks(backends, scope) if one.id == webhook_id)
+    (added,) = (one for one in await list_webhooks(backends, scope) if one.id == webhook_id)
     return CreatedWebhook(**dict(added), secret=secret)
 
 
 @needs(Permission.SETTINGS_WRITE)
-async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> None:
+async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> Deleted:
     row = await destinations.remove(backends.database, scope, webhook_id)
     await audit.note(backends.database, scope, "webhook.removed", row.shown_url)
+    return Deleted(deleted=1)
 
 
 @needs(Permission.AUDIT_READ)
-async def changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
+async def list_changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
     return await audit.page(backends.database, scope, query)

@@ -4,50 +4,32 @@ from fastapi import APIRouter, Query, Response
 
 from runscore_contracts.evaluations import Queued
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.queries.changes import PruneQuery, ReEvaluation
-from runscore_contracts.queries.lists import SessionQuery
-from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
+from runscore_contracts.queries.changes import ReEvaluation
 from runscore_query.sessions import service
 from runscore_query.web.downloads import Room, transcript_file
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
 from runscore_query.web.paths import SessionId
+from runscore_query.web.routes import serve
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
 router, unprefixed = (APIRouter(tags=["sessions"]) for _ in range(2))
-
-
-@router.get("/sessions")
-async def list_sessions(
-    query: Annotated[SessionQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.page)
-) -> SessionPage:
-    """Sessions, newest start first, each with its latest evaluation."""
-    return await service.page(backends, scope, query)
-
-
-@router.get("/sessions/{session_id}")
-async def get_session(
-    session_id: SessionId, backends: UsesBackends, scope: Scope = scope_for(service.get)
-) -> Session:
-    """One session, with its latest evaluation."""
-    return await service.get(backends, scope, session_id)
-
-
-@router.delete("/sessions/{session_id}", dependencies=NO_INPUT)
-async def delete_session(
-    session_id: SessionId, backends: UsesBackends, scope: Scope = scope_for(service.delete)
-) -> Deleted:
-    """Remove a session with its events, its job and its evaluations."""
-    await service.delete(backends, scope, session_id)
-    return Deleted(deleted=1)
-
-
-@router.post("/prune", dependencies=[NO_BODY])
-async def prune_sessions(
-    query: Annotated[PruneQuery, Query()], backends: UsesBackends, scope: Scope = scope_for(service.prune)
-) -> Pruned:
-    """Remove up to 500 sessions, old ones or a user's. Repeat it until none remains."""
-    return await service.prune(backends, scope, query)
+serve(
+    router.get("/sessions"),
+    service.list_sessions,
+    "Sessions, newest start first, each with its latest evaluation.",
+)
+serve(router.get("/sessions/{session_id}"), service.get_session, "One session, with its latest evaluation.")
+serve(
+    router.delete("/sessions/{session_id}", dependencies=NO_INPUT),
+    service.delete_session,
+    "Remove a session with its events, its job and its evaluations.",
+)
+serve(
+    router.post("/prune", dependencies=[NO_BODY]),
+    service.prune_sessions,
+    "Remove up to 500 sessions, old ones or a user's. Repeat it until none remains.",
+)
 
 
 @unprefixed.get("/sessions/{session_id}/export", response_model=EvalRequest)

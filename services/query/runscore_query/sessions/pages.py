@@ -59,10 +59,10 @@ async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         every_column=COLUMNS,
         shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
         reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
-        grader=(await viewer.call(evaluations.grader)).over_results(
+        grader=(await viewer.call(evaluations.load_grader)).over_results(
             standings.scored(one) for session in page.sessions for one in session.evaluators.values()
         ),
-        offer=await viewer.call(evaluations.offer, filters.pairs),
+        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
     )
 
 
@@ -99,7 +99,8 @@ async def session_page(
     sees_run = viewer.can(Permission.EVENTS_READ)
     sees_scores = viewer.can(Permission.EVALUATIONS_READ) and seen is None
     session = await viewer.call(
-        service.get if sees_scores or not sees_run else service.get_without_results, session_id
+        service.get_session if sees_scores or not sees_run else service.get_session_without_results,
+        session_id,
     )
     if seen == session.event_count:
         return Response(status_code=204)
@@ -124,7 +125,7 @@ async def session_page(
 async def _labels(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
     if not viewer.can(Permission.LABELS_READ):
         return None
-    given = (await viewer.call(labels.page, LabelQuery(session_id=[session_id], limit=200))).labels
+    given = (await viewer.call(labels.list_labels, LabelQuery(session_id=[session_id], limit=200))).labels
     return {
         "given": [label for label in given if label.session_id == session_id],
         "keys_in_use": await viewer.call(labels.keys),
@@ -134,15 +135,15 @@ async def _labels(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
 
 async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
     results = (
-        await viewer.call(evaluations.page, EvaluationQuery(session_id=[session_id], limit=200))
+        await viewer.call(evaluations.list_evaluations, EvaluationQuery(session_id=[session_id], limit=200))
     ).evaluations
     cited: set[int] = set()
     if viewer.can(Permission.EVENTS_READ):
         cited = await viewer.call(service.among_its_events, session_id, cited_in(results))
     return {
         "results": results,
-        "jobs": (await viewer.call(evaluations.jobs, JobQuery(session_id=[session_id]))).jobs,
-        "grader": (await viewer.call(evaluations.grader)).over_results(results),
+        "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
+        "grader": (await viewer.call(evaluations.load_grader)).over_results(results),
         "reasons": Reasons(await viewer.call(evaluators.settings_of_each)),
         "citations": partial(citations, events=cited),
     }
@@ -150,7 +151,7 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
 
 @router.get("/sessions/{session_id}/rail")
 async def session_rail(session_id: SessionId, viewer: SignedIn, view: Viewed) -> Response:
-    session = await viewer.call(service.get, session_id)
+    session = await viewer.call(service.get_session, session_id)
     return viewer.render("rail.html", session=session, view=view, rail=await _rail(viewer, session_id))
 
 
@@ -176,7 +177,7 @@ async def evaluate_again(session_id: SessionId, viewer: SignedIn, view: Viewed) 
     form = await viewer.form()
     named, is_a_repeat = form.getlist("evaluator"), False
     if named and "after" in form:
-        standing = (await viewer.call(service.get, session_id)).evaluators.get(named[0])
+        standing = (await viewer.call(service.get_session, session_id)).evaluators.get(named[0])
         is_a_repeat = bool(standing and standing.latest and str(standing.latest.id) != form["after"])
     # If one is in flight already, that is what was asked for.
     with suppress(ConflictError):

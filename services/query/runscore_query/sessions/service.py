@@ -9,7 +9,7 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.queries.changes import PruneQuery
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.lists import SessionQuery, SortedSessions
-from runscore_contracts.sessions import Pruned, Session, SessionPage
+from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.searches import SoFar
@@ -68,7 +68,7 @@ class Neighbours(NamedTuple):
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def page(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
+async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
     return await reads.page(backends.database, await resolve_slice(backends, scope, query), query)
 
 
@@ -120,22 +120,24 @@ async def whole_slice(
     """The evaluator and the key of each of its scores, and its sessions a page at a time."""
 
     async def pages() -> AsyncIterator[list[Session]]:
-        found = await page(backends, scope, query)
+        found = await list_sessions(backends, scope, query)
         yield found.sessions
         while found.next_cursor is not None:
-            found = await page(backends, scope, query.model_copy(update={"cursor": found.next_cursor}))
+            found = await list_sessions(
+                backends, scope, query.model_copy(update={"cursor": found.next_cursor})
+            )
             yield found.sessions
 
     return await reads.score_keys(backends.database, await resolve_slice(backends, scope, query)), pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def get(backends: Backends, scope: Scope, session_id: str) -> Session:
+async def get_session(backends: Backends, scope: Scope, session_id: str) -> Session:
     return await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
 
 
 @needs(Permission.EVENTS_READ)
-async def get_without_results(backends: Backends, scope: Scope, session_id: str) -> Session:
+async def get_session_without_results(backends: Backends, scope: Scope, session_id: str) -> Session:
     """Returns a session for someone who may read its run, and not its scores."""
     session = await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
     no_results: dict[str, object] = {
@@ -232,13 +234,14 @@ async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: 
 
 
 @needs(Permission.SESSIONS_DELETE)
-async def delete(backends: Backends, scope: Scope, session_id: str) -> None:
+async def delete_session(backends: Backends, scope: Scope, session_id: str) -> Deleted:
     await deleting.delete_session(backends.database, scope, session_id)
     await audit.note(backends.database, scope, "session.deleted", session_id, sessions=1)
+    return Deleted(deleted=1)
 
 
 @needs(Permission.SESSIONS_DELETE)
-async def prune(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
+async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
     database = backends.database
     if query.user_id:
         async with database.snapshot(scope) as session:

@@ -13,8 +13,7 @@ from runscore_domain.errors import NotFoundError
 SessionId = Annotated[
     str, Path(description="URL-encoded, `/` too."), AfterValidator(lambda raw: refuse_nul(unquote(raw)))
 ]
-GroupId = Annotated[str, Path(), AfterValidator(refuse_nul)]
-EvaluatorName = Annotated[str, Path(), AfterValidator(refuse_nul)]
+PathText = Annotated[str, Path(), AfterValidator(refuse_nul)]
 
 
 def row_id(text: str, kind: str) -> UUID:

@@ -1,0 +1,61 @@
+"""Makes an API route of a service function, whose signature already says what the route takes and gives."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Query
+from pydantic import BaseModel
+
+from runscore_contracts.queries import base
+from runscore_query.web.paths import PathText, SessionId, row_id
+from runscore_runtime.auth.bearer import Scope, scope_for
+from runscore_runtime.auth.permissions import Guarded
+from runscore_runtime.backends import UsesBackends
+
+
+def serve(
+    route: Callable[[Any], object],
+    work: Guarded[..., Any],
+    description: str = "",
+    into: type[BaseModel] | None = None,
+) -> None:
+    """Serves `work` at a route, such as `router.get("/keys")`, with the permissions that it needs.
+
+    Its parameters that have no default come from the request: a query model from the query string, any other model
+    from the body, and a text or an id from the path. `into` is a reply with one field, which holds the result.
+    """
+    signature = inspect.signature(work.function)
+    wanted = {
+        one.name: one.annotation
+        for one in list(signature.parameters.values())[2:]
+        if one.default is one.empty
+    }
+
+    async def endpoint(backends: Any, scope: Scope, **given: Any) -> object:
+        ids = {
+            name: row_id(given[name], name.removesuffix("_id"))
+            for name, kind in wanted.items()
+            if kind is UUID
+        }
+        result = await work(backends, scope, **given | ids)
+        return into(**dict.fromkeys(into.model_fields, result)) if into else result
+
+    annotations = {name: _from_request(name, kind) for name, kind in wanted.items()}
+    annotations |= {"backends": UsesBackends, "scope": Annotated[Scope, scope_for(work)]}
+    parameters = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=one)
+        for name, one in annotations.items()
+    ]
+    vars(endpoint)["__signature__"] = inspect.Signature(
+        parameters, return_annotation=into or signature.return_annotation
+    )
+    endpoint.__name__, endpoint.__doc__ = work.function.__name__, description
+    route(endpoint)
+
+
+def _from_request(name: str, kind: Any) -> Any:
+    if issubclass(kind, BaseModel):
+        return Annotated[kind, Query()] if issubclass(kind, base.Query) else kind
+    return SessionId if name == "session_id" else str if kind is UUID else PathText

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 
 from runscore_cli.commands.doctor import MARKS_BY_TONE, CheckResult
 from runscore_domain.errors import SettingsError, UnavailableError
-from runscore_domain.health import health_of_check
+from runscore_domain.health import health_from_check
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.messaging.broker import Broker
 from runscore_runtime.settings import load_settings
@@ -32,7 +32,7 @@ async def examine_environment() -> list[CheckResult]:
             async with Broker(settings) as broker:
                 results.append(await _run_check("broker", broker.check(wait_secs=3)))
         if settings.evaluator_endpoint:
-            health = health_of_check(probed := await probe_quickly(settings))
+            health = health_from_check(probed := await probe_quickly(settings))
             detail = f"{probed.endpoint}: {health.detail}"
             results.append(CheckResult("evaluator", MARKS_BY_TONE[health.tone], detail, health.fix))
     except SettingsError as error:

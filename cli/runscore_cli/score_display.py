@@ -9,8 +9,7 @@ from rich.text import Text
 from runscore_cli.display import STYLES_BY_TONE, print_line, print_table, stdout_takes_unicode, styled
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, TrialResult
-from runscore_contracts.figures import format_measure
-from runscore_contracts.measures import name_of
+from runscore_contracts.measures import measure_name
 from runscore_contracts.reading import Reading
 from runscore_contracts.sessions import Session
 
@@ -26,8 +25,7 @@ def figure_and_bar(name: str, value: object, reading: Reading) -> tuple[str, Tex
     if abs(value) >= 1e300:
         return "huge", blank
     reading = reading if name in reading.unbounded else reading.over([(name, value)])
-    figure = format_measure(name, value, is_unit=reading.is_unit(name))
-    figure = figure if name.startswith("run/") else reading.written(name, value, figure)
+    figure = reading.format(name, value)
     if not (scale := reading.scale(name)):
         return figure, blank
     filled = round(_BAR_CELLS * min(max((value - scale[0]) / (scale[1] - scale[0]), 0), 1))
@@ -46,7 +44,7 @@ def draw_scores(evaluation: Evaluation, reading: Reading) -> Text:
     lines = []
     pairs = list((evaluation.scores or {}).items())
     for key, value in pairs[:_MOST_SCORES]:
-        name = name_of(evaluation.evaluator, key)
+        name = measure_name(evaluation.evaluator, key)
         figure, bar = figure_and_bar(name, value, reading)
         lines.append(Text.assemble(bar, " ", styled(f"{figure} {name}")))
     if len(pairs) > _MOST_SCORES:
@@ -75,7 +73,11 @@ def print_result(result: Evaluation | TrialResult, reading: Reading | None = Non
     reasoning = result.reasoning or {}
     evaluator = result.evaluator if isinstance(result, Evaluation) else DEFAULT_EVALUATOR
     rows = (
-        (key, *figure_and_bar(name_of(evaluator, key), value, reading or Reading({})), reasoning.get(key))
+        (
+            key,
+            *figure_and_bar(measure_name(evaluator, key), value, reading or Reading({})),
+            reasoning.get(key),
+        )
         for key, value in (result.scores or {}).items()
     )
     print_table(("score", "value", "", "reasoning"), rows)

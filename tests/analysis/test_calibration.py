@@ -4,7 +4,7 @@ import pytest
 
 from runscore_contracts.alerts import Ending
 from runscore_contracts.reading import Reading
-from runscore_domain.alerts import Past, Run, Trouble, fallen
+from runscore_domain.alerts import Past, TimedValue, Trouble, fallen
 from tests.support import steady
 from tests.support.api import START
 
@@ -38,7 +38,7 @@ def test_alerts_are_rarely_false_and_yet_quick():
 
 def state(values, past=None, task=None):
     runs = [
-        Run(START + timedelta(minutes=at), task if not value else None, value)
+        TimedValue(START + timedelta(minutes=at), task if not value else None, value)
         for at, value in enumerate(values)
     ]
     return fallen({"a": runs}, Reading({}), {"a": past} if past else {})["a"]

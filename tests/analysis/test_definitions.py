@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from runscore_contracts.measures import OF_RUNS
+from runscore_contracts.measures import RUN_FACTS
 from tests.support.api import ADMIN_KEY, event, eventually
 from tests.support.evaluator import done
 from tests.support.evaluators import add
@@ -40,7 +40,7 @@ def test_a_persons_definition_wins_over_the_evaluators_and_no_dashboard_counts(s
 )
 def test_a_definition_that_makes_no_sense_is_refused(api, body):
     assert api.put("/v1/measures/tone", json=body).status_code in (400, 422)
-    assert [one["name"] for one in api.read("/v1/measures")["measures"]] == sorted(OF_RUNS)
+    assert [one["name"] for one in api.read("/v1/measures")["measures"]] == sorted(RUN_FACTS)
 
 
 @pytest.mark.parametrize("key", ["tone", ' a, "b"'])

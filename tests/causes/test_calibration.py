@@ -5,7 +5,7 @@ import statistics
 import numpy
 import pytest
 
-from runscore_domain.causes.conditions import Condition
+from runscore_domain.causes.conditions import RunCondition
 from tests.support import planted
 
 
@@ -33,7 +33,7 @@ def test_a_fall_everywhere_is_put_down_to_no_slice():
 def test_what_all_of_the_candidate_has_is_named_after_the_slice_that_got_worse():
     chance = numpy.random.default_rng(4)
     old, new = (planted.simulated_slice(chance, 4000, cause) for cause in (None, "tool"))
-    new.members[Condition("release", "2")] = range(4000)
+    new.members[RunCondition("release", "2")] = range(4000)
     assert [one.title for one in planted.findings(old, new)] == [
         "Runs that call refund",
         "Runs of the release 2",

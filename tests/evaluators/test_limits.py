@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runscore_domain.admission import Budget
+from runscore_domain.admission import CallBudget
 from tests.support.api import START, eventually
 from tests.support.evaluator import done
 from tests.support.evaluators import add, change, end_sessions, wait_for_verdict
@@ -63,7 +63,7 @@ def test_calls_are_spaced_to_the_limit_a_minute_and_live_sessions_go_before_a_ba
     st.sampled_from([1, 2, 59, 120, 121, 600, 5000]), st.lists(st.floats(0, 20), min_size=20, max_size=200)
 )
 def test_no_minute_has_more_calls_than_the_limit(most, pauses):
-    budget, now, calls = Budget(False, None, most, None, None, None), 0, []
+    budget, now, calls = CallBudget(False, None, most, None, None, None), 0, []
     for pause in pauses:
         now += pause**3 / 400
         moment = START + timedelta(seconds=now)
@@ -75,7 +75,7 @@ def test_no_minute_has_more_calls_than_the_limit(most, pauses):
 
 
 def test_a_429_slows_the_evaluator_once_for_calls_that_were_sent_together_and_it_speeds_up_again():
-    budget = Budget(False, None, None, None, None, None)
+    budget = CallBudget(False, None, None, None, None, None)
     for _ in range(8):
         budget = budget.slowed(
             START, sent_at=START - timedelta(seconds=0.1), good_rate=10, retry_after_secs=3600

@@ -12,7 +12,7 @@ from runscore_contracts.messages import JobDue, Queue
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain.next_step import Result
 from runscore_store.database import clock
-from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.records.jobs import queueing, steps
 from runscore_store.records.jobs.claiming import Claimant
 from tests.support.api import event, eventually, lines
@@ -159,7 +159,7 @@ def test_a_repeated_message_gets_no_second_lease_and_no_second_result(start, set
     api = start("ingest", "scheduler", "query")
     api.add_run()
     (job,) = eventually(api.jobs)
-    lane = ENVIRONMENTS_LANE
+    lane = ENV_EVALUATOR_LANE
     due = JobDue(**lane._asdict(), session_id="s1", job_id=job["id"], step="pending")
 
     async def claim_twice(database):
@@ -172,8 +172,8 @@ def test_a_repeated_message_gets_no_second_lease_and_no_second_result(start, set
         (not_yet,) = await claim()
         assert 0 < not_yet.wait_secs <= 60
         taken = [steps.TakenStep(lease, Result(EvaluationStatus.DONE))]
-        assert await steps.write(database, lane, taken, wait=True) == [steps.Written.RECORDED]
-        assert await steps.write(database, lane, taken, wait=True) == [steps.Written.LOST]
+        assert await steps.write_steps(database, lane, taken, wait=True) == [steps.WriteOutcome.RECORDED]
+        assert await steps.write_steps(database, lane, taken, wait=True) == [steps.WriteOutcome.LOST]
         assert await claim() == []
 
     with_database(settings["database_url"], claim_twice)
@@ -188,7 +188,7 @@ def test_the_pause_between_reminders_of_a_waiting_job_doubles(start, settings):
 
     async def remind(database):
         now = await clock.now(database)
-        return len(await queueing.take_overdue(database, ENVIRONMENTS_LANE, Queue.JOB, now, 10))
+        return len(await queueing.take_overdue(database, ENV_EVALUATOR_LANE, Queue.JOB, now, 10))
 
     move_clock(url, seconds=5)
     for pause in (10, 20, 40):

@@ -156,7 +156,7 @@ def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
 
     async def while_a_writer_is_held_up(database):
         async with database.transaction() as connection:
-            await names.note(connection, 1, [("event_type", "slow")])
+            await names.note_names(connection, 1, [("event_type", "slow")])
             slow = asyncio.create_task(asyncio.to_thread(api.add, event("slow", session_id="a")))
             waiting = "SELECT FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid"
             while not await connection.fetch(waiting):  # noqa: ASYNC110

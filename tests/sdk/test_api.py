@@ -203,7 +203,6 @@ def test_an_id_may_hold_any_character(api):
                 ask(one)
 
 
-@pytest.mark.xfail(strict=True, reason="the routes of measures do not decode the name in their path")
 def test_a_measures_name_may_hold_any_character(start):
     client = Api(start("query").url, ADMIN_KEY)
     for name in ("policy/tone", "a b", "100%", "a?b#c", "東京", "a/../b", ".."):

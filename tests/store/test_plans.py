@@ -46,7 +46,7 @@ def test_the_sweep_reads_through_its_two_indexes_only_the_sessions_that_are_due(
         "coverage_due_when_idle",
     }
     assert max(node["Actual Rows"] + node.get("Rows Removed by Filter", 0) for node in scans) <= 4
-    found = with_database(url, lambda database: planning.idle(database, 60, 500))
+    found = with_database(url, lambda database: planning.idle_session_ids(database, 60, 500))
     assert sorted(found[1]) == ["2", "4", "6", "8"]
 
 

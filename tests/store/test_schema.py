@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlmodel import SQLModel
 
-from runscore_contracts.dimensions import Source, dimensions_of
+from runscore_contracts.dimensions import Source, dimensions_from
 from runscore_domain.errors import ConflictError, StoreUnavailableError
 from runscore_store.database.connections import SCHEMA_REVISION, Database
 from runscore_store.database.migrate import MigrationError, alembic_config
@@ -116,7 +116,9 @@ def test_of_many_requests_at_once_one_makes_a_job(start, settings):
 
 
 @pytest.mark.parametrize(
-    "dimension", [*dimensions_of(Source.SESSION), *dimensions_of(Source.EVALUATION)], ids=lambda one: one.name
+    "dimension",
+    [*dimensions_from(Source.SESSION), *dimensions_from(Source.EVALUATION)],
+    ids=lambda one: one.name,
 )
 def test_a_dimension_is_a_text_column_of_each_table_that_its_source_names(dimension):
     homes = {

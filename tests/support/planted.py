@@ -6,7 +6,7 @@ import numpy
 
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_domain.causes import sentences
-from runscore_domain.causes.conditions import Condition, Sample
+from runscore_domain.causes.conditions import RunCondition, RunSample
 
 RUNS, SHARE, GOOD, BAD = 2000, 0.08, 0.85, 0.35
 CAUSES = {
@@ -58,9 +58,9 @@ def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=
     tasks = [None] * size
     if trials > 1:
         tasks = list(map(str, chance.integers(2**62, size=size // trials).repeat(trials)))
-    members = {Condition(*name): numpy.flatnonzero(runs) for name, runs in traits.items()}
+    members = {RunCondition(*name): numpy.flatnonzero(runs) for name, runs in traits.items()}
     lengths = [chance.poisson(5, size).tolist(), chance.lognormal(3, 1, size).tolist()]
-    return Sample(values.tolist(), tasks, members, lengths)
+    return RunSample(values.tolist(), tasks, members, lengths)
 
 
 def findings(*sides):

@@ -12,15 +12,12 @@ from runscore_cli.failure import CommandError, Exit, as_command_error, is_server
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import Evaluator
 from runscore_contracts.sessions import Session
-from runscore_contracts.status import Backlog
+from runscore_contracts.status import BROKER_FIX, Backlog
 
 CheckMark = Literal["ok", "note", "FAIL"]
 
 MARKS_BY_TONE: dict[str, CheckMark] = {"good": "ok", "plain": "ok", "warn": "note", "bad": "FAIL"}
 
-_BROKER_FIX = (
-    "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
-)
 _STUCK_AFTER_SECS = 30
 _RECENT = 20
 
@@ -37,7 +34,7 @@ def examine_evaluators(evaluators: list[Evaluator]) -> Iterator[CheckResult]:
         fix = "Add one on the evaluators page or with `runscore evaluators add`, or set EVALUATOR_ENDPOINT."
         yield CheckResult("evaluator", "FAIL", "none is set, so nothing is scored", fix)
     for one in evaluators:
-        check, health = "evaluator" if one.is_environments else f"evaluator {one.name}", one.health
+        check, health = "evaluator" if one.is_configured_by_env else f"evaluator {one.name}", one.health
         detail = f"{health.verdict.replace('_', ' ')}: {health.detail}"
         if health.fix:
             yield CheckResult(check, MARKS_BY_TONE[health.tone], detail, health.fix)
@@ -92,7 +89,7 @@ def examine_server(api: Api) -> Iterator[CheckResult]:
     yield CheckResult("server", "ok", f"{api.url} runs {status.version}")
     yield CheckResult("database", "ok", "answers")
     if status.broker_error:
-        yield CheckResult("broker", "FAIL", status.broker_error, _BROKER_FIX)
+        yield CheckResult("broker", "FAIL", status.broker_error, BROKER_FIX)
     else:
         yield CheckResult("broker", "ok", "answers")
     for fault in status.faults:

@@ -24,9 +24,9 @@ from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.registry import announcing
 from runscore_cli.local.server import PrivateServer
 from runscore_domain.errors import RunscoreError
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.backends import Backends, connect
-from runscore_runtime.http.probes import Check
+from runscore_runtime.http.probes import ReadinessCheck
 from runscore_runtime.loops import Loop, Rounds, loop
 from runscore_runtime.service import Service, running
 from runscore_runtime.settings import load_settings
@@ -99,7 +99,7 @@ async def local_stack(
         await serving.bring_up_to_date(backends)
         if vet:
             await vet(backends)
-        has_room = Check(
+        has_room = ReadinessCheck(
             "disk", lambda _: asyncio.to_thread(check_free_space, options.folder), goes_first=True
         )
         keeper = Service(
@@ -133,12 +133,14 @@ def _restart_loop_for(server: PrivateServer) -> Loop:
 
 
 async def describe_ready_stack(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
-    admin = await stack.backends.keyring.of_key(digest_of(stack.backends.settings.required("admin_key")))
+    admin = await stack.backends.keyring.holder_for_key(
+        secret_digest(stack.backends.settings.required("admin_key"))
+    )
     assert admin
     link = await stack.backends.keyring.new_link(admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
     rows = await stack.backends.evaluators(Scope(DEFAULT_ORG_ID))
-    names = [row.endpoint if row.is_environments else row.name for row in rows if row.enabled]
+    names = [row.endpoint if row.is_configured_by_env else row.name for row in rows if row.enabled]
     evaluator = ", ".join(filter(None, names)) or f"none yet; add one at {stack.url}/evaluators"
     return "\n".join(
         [

@@ -73,17 +73,17 @@ def trait(name: str, value: str) -> str:
     return f"{name}:{value}"
 
 
-def values_among(traits: Iterable[str], name: str) -> list[str]:
+def trait_values(traits: Iterable[str], name: str) -> list[str]:
     start = trait(name, "")
     return [one.removeprefix(start) for one in traits if one.startswith(start)]
 
 
-def dimensions_of(source: Source) -> list[Dimension]:
+def dimensions_from(source: Source) -> list[Dimension]:
     return [dimension for dimension in _DECLARED if dimension.source is source]
 
 
-def columns_of(source: Source) -> list[str]:
-    return [dimension.name for dimension in dimensions_of(source)]
+def dimension_names_from(source: Source) -> list[str]:
+    return [dimension.name for dimension in dimensions_from(source)]
 
 
 ALL_OF = {"tool": "with_tool", "model": "with_model", "failure": "with_failure"}

@@ -99,7 +99,7 @@ class Evaluator(BaseModel):
     enabled: bool
     """False for `default` while no scheduler has `EVALUATOR_ENDPOINT`. A paused evaluator is still enabled."""
     url: str | None
-    is_environments: bool
+    is_configured_by_env: bool
     has_token: bool | None
     """Null for `default`, whose token only the dispatchers know."""
     judge: Rubric | None

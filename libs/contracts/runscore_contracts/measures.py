@@ -13,7 +13,7 @@ from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 
 MAX_NAME_BYTES = 2000
 
-OF_RUNS = (
+RUN_FACTS = (
     "run/cost_usd",
     "run/duration_secs",
     "run/input_tokens",
@@ -26,15 +26,15 @@ OF_RUNS = (
 SHARED_BY_MODELS = ("run/cost_usd", "run/input_tokens", "run/output_tokens", "run/unpriced_calls")
 """Followed by a colon and a model's name, each of these names that model's part of a run."""
 
-OF_LABELS = "label/"
+LABEL_PREFIX = "label/"
 """Followed by a key, this names the mean of a session's labels of that key."""
 
 
-def name_of(evaluator: str, key: str) -> str:
+def measure_name(evaluator: str, key: str) -> str:
     return key if evaluator == DEFAULT_EVALUATOR else f"{evaluator}/{key}"
 
 
-def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
+def evaluator_of_measure(name: str, defaults_keys: Container[str]) -> str:
     """A key of `default` that looks like another evaluator's measure wins."""
     return name.partition("/")[0] if "/" in name and name not in defaults_keys else DEFAULT_EVALUATOR
 
@@ -42,14 +42,16 @@ def evaluator_of(name: str, defaults_keys: Container[str]) -> str:
 def reasoning_for(result: Evaluation, name: str) -> str | None:
     """Returns what a result says of the score with that measure's name, or else its summary."""
     said = (
-        str(why) for key, why in (result.reasoning or {}).items() if name_of(result.evaluator, key) == name
+        str(why)
+        for key, why in (result.reasoning or {}).items()
+        if measure_name(result.evaluator, key) == name
     )
     return next(said, result.summary)
 
 
-def is_of_a_run(name: str) -> bool:
+def needs_no_evaluator(name: str) -> bool:
     """Whether a session has it with no evaluator."""
-    return name in OF_RUNS or name.startswith((OF_LABELS, *(f"{fact}:" for fact in SHARED_BY_MODELS)))
+    return name in RUN_FACTS or name.startswith((LABEL_PREFIX, *(f"{fact}:" for fact in SHARED_BY_MODELS)))
 
 
 class MeasureFields(BaseModel):
@@ -78,14 +80,14 @@ class MeasureDefinition(MeasureChange):
         return self
 
 
-class Measure(MeasureFields):
+class ListedMeasure(MeasureFields):
     name: str
     kind: Literal["number", "category"]
     defined_by: Literal["person", "evaluator"] | None
 
 
 class MeasureList(BaseModel):
-    measures: list[Measure]
+    measures: list[ListedMeasure]
 
 
 def check_thresholds(green: float | None, amber: float | None, *, lower_is_better: bool | None) -> None:

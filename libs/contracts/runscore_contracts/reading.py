@@ -11,7 +11,7 @@ from runscore_contracts.dashboards import Display, Thresholds
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.figures import format_together
 from runscore_contracts.limits import MAX_SCORE_KEYS
-from runscore_contracts.measures import MeasureFields, check_thresholds, name_of
+from runscore_contracts.measures import MeasureFields, check_thresholds, measure_name
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
@@ -38,7 +38,7 @@ class Reading:
 
     def over_results(self, results: Iterable[Evaluation | None]) -> Self:
         return self.over(
-            (name_of(one.evaluator, key), value)
+            (measure_name(one.evaluator, key), value)
             for one in results
             if one
             for key, value in islice((one.scores or {}).items(), MAX_SCORE_KEYS)
@@ -124,15 +124,12 @@ class Reading:
 
     def format(self, key: str, value: float) -> str:
         """Writes a value with its unit, and with more digits where fewer would put it across a threshold."""
-        near = [bound for bound in self.bounds(key) or () if not self.reaches(key, value, bound)]
+        near = [
+            bound
+            for bound in self.bounds(key) or ()
+            if round(bound, 2) != bound or not self.reaches(key, value, bound)
+        ]
         return self.together(key, value, *near)[0]
 
     def together(self, key: str, *values: float) -> list[str]:
         return format_together(key, *values, is_unit=self.is_unit(key))
-
-    def written(self, key: str, value: float, text: str) -> str:
-        """`text`, or more digits: 0.499 is red, so it must not read 0.50."""
-        digits = 3
-        while self.tone(key, float(text.replace(",", ""))) != self.tone(key, value):
-            text, digits = f"{value:.{digits}g}", digits + 1
-        return text

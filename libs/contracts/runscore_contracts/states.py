@@ -51,7 +51,7 @@ class Trouble(StrEnum):
     FAILING = "failing"
 
     @classmethod
-    def of_status(cls, status: int) -> "Trouble":
+    def from_status(cls, status: int) -> "Trouble":
         if status in (401, 403):
             return cls.TOKEN_REFUSED
         return cls.RATE_LIMITED if status == 429 else cls.DOWN if status in (502, 503, 504) else cls.FAILING

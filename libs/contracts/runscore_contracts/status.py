@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 from runscore_contracts.evaluators import Evaluator
 from runscore_contracts.measures import MeasureDefinition
 
+BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
+
 
 class Error(BaseModel):
     error: str

@@ -17,7 +17,7 @@ _LOOK_AGAIN_SECS = 1
 _WAIT_FOR_A_SLOT_SECS = 0.2
 
 
-class Budget(NamedTuple):
+class CallBudget(NamedTuple):
     paused: bool
     max_concurrency: int | None
     max_per_minute: int | None
@@ -51,7 +51,7 @@ class Budget(NamedTuple):
         by_concurrency = self.max_concurrency - calls_open if self.max_concurrency else wanted
         return 0 if self.paused else max(min(wanted, by_rate, by_concurrency), 0)
 
-    def after(self, calls: int, now: datetime) -> "Budget":
+    def after(self, calls: int, now: datetime) -> "CallBudget":
         seconds, _ = self._interval_and_burst(now)
         return self._replace(next_call_at=now + timedelta(seconds=self._ahead_secs(now) + calls * seconds))
 
@@ -65,7 +65,7 @@ class Budget(NamedTuple):
 
     def slowed(
         self, now: datetime, *, sent_at: datetime, good_rate: float, retry_after_secs: float
-    ) -> "Budget":
+    ) -> "CallBudget":
         """Returns the budget after a 429. A call sent before the last slowing took hold slows it no further."""
         # One session that is always refused must not hold up the rest for as long as it is told to wait.
         hold = now + timedelta(seconds=min(retry_after_secs, _LONGEST_HOLD_SECS))

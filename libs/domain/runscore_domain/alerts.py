@@ -42,7 +42,7 @@ class Past(NamedTuple):
     ended_at: datetime | None
 
 
-class Run(NamedTuple):
+class TimedValue(NamedTuple):
     started_at: datetime
     task: tuple[str, str] | None
     value: float
@@ -83,7 +83,9 @@ def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -
     return Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
 
 
-def fallen(runs: Mapping[str, Sequence[Run]], reading: Reading, past: Mapping[str | None, Past]) -> Found:
+def fallen(
+    runs: Mapping[str, Sequence[TimedValue]], reading: Reading, past: Mapping[str | None, Past]
+) -> Found:
     """Runs are oldest first."""
     reading = reading.over((key, run.value) for key, its_runs in runs.items() for run in its_runs)
     return {
@@ -93,9 +95,9 @@ def fallen(runs: Mapping[str, Sequence[Run]], reading: Reading, past: Mapping[st
     }
 
 
-def _without_repeats(runs: Sequence[Run]) -> list[Run]:
+def _without_repeats(runs: Sequence[TimedValue]) -> list[TimedValue]:
     """Trials of one task in a row say little more than the first of them."""
-    kept: list[Run] = []
+    kept: list[TimedValue] = []
     last_kept: dict[tuple[str, str], datetime] = {}
     for run in runs:
         if run.task:
@@ -106,7 +108,7 @@ def _without_repeats(runs: Sequence[Run]) -> list[Run]:
     return kept
 
 
-def _fall_of(key: str, runs: list[Run], reading: Reading, past: Past | None) -> Trouble | Ending:
+def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | None) -> Trouble | Ending:
     sign, scale = -1 if reading.lower_is_better(key) else 1, reading.scale(key)
     span = scale[1] - scale[0] if scale else None
     if past and not past.ended_at and past.trouble.level is not None:

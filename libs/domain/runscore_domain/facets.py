@@ -1,6 +1,6 @@
 """The kinds of name that are listed. Besides these, each dimension has its own."""
 
-from runscore_contracts.dimensions import Source, dimensions_of
+from runscore_contracts.dimensions import Source, dimensions_from
 
 OF_EVENTS = (
     "environment",
@@ -17,7 +17,7 @@ OF_EVENTS = (
 WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
 """The sessions whose events have one of these are found by their traits."""
 
-OF_TRAITS = [one.name for one in dimensions_of(Source.TRAIT) if one.facet not in OF_EVENTS]
+OF_TRAITS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
 TAG_KEY = "tag_key"
 
 

@@ -7,7 +7,7 @@ from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreCompari
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.figures import plural, telling_apart
 from runscore_contracts.limits import describe_keys_left_out
-from runscore_contracts.measures import evaluator_of, is_of_a_run
+from runscore_contracts.measures import evaluator_of_measure, needs_no_evaluator
 from runscore_contracts.queries.reports import CompareQuery
 from runscore_domain.statistics import ALPHA, share_is_higher
 
@@ -100,8 +100,8 @@ def _doubts(
 def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> Iterator[str]:
     """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
     for score in scores:
-        own = evaluators.get(evaluator_of(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
-        if not own or is_of_a_run(score.key):
+        own = evaluators.get(evaluator_of_measure(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
+        if not own or needs_no_evaluator(score.key):
             continue
         old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
         new = score.scored.candidate, own.sessions.candidate - own.failed.candidate

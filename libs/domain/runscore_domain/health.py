@@ -36,7 +36,7 @@ class HealthSigns(NamedTuple):
     config_error: str | None
     max_concurrency: int | None
     max_per_minute: int | None
-    is_environments: bool
+    is_configured_by_env: bool
     is_judge: bool
 
 
@@ -50,18 +50,21 @@ def assess_health(signs: HealthSigns, jobs: JobCounts, now: datetime) -> Health:
     verdict, detail = _verdict_and_detail(signs, jobs, now)
     is_limited = bool(signs.max_concurrency or signs.max_per_minute)
     fix = _advice_for(
-        verdict, is_environments=signs.is_environments, is_judge=signs.is_judge, is_limited=is_limited
+        verdict,
+        is_configured_by_env=signs.is_configured_by_env,
+        is_judge=signs.is_judge,
+        is_limited=is_limited,
     )
     return Health(verdict=verdict, detail=detail, fix=fix)
 
 
-def health_of_check(checked: EvaluatorStatus) -> Health:
+def health_from_check(checked: EvaluatorStatus) -> Health:
     """Returns the health of `default` from a check alone, where nothing is known of its calls."""
     verdict, detail = _verdict_from_route_errors(checked.health_error, checked.config_error) or (
         Verdict.UNTRIED,
         "answers",
     )
-    return Health(verdict=verdict, detail=detail, fix=_advice_for(verdict, is_environments=True))
+    return Health(verdict=verdict, detail=detail, fix=_advice_for(verdict, is_configured_by_env=True))
 
 
 def _verdict_and_detail(signs: HealthSigns, jobs: JobCounts, now: datetime) -> tuple[Verdict, str]:
@@ -119,10 +122,10 @@ def _verdict_from_route_errors(health: str | None, config: str | None) -> tuple[
 
 
 def _advice_for(
-    verdict: Verdict, *, is_environments: bool, is_judge: bool = False, is_limited: bool = False
+    verdict: Verdict, *, is_configured_by_env: bool, is_judge: bool = False, is_limited: bool = False
 ) -> str:
-    url, token = ("EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN") if is_environments else ("its URL", "token")
-    needs = "EVALUATOR_ENDPOINT set" if is_environments else "the same SECRET_KEY as the query service"
+    url, token = ("EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN") if is_configured_by_env else ("its URL", "token")
+    needs = "EVALUATOR_ENDPOINT set" if is_configured_by_env else "the same SECRET_KEY as the query service"
     start = "See whether the provider is up" if is_judge else "Start the evaluator or mend that cause"
     mend = "Give it a working API key" if is_judge else f"Give Runscore and the evaluator the same {token}"
     faster = "Raise EVALUATOR_WORKERS, add dispatchers, or have a slow evaluator defer."

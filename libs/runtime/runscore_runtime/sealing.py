@@ -28,7 +28,7 @@ def token_owner(lane: Lane, url: str) -> SecretOwner:
     return SecretOwner("token", f"the token of {lane.evaluator}", [*lane, url])
 
 
-def webhook_of(org_id: int, destination_id: UUID) -> SecretOwner:
+def webhook_owner(org_id: int, destination_id: UUID) -> SecretOwner:
     return SecretOwner("url", "a webhook's URL", [org_id, str(destination_id)])
 
 

@@ -16,7 +16,7 @@ from runscore_runtime.http import errors
 from runscore_runtime.http.abandoning import StopAbandonedReads
 from runscore_runtime.http.prefixes import strip_prefixes
 from runscore_runtime.http.preparing import PrepareRequest
-from runscore_runtime.http.probes import Check, probe_router
+from runscore_runtime.http.probes import ReadinessCheck, probe_router
 from runscore_runtime.http.server import serving
 from runscore_runtime.loops import Loop, share_faults
 
@@ -45,7 +45,7 @@ class Service:
     """Each loop runs until it is cancelled."""
     other_server: Callable[[Backends, str], contextlib.AbstractAsyncContextManager[None]] | None = None
     """Serves another protocol, on the host that it is given, for as long as HTTP is served."""
-    checks: Sequence[Check] = ()
+    checks: Sequence[ReadinessCheck] = ()
     """What `/ready` needs besides the database."""
     lost_page: errors.LostPage | None = None
     """Answers a browser that asks for an address which is no page."""

@@ -13,7 +13,7 @@ from runscore_runtime.lanes import name_lane_work
 from runscore_runtime.telemetry import metrics
 from runscore_runtime.waiting import pause
 from runscore_store.records.jobs import steps
-from runscore_store.records.jobs.steps import TakenStep, Written
+from runscore_store.records.jobs.steps import TakenStep, WriteOutcome
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ class Recorder:
         self._faults = backends.faults
         self._retry_secs = backends.settings.scaled(_RETRY_SECS)
         self._work = name_lane_work(lane, "recording the results of")
-        self._write = partial(steps.write, backends.database, lane)
-        self._batcher = Batcher[TakenStep, Written | float](
+        self._write = partial(steps.write_steps, backends.database, lane)
+        self._batcher = Batcher[TakenStep, WriteOutcome | float](
             partial(self._write, wait=False), _BATCH, _FILL_SECS
         )
 
@@ -47,25 +47,25 @@ class Recorder:
                 await pause(self._retry_secs)
                 continue
             self._faults.clear(self._work)
-            if written is Written.LOST:
+            if written is WriteOutcome.LOST:
                 log.warning(
                     "job %s: its lease had passed on or its session is gone, so this result was not recorded",
                     taken.lease.job_id,
                 )
-            return None if isinstance(written, Written) else written
+            return None if isinstance(written, WriteOutcome) else written
 
-    async def _write_with_fallbacks(self, taken: TakenStep) -> Written | float:
+    async def _write_with_fallbacks(self, taken: TakenStep) -> WriteOutcome | float:
         """Writes the step in a batch, or else alone. A result that cannot be stored becomes an error that says so."""
         try:
             written = await self._batcher.submit(taken)
-            if written is Written.BUSY:
+            if written is WriteOutcome.BUSY:
                 # The lock was most likely held for another evaluator's result, which has been written by now.
                 written = await self._batcher.submit(taken)
         except StoreUnavailableError:
             raise
         except Exception:
-            written = Written.BUSY
-        if written is Written.BUSY:
+            written = WriteOutcome.BUSY
+        if written is WriteOutcome.BUSY:
             try:
                 (written,) = await self._write([taken], wait=True)
             except StoreUnavailableError:
@@ -75,6 +75,6 @@ class Recorder:
                 taken = taken._replace(step=failure(reason, Trouble.FAILING))
                 (written,) = await self._write([taken], wait=True)
                 log.error("job %s: its reply cannot be stored", taken.lease.job_id, exc_info=error)
-        if written is Written.RECORDED and isinstance(taken.step, Result):
+        if written is WriteOutcome.RECORDED and isinstance(taken.step, Result):
             metrics.evaluations.add(1, {"status": taken.step.status.value})
         return written

@@ -23,7 +23,7 @@ def traceparents_for(sessions: int) -> list[str | None]:
 Store = Callable[[Sequence[NewEvent]], Awaitable[None]]
 
 
-async def policy_of(backends: Backends, scope: Scope) -> Policy:
+async def load_policy(backends: Backends, scope: Scope) -> Policy:
     async with backends.database.connection() as connection:
         return await policy(connection, scope.org_id)
 

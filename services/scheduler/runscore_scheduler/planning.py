@@ -111,7 +111,7 @@ async def sweep(backends: Backends) -> Rounds:
         while page := await planning.changed_session_ids(database, after, _BATCH):
             await _sweep_page(backends, page, errors)
             after = max((session_ids[-1], org_id) for org_id, session_ids in page.items())
-        while page := await planning.idle(database, settings.evaluator_catch_up_secs, _BATCH):
+        while page := await planning.idle_session_ids(database, settings.evaluator_catch_up_secs, _BATCH):
             # What is left of a short page is busy or faulty, and would be found again at once.
             if await _sweep_page(backends, page, errors) < _BATCH // 2:
                 break

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from runscore_contracts.dimensions import COMPARED, Source, columns_of
+from runscore_contracts.dimensions import COMPARED, Source, dimension_names_from
 from runscore_contracts.fields import refuse_nul, split_commas
 from runscore_contracts.limits import MAX_SCORE_FILTERS
 
@@ -101,7 +101,7 @@ class Grouping(NamedTuple):
     @property
     def is_of_results(self) -> bool:
         """Whether the value is a result's, so that a session with no result has none."""
-        return self.parameter in ("category", *columns_of(Source.EVALUATION))
+        return self.parameter in ("category", *dimension_names_from(Source.EVALUATION))
 
     def filter_value(self, value: str) -> str:
         return write_pair(self.key, value) if self.key else value

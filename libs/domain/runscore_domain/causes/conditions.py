@@ -28,7 +28,7 @@ _ORDER = (
 _LONG_FROM = (0.75, 0.9)
 
 
-class Condition(NamedTuple):
+class RunCondition(NamedTuple):
     parameter: str
     """Of the sessions list."""
     value: str
@@ -48,22 +48,22 @@ class Condition(NamedTuple):
             "score_filters",
         ) else ""
 
-    def goes_with(self, other: "Condition") -> bool:
+    def goes_with(self, other: "RunCondition") -> bool:
         return self.subject != other.subject and not self.parameter == other.parameter == "score_filters"
 
 
-class Sample(NamedTuple):
+class RunSample(NamedTuple):
     """The runs of a slice that have the measure."""
 
     values: list[float]
     tasks: list[str | None]
-    members: Mapping[Condition, Sequence[int]]
+    members: Mapping[RunCondition, Sequence[int]]
     """By their places in the lists."""
     lengths: list[list[float | None]]
     since: datetime | None = None
 
 
-def may_be_tried(condition: Condition, query: ExplainQuery) -> bool:
+def may_be_tried(condition: RunCondition, query: ExplainQuery) -> bool:
     """A run's outcome is an effect. And no filter can ask for one of some models, and another model too."""
     asked = (
         split_commas(getattr(query, condition.parameter))
@@ -75,12 +75,12 @@ def may_be_tried(condition: Condition, query: ExplainQuery) -> bool:
     return condition.parameter in _ORDER and (not asked or condition.value in asked)
 
 
-def of_length(name: str, values: Sequence[float | None]) -> dict[Condition, list[int]]:
+def of_length(name: str, values: Sequence[float | None]) -> dict[RunCondition, list[int]]:
     """The longest quarter and the longest tenth, cut at round figures."""
     known = sorted(value for value in values if value is not None)
     cuts = {float(f"{known[int(share * len(known))]:.2g}") for share in _LONG_FROM} if known else set()
     return {
-        Condition("score_filters", write_score_range(name, f"{cut:g}")): [
+        RunCondition("score_filters", write_score_range(name, f"{cut:g}")): [
             place for place, value in enumerate(values) if value is not None and value >= cut
         ]
         for cut in cuts

@@ -12,13 +12,13 @@ from runscore_contracts.figures import brief, format_together, percent
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import parse_score_ranges, read_pair
 from runscore_domain.causes import conditions
-from runscore_domain.causes.conditions import Condition, Sample
+from runscore_domain.causes.conditions import RunCondition, RunSample
 
 if TYPE_CHECKING:
     from runscore_domain.causes.evidence import Mask, Outcomes
     from runscore_domain.causes.search import Found
 
-FiltersFor = Callable[[int, Sequence[Condition]], dict[str, Any]]
+FiltersFor = Callable[[int, Sequence[RunCondition]], dict[str, Any]]
 """Gives the filters that list the runs of one side, by its index, that meet some conditions."""
 
 _PHRASES = {
@@ -40,7 +40,7 @@ _LENGTHS = {"run/tool_calls": "with {} or more tool calls", "run/duration_secs":
 
 def explanation(
     query: ExplainQuery,
-    sides: Sequence[Sample],
+    sides: Sequence[RunSample],
     lower_is_better: bool | None,
     labels: Mapping[str, str],
     filters_for: FiltersFor,
@@ -77,10 +77,10 @@ def explanation(
 
 def _search(
     query: ExplainQuery,
-    sides: Sequence[Sample],
+    sides: Sequence[RunSample],
     result: Explanation,
     labels: Mapping[str, str],
-    filters_for: Callable[[Sequence[Condition]], dict[str, Any]],
+    filters_for: Callable[[Sequence[RunCondition]], dict[str, Any]],
     *,
     is_reversed: bool,
 ) -> list[Finding]:
@@ -134,14 +134,14 @@ def _runaways(values: Sequence[float], measure: str) -> list[str]:
     return [f"{few} {percent(1 - rest / total)} of all {measure}; the others average {mean}."]
 
 
-def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, Any]:
+def _members(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[RunCondition, Any]:
     """The runs of each condition that is tried, by their places among those of all the sides."""
     import numpy
 
     from runscore_domain.causes.search import FEWEST
 
     total, start = sum(len(side.values) for side in sides), 0
-    parts: defaultdict[Condition, list[Any]] = defaultdict(list)
+    parts: defaultdict[RunCondition, list[Any]] = defaultdict(list)
     for side in sides:
         for condition, places in side.members.items():
             parts[condition].append(start + numpy.sort(numpy.array(places, int)))
@@ -152,12 +152,12 @@ def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, An
             2 * len(side.members.get(condition, ())) > len(side.values) for side in sides
         ):
             others = numpy.setdiff1d(numpy.arange(total), numpy.concatenate(places), assume_unique=True)
-            parts[Condition("without_tool", condition.value)].append(others)
+            parts[RunCondition("without_tool", condition.value)].append(others)
     for place, name in enumerate(conditions.LENGTHS):
         lengths = [length for side in sides for length in side.lengths[place]]
         for condition, places in conditions.of_length(name, lengths).items() if name != query.measure else ():
             parts[condition].append(numpy.array(places, int))
-    found: dict[bytes, tuple[Condition, Any]] = {}
+    found: dict[bytes, tuple[RunCondition, Any]] = {}
     for condition in sorted(
         (one for one in parts if conditions.may_be_tried(one, query)), key=lambda one: one.place
     ):
@@ -167,7 +167,7 @@ def _members(query: ExplainQuery, sides: Sequence[Sample]) -> dict[Condition, An
     return dict(found.values())
 
 
-def _phrase(condition: Condition, labels: Mapping[str, str]) -> str:
+def _phrase(condition: RunCondition, labels: Mapping[str, str]) -> str:
     if condition.parameter == "score_filters":
         ((name, low, _),) = parse_score_ranges([condition.value])
         return _LENGTHS[name].format(brief(low))

@@ -8,7 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicC
 
 from runscore_contracts.orgs import DEFAULT_SLUG, ORG_HEADERS
 from runscore_domain.errors import BadInputError, ForbiddenError, NotFoundError, UnauthenticatedError
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_store.database.scope import Scope
@@ -16,7 +16,15 @@ from runscore_store.records.access.holders import Holder
 from runscore_store.records.access.sign_ins import Token
 from runscore_store.records.orgs.reads import UnknownOrgError
 
-__all__ = ["TERMINALS_COOKIE", "AnyHolder", "Scope", "Secret", "holder_of", "scope_for", "scope_of"]
+__all__ = [
+    "TERMINALS_COOKIE",
+    "AnyHolder",
+    "Scope",
+    "Secret",
+    "authenticate",
+    "scope_for",
+    "scope_from_headers",
+]
 
 TERMINALS_COOKIE = "ae_session"
 
@@ -49,15 +57,15 @@ def _org_slug_in_headers(headers: Mapping[str, str]) -> str | None:
     return named.pop() if named else None
 
 
-async def holder_of(backends: Backends, secret: str, headers: Mapping[str, str]) -> Holder:
+async def authenticate(backends: Backends, secret: str, headers: Mapping[str, str]) -> Holder:
     keyring = backends.keyring
-    holder = await keyring.of_key(digest_of(secret), _org_slug_in_headers(headers))
-    if holder := holder or await keyring.of_token(secret, Token.TERMINAL):
+    holder = await keyring.holder_for_key(secret_digest(secret), _org_slug_in_headers(headers))
+    if holder := holder or await keyring.holder_for_token(secret, Token.TERMINAL):
         return holder
     raise UnauthenticatedError("the key is not valid")
 
 
-def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:
+def scope_from_headers(holder: Holder, headers: Mapping[str, str]) -> Scope:
     slug = _org_slug_in_headers(headers) or (
         next(iter(holder.standings)) if len(holder.standings) == 1 else None
     )
@@ -71,7 +79,7 @@ def scope_of(holder: Holder, headers: Mapping[str, str]) -> Scope:
 
 
 async def _identify(request: Request, backends: UsesBackends, credentials: _Bearer) -> Holder:
-    return await holder_of(backends, await _read_secret(request, credentials), request.headers)
+    return await authenticate(backends, await _read_secret(request, credentials), request.headers)
 
 
 async def _identify_by_password(
@@ -80,7 +88,7 @@ async def _identify_by_password(
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
     bearer: _Bearer,
 ) -> Holder:
-    return await holder_of(
+    return await authenticate(
         backends, basic.password if basic else await _read_secret(request, bearer), request.headers
     )
 
@@ -88,24 +96,24 @@ async def _identify_by_password(
 AnyHolder = Annotated[Holder, Depends(_identify)]
 
 
-def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False, of_the_slug: bool = False) -> Any:
+def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False, org_in_path: bool = False) -> Any:
     """The dependency that gives a route the caller's scope, if that allows `work`.
 
     It puts the permissions into the OpenAPI document, and refuses the request before its input is looked at.
-    `or_as_password` also takes the key as the password of Basic authentication. With `of_the_slug`, the path names
+    `or_as_password` also takes the key as the password of Basic authentication. With `org_in_path`, the path names
     the organisation.
     """
     identify = _identify_by_password if or_as_password else _identify
 
     async def allowed(request: Request, holder: Annotated[Holder, Depends(identify)]) -> Scope:
-        if of_the_slug:
+        if org_in_path:
             if _org_slug_in_headers(request.headers):
-                scope_of(holder, request.headers)
+                scope_from_headers(holder, request.headers)
             if request.path_params["slug"] not in holder.standings:
                 raise UnknownOrgError
             scope = holder.scope_in(request.path_params["slug"])
         else:
-            scope = scope_of(holder, request.headers)
+            scope = scope_from_headers(holder, request.headers)
         work.check(scope)
         return scope
 

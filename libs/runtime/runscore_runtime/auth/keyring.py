@@ -15,7 +15,7 @@ from runscore_store.records.access.sign_ins import StandsFor, Token
 _REMEMBER_SECS = 2
 
 
-def digest_of(secret: str) -> bytes:
+def secret_digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
@@ -23,7 +23,9 @@ class Keyring:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._remember_secs = settings.scaled(_REMEMBER_SECS)
-        self._admin_digest = digest_of(settings.admin_key.get_secret_value()) if settings.admin_key else b""
+        self._admin_digest = (
+            secret_digest(settings.admin_key.get_secret_value()) if settings.admin_key else b""
+        )
         self._remembered: dict[bytes, tuple[float, Holder]] = {}
         self.admins_name = settings.admin_email or "admin"
         self.admins_email = settings.admin_email and settings.admin_email.strip().lower()
@@ -31,7 +33,7 @@ class Keyring:
     def is_admins(self, digest: bytes) -> bool:
         return hmac.compare_digest(digest, self._admin_digest)
 
-    async def of_key(self, digest: bytes, wanted_slug: str | None = None) -> Holder | None:
+    async def holder_for_key(self, digest: bytes, wanted_slug: str | None = None) -> Holder | None:
         """Returns the key's holder. The cache is passed over for an organisation that may have just been made."""
         now = time.monotonic()
         at, holder = self._remembered.get(digest, (now, None))
@@ -40,19 +42,23 @@ class Keyring:
         if self.is_admins(digest):
             holder = await holders.of_admins_key(self._database, self.admins_name, digest)
         else:
-            holder = await holders.of_key(self._database, digest)
+            holder = await holders.holder_for_key(self._database, digest)
         if holder:
             self._remembered[digest] = now, holder
         return holder
 
-    async def of_token(self, token: str, kind: Token, wanted_slug: str | None = None) -> Holder | None:
-        found = await sign_ins.find(self._database, digest_of(token), kind) if token else None
+    async def holder_for_token(
+        self, token: str, kind: Token, wanted_slug: str | None = None
+    ) -> Holder | None:
+        found = await sign_ins.find(self._database, secret_digest(token), kind) if token else None
         if found and found.person_id and found.email:
             is_admin = found.email == self.admins_email
             return await holders.of_person(self._database, found.person_id, found.email, is_admin=is_admin)
-        return await self.of_key(found.key_digest, wanted_slug) if found and found.key_digest else None
+        return (
+            await self.holder_for_key(found.key_digest, wanted_slug) if found and found.key_digest else None
+        )
 
-    async def of_address(self, email: str) -> Holder | None:
+    async def holder_for_email(self, email: str) -> Holder | None:
         """Returns the person who has this email address, or None unless they may sign in."""
         if is_admin := email == self.admins_email:
             await members.instance_admin(self._database, email)
@@ -65,7 +71,7 @@ class Keyring:
         token = token or secrets.token_hex(20)
         owner = StandsFor(holder.key_digest, None if holder.key_digest else holder.id)
         async with self._database.connection() as connection:
-            await sign_ins.add(connection, digest_of(token), kind, owner)
+            await sign_ins.add(connection, secret_digest(token), kind, owner)
         return token
 
     async def new_link(self, holder: Holder, token: str | None = None) -> str:
@@ -73,7 +79,7 @@ class Keyring:
         return f"/sign-in?token={await self.new_token(holder, Token.LINK, token)}"
 
     async def end(self, token: str) -> None:
-        await sign_ins.end(self._database, digest_of(token))
+        await sign_ins.end(self._database, secret_digest(token))
 
     def forget(self) -> None:
         """Empties the cache, so that this process sees a changed key or organisation at once."""

@@ -15,7 +15,7 @@ _MAX_JOB_ID_BYTES = 2048
 
 def classify(reply: Reply, polled_id: str | None) -> Outcome:
     is_forgotten = polled_id is not None and reply.status == 404
-    trouble = Trouble.JOB_FORGOTTEN if is_forgotten else Trouble.of_status(reply.status)
+    trouble = Trouble.JOB_FORGOTTEN if is_forgotten else Trouble.from_status(reply.status)
     if reply.status >= 500 or reply.status == 429:
         return Transient(reply.describe_refusal(), retry_after_secs(reply.retry_after or ""), trouble)
     if not reply.is_success:

@@ -10,7 +10,7 @@ from runscore_domain.errors import UnavailableError
 from runscore_runtime.backends import Backends, UsesBackends
 
 
-class Check(NamedTuple):
+class ReadinessCheck(NamedTuple):
     name: str
     run: Callable[[Backends], Awaitable[None]]
     """Raises `UnavailableError` if the check fails."""
@@ -25,13 +25,13 @@ async def _essential_work_goes_on(backends: Backends) -> None:
         raise UnavailableError(f"{work} keeps failing ({faults[0].cause})", faults[0].fix)
 
 
-BROKER = Check("broker", lambda backends: backends.broker.check())
-WRITING = Check("database", lambda backends: backends.database.check_writable())
-_DATABASE = Check("database", lambda backends: backends.database.check())
-_WORK = Check("work", _essential_work_goes_on)
+BROKER = ReadinessCheck("broker", lambda backends: backends.broker.check())
+WRITING = ReadinessCheck("database", lambda backends: backends.database.check_writable())
+_DATABASE = ReadinessCheck("database", lambda backends: backends.database.check())
+_WORK = ReadinessCheck("work", _essential_work_goes_on)
 
 
-def probe_router(checks: Sequence[Check]) -> APIRouter:
+def probe_router(checks: Sequence[ReadinessCheck]) -> APIRouter:
     router = APIRouter(tags=["health"])
     in_order = sorted(dict.fromkeys([_DATABASE, *checks, _WORK]), key=lambda check: not check.goes_first)
 

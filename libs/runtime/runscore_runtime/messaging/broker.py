@@ -13,6 +13,7 @@ from faststream.nats import NatsBroker, NatsRouter
 from nats.aio.client import Client
 
 from runscore_contracts.messages import JobDue, Lane, Queue, SessionEnded
+from runscore_contracts.status import BROKER_FIX
 from runscore_domain.errors import BrokerUnavailableError
 from runscore_runtime.messaging.access import broker_access
 from runscore_runtime.messaging.publishers import add_publishers
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _PUBLISH_TIMEOUT_SECS = 2
 _REMEMBER_REFUSAL_SECS = 120
-BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
 
 
 class Broker:
@@ -134,7 +134,7 @@ class Broker:
             cause = f"the streams cannot be made; is JetStream on, with NATS_REPLICAS servers? {error}"
             raise BrokerUnavailableError(cause, BROKER_FIX) from error
 
-    async def forget(self, lane: Lane) -> None:
+    async def delete_lane(self, lane: Lane) -> None:
         """Deletes a deleted evaluator's consumers and messages. What stays behind while NATS is away does no harm."""
         if self._client and self.connected:
             with suppress(*BROKER_ERRORS):
@@ -181,8 +181,6 @@ class Broker:
                     await self._publishers[message.queue].publish(message, self.streams.subject(message))
         except BROKER_ERRORS as error:
             log.warning("messages were not published, and are left to the sweep: %r", error)
-
-    publish_jobs = publish
 
     def soon(self, publishing: Coroutine[None, None, None]) -> None:
         """Publishes in the background, so that a request's answer does not wait for the broker."""

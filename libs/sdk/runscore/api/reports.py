@@ -13,7 +13,7 @@ from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Fail
 from runscore_contracts.comparisons import Comparison
 from runscore_contracts.dashboards import Dashboard, DashboardList, DashboardRequest
 from runscore_contracts.labels import Agreement, Check
-from runscore_contracts.measures import Measure, MeasureChange, MeasureDefinition, MeasureList
+from runscore_contracts.measures import ListedMeasure, MeasureChange, MeasureDefinition, MeasureList
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_contracts.queries.reports import (
@@ -81,19 +81,19 @@ class ReportRoutes(Connection):
         """Saves which label and thresholds a score is held against, on dashboards and by default."""
         return self._call("PUT", "/agreement", Check, body=fields)
 
-    def measures(self) -> list[Measure]:
+    def measures(self) -> list[ListedMeasure]:
         """Returns every measure that has a value or a definition."""
         return self._call("GET", "/measures", MeasureList).measures
 
     @id_and_keywords_from(MeasureDefinition)
-    def define_measure(self, name: str, /, **fields: Any) -> Measure:
+    def define_measure(self, name: str, /, **fields: Any) -> ListedMeasure:
         """Replaces what people have set for the measure. With no keyword, it clears that."""
-        return self._call("PUT", _measure_path(name), Measure, body=fields)
+        return self._call("PUT", _measure_path(name), ListedMeasure, body=fields)
 
     @id_and_keywords_from(MeasureChange)
-    def change_measure(self, name: str, /, **fields: Any) -> Measure:
+    def change_measure(self, name: str, /, **fields: Any) -> ListedMeasure:
         """What is left out stays as it is, and None clears a field."""
-        return self._call("PATCH", _measure_path(name), Measure, body=fields)
+        return self._call("PATCH", _measure_path(name), ListedMeasure, body=fields)
 
     def dashboards(self) -> list[Dashboard]:
         return self._call("GET", "/dashboards", DashboardList).dashboards

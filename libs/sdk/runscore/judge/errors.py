@@ -75,7 +75,7 @@ def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping
     if "response_format" in request and re.search("response_format|json_schema|structured output", said):
         return NoStructuredOutputError(f"{start}: it rejects the parameter `response_format`")
     if status >= 500:
-        return JudgeError(start, Trouble.of_status(status), _delay(headers, said))
+        return JudgeError(start, Trouble.from_status(status), _delay(headers, said))
     return JudgeError(start + _what_is_wrong(status, fields.get("param"), said, request))
 
 

@@ -10,14 +10,14 @@ Row = TypeVar("Row")
 Cursor = TypeVar("Cursor")
 
 
-def page_of(
+def split_page(
     rows: Sequence[Row], limit: int, cursor_of: Callable[[Row], Cursor]
 ) -> tuple[Sequence[Row], Cursor | None]:
     """`rows` was fetched with one more than `limit`, which tells whether another page follows."""
     return rows[:limit], cursor_of(rows[limit - 1]) if len(rows) > limit else None
 
 
-class Part(NamedTuple):
+class ListPart(NamedTuple):
     """A stretch of a newest-first list: at most `most` rows, after the row that has the time and id in `before`."""
 
     most: int | None = None
@@ -34,4 +34,4 @@ class Part(NamedTuple):
         return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]
 
 
-WHOLE = Part()
+WHOLE = ListPart()

@@ -11,7 +11,7 @@ from runscore_domain.errors import ForbiddenError
 
 DEFAULT_ORG_ID = 1
 
-ENVIRONMENTS_LANE = Lane(DEFAULT_ORG_ID, DEFAULT_EVALUATOR)
+ENV_EVALUATOR_LANE = Lane(DEFAULT_ORG_ID, DEFAULT_EVALUATOR)
 """The evaluator that `EVALUATOR_ENDPOINT` names."""
 
 

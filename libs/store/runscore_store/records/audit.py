@@ -5,7 +5,7 @@ from sqlmodel import col, select
 from runscore_contracts.orgs import AuditEntry, AuditPage
 from runscore_contracts.queries.lists import AuditQuery
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import page_of
+from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.tables.audit import AuditRow
 
@@ -51,5 +51,5 @@ async def page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage
         newest = newest.where(col(AuditRow.action).startswith(query.action, autoescape=True))
     async with database.snapshot(scope) as session:
         found = (await session.exec(newest.limit(query.limit + 1))).all()
-    rows, cursor = page_of(found, query.limit, lambda row: row.id)
+    rows, cursor = split_page(found, query.limit, lambda row: row.id)
     return AuditPage(entries=[AuditEntry(**row.model_dump()) for row in rows], next_cursor=cursor)

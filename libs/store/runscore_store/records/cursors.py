@@ -12,7 +12,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.sessions import DeletedRowsRow
 
 
-async def place_of(
+async def load_cursor_position(
     session: AsyncSession, scope: Scope, time: Any, key: Any, cursor: int
 ) -> tuple[datetime, int]:
     """Where the row that a cursor names stands in a list ordered by these two columns, or stood until deleted."""

@@ -8,7 +8,9 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.measures import MeasureRow
 
 
-async def define(database: Database, scope: Scope, name: str, definition: MeasureDefinition) -> None:
+async def store_definition(
+    database: Database, scope: Scope, name: str, definition: MeasureDefinition
+) -> None:
     fields = definition.model_dump(exclude_none=True)
     new = insert(MeasureRow).values(org_id=scope.org_id, name=name, definition=fields)
     async with database.session() as session:

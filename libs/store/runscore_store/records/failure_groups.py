@@ -45,7 +45,7 @@ FROM changed WHERE g.id = ANY($2) AND (g.id, g.org_id) = (changed.id, $1)
 """
 
 
-async def note(
+async def note_failures(
     connection: Connection, org_id: int, sessions: Iterable[SessionFacts], faults: Iterable[Signature]
 ) -> None:
     """`faults` are those that the sessions may have for the first time."""
@@ -62,16 +62,18 @@ async def note(
         await connection.execute(_KEEP_UP, org_id, *zip(*rows, strict=True))
 
 
-async def by_id(session: AsyncSession, scope: Scope, ids: Collection[str]) -> dict[str, FailureGroupRow]:
+async def load_groups_by_id(
+    session: AsyncSession, scope: Scope, ids: Collection[str]
+) -> dict[str, FailureGroupRow]:
     wanted = select(FailureGroupRow).where(
         FailureGroupRow.org_id == scope.org_id, col(FailureGroupRow.id).in_(ids)
     )
     return {row.id: row for row in await session.exec(wanted)} if ids else {}
 
 
-async def labels(session: AsyncSession, scope: Scope, ids: Collection[str]) -> dict[str, str]:
+async def load_titles(session: AsyncSession, scope: Scope, ids: Collection[str]) -> dict[str, str]:
     may_quote = scope.allows(Permission.EVENTS_READ)
-    rows = await by_id(session, scope, ids)
+    rows = await load_groups_by_id(session, scope, ids)
     return {name: in_words(row.fault, may_quote=may_quote) for name, row in rows.items()}
 
 
@@ -89,7 +91,7 @@ async def set_state(database: Database, scope: Scope, group_id: str, state: Fail
         row.state, row.resolved_up_to, row.returned_at = state, up_to, None
 
 
-async def holding(database: Database, scope: Scope, words: str, most: int) -> dict[str, str]:
+async def find_titles_holding(database: Database, scope: Scope, words: str, most: int) -> dict[str, str]:
     """The labels of some groups that have the words in them."""
     may_quote = scope.allows(Permission.EVENTS_READ)
     searched = [
@@ -102,4 +104,4 @@ async def holding(database: Database, scope: Scope, words: str, most: int) -> di
         func.concat_ws(": ", *searched).regexp_match(phrases.patterns_of(words)[0]),
     )
     async with database.snapshot(scope) as session:
-        return await labels(session, scope, (await session.exec(wanted.limit(most))).all())
+        return await load_titles(session, scope, (await session.exec(wanted.limit(most))).all())

@@ -11,7 +11,7 @@ from sqlmodel import col, select
 from runscore_contracts.messages import JobDue
 from runscore_domain.scheduling import Activity, Coverage, Schedule
 from runscore_store.database.connections import Connection, Database
-from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.records.jobs.queueing import NewJob, insert_jobs
 from runscore_store.records.sessions.locking import lock
 from runscore_store.slicing.operators import one_of
@@ -110,7 +110,7 @@ async def _apply_rule(connection: Connection, org_id: int, rows: list[Any], rule
     for row in rows:
         covers_it = row["name"] not in covered or row["session_id"] in covered[row["name"]]
         # Lists of unscored sessions start from the rows of `default`, so it has one even for a session out of reach.
-        if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENVIRONMENTS_LANE:
+        if not covers_it and row["seen_count"] is None and (org_id, row["name"]) != ENV_EVALUATOR_LANE:
             continue
         candidate = _candidate_from_row(row, covers_it=covers_it)
         job, coverage = rule(candidate)
@@ -164,7 +164,7 @@ async def changed_session_ids(database: Database, after: tuple[str, int], limit:
     return await _fetch_ids_by_org(database, _CHANGED, limit, *after)
 
 
-async def idle(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
+async def idle_session_ids(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
     """Returns by organisation the sessions that may have been quiet long enough: `limit` an evaluator and rule."""
     return await _fetch_ids_by_org(database, IDLE, limit, catch_up_secs)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select, tuple_
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_store.database.paging import Part
+from runscore_store.database.paging import ListPart
 from runscore_store.slicing.operators import Conditions
 
 Key = tuple[datetime, Any]
@@ -26,7 +26,7 @@ class Walk(NamedTuple):
     first_step: int
 
     async def some(
-        self, session: AsyncSession, part: Part, *, is_resumed: bool = False
+        self, session: AsyncSession, part: ListPart, *, is_resumed: bool = False
     ) -> tuple[list[Any], Key | None]:
         """The ids that match; and the last row that was searched, if time ran out first."""
         assert part.most

@@ -20,7 +20,7 @@ from runscore_contracts.queries.syntax import Grouping, parse_score_ranges, read
 from runscore_contracts.times import format_time
 from runscore_domain import facets
 from runscore_domain.causes import conditions, sentences
-from runscore_domain.causes.conditions import Condition, Sample
+from runscore_domain.causes.conditions import RunCondition, RunSample
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row
 from runscore_store.database.scope import Scope
@@ -44,14 +44,16 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
         lower = await split_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
         samples = [await _load_sample(session, side, measure) for side in sides]
         ids = {one.value for sample in samples for one in sample.members if one.parameter == "failure"}
-        labels = await failure_groups.labels(session, scope if query.quotes else Scope(scope.org_id), ids)
+        labels = await failure_groups.load_titles(
+            session, scope if query.quotes else Scope(scope.org_id), ids
+        )
         sizes = [len(sample.values) for sample in samples]
         are_whole = [
             await count_sessions(session, side, size + 1) == size
             for side, size in zip(sides, sizes, strict=True)
         ]
 
-    def filters_for(side: int, met: Sequence[Condition]) -> dict[str, Any]:
+    def filters_for(side: int, met: Sequence[RunCondition]) -> dict[str, Any]:
         runs = sides[side].with_filters(ts_from=samples[side].since or sides[side].filter.ts_from)
         for condition in met:
             runs = _narrowed(runs, condition, measure)
@@ -82,7 +84,7 @@ def query_about(
     return ExplainQuery.model_validate(fields)
 
 
-def _narrowed(slice: Slice, condition: Condition, measure: Measure) -> Slice:
+def _narrowed(slice: Slice, condition: RunCondition, measure: Measure) -> Slice:
     parameter, value = condition
     if parameter == "score_filters":
         ((name, low, _),) = parse_score_ranges([value])
@@ -94,7 +96,7 @@ def _narrowed(slice: Slice, condition: Condition, measure: Measure) -> Slice:
     return slice.in_group(Grouping(parameter, key, evaluator or ""), value)
 
 
-async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) -> Sample:
+async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) -> RunSample:
     """One statement numbers the runs, and gives for each condition the numbers of the runs that meet it."""
     lookup = measure.lookup(slice)
     groupings = [Grouping(name) for name in conditions.OF_COLUMNS]
@@ -136,11 +138,11 @@ async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) ->
     by_trait, since, values, tasks, *lengths = await fetch_row(
         session, select(members, func.min(rows.c.started_at), *lists)
     )
-    return Sample(
+    return RunSample(
         values or [],
         tasks or [],
         {
-            Condition(*name.split(":", 1)): numbers
+            RunCondition(*name.split(":", 1)): numbers
             for name, numbers in msgspec.json.decode(by_trait or "{}").items()
         },
         [one or [] for one in lengths],

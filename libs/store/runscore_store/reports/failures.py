@@ -35,7 +35,7 @@ from runscore_domain.errors import BadQueryError
 from runscore_domain.failures import PATTERNS
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
-from runscore_store.database.paging import page_of
+from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.slicing.resolving import resolve_measures, split_names
@@ -72,8 +72,8 @@ async def load_failure_page(database: Database, slice: Slice, query: FailureQuer
         if not total:
             return FailurePage(groups=[], sessions=0, span=None, next_cursor=None)
         found = await fetch_rows(session, _select_groups(slice, query, first, last))
-        rows, cursor = page_of(found, query.limit, lambda row: f"{row.sessions}.{row.id}")
-        stored = await failure_groups.by_id(session, scope, [row.id for row in rows])
+        rows, cursor = split_page(found, query.limit, lambda row: f"{row.sessions}.{row.id}")
+        stored = await failure_groups.load_groups_by_id(session, scope, [row.id for row in rows])
         examples = await _load_examples(session, scope, rows)
         effects = await _load_effects(session, slice, query.measures, list(stored))
     listed = []

@@ -40,7 +40,7 @@ async def load_new_failures(database: Database, slice: Slice, now: datetime) -> 
             .order_by(func.min(recent.c.started_at), recent.c.id)
         )
         sessions = {row[0]: row[1] for row in await fetch_rows(session, counted.limit(_MOST_LOOKED_AT))}
-        stored = await failure_groups.by_id(session, scope, list(sessions))
+        stored = await failure_groups.load_groups_by_id(session, scope, list(sessions))
         for name, count in sessions.items():
             if (group := stored.get(name)) is None or group.state != FailureState.OPEN:
                 continue

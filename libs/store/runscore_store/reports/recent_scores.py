@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlmodel import col
 
 from runscore_contracts.states import EvaluationStatus
-from runscore_domain.alerts import Run
+from runscore_domain.alerts import TimedValue
 from runscore_domain.changes import HISTORY
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
@@ -18,7 +18,9 @@ from runscore_store.tables.evaluations import EvaluationRow, ScoreRow
 from runscore_store.tables.sessions import SessionRow
 
 
-async def load_recent_values(database: Database, slice: Slice, names: list[str]) -> dict[str, list[Run]]:
+async def load_recent_values(
+    database: Database, slice: Slice, names: list[str]
+) -> dict[str, list[TimedValue]]:
     """With no names it returns every score. Each evaluator is read apart, so a sampled one has as long a history."""
     in_view = KeysInView(names or None).conditions_on(ScoreRow.key)
     each = []
@@ -35,13 +37,15 @@ async def load_recent_values(database: Database, slice: Slice, names: list[str])
     for measure in (Measure.named(slice, name) for name in names if not slice.evaluator_of(name)):
         values = select_values(slice, measure, ended_only=True)
         each.append(values.order_by(col(SessionRow.started_at).desc()).limit(HISTORY))
-    found: defaultdict[str, list[Run]] = defaultdict(list)
+    found: defaultdict[str, list[TimedValue]] = defaultdict(list)
     async with database.snapshot(slice.scope) as session:
         for values in each:
             for row in await fetch_rows(
                 session, select(values.subquery()).order_by("started_at", "session_id")
             ):
                 found[row.key].append(
-                    Run(row.started_at, (row.agent_id, row.task_id) if row.task_id else None, row.value)
+                    TimedValue(
+                        row.started_at, (row.agent_id, row.task_id) if row.task_id else None, row.value
+                    )
                 )
     return found

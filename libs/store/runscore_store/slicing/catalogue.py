@@ -8,7 +8,7 @@ from typing import Any
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.measures import OF_RUNS, Measure, name_of
+from runscore_contracts.measures import RUN_FACTS, ListedMeasure, measure_name
 from runscore_domain import facets
 from runscore_store.database.scope import Scope
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -29,15 +29,15 @@ class Catalogue:
     @cached_property
     def declared(self) -> dict[str, dict[str, Any]]:
         """The fields of definitions that hold unless a person sets others, by measure."""
-        run_facts = [name for name in OF_RUNS if name not in self.literal_keys]
+        run_facts = [name for name in RUN_FACTS if name not in self.literal_keys]
         return {name: {"lower_is_better": True, "defined_by": None} for name in run_facts} | {
-            name_of(evaluator.name, key): {**fields, "defined_by": "evaluator"}
+            measure_name(evaluator.name, key): {**fields, "defined_by": "evaluator"}
             for evaluator in self.evaluators
             for key, fields in (evaluator.declared_scores or {}).items()
         }
 
     @cached_property
-    def definitions(self) -> dict[str, Measure]:
+    def definitions(self) -> dict[str, ListedMeasure]:
         """A person's setting wins over an evaluator's, field by field."""
         merged = dict(self.declared)
         for name, own in self.set_by_people.items():
@@ -46,7 +46,7 @@ class Catalogue:
             if own.get("lower_is_better") not in (None, bool(declared.get("lower_is_better"))):
                 declared = {**declared, "green": None, "amber": None}
             merged[name] = {**declared, **own, "defined_by": "person"}
-        return {name: Measure(name=name, kind="number", **fields) for name, fields in merged.items()}
+        return {name: ListedMeasure(name=name, kind="number", **fields) for name, fields in merged.items()}
 
 
 async def load_catalogue(

@@ -127,7 +127,7 @@ def _score_tests_by_evaluator(slice: Slice, result: Any) -> defaultdict[str, Con
         its_row = exists().where(
             table.evaluation == result.position, one_of_unbounded(table.key, [key]), test
         )
-        tests[measures.evaluator_of(key, slice.literal_keys)].append(its_row.correlate_except(table))
+        tests[measures.evaluator_of_measure(key, slice.literal_keys)].append(its_row.correlate_except(table))
 
     for key, low, high in slice.score_ranges:
         score = aliased(ScoreRow)

@@ -70,13 +70,13 @@ class Measure:
         definition = slice.catalogue.definitions.get(name) or MeasureFields()
         if evaluator := slice.evaluator_of(name):
             return cls(name, "score", evaluator, definition)
-        return cls(name, "label" if name.startswith(measures.OF_LABELS) else "run", None, definition)
+        return cls(name, "label" if name.startswith(measures.LABEL_PREFIX) else "run", None, definition)
 
     def lookup(self, slice: Slice) -> Lookup:
         if self.evaluator:
             return _score_lookup(slice, aliased(ScoreRow), self.name)
         if self.source == "label":
-            return _label_lookup(self.name.removeprefix(measures.OF_LABELS))
+            return _label_lookup(self.name.removeprefix(measures.LABEL_PREFIX))
         if self.name in MEASURED:
             index = [col(SessionRow.org_id) == slice.scope.org_id, is_listed(SessionRow.started_at)]
             return Lookup(MEASURED[self.name], in_index=index)
@@ -131,7 +131,7 @@ def _result_join(slice: Slice, evaluator: str) -> tuple[Any, Condition]:
 
 
 def _score_lookup(slice: Slice, table: Any, key: str) -> Lookup:
-    result, is_measured = _result_join(slice, measures.evaluator_of(key, slice.literal_keys))
+    result, is_measured = _result_join(slice, measures.evaluator_of_measure(key, slice.literal_keys))
     is_named = one_of_unbounded(table.key, [key])
     joins = [(result, is_measured), (table, and_(table.evaluation == result.position, is_named))]
     return Lookup(table.value, joins, in_index=[is_named])

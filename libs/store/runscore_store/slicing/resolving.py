@@ -11,7 +11,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import split_commas
 from runscore_contracts.jsontext import without_nul
-from runscore_contracts.measures import OF_LABELS
+from runscore_contracts.measures import LABEL_PREFIX
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.syntax import is_pair
 from runscore_contracts.states import EvaluationStatus, Permission
@@ -76,7 +76,7 @@ async def resolve_measures(
         session, slice.scope, facets.SCORE_KEY, [one.name for one in found if one.evaluator]
     )
     if any(one.source == "label" for one in found):
-        known += [OF_LABELS + key for key in await load_label_keys(session, slice.scope)]
+        known += [LABEL_PREFIX + key for key in await load_label_keys(session, slice.scope)]
     for measure in found:
         if measure.source != "run" and measure.name not in known:
             advice = "a text score is a `by`, as score:KEY"

@@ -7,10 +7,10 @@ from sqlalchemy import BigInteger, Select, exists, false, func, literal, or_, se
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.dimensions import ALL_OF, Source, columns_of
+from runscore_contracts.dimensions import ALL_OF, Source, dimension_names_from
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.queries.syntax import Grouping, read_pair
-from runscore_store.database.paging import WHOLE, Part
+from runscore_store.database.paging import WHOLE, ListPart
 from runscore_store.slicing import event_search, states
 from runscore_store.slicing.counting import counted_result_conditions, unshadowed_conditions
 from runscore_store.slicing.measure import Lookup, Measure, grouping_lookup
@@ -36,7 +36,7 @@ LARGEST = 1e100
 _ITS_EVENTS = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
 
 
-def session_conditions(slice: Slice, part: Part = WHOLE) -> Conditions:
+def session_conditions(slice: Slice, part: ListPart = WHOLE) -> Conditions:
     """The caller applies the order and `part.most`."""
     found = [
         *_copied_column_conditions(slice, SessionRow),
@@ -85,7 +85,7 @@ def select_scored_sessions(slice: Slice, score: Measure) -> tuple[Rows, Lookup]:
 
 
 async def count_sessions(session: AsyncSession, slice: Slice, most: int | None = None) -> int:
-    found = select(col(SessionRow.session_id)).where(*session_conditions(slice, Part(most)))
+    found = select(col(SessionRow.session_id)).where(*session_conditions(slice, ListPart(most)))
     # The newest sessions' rows lie together, and a list has just read them. Failures have an index of their own.
     if most and not slice.filter.is_of_failures:
         found = found.order_by(col(SessionRow.started_at).desc(), col(SessionRow.session_id).desc())
@@ -140,7 +140,9 @@ def _time_conditions(slice: Slice, table: Any) -> Conditions:
 def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:
     """Returns the conditions on the columns that a session and its results both have."""
     named = slice.filter.session_id
-    dimensions = {name: getattr(slice.filter, name) for name in (*columns_of(Source.SESSION), "tag")}
+    dimensions = {
+        name: getattr(slice.filter, name) for name in (*dimension_names_from(Source.SESSION), "tag")
+    }
     return [
         table.org_id == slice.scope.org_id,
         # Sessions that are named are best found by their ids, and not through a list's index.
@@ -153,7 +155,7 @@ def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:
 def _run_conditions(slice: Slice) -> Conditions:
     """Returns the conditions that only a session's own row, or its events, can answer."""
     wanted = slice.filter
-    traits = [name for name in (*columns_of(Source.TRAIT), *ALL_OF.values()) if name != "tag"]
+    traits = [name for name in (*dimension_names_from(Source.TRAIT), *ALL_OF.values()) if name != "tag"]
     found = dimension_conditions(SessionRow, {name: getattr(wanted, name) for name in traits})
     found += time_conditions(SessionRow.last_event_at, wanted.last_event_from, wanted.last_event_to)
     for key, low, high in slice.run_ranges:

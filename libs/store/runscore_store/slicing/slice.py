@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from runscore_contracts import measures
-from runscore_contracts.dimensions import ALL_OF, Source, columns_of
+from runscore_contracts.dimensions import ALL_OF, Source, dimension_names_from
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.queries.base import write_url
 from runscore_contracts.queries.filters import SessionFilter
@@ -23,7 +23,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.slicing.catalogue import Catalogue
 from runscore_store.tables.evaluators import EvaluatorRow
 
-RESULT_DIMENSIONS = [name for name in columns_of(Source.EVALUATION) if name != "evaluator"]
+RESULT_DIMENSIONS = [name for name in dimension_names_from(Source.EVALUATION) if name != "evaluator"]
 """The dimensions that ask something of a result. Naming an evaluator does not, so it leaves no session out."""
 
 
@@ -73,9 +73,9 @@ class Slice:
 
     def evaluator_of(self, measure: str) -> str | None:
         """Returns the evaluator whose score the measure is, or None for a fact of the run or a label."""
-        if measures.is_of_a_run(measure) and measure not in self.catalogue.literal_keys:
+        if measures.needs_no_evaluator(measure) and measure not in self.catalogue.literal_keys:
             return None
-        return measures.evaluator_of(measure, self.literal_keys)
+        return measures.evaluator_of_measure(measure, self.literal_keys)
 
     @cached_property
     def score_ranges(self) -> list[ScoreRange]:

@@ -25,7 +25,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState as State
 from runscore_contracts.states import JobStatus
-from runscore_store.database.paging import Part
+from runscore_store.database.paging import ListPart
 from runscore_store.slicing.operators import Condition, Conditions, dimension_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -127,7 +127,7 @@ def _is_in_a_wanted_state(slice: Slice) -> Condition:
     return or_(false(), *found)
 
 
-def narrowed_to_states(others: Conditions, slice: Slice, part: Part) -> Conditions:
+def narrowed_to_states(others: Conditions, slice: Slice, part: ListPart) -> Conditions:
     """Keeps the sessions that meet the other conditions and are in a wanted state: at least those within the part."""
     exact = [*others, _is_in_a_wanted_state(slice)]
     org_id, evaluators, wanted = slice.scope.org_id, slice.evaluators, slice.filter.evaluation_state
@@ -136,7 +136,7 @@ def narrowed_to_states(others: Conditions, slice: Slice, part: Part) -> Conditio
     if is_plain:
         unscored &= {State.OPEN if evaluators[0].enabled else State.NO_EVALUATOR}
     # Only the environment's evaluator is older than every session, and so has a row for each unscored one.
-    has_rows = any(one.is_environments for one in evaluators) and unscored.isdisjoint(_UNLESS_NAMED)
+    has_rows = any(one.is_configured_by_env for one in evaluators) and unscored.isdisjoint(_UNLESS_NAMED)
     if State.EVALUATED in wanted or (unscored and not has_rows):
         return exact
 
@@ -147,7 +147,9 @@ def narrowed_to_states(others: Conditions, slice: Slice, part: Part) -> Conditio
     )
     found = [select(SessionRow.session_id).where(col(SessionRow.session_id).in_(in_motion), *exact)]
     for evaluator in evaluators:
-        kinds = [UNSCORED] * bool(unscored and evaluator.is_environments) + [STALE] * (State.STALE in wanted)
+        kinds = [UNSCORED] * bool(unscored and evaluator.is_configured_by_env) + [STALE] * (
+            State.STALE in wanted
+        )
         found += [
             _select_at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact))
             for kind in kinds
@@ -160,7 +162,7 @@ def narrowed_to_states(others: Conditions, slice: Slice, part: Part) -> Conditio
     return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
 
 
-def _select_at_rest(lane: Lane, condition: str, part: Part) -> SelectOfScalar[str]:
+def _select_at_rest(lane: Lane, condition: str, part: ListPart) -> SelectOfScalar[str]:
     """With no job and no change waiting, a session's coverage is up to date."""
     order = col(CoverageRow.started_at), col(CoverageRow.session_id)
     found = select(SessionRow.session_id).where(

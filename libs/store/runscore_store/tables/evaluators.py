@@ -9,7 +9,7 @@ from sqlmodel import Field, SQLModel
 
 from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.messages import Lane
-from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
 
 _Json = JSON(none_as_null=True)
@@ -78,8 +78,8 @@ class EvaluatorRow(SQLModel, table=True):
         return Lane(self.org_id, self.name)
 
     @property
-    def is_environments(self) -> bool:
-        return self.lane == ENVIRONMENTS_LANE
+    def is_configured_by_env(self) -> bool:
+        return self.lane == ENV_EVALUATOR_LANE
 
     @property
     def is_judge(self) -> bool:

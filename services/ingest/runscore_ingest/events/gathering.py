@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from runscore_domain.errors import UnavailableError
 from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.parsing import Batch, parse
-from runscore_ingest.storing import policy_of, store_events
+from runscore_ingest.storing import load_policy, store_events
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
 from runscore_store.database.connections import Database
@@ -24,7 +24,7 @@ _STUCK_AFTER_SECS = 0.25
 
 async def _store(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[Batch]:
     """It empties `bodies`, so that their memory is free while the events are written."""
-    rules = await policy_of(backends, scope)
+    rules = await load_policy(backends, scope)
 
     def parse_all() -> list[Batch]:
         return [parse(body, rules.redactor) for body in bodies]

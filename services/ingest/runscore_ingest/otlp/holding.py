@@ -9,7 +9,7 @@ from typing import TypeVar
 from runscore_contracts.states import Permission
 from runscore_ingest.otlp.advancing import Step
 from runscore_ingest.otlp.wire import Span
-from runscore_ingest.storing import Store, policy_of, storing
+from runscore_ingest.storing import Store, load_policy, storing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
@@ -57,7 +57,7 @@ async def _release_some(backends: Backends, wait: Wait, seconds: float) -> bool:
     """Says whether there may be more. One that cannot be released goes to the back of the line."""
 
     async def release(scope: Scope, trace_ids: list[str]) -> None:
-        async with storing(backends, scope, await policy_of(backends, scope)) as (connection, store):
+        async with storing(backends, scope, await load_policy(backends, scope)) as (connection, store):
             locked = await traces.lock_if_due(connection, scope, trace_ids, wait, seconds)
             await _advance(connection, scope, store, locked, {}, wait)
 

@@ -12,7 +12,7 @@ from runscore_domain.errors import SettingsError, UnauthenticatedError
 from runscore_ingest.budget import budget
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
-from runscore_runtime.auth.bearer import holder_of, scope_of
+from runscore_runtime.auth.bearer import authenticate, scope_from_headers
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.errors import as_failure
 
@@ -68,7 +68,7 @@ async def _export(
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
-        scope = scope_of(await holder_of(backends, key, headers), headers)
+        scope = scope_from_headers(await authenticate(backends, key, headers), headers)
         scope.require(*take_in.permissions)
         with budget.share(backends.settings.max_body_bytes) as share:
             return (

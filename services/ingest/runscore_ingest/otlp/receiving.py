@@ -14,7 +14,7 @@ from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.logs import read_logs
 from runscore_ingest.otlp.masking import mask
 from runscore_ingest.otlp.wire import Export, read_export
-from runscore_ingest.storing import policy_of
+from runscore_ingest.storing import load_policy
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 
@@ -57,7 +57,7 @@ async def receive(
     else:
         export = signal.read(body, is_json=is_json)
     if export.traces:
-        rules = await policy_of(backends, scope)
+        rules = await load_policy(backends, scope)
         if rules.redactor:
             await asyncio.to_thread(mask, export, rules.redactor)
         await take_in(backends, scope, rules, export.traces)

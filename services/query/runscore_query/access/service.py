@@ -6,7 +6,7 @@ from runscore_contracts.access import CreatedKey, Key, KeyRequest
 from runscore_contracts.states import Permission
 from runscore_domain import permissions
 from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database import clock
@@ -55,9 +55,11 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
     secret = request.key or secret_from(secrets.token_bytes())
     if request.name == backends.keyring.admins_name:
         raise ConflictError("a key already has that name")
-    if backends.keyring.is_admins(digest_of(secret)):
+    if backends.keyring.is_admins(secret_digest(secret)):
         raise ConflictError("that secret cannot be used")
-    key = await keys.create(backends.database, scope, request.name, digest_of(secret), granted, expires_at)
+    key = await keys.create(
+        backends.database, scope, request.name, secret_digest(secret), granted, expires_at
+    )
     until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
     await audit.note(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
     ignored = sorted(set(wanted) - set(granted))
@@ -66,7 +68,7 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
 
 @needs(Permission.KEYS_CREATE)
 async def key_with(backends: Backends, scope: Scope, secret: str) -> Key | None:
-    return await keys.with_secret(backends.database, scope, digest_of(secret))
+    return await keys.with_secret(backends.database, scope, secret_digest(secret))
 
 
 @needs(Permission.KEYS_DISABLE)
@@ -91,7 +93,7 @@ async def regenerate_key(
 
     secret = secret or secret_from(secrets.token_bytes())
     if key := await keys.replace_secret(
-        backends.database, scope, _changeable(key_id), digest_of(secret), check
+        backends.database, scope, _changeable(key_id), secret_digest(secret), check
     ):
         backends.keyring.forget()
         await audit.note(backends.database, scope, "key.regenerated", key.name)

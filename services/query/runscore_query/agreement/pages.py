@@ -43,7 +43,9 @@ async def agreement_page(
     listed = [one for one in paired.pairs if paired.cell_of(one) == cell] if cell else to_tune_on
     listed.sort(key=lambda one: -abs(one.score - paired.threshold))
     shown = listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]
-    evaluator = (await viewer.call(evaluators.settings_of_each)).get(slice.evaluator_of(query.score) or "")
+    evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(
+        slice.evaluator_of(query.score) or ""
+    )
     return viewer.render(
         "agreement.html",
         filters=filters,

@@ -66,7 +66,7 @@ async def sides_to_offer(backends: Backends, scope: Scope, by: str, within: Sess
     """Returns the values that a grouping has in a slice, with the newest, or else the commonest, last."""
     database, slice = backends.database, await resolve_slice(backends, scope, within)
     if by == "release":
-        return list(await releases.first_seen(database, slice.including_unscored(), MOST_LISTED + 1))
+        return list(await releases.load_release_starts(database, slice.including_unscored(), MOST_LISTED + 1))
     if by == "evaluator_version":
         return await load_versions(database, slice, MOST_LISTED + 1)
     query = BreakdownQuery(by=by, measures=["run/errors"], limit=MOST_LISTED + 1)

@@ -5,7 +5,7 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.queries.changes import BackfillRequest
 from runscore_contracts.states import Permission
 from runscore_query.backfills.estimating import estimate_backfill
-from runscore_query.evaluators.choosing import chosen
+from runscore_query.evaluators.choosing import choose_evaluators
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
@@ -19,7 +19,7 @@ async def count_and_estimate(backends: Backends, scope: Scope, request: Backfill
     """Returns each evaluator's count and cost. While no evaluator is enabled, it still counts the sessions."""
     rows = await backends.evaluators(scope)
     if request.evaluator or any(row.enabled for row in rows):
-        rows = chosen(rows, request.evaluator)
+        rows = choose_evaluators(rows, request.evaluator)
     slice = await resolve_slice(backends, scope, request)
     estimates = {row.name: await estimate_backfill(backends, slice, row) for row in rows}
     return BackfillCount(
@@ -32,7 +32,7 @@ async def start_backfill(
     backends: Backends, scope: Scope, request: BackfillRequest, backfill_id: UUID | None = None
 ) -> Backfill:
     """Two requests with the same `backfill_id` start one backfill."""
-    evaluators = chosen(await backends.evaluators(scope), request.evaluator)
+    evaluators = choose_evaluators(await backends.evaluators(scope), request.evaluator)
     is_repeated = backfill_id and await find_backfill(backends, scope, backfill_id)
     slice = await resolve_slice(backends, scope, request)
     backfill = await writes.create_backfill(backends.database, slice, evaluators, backfill_id or uuid4())

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from runscore_contracts.measures import OF_RUNS
+from runscore_contracts.measures import RUN_FACTS
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_query.causes import service
@@ -56,7 +56,7 @@ async def why_page(viewer: SignedIn) -> Response:
         in_slice = await viewer.call(
             service.list_usual_scores, filters.at("/sessions", _OF_A_QUESTION).query(SessionFilter)
         )
-        filters = filters.adding([("measure", [*in_slice, *OF_RUNS][0])])
+        filters = filters.adding([("measure", [*in_slice, *RUN_FACTS][0])])
     query = filters.query(ExplainQuery)
     explanation = await viewer.call(service.explain_measure, query)
 

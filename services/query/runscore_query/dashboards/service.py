@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 from runscore_contracts.alerts import Alert
 from runscore_contracts.causes import Spend
 from runscore_contracts.dashboards import Dashboard, DashboardRequest
-from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.dimensions import Source, dimension_names_from
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.reading import Reading
@@ -136,9 +136,11 @@ async def load_report(
         previous = await load_aggregate(database, earlier, query.model_copy(update={"bucket": unit}))
     window = await load_aggregate(database, slice, query)
     grader = Grader(slice.catalogue.definitions, board.definition.display).over_all(window.figures)
-    among = SessionFilter(**{name: getattr(slice.filter, name) for name in columns_of(Source.SESSION)})
+    among = SessionFilter(
+        **{name: getattr(slice.filter, name) for name in dimension_names_from(Source.SESSION)}
+    )
     first_seen = (
-        await releases.first_seen(database, dataclasses.replace(slice, filter=among), _MOST_RELEASES)
+        await releases.load_release_starts(database, dataclasses.replace(slice, filter=among), _MOST_RELEASES)
         if with_previous
         else {}
     )

@@ -28,27 +28,31 @@ _MOST_CHOICES = 300
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluations(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
-    return await reads.page(backends.database, await resolve_results(backends, scope, query), query)
+    return await reads.list_evaluations(
+        backends.database, await resolve_results(backends, scope, query), query
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count_evaluations(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
-    return await reads.count(backends.database, await resolve_results(backends, scope, query), most)
+    return await reads.count_evaluations(
+        backends.database, await resolve_results(backends, scope, query), most
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_jobs(backends: Backends, scope: Scope, query: JobQuery) -> JobPage:
-    return await job_reads.page(backends.database, scope, query)
+    return await job_reads.list_jobs(backends.database, scope, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluated_environments(backends: Backends, scope: Scope) -> list[str]:
-    return await reads.environments(backends.database, scope)
+    return await reads.list_environments(backends.database, scope)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_score_keys(backends: Backends, scope: Scope) -> list[str]:
-    return await names.of_kind(backends.database, scope, facets.SCORE_KEY)
+    return await names.list_names(backends.database, scope, facets.SCORE_KEY)
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -58,19 +62,19 @@ async def load_filter_offer(
     database, everything = backends.database, await resolve_slice(backends, scope)
 
     async def some(kind: str, most: int = MOST_LISTED + 1) -> list[str]:
-        return list(filter(_fits_a_form, await names.some(database, scope, kind, most)))
+        return list(filter(_fits_a_form, await names.find_some_names(database, scope, kind, most)))
 
     values = {
         name: await some(dimension.facet) for name, dimension in DIMENSIONS.items() if name != "release"
     }
     values["release"] = list(
-        filter(_fits_a_form, await releases.first_seen(database, everything, MOST_LISTED + 1))
+        filter(_fits_a_form, await releases.load_release_starts(database, everything, MOST_LISTED + 1))
     )
     added = [one.name for one in everything.evaluators if one.enabled]
     values["evaluator"] = sorted({*values["evaluator"], *added})
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
     async with database.snapshot(scope) as session:
-        labels = await failure_groups.labels(session, scope, failures)
+        labels = await failure_groups.load_titles(session, scope, failures)
         label_keys = await load_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
         is_profiling = await news.is_profiling(session, scope)
     values["failure"].sort(key=lambda name: labels.get(name, name))
@@ -90,8 +94,10 @@ async def load_filter_offer(
 async def find_filter_choices(backends: Backends, scope: Scope, name: str, holding: str) -> dict[str, str]:
     """Some values of a dimension that hold the text, each with what to call it."""
     if name == "failure":
-        return await failure_groups.holding(backends.database, scope, holding, MOST_LISTED)
-    found = await names.some(backends.database, scope, DIMENSIONS[name].facet, MOST_LISTED, holding)
+        return await failure_groups.find_titles_holding(backends.database, scope, holding, MOST_LISTED)
+    found = await names.find_some_names(
+        backends.database, scope, DIMENSIONS[name].facet, MOST_LISTED, holding
+    )
     return {value: value for value in found if _fits_a_form(value)}
 
 

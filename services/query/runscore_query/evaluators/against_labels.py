@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runscore_contracts.evaluators import TrialResult
 from runscore_contracts.labels import TrialAgainstLabels
-from runscore_contracts.measures import name_of
+from runscore_contracts.measures import measure_name
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.pairs import Pair, Paired
 
@@ -30,7 +30,7 @@ def compare_with_labels(
         result.session_id: float(value)
         for result in results
         for key, value in (result.scores or {}).items()
-        if name_of(evaluator, key) == paired.score and isinstance(value, int | float)
+        if measure_name(evaluator, key) == paired.score and isinstance(value, int | float)
     }
     before = [one for one in pairs if one.session_id in scores]
     after = [one._replace(score=scores[one.session_id]) for one in before]

@@ -5,7 +5,7 @@ from runscore_domain.errors import NoEvaluatorError, UnknownEvaluatorError
 from runscore_store.tables.evaluators import EvaluatorRow
 
 
-def chosen(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
+def choose_evaluators(evaluators: list[EvaluatorRow], named: list[str]) -> list[EvaluatorRow]:
     """Returns the named evaluators, or else all that are enabled. Raises if one is unknown or not enabled."""
     names = set(split_commas(named))
     if names - {one.name for one in evaluators}:

@@ -10,7 +10,7 @@ from runscore.judge import rubric as rubrics
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluators import EvaluatorChange, EvaluatorDetail, NewEvaluator, TrialRequest
 from runscore_contracts.labels import Check
-from runscore_contracts.measures import OF_LABELS
+from runscore_contracts.measures import LABEL_PREFIX
 from runscore_contracts.queries.base import write_url
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.queries.syntax import write_score_range
@@ -117,7 +117,7 @@ async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Respons
     form = await viewer.form()
     fields, trial = EvaluatorFields.from_form(form), None
     action, _, argument = form.get("do", "save").partition(":")
-    address: dict[str, Any] = {} if saved and saved.is_environments else {"url": fields.url}
+    address: dict[str, Any] = {} if saved and saved.is_configured_by_env else {"url": fields.url}
     if form.get("token", "").strip() or "forget_token" in form:
         address["token"] = form.get("token", "").strip() or None
     try:
@@ -157,7 +157,7 @@ async def _save(
         if (key := _agreement_parameters(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
             labelled = {
                 "evaluator": saved.name,
-                "score_filters": write_score_range(OF_LABELS + key),
+                "score_filters": write_score_range(LABEL_PREFIX + key),
                 "once": uuid4(),
             }
             return redirect(write_url("/backfill", labelled))

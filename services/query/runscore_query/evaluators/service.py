@@ -47,7 +47,7 @@ async def _describe_visible(backends: Backends, scope: Scope, rows: list[Evaluat
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def settings_of_each(backends: Backends, scope: Scope) -> dict[str, EvaluatorRow]:
+async def enabled_evaluators_by_name(backends: Backends, scope: Scope) -> dict[str, EvaluatorRow]:
     """Returns the enabled evaluators by name, for a page to say why a session has no score."""
     return {row.name: row for row in await backends.evaluators(scope) if row.enabled}
 
@@ -149,7 +149,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
     env_evaluator.refuse_to_create_or_delete(lane)
     await saved.delete_evaluator(backends.database, lane)
     await audit.note(backends.database, scope, "evaluator.deleted", name)
-    await backends.broker.forget(lane)
+    await backends.broker.delete_lane(lane)
     return Deleted(deleted=1)
 
 

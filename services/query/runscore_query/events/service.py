@@ -54,7 +54,7 @@ async def summarise_errors(backends: Backends, scope: Scope, query: EventFilter)
 @needs(Permission.EVENTS_READ)
 async def names_in_use(backends: Backends, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
     facet = kind if kind in facets.OF_EVENTS else DIMENSIONS[kind].facet
-    return await names.of_kind(backends.database, scope, facet, limit)
+    return await names.list_names(backends.database, scope, facet, limit)
 
 
 @needs(Permission.EVENTS_READ)

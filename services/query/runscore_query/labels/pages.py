@@ -23,7 +23,7 @@ from runscore_query.sessions.excerpts import pieces
 from runscore_query.sessions.lines import digest_of
 from runscore_query.sessions.view import View
 from runscore_query.web.formats import session_url
-from runscore_query.web.paths import SessionId, row_id
+from runscore_query.web.paths import PathText, row_id
 from runscore_query.web.refusals import REFUSALS, in_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
@@ -42,7 +42,7 @@ class LabelForm(BaseModel):
 
 @router.post("/sessions/{session_id}/labels")
 async def label_session(
-    session_id: SessionId, form: Annotated[LabelForm, Form()], viewer: SignedIn
+    session_id: PathText, form: Annotated[LabelForm, Form()], viewer: SignedIn
 ) -> Response:
     viewer.scope.require(Permission.LABELS_ADD)
     try:
@@ -64,7 +64,7 @@ async def label_session(
 
 @router.post("/sessions/{session_id}/labels/{label_id}/remove")
 async def remove_label(
-    session_id: SessionId, label_id: Annotated[RowNumber, Path()], viewer: SignedIn
+    session_id: PathText, label_id: Annotated[RowNumber, Path()], viewer: SignedIn
 ) -> Response:
     await viewer.call(service.take_back, label_id)
     return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
@@ -96,7 +96,7 @@ async def _set_up(
 
 async def _as_the_judge_is_asked(viewer: Viewer, score: str) -> dict[str, str]:
     name, _, key = score.partition("/")
-    evaluator = (await viewer.call(evaluators.settings_of_each)).get(name)
+    evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(name)
     if not (
         evaluator and evaluator.judge and (asked := Rubric.model_validate(evaluator.judge).criteria.get(key))
     ):

@@ -4,9 +4,9 @@ from pydantic import ValidationError
 
 from runscore_contracts.fields import reason_of
 from runscore_contracts.measures import (
+    LABEL_PREFIX,
     MAX_NAME_BYTES,
-    OF_LABELS,
-    Measure,
+    ListedMeasure,
     MeasureChange,
     MeasureDefinition,
     check_thresholds,
@@ -25,17 +25,17 @@ from runscore_store.slicing.resolving import load_label_keys
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def list_measures(backends: Backends, scope: Scope) -> list[Measure]:
+async def list_measures(backends: Backends, scope: Scope) -> list[ListedMeasure]:
     found = {
-        name: Measure(
+        name: ListedMeasure(
             name=name, kind="category" if facet == facets.CATEGORY_KEY else "number", defined_by=None
         )
         for facet in (facets.CATEGORY_KEY, facets.SCORE_KEY)
-        for name in await names.of_kind(backends.database, scope, facet)
+        for name in await names.list_names(backends.database, scope, facet)
     }
     async with backends.database.snapshot(scope) as session:
         for key in await load_label_keys(session, scope):
-            found[OF_LABELS + key] = Measure(name=OF_LABELS + key, kind="number", defined_by=None)
+            found[LABEL_PREFIX + key] = ListedMeasure(name=LABEL_PREFIX + key, kind="number", defined_by=None)
     found |= (await _catalogue(backends, scope)).definitions
     return [found[name] for name in sorted(found)]
 
@@ -43,7 +43,7 @@ async def list_measures(backends: Backends, scope: Scope) -> list[Measure]:
 @needs(Permission.DASHBOARDS_WRITE)
 async def define_measure(
     backends: Backends, scope: Scope, name: str, definition: MeasureDefinition
-) -> Measure:
+) -> ListedMeasure:
     _check_name(name)
     is_lower = definition.lower_is_better
     if is_lower is None:
@@ -53,9 +53,9 @@ async def define_measure(
         check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
     except ValueError as error:
         raise BadQueryError(str(error)) from None
-    await definitions.define(backends.database, scope, name, definition)
+    await definitions.store_definition(backends.database, scope, name, definition)
     defined = (await _catalogue(backends, scope)).definitions
-    return defined.get(name) or Measure(name=name, kind="number", defined_by=None)
+    return defined.get(name) or ListedMeasure(name=name, kind="number", defined_by=None)
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -64,7 +64,7 @@ async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str,
 
 
 @needs(Permission.DASHBOARDS_WRITE)
-async def change_measure(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> Measure:
+async def change_measure(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> ListedMeasure:
     """A new direction alone turns the thresholds round with it."""
     own = (await _catalogue(backends, scope)).set_by_people.get(name, {})
     given = wanted.model_dump(exclude_unset=True)

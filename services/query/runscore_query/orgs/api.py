@@ -30,7 +30,7 @@ serve(router.post("/orgs", status_code=201), service.create_org, "The instance a
 
 @router.get("/orgs/{slug}")
 async def get_org(
-    slug: str, backends: UsesBackends, scope: Scope = scope_for(service.get_org, of_the_slug=True)
+    slug: str, backends: UsesBackends, scope: Scope = scope_for(service.get_org, org_in_path=True)
 ) -> Org:
     return await service.get_org(backends, scope)
 
@@ -41,7 +41,7 @@ async def change_org(
     body: OrgChange,
     query: Annotated[DryRun, Query()],
     backends: UsesBackends,
-    scope: Scope = scope_for(service.change_org, of_the_slug=True),
+    scope: Scope = scope_for(service.change_org, org_in_path=True),
 ) -> ChangedOrg:
     """A new retention also needs `sessions:delete`. A dry run changes nothing, and says how much it would delete."""
     return await service.change_org(backends, scope, body, dry_run=query.dry_run)
@@ -49,7 +49,7 @@ async def change_org(
 
 @router.delete("/orgs/{slug}", dependencies=NO_INPUT)
 async def delete_org(
-    slug: str, backends: UsesBackends, scope: Scope = scope_for(service.delete_org, of_the_slug=True)
+    slug: str, backends: UsesBackends, scope: Scope = scope_for(service.delete_org, org_in_path=True)
 ) -> Deleted:
     """The instance admin's. Nothing of it can be reached from now on, and a scheduler then removes its data."""
     await service.delete_org(backends, scope)

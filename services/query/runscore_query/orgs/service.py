@@ -22,7 +22,7 @@ from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
 from runscore_domain.redaction.masking import redactor_for
 from runscore_runtime import sealing
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
@@ -55,7 +55,7 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
     # Its own record goes with it.
     await audit.note(backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug)
     for lane in lanes:
-        await backends.broker.forget(lane)
+        await backends.broker.delete_lane(lane)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -115,10 +115,10 @@ async def add_webhook(
     if not scope.is_instance_admin:
         rules.check_allowed(text, backends.settings.allowed_prefixes, "a webhook")
     secret = f"whsec_{base64.b64encode(randomness or secrets.token_bytes()).decode()}"
-    webhook_id, rest = UUID(bytes=digest_of(secret)[:16]), text.partition(url.netloc)[2]
+    webhook_id, rest = UUID(bytes=secret_digest(secret)[:16]), text.partition(url.netloc)[2]
     shown = f"{url.scheme}://{url.netloc.rpartition('@')[2]}/…{rest[len(rest) - min(len(rest) // 2, 4) :]}"
     sealed = sealing.seal(
-        backends.settings, sealing.webhook_of(scope.org_id, webhook_id), json.dumps([text, secret])
+        backends.settings, sealing.webhook_owner(scope.org_id, webhook_id), json.dumps([text, secret])
     )
     if await destinations.add(backends.database, scope, webhook_id, shown, sealed):
         await audit.note(backends.database, scope, "webhook.added", shown)

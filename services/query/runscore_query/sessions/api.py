@@ -8,7 +8,7 @@ from runscore_contracts.queries.changes import ReEvaluation
 from runscore_query.sessions import service
 from runscore_query.web.downloads import Room, transcript_file
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
-from runscore_query.web.paths import SessionId
+from runscore_query.web.paths import PathText
 from runscore_query.web.routes import serve
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
@@ -34,7 +34,7 @@ serve(
 
 @unprefixed.get("/sessions/{session_id}/export", response_model=EvalRequest)
 async def export_session(
-    session_id: SessionId,
+    session_id: PathText,
     backends: UsesBackends,
     room: Room,
     transcript: Literal["full", "folded", ""] = "full",
@@ -48,7 +48,7 @@ async def export_session(
 
 @unprefixed.post("/sessions/{session_id}/re-evaluate", status_code=202)
 async def re_evaluate_session(
-    session_id: SessionId,
+    session_id: PathText,
     query: Annotated[ReEvaluation, Query()],
     backends: UsesBackends,
     scope: Scope = scope_for(service.re_evaluate),

@@ -28,7 +28,7 @@ from runscore_query.sessions.view import OWN_PARAMETERS, View
 from runscore_query.web import formats
 from runscore_query.web.downloads import Download, Room, transcript_file
 from runscore_query.web.formats import session_url
-from runscore_query.web.paths import SessionId
+from runscore_query.web.paths import PathText
 from runscore_query.web.searching import Searched
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
@@ -58,7 +58,7 @@ async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         hits=await viewer.call(service.hits, page.sessions, query.search) if query.search else {},
         every_column=COLUMNS,
         shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
-        reasons=Reasons(await viewer.call(evaluators.settings_of_each)),
+        reasons=Reasons(await viewer.call(evaluators.enabled_evaluators_by_name)),
         grader=(await viewer.call(evaluations.load_grader)).over_results(
             standings.scored(one) for session in page.sessions for one in session.evaluators.values()
         ),
@@ -70,12 +70,12 @@ async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
 async def grid_as_csv(viewer: SignedIn) -> Response:
     query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
     keys, pages = await viewer.call(service.whole_slice, query)
-    names = split_commas(query.evaluator) or list(await viewer.call(evaluators.settings_of_each))
+    names = split_commas(query.evaluator) or list(await viewer.call(evaluators.enabled_evaluators_by_name))
     return Download("sessions.csv", "text/csv", spreadsheet.write(keys, names, pages))
 
 
 def _view(
-    session_id: SessionId,
+    session_id: PathText,
     viewer: SignedIn,
     at: RowNumber | None = None,
     find: Annotated[str, Query(max_length=MAX_PHRASE_CHARACTERS)] = "",
@@ -89,7 +89,7 @@ Viewed = Annotated[View, Depends(_view)]
 
 @router.get("/sessions/{session_id}")
 async def session_page(
-    session_id: SessionId,
+    session_id: PathText,
     viewer: SignedIn,
     view: Viewed,
     page: Annotated[int | None, Query(ge=1)] = None,
@@ -144,20 +144,20 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
         "results": results,
         "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
         "grader": (await viewer.call(evaluations.load_grader)).over_results(results),
-        "reasons": Reasons(await viewer.call(evaluators.settings_of_each)),
+        "reasons": Reasons(await viewer.call(evaluators.enabled_evaluators_by_name)),
         "citations": partial(citations, events=cited),
     }
 
 
 @router.get("/sessions/{session_id}/rail")
-async def session_rail(session_id: SessionId, viewer: SignedIn, view: Viewed) -> Response:
+async def session_rail(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     session = await viewer.call(service.get_session, session_id)
     return viewer.render("rail.html", session=session, view=view, rail=await _rail(viewer, session_id))
 
 
 @router.get("/sessions/{session_id}/events/{event_id}/{digest}")
 async def text_or_image(
-    session_id: SessionId, event_id: Annotated[RowNumber, Path()], digest: str, viewer: SignedIn
+    session_id: PathText, event_id: Annotated[RowNumber, Path()], digest: str, viewer: SignedIn
 ) -> Response:
     piece = await viewer.call(service.piece, session_id, event_id, digest)
     if isinstance(piece, str):
@@ -166,12 +166,12 @@ async def text_or_image(
 
 
 @router.get("/sessions/{session_id}/download")
-async def download_session(session_id: SessionId, viewer: SignedIn, room: Room) -> Response:
+async def download_session(session_id: PathText, viewer: SignedIn, room: Room) -> Response:
     return transcript_file(session_id, await viewer.call(service.export, session_id, room))
 
 
 @router.post("/sessions/{session_id}/evaluations")
-async def evaluate_again(session_id: SessionId, viewer: SignedIn, view: Viewed) -> Response:
+async def evaluate_again(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     """The form says which result it was shown, so that one that is sent twice is paid for once."""
     viewer.must_be_able_to(service.re_evaluate)
     form = await viewer.form()

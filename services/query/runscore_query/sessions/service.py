@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment
 from runscore_contracts.conversation.steps import Mark
-from runscore_contracts.dimensions import Source, columns_of
+from runscore_contracts.dimensions import Source, dimension_names_from
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.queries.changes import PruneQuery
 from runscore_contracts.queries.filters import SessionFilter
@@ -13,7 +13,7 @@ from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.searches import SoFar
-from runscore_query.evaluators.choosing import chosen
+from runscore_query.evaluators.choosing import choose_evaluators
 from runscore_query.sessions import graph, lines
 from runscore_query.sessions.graph import Graph
 from runscore_query.sessions.lines import Entry
@@ -34,7 +34,7 @@ from runscore_store.reports import new_failures as news
 
 _COUNT_PRUNABLE_UP_TO = 1000
 _COUNT_UP_TO = 10_000
-_COUNTED_BY_AN_INDEX = {"ts_from", "ts_to", *columns_of(Source.SESSION)}
+_COUNTED_BY_AN_INDEX = {"ts_from", "ts_to", *dimension_names_from(Source.SESSION)}
 # With any other filter, each session that is counted costs several look-ups.
 _LOOK_UP_TO = 1000
 
@@ -69,19 +69,23 @@ class Neighbours(NamedTuple):
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
-    return await reads.page(backends.database, await resolve_slice(backends, scope, query), query)
+    return await reads.list_sessions(backends.database, await resolve_slice(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def searched_page(
     backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
 ) -> tuple[SessionPage, SoFar | None]:
-    return await searching.page(backends.database, await resolve_slice(backends, scope, query), query, so_far)
+    return await searching.list_matches_so_far(
+        backends.database, await resolve_slice(backends, scope, query), query, so_far
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
-    return await reads.count(backends.database, await resolve_slice(backends, scope, query), most)
+    return await reads.count_sessions_up_to(
+        backends.database, await resolve_slice(backends, scope, query), most
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -90,7 +94,7 @@ async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: 
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     is_cut = False
     if query.search and not query.sort:
-        found, is_cut = await searching.count(
+        found, is_cut = await searching.count_matches_so_far(
             backends.database, await resolve_slice(backends, scope, query), most + 1
         )
     else:
@@ -128,18 +132,20 @@ async def whole_slice(
             )
             yield found.sessions
 
-    return await reads.score_keys(backends.database, await resolve_slice(backends, scope, query)), pages()
+    return await reads.list_commonest_score_keys(
+        backends.database, await resolve_slice(backends, scope, query)
+    ), pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def get_session(backends: Backends, scope: Scope, session_id: str) -> Session:
-    return await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
+    return await reads.get_session(backends.database, await resolve_slice(backends, scope), session_id)
 
 
 @needs(Permission.EVENTS_READ)
 async def get_session_without_results(backends: Backends, scope: Scope, session_id: str) -> Session:
     """Returns a session for someone who may read its run, and not its scores."""
-    session = await reads.get(backends.database, await resolve_slice(backends, scope), session_id)
+    session = await reads.get_session(backends.database, await resolve_slice(backends, scope), session_id)
     no_results: dict[str, object] = {
         "evaluators": {},
         "latest_evaluation": None,
@@ -151,7 +157,7 @@ async def get_session_without_results(backends: Backends, scope: Scope, session_
 @needs(Permission.EVALUATIONS_READ)
 async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, current: Session) -> Neighbours:
     slice = await resolve_slice(backends, scope, query)
-    return Neighbours(*await searching.neighbours(backends.database, slice, query.sort, current))
+    return Neighbours(*await searching.load_neighbour_ids(backends.database, slice, query.sort, current))
 
 
 @needs(Permission.EVENTS_READ)
@@ -222,15 +228,15 @@ async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: 
     database = backends.database
     # An unknown session is the first thing wrong.
     await transcripts.current_head(database, scope, session_id)
-    evaluators = chosen(await backends.evaluators(scope), named)
+    evaluators = choose_evaluators(await backends.evaluators(scope), named)
     for evaluator in evaluators if named else ():
         evaluator.sample_rate = 1
-    covering = await reads.covering(database, scope, session_id, evaluators)
+    covering = await reads.list_covering_evaluators(database, scope, session_id, evaluators)
     if not covering:
         outside = "its filters" if named else "every evaluator's filters or sample; name one with `evaluator`"
         raise ConflictError(f"the session is outside {outside}")
     jobs = await queueing.queue_on_request(database, scope, session_id, covering, current_traceparent())
-    backends.broker.soon(backends.broker.publish_jobs(jobs))
+    backends.broker.soon(backends.broker.publish(jobs))
 
 
 @needs(Permission.SESSIONS_DELETE)

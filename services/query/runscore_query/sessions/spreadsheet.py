@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from runscore_contracts import spreadsheets
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.limits import MAX_SCORE_COLUMNS
-from runscore_contracts.measures import name_of
+from runscore_contracts.measures import measure_name
 from runscore_contracts.sessions import Session
 
 _OF_SESSION = (
@@ -45,7 +45,7 @@ async def write(
     has_more, keys = len(keys) > MAX_SCORE_COLUMNS, sorted(keys[:MAX_SCORE_COLUMNS])
     each = sorted({*evaluators, *(evaluator for evaluator, _ in keys)})
     each = [] if each == [DEFAULT_EVALUATOR] else each
-    headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{name_of(*key)}" for key in keys)]
+    headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{measure_name(*key)}" for key in keys)]
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
     headings += [*_OF_ITS_RUN, *[f"scores past the limit of {MAX_SCORE_COLUMNS} columns"] * has_more]
     in_columns = set(keys)
@@ -74,7 +74,7 @@ def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list
 
 def _others(session: Session, in_columns: set[tuple[str, str]]) -> dict[str, object]:
     return {
-        name_of(name, key): value
+        measure_name(name, key): value
         for name, standing in session.evaluators.items()
         for key, value in ((standing.latest and standing.latest.scores) or {}).items()
         if (name, key) not in in_columns

@@ -8,7 +8,7 @@ from runscore_domain.permissions import known
 from runscore_query.signing_in import service
 from runscore_query.web.cookies import is_secure
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_runtime.auth.bearer import TERMINALS_COOKIE, AnyHolder, Secret, scope_of
+from runscore_runtime.auth.bearer import TERMINALS_COOKIE, AnyHolder, Secret, scope_from_headers
 from runscore_runtime.backends import UsesBackends
 
 router = APIRouter(prefix="/auth", tags=["signing in"], route_class=SmallBodyRoute)
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/auth", tags=["signing in"], route_class=SmallBodyRou
 @router.get("/introspect")
 async def introspect(request: Request, holder: AnyHolder) -> Introspection:
     """What the key that asks may do."""
-    scope = scope_of(holder, request.headers)
+    scope = scope_from_headers(holder, request.headers)
     allowed = known(scope.permissions)
     return Introspection(valid=True, key_id=holder.id, name=holder.name, org=scope.slug, permissions=allowed)
 
@@ -27,7 +27,7 @@ async def create_sign_in_link(
     request: Request, holder: AnyHolder, backends: UsesBackends, body: LinkRequest | None = None
 ) -> SignInLink:
     """A link that signs one browser in, within an hour: as whoever asks, or as the member with this address."""
-    scope = scope_of(holder, request.headers)
+    scope = scope_from_headers(holder, request.headers)
     if body and body.email:
         return SignInLink(path=await service.link_for(backends, scope, body.email))
     return SignInLink(path=await backends.keyring.new_link(holder))

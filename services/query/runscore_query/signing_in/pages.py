@@ -79,9 +79,9 @@ async def sign_in_page(
     form, keyring = SignInForm(next=next, token=token), backends.keyring
     if not token:
         return _page(backends, form)
-    if holder := await keyring.of_token(token, Token.LINK):
+    if holder := await keyring.holder_for_token(token, Token.LINK):
         return _page(backends, form, link_is_for=holder.name)
-    if await keyring.of_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
+    if await keyring.holder_for_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
         return redirect(_local(next))
     return _page(backends, form, UnauthenticatedError("That link has been used, or has expired."))
 

@@ -12,7 +12,7 @@ from uuid import UUID
 from runscore_contracts.people import Membership, WhoAmI
 from runscore_domain.errors import ConflictError, NotFoundError, UnauthenticatedError
 from runscore_query.signing_in import mail
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
@@ -32,7 +32,7 @@ class Admitted(NamedTuple):
 def _digest_of_code(backends: Backends, email: str, code: str) -> bytes:
     """With SECRET_KEY in it, a copy of the database does not give away a code by a million guesses."""
     key = backends.settings.secret_key
-    return digest_of(f"{key.get_secret_value() if key else ''} {email} {code}")
+    return secret_digest(f"{key.get_secret_value() if key else ''} {email} {code}")
 
 
 async def ask_for_code(backends: Backends, email: str, request_id: UUID) -> Callable[[], Awaitable[None]]:
@@ -41,10 +41,10 @@ async def ask_for_code(backends: Backends, email: str, request_id: UUID) -> Call
         raise ConflictError(
             "this Runscore mails no codes, since SMTP_URL is not set; use a key, or ask for a link"
         )
-    holder, code = await backends.keyring.of_address(email), f"{secrets.randbelow(10**6):06}"
+    holder, code = await backends.keyring.holder_for_email(email), f"{secrets.randbelow(10**6):06}"
     digest = _digest_of_code(backends, email, code)
     is_new = await codes.add(
-        backends.database, request_id, digest_of(email), digest, holder.id if holder else None
+        backends.database, request_id, secret_digest(email), digest, holder.id if holder else None
     )
 
     async def send() -> None:
@@ -55,42 +55,42 @@ async def ask_for_code(backends: Backends, email: str, request_id: UUID) -> Call
 
 
 async def _admitted(backends: Backends, token: str, kind: Token, otherwise: str) -> Admitted:
-    if holder := await backends.keyring.of_token(token, kind):
+    if holder := await backends.keyring.holder_for_token(token, kind):
         return Admitted(token, holder)
     raise UnauthenticatedError(otherwise)
 
 
 async def by_code(backends: Backends, email: str, code: str, nonce: UUID, kind: Token) -> Admitted:
-    token = digest_of(f"{nonce} {email} {code}").hex()
+    token = secret_digest(f"{nonce} {email} {code}").hex()
     digest = _digest_of_code(backends, email, code)
-    await codes.exchange(backends.database, digest_of(email), digest, digest_of(token), kind)
+    await codes.exchange(backends.database, secret_digest(email), digest, secret_digest(token), kind)
     return await _admitted(backends, token, kind, "That code is wrong, has been used, or has expired.")
 
 
 async def by_link(backends: Backends, link: str, nonce: UUID) -> Admitted:
-    token = digest_of(f"{nonce} {link}").hex()
-    await sign_ins.exchange_link(backends.database, digest_of(link), digest_of(token))
+    token = secret_digest(f"{nonce} {link}").hex()
+    await sign_ins.exchange_link(backends.database, secret_digest(link), secret_digest(token))
     return await _admitted(backends, token, Token.BROWSER, "That link has been used, or has expired.")
 
 
 async def by_key(backends: Backends, key: str) -> Admitted:
-    if holder := await backends.keyring.of_key(digest_of(key)):
+    if holder := await backends.keyring.holder_for_key(secret_digest(key)):
         return Admitted(await backends.keyring.new_token(holder, Token.BROWSER), holder)
     raise UnauthenticatedError("That key is not valid.")
 
 
 async def by_verified_address(backends: Backends, email: str) -> Admitted:
-    if holder := await backends.keyring.of_address(email):
+    if holder := await backends.keyring.holder_for_email(email):
         return Admitted(await backends.keyring.new_token(holder, Token.BROWSER), holder)
     raise UnauthenticatedError(f"{email} is not a member here. Ask an admin to add you.")
 
 
 @needs(instance_admin=True)
 async def link_for(backends: Backends, scope: Scope, email: str, token: str | None = None) -> str:
-    holder = await backends.keyring.of_address(email)
+    holder = await backends.keyring.holder_for_email(email)
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
-    if not (token and await backends.keyring.of_token(token, Token.LINK)):
+    if not (token and await backends.keyring.holder_for_token(token, Token.LINK)):
         await audit.note(backends.database, scope, "member.link_made", email)
     return await backends.keyring.new_link(holder, token)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runscore_contracts.dimensions import COMPARED
-from runscore_contracts.measures import OF_LABELS, OF_RUNS
+from runscore_contracts.measures import LABEL_PREFIX, RUN_FACTS
 
 MOST_LISTED = 30
 """A dimension with more values gets a search box in place of a list."""
@@ -24,7 +24,9 @@ class Offer:
 
     @property
     def measures(self) -> list[str]:
-        return list(dict.fromkeys([*self.scores, *(OF_LABELS + key for key in self.label_keys), *OF_RUNS]))
+        return list(
+            dict.fromkeys([*self.scores, *(LABEL_PREFIX + key for key in self.label_keys), *RUN_FACTS])
+        )
 
     @property
     def groupings(self) -> list[str]:

@@ -10,10 +10,9 @@ from pydantic import AfterValidator
 from runscore_contracts.fields import refuse_nul
 from runscore_domain.errors import NotFoundError
 
-SessionId = Annotated[
+PathText = Annotated[
     str, Path(description="URL-encoded, `/` too."), AfterValidator(lambda raw: refuse_nul(unquote(raw)))
 ]
-PathText = Annotated[str, Path(), AfterValidator(refuse_nul)]
 
 
 def row_id(text: str, kind: str) -> UUID:

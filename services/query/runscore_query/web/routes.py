@@ -9,7 +9,7 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from runscore_contracts.queries import base
-from runscore_query.web.paths import PathText, SessionId, row_id
+from runscore_query.web.paths import PathText, row_id
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import UsesBackends
@@ -58,4 +58,4 @@ def serve(
 def _from_request(name: str, kind: Any) -> Any:
     if issubclass(kind, BaseModel):
         return Annotated[kind, Query()] if issubclass(kind, base.Query) else kind
-    return SessionId if name == "session_id" else str if kind is UUID else PathText
+    return str if kind is UUID else PathText

@@ -77,7 +77,7 @@ _templates.globals |= {
     "side_in_words": side_in_words,
     "windows": WINDOWS,
     "pair": write_pair,
-    "measure": measures.name_of,
+    "measure": measures.measure_name,
     "pill_of": standings.pill,
 }
 _templates.filters |= {
@@ -164,7 +164,7 @@ class Viewer:
 async def _viewer_anywhere(request: Request, backends: UsesBackends) -> Viewer:
     """Checks the CSRF token of every POST, so that no page can forget to."""
     token, asked_for = cookies.read(request, cookies.SIGN_IN), request.state.slug
-    if (holder := await backends.keyring.of_token(token, Token.BROWSER, asked_for)) is None:
+    if (holder := await backends.keyring.holder_for_token(token, Token.BROWSER, asked_for)) is None:
         raise UnauthenticatedError("sign in first")
     choices = asked_for, cookies.read(request, cookies.ORG), DEFAULT_SLUG, *holder.standings
     scope = holder.scope_in(next(slug for slug in choices if slug in holder.standings))

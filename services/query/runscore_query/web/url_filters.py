@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
-from runscore_contracts.measures import OF_RUNS
+from runscore_contracts.measures import RUN_FACTS
 from runscore_contracts.queries.base import Query, write_url
 from runscore_contracts.queries.syntax import (
     Grouping,
@@ -305,5 +305,5 @@ def _describe(name: str, value: str) -> str:
                 for sign, bound in (("≥", low), ("≤", high))
                 if formats.is_number(bound)
             ]
-            return f"{word_for(key) if key in OF_RUNS else key} {' and '.join(limits) or 'has a number'}"
+            return f"{word_for(key) if key in RUN_FACTS else key} {' and '.join(limits) or 'has a number'}"
     return value

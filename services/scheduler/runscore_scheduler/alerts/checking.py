@@ -65,8 +65,8 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
             raise
         except Exception as error:
             errors[board.id] = error
-    destinations = await webhooks.destinations_of(backends, scope)
-    write = partial(webhooks.write_body, webhooks.home_of(backends.settings, scope.slug))
+    destinations = await webhooks.load_destination_ids(backends, scope)
+    write = partial(webhooks.write_body, webhooks.org_home_url(backends.settings, scope.slug))
     await writes.apply(database, scope, checks, set(errors), destinations, write)
     return list(errors.values())
 

@@ -15,7 +15,7 @@ from runscore_contracts.alerts import Alert, Ending
 from runscore_contracts.proxies import proxy_for
 from runscore_domain.errors import UnavailableError
 from runscore_runtime import sealing
-from runscore_runtime.auth.keyring import digest_of
+from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings, webhook_key
@@ -45,10 +45,10 @@ def _env_destinations(settings: Settings, org_id: int) -> dict[bytes, _Destinati
         return {}
     signer = Signer(webhook_key(settings.alert_webhook_secret))
     urls = settings.alert_webhook_urls.get_secret_value().split(",")
-    return {digest_of(url): _Destination(url, signer) for url in urls}
+    return {secret_digest(url): _Destination(url, signer) for url in urls}
 
 
-async def destinations_of(backends: Backends, scope: Scope) -> list[bytes]:
+async def load_destination_ids(backends: Backends, scope: Scope) -> list[bytes]:
     own = await destinations.every(backends.database, scope)
     return [*_env_destinations(backends.settings, scope.org_id), *(row.id.bytes for row in own)]
 
@@ -57,13 +57,13 @@ async def _load_destinations(backends: Backends, org_id: int) -> dict[bytes, _De
     found = _env_destinations(backends.settings, org_id)
     for row in await destinations.every(backends.database, Scope(org_id)):
         url, secret = json.loads(
-            sealing.unseal(backends.settings, sealing.webhook_of(org_id, row.id), row.sealed)
+            sealing.unseal(backends.settings, sealing.webhook_owner(org_id, row.id), row.sealed)
         )
         found[row.id.bytes] = _Destination(url, Signer(secret))
     return found
 
 
-def home_of(settings: Settings, slug: str) -> str | None:
+def org_home_url(settings: Settings, slug: str) -> str | None:
     return settings.public_url and f"{settings.public_url}/{slug}"
 
 
@@ -103,7 +103,9 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
 
     async def send_test(asked: drills.Asked) -> None:
         words = f"This is a test of the alerts on {asked.dashboard_name}."
-        body = _json_body(home_of(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"})
+        body = _json_body(
+            org_home_url(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"}
+        )
         posts = [
             _post_for_status(to, uuid4(), body)
             for to in (await _load_destinations(backends, asked.org_id)).values()

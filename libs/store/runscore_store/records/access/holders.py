@@ -55,7 +55,7 @@ class Holder:
         )
 
 
-async def of_key(database: Database, digest: bytes) -> Holder | None:
+async def holder_for_key(database: Database, digest: bytes) -> Holder | None:
     async with database.connection() as connection:
         row = await connection.fetchrow(_OF_A_KEY, digest)
     if row is None:

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from operator import attrgetter
 
-from runscore_contracts.dimensions import Source, columns_of, trait, values_among
+from runscore_contracts.dimensions import Source, dimension_names_from, trait, trait_values
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
 
-_AS_THEY_ARE = (*columns_of(Source.SESSION), "started_at")
+_AS_THEY_ARE = (*dimension_names_from(Source.SESSION), "started_at")
 _TAGS = f"(SELECT array_agg(one) FROM unnest(s.traits) AS one WHERE starts_with(one, '{trait('tag', '')}'))"
 
 COLUMNS = ", ".join([*_AS_THEY_ARE, "tags"])
@@ -24,7 +24,7 @@ _plain_values = attrgetter(*_AS_THEY_ARE)
 
 def of(facts: SessionFacts) -> object:
     """While this stays equal, the copies hold."""
-    return _plain_values(facts), values_among(facts.traits, "tag")
+    return _plain_values(facts), trait_values(facts.traits, "tag")
 
 
 async def renew(connection: Connection, org_id: int, session_ids: Collection[str]) -> None:

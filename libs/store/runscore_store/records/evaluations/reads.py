@@ -6,33 +6,35 @@ from sqlmodel import col, select
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
 from runscore_contracts.queries.lists import EvaluationQuery
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import page_of
+from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
-from runscore_store.records.cursors import place_of
+from runscore_store.records.cursors import load_cursor_position
 from runscore_store.slicing.operators import is_listed
 from runscore_store.slicing.selecting import result_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
 
 
-async def page(database: Database, slice: Slice, query: EvaluationQuery) -> EvaluationPage:
+async def list_evaluations(database: Database, slice: Slice, query: EvaluationQuery) -> EvaluationPage:
     order = col(EvaluationRow.completed_at), col(EvaluationRow.position)
     where = result_conditions(slice)
     async with database.snapshot(slice.scope) as session:
         if query.cursor is not None:
-            where.append(tuple_(*order) < await place_of(session, slice.scope, *order, query.cursor))
+            where.append(
+                tuple_(*order) < await load_cursor_position(session, slice.scope, *order, query.cursor)
+            )
         found = await session.exec(
             select(EvaluationRow)
             .where(*where)
             .order_by(*(key.desc() for key in order))
             .limit(query.limit + 1)
         )
-        rows, cursor = page_of(found.all(), query.limit, lambda row: row.position)
+        rows, cursor = split_page(found.all(), query.limit, lambda row: row.position)
     evaluations = [Evaluation.model_validate(row, from_attributes=True) for row in rows]
     return EvaluationPage(evaluations=evaluations, next_cursor=cursor)
 
 
-async def environments(database: Database, scope: Scope) -> list[str]:
+async def list_environments(database: Database, scope: Scope) -> list[str]:
     """Hops through the index from one name to the next, rather than reading every row."""
     lowest = select(func.min(EvaluationRow.environment).label("name")).where(
         EvaluationRow.org_id == scope.org_id, is_listed(EvaluationRow.started_at)
@@ -44,7 +46,7 @@ async def environments(database: Database, scope: Scope) -> list[str]:
         return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
 
 
-async def count(database: Database, slice: Slice, most: int) -> int:
+async def count_evaluations(database: Database, slice: Slice, most: int) -> int:
     found = select(EvaluationRow.position).where(*result_conditions(slice))
     async with database.snapshot(slice.scope) as session:
         return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()

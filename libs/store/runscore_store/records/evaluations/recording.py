@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from runscore_contracts.dimensions import Source, columns_of, dimensions_of
+from runscore_contracts.dimensions import Source, dimension_names_from, dimensions_from
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.measures import name_of
+from runscore_contracts.measures import measure_name
 from runscore_contracts.messages import Lane
 from runscore_domain import facets
 from runscore_domain.next_step import Result
@@ -52,7 +52,7 @@ WITH given AS (
            ), false)
     FROM job JOIN given USING (id) JOIN session s USING (session_id) LEFT JOIN superseded USING (session_id)
     ORDER BY given.turn
-    RETURNING {", ".join(["position", "evaluation_id", *columns_of(Source.EVALUATION)])}
+    RETURNING {", ".join(["position", "evaluation_id", *dimension_names_from(Source.EVALUATION)])}
 ), numbers AS (
     INSERT INTO scores (evaluation, ordinal, key, value, bin)
     SELECT position, ordinal, key, value, bin FROM evaluation
@@ -84,7 +84,9 @@ async def record_results(
         (lease.job_id, lease.fence, post_ms, *_result_columns(result)) for lease, result, post_ms in results
     ]
     measured = {
-        lease.job_id: {name_of(lane.evaluator, key): value for key, value in (result.scores or {}).items()}
+        lease.job_id: {
+            measure_name(lane.evaluator, key): value for key, value in (result.scores or {}).items()
+        }
         for lease, result, _ in results
     }
     numbers = {lease.job_id: numbers_in(measured[lease.job_id]) for lease, _, _ in results}
@@ -99,7 +101,7 @@ async def record_results(
     used: list[tuple[str, str | None]] = []
     categories = []
     for row in recorded:
-        used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_of(Source.EVALUATION)]
+        used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_from(Source.EVALUATION)]
         used += [(facets.SCORE_KEY, key) for key in numbers[row["evaluation_id"]]]
         for ordinal, (key, text) in enumerate(categories_in(measured[row["evaluation_id"]]).items(), 1):
             used.append((facets.CATEGORY_KEY, key))
@@ -108,7 +110,7 @@ async def record_results(
             used += [(facets.DEFAULTS_KEY, key) for key in measured[row["evaluation_id"]] if "/" in key]
     if categories:
         await connection.execute(_RECORD_CATEGORIES, *zip(*categories, strict=True))
-    await names.note(connection, lane.org_id, used)
+    await names.note_names(connection, lane.org_id, used)
     return [row["evaluation_id"] for row in recorded]
 
 

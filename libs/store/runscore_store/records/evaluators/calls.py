@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import Trouble
 from runscore_contracts.status import EvaluatorStatus
-from runscore_domain.admission import Budget
+from runscore_domain.admission import CallBudget
 from runscore_domain.health import bad_share_after
 from runscore_store.database.connections import Database
 
-BUDGET_COLUMNS = ", ".join(Budget._fields)
+BUDGET_COLUMNS = ", ".join(CallBudget._fields)
 
 _READ = f"""
 SELECT runscore_now(), bad_share, {BUDGET_COLUMNS} FROM evaluators
@@ -61,7 +61,7 @@ async def store_call_report(
         if (row := await connection.fetchrow(_READ, *lane, revision)) is None:
             return
         now, bad_share, *fields = row
-        budget = Budget(*fields)
+        budget = CallBudget(*fields)
 
         def moment(at: float | None) -> datetime | None:
             return None if at is None else now - timedelta(seconds=monotonic_now - at)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from runscore_store.database.connections import Connection, Database, Pace
-from runscore_store.database.scope import ENVIRONMENTS_LANE
+from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.tables.scheduling import DUE_WHEN_IDLE
 
 _LOCK_CLASS = "'evaluators'::regclass::oid"
@@ -50,15 +50,15 @@ RETURNING on_since IS DISTINCT FROM off_since
 
 async def store_endpoint(connection: Connection, endpoint: str | None) -> bool:
     """Puts `endpoint` in place of one that no scheduler holds. Returns whether any scheduler holds an endpoint."""
-    ((any_is_held, stored_is_held),) = await connection.fetch(_READ_HELD, *ENVIRONMENTS_LANE)
+    ((any_is_held, stored_is_held),) = await connection.fetch(_READ_HELD, *ENV_EVALUATOR_LANE)
     if endpoint and not stored_is_held:
-        await connection.execute(_TURN_ON, *ENVIRONMENTS_LANE, endpoint)
+        await connection.execute(_TURN_ON, *ENV_EVALUATOR_LANE, endpoint)
     return bool(any_is_held)
 
 
 async def disable(connection: Connection) -> bool:
     """Returns whether the evaluator had been enabled."""
-    return bool(await connection.fetchval(_TURN_OFF, *ENVIRONMENTS_LANE))
+    return bool(await connection.fetchval(_TURN_OFF, *ENV_EVALUATOR_LANE))
 
 
 @asynccontextmanager

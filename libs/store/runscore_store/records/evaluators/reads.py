@@ -87,8 +87,8 @@ def _describe_evaluator(row: EvaluatorRow, jobs: JobCounts, now: datetime) -> Ev
     return Evaluator(
         **row.model_dump(),
         url=row.endpoint,
-        is_environments=row.is_environments,
-        has_token=None if row.is_environments else row.sealed_token is not None,
+        is_configured_by_env=row.is_configured_by_env,
+        has_token=None if row.is_configured_by_env else row.sealed_token is not None,
         health=assess_health(HealthSigns(*(getattr(row, name) for name in HealthSigns._fields)), jobs, now),
         jobs=jobs,
     )

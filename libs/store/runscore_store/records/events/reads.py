@@ -16,9 +16,9 @@ from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_domain.errors import BadQueryError
 from runscore_domain.searches import SoFar
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import Part, page_of
+from runscore_store.database.paging import ListPart, split_page
 from runscore_store.database.scope import Scope
-from runscore_store.records.cursors import place_of
+from runscore_store.records.cursors import load_cursor_position
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import committed_up_to
 from runscore_store.records.stepping import Walk
@@ -38,7 +38,7 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query)
         if query.cursor is not None:
-            last = await place_of(session, scope, *keys, query.cursor)
+            last = await load_cursor_position(session, scope, *keys, query.cursor)
             where.append(tuple_(*keys) > last if ascending else tuple_(*keys) < last)
         return await _fetch(
             session, where, [key.asc() if ascending else key.desc() for key in keys], query.limit
@@ -61,9 +61,9 @@ async def searched_page(
             keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP
         ).some(
             session,
-            Part(
+            ListPart(
                 query.limit + 1 - len(earlier),
-                None if cursor is None else await place_of(session, scope, *keys, cursor),
+                None if cursor is None else await load_cursor_position(session, scope, *keys, cursor),
             ),
             is_resumed=bool(so_far.reached),
         )
@@ -135,7 +135,7 @@ async def _fetch(
     sized = select(EventRow.id, WHOLE_SIZE).where(*where)
     found = (await session.exec(sized.order_by(*order).limit(limit + 1))).all()
     fitting = sum(total <= MAX_TRANSCRIPT_BYTES for total in accumulate(size for _, size in found))
-    ids, cursor = page_of([row[0] for row in found], min(limit, max(fitting, 1)), int)
+    ids, cursor = split_page([row[0] for row in found], min(limit, max(fitting, 1)), int)
     rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)).order_by(*order))).all()
     await parts.fill_in(session, rows)
     return rows, cursor

@@ -133,8 +133,8 @@ async def append(
         used.update(_names_in(new, list(changes.values())))
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
-    await failure_groups.note(connection, scope.org_id, [change.facts for change in failing], faults)
-    await names.note(connection, scope.org_id, used)
+    await failure_groups.note_failures(connection, scope.org_id, [change.facts for change in failing], faults)
+    await names.note_names(connection, scope.org_id, used)
     return ended
 
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from runscore_contracts.dimensions import Source, dimensions_of, values_among
+from runscore_contracts.dimensions import Source, dimensions_from, trait_values
 from runscore_contracts.queries.syntax import values_by_key, write_pair
 from runscore_domain import facets
 from runscore_domain.profiles import OTHER_NAME
@@ -35,10 +35,10 @@ _BY_THE_INDEX_OF_KEYS = (
 )
 
 _USES = {
-    **{one.facet: _Use(one.name, "sessions", _RECENT_SESSIONS) for one in dimensions_of(Source.SESSION)},
+    **{one.facet: _Use(one.name, "sessions", _RECENT_SESSIONS) for one in dimensions_from(Source.SESSION)},
     **{
         one.facet: _Use(one.name, "evaluations", _RECENT_EVALUATIONS)
-        for one in dimensions_of(Source.EVALUATION)
+        for one in dimensions_from(Source.EVALUATION)
     },
     # Last, because a session's environment is also one of its events'.
     **{column: _Use(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
@@ -121,13 +121,13 @@ async def _forget_traits(connection: Connection, org_id: int, traits: list[str])
     await connection.execute(_WAIT_FOR_WRITERS)
     traits = await unused(traits, _AMONG_ALL)
     for name in facets.OF_TRAITS:
-        await connection.execute(_FORGET, org_id, name, values_among(traits, name))
-    keys = list(values_by_key(values_among(traits, "tag")))
+        await connection.execute(_FORGET, org_id, name, trait_values(traits, name))
+    keys = list(values_by_key(trait_values(traits, "tag")))
     await connection.execute(
         _FORGET_TAG_KEYS, org_id, facets.TAG_KEY, keys, [write_pair(key, "") for key in keys]
     )
     forget_groups = "DELETE FROM failure_groups WHERE org_id = $1 AND id = ANY($2)"
-    await connection.execute(forget_groups, org_id, values_among(traits, "failure"))
+    await connection.execute(forget_groups, org_id, trait_values(traits, "failure"))
 
 
 async def _unused(

@@ -7,7 +7,7 @@ from sqlalchemy import exists, true
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.dimensions import Source, dimensions_of, values_among
+from runscore_contracts.dimensions import Source, dimensions_from, trait_values
 from runscore_contracts.queries.syntax import read_pair
 from runscore_domain import facets, phrases
 from runscore_domain.session_facts import SessionFacts
@@ -22,7 +22,7 @@ ON CONFLICT DO NOTHING
 """
 
 
-async def note(connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]) -> None:
+async def note_names(connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]) -> None:
     """Each is a kind and a value."""
     rows = [
         (kind, hashlib.blake2b(value.encode(), digest_size=16).hexdigest(), value)
@@ -36,11 +36,11 @@ async def note(connection: Connection, org_id: int, names: Iterable[tuple[str, s
 def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
     """Those that their events do not give."""
     found = [
-        (one.facet, getattr(facts, one.name)) for one in dimensions_of(Source.SESSION) for facts in sessions
+        (one.facet, getattr(facts, one.name)) for one in dimensions_from(Source.SESSION) for facts in sessions
     ]
     traits = {one for facts in sessions for one in facts.traits}
-    found += [(name, value) for name in facets.OF_TRAITS for value in values_among(traits, name)]
-    return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in values_among(traits, "tag")]
+    found += [(name, value) for name in facets.OF_TRAITS for value in trait_values(traits, name)]
+    return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in trait_values(traits, "tag")]
 
 
 async def load_names(session: AsyncSession, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
@@ -57,12 +57,14 @@ async def has_any_name(session: AsyncSession, scope: Scope, kind: str) -> bool:
     )
 
 
-async def of_kind(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+async def list_names(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
     async with database.snapshot(scope) as session:
         return await load_names(session, scope, kind, limit)
 
 
-async def some(database: Database, scope: Scope, kind: str, most: int, holding: str = "") -> list[str]:
+async def find_some_names(
+    database: Database, scope: Scope, kind: str, most: int, holding: str = ""
+) -> list[str]:
     """Any so many, sorted. There may be too many to sort them all first."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
     async with database.snapshot(scope) as session:

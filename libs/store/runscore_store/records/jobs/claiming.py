@@ -7,7 +7,7 @@ from uuid import UUID
 
 from runscore_contracts.messages import JobDue, Lane
 from runscore_contracts.states import JobStatus
-from runscore_domain.admission import SLOWED_FOR_SECS, Budget
+from runscore_domain.admission import SLOWED_FOR_SECS, CallBudget
 from runscore_domain.next_step import JobProgress
 from runscore_store.database.connections import Connection, Database
 from runscore_store.records.evaluators.calls import BUDGET_COLUMNS
@@ -157,7 +157,7 @@ class Claimant:
             )
             if is_behind_live_jobs:
                 return Claims(rest_secs=_WAIT_BEHIND_LIVE_JOBS_SECS)
-            budget = Budget(*row)
+            budget = CallBudget(*row)
             room = budget.room(len(messages), calls_open, now)
             found = await self._lease_due_jobs(connection, messages, room) if room else {}
             if found:

@@ -7,7 +7,7 @@ from runscore_contracts.queries.lists import JobQuery
 from runscore_contracts.states import JobStatus
 from runscore_contracts.status import Backlog
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import page_of
+from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.slicing.resolving import name_conditions
 from runscore_store.tables.jobs import JOB_COUNTS, JobRow
@@ -32,7 +32,7 @@ async def load_backlog(database: Database, scope: Scope | None) -> Backlog:
     return Backlog(**row)
 
 
-async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
+async def list_jobs(database: Database, scope: Scope, query: JobQuery) -> JobPage:
     """Lists the oldest jobs first, since those are the ones to worry about."""
     async with database.snapshot(scope) as session:
         where = await name_conditions(session, scope, JobRow, query, "session_id", "evaluator")
@@ -42,5 +42,5 @@ async def page(database: Database, scope: Scope, query: JobQuery) -> JobPage:
         found = await session.exec(
             select(JobRow).where(*where).order_by(col(JobRow.position)).limit(query.limit + 1)
         )
-        rows, cursor = page_of(found.all(), query.limit, lambda row: row.position)
+        rows, cursor = split_page(found.all(), query.limit, lambda row: row.position)
     return JobPage(jobs=[Job.model_validate(row, from_attributes=True) for row in rows], next_cursor=cursor)

@@ -26,7 +26,7 @@ class TakenStep(NamedTuple):
     """How long the call took, if it was a POST."""
 
 
-class Written(Enum):
+class WriteOutcome(Enum):
     RECORDED = auto()
     WITHDRAWN = auto()
     LOST = auto()
@@ -52,9 +52,9 @@ def _redact_result(result: Result, redactor: Redactor) -> Result:
     )
 
 
-async def write(
+async def write_steps(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
-) -> list[Written | float]:
+) -> list[WriteOutcome | float]:
     """Returns for each step what became of it, or for a job that goes on, the seconds until it is due again."""
     async with database.transaction() as connection:
         locked = await lock(connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait)
@@ -66,21 +66,21 @@ async def write(
             results = [
                 (lease, _redact_result(result, redactor), post_ms) for lease, result, post_ms in results
             ]
-        written: dict[UUID, Written | float] = {}
+        written: dict[UUID, WriteOutcome | float] = {}
         written.update(await leases.reschedule_jobs(connection, going_on))
         written.update(await leases.hand_back_jobs(connection, unused))
         probes = [lease for lease, step, _ in ours if isinstance(step, Withdraw)]
-        written.update(dict.fromkeys(await leases.withdraw_jobs(connection, probes), Written.WITHDRAWN))
+        written.update(dict.fromkeys(await leases.withdraw_jobs(connection, probes), WriteOutcome.WITHDRAWN))
         written.update(
-            dict.fromkeys(await recording.record_results(connection, lane, results), Written.RECORDED)
+            dict.fromkeys(await recording.record_results(connection, lane, results), WriteOutcome.RECORDED)
         )
         recorded = [(lease, result) for lease, result, _ in results if lease.job_id in written]
         await feeding.add_results_to_progress(
             connection, lane, recorded, await recoveries.add_recoverable_failures(connection, lane, recorded)
         )
 
-    def outcome(lease: Lease) -> Written | float:
+    def outcome(lease: Lease) -> WriteOutcome | float:
         is_busy = not wait and lease.head.session_id not in locked
-        return Written.BUSY if is_busy else written.get(lease.job_id, Written.LOST)
+        return WriteOutcome.BUSY if is_busy else written.get(lease.job_id, WriteOutcome.LOST)
 
     return [outcome(one.lease) for one in taken]

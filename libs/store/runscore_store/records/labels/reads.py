@@ -8,7 +8,7 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.labels import Label, LabelPage
 from runscore_contracts.queries.labels import LabelFilter, LabelQuery
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import page_of
+from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.tables.labels import LabelRow
 from runscore_store.tables.sessions import SessionRow
@@ -30,7 +30,7 @@ async def page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage
     listed = select(LabelRow).where(*matching(scope, query), LabelRow.id > (query.cursor or 0))
     async with database.snapshot(scope) as session:
         found = (await session.exec(listed.order_by(col(LabelRow.id)).limit(query.limit + 1))).all()
-    rows, cursor = page_of(found, query.limit, lambda row: row.id)
+    rows, cursor = split_page(found, query.limit, lambda row: row.id)
     return LabelPage(labels=list(map(described, rows)), next_cursor=cursor)
 
 

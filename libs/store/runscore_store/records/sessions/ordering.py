@@ -17,7 +17,7 @@ from runscore_contracts.states import EvaluationState
 from runscore_contracts.times import format_time, parse_time
 from runscore_domain.errors import BadQueryError
 from runscore_store.database.fetching import fetch_rows
-from runscore_store.database.paging import Part
+from runscore_store.database.paging import ListPart
 from runscore_store.slicing.measure import Lookup
 from runscore_store.slicing.operators import Condition, Conditions
 from runscore_store.slicing.resolving import resolve_measures
@@ -109,7 +109,7 @@ class Order:
         slice. Left to walk the measure's index itself, it would read every old run that scored 0 to reach today's.
         """
         if (ranking := self.ranking) is None:
-            part = Part(most, start and start[:2], backwards != self.is_oldest_first)
+            part = ListPart(most, start and start[:2], backwards != self.is_oldest_first)
             return await self._fetch(session_conditions(self.slice, part), part)
         in_slice, end = session_conditions(self.slice), -math.inf if backwards else math.inf
         edge, steps = -end, iter(_STEPS)
@@ -117,7 +117,7 @@ class Order:
 
         async def add(conditions: Conditions, rank: Any, before: Any = None) -> None:
             if wanted := most - len(found):
-                rest = Part(wanted, before, backwards)
+                rest = ListPart(wanted, before, backwards)
                 found.extend(
                     await self._fetch([*in_slice, *conditions, *rest.conditions(*BY_START)], rest, rank)
                 )
@@ -132,7 +132,7 @@ class Order:
             edge = next_edge
         return found
 
-    async def _fetch(self, where: Conditions, part: Part, rank: Any = None) -> list[Position]:
+    async def _fetch(self, where: Conditions, part: ListPart, rank: Any = None) -> list[Position]:
         """`rank` is what all these sessions have, or a column to order them by first."""
         ranks = [rank] if isinstance(rank, ColumnElement) else []
         keys = [*(one.desc() if part.is_backwards else one for one in ranks), *part.order(*BY_START)]

@@ -90,8 +90,8 @@ async def _rewrite(
 ) -> None:
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
-    await failure_groups.note(connection, org_id, sessions, faults)
-    await names.note(connection, org_id, names_of_sessions(sessions))
+    await failure_groups.note_failures(connection, org_id, sessions, faults)
+    await names.note_names(connection, org_id, names_of_sessions(sessions))
 
 
 async def examine_quiet(database: Database) -> bool:

@@ -11,7 +11,7 @@ from sqlalchemy.dialects.postgresql import distinct_on
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.dimensions import values_among
+from runscore_contracts.dimensions import trait_values
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.limits import MAX_SCORE_COLUMNS
@@ -42,14 +42,14 @@ def is_backwards(cursor: str | None) -> bool:
     return cursor is not None and cursor.startswith(_BACKWARDS)
 
 
-async def page(database: Database, slice: Slice, query: SessionQuery) -> SessionPage:
+async def list_sessions(database: Database, slice: Slice, query: SessionQuery) -> SessionPage:
     backwards = is_backwards(query.cursor)
     async with database.snapshot(slice.scope) as session:
         order = await resolve_order(session, slice, query.sort)
         start = None if query.cursor is None else order.read_cursor(query.cursor.removeprefix(_BACKWARDS))
         found = await order.positions_after(start, query.limit + 1, backwards=backwards)
         places, has_more = found[: query.limit][:: -1 if backwards else 1], len(found) > query.limit
-        rows = await _fetch(session, slice, [place.session_id for place in places])
+        rows = await _load_sessions(session, slice, [place.session_id for place in places])
     has_previous, has_next = (has_more, True) if backwards else (start is not None, has_more)
     return SessionPage(
         sessions=rows,
@@ -58,12 +58,12 @@ async def page(database: Database, slice: Slice, query: SessionQuery) -> Session
     )
 
 
-async def count(database: Database, slice: Slice, most: int) -> int:
+async def count_sessions_up_to(database: Database, slice: Slice, most: int) -> int:
     async with database.snapshot(slice.scope) as session:
         return await count_sessions(session, slice, most)
 
 
-async def neighbours(
+async def load_neighbour_ids(
     database: Database, slice: Slice, sort: str | None, current: Session
 ) -> list[str | None]:
     """Returns the ids before and after a session in the slice's list, whether or not it is still in that."""
@@ -74,7 +74,7 @@ async def neighbours(
     return [nearest[0].session_id if nearest else None for nearest in found]
 
 
-async def score_keys(database: Database, slice: Slice) -> list[tuple[str, str]]:
+async def list_commonest_score_keys(database: Database, slice: Slice) -> list[tuple[str, str]]:
     """Returns the commonest evaluators and keys in the sessions' latest results, numeric or not."""
     keys = select(EvaluationRow.evaluator, func.json_object_keys(EvaluationRow.scores).label("key"))
     in_slice = col(EvaluationRow.session_id).in_(select_sessions(slice, SessionRow.session_id))
@@ -86,15 +86,15 @@ async def score_keys(database: Database, slice: Slice) -> list[tuple[str, str]]:
         ]
 
 
-async def get(database: Database, slice: Slice, session_id: str) -> Session:
+async def get_session(database: Database, slice: Slice, session_id: str) -> Session:
     async with database.snapshot(slice.scope) as session:
-        found = await _fetch(session, slice, [session_id])
+        found = await _load_sessions(session, slice, [session_id])
     if not found:
         raise UnknownSessionError
     return found[0]
 
 
-async def covering(
+async def list_covering_evaluators(
     database: Database, scope: Scope, session_id: str, evaluators: Sequence[EvaluatorRow]
 ) -> list[str]:
     """Those whose filters and sample the session is within."""
@@ -115,7 +115,7 @@ def _by_evaluators_in_view(slice: Slice) -> Conditions:
     return [col(EvaluationRow.org_id) == slice.scope.org_id, *named]
 
 
-async def _fetch(session: AsyncSession, slice: Slice, ids: list[str]) -> list[Session]:
+async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) -> list[Session]:
     """Returns the sessions that exist, in the order given."""
     scope, in_view = slice.scope, slice.evaluators
     its_events = select(EventRow.id).where(
@@ -144,7 +144,7 @@ async def _fetch(session: AsyncSession, slice: Slice, ids: list[str]) -> list[Se
                 ).state = EvaluationState(state)
         latest = [standing.latest for standing in standings.values() if standing.latest]
         return Session(
-            **row.model_dump(exclude={"agents"}) | _profile_of(row, scope),
+            **row.model_dump(exclude={"agents"}) | _profile_fields(row, scope),
             first_event_id=first_id,
             last_event_id=last_id,
             agents=_busiest_first(agents[row.session_id]),
@@ -160,16 +160,16 @@ async def _fetch(session: AsyncSession, slice: Slice, ids: list[str]) -> list[Se
     return list(map(whole, rows))
 
 
-def _profile_of(row: SessionRow, scope: Scope) -> dict[str, Any]:
+def _profile_fields(row: SessionRow, scope: Scope) -> dict[str, Any]:
     return {
         "goal": row.goal if scope.allows(Permission.EVENTS_READ) else None,
-        "tags": dict(map(read_pair, values_among(row.traits, "tag"))),
+        "tags": dict(map(read_pair, trait_values(row.traits, "tag"))),
         "tags_left_out": row.openings.get(row.agent_id, {}).get("tags_left_out", 0),
         "duration_ms": round(
             ((row.ended_at or row.last_event_at) - row.started_at) / timedelta(milliseconds=1)
         ),
         "tool_calls": max(row.tool_uses, row.tool_results),
-        **{f"{name}s": values_among(row.traits, name) for name in ("model", "tool", "failure")},
+        **{f"{name}s": trait_values(row.traits, name) for name in ("model", "tool", "failure")},
     }
 
 

@@ -13,7 +13,7 @@ from runscore_store.tables.facets import FacetRow
 from runscore_store.tables.sessions import SessionRow
 
 
-async def first_seen(database: Database, slice: Slice, most: int) -> dict[str, datetime]:
+async def load_release_starts(database: Database, slice: Slice, most: int) -> dict[str, datetime]:
     """Returns the start of the slice's first session in each of its newest releases, oldest first."""
     starts = select_sessions(slice, func.min(SessionRow.started_at).label("at"))
     first = starts.where(col(SessionRow.release) == FacetRow.value).lateral()

@@ -6,7 +6,7 @@ from runscore_contracts.queries.lists import SessionQuery
 from runscore_contracts.sessions import Session, SessionPage
 from runscore_domain.searches import SoFar
 from runscore_store.database.connections import Database
-from runscore_store.database.paging import Part
+from runscore_store.database.paging import ListPart
 from runscore_store.records.sessions import reads
 from runscore_store.records.sessions.ordering import BY_START, Position, resolve_order
 from runscore_store.records.stepping import Walk
@@ -24,12 +24,12 @@ def _walk(slice: Slice) -> Walk:
     return Walk(BY_START, listed, matching, _FIRST_STEP)
 
 
-async def page(
+async def list_matches_so_far(
     database: Database, slice: Slice, query: SessionQuery, so_far: SoFar
 ) -> tuple[SessionPage, SoFar | None]:
     """Also returns where to go on from, if the page is not full. Any order but the newest first needs every match."""
     if not query.search or query.sort or reads.is_backwards(query.cursor):
-        return await reads.page(database, slice, query), None
+        return await reads.list_sessions(database, slice, query), None
     async with database.snapshot(slice.scope) as session:
         of_events = select(EventRow.session_id).where(
             EventRow.org_id == slice.scope.org_id, col(EventRow.id).in_(so_far.found[: query.limit])
@@ -38,30 +38,30 @@ async def page(
         order, cursor = await resolve_order(session, slice, None), so_far.reached or query.cursor
         found, last = await _walk(slice).some(
             session,
-            Part(query.limit + 1 - len(earlier), order.read_cursor(cursor)[:2] if cursor else None),
+            ListPart(query.limit + 1 - len(earlier), order.read_cursor(cursor)[:2] if cursor else None),
             is_resumed=bool(so_far.reached),
         )
     shown = SessionPage(sessions=[], next_cursor=None)
     if ids := earlier + found:
-        shown = await reads.page(database, slice.with_filters(session_id=ids, search=[]), query)
+        shown = await reads.list_sessions(database, slice.with_filters(session_id=ids, search=[]), query)
     return shown, last and SoFar(
         [one.first_event_id for one in shown.sessions], Position(*last).as_cursor(), last[0]
     )
 
 
-async def count(database: Database, slice: Slice, most: int) -> tuple[int, bool]:
+async def count_matches_so_far(database: Database, slice: Slice, most: int) -> tuple[int, bool]:
     """Returns how many sessions a moment's search finds, and whether it ran out of time."""
     async with database.snapshot(slice.scope) as session:
-        found, last = await _walk(slice).some(session, Part(most))
+        found, last = await _walk(slice).some(session, ListPart(most))
     return len(found), last is not None
 
 
-async def neighbours(
+async def load_neighbour_ids(
     database: Database, slice: Slice, sort: str | None, current: Session
 ) -> list[str | None]:
     """Of a search's matches, only those that are found in a moment can be neighbours."""
     if not slice.filter.search or sort:
-        return await reads.neighbours(database, slice, sort, current)
-    parts = (Part(1, (current.started_at, current.session_id), backwards) for backwards in (True, False))
+        return await reads.load_neighbour_ids(database, slice, sort, current)
+    parts = (ListPart(1, (current.started_at, current.session_id), backwards) for backwards in (True, False))
     async with database.snapshot(slice.scope) as session:
         return [next(iter((await _walk(slice).some(session, part))[0]), None) for part in parts]

@@ -9,7 +9,7 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.comparisons import Comparison, NotCompared
-from runscore_contracts.measures import name_of
+from runscore_contracts.measures import measure_name
 from runscore_contracts.queries.reports import CompareQuery
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import facets, gate
@@ -72,7 +72,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         if not (one.baseline.runs and one.candidate.runs)
     }
     keys = {
-        name_of(evaluator, key)
+        measure_name(evaluator, key)
         for rows in newest.values()
         for evaluator, scores, _ in rows
         for key in scores or {}

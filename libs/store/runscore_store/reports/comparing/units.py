@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.measures import OF_RUNS
+from runscore_contracts.measures import RUN_FACTS
 from runscore_domain.evidence import Pairs, Units, evidence_on
 from runscore_domain.statistics import FEWEST, Change, Evidence
 from runscore_store.database.fetching import fetch_rows
@@ -55,7 +55,7 @@ async def load_evidence(
                 units[key][place].append(Units(False, 1, *sums))
 
     evidence = {
-        key: evidence_on(key, *units[key], pairs[key], can_pass=key not in OF_RUNS) for key in sorted(units)
+        key: evidence_on(key, *units[key], pairs[key], can_pass=key not in RUN_FACTS) for key in sorted(units)
     }
     await _add_counts_above(session, evidence, values, by)
     return list(evidence.values())

@@ -31,7 +31,9 @@ def test_the_commands_lead_from_a_failed_gate_to_its_runs(api, evaluator, comman
         return commands.run(*words, runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
 
     sides = "--baseline", "old", "--candidate", "new"
-    sentence = "Runs tagged plan: it's free went from 1 to 0 on ok, and the rest from 1 to 1 (20 runs)."
+    sentence = (
+        "Runs tagged plan: it's free went from 1.00 to 0.00 on ok, and the rest from 1.00 to 1.00 (20 runs)."
+    )
     assert f"Why? {sentence}" in run("compare", *sides, "--markdown")
     _, finding, command, *_ = run("explain", "ok", *sides).splitlines()
     assert finding == f"1. {sentence}"

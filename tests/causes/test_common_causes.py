@@ -56,7 +56,7 @@ def test_costs_that_all_double_blame_no_slice_and_a_few_runaways_are_named(start
     assert (explain(api, "run/cost_usd")["findings"], explain(api, "run/cost_usd")["remarks"]) == ([], [])
     api.add(*(one for n in range(3) for one in priced(f"runaway-{n}", 2, 30)))
     assert explain(api, "run/cost_usd")["remarks"] == [
-        "The 3 highest runs hold 91% of all run/cost_usd; the others average $0.046."
+        "The 3 highest runs hold 91% of all run/cost_usd; the others average $0.0464."
     ]
 
 

@@ -1,4 +1,4 @@
-"""Declares one more dimension in a copy of the domain, and changes nothing else."""
+"""Declares one more dimension, and its filter, in a copy of the contracts, and changes nothing else."""
 
 import json
 import shutil
@@ -11,9 +11,15 @@ DECLARATIONS = """_DECLARED = (
 
 
 def test_one_declaration_reaches_the_api_the_pages_and_the_command_line(commands, settings, tmp_path):
-    copy = shutil.copytree(ROOT / "libs/domain/runscore_domain", tmp_path / "changed/runscore_domain")
+    copy = shutil.copytree(
+        ROOT / "libs/contracts/runscore_contracts", tmp_path / "changed/runscore_contracts"
+    )
     source = (copy / "dimensions.py").read_text()
     (copy / "dimensions.py").write_text(source.replace("_DECLARED = (\n", DECLARATIONS))
+    filters = copy / "queries/filters.py"
+    filters.write_text(
+        filters.read_text().replace("    release: Names", "    trigger: Names = []\n    release: Names")
+    )
     changed = {"pythonpath": copy.parent}
     up = commands.start("up", "--data-dir", tmp_path / "up", **settings, **changed)
 

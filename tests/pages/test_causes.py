@@ -103,7 +103,7 @@ def test_a_failure_opens_at_its_step_and_is_resolved(shop, visit):
     page = visit(shop, "/failures")
     row = page.locator("tr", has_text="<b>order <n></b> is locked")
     expect(row).to_contain_text("rest 1.00")
-    assert click_every_figure(page) == [20, 100, 20]
+    assert click_every_figure(page) == [120, 20, 100, 20]
     row.get_by_label("Example 1").click()
     expect(page.locator(".part:target")).to_contain_text("order 117</b> is locked")
     page.go_back()
@@ -124,7 +124,7 @@ def test_a_failure_opens_at_its_step_and_is_resolved(shop, visit):
 
 def test_a_comparison_and_a_dashboard_say_why_and_what_it_cost(shop, visit):
     page = visit(shop, "/compare")
-    assert click_every_figure(page) == [59, 1, 60]
+    assert click_every_figure(page) == [60, 60, 59, 1, 60]
     page.get_by_label("Also compare", exact=True).select_option("run/errors")
     page.get_by_role("button", name="Apply").click()
     page.get_by_label("Remove errors").wait_for()

@@ -62,7 +62,8 @@ def test_ten_runs_are_labelled_by_keyboard_with_no_score_in_the_page(api, evalua
     assert [one["comment"] for one in stored if one["comment"]] == ["yes and no"]
     expect(page.locator("[data-progress]")).to_have_text("10 of 10 labelled.")
     answer(page, "Enter")
-    assert sum(click_every_figure(page)) == 12
+    *cells, scored = click_every_figure(page)
+    assert sum(cells) == scored == 12
     page.locator("[data-figure=both_pass] a").click()
     expect(page.locator("#cases h2")).to_have_text("Both pass")
     expect(page.locator("[data-agreement]")).to_contain_text("People agree with each other on")

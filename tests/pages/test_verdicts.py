@@ -118,7 +118,7 @@ def test_a_comparisons_missing_runs_are_listed_and_a_measure_is_defined_on_its_p
     release(api, "1", [done(cost=1)] * 3 + [FAILS])
     release(api, "2", [done(cost=3)] * 3 + [FAILS] * 2 + [CRASHES] * 3, at=60)
     page = visit(api, "/compare")
-    assert click_every_figure(page) == [1, 2, 3]
+    assert click_every_figure(page) == [1, 4, 2, 5, 3]
 
     page.expected.append(422)
     page.get_by_role("link", name="Measures").click()

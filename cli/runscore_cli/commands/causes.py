@@ -119,11 +119,12 @@ def print_explanation(explanation: Explanation, *, with_commands: bool = True) -
     print_line(f"{name} {average} over {explanation.sessions:,} runs.")
     for remark in explanation.remarks:
         print_line(remark)
-    for place, finding in enumerate(explanation.findings, 1):
+    findings = [*explanation.improvements, *explanation.findings]
+    for place, finding in enumerate(findings, 1):
         print_line(f"{place}. {finding.sentence}")
         if with_commands:
             print_line(f"   runscore sessions {o.format_as_options(finding.filters)}")
-    verdict = "These are associations" if explanation.findings else "Nothing stands out"
+    verdict = "These are associations" if findings else "Nothing stands out"
     print(f"{verdict}. Conditions and pairs tried: {explanation.tried:,}.")
     if explanation.direction_assumed:
         print("Higher is assumed to be better.")

@@ -48,8 +48,9 @@ queries = st.fixed_dictionaries(
 
 
 def number(row, key):
+    """Returns the score as a number, or None. A yes or a no counts as 1 or 0."""
     value = row["scores"].get(key)
-    return value if type(value) in (int, float) else None
+    return float(value) if isinstance(value, int | float) else None
 
 
 def matches(row, query):

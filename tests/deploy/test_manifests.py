@@ -81,6 +81,7 @@ def test_compose_has_no_default_secret_one_public_port_and_nothing_that_stops_sc
     assert {"database_url", "nats_url"} <= named <= Settings.model_fields.keys()
 
 
+@pytest.mark.slow
 def test_the_commands_variables_and_gateway_routes_of_compose_work_as_processes(spawn, settings, tmp_path):
     services = json.loads(compose(**SECRETS).stdout)["services"]
     ports = {name: str(free_port()) for name in services}

@@ -1,4 +1,4 @@
-"""`runscore judge`."""
+"""Runs `runscore judge`, which serves a judge as an evaluator."""
 
 import os
 

@@ -55,7 +55,7 @@ async def _serving_target(target: str) -> AsyncIterator[str]:
         yield target
         return
     module, _, name = target.partition(":")
-    # Both `evals.judge:app` and `evals/judge.py:app`.
+    # The target may be written as `evals.judge:app` or as `evals/judge.py:app`.
     is_file = module.endswith(".py")
     sys.path.insert(0, str(Path(module).parent.resolve() if is_file else Path.cwd()))
     try:

@@ -145,7 +145,7 @@ def research_agent(run: SimulatedRun) -> None:
     found = found and run.use("read_report", {"title": f"Report: {topic}"}, page, "the file is locked")
     run.finish(page if found else "I could not open the report.", succeeded=found)
     run.agent_id = lead
-    # Without the report it answers all the same, which is what `factuality` is there to catch.
+    # Without the report the agent answers all the same, which is what `factuality` is there to catch.
     run.finish(f"We hold {run.recall(share)}% of a market that grew {run.recall(growth)}% in a year.")
 
 
@@ -164,7 +164,7 @@ def simulate_run(chance: random.Random, start: datetime, release: str = RELEASES
 
 
 def simulate_history(now: datetime) -> list[Event]:
-    """Two weeks of runs, a third of them on each release. Only the times differ from one call to the next."""
+    """Returns two weeks of runs, a third of them on each release. Only the times differ from one call to the next."""
     chance = random.Random(7)
     events = []
     for number in range(_RUNS):

@@ -16,7 +16,7 @@ class PrivateNats(PrivateServer):
         return f"nats://{self.secret}@127.0.0.1:{self.port}"
 
     def _launch(self) -> subprocess.Popen[bytes]:
-        # In a file, because anyone can read a command line.
+        # The token is passed in a file, because anyone can read a command line.
         config = self.folder / "server.conf"
         write_private(config, f'authorization {{ token: "{self.secret}" }}\n')
         flags = ["-p", str(self.port), "-a", "127.0.0.1", "-js", "-sd", str(self.folder), "-c", str(config)]

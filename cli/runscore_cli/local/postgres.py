@@ -17,7 +17,7 @@ from runscore_cli.local.server import PrivateServer
 from runscore_cli.private_files import write_private
 from runscore_contracts.limits import MIB
 
-# An eighth of the memory, up to what holds a million evaluations with their scores. Only what is used is taken.
+# The cache is an eighth of the memory, up to what holds a million evaluations. Only what is used is taken.
 _CACHE_MIB = min(max(psutil.virtual_memory().total // 8 // MIB, 128), 1024)
 _OPTIONS = (
     "listen_addresses=127.0.0.1",
@@ -25,7 +25,7 @@ _OPTIONS = (
     # The detail of a failed statement can quote a row, and so a transcript.
     "log_error_verbosity=terse",
     "log_checkpoints=off",
-    # For a solid-state disk, and so that a burst of events does not force a checkpoint.
+    # These settings suit a solid-state disk, and keep a burst of events from forcing a checkpoint.
     "random_page_cost=1.1",
     f"shared_buffers={_CACHE_MIB}MB",
     "work_mem=32MB",
@@ -89,7 +89,7 @@ class PrivatePostgres(PrivateServer):
 
     @contextmanager
     def _as_its_account(self, *files: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Postgres refuses root. Gives the folder's path as the account sees it, and the options of `Popen`."""
+        """Postgres refuses root. This yields the folder's path as its account sees it, and `Popen`'s options."""
         # Without a valid locale in its environment, Postgres on macOS stops as it starts.
         environment = {**os.environ, "LC_ALL": "C"}
         if os.geteuid() != 0:

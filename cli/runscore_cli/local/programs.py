@@ -53,7 +53,7 @@ def _command_output(*command: str) -> str:
 
 
 def nats_program() -> str | None:
-    # Debian puts it in sbin, which is not on an ordinary user's PATH.
+    # Debian puts the program in sbin, which is not on an ordinary user's PATH.
     return shutil.which(NATS) or shutil.which(NATS, path="/usr/sbin:/usr/local/sbin")
 
 

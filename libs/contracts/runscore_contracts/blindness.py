@@ -1,4 +1,4 @@
-"""What is said of a traced run whose words did not arrive."""
+"""Names the ways in which a traced run can lack its content, each with its cause and its cure."""
 
 from typing import NamedTuple
 

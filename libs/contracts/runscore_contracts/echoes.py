@@ -10,7 +10,7 @@ def without_secret(text: str, secret: str) -> str:
 
 @lru_cache(maxsize=64)
 def _as_it_may_be_quoted(secret: str) -> re.Pattern[str]:
-    """A URL, JSON and HTML each have a way to write its punctuation."""
+    """The pattern also matches the secret's punctuation as a URL, JSON or HTML would escape it."""
 
     def spellings(character: str) -> str:
         if character.isalnum():

@@ -16,7 +16,7 @@ class Usage(BaseModel):
     output_tokens: int
     cached_input_tokens: int = Field(default=0, exclude=True)
     cost_usd: float | None = None
-    """Null if the model's price is not known."""
+    """The cost is null if the model's price is not known."""
 
 
 class Evaluation(BaseModel):

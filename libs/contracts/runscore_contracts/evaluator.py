@@ -31,7 +31,7 @@ class AgentEvent(_Model):
     ts: datetime
     event_type: str
     payload: dict[str, Any] = Field(default_factory=dict)
-    """The whole event as the agent sent it. Any field may be missing, null or of another type."""
+    """The payload is the whole event as the agent sent it. Any field may be missing, null or of another type."""
 
     @property
     def is_error(self) -> bool:
@@ -49,27 +49,27 @@ class EvalRequest(_Model):
     started_at: datetime
     ended_at: datetime | None = None
     folded: bool = False
-    """Each `model_request` then leaves out what its agent's previous one had, and has `omitted_messages`."""
+    """If folded, each `model_request` leaves out what its agent's previous one had, and has `omitted_messages`."""
     events: list[AgentEvent] = Field(default_factory=list)
     idempotency_key: str | None = Field(default=None, exclude=True)
-    """The `Idempotency-Key` header: equal on every retry that carries the same transcript."""
+    """The `Idempotency-Key` header is equal on every retry that carries the same transcript."""
 
     @property
     def lead_agents(self) -> list[str]:
-        """The session's agent, and any that was handed the run: all that started without a parent."""
+        """Returns the session's agent, and any that was handed the run: all agents that started without a parent."""
         starts = [event.payload for event in self.events if event.event_type == "agent_start"]
         handed = (start.get("agent_id") for start in starts if not start.get("parent_id"))
         return [self.agent_id, *(name for name in handed if isinstance(name, str))]
 
     @cached_property
     def conversation(self) -> Conversation:
-        """The question, the turns, the tool calls with their results, and the answer."""
+        """Returns the question, the turns, the tool calls with their results, and the answer."""
         payloads = {event.id: event.payload for event in self.events}
         return whole.read(list(map(self._mark_of, self.events)), payloads, set(self.lead_agents))
 
     @property
     def blind_spot(self) -> Gap | None:
-        """Why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
+        """Says why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
         if not any("trace_id" in event.payload for event in self.events):
             return None
         calls = [event for event in self.events if event.event_type == "model_response"]

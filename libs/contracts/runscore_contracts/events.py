@@ -36,7 +36,7 @@ class Receipt(BaseModel):
     skipped: int
     errors: list[Refusal]
     warnings: list[Refusal] = Field(default=[], exclude_if=lambda listed: not listed)
-    """Of events that were stored all the same."""
+    """The warnings are about events that were stored all the same."""
 
 
 class EventRow(BaseModel):

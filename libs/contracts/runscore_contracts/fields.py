@@ -22,7 +22,7 @@ def split_commas(values: list[str]) -> list[str]:
 
 
 def reason_of(error: Mapping[str, Any]) -> str:
-    """Of one of pydantic's errors, to follow a field's name."""
+    """Words one of pydantic's errors so that it can follow a field's name."""
     return str(error["msg"]).removeprefix("Value error, ").replace("Input should", "should")
 
 

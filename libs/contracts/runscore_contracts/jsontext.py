@@ -1,4 +1,4 @@
-"""Work on JSON as text, so that everything else in it stays as it was written."""
+"""Works on JSON as text, so that everything else in it stays as it was written."""
 
 import json
 import re
@@ -22,14 +22,14 @@ _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
 def repair(text: str) -> str:
-    """Mend what common encoders write and JSON forbids: bare NaN and Infinity, and half a surrogate pair."""
+    """Mends what common encoders write and JSON forbids: bare NaN and Infinity, and half a surrogate pair."""
     if "NaN" in text or "Infinity" in text:
         text = _STRING_OR_CONSTANT.sub(lambda match: match[1] or "null", text)
     return _ESCAPE_OR_HALF.sub(lambda match: match[1] or REPLACEMENT, text)
 
 
 def nests_too_deeply(text: str) -> bool:
-    # Several times as quick as counting them, which looks at one character after another.
+    # Removing the brackets is several times as quick as counting them, which looks at each character in turn.
     raw = text.encode(errors="ignore")
     if len(raw) - len(raw.replace(b"{", b"", MAX_NESTING).replace(b"[", b"", MAX_NESTING)) < MAX_NESTING:
         return False

@@ -20,7 +20,7 @@ MAX_EVALUATORS = 50
 SHORTEST_SECRET = 12
 
 JUDGES_INACTIVITY_SECS = 1800
-"""A judge grades a run that never ends after so much quiet."""
+"""A judge grades a run that never ends once the run has been quiet for this long."""
 
 
 def describe_size(size: int) -> str:

@@ -1,4 +1,4 @@
-"""Which proxy a request goes through. httpx's own reading of `NO_PROXY` fails on an IPv6 range or `[::1]`."""
+"""Chooses a request's proxy, because httpx's own reading of `NO_PROXY` fails on an IPv6 range or `[::1]`."""
 
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass

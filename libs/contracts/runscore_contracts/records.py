@@ -11,7 +11,7 @@ from runscore_contracts.limits import MAX_NESTING
 
 GZIP_MAGIC = b"\x1f\x8b"
 
-# An array of objects, or an object that is still open where a line with a key follows.
+# A document starts with an array of objects, or with an object that is still open when a line with a key follows.
 _DOCUMENT_START = re.compile(rb'\s*+(?:\[\s*+[{\]]|\{[^\r\n]*+(?<!\})\s++")')
 _UP_TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+([\[\]{}]|\Z)' % STRING_PATTERN.encode())
 # Finding the end of something this deep could take minutes, so the rest is refused with it.
@@ -21,13 +21,13 @@ _SEPARATORS = b" \t\r\n,"
 
 class Record(NamedTuple):
     line: int
-    """Where it starts, counted from 1."""
+    """The record starts on this line, counted from 1."""
     text: bytes
-    """Its bytes, on one line and without a BOM or a line end."""
+    """The record's bytes are on one line, without a BOM or a line end."""
 
 
 def is_document(start: bytes) -> bool:
-    """Whether input that starts so is a JSON array or pretty-printed, rather than one event a line."""
+    """Returns whether input with this start is a JSON array or pretty-printed, rather than one event a line."""
     return _DOCUMENT_START.match(start.removeprefix(BOM_UTF8)) is not None
 
 
@@ -36,7 +36,7 @@ def split(body: bytes) -> Iterator[Record]:
 
 
 def split_lines(body: bytes, first_line: int = 1) -> Iterator[Record]:
-    """Files joined with `cat` have a BOM on later lines too."""
+    """A BOM is removed from every line, because files joined with `cat` have one on later lines too."""
     if b"\r" in body:
         body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     for number, line in enumerate(io.BytesIO(body), first_line):
@@ -45,7 +45,7 @@ def split_lines(body: bytes, first_line: int = 1) -> Iterator[Record]:
 
 
 def end_of_whole_objects(start: bytes) -> int:
-    """Where the start of a document can be cut, so that the rest reads as a document again."""
+    """Returns where the start of a document can be cut, so that the rest reads as a document again."""
     end = depth = at = 0
     while (match := _UP_TO_BRACKET.match(start, at)) and (bracket := match[1]):
         at = match.end()
@@ -67,7 +67,7 @@ def split_document(body: bytes, first_line: int = 1) -> Iterator[Record]:
 
 
 def _spans(body: bytes) -> Iterator[tuple[int, int]]:
-    """The outermost objects and whatever lies between them; the brackets of a list of events are left out."""
+    """Yields the outermost objects and whatever lies between them, without the brackets of a list of events."""
     start = depth = 0
     for match in _UP_TO_BRACKET.finditer(body):
         bracket, at = match[1], match.start(1)

@@ -1,4 +1,4 @@
-"""What a judge is asked about each run."""
+"""Defines the rubric: what a judge is asked about each run."""
 
 from enum import StrEnum
 from typing import Annotated, Any, Self
@@ -22,7 +22,7 @@ _OURS_TO_SET = ("model", "messages", "stream")
 
 class Kind(StrEnum):
     SCALE = "scale"
-    """1 to 5, which is stored on 0..1."""
+    """A grade from 1 to 5 is stored as a score from 0 to 1."""
     YES_NO = "yes_no"
     CHOICE = "choice"
 
@@ -53,17 +53,17 @@ class Rubric(BaseModel):
     )
     model: _Words | None = None
     context: Annotated[str, AfterValidator(refuse_nul)] = ""
-    """What the judge should know about the agent."""
+    """The context is what the judge should know about the agent."""
     hide: list[_Words] = Field(default=[], max_length=100)
-    """Payload fields that it must not see, at any depth."""
+    """The judge must not see these payload fields, at any depth."""
     max_transcript_characters: int = Field(default=60_000, ge=1000)
     request: dict[str, Any] = {}
-    """More fields for the provider."""
+    """These fields are added to each request to the provider."""
 
     @field_validator("criteria", mode="before")
     @classmethod
     def _read_each_as_what_it_is(cls, criteria: Any) -> Any:
-        """So that an error is about the form that was used."""
+        """Tables are validated before the union is, so that an error is about the form that was used."""
         if not isinstance(criteria, dict):
             return criteria
         return {
@@ -79,7 +79,7 @@ class Rubric(BaseModel):
         return request
 
     def in_short(self) -> dict[str, Any]:
-        """As JSON, in the one way of writing it that has no default."""
+        """Defaults are left out, so that equal rubrics are written alike."""
         fields = self.model_dump(mode="json", exclude_defaults=True)
         criteria = {
             name: one.model_dump(mode="json", exclude_defaults=True) for name, one in self.each.items()

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens rightly and never runs."""
+"""Writes CSV that a spreadsheet opens rightly and never runs as a formula."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from datetime import datetime
 from runscore_contracts.times import format_time
 
 START = "\ufeff"
-"""Without it, Excel reads the file in the machine's own code page."""
+"""Without this mark at its start, Excel reads the file in the machine's own code page."""
 
 
 def lines(rows: Iterable[Iterable[object]]) -> str:

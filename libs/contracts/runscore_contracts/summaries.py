@@ -1,11 +1,11 @@
-"""An event in one line."""
+"""Summarises an event in one line."""
 
 import json
 from typing import Any
 
 _MAX_CHARACTERS = 200
 
-# For each type, the fields that name what happened, and those that say more; the first one present is used.
+# Each type has fields that name what happened, and fields that say more. The first of each that is present is used.
 _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "agent_start": ((), ("goal",)),
     "agent_end": (("outcome",), ("error", "summary")),
@@ -44,7 +44,7 @@ def as_text(value: object) -> str:
 
 
 def spoken_text(value: object) -> str:
-    """The words of a message, a content block or a list of them, in the shapes that model providers use."""
+    """Returns the words of a message, a content block or a list of them, in the shapes that model providers use."""
     if isinstance(value, list):
         return "\n".join(filter(None, map(spoken_text, value)))
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Times as senders write them, and the one way that Runscore writes them."""
+"""Reads times as senders write them, and writes them in Runscore's one way."""
 
 import re
 import reprlib
@@ -27,7 +27,7 @@ _shown.maxstring = 60
 
 
 def parse_time(value: object) -> datetime:
-    """Read ISO 8601 (UTC if it has no zone) or epoch time. The `ValueError` names the value and the fix."""
+    """Reads ISO 8601 (UTC if it has no zone) or epoch time. The `ValueError` names the value and the fix."""
     try:
         moment = _read(value)
     except (ValueError, OverflowError):
@@ -56,7 +56,7 @@ def _read(value: object) -> datetime:
 
 
 def _as_iso(text: str) -> str:
-    """Respell the year-first forms that loggers and databases write, such as `2026/3/1 9:00 UTC`."""
+    """Respells the year-first forms that loggers and databases write, such as `2026/3/1 9:00 UTC`."""
     match = _YEAR_FIRST.fullmatch(text)
     if not match:
         raise ValueError

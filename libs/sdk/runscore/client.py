@@ -43,7 +43,7 @@ class Client:
         stopping.flush_on_sigterm()
 
     def session(self, agent_id: str, session_id: str | None = None, **fields: Any) -> Run:
-        """Use it in `with`. `fields`, such as `goal`, go on the `agent_start`."""
+        """Returns a run to use in `with`. The `fields`, such as `goal`, go on its `agent_start` event."""
         stopping.flush_on_sigterm()
         release = {} if self._release is None else {"release": self._release}
         return Run(
@@ -51,7 +51,7 @@ class Client:
         )
 
     def event(self, event_type: str, /, *, session_id: str, agent_id: str, **fields: Any) -> None:
-        """Send one event of any type. Its fields are read now, so they may change afterwards."""
+        """Sends one event of any type. Its fields are read now, so the caller may change them afterwards."""
         # A clock that steps back must not reorder a transcript.
         self._last_micros = micros = max(time.time_ns() // 1000, self._last_micros)
         event = {
@@ -75,7 +75,7 @@ class Client:
         comment: str | None = None,
         user_id: str | None = None,
     ) -> None:
-        """Send what an end user says of a run, as a label. No evaluator sees it. It replaces their earlier one."""
+        """Sends an end user's verdict on a run as a label, which replaces their earlier one. No evaluator sees it."""
         label = {"session_id": session_id, "key": key, "value": value, "comment": comment}
         self._put(self._labels, {**label, "author": "user" if user_id is None else user_id, "source": "user"})
 
@@ -94,11 +94,11 @@ class Client:
 
     @property
     def dropped(self) -> int:
-        """How many events and labels this process has had to give up."""
+        """Counts the events and labels that this process has had to give up."""
         return self._events.dropped + self._labels.dropped
 
     def flush(self, timeout: float | None = 30) -> bool:
-        """Wait until nothing is left to send, and say whether that came about in time."""
+        """Waits until nothing is left to send, and returns whether that came about in time."""
         started = time.monotonic()
         are_sent = self._events.flush(timeout)
         return self._labels.flush(timeout and max(timeout - (time.monotonic() - started), 0)) and are_sent

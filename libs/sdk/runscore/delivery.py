@@ -31,7 +31,7 @@ _LONGEST_ASKED_PAUSE_SECS = 60
 _REPORT_EVERY_SECS = 10
 # A gateway answers 404 while its routes are being replaced.
 _PASSING = (404, 408, 429)
-# A proxy may also answer these to one event that it chokes on.
+# A proxy may answer with these statuses to one event that it cannot handle, as well as to all events.
 _SUSPICIOUS = (500, 502, 504)
 _TRIES_BEFORE_SUSPICION = 3
 # A balancer that takes its servers in turn may have given the broken one every body, and a sound one every probe.
@@ -51,7 +51,7 @@ LABELS = Route("/v1/labels", "label", lambda lines: b'{"labels":[%s]}' % b",".jo
 
 
 class Delivery:
-    """The thread runs only while there is something to send, and is not a daemon. That is the flush at exit:
+    """The sending thread runs only while there is something to send, and is not a daemon. That flushes at exit:
     Python waits for such threads, also in a `multiprocessing` child, which runs no `atexit` function.
     """
 
@@ -69,8 +69,8 @@ class Delivery:
         deliveries.add(self)
 
     def reset(self) -> None:
-        """A forked child starts afresh: what is buffered is the parent's to send, and so is the connection."""
-        # Re-entrant, because a signal handler may send an event while its thread is sending one.
+        """A forked child calls this, because the buffered lines and the connection belong to its parent."""
+        # The lock is re-entrant, because a signal handler may send an event while its thread is sending one.
         self._changed = threading.Condition(threading.RLock())
         self._lines: deque[bytes] = deque()
         self._set_aside: list[bytes] = []
@@ -95,7 +95,7 @@ class Delivery:
                 return
             self._sending = True
         if _is_exiting():
-            # In an `atexit` function, where no thread would be waited for.
+            # The lines are sent at once, because Python waits for no thread that an `atexit` function starts.
             self._send_all()
             return
         try:
@@ -111,7 +111,7 @@ class Delivery:
             return self._changed.wait_for(lambda: not self._sending, timeout) and not self._lines
 
     def abandon(self, why: str) -> None:
-        """Says what is about to be lost with the process."""
+        """Logs every unsent line as dropped, because the process is about to end."""
         self.drop(len(self._lines) + len(self._set_aside) + self._in_flight, why)
         self._report_drops()
 
@@ -257,7 +257,7 @@ def _retry_after(response: httpx.Response) -> float:
 
 
 def _is_exiting() -> bool:
-    """Whether every thread that the program itself waits for has ended."""
+    """Returns whether every thread that the program itself waits for has ended."""
     if threading.main_thread().is_alive():
         return False
     return not any(

@@ -10,7 +10,7 @@ _MAX_DEPTH = 100
 
 
 def encode_line(event: Mapping[str, object]) -> bytes:
-    """NaN and half a surrogate pair are left to the server, which mends them."""
+    """NaN and half a surrogate pair are written as they are, because the server mends them."""
     try:
         return json.dumps(event, default=_simplify, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError):
@@ -34,7 +34,7 @@ def _simplify(value: object) -> object:
             return {
                 field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr
             }
-        # Pydantic's models, which the providers' SDKs return, and NumPy's arrays and numbers.
+        # These methods belong to pydantic's models, which providers' SDKs return, and to NumPy's arrays and numbers.
         for method in ("model_dump", "tolist"):
             if callable(getattr(type(value), method, None)):
                 return getattr(value, method)()
@@ -44,7 +44,7 @@ def _simplify(value: object) -> object:
 
 
 def _untangle(value: object, parents: tuple[int, ...]) -> object:
-    """For what `json` refuses: keys that are not text, and objects that hold themselves."""
+    """Replaces what `json` refuses: keys that are not text, and objects that hold themselves."""
     if value is None or isinstance(value, str | int | float):
         return value
     if id(value) in parents or len(parents) > _MAX_DEPTH:

@@ -31,7 +31,7 @@ class Verdict(NamedTuple):
 
 @app.config
 def config() -> EvaluatorConfig:
-    # Without this, a run that crashes before its `agent_end` is never scored.
+    # Without this timeout, a run that crashes before its `agent_end` is never scored.
     return EvaluatorConfig(inactivity_timeout_secs=1800)
 
 
@@ -75,7 +75,7 @@ def helpfulness(run: EvalRequest) -> Verdict:
 
 
 def tool_efficiency(run: EvalRequest) -> Verdict:
-    """The share of tool calls that got a result, without an error, and did not only repeat an earlier one."""
+    """Scores the share of tool calls that got a result, without an error, and did not repeat an earlier call."""
     calls = run.conversation.tool_calls
     if not calls:
         return Verdict(None, "No tool was called.")
@@ -99,7 +99,7 @@ def tool_efficiency(run: EvalRequest) -> Verdict:
 
 
 def factuality(run: EvalRequest) -> Verdict:
-    """The share of figures in the answers that the agent had been given. One that it worked out counts against it."""
+    """Scores the share of the answers' figures that the agent was given. A figure it worked out counts against it."""
     given: set[Decimal] = set()
     stated: dict[Decimal, int | None] = {}
     for event_id, (told, said) in told_and_said(run).items():
@@ -117,7 +117,7 @@ def factuality(run: EvalRequest) -> Verdict:
 
 
 def told_and_said(run: EvalRequest) -> dict[int, tuple[str, str]]:
-    """For each event, what it told an agent, and what an agent said in it. Its own earlier words are no evidence."""
+    """Returns what each event told an agent, and what an agent said in it. An agent's own words are no evidence."""
     told: defaultdict[int, str] = defaultdict(str)
     said: defaultdict[int, str] = defaultdict(str)
     for turn in run.conversation.turns:

@@ -1,4 +1,4 @@
-"""One agent's part in a session."""
+"""Sends the events of one agent's part in a session."""
 
 import time
 import traceback
@@ -32,7 +32,7 @@ class ToolCall:
 
 
 class Run:
-    """Entering it sends `agent_start`, and leaving it `agent_end`, with `outcome` and `summary` as they are then."""
+    """Entering a run sends `agent_start`. Leaving it sends `agent_end`, with its `outcome` and `summary`."""
 
     def __init__(
         self, send: Callable[..., None], session_id: str, agent_id: str, start: dict[str, Any]
@@ -76,7 +76,7 @@ class Run:
     error: _Sender = _sends("error")
 
     def sub_agent(self, agent_id: str, **fields: Any) -> "Run":
-        """Use it in `with`. Its end does not end the session."""
+        """Returns a sub-agent's run to use in `with`. Its end does not end the session."""
         return Run(
             self._send, self.session_id, agent_id, {**self._common, "parent_id": self.agent_id, **fields}
         )
@@ -105,7 +105,7 @@ class Run:
         return self
 
     def abort(self) -> None:
-        """Ends it now, because the process is being stopped."""
+        """Ends the run now, because the process is being stopped."""
         stopping.open_runs.pop(self, None)
         self._is_aborted = True
         self.event("agent_end", outcome="aborted")
@@ -124,7 +124,7 @@ class Run:
             or isinstance(error, GeneratorExit)
             or (isinstance(error, SystemExit) and not error.code)
         ):
-            # Unlike `str(error)`, this cannot raise.
+            # Unlike `str(error)`, `TracebackException` cannot raise.
             described = traceback.TracebackException.from_exception(error)
             self.error(
                 error_type=type(error).__name__, message=str(described), traceback="".join(described.format())

@@ -20,11 +20,11 @@ class _Open(Protocol):
 
 
 open_runs: weakref.WeakKeyDictionary[_Open, None] = weakref.WeakKeyDictionary()
-"""In the order in which they began."""
+"""The runs are in the order in which they began."""
 
 
 def flush_on_sigterm() -> None:
-    """Only where the program has no handler of its own, and only the main thread may set one."""
+    """Sets a handler only if the program has none of its own. Python lets only the main thread set one."""
     if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
         return
     if threading.current_thread() is threading.main_thread():
@@ -40,7 +40,7 @@ def _warn_once() -> None:
 
 @atexit.register
 def _abort_open_runs() -> None:
-    """At exit, those are the runs of daemon threads."""
+    """The runs that are still open at a normal exit belong to daemon threads."""
     for run in reversed([ref() for ref in open_runs.keyrefs()]):
         if run:
             run.abort()
@@ -58,12 +58,12 @@ def _flush_and_die(number: int, _: FrameType | None) -> None:
             one.abandon("the process was stopped by SIGTERM")
     if is_in_charge:
         signal.raise_signal(number)
-        # A container's first process survives that, and would go on with runs that have been ended.
+        # A container's first process survives the signal, and would go on with runs that have been ended.
         os._exit(128 + number)
 
 
 def came_from_a_handler(trace: TracebackType | None) -> bool:
-    """Whether a signal's handler raised it. Only a handler is given the frame that it runs on top of."""
+    """A signal handler is recognised by its arguments: only a handler is given the frame that it interrupted."""
     while trace and (inner := trace.tb_next):
         given = list(inner.tb_frame.f_locals.values())
         given += [one for value in given if isinstance(value, tuple) for one in value]

@@ -1,4 +1,4 @@
-"""Images and other files within a conversation. They are told from words, which a reader can use."""
+"""Finds the images and other files within a conversation, and separates them from the words."""
 
 import base64
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from runscore_contracts.summaries import as_text
 
-# How the base64 of each kind of image starts. A stated type is not trusted, since a page serves these.
+# The base64 of each kind of image starts like this. A stated type is not trusted, because a page serves the image.
 _IMAGES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
 _BASE64 = "[A-Za-z0-9+/_-]"
 _MEDIA_TYPE = r"[\w.+-]{1,40}/[\w.+-]{1,80}"
@@ -27,19 +27,19 @@ _NAMES_A_FILE = re.compile("image|audio|video|file|document|uri|blob|inline", re
 @dataclass(frozen=True)
 class Attachment:
     label: str
-    """Stands for it in text, as in `[image/png, 150 KB]`."""
+    """The label stands for the file in text, as in `[image/png, 150 KB]`."""
     data: str | None = field(default=None, repr=False)
-    """In base64, if it came within the event."""
+    """The file is here in base64, if it came within the event."""
     url: str | None = None
 
     @property
     def image_type(self) -> str | None:
-        """Its media type, if it is an image that a browser can show."""
+        """Returns the file's media type, if it is an image that a browser can show."""
         return _image_type(self.data or "")
 
     @property
     def content(self) -> bytes | None:
-        """Of data that a sender has cut short, as much as there is."""
+        """Returns the file's bytes. If the sender cut the data short, it returns as much as there is."""
         if self.data is None:
             return None
         digits = self.data.rstrip("=")
@@ -59,7 +59,7 @@ def _inline(found: re.Match[str], stated_type: str | None = None) -> Attachment:
 
 
 def take_out(text: str) -> tuple[str, list[Attachment]]:
-    """The text with a label in place of each file that it holds in base64, and those files."""
+    """Returns the text with a label in place of each file that it holds in base64, and those files."""
     taken: list[Attachment] = []
 
     def label(found: re.Match[str]) -> str:

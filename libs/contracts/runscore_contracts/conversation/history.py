@@ -1,4 +1,4 @@
-"""Agents send the whole conversation again with each model request. This tells what is new in one."""
+"""Finds what is new in a model request, because agents send the whole conversation again with each one."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -18,7 +18,7 @@ def new_messages(
     was_answered: bool,
     key: Callable[[Message], Hashable],
 ) -> list[Message]:
-    """Those of `current` that it does not carry over from `previous`, also where that was trimmed or edited.
+    """Returns the messages of `current` that are not carried over from `previous`, even if that was trimmed or edited.
 
     A message is carried over if it keeps its order, and comes before the model's first new turn. So a user's second
     "yes" is new, and so is the last message of a request that says again what has been answered.

@@ -28,12 +28,12 @@ _ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id"
 _BESIDE_THE_TEXT = frozenset(
     ("tool_calls", "contents", "reasoning", "reasoning_content", "tool_results", "other_parts")
 )
-# Where a provider's whole request or response has its messages.
+# A provider's whole request or response keeps its messages under one of these keys.
 _LISTS = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "prompt")
 
 
 def structured(value: Any) -> Any:
-    """Attributes cannot always nest, so objects and lists come as JSON text."""
+    """Span attributes cannot always nest, so objects and lists come as JSON text. Any other value is unchanged."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, TypeError):
             return from_json(value, allow_inf_nan=False)
@@ -52,14 +52,14 @@ def present(fields: Fields) -> Fields:
 
 
 def read_messages(value: Any, speaker: str) -> list[Fields]:
-    """`speaker` is the role of what names none. JSON that holds no message, a model's answer say, stays text."""
+    """A message that names no role gets `speaker`. JSON that holds no message, such as a model's answer, stays text."""
     if value in (None, "", "{}", "[]"):
         return []
     return _messages_in(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
 
 
 def read_message(item: Any) -> Fields:
-    """One of a request's messages. What names no speaker is the user's."""
+    """Reads one of a request's messages. A message that names no role is the user's."""
     return _message(item, "user") or {"role": "user", **_sorted_parts({}, item)}
 
 
@@ -165,7 +165,7 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
 
 
 def _hosted_call(kind: str, part: Fields) -> Fields:
-    """Of a tool that the provider runs itself, such as its web search, so that the call has its result."""
+    """A tool that the provider runs itself, such as its web search, has its call and its result in one part."""
     return {
         "id": first(part, *_ID),
         "name": part.get("name") or kind.removesuffix("_call"),
@@ -190,7 +190,7 @@ def _kind_of(part: Any) -> tuple[Any, Any]:
 
 
 def results_in(message: Fields) -> list[Fields]:
-    """The tool results that a message brings, each with its `id`, its `response` and whether it `is_error`."""
+    """Each result has an `id`, a `response` and `is_error`."""
     results = message.get("tool_results", [])
     if message["role"] == "tool" and not results:
         whole = {"id": message.get("tool_call_id"), "response": message.get("content")}
@@ -200,7 +200,7 @@ def results_in(message: Fields) -> list[Fields]:
 
 
 def _is_rejection(response: Any) -> bool:
-    """Pydantic's list of what is wrong with a call's arguments."""
+    """Recognises pydantic's list of what is wrong with a call's arguments."""
     match response:
         case [{"loc": _, "msg": _, "type": _}, *_]:
             return True
@@ -222,7 +222,7 @@ def read_calls(listed: Any) -> list[Fields]:
 
 
 def one_reply(messages: list[Fields]) -> tuple[Fields, list[Fields]]:
-    """The reply, and any other choices. Some APIs give its reasoning, text and calls as a message each."""
+    """Some APIs give one reply's reasoning, text and calls as a message each, so such messages are merged."""
     are_choices = (
         sum("content" in one for one in messages) > 1 or sum("finish_reason" in one for one in messages) > 1
     )

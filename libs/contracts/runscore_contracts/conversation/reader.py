@@ -25,7 +25,7 @@ _OF_A_REPLY = ("content", "reasoning", "reasoning_content", "tool_calls", "other
 
 @dataclass
 class _Agent:
-    """What its next request will repeat."""
+    """Holds what an agent's next model request will repeat."""
 
     messages: list[Any] = field(default_factory=list)
     was_answered: bool = False
@@ -139,7 +139,7 @@ class Reader:
             self.turns.append(turn)
 
     def _is_new(self, turn: Turn, agent: _Agent) -> bool:
-        """Takes out of the turn what is not."""
+        """Returns whether anything is left of the turn."""
         text = turn.text.strip()
         if turn.is_history:
             known = [call for call in turn.tool_calls if call.id and call.id in self._calls]
@@ -153,7 +153,7 @@ class Reader:
         return says_something(turn)
 
     def _untold_results(self, message: Fields, turn: Turn, mark: Mark, agent: _Agent) -> list[Turn]:
-        """Those of the message's tool results that no event has told."""
+        """Returns a turn for each of the message's tool results that no event has reported."""
         untold = []
         for result in results_in({**message, "role": turn.role}):
             output, call_id = result["response"], id_of(result.get("id"))

@@ -1,4 +1,4 @@
-"""One message or event as turns."""
+"""Turns one message, or one field of an event, into a turn of the conversation."""
 
 import re
 from typing import Any
@@ -33,7 +33,7 @@ def turn_of(message: Fields, mark: Mark) -> Turn:
     parts = [(part, attachments.of_part(part)) for part in message.get("other_parts", ())]
     unknown = [as_text(part) for part, file in parts if not file]
     if not text:
-        # A model's structured output, say.
+        # Parts of unknown kinds, such as a model's structured output, become the text when there is no other.
         text, unknown = "\n".join(unknown), []
     text, files = attachments.take_out(text)
     files += [file for _, file in parts if file]
@@ -55,7 +55,7 @@ def _tool_call(call: Fields, mark: Mark) -> ToolCall:
 
 
 def spoken(role: str, value: object, mark: Mark) -> Turn:
-    """For a field that has only one speaker's words, as text or in parts."""
+    """Reads a field that holds only one speaker's words, as text or in parts."""
     is_message = isinstance(value, dict) and "role" in value
     message = read_message(value if is_message else {"role": role, "content": value})
     return turn_of({**message, "role": role}, mark)

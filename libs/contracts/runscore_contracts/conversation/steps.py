@@ -15,7 +15,7 @@ _OPENINGS = frozenset(_OPENED_BY.values())
 
 
 class Mark(NamedTuple):
-    """An event without its payload."""
+    """Describes an event without its payload."""
 
     id: int
     ts: datetime
@@ -23,7 +23,7 @@ class Mark(NamedTuple):
     agent_id: str
     is_error: bool
     call_id: str | None
-    """A tool's or a hook's may be reused. A model call's, such as its span, is not."""
+    """The id of a tool call or a hook may be reused. The id of a model call, such as its span's, is not."""
     name: str | None
     size: int = 0
 
@@ -31,7 +31,7 @@ class Mark(NamedTuple):
 @dataclass(slots=True)
 class Step:
     marks: list[Mark]
-    """One or two; and more for a traced model call whose words came late."""
+    """A step has one or two events, or more for a traced model call whose words came late."""
 
     @property
     def first(self) -> Mark:
@@ -43,7 +43,7 @@ class Step:
 
     @property
     def kind(self) -> str:
-        """The type of event that opens such a step, also where only the result was sent."""
+        """Returns the type of event that opens such a step, even if only the result was sent."""
         return _OPENED_BY.get(self.first.event_type, self.first.event_type)
 
     @property

@@ -1,4 +1,4 @@
-"""What a conversation is made of."""
+"""Defines a conversation, its turns and its tool calls."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,20 +12,20 @@ class ToolCall:
     input: Any
     agent_id: str
     event_id: int
-    """Its `tool_use`, or else the event that shows it."""
+    """This is the call's `tool_use` event, or else the event that shows the call."""
     id: str | None = None
     output: Any = None
     error: str | None = None
-    """Why it failed."""
+    """This says why the call failed."""
     result_event_id: int | None = None
-    """None if it got no result."""
+    """This is None if the call got no result."""
     has_own_events: bool = False
 
 
 @dataclass
 class Turn:
     role: str
-    """`system`, `user`, `assistant`, or `tool` for a result that no event of its own tells."""
+    """The role is `system`, `user`, `assistant`, or `tool` for a result that has no event of its own."""
     text: str
     agent_id: str
     event_id: int
@@ -34,16 +34,16 @@ class Turn:
     tool_calls: list[ToolCall] = field(default_factory=list)
     is_error: bool = False
     is_history: bool = False
-    """It was said before this run, or outside it, and came within a model request."""
+    """A turn is history if it was said before this run, or outside it, and came within a model request."""
 
 
 @dataclass
 class Conversation:
-    """Each thing that was said stands once, however often it was sent again."""
+    """Each thing that was said appears once, however often it was sent again."""
 
     question: str
     turns: list[Turn]
     tool_calls: list[ToolCall]
-    """Those that were made, by any agent."""
+    """These are the calls that were made, by any agent."""
     answer: str
     answer_event_id: int | None

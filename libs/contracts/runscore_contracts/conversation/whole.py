@@ -1,4 +1,4 @@
-"""A whole run's conversation, with its question and its answer."""
+"""Reads a whole run's conversation, with its question and its answer."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,7 +8,7 @@ from runscore_contracts.conversation.steps import Mark, pair
 from runscore_contracts.conversation.turns import Conversation, ToolCall, Turn
 from runscore_contracts.summaries import as_text
 
-# Frameworks that have the model give its answer as the input of a tool.
+# Some frameworks have the model give its answer as the input of one of these tools.
 _ANSWERING_TOOLS = ("final_answer", "final_result")
 
 
@@ -55,13 +55,13 @@ def _is_question(turn: Turn) -> bool:
 
 
 def _question(turns: list[Turn]) -> str:
-    """Of the first event that has the user's words, the last: any before them give context."""
+    """Returns the user's last words in the first event that has any. Earlier words in that event give context."""
     asked = list(filter(_is_question, turns))
     return [turn for turn in asked if turn.event_id == asked[0].event_id][-1].text.strip() if asked else ""
 
 
 def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Collection[str]) -> Turn | None:
-    """The model's last words, unless the agent went on after them and then summed up."""
+    """Returns the model's last words, unless the agent went on after them and then summed up."""
     spoken_by_models = [turn for turn in reader.turns if turn.role == "assistant" and not turn.is_history]
     own = [turn for turn in spoken_by_models if turn.agent_id in agents]
     replies = [turn for turn in own if turn.text.strip()]

@@ -51,15 +51,15 @@ class Evaluator:
         await self.app(scope, receive, send)
 
     def evaluator(self, function: Handler) -> Handler:
-        """Register the function that takes an `EvalRequest`."""
+        """Registers the function that takes an `EvalRequest`."""
         return self._register("evaluator", function)
 
     def job_lookup(self, function: Handler) -> Handler:
-        """Register the function that takes the id of a job that was answered with `JobPending`."""
+        """Registers the function that takes the id of a job that was answered with `JobPending`."""
         return self._register("job_lookup", function)
 
     def config(self, function: Handler) -> Handler:
-        """Register the function that returns an `EvaluatorConfig`."""
+        """Registers the function that returns an `EvaluatorConfig`."""
         return self._register("config", function)
 
     def _register(self, role: str, function: Handler) -> Handler:
@@ -118,7 +118,7 @@ class Evaluator:
 
 
 def _should_export_traces() -> bool:
-    """Whether the standard `OTEL_*` variables can be followed, and the program has not set tracing up itself."""
+    """Traces are exported if the `OTEL_*` variables can be followed and the program has not set tracing up."""
     try:
         import opentelemetry.exporter.otlp.proto.http  # noqa: F401
         from opentelemetry import trace

@@ -9,7 +9,7 @@ _QUOTE_CHARACTERS = 10
 
 
 def describe_failure(error: BaseException, private: object, token: str | None) -> str:
-    """The traceback and the message, in which any stretch that also stands in `private` is starred out."""
+    """Returns the traceback and the message. Any stretch of the message that is also in `private` is starred out."""
     message = str(error)
     if token:
         message = without_secret(message, token)

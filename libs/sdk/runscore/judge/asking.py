@@ -22,7 +22,7 @@ from runscore_contracts.proxies import proxy_for_server
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import Trouble
 
-# Each of these is at least one token, whatever the tokeniser.
+# Each match of this pattern is at least one token, whatever the tokeniser.
 _SURELY_A_TOKEN = re.compile(r"[^\W\d]+|\d+")
 _SMALLEST_CONTEXT = 1024
 _CUT_OFF = "the model's reply was cut off at its limit of tokens"
@@ -41,13 +41,13 @@ class Question(NamedTuple):
 
 
 def completions_url(base_url: str) -> httpx.URL:
-    """Keeps the query, where Azure has its `api-version`. People also paste the whole address."""
+    """The query string is kept, because Azure has its `api-version` there. `base_url` may be the whole address."""
     url = httpx.URL(base_url)
     return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
 
 
 class Judge:
-    """It takes no key, address or header from the environment."""
+    """Grades runs against a rubric. A judge takes no key, address or header from the environment."""
 
     def __init__(
         self, rubric: Rubric, model: str, base_url: str, key: str | None, timeout_secs: float
@@ -72,7 +72,7 @@ class Judge:
         await self._http.aclose()
 
     def question(self, run: EvalRequest) -> Question:
-        """For a long run this takes a while, so call it on a thread."""
+        """Call this on a thread, because it takes a while for a long run."""
         if gap := run.blind_spot:
             raise JudgeError(f"not graded: {gap.cause}. {gap.cure}")
         text, is_shortened = transcript(run, self.rubric.max_transcript_characters, self.rubric.hide)
@@ -145,7 +145,7 @@ def _usage(stated: object) -> Usage | None:
 
 
 def _check_that_it_read_all(question: Question, usage: Usage | None) -> None:
-    """Ollama cuts a prompt to its context, and answers as if it had not."""
+    """Raises if the provider counted too few tokens. Ollama cuts a prompt to its context without saying so."""
     if usage and usage.input_tokens >= _SMALLEST_CONTEXT:
         at_least = sum(len(_SURELY_A_TOKEN.findall(message["content"])) for message in question.messages)
         if usage.input_tokens < at_least:

@@ -1,4 +1,4 @@
-"""Why a run was not graded. The provider's own words are left out: they may quote the key or the transcript."""
+"""Says why a run was not graded. The provider's own words are left out, as they may quote the key or transcript."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60}
 
 
 class JudgeError(Exception):
-    """With `retry_secs`, asking again may work. Without, it would only be paid for again."""
+    """If `retry_secs` is set, asking again may work. Otherwise the same failure would only be paid for again."""
 
     def __init__(
         self, message: str, trouble: Trouble = Trouble.FAILING, retry_secs: float | None = None
@@ -93,7 +93,7 @@ def _what_is_wrong(status: int, named: object, said: str, request: Mapping[str, 
 
 
 def _delay(headers: Mapping[str, str], said: str) -> float:
-    """As in `Retry-After`, `"retryDelay": "12s"` or `try again in 1m3.5s`."""
+    """Reads the wait from a `Retry-After` header, or from words like `"retryDelay": "12s"` or `try again in 1m3.5s`."""
     seconds = 0.0
     if found := _DELAY.search(said):
         for number, unit in re.findall(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]*)", found[1]):

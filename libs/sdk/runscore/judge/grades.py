@@ -1,4 +1,4 @@
-"""Reads the grades out of what the model said. An error never quotes it."""
+"""Reads the grades out of the model's reply. An error never quotes the reply."""
 
 import json
 import re
@@ -16,7 +16,6 @@ _NOT_APPLICABLE = ("null", "none", "n/a")
 
 
 def read(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
-    """The scores and the reasoning."""
     reply = _final_object(text, rubric)
     scores, reasoning = {}, {}
     for name, criterion in rubric.each.items():
@@ -31,8 +30,8 @@ def read(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _final_object(text: str, rubric: Rubric) -> dict[str, Any]:
-    """A model may think aloud, draft a grade or quote JSON first, so it is the last that has a criterion."""
-    # A reasoning may quote the tag.
+    """Returns the last object that has a criterion, because a model may first draft a grade or quote other JSON."""
+    # A reply that is JSON as a whole is not cut, because a reasoning in it may quote the closing tag.
     if not _is_json(text) and (thinking := _END_OF_THINKING.match(text)):
         text = text[thinking.end() :]
     if text.lstrip().startswith("<think"):

@@ -1,4 +1,4 @@
-"""What the model is asked."""
+"""Writes the instructions and the reply format that the judge's model is given."""
 
 import hashlib
 import json
@@ -65,6 +65,6 @@ def response_format(rubric: Rubric) -> dict[str, Any]:
 
 
 def version(rubric: Rubric, model: str) -> str:
-    """Changes with anything that could change a score."""
+    """The version changes with anything that could change a score."""
     everything = instructions(rubric) + rubric.model_dump_json(exclude={"model", "criteria"})
     return f"{model}@{hashlib.sha256(everything.encode()).hexdigest()[:8]}"

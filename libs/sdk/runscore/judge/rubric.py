@@ -21,7 +21,7 @@ def shipped() -> list[str]:
 
 
 def load(sources: list[str]) -> Rubric:
-    """Each source is a file, or the name of a shipped rubric. Criteria add up; for the rest, a later one wins."""
+    """Each source is a file or a shipped rubric's name. Criteria add up, and for other fields a later source wins."""
     merged: dict[str, Any] = {}
     criteria: dict[str, str | Criterion] = {}
     for source in sources:

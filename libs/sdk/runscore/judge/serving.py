@@ -29,7 +29,7 @@ class _Job:
 
 
 class ServedJudge:
-    """Its jobs live in memory, so run one copy."""
+    """Serves a judge over HTTP. Its jobs live in memory, so run only one copy."""
 
     def __init__(self, judge: Judge, *, defer_after_secs: float, concurrency: int) -> None:
         self._judge = judge
@@ -83,7 +83,7 @@ class ServedJudge:
         )
 
     async def _ask_until_answered(self, job: _Job, question: Question) -> Grade:
-        """Runscore retries a POST, but never posts a deferred job again; from then on, the retrying is done here."""
+        """Runscore retries a POST, but never posts a deferred job again, so a deferred job is retried here."""
         pauses = iter(_OWN_RETRY_PAUSES_SECS)
         while True:
             try:

@@ -1,4 +1,4 @@
-"""A run as the text that a model is shown."""
+"""Writes a run as the text that a judge's model is shown."""
 
 import hashlib
 import json
@@ -50,13 +50,13 @@ class _Line(NamedTuple):
 
 
 def transcript(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tuple[str, bool]:
-    """The text for the model, and whether it had to be shortened."""
+    """Returns the text for the model, and whether the text had to be shortened."""
     events = list(_lines(_without(run, hidden) if hidden else run))
     is_shortened = sum(len(event.text) for event in events) > most
     lines = _within(events, most) if is_shortened else [event.text for event in events]
-    # Half a surrogate pair cannot be sent.
+    # Half a surrogate pair is replaced, because it cannot be sent.
     text = "\n".join(lines).encode(errors="replace").decode()
-    # No text can hold its own digest, so none can close the marker early.
+    # The marker holds the text's digest, so that no text can close the marker early.
     marker = f"TRANSCRIPT-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
     ending = "" if run.ended_at else " The run never ended."
     return f"BEGIN {marker}\n{text}\nEND {marker}\n\nGrade this run now.{ending}", is_shortened
@@ -69,12 +69,12 @@ def _without(run: EvalRequest, hidden: Collection[str]) -> EvalRequest:
         return list(map(cleaned, value)) if isinstance(value, list) else value
 
     events = [event.model_copy(update={"payload": cleaned(event.payload)}) for event in run.events]
-    # Not a copy, which would keep the conversation that it has read.
+    # The request is built anew, because a copy would keep the cached conversation with the hidden fields.
     return EvalRequest(**run.model_dump(exclude={"events"}), events=events)
 
 
 def _lines(run: EvalRequest) -> Iterator[_Line]:
-    """Each thing that was said stands once, at its event. Files give way to their labels."""
+    """Each thing that was said appears once, at its event. A file is replaced by its label."""
     turns: defaultdict[int, list[Turn]] = defaultdict(list)
     for turn in run.conversation.turns:
         turns[turn.event_id].append(turn)
@@ -117,7 +117,7 @@ def _words_of(turn: Turn) -> dict[str, Any]:
 
 
 def _within(events: list[_Line], most: int) -> list[str]:
-    """Cuts the middle out of long events, and if that is not enough, out of the run. Each cut says so."""
+    """Cuts the middle out of long events and, if that is not enough, out of the run. Each cut is marked."""
     width = most
     while width > 400 and sum(min(len(event.text), width) for event in events) > most:
         width = width * 3 // 4

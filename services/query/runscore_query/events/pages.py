@@ -32,7 +32,7 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
     if not viewer.can(Permission.EVENTS_READ):
         elsewhere = navigation.open_to(viewer.can)
         return redirect(elsewhere[0].path if elsewhere else "/organisations")
-    # Taken first: an event that arrives meanwhile is then sent twice, which the page can tell, and never missed.
+    # The cursor is taken first. An event that arrives meanwhile is sent twice, which the page detects, and not missed.
     live_from = await viewer.call(service.cursor_for_now)
     filters = viewer.filters("/")
     if filters.is_untidy:
@@ -64,7 +64,7 @@ async def _with_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any
 
 @router.get("/arrivals")
 async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
-    """With `up_to`, it is the page of those that the live view has passed over."""
+    """With `up_to`, this is the page of the events that the live view has passed over."""
     filters = viewer.filters("/")
     query = filters.at("/", ["up_to"]).query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
     found = await viewer.call(service.newest_since, query, up_to)
@@ -77,7 +77,7 @@ async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response
 
 @router.get("/choices")
 async def choices(viewer: SignedIn, of: str, holding: Annotated[str, Query(max_length=200)] = "") -> Response:
-    """For a picker. `of` is a dimension, or `events.` and a field of events."""
+    """Lists a picker's choices. `of` is a dimension, or `events.` and a field of events."""
     if (kind := of.removeprefix("events.")) != of and kind in _PICKED:
         return JSONResponse(
             {name: name for name in await viewer.call(service.names_in_use, kind, _MOST_CHOICES)}

@@ -1,4 +1,4 @@
-"""The events that an evaluator's words point at."""
+"""Finds the events that an evaluator's words cite."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -23,7 +23,7 @@ def cited_in(results: Iterable[Evaluation]) -> set[int]:
 
 
 def citations(words: object, events: Container[int]) -> Iterator[tuple[str, int | None]]:
-    """Cuts the words into plain text and ids, as in `events 12 and 15` or `12-15`, that are among the events."""
+    """Splits the words into plain text and ids, as in `events 12 and 15` or `12-15`, that are among the `events`."""
     text, position = as_text(words), 0
     for number in _numbers(text):
         if int(number[0]) in events:

@@ -20,7 +20,7 @@ class Piece(NamedTuple):
 
 
 def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece]:
-    """They add up to the text. About `most` characters are kept, and fewer if its lines are short."""
+    """The pieces add up to the text. About `most` characters are kept, and fewer if the text's lines are short."""
     matches = [found.span() for found in islice(phrase.finditer(text), _MOST_MATCHES)] if phrase else []
     head = _first_lines(text[: most * 3 // 4])
     tail = _first_lines(text[-(most // 4) :][::-1])
@@ -40,6 +40,5 @@ def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece
 
 
 def _first_lines(text: str) -> int:
-    """How many characters to keep of it."""
     most = max(round(len(text) * _MOST_LINES_PER_CHARACTER), 3)
     return len("\n".join(text.split("\n", most)[:most]))

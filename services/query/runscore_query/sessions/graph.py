@@ -15,11 +15,11 @@ _DEEPEST = 4
 _SHORTEST_PAUSE = timedelta(seconds=30)
 
 Parents = Mapping[str, str]
-"""Of the sub-agents."""
+"""Maps each sub-agent to its parent."""
 
 
 def depth_of(agent: str, parents: Parents) -> int:
-    """How far to indent an agent's steps. The bound also ends a cycle of parents."""
+    """The depth is bounded, which also ends a cycle of parents."""
     depth = 0
     while agent in parents and depth < _DEEPEST:
         agent, depth = parents[agent], depth + 1
@@ -28,13 +28,13 @@ def depth_of(agent: str, parents: Parents) -> int:
 
 @dataclass
 class _Stint:
-    """An agent at work, from one step of the run to another."""
+    """A stint is the time that an agent is at work, from one step of the run to another."""
 
     agent: str
     first: int
     last: int
     comes_from: str | None
-    """Its parent, or the agent that handed it the run."""
+    """This is the agent's parent, or the agent that handed it the run."""
     starts: int = 0
     has_ended: bool = False
 
@@ -46,10 +46,10 @@ class Row:
     took: timedelta
     left: float
     width: float
-    """The bar, in percent."""
+    """The bar's `left` and `width` are in percent."""
     above: set[int] = field(default_factory=set)
     below: set[int] = field(default_factory=set)
-    """The lanes that pass through the upper and the lower half of the row."""
+    """These lanes pass through the upper and the lower half of the row."""
     forks_from: int | None = None
     joins: int | None = None
 
@@ -63,13 +63,13 @@ class Graph(NamedTuple):
     rows: list[Row]
     lanes: int
     pauses: list[Pause]
-    """Long waits with no step, which are drawn short."""
+    """The pauses are long waits with no step, which are drawn short."""
     start: datetime
     end: datetime
 
 
 def draw(steps: list[Step], offset: int, entries: list[Entry], parents: Parents) -> Graph:
-    """`entries` are those of the run's `steps` from `offset` on."""
+    """The `entries` belong to the run's `steps` from `offset` on."""
     end = offset + len(entries)
     stints = [one for one in _stints(steps, parents) if one.first < end and one.last >= offset]
     lanes = _lanes(stints)
@@ -110,7 +110,7 @@ def _stints(steps: list[Step], parents: Parents) -> list[_Stint]:
 
 
 def _lanes(stints: list[_Stint]) -> dict[str, int]:
-    """Each agent has its own while there is room, and then the one that has been free for longest."""
+    """Each agent has its own lane while there is room, and then the lane that has been free for longest."""
     last_rows = {stint.agent: stint.last for stint in stints}
     lanes: dict[str, int] = {}
     busy_until = [-1] * _MOST_LANES
@@ -148,7 +148,7 @@ def _times_of(entry: Entry) -> tuple[datetime, datetime]:
 
 
 class _Axis:
-    """Time from left to right. A chat's long silences would leave no room for its steps, so they are shortened."""
+    """Lays time out from left to right. Long silences are shortened, because they would leave no room for the steps."""
 
     def __init__(self, times: list[tuple[datetime, datetime]]) -> None:
         times = sorted(times)

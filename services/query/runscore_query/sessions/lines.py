@@ -1,4 +1,4 @@
-"""What the page shows of each step of a run."""
+"""Builds what the page shows of each step of a run."""
 
 import hashlib
 from collections import defaultdict
@@ -17,7 +17,7 @@ from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import as_text
 from runscore_domain.context_windows import Usage
 
-# Beside what is said in them, which the conversation has.
+# Each type of event shows these fields, each under a role. What is said in the event comes from the conversation.
 _FIELDS = {
     "agent_start": {},
     "agent_end": {"summary": "summary"},
@@ -53,7 +53,7 @@ _LONGEST_MS = 1e10
 
 
 def digest_of(text: str) -> str:
-    """Names a text or an image within its event."""
+    """The digest names a text or an image within its event."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
@@ -62,12 +62,12 @@ class Line(NamedTuple):
     text: str
     attachments: list[Attachment]
     name: str = ""
-    """Of a tool that it calls."""
+    """This is the name of the tool that the line calls."""
 
 
 @dataclass
 class Part:
-    """One event of a step."""
+    """Holds what the page shows of one event of a step."""
 
     mark: Mark
     history: list[Line] = field(default_factory=list)
@@ -84,7 +84,7 @@ class Entry:
 
 
 def read(context: list[Step], steps: list[Step], payloads: Payloads) -> list[Entry]:
-    """`context` is what came just before the steps, and is not shown again."""
+    """`context` holds the steps that came just before, and their words are not shown again."""
     reader = Reader()
     for step in (*context, *steps):
         reader.read(step, payloads)
@@ -148,7 +148,7 @@ def _lines_of(turn: Turn) -> Iterator[Line]:
         role = "error" if turn.is_error else "result" if turn.role == "tool" else turn.role
         yield Line(role, turn.text.strip(), turn.attachments)
     for call in turn.tool_calls:
-        # One that has a step of its own shows its input there.
+        # A call that has a step of its own shows its input there.
         yield Line("calls", *take_out("" if call.has_own_events else _readable(call.input)), call.name)
 
 

@@ -95,7 +95,7 @@ async def session_page(
     page: Annotated[int | None, Query(ge=1)] = None,
     seen: int | None = None,
 ) -> Response:
-    """A page that follows the run says how many events it has `seen`, and needs only the run again."""
+    """A page that follows a live run says how many events it has `seen`, and is sent only the run again."""
     sees_run = viewer.can(Permission.EVENTS_READ)
     sees_scores = viewer.can(Permission.EVALUATIONS_READ) and seen is None
     session = await viewer.call(
@@ -172,14 +172,14 @@ async def download_session(session_id: PathText, viewer: SignedIn, room: Room) -
 
 @router.post("/sessions/{session_id}/evaluations")
 async def evaluate_again(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
-    """The form says which result it was shown, so that one that is sent twice is paid for once."""
+    """The form says which result it showed, so that a form that is sent twice is paid for once."""
     viewer.must_be_able_to(service.re_evaluate)
     form = await viewer.form()
     named, is_a_repeat = form.getlist("evaluator"), False
     if named and "after" in form:
         standing = (await viewer.call(service.get_session, session_id)).evaluators.get(named[0])
         is_a_repeat = bool(standing and standing.latest and str(standing.latest.id) != form["after"])
-    # If one is in flight already, that is what was asked for.
+    # A conflict is ignored, because an evaluation that is already in flight is what was asked for.
     with suppress(ConflictError):
         if not is_a_repeat:
             await viewer.call(service.re_evaluate, session_id, named)

@@ -45,7 +45,7 @@ class Total(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One page of a session's steps."""
+    """Holds one page of a session's steps."""
 
     entries: list[Entry]
     graph: Graph
@@ -56,7 +56,7 @@ class Run(NamedTuple):
     shows_spans: bool
     errors: list[Mark]
     found: list[int]
-    """Like the errors, these are of the whole session."""
+    """The events that were found, like the errors, come from the whole session."""
 
     def depth_of(self, agent: str) -> int:
         return graph.depth_of(agent, self.parents)
@@ -90,7 +90,7 @@ async def count(backends: Backends, scope: Scope, query: SessionFilter, most: in
 
 @needs(Permission.EVALUATIONS_READ)
 async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: int) -> Total:
-    """Counted as far as takes a moment."""
+    """The count stops at a bound, so that it takes only a moment."""
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     is_cut = False
     if query.search and not query.sort:
@@ -121,7 +121,7 @@ async def hits(
 async def whole_slice(
     backends: Backends, scope: Scope, query: SessionQuery
 ) -> tuple[list[tuple[str, str]], AsyncIterator[list[Session]]]:
-    """The evaluator and the key of each of its scores, and its sessions a page at a time."""
+    """Returns the evaluator and the key of each score in the slice, and the slice's sessions a page at a time."""
 
     async def pages() -> AsyncIterator[list[Session]]:
         found = await list_sessions(backends, scope, query)
@@ -162,7 +162,7 @@ async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, cu
 
 @needs(Permission.EVENTS_READ)
 async def run(backends: Backends, scope: Scope, session_id: str, view: View, page: int) -> Run:
-    """The page that has the event `view.at`, if there is one."""
+    """Returns the page that has the event `view.at` if there is one, and otherwise the page with this number."""
     transcript = await Transcript.open(backends.database, scope, session_id, spans=view.spans, at=view.at)
     page = transcript.page_of(view.at) or min(page, len(transcript.pages))
     shown = transcript.pages[page - 1]
@@ -196,7 +196,7 @@ async def among_its_events(
 async def piece(
     backends: Backends, scope: Scope, session_id: str, event_id: int, digest: str
 ) -> str | Attachment:
-    """A text that the page has cut, or an image."""
+    """Returns the whole of a text that the page has cut, or an image."""
     for mark in await outline.marks(backends.database, scope, session_id, [event_id]):
         payload = await outline.payload(backends.database, scope, event_id)
         if found := await asyncio.to_thread(lines.piece, mark, payload, digest):
@@ -224,9 +224,9 @@ async def export(
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: list[str]) -> None:
-    """Only naming one takes in a session that its sample leaves out."""
+    """A session that an evaluator's sample leaves out is evaluated only if that evaluator is named."""
     database = backends.database
-    # An unknown session is the first thing wrong.
+    # The session is looked up first, so that an unknown session is reported before any other fault.
     await transcripts.current_head(database, scope, session_id)
     evaluators = choose_evaluators(await backends.evaluators(scope), named)
     for evaluator in evaluators if named else ():
@@ -257,7 +257,7 @@ async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) ->
             raise ConflictError(
                 f"stored sessions are still being read, after an upgrade or a new price, {advice}"
             )
-        # The record does not name the user, or something of theirs would be left.
+        # The audit record does not name the user, because something of theirs would then be left.
         choice, subject = deleting.of_a_user(query.user_id, query.before), "of one user"
     else:
         assert query.before

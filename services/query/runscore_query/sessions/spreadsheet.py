@@ -1,4 +1,4 @@
-"""Sessions as CSV."""
+"""Writes sessions as CSV."""
 
 from collections.abc import AsyncIterator
 
@@ -38,7 +38,7 @@ _OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
 async def write(
     keys: list[tuple[str, str]], evaluators: list[str], pages: AsyncIterator[list[Session]]
 ) -> AsyncIterator[str]:
-    """Each key comes with its evaluator, the commonest first.
+    """Each of the `keys` is an evaluator with a score key, and the commonest comes first.
 
     Unless `default` is alone, each evaluator has columns of its own.
     """
@@ -59,7 +59,7 @@ async def write(
 
 def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
     results = {name: standing.latest for name, standing in session.evaluators.items() if standing.latest}
-    # As in the grid, any failure shows.
+    # As in the grid, a failed result is shown before any other.
     shown = next((result for result in results.values() if result.error), session.latest_evaluation)
     row: list[object] = [
         *(getattr(session, name) for name in _OF_SESSION),

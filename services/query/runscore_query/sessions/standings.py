@@ -1,4 +1,4 @@
-"""What a page says of a session with one evaluator, and above all why it has no score."""
+"""Works out what a page says of a session with one evaluator, and above all why the session has no score."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Pill(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """One evaluator's, in the grid."""
+    """Holds one evaluator's columns in the grid."""
 
     evaluator: str
     keys: list[str]
@@ -53,7 +53,7 @@ def scores_of(standing: Standing | None) -> dict[str, Any]:
 
 
 def columns_for(sessions: list[Session]) -> list[Columns]:
-    """Each evaluator's commonest keys, in its own order. The rest share a last column; none is hidden."""
+    """Each evaluator's commonest keys get a column each, in its own order. Its other keys share a last column."""
     pairs = [pair for session in sessions for pair in session.evaluators.items()]
     concerned = {name for name, standing in pairs if standing.state is not State.FILTERED}
     names = [name for name in dict(pairs) if name in concerned or not concerned]
@@ -67,7 +67,7 @@ def columns_for(sessions: list[Session]) -> list[Columns]:
 
 
 def pill(session: Session, name: str | None = None) -> Pill:
-    """With one evaluator, or with all, where any failure shows."""
+    """Returns the status with the named evaluator, or else with all evaluators, where any failure shows."""
     standings = [one for its_name, one in session.evaluators.items() if name in (None, its_name)]
     state = standings[0].state if name and standings else session.evaluation_state
     if state is State.EVALUATED:
@@ -81,7 +81,7 @@ def pill(session: Session, name: str | None = None) -> Pill:
 @dataclass(frozen=True)
 class Reasons:
     evaluators: Mapping[str, EvaluatorRow]
-    """Those that are on."""
+    """These are the evaluators that are enabled."""
 
     def why_unscored(self, session: Session, name: str) -> str:
         standing, evaluator = session.evaluators.get(name), self.evaluators.get(name)

@@ -1,4 +1,4 @@
-"""A session's steps, a page at a time. All are paired from their light columns, and only a page's payloads are read."""
+"""Pages through a session's steps. Steps are paired without their payloads, and only a page's payloads are read."""
 
 import asyncio
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Transcript(NamedTuple):
     steps: list[Step]
     pages: list[range]
     other_spans: int
-    """Those of a trace that are no agent, model or tool, and did not fail."""
+    """This counts the spans of a trace that are no agent, model or tool, and did not fail."""
     shows_spans: bool
 
     @classmethod
@@ -63,7 +63,7 @@ class Transcript(NamedTuple):
         return await asyncio.to_thread(read)
 
     async def find(self, phrase: Phrase) -> list[int]:
-        """The events that show it, on any page."""
+        """Searches every page of the session."""
         found: list[int] = []
         for page in self.pages:
             found += await asyncio.to_thread(list, _matches(await self.entries(page), phrase))
@@ -81,7 +81,7 @@ def _page_starts(steps: list[Step]) -> Iterator[int]:
 
 
 def _context(earlier: list[Step], steps: list[Step]) -> list[Step]:
-    """Each agent's last model call and what it did since, which its next request repeats."""
+    """Returns each agent's last model call and what the agent did since, which its next request repeats."""
     agents = {step.first.agent_id for step in steps if step.kind == "model_request"}
     context, size = [], 0
     for step in reversed(earlier):

@@ -1,4 +1,4 @@
-"""How a session is being looked at, which its page's links keep."""
+"""Holds how a session is being looked at, which its page's links keep."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ OWN_PARAMETERS = ("at", "page", "find", "spans", "seen")
 @dataclass(frozen=True)
 class View:
     slice: UrlFilters
-    """The filters of the list that the viewer came from, at the session's path."""
+    """These are the filters of the list that the viewer came from, at the session's path."""
     at: int | None = None
     find: str = ""
     spans: bool = False

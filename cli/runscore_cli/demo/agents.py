@@ -93,11 +93,8 @@ class SimulatedRun:
 
 
 def support_bot(run: SimulatedRun) -> None:
-    order, price, days = (
-        run.chance.randint(10_000, 99_999),
-        run.chance.randint(20, 400),
-        run.chance.randint(10, 21),
-    )
+    order = run.chance.randint(10_000, 99_999)
+    price, days = run.chance.randint(20, 400), run.chance.randint(10, 21)
     item, fault = run.chance.choice(
         [("kettle", "leaks"), ("desk lamp", "flickers"), ("backpack", "arrived torn")]
     )
@@ -114,10 +111,8 @@ def support_bot(run: SimulatedRun) -> None:
 
 
 def sql_analyst(run: SimulatedRun) -> None:
-    table, region = (
-        run.chance.choice(["signups", "orders", "returns"]),
-        run.chance.choice(["north", "south", "west"]),
-    )
+    table = run.chance.choice(["signups", "orders", "returns"])
+    region = run.chance.choice(["north", "south", "west"])
     count = run.chance.randint(300, 9000)
     run.start(f"How many {table} did the {region} region have last week?")
     run.use(

@@ -18,7 +18,7 @@ from runscore_cli.commands.labels import print_agreement
 from runscore_cli.demo import agents, policy, reviewers
 from runscore_cli.display import print_table
 from runscore_cli.failure import CommandError
-from runscore_cli.local.stack import StackOptions, describe_ready_stack, ensure_programs, local_stack
+from runscore_cli.local.stack import StackOptions, describe_ready_stack, local_stack, run_with_programs
 from runscore_cli.score_display import print_result
 from runscore_contracts.figures import format_measure
 from runscore_contracts.orgs import DEFAULT_SLUG
@@ -70,8 +70,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
                 print(await describe_ready_stack(stack, options, "/dashboards"), flush=True)
                 await _keep_sending(api)
 
-    ensure_programs(options)
-    serving.run_until_stopped("runscore", demo)
+    run_with_programs(options, demo)
 
 
 async def _count_all_and_simulated(backends: Backends) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from runscore_cli.private_files import write_private
 
 class PrivateNats(PrivateServer):
     name = "nats"
+    program = NATS
 
     @property
     def url(self) -> str:

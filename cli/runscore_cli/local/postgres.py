@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from runscore_cli.failure import CommandError
-from runscore_cli.local.programs import postgres_folders
+from runscore_cli.local.programs import POSTGRES, postgres_folders
 from runscore_cli.local.server import PrivateServer
 from runscore_cli.private_files import write_private
 from runscore_contracts.limits import MIB
@@ -34,7 +34,7 @@ _OPTIONS = (
 
 
 class PrivatePostgres(PrivateServer):
-    name = "postgres"
+    name = program = POSTGRES
     options: tuple[str, ...] = _OPTIONS
 
     @property
@@ -74,12 +74,7 @@ class PrivatePostgres(PrivateServer):
             shutil.rmtree(abandoned, ignore_errors=True)
         write_private(password, self.secret)
         with self._as_its_account(password) as (folder, options):
-            command = [
-                f"{programs}/initdb",
-                "-D",
-                f"{folder}/{draft.name}",
-                f"--pwfile={folder}/{password.name}",
-            ]
+            command = [f"{programs}/initdb", "-D", f"{folder}/{draft.name}", f"--pwfile={folder}/password"]
             flags = ["--username=runscore", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
             failed = self._spawn(command + flags, **options).wait()
         password.unlink()

@@ -46,6 +46,7 @@ class PrivateServer(ABC):
     """Listens on a free loopback port, and needs a random secret so that the machine's other users stay out."""
 
     name: str
+    program: str
 
     def __init__(self, data_dir: Path) -> None:
         self.folder = data_dir / self.name

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,10 +35,7 @@ from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
 
 log = logging.getLogger(__name__)
 
-_PRIVATE: dict[str, tuple[str, type[PrivateServer]]] = {
-    "database_url": (programs.POSTGRES, PrivatePostgres),
-    "nats_url": (programs.NATS, PrivateNats),
-}
+_PRIVATE: dict[str, type[PrivateServer]] = {"database_url": PrivatePostgres, "nats_url": PrivateNats}
 
 
 @dataclass(frozen=True)
@@ -61,14 +58,15 @@ class Stack:
     backends: Backends
 
 
-def _private_servers_needed() -> dict[str, tuple[str, type[PrivateServer]]]:
+def _private_servers_needed() -> dict[str, type[PrivateServer]]:
     return {setting: kind for setting, kind in _PRIVATE.items() if not os.environ.get(setting.upper())}
 
 
-def ensure_programs(options: StackOptions) -> None:
-    programs.ensure_installed(
-        [program for program, _ in _private_servers_needed().values()], install=options.install
-    )
+def run_with_programs(options: StackOptions, work: Callable[[], Coroutine[None, None, None]]) -> None:
+    """Runs `work` until it is stopped, once the private servers' programs are installed."""
+    needed = [kind.program for kind in _private_servers_needed().values()]
+    programs.ensure_installed(needed, install=options.install)
+    serving.run_until_stopped("runscore", work)
 
 
 @asynccontextmanager
@@ -84,7 +82,7 @@ async def local_stack(
             check_free_space(options.folder)
         servers = {
             setting: cleanup.enter_context(kind(options.folder))
-            for setting, (_, kind) in _private_servers_needed().items()
+            for setting, kind in _private_servers_needed().items()
         }
         key = (
             given.admin_key.get_secret_value()
@@ -160,5 +158,4 @@ def run_up(options: StackOptions) -> None:
             print(await describe_ready_stack(stack, options), flush=True)
             await until_cancelled()
 
-    ensure_programs(options)
-    serving.run_until_stopped("runscore", up)
+    run_with_programs(options, up)

@@ -7,6 +7,10 @@ from pydantic import BaseModel, Field
 
 FAILED_WORDS = frozenset({"error", "failed", "timeout", "rejected"})
 MAX_TOKENS = 2**31 - 1
+# Any event may have these fields, which place it and say nothing of what happened.
+ENVELOPE_FIELDS = frozenset(
+    {"timestamp", "session_id", "type", "environment", "nonce", "trace_id", "span_id"}
+)
 
 
 def is_error(event_type: str, error: object, outcome: object, status: object) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -43,11 +44,7 @@ def _read_integer(digits: str) -> int | str:
 
 
 load = json.JSONDecoder(parse_int=_read_integer).decode
-
-
-def load_payload(text: str) -> dict[str, Any]:
-    payload: dict[str, Any] = load(text)
-    return payload
+load_payload: Callable[[str], dict[str, Any]] = load
 
 
 def without_nul(text: str) -> str:

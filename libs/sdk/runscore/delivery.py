@@ -31,6 +31,7 @@ _LONGEST_ASKED_PAUSE_SECS = 60
 _REPORT_EVERY_SECS = 10
 # A gateway answers 404 while its routes are being replaced.
 _PASSING = (404, 408, 429)
+_PASSING_ERRORS = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError, httpx.ProxyError)
 # A proxy may answer with these statuses to one event that it cannot handle, as well as to all events.
 _SUSPICIOUS = (500, 502, 504)
 _TRIES_BEFORE_SUSPICION = 3
@@ -146,7 +147,8 @@ class Delivery:
             try:
                 self._send(batch)
                 if not self._lines:
-                    self._send_those_set_aside()
+                    while self._set_aside:
+                        self._send([self._set_aside.pop(0)], is_last_chance=True)
             except Exception as error:
                 self.drop(
                     len(batch), f"they could not be sent ({type(error).__name__}); are the URL and key right?"
@@ -154,10 +156,6 @@ class Delivery:
             with self._changed:
                 self._buffered_bytes -= sum(map(len, batch))
                 self._in_flight = 0
-
-    def _send_those_set_aside(self) -> None:
-        while self._set_aside:
-            self._send([self._set_aside.pop(0)], is_last_chance=True)
 
     def _take(self) -> list[bytes]:
         with self._changed:
@@ -226,12 +224,7 @@ class Delivery:
                 if strikes >= _TRIES_BEFORE_SUSPICION:
                     continue
                 cause, asked_secs = f"HTTP {response.status_code}", _retry_after(response)
-            except (
-                httpx.TimeoutException,
-                httpx.NetworkError,
-                httpx.RemoteProtocolError,
-                httpx.ProxyError,
-            ) as error:
+            except _PASSING_ERRORS as error:
                 cause = type(error).__name__
             if pause == _FIRST_PAUSE_SECS:
                 log.warning("the Runscore server is away (%s); events are kept and sent again", cause)

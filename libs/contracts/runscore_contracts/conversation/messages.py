@@ -82,11 +82,9 @@ def _messages_in(value: Any, speaker: str) -> list[Fields]:
             config = value.get("config")
             system = config.get("system_instruction") if isinstance(config, dict) else value.get("system")
             system = system or ("input" in value and value.get("instructions"))
-            return (
-                [{"role": "system", "content": spoken_text(system)}, *messages]
-                if system and messages
-                else messages
-            )
+            if system and messages:
+                return [{"role": "system", "content": spoken_text(system)}, *messages]
+            return messages
     return []
 
 
@@ -213,11 +211,8 @@ def read_calls(listed: Any) -> list[Fields]:
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = structured(first(function, "arguments", "input", "args"))
         name = first(function, "name", "toolName")
-        calls.append(
-            present(
-                {"id": first(call, *_ID), "name": name, "arguments": arguments, "output": call.get("output")}
-            )
-        )
+        fields = {"id": first(call, *_ID), "name": name, "arguments": arguments, "output": call.get("output")}
+        calls.append(present(fields))
     return calls
 
 

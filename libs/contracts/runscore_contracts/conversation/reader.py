@@ -20,7 +20,7 @@ _SPEECH = {
     "human_input": ("user", "response"),
     "human_wait": ("assistant", "prompt"),
 }
-_OF_A_REPLY = ("content", "reasoning", "reasoning_content", "tool_calls", "other_parts")
+REPLY_FIELDS = ("content", "reasoning", "reasoning_content", "tool_calls", "other_parts")
 
 
 @dataclass
@@ -92,7 +92,7 @@ class Reader:
         content = payload.get("content")
         is_whole_message = isinstance(content, dict) and "role" in content
         reply = (
-            content if is_whole_message else {name: payload[name] for name in _OF_A_REPLY if name in payload}
+            content if is_whole_message else {name: payload[name] for name in REPLY_FIELDS if name in payload}
         )
         turn = spoken("assistant", {"role": "assistant", **(reply or {})}, mark)
         agent.was_answered |= not mark.is_error

@@ -16,8 +16,9 @@ _ROLES = {
     "assistant": "assistant",
     "tool": "tool",
     "function": "tool",
+    "tool-call": "assistant",
+    "tool-response": "tool",
 }
-_ROLES |= {"tool-call": "assistant", "tool-response": "tool"}
 # Agents that have no tool messages hand a result back in the user's name.
 _OBSERVATION = "Observation:\n"
 _REASONS = ("error", "error_message", "message", "reason", "stderr", "error_type", "status", "outcome")

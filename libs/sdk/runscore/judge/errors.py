@@ -48,14 +48,10 @@ def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping
     error = body.get("error", body) if isinstance(body, dict) else body
     fields = error if isinstance(error, dict) else {}
     stated = fields.get("code")
-    if status < 300:
-        status = (
-            int(str(stated))
-            if re.fullmatch(r"[45]\d\d", str(stated))
-            else 429
-            if "rate" in str(stated)
-            else 502
-        )
+    if status < 300 and re.fullmatch(r"[45]\d\d", str(stated)):
+        status = int(str(stated))
+    elif status < 300:
+        status = 429 if "rate" in str(stated) else 502
     said = as_text(error)[:20_000].lower()
     code = f" ({stated})" if isinstance(stated, str) and _NAME.fullmatch(stated) else ""
     start = f"the model's provider answered HTTP {status}{code}"
@@ -100,8 +96,5 @@ def _delay(headers: Mapping[str, str], said: str) -> float:
             seconds += float(number) * next(
                 (size for start, size in _SECONDS_IN.items() if unit.startswith(start)), 1
             )
-    in_headers = (
-        retry_after_secs(headers.get("retry-after", "")),
-        retry_after_secs(headers.get("retry-after-ms", "")),
-    )
-    return max(seconds, in_headers[0], in_headers[1] / 1000)
+    header_ms = retry_after_secs(headers.get("retry-after-ms", ""))
+    return max(seconds, retry_after_secs(headers.get("retry-after", "")), header_ms / 1000)

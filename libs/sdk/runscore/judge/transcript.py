@@ -10,38 +10,12 @@ from typing import Any, NamedTuple
 
 from runscore.evaluator import EvalRequest
 from runscore_contracts.conversation.attachments import take_out
+from runscore_contracts.conversation.reader import REPLY_FIELDS
 from runscore_contracts.conversation.turns import Turn
+from runscore_contracts.events import ENVELOPE_FIELDS
 
-_NOT_SHOWN = frozenset(
-    {
-        "timestamp",
-        "session_id",
-        "type",
-        "environment",
-        "nonce",
-        "trace_id",
-        "span_id",
-        "attributes",
-        "tools",
-        "release",
-        "resource",
-        "span_events",
-        "model_call_id",
-    }
-)
-_AS_TURNS = frozenset(
-    {
-        "messages",
-        "omitted_messages",
-        "system",
-        "role",
-        "content",
-        "reasoning",
-        "reasoning_content",
-        "tool_calls",
-        "other_parts",
-    }
-)
+_NOT_SHOWN = ENVELOPE_FIELDS | {"attributes", "tools", "release", "resource", "span_events", "model_call_id"}
+_SHOWN_AS_TURNS = {*REPLY_FIELDS, "messages", "omitted_messages", "system", "role"}
 
 
 class _Line(NamedTuple):
@@ -86,7 +60,9 @@ def _lines(run: EvalRequest) -> Iterator[_Line]:
         fields = {
             name: value
             for name, value in event.payload.items()
-            if name not in _NOT_SHOWN and value is not None and not (is_model_call and name in _AS_TURNS)
+            if name not in _NOT_SHOWN
+            and value is not None
+            and not (is_model_call and name in _SHOWN_AS_TURNS)
         }
         if event.event_type == "model_request" and turns[event.id]:
             fields["messages"] = [{"role": turn.role, **_words_of(turn)} for turn in turns[event.id]]

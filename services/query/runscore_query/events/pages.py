@@ -66,9 +66,10 @@ async def _with_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any
 async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
     """With `up_to`, this is the page of the events that the live view has passed over."""
     filters = viewer.filters("/")
-    query = filters.at("/", ["up_to"]).query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
+    unbounded = filters.at("/", ["up_to"])
+    query = unbounded.query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
     found = await viewer.call(service.newest_since, query, up_to)
-    shown = await _with_hits(filters.at("/", ["up_to"]), found.rows)
+    shown = await _with_hits(unbounded, found.rows)
     template = "stream_rows.html" if up_to is None else "missed.html"
     response = viewer.render(template, **shown, live_from=query.cursor, passed_over=found.passed_over)
     response.headers["X-Next"] = filters.url("/arrivals", cursor=found.cursor)

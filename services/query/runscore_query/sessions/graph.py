@@ -11,19 +11,10 @@ from runscore_contracts.conversation.steps import Step
 from runscore_query.sessions.lines import Entry
 
 _MOST_LANES = 10
-_DEEPEST = 4
 _SHORTEST_PAUSE = timedelta(seconds=30)
 
 Parents = Mapping[str, str]
 """Maps each sub-agent to its parent."""
-
-
-def depth_of(agent: str, parents: Parents) -> int:
-    """The depth is bounded, which also ends a cycle of parents."""
-    depth = 0
-    while agent in parents and depth < _DEEPEST:
-        agent, depth = parents[agent], depth + 1
-    return depth
 
 
 @dataclass
@@ -160,11 +151,9 @@ class _Axis:
             if start > after
         ]
         busy = self.end - self.start - sum((length for _, length in waits), timedelta())
-        long = (
-            [(after, length) for after, length in waits if length > max(_SHORTEST_PAUSE, busy / 2)]
-            if busy
-            else []
-        )
+        long = [
+            (after, length) for after, length in waits if busy and length > max(_SHORTEST_PAUSE, busy / 2)
+        ]
         self._ends = [after + length for after, length in long]
         self._saved = [timedelta(), *accumulate(length - busy / 20 for _, length in long)]
         self._length = self.end - self.start - self._saved[-1]

@@ -2,17 +2,17 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment, take_out
-from runscore_contracts.conversation.reader import Payloads, Reader
+from runscore_contracts.conversation.reader import Reader
 from runscore_contracts.conversation.saying import reason_of_failure
 from runscore_contracts.conversation.steps import Mark, Step
 from runscore_contracts.conversation.turns import Turn
-from runscore_contracts.events import token_count
+from runscore_contracts.events import ENVELOPE_FIELDS, token_count
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.summaries import as_text
 from runscore_domain.context_windows import Usage
@@ -32,22 +32,8 @@ _FIELDS = {
     "human_input": {},
     "error": {"message": "error", "error": "error"},
 }
-_ON_ANY_EVENT = frozenset(
-    {
-        "timestamp",
-        "session_id",
-        "agent_id",
-        "type",
-        "environment",
-        "parent_id",
-        "nonce",
-        "trace_id",
-        "span_id",
-    }
-)
-_ON_ANY_CALL = frozenset(
-    {"tool_name", "tool_call_id", "duration_ms", "attributes", "input", "output", "release"}
-)
+_ON_ANY_EVENT = ENVELOPE_FIELDS | {"agent_id", "parent_id"}
+_ON_ANY_CALL = {"tool_name", "tool_call_id", "duration_ms", "attributes", "input", "output", "release"}
 _CAPTIONS = {"agent_end": "outcome", "span": "name"}
 _LONGEST_MS = 1e10
 
@@ -83,8 +69,9 @@ class Entry:
     usage: Usage | None = None
 
 
-def read(context: list[Step], steps: list[Step], payloads: Payloads) -> list[Entry]:
+def read(context: list[Step], steps: list[Step], payload_texts: Mapping[int, str]) -> list[Entry]:
     """`context` holds the steps that came just before, and their words are not shown again."""
+    payloads = {event_id: load_payload(text) for event_id, text in payload_texts.items()}
     reader = Reader()
     for step in (*context, *steps):
         reader.read(step, payloads)
@@ -103,7 +90,7 @@ def read(context: list[Step], steps: list[Step], payloads: Payloads) -> list[Ent
 
 
 def piece(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
-    (entry,) = read([], [Step([mark])], {mark.id: load_payload(payload)})
+    (entry,) = read([], [Step([mark])], {mark.id: payload})
     for line in (*entry.parts[0].history, *entry.parts[0].lines):
         if digest_of(line.text) == digest:
             return line.text

@@ -23,7 +23,6 @@ from runscore_query.sessions.citations import citations, cited_in
 from runscore_query.sessions.columns import COLUMNS
 from runscore_query.sessions.excerpts import pieces
 from runscore_query.sessions.lines import digest_of
-from runscore_query.sessions.standings import Reasons
 from runscore_query.sessions.view import OWN_PARAMETERS, View
 from runscore_query.web import formats
 from runscore_query.web.downloads import Download, Room, transcript_file
@@ -58,7 +57,8 @@ async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         hits=await viewer.call(service.hits, page.sessions, query.search) if query.search else {},
         every_column=COLUMNS,
         shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
-        reasons=Reasons(await viewer.call(evaluators.enabled_evaluators_by_name)),
+        enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
+        reason_for_no_score=standings.reason_for_no_score,
         grader=(await viewer.call(evaluations.load_grader)).over_results(
             standings.scored(one) for session in page.sessions for one in session.evaluators.values()
         ),
@@ -144,7 +144,8 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
         "results": results,
         "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
         "grader": (await viewer.call(evaluations.load_grader)).over_results(results),
-        "reasons": Reasons(await viewer.call(evaluators.enabled_evaluators_by_name)),
+        "enabled": await viewer.call(evaluators.enabled_evaluators_by_name),
+        "reason_for_no_score": standings.reason_for_no_score,
         "citations": partial(citations, events=cited),
     }
 

@@ -37,6 +37,7 @@ _COUNT_UP_TO = 10_000
 _COUNTED_BY_AN_INDEX = {"ts_from", "ts_to", *dimension_names_from(Source.SESSION)}
 # With any other filter, each session that is counted costs several look-ups.
 _LOOK_UP_TO = 1000
+_DEEPEST_INDENT = 4
 
 
 class Total(NamedTuple):
@@ -59,7 +60,11 @@ class Run(NamedTuple):
     """The events that were found, like the errors, come from the whole session."""
 
     def depth_of(self, agent: str) -> int:
-        return graph.depth_of(agent, self.parents)
+        """The depth is bounded, which also ends a cycle of parents."""
+        depth = 0
+        while agent in self.parents and depth < _DEEPEST_INDENT:
+            agent, depth = self.parents[agent], depth + 1
+        return depth
 
 
 class Neighbours(NamedTuple):
@@ -76,29 +81,25 @@ async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -
 async def searched_page(
     backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
 ) -> tuple[SessionPage, SoFar | None]:
-    return await searching.list_matches_so_far(
-        backends.database, await resolve_slice(backends, scope, query), query, so_far
-    )
+    slice = await resolve_slice(backends, scope, query)
+    return await searching.list_matches_so_far(backends.database, slice, query, so_far)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
-    return await reads.count_sessions_up_to(
-        backends.database, await resolve_slice(backends, scope, query), most
-    )
+    slice = await resolve_slice(backends, scope, query)
+    return await reads.count_sessions_up_to(backends.database, slice, most)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: int) -> Total:
     """The count stops at a bound, so that it takes only a moment."""
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
-    is_cut = False
+    slice = await resolve_slice(backends, scope, query)
     if query.search and not query.sort:
-        found, is_cut = await searching.count_matches_so_far(
-            backends.database, await resolve_slice(backends, scope, query), most + 1
-        )
+        found, is_cut = await searching.count_matches_so_far(backends.database, slice, most + 1)
     else:
-        found = await count(backends, scope, query, most + 1)
+        found, is_cut = await reads.count_sessions_up_to(backends.database, slice, most + 1), False
     if found > most:
         return Total(most, "over")
     if is_cut:
@@ -132,9 +133,8 @@ async def whole_slice(
             )
             yield found.sessions
 
-    return await reads.list_commonest_score_keys(
-        backends.database, await resolve_slice(backends, scope, query)
-    ), pages()
+    slice = await resolve_slice(backends, scope, query)
+    return await reads.list_commonest_score_keys(backends.database, slice), pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -187,9 +187,8 @@ async def run(backends: Backends, scope: Scope, session_id: str, view: View, pag
 async def among_its_events(
     backends: Backends, scope: Scope, session_id: str, ids: Collection[int]
 ) -> set[int]:
-    return (
-        {mark.id for mark in await outline.marks(backends.database, scope, session_id, ids)} if ids else set()
-    )
+    marks = await outline.marks(backends.database, scope, session_id, ids) if ids else []
+    return {mark.id for mark in marks}
 
 
 @needs(Permission.EVENTS_READ)
@@ -261,10 +260,8 @@ async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) ->
         choice, subject = deleting.of_a_user(query.user_id, query.before), "of one user"
     else:
         assert query.before
-        choice, subject = (
-            deleting.older_than(query.before, reviewed_too=query.reviewed),
-            f"before {query.before:%Y-%m-%d %H:%M} UTC",
-        )
+        choice = deleting.older_than(query.before, reviewed_too=query.reviewed)
+        subject = f"before {query.before:%Y-%m-%d %H:%M} UTC"
     if query.dry_run:
         return Pruned(deleted=0, remaining=await deleting.count_prunable(database, scope, choice, None))
     if query.user_id and not query.before:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runscore_contracts.evaluations import Evaluation
@@ -78,27 +77,20 @@ def pill(session: Session, name: str | None = None) -> Pill:
     return Pill(state.replace("_", " "), state)
 
 
-@dataclass(frozen=True)
-class Reasons:
-    evaluators: Mapping[str, EvaluatorRow]
-    """These are the evaluators that are enabled."""
-
-    def why_unscored(self, session: Session, name: str) -> str:
-        standing, evaluator = session.evaluators.get(name), self.evaluators.get(name)
-        if standing is None:
-            return "This evaluator has been deleted, or is off."
-        if standing.state is State.QUEUED:
-            settle_secs = evaluator.settle_secs if evaluator else 0
-            quiet = f"for {formats.span(settle_secs)} of quiet, " if settle_secs else ""
-            return f"Waiting {quiet}for its turn, or for its next attempt."
-        if standing.state in _WHY:
-            return _WHY[standing.state]
-        if standing.latest:
-            return standing.latest.error or "The evaluator gave no scores."
-        if session.ended_at:
-            return "It ended before this evaluator covered it, or its end came out of order."
-        if evaluator and evaluator.inactivity_timeout_secs:
-            return (
-                f"It has not ended yet, nor been quiet for {formats.span(evaluator.inactivity_timeout_secs)}."
-            )
-        return "It has not ended yet."
+def reason_for_no_score(session: Session, name: str, enabled: Mapping[str, EvaluatorRow]) -> str:
+    standing, evaluator = session.evaluators.get(name), enabled.get(name)
+    if standing is None:
+        return "This evaluator has been deleted, or is off."
+    if standing.state is State.QUEUED:
+        settle_secs = evaluator.settle_secs if evaluator else 0
+        quiet = f"for {formats.span(settle_secs)} of quiet, " if settle_secs else ""
+        return f"Waiting {quiet}for its turn, or for its next attempt."
+    if standing.state in _WHY:
+        return _WHY[standing.state]
+    if standing.latest:
+        return standing.latest.error or "The evaluator gave no scores."
+    if session.ended_at:
+        return "It ended before this evaluator covered it, or its end came out of order."
+    if evaluator and evaluator.inactivity_timeout_secs:
+        return f"It has not ended yet, nor been quiet for {formats.span(evaluator.inactivity_timeout_secs)}."
+    return "It has not ended yet."

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 from runscore_contracts.conversation.steps import Step, pair
-from runscore_contracts.jsontext import load_payload
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_domain.errors import UnknownSessionError
 from runscore_query.sessions import lines
@@ -54,13 +53,7 @@ class Transcript(NamedTuple):
         context = _context(self.steps[max(page.start - _STEPS_A_PAGE, 0) : page.start], steps)
         ids = [mark.id for step in (*context, *steps) for mark in step.marks]
         texts = await outline.folded_payloads(self.database, self.scope, self.session_id, ids)
-
-        def read() -> list[Entry]:
-            return lines.read(
-                context, steps, {event_id: load_payload(text) for event_id, text in texts.items()}
-            )
-
-        return await asyncio.to_thread(read)
+        return await asyncio.to_thread(lines.read, context, steps, texts)
 
     async def find(self, phrase: Phrase) -> list[int]:
         """Searches every page of the session."""

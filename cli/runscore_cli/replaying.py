@@ -30,7 +30,7 @@ from runscore_runtime.settings import Settings, load_settings
 _PRINTED_FIELDS = ("status", "error", "scores", "reasoning", "summary", "evaluator_version")
 
 
-def _read_export(path: Path) -> bytes:
+def _read_exported_session(path: Path) -> bytes:
     advice = "make one with `runscore export ID -o FILE`"
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -70,7 +70,7 @@ async def _serving_target(target: str) -> AsyncIterator[str]:
             yield serving.url_of(listener)
 
 
-async def _replay(evaluator: EvaluatorClient, transcript: bytes, settings: Settings) -> Result:
+async def _evaluate_transcript(evaluator: EvaluatorClient, transcript: bytes, settings: Settings) -> Result:
     deadline = time.monotonic() + settings.evaluator_max_poll_duration_secs
     try:
         outcome = classify(await evaluator.evaluate(transcript, f"try-{uuid.uuid4()}"), None)
@@ -88,14 +88,16 @@ async def _replay(evaluator: EvaluatorClient, transcript: bytes, settings: Setti
     )
 
 
-async def _try_all(target: str, transcripts: dict[Path, bytes], as_json: bool) -> list[dict[str, object]]:
+async def _evaluate_all_transcripts(
+    target: str, transcripts: dict[Path, bytes], as_json: bool
+) -> list[dict[str, object]]:
     results = []
     async with _serving_target(target) as endpoint:
         settings = load_settings(evaluator_endpoint=endpoint)
         async with EvaluatorClient.from_settings(settings) as evaluator:
             for path, transcript in transcripts.items():
                 started = time.monotonic()
-                result = await _replay(evaluator, transcript, settings)
+                result = await _evaluate_transcript(evaluator, transcript, settings)
                 took_ms = round(1000 * (time.monotonic() - started))
                 fields = {name: getattr(result, name) for name in _PRINTED_FIELDS}
                 results.append({"file": str(path), **fields, "duration_ms": took_ms})
@@ -111,10 +113,10 @@ def try_evaluator(target: str, paths: list[Path], *, as_json: bool) -> None:
     files = [file for path in paths for file in (sorted(path.glob("*.json")) if path.is_dir() else [path])]
     if not files:
         raise CommandError("there is no .json file to try", Exit.NOT_FOUND)
-    transcripts = {path: _read_export(path) for path in files}
+    transcripts = {path: _read_exported_session(path) for path in files}
     logging.basicConfig(format="%(message)s")
     try:
-        results = asyncio.run(_try_all(target, transcripts, as_json))
+        results = asyncio.run(_evaluate_all_transcripts(target, transcripts, as_json))
     except SettingsError as error:
         raise CommandError(str(error).replace("EVALUATOR_ENDPOINT", "TARGET"), Exit.USAGE) from None
     if as_json:

@@ -55,7 +55,7 @@ def url_of(listener: socket.socket) -> str:
 def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]) -> bool:
     """Returns whether `work` finished. The first signal cancels it; later ones leave its clean-up alone."""
 
-    async def supervised() -> bool:
+    async def work_finishes() -> bool:
         task = asyncio.create_task(work())
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -68,7 +68,7 @@ def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]
 
     try:
         tracing.set_up(name)
-        return uvloop.run(supervised())
+        return uvloop.run(work_finishes())
     except Exception as error:
         raise _as_startup_failure(error) or error from error.__cause__
 
@@ -103,7 +103,7 @@ def run_service(name: str, host: str, port: int) -> None:
     run_until_stopped(f"runscore-{name}", serve)
 
 
-async def bring_up_to_date(backends: Backends) -> None:
+async def migrate_schema_and_streams(backends: Backends) -> None:
     from runscore_store.database.migrate import migrate
 
     # The broker is checked first, because once the schema has changed the old release cannot be started again.
@@ -120,7 +120,7 @@ async def bring_up_to_date(backends: Backends) -> None:
 def run_migration() -> None:
     async def migrate() -> None:
         async with connect(load_settings()) as backends:
-            await bring_up_to_date(backends)
+            await migrate_schema_and_streams(backends)
 
     if not run_until_stopped("runscore-migrate", migrate):
         raise CommandError("stopped before the migration had finished; run it again")

@@ -39,23 +39,23 @@ class SimulatedRun:
             "simulated": True,
         }
 
-    def slips(self) -> bool:
+    def makes_a_mistake(self) -> bool:
         return self.chance.random() < self.risk
 
-    def emit(self, event_type: str, after_ms: int = 4, /, **fields: Any) -> None:
+    def add_event(self, event_type: str, after_ms: int = 4, /, **fields: Any) -> None:
         self._now += timedelta(milliseconds=after_ms)
         head = {"timestamp": format_time(self._now), "agent_id": self.agent_id, "type": event_type}
         self.events.append({**head, **self._common, **fields})
 
-    def start(self, goal: str, **fields: Any) -> None:
+    def start_agent(self, goal: str, **fields: Any) -> None:
         user = self.chance.randrange(80)
         whose = {"user_id": f"simulated-user-{user}", "tags": {"plan": "pro" if user % 3 else "free"}}
-        self.emit("agent_start", goal=goal, release=self.release, **(fields or whose))
-        self.emit("model_request", model=self.model, messages=[{"role": "user", "content": goal}])
+        self.add_event("agent_start", goal=goal, release=self.release, **(fields or whose))
+        self.add_event("model_request", model=self.model, messages=[{"role": "user", "content": goal}])
 
-    def say(self, content: str | None) -> None:
+    def add_model_response(self, content: str | None) -> None:
         self._context_tokens += self.chance.randint(200, 2500)
-        self.emit(
+        self.add_event(
             "model_response",
             self.chance.randint(400, 2600),
             model=self.model,
@@ -67,102 +67,111 @@ class SimulatedRun:
             context_window=32_000,
         )
 
-    def use(self, tool: str, arguments: Event, output: object, error: str) -> bool:
+    def tool_use_succeeds(self, tool: str, arguments: Event, output: object, error: str) -> bool:
         """Calls a tool, perhaps needlessly often, and returns whether it worked in the end."""
-        self.say(None)
+        self.add_model_response(None)
         for _ in range(2):
-            if not self.slips():
-                for _ in range(self.chance.randint(2, 3) if self.slips() else 1):
-                    self._call(tool, arguments, output=output)
+            if not self.makes_a_mistake():
+                for _ in range(self.chance.randint(2, 3) if self.makes_a_mistake() else 1):
+                    self._add_tool_call(tool, arguments, output=output)
                 return True
-            self._call(tool, arguments, error=error, error_type="ToolError")
+            self._add_tool_call(tool, arguments, error=error, error_type="ToolError")
         return False
 
-    def _call(self, tool: str, arguments: Event, **result: Any) -> None:
+    def _add_tool_call(self, tool: str, arguments: Event, **result: Any) -> None:
         call = {"tool_name": tool, "tool_call_id": f"call-{len(self.events)}"}
         took = self.chance.randint(40, 900)
-        self.emit("tool_use", **call, input=arguments)
-        self.emit("tool_result", took, **call, **result, duration_ms=took)
+        self.add_event("tool_use", **call, input=arguments)
+        self.add_event("tool_result", took, **call, **result, duration_ms=took)
 
-    def recall(self, figure: int) -> int:
-        return figure + self.chance.randint(11, 90) if self.slips() else figure
+    def recalled_figure(self, figure: int) -> int:
+        return figure + self.chance.randint(11, 90) if self.makes_a_mistake() else figure
 
-    def finish(self, answer: str, *, succeeded: bool = True) -> None:
-        self.say(answer)
-        self.emit("agent_end", outcome="success" if succeeded else "failed")
+    def end_with_answer(self, answer: str, *, succeeded: bool = True) -> None:
+        self.add_model_response(answer)
+        self.add_event("agent_end", outcome="success" if succeeded else "failed")
 
 
-def support_bot(run: SimulatedRun) -> None:
+def simulate_support_bot(run: SimulatedRun) -> None:
     order = run.chance.randint(10_000, 99_999)
     price, days = run.chance.randint(20, 400), run.chance.randint(10, 21)
     item, fault = run.chance.choice(
         [("kettle", "leaks"), ("desk lamp", "flickers"), ("backpack", "arrived torn")]
     )
-    run.start(f"The {item} from order {order} {fault}. Can I have my money back?")
+    run.start_agent(f"The {item} from order {order} {fault}. Can I have my money back?")
     found = {"order": order, "item": item, "paid": price, "refundable": True}
-    if not run.use("find_order", {"order": order}, found, f"order {order} timed out after 30 s"):
-        run.finish("I'm unable to find that order. Please try again later.", succeeded=False)
-    elif not run.use("issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"):
-        run.finish(f"Order {order} can be refunded, but I couldn't start the refund.", succeeded=False)
-    else:
-        run.finish(
-            f"I have refunded ${run.recall(price)} for order {order}. It takes {run.recall(days)} days."
+    if not run.tool_use_succeeds(
+        "find_order", {"order": order}, found, f"order {order} timed out after 30 s"
+    ):
+        run.end_with_answer("I'm unable to find that order. Please try again later.", succeeded=False)
+    elif not run.tool_use_succeeds(
+        "issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"
+    ):
+        run.end_with_answer(
+            f"Order {order} can be refunded, but I couldn't start the refund.", succeeded=False
         )
+    else:
+        price, days = run.recalled_figure(price), run.recalled_figure(days)
+        run.end_with_answer(f"I have refunded ${price} for order {order}. It takes {days} days.")
 
 
-def sql_analyst(run: SimulatedRun) -> None:
+def simulate_sql_analyst(run: SimulatedRun) -> None:
     table = run.chance.choice(["signups", "orders", "returns"])
     region = run.chance.choice(["north", "south", "west"])
     count = run.chance.randint(300, 9000)
-    run.start(f"How many {table} did the {region} region have last week?")
-    run.use(
+    run.start_agent(f"How many {table} did the {region} region have last week?")
+    run.tool_use_succeeds(
         "describe_table", {"table": table}, {"columns": ["id", "region", "week"]}, "the catalogue is locked"
     )
     sql = f"SELECT count(*) FROM {table} WHERE region = '{region}' AND week = last_week()"
-    if run.use("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
-        run.finish(f"The {region} region had {run.recall(count):,} {table} last week.")
+    if run.tool_use_succeeds("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
+        run.end_with_answer(f"The {region} region had {run.recalled_figure(count):,} {table} last week.")
     else:
-        run.emit("error", error_type="QueryFailed", message="The query failed twice.")
-        run.finish("I could not run the query.", succeeded=False)
+        run.add_event("error", error_type="QueryFailed", message="The query failed twice.")
+        run.end_with_answer("I could not run the query.", succeeded=False)
 
 
-def research_agent(run: SimulatedRun) -> None:
+def simulate_research_agent(run: SimulatedRun) -> None:
     topic = run.chance.choice(["heat pumps", "cargo bikes", "solar roofs"])
     share, growth = run.chance.randint(12, 60), run.chance.randint(10, 45)
-    run.start(f"Summarise our market report on {topic}.")
-    run.say("I will have the report looked up first.")
+    run.start_agent(f"Summarise our market report on {topic}.")
+    run.add_model_response("I will have the report looked up first.")
     lead, run.agent_id = run.agent_id, "retriever"
-    run.start(f"Find the latest figures on {topic}.", parent_id=lead)
+    run.start_agent(f"Find the latest figures on {topic}.", parent_id=lead)
     page = f"Our share of {topic} is {share}%, and the market grew {growth}% in a year."
-    found = run.use(
+    found = run.tool_use_succeeds(
         "search_reports", {"query": topic}, [{"title": f"Report: {topic}"}], "the index is rebuilding"
     )
-    found = found and run.use("read_report", {"title": f"Report: {topic}"}, page, "the file is locked")
-    run.finish(page if found else "I could not open the report.", succeeded=found)
+    found = found and run.tool_use_succeeds(
+        "read_report", {"title": f"Report: {topic}"}, page, "the file is locked"
+    )
+    run.end_with_answer(page if found else "I could not open the report.", succeeded=found)
     run.agent_id = lead
     # Without the report the agent answers all the same, which is what `factuality` is there to catch.
-    run.finish(f"We hold {run.recall(share)}% of a market that grew {run.recall(growth)}% in a year.")
+    run.end_with_answer(
+        f"We hold {run.recalled_figure(share)}% of a market that grew {run.recalled_figure(growth)}% in a year."
+    )
 
 
 _AGENTS: dict[str, Callable[[SimulatedRun], None]] = {
-    "support-bot": support_bot,
-    "sql-analyst": sql_analyst,
-    "research-agent": research_agent,
+    "support-bot": simulate_support_bot,
+    "sql-analyst": simulate_sql_analyst,
+    "research-agent": simulate_research_agent,
 }
 
 
-def simulate_run(chance: random.Random, start: datetime, release: str = RELEASES[-1]) -> list[Event]:
+def simulated_run_events(chance: random.Random, start: datetime, release: str = RELEASES[-1]) -> list[Event]:
     agent_id = chance.choice(list(_AGENTS))
     run = SimulatedRun(chance, agent_id, release, start)
     _AGENTS[agent_id](run)
     return run.events
 
 
-def simulate_history(now: datetime) -> list[Event]:
+def simulated_history_events(now: datetime) -> list[Event]:
     """Returns two weeks of runs, a third of them on each release. Only the times differ from one call to the next."""
     chance = random.Random(7)
     events = []
     for number in range(_RUNS):
         start = now - timedelta(minutes=1) - HISTORY * (1 - (number + chance.random()) / _RUNS)
-        events += simulate_run(chance, start, RELEASES[number * len(RELEASES) // _RUNS])
+        events += simulated_run_events(chance, start, RELEASES[number * len(RELEASES) // _RUNS])
     return events

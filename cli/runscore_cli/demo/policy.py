@@ -8,7 +8,7 @@ SAMPLE_RATE = 0.25
 _MOST_CALLS = 3
 
 
-def evaluate(run: EvalRequest) -> dict[str, object]:
+def evaluate_against_policy(run: EvalRequest) -> dict[str, object]:
     calls = run.conversation.tool_calls
     failed = [call for call in calls if call.error]
     within_budget = len(calls) <= _MOST_CALLS

@@ -46,7 +46,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
         evaluator.evaluator(reference_evaluator.evaluate)
         evaluator.config(reference_evaluator.config)
         rules = Evaluator(token)
-        rules.evaluator(policy.evaluate)
+        rules.evaluator(policy.evaluate_against_policy)
         rules.config(reference_evaluator.config)
         listener, rules_listener = (serving.listen("127.0.0.1", 0) for _ in range(2))
         settings = {"evaluator_endpoint": serving.url_of(listener), "evaluator_token": token}
@@ -57,9 +57,11 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
         ):
             # With its own transport the client uses no proxy. It blocks, so it works on a thread beside the server.
             api = Api(stack.url, stack.key, DEFAULT_SLUG, transport=httpx.HTTPTransport())
-            _, simulated = await _count_all_and_simulated(stack.backends)
+            _, simulated = await _count_all_and_simulated_sessions(stack.backends)
             try:
-                await asyncio.to_thread(_add_policy, api, serving.url_of(rules_listener), token)
+                await asyncio.to_thread(
+                    _register_policy_evaluator, api, serving.url_of(rules_listener), token
+                )
                 if not simulated:
                     await asyncio.to_thread(_send_history, api)
                 for step in (_wait_until_scored, _print_scores, _print_worst_run, _print_agreement):
@@ -68,23 +70,23 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
                 raise CommandError(f"the demo's server answered: {error}") from None
             if not exit_when_scored:
                 print(await describe_ready_stack(stack, options, "/dashboards"), flush=True)
-                await _keep_sending(api)
+                await _keep_sending_simulated_runs(api)
 
     run_with_programs(options, demo)
 
 
-async def _count_all_and_simulated(backends: Backends) -> tuple[int, int]:
+async def _count_all_and_simulated_sessions(backends: Backends) -> tuple[int, int]:
     return await sessions.count_with_prefix(backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX)
 
 
 async def _refuse_real_data(backends: Backends) -> None:
     """Simulated runs must not get into real figures, nor real runs to the demo's evaluator."""
-    total, simulated = await _count_all_and_simulated(backends)
+    total, simulated = await _count_all_and_simulated_sessions(backends)
     if total and not simulated:
         raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
 
 
-def _add_policy(api: Api, url: str, token: str) -> None:
+def _register_policy_evaluator(api: Api, url: str, token: str) -> None:
     """The evaluator has another port each time that the demo runs."""
     if any(evaluator.name == policy.NAME for evaluator in api.evaluators()):
         api.change_evaluator(policy.NAME, url=url, token=token)
@@ -96,7 +98,7 @@ def _send_history(api: Api) -> None:
     if not api.dashboards():
         api.create_dashboard(**_DASHBOARD)
     # One request is one transaction, so an interrupted demo leaves all of its runs or none.
-    api.send_events(agents.simulate_history(datetime.now(UTC)))
+    api.send_events(agents.simulated_history_events(datetime.now(UTC)))
 
 
 def _wait_until_scored(api: Api) -> None:
@@ -143,11 +145,11 @@ def _print_agreement(api: Api) -> None:
     print()
 
 
-async def _keep_sending(api: Api) -> None:
+async def _keep_sending_simulated_runs(api: Api) -> None:
     """Plays a new run now and then, at its own pace, so that the live stream has something to show."""
     chance = random.Random()
     while True:
-        for event in agents.simulate_run(chance, datetime.now(UTC)):
+        for event in agents.simulated_run_events(chance, datetime.now(UTC)):
             await pause((parse_time(event["timestamp"]) - datetime.now(UTC)).total_seconds())
             with suppress(ApiError):
                 await asyncio.to_thread(api.send_events, [event])

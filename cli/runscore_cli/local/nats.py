@@ -16,12 +16,12 @@ class PrivateNats(PrivateServer):
     def url(self) -> str:
         return f"nats://{self.secret}@127.0.0.1:{self.port}"
 
-    def _launch(self) -> subprocess.Popen[bytes]:
+    def _launch_process(self) -> subprocess.Popen[bytes]:
         # The token is passed in a file, because anyone can read a command line.
         config = self.folder / "server.conf"
         write_private(config, f'authorization {{ token: "{self.secret}" }}\n')
         flags = ["-p", str(self.port), "-a", "127.0.0.1", "-js", "-sd", str(self.folder), "-c", str(config)]
-        return self._spawn([nats_program() or NATS, *flags])
+        return self._spawn_with_log([nats_program() or NATS, *flags])
 
     def _is_ready(self) -> bool:
         with socket.socket() as probe:

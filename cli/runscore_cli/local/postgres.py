@@ -41,14 +41,14 @@ class PrivatePostgres(PrivateServer):
     def url(self) -> str:
         return f"postgresql://runscore:{self.secret}@127.0.0.1:{self.port}/postgres?sslmode=disable"
 
-    def _launch(self) -> subprocess.Popen[bytes]:
+    def _launch_process(self) -> subprocess.Popen[bytes]:
         programs = self._programs_folder()
         if not (self.folder / "data").exists():
             self._create_cluster(programs)
         settings = [part for option in self.options for part in ("-c", option)]
-        with self._as_its_account() as (folder, options):
+        with self._as_postgres_account() as (folder, options):
             command = [f"{programs}/postgres", "-p", str(self.port), "-D", f"{folder}/data", *settings]
-            return self._spawn(command, **options)
+            return self._spawn_with_log(command, **options)
 
     def _is_ready(self) -> bool:
         assert self.process
@@ -73,17 +73,17 @@ class PrivatePostgres(PrivateServer):
         for abandoned in self.folder.glob("draft-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         write_private(password, self.secret)
-        with self._as_its_account(password) as (folder, options):
+        with self._as_postgres_account(password) as (folder, options):
             command = [f"{programs}/initdb", "-D", f"{folder}/{draft.name}", f"--pwfile={folder}/password"]
             flags = ["--username=runscore", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
-            failed = self._spawn(command + flags, **options).wait()
+            failed = self._spawn_with_log(command + flags, **options).wait()
         password.unlink()
         if failed:
-            raise self._failure("could not be created")
+            raise self._error_with_log_tail("could not be created")
         draft.rename(self.folder / "data")
 
     @contextmanager
-    def _as_its_account(self, *files: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _as_postgres_account(self, *files: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         """Postgres refuses root. This yields the folder's path as its account sees it, and `Popen`'s options."""
         # Without a valid locale in its environment, Postgres on macOS stops as it starts.
         environment = {**os.environ, "LC_ALL": "C"}

@@ -36,14 +36,14 @@ def postgres_folders() -> dict[int, Path]:
         folders.append(Path(_command_output("pg_config", "--bindir")))
     folders += [folder for pattern in _VERSIONED_FOLDERS for folder in Path("/").glob(f"{pattern}/bin")]
     versions = {
-        _major_version(folder): folder
+        _postgres_major_version(folder): folder
         for folder in reversed(dict.fromkeys(folders))
         if (folder / POSTGRES).exists() and (folder / "initdb").exists()
     }
     return {major: folder for major, folder in versions.items() if major >= _OLDEST_POSTGRES}
 
 
-def _major_version(folder: Path) -> int:
+def _postgres_major_version(folder: Path) -> int:
     number = re.search(r"\d+", _command_output(str(folder / POSTGRES), "--version"))
     return int(number[0]) if number else 0
 

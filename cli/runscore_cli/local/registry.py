@@ -11,7 +11,7 @@ from runscore_cli.private_files import write_private
 
 
 @contextmanager
-def announcing(local: LocalRunscore) -> Iterator[None]:
+def announcing_to_clients(local: LocalRunscore) -> Iterator[None]:
     path = local_runscores_folder() / f"{os.getpid()}.json"
     try:
         write_private(path, json.dumps(local._asdict()))

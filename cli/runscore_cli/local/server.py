@@ -33,7 +33,7 @@ def free_port() -> int:
     raise CommandError("no port is free for a private server")
 
 
-def _wait_for(condition: Callable[[], bool], seconds: float) -> bool:
+def _becomes_true_within(condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -62,13 +62,13 @@ class PrivateServer(ABC):
     def url(self) -> str: ...
 
     @abstractmethod
-    def _launch(self) -> subprocess.Popen[bytes]: ...
+    def _launch_process(self) -> subprocess.Popen[bytes]: ...
 
     @abstractmethod
     def _is_ready(self) -> bool: ...
 
     def __enter__(self) -> Self:
-        self._stop_orphan()
+        self._stop_orphaned_server()
         self.start()
         return self
 
@@ -80,32 +80,32 @@ class PrivateServer(ABC):
         return self.process is not None and self.process.poll() is None
 
     def start(self) -> None:
-        self.process = self._launch()
+        self.process = self._launch_process()
         write_private(self._pid_file, json.dumps({"pid": self.process.pid, "port": self.port}))
-        answered = _wait_for(lambda: not self.is_running or self._is_ready(), _START_WITHIN_SECS)
+        answered = _becomes_true_within(lambda: not self.is_running or self._is_ready(), _START_WITHIN_SECS)
         if not (answered and self.is_running):
             self.stop()
-            raise self._failure("did not start")
+            raise self._error_with_log_tail("did not start")
 
     def stop(self) -> None:
         if self.process:
             # Both servers take SIGINT to mean: drop the clients, write everything out, and exit.
             self.process.send_signal(signal.SIGINT)
-            if not _wait_for(lambda: not self.is_running, _STOP_WITHIN_SECS):
+            if not _becomes_true_within(lambda: not self.is_running, _STOP_WITHIN_SECS):
                 self.process.kill()
                 self.process.wait()
         self._pid_file.unlink(missing_ok=True)
 
-    def _stop_orphan(self) -> None:
+    def _stop_orphaned_server(self) -> None:
         """After kill -9 the last run's server is still going. The port tells it from a reused process id."""
         with suppress(FileNotFoundError, psutil.Error):
             last = json.loads(self._pid_file.read_text())
             orphan = psutil.Process(last["pid"])
             if f"-p {last['port']}" in " ".join(orphan.cmdline()):
                 orphan.send_signal(signal.SIGINT)
-                _wait_for(lambda: orphan.status() == psutil.STATUS_ZOMBIE, _STOP_WITHIN_SECS)
+                _becomes_true_within(lambda: orphan.status() == psutil.STATUS_ZOMBIE, _STOP_WITHIN_SECS)
 
-    def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    def _spawn_with_log(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         # The server has a session of its own, so that Ctrl-C reaches it only after the services have stopped.
         with self.log_file.open("ab") as log:
             self.log_file.chmod(0o600)
@@ -119,6 +119,6 @@ class PrivateServer(ABC):
                 **options,
             )
 
-    def _failure(self, what: str) -> CommandError:
+    def _error_with_log_tail(self, what: str) -> CommandError:
         last_lines = " | ".join(self.log_file.read_text(errors="replace").strip().splitlines()[-3:])
         return CommandError(f"the private {self.name} {what}; {self.log_file} ends: {last_lines}")

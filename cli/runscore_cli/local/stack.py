@@ -21,7 +21,7 @@ from runscore_cli.local.data_dir import (
 )
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
-from runscore_cli.local.registry import announcing
+from runscore_cli.local.registry import announcing_to_clients
 from runscore_cli.local.server import PrivateServer
 from runscore_domain.errors import RunscoreError
 from runscore_runtime.auth.keyring import secret_digest
@@ -94,7 +94,7 @@ async def local_stack(
         settings = load_settings(**overrides, **urls, admin_key=key, secret_key=secret_key)
 
         backends = await cleanup.enter_async_context(connect(settings))
-        await serving.bring_up_to_date(backends)
+        await serving.migrate_schema_and_streams(backends)
         if vet:
             await vet(backends)
         has_room = ReadinessCheck(
@@ -106,7 +106,7 @@ async def local_stack(
         services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
         url = serving.url_of(listener)
-        cleanup.enter_context(announcing(LocalRunscore(options.command, url, key)))
+        cleanup.enter_context(announcing_to_clients(LocalRunscore(options.command, url, key)))
         yield Stack(url, key, backends)
 
 

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 
 def without_secret(text: str, secret: str) -> str:
-    return _as_it_may_be_quoted(secret).sub("[token]", text)
+    return _pattern_for_quoted_secret(secret).sub("[token]", text)
 
 
 @lru_cache(maxsize=64)
-def _as_it_may_be_quoted(secret: str) -> re.Pattern[str]:
+def _pattern_for_quoted_secret(secret: str) -> re.Pattern[str]:
     """The pattern also matches the secret's punctuation as a URL, JSON or HTML would escape it."""
 
-    def spellings(character: str) -> str:
+    def pattern_for_character(character: str) -> str:
         if character.isalnum():
             return character
         code = ord(character)
@@ -21,4 +21,4 @@ def _as_it_may_be_quoted(secret: str) -> re.Pattern[str]:
         )
         return rf"(?i:{escapes}|\\{{0,3}}{re.escape(character)})"
 
-    return re.compile("".join(map(spellings, secret)))
+    return re.compile("".join(map(pattern_for_character, secret)))

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from runscore_contracts import events
 from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
 from runscore_contracts.conversation import whole
-from runscore_contracts.conversation.saying import id_of
+from runscore_contracts.conversation.saying import as_id_text
 from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.conversation.turns import Conversation
 from runscore_contracts.measures import MeasureDefinition
@@ -65,7 +65,9 @@ class EvalRequest(_Model):
     def conversation(self) -> Conversation:
         """Returns the question, the turns, the tool calls with their results, and the answer."""
         payloads = {event.id: event.payload for event in self.events}
-        return whole.read(list(map(self._mark_of, self.events)), payloads, set(self.lead_agents))
+        return whole.read_conversation(
+            list(map(self._mark_for_event, self.events)), payloads, set(self.lead_agents)
+        )
 
     @property
     def blind_spot(self) -> Gap | None:
@@ -82,19 +84,19 @@ class EvalRequest(_Model):
             return NO_WORDS if all(call.payload.get("wordless") for call in calls) else None
         return NO_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
 
-    def _mark_of(self, event: AgentEvent) -> Mark:
+    def _mark_for_event(self, event: AgentEvent) -> Mark:
         get = event.payload.get
         is_model_call = event.event_type in ("model_request", "model_response")
         return Mark(
             id=event.id,
             ts=event.ts,
             event_type=event.event_type,
-            agent_id=id_of(get("agent_id")) or self.agent_id,
+            agent_id=as_id_text(get("agent_id")) or self.agent_id,
             is_error=event.is_error,
-            call_id=id_of(
+            call_id=as_id_text(
                 get("model_call_id", get("span_id")) if is_model_call else get("tool_call_id", get("hook_id"))
             ),
-            name=id_of(get("tool_name")) or id_of(get("hook_name")),
+            name=as_id_text(get("tool_name")) or as_id_text(get("hook_name")),
         )
 
 

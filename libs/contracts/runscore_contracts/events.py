@@ -43,7 +43,7 @@ class Receipt(BaseModel):
     """The warnings are about events that were stored all the same."""
 
 
-class EventRow(BaseModel):
+class EventHead(BaseModel):
     id: int
     session_id: str
     agent_id: str
@@ -54,7 +54,7 @@ class EventRow(BaseModel):
     context_fill: float | None
 
 
-class Event(EventRow):
+class Event(EventHead):
     payload: dict[str, Any]
 
 
@@ -63,7 +63,7 @@ class EventPage(BaseModel):
     next_cursor: int | None
 
 
-class EventSummary(EventRow):
+class EventSummary(EventHead):
     summary: str
     is_error: bool
     error_type: str | None

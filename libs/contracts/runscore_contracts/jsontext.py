@@ -38,12 +38,12 @@ def nests_too_deeply(text: str) -> bool:
     return any(map(MAX_NESTING.__lt__, depths))
 
 
-def _read_integer(digits: str) -> int | str:
+def _parse_int_unless_huge(digits: str) -> int | str:
     """Python refuses to read an integer of over 4,300 digits, so such a one stays text."""
     return digits if len(digits) > 4300 else int(digits)
 
 
-load = json.JSONDecoder(parse_int=_read_integer).decode
+load = json.JSONDecoder(parse_int=_parse_int_unless_huge).decode
 load_payload: Callable[[str], dict[str, Any]] = load
 
 

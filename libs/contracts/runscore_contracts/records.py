@@ -58,7 +58,7 @@ def end_of_whole_objects(start: bytes) -> int:
 def split_document(body: bytes, first_line: int = 1) -> Iterator[Record]:
     body = body.removeprefix(BOM_UTF8)
     line, counted = first_line, 0
-    for start, end in _spans(body):
+    for start, end in _top_level_spans(body):
         text = body[start:end].lstrip(_SEPARATORS)
         if text:
             line += body.count(b"\n", counted, end - len(text))
@@ -66,7 +66,7 @@ def split_document(body: bytes, first_line: int = 1) -> Iterator[Record]:
             yield Record(line, b"".join(part.strip() for part in text.rstrip(_SEPARATORS).splitlines()))
 
 
-def _spans(body: bytes) -> Iterator[tuple[int, int]]:
+def _top_level_spans(body: bytes) -> Iterator[tuple[int, int]]:
     """Yields the outermost objects and whatever lies between them, without the brackets of a list of events."""
     start = depth = 0
     for match in _UP_TO_BRACKET.finditer(body):

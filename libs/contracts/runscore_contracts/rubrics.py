@@ -35,7 +35,7 @@ class Criterion(BaseModel):
     choices: list[_Choice] = Field(default=[], max_length=50)
 
     @model_validator(mode="after")
-    def _has_choices_if_it_is_a_choice(self) -> Self:
+    def _check_choices_match_kind(self) -> Self:
         if self.choices and "kind" not in self.model_fields_set:
             self.kind = Kind.CHOICE
         if self.kind is Kind.CHOICE and len({choice.casefold() for choice in self.choices}) < 2:
@@ -62,7 +62,7 @@ class Rubric(BaseModel):
 
     @field_validator("criteria", mode="before")
     @classmethod
-    def _read_each_as_what_it_is(cls, criteria: Any) -> Any:
+    def _parse_criterion_tables(cls, criteria: Any) -> Any:
         """Tables are validated before the union is, so that an error is about the form that was used."""
         if not isinstance(criteria, dict):
             return criteria
@@ -73,7 +73,7 @@ class Rubric(BaseModel):
 
     @field_validator("request")
     @classmethod
-    def _leaves_ours_alone(cls, request: dict[str, Any]) -> dict[str, Any]:
+    def _refuse_reserved_request_fields(cls, request: dict[str, Any]) -> dict[str, Any]:
         if taken := [name for name in _OURS_TO_SET if name in request]:
             raise ValueError(f"cannot set `{taken[0]}`")
         return request

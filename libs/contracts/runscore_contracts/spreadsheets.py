@@ -14,11 +14,11 @@ START = "\ufeff"
 
 def lines(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_safe_cell_value, row) for row in rows)
     return text.getvalue()
 
 
-def _cell(value: object) -> object:
+def _safe_cell_value(value: object) -> object:
     if isinstance(value, datetime):
         return format_time(value)
     if isinstance(value, bool | list | dict):

@@ -23,13 +23,13 @@ _ANY_TYPE = (("name",), ("error", "prompt", "response", "reason", "message", "su
 def summarise(event_type: str, payload: dict[str, Any]) -> str:
     if isinstance(messages := payload.get("messages"), list):
         payload = {**payload, "messages": messages[-1:]}
-    parts = (_first_text(payload, names) for names in _FIELDS.get(event_type, _ANY_TYPE))
+    parts = (_first_nonempty_field_text(payload, names) for names in _FIELDS.get(event_type, _ANY_TYPE))
     text = ": ".join(filter(None, parts))[: 10 * _MAX_CHARACTERS]
     line = " ".join("".join(char if char.isprintable() else " " for char in text).split()) or event_type
     return line if len(line) <= _MAX_CHARACTERS else line[: _MAX_CHARACTERS - 1] + "…"
 
 
-def _first_text(payload: dict[str, Any], names: tuple[str, ...]) -> str:
+def _first_nonempty_field_text(payload: dict[str, Any], names: tuple[str, ...]) -> str:
     present = (name for name in names if name != "error" or payload.get(name))
     texts = (
         (spoken_text if name in ("messages", "content") else as_text)(payload.get(name)) for name in present

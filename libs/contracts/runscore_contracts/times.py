@@ -29,7 +29,7 @@ _shown.maxstring = 60
 def parse_time(value: object) -> datetime:
     """Reads ISO 8601 (UTC if it has no zone) or epoch time. The `ValueError` names the value and the fix."""
     try:
-        moment = _read(value)
+        moment = _parse_iso_or_epoch_time(value)
     except (ValueError, OverflowError):
         ambiguous = isinstance(value, str) and _YEAR_LAST.match(value.strip())
         fault = "is ambiguous: the day or the month could be first" if ambiguous else "is not a time"
@@ -39,13 +39,13 @@ def parse_time(value: object) -> datetime:
     return moment.astimezone(UTC)
 
 
-def _read(value: object) -> datetime:
+def _parse_iso_or_epoch_time(value: object) -> datetime:
     if isinstance(value, str):
         text = value.strip()
         try:
             value = float(text) if _EPOCH_TEXT.fullmatch(text) else datetime.fromisoformat(text)
         except ValueError:
-            value = datetime.fromisoformat(_as_iso(text))
+            value = datetime.fromisoformat(_respelled_as_iso(text))
     if isinstance(value, datetime):
         return value if value.tzinfo else value.replace(tzinfo=UTC)
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -55,7 +55,7 @@ def _read(value: object) -> datetime:
     raise ValueError
 
 
-def _as_iso(text: str) -> str:
+def _respelled_as_iso(text: str) -> str:
     """Respells the year-first forms that loggers and databases write, such as `2026/3/1 9:00 UTC`."""
     match = _YEAR_FIRST.fullmatch(text)
     if not match:

@@ -7,8 +7,8 @@ from datetime import timedelta
 from typing import Any, Self
 
 from runscore import stopping
-from runscore.delivery import EVENTS, LABELS, Delivery
-from runscore.encoding import encode_line
+from runscore.delivery import EVENTS, LABELS, BackgroundSender
+from runscore.encoding import event_as_json_line
 from runscore.run import Run
 from runscore_contracts.limits import MAX_EVENT_BYTES, MIB, describe_size
 from runscore_contracts.times import EPOCH, format_time
@@ -35,7 +35,8 @@ class Client:
         key = (key or os.environ.get("RUNSCORE_KEY") or "").strip()
         self._has_key = bool(key)
         self._events, self._labels = (
-            Delivery(route, url.strip(), key, max_buffer_bytes, exit_timeout) for route in (EVENTS, LABELS)
+            BackgroundSender(route, url.strip(), key, max_buffer_bytes, exit_timeout)
+            for route in (EVENTS, LABELS)
         )
         self._environment = environment or "dev"
         self._release = release
@@ -64,7 +65,7 @@ class Client:
             # The server takes equal lines in different requests for one event.
             "nonce": os.urandom(8).hex(),
         }
-        self._put(self._events, event, urgent=event_type == "agent_end")
+        self._encode_and_queue(self._events, event, urgent=event_type == "agent_end")
 
     def feedback(
         self,
@@ -77,20 +78,24 @@ class Client:
     ) -> None:
         """Sends an end user's verdict on a run as a label, which replaces their earlier one. No evaluator sees it."""
         label = {"session_id": session_id, "key": key, "value": value, "comment": comment}
-        self._put(self._labels, {**label, "author": "user" if user_id is None else user_id, "source": "user"})
+        self._encode_and_queue(
+            self._labels, {**label, "author": "user" if user_id is None else user_id, "source": "user"}
+        )
 
-    def _put(self, delivery: Delivery, fields: dict[str, Any], *, urgent: bool = False) -> None:
+    def _encode_and_queue(
+        self, delivery: BackgroundSender, fields: dict[str, Any], *, urgent: bool = False
+    ) -> None:
         try:
-            line = encode_line(fields)
+            line = event_as_json_line(fields)
         except Exception as error:
-            delivery.drop(1, f"it cannot be written as JSON ({type(error).__name__})")
+            delivery.record_dropped(1, f"it cannot be written as JSON ({type(error).__name__})")
             return
         if not self._has_key:
-            delivery.drop(1, "there is no key; pass one or set RUNSCORE_KEY")
+            delivery.record_dropped(1, "there is no key; pass one or set RUNSCORE_KEY")
         elif len(line) > MAX_EVENT_BYTES:
-            delivery.drop(1, f"it is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+            delivery.record_dropped(1, f"it is over the limit of {describe_size(MAX_EVENT_BYTES)}")
         else:
-            delivery.put(line, urgent=urgent)
+            delivery.queue_line(line, urgent=urgent)
 
     @property
     def dropped(self) -> int:

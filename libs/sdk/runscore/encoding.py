@@ -9,15 +9,15 @@ from enum import Enum
 _MAX_DEPTH = 100
 
 
-def encode_line(event: Mapping[str, object]) -> bytes:
+def event_as_json_line(event: Mapping[str, object]) -> bytes:
     """NaN and half a surrogate pair are written as they are, because the server mends them."""
     try:
-        return json.dumps(event, default=_simplify, separators=(",", ":")).encode()
+        return json.dumps(event, default=_json_friendly_value, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError):
-        return json.dumps(_untangle(event, ()), separators=(",", ":")).encode()
+        return json.dumps(_without_cycles_or_odd_keys(event, ()), separators=(",", ":")).encode()
 
 
-def _simplify(value: object) -> object:
+def _json_friendly_value(value: object) -> object:
     try:
         if isinstance(value, date | time):
             return value.isoformat()
@@ -43,7 +43,7 @@ def _simplify(value: object) -> object:
         return f"<{type(value).__name__}>"
 
 
-def _untangle(value: object, parents: tuple[int, ...]) -> object:
+def _without_cycles_or_odd_keys(value: object, parents: tuple[int, ...]) -> object:
     """Replaces what `json` refuses: keys that are not text, and objects that hold themselves."""
     if value is None or isinstance(value, str | int | float):
         return value
@@ -51,7 +51,7 @@ def _untangle(value: object, parents: tuple[int, ...]) -> object:
         return f"<{type(value).__name__} left out>"
     parents += (id(value),)
     if isinstance(value, dict):
-        return {str(key): _untangle(item, parents) for key, item in list(value.items())}
+        return {str(key): _without_cycles_or_odd_keys(item, parents) for key, item in list(value.items())}
     if isinstance(value, list | tuple):
-        return [_untangle(item, parents) for item in value]
-    return _untangle(_simplify(value), parents)
+        return [_without_cycles_or_odd_keys(item, parents) for item in value]
+    return _without_cycles_or_odd_keys(_json_friendly_value(value), parents)

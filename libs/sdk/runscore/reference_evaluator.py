@@ -24,7 +24,7 @@ GIVING_UP = re.compile(
 FIGURE = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?")
 
 
-class Verdict(NamedTuple):
+class ReasonedScore(NamedTuple):
     score: float | None
     reasoning: str
 
@@ -49,13 +49,13 @@ def evaluate(run: EvalRequest) -> EvalResponse:
     )
 
 
-def helpfulness(run: EvalRequest) -> Verdict:
+def helpfulness(run: EvalRequest) -> ReasonedScore:
     """Did the run finish, with an answer, and without giving up?"""
     answer, answered_at = run.conversation.answer, run.conversation.answer_event_id
     if (gap := run.blind_spot) and not any(event.is_error for event in run.events):
-        return Verdict(None, f"Not known: {gap.cause}. {gap.cure}")
+        return ReasonedScore(None, f"Not known: {gap.cause}. {gap.cure}")
     if answered_at is None:
-        return Verdict(0, "The agent never gave an answer.")
+        return ReasonedScore(0, "The agent never gave an answer.")
     leads = run.lead_agents
     own = [event for event in run.events if str(event.payload.get("agent_id", run.agent_id)) in leads]
     last_end = next((event for event in reversed(own) if event.event_type == "agent_end"), None)
@@ -63,27 +63,30 @@ def helpfulness(run: EvalRequest) -> Verdict:
 
     faults: list[tuple[float, str]] = []
     if last_end is None:
-        faults.append((0.4, f"The run stopped at {cite(run.events[-1].id)} without ending."))
+        faults.append((0.4, f"The run stopped at {event_citation(run.events[-1].id)} without ending."))
     elif last_end.is_error:
-        faults.append((0.4, f"The run ended in failure at {cite(last_end.id)}."))
+        faults.append((0.4, f"The run ended in failure at {event_citation(last_end.id)}."))
     if phrase := GIVING_UP.search(answer):
-        faults.append((0.3, f'The last answer, {cite(answered_at)}, gives up: "{phrase[0]}".'))
+        faults.append((0.3, f'The last answer, {event_citation(answered_at)}, gives up: "{phrase[0]}".'))
     if last_step and last_step.is_error:
-        faults.append((0.2, f"Nothing succeeded after the error at {cite(last_step.id)}."))
-    reasoning = " ".join(reason for _, reason in faults) or f"Answered at {cite(answered_at)} and ended well."
-    return Verdict(1 - sum(cost for cost, _ in faults), reasoning)
+        faults.append((0.2, f"Nothing succeeded after the error at {event_citation(last_step.id)}."))
+    reasoning = (
+        " ".join(reason for _, reason in faults)
+        or f"Answered at {event_citation(answered_at)} and ended well."
+    )
+    return ReasonedScore(1 - sum(cost for cost, _ in faults), reasoning)
 
 
-def tool_efficiency(run: EvalRequest) -> Verdict:
+def tool_efficiency(run: EvalRequest) -> ReasonedScore:
     """Scores the share of tool calls that got a result, without an error, and did not repeat an earlier call."""
     calls = run.conversation.tool_calls
     if not calls:
-        return Verdict(None, "No tool was called.")
+        return ReasonedScore(None, "No tool was called.")
     succeeded: set[str] = set()
     wasted: defaultdict[str, list[int]] = defaultdict(list)
     for call in calls:
         # Where a call's input was not recorded, nothing shows that it is a repeat.
-        request = as_text([call.name, call.event_id if call.input is None else call.input, call.output])
+        request = value_as_text([call.name, call.event_id if call.input is None else call.input, call.output])
         if call.result_event_id is None:
             wasted["Got no result"].append(call.event_id)
         elif call.error:
@@ -92,31 +95,33 @@ def tool_efficiency(run: EvalRequest) -> Verdict:
             wasted["Repeated an earlier call"].append(call.event_id)
         else:
             succeeded.add(request)
-    details = "".join(f" {fault}: {cite(*event_ids)}." for fault, event_ids in wasted.items())
-    return Verdict(
+    details = "".join(f" {fault}: {event_citation(*event_ids)}." for fault, event_ids in wasted.items())
+    return ReasonedScore(
         len(succeeded) / len(calls), f"Useful tool calls: {len(succeeded)} of {len(calls)}.{details}"
     )
 
 
-def factuality(run: EvalRequest) -> Verdict:
+def factuality(run: EvalRequest) -> ReasonedScore:
     """Scores the share of the answers' figures that the agent was given. A figure it worked out counts against it."""
     given: set[Decimal] = set()
     stated: dict[Decimal, int | None] = {}
-    for event_id, (told, said) in told_and_said(run).items():
+    for event_id, (told, said) in told_and_said_by_event(run).items():
         given |= figures_in(told)
         for figure in figures_in(said):
             stated.setdefault(figure, None if figure in given else event_id)
     if not stated:
-        return Verdict(None, "The answers state no figure to check.")
-    unsupported = [f"{figure} ({cite(at)})" for figure, at in sorted(stated.items()) if at is not None]
+        return ReasonedScore(None, "The answers state no figure to check.")
+    unsupported = [
+        f"{figure} ({event_citation(at)})" for figure, at in sorted(stated.items()) if at is not None
+    ]
     supported = len(stated) - len(unsupported)
     reasoning = f"Figures found in the prompts or tool results: {supported} of {len(stated)}."
     if unsupported:
         reasoning += f" Not found: {', '.join(unsupported[:5])}."
-    return Verdict(supported / len(stated), reasoning)
+    return ReasonedScore(supported / len(stated), reasoning)
 
 
-def told_and_said(run: EvalRequest) -> dict[int, tuple[str, str]]:
+def told_and_said_by_event(run: EvalRequest) -> dict[int, tuple[str, str]]:
     """Returns what each event told an agent, and what an agent said in it. An agent's own words are no evidence."""
     told: defaultdict[int, str] = defaultdict(str)
     said: defaultdict[int, str] = defaultdict(str)
@@ -126,9 +131,9 @@ def told_and_said(run: EvalRequest) -> dict[int, tuple[str, str]]:
         elif not turn.is_history:
             said[turn.event_id] += f" {turn.text}"
     for event in run.events:
-        told[event.id] += as_text([event.payload.get("output"), event.payload.get("error")])
+        told[event.id] += value_as_text([event.payload.get("output"), event.payload.get("error")])
         if event.event_type == "agent_end":
-            said[event.id] += as_text(event.payload.get("summary"))
+            said[event.id] += value_as_text(event.payload.get("summary"))
     if (answered_at := run.conversation.answer_event_id) is not None:
         said[answered_at] += f" {run.conversation.answer}"
     return {event.id: (told[event.id], said[event.id]) for event in run.events}
@@ -140,12 +145,12 @@ def figures_in(text: str) -> set[Decimal]:
     return {figure for figure in figures if figure not in range(10)}
 
 
-def as_text(value: object) -> str:
+def value_as_text(value: object) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def cite(*event_ids: int) -> str:
+def event_citation(*event_ids: int) -> str:
     more = f" and {len(event_ids) - 5} more" if len(event_ids) > 5 else ""
     return ", ".join(f"event {event_id}" for event_id in event_ids[:5]) + more

@@ -12,11 +12,11 @@ from typing import Any, Protocol, Self
 from runscore import stopping
 
 
-class _Sender(Protocol):
+class _EventMethod(Protocol):
     def __call__(self, **fields: Any) -> None: ...
 
 
-def _sends(event_type: str) -> Any:
+def _method_that_sends(event_type: str) -> Any:
     def send(self: "Run", /, **fields: Any) -> None:
         self.event(event_type, **fields)
 
@@ -61,19 +61,19 @@ class Run:
             event_type, **{"session_id": self.session_id, "agent_id": self.agent_id, **self._common, **fields}
         )
 
-    agent_pause: _Sender = _sends("agent_pause")
-    agent_resume: _Sender = _sends("agent_resume")
-    model_request: _Sender = _sends("model_request")
-    model_response: _Sender = _sends("model_response")
-    tool_use: _Sender = _sends("tool_use")
-    tool_result: _Sender = _sends("tool_result")
-    hook_triggered: _Sender = _sends("hook_triggered")
-    hook_completed: _Sender = _sends("hook_completed")
-    human_wait: _Sender = _sends("human_wait")
-    human_input: _Sender = _sends("human_input")
-    human_pause: _Sender = _sends("human_pause")
-    human_interrupt: _Sender = _sends("human_interrupt")
-    error: _Sender = _sends("error")
+    agent_pause: _EventMethod = _method_that_sends("agent_pause")
+    agent_resume: _EventMethod = _method_that_sends("agent_resume")
+    model_request: _EventMethod = _method_that_sends("model_request")
+    model_response: _EventMethod = _method_that_sends("model_response")
+    tool_use: _EventMethod = _method_that_sends("tool_use")
+    tool_result: _EventMethod = _method_that_sends("tool_result")
+    hook_triggered: _EventMethod = _method_that_sends("hook_triggered")
+    hook_completed: _EventMethod = _method_that_sends("hook_completed")
+    human_wait: _EventMethod = _method_that_sends("human_wait")
+    human_input: _EventMethod = _method_that_sends("human_input")
+    human_pause: _EventMethod = _method_that_sends("human_pause")
+    human_interrupt: _EventMethod = _method_that_sends("human_interrupt")
+    error: _EventMethod = _method_that_sends("error")
 
     def sub_agent(self, agent_id: str, **fields: Any) -> "Run":
         """Returns a sub-agent's run to use in `with`. Its end does not end the session."""
@@ -114,7 +114,7 @@ class Run:
         if self._is_aborted:
             return
         stopping.open_runs.pop(self, None)
-        is_stopped = isinstance(error, SystemExit) and stopping.came_from_a_handler(trace)
+        is_stopped = isinstance(error, SystemExit) and stopping.was_raised_by_signal_handler(trace)
         end: dict[str, object] = {"outcome": "aborted" if is_stopped else self.outcome}
         if self.summary is not None:
             end["summary"] = self.summary

@@ -15,11 +15,11 @@ from runscore import delivery
 _FLUSH_WITHIN_SECS = 5
 
 
-class _Open(Protocol):
+class _OpenRun(Protocol):
     def abort(self) -> None: ...
 
 
-open_runs: weakref.WeakKeyDictionary[_Open, None] = weakref.WeakKeyDictionary()
+open_runs: weakref.WeakKeyDictionary[_OpenRun, None] = weakref.WeakKeyDictionary()
 """The runs are in the order in which they began."""
 
 
@@ -30,11 +30,11 @@ def flush_on_sigterm() -> None:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _flush_and_die)
     else:
-        _warn_once()
+        _warn_once_of_sigterm_loss()
 
 
 @cache
-def _warn_once() -> None:
+def _warn_once_of_sigterm_loss() -> None:
     delivery.log.warning("SIGTERM would lose unsent events; make the Client in the main thread to keep them")
 
 
@@ -53,16 +53,16 @@ def _flush_and_die(number: int, _: FrameType | None) -> None:
         signal.signal(number, signal.SIG_DFL)
         _abort_open_runs()
     deadline = time.monotonic() + _FLUSH_WITHIN_SECS
-    for one in list(delivery.deliveries):
+    for one in list(delivery.live_senders):
         if not one.flush(max(deadline - time.monotonic(), 0)) and is_in_charge:
-            one.abandon("the process was stopped by SIGTERM")
+            one.log_unsent_as_dropped("the process was stopped by SIGTERM")
     if is_in_charge:
         signal.raise_signal(number)
         # A container's first process survives the signal, and would go on with runs that have been ended.
         os._exit(128 + number)
 
 
-def came_from_a_handler(trace: TracebackType | None) -> bool:
+def was_raised_by_signal_handler(trace: TracebackType | None) -> bool:
     """A signal handler is recognised by its arguments: only a handler is given the frame that it interrupted."""
     while trace and (inner := trace.tb_next):
         given = list(inner.tb_frame.f_locals.values())

@@ -35,7 +35,7 @@ class Attachment:
     @property
     def image_type(self) -> str | None:
         """Returns the file's media type, if it is an image that a browser can show."""
-        return _image_type(self.data or "")
+        return _sniff_image_media_type(self.data or "")
 
     @property
     def content(self) -> bytes | None:
@@ -46,37 +46,37 @@ class Attachment:
         return base64.urlsafe_b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==")
 
 
-def _image_type(data: str) -> str | None:
+def _sniff_image_media_type(data: str) -> str | None:
     kind = next((kind for start, kind in _IMAGES.items() if data.startswith(start)), None)
     # Sound files start as WebP does.
     return f"image/{kind}" if kind and (kind != "webp" or data[12:16] == "RUJQ") else None
 
 
-def _inline(found: re.Match[str], stated_type: str | None = None) -> Attachment:
+def _inline_attachment(found: re.Match[str], stated_type: str | None = None) -> Attachment:
     data = found["named"] or found["bare"]
-    media_type = _image_type(data) or found["type"] or stated_type or "binary data"
+    media_type = _sniff_image_media_type(data) or found["type"] or stated_type or "binary data"
     return Attachment(f"[{media_type}, {max(len(data) * 3 // 4000, 1):,} KB]", data)
 
 
-def take_out(text: str) -> tuple[str, list[Attachment]]:
+def split_text_and_attachments(text: str) -> tuple[str, list[Attachment]]:
     """Returns the text with a label in place of each file that it holds in base64, and those files."""
     taken: list[Attachment] = []
 
-    def label(found: re.Match[str]) -> str:
-        taken.append(_inline(found))
+    def take_and_label(found: re.Match[str]) -> str:
+        taken.append(_inline_attachment(found))
         return taken[-1].label
 
-    return (_IN_TEXT.sub(label, text) if _MAY_HOLD_DATA.search(text) else text), taken
+    return (_IN_TEXT.sub(take_and_label, text) if _MAY_HOLD_DATA.search(text) else text), taken
 
 
-def of_part(part: object) -> Attachment | None:
+def attachment_in_part(part: object) -> Attachment | None:
     """Providers have dozens of shapes for a file in a message. Each has its data or its address somewhere."""
     if not isinstance(part, dict) or not _NAMES_A_FILE.search(str(part.get("type") or list(part))):
         return None
     text = as_text(part)
     if found := _IN_PART.search(text):
         stated = _STATED_TYPE.search(text)
-        return _inline(found, stated and stated[1])
+        return _inline_attachment(found, stated and stated[1])
     if address := _ADDRESS.search(text):
         return Attachment(f"[{'image' if 'image' in text else 'file'} at {address[1]}]", url=address[1])
     return None

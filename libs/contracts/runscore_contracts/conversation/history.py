@@ -24,11 +24,15 @@ def new_messages(
     "yes" is new, and so is the last message of a request that says again what has been answered.
     """
     is_longer = current[: len(previous)] == previous
-    new = list(current[len(previous) :]) if is_longer else _not_in_order(previous, current, is_models, key)
+    new = (
+        list(current[len(previous) :])
+        if is_longer
+        else _messages_not_carried_over(previous, current, is_models, key)
+    )
     return list(current[-1:]) if was_answered and not new else new
 
 
-def _not_in_order(
+def _messages_not_carried_over(
     previous: Sequence[Message],
     current: Sequence[Message],
     is_models: Callable[[Message], bool],

@@ -55,29 +55,29 @@ def read_messages(value: Any, speaker: str) -> list[Fields]:
     """A message that names no role gets `speaker`. JSON that holds no message, such as a model's answer, stays text."""
     if value in (None, "", "{}", "[]"):
         return []
-    return _messages_in(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
+    return _find_messages(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
 
 
 def read_message(item: Any) -> Fields:
     """Reads one of a request's messages. A message that names no role is the user's."""
-    return _message(item, "user") or {"role": "user", **_sorted_parts({}, item)}
+    return _as_message_or_none(item, "user") or {"role": "user", **_message_fields_from_parts({}, item)}
 
 
-def _messages_in(value: Any, speaker: str) -> list[Fields]:
+def _find_messages(value: Any, speaker: str) -> list[Fields]:
     match value:
         case [list(batch)]:
-            return _messages_in(batch, speaker)
+            return _find_messages(batch, speaker)
         case list():
-            read = [_message(item, speaker) for item in value]
+            read = [_as_message_or_none(item, speaker) for item in value]
             return [message for message in read if message] if all(read) else []
         case {"role": _} | {"content": {"parts": _}} | {"type": "message"}:
-            return _messages_in([value], speaker)
-        case dict() if _is_envelope(value):
+            return _find_messages([value], speaker)
+        case dict() if _is_provider_envelope(value):
             listed = first(value, *_LISTS)
             messages = (
                 [{"role": speaker, "content": listed}]
                 if type(listed) is str
-                else _messages_in(listed, speaker)
+                else _find_messages(listed, speaker)
             )
             config = value.get("config")
             system = config.get("system_instruction") if isinstance(config, dict) else value.get("system")
@@ -88,22 +88,22 @@ def _messages_in(value: Any, speaker: str) -> list[Fields]:
     return []
 
 
-def _is_envelope(value: Fields) -> bool:
+def _is_provider_envelope(value: Fields) -> bool:
     listed = first(value, *_LISTS)
     return isinstance(listed, list) or (isinstance(listed, str) and ("prompt" in value or "model" in value))
 
 
-def _message(item: Any, speaker: str) -> Fields | None:
+def _as_message_or_none(item: Any, speaker: str) -> Fields | None:
     match item:
         case {"message": dict(inner)} | {"content": {"parts": _} as inner}:
             reason = present({"finish_reason": item.get("finish_reason")})
-            return _message({"role": speaker, **inner, **reason}, speaker)
+            return _as_message_or_none({"role": speaker, **inner, **reason}, speaker)
         case {"type": "human" | "ai" | "system" | "tool", "data": {"content": _} as inner} | {
             "lc": 1,
             "kwargs": dict(inner),
         }:
             # LangChain saves a message in these three ways.
-            return _message({"type": item.get("type"), **inner}, speaker)
+            return _as_message_or_none({"type": item.get("type"), **inner}, speaker)
         case {"type": "human" | "ai" | "system" | "tool" as role, "content": _} if "role" not in item:
             item = {**item, "role": role}
         case {"type": str(kind)} if kind in ("reasoning", "function_call_output") or kind.endswith("_call"):
@@ -122,18 +122,18 @@ def _message(item: Any, speaker: str) -> Fields | None:
     )
     if type(said) is str and _BESIDE_THE_TEXT.isdisjoint(item):
         return message | {"content": said}
-    return message | _sorted_parts(item, said)
+    return message | _message_fields_from_parts(item, said)
 
 
-def _sorted_parts(item: Fields, said: Any) -> Fields:
+def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
     parts = list(said) if isinstance(said, list) else [] if said in (None, "") else [said]
     if type(said) is str and isinstance(item.get("contents"), list):
         # OpenInference may give the text both ways.
-        parts += [part for part in item["contents"] if _kind_of(part)[0] not in _TEXT]
+        parts += [part for part in item["contents"] if _part_kind_and_body(part)[0] not in _TEXT]
     texts, thoughts, calls = [], [first(item, "reasoning_content", "reasoning")], []
     # A message that has been read once reads the same again.
-    results, others = _objects(item.get("tool_results")), _objects(item.get("other_parts"))
-    for kind, part in map(_kind_of, parts):
+    results, others = _dicts_in_list(item.get("tool_results")), _dicts_in_list(item.get("other_parts"))
+    for kind, part in map(_part_kind_and_body, parts):
         if kind in _TEXT:
             texts.append(part)
         elif kind in _REASONING:
@@ -143,7 +143,7 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
         elif kind in _CALL:
             calls.append(part)
         elif isinstance(kind, str) and kind.endswith("_call"):
-            calls.append(_hosted_call(kind, part))
+            calls.append(_hosted_tool_call_fields(kind, part))
         elif kind in _RESULT:
             response = first(part, "response", "result", "output", "content")
             result = {"id": first(part, *_ID), "name": part.get("name"), "response": response}
@@ -162,7 +162,7 @@ def _sorted_parts(item: Fields, said: Any) -> Fields:
     return {name: value for name, value in sorted_parts.items() if value}
 
 
-def _hosted_call(kind: str, part: Fields) -> Fields:
+def _hosted_tool_call_fields(kind: str, part: Fields) -> Fields:
     """A tool that the provider runs itself, such as its web search, has its call and its result in one part."""
     return {
         "id": first(part, *_ID),
@@ -172,11 +172,11 @@ def _hosted_call(kind: str, part: Fields) -> Fields:
     }
 
 
-def _objects(listed: Any) -> list[Fields]:
+def _dicts_in_list(listed: Any) -> list[Fields]:
     return [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
 
 
-def _kind_of(part: Any) -> tuple[Any, Any]:
+def _part_kind_and_body(part: Any) -> tuple[Any, Any]:
     if not isinstance(part, dict):
         return "text", part
     if "type" in part:
@@ -194,10 +194,13 @@ def results_in(message: Fields) -> list[Fields]:
         whole = {"id": message.get("tool_call_id"), "response": message.get("content")}
         results = [{**whole, "is_error": message.get("is_error")}]
     read = [{**result, "response": structured(result.get("response"))} for result in results]
-    return [{**one, "is_error": bool(one.get("is_error")) or _is_rejection(one["response"])} for one in read]
+    return [
+        {**one, "is_error": bool(one.get("is_error")) or _is_validation_error_list(one["response"])}
+        for one in read
+    ]
 
 
-def _is_rejection(response: Any) -> bool:
+def _is_validation_error_list(response: Any) -> bool:
     """Recognises pydantic's list of what is wrong with a call's arguments."""
     match response:
         case [{"loc": _, "msg": _, "type": _}, *_]:
@@ -207,7 +210,7 @@ def _is_rejection(response: Any) -> bool:
 
 def read_calls(listed: Any) -> list[Fields]:
     calls = []
-    for call in _objects(listed):
+    for call in _dicts_in_list(listed):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = structured(first(function, "arguments", "input", "args"))
         name = first(function, "name", "toolName")

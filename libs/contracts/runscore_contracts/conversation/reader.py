@@ -8,7 +8,13 @@ from typing import Any
 
 from runscore_contracts.conversation.history import MODELS_ROLES, new_messages
 from runscore_contracts.conversation.messages import Fields, read_message, results_in, structured
-from runscore_contracts.conversation.saying import id_of, reason_of_failure, says_something, spoken, turn_of
+from runscore_contracts.conversation.saying import (
+    as_id_text,
+    has_content,
+    reason_of_failure,
+    turn_from_message,
+    turn_spoken_by,
+)
 from runscore_contracts.conversation.steps import Mark, Step
 from runscore_contracts.conversation.turns import ToolCall, Turn
 from runscore_contracts.summaries import as_text
@@ -24,7 +30,7 @@ REPLY_FIELDS = ("content", "reasoning", "reasoning_content", "tool_calls", "othe
 
 
 @dataclass
-class _Agent:
+class _AgentMemory:
     """Holds what an agent's next model request will repeat."""
 
     messages: list[Any] = field(default_factory=list)
@@ -37,19 +43,19 @@ class _Agent:
     results: int = 0
 
 
-def _is_models(message: object) -> bool:
+def _is_model_message(message: object) -> bool:
     return isinstance(message, dict) and message.get("role") in MODELS_ROLES
 
 
-class Reader:
+class ConversationReader:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self.tool_calls: list[ToolCall] = []
-        self._agents: defaultdict[str, _Agent] = defaultdict(_Agent)
+        self._agents: defaultdict[str, _AgentMemory] = defaultdict(_AgentMemory)
         self._said: set[tuple[str, str]] = set()
         self._calls: dict[str | None, ToolCall] = {}
 
-    def read(self, step: Step, payloads: Payloads) -> None:
+    def read_step(self, step: Step, payloads: Payloads) -> None:
         agent = self._agents[step.first.agent_id]
         if step.kind == "tool_use":
             self._read_tool_call(step, payloads, agent)
@@ -62,17 +68,17 @@ class Reader:
                 self._read_response(mark, payload, agent)
             elif mark.event_type in _SPEECH:
                 role, name = _SPEECH[mark.event_type]
-                turn = spoken(role, payload.get(name), mark)
-                if says_something(turn):
+                turn = turn_spoken_by(role, payload.get(name), mark)
+                if has_content(turn):
                     self.turns.append(turn)
                     agent.users_words = turn.text.strip() if role == "user" else agent.users_words
 
-    def _read_tool_call(self, step: Step, payloads: Payloads, agent: _Agent) -> None:
+    def _read_tool_call(self, step: Step, payloads: Payloads, agent: _AgentMemory) -> None:
         first, result = step.first, step.result
         name, given = step.name or "", payloads[first.id].get("input")
         named = self._calls.get(first.call_id) if first.call_id else None
         asked = [call for call in (*agent.asked_for, named) if call and call.id == first.call_id and call.id]
-        asked = asked or [call for call in agent.asked_for if call.name == _as_asked_for(name)]
+        asked = asked or [call for call in agent.asked_for if call.name == _tool_name_as_model_asked(name)]
         is_asked_for = asked and not asked[0].has_own_events and asked[0].result_event_id is None
         call = asked[0] if is_asked_for else ToolCall(name, None, first.agent_id, first.id, first.call_id)
         if call in agent.asked_for:
@@ -88,15 +94,15 @@ class Reader:
         self._calls[first.call_id] = call
         self.tool_calls.append(call)
 
-    def _read_response(self, mark: Mark, payload: dict[str, Any], agent: _Agent) -> None:
+    def _read_response(self, mark: Mark, payload: dict[str, Any], agent: _AgentMemory) -> None:
         content = payload.get("content")
         is_whole_message = isinstance(content, dict) and "role" in content
         reply = (
             content if is_whole_message else {name: payload[name] for name in REPLY_FIELDS if name in payload}
         )
-        turn = spoken("assistant", {"role": "assistant", **(reply or {})}, mark)
+        turn = turn_spoken_by("assistant", {"role": "assistant", **(reply or {})}, mark)
         agent.was_answered |= not mark.is_error
-        if says_something(turn):
+        if has_content(turn):
             agent.has_replied = True
             agent.asked_for = [call for call in turn.tool_calls if call.result_event_id is None]
             self.tool_calls += [call for call in turn.tool_calls if call.result_event_id is not None]
@@ -105,40 +111,42 @@ class Reader:
             agent.replies.append(turn.text.strip())
             self.turns.append(turn)
 
-    def _read_request(self, mark: Mark, payload: dict[str, Any], agent: _Agent) -> None:
+    def _read_request(self, mark: Mark, payload: dict[str, Any], agent: _AgentMemory) -> None:
         sent = payload.get("messages")
         sent = sent if isinstance(sent, list) else [] if sent is None else [sent]
         if type(carried := payload.get("omitted_messages")) is int:
             new = sent
         else:
-            new = new_messages(agent.messages, sent, _is_models, was_answered=agent.was_answered, key=repr)
+            new = new_messages(
+                agent.messages, sent, _is_model_message, was_answered=agent.was_answered, key=repr
+            )
             carried = len(sent) - len(new)
-        messages = [(message, turn_of(message, mark)) for message in map(read_message, new)]
+        messages = [(message, turn_from_message(message, mark)) for message in map(read_message, new)]
         replies = [index for index, (_, turn) in enumerate(messages) if turn.role == "assistant"]
         # Frameworks reword the model's last reply when they send it back.
-        echoes = _first_run(replies) if carried and agent.has_replied else []
+        echoes = _leading_consecutive_indexes(replies) if carried and agent.has_replied else []
 
-        self._add_system_prompt(spoken("system", payload.get("system"), mark), agent)
+        self._add_system_prompt(turn_spoken_by("system", payload.get("system"), mark), agent)
         for index, (message, turn) in enumerate(messages):
             turn.is_history = bool(replies) and index <= replies[-1]
-            results = self._untold_results(message, turn, mark, agent)
+            results = self._unreported_tool_result_turns(message, turn, mark, agent)
             self.turns += results
             if turn.role == "system":
                 self._add_system_prompt(turn, agent)
-            elif turn.role != "tool" and index not in echoes and self._is_new(turn, agent):
+            elif turn.role != "tool" and index not in echoes and self._trim_to_what_is_new(turn, agent):
                 self.turns.append(turn)
         self._said.update((turn.role, turn.text.strip()) for _, turn in messages)
         if sent:
             agent.users_words, agent.results, agent.has_replied = None, 0, False
         agent.messages, agent.was_answered = sent, False
 
-    def _add_system_prompt(self, turn: Turn, agent: _Agent) -> None:
-        if says_something(turn) and turn.text not in agent.system_prompts:
+    def _add_system_prompt(self, turn: Turn, agent: _AgentMemory) -> None:
+        if has_content(turn) and turn.text not in agent.system_prompts:
             agent.system_prompts.add(turn.text)
             turn.is_history = False
             self.turns.append(turn)
 
-    def _is_new(self, turn: Turn, agent: _Agent) -> bool:
+    def _trim_to_what_is_new(self, turn: Turn, agent: _AgentMemory) -> bool:
         """Returns whether anything is left of the turn."""
         text = turn.text.strip()
         if turn.is_history:
@@ -150,28 +158,32 @@ class Reader:
         if turn.role == "user" and text == agent.users_words and not turn.is_history:
             self._said.add(("user", text))
             turn.text, agent.users_words = "", None
-        return says_something(turn)
+        return has_content(turn)
 
-    def _untold_results(self, message: Fields, turn: Turn, mark: Mark, agent: _Agent) -> list[Turn]:
+    def _unreported_tool_result_turns(
+        self, message: Fields, turn: Turn, mark: Mark, agent: _AgentMemory
+    ) -> list[Turn]:
         """Returns a turn for each of the message's tool results that no event has reported."""
         untold = []
         for result in results_in({**message, "role": turn.role}):
-            output, call_id = result["response"], id_of(result.get("id"))
+            output, call_id = result["response"], as_id_text(result.get("id"))
             call = self._calls.get(call_id) if call_id else None
             if not (call or turn.is_history or agent.results) and agent.asked_for:
                 call = agent.asked_for[0]
             said = ("tool", as_text(output))
             if call and call.result_event_id is None:
-                self._answer(call, output, mark, agent, failed=result["is_error"])
+                self._attach_result_to_call(call, output, mark, agent, failed=result["is_error"])
             elif call or said in self._said or (agent.results and not turn.is_history):
                 agent.results = max(agent.results - (not turn.is_history), 0)
                 continue
             self._said.add(said)
-            untold.append(spoken("tool", output, mark) if "tool_results" in message else turn)
+            untold.append(turn_spoken_by("tool", output, mark) if "tool_results" in message else turn)
             untold[-1].is_history, untold[-1].is_error = turn.is_history, result["is_error"]
-        return list(filter(says_something, untold))
+        return list(filter(has_content, untold))
 
-    def _answer(self, call: ToolCall, output: object, mark: Mark, agent: _Agent, *, failed: bool) -> None:
+    def _attach_result_to_call(
+        self, call: ToolCall, output: object, mark: Mark, agent: _AgentMemory, *, failed: bool
+    ) -> None:
         call.output, call.result_event_id = output, mark.id
         call.error = (as_text(output) or "failed") if failed else call.error
         if call in agent.asked_for:
@@ -180,11 +192,11 @@ class Reader:
             self.tool_calls.append(call)
 
 
-def _as_asked_for(name: str) -> str:
+def _tool_name_as_model_asked(name: str) -> str:
     """The OpenAI Agents SDK gives a hand-off's span another name than its tool."""
     target = name.removeprefix("handoff to ")
     return name if target == name else "transfer_to_" + re.sub(r"\W", "_", target).lower()
 
 
-def _first_run(indexes: list[int]) -> list[int]:
+def _leading_consecutive_indexes(indexes: list[int]) -> list[int]:
     return [index for place, index in enumerate(indexes) if index == indexes[0] + place]

@@ -24,49 +24,49 @@ _OBSERVATION = "Observation:\n"
 _REASONS = ("error", "error_message", "message", "reason", "stderr", "error_type", "status", "outcome")
 
 
-def turn_of(message: Fields, mark: Mark) -> Turn:
+def turn_from_message(message: Fields, mark: Mark) -> Turn:
     role = _ROLES.get(message["role"].lower(), "user")
     text, reasoning = message.get("content", ""), message.get("reasoning", "")
     if role == "user" and text.startswith(_OBSERVATION):
         role = "tool"
     if role == "assistant" and (thought := _THOUGHT.match(text)):
         text, reasoning = text[thought.end() :], reasoning or thought[2].strip()
-    parts = [(part, attachments.of_part(part)) for part in message.get("other_parts", ())]
+    parts = [(part, attachments.attachment_in_part(part)) for part in message.get("other_parts", ())]
     unknown = [as_text(part) for part, file in parts if not file]
     if not text:
         # Parts of unknown kinds, such as a model's structured output, become the text when there is no other.
         text, unknown = "\n".join(unknown), []
-    text, files = attachments.take_out(text)
+    text, files = attachments.split_text_and_attachments(text)
     files += [file for _, file in parts if file]
-    files += [attachments.Attachment(attachments.take_out(part)[0]) for part in unknown]
-    calls = [_tool_call(call, mark) for call in message.get("tool_calls", ())]
+    files += [attachments.Attachment(attachments.split_text_and_attachments(part)[0]) for part in unknown]
+    calls = [_tool_call_from_fields(call, mark) for call in message.get("tool_calls", ())]
     return Turn(role, text, mark.agent_id, mark.id, reasoning, files, calls)
 
 
-def _tool_call(call: Fields, mark: Mark) -> ToolCall:
+def _tool_call_from_fields(call: Fields, mark: Mark) -> ToolCall:
     return ToolCall(
         name=as_text(call.get("name")),
         input=call.get("arguments"),
         agent_id=mark.agent_id,
         event_id=mark.id,
-        id=id_of(call.get("id")),
+        id=as_id_text(call.get("id")),
         output=call.get("output"),
         result_event_id=mark.id if "output" in call else None,
     )
 
 
-def spoken(role: str, value: object, mark: Mark) -> Turn:
+def turn_spoken_by(role: str, value: object, mark: Mark) -> Turn:
     """Reads a field that holds only one speaker's words, as text or in parts."""
     is_message = isinstance(value, dict) and "role" in value
     message = read_message(value if is_message else {"role": role, "content": value})
-    return turn_of({**message, "role": role}, mark)
+    return turn_from_message({**message, "role": role}, mark)
 
 
-def says_something(turn: Turn) -> bool:
+def has_content(turn: Turn) -> bool:
     return bool(turn.text.strip() or turn.reasoning or turn.attachments or turn.tool_calls)
 
 
-def id_of(value: object) -> str | None:
+def as_id_text(value: object) -> str | None:
     return str(value) if type(value) in (str, int, float) and value != "" else None
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from runscore_contracts.conversation.reader import Payloads, Reader
-from runscore_contracts.conversation.saying import spoken
+from runscore_contracts.conversation.reader import ConversationReader, Payloads
+from runscore_contracts.conversation.saying import turn_spoken_by
 from runscore_contracts.conversation.steps import Mark, pair
 from runscore_contracts.conversation.turns import Conversation, ToolCall, Turn
 from runscore_contracts.summaries import as_text
@@ -12,14 +12,14 @@ from runscore_contracts.summaries import as_text
 _ANSWERING_TOOLS = ("final_answer", "final_result")
 
 
-def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> Conversation:
+def read_conversation(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> Conversation:
     """`leads` are the agents that speak to the user."""
-    reader = Reader()
+    reader = ConversationReader()
     for step in pair(marks):
-        reader.read(step, payloads)
+        reader.read_step(step, payloads)
     order = {mark.id: place for place, mark in enumerate(marks)}
     ends = [
-        spoken("assistant", payloads[one.id].get("summary"), one)
+        turn_spoken_by("assistant", payloads[one.id].get("summary"), one)
         for one in marks
         if one.event_type == "agent_end"
     ]
@@ -28,21 +28,21 @@ def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> C
     only_runs_others = not any(
         mark.event_type.startswith("model_") for mark in marks if mark.agent_id in leads
     )
-    answer = _answer(reader, ends, order, leads) or (
-        _answer(reader, ends, order, everyone) if only_runs_others else None
+    answer = _final_answer_turn(reader, ends, order, leads) or (
+        _final_answer_turn(reader, ends, order, everyone) if only_runs_others else None
     )
     prompts = {mark.id for mark in marks if mark.event_type in ("agent_start", "model_request")}
     asked = [
         turn
         for turn in reader.turns
-        if _is_question(turn) and turn.agent_id in leads and turn.event_id in prompts
+        if _is_user_question(turn) and turn.agent_id in leads and turn.event_id in prompts
     ]
     reactions = [answer.event_id, *(call.event_id for call in reader.tool_calls)] if answer else []
     if asked and all(order[event_id] < order[asked[-1].event_id] for event_id in reactions):
         # Nothing came of the last question, and an earlier one's answer is not its answer.
         answer = None
     return Conversation(
-        question=_question(reader.turns),
+        question=_opening_question_text(reader.turns),
         turns=reader.turns,
         tool_calls=[call for call in reader.tool_calls if call.name not in _ANSWERING_TOOLS],
         answer=answer.text.strip() if answer else "",
@@ -50,24 +50,26 @@ def read(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> C
     )
 
 
-def _is_question(turn: Turn) -> bool:
+def _is_user_question(turn: Turn) -> bool:
     return turn.role == "user" and bool(turn.text.strip()) and not turn.is_history
 
 
-def _question(turns: list[Turn]) -> str:
+def _opening_question_text(turns: list[Turn]) -> str:
     """Returns the user's last words in the first event that has any. Earlier words in that event give context."""
-    asked = list(filter(_is_question, turns))
+    asked = list(filter(_is_user_question, turns))
     return [turn for turn in asked if turn.event_id == asked[0].event_id][-1].text.strip() if asked else ""
 
 
-def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Collection[str]) -> Turn | None:
+def _final_answer_turn(
+    reader: ConversationReader, ends: list[Turn], order: dict[int, int], agents: Collection[str]
+) -> Turn | None:
     """Returns the model's last words, unless the agent went on after them and then summed up."""
     spoken_by_models = [turn for turn in reader.turns if turn.role == "assistant" and not turn.is_history]
     own = [turn for turn in spoken_by_models if turn.agent_id in agents]
     replies = [turn for turn in own if turn.text.strip()]
     calls = [*(call for turn in own for call in turn.tool_calls), *reader.tool_calls]
     calls = [call for call in calls if call.agent_id in agents]
-    given = [*(end for end in ends if end.agent_id in agents), *map(_given_by, calls)]
+    given = [*(end for end in ends if end.agent_id in agents), *map(_answer_given_through_tool, calls)]
     summary = max(
         (turn for turn in given if turn and turn.text.strip()),
         key=lambda turn: order[turn.event_id],
@@ -83,7 +85,7 @@ def _answer(reader: Reader, ends: list[Turn], order: dict[int, int], agents: Col
     return summary if any(order[call.event_id] >= last for call in calls) else replies[-1]
 
 
-def _given_by(call: ToolCall) -> Turn | None:
+def _answer_given_through_tool(call: ToolCall) -> Turn | None:
     if call.name not in _ANSWERING_TOOLS:
         return None
     has_one_field = isinstance(call.input, dict) and len(call.input) == 1

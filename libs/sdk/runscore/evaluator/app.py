@@ -15,8 +15,13 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from runscore.evaluator.answers import EvaluationError, RetryLater, as_config, as_result
-from runscore.evaluator.redaction import describe_failure
+from runscore.evaluator.answers import (
+    EvaluationError,
+    RetryLater,
+    answer_as_wire_config,
+    answer_as_wire_result,
+)
+from runscore.evaluator.redaction import redacted_traceback
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES, describe_size
@@ -42,27 +47,27 @@ class Evaluator:
             telemetry={"auto_configure": _should_export_traces(), "logs": False, "operation_spans": False},
         )
         guarded = [Depends(self._check_token)]
-        self.app.get("/health")(self._health)
+        self.app.get("/health")(self._serve_health)
         self.app.get("/config", dependencies=guarded)(self._serve_config)
-        self.app.post("/evaluate", dependencies=guarded)(self._evaluate)
-        self.app.get("/evaluate/{job_id:path}", dependencies=guarded)(self._poll)
+        self.app.post("/evaluate", dependencies=guarded)(self._serve_evaluation)
+        self.app.get("/evaluate/{job_id:path}", dependencies=guarded)(self._serve_job_poll)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.app(scope, receive, send)
 
     def evaluator(self, function: Handler) -> Handler:
         """Registers the function that takes an `EvalRequest`."""
-        return self._register("evaluator", function)
+        return self._register_handler("evaluator", function)
 
     def job_lookup(self, function: Handler) -> Handler:
         """Registers the function that takes the id of a job that was answered with `JobPending`."""
-        return self._register("job_lookup", function)
+        return self._register_handler("job_lookup", function)
 
     def config(self, function: Handler) -> Handler:
         """Registers the function that returns an `EvaluatorConfig`."""
-        return self._register("config", function)
+        return self._register_handler("config", function)
 
-    def _register(self, role: str, function: Handler) -> Handler:
+    def _register_handler(self, role: str, function: Handler) -> Handler:
         if role in self._handlers:
             raise ValueError(f"a function is already registered with @app.{role}")
         self._handlers[role] = function
@@ -76,27 +81,29 @@ class Evaluator:
         if not (matches and scheme.lower() == "bearer"):
             raise HTTPException(401, "invalid bearer token", {"WWW-Authenticate": "Bearer"})
 
-    async def _health(self) -> dict[str, str]:
+    async def _serve_health(self) -> dict[str, str]:
         return {"status": "ok"}
 
     async def _serve_config(self) -> Response:
-        return await self._answer(self._handlers.get("config", dict), as_config)
+        return await self._response_from_handler(self._handlers.get("config", dict), answer_as_wire_config)
 
-    async def _evaluate(self, request: Request) -> Response:
-        handler = self._handler("evaluator")
-        transcript = _read_transcript(await _read_body(request))
+    async def _serve_evaluation(self, request: Request) -> Response:
+        handler = self._handler_for_role("evaluator")
+        transcript = _parse_transcript(await _read_body_within_limit(request))
         transcript.idempotency_key = request.headers.get("idempotency-key")
-        return await self._answer(handler, as_result, transcript)
+        return await self._response_from_handler(handler, answer_as_wire_result, transcript)
 
-    async def _poll(self, job_id: str) -> Response:
-        return await self._answer(self._handler("job_lookup"), partial(as_result, polled_id=job_id), job_id)
+    async def _serve_job_poll(self, job_id: str) -> Response:
+        return await self._response_from_handler(
+            self._handler_for_role("job_lookup"), partial(answer_as_wire_result, polled_id=job_id), job_id
+        )
 
-    def _handler(self, role: str) -> Callable[..., Any]:
+    def _handler_for_role(self, role: str) -> Callable[..., Any]:
         if role not in self._handlers:
             raise HTTPException(404, f"no function is registered with @app.{role}")
         return self._handlers[role]
 
-    async def _answer(
+    async def _response_from_handler(
         self, handler: Callable[..., Any], to_wire: Callable[[object], dict[str, Any]], *arguments: object
     ) -> Response:
         try:
@@ -107,11 +114,11 @@ class Evaluator:
             body = json.dumps(to_wire(await answer if inspect.isawaitable(answer) else answer))
         except EvaluationError as error:
             failed = {"status": "error", "error": str(error) or "the evaluation failed"}
-            body = json.dumps(as_result({**failed, "evaluator_version": error.evaluator_version}))
+            body = json.dumps(answer_as_wire_result({**failed, "evaluator_version": error.evaluator_version}))
         except RetryLater as error:
             raise HTTPException(503, str(error), {"Retry-After": str(math.ceil(error.seconds))}) from None
         except Exception as error:
-            description = await run_in_threadpool(describe_failure, error, arguments, self._token)
+            description = await run_in_threadpool(redacted_traceback, error, arguments, self._token)
             log.error("the handler raised, and Runscore is answered 500:\n%s", description)
             raise HTTPException(500, "the evaluator raised an internal error") from None
         return Response(body, media_type="application/json")
@@ -128,7 +135,7 @@ def _should_export_traces() -> bool:
     return over_http and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
-async def _read_body(request: Request) -> bytearray:
+async def _read_body_within_limit(request: Request) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -139,7 +146,7 @@ async def _read_body(request: Request) -> bytearray:
     return body
 
 
-def _read_transcript(body: bytearray) -> EvalRequest:
+def _parse_transcript(body: bytearray) -> EvalRequest:
     # Pydantic's own parser stops at 200 levels, which a permitted event exceeds once it is in a transcript.
     try:
         return EvalRequest.model_validate(load_payload(body.decode("utf-8-sig")))

@@ -9,7 +9,13 @@ from typing import Any, NamedTuple
 import httpx
 
 from runscore.judge import grades, prompt
-from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOutputError, refusal
+from runscore.judge.errors import (
+    FILTERED,
+    OVERFLOW,
+    JudgeError,
+    NoStructuredOutputError,
+    error_for_provider_refusal,
+)
 from runscore.judge.transcript import transcript
 from runscore_contracts import __version__
 from runscore_contracts.conversation.messages import read_message
@@ -40,7 +46,7 @@ class Question(NamedTuple):
     is_shortened: bool
 
 
-def completions_url(base_url: str) -> httpx.URL:
+def chat_completions_url(base_url: str) -> httpx.URL:
     """The query string is kept, because Azure has its `api-version` there. `base_url` may be the whole address."""
     url = httpx.URL(base_url)
     return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
@@ -55,7 +61,7 @@ class Judge:
         self.rubric = rubric
         self.model = model
         self.version = prompt.version(rubric, model)
-        self._url = completions_url(base_url)
+        self._url = chat_completions_url(base_url)
         self._key = key
         self._timeout_secs = timeout_secs
         self._has_structured_output = True
@@ -85,33 +91,37 @@ class Judge:
     async def ask(self, question: Question) -> Grade:
         try:
             async with asyncio.timeout(self._timeout_secs):
-                completion = await self._complete(question)
+                completion = await self._request_completion(question)
         except TimeoutError:
             cause = f"the model's provider did not answer within {self._timeout_secs:g} s"
             raise JudgeError(cause, Trouble.DOWN, 0) from None
         except httpx.HTTPError as error:
             cause = f"the model's provider cannot be reached ({type(error).__name__})"
             raise JudgeError(cause, Trouble.DOWN, 0) from None
-        usage = _usage(completion.get("usage"))
+        usage = _parse_token_usage(completion.get("usage"))
         try:
-            _check_that_it_read_all(question, usage)
-            scores, reasoning = grades.read(_words(completion["choices"][0]), self.rubric)
+            _check_model_read_whole_prompt(question, usage)
+            scores, reasoning = grades.parse_scores_and_reasoning(
+                _reply_text(completion["choices"][0]), self.rubric
+            )
         except JudgeError as error:
             error.usage = usage
             raise
         ending = ", from a shortened transcript." if question.is_shortened else "."
         return Grade(scores, reasoning, f"Graded by {self.model}{ending}", usage)
 
-    async def _complete(self, question: Question) -> dict[str, Any]:
+    async def _request_completion(self, question: Question) -> dict[str, Any]:
         request = {"model": self.model, "messages": question.messages, **self.rubric.request}
         if self._has_structured_output and "response_format" not in request:
             try:
-                return await self._post({**request, "response_format": prompt.response_format(self.rubric)})
+                return await self._post_for_completion(
+                    {**request, "response_format": prompt.response_format_for(self.rubric)}
+                )
             except NoStructuredOutputError:
                 self._has_structured_output = False
-        return await self._post(request)
+        return await self._post_for_completion(request)
 
-    async def _post(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _post_for_completion(self, request: dict[str, Any]) -> dict[str, Any]:
         received = bytearray()
         async with self._http.stream("POST", self._url, json=request) as response:
             async for chunk in response.aiter_bytes():
@@ -127,15 +137,15 @@ class Judge:
             body = json.loads(body, strict=False)
         match body if response.is_success else {"error": True}:
             case {"choices": [{"error": dict(error)}, *_]}:
-                raise refusal(response.status_code, response.headers, error, request)
+                raise error_for_provider_refusal(response.status_code, response.headers, error, request)
             case {"choices": [dict(), *_]}:
                 return dict(body)
             case {"error": _}:
-                raise refusal(response.status_code, response.headers, body, request)
+                raise error_for_provider_refusal(response.status_code, response.headers, body, request)
         raise JudgeError("the provider's answer is not a chat completion; is its URL right?")
 
 
-def _usage(stated: object) -> Usage | None:
+def _parse_token_usage(stated: object) -> Usage | None:
     if not isinstance(stated, dict) or (read := token_count(stated.get("prompt_tokens"))) is None:
         return None
     details = stated.get("prompt_tokens_details")
@@ -144,7 +154,7 @@ def _usage(stated: object) -> Usage | None:
     return Usage(input_tokens=read, output_tokens=written, cached_input_tokens=min(cached or 0, read))
 
 
-def _check_that_it_read_all(question: Question, usage: Usage | None) -> None:
+def _check_model_read_whole_prompt(question: Question, usage: Usage | None) -> None:
     """Raises if the provider counted too few tokens. Ollama cuts a prompt to its context without saying so."""
     if usage and usage.input_tokens >= _SMALLEST_CONTEXT:
         at_least = sum(len(_SURELY_A_TOKEN.findall(message["content"])) for message in question.messages)
@@ -153,7 +163,7 @@ def _check_that_it_read_all(question: Question, usage: Usage | None) -> None:
             raise JudgeError(f"{read}; {OVERFLOW}")
 
 
-def _words(choice: dict[str, Any]) -> str:
+def _reply_text(choice: dict[str, Any]) -> str:
     message = choice.get("message")
     message = message if isinstance(message, dict) else {}
     if choice.get("finish_reason") in ("content_filter", "safety"):

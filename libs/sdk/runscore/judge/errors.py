@@ -42,7 +42,9 @@ class NoStructuredOutputError(JudgeError):
     pass
 
 
-def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping[str, Any]) -> JudgeError:
+def error_for_provider_refusal(
+    status: int, headers: Mapping[str, str], body: Any, request: Mapping[str, Any]
+) -> JudgeError:
     """`body` is the provider's JSON or text. Gateways may put an error, with its own status, in a 200."""
     body = body[0] if isinstance(body, list) and body else body
     error = body.get("error", body) if isinstance(body, dict) else body
@@ -60,7 +62,7 @@ def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping
         return JudgeError(f"{start}: the account's quota or credit is spent", Trouble.NO_QUOTA)
     if status in (408, 429):
         return JudgeError(
-            start, Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN, _delay(headers, said)
+            start, Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN, _retry_delay_secs(headers, said)
         )
     if "content_filter" in said or "content management policy" in said:
         return JudgeError(f"{start}: {FILTERED}")
@@ -71,11 +73,11 @@ def refusal(status: int, headers: Mapping[str, str], body: Any, request: Mapping
     if "response_format" in request and re.search("response_format|json_schema|structured output", said):
         return NoStructuredOutputError(f"{start}: it rejects the parameter `response_format`")
     if status >= 500:
-        return JudgeError(start, Trouble.from_status(status), _delay(headers, said))
-    return JudgeError(start + _what_is_wrong(status, fields.get("param"), said, request))
+        return JudgeError(start, Trouble.from_status(status), _retry_delay_secs(headers, said))
+    return JudgeError(start + _describe_bad_request(status, fields.get("param"), said, request))
 
 
-def _what_is_wrong(status: int, named: object, said: str, request: Mapping[str, Any]) -> str:
+def _describe_bad_request(status: int, named: object, said: str, request: Mapping[str, Any]) -> str:
     if _NO_MODEL.search(said):
         return ": it has no such model"
     ours = [name for name in request if name not in ("model", "messages")]
@@ -88,7 +90,7 @@ def _what_is_wrong(status: int, named: object, said: str, request: Mapping[str, 
     return ""
 
 
-def _delay(headers: Mapping[str, str], said: str) -> float:
+def _retry_delay_secs(headers: Mapping[str, str], said: str) -> float:
     """Reads the wait from a `Retry-After` header, or from words like `"retryDelay": "12s"` or `try again in 1m3.5s`."""
     seconds = 0.0
     if found := _DELAY.search(said):

@@ -15,13 +15,13 @@ _YES_NO = {"true": True, "yes": True, "false": False, "no": False}
 _NOT_APPLICABLE = ("null", "none", "n/a")
 
 
-def read(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
-    reply = _final_object(text, rubric)
+def parse_scores_and_reasoning(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
+    reply = _last_json_object_with_grades(text, rubric)
     scores, reasoning = {}, {}
     for name, criterion in rubric.each.items():
         match reply.get(name):
             case {"reasoning": str(why), "score": score}:
-                scores[name], reasoning[name] = _score(name, criterion, score), why
+                scores[name], reasoning[name] = _score_from_grade(name, criterion, score), why
             case None:
                 raise JudgeError(f"the model's reply has no grade for {name}")
             case _:
@@ -29,7 +29,7 @@ def read(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
     return scores, reasoning
 
 
-def _final_object(text: str, rubric: Rubric) -> dict[str, Any]:
+def _last_json_object_with_grades(text: str, rubric: Rubric) -> dict[str, Any]:
     """Returns the last object that has a criterion, because a model may first draft a grade or quote other JSON."""
     # A reply that is JSON as a whole is not cut, because a reasoning in it may quote the closing tag.
     if not _is_json(text) and (thinking := _END_OF_THINKING.match(text)):
@@ -57,7 +57,7 @@ def _is_json(text: str) -> bool:
     return False
 
 
-def _score(name: str, criterion: Criterion, given: object) -> float | bool | str | None:
+def _score_from_grade(name: str, criterion: Criterion, given: object) -> float | bool | str | None:
     word = str(given).strip().casefold()
     if criterion.kind is Kind.CHOICE and given is not None:
         for choice in criterion.choices:

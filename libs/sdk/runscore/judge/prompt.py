@@ -18,12 +18,12 @@ Reply with one JSON object and nothing else. In each reasoning, name the events 
 {shape}"""
 
 
-def _scores_of(criterion: Criterion) -> list[Any]:
+def _allowed_grades(criterion: Criterion) -> list[Any]:
     by_kind: dict[Kind, list[Any]] = {Kind.SCALE: [1, 2, 3, 4, 5], Kind.YES_NO: [True, False]}
     return by_kind.get(criterion.kind, criterion.choices)
 
 
-def _in_words(criterion: Criterion) -> str:
+def _describe_allowed_grades(criterion: Criterion) -> str:
     if criterion.kind is Kind.SCALE:
         return "1 (worst) to 5 (best)"
     if criterion.kind is Kind.YES_NO:
@@ -34,7 +34,7 @@ def _in_words(criterion: Criterion) -> str:
 def instructions(rubric: Rubric) -> str:
     each = rubric.each
     shape = ", ".join(
-        f'{json.dumps(name, ensure_ascii=False)}: {{"reasoning": "...", "score": {_in_words(one)}}}'
+        f'{json.dumps(name, ensure_ascii=False)}: {{"reasoning": "...", "score": {_describe_allowed_grades(one)}}}'
         for name, one in each.items()
     )
     return _INSTRUCTIONS.format(
@@ -44,10 +44,10 @@ def instructions(rubric: Rubric) -> str:
     )
 
 
-def response_format(rubric: Rubric) -> dict[str, Any]:
+def response_format_for(rubric: Rubric) -> dict[str, Any]:
     """The reasoning comes first, so that the score follows from it."""
 
-    def exactly(fields: dict[str, Any]) -> dict[str, Any]:
+    def strict_object_schema(fields: dict[str, Any]) -> dict[str, Any]:
         return {
             "type": "object",
             "properties": fields,
@@ -55,12 +55,12 @@ def response_format(rubric: Rubric) -> dict[str, Any]:
             "additionalProperties": False,
         }
 
-    def grade(criterion: Criterion) -> dict[str, Any]:
+    def grade_schema(criterion: Criterion) -> dict[str, Any]:
         kind = {Kind.SCALE: "integer", Kind.YES_NO: "boolean", Kind.CHOICE: "string"}[criterion.kind]
-        score = {"anyOf": [{"type": kind, "enum": _scores_of(criterion)}, {"type": "null"}]}
-        return exactly({"reasoning": {"type": "string"}, "score": score})
+        score = {"anyOf": [{"type": kind, "enum": _allowed_grades(criterion)}, {"type": "null"}]}
+        return strict_object_schema({"reasoning": {"type": "string"}, "score": score})
 
-    schema = exactly({name: grade(one) for name, one in rubric.each.items()})
+    schema = strict_object_schema({name: grade_schema(one) for name, one in rubric.each.items()})
     return {"type": "json_schema", "json_schema": {"name": "grades", "strict": True, "schema": schema}}
 
 

@@ -25,7 +25,7 @@ def load(sources: list[str]) -> Rubric:
     merged: dict[str, Any] = {}
     criteria: dict[str, str | Criterion] = {}
     for source in sources:
-        rubric = _read(_SHIPPED / f"{source}.toml" if source in shipped() else Path(source))
+        rubric = _read_rubric_file(_SHIPPED / f"{source}.toml" if source in shipped() else Path(source))
         if twice := criteria.keys() & rubric.criteria.keys():
             raise RubricError(f"{source}: the criterion {min(twice)} is in an earlier rubric too")
         criteria |= rubric.criteria
@@ -33,7 +33,7 @@ def load(sources: list[str]) -> Rubric:
     return Rubric.model_validate(merged | {"criteria": criteria})
 
 
-def _read(path: Path) -> Rubric:
+def _read_rubric_file(path: Path) -> Rubric:
     try:
         return Rubric.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:

@@ -23,7 +23,7 @@ _LONGEST_PAUSE_SECS = 300
 
 
 @dataclass
-class _Job:
+class _GradingJob:
     result: asyncio.Task[EvalResponse] = field(init=False)
     deferred: bool = False
 
@@ -35,21 +35,21 @@ class ServedJudge:
         self._judge = judge
         self._defer_after_secs = defer_after_secs
         self._slots = asyncio.Semaphore(concurrency)
-        self._jobs: dict[str, _Job] = {}
+        self._jobs: dict[str, _GradingJob] = {}
 
     def as_evaluator(self, token: str | None) -> Evaluator:
         app = Evaluator(token, title="Runscore judge")
-        app.evaluator(self._evaluate)
-        app.job_lookup(self._look_up)
+        app.evaluator(self._result_or_pending_for_run)
+        app.job_lookup(self._result_or_pending_for_job)
         app.config(lambda: EvaluatorConfig(inactivity_timeout_secs=JUDGES_INACTIVITY_SECS))
         return app
 
-    async def _evaluate(self, run: EvalRequest) -> EvalResponse | JobPending:
+    async def _result_or_pending_for_run(self, run: EvalRequest) -> EvalResponse | JobPending:
         key = run.idempotency_key or uuid.uuid4().hex
         if key not in self._jobs:
-            job = self._jobs[key] = _Job()
-            job.result = asyncio.create_task(self._grade(job, run))
-            job.result.add_done_callback(lambda _: self._forget_in_time(key))
+            job = self._jobs[key] = _GradingJob()
+            job.result = asyncio.create_task(self._grade_run(job, run))
+            job.result.add_done_callback(lambda _: self._forget_job_in_time(key))
         job = self._jobs[key]
         await asyncio.wait([job.result], timeout=self._defer_after_secs)
         if job.result.done():
@@ -57,20 +57,20 @@ class ServedJudge:
         job.deferred = True
         return JobPending(job_id=key, next_poll_secs=2)
 
-    def _forget_in_time(self, key: str) -> None:
+    def _forget_job_in_time(self, key: str) -> None:
         result = self._jobs[key].result
         if result.cancelled() or isinstance(result.exception(), RetryLater):
             del self._jobs[key]
         else:
             asyncio.get_running_loop().call_later(_KEEP_SECS, self._jobs.pop, key)
 
-    async def _look_up(self, key: str) -> EvalResponse | JobPending:
+    async def _result_or_pending_for_job(self, key: str) -> EvalResponse | JobPending:
         if key not in self._jobs:
             raise EvaluationError("the judge restarted and lost this job; re-evaluate the session")
         result = self._jobs[key].result
         return result.result() if result.done() else JobPending(job_id=key, next_poll_secs=2)
 
-    async def _grade(self, job: _Job, run: EvalRequest) -> EvalResponse:
+    async def _grade_run(self, job: _GradingJob, run: EvalRequest) -> EvalResponse:
         version = self._judge.version
         try:
             question = await asyncio.to_thread(self._judge.question, run)
@@ -82,7 +82,7 @@ class ServedJudge:
             scores=grade.scores, reasoning=grade.reasoning, summary=grade.summary, evaluator_version=version
         )
 
-    async def _ask_until_answered(self, job: _Job, question: Question) -> Grade:
+    async def _ask_until_answered(self, job: _GradingJob, question: Question) -> Grade:
         """Runscore retries a POST, but never posts a deferred job again, so a deferred job is retried here."""
         pauses = iter(_OWN_RETRY_PAUSES_SECS)
         while True:

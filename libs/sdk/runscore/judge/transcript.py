@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from runscore.evaluator import EvalRequest
-from runscore_contracts.conversation.attachments import take_out
+from runscore_contracts.conversation.attachments import split_text_and_attachments
 from runscore_contracts.conversation.reader import REPLY_FIELDS
 from runscore_contracts.conversation.turns import Turn
 from runscore_contracts.events import ENVELOPE_FIELDS
@@ -18,16 +18,16 @@ _NOT_SHOWN = ENVELOPE_FIELDS | {"attributes", "tools", "release", "resource", "s
 _SHOWN_AS_TURNS = {*REPLY_FIELDS, "messages", "omitted_messages", "system", "role"}
 
 
-class _Line(NamedTuple):
+class _EventLine(NamedTuple):
     text: str
     is_error: bool
 
 
 def transcript(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tuple[str, bool]:
     """Returns the text for the model, and whether the text had to be shortened."""
-    events = list(_lines(_without(run, hidden) if hidden else run))
+    events = list(_event_lines(_without_hidden_fields(run, hidden) if hidden else run))
     is_shortened = sum(len(event.text) for event in events) > most
-    lines = _within(events, most) if is_shortened else [event.text for event in events]
+    lines = _lines_shortened_to_fit(events, most) if is_shortened else [event.text for event in events]
     # Half a surrogate pair is replaced, because it cannot be sent.
     text = "\n".join(lines).encode(errors="replace").decode()
     # The marker holds the text's digest, so that no text can close the marker early.
@@ -36,18 +36,18 @@ def transcript(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tup
     return f"BEGIN {marker}\n{text}\nEND {marker}\n\nGrade this run now.{ending}", is_shortened
 
 
-def _without(run: EvalRequest, hidden: Collection[str]) -> EvalRequest:
-    def cleaned(value: Any) -> Any:
+def _without_hidden_fields(run: EvalRequest, hidden: Collection[str]) -> EvalRequest:
+    def without_hidden(value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: cleaned(one) for name, one in value.items() if name not in hidden}
-        return list(map(cleaned, value)) if isinstance(value, list) else value
+            return {name: without_hidden(one) for name, one in value.items() if name not in hidden}
+        return list(map(without_hidden, value)) if isinstance(value, list) else value
 
-    events = [event.model_copy(update={"payload": cleaned(event.payload)}) for event in run.events]
+    events = [event.model_copy(update={"payload": without_hidden(event.payload)}) for event in run.events]
     # The request is built anew, because a copy would keep the cached conversation with the hidden fields.
     return EvalRequest(**run.model_dump(exclude={"events"}), events=events)
 
 
-def _lines(run: EvalRequest) -> Iterator[_Line]:
+def _event_lines(run: EvalRequest) -> Iterator[_EventLine]:
     """Each thing that was said appears once, at its event. A file is replaced by its label."""
     turns: defaultdict[int, list[Turn]] = defaultdict(list)
     for turn in run.conversation.turns:
@@ -65,19 +65,19 @@ def _lines(run: EvalRequest) -> Iterator[_Line]:
             and not (is_model_call and name in _SHOWN_AS_TURNS)
         }
         if event.event_type == "model_request" and turns[event.id]:
-            fields["messages"] = [{"role": turn.role, **_words_of(turn)} for turn in turns[event.id]]
+            fields["messages"] = [{"role": turn.role, **_shown_turn_fields(turn)} for turn in turns[event.id]]
         elif event.event_type == "model_response" and turns[event.id]:
-            fields |= _words_of(turns[event.id][0])
+            fields |= _shown_turn_fields(turns[event.id][0])
         agent = str(fields.pop("agent_id", run.agent_id))
         if event.event_type == "model_request" and fields.keys() <= {"model", "parent_id"}:
             continue
         who = {} if agent == run.agent_id else {"agent" if agent in leads else "sub_agent": agent}
-        text, _ = take_out(json.dumps(who | fields, ensure_ascii=False))
+        text, _ = split_text_and_attachments(json.dumps(who | fields, ensure_ascii=False))
         failed = event.is_error or any(turn.is_error for turn in turns[event.id])
-        yield _Line(f"event {event.id} {json.dumps(event.event_type)[1:-1]} {text}", failed)
+        yield _EventLine(f"event {event.id} {json.dumps(event.event_type)[1:-1]} {text}", failed)
 
 
-def _words_of(turn: Turn) -> dict[str, Any]:
+def _shown_turn_fields(turn: Turn) -> dict[str, Any]:
     words = {
         "earlier": turn.is_history,
         "is_error": turn.is_error,
@@ -92,7 +92,7 @@ def _words_of(turn: Turn) -> dict[str, Any]:
     return {name: value for name, value in words.items() if value}
 
 
-def _within(events: list[_Line], most: int) -> list[str]:
+def _lines_shortened_to_fit(events: list[_EventLine], most: int) -> list[str]:
     """Cuts the middle out of long events and, if that is not enough, out of the run. Each cut is marked."""
     width = most
     while width > 400 and sum(min(len(event.text), width) for event in events) > most:

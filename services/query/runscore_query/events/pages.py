@@ -33,15 +33,15 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
         elsewhere = navigation.open_to(viewer.can)
         return redirect(elsewhere[0].path if elsewhere else "/organisations")
     # The cursor is taken first. An event that arrives meanwhile is sent twice, which the page detects, and not missed.
-    live_from = await viewer.call(service.cursor_for_now)
+    live_from = await viewer.call(service.load_current_feed_cursor)
     filters = viewer.filters("/")
     if filters.is_untidy:
         return redirect(filters.url())
     rows, older, further = await viewer.call(
-        service.searched_page, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
+        service.search_events_so_far, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
     )
-    offered = {kind: await viewer.call(service.names_in_use, kind, _MOST_CHOICES) for kind in _PICKED}
-    shown = await _with_hits(filters, rows)
+    offered = {kind: await viewer.call(service.list_facet_values, kind, _MOST_CHOICES) for kind in _PICKED}
+    shown = await _row_context_with_search_hits(filters, rows)
     return viewer.render(
         "stream.html",
         **shown,
@@ -53,23 +53,27 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
     )
 
 
-async def _with_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any]:
+async def _row_context_with_search_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any]:
     terms = [value for name, value in filters.pairs if name == "search"]
 
-    def find() -> dict[int, Hit | None]:
+    def hit_by_event_id() -> dict[int, Hit | None]:
         return {row.id: hit_in(row.id, row.payload, terms) for row in rows}
 
-    return {"filters": filters, "rows": rows, "hits": await asyncio.to_thread(find) if terms else {}}
+    return {
+        "filters": filters,
+        "rows": rows,
+        "hits": await asyncio.to_thread(hit_by_event_id) if terms else {},
+    }
 
 
 @router.get("/arrivals")
-async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
+async def new_events_fragment(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
     """With `up_to`, this is the page of the events that the live view has passed over."""
     filters = viewer.filters("/")
     unbounded = filters.at("/", ["up_to"])
     query = unbounded.query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
-    found = await viewer.call(service.newest_since, query, up_to)
-    shown = await _with_hits(unbounded, found.rows)
+    found = await viewer.call(service.load_newest_events_since, query, up_to)
+    shown = await _row_context_with_search_hits(unbounded, found.rows)
     template = "stream_rows.html" if up_to is None else "missed.html"
     response = viewer.render(template, **shown, live_from=query.cursor, passed_over=found.passed_over)
     response.headers["X-Next"] = filters.url("/arrivals", cursor=found.cursor)
@@ -77,11 +81,13 @@ async def arrivals(viewer: SignedIn, up_to: RowNumber | None = None) -> Response
 
 
 @router.get("/choices")
-async def choices(viewer: SignedIn, of: str, holding: Annotated[str, Query(max_length=200)] = "") -> Response:
+async def picker_choices_json(
+    viewer: SignedIn, of: str, holding: Annotated[str, Query(max_length=200)] = ""
+) -> Response:
     """Lists a picker's choices. `of` is a dimension, or `events.` and a field of events."""
     if (kind := of.removeprefix("events.")) != of and kind in _PICKED:
         return JSONResponse(
-            {name: name for name in await viewer.call(service.names_in_use, kind, _MOST_CHOICES)}
+            {name: name for name in await viewer.call(service.list_facet_values, kind, _MOST_CHOICES)}
         )
     if of not in DIMENSIONS:
         raise BadQueryError("of: there is no such dimension")
@@ -89,5 +95,5 @@ async def choices(viewer: SignedIn, of: str, holding: Annotated[str, Query(max_l
 
 
 @router.get("/payloads/{event_id}")
-async def raw_payload(event_id: Annotated[RowNumber, Path()], viewer: SignedIn) -> Response:
-    return PlainTextResponse(msgspec.json.format(await viewer.call(service.payload, event_id)))
+async def raw_payload_text(event_id: Annotated[RowNumber, Path()], viewer: SignedIn) -> Response:
+    return PlainTextResponse(msgspec.json.format(await viewer.call(service.load_event_payload, event_id)))

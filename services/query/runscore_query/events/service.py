@@ -18,31 +18,31 @@ Events = Sequence[EventRow]
 
 
 @needs(Permission.EVENTS_READ)
-async def page(backends: Backends, scope: Scope, query: EventQuery) -> tuple[Events, int | None]:
+async def load_event_page(backends: Backends, scope: Scope, query: EventQuery) -> tuple[Events, int | None]:
     return await reads.page(backends.database, scope, query)
 
 
 @needs(Permission.EVENTS_READ)
-async def searched_page(
+async def search_events_so_far(
     backends: Backends, scope: Scope, query: EventQuery, so_far: SoFar
 ) -> tuple[Events, int | None, SoFar | None]:
     return await reads.searched_page(backends.database, scope, query, so_far)
 
 
 @needs(Permission.EVENTS_READ)
-async def feed(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
+async def load_event_feed(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
     return await reads.feed(backends.database, scope, query)
 
 
 @needs(Permission.EVENTS_READ)
-async def newest_since(
+async def load_newest_events_since(
     backends: Backends, scope: Scope, query: FeedQuery, up_to: int | None
 ) -> reads.Arrivals:
     return await reads.newest_since(backends.database, scope, query, up_to)
 
 
 @needs(Permission.EVENTS_READ)
-async def cursor_for_now(backends: Backends, _: Scope) -> int:
+async def load_current_feed_cursor(backends: Backends, _: Scope) -> int:
     return await committed_up_to(backends.database)
 
 
@@ -52,11 +52,13 @@ async def summarise_errors(backends: Backends, scope: Scope, query: EventFilter)
 
 
 @needs(Permission.EVENTS_READ)
-async def names_in_use(backends: Backends, scope: Scope, kind: str, limit: int | None = None) -> list[str]:
+async def list_facet_values(
+    backends: Backends, scope: Scope, kind: str, limit: int | None = None
+) -> list[str]:
     facet = kind if kind in facets.OF_EVENTS else DIMENSIONS[kind].facet
     return await names.list_names(backends.database, scope, facet, limit)
 
 
 @needs(Permission.EVENTS_READ)
-async def payload(backends: Backends, scope: Scope, event_id: int) -> str:
+async def load_event_payload(backends: Backends, scope: Scope, event_id: int) -> str:
     return await outline.payload(backends.database, scope, event_id)

@@ -51,8 +51,8 @@ async def re_evaluate_session(
     session_id: PathText,
     query: Annotated[ReEvaluation, Query()],
     backends: UsesBackends,
-    scope: Scope = scope_for(service.re_evaluate),
+    scope: Scope = scope_for(service.queue_re_evaluation),
 ) -> Queued:
     """Queue an evaluation of the session as it stands. Earlier results are kept."""
-    await service.re_evaluate(backends, scope, session_id, query.evaluator)
+    await service.queue_re_evaluation(backends, scope, session_id, query.evaluator)
     return Queued(session_id=session_id, status="queued")

@@ -12,20 +12,20 @@ _CITATION = re.compile(rf"\bevents?(?: ids?)? [\[(]?{_NUMBER}(?:{_BETWEEN}{_NUMB
 _DIGITS = re.compile(r"\d+")
 
 
-def _numbers(text: str) -> Iterator[re.Match[str]]:
+def _cited_number_matches(text: str) -> Iterator[re.Match[str]]:
     for citation in _CITATION.finditer(text):
         yield from _DIGITS.finditer(text, *citation.span())
 
 
-def cited_in(results: Iterable[Evaluation]) -> set[int]:
+def cited_event_ids(results: Iterable[Evaluation]) -> set[int]:
     words = (one for result in results for one in (result.summary, *(result.reasoning or {}).values()))
-    return {int(number[0]) for one in words for number in _numbers(as_text(one))}
+    return {int(number[0]) for one in words for number in _cited_number_matches(as_text(one))}
 
 
 def citations(words: object, events: Container[int]) -> Iterator[tuple[str, int | None]]:
     """Splits the words into plain text and ids, as in `events 12 and 15` or `12-15`, that are among the `events`."""
     text, position = as_text(words), 0
-    for number in _numbers(text):
+    for number in _cited_number_matches(text):
         if int(number[0]) in events:
             yield text[position : number.start()], None
             yield number[0], int(number[0])

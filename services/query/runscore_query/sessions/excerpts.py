@@ -13,17 +13,17 @@ _MOST_LINES_PER_CHARACTER = 1 / 60
 _NOT_WORTH_CUTTING = 300
 
 
-class Piece(NamedTuple):
+class ExcerptPiece(NamedTuple):
     kind: Literal["text", "match", "cut"]
     start: int
     text: str
 
 
-def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece]:
+def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[ExcerptPiece]:
     """The pieces add up to the text. About `most` characters are kept, and fewer if the text's lines are short."""
     matches = [found.span() for found in islice(phrase.finditer(text), _MOST_MATCHES)] if phrase else []
-    head = _first_lines(text[: most * 3 // 4])
-    tail = _first_lines(text[-(most // 4) :][::-1])
+    head = _length_of_first_lines(text[: most * 3 // 4])
+    tail = _length_of_first_lines(text[-(most // 4) :][::-1])
     near_matches = [(start - _AROUND_A_MATCH, end + _AROUND_A_MATCH) for start, end in matches]
     cuts, kept_to = [], head
     for start, end in [*near_matches, (len(text) - tail, len(text))]:
@@ -33,12 +33,12 @@ def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[Piece
 
     position = 0
     for start, end in sorted([*matches, *cuts]):
-        yield Piece("text", position, text[position:start])
-        yield Piece("cut" if (start, end) in cuts else "match", start, text[start:end])
+        yield ExcerptPiece("text", position, text[position:start])
+        yield ExcerptPiece("cut" if (start, end) in cuts else "match", start, text[start:end])
         position = end
-    yield Piece("text", position, text[position:])
+    yield ExcerptPiece("text", position, text[position:])
 
 
-def _first_lines(text: str) -> int:
+def _length_of_first_lines(text: str) -> int:
     most = max(round(len(text) * _MOST_LINES_PER_CHARACTER), 3)
     return len("\n".join(text.split("\n", most)[:most]))

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from runscore_contracts.conversation.steps import Step
-from runscore_query.sessions.lines import Entry
+from runscore_query.sessions.lines import ShownStep
 
 _MOST_LANES = 10
 _SHORTEST_PAUSE = timedelta(seconds=30)
@@ -31,8 +31,8 @@ class _Stint:
 
 
 @dataclass
-class Row:
-    entry: Entry
+class TimelineRow:
+    entry: ShownStep
     lane: int
     took: timedelta
     left: float
@@ -45,42 +45,42 @@ class Row:
     joins: int | None = None
 
 
-class Pause(NamedTuple):
+class TimelinePause(NamedTuple):
     at: float
     length: timedelta
 
 
-class Graph(NamedTuple):
-    rows: list[Row]
+class Timeline(NamedTuple):
+    rows: list[TimelineRow]
     lanes: int
-    pauses: list[Pause]
+    pauses: list[TimelinePause]
     """The pauses are long waits with no step, which are drawn short."""
     start: datetime
     end: datetime
 
 
-def draw(steps: list[Step], offset: int, entries: list[Entry], parents: Parents) -> Graph:
+def build_timeline(steps: list[Step], offset: int, entries: list[ShownStep], parents: Parents) -> Timeline:
     """The `entries` belong to the run's `steps` from `offset` on."""
     end = offset + len(entries)
-    stints = [one for one in _stints(steps, parents) if one.first < end and one.last >= offset]
-    lanes = _lanes(stints)
-    times = [_times_of(entry) for entry in entries]
-    axis = _Axis(times)
+    stints = [one for one in _agent_stints(steps, parents) if one.first < end and one.last >= offset]
+    lanes = _lane_by_agent(stints)
+    times = [_start_and_end_times(entry) for entry in entries]
+    axis = _TimeAxis(times)
     # An agent's start has the bar of all its work.
     agents_ends = {one.first: steps[one.last].first.ts for one in stints if one.has_ended}
     rows = []
     for index, (entry, (start, finish)) in enumerate(zip(entries, times, strict=True), offset):
         finish = agents_ends.get(index, finish) if entry.step.kind == "agent_start" else finish
-        left, right = axis.percent(start), min(axis.percent(finish), 100)
+        left, right = axis.percent_along_axis(start), min(axis.percent_along_axis(finish), 100)
         rows.append(
-            Row(entry, lanes[entry.step.first.agent_id], finish - start, left, round(right - left, 2))
+            TimelineRow(entry, lanes[entry.step.first.agent_id], finish - start, left, round(right - left, 2))
         )
     for stint in stints:
         _draw_stint(stint, rows, offset, lanes, is_sub_agent=stint.agent in parents)
-    return Graph(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)
+    return Timeline(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)
 
 
-def _stints(steps: list[Step], parents: Parents) -> list[_Stint]:
+def _agent_stints(steps: list[Step], parents: Parents) -> list[_Stint]:
     stints: list[_Stint] = []
     latest: dict[str, _Stint] = {}
     lead = None
@@ -100,7 +100,7 @@ def _stints(steps: list[Step], parents: Parents) -> list[_Stint]:
     return stints
 
 
-def _lanes(stints: list[_Stint]) -> dict[str, int]:
+def _lane_by_agent(stints: list[_Stint]) -> dict[str, int]:
     """Each agent has its own lane while there is room, and then the lane that has been free for longest."""
     last_rows = {stint.agent: stint.last for stint in stints}
     lanes: dict[str, int] = {}
@@ -112,7 +112,7 @@ def _lanes(stints: list[_Stint]) -> dict[str, int]:
 
 
 def _draw_stint(
-    stint: _Stint, rows: list[Row], offset: int, lanes: dict[str, int], *, is_sub_agent: bool
+    stint: _Stint, rows: list[TimelineRow], offset: int, lanes: dict[str, int], *, is_sub_agent: bool
 ) -> None:
     lane, other = lanes[stint.agent], lanes.get(stint.comes_from or "")
     other = None if other == lane else other
@@ -130,7 +130,7 @@ def _draw_stint(
             row.joins = other
 
 
-def _times_of(entry: Entry) -> tuple[datetime, datetime]:
+def _start_and_end_times(entry: ShownStep) -> tuple[datetime, datetime]:
     """A result that came alone says how long it took, and so when it started."""
     step = entry.step
     took = entry.took if entry.took and step.kind != "agent_end" else timedelta()
@@ -138,7 +138,7 @@ def _times_of(entry: Entry) -> tuple[datetime, datetime]:
     return start, start + took
 
 
-class _Axis:
+class _TimeAxis:
     """Lays time out from left to right. Long silences are shortened, because they would leave no room for the steps."""
 
     def __init__(self, times: list[tuple[datetime, datetime]]) -> None:
@@ -157,8 +157,10 @@ class _Axis:
         self._ends = [after + length for after, length in long]
         self._saved = [timedelta(), *accumulate(length - busy / 20 for _, length in long)]
         self._length = self.end - self.start - self._saved[-1]
-        self.pauses = [Pause(self.percent(after + busy / 40), length) for after, length in long]
+        self.pauses = [
+            TimelinePause(self.percent_along_axis(after + busy / 40), length) for after, length in long
+        ]
 
-    def percent(self, time: datetime) -> float:
+    def percent_along_axis(self, time: datetime) -> float:
         elapsed = time - self.start - self._saved[bisect_right(self._ends, time)]
         return round(100 * (elapsed / self._length), 2) if self._length else 0

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from runscore_contracts.conversation.attachments import Attachment, take_out
-from runscore_contracts.conversation.reader import Reader
+from runscore_contracts.conversation.attachments import Attachment, split_text_and_attachments
+from runscore_contracts.conversation.reader import ConversationReader
 from runscore_contracts.conversation.saying import reason_of_failure
 from runscore_contracts.conversation.steps import Mark, Step
 from runscore_contracts.conversation.turns import Turn
@@ -43,7 +43,7 @@ def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-class Line(NamedTuple):
+class ShownLine(NamedTuple):
     role: str
     text: str
     attachments: list[Attachment]
@@ -52,45 +52,47 @@ class Line(NamedTuple):
 
 
 @dataclass
-class Part:
+class ShownEvent:
     """Holds what the page shows of one event of a step."""
 
     mark: Mark
-    history: list[Line] = field(default_factory=list)
-    lines: list[Line] = field(default_factory=list)
+    history: list[ShownLine] = field(default_factory=list)
+    lines: list[ShownLine] = field(default_factory=list)
 
 
 @dataclass
-class Entry:
+class ShownStep:
     step: Step
-    parts: list[Part]
+    parts: list[ShownEvent]
     took: timedelta | None
     caption: str = ""
     usage: Usage | None = None
 
 
-def read(context: list[Step], steps: list[Step], payload_texts: Mapping[int, str]) -> list[Entry]:
+def build_shown_steps(
+    context: list[Step], steps: list[Step], payload_texts: Mapping[int, str]
+) -> list[ShownStep]:
     """`context` holds the steps that came just before, and their words are not shown again."""
     payloads = {event_id: load_payload(text) for event_id, text in payload_texts.items()}
-    reader = Reader()
+    reader = ConversationReader()
     for step in (*context, *steps):
-        reader.read(step, payloads)
+        reader.read_step(step, payloads)
     turns: defaultdict[int, list[Turn]] = defaultdict(list)
     for turn in reader.turns:
         turns[turn.event_id].append(turn)
     last_words: dict[str, str] = {}
     entries = []
     for step in steps:
-        entry = Entry(step, [], step.took)
+        entry = ShownStep(step, [], step.took)
         for mark in step.marks:
-            entry.parts.append(_part(mark, payloads[mark.id], turns[mark.id], last_words))
-            _add_details(entry, mark, payloads[mark.id])
+            entry.parts.append(_build_shown_event(mark, payloads[mark.id], turns[mark.id], last_words))
+            _add_caption_usage_and_duration(entry, mark, payloads[mark.id])
         entries.append(entry)
     return entries
 
 
-def piece(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
-    (entry,) = read([], [Step([mark])], {mark.id: payload})
+def find_text_or_image_by_digest(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
+    (entry,) = build_shown_steps([], [Step([mark])], {mark.id: payload})
     for line in (*entry.parts[0].history, *entry.parts[0].lines):
         if digest_of(line.text) == digest:
             return line.text
@@ -100,20 +102,22 @@ def piece(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
     return None
 
 
-def _part(mark: Mark, payload: dict[str, Any], turns: list[Turn], last_words: dict[str, str]) -> Part:
-    part = Part(mark)
+def _build_shown_event(
+    mark: Mark, payload: dict[str, Any], turns: list[Turn], last_words: dict[str, str]
+) -> ShownEvent:
+    part = ShownEvent(mark)
     for turn in turns:
-        (part.history if turn.is_history else part.lines).extend(_lines_of(turn))
+        (part.history if turn.is_history else part.lines).extend(_shown_lines_for_turn(turn))
         if turn.role == "assistant":
             last_words[turn.agent_id] = turn.text.strip()
-    fields = list(dict.fromkeys(_fields(mark, payload)))
+    fields = list(dict.fromkeys(_shown_roles_and_texts(mark, payload)))
     for role, value in (one for one in fields if one[0] != "output" or ("error", one[1]) not in fields):
         if value.strip() and not (role == "summary" and value.strip() == last_words.get(mark.agent_id)):
-            part.lines.append(Line(role, *take_out(value)))
+            part.lines.append(ShownLine(role, *split_text_and_attachments(value)))
     return part
 
 
-def _add_details(entry: Entry, mark: Mark, payload: dict[str, Any]) -> None:
+def _add_caption_usage_and_duration(entry: ShownStep, mark: Mark, payload: dict[str, Any]) -> None:
     if mark.event_type in _CAPTIONS:
         entry.caption = as_text(payload.get(_CAPTIONS[mark.event_type]))
     if mark.event_type.startswith("model_") and not entry.caption:
@@ -128,45 +132,49 @@ def _add_details(entry: Entry, mark: Mark, payload: dict[str, Any]) -> None:
         entry.took = timedelta(milliseconds=stated)
 
 
-def _lines_of(turn: Turn) -> Iterator[Line]:
+def _shown_lines_for_turn(turn: Turn) -> Iterator[ShownLine]:
     if turn.reasoning:
-        yield Line("reasoning", *take_out(turn.reasoning))
+        yield ShownLine("reasoning", *split_text_and_attachments(turn.reasoning))
     if turn.text.strip() or turn.attachments:
         role = "error" if turn.is_error else "result" if turn.role == "tool" else turn.role
-        yield Line(role, turn.text.strip(), turn.attachments)
+        yield ShownLine(role, turn.text.strip(), turn.attachments)
     for call in turn.tool_calls:
         # A call that has a step of its own shows its input there.
-        yield Line("calls", *take_out("" if call.has_own_events else _readable(call.input)), call.name)
+        yield ShownLine(
+            "calls",
+            *split_text_and_attachments("" if call.has_own_events else _as_readable_text(call.input)),
+            call.name,
+        )
 
 
-def _fields(mark: Mark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _shown_roles_and_texts(mark: Mark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:
     usual = _FIELDS.get(mark.event_type)
     if usual is None:
-        yield "fields", _others(payload, _ON_ANY_EVENT)
+        yield "fields", _unknown_fields_as_text(payload, _ON_ANY_EVENT)
         return
     for name, role in usual.items():
         if role != "error" or payload.get(name) not in (True, False):
-            yield role, _readable(payload.get(name))
+            yield role, _as_readable_text(payload.get(name))
     is_told = mark.event_type == "error" and payload.get("message")
     if mark.is_error and not is_told and (reason := reason_of_failure(payload)) != payload.get("outcome"):
         yield "error", reason
     elif mark.event_type in ("tool_use", "tool_result") and usual.keys().isdisjoint(payload):
-        yield "fields", _others(payload, _ON_ANY_EVENT | _ON_ANY_CALL)
-    yield "traceback", as_text(payload.get("traceback") or _stack_of_span(payload.get("span_events")))
+        yield "fields", _unknown_fields_as_text(payload, _ON_ANY_EVENT | _ON_ANY_CALL)
+    yield "traceback", as_text(payload.get("traceback") or _last_span_stack_trace(payload.get("span_events")))
     yield "left out", as_text(payload.get("content_left_out"))
 
 
-def _others(payload: dict[str, Any], known: frozenset[str]) -> str:
+def _unknown_fields_as_text(payload: dict[str, Any], known: frozenset[str]) -> str:
     return as_text({name: value for name, value in payload.items() if name not in known} or None)
 
 
-def _stack_of_span(span_events: object) -> object:
+def _last_span_stack_trace(span_events: object) -> object:
     listed = span_events if isinstance(span_events, list) else []
     stacks = [one.get("exception.stacktrace") for one in listed if isinstance(one, dict)]
     return next(filter(None, reversed(stacks)), None)
 
 
-def _readable(value: object) -> str:
+def _as_readable_text(value: object) -> str:
     """Code or prose within an object keeps its lines."""
     if isinstance(value, dict) and any(isinstance(one, str) and "\n" in one for one in value.values()):
         return "\n".join(f"{name}: {as_text(one)}" for name, one in value.items())

@@ -19,7 +19,7 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service as labels
 from runscore_query.sessions import columns, service, spreadsheet, standings
-from runscore_query.sessions.citations import citations, cited_in
+from runscore_query.sessions.citations import citations, cited_event_ids
 from runscore_query.sessions.columns import COLUMNS
 from runscore_query.sessions.excerpts import pieces
 from runscore_query.sessions.lines import digest_of
@@ -37,44 +37,48 @@ _PRESUMED_RUNNING = timedelta(minutes=30)
 
 
 @router.get("/sessions")
-async def grid_page(viewer: SignedIn, so_far: Searched) -> Response:
+async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
     filters = viewer.filters("/sessions")
     if filters.is_untidy:
         return redirect(filters.url())
     query = filters.query(SessionQuery, cursor=filters.cursor)
-    page, further = await viewer.call(service.searched_page, query, so_far)
-    total = service.Total(len(page.sessions), "at least" if further else "")
+    page, further = await viewer.call(service.search_sessions_so_far, query, so_far)
+    total = service.SessionTotal(len(page.sessions), "at least" if further else "")
     if not further and (page.next_cursor or query.cursor):
-        total = await viewer.call(service.total, query, len(page.sessions))
+        total = await viewer.call(service.count_sessions_for_heading, query, len(page.sessions))
     return viewer.render(
         "grid.html",
         filters=filters,
         page=page,
-        columns=standings.columns_for(page.sessions),
-        scores_of=standings.scores_of,
+        columns=standings.score_columns_for(page.sessions),
+        scores_of=standings.shown_scores,
         total=total,
         further=further,
-        hits=await viewer.call(service.hits, page.sessions, query.search) if query.search else {},
+        hits=await viewer.call(service.load_search_hit_by_session, page.sessions, query.search)
+        if query.search
+        else {},
         every_column=COLUMNS,
-        shown=columns.chosen([value for name, value in filters.pairs if name == "columns"]),
+        shown=columns.column_names_to_show([value for name, value in filters.pairs if name == "columns"]),
         enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
         reason_for_no_score=standings.reason_for_no_score,
         grader=(await viewer.call(evaluations.load_grader)).over_results(
-            standings.scored(one) for session in page.sessions for one in session.evaluators.values()
+            standings.shown_evaluation(one)
+            for session in page.sessions
+            for one in session.evaluators.values()
         ),
         offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
     )
 
 
 @router.get("/sessions.csv")
-async def grid_as_csv(viewer: SignedIn) -> Response:
+async def download_sessions_csv(viewer: SignedIn) -> Response:
     query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
-    keys, pages = await viewer.call(service.whole_slice, query)
+    keys, pages = await viewer.call(service.load_score_keys_and_session_pages, query)
     names = split_commas(query.evaluator) or list(await viewer.call(evaluators.enabled_evaluators_by_name))
-    return Download("sessions.csv", "text/csv", spreadsheet.write(keys, names, pages))
+    return Download("sessions.csv", "text/csv", spreadsheet.stream_sessions_csv(keys, names, pages))
 
 
-def _view(
+def _session_view_from_request(
     session_id: PathText,
     viewer: SignedIn,
     at: RowNumber | None = None,
@@ -84,7 +88,7 @@ def _view(
     return View(viewer.filters(session_url(session_id)).adding([], OWN_PARAMETERS), at, find.strip(), spans)
 
 
-Viewed = Annotated[View, Depends(_view)]
+Viewed = Annotated[View, Depends(_session_view_from_request)]
 
 
 @router.get("/sessions/{session_id}")
@@ -113,16 +117,16 @@ async def session_page(
         run=run,
         view=view,
         is_running=session.ended_at is None and viewer.now - session.last_event_at < _PRESUMED_RUNNING,
-        rail=await _rail(viewer, session_id) if sees_scores else None,
-        labels=sees_scores and await _labels(viewer, session_id),
+        rail=await _load_evaluation_rail_context(viewer, session_id) if sees_scores else None,
+        labels=sees_scores and await _load_labels_context(viewer, session_id),
         neighbours=sees_scores
-        and await viewer.call(service.neighbours, view.slice.query(SortedSessions), session),
+        and await viewer.call(service.load_neighbour_session_ids, view.slice.query(SortedSessions), session),
         pieces=pieces,
         digest_of=digest_of,
     )
 
 
-async def _labels(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
+async def _load_labels_context(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
     if not viewer.can(Permission.LABELS_READ):
         return None
     given = (await viewer.call(labels.list_labels, LabelQuery(session_id=[session_id], limit=200))).labels
@@ -133,13 +137,13 @@ async def _labels(viewer: Viewer, session_id: str) -> dict[str, Any] | None:
     }
 
 
-async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
+async def _load_evaluation_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
     results = (
         await viewer.call(evaluations.list_evaluations, EvaluationQuery(session_id=[session_id], limit=200))
     ).evaluations
     cited: set[int] = set()
     if viewer.can(Permission.EVENTS_READ):
-        cited = await viewer.call(service.among_its_events, session_id, cited_in(results))
+        cited = await viewer.call(service.event_ids_in_session, session_id, cited_event_ids(results))
     return {
         "results": results,
         "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
@@ -151,16 +155,18 @@ async def _rail(viewer: Viewer, session_id: str) -> dict[str, Any]:
 
 
 @router.get("/sessions/{session_id}/rail")
-async def session_rail(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
+async def evaluation_rail_fragment(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     session = await viewer.call(service.get_session, session_id)
-    return viewer.render("rail.html", session=session, view=view, rail=await _rail(viewer, session_id))
+    return viewer.render(
+        "rail.html", session=session, view=view, rail=await _load_evaluation_rail_context(viewer, session_id)
+    )
 
 
 @router.get("/sessions/{session_id}/events/{event_id}/{digest}")
-async def text_or_image(
+async def full_text_or_image_response(
     session_id: PathText, event_id: Annotated[RowNumber, Path()], digest: str, viewer: SignedIn
 ) -> Response:
-    piece = await viewer.call(service.piece, session_id, event_id, digest)
+    piece = await viewer.call(service.load_text_or_image, session_id, event_id, digest)
     if isinstance(piece, str):
         return PlainTextResponse(formats.visible(piece))
     return Response(piece.content, media_type=piece.image_type)
@@ -172,9 +178,9 @@ async def download_session(session_id: PathText, viewer: SignedIn, room: Room) -
 
 
 @router.post("/sessions/{session_id}/evaluations")
-async def evaluate_again(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
+async def re_evaluate_and_redirect(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     """The form says which result it showed, so that a form that is sent twice is paid for once."""
-    viewer.must_be_able_to(service.re_evaluate)
+    viewer.must_be_able_to(service.queue_re_evaluation)
     form = await viewer.form()
     named, is_a_repeat = form.getlist("evaluator"), False
     if named and "after" in form:
@@ -183,5 +189,5 @@ async def evaluate_again(session_id: PathText, viewer: SignedIn, view: Viewed) -
     # A conflict is ignored, because an evaluation that is already in flight is what was asked for.
     with suppress(ConflictError):
         if not is_a_repeat:
-            await viewer.call(service.re_evaluate, session_id, named)
+            await viewer.call(service.queue_re_evaluation, session_id, named)
     return redirect(view.url())

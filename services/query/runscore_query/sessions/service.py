@@ -15,9 +15,9 @@ from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLa
 from runscore_domain.searches import SoFar
 from runscore_query.evaluators.choosing import choose_evaluators
 from runscore_query.sessions import graph, lines
-from runscore_query.sessions.graph import Graph
-from runscore_query.sessions.lines import Entry
-from runscore_query.sessions.transcript import Transcript
+from runscore_query.sessions.graph import Timeline
+from runscore_query.sessions.lines import ShownStep
+from runscore_query.sessions.transcript import PagedSteps
 from runscore_query.sessions.view import View
 from runscore_query.web.hits import Hit, hit_in
 from runscore_runtime.auth.permissions import needs
@@ -40,16 +40,16 @@ _LOOK_UP_TO = 1000
 _DEEPEST_INDENT = 4
 
 
-class Total(NamedTuple):
+class SessionTotal(NamedTuple):
     sessions: int
     bound: Literal["", "over", "at least", "this page has"] = ""
 
 
-class Run(NamedTuple):
+class RunPage(NamedTuple):
     """Holds one page of a session's steps."""
 
-    entries: list[Entry]
-    graph: Graph
+    entries: list[ShownStep]
+    graph: Timeline
     page: int
     pages: int
     parents: graph.Parents
@@ -59,7 +59,7 @@ class Run(NamedTuple):
     found: list[int]
     """The events that were found, like the errors, come from the whole session."""
 
-    def depth_of(self, agent: str) -> int:
+    def indent_depth(self, agent: str) -> int:
         """The depth is bounded, which also ends a cycle of parents."""
         depth = 0
         while agent in self.parents and depth < _DEEPEST_INDENT:
@@ -67,7 +67,7 @@ class Run(NamedTuple):
         return depth
 
 
-class Neighbours(NamedTuple):
+class NeighbourIds(NamedTuple):
     previous: str | None
     next: str | None
 
@@ -78,7 +78,7 @@ async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def searched_page(
+async def search_sessions_so_far(
     backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
 ) -> tuple[SessionPage, SoFar | None]:
     slice = await resolve_slice(backends, scope, query)
@@ -92,7 +92,9 @@ async def count(backends: Backends, scope: Scope, query: SessionFilter, most: in
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: int) -> Total:
+async def count_sessions_for_heading(
+    backends: Backends, scope: Scope, query: SortedSessions, shown: int
+) -> SessionTotal:
     """The count stops at a bound, so that it takes only a moment."""
     most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     slice = await resolve_slice(backends, scope, query)
@@ -101,14 +103,14 @@ async def total(backends: Backends, scope: Scope, query: SortedSessions, shown: 
     else:
         found, is_cut = await reads.count_sessions_up_to(backends.database, slice, most + 1), False
     if found > most:
-        return Total(most, "over")
+        return SessionTotal(most, "over")
     if is_cut:
-        return Total(found, "at least") if found > shown else Total(shown, "this page has")
-    return Total(found)
+        return SessionTotal(found, "at least") if found > shown else SessionTotal(shown, "this page has")
+    return SessionTotal(found)
 
 
 @needs(Permission.EVENTS_READ)
-async def hits(
+async def load_search_hit_by_session(
     backends: Backends, scope: Scope, sessions: list[Session], terms: list[str]
 ) -> dict[str, Hit | None]:
     ids = [one.session_id for one in sessions if one.session_id not in map(str.strip, terms)]
@@ -119,12 +121,12 @@ async def hits(
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def whole_slice(
+async def load_score_keys_and_session_pages(
     backends: Backends, scope: Scope, query: SessionQuery
 ) -> tuple[list[tuple[str, str]], AsyncIterator[list[Session]]]:
     """Returns the evaluator and the key of each score in the slice, and the slice's sessions a page at a time."""
 
-    async def pages() -> AsyncIterator[list[Session]]:
+    async def session_pages() -> AsyncIterator[list[Session]]:
         found = await list_sessions(backends, scope, query)
         yield found.sessions
         while found.next_cursor is not None:
@@ -134,7 +136,7 @@ async def whole_slice(
             yield found.sessions
 
     slice = await resolve_slice(backends, scope, query)
-    return await reads.list_commonest_score_keys(backends.database, slice), pages()
+    return await reads.list_commonest_score_keys(backends.database, slice), session_pages()
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -155,22 +157,26 @@ async def get_session_without_results(backends: Backends, scope: Scope, session_
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def neighbours(backends: Backends, scope: Scope, query: SortedSessions, current: Session) -> Neighbours:
+async def load_neighbour_session_ids(
+    backends: Backends, scope: Scope, query: SortedSessions, current: Session
+) -> NeighbourIds:
     slice = await resolve_slice(backends, scope, query)
-    return Neighbours(*await searching.load_neighbour_ids(backends.database, slice, query.sort, current))
+    return NeighbourIds(*await searching.load_neighbour_ids(backends.database, slice, query.sort, current))
 
 
 @needs(Permission.EVENTS_READ)
-async def run(backends: Backends, scope: Scope, session_id: str, view: View, page: int) -> Run:
+async def run(backends: Backends, scope: Scope, session_id: str, view: View, page: int) -> RunPage:
     """Returns the page that has the event `view.at` if there is one, and otherwise the page with this number."""
-    transcript = await Transcript.open(backends.database, scope, session_id, spans=view.spans, at=view.at)
-    page = transcript.page_of(view.at) or min(page, len(transcript.pages))
+    transcript = await PagedSteps.load_for_session(
+        backends.database, scope, session_id, spans=view.spans, at=view.at
+    )
+    page = transcript.page_number_with_event(view.at) or min(page, len(transcript.pages))
     shown = transcript.pages[page - 1]
-    entries = await transcript.entries(shown)
+    entries = await transcript.load_shown_steps(shown)
     parents = await outline.parents(backends.database, scope, session_id)
-    return Run(
+    return RunPage(
         entries=entries,
-        graph=await asyncio.to_thread(graph.draw, transcript.steps, shown.start, entries, parents),
+        graph=await asyncio.to_thread(graph.build_timeline, transcript.steps, shown.start, entries, parents),
         page=page,
         pages=len(transcript.pages),
         parents=parents,
@@ -179,12 +185,12 @@ async def run(backends: Backends, scope: Scope, session_id: str, view: View, pag
         errors=[
             mark._replace(name=step.name) for step in transcript.steps for mark in step.marks if mark.is_error
         ],
-        found=await transcript.find(view.phrase) if view.phrase else [],
+        found=await transcript.find_matching_event_ids(view.phrase) if view.phrase else [],
     )
 
 
 @needs(Permission.EVENTS_READ)
-async def among_its_events(
+async def event_ids_in_session(
     backends: Backends, scope: Scope, session_id: str, ids: Collection[int]
 ) -> set[int]:
     marks = await outline.marks(backends.database, scope, session_id, ids) if ids else []
@@ -192,13 +198,13 @@ async def among_its_events(
 
 
 @needs(Permission.EVENTS_READ)
-async def piece(
+async def load_text_or_image(
     backends: Backends, scope: Scope, session_id: str, event_id: int, digest: str
 ) -> str | Attachment:
     """Returns the whole of a text that the page has cut, or an image."""
     for mark in await outline.marks(backends.database, scope, session_id, [event_id]):
         payload = await outline.payload(backends.database, scope, event_id)
-        if found := await asyncio.to_thread(lines.piece, mark, payload, digest):
+        if found := await asyncio.to_thread(lines.find_text_or_image_by_digest, mark, payload, digest):
             return found
     raise NotFoundError("the session has no such text or image")
 
@@ -222,7 +228,7 @@ async def export(
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
-async def re_evaluate(backends: Backends, scope: Scope, session_id: str, named: list[str]) -> None:
+async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str, named: list[str]) -> None:
     """A session that an evaluator's sample leaves out is evaluated only if that evaluator is named."""
     database = backends.database
     # The session is looked up first, so that an unknown session is reported before any other fault.

@@ -8,7 +8,7 @@ from runscore_contracts.limits import MAX_SCORE_COLUMNS
 from runscore_contracts.measures import measure_name
 from runscore_contracts.sessions import Session
 
-_OF_SESSION = (
+_SESSION_FIELDS = (
     "session_id",
     "agent_id",
     "environment",
@@ -21,7 +21,7 @@ _OF_SESSION = (
     "output_tokens",
     "evaluation_state",
 )
-_OF_ITS_RUN = (
+_RUN_FIELDS = (
     "goal",
     "user_id",
     "task_id",
@@ -32,10 +32,10 @@ _OF_ITS_RUN = (
     "unpriced_calls",
     "tags",
 )
-_OF_EVALUATION = ("status", "error", "summary", "evaluator_version")
+_EVALUATION_FIELDS = ("status", "error", "summary", "evaluator_version")
 
 
-async def write(
+async def stream_sessions_csv(
     keys: list[tuple[str, str]], evaluators: list[str], pages: AsyncIterator[list[Session]]
 ) -> AsyncIterator[str]:
     """Each of the `keys` is an evaluator with a score key, and the commonest comes first.
@@ -45,34 +45,35 @@ async def write(
     has_more, keys = len(keys) > MAX_SCORE_COLUMNS, sorted(keys[:MAX_SCORE_COLUMNS])
     each = sorted({*evaluators, *(evaluator for evaluator, _ in keys)})
     each = [] if each == [DEFAULT_EVALUATOR] else each
-    headings = [*_OF_SESSION, *_OF_EVALUATION, *(f"score:{measure_name(*key)}" for key in keys)]
+    headings = [*_SESSION_FIELDS, *_EVALUATION_FIELDS, *(f"score:{measure_name(*key)}" for key in keys)]
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
-    headings += [*_OF_ITS_RUN, *[f"scores past the limit of {MAX_SCORE_COLUMNS} columns"] * has_more]
+    headings += [*_RUN_FIELDS, *[f"scores past the limit of {MAX_SCORE_COLUMNS} columns"] * has_more]
     in_columns = set(keys)
     yield spreadsheets.START + spreadsheets.lines([headings])
     async for sessions in pages:
         yield spreadsheets.lines(
-            _row(session, keys, each) + ([_others(session, in_columns)] if has_more else [])
+            _session_csv_row(session, keys, each)
+            + ([_scores_without_a_column(session, in_columns)] if has_more else [])
             for session in sessions
         )
 
 
-def _row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
+def _session_csv_row(session: Session, keys: list[tuple[str, str]], each: list[str]) -> list[object]:
     results = {name: standing.latest for name, standing in session.evaluators.items() if standing.latest}
     # As in the grid, a failed result is shown before any other.
     shown = next((result for result in results.values() if result.error), session.latest_evaluation)
     row: list[object] = [
-        *(getattr(session, name) for name in _OF_SESSION),
-        *(getattr(shown, name, None) for name in _OF_EVALUATION),
+        *(getattr(session, name) for name in _SESSION_FIELDS),
+        *(getattr(shown, name, None) for name in _EVALUATION_FIELDS),
         *((results[name].scores or {}).get(key) if name in results else None for name, key in keys),
     ]
     for name in each:
         standing, result = session.evaluators.get(name), results.get(name)
         row += standing and standing.state, result and result.status, result and result.error
-    return row + [getattr(session, name) for name in _OF_ITS_RUN]
+    return row + [getattr(session, name) for name in _RUN_FIELDS]
 
 
-def _others(session: Session, in_columns: set[tuple[str, str]]) -> dict[str, object]:
+def _scores_without_a_column(session: Session, in_columns: set[tuple[str, str]]) -> dict[str, object]:
     return {
         measure_name(name, key): value
         for name, standing in session.evaluators.items()

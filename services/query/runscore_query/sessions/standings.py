@@ -26,7 +26,7 @@ class Pill(NamedTuple):
     style: str
 
 
-class Columns(NamedTuple):
+class ScoreColumns(NamedTuple):
     """Holds one evaluator's columns in the grid."""
 
     evaluator: str
@@ -34,24 +34,24 @@ class Columns(NamedTuple):
     has_more: bool
 
     @property
-    def width(self) -> int:
+    def column_count(self) -> int:
         return max(len(self.keys) + self.has_more, 1)
 
-    def others_in(self, scores: dict[str, Any]) -> list[tuple[str, Any]]:
+    def scores_without_a_column(self, scores: dict[str, Any]) -> list[tuple[str, Any]]:
         return [pair for pair in scores.items() if pair[0] not in self.keys]
 
 
-def scored(standing: Standing | None) -> Evaluation | None:
+def shown_evaluation(standing: Standing | None) -> Evaluation | None:
     """Returns the result whose scores are shown: the one that the filters count, or else the last that did not fail."""
     return (standing.matched or standing.last_done or standing.latest) if standing else None
 
 
-def scores_of(standing: Standing | None) -> dict[str, Any]:
-    result = scored(standing)
+def shown_scores(standing: Standing | None) -> dict[str, Any]:
+    result = shown_evaluation(standing)
     return (result and result.scores) or {}
 
 
-def columns_for(sessions: list[Session]) -> list[Columns]:
+def score_columns_for(sessions: list[Session]) -> list[ScoreColumns]:
     """Each evaluator's commonest keys get a column each, in its own order. Its other keys share a last column."""
     pairs = [pair for session in sessions for pair in session.evaluators.items()]
     concerned = {name for name, standing in pairs if standing.state is not State.FILTERED}
@@ -59,9 +59,9 @@ def columns_for(sessions: list[Session]) -> list[Columns]:
     most = _SCORE_COLUMNS if len(names) < 2 else max(_COLUMNS_OF_SEVERAL // len(names), 2)
     found = []
     for name in names:
-        keys = Counter(key for session in sessions for key in scores_of(session.evaluators.get(name)))
+        keys = Counter(key for session in sessions for key in shown_scores(session.evaluators.get(name)))
         commonest = dict(keys.most_common(most))
-        found.append(Columns(name, [key for key in keys if key in commonest], len(keys) > most))
+        found.append(ScoreColumns(name, [key for key in keys if key in commonest], len(keys) > most))
     return found
 
 

@@ -10,7 +10,7 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_domain.errors import UnknownSessionError
 from runscore_query.sessions import lines
 from runscore_query.sessions.excerpts import Phrase
-from runscore_query.sessions.lines import Entry
+from runscore_query.sessions.lines import ShownStep
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.events import outline
@@ -18,7 +18,7 @@ from runscore_store.records.events import outline
 _STEPS_A_PAGE = 200
 
 
-class Transcript(NamedTuple):
+class PagedSteps(NamedTuple):
     database: Database
     scope: Scope
     session_id: str
@@ -29,7 +29,7 @@ class Transcript(NamedTuple):
     shows_spans: bool
 
     @classmethod
-    async def open(
+    async def load_for_session(
         cls, database: Database, scope: Scope, session_id: str, *, spans: bool, at: int | None
     ) -> Self:
         """The other spans are left out, unless they are asked for or the event `at` is one."""
@@ -39,31 +39,33 @@ class Transcript(NamedTuple):
         others = {step.first.id for step in every_step if step.kind == "span" and not step.is_error}
         spans = spans or at in others or len(others) == len(every_step)
         steps = every_step if spans else [step for step in every_step if step.first.id not in others]
-        pages = [range(*ends) for ends in pairwise([*_page_starts(steps), len(steps)])]
+        pages = [range(*ends) for ends in pairwise([*_page_start_indexes(steps), len(steps)])]
         return cls(database, scope, session_id, steps, pages, len(others), spans)
 
-    def page_of(self, event_id: int | None) -> int | None:
+    def page_number_with_event(self, event_id: int | None) -> int | None:
         for number, page in enumerate(self.pages if event_id else (), 1):
             if any(mark.id == event_id for index in page for mark in self.steps[index].marks):
                 return number
         return None
 
-    async def entries(self, page: range) -> list[Entry]:
+    async def load_shown_steps(self, page: range) -> list[ShownStep]:
         steps = self.steps[page.start : page.stop]
-        context = _context(self.steps[max(page.start - _STEPS_A_PAGE, 0) : page.start], steps)
+        context = _earlier_steps_repeated(self.steps[max(page.start - _STEPS_A_PAGE, 0) : page.start], steps)
         ids = [mark.id for step in (*context, *steps) for mark in step.marks]
         texts = await outline.folded_payloads(self.database, self.scope, self.session_id, ids)
-        return await asyncio.to_thread(lines.read, context, steps, texts)
+        return await asyncio.to_thread(lines.build_shown_steps, context, steps, texts)
 
-    async def find(self, phrase: Phrase) -> list[int]:
+    async def find_matching_event_ids(self, phrase: Phrase) -> list[int]:
         """Searches every page of the session."""
         found: list[int] = []
         for page in self.pages:
-            found += await asyncio.to_thread(list, _matches(await self.entries(page), phrase))
+            found += await asyncio.to_thread(
+                list, _matching_event_ids(await self.load_shown_steps(page), phrase)
+            )
         return found
 
 
-def _page_starts(steps: list[Step]) -> Iterator[int]:
+def _page_start_indexes(steps: list[Step]) -> Iterator[int]:
     """A page of large events ends early."""
     count, size = _STEPS_A_PAGE, 0
     for index, step in enumerate(steps):
@@ -73,7 +75,7 @@ def _page_starts(steps: list[Step]) -> Iterator[int]:
         count, size = count + 1, size + sum(mark.size for mark in step.marks)
 
 
-def _context(earlier: list[Step], steps: list[Step]) -> list[Step]:
+def _earlier_steps_repeated(earlier: list[Step], steps: list[Step]) -> list[Step]:
     """Returns each agent's last model call and what the agent did since, which its next request repeats."""
     agents = {step.first.agent_id for step in steps if step.kind == "model_request"}
     context, size = [], 0
@@ -86,7 +88,7 @@ def _context(earlier: list[Step], steps: list[Step]) -> list[Step]:
     return context[::-1]
 
 
-def _matches(entries: list[Entry], phrase: Phrase) -> Iterator[int]:
+def _matching_event_ids(entries: list[ShownStep], phrase: Phrase) -> Iterator[int]:
     for entry in entries:
         for part in entry.parts:
             texts = [line.text for line in (*part.history, *part.lines)]

@@ -22,7 +22,7 @@ class View:
     def phrase(self) -> Phrase | None:
         return phrases.compiled(self.find)
 
-    def finds(self, *texts: str) -> bool:
+    def is_phrase_in(self, *texts: str) -> bool:
         return self.phrase is not None and any(map(self.phrase.search, texts))
 
     @property

@@ -88,7 +88,7 @@ async def _evaluate_transcript(evaluator: EvaluatorClient, transcript: bytes, se
     )
 
 
-async def _evaluate_all_transcripts(
+async def _evaluate_all_files(
     target: str, transcripts: dict[Path, bytes], as_json: bool
 ) -> list[dict[str, object]]:
     results = []
@@ -116,7 +116,7 @@ def try_evaluator(target: str, paths: list[Path], *, as_json: bool) -> None:
     transcripts = {path: _read_exported_session(path) for path in files}
     logging.basicConfig(format="%(message)s")
     try:
-        results = asyncio.run(_evaluate_all_transcripts(target, transcripts, as_json))
+        results = asyncio.run(_evaluate_all_files(target, transcripts, as_json))
     except SettingsError as error:
         raise CommandError(str(error).replace("EVALUATOR_ENDPOINT", "TARGET"), Exit.USAGE) from None
     if as_json:

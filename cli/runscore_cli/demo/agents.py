@@ -67,7 +67,7 @@ class SimulatedRun:
             context_window=32_000,
         )
 
-    def tool_use_succeeds(self, tool: str, arguments: Event, output: object, error: str) -> bool:
+    def tool_succeeds(self, tool: str, arguments: Event, output: object, error: str) -> bool:
         """Calls a tool, perhaps needlessly often, and returns whether it worked in the end."""
         self.add_model_response(None)
         for _ in range(2):
@@ -100,11 +100,9 @@ def simulate_support_bot(run: SimulatedRun) -> None:
     )
     run.start_agent(f"The {item} from order {order} {fault}. Can I have my money back?")
     found = {"order": order, "item": item, "paid": price, "refundable": True}
-    if not run.tool_use_succeeds(
-        "find_order", {"order": order}, found, f"order {order} timed out after 30 s"
-    ):
+    if not run.tool_succeeds("find_order", {"order": order}, found, f"order {order} timed out after 30 s"):
         run.end_with_answer("I'm unable to find that order. Please try again later.", succeeded=False)
-    elif not run.tool_use_succeeds(
+    elif not run.tool_succeeds(
         "issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"
     ):
         run.end_with_answer(
@@ -120,11 +118,11 @@ def simulate_sql_analyst(run: SimulatedRun) -> None:
     region = run.chance.choice(["north", "south", "west"])
     count = run.chance.randint(300, 9000)
     run.start_agent(f"How many {table} did the {region} region have last week?")
-    run.tool_use_succeeds(
+    run.tool_succeeds(
         "describe_table", {"table": table}, {"columns": ["id", "region", "week"]}, "the catalogue is locked"
     )
     sql = f"SELECT count(*) FROM {table} WHERE region = '{region}' AND week = last_week()"
-    if run.tool_use_succeeds("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
+    if run.tool_succeeds("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
         run.end_with_answer(f"The {region} region had {run.recalled_figure(count):,} {table} last week.")
     else:
         run.add_event("error", error_type="QueryFailed", message="The query failed twice.")
@@ -139,10 +137,10 @@ def simulate_research_agent(run: SimulatedRun) -> None:
     lead, run.agent_id = run.agent_id, "retriever"
     run.start_agent(f"Find the latest figures on {topic}.", parent_id=lead)
     page = f"Our share of {topic} is {share}%, and the market grew {growth}% in a year."
-    found = run.tool_use_succeeds(
+    found = run.tool_succeeds(
         "search_reports", {"query": topic}, [{"title": f"Report: {topic}"}], "the index is rebuilding"
     )
-    found = found and run.tool_use_succeeds(
+    found = found and run.tool_succeeds(
         "read_report", {"title": f"Report: {topic}"}, page, "the file is locked"
     )
     run.end_with_answer(page if found else "I could not open the report.", succeeded=found)

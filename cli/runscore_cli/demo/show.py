@@ -59,9 +59,7 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             api = Api(stack.url, stack.key, DEFAULT_SLUG, transport=httpx.HTTPTransport())
             _, simulated = await _count_all_and_simulated_sessions(stack.backends)
             try:
-                await asyncio.to_thread(
-                    _register_policy_evaluator, api, serving.url_of(rules_listener), token
-                )
+                await asyncio.to_thread(_add_policy_evaluator, api, serving.url_of(rules_listener), token)
                 if not simulated:
                     await asyncio.to_thread(_send_history, api)
                 for step in (_wait_until_scored, _print_scores, _print_worst_run, _print_agreement):
@@ -86,7 +84,7 @@ async def _refuse_real_data(backends: Backends) -> None:
         raise CommandError("this database holds real runs; unset DATABASE_URL, or choose another --data-dir")
 
 
-def _register_policy_evaluator(api: Api, url: str, token: str) -> None:
+def _add_policy_evaluator(api: Api, url: str, token: str) -> None:
     """The evaluator has another port each time that the demo runs."""
     if any(evaluator.name == policy.NAME for evaluator in api.evaluators()):
         api.change_evaluator(policy.NAME, url=url, token=token)

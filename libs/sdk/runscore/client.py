@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any, Self
 
 from runscore import stopping
-from runscore.delivery import EVENTS, LABELS, BackgroundSender
+from runscore.delivery import EVENTS, LABELS, LineSender
 from runscore.encoding import event_as_json_line
 from runscore.run import Run
 from runscore_contracts.limits import MAX_EVENT_BYTES, MIB, describe_size
@@ -35,8 +35,7 @@ class Client:
         key = (key or os.environ.get("RUNSCORE_KEY") or "").strip()
         self._has_key = bool(key)
         self._events, self._labels = (
-            BackgroundSender(route, url.strip(), key, max_buffer_bytes, exit_timeout)
-            for route in (EVENTS, LABELS)
+            LineSender(route, url.strip(), key, max_buffer_bytes, exit_timeout) for route in (EVENTS, LABELS)
         )
         self._environment = environment or "dev"
         self._release = release
@@ -83,7 +82,7 @@ class Client:
         )
 
     def _encode_and_queue(
-        self, delivery: BackgroundSender, fields: dict[str, Any], *, urgent: bool = False
+        self, delivery: LineSender, fields: dict[str, Any], *, urgent: bool = False
     ) -> None:
         try:
             line = event_as_json_line(fields)

@@ -51,7 +51,7 @@ EVENTS = Endpoint("/v1/events", "event", b"\n".join)
 LABELS = Endpoint("/v1/labels", "label", lambda lines: b'{"labels":[%s]}' % b",".join(lines), 1000)
 
 
-class BackgroundSender:
+class LineSender:
     """The sending thread runs only while there is something to send, and is not a daemon. That flushes at exit:
     Python waits for such threads, also in a `multiprocessing` child, which runs no `atexit` function.
     """
@@ -264,7 +264,7 @@ def _is_process_exiting() -> bool:
     )
 
 
-live_senders: weakref.WeakSet[BackgroundSender] = weakref.WeakSet()
+live_senders: weakref.WeakSet[LineSender] = weakref.WeakSet()
 
 
 def _reset_senders_after_fork() -> None:

@@ -27,12 +27,12 @@ def new_messages(
     new = (
         list(current[len(previous) :])
         if is_longer
-        else _messages_not_carried_over(previous, current, is_models, key)
+        else _new_in_edited_history(previous, current, is_models, key)
     )
     return list(current[-1:]) if was_answered and not new else new
 
 
-def _messages_not_carried_over(
+def _new_in_edited_history(
     previous: Sequence[Message],
     current: Sequence[Message],
     is_models: Callable[[Message], bool],

@@ -195,12 +195,11 @@ def results_in(message: Fields) -> list[Fields]:
         results = [{**whole, "is_error": message.get("is_error")}]
     read = [{**result, "response": structured(result.get("response"))} for result in results]
     return [
-        {**one, "is_error": bool(one.get("is_error")) or _is_validation_error_list(one["response"])}
-        for one in read
+        {**one, "is_error": bool(one.get("is_error")) or _is_pydantic_error(one["response"])} for one in read
     ]
 
 
-def _is_validation_error_list(response: Any) -> bool:
+def _is_pydantic_error(response: Any) -> bool:
     """Recognises pydantic's list of what is wrong with a call's arguments."""
     match response:
         case [{"loc": _, "msg": _, "type": _}, *_]:

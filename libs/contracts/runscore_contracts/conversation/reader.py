@@ -129,7 +129,7 @@ class ConversationReader:
         self._add_system_prompt(turn_spoken_by("system", payload.get("system"), mark), agent)
         for index, (message, turn) in enumerate(messages):
             turn.is_history = bool(replies) and index <= replies[-1]
-            results = self._unreported_tool_result_turns(message, turn, mark, agent)
+            results = self._new_tool_result_turns(message, turn, mark, agent)
             self.turns += results
             if turn.role == "system":
                 self._add_system_prompt(turn, agent)
@@ -160,7 +160,7 @@ class ConversationReader:
             turn.text, agent.users_words = "", None
         return has_content(turn)
 
-    def _unreported_tool_result_turns(
+    def _new_tool_result_turns(
         self, message: Fields, turn: Turn, mark: Mark, agent: _AgentMemory
     ) -> list[Turn]:
         """Returns a turn for each of the message's tool results that no event has reported."""
@@ -172,7 +172,7 @@ class ConversationReader:
                 call = agent.asked_for[0]
             said = ("tool", as_text(output))
             if call and call.result_event_id is None:
-                self._attach_result_to_call(call, output, mark, agent, failed=result["is_error"])
+                self._record_result(call, output, mark, agent, failed=result["is_error"])
             elif call or said in self._said or (agent.results and not turn.is_history):
                 agent.results = max(agent.results - (not turn.is_history), 0)
                 continue
@@ -181,7 +181,7 @@ class ConversationReader:
             untold[-1].is_history, untold[-1].is_error = turn.is_history, result["is_error"]
         return list(filter(has_content, untold))
 
-    def _attach_result_to_call(
+    def _record_result(
         self, call: ToolCall, output: object, mark: Mark, agent: _AgentMemory, *, failed: bool
     ) -> None:
         call.output, call.result_event_id = output, mark.id

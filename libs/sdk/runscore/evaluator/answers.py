@@ -21,16 +21,16 @@ class RetryLater(Exception):
         self.seconds = seconds
 
 
-def answer_as_wire_result(answer: object, polled_id: str | None = None) -> dict[str, Any]:
+def result_as_json(answer: object, polled_id: str | None = None) -> dict[str, Any]:
     match answer:
         case EvalResponse():
             return {"status": "done", **answer.model_dump(exclude_none=True)}
         case JobPending():
             return {"status": "pending", **answer.model_dump(exclude_none=True)}
         case {"status": "done"}:
-            return answer_as_wire_result(EvalResponse.model_validate(answer))
+            return result_as_json(EvalResponse.model_validate(answer))
         case {"status": "pending", **fields}:
-            return answer_as_wire_result(JobPending.model_validate({"job_id": polled_id, **fields}))
+            return result_as_json(JobPending.model_validate({"job_id": polled_id, **fields}))
         case {"status": "error", "error": str(error), **fields} if error:
             version = fields.get("evaluator_version")
             return {"status": "error", "error": error} | ({"evaluator_version": version} if version else {})
@@ -40,5 +40,5 @@ def answer_as_wire_result(answer: object, polled_id: str | None = None) -> dict[
     )
 
 
-def answer_as_wire_config(answer: object) -> dict[str, Any]:
+def config_as_json(answer: object) -> dict[str, Any]:
     return EvaluatorConfig.model_validate(answer).model_dump(exclude_none=True)

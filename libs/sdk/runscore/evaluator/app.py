@@ -15,12 +15,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from runscore.evaluator.answers import (
-    EvaluationError,
-    RetryLater,
-    answer_as_wire_config,
-    answer_as_wire_result,
-)
+from runscore.evaluator.answers import EvaluationError, RetryLater, config_as_json, result_as_json
 from runscore.evaluator.redaction import redacted_traceback
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.jsontext import load_payload
@@ -85,17 +80,17 @@ class Evaluator:
         return {"status": "ok"}
 
     async def _serve_config(self) -> Response:
-        return await self._response_from_handler(self._handlers.get("config", dict), answer_as_wire_config)
+        return await self._response_from_handler(self._handlers.get("config", dict), config_as_json)
 
     async def _serve_evaluation(self, request: Request) -> Response:
         handler = self._handler_for_role("evaluator")
         transcript = _parse_transcript(await _read_body_within_limit(request))
         transcript.idempotency_key = request.headers.get("idempotency-key")
-        return await self._response_from_handler(handler, answer_as_wire_result, transcript)
+        return await self._response_from_handler(handler, result_as_json, transcript)
 
     async def _serve_job_poll(self, job_id: str) -> Response:
         return await self._response_from_handler(
-            self._handler_for_role("job_lookup"), partial(answer_as_wire_result, polled_id=job_id), job_id
+            self._handler_for_role("job_lookup"), partial(result_as_json, polled_id=job_id), job_id
         )
 
     def _handler_for_role(self, role: str) -> Callable[..., Any]:
@@ -114,7 +109,7 @@ class Evaluator:
             body = json.dumps(to_wire(await answer if inspect.isawaitable(answer) else answer))
         except EvaluationError as error:
             failed = {"status": "error", "error": str(error) or "the evaluation failed"}
-            body = json.dumps(answer_as_wire_result({**failed, "evaluator_version": error.evaluator_version}))
+            body = json.dumps(result_as_json({**failed, "evaluator_version": error.evaluator_version}))
         except RetryLater as error:
             raise HTTPException(503, str(error), {"Retry-After": str(math.ceil(error.seconds))}) from None
         except Exception as error:

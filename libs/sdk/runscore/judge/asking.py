@@ -9,13 +9,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from runscore.judge import grades, prompt
-from runscore.judge.errors import (
-    FILTERED,
-    OVERFLOW,
-    JudgeError,
-    NoStructuredOutputError,
-    error_for_provider_refusal,
-)
+from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOutputError, refusal_as_error
 from runscore.judge.transcript import transcript
 from runscore_contracts import __version__
 from runscore_contracts.conversation.messages import read_message
@@ -137,11 +131,11 @@ class Judge:
             body = json.loads(body, strict=False)
         match body if response.is_success else {"error": True}:
             case {"choices": [{"error": dict(error)}, *_]}:
-                raise error_for_provider_refusal(response.status_code, response.headers, error, request)
+                raise refusal_as_error(response.status_code, response.headers, error, request)
             case {"choices": [dict(), *_]}:
                 return dict(body)
             case {"error": _}:
-                raise error_for_provider_refusal(response.status_code, response.headers, body, request)
+                raise refusal_as_error(response.status_code, response.headers, body, request)
         raise JudgeError("the provider's answer is not a chat completion; is its URL right?")
 
 

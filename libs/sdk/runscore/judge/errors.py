@@ -42,7 +42,7 @@ class NoStructuredOutputError(JudgeError):
     pass
 
 
-def error_for_provider_refusal(
+def refusal_as_error(
     status: int, headers: Mapping[str, str], body: Any, request: Mapping[str, Any]
 ) -> JudgeError:
     """`body` is the provider's JSON or text. Gateways may put an error, with its own status, in a 200."""

@@ -54,7 +54,7 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         scores_of=standings.shown_scores,
         total=total,
         further=further,
-        hits=await viewer.call(service.load_search_hit_by_session, page.sessions, query.search)
+        hits=await viewer.call(service.load_hit_by_session, page.sessions, query.search)
         if query.search
         else {},
         every_column=COLUMNS,
@@ -117,10 +117,10 @@ async def session_page(
         run=run,
         view=view,
         is_running=session.ended_at is None and viewer.now - session.last_event_at < _PRESUMED_RUNNING,
-        rail=await _load_evaluation_rail_context(viewer, session_id) if sees_scores else None,
+        rail=await _load_rail_context(viewer, session_id) if sees_scores else None,
         labels=sees_scores and await _load_labels_context(viewer, session_id),
         neighbours=sees_scores
-        and await viewer.call(service.load_neighbour_session_ids, view.slice.query(SortedSessions), session),
+        and await viewer.call(service.load_neighbour_ids, view.slice.query(SortedSessions), session),
         pieces=pieces,
         digest_of=digest_of,
     )
@@ -137,7 +137,7 @@ async def _load_labels_context(viewer: Viewer, session_id: str) -> dict[str, Any
     }
 
 
-async def _load_evaluation_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
+async def _load_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
     results = (
         await viewer.call(evaluations.list_evaluations, EvaluationQuery(session_id=[session_id], limit=200))
     ).evaluations
@@ -158,7 +158,7 @@ async def _load_evaluation_rail_context(viewer: Viewer, session_id: str) -> dict
 async def evaluation_rail_fragment(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     session = await viewer.call(service.get_session, session_id)
     return viewer.render(
-        "rail.html", session=session, view=view, rail=await _load_evaluation_rail_context(viewer, session_id)
+        "rail.html", session=session, view=view, rail=await _load_rail_context(viewer, session_id)
     )
 
 

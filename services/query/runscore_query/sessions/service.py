@@ -110,7 +110,7 @@ async def count_sessions_for_heading(
 
 
 @needs(Permission.EVENTS_READ)
-async def load_search_hit_by_session(
+async def load_hit_by_session(
     backends: Backends, scope: Scope, sessions: list[Session], terms: list[str]
 ) -> dict[str, Hit | None]:
     ids = [one.session_id for one in sessions if one.session_id not in map(str.strip, terms)]
@@ -157,7 +157,7 @@ async def get_session_without_results(backends: Backends, scope: Scope, session_
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def load_neighbour_session_ids(
+async def load_neighbour_ids(
     backends: Backends, scope: Scope, query: SortedSessions, current: Session
 ) -> NeighbourIds:
     slice = await resolve_slice(backends, scope, query)

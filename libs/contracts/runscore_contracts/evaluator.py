@@ -65,9 +65,8 @@ class EvalRequest(_Model):
     def conversation(self) -> Conversation:
         """Returns the question, the turns, the tool calls with their results, and the answer."""
         payloads = {event.id: event.payload for event in self.events}
-        return whole.read_conversation(
-            list(map(self._mark_for_event, self.events)), payloads, set(self.lead_agents)
-        )
+        marks = list(map(self._mark_for_event, self.events))
+        return whole.read_conversation(marks, payloads, set(self.lead_agents))
 
     @property
     def blind_spot(self) -> Gap | None:

@@ -77,9 +77,8 @@ class Client:
     ) -> None:
         """Sends an end user's verdict on a run as a label, which replaces their earlier one. No evaluator sees it."""
         label = {"session_id": session_id, "key": key, "value": value, "comment": comment}
-        self._encode_and_queue(
-            self._labels, {**label, "author": "user" if user_id is None else user_id, "source": "user"}
-        )
+        author = "user" if user_id is None else user_id
+        self._encode_and_queue(self._labels, {**label, "author": author, "source": "user"})
 
     def _encode_and_queue(
         self, delivery: LineSender, fields: dict[str, Any], *, urgent: bool = False

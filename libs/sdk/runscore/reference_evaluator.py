@@ -70,11 +70,9 @@ def helpfulness(run: EvalRequest) -> ReasonedScore:
         faults.append((0.3, f'The last answer, {event_citation(answered_at)}, gives up: "{phrase[0]}".'))
     if last_step and last_step.is_error:
         faults.append((0.2, f"Nothing succeeded after the error at {event_citation(last_step.id)}."))
-    reasoning = (
-        " ".join(reason for _, reason in faults)
-        or f"Answered at {event_citation(answered_at)} and ended well."
-    )
-    return ReasonedScore(1 - sum(cost for cost, _ in faults), reasoning)
+    reasoning = " ".join(reason for _, reason in faults)
+    ended_well = f"Answered at {event_citation(answered_at)} and ended well."
+    return ReasonedScore(1 - sum(cost for cost, _ in faults), reasoning or ended_well)
 
 
 def tool_efficiency(run: EvalRequest) -> ReasonedScore:

@@ -23,12 +23,10 @@ def new_messages(
     A message is carried over if it keeps its order, and comes before the model's first new turn. So a user's second
     "yes" is new, and so is the last message of a request that says again what has been answered.
     """
-    is_longer = current[: len(previous)] == previous
-    new = (
-        list(current[len(previous) :])
-        if is_longer
-        else _new_in_edited_history(previous, current, is_models, key)
-    )
+    if current[: len(previous)] == previous:
+        new = list(current[len(previous) :])
+    else:
+        new = _new_in_edited_history(previous, current, is_models, key)
     return list(current[-1:]) if was_answered and not new else new
 
 

@@ -194,9 +194,9 @@ def results_in(message: Fields) -> list[Fields]:
         whole = {"id": message.get("tool_call_id"), "response": message.get("content")}
         results = [{**whole, "is_error": message.get("is_error")}]
     read = [{**result, "response": structured(result.get("response"))} for result in results]
-    return [
-        {**one, "is_error": bool(one.get("is_error")) or _is_pydantic_error(one["response"])} for one in read
-    ]
+    for result in read:
+        result["is_error"] = bool(result.get("is_error")) or _is_pydantic_error(result["response"])
+    return read
 
 
 def _is_pydantic_error(response: Any) -> bool:

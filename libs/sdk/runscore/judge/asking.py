@@ -95,9 +95,8 @@ class Judge:
         usage = _parse_token_usage(completion.get("usage"))
         try:
             _check_model_read_whole_prompt(question, usage)
-            scores, reasoning = grades.parse_scores_and_reasoning(
-                _reply_text(completion["choices"][0]), self.rubric
-            )
+            reply = _reply_text(completion["choices"][0])
+            scores, reasoning = grades.parse_scores_and_reasoning(reply, self.rubric)
         except JudgeError as error:
             error.usage = usage
             raise
@@ -107,10 +106,9 @@ class Judge:
     async def _request_completion(self, question: Question) -> dict[str, Any]:
         request = {"model": self.model, "messages": question.messages, **self.rubric.request}
         if self._has_structured_output and "response_format" not in request:
+            structured = {**request, "response_format": prompt.response_format_for(self.rubric)}
             try:
-                return await self._post_for_completion(
-                    {**request, "response_format": prompt.response_format_for(self.rubric)}
-                )
+                return await self._post_for_completion(structured)
             except NoStructuredOutputError:
                 self._has_structured_output = False
         return await self._post_for_completion(request)

@@ -59,11 +59,8 @@ async def _row_context_with_search_hits(filters: UrlFilters, rows: service.Event
     def hit_by_event_id() -> dict[int, Hit | None]:
         return {row.id: hit_in(row.id, row.payload, terms) for row in rows}
 
-    return {
-        "filters": filters,
-        "rows": rows,
-        "hits": await asyncio.to_thread(hit_by_event_id) if terms else {},
-    }
+    hits = await asyncio.to_thread(hit_by_event_id) if terms else {}
+    return {"filters": filters, "rows": rows, "hits": hits}
 
 
 @router.get("/arrivals")

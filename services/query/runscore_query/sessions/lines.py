@@ -140,11 +140,8 @@ def _shown_lines_for_turn(turn: Turn) -> Iterator[ShownLine]:
         yield ShownLine(role, turn.text.strip(), turn.attachments)
     for call in turn.tool_calls:
         # A call that has a step of its own shows its input there.
-        yield ShownLine(
-            "calls",
-            *split_text_and_attachments("" if call.has_own_events else _as_readable_text(call.input)),
-            call.name,
-        )
+        shown_input = "" if call.has_own_events else _as_readable_text(call.input)
+        yield ShownLine("calls", *split_text_and_attachments(shown_input), call.name)
 
 
 def _shown_roles_and_texts(mark: Mark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:

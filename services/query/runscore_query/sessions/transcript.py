@@ -59,9 +59,8 @@ class PagedSteps(NamedTuple):
         """Searches every page of the session."""
         found: list[int] = []
         for page in self.pages:
-            found += await asyncio.to_thread(
-                list, _matching_event_ids(await self.load_shown_steps(page), phrase)
-            )
+            entries = await self.load_shown_steps(page)
+            found += await asyncio.to_thread(list, _matching_event_ids(entries, phrase))
         return found
 
 

@@ -19,8 +19,6 @@ WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
 
 OF_TRAITS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
 TAG_KEY = "tag_key"
-
-
 SCORE_KEY = "score_key"
 CATEGORY_KEY = "category_key"
 EVALUATOR = "evaluator"

@@ -87,11 +87,8 @@ NEVER_ENDED = pattern(Kind.NEVER_ENDED)
 
 
 def of_stop(reason: object) -> Signature | None:
-    return (
-        pattern(Kind.CUT_OFF)
-        if isinstance(reason, str) and reason.lower().rpartition(".")[2] in _CUT_OFF
-        else None
-    )
+    is_cut_off = isinstance(reason, str) and reason.lower().rpartition(".")[2] in _CUT_OFF
+    return pattern(Kind.CUT_OFF) if is_cut_off else None
 
 
 def of_error(

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-import msgspec
-from msgspec import Raw
-
 from runscore_contracts.conversation.messages import read_message
 from runscore_contracts.jsontext import load, without_nul
 from runscore_contracts.summaries import spoken_text
@@ -14,7 +11,6 @@ from runscore_domain import repeats
 _LONGEST = 200
 _SPEAKS_IN = {"agent_start": "goal", "human_input": "response", "model_request": "messages"}
 _PLACES = {event_type: place for place, event_type in enumerate(_SPEAKS_IN)}
-_decode_list = msgspec.json.Decoder(list[Raw]).decode
 
 Rank = tuple[datetime, int]
 
@@ -28,7 +24,7 @@ def words_in(event_type: str, payload: str) -> str | None:
     said = bytes(repeats.decode_fields(payload).get(_SPEAKS_IN[event_type], b"null"))
     if event_type == "model_request" and said.startswith(b"["):
         # One at a time, because a long run's request may be very large.
-        messages = (read_message(load(str(item, "utf-8"))) for item in _decode_list(said))
+        messages = (read_message(load(str(item, "utf-8"))) for item in repeats.decode_items(said))
         texts: Iterator[str | None] = (
             one.get("content") for one in messages if one["role"].lower() == "user"
         )

@@ -28,7 +28,7 @@ _BETWEEN_ITEMS = re.compile(rb"\s*,\s*")
 _LIST_START = re.compile(rb"\[\s*")
 
 decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-_decode_items = msgspec.json.Decoder(list[Raw]).decode
+decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 Parts = Mapping[int, bytes]
 Run = tuple[int, int]
@@ -73,7 +73,7 @@ def find(payload: bytes) -> list[Repeated]:
 
 def _items(text: bytes) -> list[bytes] | None:
     is_list = text.startswith(b"[") and text.count(b",") <= _MOST_COMMAS
-    return list(map(bytes, _decode_items(text))) if is_list else None
+    return list(map(bytes, decode_items(text))) if is_list else None
 
 
 def _messages(text: bytes, offset: int) -> Repeated | None:

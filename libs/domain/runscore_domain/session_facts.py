@@ -71,8 +71,9 @@ class SessionFacts(Profile):
         when these events show that an earlier end was a sub-agent's.
         """
         times = [event.ts for event in events]
-        first = min(times)
-        self._add_times(first, max(times))
+        first, last_at = min(times), max(times)
+        self.started_at = min(self.started_at, first) if self.event_count else first
+        self.last_event_at = max(self.last_event_at, last_at) if self.event_count else last_at
         may_name_it = (event for event in events if event.ts == first or event.event_type == "agent_start")
         self._add_name(min(may_name_it, key=_naming_rank))
         self.add_to_profile(events, numbers or itertools.count(self.event_count + 1))
@@ -92,10 +93,6 @@ class SessionFacts(Profile):
             self.ended_at, self.outcome = last.ended_at, last.outcome
         self.settle_profile(self.agent_id)
         return max(agent.end_number for agent in own_agents)
-
-    def _add_times(self, first: datetime, last: datetime) -> None:
-        self.started_at = min(self.started_at, first) if self.event_count else first
-        self.last_event_at = max(self.last_event_at, last) if self.event_count else last
 
     def _add_name(self, event: NewEvent) -> None:
         rank = _naming_rank(event)

@@ -17,7 +17,7 @@ from runscore_domain.errors import (
     TooLargeError,
     UnsupportedFormatError,
 )
-from runscore_ingest.budget import Share
+from runscore_ingest.budget import MemoryShare
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
@@ -26,7 +26,7 @@ _STALLED_AFTER_SECS = 20
 _BYTES_PER_EVENT = 256
 
 
-async def read_body(request: Request, limit: int, share: Share) -> bytes:
+async def read_body(request: Request, limit: int, share: MemoryShare) -> bytes:
     def admit(size: int) -> None:
         if size > limit:
             advice = "after decompression (MAX_BODY_BYTES); send it in parts"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 from runscore_domain.redaction import secrets
@@ -42,6 +41,10 @@ def _mask_emails(text: str) -> str:
     return _EMAIL.sub("[email]", text) if "@" in text or "%40" in text else text
 
 
+def _mask_phones(text: str) -> str:
+    return _PHONE.sub("[phone]", text) if _HAS_DIGITS.search(text) else text
+
+
 def _is_a_card(written: str) -> bool:
     digits = re.sub(r"\D", "", written)
     doubled = (sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
@@ -51,7 +54,7 @@ def _is_a_card(written: str) -> bool:
 def _mask_cards(text: str) -> str:
     """Candidates overlap, so that a year before a card's number does not hide it."""
     kept, end = [], 0
-    for found in _CARD.finditer(text):
+    for found in _CARD.finditer(text) if _HAS_DIGITS.search(text) else ():
         if found.start() >= end and _is_a_card(found[1]):
             kept.append(text[end : found.start()])
             end = found.end(1)
@@ -64,17 +67,12 @@ class Kind(NamedTuple):
     """The names of the fields that hold one, whatever it looks like."""
 
 
-def _if_it_has_digits(mask: Callable[[str], str]) -> Callable[[str], str]:
-    return lambda text: mask(text) if _HAS_DIGITS.search(text) else text
-
-
 # Secrets go first: a password in a URL looks like the start of an address.
 KINDS = {
     "secret": Kind(secrets.mask, secrets.NAMES_ONE),
     "email": Kind(_mask_emails),
-    "card": Kind(_if_it_has_digits(_mask_cards), re.compile(r"(?i)(?:cv[vc]2?|card[_-]?(?:number|no))$")),
+    "card": Kind(_mask_cards, re.compile(r"(?i)(?:cv[vc]2?|card[_-]?(?:number|no))$")),
     "phone": Kind(
-        _if_it_has_digits(partial(_PHONE.sub, "[phone]")),
-        re.compile(r"(?i)(?:^|[_.-]|tele|cell)(?:phone|mobile)(?:[_-]?(?:number|no))?$"),
+        _mask_phones, re.compile(r"(?i)(?:^|[_.-]|tele|cell)(?:phone|mobile)(?:[_-]?(?:number|no))?$")
     ),
 }

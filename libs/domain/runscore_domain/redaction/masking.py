@@ -16,6 +16,7 @@ from runscore_domain.errors import BadBodyError
 from runscore_domain.redaction import secrets
 from runscore_domain.redaction.kinds import KINDS
 from runscore_domain.redaction.secrets import STRING
+from runscore_domain.repeats import decode_fields, decode_items
 
 _OF_AN_EVENT = frozenset(
     """timestamp type session_id agent_id parent_id user_id task_id trace_id span_id tool_call_id model_call_id hook_id
@@ -30,8 +31,6 @@ _TOKEN = re.compile(
     rf"(?P<name>{STRING})(?P<colon>\s*:\s*)(?P<value>{STRING}|\d++(?![.eE]))?|{STRING}|-?\d[\d.eE+-]*"
 )
 
-_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-_decode_items = msgspec.json.Decoder(list[Raw]).decode
 _check_json = msgspec.json.Decoder(Raw).decode
 
 
@@ -75,7 +74,7 @@ class Redactor:
 
     def fields(self, json_object: str, but: Container[str]) -> str:
         written = []
-        for name, raw in _decode_fields(json_object).items():
+        for name, raw in decode_fields(json_object).items():
             key, value = json.dumps(name, ensure_ascii=False), bytes(raw).decode()
             if name in but:
                 written.append(f"{key}:{value}")
@@ -87,7 +86,7 @@ class Redactor:
 
     def _by_items(self, text: str) -> str | None:
         """Of a list of objects, such as the messages that each request sends again. None for any other JSON."""
-        items = [bytes(item).decode() for item in _decode_items(text)] if text.startswith("[") else []
+        items = [bytes(item).decode() for item in decode_items(text)] if text.startswith("[") else []
         if not (items and all(item.startswith("{") for item in items)):
             return None
         pieces: list[str] = []

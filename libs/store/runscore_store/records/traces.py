@@ -69,6 +69,7 @@ SELECT found.* FROM unnest($4::text[]) AS id, LATERAL (
     SELECT span_id, place FROM places WHERE (parent_id, trace_id) = (id, $2) AND org_id = $1 OFFSET 0
 ) AS found
 """
+_FORGET = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"
 _SAVE = """
 UPDATE traces t SET (placed, rooted, waiting, session_id, has_places)
     = (new.placed, new.rooted, new.waiting, new.session_id, new.has_places),
@@ -143,13 +144,12 @@ async def save(connection: Connection, scope: Scope, traces: Sequence[Trace]) ->
         if t.waiting or t.session_id
     ]
     spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
-    forget = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"
     for statement, rows in (
         (_HOLD, held),
         (_RELEASE, released),
         (_PLACE, placed),
         (_SAVE, kept),
-        (forget, spent),
+        (_FORGET, spent),
     ):
         if rows:
             await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))

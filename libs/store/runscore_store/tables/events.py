@@ -32,14 +32,7 @@ class EventRow(SQLModel, table=True):
             only="event_type = 'tool_result'",
             postgresql_include=["session_id", "tool_name", "is_error"],
         ),
-        list_index(
-            "events_error_types",
-            "ts",
-            "error_type",
-            "ts",
-            "id",
-            only="error_type IS NOT NULL",
-        ),
+        list_index("events_error_types", "ts", "error_type", "ts", "id", only="error_type IS NOT NULL"),
         list_index("events_errors", "ts", "ts", "id", only="is_error"),
     )
 

@@ -10,9 +10,7 @@ from msgspec import Raw
 from runscore_contracts import records
 from runscore_contracts.events import Refusal, is_error
 from runscore_contracts.jsontext import load_payload
-from runscore_contracts.limits import (
-    MAX_LISTED_REFUSALS,
-)
+from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.times import parse_time
 from runscore_domain import failures, repeats
 from runscore_domain.errors import BadEventError

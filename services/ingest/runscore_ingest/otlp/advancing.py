@@ -1,7 +1,6 @@
 """One step of a trace: what has arrived and what was held become events, or are held."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import islice
 
 import msgspec
@@ -35,18 +34,8 @@ class Step:
         trace.rooted |= any(span.is_root and not is_log(key) for key, span in arrived.items())
 
     @property
-    def size(self) -> int:
-        return len(self._arrived) + len(self._held or ())
-
-    @property
-    def span_ids(self) -> set[str]:
-        return {span.span_id for span in self._items()}
-
-    @property
-    def parent_ids(self) -> set[str]:
-        return {span.parent_id for span in self._items()}
-
-    def _items(self) -> Iterable[Span]:
+    def spans(self) -> list[Span]:
+        """Returns the spans and logs that have arrived, and the held ones that have been read."""
         return [*self._arrived.values(), *(self._held or {}).values()]
 
     def add_places(self, places: dict[str, str]) -> None:

@@ -9,11 +9,9 @@ from fastapi.routing import APIRoute
 from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 
-from runscore_domain.errors import (
-    UnsupportedFormatError,
-)
+from runscore_domain.errors import UnsupportedFormatError
 from runscore_ingest.body import read_body
-from runscore_ingest.budget import budget
+from runscore_ingest.budget import MemoryShare
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
 from runscore_runtime.auth.bearer import Scope, scope_for
@@ -40,12 +38,8 @@ class _OtlpRoute(APIRoute):
                 if (failure := as_failure(error)).status == 500:
                     raise
             if _media_type(request) == _PROTOBUF:
-                return Response(
-                    Status(message=failure.message).SerializeToString(),
-                    failure.status,
-                    failure.headers,
-                    _PROTOBUF,
-                )
+                status = Status(message=failure.message).SerializeToString()
+                return Response(status, failure.status, failure.headers, _PROTOBUF)
             ours = {"error": failure.message, **failure.fields, "request_id": request.state.request_id}
             return JSONResponse({"message": failure.message, **ours}, failure.status, failure.headers)
 
@@ -82,7 +76,7 @@ async def _receive(request: Request, backends: Backends, scope: Scope, signal: S
     if (media_type := _media_type(request)) not in (_PROTOBUF, _JSON):
         raise UnsupportedFormatError(f"the Content-Type must be {_PROTOBUF} or {_JSON}")
     limit, is_json = backends.settings.max_body_bytes, media_type == _JSON
-    with budget.share(limit) as share:
+    with MemoryShare(limit) as share:
         body = await read_body(request, limit, share)
         answer = await receive(backends, scope, signal, body, share, is_json=is_json)
     if is_json:

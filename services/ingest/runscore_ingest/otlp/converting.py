@@ -19,11 +19,7 @@ from runscore_ingest.otlp.tree import Tree
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
-_TYPES = {
-    Role.AGENT: ("agent_start", "agent_end"),
-    Role.MODEL: ("model_request", "model_response"),
-    Role.TOOL: ("tool_use", "tool_result"),
-}
+_CALL_EVENT_TYPES = {Role.MODEL: ("model_request", "model_response"), Role.TOOL: ("tool_use", "tool_result")}
 _LONGEST_KEPT_CHARACTERS = 1000
 
 
@@ -67,11 +63,8 @@ def convert(
         begins_run = is_agent_too or (place.role is Role.AGENT and not place.parent_agent)
         around = tree.around(span) if begins_run else [span]
         start = present({"release": release_of(around)}) | (facts_of_run(around) if begins_run else {})
-        own = list(
-            _events_of(
-                _Writer(trace_id, span, place), span, place, placer.told[span.span_id], start, is_agent_too
-            )
-        )
+        writer = _Writer(trace_id, span, place)
+        own = list(_events_of(writer, span, place, placer.told[span.span_id], start, is_agent_too))
         half = (len(own) + 1) // 2
         events += own[:half]
         still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
@@ -92,15 +85,14 @@ def _events_of(
         # A trace may be one bare call, which is then its own agent.
         if is_agent_too:
             yield writer.event("agent_start", span.start_ns, start)
+        call_type, result_type = _CALL_EVENT_TYPES[place.role]
+        yield writer.event(call_type, span.start_ns, opening | present({"release": start.get("release")}))
         yield writer.event(
-            _TYPES[place.role][0], span.start_ns, opening | present({"release": start.get("release")})
+            result_type, span.end_ns, closing | ({"wordless": True} if place.is_wordless else {})
         )
-        blind = {"wordless": True} if place.is_wordless else {}
-        yield writer.event(_TYPES[place.role][1], span.end_ns, closing | blind)
         if is_agent_too:
-            yield writer.event(
-                "agent_end", span.end_ns, {"outcome": "failed" if "error" in closing else "success"}
-            )
+            outcome = "failed" if "error" in closing else "success"
+            yield writer.event("agent_end", span.end_ns, {"outcome": outcome})
 
 
 def _untraced_tools(

@@ -72,7 +72,7 @@ def _describe(span: Span, role: Role) -> Told:
     if events and role is not Role.OTHER:
         rest = genai.as_attributes(list(filter(genai.has_words, events)), of_a_tool=role is Role.TOOL) | rest
         events = [event for event in events if not genai.has_words(event)]
-    opening, closing = _READERS[role](span, rest)
+    opening, closing = _READERS[role](span, rest) if role in _READERS else ({}, {"name": span.name})
     exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
     if span.failure is not None or rest.get("error.type"):
         kind = rest.get("error.type") or exception.get("exception.type")
@@ -98,10 +98,6 @@ def _take(rest: Fields, names: Names) -> Any:
         if name in rest:
             found = rest.pop(name)
     return found
-
-
-def _other(span: Span, _: Fields) -> Told:
-    return Told({}, {"name": span.name})
 
 
 def _said(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
@@ -222,4 +218,4 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-_READERS = {Role.AGENT: _agent, Role.MODEL: _model, Role.TOOL: _tool, Role.OTHER: _other}
+_READERS = {Role.AGENT: _agent, Role.MODEL: _model, Role.TOOL: _tool}

@@ -79,9 +79,9 @@ async def _advance(
 ) -> None:
     async def read_places(step: Step) -> None:
         if step.trace.has_places:
-            step.add_places(
-                await traces.places(connection, scope, step.trace, step.span_ids, step.parent_ids)
-            )
+            span_ids = {span.span_id for span in step.spans}
+            parent_ids = {span.parent_id for span in step.spans}
+            step.add_places(await traces.places(connection, scope, step.trace, span_ids, parent_ids))
 
     steps = {trace.trace_id: Step(trace, arrived.get(trace.trace_id, {}), waited) for trace in locked}
     for step in steps.values():
@@ -91,7 +91,7 @@ async def _advance(
         await _aside_if_large(len(held), partial(steps[trace_id].add_held, held))
         await read_places(steps[trace_id])
 
-    size = sum(step.size for step in steps.values())
+    size = sum(len(step.spans) for step in steps.values())
     await store(
         await _aside_if_large(size, lambda: [event for step in steps.values() for event in step.take()])
     )

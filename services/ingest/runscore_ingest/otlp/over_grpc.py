@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from runscore_domain.errors import SettingsError, UnauthenticatedError
-from runscore_ingest.budget import budget
+from runscore_ingest.budget import MemoryShare
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
 from runscore_runtime.auth.bearer import authenticate, scope_from_headers
@@ -37,14 +37,9 @@ async def serving(backends: Backends, host: str) -> AsyncIterator[None]:
     limit = min(backends.settings.max_body_bytes, _LARGEST_LIMIT)
     server = grpc.aio.server(options=[("grpc.max_receive_message_length", limit), ("grpc.so_reuseport", 0)])
     # On the wire a stream of one message is a plain call, and as a stream it is read only after its key is checked.
-    server.add_generic_rpc_handlers(
-        [
-            grpc.method_handlers_generic_handler(
-                name, {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, backends, signal))}
-            )
-            for name, signal in _SERVICES.items()
-        ]
-    )
+    for name, signal in _SERVICES.items():
+        methods = {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, backends, signal))}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
     address = f"{f'[{host}]' if ':' in host else host}:{backends.settings.otlp_grpc_port}"
     try:
         server.add_insecure_port(address)
@@ -70,10 +65,9 @@ async def _export(
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
         scope = scope_from_headers(await authenticate(backends, key, headers), headers)
         scope.require(*take_in.permissions)
-        with budget.share(backends.settings.max_body_bytes) as share:
-            return (
-                await receive(backends, scope, signal, await anext(bodies, b""), share)
-            ).SerializeToString()
+        with MemoryShare(backends.settings.max_body_bytes) as share:
+            answer = await receive(backends, scope, signal, await anext(bodies, b""), share)
+            return answer.SerializeToString()
     except Exception as error:
         if (failure := as_failure(error)).status == 500:
             log.exception("an export over gRPC failed")

@@ -133,10 +133,9 @@ class Placer:
     def _place(self, span: Span, above: Place | None, outside: tuple[str, str]) -> Place:
         role = self._roles[span.span_id] or Role.OTHER
         counted = bool(above and above.counted) and role in (Role.MODEL, Role.OTHER)
-        if role is Role.MODEL:
-            role, counted = (
-                (Role.OTHER, counted) if counted or span.span_id in self._repeats else (role, True)
-            )
+        if role is Role.MODEL and (counted or span.span_id in self._repeats):
+            role = Role.OTHER
+        counted |= role is Role.MODEL
         within = above if above and above.within_agent else None
         if not self._is_agent(span):
             session_id, agent_id = (within.session_id, within.agent_id) if within else outside

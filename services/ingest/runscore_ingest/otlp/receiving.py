@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from runscore_contracts.blindness import CUT
-from runscore_ingest.budget import Share
+from runscore_ingest.budget import MemoryShare
 from runscore_ingest.otlp.holding import take_in
 from runscore_ingest.otlp.logs import read_logs
 from runscore_ingest.otlp.masking import mask
@@ -49,7 +49,13 @@ LOGS = Signal(read_logs, _answer_to_logs)
 
 
 async def receive(
-    backends: Backends, scope: Scope, signal: Signal, body: bytes, share: Share, *, is_json: bool = False
+    backends: Backends,
+    scope: Scope,
+    signal: Signal,
+    body: bytes,
+    share: MemoryShare,
+    *,
+    is_json: bool = False,
 ) -> Message:
     share.grow_to(len(body) * _MEMORY_PER_BYTE)
     if len(body) > _READ_IN_THREAD_BYTES:

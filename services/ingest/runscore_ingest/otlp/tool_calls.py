@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from runscore_contracts.conversation.messages import Fields, present, results_in
 from runscore_contracts.summaries import spoken_text
@@ -10,18 +9,11 @@ from runscore_ingest.otlp.describing import Told
 from runscore_ingest.otlp.wire import Span
 
 
-class Untraced(NamedTuple):
-    """A tool call that has no span."""
+def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> list[tuple[Span, Span, Told]]:
+    """Returns each tool call that has no span, after the model calls that asked for it and got its result.
 
-    asked_by: Span
-    answered_to: Span
-    told: Told
-
-
-def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> list[Untraced]:
-    """`steps` are the tools' spans and the agents', since a sub-agent may be what a call started.
-
-    A tool's span that lacks its input or its output gets them in `told`.
+    `steps` are the spans of tools and of agents, since a call may have started a sub-agent. A tool's span that
+    lacks its input or its output gets them in `told`.
     """
     steps = sorted(steps, key=lambda span: span.start_ns)
     starts = [span.start_ns for span in steps]
@@ -39,7 +31,7 @@ def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> lis
             names = {"tool_name": call.get("name"), "tool_call_id": call_id}
             own = Told(present({**names, "input": call.get("arguments")}), present({**names, **result}))
             if not (step := _span_of(names, free, told, open_calls)):
-                untraced.append(Untraced(asked_by, span, own))
+                untraced.append((asked_by, span, own))
                 continue
             taken.add(step.span_id)
             _fill_in(told[step.span_id], step, own)

@@ -15,12 +15,11 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from runscore_contracts import jsontext
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
-from runscore_domain.errors import (
-    BadInputError,
-)
+from runscore_domain.errors import BadInputError
 
 _OTHER_FORMATS = {"batches": ", as an export of Tempo does", "data": ", as an export of Jaeger does"}
 
+_ID_FIELDS = {"traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id"}
 _PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 
@@ -83,14 +82,7 @@ def _from_json(body: bytes, kind: type[_Request]) -> _Request:
     """OTLP writes ids in hex, where protobuf's own JSON has base64."""
 
     def rewrite_ids(fields: dict[str, Any]) -> dict[str, Any]:
-        for name in fields.keys() & {
-            "traceId",
-            "spanId",
-            "parentSpanId",
-            "trace_id",
-            "span_id",
-            "parent_span_id",
-        }:
+        for name in fields.keys() & _ID_FIELDS:
             try:
                 fields[name] = base64.b64encode(bytes.fromhex(fields[name] or "")).decode()
             except (ValueError, TypeError):

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from sqlmodel import col, select
 
 from runscore_contracts.conversation.steps import Mark
-from runscore_domain import repeats
 from runscore_domain.errors import NotFoundError, UnknownSessionError
 from runscore_domain.folding import Folder
 from runscore_store.database.connections import Database
@@ -43,13 +42,13 @@ async def parents(database: Database, scope: Scope, session_id: str) -> dict[str
     """Of each sub-agent, the first."""
     async with database.snapshot(scope) as session:
         row = await session.get(SessionRow, (session_id, scope.org_id))
-        agents = (await roster.of_sessions(session, scope, [row]))[session_id] if row else {}
+        if row is None:
+            return {}
+        agents = (await roster.of_sessions(session, scope, [row]))[session_id]
     return {
         name: known[0]
         for name, agent in agents.items()
-        if row
-        and name != row.agent_id
-        and (known := [one for one in agent.parents if one != name and one in agents])
+        if name != row.agent_id and (known := [one for one in agent.parents if one != name and one in agents])
     }
 
 
@@ -61,8 +60,9 @@ async def folded_payloads(
         rows = await connection.fetch(_STORED, ids)
         if len(rows) < len(ids):
             raise UnknownSessionError
-        numbers = repeats.numbers_used(b"".join(row["payload"] for row in rows))
-        shared = await parts.of_session(connection, scope.org_id, session_id, numbers) if numbers else {}
+        shared = await parts.load_parts_used_by(
+            connection, scope.org_id, session_id, (row[1] for row in rows)
+        )
 
     def fold() -> dict[int, str]:
         folder = Folder()

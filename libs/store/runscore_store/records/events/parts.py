@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 
 from asyncpg import Range
 from sqlalchemy import text
@@ -77,11 +77,12 @@ async def share(connection: Connection, org_id: int, events: Sequence[NewEvent])
         event.whole_size = event.size
 
 
-async def of_session(
-    connection: Connection, org_id: int, session_id: str, numbers: Collection[int]
+async def load_parts_used_by(
+    connection: Connection, org_id: int, session_id: str, payloads: Iterable[bytes], known: Iterable[int] = ()
 ) -> dict[int, bytes]:
-    """Raises if the session has been deleted since its events were read."""
-    rows = await connection.fetch(_OF_SESSION, org_id, session_id, list(numbers))
+    """Leaves out the `known` numbers. Raises if the session has been deleted since its payloads were read."""
+    numbers = repeats.numbers_used(b"".join(payloads)).difference(known)
+    rows = await connection.fetch(_OF_SESSION, org_id, session_id, list(numbers)) if numbers else []
     if len(rows) < len(numbers):
         raise UnknownSessionError
     return {number: part for number, part in rows}  # noqa: C416

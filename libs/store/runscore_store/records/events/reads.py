@@ -40,9 +40,8 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
         if query.cursor is not None:
             last = await load_cursor_position(session, scope, *keys, query.cursor)
             where.append(tuple_(*keys) > last if ascending else tuple_(*keys) < last)
-        return await _fetch(
-            session, where, [key.asc() if ascending else key.desc() for key in keys], query.limit
-        )
+        order = [key.asc() if ascending else key.desc() for key in keys]
+        return await _fetch(session, where, order, query.limit)
 
 
 async def searched_page(
@@ -57,16 +56,10 @@ async def searched_page(
     cursor, earlier = int(so_far.reached) if so_far.reached else query.cursor, so_far.found[: query.limit]
     async with database.snapshot(scope) as session:
         listed = await _event_conditions(session, scope, query.model_copy(update={"search": []}))
-        found, last = await Walk(
-            keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP
-        ).some(
-            session,
-            ListPart(
-                query.limit + 1 - len(earlier),
-                None if cursor is None else await load_cursor_position(session, scope, *keys, cursor),
-            ),
-            is_resumed=bool(so_far.reached),
-        )
+        walk = Walk(keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP)
+        after = None if cursor is None else await load_cursor_position(session, scope, *keys, cursor)
+        wanted = ListPart(query.limit + 1 - len(earlier), after)
+        found, last = await walk.some(session, wanted, is_resumed=bool(so_far.reached))
         these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
         rows, older = await _fetch(session, these, [key.desc() for key in keys], query.limit)
     return rows, older, SoFar([row.id for row in rows], str(last[1]), last[0]) if last and not older else None
@@ -78,10 +71,8 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
     if query.cursor is None or query.cursor >= committed:
         return [], committed if query.cursor is None else query.cursor
     async with database.snapshot(scope) as session:
-        where = [
-            *await _event_conditions(session, scope, query),
-            col(EventRow.id).between(query.cursor + 1, committed),
-        ]
+        where = await _event_conditions(session, scope, query)
+        where.append(col(EventRow.id).between(query.cursor + 1, committed))
         rows, cursor = await _fetch(session, where, [col(EventRow.id).asc()], query.limit)
     return rows, cursor or committed
 
@@ -100,10 +91,8 @@ async def newest_since(
     """For a live view, which would rather pass over events than fall behind."""
     highest = await committed_up_to(database) if up_to is None else up_to
     async with database.snapshot(scope) as session:
-        where = [
-            *await _event_conditions(session, scope, query),
-            col(EventRow.id).between((query.cursor or 0) + 1, highest),
-        ]
+        where = await _event_conditions(session, scope, query)
+        where.append(col(EventRow.id).between((query.cursor or 0) + 1, highest))
         rows, last = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
     return Arrivals(rows, max(highest, query.cursor or 0), last and last - 1)
 
@@ -147,10 +136,8 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
     bins = [0] * _BINS
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query.model_copy(update={"errored": True}))
-        sessions_hit, agents_hit = (
-            func.count(col(EventRow.session_id).distinct()),
-            func.count(col(EventRow.agent_id).distinct()),
-        )
+        sessions_hit = func.count(col(EventRow.session_id).distinct())
+        agents_hit = func.count(col(EventRow.agent_id).distinct())
         totals = select(func.min(ts), func.max(ts), sessions_hit, agents_hit).where(*where)
         first, last, sessions, agents = (await session.exec(totals)).one()
         if first:

@@ -18,8 +18,7 @@ from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
-from runscore_store.records.facets import names
-from runscore_store.records.facets.names import names_of_sessions
+from runscore_store.records.facets.names import names_of_sessions, note_names
 from runscore_store.records.sessions import roster
 from runscore_store.records.sessions.examining import Calls, examine, stored_calls
 from runscore_store.tables.events import EventRow
@@ -31,15 +30,11 @@ _EVENTS_A_STATEMENT = 10_000
 _SESSIONS_A_STATEMENT = 5000
 
 
-def _listed(columns: Sequence[str], table: str = "") -> str:
-    return ", ".join(f"{table}.{column}" if table else column for column in columns)
-
-
 # A new session is written once, with its facts. `WHERE false` locks one that exists without rewriting it.
 _INSERT_OR_LOCK = f"""
 WITH made AS (
-    INSERT INTO sessions (org_id, {_listed(_FACTS)})
-    SELECT $1, {_listed(_FACTS)} FROM json_populate_recordset(NULL::sessions, $2::text::json) ORDER BY session_id
+    INSERT INTO sessions (org_id, {", ".join(_FACTS)})
+    SELECT $1, {", ".join(_FACTS)} FROM json_populate_recordset(NULL::sessions, $2::text::json) ORDER BY session_id
     ON CONFLICT (org_id, session_id) DO UPDATE SET arrived_at = excluded.arrived_at WHERE false
     RETURNING session_id
 )
@@ -67,7 +62,7 @@ ON CONFLICT (org_id, session_id) DO UPDATE SET
 # With nothing to update, Postgres would plan this afresh each time.
 _UPDATE_AND_NOTE_CHANGES = f"""
 WITH updated AS (
-    UPDATE sessions s SET ({_listed(_UPDATED)}) = ({_listed(_UPDATED, "new")}), arrived_at = runscore_now()
+    UPDATE sessions s SET ({", ".join(_UPDATED)}) = (new.{", new.".join(_UPDATED)}), arrived_at = runscore_now()
     FROM json_populate_recordset(NULL::sessions, $7::text::json) AS new
     WHERE s.org_id = $1 AND s.session_id = ANY($6) AND s.session_id = new.session_id
 )
@@ -97,9 +92,8 @@ class _Change(NamedTuple):
         copied = copies.of(facts) if count_before else None
         end_number = facts.add(events)
         is_moved = count_before > 0 and copied != copies.of(facts)
-        return cls(
-            facts, count_before, end_number, is_moved, events, [one.fault for one in events if one.fault]
-        )
+        faults = [event.fault for event in events if event.fault]
+        return cls(facts, count_before, end_number, is_moved, events, faults)
 
     @property
     def ends_it(self) -> bool:
@@ -134,7 +128,7 @@ async def append(
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
     await failure_groups.note_failures(connection, scope.org_id, [change.facts for change in failing], faults)
-    await names.note_names(connection, scope.org_id, used)
+    await note_names(connection, scope.org_id, used)
     return ended
 
 

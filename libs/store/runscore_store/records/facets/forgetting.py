@@ -109,11 +109,8 @@ async def names_of(
 
 async def _forget_traits(connection: Connection, org_id: int, traits: list[str]) -> None:
     async def unused(some: list[str], among: str) -> list[str]:
-        return (
-            [name for (name,) in await connection.fetch(_UNUSED_TRAITS.format(among), org_id, some)]
-            if some
-            else []
-        )
+        rows = await connection.fetch(_UNUSED_TRAITS.format(among), org_id, some) if some else []
+        return [name for (name,) in rows]
 
     listed_ones = [one for one in traits if one.partition(":")[0] in facets.OF_TRAITS]
     if not (traits := await unused(await unused(listed_ones, _AT_BOTH_ENDS.format("traits")), _AMONG_ALL)):

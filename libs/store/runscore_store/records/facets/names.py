@@ -50,11 +50,8 @@ async def load_names(session: AsyncSession, scope: Scope, kind: str, limit: int 
 
 
 async def has_any_name(session: AsyncSession, scope: Scope, kind: str) -> bool:
-    return bool(
-        await session.scalar(
-            select(exists().where(col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind) == kind))
-        )
-    )
+    any_name = exists().where(col(FacetRow.org_id) == scope.org_id, col(FacetRow.kind) == kind)
+    return bool(await session.scalar(select(any_name)))
 
 
 async def list_names(database: Database, scope: Scope, kind: str, limit: int | None = None) -> list[str]:

@@ -19,8 +19,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
-from runscore_store.records.facets import names
-from runscore_store.records.facets.names import names_of_sessions
+from runscore_store.records.facets.names import names_of_sessions, note_names
 from runscore_store.records.orgs.reads import policy
 from runscore_store.records.sessions.examining import Calls, examine, stored_calls
 from runscore_store.tables.sessions import NO_PROFILE, UNEXAMINED
@@ -30,7 +29,8 @@ _SESSIONS_AT_ONCE = 200
 _BYTES_AT_ONCE = 16 * MIB
 _REQUESTS_TO_READ = 3
 
-_COLUMNS = ", ".join([*Profile.__struct_fields__, "input_tokens", "output_tokens"])
+_REWRITTEN = (*Profile.__struct_fields__, "input_tokens", "output_tokens")
+_COLUMNS = ", ".join(_REWRITTEN)
 _REWRITE = f"""
 UPDATE sessions s SET ({_COLUMNS}) = (SELECT {_COLUMNS} FROM (SELECT new.*) AS given)
 FROM json_populate_recordset(NULL::sessions, $3::text::json) AS new
@@ -91,7 +91,7 @@ async def _rewrite(
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
     await failure_groups.note_failures(connection, org_id, sessions, faults)
-    await names.note_names(connection, org_id, names_of_sessions(sessions))
+    await note_names(connection, org_id, names_of_sessions(sessions))
 
 
 async def examine_quiet(database: Database) -> bool:
@@ -149,15 +149,16 @@ async def _profile(
     for (portion,) in await connection.fetch(_IN_PORTIONS, org_id, ids):
         for session_id, rows in groupby(await connection.fetch(_PORTION, portion), lambda row: row[0]):
             stored = [(number, text) for _, number, text in rows]
-            if used := repeats.numbers_used(b"".join(text for _, text in stored)):
-                shared = await parts.of_session(connection, org_id, session_id, used)
+            if shared := await parts.load_parts_used_by(
+                connection, org_id, session_id, dict(stored).values()
+            ):
                 stored = [(number, repeats.filled(text, shared)) for number, text in stored]
             await asyncio.to_thread(fold, session_id, stored)
     for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
         fresh[session_id].traits += [trait("model", model) for model in models]
 
     for one in sessions:
-        for name in (*Profile.__struct_fields__, "input_tokens", "output_tokens"):
+        for name in _REWRITTEN:
             setattr(one, name, getattr(fresh[one.session_id], name))
         # If it has not ended, it is looked at again once it is quiet.
         faults.update(examine(one, calls[one.session_id]))

@@ -127,8 +127,10 @@ async def _folded_events(database: Database, head: TranscriptHead) -> bytes:
             rows = await connection.fetch(_PORTION, ids)
             if len(rows) < len(ids):
                 raise UnknownSessionError
-            numbers = repeats.numbers_used(b"".join(row["payload"] for row in rows)) - shared.keys()
-            shared |= await parts.of_session(connection, head.org_id, head.session_id, numbers)
+            payloads = (row["payload"] for row in rows)
+            shared |= await parts.load_parts_used_by(
+                connection, head.org_id, head.session_id, payloads, shared
+            )
         folded.append(await asyncio.to_thread(_fold, folder, rows, shared))
         size += len(folded[-1])
         _check_size(size)

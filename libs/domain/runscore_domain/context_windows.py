@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from runscore_domain.pricing import known_model
+from runscore_domain.pricing import find_model_info
 
 
 class Usage(NamedTuple):
@@ -13,7 +13,7 @@ class Usage(NamedTuple):
 
     @property
     def context_window(self) -> int | None:
-        known = known_model(self.model) if self.model and not self.stated_window else None
+        known = find_model_info(self.model) if self.model and not self.stated_window else None
         return known.context_window if known else self.stated_window
 
     @property

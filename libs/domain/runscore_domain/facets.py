@@ -17,7 +17,7 @@ OF_EVENTS = (
 WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
 """The sessions whose events have one of these are found by their traits."""
 
-OF_TRAITS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
+TRAIT_FACETS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
 TAG_KEY = "tag_key"
 SCORE_KEY = "score_key"
 CATEGORY_KEY = "category_key"

@@ -68,7 +68,7 @@ _ANY_VARYING = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in
 _LIST_OF_ALIKE = re.compile(r"(<[a-z]+>)(?:(?:,? (?:and|or) |, ?)\1)+")
 
 
-class Signature(NamedTuple):
+class FailureSignature(NamedTuple):
     kind: Kind
     tool: str | None
     error_type: str | None
@@ -79,38 +79,42 @@ class Signature(NamedTuple):
         return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
 
 
-def pattern(kind: Kind, tool: str | None = None) -> Signature:
-    return Signature(kind, tool, None, PATTERNS[kind])
+def pattern_signature(kind: Kind, tool: str | None = None) -> FailureSignature:
+    return FailureSignature(kind, tool, None, PATTERNS[kind])
 
 
-NEVER_ENDED = pattern(Kind.NEVER_ENDED)
+NEVER_ENDED = pattern_signature(Kind.NEVER_ENDED)
 
 
-def of_stop(reason: object) -> Signature | None:
+def cut_off_signature(reason: object) -> FailureSignature | None:
     is_cut_off = isinstance(reason, str) and reason.lower().rpartition(".")[2] in _CUT_OFF
-    return pattern(Kind.CUT_OFF) if is_cut_off else None
+    return pattern_signature(Kind.CUT_OFF) if is_cut_off else None
 
 
 def of_error(
     event_type: str, tool: str | None, error_type: str | None, payload: dict[str, Any]
-) -> Signature | None:
+) -> FailureSignature | None:
     """An end that only has a failed outcome names no fault."""
     if event_type == "agent_end" and payload.get("error") in (None, True, False, ""):
         return None
     reason = reason_of_failure(payload)
     if reason in (payload.get("status"), payload.get("outcome"), "failed") and payload.get("output"):
         reason = as_text(payload["output"])
-    line = _telling_line(reason)
+    line = _main_error_line(reason)
     if typed := _TYPED.match(line):
         error_type, line = error_type or typed[1], line[typed.end() :]
     error_type = error_type and error_type.rpartition(".")[2]
     line = line.removeprefix(f"{error_type}: ")
     is_a_missing_key = error_type == "KeyError" and re.fullmatch(_CODE_NAME, line)
-    title = line if is_a_missing_key else masked(_WRAPPED.sub(r"\1: \3", line)) or error_type or "failed"
-    return Signature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, title)
+    title = (
+        line
+        if is_a_missing_key
+        else mask_varying_parts(_WRAPPED.sub(r"\1: \3", line)) or error_type or "failed"
+    )
+    return FailureSignature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, title)
 
 
-def _telling_line(reason: str) -> str:
+def _main_error_line(reason: str) -> str:
     if invalid := _INVALID.search(reason[-_READ_CHARACTERS:]):
         return f"ValidationError: {invalid[1]}.{invalid[2] or ''}: {invalid[3]}"
     if reason.lstrip("+ \n").startswith(("Traceback", "Exception Group Traceback")):
@@ -124,7 +128,7 @@ def _telling_line(reason: str) -> str:
     return re.split(r"\n\s*(?:at |File \"|Traceback)", text, maxsplit=1)[0]
 
 
-def masked(message: str) -> str:
+def mask_varying_parts(message: str) -> str:
     text = " ".join(without_nul(message).split())
     if len(text) > 2 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
         text = text[1:-1]
@@ -134,7 +138,7 @@ def masked(message: str) -> str:
     return _LIST_OF_ALIKE.sub(r"\1", text)[:_LONGEST_TITLE]
 
 
-def in_words(fault: Signature, *, may_quote: bool) -> str:
+def in_words(fault: FailureSignature, *, may_quote: bool) -> str:
     """Without `may_quote`, it has nothing of a transcript."""
     where = f"{fault.tool}: " if fault.tool else ""
     if may_quote or fault.kind in PATTERNS:

@@ -13,13 +13,13 @@ _MODELS_ROLES = {b'"%s"' % role.encode() for role in MODELS_ROLES}
 
 
 @dataclass
-class _Request:
+class _PreviousRequest:
     fields: dict[str, bytes] = field(default_factory=dict)
     messages: list[bytes] = field(default_factory=list)
     was_answered: bool = False
 
 
-def _is_models(message: bytes) -> bool:
+def _is_model_message(message: bytes) -> bool:
     return (
         message.startswith(b"{") and bytes(repeats.decode_fields(message).get("role", b"")) in _MODELS_ROLES
     )
@@ -29,7 +29,7 @@ class Folder:
     """Give it a session's events in the order of the transcript."""
 
     def __init__(self) -> None:
-        self._previous: dict[str, _Request] = {}
+        self._previous: dict[str, _PreviousRequest] = {}
 
     def fold(self, event_type: str, agent_id: str, stored: bytes, parts: Parts, *, is_error: bool) -> bytes:
         if event_type == "model_response" and not is_error and agent_id in self._previous:
@@ -38,8 +38,8 @@ class Folder:
 
     def _fold_request(self, agent_id: str, stored: bytes, parts: Parts) -> bytes:
         fields, messages = repeats.taken_apart(stored, parts)
-        previous = self._previous.get(agent_id, _Request())
-        self._previous[agent_id] = _Request(fields, messages or [])
+        previous = self._previous.get(agent_id, _PreviousRequest())
+        self._previous[agent_id] = _PreviousRequest(fields, messages or [])
 
         kept = {
             name: value
@@ -48,7 +48,7 @@ class Folder:
         }
         if messages is not None:
             new = new_messages(
-                previous.messages, messages, _is_models, was_answered=previous.was_answered, key=bytes
+                previous.messages, messages, _is_model_message, was_answered=previous.was_answered, key=bytes
             )
             kept["messages"] = b"[%s]" % b",".join(new)
             kept["omitted_messages"] = b"%d" % (len(messages) - len(new))

@@ -29,12 +29,12 @@ def words_in(event_type: str, payload: str) -> str | None:
             one.get("content") for one in messages if one["role"].lower() == "user"
         )
     else:
-        texts = iter([_words_of(load(said.decode()))])
+        texts = iter([_text_in_value(load(said.decode()))])
     words = next((text for text in texts if text and text.strip()), None)
     return without_nul(words.strip()[:_LONGEST]) if words else None
 
 
-def _words_of(value: object) -> str | None:
+def _text_in_value(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     return read_message(value).get("content") or spoken_text(value)

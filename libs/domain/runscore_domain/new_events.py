@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from runscore_contracts.conversation.steps import Mark
 from runscore_contracts.orgs import Price
-from runscore_domain.failures import Signature
-from runscore_domain.pricing import Tokens, cost_at
-from runscore_domain.repeats import Repeated
+from runscore_domain.failures import FailureSignature
+from runscore_domain.pricing import Tokens, cost_at_org_price
+from runscore_domain.repeats import RepeatedField
 from runscore_domain.tags import Tags
 
 
@@ -49,18 +49,18 @@ class NewEvent(Struct, gc=False):
     tags: Tags | None = None
     outcome: str | None = None
     call: ModelCall | None = None
-    fault: Signature | None = None
+    fault: FailureSignature | None = None
     gist: int | None = None
     # 1 for a model call that has no words, and -1 for the event that brings them later.
     wordless: int = 0
     is_cut: bool = False
     is_traced: bool = False
-    repeated: Sequence[Repeated] = ()
+    repeated: Sequence[RepeatedField] = ()
     # Set when what it repeats has been taken out of `payload`.
     part_numbers: Sequence[object] | None = None
     whole_size: int | None = None
 
-    def as_mark(self, number: int) -> Mark:
+    def as_event_mark(self, number: int) -> Mark:
         return Mark(
             number, self.ts, self.event_type, self.agent_id, self.is_error, self.call_id, self.tool_name
         )
@@ -71,4 +71,4 @@ def apply_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> Non
     for event in events if prices else ():
         call, price = event.call, prices.get(event.model or "")
         if price and call and call.tokens and call.stated_cost is None:
-            event.call = call._replace(stated_cost=cost_at(price, call.tokens))
+            event.call = call._replace(stated_cost=cost_at_org_price(price, call.tokens))

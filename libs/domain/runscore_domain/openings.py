@@ -21,10 +21,12 @@ class Opening(Struct, omit_defaults=True):
     tags: dict[str, Dated] = field(default_factory=dict)
     tags_left_out: int = 0
 
-    def add(self, at: datetime, user_id: str | None, task_id: str | None, tags: Tags | None) -> None:
+    def add_start_event(
+        self, at: datetime, user_id: str | None, task_id: str | None, tags: Tags | None
+    ) -> None:
         self.at = min(self.at, at)
-        self.user_id = _earliest(self.user_id, at, user_id)
-        self.task_id = _earliest(self.task_id, at, task_id)
+        self.user_id = _earliest_dated_value(self.user_id, at, user_id)
+        self.task_id = _earliest_dated_value(self.task_id, at, task_id)
         if tags:
             for key, value in tags.kept.items():
                 self.tags[key] = min(self.tags.get(key, (at, value)), (at, value))
@@ -34,7 +36,7 @@ class Opening(Struct, omit_defaults=True):
             self.tags_left_out = max(self.tags_left_out, tags.left_out + len(excess))
 
 
-def _earliest(known: Dated | None, at: datetime, value: str | None) -> Dated | None:
+def _earliest_dated_value(known: Dated | None, at: datetime, value: str | None) -> Dated | None:
     return min(known or (at, value), (at, value)) if value else known
 
 

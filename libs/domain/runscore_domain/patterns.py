@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from runscore_contracts.causes import FailureKind
 from runscore_contracts.conversation.steps import Mark, pair
-from runscore_domain.failures import Signature, pattern
+from runscore_domain.failures import FailureSignature, pattern_signature
 
 _REPEATS = 3
 _AMONG_THE_LAST = 6
@@ -26,7 +26,7 @@ def may_have_any(uses: int, results: int) -> bool:
     return uses >= _REPEATS or uses > results
 
 
-def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tuple[Signature, Mark]]:
+def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tuple[FailureSignature, Mark]]:
     """`marks` are in the order of the transcript, and `gists` go by their ids."""
     latest: defaultdict[str, deque[object]] = defaultdict(lambda: deque(maxlen=_AMONG_THE_LAST))
     was_just_asked: set[str] = set()
@@ -45,9 +45,9 @@ def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tup
         elif kind == "tool_use":
             name, result, calls = step.name, step.result, latest[agent]
             if result is None and not step.is_error:
-                yield pattern(FailureKind.UNANSWERED_CALL, name), first
+                yield pattern_signature(FailureKind.UNANSWERED_CALL, name), first
             call = name, gists[first.id], result and gists[result.id]
             calls.append(call)
             # Calls whose input was not recorded cannot be told apart.
             if gists[first.id] is not None and calls.count(call) >= _REPEATS:
-                yield pattern(FailureKind.LOOP, name), first
+                yield pattern_signature(FailureKind.LOOP, name), first

@@ -19,7 +19,7 @@ _NOT_IN_AN_ESCAPE = r"(?<![^\\]\\)(?<!\\u[0-9a-fA-F]{0,3})"
 _SPACING = "(?:[ \t\r\n\u00a0]|\\\\+(?:[nrt]|u00[aA]0))+"
 
 
-def tidied(words: str) -> str:
+def trimmed_phrase(words: str) -> str:
     """Without the spaces and the quotation marks around it."""
     phrase = " ".join(words.split())
     for marks in _ALIKE:
@@ -29,16 +29,16 @@ def tidied(words: str) -> str:
     return phrase or words
 
 
-def patterns_of(words: str) -> list[str]:
+def phrase_regexes(words: str) -> list[str]:
     """A text that has the phrase matches each."""
-    phrase, step = tidied(words), _PIECE_CHARACTERS * 3 // 4
+    phrase, step = trimmed_phrase(words), _PIECE_CHARACTERS * 3 // 4
     starts = range(0, max(len(phrase) - _PIECE_CHARACTERS + step, 1), step)
-    return [_pattern(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
+    return [_phrase_regex(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
 
 
 def patterns_in_json(words: str) -> list[str]:
     """`patterns_of`, and that the match does not begin within an escape: `6587` is not in `\\u6587`."""
-    patterns, first = patterns_of(words), tidied(words)[:1]
+    patterns, first = phrase_regexes(words), trimmed_phrase(words)[:1]
     if first in string.hexdigits or first in "unrtUNRT":
         # It is slow, so it is asked last.
         patterns.append(_NOT_IN_AN_ESCAPE + patterns[0])
@@ -46,15 +46,15 @@ def patterns_in_json(words: str) -> list[str]:
 
 
 def compiled(words: str) -> re.Pattern[str] | None:
-    return re.compile(_pattern(tidied(words))) if words.strip() else None
+    return re.compile(_phrase_regex(trimmed_phrase(words))) if words.strip() else None
 
 
-def _pattern(phrase: str) -> str:
-    return "".join(map(_spellings, phrase))
+def _phrase_regex(phrase: str) -> str:
+    return "".join(map(_character_regex, phrase))
 
 
 @lru_cache(maxsize=4096)
-def _spellings(character: str) -> str:
+def _character_regex(character: str) -> str:
     if character == " ":
         return _SPACING
     related = {character, character.lower(), character.upper(), character.upper().lower()}
@@ -63,7 +63,7 @@ def _spellings(character: str) -> str:
     cases = sorted(case for case in related if len(case) == 1)
     spellings = [re.escape(case) for case in cases if case >= " "]
     if not (character.isascii() and character.isalnum()):
-        spellings += map(_as_escape, cases)
+        spellings += map(_unicode_escape_regex, cases)
         spellings += [
             _BACKSLASHES + re.escape(json.dumps(case)[-2]) for case in cases if case in '"\\/\b\f\n\r\t'
         ]
@@ -73,7 +73,7 @@ def _spellings(character: str) -> str:
 _BACKSLASHES = r"(?:\\|\\\\|\\\\\\)"
 
 
-def _as_escape(character: str) -> str:
+def _unicode_escape_regex(character: str) -> str:
     units = character.encode("utf-16-be").hex(" ", 2).split()
     return "".join(
         _BACKSLASHES + "u" + "".join(f"[{digit}{digit.upper()}]" for digit in unit) for unit in units

@@ -42,7 +42,7 @@ _rates: dict[int, _Rates] = {}
 
 
 @lru_cache(maxsize=1024)
-def known_model(name: str, provider_id: str | None = None) -> "ModelInfo | None":
+def find_model_info(name: str, provider_id: str | None = None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     name = name.lower().removeprefix("models/")
@@ -62,45 +62,48 @@ def known_model(name: str, provider_id: str | None = None) -> "ModelInfo | None"
 
 
 def cost_of(model: str, tokens: Tokens, at: datetime, provider: str | None = None) -> Decimal | None:
-    if (known := known_model(model, provider and provider.lower().removesuffix(".chat"))) is None:
+    if (known := find_model_info(model, provider and provider.lower().removesuffix(".chat"))) is None:
         return None
-    tokens = _with_the_cached(tokens)
+    tokens = _with_cached_tokens_in_input(tokens)
     price = known.get_prices(at)
-    rates = _rates.get(id(price)) or _rates.setdefault(id(price), _rates_of(price))
+    rates = _rates.get(id(price)) or _rates.setdefault(id(price), _rates_per_token(price))
     if tokens.input >= rates.hold_below:
-        return _by_the_library(price, tokens)
-    return _at(rates, tokens)
+        return _cost_from_library(price, tokens)
+    return _cost_at_rates(rates, tokens)
 
 
-def cost_at(price: Price, tokens: Tokens) -> Decimal:
+def cost_at_org_price(price: Price, tokens: Tokens) -> Decimal:
     """By an organisation's own price."""
     stated = price.input, price.output, price.cache_read, price.cache_write
     fresh, output, cache_read, cache_write = ((price.input if one is None else one) / 10**6 for one in stated)
-    return _at(_Rates(Decimal(), fresh, output, cache_read, cache_write, math.inf), _with_the_cached(tokens))
+    return _cost_at_rates(
+        _Rates(Decimal(), fresh, output, cache_read, cache_write, math.inf),
+        _with_cached_tokens_in_input(tokens),
+    )
 
 
-def _with_the_cached(tokens: Tokens) -> Tokens:
+def _with_cached_tokens_in_input(tokens: Tokens) -> Tokens:
     """Some senders leave them out, as Anthropic's own counts do."""
     cached = tokens.cache_read + tokens.cache_write
     return tokens._replace(input=tokens.input + cached) if cached > tokens.input else tokens
 
 
-def _at(rates: _Rates, tokens: Tokens) -> Decimal:
+def _cost_at_rates(rates: _Rates, tokens: Tokens) -> Decimal:
     fresh = tokens.input - tokens.cache_read - tokens.cache_write
     read = fresh * rates.fresh + tokens.cache_read * rates.cache_read
     return rates.call + read + tokens.cache_write * rates.cache_write + tokens.output * rates.output
 
 
-def _rates_of(price: "ModelPrice") -> _Rates:
+def _rates_per_token(price: "ModelPrice") -> _Rates:
     """The library takes longer over one call than ingest does over several events, so it is asked once a price."""
-    call = _by_the_library(price, Tokens())
+    call = _cost_from_library(price, Tokens())
     units = Tokens(input=1), Tokens(output=1), Tokens(input=1, cache_read=1), Tokens(input=1, cache_write=1)
-    fresh, output, cache_read, cache_write = (_by_the_library(price, one) - call for one in units)
+    fresh, output, cache_read, cache_write = (_cost_from_library(price, one) - call for one in units)
     starts = (tier.start for one in vars(price).values() for tier in getattr(one, "tiers", ()))
     return _Rates(call, fresh, output, cache_read, cache_write, min(starts, default=math.inf))
 
 
-def _by_the_library(price: "ModelPrice", tokens: Tokens) -> Decimal:
+def _cost_from_library(price: "ModelPrice", tokens: Tokens) -> Decimal:
     import genai_prices
 
     counts = {f"{name}_tokens": count for name, count in tokens._asdict().items()}

@@ -12,7 +12,7 @@ from runscore_contracts.dimensions import trait
 from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
-from runscore_domain.failures import Signature
+from runscore_domain.failures import FailureSignature
 from runscore_domain.new_events import ModelCall, NewEvent
 from runscore_domain.openings import Opening, worth_keeping
 from runscore_domain.pricing import cost_of
@@ -31,7 +31,7 @@ _names_of = attrgetter(*facets.WITHOUT_AN_INDEX)
 _GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""), trait(OTHER_NAME, ""))
 
 
-class Occurrence(Struct, array_like=True):
+class FailureOccurrence(Struct, array_like=True):
     """Of a failure group in a session. SQL reads these fields by their places."""
 
     events: int
@@ -67,7 +67,7 @@ class Profile(Struct, kw_only=True):
     usage_by_model: dict[str, ModelUsage] = field(default_factory=dict)
     """Calls that name no model are under the empty name."""
     traits: list[str] = field(default_factory=list)
-    failures: dict[str, Occurrence] = field(default_factory=dict)
+    failures: dict[str, FailureOccurrence] = field(default_factory=dict)
     is_examined: bool = False
     """Its patterns have been looked for since its last tool call."""
     has_profile: bool = True
@@ -107,7 +107,7 @@ class Profile(Struct, kw_only=True):
         if opening is None or (opening.has_parent and not has_parent):
             opening = self.openings[event.agent_id] = Opening(event.ts, has_parent)
         if opening.has_parent == has_parent:
-            opening.add(event.ts, event.user_id, event.task_id, event.tags)
+            opening.add_start_event(event.ts, event.user_id, event.task_id, event.tags)
 
     def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
         cost = call.stated_cost
@@ -134,20 +134,20 @@ class Profile(Struct, kw_only=True):
             if words and not (self.goal and rank == self.goal_rank and self.goal < words):
                 self.goal, self.goal_rank = words, rank
 
-    def _add_failure(self, fault: Signature, at: datetime, number: int, events: int = 1) -> None:
-        known = self.failures.setdefault(fault.id, Occurrence(0, at, at, number, fault.kind))
+    def _add_failure(self, fault: FailureSignature, at: datetime, number: int, events: int = 1) -> None:
+        known = self.failures.setdefault(fault.id, FailureOccurrence(0, at, at, number, fault.kind))
         known.events += events
         known.first_at, known.number = min((known.first_at, known.number), (at, number))
         known.last_at = max(known.last_at, at)
 
-    def set_patterns(self, found: Iterable[tuple[Signature, datetime, int]]) -> None:
+    def set_failure_patterns(self, found: Iterable[tuple[FailureSignature, datetime, int]]) -> None:
         """Each comes with its event's time and number."""
         self.failures = {name: one for name, one in self.failures.items() if one.kind not in _FOUND_AFRESH}
         for fault, at, number in found:
             self._add_failure(fault, at, number)
         self.is_examined = True
 
-    def settle_profile(self, own_agent: str) -> None:
+    def update_derived_fields(self, own_agent: str) -> None:
         """Works out what follows from the rest. Past a limit, what is kept goes by name and not by arrival."""
         if len(self.openings) > 1:
             self.openings = worth_keeping(self.openings)

@@ -31,10 +31,10 @@ decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 decode_items = msgspec.json.Decoder(list[Raw]).decode
 
 Parts = Mapping[int, bytes]
-Run = tuple[int, int]
+NumberRange = tuple[int, int]
 
 
-class Repeated(NamedTuple):
+class RepeatedField(NamedTuple):
     """A field's parts, and where they stand in the payload."""
 
     field: str
@@ -45,14 +45,14 @@ class Repeated(NamedTuple):
     digests: list[bytes]
 
 
-def _repeated(field: str, start: int, separator: bytes, parts: list[bytes]) -> Repeated:
+def _build_repeated_field(field: str, start: int, separator: bytes, parts: list[bytes]) -> RepeatedField:
     end = start + sum(map(len, parts)) + len(separator) * (len(parts) - 1)
-    return Repeated(
+    return RepeatedField(
         field, start, end, separator, parts, [hashlib.sha256(part).digest()[:16] for part in parts]
     )
 
 
-def find(payload: bytes) -> list[Repeated]:
+def find(payload: bytes) -> list[RepeatedField]:
     """Of a model request, in order. One that has a key twice is left whole."""
     if len(payload) < _SMALLEST_WORTH_SHARING:
         return []
@@ -64,32 +64,32 @@ def find(payload: bytes) -> list[Repeated]:
         start, position = lead.end(), lead.end() + len(raw)
         if len(raw) < _SMALLEST_WORTH_SHARING:
             continue
-        if name == "messages" and (messages := _messages(bytes(raw), start)):
+        if name == "messages" and (messages := _repeated_messages_field(bytes(raw), start)):
             found.append(messages)
         elif name in ("system", "tools"):
-            found.append(_repeated(name, start, b"", [bytes(raw)]))
+            found.append(_build_repeated_field(name, start, b"", [bytes(raw)]))
     return found if payload[position:].strip() == b"}" else []
 
 
-def _items(text: bytes) -> list[bytes] | None:
+def _json_list_items(text: bytes) -> list[bytes] | None:
     is_list = text.startswith(b"[") and text.count(b",") <= _MOST_COMMAS
     return list(map(bytes, decode_items(text))) if is_list else None
 
 
-def _messages(text: bytes, offset: int) -> Repeated | None:
+def _repeated_messages_field(text: bytes, offset: int) -> RepeatedField | None:
     """None unless they are a list with the same spacing throughout, as every encoder writes one."""
     opening = _LIST_START.match(text)
-    parts = _items(text)
+    parts = _json_list_items(text)
     if not (opening and parts) or len(text) < _SMALLEST_AVERAGE_MESSAGE * len(parts):
         return None
     between = _BETWEEN_ITEMS.match(text, opening.end() + len(parts[0]))
     separator = between[0] if between else b""
     if not text.startswith(separator.join(parts), opening.end()):
         return None
-    return _repeated("messages", offset + opening.end(), separator, parts)
+    return _build_repeated_field("messages", offset + opening.end(), separator, parts)
 
 
-def with_gaps(payload: bytes, numbered: Iterable[tuple[Repeated, list[int]]]) -> bytes:
+def with_gaps(payload: bytes, numbered: Iterable[tuple[RepeatedField, list[int]]]) -> bytes:
     pieces: list[bytes] = []
     position = 0
     for repeated, numbers in numbered:
@@ -100,37 +100,37 @@ def with_gaps(payload: bytes, numbered: Iterable[tuple[Repeated, list[int]]]) ->
     return b"".join([*pieces, payload[position:]])
 
 
-def runs_of(numbers: Iterable[int]) -> list[Run]:
-    runs: list[Run] = []
+def runs_of(numbers: Iterable[int]) -> list[NumberRange]:
+    runs: list[NumberRange] = []
     for number in numbers:
         first = runs.pop()[0] if runs and runs[-1][1] == number - 1 else number
         runs.append((first, number))
     return runs
 
 
-def _numbers_in(gap: re.Match[bytes]) -> Iterator[int]:
+def _part_numbers_in_gap(gap: re.Match[bytes]) -> Iterator[int]:
     runs = (run.split(b"-") for run in gap[2].split(b","))
     return chain.from_iterable(range(int(first), int(last) + 1) for first, last in runs)
 
 
-def _parts_in(gap: re.Match[bytes], parts: Parts) -> Iterator[bytes]:
-    return map(parts.__getitem__, _numbers_in(gap))
+def _parts_in_gap(gap: re.Match[bytes], parts: Parts) -> Iterator[bytes]:
+    return map(parts.__getitem__, _part_numbers_in_gap(gap))
 
 
 def numbers_used(text: bytes) -> set[int]:
     if b"\x01" not in text:
         return set()
-    return set(chain.from_iterable(map(_numbers_in, _GAP.finditer(text))))
+    return set(chain.from_iterable(map(_part_numbers_in_gap, _GAP.finditer(text))))
 
 
 def filled(text: bytes, parts: Parts) -> bytes:
     """`text` is a stored payload, or several of one session within other JSON."""
-    return _GAP.sub(lambda gap: gap[3].join(_parts_in(gap, parts)), text)
+    return _GAP.sub(lambda gap: gap[3].join(_parts_in_gap(gap, parts)), text)
 
 
 def taken_apart(stored: bytes, parts: Parts) -> tuple[dict[str, bytes], list[bytes] | None]:
     """A stored request's fields, and its messages if they are a list. Shared parts are not copied or parsed."""
     fields = {name: bytes(raw) for name, raw in decode_fields(_GAP.sub(b"0", stored)).items()}
-    gaps = {gap[1].decode(): list(_parts_in(gap, parts)) for gap in _GAP.finditer(stored)}
-    messages = gaps.pop("messages", None) or _items(fields.get("messages", b""))
+    gaps = {gap[1].decode(): list(_parts_in_gap(gap, parts)) for gap in _GAP.finditer(stored)}
+    messages = gaps.pop("messages", None) or _json_list_items(fields.get("messages", b""))
     return fields | {name: its_parts[0] for name, its_parts in gaps.items()}, messages

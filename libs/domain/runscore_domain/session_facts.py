@@ -21,14 +21,14 @@ class Agent(Struct, omit_defaults=True):
     """One of its parents is another agent of the session."""
 
     @property
-    def last_end(self) -> tuple[datetime, str]:
+    def end_time_and_outcome(self) -> tuple[datetime, str]:
         return self.ended_at or EPOCH, self.outcome or ""
 
 
 NamingRank = tuple[bool, datetime, bool, bool, str, str, str]
 
 
-def _naming_rank(event: NewEvent) -> NamingRank:
+def _session_naming_rank(event: NewEvent) -> NamingRank:
     """Lowest for the event that names the session. Ties in time go by content, never by arrival."""
     has_parent = event.parent_id is not None
     is_root_start = event.event_type == "agent_start" and not has_parent
@@ -75,7 +75,7 @@ class SessionFacts(Profile):
         self.started_at = min(self.started_at, first) if self.event_count else first
         self.last_event_at = max(self.last_event_at, last_at) if self.event_count else last_at
         may_name_it = (event for event in events if event.ts == first or event.event_type == "agent_start")
-        self._add_name(min(may_name_it, key=_naming_rank))
+        self._take_names_if_ranked_first(min(may_name_it, key=_session_naming_rank))
         self.add_to_profile(events, numbers or itertools.count(self.event_count + 1))
         self._add_to_agents(events)
         self._add_counts(events)
@@ -86,16 +86,18 @@ class SessionFacts(Profile):
             agent for name, agent in self.agents.items() if name == self.agent_id or not agent.has_parent
         ]
         last = max(
-            (agent for agent in own_agents if agent.ended_at), key=lambda one: one.last_end, default=Agent()
+            (agent for agent in own_agents if agent.ended_at),
+            key=lambda one: one.end_time_and_outcome,
+            default=Agent(),
         )
         # An agent that was stored before outcomes were kept has none, though its session has.
         if last.outcome or last.ended_at != self.ended_at:
             self.ended_at, self.outcome = last.ended_at, last.outcome
-        self.settle_profile(self.agent_id)
+        self.update_derived_fields(self.agent_id)
         return max(agent.end_number for agent in own_agents)
 
-    def _add_name(self, event: NewEvent) -> None:
-        rank = _naming_rank(event)
+    def _take_names_if_ranked_first(self, event: NewEvent) -> None:
+        rank = _session_naming_rank(event)
         if self.naming_rank is None or rank < self.naming_rank:
             self.naming_rank = rank
             self.agent_id, self.environment, self.release = event.agent_id, event.environment, event.release
@@ -107,7 +109,7 @@ class SessionFacts(Profile):
             if event.parent_id is not None and event.parent_id not in agent.parents:
                 agent.parents.append(event.parent_id)
             if event.event_type == "agent_end":
-                if (event.ts, event.outcome or "") >= agent.last_end:
+                if (event.ts, event.outcome or "") >= agent.end_time_and_outcome:
                     agent.ended_at, agent.outcome = event.ts, event.outcome
                 agent.end_number = number
 

@@ -33,20 +33,24 @@ def read_tags(text: bytes) -> Tags:
     except msgspec.ValidationError:
         return Tags({}, 1)
     if isinstance(given, list):
-        pairs = [(_as_text(word), "true") for word in given]
+        pairs = [(_tag_text(word), "true") for word in given]
     else:
         pairs = [
-            (key, _as_text(value)) for key, value in given.items() if bytes(value) not in (b"null", b'""')
+            (key, _tag_text(value)) for key, value in given.items() if bytes(value) not in (b"null", b'""')
         ]
-    fitting = [(without_nul(key), without_nul(value)) for key, value in pairs if _fits(key) and _fits(value)]
+    fitting = [
+        (without_nul(key), without_nul(value))
+        for key, value in pairs
+        if _fits_in_a_tag(key) and _fits_in_a_tag(value)
+    ]
     return Tags(dict(fitting[:MOST_TAGS]), len(pairs) - len(fitting[:MOST_TAGS]))
 
 
-def _as_text(value: Raw) -> str:
+def _tag_text(value: Raw) -> str:
     """A number keeps its spelling. What is nested has none."""
     text = bytes(value)
     return _decode_text(text) if text.startswith(b'"') else "" if text[:1] in b"[{" else text.decode()
 
 
-def _fits(text: str) -> bool:
+def _fits_in_a_tag(text: str) -> bool:
     return 0 < len(text.encode()) <= LONGEST_BYTES

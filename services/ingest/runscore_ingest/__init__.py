@@ -17,16 +17,16 @@ def _serve_grpc_if_configured(backends: Backends, host: str) -> AbstractAsyncCon
     # The import is here so that only those who use gRPC pay for loading it.
     from runscore_ingest.otlp import over_grpc
 
-    return over_grpc.serving(backends, host)
+    return over_grpc.serving_grpc(backends, host)
 
 
 service = Service(
     routers=[events_api.router, otlp_api.router],
-    unprefixed=[events_api.router, otlp_api.as_langfuse],
+    unprefixed=[events_api.router, otlp_api.langfuse_router],
     loops=[
         holding.release_quiet_traces,
         holding.release_joined_traces,
-        profiling.examine_quiet,
+        profiling.examine_quiet_sessions,
         profiling.profile_stored_sessions,
     ],
     other_server=_serve_grpc_if_configured,

@@ -29,7 +29,7 @@ class MemoryShare:
     def __exit__(self, *_: object) -> None:
         MemoryShare._held_by_all -= self.size
 
-    def grow_to(self, size: int) -> None:
+    def reserve_bytes(self, size: int) -> None:
         """No request counts for more than all the room, so each one can run when it is alone."""
         size = max(min(size, self._room), self.size)
         others = MemoryShare._held_by_all - self.size

@@ -11,9 +11,9 @@ _LOOK_EVERY_SWEEPS = 5
 
 
 @loop("examining quiet sessions")
-async def examine_quiet(backends: Backends) -> Rounds:
+async def examine_quiet_sessions(backends: Backends) -> Rounds:
     while True:
-        has_more = await profiling.examine_quiet(backends.database)
+        has_more = await profiling.examine_quiet_batch(backends.database)
         yield 0 if has_more else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
 
 
@@ -22,6 +22,6 @@ async def profile_stored_sessions(backends: Backends) -> Rounds:
     """The loop rests for as long as it has worked, to leave room for live events."""
     while True:
         started = time.monotonic()
-        had_any = await profiling.profile_some(backends.database, parse_event)
+        had_any = await profiling.profile_session_batch(backends.database, parse_event)
         idle_secs = _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
         yield time.monotonic() - started if had_any else idle_secs

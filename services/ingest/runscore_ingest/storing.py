@@ -12,38 +12,40 @@ from runscore_runtime.telemetry import metrics
 from runscore_runtime.telemetry.tracing import current_traceparent, start_linked_trace
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
-from runscore_store.records.events.writes import append
+from runscore_store.records.events.writes import append_events
 from runscore_store.records.orgs.reads import Policy, UnknownOrgError, policy
 
 
-def traceparents_for(sessions: int) -> list[str | None]:
+def traceparents_for_sessions(sessions: int) -> list[str | None]:
     return [current_traceparent()] if sessions == 1 else [start_linked_trace() for _ in range(sessions)]
 
 
-Store = Callable[[Sequence[NewEvent]], Awaitable[None]]
+StoreEvents = Callable[[Sequence[NewEvent]], Awaitable[None]]
 
 
-async def load_policy(backends: Backends, scope: Scope) -> Policy:
+async def load_org_policy(backends: Backends, scope: Scope) -> Policy:
     async with backends.database.connection() as connection:
         return await policy(connection, scope.org_id)
 
 
 @asynccontextmanager
-async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncIterator[tuple[Connection, Store]]:
+async def event_transaction(
+    backends: Backends, scope: Scope, rules: Policy
+) -> AsyncIterator[tuple[Connection, StoreEvents]]:
     """Gives a transaction and the function that stores events in it. Ends are published after the commit."""
     ends: list[SessionEnded] = []
     accepted = 0
 
-    async def store(events: Sequence[NewEvent]) -> None:
+    async def price_and_append(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
         if events and not rules.is_deleted:
             apply_prices(events, rules.prices)
-            ended_ids = await append(connection, scope, events, traceparents_for)
+            ended_ids = await append_events(connection, scope, events, traceparents_for_sessions)
             ends.extend(SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in ended_ids)
             accepted += len(events)
 
     async with backends.database.transaction() as connection:
-        yield connection, store
+        yield connection, price_and_append
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
     if ends:
@@ -54,5 +56,5 @@ async def storing(backends: Backends, scope: Scope, rules: Policy) -> AsyncItera
 async def store_events(backends: Backends, scope: Scope, rules: Policy, events: Sequence[NewEvent]) -> None:
     if rules.is_deleted:
         raise UnknownOrgError
-    async with storing(backends, scope, rules) as (_, store):
+    async with event_transaction(backends, scope, rules) as (_, store):
         await store(events)

@@ -45,7 +45,7 @@ def _mask_phones(text: str) -> str:
     return _PHONE.sub("[phone]", text) if _HAS_DIGITS.search(text) else text
 
 
-def _is_a_card(written: str) -> bool:
+def _is_card_number(written: str) -> bool:
     digits = re.sub(r"\D", "", written)
     doubled = (sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
     return bool(_ISSUED.fullmatch(digits)) and sum(doubled) % 10 == 0
@@ -55,13 +55,13 @@ def _mask_cards(text: str) -> str:
     """Candidates overlap, so that a year before a card's number does not hide it."""
     kept, end = [], 0
     for found in _CARD.finditer(text) if _HAS_DIGITS.search(text) else ():
-        if found.start() >= end and _is_a_card(found[1]):
+        if found.start() >= end and _is_card_number(found[1]):
             kept.append(text[end : found.start()])
             end = found.end(1)
     return "[card]".join([*kept, text[end:]])
 
 
-class Kind(NamedTuple):
+class SensitiveKind(NamedTuple):
     mask: Callable[[str], str]
     named: re.Pattern[str] | None = None
     """The names of the fields that hold one, whatever it looks like."""
@@ -69,10 +69,10 @@ class Kind(NamedTuple):
 
 # Secrets go first: a password in a URL looks like the start of an address.
 KINDS = {
-    "secret": Kind(secrets.mask, secrets.NAMES_ONE),
-    "email": Kind(_mask_emails),
-    "card": Kind(_mask_cards, re.compile(r"(?i)(?:cv[vc]2?|card[_-]?(?:number|no))$")),
-    "phone": Kind(
+    "secret": SensitiveKind(secrets.mask_secrets, secrets.SECRET_FIELD_NAME),
+    "email": SensitiveKind(_mask_emails),
+    "card": SensitiveKind(_mask_cards, re.compile(r"(?i)(?:cv[vc]2?|card[_-]?(?:number|no))$")),
+    "phone": SensitiveKind(
         _mask_phones, re.compile(r"(?i)(?:^|[_.-]|tele|cell)(?:phone|mobile)(?:[_-]?(?:number|no))?$")
     ),
 }

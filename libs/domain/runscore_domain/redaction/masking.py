@@ -18,7 +18,7 @@ from runscore_domain.redaction.kinds import KINDS
 from runscore_domain.redaction.secrets import STRING
 from runscore_domain.repeats import decode_fields, decode_items
 
-_OF_AN_EVENT = frozenset(
+_NEVER_MASKED_FIELDS = frozenset(
     """timestamp type session_id agent_id parent_id user_id task_id trace_id span_id tool_call_id model_call_id hook_id
     input_id pause_id environment release model tool_name duration_ms input_tokens output_tokens cached_input_tokens
     cache_write_tokens context_window cost_usd""".split()  # noqa: SIM905
@@ -34,7 +34,7 @@ _TOKEN = re.compile(
 _check_json = msgspec.json.Decoder(Raw).decode
 
 
-def _own_pattern(pattern: str) -> Callable[[str], str]:
+def _compile_custom_masker(pattern: str) -> Callable[[str], str]:
     """In RE2, which no pattern can make slow."""
     if re.fullmatch(r"[\w ,-]+", pattern):
         words = re.split("[ ,_-]+", pattern.lower())
@@ -57,20 +57,20 @@ class Redactor:
     def __init__(self, rules: tuple[str, ...]) -> None:
         self._steps = [kind.mask for name, kind in KINDS.items() if name in rules]
         self._named = {name: kind.named for name, kind in KINDS.items() if name in rules and kind.named}
-        self._kind_of_field = lru_cache(maxsize=4096)(self._kind_named)
-        self._steps += [_own_pattern(rule) for rule in rules if rule not in KINDS]
+        self._kind_of_field = lru_cache(maxsize=4096)(self._kind_for_field_name)
+        self._steps += [_compile_custom_masker(rule) for rule in rules if rule not in KINDS]
         self._masks_secrets = "secret" in rules
         self._clean: set[bytes] = set()
 
     def text(self, text: str) -> str:
         if _is_json(text):
-            return self._by_items(text) or self._json(text)
+            return self._masked_list_of_objects(text) or self._masked_json(text)
         for mask in self._steps:
             text = mask(text)
         return text
 
     def event(self, payload: str) -> str:
-        return self.fields(payload, _OF_AN_EVENT)
+        return self.fields(payload, _NEVER_MASKED_FIELDS)
 
     def fields(self, json_object: str, but: Container[str]) -> str:
         written = []
@@ -78,13 +78,13 @@ class Redactor:
             key, value = json.dumps(name, ensure_ascii=False), bytes(raw).decode()
             if name in but:
                 written.append(f"{key}:{value}")
-            elif name in _REPEATED and (masked := self._by_items(value)):
+            elif name in _REPEATED and (masked := self._masked_list_of_objects(value)):
                 written.append(f"{key}:{masked}")
             else:
-                written.append(self._remembering(f"{key}:{value}"))
+                written.append(self._masked_json_cached(f"{key}:{value}"))
         return "{" + ",".join(written) + "}"
 
-    def _by_items(self, text: str) -> str | None:
+    def _masked_list_of_objects(self, text: str) -> str | None:
         """Of a list of objects, such as the messages that each request sends again. None for any other JSON."""
         items = [bytes(item).decode() for item in decode_items(text)] if text.startswith("[") else []
         if not (items and all(item.startswith("{") for item in items)):
@@ -93,16 +93,16 @@ class Redactor:
         end = 0
         for item in items:
             start = text.index(item, end)
-            pieces += text[end:start], self._remembering(item)
+            pieces += text[end:start], self._masked_json_cached(item)
             end = start + len(item)
         return "".join([*pieces, text[end:]])
 
-    def _remembering(self, text: str) -> str:
+    def _masked_json_cached(self, text: str) -> str:
         """`_json`, but what had nothing to mask is not searched again. Only its hash is kept."""
         digest = hashlib.sha256(text.encode()).digest()
         if digest in self._clean:
             return text
-        if (masked := self._json(text)) == text:
+        if (masked := self._masked_json(text)) == text:
             if len(self._clean) >= _MOST_REMEMBERED:
                 self._clean.clear()
             self._clean.add(digest)
@@ -115,42 +115,46 @@ class Redactor:
                 return value
             case str() | int():
                 text, kind = str(value), self._kind_of_field(name[-40:])
-                masked = f"[{kind}]" if kind and _may_be(kind, text) else self.text(text)
+                masked = f"[{kind}]" if kind and _may_be_of_kind(kind, text) else self.text(text)
                 return value if masked == text else masked
             case dict():
                 names: dict[str, str] = {}
-                return {self._name(key, names): self.value(one, key) for key, one in value.items()}
+                return {self._masked_key(key, names): self.value(one, key) for key, one in value.items()}
             case list():
                 return [self.value(one, name) for one in value]
         return value
 
-    def _kind_named(self, name: str) -> str | None:
+    def _kind_for_field_name(self, name: str) -> str | None:
         return next((kind for kind, names in self._named.items() if names.search(name)), None)
 
-    def _name(self, name: str, masked_so_far: dict[str, str]) -> str:
+    def _masked_key(self, name: str, masked_so_far: dict[str, str]) -> str:
         """An object's keys must stay distinct, or all but one of their values would be lost."""
         if (masked := self.text(name)) == name:
             return name
         return masked_so_far.setdefault(name, f"{masked} {len(masked_so_far) + 1}")
 
-    def _json(self, text: str) -> str:
+    def _masked_json(self, text: str) -> str:
         names: dict[str, str] = {}
 
-        def masked(found: re.Match[str]) -> str:
+        def masked_match(found: re.Match[str]) -> str:
             if not (name := found["name"]):
-                return _rewritten(found[0], self.value)
-            value = _rewritten(found["value"] or "", partial(self.value, name=name[1:-1]))
-            return _rewritten(name, partial(self._name, masked_so_far=names)) + found["colon"] + value
+                return _masked_json_token(found[0], self.value)
+            value = _masked_json_token(found["value"] or "", partial(self.value, name=name[1:-1]))
+            return (
+                _masked_json_token(name, partial(self._masked_key, masked_so_far=names))
+                + found["colon"]
+                + value
+            )
 
-        return _TOKEN.sub(masked, secrets.mask_in_json(text) if self._masks_secrets else text)
+        return _TOKEN.sub(masked_match, secrets.mask_secrets_in_json(text) if self._masks_secrets else text)
 
 
-def _may_be(kind: str, text: str) -> bool:
+def _may_be_of_kind(kind: str, text: str) -> bool:
     """A field named `phone` may also hold "iPhone"."""
     return bool(text) if kind == "secret" else sum(map(str.isdigit, text)) >= 3
 
 
-def _rewritten(token: str, mask: Callable[[str], str]) -> str:
+def _masked_json_token(token: str, mask: Callable[[str], str]) -> str:
     """Of a string, or of a whole number, which may be a card's."""
     if token.startswith('"'):
         text = json.loads(token) if "\\" in token else token[1:-1]

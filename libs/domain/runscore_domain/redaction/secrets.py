@@ -11,7 +11,7 @@ _NAME = (
 )
 # Each pattern first looks for how it could begin, which is several times as quick as trying all of it everywhere.
 _START_OF_A_NAME = r"[PSARpsar](?i:as|wd|ec|pi|cc|ut|ef|es|ri)"
-NAMES_ONE = re.compile(rf"(?:{_NAME}|authorization|^token|cookie)$", re.IGNORECASE)
+SECRET_FIELD_NAME = re.compile(rf"(?:{_NAME}|authorization|^token|cookie)$", re.IGNORECASE)
 
 _KEY = re.compile(
     rf"(?=[srgxAyhnwe-][khilosaIKS2fpy_-])(?:{START}(?:"
@@ -52,14 +52,14 @@ _BESIDE_ITS_NAME = re.compile(
 )
 
 
-def mask(text: str) -> str:
+def mask_secrets(text: str) -> str:
     text = _KEY.sub("[secret]", text)
     if not _MAY_NAME_ONE.search(text.lower()):
         return text
     return _AFTER_ITS_NAME.sub(lambda found: f"{found[found.lastindex or 0]}[secret]", text)
 
 
-def mask_in_json(text: str) -> str:
+def mask_secrets_in_json(text: str) -> str:
     if not _MAY_NAME_ONE.search(lower := text.lower()) and "authorization" not in lower:
         return text
     return _BESIDE_ITS_NAME.sub(r'\1\2"[secret]"', text)

@@ -11,7 +11,7 @@ from runscore_contracts.causes import FailureState
 from runscore_contracts.states import Permission
 from runscore_domain import phrases
 from runscore_domain.errors import NotFoundError
-from runscore_domain.failures import Signature, in_words
+from runscore_domain.failures import FailureSignature, in_words
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
@@ -45,8 +45,8 @@ FROM changed WHERE g.id = ANY($2) AND (g.id, g.org_id) = (changed.id, $1)
 """
 
 
-async def note_failures(
-    connection: Connection, org_id: int, sessions: Iterable[SessionFacts], faults: Iterable[Signature]
+async def record_failure_groups(
+    connection: Connection, org_id: int, sessions: Iterable[SessionFacts], faults: Iterable[FailureSignature]
 ) -> None:
     """`faults` are those that the sessions may have for the first time."""
     first: dict[str, tuple[datetime, bool, str | None]] = {}
@@ -101,7 +101,7 @@ async def find_titles_holding(database: Database, scope: Scope, words: str, most
     ]
     wanted = select(FailureGroupRow.id).where(
         FailureGroupRow.org_id == scope.org_id,
-        func.concat_ws(": ", *searched).regexp_match(phrases.patterns_of(words)[0]),
+        func.concat_ws(": ", *searched).regexp_match(phrases.phrase_regexes(words)[0]),
     )
     async with database.snapshot(scope) as session:
         return await load_titles(session, scope, (await session.exec(wanted.limit(most))).all())

@@ -9,7 +9,7 @@ from runscore_store.database.scope import Scope
 
 
 @dataclass
-class Trace:
+class LockedTrace:
     """A locked trace. The caller changes it, and `save` writes the changes."""
 
     trace_id: str
@@ -35,15 +35,15 @@ RETURNING {_COLUMNS}
 """
 
 
-class Wait(Enum):
+class TraceWait(Enum):
     """Each is the column of the time that it counts from."""
 
     FOR_ROOT = "arrived_at"
     FOR_JOINS = "joining_since"
 
     @property
-    def is_over(self) -> str:
-        only_waiting = "waiting AND " if self is Wait.FOR_ROOT else ""
+    def is_over_sql(self) -> str:
+        only_waiting = "waiting AND " if self is TraceWait.FOR_ROOT else ""
         return f"{only_waiting}{self.value} <= runscore_now() - make_interval(secs => $1)"
 
 
@@ -80,14 +80,16 @@ WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
 """
 
 
-async def lock(connection: Connection, scope: Scope, trace_ids: list[str]) -> list[Trace]:
+async def lock_traces(connection: Connection, scope: Scope, trace_ids: list[str]) -> list[LockedTrace]:
     """Also starts their quiet time again."""
-    return [Trace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
+    return [LockedTrace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
 
 
-async def due(database: Database, wait: Wait, seconds: float, limit: int) -> dict[Scope, list[str]]:
+async def find_due_trace_ids(
+    database: Database, wait: TraceWait, seconds: float, limit: int
+) -> dict[Scope, list[str]]:
     query = f"""
-    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over} ORDER BY {wait.value} LIMIT $2
+    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over_sql} ORDER BY {wait.value} LIMIT $2
     """
     found: dict[Scope, list[str]] = {}
     async with database.connection() as connection:
@@ -96,24 +98,24 @@ async def due(database: Database, wait: Wait, seconds: float, limit: int) -> dic
     return found
 
 
-async def lock_if_due(
-    connection: Connection, scope: Scope, trace_ids: list[str], wait: Wait, seconds: float
-) -> list[Trace]:
+async def lock_due_traces(
+    connection: Connection, scope: Scope, trace_ids: list[str], wait: TraceWait, seconds: float
+) -> list[LockedTrace]:
     query = f"""
-    SELECT {_COLUMNS} FROM traces WHERE {wait.is_over} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
+    SELECT {_COLUMNS} FROM traces WHERE {wait.is_over_sql} AND org_id = $2 AND trace_id = ANY($3) FOR UPDATE SKIP LOCKED
     """
-    return [Trace(*row) for row in await connection.fetch(query, seconds, scope.org_id, trace_ids)]
+    return [LockedTrace(*row) for row in await connection.fetch(query, seconds, scope.org_id, trace_ids)]
 
 
-async def put_off(database: Database, scope: Scope, trace_id: str, wait: Wait) -> None:
+async def restart_trace_wait(database: Database, scope: Scope, trace_id: str, wait: TraceWait) -> None:
     """Starts its wait again."""
     statement = f"UPDATE traces SET {wait.value} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
     async with database.connection() as connection:
         await connection.execute(statement, scope.org_id, trace_id)
 
 
-async def places(
-    connection: Connection, scope: Scope, trace: Trace, span_ids: set[str], parent_ids: set[str]
+async def load_nearby_places(
+    connection: Connection, scope: Scope, trace: LockedTrace, span_ids: set[str], parent_ids: set[str]
 ) -> dict[str, str]:
     """Of these spans, their parents and their children."""
     rows = await connection.fetch(
@@ -122,8 +124,8 @@ async def places(
     return {span_id: place for span_id, place in rows}  # noqa: C416
 
 
-async def held_spans(
-    connection: Connection, scope: Scope, traces: Sequence[Trace]
+async def load_held_spans(
+    connection: Connection, scope: Scope, traces: Sequence[LockedTrace]
 ) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     if wanted := [trace.trace_id for trace in traces]:
@@ -133,7 +135,7 @@ async def held_spans(
     return found
 
 
-async def save(connection: Connection, scope: Scope, traces: Sequence[Trace]) -> None:
+async def save_traces(connection: Connection, scope: Scope, traces: Sequence[LockedTrace]) -> None:
     """A trace with no session and nothing waiting is forgotten."""
     held = [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]
     released = [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]

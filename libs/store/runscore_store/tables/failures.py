@@ -6,7 +6,7 @@ from sqlalchemy import CheckConstraint, Text
 from sqlmodel import Field, SQLModel
 
 from runscore_contracts.causes import FailureKind
-from runscore_domain.failures import Signature
+from runscore_domain.failures import FailureSignature
 from runscore_store.tables.columns import Name, default
 
 
@@ -35,5 +35,5 @@ class FailureGroupRow(SQLModel, table=True):
     returned_after: datetime | None
 
     @property
-    def fault(self) -> Signature:
-        return Signature(FailureKind(self.kind), self.tool, self.error_type, self.title)
+    def fault(self) -> FailureSignature:
+        return FailureSignature(FailureKind(self.kind), self.tool, self.error_type, self.title)

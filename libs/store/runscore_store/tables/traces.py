@@ -33,7 +33,7 @@ class TraceRow(SQLModel, table=True):
     joining_since: datetime | None
 
 
-def _goes_with_its_trace() -> ForeignKeyConstraint:
+def _foreign_key_to_trace() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(
         ["trace_id", "org_id"], ["traces.trace_id", "traces.org_id"], ondelete="CASCADE"
     )
@@ -43,7 +43,7 @@ class PlaceRow(SQLModel, table=True):
     """Where a span was placed, for a trace that has too many to rewrite with each batch."""
 
     __tablename__ = "places"
-    __table_args__ = (_goes_with_its_trace(), Index("places_by_parent", "parent_id", "trace_id"))
+    __table_args__ = (_foreign_key_to_trace(), Index("places_by_parent", "parent_id", "trace_id"))
 
     trace_id: UUID = Field(primary_key=True)
     org_id: int = Field(primary_key=True)
@@ -56,7 +56,7 @@ class SpanRow(SQLModel, table=True):
     """A span that has not become events yet."""
 
     __tablename__ = "spans"
-    __table_args__ = (_goes_with_its_trace(),)
+    __table_args__ = (_foreign_key_to_trace(),)
 
     trace_id: UUID = Field(primary_key=True)
     org_id: int = Field(primary_key=True)

@@ -4,9 +4,9 @@ from fastapi import APIRouter, Request
 
 from runscore_contracts.events import Receipt
 from runscore_domain.errors import BadInputError
-from runscore_ingest.body import read_body
+from runscore_ingest.body import read_request_body
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.events.gathering import store_body
+from runscore_ingest.events.body_batching import parse_and_store_body
 from runscore_ingest.storing import store_events
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
@@ -28,7 +28,7 @@ async def add_events(
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
     limit = backends.settings.max_body_bytes
     with MemoryShare(limit) as share:
-        batch = await store_body(backends, scope, [await read_body(request, limit, share)])
+        batch = await parse_and_store_body(backends, scope, [await read_request_body(request, limit, share)])
     receipt = Receipt(
         accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals, warnings=batch.warnings
     )

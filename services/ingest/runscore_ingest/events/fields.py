@@ -19,7 +19,7 @@ _Name = _Id | None
 _Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
 
 
-class Fields(msgspec.Struct, gc=False):
+class EventFields(msgspec.Struct, gc=False):
     """Each has the type that it is usually sent as. `_READERS` brings any other form to that type."""
 
     timestamp: Any
@@ -59,12 +59,12 @@ class Fields(msgspec.Struct, gc=False):
     attributes_dropped: Raw = _ABSENT
 
 
-_decode_usual = msgspec.json.Decoder(Fields).decode
+_decode_usual = msgspec.json.Decoder(EventFields).decode
 _decode_raw = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode = msgspec.json.Decoder().decode
 
 
-def read_fields(text: bytes) -> tuple[str, Fields]:
+def read_payload_and_fields(text: bytes) -> tuple[str, EventFields]:
     """Returns the payload as it will be stored, and its fields."""
     if len(text) > MAX_EVENT_BYTES:
         raise BadEventError(f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}")
@@ -82,13 +82,13 @@ def read_fields(text: bytes) -> tuple[str, Fields]:
             return payload, _decode_usual(payload)
         except (msgspec.DecodeError, UnicodeEncodeError):
             pass
-    payload, given = _mended(payload)
+    payload, given = _repaired_payload_and_fields(payload)
     if missing := [name for name in _REQUIRED if name not in given]:
         raise BadEventError(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing")
-    return payload, Fields(**{name: read(name, given[name]) for name, read in _READERS if name in given})
+    return payload, EventFields(**{name: read(name, given[name]) for name, read in _READERS if name in given})
 
 
-def _mended(payload: str) -> tuple[str, dict[str, Raw]]:
+def _repaired_payload_and_fields(payload: str) -> tuple[str, dict[str, Raw]]:
     try:
         return payload, _decode_raw(payload)
     except (msgspec.DecodeError, UnicodeEncodeError):
@@ -101,7 +101,7 @@ def _mended(payload: str) -> tuple[str, dict[str, Raw]]:
         raise BadEventError(f"not valid JSON: {cause}") from None
 
 
-def value_of(raw: Raw) -> object:
+def decode_raw_json(raw: Raw) -> object:
     try:
         return _decode(raw)
     except msgspec.ValidationError:
@@ -109,8 +109,8 @@ def value_of(raw: Raw) -> object:
         return True
 
 
-def _id(field: str, raw: Raw) -> str:
-    value = value_of(raw)
+def _read_id(field: str, raw: Raw) -> str:
+    value = decode_raw_json(raw)
     if type(value) is int:
         value = str(value)
     if not isinstance(value, str):
@@ -124,13 +124,13 @@ def _id(field: str, raw: Raw) -> str:
     return value
 
 
-def _environment(field: str, raw: Raw) -> str:
-    return "dev" if value_of(raw) in (None, "") else _id(field, raw)
+def _read_environment(field: str, raw: Raw) -> str:
+    return "dev" if decode_raw_json(raw) in (None, "") else _read_id(field, raw)
 
 
-def _name(_: str, raw: Raw) -> str | None:
+def _read_optional_name(_: str, raw: Raw) -> str | None:
     """A number keeps its spelling: release 1.10 is not release 1.1."""
-    value = value_of(raw)
+    value = decode_raw_json(raw)
     if type(value) in (int, float):
         value = bytes(raw).decode()
     if not (isinstance(value, str) and value):
@@ -139,12 +139,12 @@ def _name(_: str, raw: Raw) -> str | None:
 
 
 _BY_TYPE: dict[object, Callable[[str, Raw], Any]] = {
-    _Id: _id,
-    _Environment: _environment,
-    _Name: _name,
-    _Count: lambda _, raw: token_count(value_of(raw)),
-    Any: lambda _, raw: value_of(raw),
+    _Id: _read_id,
+    _Environment: _read_environment,
+    _Name: _read_optional_name,
+    _Count: lambda _, raw: token_count(decode_raw_json(raw)),
+    Any: lambda _, raw: decode_raw_json(raw),
     Raw: lambda _, raw: raw,
 }
-_READERS = [(field.name, _BY_TYPE[field.type]) for field in msgspec.structs.fields(Fields)]
-_REQUIRED = [field.name for field in msgspec.structs.fields(Fields) if field.required]
+_READERS = [(field.name, _BY_TYPE[field.type]) for field in msgspec.structs.fields(EventFields)]
+_REQUIRED = [field.name for field in msgspec.structs.fields(EventFields) if field.required]

@@ -19,7 +19,7 @@ from runscore_domain.patterns import gist_of
 from runscore_domain.pricing import Tokens
 from runscore_domain.redaction.masking import Redactor
 from runscore_domain.tags import read_tags
-from runscore_ingest.events.fields import Fields, read_fields, value_of
+from runscore_ingest.events.fields import EventFields, decode_raw_json, read_payload_and_fields
 
 _NULL = Raw(b"null")
 _MOST_DOLLARS = 10**9
@@ -27,19 +27,19 @@ _NO_IDS = (".", "..")
 
 
 @dataclass
-class Batch:
+class ParsedBody:
     events: list[NewEvent] = field(default_factory=list)
     skipped: int = 0
     refusals: list[Refusal] = field(default_factory=list)
     warnings: list[Refusal] = field(default_factory=list)
 
 
-def parse(body: bytes, redactor: Redactor | None = None) -> Batch:
-    batch = Batch()
+def parse(body: bytes, redactor: Redactor | None = None) -> ParsedBody:
+    batch = ParsedBody()
     times_seen: dict[str, int] = {}
     for line, text in records.split(body):
         try:
-            event = _masked(text, redactor) if redactor else parse_event(text)
+            event = _parse_masked_event(text, redactor) if redactor else parse_event(text)
         except BadEventError as error:
             batch.skipped += 1
             if batch.skipped <= MAX_LISTED_REFUSALS:
@@ -47,26 +47,26 @@ def parse(body: bytes, redactor: Redactor | None = None) -> Batch:
             continue
         repeat = times_seen[event.fingerprint] = times_seen.get(event.fingerprint, 0) + 1
         if repeat > 1:
-            event.fingerprint = _fingerprint(b"%s\n%d" % (text, repeat))
+            event.fingerprint = _event_fingerprint(b"%s\n%d" % (text, repeat))
         if event.tags and event.tags.left_out and len(batch.warnings) < MAX_LISTED_REFUSALS:
             batch.warnings.append(Refusal(line=line, reason=event.tags.warning))
         batch.events.append(event)
     return batch
 
 
-def _masked(text: bytes, redactor: Redactor) -> NewEvent:
+def _parse_masked_event(text: bytes, redactor: Redactor) -> NewEvent:
     """It keeps the fingerprint of what was sent, so two that differ only in what is masked stay two."""
-    event = parse_event(redactor.event(read_fields(text)[0]).encode())
-    event.fingerprint = _fingerprint(text)
+    event = parse_event(redactor.event(read_payload_and_fields(text)[0]).encode())
+    event.fingerprint = _event_fingerprint(text)
     return event
 
 
-def _fingerprint(text: bytes) -> str:
+def _event_fingerprint(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:32]
 
 
 def parse_event(text: bytes) -> NewEvent:
-    payload, fields = read_fields(text)
+    payload, fields = read_payload_and_fields(text)
     try:
         ts = parse_time(fields.timestamp)
     except ValueError as error:
@@ -79,14 +79,14 @@ def parse_event(text: bytes) -> NewEvent:
 
     event = NewEvent(
         ts,
-        _fingerprint(text),
+        _event_fingerprint(text),
         fields.session_id,
         fields.agent_id,
         fields.type,
         fields.environment,
         payload,
         len(text),
-        is_error(fields.type, fields.error and value_of(fields.error), fields.outcome, fields.status),
+        is_error(fields.type, fields.error and decode_raw_json(fields.error), fields.outcome, fields.status),
     )
     # Quicker than as keywords, for each of which the fields are searched.
     event.release, event.error_type, event.user_id = fields.release, fields.error_type, fields.user_id
@@ -103,27 +103,27 @@ def parse_event(text: bytes) -> NewEvent:
     return event
 
 
-def _read_start(event: NewEvent, fields: Fields) -> None:
+def _fill_in_agent_start(event: NewEvent, fields: EventFields) -> None:
     event.parent_id, event.task_id = fields.parent_id, fields.task_id
     event.tags = read_tags(bytes(fields.tags)) if fields.tags else None
 
 
-def _read_end(event: NewEvent, fields: Fields) -> None:
+def _fill_in_agent_end(event: NewEvent, fields: EventFields) -> None:
     event.parent_id = fields.parent_id
     event.outcome = fields.outcome or ("failed" if event.is_error else None)
 
 
-def _read_request(event: NewEvent, fields: Fields) -> None:
+def _fill_in_model_request(event: NewEvent, fields: EventFields) -> None:
     event.call_id = fields.model_call_id or fields.span_id
     event.repeated = repeats.find(event.payload.encode())
 
 
-def _read_response(event: NewEvent, fields: Fields) -> None:
+def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
     event.call_id = fields.model_call_id or fields.span_id
     event.input_tokens, event.output_tokens = fields.input_tokens, fields.output_tokens
     event.wordless = (fields.wordless is True) - (fields.wordless is False)
     event.stated_window = fields.context_window or None
-    event.fault = failures.of_stop(fields.stop_reason)
+    event.fault = failures.cut_off_signature(fields.stop_reason)
     output = event.output_tokens or 0 if "embed" in (event.model or "") else event.output_tokens
     tokens = None
     # Half of the counts would give a part of the price, which would pass for all of it.
@@ -131,31 +131,31 @@ def _read_response(event: NewEvent, fields: Fields) -> None:
         tokens = Tokens(
             event.input_tokens, output, fields.cached_input_tokens or 0, fields.cache_write_tokens or 0
         )
-    cost = _dollars(fields.cost_usd) if fields.cost_usd else None
+    cost = _read_cost_usd(fields.cost_usd) if fields.cost_usd else None
     # A call that was refused costs nothing, and words that come late are of a call that has been counted.
     if tokens or cost is not None or not (event.is_error or fields.late):
         event.call = ModelCall(tokens, cost, fields.provider)
 
 
-def _read_tool_use(event: NewEvent, fields: Fields) -> None:
+def _fill_in_tool_use(event: NewEvent, fields: EventFields) -> None:
     event.gist = gist_of(memoryview(fields.input)) if fields.input and fields.input != _NULL else None
 
 
-def _read_tool_result(event: NewEvent, fields: Fields) -> None:
+def _fill_in_tool_result(event: NewEvent, fields: EventFields) -> None:
     event.gist = gist_of(memoryview(fields.error if event.is_error and fields.error else fields.output))
 
 
 _OWN_FIELDS = {
-    "agent_start": _read_start,
-    "agent_end": _read_end,
-    "model_request": _read_request,
-    "model_response": _read_response,
-    "tool_use": _read_tool_use,
-    "tool_result": _read_tool_result,
+    "agent_start": _fill_in_agent_start,
+    "agent_end": _fill_in_agent_end,
+    "model_request": _fill_in_model_request,
+    "model_response": _fill_in_model_response,
+    "tool_use": _fill_in_tool_use,
+    "tool_result": _fill_in_tool_result,
 }
 
 
-def _dollars(raw: Raw) -> Decimal | None:
+def _read_cost_usd(raw: Raw) -> Decimal | None:
     """In decimals, so that a sum does not depend on its order."""
     with suppress(ArithmeticError):
         cost = Decimal(bytes(raw).decode().strip('"'))

@@ -10,10 +10,10 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 
 from runscore_domain.errors import UnsupportedFormatError
-from runscore_ingest.body import read_body
+from runscore_ingest.body import read_request_body
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import take_in
-from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
+from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import as_failure
@@ -21,7 +21,7 @@ from runscore_runtime.http.errors import as_failure
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 
 
-def _media_type(request: Request) -> str:
+def _request_media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
@@ -37,7 +37,7 @@ class _OtlpRoute(APIRoute):
             except Exception as error:
                 if (failure := as_failure(error)).status == 500:
                     raise
-            if _media_type(request) == _PROTOBUF:
+            if _request_media_type(request) == _PROTOBUF:
                 status = Status(message=failure.message).SerializeToString()
                 return Response(status, failure.status, failure.headers, _PROTOBUF)
             ours = {"error": failure.message, **failure.fields, "request_id": request.state.request_id}
@@ -46,7 +46,7 @@ class _OtlpRoute(APIRoute):
         return handle_export
 
 
-router, as_langfuse = (APIRouter(tags=["events"], route_class=_OtlpRoute) for _ in range(2))
+router, langfuse_router = (APIRouter(tags=["events"], route_class=_OtlpRoute) for _ in range(2))
 _DOCUMENTED: dict[str, Any] = {
     "response_model": dict[str, Any],
     "openapi_extra": {"requestBody": {"content": {_JSON: {"schema": {"type": "object"}}}}},
@@ -54,31 +54,39 @@ _DOCUMENTED: dict[str, Any] = {
 
 
 @router.post("/traces", **_DOCUMENTED)
-async def add_traces(request: Request, backends: UsesBackends, scope: Scope = scope_for(take_in)) -> Response:
+async def add_traces(
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_or_hold_spans)
+) -> Response:
     """An OTLP/HTTP trace export, in protobuf or JSON. A 200 means that it is committed; sending again is safe."""
-    return await _receive(request, backends, scope, TRACES)
+    return await _answer_http_export(request, backends, scope, TRACES)
 
 
 @router.post("/logs", **_DOCUMENTED)
-async def add_logs(request: Request, backends: UsesBackends, scope: Scope = scope_for(take_in)) -> Response:
+async def add_logs(
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_or_hold_spans)
+) -> Response:
     """An OTLP/HTTP logs export. GenAI messages join their spans, and every other log is discarded."""
-    return await _receive(request, backends, scope, LOGS)
+    return await _answer_http_export(request, backends, scope, LOGS)
 
 
-@as_langfuse.post("/api/public/otel/v1/traces")
+@langfuse_router.post("/api/public/otel/v1/traces")
 async def add_traces_as_langfuse(
-    request: Request, backends: UsesBackends, scope: Scope = scope_for(take_in, or_as_password=True)
+    request: Request,
+    backends: UsesBackends,
+    scope: Scope = scope_for(store_or_hold_spans, or_as_password=True),
 ) -> Response:
     return await add_traces(request, backends, scope)
 
 
-async def _receive(request: Request, backends: Backends, scope: Scope, signal: Signal) -> Response:
-    if (media_type := _media_type(request)) not in (_PROTOBUF, _JSON):
+async def _answer_http_export(
+    request: Request, backends: Backends, scope: Scope, signal: OtlpSignal
+) -> Response:
+    if (media_type := _request_media_type(request)) not in (_PROTOBUF, _JSON):
         raise UnsupportedFormatError(f"the Content-Type must be {_PROTOBUF} or {_JSON}")
     limit, is_json = backends.settings.max_body_bytes, media_type == _JSON
     with MemoryShare(limit) as share:
-        body = await read_body(request, limit, share)
-        answer = await receive(backends, scope, signal, body, share, is_json=is_json)
+        body = await read_request_body(request, limit, share)
+        answer = await store_export_and_answer(backends, scope, signal, body, share, is_json=is_json)
     if is_json:
         return JSONResponse(MessageToDict(answer))
     return Response(answer.SerializeToString(), media_type=_PROTOBUF)

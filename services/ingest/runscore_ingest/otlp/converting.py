@@ -12,10 +12,10 @@ from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp import tool_calls
-from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, Told, describe
-from runscore_ingest.otlp.identifying import facts_of_run, release_of, usable_id
-from runscore_ingest.otlp.placing import Place, Placer
-from runscore_ingest.otlp.tree import Tree
+from runscore_ingest.otlp.placing import SpanPlace, SpanPlacer
+from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, SpanEventFields, read_span_fields
+from runscore_ingest.otlp.span_identity import first_usable_id, session_start_fields, stated_release
+from runscore_ingest.otlp.tree import SpanTree
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
@@ -23,12 +23,12 @@ _CALL_EVENT_TYPES = {Role.MODEL: ("model_request", "model_response"), Role.TOOL:
 _LONGEST_KEPT_CHARACTERS = 1000
 
 
-class _Writer:
+class _SpanEventBuilder:
     """Of one span's events."""
 
-    def __init__(self, trace_id: str, span: Span, place: Place) -> None:
+    def __init__(self, trace_id: str, span: Span, place: SpanPlace) -> None:
         get = span.resource.get
-        named = usable_id(
+        named = first_usable_id(
             get("deployment.environment.name"), get("deployment.environment"), get("langfuse.environment")
         )
         self._where = {
@@ -38,21 +38,21 @@ class _Writer:
         }
         self._ids = {"trace_id": trace_id, "span_id": span.span_id}
 
-    def event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
+    def build_event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
         head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **self._where}
-        event = _checked({**head, **fields, **self._ids})
+        event = _event_within_limits({**head, **fields, **self._ids})
         event.is_traced = True
         return event
 
 
 def convert(
-    trace_id: str, spans: dict[str, Span], placed: dict[str, Place], *, give_up_waiting: bool
+    trace_id: str, spans: dict[str, Span], placed: dict[str, SpanPlace], *, give_up_waiting: bool
 ) -> list[NewEvent]:
     """Adds to `placed`. Events that tie in time are listed as they nest, which is how they will be read."""
-    tree = Tree(spans, placed, give_up_waiting=give_up_waiting)
-    placer = Placer(trace_id, tree, placed)
-    ready = placer.place()
-    untraced = _untraced_tools(trace_id, ready, placed, placer.told)
+    tree = SpanTree(spans, placed, give_up_waiting=give_up_waiting)
+    placer = SpanPlacer(trace_id, tree, placed)
+    ready = placer.place_ready_spans()
+    untraced = _untraced_tool_events_by_span(trace_id, ready, placed, placer.span_fields)
     events: list[NewEvent] = []
     still_open: list[tuple[str, list[NewEvent]]] = []
     for span in ready:
@@ -61,42 +61,53 @@ def convert(
             events += still_open.pop()[1]
         place, is_agent_too = placed[span.span_id], span.span_id == placer.promoted
         begins_run = is_agent_too or (place.role is Role.AGENT and not place.parent_agent)
-        around = tree.around(span) if begins_run else [span]
-        start = present({"release": release_of(around)}) | (facts_of_run(around) if begins_run else {})
-        writer = _Writer(trace_id, span, place)
-        own = list(_events_of(writer, span, place, placer.told[span.span_id], start, is_agent_too))
+        around = tree.with_ancestors_and_descendants(span) if begins_run else [span]
+        start = present({"release": stated_release(around)}) | (
+            session_start_fields(around) if begins_run else {}
+        )
+        writer = _SpanEventBuilder(trace_id, span, place)
+        own = list(
+            _events_for_span(writer, span, place, placer.span_fields[span.span_id], start, is_agent_too)
+        )
         half = (len(own) + 1) // 2
         events += own[:half]
         still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
     return events + [event for _, closing in reversed(still_open) for event in closing]
 
 
-def _events_of(
-    writer: _Writer, span: Span, place: Place, told: Told, start: Fields, is_agent_too: bool
+def _events_for_span(
+    writer: _SpanEventBuilder,
+    span: Span,
+    place: SpanPlace,
+    span_fields: SpanEventFields,
+    start: Fields,
+    is_agent_too: bool,
 ) -> Iterator[NewEvent]:
-    opening, closing = told
+    opening, closing = span_fields
     family = {"parent_id": place.parent_agent} if place.parent_agent else {}
     if place.role is Role.OTHER:
-        yield writer.event("span", span.start_ns, closing | start)
+        yield writer.build_event("span", span.start_ns, closing | start)
     elif place.role is Role.AGENT:
-        yield writer.event("agent_start", span.start_ns, opening | family | start)
-        yield writer.event("agent_end", span.end_ns, closing | family)
+        yield writer.build_event("agent_start", span.start_ns, opening | family | start)
+        yield writer.build_event("agent_end", span.end_ns, closing | family)
     else:
         # A trace may be one bare call, which is then its own agent.
         if is_agent_too:
-            yield writer.event("agent_start", span.start_ns, start)
+            yield writer.build_event("agent_start", span.start_ns, start)
         call_type, result_type = _CALL_EVENT_TYPES[place.role]
-        yield writer.event(call_type, span.start_ns, opening | present({"release": start.get("release")}))
-        yield writer.event(
+        yield writer.build_event(
+            call_type, span.start_ns, opening | present({"release": start.get("release")})
+        )
+        yield writer.build_event(
             result_type, span.end_ns, closing | ({"wordless": True} if place.is_wordless else {})
         )
         if is_agent_too:
             outcome = "failed" if "error" in closing else "success"
-            yield writer.event("agent_end", span.end_ns, {"outcome": outcome})
+            yield writer.build_event("agent_end", span.end_ns, {"outcome": outcome})
 
 
-def _untraced_tools(
-    trace_id: str, ready: list[Span], placed: dict[str, Place], told: dict[str, Told]
+def _untraced_tool_events_by_span(
+    trace_id: str, ready: list[Span], placed: dict[str, SpanPlace], span_fields: dict[str, SpanEventFields]
 ) -> dict[str, list[NewEvent]]:
     """By the model call that asked for them. All that is known of their time is that it lies between two calls."""
     calls = [span for span in ready if placed[span.span_id].role is Role.MODEL]
@@ -104,29 +115,31 @@ def _untraced_tools(
         span for span in ready if placed[span.span_id].role is Role.TOOL or placed[span.span_id].parent_agent
     ]
     events: defaultdict[str, list[NewEvent]] = defaultdict(list)
-    for asked_by, answered_to, (use, result) in tool_calls.complete(calls, steps, told):
-        writer = _Writer(trace_id, asked_by, placed[asked_by.span_id])
+    for asked_by, answered_to, (use, result) in tool_calls.find_untraced_tool_calls(
+        calls, steps, span_fields
+    ):
+        writer = _SpanEventBuilder(trace_id, asked_by, placed[asked_by.span_id])
         events[asked_by.span_id] += [
-            writer.event("tool_use", asked_by.end_ns, use),
-            writer.event("tool_result", max(answered_to.start_ns, asked_by.end_ns), result),
+            writer.build_event("tool_use", asked_by.end_ns, use),
+            writer.build_event("tool_result", max(answered_to.start_ns, asked_by.end_ns), result),
         ]
     return events
 
 
-def late_words(trace_id: str, logs: Span, place: Place) -> Iterator[NewEvent]:
+def events_for_late_logs(trace_id: str, logs: Span, place: SpanPlace) -> Iterator[NewEvent]:
     """What logs say of a model call that was stored without it. The tokens have been counted already."""
-    writer, told = _Writer(trace_id, logs, place), describe(logs, Role.MODEL)
-    request = {name: told.opening[name] for name in REQUEST_WORDS if name in told.opening}
-    response = {name: told.closing[name] for name in RESPONSE_WORDS if name in told.closing}
+    writer, span_fields = _SpanEventBuilder(trace_id, logs, place), read_span_fields(logs, Role.MODEL)
+    request = {name: span_fields.opening[name] for name in REQUEST_WORDS if name in span_fields.opening}
+    response = {name: span_fields.closing[name] for name in RESPONSE_WORDS if name in span_fields.closing}
     if request and place.lacks_request:
-        yield writer.event("model_request", logs.start_ns, {**request, "late": True})
+        yield writer.build_event("model_request", logs.start_ns, {**request, "late": True})
     if response and place.lacks_response:
         mended = {"wordless": False} if place.is_wordless else {}
-        yield writer.event("model_response", logs.end_ns, {**response, "late": True, **mended})
+        yield writer.build_event("model_response", logs.end_ns, {**response, "late": True, **mended})
         place.lacks_response = False
 
 
-def _checked(fields: Fields) -> NewEvent:
+def _event_within_limits(fields: Fields) -> NewEvent:
     """The span has been accepted, so an event that is too large or too deep is kept without its content."""
     try:
         return parse_event(msgspec.json.encode(fields))

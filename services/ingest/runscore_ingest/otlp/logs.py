@@ -9,32 +9,40 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from runscore_contracts.conversation.messages import structured
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_ingest.otlp.vocabularies import genai
-from runscore_ingest.otlp.wire import Export, Span, decode, read_attributes, read_value
+from runscore_ingest.otlp.wire import (
+    OtlpExport,
+    Span,
+    decode_export_request,
+    read_attributes,
+    read_otlp_value,
+)
 
 _KEY_PREFIX = "log-"
 
 
-def is_log(key: str) -> bool:
+def is_log_key(key: str) -> bool:
     return key.startswith(_KEY_PREFIX)
 
 
-def read_logs(body: bytes, *, is_json: bool) -> Export:
+def read_logs_export(body: bytes, *, is_json: bool) -> OtlpExport:
     """Each log is held like a span, under a key of its own: its span's id, with one event and nothing else."""
-    export, seen = Export(), Counter[bytes]()
-    for of_resource in decode(body, ExportLogsServiceRequest, is_json=is_json).resource_logs:
+    export, seen = OtlpExport(), Counter[bytes]()
+    for of_resource in decode_export_request(body, ExportLogsServiceRequest, is_json=is_json).resource_logs:
         resource = read_attributes(of_resource.resource.attributes)
         records = (record for of_scope in of_resource.scope_logs for record in of_scope.log_records)
         for number, record in enumerate(records):
-            fields, said = read_attributes(record.attributes), structured(read_value(record.body))
+            fields, said = read_attributes(record.attributes), structured(read_otlp_value(record.body))
             name = record.event_name or fields.get("event.name")
             event = {**fields, **(said if isinstance(said, dict) else {}), "name": str(name)}
-            if not genai.has_words(event):
+            if not genai.has_message_content(event):
                 continue
             at_ns = record.time_unix_nano or record.observed_time_unix_nano
             if not (len(record.trace_id) == 16 and len(record.span_id) == 8 and at_ns):
-                export.reject("a log with messages needs a time, and the ids of its trace and its span")
+                export.record_rejection(
+                    "a log with messages needs a time, and the ids of its trace and its span"
+                )
             elif record.ByteSize() > MAX_EVENT_BYTES:
-                export.reject(f"a log is over the limit of {describe_size(MAX_EVENT_BYTES)}")
+                export.record_rejection(f"a log is over the limit of {describe_size(MAX_EVENT_BYTES)}")
             else:
                 span_id = record.span_id.hex()
                 digest = hashlib.blake2b(
@@ -48,7 +56,7 @@ def read_logs(body: bytes, *, is_json: bool) -> Export:
     return export
 
 
-def joined(logs: list[Span]) -> Span:
+def merge_logs_into_span(logs: list[Span]) -> Span:
     """The logs of one span, as one."""
     logs = sorted(logs, key=lambda log: (log.start_ns, log.name))
     return msgspec.structs.replace(logs[0], end_ns=logs[-1].end_ns, events=[log.events[0] for log in logs])

@@ -5,9 +5,9 @@ from typing import Any
 
 from runscore_domain.redaction.masking import Redactor
 from runscore_ingest.otlp.vocabularies import NAMES
-from runscore_ingest.otlp.wire import Export
+from runscore_ingest.otlp.wire import OtlpExport
 
-_WHOLE = {
+_NEVER_MASKED = {
     *NAMES.session,
     *NAMES.user,
     *NAMES.task_id,
@@ -27,28 +27,31 @@ _WHOLE = {
     "service.version",
 }
 # Frameworks also put ids into the objects that hold tags.
-_WHOLE_AMONG_TAGS = {"session_id", "thread_id", "conversation_id", "user_id", "task_id", "release"}
+_NEVER_MASKED_TAGS = {"session_id", "thread_id", "conversation_id", "user_id", "task_id", "release"}
 
 
-def mask(export: Export, redactor: Redactor) -> None:
+def mask_export(export: OtlpExport, redactor: Redactor) -> None:
     for span in (span for spans in export.traces.values() for span in spans.values()):
         span.name = redactor.text(span.name)
         span.failure = span.failure and redactor.text(span.failure)
-        span.attributes = _masked(span.attributes, redactor)
-        span.resource = _masked(span.resource, redactor)
+        span.attributes = _masked_attributes(span.attributes, redactor)
+        span.resource = _masked_attributes(span.resource, redactor)
         span.events = redactor.value(span.events)
 
 
-def _masked(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
-    return {redactor.text(name): _value(name, value, redactor) for name, value in attributes.items()}
+def _masked_attributes(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    return {
+        redactor.text(name): _masked_attribute_value(name, value, redactor)
+        for name, value in attributes.items()
+    }
 
 
-def _value(name: str, value: Any, redactor: Redactor) -> Any:
-    if name in _WHOLE or (
-        name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _WHOLE_AMONG_TAGS
+def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
+    if name in _NEVER_MASKED or (
+        name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _NEVER_MASKED_TAGS
     ):
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return redactor.fields(value, _WHOLE_AMONG_TAGS)
+            return redactor.fields(value, _NEVER_MASKED_TAGS)
     return redactor.value(value, name)

@@ -10,8 +10,8 @@ import grpc
 
 from runscore_domain.errors import SettingsError, UnauthenticatedError
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import take_in
-from runscore_ingest.otlp.receiving import LOGS, TRACES, Signal, receive
+from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import authenticate, scope_from_headers
 from runscore_runtime.backends import Backends
 from runscore_runtime.http.errors import as_failure
@@ -33,12 +33,14 @@ _LARGEST_LIMIT = 2**31 - 1
 
 
 @asynccontextmanager
-async def serving(backends: Backends, host: str) -> AsyncIterator[None]:
+async def serving_grpc(backends: Backends, host: str) -> AsyncIterator[None]:
     limit = min(backends.settings.max_body_bytes, _LARGEST_LIMIT)
     server = grpc.aio.server(options=[("grpc.max_receive_message_length", limit), ("grpc.so_reuseport", 0)])
     # On the wire a stream of one message is a plain call, and as a stream it is read only after its key is checked.
     for name, signal in _SERVICES.items():
-        methods = {"Export": grpc.stream_unary_rpc_method_handler(partial(_export, backends, signal))}
+        methods = {
+            "Export": grpc.stream_unary_rpc_method_handler(partial(_answer_grpc_export, backends, signal))
+        }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
     address = f"{f'[{host}]' if ':' in host else host}:{backends.settings.otlp_grpc_port}"
     try:
@@ -52,9 +54,9 @@ async def serving(backends: Backends, host: str) -> AsyncIterator[None]:
         await server.stop(_FINISH_WITHIN_SECS)
 
 
-async def _export(
+async def _answer_grpc_export(
     backends: Backends,
-    signal: Signal,
+    signal: OtlpSignal,
     bodies: AsyncIterator[bytes],
     call: "grpc.aio.ServicerContext[Any, Any]",
 ) -> bytes:
@@ -64,9 +66,9 @@ async def _export(
         if scheme.lower() != "bearer":
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
         scope = scope_from_headers(await authenticate(backends, key, headers), headers)
-        scope.require(*take_in.permissions)
+        scope.require(*store_or_hold_spans.permissions)
         with MemoryShare(backends.settings.max_body_bytes) as share:
-            answer = await receive(backends, scope, signal, await anext(bodies, b""), share)
+            answer = await store_export_and_answer(backends, scope, signal, await anext(bodies, b""), share)
             return answer.SerializeToString()
     except Exception as error:
         if (failure := as_failure(error)).status == 500:

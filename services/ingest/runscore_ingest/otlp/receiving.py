@@ -10,11 +10,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from runscore_contracts.blindness import CUT
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import take_in
-from runscore_ingest.otlp.logs import read_logs
-from runscore_ingest.otlp.masking import mask
-from runscore_ingest.otlp.wire import Export, read_export
-from runscore_ingest.storing import load_policy
+from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.logs import read_logs_export
+from runscore_ingest.otlp.masking import mask_export
+from runscore_ingest.otlp.wire import OtlpExport, read_traces_export
+from runscore_ingest.storing import load_org_policy
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 
@@ -23,12 +23,12 @@ _MEMORY_PER_BYTE = 4
 _READ_IN_THREAD_BYTES = 1024 * 1024
 
 
-class Signal(NamedTuple):
-    read: Callable[..., Export]
-    answer: Callable[[Export], Message]
+class OtlpSignal(NamedTuple):
+    read: Callable[..., OtlpExport]
+    answer: Callable[[OtlpExport], Message]
 
 
-def _answer_to_traces(export: Export) -> Message:
+def _traces_export_response(export: OtlpExport) -> Message:
     answer = ExportTraceServiceResponse()
     if export.rejected or export.has_cut_spans:
         answer.partial_success.rejected_spans = export.rejected
@@ -36,7 +36,7 @@ def _answer_to_traces(export: Export) -> Message:
     return answer
 
 
-def _answer_to_logs(export: Export) -> Message:
+def _logs_export_response(export: OtlpExport) -> Message:
     answer = ExportLogsServiceResponse()
     if export.rejected:
         answer.partial_success.rejected_log_records = export.rejected
@@ -44,27 +44,27 @@ def _answer_to_logs(export: Export) -> Message:
     return answer
 
 
-TRACES = Signal(read_export, _answer_to_traces)
-LOGS = Signal(read_logs, _answer_to_logs)
+TRACES = OtlpSignal(read_traces_export, _traces_export_response)
+LOGS = OtlpSignal(read_logs_export, _logs_export_response)
 
 
-async def receive(
+async def store_export_and_answer(
     backends: Backends,
     scope: Scope,
-    signal: Signal,
+    signal: OtlpSignal,
     body: bytes,
     share: MemoryShare,
     *,
     is_json: bool = False,
 ) -> Message:
-    share.grow_to(len(body) * _MEMORY_PER_BYTE)
+    share.reserve_bytes(len(body) * _MEMORY_PER_BYTE)
     if len(body) > _READ_IN_THREAD_BYTES:
         export = await asyncio.to_thread(signal.read, body, is_json=is_json)
     else:
         export = signal.read(body, is_json=is_json)
     if export.traces:
-        rules = await load_policy(backends, scope)
+        rules = await load_org_policy(backends, scope)
         if rules.redactor:
-            await asyncio.to_thread(mask, export, rules.redactor)
-        await take_in(backends, scope, rules, export.traces)
+            await asyncio.to_thread(mask_export, export, rules.redactor)
+        await store_or_hold_spans(backends, scope, rules, export.traces)
     return signal.answer(export)

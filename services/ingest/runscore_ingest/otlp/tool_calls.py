@@ -5,15 +5,17 @@ from collections.abc import Iterator
 
 from runscore_contracts.conversation.messages import Fields, present, results_in
 from runscore_contracts.summaries import spoken_text
-from runscore_ingest.otlp.describing import Told
+from runscore_ingest.otlp.span_fields import SpanEventFields
 from runscore_ingest.otlp.wire import Span
 
 
-def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> list[tuple[Span, Span, Told]]:
+def find_untraced_tool_calls(
+    calls: list[Span], steps: list[Span], span_fields: dict[str, SpanEventFields]
+) -> list[tuple[Span, Span, SpanEventFields]]:
     """Returns each tool call that has no span, after the model calls that asked for it and got its result.
 
     `steps` are the spans of tools and of agents, since a call may have started a sub-agent. A tool's span that
-    lacks its input or its output gets them in `told`.
+    lacks its input or its output gets them in `span_fields`.
     """
     steps = sorted(steps, key=lambda span: span.start_ns)
     starts = [span.start_ns for span in steps]
@@ -21,27 +23,29 @@ def complete(calls: list[Span], steps: list[Span], told: dict[str, Told]) -> lis
     taken: set[str] = set()
     untraced = []
     for span in sorted(calls, key=lambda span: span.start_ns):
-        request, response = told[span.span_id]
-        for call_id, result in _results_in(request.get("messages", [])) if open_calls else ():
+        request, response = span_fields[span.span_id]
+        for call_id, result in _tool_results_with_ids(request.get("messages", [])) if open_calls else ():
             if call_id not in open_calls:
                 continue
             asked_by, call = open_calls.pop(call_id)
             between = steps[bisect_left(starts, asked_by.start_ns) : bisect_right(starts, span.start_ns)]
             free = [step for step in between if step.span_id not in taken]
             names = {"tool_name": call.get("name"), "tool_call_id": call_id}
-            own = Told(present({**names, "input": call.get("arguments")}), present({**names, **result}))
-            if not (step := _span_of(names, free, told, open_calls)):
+            own = SpanEventFields(
+                present({**names, "input": call.get("arguments")}), present({**names, **result})
+            )
+            if not (step := _find_tool_span(names, free, span_fields, open_calls)):
                 untraced.append((asked_by, span, own))
                 continue
             taken.add(step.span_id)
-            _fill_in(told[step.span_id], step, own)
+            _fill_in_tool_span(span_fields[step.span_id], step, own)
         for call in response.get("tool_calls", ()):
             if isinstance(call.get("id"), str):
                 open_calls[call["id"]] = span, call
     return untraced
 
 
-def _fill_in(traced: Told, span: Span, said: Told) -> None:
+def _fill_in_tool_span(traced: SpanEventFields, span: Span, said: SpanEventFields) -> None:
     """A span that states no id has its own in its place. Its name alone may fit several calls; its input, one."""
     known_id, call = traced.opening.get("tool_call_id"), said.opening
     is_alike = all(traced.opening.get(name) == call.get(name) for name in ("tool_name", "input"))
@@ -50,21 +54,25 @@ def _fill_in(traced: Told, span: Span, said: Told) -> None:
             mine.update(theirs | mine, tool_call_id=call["tool_call_id"])
 
 
-def _span_of(
-    names: Fields, free: list[Span], told: dict[str, Told], open_calls: dict[str, tuple[Span, Fields]]
+def _find_tool_span(
+    names: Fields,
+    free: list[Span],
+    span_fields: dict[str, SpanEventFields],
+    open_calls: dict[str, tuple[Span, Fields]],
 ) -> Span | None:
     for field in ("tool_call_id", "tool_name"):
         for step in free:
-            if told[step.span_id].opening.get(field) == names[field]:
+            if span_fields[step.span_id].opening.get(field) == names[field]:
                 return step
     # A hand-off or a sub-agent has a span of another name.
     wanted = [call.get("name") for _, call in open_calls.values()]
     return next(
-        (step for step in free if told[step.span_id].opening.get("tool_name", step) not in wanted), None
+        (step for step in free if span_fields[step.span_id].opening.get("tool_name", step) not in wanted),
+        None,
     )
 
 
-def _results_in(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
+def _tool_results_with_ids(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
     """Each call's id, and the fields of its result."""
     for message in messages:
         for result in results_in(message) if "tool_results" in message or message["role"] == "tool" else ():

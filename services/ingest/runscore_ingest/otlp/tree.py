@@ -4,16 +4,16 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 
-from runscore_ingest.otlp.identifying import role_of
+from runscore_ingest.otlp.span_identity import span_role
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
 
-class Tree:
+class SpanTree:
     def __init__(self, spans: dict[str, Span], placed: Container[str], *, give_up_waiting: bool) -> None:
         self._spans = spans
         self._children: defaultdict[str, list[Span]] = defaultdict(list)
-        self.roles = {span_id: role_of(span) for span_id, span in spans.items()}
+        self.roles = {span_id: span_role(span) for span_id, span in spans.items()}
         self.parents: dict[str, str] = {}
         self.tops: list[Span] = []
         """The spans that can be placed now, with all that lies below them."""
@@ -23,32 +23,32 @@ class Tree:
         orphans = []
         for span in in_order:
             if span.parent_id in spans:
-                self._hang(span, span.parent_id)
+                self._attach_to_parent(span, span.parent_id)
             elif root and span.parent_id and span.parent_id not in placed:
                 orphans.append(span)
             elif span.parent_id in placed or span.is_root or give_up_waiting:
                 self.tops.append(span)
         if root and orphans:
-            self._adopt(orphans, root)
+            self._attach_orphans(orphans, root)
         if give_up_waiting:
             # Spans that are their own ancestors hang from nothing.
-            reached = {span.span_id for span in self.below(self.tops)}
+            reached = {span.span_id for span in self.with_descendants(self.tops)}
             self.tops += [span for span in in_order if span.span_id not in reached]
 
-    def _hang(self, span: Span, parent_id: str) -> None:
+    def _attach_to_parent(self, span: Span, parent_id: str) -> None:
         self._children[parent_id].append(span)
         self.parents[span.span_id] = parent_id
 
-    def _adopt(self, orphans: list[Span], root: Span) -> None:
+    def _attach_orphans(self, orphans: list[Span], root: Span) -> None:
         """Each goes under the outermost agent that was running when it started, or else under the root."""
-        agents = sorted(self.nearest_below(root, (Role.AGENT,)), key=lambda agent: agent.start_ns)
+        agents = sorted(self.nearest_descendants(root, (Role.AGENT,)), key=lambda agent: agent.start_ns)
         starts = [] if self.roles[root.span_id] is Role.AGENT else [agent.start_ns for agent in agents]
         for span in orphans:
             earlier = bisect_right(starts, span.start_ns)
             was_running = earlier and span.start_ns < agents[earlier - 1].end_ns
-            self._hang(span, (agents[earlier - 1] if was_running else root).span_id)
+            self._attach_to_parent(span, (agents[earlier - 1] if was_running else root).span_id)
 
-    def below(self, tops: Iterable[Span], stop_at: tuple[Role, ...] = ()) -> Iterator[Span]:
+    def with_descendants(self, tops: Iterable[Span], stop_at: tuple[Role, ...] = ()) -> Iterator[Span]:
         """The spans and their descendants, each before its children."""
         stack, seen = list(tops)[::-1], set()
         while stack:
@@ -58,15 +58,15 @@ class Tree:
                 if span.span_id in self._children and self.roles[span.span_id] not in stop_at:
                     stack += reversed(self._children[span.span_id])
 
-    def nearest_below(self, span: Span, roles: tuple[Role, ...]) -> list[Span]:
+    def nearest_descendants(self, span: Span, roles: tuple[Role, ...]) -> list[Span]:
         if span.span_id not in self._children:
             return []
-        within = self.below(self._children[span.span_id], stop_at=roles)
+        within = self.with_descendants(self._children[span.span_id], stop_at=roles)
         return [one for one in within if self.roles[one.span_id] in roles and one is not span]
 
-    def around(self, span: Span) -> list[Span]:
+    def with_ancestors_and_descendants(self, span: Span) -> list[Span]:
         """The span, then its ancestors, then its descendants."""
         above, one = {span.span_id: span}, span
         while (parent_id := self.parents.get(one.span_id)) and parent_id not in above:
             one = above[parent_id] = self._spans[parent_id]
-        return [*above.values(), *self.below(self._children.get(span.span_id, ()))]
+        return [*above.values(), *self.with_descendants(self._children.get(span.span_id, ()))]

@@ -23,7 +23,7 @@ _ID_FIELDS = {"traceId", "spanId", "parentSpanId", "trace_id", "span_id", "paren
 _PARENT_IS_REMOTE = trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 
-_Request = TypeVar("_Request", bound=Message)
+_ExportRequest = TypeVar("_ExportRequest", bound=Message)
 
 
 class Span(Struct, gc=False, omit_defaults=True):
@@ -46,39 +46,41 @@ class Span(Struct, gc=False, omit_defaults=True):
 
 
 @dataclass
-class Export:
+class OtlpExport:
     traces: dict[str, dict[str, Span]] = field(default_factory=dict)
     rejected: int = 0
     first_reason: str = ""
     has_cut_spans: bool = False
 
-    def reject(self, reason: str) -> None:
+    def record_rejection(self, reason: str) -> None:
         self.rejected += 1
         self.first_reason = self.first_reason or reason
 
 
-def read_export(body: bytes, *, is_json: bool) -> Export:
+def read_traces_export(body: bytes, *, is_json: bool) -> OtlpExport:
     # To tell a span's size, protobuf writes it out again.
-    export, may_be_large = Export(), len(body) > MAX_EVENT_BYTES // 2
-    for of_resource in decode(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
+    export, may_be_large = OtlpExport(), len(body) > MAX_EVENT_BYTES // 2
+    for of_resource in decode_export_request(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
         resource = read_attributes(of_resource.resource.attributes)
         for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
-            if reason := _fault_in(span, may_be_large):
-                export.reject(reason)
+            if reason := _reason_to_reject(span, may_be_large):
+                export.record_rejection(reason)
             else:
                 export.has_cut_spans |= bool(span.dropped_attributes_count)
-                export.traces.setdefault(span.trace_id.hex(), {})[span.span_id.hex()] = _span(span, resource)
+                export.traces.setdefault(span.trace_id.hex(), {})[span.span_id.hex()] = _span_from_protobuf(
+                    span, resource
+                )
     return export
 
 
-def decode(body: bytes, kind: type[_Request], *, is_json: bool) -> _Request:
+def decode_export_request(body: bytes, kind: type[_ExportRequest], *, is_json: bool) -> _ExportRequest:
     try:
-        return _from_json(body, kind) if is_json else kind.FromString(body)
+        return _export_request_from_json(body, kind) if is_json else kind.FromString(body)
     except (DecodeError, json_format.Error, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise BadInputError(f"the body is not an OTLP {kind.__name__} ({str(error)[:200]})") from None
 
 
-def _from_json(body: bytes, kind: type[_Request]) -> _Request:
+def _export_request_from_json(body: bytes, kind: type[_ExportRequest]) -> _ExportRequest:
     """OTLP writes ids in hex, where protobuf's own JSON has base64."""
 
     def rewrite_ids(fields: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +102,7 @@ def _from_json(body: bytes, kind: type[_Request]) -> _Request:
     return json_format.ParseDict(fields, kind(), ignore_unknown_fields=True)
 
 
-def _fault_in(span: trace_pb2.Span, may_be_large: bool) -> str | None:
+def _reason_to_reject(span: trace_pb2.Span, may_be_large: bool) -> str | None:
     trace_id, span_id = span.trace_id, span.span_id
     ids_fit = len(trace_id) == 16 and len(span_id) == 8 and len(span.parent_span_id) in (0, 8)
     if not (ids_fit and any(trace_id) and any(span_id)):
@@ -112,7 +114,7 @@ def _fault_in(span: trace_pb2.Span, may_be_large: bool) -> str | None:
     return None
 
 
-def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
+def _span_from_protobuf(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
     parent_id, start_ns = span.parent_span_id, span.start_time_unix_nano
     read = Span(
         span.span_id.hex(),
@@ -134,15 +136,15 @@ def _span(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
 
 def read_attributes(pairs: RepeatedCompositeFieldContainer[KeyValue]) -> dict[str, Any]:
     # A slice is a list. Protobuf's own container ends each loop by raising an error, which takes longer.
-    return {pair.key: pair.value.string_value or read_value(pair.value) for pair in pairs[:]}
+    return {pair.key: pair.value.string_value or read_otlp_value(pair.value) for pair in pairs[:]}
 
 
-def read_value(value: AnyValue) -> Any:
+def read_otlp_value(value: AnyValue) -> Any:
     match value.WhichOneof("value"):
         case None:
             return None
         case "array_value":
-            return [read_value(item) for item in value.array_value.values]
+            return [read_otlp_value(item) for item in value.array_value.values]
         case "kvlist_value":
             return read_attributes(value.kvlist_value.values)
         case "bytes_value":

@@ -22,11 +22,11 @@ FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.
 _plain_values = attrgetter(*_AS_THEY_ARE)
 
 
-def of(facts: SessionFacts) -> object:
+def values_copied_to_evaluations(facts: SessionFacts) -> object:
     """While this stays equal, the copies hold."""
     return _plain_values(facts), trait_values(facts.traits, "tag")
 
 
-async def renew(connection: Connection, org_id: int, session_ids: Collection[str]) -> None:
+async def refresh_copied_columns(connection: Connection, org_id: int, session_ids: Collection[str]) -> None:
     if session_ids:
         await connection.execute(_RENEW, org_id, list(session_ids))

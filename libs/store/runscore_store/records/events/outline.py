@@ -64,21 +64,21 @@ async def folded_payloads(
             connection, scope.org_id, session_id, (row[1] for row in rows)
         )
 
-    def fold() -> dict[int, str]:
+    def folded_payloads_by_id() -> dict[int, str]:
         folder = Folder()
         return {
             event_id: folder.fold(event_type, agent_id, stored, shared, is_error=is_error).decode()
             for event_id, stored, event_type, agent_id, is_error in rows
         }
 
-    return await asyncio.to_thread(fold)
+    return await asyncio.to_thread(folded_payloads_by_id)
 
 
 async def payload(database: Database, scope: Scope, event_id: int) -> str:
     async with database.snapshot(scope) as session:
         wanted = select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id) == event_id)
         rows = (await session.exec(wanted)).all()
-        await parts.fill_in(session, rows)
+        await parts.restore_whole_payloads(session, rows)
     if not rows:
         raise NotFoundError("no event has that id")
     return rows[0].payload

@@ -31,12 +31,12 @@ SELECT p.session_id, p.number, convert_to(p.text, 'UTF8') FROM (
 ) AS used JOIN parts p USING (session_id, org_id)
 WHERE p.number >= lower(used.numbers) AND p.number < upper(used.numbers) AND p.number <@ used.numbers
 """
-_OF_SESSION = """
+_PARTS_BY_NUMBER = """
 SELECT number, convert_to(text, 'UTF8') FROM parts WHERE session_id = $2 AND org_id = $1 AND number = ANY($3)
 """
 
 
-async def share(connection: Connection, org_id: int, events: Sequence[NewEvent]) -> None:
+async def store_repeated_parts(connection: Connection, org_id: int, events: Sequence[NewEvent]) -> None:
     """Stores the parts that are new, and leaves gaps for all of them in the payloads. The sessions must be locked."""
     requests = [event for event in events if event.repeated]
     if not requests:
@@ -82,13 +82,13 @@ async def load_parts_used_by(
 ) -> dict[int, bytes]:
     """Leaves out the `known` numbers. Raises if the session has been deleted since its payloads were read."""
     numbers = repeats.numbers_used(b"".join(payloads)).difference(known)
-    rows = await connection.fetch(_OF_SESSION, org_id, session_id, list(numbers)) if numbers else []
+    rows = await connection.fetch(_PARTS_BY_NUMBER, org_id, session_id, list(numbers)) if numbers else []
     if len(rows) < len(numbers):
         raise UnknownSessionError
     return {number: part for number, part in rows}  # noqa: C416
 
 
-async def fill_in(session: AsyncSession, rows: Sequence[EventRow]) -> None:
+async def restore_whole_payloads(session: AsyncSession, rows: Sequence[EventRow]) -> None:
     """Gives the rows their payloads as they were sent."""
     with_gaps = [row for row in rows if row.whole_size is not None]
     if not with_gaps:
@@ -99,9 +99,9 @@ async def fill_in(session: AsyncSession, rows: Sequence[EventRow]) -> None:
     for session_id, number, part in found:
         parts[session_id][number] = part
 
-    def fill() -> None:
+    def fill_gaps_in_rows() -> None:
         for row in with_gaps:
             whole = repeats.filled(row.payload.encode(), parts[row.session_id])
             set_committed_value(row, "payload", whole.decode())
 
-    await asyncio.to_thread(fill)
+    await asyncio.to_thread(fill_gaps_in_rows)

@@ -41,7 +41,7 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
             last = await load_cursor_position(session, scope, *keys, query.cursor)
             where.append(tuple_(*keys) > last if ascending else tuple_(*keys) < last)
         order = [key.asc() if ascending else key.desc() for key in keys]
-        return await _fetch(session, where, order, query.limit)
+        return await _load_rows_and_cursor(session, where, order, query.limit)
 
 
 async def searched_page(
@@ -61,7 +61,7 @@ async def searched_page(
         wanted = ListPart(query.limit + 1 - len(earlier), after)
         found, last = await walk.some(session, wanted, is_resumed=bool(so_far.reached))
         these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
-        rows, older = await _fetch(session, these, [key.desc() for key in keys], query.limit)
+        rows, older = await _load_rows_and_cursor(session, these, [key.desc() for key in keys], query.limit)
     return rows, older, SoFar([row.id for row in rows], str(last[1]), last[0]) if last and not older else None
 
 
@@ -73,7 +73,7 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query)
         where.append(col(EventRow.id).between(query.cursor + 1, committed))
-        rows, cursor = await _fetch(session, where, [col(EventRow.id).asc()], query.limit)
+        rows, cursor = await _load_rows_and_cursor(session, where, [col(EventRow.id).asc()], query.limit)
     return rows, cursor or committed
 
 
@@ -93,7 +93,7 @@ async def newest_since(
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query)
         where.append(col(EventRow.id).between((query.cursor or 0) + 1, highest))
-        rows, last = await _fetch(session, where, [col(EventRow.id).desc()], query.limit)
+        rows, last = await _load_rows_and_cursor(session, where, [col(EventRow.id).desc()], query.limit)
     return Arrivals(rows, max(highest, query.cursor or 0), last and last - 1)
 
 
@@ -117,7 +117,7 @@ async def _event_conditions(session: AsyncSession, scope: Scope, query: EventFil
     return found
 
 
-async def _fetch(
+async def _load_rows_and_cursor(
     session: AsyncSession, where: Conditions, order: Sequence[ColumnElement[Any]], limit: int
 ) -> tuple[Sequence[EventRow], int | None]:
     """A page of large events ends early, so that no reply is larger than a transcript may be."""
@@ -126,7 +126,7 @@ async def _fetch(
     fitting = sum(total <= MAX_TRANSCRIPT_BYTES for total in accumulate(size for _, size in found))
     ids, cursor = split_page([row[0] for row in found], min(limit, max(fitting, 1)), int)
     rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)).order_by(*order))).all()
-    await parts.fill_in(session, rows)
+    await parts.restore_whole_payloads(session, rows)
     return rows, cursor
 
 
@@ -170,5 +170,5 @@ async def first_hits(
     async with database.snapshot(scope) as session:
         ids = (await session.exec(of_each)).all()
         rows = (await session.exec(select(EventRow).where(col(EventRow.id).in_(ids)))).all()
-        await parts.fill_in(session, rows)
+        await parts.restore_whole_payloads(session, rows)
     return rows

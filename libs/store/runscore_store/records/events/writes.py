@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from runscore_domain import facets
-from runscore_domain.failures import Signature
+from runscore_domain.failures import FailureSignature
 from runscore_domain.new_events import NewEvent
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
@@ -18,9 +18,13 @@ from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
-from runscore_store.records.facets.names import names_of_sessions, note_names
+from runscore_store.records.facets.names import note_names, session_facet_names
 from runscore_store.records.sessions import roster
-from runscore_store.records.sessions.examining import Calls, examine, stored_calls
+from runscore_store.records.sessions.examining import (
+    SessionCalls,
+    load_calls_by_session,
+    update_failure_patterns,
+)
 from runscore_store.tables.events import EventRow
 
 _FACTS = SessionFacts.__struct_fields__
@@ -77,26 +81,26 @@ _facet_values = attrgetter(*facets.OF_EVENTS)
 _decode_facts = msgspec.json.Decoder(SessionFacts).decode
 
 
-class _Change(NamedTuple):
+class _SessionChange(NamedTuple):
     facts: SessionFacts
     count_before: int
     end_number: int
     is_moved: bool
     """What its evaluations copy from it is no longer the same."""
     events: Sequence[NewEvent]
-    faults: list[Signature]
+    faults: list[FailureSignature]
 
     @classmethod
-    def of(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_Change":
+    def from_new_events(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_SessionChange":
         count_before = facts.event_count
-        copied = copies.of(facts) if count_before else None
+        copied = copies.values_copied_to_evaluations(facts) if count_before else None
         end_number = facts.add(events)
-        is_moved = count_before > 0 and copied != copies.of(facts)
+        is_moved = count_before > 0 and copied != copies.values_copied_to_evaluations(facts)
         faults = [event.fault for event in events if event.fault]
         return cls(facts, count_before, end_number, is_moved, events, faults)
 
     @property
-    def ends_it(self) -> bool:
+    def ends_session(self) -> bool:
         return self.end_number > self.count_before
 
     @property
@@ -105,12 +109,12 @@ class _Change(NamedTuple):
         end = self.facts.ended_at
         return end is not None and not self.facts.is_examined and any(one.ts <= end for one in self.events)
 
-    def examine(self, stored: Calls) -> None:
-        stored.add(self.events, count(self.count_before + 1))
-        self.faults.extend(examine(self.facts, stored))
+    def add_failure_patterns(self, stored: SessionCalls) -> None:
+        stored.add_events(self.events, count(self.count_before + 1))
+        self.faults.extend(update_failure_patterns(self.facts, stored))
 
 
-async def append(
+async def append_events(
     connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
 ) -> list[str]:
     """Stores the events that are new, and returns the sessions that they end. It must be in a transaction."""
@@ -122,35 +126,40 @@ async def append(
 
     ended, used, failing = [], set(), []
     for number in sorted(groups):
-        new, changes = await _append_group(connection, scope.org_id, groups[number], trace_for)
-        ended += [name for name, change in changes.items() if change.ends_it]
-        used.update(_names_in(new, list(changes.values())))
+        new, changes = await _append_event_group(connection, scope.org_id, groups[number], trace_for)
+        ended += [name for name, change in changes.items() if change.ends_session]
+        used.update(_facet_names_used(new, list(changes.values())))
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
-    await failure_groups.note_failures(connection, scope.org_id, [change.facts for change in failing], faults)
+    await failure_groups.record_failure_groups(
+        connection, scope.org_id, [change.facts for change in failing], faults
+    )
     await note_names(connection, scope.org_id, used)
     return ended
 
 
-async def _append_group(
+async def _append_event_group(
     connection: Connection, org_id: int, events: list[NewEvent], trace_for: TraceFor
-) -> tuple[list[NewEvent], dict[str, _Change]]:
+) -> tuple[list[NewEvent], dict[str, _SessionChange]]:
     """Returns the events that were new, and what they changed."""
-    changes = {name: _Change.of(SessionFacts(name), its) for name, its in _by_session(events).items()}
+    changes = {
+        name: _SessionChange.from_new_events(SessionFacts(name), its)
+        for name, its in _events_by_session(events).items()
+    }
     for change in changes.values():
         if change.is_to_be_examined:
-            change.examine(Calls([], {}))
-    made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _as_json(changes))
+            change.add_failure_patterns(SessionCalls([], {}))
+    made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _session_facts_as_json(changes))
 
     new_sessions = {name: changes[name] for name in made}
-    updated: dict[str, _Change] = {}
+    updated: dict[str, _SessionChange] = {}
     if existing := changes.keys() - new_sessions.keys():
-        events, updated = await _add_to_existing(connection, org_id, events, existing)
+        events, updated = await _add_to_existing_sessions(connection, org_id, events, existing)
     changes = new_sessions | updated
     if not changes:
         return [], {}
 
-    await parts.share(connection, org_id, events)
+    await parts.store_repeated_parts(connection, org_id, events)
     numbers = {name: count(change.count_before + 1) for name, change in changes.items()}
     for start in range(0, len(events), _EVENTS_A_STATEMENT):
         some = events[start : start + _EVENTS_A_STATEMENT]
@@ -161,34 +170,38 @@ async def _append_group(
         )
 
     # A session that is alone in its batch keeps the request's trace for when it goes idle.
-    traced = [name for name, change in changes.items() if change.ends_it or len(changes) == 1]
+    traced = [name for name, change in changes.items() if change.ends_session or len(changes) == 1]
     traceparents = dict(zip(traced, trace_for(len(traced)), strict=True))
     outbox = [
         (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
     ]
     noted = org_id, *zip(*outbox, strict=True)
     if updated:
-        await connection.execute(_UPDATE_AND_NOTE_CHANGES, *noted, list(updated), _as_json(updated))
+        await connection.execute(
+            _UPDATE_AND_NOTE_CHANGES, *noted, list(updated), _session_facts_as_json(updated)
+        )
     else:
         await connection.execute(_NOTE_CHANGES, *noted)
-    await copies.renew(connection, org_id, [name for name, change in updated.items() if change.is_moved])
+    await copies.refresh_copied_columns(
+        connection, org_id, [name for name, change in updated.items() if change.is_moved]
+    )
     return events, changes
 
 
-def _by_session(events: Sequence[NewEvent]) -> dict[str, list[NewEvent]]:
+def _events_by_session(events: Sequence[NewEvent]) -> dict[str, list[NewEvent]]:
     grouped: defaultdict[str, list[NewEvent]] = defaultdict(list)
     for event in events:
         grouped[event.session_id].append(event)
     return grouped
 
 
-def _as_json(changes: dict[str, _Change]) -> str:
+def _session_facts_as_json(changes: dict[str, _SessionChange]) -> str:
     return msgspec.json.encode([change.facts for change in changes.values()]).decode()
 
 
-async def _add_to_existing(
+async def _add_to_existing_sessions(
     connection: Connection, org_id: int, events: Sequence[NewEvent], existing: set[str]
-) -> tuple[list[NewEvent], dict[str, _Change]]:
+) -> tuple[list[NewEvent], dict[str, _SessionChange]]:
     """Returns the events that are not stored yet, and what they change in these sessions, which are locked."""
     keys = [
         (event.session_id, event.ts, event.fingerprint) for event in events if event.session_id in existing
@@ -198,23 +211,25 @@ async def _add_to_existing(
     )
     stored = set(fingerprints)
     new = [event for event in events if event.fingerprint not in stored]
-    by_session = _by_session(new)
+    by_session = _events_by_session(new)
     changes = {}
     for facts in map(_decode_facts, sessions):
         if its_events := by_session.get(facts.session_id):
-            if is_apart := roster.is_apart(facts):
-                await roster.load(connection, org_id, facts, its_events)
-            changes[facts.session_id] = _Change.of(facts, its_events)
+            if is_apart := roster.needs_agent_rows(facts):
+                await roster.load_agents_into_facts(connection, org_id, facts, its_events)
+            changes[facts.session_id] = _SessionChange.from_new_events(facts, its_events)
             if is_apart:
-                await roster.save(connection, org_id, facts)
+                await roster.move_agents_to_rows(connection, org_id, facts)
     ended = [change for change in changes.values() if change.is_to_be_examined]
-    calls = await stored_calls(connection, org_id, [change.facts for change in ended])
+    calls = await load_calls_by_session(connection, org_id, [change.facts for change in ended])
     for change in ended:
-        change.examine(calls[change.facts.session_id])
+        change.add_failure_patterns(calls[change.facts.session_id])
     return new, changes
 
 
-def _names_in(events: Sequence[NewEvent], changes: list[_Change]) -> list[tuple[str, str | None]]:
+def _facet_names_used(
+    events: Sequence[NewEvent], changes: list[_SessionChange]
+) -> list[tuple[str, str | None]]:
     distinct = set(map(_facet_values, events))
     found = [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
-    return found + names_of_sessions([change.facts for change in changes])
+    return found + session_facet_names([change.facts for change in changes])

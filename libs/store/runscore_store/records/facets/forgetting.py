@@ -13,7 +13,7 @@ from runscore_store.tables.columns import INDEXED_CHARACTERS, listed
 from runscore_store.tables.sessions import NO_PROFILE
 
 
-class _Use(NamedTuple):
+class _FacetSource(NamedTuple):
     """Where a facet's names come from. `recent` holds for every row written since the deletion began."""
 
     column: str
@@ -34,19 +34,22 @@ _BY_THE_INDEX_OF_KEYS = (
     f"{_START.format('key')} = ANY(array(SELECT {_START.format('name')} FROM unnest($2) name))"
 )
 
-_USES = {
-    **{one.facet: _Use(one.name, "sessions", _RECENT_SESSIONS) for one in dimensions_from(Source.SESSION)},
+_SOURCES = {
     **{
-        one.facet: _Use(one.name, "evaluations", _RECENT_EVALUATIONS)
+        one.facet: _FacetSource(one.name, "sessions", _RECENT_SESSIONS)
+        for one in dimensions_from(Source.SESSION)
+    },
+    **{
+        one.facet: _FacetSource(one.name, "evaluations", _RECENT_EVALUATIONS)
         for one in dimensions_from(Source.EVALUATION)
     },
     # Last, because a session's environment is also one of its events'.
-    **{column: _Use(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
-    facets.SCORE_KEY: _Use("key", _SCORES, _RECENT_EVALUATIONS),
-    facets.CATEGORY_KEY: _Use(
+    **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
+    facets.SCORE_KEY: _FacetSource("key", _SCORES, _RECENT_EVALUATIONS),
+    facets.CATEGORY_KEY: _FacetSource(
         "key", "categories JOIN evaluations ON position = evaluation", _RECENT_EVALUATIONS
     ),
-    facets.DEFAULTS_KEY: _Use(
+    facets.DEFAULTS_KEY: _FacetSource(
         "key", f"{_SCORES} AND evaluator = 'default' AND strpos(key, '/') > 0", _RECENT_EVALUATIONS
     ),
 }
@@ -79,7 +82,7 @@ Names = dict[str, list[str]]
 
 
 @asynccontextmanager
-async def names_of(
+async def forgetting_unused_names(
     connection: Connection, org_id: int, session_ids: list[str], committed_event: int
 ) -> AsyncIterator[None]:
     """Delete the sessions within this block."""
@@ -88,7 +91,7 @@ async def names_of(
     last_evaluation = await connection.fetchval("SELECT coalesce(max(position), 0) FROM evaluations")
     marks = committed_event - _RECENT_ROWS, last_evaluation - _RECENT_ROWS
     names: Names = {}
-    for kind, use in _USES.items():
+    for kind, use in _SOURCES.items():
         used = f"SELECT DISTINCT {use.column} FROM {use.rows} WHERE org_id = $1 AND session_id = ANY($2)"
         names[kind] = [
             name for (name,) in await connection.fetch(used, org_id, session_ids) if name is not None
@@ -96,28 +99,32 @@ async def names_of(
     traits = [one for (one,) in await connection.fetch(_TRAITS, org_id, session_ids)]
     yield
 
-    await _forget_traits(connection, org_id, traits)
+    await _forget_unused_traits(connection, org_id, traits)
     # Recent rows clear the common names quickly, so that only a rare one is looked for everywhere.
-    names = await _unused(connection, org_id, names, marks)
-    names = await _unused(connection, org_id, names, marks, _IN_SESSIONS_AT_BOTH_ENDS)
-    names = await _unused(connection, org_id, names, None)
+    names = await _find_unused_names(connection, org_id, names, marks)
+    names = await _find_unused_names(connection, org_id, names, marks, _IN_SESSIONS_AT_BOTH_ENDS)
+    names = await _find_unused_names(connection, org_id, names, None)
     if names:
         await connection.execute(_WAIT_FOR_WRITERS)
-        for kind, unused in (await _unused(connection, org_id, names, marks)).items():
+        for kind, unused in (await _find_unused_names(connection, org_id, names, marks)).items():
             await connection.execute(_FORGET, org_id, kind, unused)
 
 
-async def _forget_traits(connection: Connection, org_id: int, traits: list[str]) -> None:
-    async def unused(some: list[str], among: str) -> list[str]:
+async def _forget_unused_traits(connection: Connection, org_id: int, traits: list[str]) -> None:
+    async def find_unused_traits(some: list[str], among: str) -> list[str]:
         rows = await connection.fetch(_UNUSED_TRAITS.format(among), org_id, some) if some else []
         return [name for (name,) in rows]
 
-    listed_ones = [one for one in traits if one.partition(":")[0] in facets.OF_TRAITS]
-    if not (traits := await unused(await unused(listed_ones, _AT_BOTH_ENDS.format("traits")), _AMONG_ALL)):
+    listed_ones = [one for one in traits if one.partition(":")[0] in facets.TRAIT_FACETS]
+    if not (
+        traits := await find_unused_traits(
+            await find_unused_traits(listed_ones, _AT_BOTH_ENDS.format("traits")), _AMONG_ALL
+        )
+    ):
         return
     await connection.execute(_WAIT_FOR_WRITERS)
-    traits = await unused(traits, _AMONG_ALL)
-    for name in facets.OF_TRAITS:
+    traits = await find_unused_traits(traits, _AMONG_ALL)
+    for name in facets.TRAIT_FACETS:
         await connection.execute(_FORGET, org_id, name, trait_values(traits, name))
     keys = list(values_by_key(trait_values(traits, "tag")))
     await connection.execute(
@@ -127,12 +134,12 @@ async def _forget_traits(connection: Connection, org_id: int, traits: list[str])
     await connection.execute(forget_groups, org_id, trait_values(traits, "failure"))
 
 
-async def _unused(
+async def _find_unused_names(
     connection: Connection, org_id: int, names: Names, marks: tuple[int, int] | None, among: str = ""
 ) -> Names:
     found = {}
     for kind, candidates in names.items():
-        column, rows, recent = _USES[kind]
+        column, rows, recent = _SOURCES[kind]
         any_time = listed("ts" if rows == "events" else "started_at")
         if kind in facets.WITHOUT_AN_INDEX:
             any_time = _IN_SESSIONS_THAT_MAY

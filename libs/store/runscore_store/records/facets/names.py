@@ -33,13 +33,13 @@ async def note_names(connection: Connection, org_id: int, names: Iterable[tuple[
         await connection.execute(_NOTE, org_id, *zip(*rows, strict=True))
 
 
-def names_of_sessions(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
+def session_facet_names(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
     """Those that their events do not give."""
     found = [
         (one.facet, getattr(facts, one.name)) for one in dimensions_from(Source.SESSION) for facts in sessions
     ]
     traits = {one for facts in sessions for one in facts.traits}
-    found += [(name, value) for name in facets.OF_TRAITS for value in trait_values(traits, name)]
+    found += [(name, value) for name in facets.TRAIT_FACETS for value in trait_values(traits, name)]
     return found + [(facets.TAG_KEY, read_pair(pair)[0]) for pair in trait_values(traits, "tag")]
 
 
@@ -65,5 +65,5 @@ async def find_some_names(
     """Any so many, sorted. There may be too many to sort them all first."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
     async with database.snapshot(scope) as session:
-        matching = col(FacetRow.value).regexp_match(phrases.patterns_of(holding)[0]) if holding else true()
+        matching = col(FacetRow.value).regexp_match(phrases.phrase_regexes(holding)[0]) if holding else true()
         return sorted(await session.exec(wanted.where(matching).limit(most)))

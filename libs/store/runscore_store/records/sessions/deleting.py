@@ -16,14 +16,14 @@ from runscore_store.tables.scheduling import WAITING_ENDS
 _PRUNE_BATCH = 500
 
 
-class Choice(NamedTuple):
+class SessionSelection(NamedTuple):
     """Which of an organisation's sessions: a condition on `s`, whose arguments start at $3."""
 
     condition: str
     arguments: tuple[object, ...] = ()
 
 
-EVERY_SESSION = Choice("true")
+EVERY_SESSION = SessionSelection("true")
 
 _AWAITS_NO_SCORE = f"""
 NOT EXISTS (SELECT FROM jobs j WHERE j.org_id = $1 AND j.session_id = s.session_id)
@@ -74,34 +74,34 @@ async def delete_session(database: Database, scope: Scope, session_id: str) -> N
             lock = "SELECT true FROM sessions WHERE org_id = $1 AND session_id = ANY($2) FOR UPDATE"
             if not await connection.fetchval(lock, *key):
                 raise UnknownSessionError
-            if await _delete(connection, *key, committed):
+            if await _delete_locked_sessions(connection, *key, committed):
                 return
 
 
-def older_than(before: datetime, *, reviewed_too: bool) -> Choice:
+def older_than(before: datetime, *, reviewed_too: bool) -> SessionSelection:
     condition = f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}"
-    return Choice(condition if reviewed_too else f"{condition} AND {_NOT_REVIEWED}", (before,))
+    return SessionSelection(condition if reviewed_too else f"{condition} AND {_NOT_REVIEWED}", (before,))
 
 
-def past_retention(days: int) -> Choice:
-    return Choice("arrived_at < runscore_now() - make_interval(days => $3)", (days,))
+def past_retention(days: int) -> SessionSelection:
+    return SessionSelection("arrived_at < runscore_now() - make_interval(days => $3)", (days,))
 
 
-def of_a_user(user_id: str, before: datetime | None) -> Choice:
+def of_a_user(user_id: str, before: datetime | None) -> SessionSelection:
     condition = "traits && $3::text[] AND coalesce(last_event_at < $4, true)"
-    return Choice(condition, ([trait(name, user_id) for name in ("user_id", OTHER_USER)], before))
+    return SessionSelection(condition, ([trait(name, user_id) for name in ("user_id", OTHER_USER)], before))
 
 
-async def prune_some(database: Database, scope: Scope, choice: Choice) -> int:
+async def prune_some(database: Database, scope: Scope, choice: SessionSelection) -> int:
     """One batch at a time, so that no transaction is long and an interruption loses nothing."""
     committed = await committed_up_to(database)
     async with database.transaction(Pace.SLOW) as connection:
         batch = f"{_CHOSEN.format(choice.condition)} ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED"
         rows = await connection.fetch(batch, scope.org_id, _PRUNE_BATCH, *choice.arguments)
-        return await _delete(connection, scope.org_id, [row[0] for row in rows], committed)
+        return await _delete_locked_sessions(connection, scope.org_id, [row[0] for row in rows], committed)
 
 
-async def count_prunable(database: Database, scope: Scope, choice: Choice, most: int | None) -> int:
+async def count_prunable(database: Database, scope: Scope, choice: SessionSelection, most: int | None) -> int:
     counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)} LIMIT $2) AS few"
     async with database.connection(Pace.SLOW) as connection:
         count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
@@ -118,12 +118,14 @@ async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
         await connection.execute(naming_them, scope.org_id, user_id)
 
 
-async def _delete(connection: Connection, org_id: int, locked: list[str], committed_event: int) -> int:
+async def _delete_locked_sessions(
+    connection: Connection, org_id: int, locked: list[str], committed_event: int
+) -> int:
     """Leaves a session whose trace ingest has locked: ingest may be waiting for it, and that would be a deadlock."""
     busy = {row[0] for row in await connection.fetch(_WITH_A_BUSY_TRACE, org_id, locked)}
     session_ids = [session_id for session_id in locked if session_id not in busy]
     if session_ids:
-        async with forgetting.names_of(connection, org_id, session_ids, committed_event):
+        async with forgetting.forgetting_unused_names(connection, org_id, session_ids, committed_event):
             for statement in _LISTS:
                 await connection.execute(statement, org_id, session_ids)
             for table in ("labels", "parts", "sessions"):

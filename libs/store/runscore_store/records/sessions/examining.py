@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runscore_contracts.conversation.steps import Mark
 from runscore_domain import patterns
-from runscore_domain.failures import NEVER_ENDED, Signature
+from runscore_domain.failures import NEVER_ENDED, FailureSignature
 from runscore_domain.new_events import NewEvent
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
@@ -19,23 +19,23 @@ WHERE org_id = $1 AND session_id = ANY($2) AND event_type = ANY($3)
 """
 
 
-class Calls(NamedTuple):
+class SessionCalls(NamedTuple):
     """One session's. A mark's id is its event's number."""
 
     marks: list[Mark]
     gists: dict[int, int | None]
 
-    def add(self, events: Iterable[NewEvent], numbers: Iterable[int]) -> None:
+    def add_events(self, events: Iterable[NewEvent], numbers: Iterable[int]) -> None:
         for event, number in zip(events, numbers, strict=False):
             if event.event_type in patterns.EVENT_TYPES:
-                self.marks.append(event.as_mark(number))
+                self.marks.append(event.as_event_mark(number))
                 self.gists[number] = event.gist
 
 
-async def stored_calls(
+async def load_calls_by_session(
     connection: Connection, org_id: int, sessions: Iterable[SessionFacts]
-) -> defaultdict[str, Calls]:
-    found: defaultdict[str, Calls] = defaultdict(lambda: Calls([], {}))
+) -> defaultdict[str, SessionCalls]:
+    found: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
     if wanted := [
         one.session_id for one in sessions if patterns.may_have_any(one.tool_uses, one.tool_results)
     ]:
@@ -45,14 +45,16 @@ async def stored_calls(
     return found
 
 
-def examine(facts: SessionFacts, calls: Calls, *, is_quiet: bool = False) -> list[Signature]:
+def update_failure_patterns(
+    facts: SessionFacts, calls: SessionCalls, *, is_quiet: bool = False
+) -> list[FailureSignature]:
     """Sets its patterns, and returns them."""
-    found: list[tuple[Signature, datetime, int]] = []
+    found: list[tuple[FailureSignature, datetime, int]] = []
     if patterns.may_have_any(facts.tool_uses, facts.tool_results):
         in_order = sorted(calls.marks, key=attrgetter("ts", "id"))
         found += [(fault, mark.ts, mark.id) for fault, mark in patterns.find(in_order, calls.gists)]
     if is_quiet and facts.ended_at is None:
         found.append((NEVER_ENDED, facts.last_event_at, facts.event_count))
-    facts.set_patterns(found)
-    facts.settle_profile(facts.agent_id)
+    facts.set_failure_patterns(found)
+    facts.update_derived_fields(facts.agent_id)
     return [fault for fault, _, _ in found]

@@ -10,7 +10,7 @@ import msgspec
 from runscore_contracts.dimensions import trait
 from runscore_contracts.limits import MIB
 from runscore_domain import repeats
-from runscore_domain.failures import Signature
+from runscore_domain.failures import FailureSignature
 from runscore_domain.new_events import NewEvent, apply_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
@@ -19,9 +19,13 @@ from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
-from runscore_store.records.facets.names import names_of_sessions, note_names
+from runscore_store.records.facets.names import note_names, session_facet_names
 from runscore_store.records.orgs.reads import policy
-from runscore_store.records.sessions.examining import Calls, examine, stored_calls
+from runscore_store.records.sessions.examining import (
+    SessionCalls,
+    load_calls_by_session,
+    update_failure_patterns,
+)
 from runscore_store.tables.sessions import NO_PROFILE, UNEXAMINED
 
 _QUIET_AFTER_SECS = 1800
@@ -78,33 +82,35 @@ SELECT max(session_id) FROM batch
 _decode = msgspec.json.Decoder(SessionFacts).decode
 
 
-async def _locked(connection: Connection, query: str) -> dict[int, list[SessionFacts]]:
+async def _lock_sessions_by_org(connection: Connection, query: str) -> dict[int, list[SessionFacts]]:
     found: defaultdict[int, list[SessionFacts]] = defaultdict(list)
     for org_id, row in await connection.fetch(query, _SESSIONS_AT_ONCE):
         found[org_id].append(_decode(row))
     return found
 
 
-async def _rewrite(
-    connection: Connection, org_id: int, sessions: list[SessionFacts], faults: list[Signature]
+async def _save_profiles(
+    connection: Connection, org_id: int, sessions: list[SessionFacts], faults: list[FailureSignature]
 ) -> None:
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
-    await failure_groups.note_failures(connection, org_id, sessions, faults)
-    await note_names(connection, org_id, names_of_sessions(sessions))
+    await failure_groups.record_failure_groups(connection, org_id, sessions, faults)
+    await note_names(connection, org_id, session_facet_names(sessions))
 
 
-async def examine_quiet(database: Database) -> bool:
+async def examine_quiet_batch(database: Database) -> bool:
     """Returns whether more may be waiting."""
     async with database.transaction() as connection:
-        found = await _locked(connection, _QUIET)
+        found = await _lock_sessions_by_org(connection, _QUIET)
         for org_id, sessions in sorted(found.items()):
-            calls = await stored_calls(connection, org_id, sessions)
+            calls = await load_calls_by_session(connection, org_id, sessions)
             faults = [
-                fault for one in sessions for fault in examine(one, calls[one.session_id], is_quiet=True)
+                fault
+                for one in sessions
+                for fault in update_failure_patterns(one, calls[one.session_id], is_quiet=True)
             ]
             await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
-            await _rewrite(connection, org_id, sessions, faults)
+            await _save_profiles(connection, org_id, sessions, faults)
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
 
 
@@ -116,34 +122,38 @@ async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) 
             after = await connection.fetchval(_READ_AGAIN, scope.org_id, traits, after)
 
 
-async def profile_some(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
+async def profile_session_batch(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
     """The newest that have none, from their events. Returns whether there were any."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute("SET LOCAL enable_seqscan = off")
-        found = await _locked(connection, _WITHOUT_A_PROFILE)
+        found = await _lock_sessions_by_org(connection, _WITHOUT_A_PROFILE)
         for org_id, sessions in sorted(found.items()):
-            copied = {one.session_id: copies.of(one) for one in sessions}
-            faults = await _profile(connection, org_id, sessions, parse)
-            await _rewrite(connection, org_id, sessions, faults)
-            moved = [one.session_id for one in sessions if copies.of(one) != copied[one.session_id]]
-            await copies.renew(connection, org_id, moved)
+            copied = {one.session_id: copies.values_copied_to_evaluations(one) for one in sessions}
+            faults = await _rebuild_profiles(connection, org_id, sessions, parse)
+            await _save_profiles(connection, org_id, sessions, faults)
+            moved = [
+                one.session_id
+                for one in sessions
+                if copies.values_copied_to_evaluations(one) != copied[one.session_id]
+            ]
+            await copies.refresh_copied_columns(connection, org_id, moved)
     return bool(found)
 
 
-async def _profile(
+async def _rebuild_profiles(
     connection: Connection, org_id: int, sessions: list[SessionFacts], parse: Callable[[bytes], NewEvent]
-) -> list[Signature]:
+) -> list[FailureSignature]:
     ids = [one.session_id for one in sessions]
     fresh = {name: SessionFacts(name) for name in ids}
-    calls: defaultdict[str, Calls] = defaultdict(lambda: Calls([], {}))
-    faults: set[Signature] = set()
+    calls: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
+    faults: set[FailureSignature] = set()
     prices = (await policy(connection, org_id)).prices
 
-    def fold(session_id: str, payloads: list[tuple[int, bytes]]) -> None:
+    def add_payloads_to_session(session_id: str, payloads: list[tuple[int, bytes]]) -> None:
         numbers, events = [number for number, _ in payloads], [parse(text) for _, text in payloads]
         apply_prices(events, prices)
         fresh[session_id].add(events, numbers)
-        calls[session_id].add(events, numbers)
+        calls[session_id].add_events(events, numbers)
         faults.update(event.fault for event in events if event.fault)
 
     for (portion,) in await connection.fetch(_IN_PORTIONS, org_id, ids):
@@ -153,7 +163,7 @@ async def _profile(
                 connection, org_id, session_id, dict(stored).values()
             ):
                 stored = [(number, repeats.filled(text, shared)) for number, text in stored]
-            await asyncio.to_thread(fold, session_id, stored)
+            await asyncio.to_thread(add_payloads_to_session, session_id, stored)
     for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
         fresh[session_id].traits += [trait("model", model) for model in models]
 
@@ -161,6 +171,6 @@ async def _profile(
         for name in _REWRITTEN:
             setattr(one, name, getattr(fresh[one.session_id], name))
         # If it has not ended, it is looked at again once it is quiet.
-        faults.update(examine(one, calls[one.session_id]))
+        faults.update(update_failure_patterns(one, calls[one.session_id]))
         one.is_examined = one.ended_at is not None
     return list(faults)

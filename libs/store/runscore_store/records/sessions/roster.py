@@ -14,12 +14,12 @@ from runscore_store.tables.sessions import AgentRow, SessionRow
 
 _MOST_IN_THE_ROW = 32
 _FIELDS = ", ".join(Agent.__struct_fields__)
-_OF_SESSION = f"SELECT agent_id, {_FIELDS} FROM session_agents WHERE session_id = $2 AND org_id = $1"
-_OTHERS_OWN = f"{_OF_SESSION} AND NOT has_parent AND agent_id <> ALL($3) AND NOT parents && $3"
+_SESSION_AGENTS = f"SELECT agent_id, {_FIELDS} FROM session_agents WHERE session_id = $2 AND org_id = $1"
+_OTHERS_OWN = f"{_SESSION_AGENTS} AND NOT has_parent AND agent_id <> ALL($3) AND NOT parents && $3"
 # Those named, those that wait for one of them as a parent, and of the rest those that ended the session last.
 _NEEDED = f"""
-SELECT named.* FROM unnest($3::text[]) AS name, LATERAL ({_OF_SESSION} AND agent_id = name LIMIT 1) AS named
-UNION ALL {_OF_SESSION} AND NOT has_parent AND parents && $3
+SELECT named.* FROM unnest($3::text[]) AS name, LATERAL ({_SESSION_AGENTS} AND agent_id = name LIMIT 1) AS named
+UNION ALL {_SESSION_AGENTS} AND NOT has_parent AND parents && $3
 UNION ALL ({_OTHERS_OWN} ORDER BY end_number DESC LIMIT 1)
 UNION ALL ({_OTHERS_OWN} AND ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 1)
 """
@@ -31,12 +31,14 @@ SET ({_FIELDS}) = ({", ".join(f"excluded.{name}" for name in Agent.__struct_fiel
 """
 
 
-def is_apart(facts: SessionFacts) -> bool:
+def needs_agent_rows(facts: SessionFacts) -> bool:
     """Of a stored session: whether its agents have rows of their own, or should get them."""
     return not 0 < len(facts.agents) <= _MOST_IN_THE_ROW
 
 
-async def load(connection: Connection, org_id: int, facts: SessionFacts, events: Sequence[NewEvent]) -> None:
+async def load_agents_into_facts(
+    connection: Connection, org_id: int, facts: SessionFacts, events: Sequence[NewEvent]
+) -> None:
     """Gives the facts as many of their agents as adding these events needs."""
     if not facts.agents:
         names = {
@@ -47,7 +49,7 @@ async def load(connection: Connection, org_id: int, facts: SessionFacts, events:
         facts.agents = {name: Agent(*fields) for name, *fields in rows}
 
 
-async def save(connection: Connection, org_id: int, facts: SessionFacts) -> None:
+async def move_agents_to_rows(connection: Connection, org_id: int, facts: SessionFacts) -> None:
     """Takes the agents out of the facts."""
     rows = [{"agent_id": name, **msgspec.structs.asdict(agent)} for name, agent in facts.agents.items()]
     await connection.execute(_SAVE, org_id, facts.session_id, msgspec.json.encode(rows).decode())

@@ -81,15 +81,15 @@ async def build(
 ) -> bytes:
     """Folded if asked, or if it would be too large. The caller may have read `stored` already."""
     if not folded and head.payload_bytes <= MAX_TRANSCRIPT_BYTES:
-        transcript = _with_head(head, await _whole_events(database, head, stored))
+        transcript = _transcript_json(head, await _load_whole_events_json(database, head, stored))
         if len(transcript) <= MAX_TRANSCRIPT_BYTES:
             return transcript
-    transcript = _with_head(head, await _folded_events(database, head), folded=True)
-    _check_size(len(transcript))
+    transcript = _transcript_json(head, await _load_folded_events_json(database, head), folded=True)
+    _check_transcript_size(len(transcript))
     return transcript
 
 
-def _with_head(head: TranscriptHead, events: bytes, **more: object) -> bytes:
+def _transcript_json(head: TranscriptHead, events: bytes, **more: object) -> bytes:
     fields = {
         "schema_version": SCHEMA_VERSION,
         "session_id": head.session_id,
@@ -103,13 +103,13 @@ def _with_head(head: TranscriptHead, events: bytes, **more: object) -> bytes:
     return b'%s,"events":[%s]}' % (opening.encode(), events)
 
 
-def _check_size(size: int) -> None:
+def _check_transcript_size(size: int) -> None:
     if size > MAX_TRANSCRIPT_BYTES:
         limit = describe_size(MAX_TRANSCRIPT_BYTES)
         raise TranscriptTooLargeError(f"the transcript is over the limit of {limit}")
 
 
-async def _whole_events(database: Database, head: TranscriptHead, stored: Stored | None) -> bytes:
+async def _load_whole_events_json(database: Database, head: TranscriptHead, stored: Stored | None) -> bytes:
     if stored is None:
         async with database.connection() as connection:
             query = stored_query("$1", "$2", "$3")
@@ -117,7 +117,7 @@ async def _whole_events(database: Database, head: TranscriptHead, stored: Stored
     return repeats.filled(stored[0], dict(enumerate(stored))) if len(stored) > 1 else stored[0]
 
 
-async def _folded_events(database: Database, head: TranscriptHead) -> bytes:
+async def _load_folded_events_json(database: Database, head: TranscriptHead) -> bytes:
     """A few MiB at a time, because what was stored whole may be far larger than what is left of it."""
     folder, shared, folded, size = Folder(), dict[int, bytes](), [], 0
     async with database.connection() as connection:
@@ -131,13 +131,13 @@ async def _folded_events(database: Database, head: TranscriptHead) -> bytes:
             shared |= await parts.load_parts_used_by(
                 connection, head.org_id, head.session_id, payloads, shared
             )
-        folded.append(await asyncio.to_thread(_fold, folder, rows, shared))
+        folded.append(await asyncio.to_thread(_folded_events_json, folder, rows, shared))
         size += len(folded[-1])
-        _check_size(size)
+        _check_transcript_size(size)
     return b",".join(folded)
 
 
-def _fold(folder: Folder, rows: list[Any], shared: repeats.Parts) -> bytes:
+def _folded_events_json(folder: Folder, rows: list[Any], shared: repeats.Parts) -> bytes:
     events = []
     for opening, payload, event_type, agent_id, is_error in rows:
         folded = folder.fold(event_type, agent_id, payload, shared, is_error=is_error)

@@ -7,7 +7,7 @@ _OURS = Vocabulary(release=("runscore.release",), task_id=("runscore.task_id",))
 _PYDANTIC_AI = Vocabulary(result=("final_result",), conversation=("pydantic_ai.all_messages",))
 _COMMON = Vocabulary(session=("session.id",), user=("user.id", "enduser.id"))
 
-NAMES = Vocabulary.union(
+NAMES = Vocabulary.merged(
     _OURS,
     _COMMON,
     # A session that the user has named comes before the framework's own thread.

@@ -1,11 +1,11 @@
 """The OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
 
 from runscore_contracts.conversation.messages import Fields, structured
-from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 NAMES = Vocabulary(
     kinds={
-        "gen_ai.operation.name": roles(
+        "gen_ai.operation.name": roles_by_value(
             agent="invoke_agent invoke_workflow",
             model="chat text_completion generate_content",
             tool="execute_tool retrieval",
@@ -45,7 +45,7 @@ _WORDS = frozenset((*NAMES.request, *NAMES.response, *NAMES.system))
 _MESSAGE_FIELDS = ("content", "tool_calls")
 
 
-def has_words(event: Fields) -> bool:
+def has_message_content(event: Fields) -> bool:
     """With content capture off, the events still come, but empty."""
     if event["name"] in _SPEAKERS:
         return any(event.get(name) for name in _MESSAGE_FIELDS)
@@ -55,17 +55,17 @@ def has_words(event: Fields) -> bool:
     return not _WORDS.isdisjoint(event)
 
 
-def as_attributes(events: list[Fields], *, of_a_tool: bool) -> Fields:
+def span_events_as_attributes(events: list[Fields], *, of_a_tool: bool) -> Fields:
     """What these span events or logs say, under the attributes that would say it."""
     found: Fields = {}
     asked, answered = [], []
     for event in events:
         if role := _SPEAKERS.get(event["name"]):
-            said = {name: _parts_in(event[name]) for name in _MESSAGE_FIELDS if name in event}
+            said = {name: _content_parts_or_text(event[name]) for name in _MESSAGE_FIELDS if name in event}
             asked.append({"role": event.get("role", role), "tool_call_id": event.get("id"), **said})
         elif event["name"] == _CHOICE:
             message = event["message"]
-            said = message if isinstance(message, dict) else {"content": _parts_in(message)}
+            said = message if isinstance(message, dict) else {"content": _content_parts_or_text(message)}
             answered.append({**said, "finish_reason": event.get("finish_reason")})
         else:
             found |= {name: event[name] for name in _WORDS if name in event}
@@ -80,7 +80,7 @@ def as_attributes(events: list[Fields], *, of_a_tool: bool) -> Fields:
     return found
 
 
-def _parts_in(content: object) -> object:
+def _content_parts_or_text(content: object) -> object:
     """A span event's attribute cannot nest, so its parts come as JSON text. Any other text stays text."""
     parts = structured(content)
     return parts if isinstance(parts, list) and parts and all(type(one) is dict for one in parts) else content

@@ -8,19 +8,19 @@ from runscore_ingest.otlp.wire import Span
 
 UNNAMED = "LangGraph"
 
-_OF_A_GRAPH = ('"ls_integration": "langgraph"', '"ls_integration": "langchain_create_agent"')
+_GRAPH_MARKERS = ('"ls_integration": "langgraph"', '"ls_integration": "langchain_create_agent"')
 
 
-def is_graph(span: Span) -> bool:
+def is_langgraph_agent(span: Span) -> bool:
     """The outermost graph, or a named agent within it. OpenInference marks both as it marks their nodes."""
     metadata = span.attributes.get("metadata")
-    if not (isinstance(metadata, str) and any(mark in metadata for mark in _OF_A_GRAPH)):
+    if not (isinstance(metadata, str) and any(mark in metadata for mark in _GRAPH_MARKERS)):
         return False
     name = json.dumps(span.name, ensure_ascii=metadata.isascii())
     return '"langgraph_node"' not in metadata or f'"lc_agent_name": {name}' in metadata
 
 
-def tool_message_in(output: Any) -> Fields:
+def tool_message_in_output(output: Any) -> Fields:
     """A tool's output may be the whole message for the model, which has the call's id and says if it failed."""
     match output:
         case {"type": "tool", "data": {"content": _} as message}:

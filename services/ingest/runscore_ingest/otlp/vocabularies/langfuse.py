@@ -1,10 +1,10 @@
 """Langfuse's SDK."""
 
-from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 NAMES = Vocabulary(
     kinds={
-        "langfuse.observation.type": roles(
+        "langfuse.observation.type": roles_by_value(
             agent="agent",
             model="generation",
             tool="tool retriever",

@@ -1,10 +1,10 @@
 """OpenInference, from Arize."""
 
-from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 NAMES = Vocabulary(
     kinds={
-        "openinference.span.kind": roles(
+        "openinference.span.kind": roles_by_value(
             agent="AGENT",
             model="LLM",
             tool="TOOL RETRIEVER",

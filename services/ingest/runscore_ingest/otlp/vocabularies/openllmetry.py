@@ -1,6 +1,6 @@
 """OpenLLMetry, from Traceloop."""
 
-from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 _ASSOCIATION = "traceloop.association.properties."
 
@@ -10,8 +10,8 @@ ASSOCIATIONS = Vocabulary(
 
 NAMES = Vocabulary(
     kinds={
-        "traceloop.span.kind": roles(agent="agent workflow", tool="tool", other="task"),
-        "llm.request.type": roles(model="chat completion", other="embedding rerank"),
+        "traceloop.span.kind": roles_by_value(agent="agent workflow", tool="tool", other="task"),
+        "llm.request.type": roles_by_value(model="chat completion", other="embedding rerank"),
     },
     session=(_ASSOCIATION + "thread_id",),
     agent_name=("traceloop.entity.name",),

@@ -1,12 +1,12 @@
 """The Vercel AI SDK."""
 
-from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles
+from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 _METADATA = "ai.telemetry.metadata."
 
 NAMES = Vocabulary(
     kinds={
-        "ai.operationId": roles(
+        "ai.operationId": roles_by_value(
             agent="ai.generateText ai.streamText ai.generateObject ai.streamObject",
             model="ai.generateText.doGenerate ai.streamText.doStream"
             " ai.generateObject.doGenerate ai.streamObject.doStream",

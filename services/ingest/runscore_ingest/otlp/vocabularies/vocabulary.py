@@ -65,7 +65,7 @@ class Vocabulary:
     output: Names = ()
 
     @classmethod
-    def union(cls, *each: Self) -> Self:
+    def merged(cls, *each: Self) -> Self:
         joined: dict[str, Any] = {
             name: tuple(attribute for one in each for attribute in getattr(one, name))
             for name in (one.name for one in fields(cls))
@@ -74,7 +74,7 @@ class Vocabulary:
         return cls(**joined)
 
 
-def roles(*, agent: str = "", model: str = "", tool: str = "", other: str = "") -> dict[str, Role]:
+def roles_by_value(*, agent: str = "", model: str = "", tool: str = "", other: str = "") -> dict[str, Role]:
     """Each argument is a list of values, with spaces."""
     listed = {Role.AGENT: agent, Role.MODEL: model, Role.TOOL: tool, Role.OTHER: other}
     return {value: role for role, values in listed.items() for value in values.split()}

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 from runscore_domain.errors import UnavailableError
 from runscore_domain.new_events import NewEvent
-from runscore_ingest.events.parsing import Batch, parse
-from runscore_ingest.storing import load_policy, store_events
+from runscore_ingest.events.parsing import ParsedBody, parse
+from runscore_ingest.storing import load_org_policy, store_events
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
 from runscore_store.database.connections import Database
@@ -22,45 +22,45 @@ _MOST_TOGETHER = 128
 _STUCK_AFTER_SECS = 0.25
 
 
-async def _store(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[Batch]:
+async def _parse_and_store_bodies(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[ParsedBody]:
     """It empties `bodies`, so that their memory is free while the events are written."""
-    rules = await load_policy(backends, scope)
+    rules = await load_org_policy(backends, scope)
 
-    def parse_all() -> list[Batch]:
+    def parse_bodies() -> list[ParsedBody]:
         return [parse(body, rules.redactor) for body in bodies]
 
     # Masking takes several times as long as parsing.
     is_long = sum(map(len, bodies)) * (10 if rules.redactor else 1) > _PARSE_IN_THREAD_BYTES
-    batches = await asyncio.to_thread(parse_all) if is_long else parse_all()
+    batches = await asyncio.to_thread(parse_bodies) if is_long else parse_bodies()
     bodies.clear()
-    if events := _distinct(batches):
+    if events := _distinct_events(batches):
         await store_events(backends, scope, rules, events)
     return batches
 
 
-def _distinct(batches: Sequence[Batch]) -> Sequence[NewEvent]:
+def _distinct_events(batches: Sequence[ParsedBody]) -> Sequence[NewEvent]:
     """Equal lines in different requests are one event."""
     if len(batches) == 1:
         return batches[0].events
     return list({event.fingerprint: event for batch in batches for event in batch.events}.values())
 
 
-class _Gathering:
+class _BodyBatcher:
     """Of one organisation. A request that finds no other under way goes alone, in its own trace."""
 
     def __init__(self) -> None:
         self._under_way = 0
         self._busy_since: float | None = None
-        self._batcher = Batcher(self._store_together, _MOST_TOGETHER)
+        self._batcher = Batcher(self._store_bodies_together, _MOST_TOGETHER)
 
-    async def _store_together(self, requests: list[tuple[Backends, Scope, bytes]]) -> list[Batch]:
+    async def _store_bodies_together(self, requests: list[tuple[Backends, Scope, bytes]]) -> list[ParsedBody]:
         self._busy_since = time.monotonic()
         try:
-            return await _store(*requests[0][:2], [body for *_, body in requests])
+            return await _parse_and_store_bodies(*requests[0][:2], [body for *_, body in requests])
         finally:
             self._busy_since = None
 
-    async def store(self, backends: Backends, scope: Scope, body: bytes) -> Batch:
+    async def parse_and_store(self, backends: Backends, scope: Scope, body: bytes) -> ParsedBody:
         is_stuck = self._busy_since and time.monotonic() - self._busy_since > _STUCK_AFTER_SECS
         self._under_way += 1
         try:
@@ -72,18 +72,18 @@ class _Gathering:
                 except Exception:
                     # The fault may be another request's.
                     pass
-            return (await _store(backends, scope, [body]))[0]
+            return (await _parse_and_store_bodies(backends, scope, [body]))[0]
         finally:
             self._under_way -= 1
 
 
-_gatherings = WeakKeyDictionary[Database, dict[int, _Gathering]]()
+_batchers = WeakKeyDictionary[Database, dict[int, _BodyBatcher]]()
 
 
-async def store_body(backends: Backends, scope: Scope, held: list[bytes]) -> Batch:
+async def parse_and_store_body(backends: Backends, scope: Scope, held: list[bytes]) -> ParsedBody:
     """`held` has the body, and is emptied."""
     if len(held[0]) > _SMALL_BYTES:
-        return (await _store(backends, scope, held))[0]
-    by_org = _gatherings.setdefault(backends.database, {})
-    gathering = by_org.get(scope.org_id) or by_org.setdefault(scope.org_id, _Gathering())
-    return await gathering.store(backends, scope, held.pop())
+        return (await _parse_and_store_bodies(backends, scope, held))[0]
+    by_org = _batchers.setdefault(backends.database, {})
+    batcher = by_org.get(scope.org_id) or by_org.setdefault(scope.org_id, _BodyBatcher())
+    return await batcher.parse_and_store(backends, scope, held.pop())

@@ -15,7 +15,7 @@ _MAY_HOLD_SECRETS = ("process.command_args", "process.command_line")
 _SAID_ELSEWHERE = frozenset((*NAMES.session, *NAMES.user))
 
 
-def usable_id(*candidates: object) -> str | None:
+def first_usable_id(*candidates: object) -> str | None:
     for value in candidates:
         text = str(value) if type(value) in (str, int) else ""
         if text not in ("", ".", "..") and "\0" not in text and len(text.encode()) <= MAX_ID_BYTES:
@@ -23,74 +23,83 @@ def usable_id(*candidates: object) -> str | None:
     return None
 
 
-def role_of(span: Span) -> Role | None:
+def span_role(span: Span) -> Role | None:
     """None for a span that is no sign of a run."""
     attributes = span.attributes
     if attributes.get("gen_ai.operation.name") == genai.SET_UP:
         return None
-    stated = [roles.get(str(attributes[name])) for name, roles in NAMES.kinds.items() if attributes.get(name)]
-    for role in stated:
+    said = [roles.get(str(attributes[name])) for name, roles in NAMES.kinds.items() if attributes.get(name)]
+    for role in said:
         if role not in (None, Role.OTHER):
             return Role.OTHER if role is Role.MODEL and _only_prepares_a_call(span) else role
-    if not stated:
-        is_call = "gen_ai.request.model" in attributes or (_has(span, _MODELS) and has_usage(span))
+    if not said:
+        is_call = "gen_ai.request.model" in attributes or (
+            _has_any_attribute(span, _MODELS) and has_token_counts(span)
+        )
         return Role.MODEL if is_call else None
-    if langchain.is_graph(span):
+    if langchain.is_langgraph_agent(span):
         return Role.AGENT
     # An operation that we do not know goes by what the span holds.
-    is_call = Role.OTHER not in stated and _has(span, _MODELS) and has_usage(span) and _has(span, _REPLIES)
+    is_call = (
+        Role.OTHER not in said
+        and _has_any_attribute(span, _MODELS)
+        and has_token_counts(span)
+        and _has_any_attribute(span, _REPLIES)
+    )
     return Role.MODEL if is_call else Role.OTHER
 
 
 def _only_prepares_a_call(span: Span) -> bool:
     """LlamaIndex marks as a model call the step that builds one. What comes out of that is a request."""
-    return not has_usage(span) and str(first(span.attributes, *NAMES.output)).startswith('{"messages"')
+    return not has_token_counts(span) and str(first(span.attributes, *NAMES.output)).startswith('{"messages"')
 
 
-def _has(span: Span, names: frozenset[str]) -> bool:
+def _has_any_attribute(span: Span, names: frozenset[str]) -> bool:
     return not names.isdisjoint(span.attributes)
 
 
-def has_usage(span: Span) -> bool:
-    return _has(span, _COUNTS)
+def has_token_counts(span: Span) -> bool:
+    return _has_any_attribute(span, _COUNTS)
 
 
-def stated(names: Iterable[str], spans: list[Span]) -> str | None:
+def first_stated_id(names: Iterable[str], spans: list[Span]) -> str | None:
     """By the first of the names that any span has, and then by the resource."""
     for holders in ([span.attributes for span in spans], [spans[0].resource]):
         for name in names:
             for holder in holders:
-                if name in holder and (found := usable_id(holder[name])):
+                if name in holder and (found := first_usable_id(holder[name])):
                     return found
     return None
 
 
-def stated_name(agent: Span) -> str | None:
-    if langchain.is_graph(agent):
-        return None if agent.name == langchain.UNNAMED else usable_id(agent.name)
+def stated_agent_name(agent: Span) -> str | None:
+    if langchain.is_langgraph_agent(agent):
+        return None if agent.name == langchain.UNNAMED else first_usable_id(agent.name)
     verb, _, name = agent.name.partition(" ")
-    return usable_id(*map(agent.attributes.get, NAMES.agent_name), name if verb == "invoke_agent" else None)
+    return first_usable_id(
+        *map(agent.attributes.get, NAMES.agent_name), name if verb == "invoke_agent" else None
+    )
 
 
-def service_of(span: Span) -> str | None:
-    name = usable_id(span.resource.get("service.name"))
+def service_name(span: Span) -> str | None:
+    name = first_usable_id(span.resource.get("service.name"))
     return None if not name or name.startswith("unknown_service") else name
 
 
-def release_of(spans: list[Span]) -> str | None:
-    return stated((*NAMES.release, "service.version"), spans)
+def stated_release(spans: list[Span]) -> str | None:
+    return first_stated_id((*NAMES.release, "service.version"), spans)
 
 
-def facts_of_run(spans: list[Span]) -> Fields:
+def session_start_fields(spans: list[Span]) -> Fields:
     """`spans` are the outermost agent's, then those around it and within it."""
     # The first span that has any: those within a framework's steps add its own.
-    tags = next(filter(None, map(_tags_of, spans)), None)
-    facts = {"user_id": stated(NAMES.user, spans), "task_id": stated(NAMES.task_id, spans)}
+    tags = next(filter(None, map(_span_tags, spans)), None)
+    facts = {"user_id": first_stated_id(NAMES.user, spans), "task_id": first_stated_id(NAMES.task_id, spans)}
     resource = {name: value for name, value in spans[0].resource.items() if name not in _MAY_HOLD_SECRETS}
     return present({**facts, "tags": tags, "resource": resource or None})
 
 
-def _tags_of(span: Span) -> Fields:
+def _span_tags(span: Span) -> Fields:
     tags: Fields = {}
     for name, value in span.attributes.items():
         if name in NAMES.tags:

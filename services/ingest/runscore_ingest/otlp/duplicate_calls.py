@@ -4,42 +4,47 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runscore_contracts.conversation.messages import first
-from runscore_ingest.otlp.describing import REQUEST_WORDS, RESPONSE_WORDS, TOKENS, Told
+from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, TOKEN_FIELDS, SpanEventFields
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import Span
 
 _MOST_COMPARED = 8
 
 
-def side_by_side(calls: list[Span], told: dict[str, Told]) -> Iterator[tuple[Span, Span]]:
+def find_duplicate_call_pairs(
+    calls: list[Span], span_fields: dict[str, SpanEventFields]
+) -> Iterator[tuple[Span, Span]]:
     """Each pair is a call and its twin. Calls that one instrumentation makes at once share a name, and are not."""
     alike: defaultdict[tuple[object, object], list[Span]] = defaultdict(list)
     for span in sorted(calls, key=lambda span: (span.start_ns, -span.end_ns)):
-        closing = told[span.span_id].closing
+        closing = span_fields[span.span_id].closing
         if "input_tokens" in closing:
             earlier = alike[closing["input_tokens"], closing.get("output_tokens")]
-            if call := next((one for one in earlier[-_MOST_COMPARED:] if _is_twin(one, span, told)), None):
+            if call := next(
+                (one for one in earlier[-_MOST_COMPARED:] if _is_same_model_call(one, span, span_fields)),
+                None,
+            ):
                 yield call, span
             else:
                 earlier.append(span)
 
 
-def _is_twin(call: Span, span: Span, told: dict[str, Told]) -> bool:
-    def agree(mine: object, theirs: object) -> bool:
+def _is_same_model_call(call: Span, span: Span, span_fields: dict[str, SpanEventFields]) -> bool:
+    def are_equal_or_unknown(mine: object, theirs: object) -> bool:
         return mine is None or theirs is None or mine == theirs
 
     return (
         call.name != span.name
         and span.start_ns < call.end_ns
-        and agree(*(first(one.attributes, *NAMES.response_id) for one in (call, span)))
-        and agree(*(told[one.span_id].closing.get("content") for one in (call, span)))
+        and are_equal_or_unknown(*(first(one.attributes, *NAMES.response_id) for one in (call, span)))
+        and are_equal_or_unknown(*(span_fields[one.span_id].closing.get("content") for one in (call, span)))
     )
 
 
-def borrow(call: Told, twin: Told) -> None:
+def copy_missing_fields(call: SpanEventFields, twin: SpanEventFields) -> None:
     """Gives the call whatever only its twin has."""
     for mine, theirs, names in (
         (call.opening, twin.opening, REQUEST_WORDS),
-        (call.closing, twin.closing, (*RESPONSE_WORDS, *TOKENS)),
+        (call.closing, twin.closing, (*RESPONSE_WORDS, *TOKEN_FIELDS)),
     ):
         mine.update({name: theirs[name] for name in names if name in theirs and name not in mine})

@@ -6,32 +6,32 @@ from itertools import islice
 import msgspec
 
 from runscore_domain.new_events import NewEvent
-from runscore_ingest.otlp.converting import convert, late_words
-from runscore_ingest.otlp.identifying import role_of
-from runscore_ingest.otlp.logs import is_log, joined
-from runscore_ingest.otlp.placing import Place
+from runscore_ingest.otlp.converting import convert, events_for_late_logs
+from runscore_ingest.otlp.logs import is_log_key, merge_logs_into_span
+from runscore_ingest.otlp.placing import SpanPlace
+from runscore_ingest.otlp.span_identity import span_role
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
-from runscore_store.records.traces import Trace, Wait
+from runscore_store.records.traces import LockedTrace, TraceWait
 
 _MOST_PLACES_IN_THE_ROW = 200
 
 _decode_span = msgspec.json.Decoder(Span).decode
-_decode_place = msgspec.json.Decoder(Place).decode
-_decode_placed = msgspec.json.Decoder(dict[str, Place]).decode
+_decode_place = msgspec.json.Decoder(SpanPlace).decode
+_decode_placed = msgspec.json.Decoder(dict[str, SpanPlace]).decode
 
 
-class Step:
+class TraceUpdate:
     """What is held is read only if some of it could be placed, and of a long trace's places only those near."""
 
-    def __init__(self, trace: Trace, arrived: dict[str, Span], waited: Wait | None) -> None:
+    def __init__(self, trace: LockedTrace, arrived: dict[str, Span], waited: TraceWait | None) -> None:
         self.trace = trace
         self._arrived = arrived
         self._waited = waited
-        self._gives_up = waited is Wait.FOR_ROOT
+        self._gives_up = waited is TraceWait.FOR_ROOT
         self._placed = _decode_placed(trace.placed)
         self._held: dict[str, Span] | None = None
-        trace.rooted |= any(span.is_root and not is_log(key) for key, span in arrived.items())
+        trace.rooted |= any(span.is_root and not is_log_key(key) for key, span in arrived.items())
 
     @property
     def spans(self) -> list[Span]:
@@ -41,37 +41,41 @@ class Step:
     def add_places(self, places: dict[str, str]) -> None:
         self._placed = self._placed | {span_id: _decode_place(text) for span_id, text in places.items()}
 
-    def add_held(self, held: dict[str, str]) -> None:
+    def add_held_spans(self, held: dict[str, str]) -> None:
         self._held = {key: _decode_span(text) for key, text in held.items()}
 
     @property
-    def can_place(self) -> bool:
+    def can_place_spans(self) -> bool:
         if self._gives_up or self.trace.is_joining:
             return True
         return self.trace.rooted and any(self._may_be_placed(*one) for one in self._arrived.items())
 
     def _may_be_placed(self, key: str, span: Span) -> bool:
-        if is_log(key):
+        if is_log_key(key):
             return span.span_id in self._placed
         # A root is held until the trace shows a sign of a run.
-        return span.is_root or span.parent_id in self._placed or not (self._placed or role_of(span) is None)
+        return span.is_root or span.parent_id in self._placed or not (self._placed or span_role(span) is None)
 
-    def take(self) -> list[NewEvent]:
+    def convert_ready_spans(self) -> list[NewEvent]:
         """The changes to what is held and placed are left in `trace`."""
         trace, placed, earlier = self.trace, self._placed, self._held or {}
         new = {key: span for key, span in self._arrived.items() if key not in placed and key not in earlier}
         events: list[NewEvent] = []
         # A trace that is waiting for joins is looked at again when something has come for it, or its time is up.
-        if self.can_place and (new or self._gives_up or (trace.is_joining and self._waited)):
+        if self.can_place_spans and (new or self._gives_up or (trace.is_joining and self._waited)):
             now_placed = dict(placed)
-            events = _events(trace.trace_id, earlier | new, now_placed, give_up_waiting=self._gives_up)
-            trace.is_joining = not self._waited and _awaits_a_join(earlier | new, placed, now_placed)
+            events = _convert_spans_and_logs(
+                trace.trace_id, earlier | new, now_placed, give_up_waiting=self._gives_up
+            )
+            trace.is_joining = not self._waited and _should_await_logs_or_parent(
+                earlier | new, placed, now_placed
+            )
             if trace.is_joining:
                 events = []
             else:
                 placed = now_placed
         if events:
-            _keep(trace, placed)
+            _record_places(trace, placed)
             trace.session_id = trace.session_id or events[0].session_id
         trace.to_release = [key for key, span in earlier.items() if span.span_id in placed or self._gives_up]
         trace.to_hold = {
@@ -82,7 +86,7 @@ class Step:
         return events
 
 
-def _keep(trace: Trace, placed: dict[str, Place]) -> None:
+def _record_places(trace: LockedTrace, placed: dict[str, SpanPlace]) -> None:
     """A trace that comes at once, however long, is one row. One that goes on and on gets a row for each place."""
     trace.has_places |= trace.session_id is not None and len(placed) > _MOST_PLACES_IN_THE_ROW
     if trace.has_places:
@@ -96,24 +100,28 @@ def _keep(trace: Trace, placed: dict[str, Place]) -> None:
     trace.placed = msgspec.json.encode(placed).decode()
 
 
-def _events(
-    trace_id: str, items: dict[str, Span], placed: dict[str, Place], *, give_up_waiting: bool
+def _convert_spans_and_logs(
+    trace_id: str, items: dict[str, Span], placed: dict[str, SpanPlace], *, give_up_waiting: bool
 ) -> list[NewEvent]:
-    spans = {key: span for key, span in items.items() if not is_log(key)}
+    spans = {key: span for key, span in items.items() if not is_log_key(key)}
     logs: defaultdict[str, list[Span]] = defaultdict(list)
     for key, log in items.items():
-        if is_log(key):
+        if is_log_key(key):
             logs[log.span_id].append(log)
     events: list[NewEvent] = []
     for span_id, its_logs in logs.items():
         if span := spans.get(span_id):
-            spans[span_id] = msgspec.structs.replace(span, events=span.events + joined(its_logs).events)
+            spans[span_id] = msgspec.structs.replace(
+                span, events=span.events + merge_logs_into_span(its_logs).events
+            )
         elif span_id in placed:
-            events += late_words(trace_id, joined(its_logs), placed[span_id])
+            events += events_for_late_logs(trace_id, merge_logs_into_span(its_logs), placed[span_id])
     return events + convert(trace_id, spans, placed, give_up_waiting=give_up_waiting)
 
 
-def _awaits_a_join(items: dict[str, Span], before: dict[str, Place], after: dict[str, Place]) -> bool:
+def _should_await_logs_or_parent(
+    items: dict[str, Span], before: dict[str, SpanPlace], after: dict[str, SpanPlace]
+) -> bool:
     """A model call's words may be on their way as logs, and a remote parent from another service."""
     if before:
         # The run has been stored and announced, and whatever comes now is caught up.

@@ -20,7 +20,7 @@ from runscore_contracts.events import token_count
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.limits import MAX_NESTING
 from runscore_contracts.summaries import as_text, spoken_text
-from runscore_ingest.otlp.flattened import take_list
+from runscore_ingest.otlp.flattened_lists import pop_flattened_list
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
-TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
+TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
 # Spread over attributes, a tool's result loses this.
 _FAILED_RESULT = '"is_error": true'
 _KEYS = {
@@ -39,7 +39,7 @@ _KEYS = {
 }
 
 
-class Told(NamedTuple):
+class SpanEventFields(NamedTuple):
     opening: Fields
     closing: Fields
 
@@ -52,26 +52,35 @@ class Told(NamedTuple):
         return any(name in self.closing for name in (*RESPONSE_WORDS, "error"))
 
 
-def describe(span: Span, role: Role) -> Told:
+def read_span_fields(span: Span, role: Role) -> SpanEventFields:
     """The span has been accepted, so whatever is wrong with it costs its own content at most."""
     try:
-        return _describe(span, role)
+        return _read_span_fields_or_raise(span, role)
     except RecursionError:
         kept = {name: value for name, value in span.attributes.items() if not nests_too_deeply(str(value))}
-        opening, closing = _describe(msgspec.structs.replace(span, attributes=kept, events=[]), role)
+        opening, closing = _read_span_fields_or_raise(
+            msgspec.structs.replace(span, attributes=kept, events=[]), role
+        )
         note = {"content_left_out": f"an attribute is nested over the limit of {MAX_NESTING} levels"}
-        return Told(opening | note, closing | note)
+        return SpanEventFields(opening | note, closing | note)
     except Exception as error:
         log.exception("the span %s could not be read, and is stored as it came", span.span_id)
-        return Told({}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__})
+        return SpanEventFields(
+            {}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__}
+        )
 
 
-def _describe(span: Span, role: Role) -> Told:
+def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     """What is not taken stays under `attributes` and `span_events`."""
     rest, events = dict(span.attributes), span.events
     if events and role is not Role.OTHER:
-        rest = genai.as_attributes(list(filter(genai.has_words, events)), of_a_tool=role is Role.TOOL) | rest
-        events = [event for event in events if not genai.has_words(event)]
+        rest = (
+            genai.span_events_as_attributes(
+                list(filter(genai.has_message_content, events)), of_a_tool=role is Role.TOOL
+            )
+            | rest
+        )
+        events = [event for event in events if not genai.has_message_content(event)]
     opening, closing = _READERS[role](span, rest) if role in _READERS else ({}, {"name": span.name})
     exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
     if span.failure is not None or rest.get("error.type"):
@@ -88,10 +97,10 @@ def _describe(span: Span, role: Role) -> Told:
         "span_events": events or None,
         "attributes_dropped": span.attributes_dropped or None,
     }
-    return Told(present(opening), present(closing))
+    return SpanEventFields(present(opening), present(closing))
 
 
-def _take(rest: Fields, names: Names) -> Any:
+def _pop_first_attribute(rest: Fields, names: Names) -> Any:
     """The first of these that is there. All of them leave `rest`."""
     found = None
     for name in reversed(names):
@@ -100,83 +109,91 @@ def _take(rest: Fields, names: Names) -> Any:
     return found
 
 
-def _said(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
-    spread = [{"role": speaker, **message} for message in take_list(rest, prefixes)]
-    return read_messages(_take(rest, whole), speaker) or read_messages(spread or None, speaker)
+def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
+    spread = [{"role": speaker, **message} for message in pop_flattened_list(rest, prefixes)]
+    return read_messages(_pop_first_attribute(rest, whole), speaker) or read_messages(spread or None, speaker)
 
 
-def _agent(_: Span, rest: Fields) -> Told:
-    def words(messages: list[Fields], speaker: str, whole: Any) -> str | None:
+def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
+    def last_words_by(messages: list[Fields], speaker: str, whole: Any) -> str | None:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
-        return said[-1] if said else _text_in(whole, _KEYS[speaker])
+        return said[-1] if said else _text_under_keys(whole, _KEYS[speaker])
 
-    given, returned = (_unwrapped(first(rest, *names)) for names in (NAMES.input, NAMES.output))
-    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user") or _messages_of_state(given)
+    given, returned = (
+        _without_framework_wrapper(first(rest, *names)) for names in (NAMES.input, NAMES.output)
+    )
+    asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user") or _messages_in_graph_state(
+        given
+    )
     # A state has the whole conversation, where an earlier turn's answer is not this one's.
     answered = (
-        _said(rest, NAMES.response, NAMES.response_prefixes, "assistant") or _messages_of_state(returned)[-1:]
+        _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+        or _messages_in_graph_state(returned)[-1:]
     )
     result = returned.get("structured_response") if isinstance(returned, dict) else None
-    summary = as_text(result or first(rest, *NAMES.result)) or words(answered, "assistant", returned)
+    summary = as_text(result or first(rest, *NAMES.result)) or last_words_by(answered, "assistant", returned)
     if not asked and not summary:
         # Where the run failed, its calls may not have been traced with their messages.
         asked = read_messages(first(rest, *NAMES.conversation), "user")
-    return Told({"goal": words(asked, "user", given)}, {"summary": summary})
+    return SpanEventFields({"goal": last_words_by(asked, "user", given)}, {"summary": summary})
 
 
-def _messages_of_state(state: Any) -> list[Fields]:
+def _messages_in_graph_state(state: Any) -> list[Fields]:
     """Of a graph. They are left out where they are only a `repr`."""
     messages = state.get("messages") if isinstance(state, dict) else None
     listed = messages if isinstance(messages, list) else []
     return [read_message(one) for one in listed if isinstance(one, dict)]
 
 
-def _text_in(value: Any, keys: Names) -> str | None:
+def _text_under_keys(value: Any, keys: Names) -> str | None:
     """An agent's arguments and its result may be objects, which have its words under a usual key."""
     while isinstance(value, dict):
         value = first(value, *keys)
     return value if isinstance(value, str) else None
 
 
-def _model(span: Span, rest: Fields) -> Told:
-    asked = _said(rest, NAMES.request, NAMES.request_prefixes, "user")
-    answered = _said(rest, NAMES.response, NAMES.response_prefixes, "assistant")
-    whole_request, whole_response = _take(rest, NAMES.input), _take(rest, NAMES.output)
+def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
+    asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
+    answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+    whole_request, whole_response = (
+        _pop_first_attribute(rest, NAMES.input),
+        _pop_first_attribute(rest, NAMES.output),
+    )
     # Messages that are spread over attributes are the first to be cut by a sender's limit.
     if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
         asked = read_messages(whole_request, "user")
     if whole_response and (span.attributes_dropped or not answered):
         answered = read_messages(whole_response, "assistant")
     reply, other_choices = one_reply(answered)
-    reasons = structured(_take(rest, NAMES.stop_reason)) or reply.get("finish_reason")
-    model = _take(rest, NAMES.model)
+    reasons = structured(_pop_first_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
+    model = _pop_first_attribute(rest, NAMES.model)
     request = {
         "model": model,
-        "system": spoken_text(structured(_take(rest, NAMES.system)) or []) or None,
+        "system": spoken_text(structured(_pop_first_attribute(rest, NAMES.system)) or []) or None,
         "messages": asked or None,
-        "tools": structured(_take(rest, NAMES.tools)),
+        "tools": structured(_pop_first_attribute(rest, NAMES.tools)),
     }
     response = {
         "model": model,
-        "provider": _take(rest, NAMES.provider),
+        "provider": _pop_first_attribute(rest, NAMES.provider),
         "role": "assistant",
         "content": reply.get("content"),
-        "reasoning": reply.get("reasoning") or _take(rest, NAMES.reasoning),
+        "reasoning": reply.get("reasoning") or _pop_first_attribute(rest, NAMES.reasoning),
         "tool_calls": reply.get("tool_calls")
-        or read_calls(structured(_take(rest, NAMES.response_tool_calls)))
+        or read_calls(structured(_pop_first_attribute(rest, NAMES.response_tool_calls)))
         or None,
         "other_parts": reply.get("other_parts"),
         "other_choices": other_choices or None,
         "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
     }
-    return Told(request, response | _tokens(rest))
+    return SpanEventFields(request, response | _pop_token_counts(rest))
 
 
-def _tokens(rest: Fields) -> Fields:
+def _pop_token_counts(rest: Fields) -> Fields:
     """Cached and reasoning tokens are within the input and output counts, so they are not added again."""
     usage = structured(first(rest, *NAMES.usage))
     usage = usage if isinstance(usage, dict) else {}
-    counts = {name: _take(rest, getattr(NAMES, name)) for name in TOKENS}
+    counts = {name: _pop_first_attribute(rest, getattr(NAMES, name)) for name in TOKEN_FIELDS}
     for name, keys in (
         ("input_tokens", ("input_tokens", "prompt_tokens", "input")),
         ("output_tokens", ("output_tokens", "completion_tokens", "output")),
@@ -186,20 +203,24 @@ def _tokens(rest: Fields) -> Fields:
     return {name: token_count(count) for name, count in counts.items() if count is not None}
 
 
-def _tool(span: Span, rest: Fields) -> Told:
-    arguments = _unwrapped(_take(rest, NAMES.tool_input + NAMES.input))
-    output = structured(_take(rest, NAMES.tool_output + NAMES.output))
-    message = langchain.tool_message_in(output)
+def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
+    arguments = _without_framework_wrapper(_pop_first_attribute(rest, NAMES.tool_input + NAMES.input))
+    output = structured(_pop_first_attribute(rest, NAMES.tool_output + NAMES.output))
+    message = langchain.tool_message_in_output(output)
     call = {
-        "tool_name": _take(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
-        "tool_call_id": _take(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id,
+        "tool_name": _pop_first_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
+        "tool_call_id": _pop_first_attribute(rest, NAMES.tool_call_id)
+        or message.get("tool_call_id")
+        or span.span_id,
     }
-    output = take_list(rest, (DOCUMENTS_PREFIX,)) or (message["content"] if message else _unwrapped(output))
+    output = pop_flattened_list(rest, (DOCUMENTS_PREFIX,)) or (
+        message["content"] if message else _without_framework_wrapper(output)
+    )
     error = (spoken_text(output) or "failed") if message.get("status") == "error" else None
-    return Told({**call, "input": arguments}, {**call, "output": output, "error": error})
+    return SpanEventFields({**call, "input": arguments}, {**call, "output": output, "error": error})
 
 
-def _unwrapped(value: Any) -> Any:
+def _without_framework_wrapper(value: Any) -> Any:
     """Without what a decorator or a framework puts around a function's arguments or its result."""
     match value := structured(value):
         case {"input_str": text, "metadata": _}:
@@ -218,4 +239,4 @@ def _unwrapped(value: Any) -> Any:
     return value
 
 
-_READERS = {Role.AGENT: _agent, Role.MODEL: _model, Role.TOOL: _tool}
+_READERS = {Role.AGENT: _read_agent_fields, Role.MODEL: _read_model_fields, Role.TOOL: _read_tool_fields}

@@ -9,23 +9,27 @@ _FILLERS = frozenset(("message", "message_content", "tool_call", "document"))
 _DEEPEST = 12
 
 
-def take_list(attributes: Fields, prefixes: tuple[str, ...]) -> list[Fields]:
+def pop_flattened_list(attributes: Fields, prefixes: tuple[str, ...]) -> list[Fields]:
     """Its attributes leave `attributes`."""
     items: dict[int, Fields] = {}
     for name in [name for name in attributes if name.startswith(prefixes)]:
         prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
         index, *steps = name[len(prefix) :].split(".", _DEEPEST)
         path = [step for step in steps if step not in _FILLERS]
-        if _is_index(index) and path and _put(items.setdefault(int(index), {}), path, attributes[name]):
+        if (
+            _is_list_index(index)
+            and path
+            and _try_to_set_at_path(items.setdefault(int(index), {}), path, attributes[name])
+        ):
             del attributes[name]
-    return [_with_lists(items[index]) for index in sorted(items)]
+    return [_numbered_dicts_as_lists(items[index]) for index in sorted(items)]
 
 
-def _is_index(step: str) -> bool:
+def _is_list_index(step: str) -> bool:
     return step.isdecimal() and len(step) < 10
 
 
-def _put(tree: Any, path: list[str], value: Any) -> bool:
+def _try_to_set_at_path(tree: Any, path: list[str], value: Any) -> bool:
     for step in path[:-1]:
         tree = tree.setdefault(step, {})
         if not isinstance(tree, dict):
@@ -33,9 +37,9 @@ def _put(tree: Any, path: list[str], value: Any) -> bool:
     return tree.setdefault(path[-1], value) is value
 
 
-def _with_lists(tree: Any) -> Any:
+def _numbered_dicts_as_lists(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
-    if tree and all(map(_is_index, tree)):
-        return [_with_lists(tree[index]) for index in sorted(tree, key=int)]
-    return {name: _with_lists(value) for name, value in tree.items()}
+    if tree and all(map(_is_list_index, tree)):
+        return [_numbered_dicts_as_lists(tree[index]) for index in sorted(tree, key=int)]
+    return {name: _numbered_dicts_as_lists(value) for name, value in tree.items()}

@@ -1,4 +1,4 @@
-"""What is known of language models, from the data that comes with `genai-prices`."""
+"""Looks up models' context windows in the data that comes with `genai-prices`."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Usage(NamedTuple):
 
     @property
     def context_fill(self) -> float | None:
-        """The percentage of the model's context window that the call used."""
+        """Returns the percentage of the model's context window that the call used."""
         if not self.context_window or self.input_tokens is None:
             return None
         return round(100 * (self.input_tokens + (self.output_tokens or 0)) / self.context_window, 1)

@@ -1,4 +1,4 @@
-"""The kinds of name that are listed. Besides these, each dimension has its own."""
+"""Names the facets, which are the kinds of name that are listed. Each dimension also has a facet of its own."""
 
 from runscore_contracts.dimensions import Source, dimensions_from
 
@@ -12,10 +12,10 @@ OF_EVENTS = (
     "error_type",
     "trigger_event",
 )
-"""Each is a column of `events`."""
+"""Each of these facets is a column of `events`."""
 
 WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
-"""The sessions whose events have one of these are found by their traits."""
+"""Sessions whose events have a name of these facets are found by their traits."""
 
 TRAIT_FACETS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
 TAG_KEY = "tag_key"
@@ -24,4 +24,4 @@ CATEGORY_KEY = "category_key"
 EVALUATOR = "evaluator"
 
 DEFAULTS_KEY = "defaults_key"
-"""A key of the evaluator `default` that has a slash, and so could be taken for another evaluator's measure."""
+"""This facet lists the keys of the evaluator `default` that have a slash, and so look like another's measure."""

@@ -1,4 +1,4 @@
-"""What makes two failures the same fault: their kind, their tool, and their message less what varies in it."""
+"""Gives each failure a signature: its kind, its tool, and its message without the parts that vary."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ PATTERNS = {
     Kind.NEVER_ENDED: "The run never ended",
     Kind.CUT_OFF: "The model's reply was cut off",
 }
-"""Their titles quote nothing."""
+"""The titles of these failures quote nothing from a transcript."""
 
 _TYPED = re.compile(r"((?:\w+\.)*[A-Z]\w*(?:Error|Exception))(?:: |$)")
 _MESSAGE_IN_AN_OBJECT = re.compile(
@@ -44,7 +44,7 @@ _WRAPPED = re.compile(r"""\b([A-Z]\w*(?:Error|Exception))\((["'])(.*?)\2\)""")
 _INVALID = re.compile(
     r"\d+ validation errors? for (\S+)\n(?:(\S.*)\n)?\s+(.*?)(?: \[type=.*)?$", re.MULTILINE
 )
-# The first that fits counts. A status code, or a name in the program, says which fault it is, so those stay.
+# The first pattern that fits is used. A status code or a name in the program identifies the fault, so both stay.
 _KEPT = ("status", "name")
 _VARYING = {
     "name": r"\b(?:attribute|module named|import name|constraint|column|relation|argument|parameter|property|field)"
@@ -94,7 +94,7 @@ def cut_off_signature(reason: object) -> FailureSignature | None:
 def of_error(
     event_type: str, tool: str | None, error_type: str | None, payload: dict[str, Any]
 ) -> FailureSignature | None:
-    """An end that only has a failed outcome names no fault."""
+    """Returns None for an `agent_end` that has only a failed outcome, because such an end names no fault."""
     if event_type == "agent_end" and payload.get("error") in (None, True, False, ""):
         return None
     reason = reason_of_failure(payload)
@@ -122,7 +122,7 @@ def _main_error_line(reason: str) -> str:
         unindented = [line for line in lines if line[:1].strip()]
         return next((line for line in reversed(unindented) if _TYPED.match(line)), "".join(unindented[-1:]))
     text = reason.strip()[:_READ_CHARACTERS]
-    # A provider's whole answer has its message among ids and quoted names.
+    # The message is picked out of a provider's whole answer, where it stands among ids and quoted names.
     if found := _MESSAGE_IN_AN_OBJECT.match(text, max(text.find("{"), 0)):
         text = text[: found.start()].removesuffix("[") + found[2]
     return re.split(r"\n\s*(?:at |File \"|Traceback)", text, maxsplit=1)[0]
@@ -139,7 +139,7 @@ def mask_varying_parts(message: str) -> str:
 
 
 def in_words(fault: FailureSignature, *, may_quote: bool) -> str:
-    """Without `may_quote`, it has nothing of a transcript."""
+    """The title holds no text from a transcript unless `may_quote` is true."""
     where = f"{fault.tool}: " if fault.tool else ""
     if may_quote or fault.kind in PATTERNS:
         kind = f"{fault.error_type}: " if fault.error_type not in (None, fault.title) else ""

@@ -26,7 +26,7 @@ def _is_model_message(message: bytes) -> bool:
 
 
 class Folder:
-    """Give it a session's events in the order of the transcript."""
+    """The folder must be given a session's events in the order of the transcript."""
 
     def __init__(self) -> None:
         self._previous: dict[str, _PreviousRequest] = {}

@@ -1,4 +1,4 @@
-"""The user's first words in a session."""
+"""Finds a session's goal, which is the user's first words in it."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -16,14 +16,14 @@ Rank = tuple[datetime, int]
 
 
 def rank_of(event_type: str, at: datetime) -> Rank | None:
-    """Lowest for the event that is asked first, and None for one that never has the user's words."""
+    """The goal is looked for in the lowest rank first. An event that never has the user's words has no rank."""
     return (at, _PLACES[event_type]) if event_type in _PLACES else None
 
 
 def words_in(event_type: str, payload: str) -> str | None:
     said = bytes(repeats.decode_fields(payload).get(_SPEAKS_IN[event_type], b"null"))
     if event_type == "model_request" and said.startswith(b"["):
-        # One at a time, because a long run's request may be very large.
+        # The messages are decoded one at a time, because a long run's request may be very large.
         messages = (read_message(load(str(item, "utf-8"))) for item in repeats.decode_items(said))
         texts: Iterator[str | None] = (
             one.get("content") for one in messages if one["role"].lower() == "user"

@@ -1,4 +1,4 @@
-"""An event that has passed ingest's checks."""
+"""Defines an event that has passed ingest's checks and is not stored yet."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -16,7 +16,7 @@ from runscore_domain.tags import Tags
 
 
 class ModelCall(NamedTuple):
-    """What prices it."""
+    """These fields decide what a model call costs."""
 
     tokens: Tokens | None
     stated_cost: Decimal | None
@@ -51,12 +51,12 @@ class NewEvent(Struct, gc=False):
     call: ModelCall | None = None
     fault: FailureSignature | None = None
     gist: int | None = None
-    # 1 for a model call that has no words, and -1 for the event that brings them later.
+    # This is 1 for a model call that has no words, and -1 for the event that brings the words later.
     wordless: int = 0
     is_cut: bool = False
     is_traced: bool = False
     repeated: Sequence[RepeatedField] = ()
-    # Set when what it repeats has been taken out of `payload`.
+    # These two fields are set once the repeated parts have been taken out of `payload`.
     part_numbers: Sequence[object] | None = None
     whole_size: int | None = None
 
@@ -67,7 +67,7 @@ class NewEvent(Struct, gc=False):
 
 
 def apply_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> None:
-    """An organisation's own. They come after a cost that the event states, and before the public ones."""
+    """An organisation's price yields to a cost that the event states, and overrides the public price."""
     for event in events if prices else ():
         call, price = event.call, prices.get(event.model or "")
         if price and call and call.tokens and call.stated_cost is None:

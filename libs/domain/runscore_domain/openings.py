@@ -1,4 +1,4 @@
-"""What agents' `agent_start` events say of a run. Which agent is the session's own is known only later."""
+"""Keeps what each agent's `agent_start` events say, because the session's own agent is known only later."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ Dated = tuple[datetime, str]
 
 
 class Opening(Struct, omit_defaults=True):
-    """One agent's. Of each thing that is said twice, the earliest holds."""
+    """Holds what one agent's starts say. Where a value is stated twice, the earliest statement holds."""
 
     at: datetime
     has_parent: bool = False
@@ -41,7 +41,7 @@ def _earliest_dated_value(known: Dated | None, at: datetime, value: str | None) 
 
 
 def worth_keeping(openings: dict[str, Opening]) -> dict[str, Opening]:
-    """Those of the agents that may yet turn out to be the session's own."""
+    """Returns the openings of the agents that may yet turn out to be the session's own."""
     names = [name for name, one in openings.items() if not one.has_parent] or list(openings)
     return {
         name: openings[name]

@@ -1,4 +1,4 @@
-"""The failures that no one event shows: a loop, and a call that got no result."""
+"""Finds the failures that no single event shows: a loop, and a call that got no result."""
 
 import zlib
 from collections import defaultdict, deque
@@ -14,11 +14,11 @@ _NEW_TURN = ("agent_start", "human_input")
 
 TOOL_EVENTS = ("tool_use", "tool_result")
 EVENT_TYPES = (*TOOL_EVENTS, *_NEW_TURN, "model_request")
-"""Those that `find` needs."""
+"""Failure patterns are found from events of these types."""
 
 
 def gist_of(value: bytes | memoryview) -> int:
-    """Of a call's input or its result. It fits a 32-bit column."""
+    """Returns a checksum of a tool call's input or result. The checksum fits a 32-bit column."""
     return zlib.crc32(value) - 2**31
 
 
@@ -27,7 +27,7 @@ def may_have_any(uses: int, results: int) -> bool:
 
 
 def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tuple[FailureSignature, Mark]]:
-    """`marks` are in the order of the transcript, and `gists` go by their ids."""
+    """`marks` must be in the order of the transcript, and `gists` maps each mark's id to its checksum."""
     latest: defaultdict[str, deque[object]] = defaultdict(lambda: deque(maxlen=_AMONG_THE_LAST))
     was_just_asked: set[str] = set()
     for step in pair(marks):

@@ -10,9 +10,9 @@ import re
 import string
 from functools import lru_cache
 
-# Postgres takes long to compile, or refuses, the pattern of a long phrase.
+# A long phrase is matched in pieces, because Postgres compiles a long pattern slowly or refuses it.
 _PIECE_CHARACTERS = 120
-# Letters with two lower-case forms, which changing the case of one of them does not reach.
+# These letters have a further case form, which `lower` and `upper` do not reach.
 _OTHER_CASES = {"σ": "ς", "i": "İ", "ß": "ẞ"}  # noqa: RUF001
 _ALIKE = ("'\u2018\u2019", '"\u201c\u201d')
 _NOT_IN_AN_ESCAPE = r"(?<![^\\]\\)(?<!\\u[0-9a-fA-F]{0,3})"
@@ -20,7 +20,7 @@ _SPACING = "(?:[ \t\r\n\u00a0]|\\\\+(?:[nrt]|u00[aA]0))+"
 
 
 def trimmed_phrase(words: str) -> str:
-    """Without the spaces and the quotation marks around it."""
+    """Returns the phrase without the spaces and the quotation marks around it."""
     phrase = " ".join(words.split())
     for marks in _ALIKE:
         is_quoted = len(phrase) > 2 and phrase[0] in marks and phrase[-1] in marks
@@ -30,17 +30,17 @@ def trimmed_phrase(words: str) -> str:
 
 
 def phrase_regexes(words: str) -> list[str]:
-    """A text that has the phrase matches each."""
+    """A text that holds the phrase matches every one of the returned patterns."""
     phrase, step = trimmed_phrase(words), _PIECE_CHARACTERS * 3 // 4
     starts = range(0, max(len(phrase) - _PIECE_CHARACTERS + step, 1), step)
     return [_phrase_regex(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
 
 
 def patterns_in_json(words: str) -> list[str]:
-    """`patterns_of`, and that the match does not begin within an escape: `6587` is not in `\\u6587`."""
+    """Also requires that a match does not begin within an escape, so that `6587` is not found in `\\u6587`."""
     patterns, first = phrase_regexes(words), trimmed_phrase(words)[:1]
     if first in string.hexdigits or first in "unrtUNRT":
-        # It is slow, so it is asked last.
+        # This pattern goes last, because it is slow.
         patterns.append(_NOT_IN_AN_ESCAPE + patterns[0])
     return patterns
 

@@ -1,4 +1,4 @@
-"""What a model's call costs, by the prices that come with `genai-prices`. An unknown model is unpriced, never free."""
+"""Prices model calls with the data that comes with `genai-prices`. An unknown model is unpriced, never free."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _ON_BEDROCK = re.compile(r"(?:^|/)((?:[a-z-]+\.)?[a-z][a-z0-9]+\.[a-z][\w.-]*(?:
 
 
 class Tokens(NamedTuple):
-    """Those read from a cache, and those written to one, are within `input`."""
+    """The tokens read from a cache and the tokens written to one are counted within `input`."""
 
     input: int = 0
     output: int = 0
@@ -35,7 +35,7 @@ class _Rates(NamedTuple):
     cache_read: Decimal
     cache_write: Decimal
     hold_below: float
-    """The input tokens at which another tier begins."""
+    """The next price tier begins at this number of input tokens."""
 
 
 _rates: dict[int, _Rates] = {}
@@ -48,10 +48,10 @@ def find_model_info(name: str, provider_id: str | None = None) -> "ModelInfo | N
     name = name.lower().removeprefix("models/")
     if provider_id in _SELF_HOSTED or _AS_OLLAMA_NAMES_THEM.search(name):
         return None
-    # The same model costs several times as much at one host as at another.
+    # The stated provider is tried first, because one model can cost several times as much at another host.
     readings: list[tuple[str, str | None]] = [(name, provider_id)] if provider_id else []
     readings += [(name, "openai")] if name.startswith(("ft:", "text-embedding-")) else []
-    # "litellm" has it read the `provider/model` form that gateways use.
+    # The provider "litellm" makes the library read the `provider/model` form that gateways use.
     readings += [(name, "litellm" if "/" in name else None), (name.replace(":", "/", 1), "litellm")]
     readings += [(found[1], "aws")] if (found := _ON_BEDROCK.search(name)) else []
     for reference, provider in readings:
@@ -73,7 +73,6 @@ def cost_of(model: str, tokens: Tokens, at: datetime, provider: str | None = Non
 
 
 def cost_at_org_price(price: Price, tokens: Tokens) -> Decimal:
-    """By an organisation's own price."""
     stated = price.input, price.output, price.cache_read, price.cache_write
     fresh, output, cache_read, cache_write = ((price.input if one is None else one) / 10**6 for one in stated)
     return _cost_at_rates(
@@ -83,7 +82,7 @@ def cost_at_org_price(price: Price, tokens: Tokens) -> Decimal:
 
 
 def _with_cached_tokens_in_input(tokens: Tokens) -> Tokens:
-    """Some senders leave them out, as Anthropic's own counts do."""
+    """Some senders leave cached tokens out of the input count, as Anthropic's own counts do."""
     cached = tokens.cache_read + tokens.cache_write
     return tokens._replace(input=tokens.input + cached) if cached > tokens.input else tokens
 
@@ -95,7 +94,7 @@ def _cost_at_rates(rates: _Rates, tokens: Tokens) -> Decimal:
 
 
 def _rates_per_token(price: "ModelPrice") -> _Rates:
-    """The library takes longer over one call than ingest does over several events, so it is asked once a price."""
+    """The library is asked once for each price, because it takes longer over one call than several events do."""
     call = _cost_from_library(price, Tokens())
     units = Tokens(input=1), Tokens(output=1), Tokens(input=1, cache_read=1), Tokens(input=1, cache_write=1)
     fresh, output, cache_read, cache_write = (_cost_from_library(price, one) - call for one in units)
@@ -111,7 +110,7 @@ def _cost_from_library(price: "ModelPrice", tokens: Tokens) -> Decimal:
 
 
 def priced(usage: Usage, model: str) -> Usage:
-    """Of a call that has just been made."""
+    """Prices the call at today's rates, so the call must have just been made."""
     tokens = Tokens(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens)
     cost = cost_of(model, tokens, datetime.now(UTC))
     return usage.model_copy(update={"cost_usd": None if cost is None else float(cost)})

@@ -1,4 +1,4 @@
-"""What a session is sliced and explained by: its cost, its user's words, its traits and its failures."""
+"""Builds the profile that slices and explains a session: its cost, its goal, its traits and its failures."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -20,10 +20,10 @@ from runscore_domain.pricing import cost_of
 MOST_TRAITS = 1000
 MOST_FAILURES = 100
 OTHER_USER = "other_user"
-"""The trait of a user whom some event names, and who is not the session's own. Erasing them takes it too."""
+"""This trait names a user in some event who is not the session's own. Erasing that user deletes the session."""
 
 OTHER_NAME = "used_name"
-"""The trait of a hook's name or trigger, or of a model or a tool that is named outside a call. Deleting looks it up."""
+"""This trait names a hook, a trigger, or a model or tool outside a call. Deleting a session looks the name up."""
 
 _FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
 _CALLS = (*patterns.TOOL_EVENTS, "model_request", "model_response")
@@ -32,18 +32,18 @@ _GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""), trait
 
 
 class FailureOccurrence(Struct, array_like=True):
-    """Of a failure group in a session. SQL reads these fields by their places."""
+    """Counts one failure group in one session. SQL reads these fields by their positions."""
 
     events: int
     first_at: datetime
     last_at: datetime
     number: int
-    """Of the first."""
+    """This is the number of the first event that had the failure."""
     kind: FailureKind
 
 
 class ModelUsage(Struct):
-    """One model's part of a session. The fields are named as the session's own totals are."""
+    """Holds one model's part of a session. The fields have the names of the session's own totals."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -69,7 +69,7 @@ class Profile(Struct, kw_only=True):
     traits: list[str] = field(default_factory=list)
     failures: dict[str, FailureOccurrence] = field(default_factory=dict)
     is_examined: bool = False
-    """Its patterns have been looked for since its last tool call."""
+    """This is true if failure patterns have been looked for since the session's last tool call."""
     has_profile: bool = True
 
     def add_to_profile(self, events: Sequence[NewEvent], numbers: Iterable[int]) -> None:
@@ -94,7 +94,7 @@ class Profile(Struct, kw_only=True):
             if event.call:
                 self._add_cost(event, event.call)
             if event.fault:
-                # An end mostly repeats the error that led to it.
+                # An `agent_end` is not counted, because it mostly repeats the error that led to it.
                 self._add_failure(event.fault, event.ts, number, events=int(kind != "agent_end"))
         if self.failures.pop(_NEVER_ENDED, None):
             self.is_examined = False
@@ -141,14 +141,14 @@ class Profile(Struct, kw_only=True):
         known.last_at = max(known.last_at, at)
 
     def set_failure_patterns(self, found: Iterable[tuple[FailureSignature, datetime, int]]) -> None:
-        """Each comes with its event's time and number."""
+        """Replaces the failure patterns. Each signature comes with its event's time and number."""
         self.failures = {name: one for name, one in self.failures.items() if one.kind not in _FOUND_AFRESH}
         for fault, at, number in found:
             self._add_failure(fault, at, number)
         self.is_examined = True
 
     def update_derived_fields(self, own_agent: str) -> None:
-        """Works out what follows from the rest. Past a limit, what is kept goes by name and not by arrival."""
+        """Past a limit, the entries that are kept are chosen by name, so that the order of arrival has no effect."""
         if len(self.openings) > 1:
             self.openings = worth_keeping(self.openings)
         opening = self.openings.get(own_agent) or Opening(EPOCH)

@@ -16,9 +16,9 @@ from msgspec import Raw
 
 GAP_PATTERN = "\x01([a-z]+) ([0-9,-]+) ([^\x01]*)\x01"
 
-# Below this, a row for each part would take more room than repeating it.
+# A smaller field is not shared, because a row for each part would take more room than repeating it.
 _SMALLEST_WORTH_SHARING = 1024
-# These two bound the memory that a list of tiny items can take.
+# These two limits bound the memory that a list of tiny items can take.
 _MOST_COMMAS = 500_000
 _SMALLEST_AVERAGE_MESSAGE = 32
 
@@ -35,7 +35,7 @@ NumberRange = tuple[int, int]
 
 
 class RepeatedField(NamedTuple):
-    """A field's parts, and where they stand in the payload."""
+    """Holds a field's parts, and where they stand in the payload."""
 
     field: str
     start: int
@@ -53,7 +53,7 @@ def _build_repeated_field(field: str, start: int, separator: bytes, parts: list[
 
 
 def find(payload: bytes) -> list[RepeatedField]:
-    """Of a model request, in order. One that has a key twice is left whole."""
+    """Returns a model request's shareable fields in order. A request that has a key twice is left whole."""
     if len(payload) < _SMALLEST_WORTH_SHARING:
         return []
     found, position = [], 0
@@ -77,7 +77,7 @@ def _json_list_items(text: bytes) -> list[bytes] | None:
 
 
 def _repeated_messages_field(text: bytes, offset: int) -> RepeatedField | None:
-    """None unless they are a list with the same spacing throughout, as every encoder writes one."""
+    """Returns None unless the messages are a list with the same spacing throughout, as every encoder writes one."""
     opening = _LIST_START.match(text)
     parts = _json_list_items(text)
     if not (opening and parts) or len(text) < _SMALLEST_AVERAGE_MESSAGE * len(parts):
@@ -124,12 +124,12 @@ def numbers_used(text: bytes) -> set[int]:
 
 
 def filled(text: bytes, parts: Parts) -> bytes:
-    """`text` is a stored payload, or several of one session within other JSON."""
+    """`text` is a stored payload, or several payloads of one session within other JSON."""
     return _GAP.sub(lambda gap: gap[3].join(_parts_in_gap(gap, parts)), text)
 
 
 def taken_apart(stored: bytes, parts: Parts) -> tuple[dict[str, bytes], list[bytes] | None]:
-    """A stored request's fields, and its messages if they are a list. Shared parts are not copied or parsed."""
+    """The messages are None unless they are a list. Shared parts are neither copied nor parsed."""
     fields = {name: bytes(raw) for name, raw in decode_fields(_GAP.sub(b"0", stored)).items()}
     gaps = {gap[1].decode(): list(_parts_in_gap(gap, parts)) for gap in _GAP.finditer(stored)}
     messages = gaps.pop("messages", None) or _json_list_items(fields.get("messages", b""))

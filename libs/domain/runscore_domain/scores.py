@@ -1,4 +1,4 @@
-"""Which of an evaluator's scores are numbers or categories, and how they are grouped."""
+"""Sorts an evaluator's scores into numbers and categories, and puts the numbers into bins."""
 
 import math
 from decimal import ROUND_DOWN, Context, Decimal
@@ -23,7 +23,7 @@ def numbers_in(scores: dict[str, Any] | None) -> dict[str, float]:
 
 
 def categories_in(scores: dict[str, Any] | None) -> dict[str, str]:
-    """A longer text is a remark, and no category."""
+    """A text over the size limit is a remark, and is not a category."""
     texts = {key: value for key, value in (scores or {}).items() if isinstance(value, str)}
     return {key: value for key, value in texts.items() if 0 < len(value.encode()) <= MAX_CATEGORY_BYTES}
 

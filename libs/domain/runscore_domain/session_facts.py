@@ -18,7 +18,7 @@ class Agent(Struct, omit_defaults=True):
     end_number: int = 0
     outcome: str | None = None
     has_parent: bool = False
-    """One of its parents is another agent of the session."""
+    """This is true if one of the agent's parents is another agent of the session."""
 
     @property
     def end_time_and_outcome(self) -> tuple[datetime, str]:
@@ -29,7 +29,7 @@ NamingRank = tuple[bool, datetime, bool, bool, str, str, str]
 
 
 def _session_naming_rank(event: NewEvent) -> NamingRank:
-    """Lowest for the event that names the session. Ties in time go by content, never by arrival."""
+    """The event with the lowest rank names the session. Ties in time go by content, never by arrival."""
     has_parent = event.parent_id is not None
     is_root_start = event.event_type == "agent_start" and not has_parent
     return (
@@ -44,7 +44,7 @@ def _session_naming_rank(event: NewEvent) -> NamingRank:
 
 
 class SessionFacts(Profile):
-    """What a session's events add up to. These are columns of `sessions`."""
+    """Holds what a session's events add up to. The fields are columns of `sessions`."""
 
     session_id: str
     agent_id: str = ""

@@ -1,4 +1,4 @@
-"""A session's tags: a flat object of texts."""
+"""Reads a session's tags, which are a flat object of texts."""
 
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ def read_tags(text: bytes) -> Tags:
 
 
 def _tag_text(value: Raw) -> str:
-    """A number keeps its spelling. What is nested has none."""
+    """A number keeps its spelling, and a nested value gives the empty text."""
     text = bytes(value)
     return _decode_text(text) if text.startswith(b'"') else "" if text[:1] in b"[{" else text.decode()
 

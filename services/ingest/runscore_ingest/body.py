@@ -22,7 +22,7 @@ from runscore_ingest.budget import MemoryShare
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
 _STALLED_AFTER_SECS = 20
-# Once parsed, an event takes about this much more than its text.
+# A parsed event takes about this many more bytes than its text.
 _BYTES_PER_EVENT = 256
 
 
@@ -48,7 +48,7 @@ async def read_request_body(request: Request, limit: int, share: MemoryShare) ->
         limits = f"within {_ARRIVE_WITHIN_SECS} s, or stalled for {_STALLED_AFTER_SECS} s"
         raise StalledUploadError(f"the body did not arrive {limits}") from None
 
-    # `curl --data-binary @events.gz` sends no Content-Encoding.
+    # Gzip is recognised by its first bytes, because `curl --data-binary @events.gz` sends no Content-Encoding.
     if (is_gzip := body.getvalue().startswith(GZIP_MAGIC)) or encoding == "deflate":
         chunks, body = (_gunzipped_chunks if is_gzip else _inflated_chunks)(body.getvalue()), io.BytesIO()
         try:

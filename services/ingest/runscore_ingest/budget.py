@@ -12,7 +12,7 @@ _KEPT_FOR_TINY_BYTES = 16 * MIB
 
 
 class MemoryShare:
-    """One request's part of the process's memory budget, which it gives back at the end of a `with` block.
+    """Holds a request's part of the process's memory budget until the end of a `with` block.
 
     Large requests share room for two of the largest. Smaller ones have more room, so that they can go on.
     """
@@ -30,7 +30,7 @@ class MemoryShare:
         MemoryShare._held_by_all -= self.size
 
     def reserve_bytes(self, size: int) -> None:
-        """No request counts for more than all the room, so each one can run when it is alone."""
+        """Grows the share to `size`. No request counts for more than all the room, so each can run when alone."""
         size = max(min(size, self._room), self.size)
         others = MemoryShare._held_by_all - self.size
         # A large request may crowd into the small ones' room, or steady small ones would keep it out for ever.

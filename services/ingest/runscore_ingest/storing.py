@@ -32,7 +32,7 @@ async def load_org_policy(backends: Backends, scope: Scope) -> Policy:
 async def event_transaction(
     backends: Backends, scope: Scope, rules: Policy
 ) -> AsyncIterator[tuple[Connection, StoreEvents]]:
-    """Gives a transaction and the function that stores events in it. Ends are published after the commit."""
+    """Yields a transaction and the function that stores events in it. Ends are published after the commit."""
     ends: list[SessionEnded] = []
     accepted = 0
 

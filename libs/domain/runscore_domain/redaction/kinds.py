@@ -1,4 +1,4 @@
-"""The kinds of text that Runscore recognises. Each pattern takes time in proportion to the text."""
+"""Defines the kinds of sensitive text that Runscore recognises. Each pattern takes time in proportion to the text."""
 
 import re
 from collections.abc import Callable
@@ -64,10 +64,10 @@ def _mask_cards(text: str) -> str:
 class SensitiveKind(NamedTuple):
     mask: Callable[[str], str]
     named: re.Pattern[str] | None = None
-    """The names of the fields that hold one, whatever it looks like."""
+    """A field whose name matches this pattern holds the kind, whatever its value looks like."""
 
 
-# Secrets go first: a password in a URL looks like the start of an address.
+# Secrets are masked first, because a password in a URL looks like the start of an email address.
 KINDS = {
     "secret": SensitiveKind(secrets.mask_secrets, secrets.SECRET_FIELD_NAME),
     "email": SensitiveKind(_mask_emails),

@@ -35,7 +35,7 @@ _check_json = msgspec.json.Decoder(Raw).decode
 
 
 def _compile_custom_masker(pattern: str) -> Callable[[str], str]:
-    """In RE2, which no pattern can make slow."""
+    """The pattern is compiled with RE2, which no pattern can make slow."""
     if re.fullmatch(r"[\w ,-]+", pattern):
         words = re.split("[ ,_-]+", pattern.lower())
         if meant := [kind for word in words for kind in difflib.get_close_matches(word, KINDS, cutoff=0.8)]:
@@ -85,7 +85,7 @@ class Redactor:
         return "{" + ",".join(written) + "}"
 
     def _masked_list_of_objects(self, text: str) -> str | None:
-        """Of a list of objects, such as the messages that each request sends again. None for any other JSON."""
+        """Masks a list of objects, such as a request's messages, item by item. Returns None for any other JSON."""
         items = [bytes(item).decode() for item in decode_items(text)] if text.startswith("[") else []
         if not (items and all(item.startswith("{") for item in items)):
             return None
@@ -98,7 +98,7 @@ class Redactor:
         return "".join([*pieces, text[end:]])
 
     def _masked_json_cached(self, text: str) -> str:
-        """`_json`, but what had nothing to mask is not searched again. Only its hash is kept."""
+        """Text that had nothing to mask is not searched again. Only the hash of that text is kept."""
         digest = hashlib.sha256(text.encode()).digest()
         if digest in self._clean:
             return text
@@ -109,7 +109,7 @@ class Redactor:
         return masked
 
     def value(self, value: Any, name: str = "") -> Any:
-        """Of what JSON has been read into."""
+        """Returns a masked copy of a value that was decoded from JSON."""
         match value:
             case bool():
                 return value
@@ -128,7 +128,7 @@ class Redactor:
         return next((kind for kind, names in self._named.items() if names.search(name)), None)
 
     def _masked_key(self, name: str, masked_so_far: dict[str, str]) -> str:
-        """An object's keys must stay distinct, or all but one of their values would be lost."""
+        """Masked keys are numbered to keep them distinct, or all but one of their values would be lost."""
         if (masked := self.text(name)) == name:
             return name
         return masked_so_far.setdefault(name, f"{masked} {len(masked_so_far) + 1}")
@@ -150,12 +150,12 @@ class Redactor:
 
 
 def _may_be_of_kind(kind: str, text: str) -> bool:
-    """A field named `phone` may also hold "iPhone"."""
+    """The value is checked too, because a field named `phone` may also hold "iPhone"."""
     return bool(text) if kind == "secret" else sum(map(str.isdigit, text)) >= 3
 
 
 def _masked_json_token(token: str, mask: Callable[[str], str]) -> str:
-    """Of a string, or of a whole number, which may be a card's."""
+    """Masks a string, or a whole number, which may be a card's number."""
     if token.startswith('"'):
         text = json.loads(token) if "\\" in token else token[1:-1]
     elif token.isdigit():
@@ -166,7 +166,7 @@ def _masked_json_token(token: str, mask: Callable[[str], str]) -> str:
 
 
 def _is_json(text: str) -> bool:
-    """A tool's arguments are often JSON within a string, with escapes of their own."""
+    """JSON is masked as JSON, because a tool's arguments are often JSON within a string, with their own escapes."""
     try:
         return text.lstrip().startswith(("{", "[")) and bool(_check_json(text))
     except (ValueError, RecursionError):

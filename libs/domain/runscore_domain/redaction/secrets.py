@@ -1,9 +1,9 @@
-"""Keys, tokens and passwords: by their look, or by the name that stands before them."""
+"""Masks keys, tokens and passwords, which are recognised by their look or by the name that stands before them."""
 
 import re
 
 START = r"(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))"
-"""Of a word. In text that quotes other text, a line break is a backslash and a letter."""
+"""This matches the start of a word. In text that quotes other text, a line break is a backslash and a letter."""
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase)s?|pwd|secret|api[_ -]?key|(?:access|auth|refresh|session|api)[_-]?token"
@@ -27,7 +27,7 @@ _WORD = r"""(?!\[secret\])[^\s"'\\&,;<]{4,}"""
 # After a colon or "is", a plain word is more likely the rest of the sentence.
 _NO_PLAIN_WORD = rf"(?=\S{{0,64}}?(?:[\d@#$%^&_+=]|[a-z][A-Z]|[!*?]\w)){_WORD}"
 _LONG = r"(?=[A-Za-z]{0,64}[\d_=.-])[\w+/=.~-]{16,}"
-# Each has what stays as its one group, and then the secret.
+# Each pattern captures the text that stays as its only group, and then matches the secret.
 _LED_UP_TO = (
     rf"""((?i:{_NAME})\\?["']? ?[:=] ?\\?')[^'\n]{{1,200}}?(?=\\?')""",
     rf"""((?i:{_NAME})\\?["']? ?[:=] ?\\?")[^"\n]{{1,200}}?(?=\\?")""",
@@ -45,7 +45,7 @@ _BESIDE_ITS_NAME = re.compile(
     rf'(?="[nk]|\[|{_START_OF_A_NAME})(?:'
     rf'("(?:name|key)"\s*:\s*"[\w-]{{0,20}}(?:{_NAME}|authorization)"\s*,\s*"value"\s*:\s*'
     rf'|\[\s*"(?:x-[\w-]{{0,20}}(?:key|token)|authorization|cookie)"\s*,\s*){STRING}'
-    # One with a `type` is a tool's schema.
+    # An object with a `type` is left alone, because it is a tool's schema.
     rf'|({_NAME}"\s*:\s*)(?:\[\s*{STRING}(?:\s*,\s*{STRING})*+\s*\]'
     rf'|\{{(?:\s*(?!"(?:type|\$ref)"){STRING}\s*:\s*{STRING}\s*,?)++\s*\}}))',
     re.IGNORECASE,

@@ -48,7 +48,7 @@ FROM changed WHERE g.id = ANY($2) AND (g.id, g.org_id) = (changed.id, $1)
 async def record_failure_groups(
     connection: Connection, org_id: int, sessions: Iterable[SessionFacts], faults: Iterable[FailureSignature]
 ) -> None:
-    """`faults` are those that the sessions may have for the first time."""
+    """`faults` are the failures that the sessions may have for the first time."""
     first: dict[str, tuple[datetime, bool, str | None]] = {}
     newest_start: dict[str, datetime] = {}
     for session in sessions:
@@ -92,7 +92,7 @@ async def set_state(database: Database, scope: Scope, group_id: str, state: Fail
 
 
 async def find_titles_holding(database: Database, scope: Scope, words: str, most: int) -> dict[str, str]:
-    """The labels of some groups that have the words in them."""
+    """Returns the titles, by group id, of up to `most` failure groups that hold the words."""
     may_quote = scope.allows(Permission.EVENTS_READ)
     searched = [
         FailureGroupRow.id,

@@ -10,7 +10,7 @@ from runscore_store.database.scope import Scope
 
 @dataclass
 class LockedTrace:
-    """A locked trace. The caller changes it, and `save` writes the changes."""
+    """The caller changes the trace, and `save_traces` writes the changes."""
 
     trace_id: str
     placed: str
@@ -20,7 +20,7 @@ class LockedTrace:
     is_joining: bool
     has_places: bool
     to_place: list[tuple[str, str, str]] = field(default_factory=list)
-    """Each is a span's id, its parent's, and its place."""
+    """Each item is a span's id, its parent's id, and its place."""
     to_hold: dict[str, str] = field(default_factory=dict)
     to_release: list[str] = field(default_factory=list)
 
@@ -36,7 +36,7 @@ RETURNING {_COLUMNS}
 
 
 class TraceWait(Enum):
-    """Each is the column of the time that it counts from."""
+    """Each value is the column that holds the time from which the wait is counted."""
 
     FOR_ROOT = "arrived_at"
     FOR_JOINS = "joining_since"
@@ -81,7 +81,7 @@ WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
 
 
 async def lock_traces(connection: Connection, scope: Scope, trace_ids: list[str]) -> list[LockedTrace]:
-    """Also starts their quiet time again."""
+    """Creates the traces that are new, and starts the quiet time of the others again."""
     return [LockedTrace(*row) for row in await connection.fetch(_LOCK, scope.org_id, trace_ids)]
 
 
@@ -108,7 +108,6 @@ async def lock_due_traces(
 
 
 async def restart_trace_wait(database: Database, scope: Scope, trace_id: str, wait: TraceWait) -> None:
-    """Starts its wait again."""
     statement = f"UPDATE traces SET {wait.value} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
     async with database.connection() as connection:
         await connection.execute(statement, scope.org_id, trace_id)
@@ -117,7 +116,7 @@ async def restart_trace_wait(database: Database, scope: Scope, trace_id: str, wa
 async def load_nearby_places(
     connection: Connection, scope: Scope, trace: LockedTrace, span_ids: set[str], parent_ids: set[str]
 ) -> dict[str, str]:
-    """Of these spans, their parents and their children."""
+    """Returns the places of these spans, of their parents and of their children, by span id."""
     rows = await connection.fetch(
         _PLACES_NEAR, scope.org_id, trace.trace_id, list(span_ids | parent_ids), list(span_ids)
     )

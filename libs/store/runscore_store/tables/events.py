@@ -1,4 +1,4 @@
-"""Events, as they were sent."""
+"""Defines the tables that hold events as they were sent."""
 
 from datetime import datetime
 from typing import Any
@@ -15,7 +15,7 @@ from runscore_store.tables.columns import Name, list_index, serial
 
 
 class EventRow(SQLModel, table=True):
-    """Written only under its session's lock, which stands in for a foreign key that every row would pay for."""
+    """An event is written only under its session's lock, which saves every row the cost of a foreign key."""
 
     __tablename__ = "events"
     __table_args__ = (
@@ -40,7 +40,7 @@ class EventRow(SQLModel, table=True):
     org_id: int
     ts: datetime
     fingerprint: UUID
-    # 1, 2, 3... within the session, in order of arrival. Unlike `id`, it follows commit order.
+    # Events are numbered from 1 within their session. Unlike `id`, the number follows the order of commits.
     number: int
     input_tokens: int | None
     output_tokens: int | None
@@ -55,13 +55,14 @@ class EventRow(SQLModel, table=True):
     tool_name: str | None = Field(sa_type=Name)
     hook_name: str | None = Field(sa_type=Name)
     trigger_event: str | None = Field(sa_type=Name)
-    # `tool_call_id`, `hook_id`, or a model call's `model_call_id` or `span_id`, which pairs a call with its result.
+    # This pairs a call with its result. It is `tool_call_id`, `hook_id`, or a model call's `model_call_id` or
+    # `span_id`.
     call_id: str | None = Field(sa_type=Name)
-    # A checksum of a tool call's input, or of its result, by which loops are found.
+    # Loops are found by this checksum of a tool call's input or result.
     gist: int | None
-    # Text, because `jsonb` refuses \u0000 and reorders keys.
+    # The payload is text, because `jsonb` refuses \u0000 and reorders keys.
     payload: str = Field(sa_type=Text)
-    # Both are set if the payload has gaps: its size as it was sent, and the parts that go in them.
+    # If the payload has gaps, these two hold its size as it was sent and the parts that go in the gaps.
     whole_size: int | None
     part_numbers: Any = Field(sa_type=INT4MULTIRANGE, nullable=True)
 
@@ -83,7 +84,7 @@ class EventRow(SQLModel, table=True):
 
 
 class PartRow(SQLModel, table=True):
-    """A message, `system` or `tools` of a session's model requests. Like events, these go under its lock."""
+    """Holds a message, `system` or `tools` of a session's model requests. It is written under the session's lock."""
 
     __tablename__ = "parts"
     __table_args__ = (UniqueConstraint("session_id", "org_id", "digest"),)

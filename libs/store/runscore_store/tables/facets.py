@@ -1,4 +1,4 @@
-"""The names in use, noted as they are written so that listing them never scans the events."""
+"""Defines the table of the names in use, which saves a list of names from scanning the events."""
 
 from uuid import UUID
 
@@ -8,7 +8,7 @@ from runscore_store.tables.columns import Name
 
 
 class FacetRow(SQLModel, table=True):
-    """Each name that has been used for an agent, a model, a score and so on."""
+    """Holds one name that has been used for an agent, a model, a score and so on."""
 
     __tablename__ = "facets"
 

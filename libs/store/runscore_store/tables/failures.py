@@ -1,4 +1,4 @@
-"""Failure groups. Which sessions have each is in the sessions' own rows."""
+"""Defines the table of failure groups. Each session's own row says which groups the session has."""
 
 from datetime import datetime
 
@@ -28,10 +28,10 @@ class FailureGroupRow(SQLModel, table=True):
     first_seen: datetime
     first_release: str | None = Field(sa_type=Name)
     state: str = default("'open'", sa_type=Text)
-    # The start of the newest run that had it when it was resolved.
+    # This is the start of the newest session that had the failure when the group was resolved.
     resolved_up_to: datetime | None
     returned_at: datetime | None
-    # Only a run that started after this is one that it came back in.
+    # The failure counts as having returned only in sessions that started after this time.
     returned_after: datetime | None
 
     @property

@@ -1,4 +1,4 @@
-"""OpenTelemetry traces, whose spans are held until they can become events."""
+"""Defines the tables that hold OpenTelemetry spans until they can become events."""
 
 from datetime import datetime
 from uuid import UUID
@@ -10,7 +10,7 @@ from runscore_store.tables.columns import Name, default, goes_with_its_session, 
 
 
 class TraceRow(SQLModel, table=True):
-    """An OpenTelemetry trace. It lives as long as its first session, or until it proves to have none."""
+    """A trace's row lives as long as its first session, or until the trace proves to have no session."""
 
     __tablename__ = "traces"
     __table_args__ = (
@@ -22,14 +22,14 @@ class TraceRow(SQLModel, table=True):
     trace_id: UUID = Field(primary_key=True)
     org_id: int = Field(primary_key=True)
     session_id: str | None = Field(sa_type=Name, index=True)
-    # Where each span that has become events was placed, as JSON. Ingest alone reads it.
+    # This JSON says where each span that has become events was placed. Only ingest reads it.
     placed: str = default("'{}'", sa_type=Text)
-    # Then `placed` has only a few.
+    # If this is true, the places have rows of their own and `placed` has only a few.
     has_places: bool = default("false")
     rooted: bool = default("false")
     waiting: bool = default("false")
     arrived_at: datetime = now()
-    # It has a root, and waits a little for its logs or its caller.
+    # This is set while a trace that has a root waits a little for its logs or its caller.
     joining_since: datetime | None
 
 
@@ -40,7 +40,7 @@ def _foreign_key_to_trace() -> ForeignKeyConstraint:
 
 
 class PlaceRow(SQLModel, table=True):
-    """Where a span was placed, for a trace that has too many to rewrite with each batch."""
+    """Holds where a span was placed, for a trace that has too many places to rewrite with each batch."""
 
     __tablename__ = "places"
     __table_args__ = (_foreign_key_to_trace(), Index("places_by_parent", "parent_id", "trace_id"))
@@ -53,7 +53,7 @@ class PlaceRow(SQLModel, table=True):
 
 
 class SpanRow(SQLModel, table=True):
-    """A span that has not become events yet."""
+    """Holds a span that has not become events yet."""
 
     __tablename__ = "spans"
     __table_args__ = (_foreign_key_to_trace(),)

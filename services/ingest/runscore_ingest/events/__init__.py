@@ -1,1 +1,1 @@
-"""Ingest of Runscore's own event format."""
+"""Ingests Runscore's own event format."""

@@ -1,4 +1,4 @@
-"""POST /events."""
+"""Serves POST /events."""
 
 from fastapi import APIRouter, Request
 

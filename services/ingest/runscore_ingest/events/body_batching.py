@@ -14,7 +14,7 @@ from runscore_runtime.batching import Batcher
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 
-# A smaller body is parsed in a few milliseconds, less than it would lose by sharing the GIL.
+# Only a larger body is parsed in a thread. A smaller one takes less time than it would lose by sharing the GIL.
 _PARSE_IN_THREAD_BYTES = 512 * 1024
 _SMALL_BYTES = 8 * 1024
 _MOST_TOGETHER = 128
@@ -23,7 +23,7 @@ _STUCK_AFTER_SECS = 0.25
 
 
 async def _parse_and_store_bodies(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[ParsedBody]:
-    """It empties `bodies`, so that their memory is free while the events are written."""
+    """Empties `bodies`, so that their memory is free while the events are written."""
     rules = await load_org_policy(backends, scope)
 
     def parse_bodies() -> list[ParsedBody]:
@@ -46,7 +46,7 @@ def _distinct_events(batches: Sequence[ParsedBody]) -> Sequence[NewEvent]:
 
 
 class _BodyBatcher:
-    """Of one organisation. A request that finds no other under way goes alone, in its own trace."""
+    """Batches one organisation's requests. A request that finds no other under way goes alone, in its own trace."""
 
     def __init__(self) -> None:
         self._under_way = 0
@@ -70,7 +70,7 @@ class _BodyBatcher:
                 except UnavailableError:
                     raise
                 except Exception:
-                    # The fault may be another request's.
+                    # The request is tried again alone, because the fault may be another request's.
                     pass
             return (await _parse_and_store_bodies(backends, scope, [body]))[0]
         finally:
@@ -81,7 +81,7 @@ _batchers = WeakKeyDictionary[Database, dict[int, _BodyBatcher]]()
 
 
 async def parse_and_store_body(backends: Backends, scope: Scope, held: list[bytes]) -> ParsedBody:
-    """`held` has the body, and is emptied."""
+    """`held` is a list of the one body. The list is emptied, so that the body's memory can be freed."""
     if len(held[0]) > _SMALL_BYTES:
         return (await _parse_and_store_bodies(backends, scope, held))[0]
     by_org = _batchers.setdefault(backends.database, {})

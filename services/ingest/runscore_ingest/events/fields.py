@@ -20,7 +20,7 @@ _Count = Annotated[int, Meta(ge=0, le=MAX_TOKENS)] | None
 
 
 class EventFields(msgspec.Struct, gc=False):
-    """Each has the type that it is usually sent as. `_READERS` brings any other form to that type."""
+    """Each field has the type that it is usually sent as. `_READERS` brings any other form to that type."""
 
     timestamp: Any
     session_id: _Id
@@ -65,7 +65,7 @@ _decode = msgspec.json.Decoder().decode
 
 
 def read_payload_and_fields(text: bytes) -> tuple[str, EventFields]:
-    """Returns the payload as it will be stored, and its fields."""
+    """The payload is returned as it will be stored."""
     if len(text) > MAX_EVENT_BYTES:
         raise BadEventError(f"the event is over the limit of {describe_size(MAX_EVENT_BYTES)}")
     try:
@@ -76,7 +76,7 @@ def read_payload_and_fields(text: bytes) -> tuple[str, EventFields]:
         raise BadEventError(f"not a JSON object: it starts with {payload[:1]!r}")
     if jsontext.nests_too_deeply(payload):
         raise BadEventError(f"the event is nested over the limit of {MAX_NESTING} levels")
-    # One character is found ten times as fast as several.
+    # The backslash is looked for first, because one character is found ten times as fast as several.
     if "\\" not in payload or "\\u0000" not in payload:
         try:
             return payload, _decode_usual(payload)
@@ -105,7 +105,7 @@ def decode_raw_json(raw: Raw) -> object:
     try:
         return _decode(raw)
     except msgspec.ValidationError:
-        # It holds a number too large to read; all that matters of it is that it is truthy and not text.
+        # The value holds a number too large to read. Callers need only know that it is truthy and not text.
         return True
 
 

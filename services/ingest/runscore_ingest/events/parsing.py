@@ -1,4 +1,4 @@
-"""Turns a request's body into events, and says why each line that is not one is not."""
+"""Turns a request's body into events, and gives a reason for each line that is refused."""
 
 import hashlib
 from contextlib import suppress
@@ -55,7 +55,7 @@ def parse(body: bytes, redactor: Redactor | None = None) -> ParsedBody:
 
 
 def _parse_masked_event(text: bytes, redactor: Redactor) -> NewEvent:
-    """It keeps the fingerprint of what was sent, so two that differ only in what is masked stay two."""
+    """The event keeps the fingerprint of the sent text, so two that differ only in masked text stay two events."""
     event = parse_event(redactor.event(read_payload_and_fields(text)[0]).encode())
     event.fingerprint = _event_fingerprint(text)
     return event
@@ -88,7 +88,7 @@ def parse_event(text: bytes) -> NewEvent:
         len(text),
         is_error(fields.type, fields.error and decode_raw_json(fields.error), fields.outcome, fields.status),
     )
-    # Quicker than as keywords, for each of which the fields are searched.
+    # Assigning these fields is quicker than passing keywords, for each of which the fields are searched.
     event.release, event.error_type, event.user_id = fields.release, fields.error_type, fields.user_id
     event.model, event.tool_name, event.hook_name = fields.model, fields.tool_name, fields.hook_name
     event.trigger_event = fields.trigger_event
@@ -126,7 +126,7 @@ def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
     event.fault = failures.cut_off_signature(fields.stop_reason)
     output = event.output_tokens or 0 if "embed" in (event.model or "") else event.output_tokens
     tokens = None
-    # Half of the counts would give a part of the price, which would pass for all of it.
+    # Both counts are needed, because one alone would give a part of the price that would pass for all of it.
     if event.input_tokens is not None and output is not None:
         tokens = Tokens(
             event.input_tokens, output, fields.cached_input_tokens or 0, fields.cache_write_tokens or 0
@@ -156,7 +156,7 @@ _OWN_FIELDS = {
 
 
 def _read_cost_usd(raw: Raw) -> Decimal | None:
-    """In decimals, so that a sum does not depend on its order."""
+    """The cost is a decimal, so that a sum does not depend on its order."""
     with suppress(ArithmeticError):
         cost = Decimal(bytes(raw).decode().strip('"'))
         return round(cost, 12) if 0 <= cost < _MOST_DOLLARS else None

@@ -1,1 +1,1 @@
-"""OTLP/HTTP ingest: spans that follow the GenAI conventions or OpenInference become events."""
+"""Ingests OTLP exports. Spans that follow a known tracing convention become events."""

@@ -1,4 +1,4 @@
-"""POST /v1/traces and /v1/logs, which answer in the encoding that they were asked in."""
+"""Serves POST /v1/traces and /v1/logs, which answer in the encoding of the request."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -26,7 +26,7 @@ def _request_media_type(request: Request) -> str:
 
 
 class _OtlpRoute(APIRoute):
-    """OTLP wants every failure as a `google.rpc.Status`."""
+    """Answers every failure with a `google.rpc.Status`, as OTLP requires."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

@@ -24,8 +24,6 @@ _LONGEST_KEPT_CHARACTERS = 1000
 
 
 class _SpanEventBuilder:
-    """Of one span's events."""
-
     def __init__(self, trace_id: str, span: Span, place: SpanPlace) -> None:
         get = span.resource.get
         named = first_usable_id(
@@ -48,7 +46,7 @@ class _SpanEventBuilder:
 def convert(
     trace_id: str, spans: dict[str, Span], placed: dict[str, SpanPlace], *, give_up_waiting: bool
 ) -> list[NewEvent]:
-    """Adds to `placed`. Events that tie in time are listed as they nest, which is how they will be read."""
+    """Adds the spans' places to `placed`. Events that tie in time are listed as they nest, and are read so."""
     tree = SpanTree(spans, placed, give_up_waiting=give_up_waiting)
     placer = SpanPlacer(trace_id, tree, placed)
     ready = placer.place_ready_spans()
@@ -109,7 +107,7 @@ def _events_for_span(
 def _untraced_tool_events_by_span(
     trace_id: str, ready: list[Span], placed: dict[str, SpanPlace], span_fields: dict[str, SpanEventFields]
 ) -> dict[str, list[NewEvent]]:
-    """By the model call that asked for them. All that is known of their time is that it lies between two calls."""
+    """The key is the model call that asked for the tool. The tool's time is known only to lie between two calls."""
     calls = [span for span in ready if placed[span.span_id].role is Role.MODEL]
     steps = [
         span for span in ready if placed[span.span_id].role is Role.TOOL or placed[span.span_id].parent_agent
@@ -127,7 +125,7 @@ def _untraced_tool_events_by_span(
 
 
 def events_for_late_logs(trace_id: str, logs: Span, place: SpanPlace) -> Iterator[NewEvent]:
-    """What logs say of a model call that was stored without it. The tokens have been counted already."""
+    """Yields the words of a model call that was stored without them. Its tokens have been counted already."""
     writer, span_fields = _SpanEventBuilder(trace_id, logs, place), read_span_fields(logs, Role.MODEL)
     request = {name: span_fields.opening[name] for name in REQUEST_WORDS if name in span_fields.opening}
     response = {name: span_fields.closing[name] for name in RESPONSE_WORDS if name in span_fields.closing}
@@ -140,7 +138,7 @@ def events_for_late_logs(trace_id: str, logs: Span, place: SpanPlace) -> Iterato
 
 
 def _event_within_limits(fields: Fields) -> NewEvent:
-    """The span has been accepted, so an event that is too large or too deep is kept without its content."""
+    """An event that is too large or too deep is kept without its content, because its span has been accepted."""
     try:
         return parse_event(msgspec.json.encode(fields))
     except (BadEventError, RecursionError) as error:

@@ -14,7 +14,7 @@ _MOST_COMPARED = 8
 def find_duplicate_call_pairs(
     calls: list[Span], span_fields: dict[str, SpanEventFields]
 ) -> Iterator[tuple[Span, Span]]:
-    """Each pair is a call and its twin. Calls that one instrumentation makes at once share a name, and are not."""
+    """Yields each call with its duplicate. Concurrent calls of one instrumentation share a name, and are not paired."""
     alike: defaultdict[tuple[object, object], list[Span]] = defaultdict(list)
     for span in sorted(calls, key=lambda span: (span.start_ns, -span.end_ns)):
         closing = span_fields[span.span_id].closing
@@ -42,7 +42,6 @@ def _is_same_model_call(call: Span, span: Span, span_fields: dict[str, SpanEvent
 
 
 def copy_missing_fields(call: SpanEventFields, twin: SpanEventFields) -> None:
-    """Gives the call whatever only its twin has."""
     for mine, theirs, names in (
         (call.opening, twin.opening, REQUEST_WORDS),
         (call.closing, twin.closing, (*RESPONSE_WORDS, *TOKEN_FIELDS)),

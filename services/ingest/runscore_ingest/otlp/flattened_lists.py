@@ -10,7 +10,7 @@ _DEEPEST = 12
 
 
 def pop_flattened_list(attributes: Fields, prefixes: tuple[str, ...]) -> list[Fields]:
-    """Its attributes leave `attributes`."""
+    """Removes the list's attributes from `attributes`."""
     items: dict[int, Fields] = {}
     for name in [name for name in attributes if name.startswith(prefixes)]:
         prefix = next(prefix for prefix in prefixes if name.startswith(prefix))

@@ -60,7 +60,7 @@ async def release_joined_traces(backends: Backends) -> Rounds:
 
 
 async def _release_due_traces(backends: Backends, wait: TraceWait, seconds: float) -> bool:
-    """Says whether there may be more. One that cannot be released goes to the back of the line."""
+    """Returns whether more may be due. A trace that cannot be released goes to the back of the line."""
 
     async def release_traces(scope: Scope, trace_ids: list[str]) -> None:
         async with event_transaction(backends, scope, await load_org_policy(backends, scope)) as (

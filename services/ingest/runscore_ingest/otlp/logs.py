@@ -25,7 +25,7 @@ def is_log_key(key: str) -> bool:
 
 
 def read_logs_export(body: bytes, *, is_json: bool) -> OtlpExport:
-    """Each log is held like a span, under a key of its own: its span's id, with one event and nothing else."""
+    """Each log is held under a key of its own, as a span that has only its span's id and one event."""
     export, seen = OtlpExport(), Counter[bytes]()
     for of_resource in decode_export_request(body, ExportLogsServiceRequest, is_json=is_json).resource_logs:
         resource = read_attributes(of_resource.resource.attributes)
@@ -57,6 +57,6 @@ def read_logs_export(body: bytes, *, is_json: bool) -> OtlpExport:
 
 
 def merge_logs_into_span(logs: list[Span]) -> Span:
-    """The logs of one span, as one."""
+    """The logs must all belong to one span."""
     logs = sorted(logs, key=lambda log: (log.start_ns, log.name))
     return msgspec.structs.replace(logs[0], end_ns=logs[-1].end_ns, events=[log.events[0] for log in logs])

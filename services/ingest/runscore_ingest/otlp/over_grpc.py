@@ -1,4 +1,4 @@
-"""OTLP over gRPC, with the keys and the limits of HTTP."""
+"""Serves OTLP over gRPC, with the same keys and limits as over HTTP."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -36,7 +36,8 @@ _LARGEST_LIMIT = 2**31 - 1
 async def serving_grpc(backends: Backends, host: str) -> AsyncIterator[None]:
     limit = min(backends.settings.max_body_bytes, _LARGEST_LIMIT)
     server = grpc.aio.server(options=[("grpc.max_receive_message_length", limit), ("grpc.so_reuseport", 0)])
-    # On the wire a stream of one message is a plain call, and as a stream it is read only after its key is checked.
+    # Export is served as a stream, so that its body is read only after its key is checked. On the wire, a stream of one
+    # message is a plain call.
     for name, signal in _SERVICES.items():
         methods = {
             "Export": grpc.stream_unary_rpc_method_handler(partial(_answer_grpc_export, backends, signal))

@@ -32,7 +32,7 @@ class SpanPlace(Struct, array_like=True, gc=False):
     counted: bool
     """This span is a model call that has been counted, or only plumbing lies between it and one above."""
     lacks_request: bool = False
-    """It is a model call whose messages may yet come as logs."""
+    """This is true of a model call whose messages may yet come as logs."""
     lacks_response: bool = False
 
     @property
@@ -54,7 +54,7 @@ class SpanPlacer:
         self._repeats: set[str] = set()
         self.promoted: str | None = None
         self.span_fields: dict[str, SpanEventFields] = {}
-        """What each span that has been placed says."""
+        """This holds the event fields of each span that has been placed, by span id."""
 
     def place_ready_spans(self) -> list[Span]:
         """Adds to `placed`, and returns the spans that it added, each before its children."""
@@ -92,7 +92,7 @@ class SpanPlacer:
         )
 
     def _promote_root_to_agent(self) -> None:
-        """With no agent span, the root is the agent."""
+        """The root stands for the agent in a trace that has no agent span."""
         roots = [span for span in self._tree.tops if span.is_root]
         root = next(
             (
@@ -106,7 +106,7 @@ class SpanPlacer:
             self.promoted = root.span_id
 
     def _mark_duplicate_calls(self, calls: list[Span]) -> None:
-        """Of two spans of one call, the innermost that has the tokens stands for it, and gets the other's words."""
+        """Where spans trace one call, the innermost with tokens stands for the call and gets the others' words."""
         span_fields = self.span_fields
         span_fields.update({span.span_id: read_span_fields(span, Role.MODEL) for span in calls})
         nearest = [(span, self._tree.nearest_descendants(span, (*_STEPS, Role.MODEL))) for span in calls]
@@ -137,7 +137,7 @@ class SpanPlacer:
         return self._roles[span.span_id] is Role.AGENT or span.span_id == self.promoted
 
     def _default_session_and_agent(self, ready: list[Span]) -> tuple[str, str]:
-        """Wrappers and the like go with the trace's first agent."""
+        """Spans outside any agent, such as wrappers, go with the trace's first agent."""
         if self._first_placed:
             return self._first_placed.session_id, self._first_placed.agent_id
         if agent := next(filter(self._is_agent, ready), None):
@@ -162,7 +162,7 @@ class SpanPlacer:
                 span.parent_id, role, self._session_id_for_agent(span), name, None, True, counted
             )
         if within.role is Role.AGENT and within.agent_id == name and role is Role.AGENT:
-            # One agent that is traced twice.
+            # The agent is traced twice, so the inner span becomes a plain span.
             return SpanPlace(span.parent_id, Role.OTHER, within.session_id, name, None, True, False)
         return SpanPlace(span.parent_id, role, within.session_id, name, within.agent_id, True, False)
 
@@ -176,7 +176,7 @@ class SpanPlacer:
         return named or first_usable_id(agent.name) or "agent"
 
     def _session_id_for_agent(self, agent: Span) -> str:
-        """A sub-agent often has a conversation id of its own, so the nearest to the outermost agent wins."""
+        """The id nearest to the outermost agent wins, because a sub-agent often has a conversation id of its own."""
         for span in self._tree.with_descendants([agent]) if self._placed_by_parent else ():
             if early := self._placed_by_parent.get(span.span_id):
                 return early.session_id

@@ -1,4 +1,4 @@
-"""What a span says, as the fields of its opening and closing events."""
+"""Reads a span into the fields of its opening and closing events."""
 
 import logging
 from contextlib import suppress
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
 TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
-# Spread over attributes, a tool's result loses this.
+# A tool's result loses this mark when the messages are spread over attributes.
 _FAILED_RESULT = '"is_error": true'
 _KEYS = {
     "user": ("question", "task", "query", "prompt", "input", "input_args"),
@@ -53,7 +53,7 @@ class SpanEventFields(NamedTuple):
 
 
 def read_span_fields(span: Span, role: Role) -> SpanEventFields:
-    """The span has been accepted, so whatever is wrong with it costs its own content at most."""
+    """A fault in the span costs at most the span's own content, because the span has been accepted."""
     try:
         return _read_span_fields_or_raise(span, role)
     except RecursionError:
@@ -71,7 +71,7 @@ def read_span_fields(span: Span, role: Role) -> SpanEventFields:
 
 
 def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
-    """What is not taken stays under `attributes` and `span_events`."""
+    """Whatever is not read into a field stays under `attributes` and `span_events`."""
     rest, events = dict(span.attributes), span.events
     if events and role is not Role.OTHER:
         rest = (
@@ -101,7 +101,7 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
 
 
 def _pop_first_attribute(rest: Fields, names: Names) -> Any:
-    """The first of these that is there. All of them leave `rest`."""
+    """Returns the value of the first name that is present, and removes all the names from `rest`."""
     found = None
     for name in reversed(names):
         if name in rest:
@@ -125,7 +125,7 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user") or _messages_in_graph_state(
         given
     )
-    # A state has the whole conversation, where an earlier turn's answer is not this one's.
+    # Only a state's last message is taken, because the state also holds the answers of earlier turns.
     answered = (
         _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
         or _messages_in_graph_state(returned)[-1:]
@@ -133,13 +133,13 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
     result = returned.get("structured_response") if isinstance(returned, dict) else None
     summary = as_text(result or first(rest, *NAMES.result)) or last_words_by(answered, "assistant", returned)
     if not asked and not summary:
-        # Where the run failed, its calls may not have been traced with their messages.
+        # The whole conversation is tried, because a failed run's calls may not have been traced with their messages.
         asked = read_messages(first(rest, *NAMES.conversation), "user")
     return SpanEventFields({"goal": last_words_by(asked, "user", given)}, {"summary": summary})
 
 
 def _messages_in_graph_state(state: Any) -> list[Fields]:
-    """Of a graph. They are left out where they are only a `repr`."""
+    """Messages that are only a `repr` are left out."""
     messages = state.get("messages") if isinstance(state, dict) else None
     listed = messages if isinstance(messages, list) else []
     return [read_message(one) for one in listed if isinstance(one, dict)]
@@ -159,7 +159,7 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         _pop_first_attribute(rest, NAMES.input),
         _pop_first_attribute(rest, NAMES.output),
     )
-    # Messages that are spread over attributes are the first to be cut by a sender's limit.
+    # The whole request is preferred if attributes were dropped, because a sender's limit cuts spread messages first.
     if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
         asked = read_messages(whole_request, "user")
     if whole_response and (span.attributes_dropped or not answered):
@@ -221,7 +221,7 @@ def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
 
 
 def _without_framework_wrapper(value: Any) -> Any:
-    """Without what a decorator or a framework puts around a function's arguments or its result."""
+    """Removes what a decorator or a framework puts around a function's arguments or its result."""
     match value := structured(value):
         case {"input_str": text, "metadata": _}:
             return value.get("inputs") or text

@@ -1,4 +1,4 @@
-"""What a span is, and whose."""
+"""Reads a span's role, and the session, agent, user and tags that it belongs to."""
 
 from collections.abc import Iterable
 
@@ -24,7 +24,7 @@ def first_usable_id(*candidates: object) -> str | None:
 
 
 def span_role(span: Span) -> Role | None:
-    """None for a span that is no sign of a run."""
+    """Returns None for a span that is no sign of an agent's run."""
     attributes = span.attributes
     if attributes.get("gen_ai.operation.name") == genai.SET_UP:
         return None
@@ -63,7 +63,7 @@ def has_token_counts(span: Span) -> bool:
 
 
 def first_stated_id(names: Iterable[str], spans: list[Span]) -> str | None:
-    """By the first of the names that any span has, and then by the resource."""
+    """Tries each name in turn on the spans' attributes, and then on the first span's resource."""
     for holders in ([span.attributes for span in spans], [spans[0].resource]):
         for name in names:
             for holder in holders:
@@ -91,8 +91,8 @@ def stated_release(spans: list[Span]) -> str | None:
 
 
 def session_start_fields(spans: list[Span]) -> Fields:
-    """`spans` are the outermost agent's, then those around it and within it."""
-    # The first span that has any: those within a framework's steps add its own.
+    """`spans` must be the outermost agent's span, and then the spans around it and within it."""
+    # Only the first span with tags is used, because the spans within a framework's steps add the framework's own.
     tags = next(filter(None, map(_span_tags, spans)), None)
     facts = {"user_id": first_stated_id(NAMES.user, spans), "task_id": first_stated_id(NAMES.task_id, spans)}
     resource = {name: value for name, value in spans[0].resource.items() if name not in _MAY_HOLD_SECRETS}

@@ -46,7 +46,7 @@ def find_untraced_tool_calls(
 
 
 def _fill_in_tool_span(traced: SpanEventFields, span: Span, said: SpanEventFields) -> None:
-    """A span that states no id has its own in its place. Its name alone may fit several calls; its input, one."""
+    """A span that states no call id is matched by its name and input, since a name alone may fit several calls."""
     known_id, call = traced.opening.get("tool_call_id"), said.opening
     is_alike = all(traced.opening.get(name) == call.get(name) for name in ("tool_name", "input"))
     if known_id == call["tool_call_id"] or (known_id == span.span_id and is_alike):
@@ -73,7 +73,7 @@ def _find_tool_span(
 
 
 def _tool_results_with_ids(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
-    """Each call's id, and the fields of its result."""
+    """Yields each tool call's id with the fields of its result."""
     for message in messages:
         for result in results_in(message) if "tool_results" in message or message["role"] == "tool" else ():
             if isinstance(result.get("id"), str):

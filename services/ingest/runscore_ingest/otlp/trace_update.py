@@ -1,4 +1,4 @@
-"""One step of a trace: what has arrived and what was held become events, or are held."""
+"""Advances a trace: the spans that have arrived and those that were held become events, or are held."""
 
 from collections import defaultdict
 from itertools import islice
@@ -22,7 +22,7 @@ _decode_placed = msgspec.json.Decoder(dict[str, SpanPlace]).decode
 
 
 class TraceUpdate:
-    """What is held is read only if some of it could be placed, and of a long trace's places only those near."""
+    """Held spans are read only if some could be placed. Of a long trace's places, only the nearby ones are read."""
 
     def __init__(self, trace: LockedTrace, arrived: dict[str, Span], waited: TraceWait | None) -> None:
         self.trace = trace
@@ -57,11 +57,11 @@ class TraceUpdate:
         return span.is_root or span.parent_id in self._placed or not (self._placed or span_role(span) is None)
 
     def convert_ready_spans(self) -> list[NewEvent]:
-        """The changes to what is held and placed are left in `trace`."""
+        """Leaves the changes to the held spans and to the places in `trace`."""
         trace, placed, earlier = self.trace, self._placed, self._held or {}
         new = {key: span for key, span in self._arrived.items() if key not in placed and key not in earlier}
         events: list[NewEvent] = []
-        # A trace that is waiting for joins is looked at again when something has come for it, or its time is up.
+        # A trace that waits for joins is looked at again when something has come for it, or when its time is up.
         if self.can_place_spans and (new or self._gives_up or (trace.is_joining and self._waited)):
             now_placed = dict(placed)
             events = _convert_spans_and_logs(
@@ -87,14 +87,14 @@ class TraceUpdate:
 
 
 def _record_places(trace: LockedTrace, placed: dict[str, SpanPlace]) -> None:
-    """A trace that comes at once, however long, is one row. One that goes on and on gets a row for each place."""
+    """A trace that comes at once is one row, however long. A trace that goes on and on gets a row for each place."""
     trace.has_places |= trace.session_id is not None and len(placed) > _MOST_PLACES_IN_THE_ROW
     if trace.has_places:
         trace.to_place = [
             (span_id, place.parent_id, msgspec.json.encode(place).decode())
             for span_id, place in placed.items()
         ]
-        # Any span may need these: the first that was placed, and the first agent.
+        # The first span that was placed and the first agent stay in the trace's row, because any span may need them.
         agents = (one for one in placed.items() if one[1].role is Role.AGENT)
         placed = dict([*islice(placed.items(), 1), *islice(agents, 1)])
     trace.placed = msgspec.json.encode(placed).decode()
@@ -124,7 +124,7 @@ def _should_await_logs_or_parent(
 ) -> bool:
     """A model call's words may be on their way as logs, and a remote parent from another service."""
     if before:
-        # The run has been stored and announced, and whatever comes now is caught up.
+        # The session has been stored and announced already, so later spans do not wait.
         return False
     has_whole_root = any(not place.parent_id for place in after.values())
     return any(

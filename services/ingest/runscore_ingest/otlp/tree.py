@@ -1,4 +1,4 @@
-"""The spans of a trace that are not events yet, as a tree."""
+"""Arranges the spans of a trace that are not events yet as a tree."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -16,7 +16,7 @@ class SpanTree:
         self.roles = {span_id: span_role(span) for span_id, span in spans.items()}
         self.parents: dict[str, str] = {}
         self.tops: list[Span] = []
-        """The spans that can be placed now, with all that lies below them."""
+        """These spans can be placed now, with all that lies below them."""
         in_order = sorted(spans.values(), key=lambda span: (span.start_ns, -span.end_ns, span.span_id))
         # Once the whole trace's root has come, a span whose parent has not is not going to get one.
         root = next((span for span in in_order if not span.parent_id), None)
@@ -31,7 +31,7 @@ class SpanTree:
         if root and orphans:
             self._attach_orphans(orphans, root)
         if give_up_waiting:
-            # Spans that are their own ancestors hang from nothing.
+            # Spans that are their own ancestors become tops, because they hang from nothing.
             reached = {span.span_id for span in self.with_descendants(self.tops)}
             self.tops += [span for span in in_order if span.span_id not in reached]
 
@@ -40,7 +40,7 @@ class SpanTree:
         self.parents[span.span_id] = parent_id
 
     def _attach_orphans(self, orphans: list[Span], root: Span) -> None:
-        """Each goes under the outermost agent that was running when it started, or else under the root."""
+        """Each orphan goes under the outermost agent that was running when it started, or else under the root."""
         agents = sorted(self.nearest_descendants(root, (Role.AGENT,)), key=lambda agent: agent.start_ns)
         starts = [] if self.roles[root.span_id] is Role.AGENT else [agent.start_ns for agent in agents]
         for span in orphans:
@@ -49,7 +49,7 @@ class SpanTree:
             self._attach_to_parent(span, (agents[earlier - 1] if was_running else root).span_id)
 
     def with_descendants(self, tops: Iterable[Span], stop_at: tuple[Role, ...] = ()) -> Iterator[Span]:
-        """The spans and their descendants, each before its children."""
+        """Yields each span before its children."""
         stack, seen = list(tops)[::-1], set()
         while stack:
             if (span := stack.pop()).span_id not in seen:
@@ -65,7 +65,7 @@ class SpanTree:
         return [one for one in within if self.roles[one.span_id] in roles and one is not span]
 
     def with_ancestors_and_descendants(self, span: Span) -> list[Span]:
-        """The span, then its ancestors, then its descendants."""
+        """Returns the span, then its ancestors, then its descendants."""
         above, one = {span.span_id: span}, span
         while (parent_id := self.parents.get(one.span_id)) and parent_id not in above:
             one = above[parent_id] = self._spans[parent_id]

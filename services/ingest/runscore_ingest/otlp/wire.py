@@ -36,7 +36,7 @@ class Span(Struct, gc=False, omit_defaults=True):
     resource: dict[str, Any]
     parent_is_remote: bool = False
     failure: str | None = None
-    """The status's message, which may be empty, if the status is an error."""
+    """If the span's status is an error, this is the status's message, which may be empty."""
     events: list[dict[str, Any]] = []
     attributes_dropped: int = 0
 
@@ -58,7 +58,7 @@ class OtlpExport:
 
 
 def read_traces_export(body: bytes, *, is_json: bool) -> OtlpExport:
-    # To tell a span's size, protobuf writes it out again.
+    # Spans are measured only in a large body, because protobuf writes a span out again to tell its size.
     export, may_be_large = OtlpExport(), len(body) > MAX_EVENT_BYTES // 2
     for of_resource in decode_export_request(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
         resource = read_attributes(of_resource.resource.attributes)
@@ -81,14 +81,14 @@ def decode_export_request(body: bytes, kind: type[_ExportRequest], *, is_json: b
 
 
 def _export_request_from_json(body: bytes, kind: type[_ExportRequest]) -> _ExportRequest:
-    """OTLP writes ids in hex, where protobuf's own JSON has base64."""
+    """Ids are rewritten, because OTLP writes them in hex where protobuf's own JSON has base64."""
 
     def rewrite_ids(fields: dict[str, Any]) -> dict[str, Any]:
         for name in fields.keys() & _ID_FIELDS:
             try:
                 fields[name] = base64.b64encode(bytes.fromhex(fields[name] or "")).decode()
             except (ValueError, TypeError):
-                # Of a length that no id has, so that only its span is rejected.
+                # This value has a length that no id has, so that only its own span is rejected.
                 fields[name] = "AQ=="
         return fields
 
@@ -135,7 +135,7 @@ def _span_from_protobuf(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
 
 
 def read_attributes(pairs: RepeatedCompositeFieldContainer[KeyValue]) -> dict[str, Any]:
-    # A slice is a list. Protobuf's own container ends each loop by raising an error, which takes longer.
+    # The slice makes a list, because protobuf's own container ends each loop by raising an error, which takes longer.
     return {pair.key: pair.value.string_value or read_otlp_value(pair.value) for pair in pairs[:]}
 
 

@@ -1,4 +1,4 @@
-"""What an evaluation copies from its session, so that filters need no join. Ingest keeps it in step."""
+"""Keeps the columns that an evaluation copies from its session in step. With them, filters need no join."""
 
 from collections.abc import Collection
 from operator import attrgetter
@@ -12,7 +12,7 @@ _TAGS = f"(SELECT array_agg(one) FROM unnest(s.traits) AS one WHERE starts_with(
 
 COLUMNS = ", ".join([*_AS_THEY_ARE, "tags"])
 VALUES = ", ".join([*(f"s.{name}" for name in _AS_THEY_ARE), _TAGS])
-"""Of a session named `s`."""
+"""These expressions read a session that the query names `s`."""
 
 _RENEW = f"""
 UPDATE evaluations e SET ({COLUMNS}) = ({VALUES})
@@ -23,7 +23,7 @@ _plain_values = attrgetter(*_AS_THEY_ARE)
 
 
 def values_copied_to_evaluations(facts: SessionFacts) -> object:
-    """While this stays equal, the copies hold."""
+    """The copies need no refresh for as long as the returned value stays equal."""
     return _plain_values(facts), trait_values(facts.traits, "tag")
 
 

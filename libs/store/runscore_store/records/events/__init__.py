@@ -1,1 +1,1 @@
-"""Events, as they were sent."""
+"""Stores and reads events as they were sent."""

@@ -1,4 +1,4 @@
-"""How far events can be followed by id.
+"""Finds how far events can be followed by id.
 
 Ids are drawn before the commit, so a low one may appear after a high one. Each writer therefore holds a shared
 advisory lock whose key is the last id drawn before it began. Every id up to the lowest such key is visible now, or
@@ -19,7 +19,7 @@ WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 1
 
 
 async def committed_up_to(database: Database) -> int:
-    """The id up to which no event can still appear. Read the events only after this has returned."""
+    """Returns the id up to which no event can still appear. Read the events only after this has returned."""
     async with database.connection() as connection:
         last_drawn: int = await connection.fetchval(f"SELECT {_LAST_DRAWN}")
         lowest_writer: int | None = await connection.fetchval(_LOWEST_WRITER)

@@ -1,4 +1,4 @@
-"""A session's events without their payloads, and then only the payloads that a page shows."""
+"""Loads a session's events without their payloads, and then only the payloads that a page shows."""
 
 import asyncio
 from collections.abc import Collection
@@ -29,7 +29,7 @@ FROM events WHERE id = ANY($1) ORDER BY ts, number
 async def marks(
     database: Database, scope: Scope, session_id: str, ids: Collection[int] | None = None
 ) -> list[Mark]:
-    """Of the whole session, or of those `ids` that are its events."""
+    """Returns the marks of the whole session, or of those `ids` that belong to it."""
     async with database.connection() as connection:
         if ids is None:
             rows = await connection.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
@@ -39,7 +39,7 @@ async def marks(
 
 
 async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
-    """Of each sub-agent, the first."""
+    """Returns the first parent of each sub-agent."""
     async with database.snapshot(scope) as session:
         row = await session.get(SessionRow, (session_id, scope.org_id))
         if row is None:
@@ -55,7 +55,7 @@ async def parents(database: Database, scope: Scope, session_id: str) -> dict[str
 async def folded_payloads(
     database: Database, scope: Scope, session_id: str, ids: list[int]
 ) -> dict[int, str]:
-    """`ids` come from the session's marks. Each request leaves out what an earlier one among them has."""
+    """`ids` must come from the session's marks. Each request leaves out what an earlier one among them has."""
     async with database.connection() as connection:
         rows = await connection.fetch(_STORED, ids)
         if len(rows) < len(ids):

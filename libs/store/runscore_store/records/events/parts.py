@@ -1,4 +1,4 @@
-"""Stores once a session what its model requests repeat, and reads it back. `runscore_domain.repeats` has the format."""
+"""Stores what model requests repeat once for each session. `runscore_domain.repeats` describes the format."""
 
 import asyncio
 from collections import defaultdict
@@ -89,7 +89,6 @@ async def load_parts_used_by(
 
 
 async def restore_whole_payloads(session: AsyncSession, rows: Sequence[EventRow]) -> None:
-    """Gives the rows their payloads as they were sent."""
     with_gaps = [row for row in rows if row.whole_size is not None]
     if not with_gaps:
         return

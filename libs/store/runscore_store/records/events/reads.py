@@ -47,7 +47,7 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
 async def searched_page(
     database: Database, scope: Scope, query: EventQuery, so_far: SoFar
 ) -> tuple[Sequence[EventRow], int | None, SoFar | None]:
-    """`page`, of as much as a moment's search finds; and where to go on from, unless it is complete."""
+    """Returns the page that a moment's search finds, and where to go on from if the search is not complete."""
     if not query.search or query.order == "asc":
         return *await page(database, scope, query), None
     keys = col(EventRow.ts), col(EventRow.id)
@@ -66,7 +66,7 @@ async def searched_page(
 
 
 async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequence[EventRow], int]:
-    """The events stored since `cursor`, whatever their timestamps, each exactly once."""
+    """Returns the events stored since `cursor`, whatever their timestamps, each exactly once."""
     committed = await committed_up_to(database)
     if query.cursor is None or query.cursor >= committed:
         return [], committed if query.cursor is None else query.cursor
@@ -79,16 +79,16 @@ async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequ
 
 class Arrivals(NamedTuple):
     rows: Sequence[EventRow]
-    """The latest arrival first."""
+    """The latest arrival comes first."""
     cursor: int
     passed_over: int | None
-    """If there were too many, the highest id that has been left out."""
+    """If there were too many events, this is the highest id that was left out."""
 
 
 async def newest_since(
     database: Database, scope: Scope, query: FeedQuery, up_to: int | None = None
 ) -> Arrivals:
-    """For a live view, which would rather pass over events than fall behind."""
+    """Returns only the newest events, because a live view would rather pass over events than fall behind."""
     highest = await committed_up_to(database) if up_to is None else up_to
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query)
@@ -101,7 +101,7 @@ async def _event_conditions(session: AsyncSession, scope: Scope, query: EventFil
     fields = "session_id", "agent_id", "event_type", "environment", "error_type"
     found = [
         col(EventRow.org_id) == scope.org_id,
-        # The events of sessions that are named are best found by their ids.
+        # The events of named sessions are found by the sessions' ids, which is quicker than a list index.
         true() if query.session_id else is_listed(EventRow.ts),
         *await name_conditions(session, scope, EventRow, query, *fields),
         *time_conditions(EventRow.ts, query.ts_from, None),
@@ -157,7 +157,7 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
 async def first_hits(
     database: Database, scope: Scope, session_ids: list[str], terms: list[str]
 ) -> Sequence[EventRow]:
-    """Of each session, the first event that holds a term."""
+    """Returns, for each session, the first event that holds one of the terms."""
     its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
     first = (
         select(EventRow.id)

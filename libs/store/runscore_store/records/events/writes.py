@@ -29,7 +29,7 @@ from runscore_store.tables.events import EventRow
 
 _FACTS = SessionFacts.__struct_fields__
 _EVENT_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "org_id", "number")]
-# No statement is then long, so a Postgres that does not answer is noticed as soon for a large batch.
+# These limits keep every statement short, so an unresponsive Postgres is noticed as soon for a large batch.
 _EVENTS_A_STATEMENT = 10_000
 _SESSIONS_A_STATEMENT = 5000
 
@@ -63,7 +63,7 @@ ON CONFLICT (org_id, session_id) DO UPDATE SET
     end_number = excluded.end_number,
     traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
 """
-# With nothing to update, Postgres would plan this afresh each time.
+# This statement runs only when sessions change. With nothing to update, Postgres would plan it afresh each time.
 _UPDATE_AND_NOTE_CHANGES = f"""
 WITH updated AS (
     UPDATE sessions s SET ({", ".join(_UPDATED)}) = (new.{", new.".join(_UPDATED)}), arrived_at = runscore_now()
@@ -74,7 +74,7 @@ WITH updated AS (
 """
 
 TraceFor = Callable[[int], list[str | None]]
-"""Gives a `traceparent` for each of so many sessions of one batch."""
+"""This function returns a `traceparent` for each of the given number of sessions in one batch."""
 
 _column_values = attrgetter(*_EVENT_COLUMNS)
 _facet_values = attrgetter(*facets.OF_EVENTS)
@@ -86,7 +86,7 @@ class _SessionChange(NamedTuple):
     count_before: int
     end_number: int
     is_moved: bool
-    """What its evaluations copy from it is no longer the same."""
+    """This is true if the values that the session's evaluations copy have changed."""
     events: Sequence[NewEvent]
     faults: list[FailureSignature]
 
@@ -105,7 +105,7 @@ class _SessionChange(NamedTuple):
 
     @property
     def is_to_be_examined(self) -> bool:
-        """It has ended, or has got calls from before its end. Any other waits until it is quiet."""
+        """A session is examined when it ends or gets calls from before its end. Any other waits until it is quiet."""
         end = self.facts.ended_at
         return end is not None and not self.facts.is_examined and any(one.ts <= end for one in self.events)
 
@@ -117,7 +117,7 @@ class _SessionChange(NamedTuple):
 async def append_events(
     connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
 ) -> list[str]:
-    """Stores the events that are new, and returns the sessions that they end. It must be in a transaction."""
+    """Stores the new events, and returns the ids of the sessions that they end. Call this in a transaction."""
     session_ids = sorted({event.session_id for event in events})
     group_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
     groups: defaultdict[int, list[NewEvent]] = defaultdict(list)

@@ -1,1 +1,1 @@
-"""The names in use, noted as they are written so that listing them never scans the events."""
+"""Records the names in use as they are written, so that listing them never scans the events."""

@@ -14,7 +14,7 @@ from runscore_store.tables.sessions import NO_PROFILE
 
 
 class _FacetSource(NamedTuple):
-    """Where a facet's names come from. `recent` holds for every row written since the deletion began."""
+    """Says where a facet's names come from. `recent` holds for every row written since the deletion began."""
 
     column: str
     rows: str
@@ -43,7 +43,7 @@ _SOURCES = {
         one.facet: _FacetSource(one.name, "evaluations", _RECENT_EVALUATIONS)
         for one in dimensions_from(Source.EVALUATION)
     },
-    # Last, because a session's environment is also one of its events'.
+    # The events' facets come last and so win, because a session's environment is also that of one of its events.
     **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
     facets.SCORE_KEY: _FacetSource("key", _SCORES, _RECENT_EVALUATIONS),
     facets.CATEGORY_KEY: _FacetSource(
@@ -56,7 +56,7 @@ _SOURCES = {
 
 _TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND session_id = ANY($2)"
 _UNUSED_TRAITS = 'SELECT unnest($2::text[]) COLLATE "C" EXCEPT SELECT unnest(traits) FROM ({}) AS using_them'
-# Pruning goes from the oldest on, so a name that has long been retired is still in those that are next.
+# The newest and oldest sessions are tried first. Pruning starts at the oldest, where a retired name is still used.
 _AT_BOTH_ENDS = " UNION ALL ".join(
     f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed('started_at')} ORDER BY started_at {end} LIMIT 500)"
     for end in ("DESC", "ASC")
@@ -75,7 +75,7 @@ DELETE FROM facets USING unnest($3::text[], $4::text[]) AS gone (key, start) WHE
 AND value = gone.key
 AND NOT EXISTS (SELECT FROM facets WHERE org_id = $1 AND kind = 'tag' AND starts_with(value, start))
 """
-# A writer may have passed over a name that was still listed. This waits for all of them, before a second look.
+# This lock waits for all writers before a second look, because a writer may have skipped a name that was listed.
 _WAIT_FOR_WRITERS = "LOCK TABLE failure_groups, facets IN SHARE ROW EXCLUSIVE MODE"
 
 Names = dict[str, list[str]]
@@ -86,7 +86,7 @@ async def forgetting_unused_names(
     connection: Connection, org_id: int, session_ids: list[str], committed_event: int
 ) -> AsyncIterator[None]:
     """Delete the sessions within this block."""
-    # Postgres cannot tell how rare the names are, and would read a whole table for each batch.
+    # Table scans are off, because Postgres cannot tell how rare the names are and would scan for each batch.
     await connection.execute("SET LOCAL enable_seqscan = off")
     last_evaluation = await connection.fetchval("SELECT coalesce(max(position), 0) FROM evaluations")
     marks = committed_event - _RECENT_ROWS, last_evaluation - _RECENT_ROWS

@@ -1,4 +1,4 @@
-"""Notes and lists the names."""
+"""Records and lists the names in use."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ ON CONFLICT DO NOTHING
 
 
 async def note_names(connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]) -> None:
-    """Each is a kind and a value."""
+    """Each name is a pair of a facet and a value."""
     rows = [
         (kind, hashlib.blake2b(value.encode(), digest_size=16).hexdigest(), value)
         for kind, value in set(names)
@@ -34,7 +34,7 @@ async def note_names(connection: Connection, org_id: int, names: Iterable[tuple[
 
 
 def session_facet_names(sessions: Sequence[SessionFacts]) -> list[tuple[str, str | None]]:
-    """Those that their events do not give."""
+    """Returns the facets and values that come from the sessions and not from their events' columns."""
     found = [
         (one.facet, getattr(facts, one.name)) for one in dimensions_from(Source.SESSION) for facts in sessions
     ]
@@ -62,7 +62,7 @@ async def list_names(database: Database, scope: Scope, kind: str, limit: int | N
 async def find_some_names(
     database: Database, scope: Scope, kind: str, most: int, holding: str = ""
 ) -> list[str]:
-    """Any so many, sorted. There may be too many to sort them all first."""
+    """Returns any `most` of the names, sorted. There may be too many names to sort them all first."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
     async with database.snapshot(scope) as session:
         matching = col(FacetRow.value).regexp_match(phrases.phrase_regexes(holding)[0]) if holding else true()

@@ -17,7 +17,7 @@ _PRUNE_BATCH = 500
 
 
 class SessionSelection(NamedTuple):
-    """Which of an organisation's sessions: a condition on `s`, whose arguments start at $3."""
+    """Selects some of an organisation's sessions by a condition on `s`, whose arguments start at $3."""
 
     condition: str
     arguments: tuple[object, ...] = ()
@@ -33,7 +33,7 @@ _NOT_REVIEWED = """
 NOT EXISTS (SELECT FROM labels l WHERE l.org_id = $1 AND l.session_id = s.session_id AND source = 'reviewer')
 """
 _CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}}"
-# Spans that have yet to become a session, whichever convention names their user.
+# This deletes a user's spans that have yet to become a session, whichever convention names the user.
 _HELD_FOR_A_USER = """
 DELETE FROM traces t WHERE org_id = $1 AND waiting AND session_id IS NULL AND EXISTS (
     SELECT FROM spans s, jsonb_each_text(replace(span, '\\u0000', '')::jsonb -> 'attributes') AS said
@@ -47,7 +47,7 @@ WITH ours AS MATERIALIZED (SELECT trace_id {_ITS_TRACES} FOR UPDATE SKIP LOCKED)
 SELECT session_id {_ITS_TRACES} AND trace_id NOT IN (SELECT * FROM ours)
 """
 
-# Only ids and times are kept, and only for as long as someone might still be paging.
+# Only the ids and times of deleted rows are kept, and only for as long as someone might still be paging.
 _DELETE_AND_MARK = """
 WITH gone AS (DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2) RETURNING {key} AS id, {time} AS at)
 INSERT INTO deleted_rows (org_id, kind, lowest, highest, ids, times)
@@ -65,7 +65,7 @@ DELETE FROM deleted_rows WHERE position IN (
 
 
 async def delete_session(database: Database, scope: Scope, session_id: str) -> None:
-    """A job in flight goes too, and its result is then refused."""
+    """A job in flight is deleted too, and its result is then refused."""
     committed = await committed_up_to(database)
     key = scope.org_id, [session_id]
     while True:
@@ -93,7 +93,7 @@ def of_a_user(user_id: str, before: datetime | None) -> SessionSelection:
 
 
 async def prune_some(database: Database, scope: Scope, choice: SessionSelection) -> int:
-    """One batch at a time, so that no transaction is long and an interruption loses nothing."""
+    """Returns how many were deleted. Batches keep each transaction short, so an interruption loses nothing."""
     committed = await committed_up_to(database)
     async with database.transaction(Pace.SLOW) as connection:
         batch = f"{_CHOSEN.format(choice.condition)} ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED"
@@ -109,7 +109,7 @@ async def count_prunable(database: Database, scope: Scope, choice: SessionSelect
 
 
 async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
-    """What there is of them outside their sessions."""
+    """Erases the user's held spans and feedback, and the alerts' explanations that name the user."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute(_HELD_FOR_A_USER, scope.org_id, user_id)
         feedback = "DELETE FROM labels WHERE org_id = $1 AND author = $2 AND source = 'user'"
@@ -121,7 +121,7 @@ async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
 async def _delete_locked_sessions(
     connection: Connection, org_id: int, locked: list[str], committed_event: int
 ) -> int:
-    """Leaves a session whose trace ingest has locked: ingest may be waiting for it, and that would be a deadlock."""
+    """Returns how many were deleted. A session whose trace ingest has locked is left, to avoid a deadlock."""
     busy = {row[0] for row in await connection.fetch(_WITH_A_BUSY_TRACE, org_id, locked)}
     session_ids = [session_id for session_id in locked if session_id not in busy]
     if session_ids:

@@ -1,4 +1,4 @@
-"""Looks for the patterns of failure in sessions that have ended or gone quiet. They must be locked."""
+"""Looks for failure patterns in sessions that have ended or gone quiet. The sessions must be locked."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ WHERE org_id = $1 AND session_id = ANY($2) AND event_type = ANY($3)
 
 
 class SessionCalls(NamedTuple):
-    """One session's. A mark's id is its event's number."""
+    """Holds one session's calls. A mark's id is its event's number."""
 
     marks: list[Mark]
     gists: dict[int, int | None]
@@ -48,7 +48,7 @@ async def load_calls_by_session(
 def update_failure_patterns(
     facts: SessionFacts, calls: SessionCalls, *, is_quiet: bool = False
 ) -> list[FailureSignature]:
-    """Sets its patterns, and returns them."""
+    """Sets the session's failure patterns, and returns their signatures."""
     found: list[tuple[FailureSignature, datetime, int]] = []
     if patterns.may_have_any(facts.tool_uses, facts.tool_results):
         in_order = sorted(calls.marks, key=attrgetter("ts", "id"))

@@ -1,4 +1,4 @@
-"""The lock on a session's row, which guards its facts, its coverage, its jobs and its results."""
+"""Locks sessions' rows. The lock guards a session's facts, its coverage, its jobs and its results."""
 
 from collections.abc import Collection
 
@@ -10,6 +10,6 @@ SELECT session_id FROM sessions WHERE org_id = $1 AND session_id = ANY($2) ORDER
 
 
 async def lock(connection: Connection, org_id: int, session_ids: Collection[str], *, wait: bool) -> set[str]:
-    """Returns those that it has locked. A batch does not wait, so that one busy session holds up no other."""
+    """Returns the ids that were locked. A batch does not wait, so that one busy session holds up no other."""
     rows = await connection.fetch(_LOCK if wait else f"{_LOCK} SKIP LOCKED", org_id, list(session_ids))
     return {session_id for (session_id,) in rows}

@@ -1,4 +1,4 @@
-"""Rewrites the profiles of stored sessions: those that have gone quiet, and those from before there were any."""
+"""Rewrites the profiles of stored sessions that have gone quiet, or whose profile is missing or out of date."""
 
 import asyncio
 from collections import defaultdict
@@ -47,14 +47,15 @@ _QUIET = _LOCKING.format(f"""
     SELECT min(inactivity_timeout_secs) FROM evaluators WHERE org_id = s.org_id AND inactivity_timeout_secs > 0
 )))""")
 _WITHOUT_A_PROFILE = _LOCKING.format(f"{NO_PROFILE} ORDER BY started_at DESC")
-# An evaluator's filters may ask for what has just been found. What came before that evaluator is history, and stays so.
+# The scheduler looks again, because an evaluator's filters may ask for a failure that has just been found. Sessions
+# from before that evaluator was on are history, and stay so.
 _LOOK_AGAIN = """
 INSERT INTO session_changes (org_id, session_id, count_before, end_number)
 SELECT $1, session_id, event_count, 0 FROM sessions s WHERE org_id = $1 AND session_id = ANY($2) AND EXISTS (
     SELECT FROM evaluators WHERE org_id = $1 AND filters -> 'failure' IS NOT NULL AND on_since <= s.arrived_at
 ) ON CONFLICT DO NOTHING
 """
-# Of the requests, which are most of the bytes, only the first few may have the user's first words.
+# Only the first few requests are read: requests are most of the bytes, and only those can hold the goal.
 _IN_PORTIONS = f"""
 SELECT array_agg(id) FROM (
     SELECT id, sum(octet_length(payload)) OVER (ORDER BY session_id, number) / {_BYTES_AT_ONCE} AS portion FROM (
@@ -99,7 +100,7 @@ async def _save_profiles(
 
 
 async def examine_quiet_batch(database: Database) -> bool:
-    """Returns whether more may be waiting."""
+    """Returns whether more quiet sessions may be waiting."""
     async with database.transaction() as connection:
         found = await _lock_sessions_by_org(connection, _QUIET)
         for org_id, sessions in sorted(found.items()):
@@ -115,7 +116,7 @@ async def examine_quiet_batch(database: Database) -> bool:
 
 
 async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) -> None:
-    """Leaves the sessions that called these models for `profile_some`."""
+    """Marks the sessions that called these models, so that `profile_session_batch` prices them again."""
     traits, after = [trait("model", model) for model in models], ""
     async with database.connection(Pace.SLOW) as connection:
         while traits and after is not None:
@@ -123,7 +124,7 @@ async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) 
 
 
 async def profile_session_batch(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
-    """The newest that have none, from their events. Returns whether there were any."""
+    """Profiles the newest sessions that have no profile, from their events. Returns whether there were any."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute("SET LOCAL enable_seqscan = off")
         found = await _lock_sessions_by_org(connection, _WITHOUT_A_PROFILE)
@@ -170,7 +171,7 @@ async def _rebuild_profiles(
     for one in sessions:
         for name in _REWRITTEN:
             setattr(one, name, getattr(fresh[one.session_id], name))
-        # If it has not ended, it is looked at again once it is quiet.
+        # A session that has not ended is examined again once it is quiet.
         faults.update(update_failure_patterns(one, calls[one.session_id]))
         one.is_examined = one.ended_at is not None
     return list(faults)

@@ -1,4 +1,4 @@
-"""A session's agents. A few stand in its row; many get a row each, so that a batch rewrites only those it touches."""
+"""Stores a session's agents. A few stand in its row; many get a row each, so a batch rewrites only some."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _MOST_IN_THE_ROW = 32
 _FIELDS = ", ".join(Agent.__struct_fields__)
 _SESSION_AGENTS = f"SELECT agent_id, {_FIELDS} FROM session_agents WHERE session_id = $2 AND org_id = $1"
 _OTHERS_OWN = f"{_SESSION_AGENTS} AND NOT has_parent AND agent_id <> ALL($3) AND NOT parents && $3"
-# Those named, those that wait for one of them as a parent, and of the rest those that ended the session last.
+# This finds the named agents, those that wait for one of them as a parent, and the others that ended last.
 _NEEDED = f"""
 SELECT named.* FROM unnest($3::text[]) AS name, LATERAL ({_SESSION_AGENTS} AND agent_id = name LIMIT 1) AS named
 UNION ALL {_SESSION_AGENTS} AND NOT has_parent AND parents && $3
@@ -32,14 +32,14 @@ SET ({_FIELDS}) = ({", ".join(f"excluded.{name}" for name in Agent.__struct_fiel
 
 
 def needs_agent_rows(facts: SessionFacts) -> bool:
-    """Of a stored session: whether its agents have rows of their own, or should get them."""
+    """Returns whether a stored session's agents have rows of their own, or should get them."""
     return not 0 < len(facts.agents) <= _MOST_IN_THE_ROW
 
 
 async def load_agents_into_facts(
     connection: Connection, org_id: int, facts: SessionFacts, events: Sequence[NewEvent]
 ) -> None:
-    """Gives the facts as many of their agents as adding these events needs."""
+    """Loads only the agents that are needed to add these events."""
     if not facts.agents:
         names = {
             facts.agent_id,
@@ -50,7 +50,6 @@ async def load_agents_into_facts(
 
 
 async def move_agents_to_rows(connection: Connection, org_id: int, facts: SessionFacts) -> None:
-    """Takes the agents out of the facts."""
     rows = [{"agent_id": name, **msgspec.structs.asdict(agent)} for name, agent in facts.agents.items()]
     await connection.execute(_SAVE, org_id, facts.session_id, msgspec.json.encode(rows).decode())
     facts.agents = {}

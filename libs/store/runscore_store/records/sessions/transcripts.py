@@ -17,7 +17,7 @@ from runscore_store.records.events import parts
 
 
 class TranscriptHead(NamedTuple):
-    """A session at one moment. Its transcript is the events numbered up to `event_count`."""
+    """Describes a session at one moment. Its transcript is the events numbered up to `event_count`."""
 
     org_id: int
     session_id: str
@@ -53,11 +53,11 @@ FROM events e WHERE id = ANY($1) ORDER BY ts, number
 
 
 Stored = list[bytes]
-"""A transcript's events as JSON, with gaps; and then the session's parts, so that each is at its number."""
+"""The first item is the events as JSON, with gaps. The session's parts follow, each at its own number."""
 
 
 def stored_query(org_id: str, session_id: str, event_count: str) -> str:
-    """Gives `Stored`. Each argument is SQL."""
+    """Returns the query for a stored transcript. Each argument is an SQL expression."""
     return f"""
     SELECT {_SPLICED} || array(
         SELECT convert_to(text, 'UTF8') FROM parts p WHERE p.org_id = {org_id} AND p.session_id = {session_id}
@@ -79,7 +79,7 @@ async def current_head(database: Database, scope: Scope, session_id: str) -> Tra
 async def build(
     database: Database, head: TranscriptHead, stored: Stored | None = None, *, folded: bool = False
 ) -> bytes:
-    """Folded if asked, or if it would be too large. The caller may have read `stored` already."""
+    """The transcript is folded if asked, or if it would be too large. The caller may have read `stored` already."""
     if not folded and head.payload_bytes <= MAX_TRANSCRIPT_BYTES:
         transcript = _transcript_json(head, await _load_whole_events_json(database, head, stored))
         if len(transcript) <= MAX_TRANSCRIPT_BYTES:
@@ -118,7 +118,7 @@ async def _load_whole_events_json(database: Database, head: TranscriptHead, stor
 
 
 async def _load_folded_events_json(database: Database, head: TranscriptHead) -> bytes:
-    """A few MiB at a time, because what was stored whole may be far larger than what is left of it."""
+    """Reads a few MiB at a time, because the stored events may be far larger than the folded ones."""
     folder, shared, folded, size = Folder(), dict[int, bytes](), [], 0
     async with database.connection() as connection:
         listed = await connection.fetch(_IN_PORTIONS, head.org_id, head.session_id, head.event_count)

@@ -1,4 +1,4 @@
-"""What each tracing convention calls things. A span may speak several at once, and the first listed wins."""
+"""Merges the attribute names of the tracing conventions. A span may use several, and the first listed wins."""
 
 from runscore_ingest.otlp.vocabularies import adk, genai, langfuse, openinference, openllmetry, vercel
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary

@@ -1,4 +1,4 @@
-"""What Google's Agent Development Kit adds to the GenAI conventions."""
+"""Lists the attributes that Google's Agent Development Kit adds to the GenAI conventions."""
 
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary
 

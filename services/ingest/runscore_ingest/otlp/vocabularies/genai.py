@@ -1,4 +1,4 @@
-"""The OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
+"""Reads the OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
 
 from runscore_contracts.conversation.messages import Fields, structured
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
@@ -37,7 +37,7 @@ NAMES = Vocabulary(
 )
 
 SET_UP = "create_agent"
-"""An operation that is no part of a run."""
+"""This operation is no part of a run."""
 
 _SPEAKERS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _CHOICE = "gen_ai.choice"
@@ -56,7 +56,6 @@ def has_message_content(event: Fields) -> bool:
 
 
 def span_events_as_attributes(events: list[Fields], *, of_a_tool: bool) -> Fields:
-    """What these span events or logs say, under the attributes that would say it."""
     found: Fields = {}
     asked, answered = [], []
     for event in events:

@@ -1,4 +1,4 @@
-"""What LangChain puts within the attributes of whichever convention traces it."""
+"""Reads what LangChain puts within the attributes of whichever convention traces it."""
 
 import json
 from typing import Any
@@ -12,7 +12,7 @@ _GRAPH_MARKERS = ('"ls_integration": "langgraph"', '"ls_integration": "langchain
 
 
 def is_langgraph_agent(span: Span) -> bool:
-    """The outermost graph, or a named agent within it. OpenInference marks both as it marks their nodes."""
+    """An agent is the outermost graph, or a named agent within it. OpenInference marks both like their nodes."""
     metadata = span.attributes.get("metadata")
     if not (isinstance(metadata, str) and any(mark in metadata for mark in _GRAPH_MARKERS)):
         return False

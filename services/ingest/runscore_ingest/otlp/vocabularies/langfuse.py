@@ -1,4 +1,4 @@
-"""Langfuse's SDK."""
+"""Lists the attributes of Langfuse's SDK."""
 
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 

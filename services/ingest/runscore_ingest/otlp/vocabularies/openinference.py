@@ -1,4 +1,4 @@
-"""OpenInference, from Arize."""
+"""Lists the attributes of OpenInference, from Arize."""
 
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 

@@ -1,4 +1,4 @@
-"""OpenLLMetry, from Traceloop."""
+"""Lists the attributes of OpenLLMetry, from Traceloop."""
 
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 

@@ -1,4 +1,4 @@
-"""The Vercel AI SDK."""
+"""Lists the attributes of the Vercel AI SDK."""
 
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 

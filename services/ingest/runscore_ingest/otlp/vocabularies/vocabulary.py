@@ -1,4 +1,4 @@
-"""The things that a span can say."""
+"""Defines the facts that a span can state."""
 
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
@@ -16,31 +16,31 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Each field lists the attributes that say it."""
+    """Each field lists the attributes that can state that fact."""
 
     kinds: dict[str, dict[str, Role]] = field(default_factory=dict)
-    """The attributes that say what a span is, and the role that each value gives."""
+    """This maps each attribute that says what a span is to the role that each of its values gives."""
 
     session: Names = ()
     user: Names = ()
     task_id: Names = ()
     release: Names = ()
     tags: Names = ()
-    """Each holds an object, or a list of words."""
+    """Each of these attributes holds an object, or a list of words."""
     tag_prefixes: Names = ()
     agent_name: Names = ()
     result: Names = ()
-    """Of an agent."""
+    """These attributes hold an agent's result."""
     conversation: Names = ()
-    """All of an agent's messages."""
+    """These attributes hold all of an agent's messages."""
 
     model: Names = ()
     provider: Names = ()
     request: Names = ()
-    """Messages, in any shape that `messages.py` reads."""
+    """These attributes hold messages, in any shape that `messages.py` reads."""
     response: Names = ()
     request_prefixes: Names = ()
-    """Of messages that are spread over attributes, as in `<prefix>0.role`."""
+    """These prefixes start messages that are spread over attributes, as in `<prefix>0.role`."""
     response_prefixes: Names = ()
     response_tool_calls: Names = ()
     reasoning: Names = ()
@@ -49,7 +49,7 @@ class Vocabulary:
     response_id: Names = ()
     stop_reason: Names = ()
     usage: Names = ()
-    """An object of token counts."""
+    """These attributes hold an object of token counts."""
     input_tokens: Names = ()
     output_tokens: Names = ()
     cached_input_tokens: Names = ()
@@ -61,7 +61,7 @@ class Vocabulary:
     tool_output: Names = ()
 
     input: Names = ()
-    """Of any kind of span. It counts where nothing more exact is there."""
+    """Any kind of span may have these attributes. They are used where nothing more exact is there."""
     output: Names = ()
 
     @classmethod
@@ -75,6 +75,6 @@ class Vocabulary:
 
 
 def roles_by_value(*, agent: str = "", model: str = "", tool: str = "", other: str = "") -> dict[str, Role]:
-    """Each argument is a list of values, with spaces."""
+    """Each argument lists values, separated by spaces."""
     listed = {Role.AGENT: agent, Role.MODEL: model, Role.TOOL: tool, Role.OTHER: other}
     return {value: role for role, values in listed.items() for value in values.split()}

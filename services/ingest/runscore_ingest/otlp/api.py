@@ -12,7 +12,7 @@ from google.rpc.status_pb2 import Status
 from runscore_domain.errors import UnsupportedFormatError
 from runscore_ingest.body import read_request_body
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import Backends, UsesBackends
@@ -55,7 +55,7 @@ _DOCUMENTED: dict[str, Any] = {
 
 @router.post("/traces", **_DOCUMENTED)
 async def add_traces(
-    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_or_hold_spans)
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(ingest_spans)
 ) -> Response:
     """An OTLP/HTTP trace export, in protobuf or JSON. A 200 means that it is committed; sending again is safe."""
     return await _answer_http_export(request, backends, scope, TRACES)
@@ -63,7 +63,7 @@ async def add_traces(
 
 @router.post("/logs", **_DOCUMENTED)
 async def add_logs(
-    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_or_hold_spans)
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(ingest_spans)
 ) -> Response:
     """An OTLP/HTTP logs export. GenAI messages join their spans, and every other log is discarded."""
     return await _answer_http_export(request, backends, scope, LOGS)
@@ -73,7 +73,7 @@ async def add_logs(
 async def add_traces_as_langfuse(
     request: Request,
     backends: UsesBackends,
-    scope: Scope = scope_for(store_or_hold_spans, or_as_password=True),
+    scope: Scope = scope_for(ingest_spans, or_as_password=True),
 ) -> Response:
     return await add_traces(request, backends, scope)
 

@@ -30,7 +30,7 @@ Arrived = dict[str, dict[str, Span]]
 
 
 @needs(Permission.EVENTS_ADD)
-async def store_or_hold_spans(backends: Backends, scope: Scope, rules: Policy, arrived: Arrived) -> None:
+async def ingest_spans(backends: Backends, scope: Scope, rules: Policy, arrived: Arrived) -> None:
     if rules.is_deleted:
         raise UnknownOrgError
     async with event_transaction(backends, scope, rules) as (connection, store):

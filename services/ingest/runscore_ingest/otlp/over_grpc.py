@@ -10,7 +10,7 @@ import grpc
 
 from runscore_domain.errors import SettingsError, UnauthenticatedError
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import authenticate, scope_from_headers
 from runscore_runtime.backends import Backends
@@ -67,7 +67,7 @@ async def _answer_grpc_export(
         if scheme.lower() != "bearer":
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
         scope = scope_from_headers(await authenticate(backends, key, headers), headers)
-        scope.require(*store_or_hold_spans.permissions)
+        scope.require(*ingest_spans.permissions)
         with MemoryShare(backends.settings.max_body_bytes) as share:
             answer = await store_export_and_answer(backends, scope, signal, await anext(bodies, b""), share)
             return answer.SerializeToString()

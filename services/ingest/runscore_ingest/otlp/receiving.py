@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from runscore_contracts.blindness import CUT
 from runscore_ingest.budget import MemoryShare
-from runscore_ingest.otlp.holding import store_or_hold_spans
+from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.logs import read_logs_export
 from runscore_ingest.otlp.masking import mask_export
 from runscore_ingest.otlp.wire import OtlpExport, read_traces_export
@@ -66,5 +66,5 @@ async def store_export_and_answer(
         rules = await load_org_policy(backends, scope)
         if rules.redactor:
             await asyncio.to_thread(mask_export, export, rules.redactor)
-        await store_or_hold_spans(backends, scope, rules, export.traces)
+        await ingest_spans(backends, scope, rules, export.traces)
     return signal.answer(export)

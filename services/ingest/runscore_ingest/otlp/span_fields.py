@@ -100,7 +100,7 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     return SpanEventFields(present(opening), present(closing))
 
 
-def _pop_first_attribute(rest: Fields, names: Names) -> Any:
+def _pop_attribute(rest: Fields, names: Names) -> Any:
     """Returns the value of the first name that is present, and removes all the names from `rest`."""
     found = None
     for name in reversed(names):
@@ -111,7 +111,7 @@ def _pop_first_attribute(rest: Fields, names: Names) -> Any:
 
 def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
     spread = [{"role": speaker, **message} for message in pop_flattened_list(rest, prefixes)]
-    return read_messages(_pop_first_attribute(rest, whole), speaker) or read_messages(spread or None, speaker)
+    return read_messages(_pop_attribute(rest, whole), speaker) or read_messages(spread or None, speaker)
 
 
 def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
@@ -156,8 +156,8 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
     answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     whole_request, whole_response = (
-        _pop_first_attribute(rest, NAMES.input),
-        _pop_first_attribute(rest, NAMES.output),
+        _pop_attribute(rest, NAMES.input),
+        _pop_attribute(rest, NAMES.output),
     )
     # The whole request is preferred if attributes were dropped, because a sender's limit cuts spread messages first.
     if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
@@ -165,22 +165,22 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     if whole_response and (span.attributes_dropped or not answered):
         answered = read_messages(whole_response, "assistant")
     reply, other_choices = one_reply(answered)
-    reasons = structured(_pop_first_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
-    model = _pop_first_attribute(rest, NAMES.model)
+    reasons = structured(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
+    model = _pop_attribute(rest, NAMES.model)
     request = {
         "model": model,
-        "system": spoken_text(structured(_pop_first_attribute(rest, NAMES.system)) or []) or None,
+        "system": spoken_text(structured(_pop_attribute(rest, NAMES.system)) or []) or None,
         "messages": asked or None,
-        "tools": structured(_pop_first_attribute(rest, NAMES.tools)),
+        "tools": structured(_pop_attribute(rest, NAMES.tools)),
     }
     response = {
         "model": model,
-        "provider": _pop_first_attribute(rest, NAMES.provider),
+        "provider": _pop_attribute(rest, NAMES.provider),
         "role": "assistant",
         "content": reply.get("content"),
-        "reasoning": reply.get("reasoning") or _pop_first_attribute(rest, NAMES.reasoning),
+        "reasoning": reply.get("reasoning") or _pop_attribute(rest, NAMES.reasoning),
         "tool_calls": reply.get("tool_calls")
-        or read_calls(structured(_pop_first_attribute(rest, NAMES.response_tool_calls)))
+        or read_calls(structured(_pop_attribute(rest, NAMES.response_tool_calls)))
         or None,
         "other_parts": reply.get("other_parts"),
         "other_choices": other_choices or None,
@@ -193,7 +193,7 @@ def _pop_token_counts(rest: Fields) -> Fields:
     """Cached and reasoning tokens are within the input and output counts, so they are not added again."""
     usage = structured(first(rest, *NAMES.usage))
     usage = usage if isinstance(usage, dict) else {}
-    counts = {name: _pop_first_attribute(rest, getattr(NAMES, name)) for name in TOKEN_FIELDS}
+    counts = {name: _pop_attribute(rest, getattr(NAMES, name)) for name in TOKEN_FIELDS}
     for name, keys in (
         ("input_tokens", ("input_tokens", "prompt_tokens", "input")),
         ("output_tokens", ("output_tokens", "completion_tokens", "output")),
@@ -204,12 +204,12 @@ def _pop_token_counts(rest: Fields) -> Fields:
 
 
 def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
-    arguments = _without_framework_wrapper(_pop_first_attribute(rest, NAMES.tool_input + NAMES.input))
-    output = structured(_pop_first_attribute(rest, NAMES.tool_output + NAMES.output))
+    arguments = _without_framework_wrapper(_pop_attribute(rest, NAMES.tool_input + NAMES.input))
+    output = structured(_pop_attribute(rest, NAMES.tool_output + NAMES.output))
     message = langchain.tool_message_in_output(output)
     call = {
-        "tool_name": _pop_first_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
-        "tool_call_id": _pop_first_attribute(rest, NAMES.tool_call_id)
+        "tool_name": _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
+        "tool_call_id": _pop_attribute(rest, NAMES.tool_call_id)
         or message.get("tool_call_id")
         or span.span_id,
     }

@@ -67,9 +67,7 @@ class TraceUpdate:
             events = _convert_spans_and_logs(
                 trace.trace_id, earlier | new, now_placed, give_up_waiting=self._gives_up
             )
-            trace.is_joining = not self._waited and _should_await_logs_or_parent(
-                earlier | new, placed, now_placed
-            )
+            trace.is_joining = not self._waited and _should_wait_for_joins(earlier | new, placed, now_placed)
             if trace.is_joining:
                 events = []
             else:
@@ -119,7 +117,7 @@ def _convert_spans_and_logs(
     return events + convert(trace_id, spans, placed, give_up_waiting=give_up_waiting)
 
 
-def _should_await_logs_or_parent(
+def _should_wait_for_joins(
     items: dict[str, Span], before: dict[str, SpanPlace], after: dict[str, SpanPlace]
 ) -> bool:
     """A model call's words may be on their way as logs, and a remote parent from another service."""

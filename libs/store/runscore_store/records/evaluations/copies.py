@@ -22,7 +22,7 @@ FROM sessions s WHERE s.org_id = $1 AND s.session_id = ANY($2) AND (e.org_id, e.
 _plain_values = attrgetter(*_AS_THEY_ARE)
 
 
-def values_copied_to_evaluations(facts: SessionFacts) -> object:
+def copied_column_values(facts: SessionFacts) -> object:
     """The copies need no refresh for as long as the returned value stays equal."""
     return _plain_values(facts), trait_values(facts.traits, "tag")
 

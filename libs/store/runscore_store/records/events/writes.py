@@ -93,9 +93,9 @@ class _SessionChange(NamedTuple):
     @classmethod
     def from_new_events(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_SessionChange":
         count_before = facts.event_count
-        copied = copies.values_copied_to_evaluations(facts) if count_before else None
+        copied = copies.copied_column_values(facts) if count_before else None
         end_number = facts.add(events)
-        is_moved = count_before > 0 and copied != copies.values_copied_to_evaluations(facts)
+        is_moved = count_before > 0 and copied != copies.copied_column_values(facts)
         faults = [event.fault for event in events if event.fault]
         return cls(facts, count_before, end_number, is_moved, events, faults)
 

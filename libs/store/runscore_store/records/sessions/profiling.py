@@ -129,13 +129,13 @@ async def profile_session_batch(database: Database, parse: Callable[[bytes], New
         await connection.execute("SET LOCAL enable_seqscan = off")
         found = await _lock_sessions_by_org(connection, _WITHOUT_A_PROFILE)
         for org_id, sessions in sorted(found.items()):
-            copied = {one.session_id: copies.values_copied_to_evaluations(one) for one in sessions}
+            copied = {one.session_id: copies.copied_column_values(one) for one in sessions}
             faults = await _rebuild_profiles(connection, org_id, sessions, parse)
             await _save_profiles(connection, org_id, sessions, faults)
             moved = [
                 one.session_id
                 for one in sessions
-                if copies.values_copied_to_evaluations(one) != copied[one.session_id]
+                if copies.copied_column_values(one) != copied[one.session_id]
             ]
             await copies.refresh_copied_columns(connection, org_id, moved)
     return bool(found)

@@ -106,12 +106,9 @@ def of_error(
     error_type = error_type and error_type.rpartition(".")[2]
     line = line.removeprefix(f"{error_type}: ")
     is_a_missing_key = error_type == "KeyError" and re.fullmatch(_CODE_NAME, line)
-    title = (
-        line
-        if is_a_missing_key
-        else mask_varying_parts(_WRAPPED.sub(r"\1: \3", line)) or error_type or "failed"
-    )
-    return FailureSignature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, title)
+    if not is_a_missing_key:
+        line = mask_varying_parts(_WRAPPED.sub(r"\1: \3", line)) or error_type or "failed"
+    return FailureSignature(_KINDS.get(event_type.partition("_")[0], Kind.ERROR), tool, error_type, line)
 
 
 def _main_error_line(reason: str) -> str:

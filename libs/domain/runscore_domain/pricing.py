@@ -75,10 +75,8 @@ def cost_of(model: str, tokens: Tokens, at: datetime, provider: str | None = Non
 def cost_at_org_price(price: Price, tokens: Tokens) -> Decimal:
     stated = price.input, price.output, price.cache_read, price.cache_write
     fresh, output, cache_read, cache_write = ((price.input if one is None else one) / 10**6 for one in stated)
-    return _cost_at_rates(
-        _Rates(Decimal(), fresh, output, cache_read, cache_write, math.inf),
-        _with_cached_tokens_in_input(tokens),
-    )
+    rates = _Rates(Decimal(), fresh, output, cache_read, cache_write, math.inf)
+    return _cost_at_rates(rates, _with_cached_tokens_in_input(tokens))
 
 
 def _with_cached_tokens_in_input(tokens: Tokens) -> Tokens:

@@ -85,11 +85,8 @@ class SessionFacts(Profile):
         own_agents = [
             agent for name, agent in self.agents.items() if name == self.agent_id or not agent.has_parent
         ]
-        last = max(
-            (agent for agent in own_agents if agent.ended_at),
-            key=lambda one: one.end_time_and_outcome,
-            default=Agent(),
-        )
+        ended = (agent for agent in own_agents if agent.ended_at)
+        last = max(ended, key=lambda agent: agent.end_time_and_outcome, default=Agent())
         # An agent that was stored before outcomes were kept has none, though its session has.
         if last.outcome or last.ended_at != self.ended_at:
             self.ended_at, self.outcome = last.ended_at, last.outcome

@@ -38,12 +38,8 @@ def read_tags(text: bytes) -> Tags:
         pairs = [
             (key, _tag_text(value)) for key, value in given.items() if bytes(value) not in (b"null", b'""')
         ]
-    fitting = [
-        (without_nul(key), without_nul(value))
-        for key, value in pairs
-        if _fits_in_a_tag(key) and _fits_in_a_tag(value)
-    ]
-    return Tags(dict(fitting[:MOST_TAGS]), len(pairs) - len(fitting[:MOST_TAGS]))
+    fitting = [pair for pair in pairs if _fits_in_a_tag(pair[0]) and _fits_in_a_tag(pair[1])][:MOST_TAGS]
+    return Tags({without_nul(key): without_nul(value) for key, value in fitting}, len(pairs) - len(fitting))
 
 
 def _tag_text(value: Raw) -> str:

@@ -6,6 +6,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar, Self
 
 from fastapi import Request
 
@@ -15,15 +16,49 @@ from runscore_domain.errors import (
     BadInputError,
     StalledUploadError,
     TooLargeError,
+    UnavailableError,
     UnsupportedFormatError,
 )
-from runscore_ingest.budget import MemoryShare
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
 _STALLED_AFTER_SECS = 20
 # A parsed event takes about this many more bytes than its text.
 _BYTES_PER_EVENT = 256
+_SMALL_BYTES = 4 * MIB
+_KEPT_FOR_SMALL_BYTES = 32 * MIB
+_TINY_BYTES = MIB // 4
+_KEPT_FOR_TINY_BYTES = 16 * MIB
+
+
+class MemoryShare:
+    """Holds a request's part of the process's memory budget until the end of a `with` block.
+
+    Large requests share room for two of the largest. Smaller ones have more room, so that they can go on.
+    """
+
+    _held_by_all: ClassVar[int] = 0
+
+    def __init__(self, largest_request: int) -> None:
+        self._room = 2 * max(largest_request, _SMALL_BYTES)
+        self.size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        MemoryShare._held_by_all -= self.size
+
+    def reserve_bytes(self, size: int) -> None:
+        """Grows the share to `size`. No request counts for more than all the room, so each can run when alone."""
+        size = max(min(size, self._room), self.size)
+        others = MemoryShare._held_by_all - self.size
+        # A large request may crowd into the small ones' room, or steady small ones would keep it out for ever.
+        room = self._room + (_KEPT_FOR_SMALL_BYTES if size <= _SMALL_BYTES else _KEPT_FOR_SMALL_BYTES // 2)
+        room += _KEPT_FOR_TINY_BYTES if size <= _TINY_BYTES else 0
+        if size > self.size and others + size > room:
+            raise UnavailableError("too many large requests are in progress; send this one again")
+        MemoryShare._held_by_all, self.size = others + size, size
 
 
 async def read_request_body(request: Request, limit: int, share: MemoryShare) -> bytes:

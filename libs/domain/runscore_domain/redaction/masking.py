@@ -140,11 +140,8 @@ class Redactor:
             if not (name := found["name"]):
                 return _masked_json_token(found[0], self.value)
             value = _masked_json_token(found["value"] or "", partial(self.value, name=name[1:-1]))
-            return (
-                _masked_json_token(name, partial(self._masked_key, masked_so_far=names))
-                + found["colon"]
-                + value
-            )
+            key = _masked_json_token(name, partial(self._masked_key, masked_so_far=names))
+            return key + found["colon"] + value
 
         return _TOKEN.sub(masked_match, secrets.mask_secrets_in_json(text) if self._masks_secrets else text)
 

@@ -4,8 +4,7 @@ from fastapi import APIRouter, Request
 
 from runscore_contracts.events import Receipt
 from runscore_domain.errors import BadInputError
-from runscore_ingest.body import read_request_body
-from runscore_ingest.budget import MemoryShare
+from runscore_ingest.body import MemoryShare, read_request_body
 from runscore_ingest.events.body_batching import parse_and_store_body
 from runscore_ingest.storing import store_events
 from runscore_runtime.auth.bearer import Scope, scope_for

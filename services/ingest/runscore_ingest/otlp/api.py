@@ -10,8 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 
 from runscore_domain.errors import UnsupportedFormatError
-from runscore_ingest.body import read_request_body
-from runscore_ingest.budget import MemoryShare
+from runscore_ingest.body import MemoryShare, read_request_body
 from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import Scope, scope_for

@@ -60,9 +60,9 @@ def convert(
         place, is_agent_too = placed[span.span_id], span.span_id == placer.promoted
         begins_run = is_agent_too or (place.role is Role.AGENT and not place.parent_agent)
         around = tree.with_ancestors_and_descendants(span) if begins_run else [span]
-        start = present({"release": stated_release(around)}) | (
-            session_start_fields(around) if begins_run else {}
-        )
+        start = present({"release": stated_release(around)})
+        if begins_run:
+            start |= session_start_fields(around)
         writer = _SpanEventBuilder(trace_id, span, place)
         own = list(
             _events_for_span(writer, span, place, placer.span_fields[span.span_id], start, is_agent_too)
@@ -93,12 +93,10 @@ def _events_for_span(
         if is_agent_too:
             yield writer.build_event("agent_start", span.start_ns, start)
         call_type, result_type = _CALL_EVENT_TYPES[place.role]
-        yield writer.build_event(
-            call_type, span.start_ns, opening | present({"release": start.get("release")})
-        )
-        yield writer.build_event(
-            result_type, span.end_ns, closing | ({"wordless": True} if place.is_wordless else {})
-        )
+        release = present({"release": start.get("release")})
+        wordless = {"wordless": True} if place.is_wordless else {}
+        yield writer.build_event(call_type, span.start_ns, opening | release)
+        yield writer.build_event(result_type, span.end_ns, closing | wordless)
         if is_agent_too:
             outcome = "failed" if "error" in closing else "success"
             yield writer.build_event("agent_end", span.end_ns, {"outcome": outcome})
@@ -113,9 +111,8 @@ def _untraced_tool_events_by_span(
         span for span in ready if placed[span.span_id].role is Role.TOOL or placed[span.span_id].parent_agent
     ]
     events: defaultdict[str, list[NewEvent]] = defaultdict(list)
-    for asked_by, answered_to, (use, result) in tool_calls.find_untraced_tool_calls(
-        calls, steps, span_fields
-    ):
+    untraced = tool_calls.find_untraced_tool_calls(calls, steps, span_fields)
+    for asked_by, answered_to, (use, result) in untraced:
         writer = _SpanEventBuilder(trace_id, asked_by, placed[asked_by.span_id])
         events[asked_by.span_id] += [
             writer.build_event("tool_use", asked_by.end_ns, use),

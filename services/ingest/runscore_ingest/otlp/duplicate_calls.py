@@ -20,10 +20,8 @@ def find_duplicate_call_pairs(
         closing = span_fields[span.span_id].closing
         if "input_tokens" in closing:
             earlier = alike[closing["input_tokens"], closing.get("output_tokens")]
-            if call := next(
-                (one for one in earlier[-_MOST_COMPARED:] if _is_same_model_call(one, span, span_fields)),
-                None,
-            ):
+            same = (one for one in earlier[-_MOST_COMPARED:] if _is_same_model_call(one, span, span_fields))
+            if call := next(same, None):
                 yield call, span
             else:
                 earlier.append(span)

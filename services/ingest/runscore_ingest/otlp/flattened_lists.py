@@ -16,11 +16,8 @@ def pop_flattened_list(attributes: Fields, prefixes: tuple[str, ...]) -> list[Fi
         prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
         index, *steps = name[len(prefix) :].split(".", _DEEPEST)
         path = [step for step in steps if step not in _FILLERS]
-        if (
-            _is_list_index(index)
-            and path
-            and _try_to_set_at_path(items.setdefault(int(index), {}), path, attributes[name])
-        ):
+        is_item = _is_list_index(index) and path
+        if is_item and _try_to_set_at_path(items.setdefault(int(index), {}), path, attributes[name]):
             del attributes[name]
     return [_numbered_dicts_as_lists(items[index]) for index in sorted(items)]
 

@@ -43,30 +43,24 @@ async def ingest_spans(backends: Backends, scope: Scope, rules: Policy, arrived:
 async def release_quiet_traces(backends: Backends) -> Rounds:
     seconds = backends.settings.otlp_quiet_secs
     while True:
-        yield (
-            0.01 if await _release_due_traces(backends, TraceWait.FOR_ROOT, seconds) else min(seconds / 2, 10)
-        )
+        has_more = await _release_due_traces(backends, TraceWait.FOR_ROOT, seconds)
+        yield 0.01 if has_more else min(seconds / 2, 10)
 
 
 @loop("releasing traces that waited for their logs")
 async def release_joined_traces(backends: Backends) -> Rounds:
     seconds = backends.settings.otlp_join_secs
     while True:
-        yield (
-            0.01
-            if await _release_due_traces(backends, TraceWait.FOR_JOINS, seconds)
-            else min(seconds / 2 or 10, 10)
-        )
+        has_more = await _release_due_traces(backends, TraceWait.FOR_JOINS, seconds)
+        yield 0.01 if has_more else min(seconds / 2 or 10, 10)
 
 
 async def _release_due_traces(backends: Backends, wait: TraceWait, seconds: float) -> bool:
     """Returns whether more may be due. A trace that cannot be released goes to the back of the line."""
 
     async def release_traces(scope: Scope, trace_ids: list[str]) -> None:
-        async with event_transaction(backends, scope, await load_org_policy(backends, scope)) as (
-            connection,
-            store,
-        ):
+        rules = await load_org_policy(backends, scope)
+        async with event_transaction(backends, scope, rules) as (connection, store):
             locked = await traces.lock_due_traces(connection, scope, trace_ids, wait, seconds)
             await _update_traces(connection, scope, store, locked, {}, wait)
 
@@ -90,9 +84,8 @@ async def _update_traces(
         if update.trace.has_places:
             span_ids = {span.span_id for span in update.spans}
             parent_ids = {span.parent_id for span in update.spans}
-            update.add_places(
-                await traces.load_nearby_places(connection, scope, update.trace, span_ids, parent_ids)
-            )
+            places = await traces.load_nearby_places(connection, scope, update.trace, span_ids, parent_ids)
+            update.add_places(places)
 
     updates = {
         trace.trace_id: TraceUpdate(trace, arrived.get(trace.trace_id, {}), waited) for trace in locked
@@ -107,11 +100,8 @@ async def _update_traces(
         await load_places_into(updates[trace_id])
 
     size = sum(len(update.spans) for update in updates.values())
-    await store(
-        await _run_in_thread_if_large(
-            size, lambda: [event for update in updates.values() for event in update.convert_ready_spans()]
-        )
-    )
+    events = (event for update in updates.values() for event in update.convert_ready_spans())
+    await store(await _run_in_thread_if_large(size, lambda: list(events)))
     await traces.save_traces(connection, scope, locked)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from runscore_domain.errors import SettingsError, UnauthenticatedError
-from runscore_ingest.budget import MemoryShare
+from runscore_ingest.body import MemoryShare
 from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.receiving import LOGS, TRACES, OtlpSignal, store_export_and_answer
 from runscore_runtime.auth.bearer import authenticate, scope_from_headers
@@ -39,9 +39,8 @@ async def serving_grpc(backends: Backends, host: str) -> AsyncIterator[None]:
     # Export is served as a stream, so that its body is read only after its key is checked. On the wire, a stream of one
     # message is a plain call.
     for name, signal in _SERVICES.items():
-        methods = {
-            "Export": grpc.stream_unary_rpc_method_handler(partial(_answer_grpc_export, backends, signal))
-        }
+        export = partial(_answer_grpc_export, backends, signal)
+        methods: dict[str, Any] = {"Export": grpc.stream_unary_rpc_method_handler(export)}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
     address = f"{f'[{host}]' if ':' in host else host}:{backends.settings.otlp_grpc_port}"
     try:

@@ -73,11 +73,8 @@ class SpanPlacer:
             above = self._placed.get(self._tree.parents.get(span.span_id, span.parent_id))
             place = self._placed[span.span_id] = self._decide_place(span, above, outside)
             if place.role is Role.MODEL:
-                span_fields = self.span_fields[span.span_id]
-                place.lacks_request, place.lacks_response = (
-                    not span_fields.has_request,
-                    not span_fields.has_response,
-                )
+                place.lacks_request = not self.span_fields[span.span_id].has_request
+                place.lacks_response = not self.span_fields[span.span_id].has_response
             else:
                 self.span_fields[span.span_id] = read_span_fields(span, place.role)
         return ready
@@ -94,16 +91,12 @@ class SpanPlacer:
     def _promote_root_to_agent(self) -> None:
         """The root stands for the agent in a trace that has no agent span."""
         roots = [span for span in self._tree.tops if span.is_root]
-        root = next(
-            (
-                top
-                for top in roots
-                if any(self._roles[one.span_id] for one in self._tree.with_descendants([top]))
-            ),
-            None,
-        )
-        if root := root or (roots[0] if roots and self._placed else None):
-            self.promoted = root.span_id
+        for root in roots:
+            if any(self._roles[one.span_id] for one in self._tree.with_descendants([root])):
+                self.promoted = root.span_id
+                return
+        if roots and self._placed:
+            self.promoted = roots[0].span_id
 
     def _mark_duplicate_calls(self, calls: list[Span]) -> None:
         """Where spans trace one call, the innermost with tokens stands for the call and gets the others' words."""
@@ -181,8 +174,5 @@ class SpanPlacer:
             if early := self._placed_by_parent.get(span.span_id):
                 return early.session_id
         known = self._first_placed and self._first_placed.session_id
-        return (
-            first_stated_id(NAMES.session, self._tree.with_ancestors_and_descendants(agent))
-            or known
-            or self._trace_id
-        )
+        around = self._tree.with_ancestors_and_descendants(agent)
+        return first_stated_id(NAMES.session, around) or known or self._trace_id

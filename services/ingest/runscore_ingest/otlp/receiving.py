@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from runscore_contracts.blindness import CUT
-from runscore_ingest.budget import MemoryShare
+from runscore_ingest.body import MemoryShare
 from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.logs import read_logs_export
 from runscore_ingest.otlp.masking import mask_export

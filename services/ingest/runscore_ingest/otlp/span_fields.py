@@ -58,9 +58,8 @@ def read_span_fields(span: Span, role: Role) -> SpanEventFields:
         return _read_span_fields_or_raise(span, role)
     except RecursionError:
         kept = {name: value for name, value in span.attributes.items() if not nests_too_deeply(str(value))}
-        opening, closing = _read_span_fields_or_raise(
-            msgspec.structs.replace(span, attributes=kept, events=[]), role
-        )
+        shallow = msgspec.structs.replace(span, attributes=kept, events=[])
+        opening, closing = _read_span_fields_or_raise(shallow, role)
         note = {"content_left_out": f"an attribute is nested over the limit of {MAX_NESTING} levels"}
         return SpanEventFields(opening | note, closing | note)
     except Exception as error:
@@ -74,12 +73,8 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     """Whatever is not read into a field stays under `attributes` and `span_events`."""
     rest, events = dict(span.attributes), span.events
     if events and role is not Role.OTHER:
-        rest = (
-            genai.span_events_as_attributes(
-                list(filter(genai.has_message_content, events)), of_a_tool=role is Role.TOOL
-            )
-            | rest
-        )
+        spoken = list(filter(genai.has_message_content, events))
+        rest = genai.span_events_as_attributes(spoken, of_a_tool=role is Role.TOOL) | rest
         events = [event for event in events if not genai.has_message_content(event)]
     opening, closing = _READERS[role](span, rest) if role in _READERS else ({}, {"name": span.name})
     exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
@@ -119,17 +114,13 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
         return said[-1] if said else _text_under_keys(whole, _KEYS[speaker])
 
-    given, returned = (
-        _without_framework_wrapper(first(rest, *names)) for names in (NAMES.input, NAMES.output)
-    )
-    asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user") or _messages_in_graph_state(
-        given
-    )
+    given = _without_framework_wrapper(first(rest, *NAMES.input))
+    returned = _without_framework_wrapper(first(rest, *NAMES.output))
+    asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
+    asked = asked or _messages_in_graph_state(given)
     # Only a state's last message is taken, because the state also holds the answers of earlier turns.
-    answered = (
-        _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
-        or _messages_in_graph_state(returned)[-1:]
-    )
+    answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+    answered = answered or _messages_in_graph_state(returned)[-1:]
     result = returned.get("structured_response") if isinstance(returned, dict) else None
     summary = as_text(result or first(rest, *NAMES.result)) or last_words_by(answered, "assistant", returned)
     if not asked and not summary:
@@ -155,10 +146,7 @@ def _text_under_keys(value: Any, keys: Names) -> str | None:
 def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
     answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
-    whole_request, whole_response = (
-        _pop_attribute(rest, NAMES.input),
-        _pop_attribute(rest, NAMES.output),
-    )
+    whole_request, whole_response = _pop_attribute(rest, NAMES.input), _pop_attribute(rest, NAMES.output)
     # The whole request is preferred if attributes were dropped, because a sender's limit cuts spread messages first.
     if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
         asked = read_messages(whole_request, "user")
@@ -207,12 +195,9 @@ def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
     arguments = _without_framework_wrapper(_pop_attribute(rest, NAMES.tool_input + NAMES.input))
     output = structured(_pop_attribute(rest, NAMES.tool_output + NAMES.output))
     message = langchain.tool_message_in_output(output)
-    call = {
-        "tool_name": _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__"),
-        "tool_call_id": _pop_attribute(rest, NAMES.tool_call_id)
-        or message.get("tool_call_id")
-        or span.span_id,
-    }
+    name = _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__")
+    call_id = _pop_attribute(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id
+    call = {"tool_name": name, "tool_call_id": call_id}
     output = pop_flattened_list(rest, (DOCUMENTS_PREFIX,)) or (
         message["content"] if message else _without_framework_wrapper(output)
     )

@@ -33,19 +33,12 @@ def span_role(span: Span) -> Role | None:
         if role not in (None, Role.OTHER):
             return Role.OTHER if role is Role.MODEL and _only_prepares_a_call(span) else role
     if not said:
-        is_call = "gen_ai.request.model" in attributes or (
-            _has_any_attribute(span, _MODELS) and has_token_counts(span)
-        )
+        is_call = "gen_ai.request.model" in attributes or _has_model_and_tokens(span)
         return Role.MODEL if is_call else None
     if langchain.is_langgraph_agent(span):
         return Role.AGENT
     # An operation that we do not know goes by what the span holds.
-    is_call = (
-        Role.OTHER not in said
-        and _has_any_attribute(span, _MODELS)
-        and has_token_counts(span)
-        and _has_any_attribute(span, _REPLIES)
-    )
+    is_call = Role.OTHER not in said and _has_model_and_tokens(span) and not _REPLIES.isdisjoint(attributes)
     return Role.MODEL if is_call else Role.OTHER
 
 
@@ -54,12 +47,12 @@ def _only_prepares_a_call(span: Span) -> bool:
     return not has_token_counts(span) and str(first(span.attributes, *NAMES.output)).startswith('{"messages"')
 
 
-def _has_any_attribute(span: Span, names: frozenset[str]) -> bool:
-    return not names.isdisjoint(span.attributes)
+def _has_model_and_tokens(span: Span) -> bool:
+    return not _MODELS.isdisjoint(span.attributes) and has_token_counts(span)
 
 
 def has_token_counts(span: Span) -> bool:
-    return _has_any_attribute(span, _COUNTS)
+    return not _COUNTS.isdisjoint(span.attributes)
 
 
 def first_stated_id(names: Iterable[str], spans: list[Span]) -> str | None:

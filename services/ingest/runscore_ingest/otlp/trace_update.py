@@ -63,11 +63,11 @@ class TraceUpdate:
         events: list[NewEvent] = []
         # A trace that waits for joins is looked at again when something has come for it, or when its time is up.
         if self.can_place_spans and (new or self._gives_up or (trace.is_joining and self._waited)):
-            now_placed = dict(placed)
+            items, now_placed = earlier | new, dict(placed)
             events = _convert_spans_and_logs(
-                trace.trace_id, earlier | new, now_placed, give_up_waiting=self._gives_up
+                trace.trace_id, items, now_placed, give_up_waiting=self._gives_up
             )
-            trace.is_joining = not self._waited and _should_wait_for_joins(earlier | new, placed, now_placed)
+            trace.is_joining = not self._waited and _should_wait_for_joins(items, placed, now_placed)
             if trace.is_joining:
                 events = []
             else:

@@ -67,9 +67,8 @@ def read_traces_export(body: bytes, *, is_json: bool) -> OtlpExport:
                 export.record_rejection(reason)
             else:
                 export.has_cut_spans |= bool(span.dropped_attributes_count)
-                export.traces.setdefault(span.trace_id.hex(), {})[span.span_id.hex()] = _span_from_protobuf(
-                    span, resource
-                )
+                spans = export.traces.setdefault(span.trace_id.hex(), {})
+                spans[span.span_id.hex()] = _span_from_protobuf(span, resource)
     return export
 
 

@@ -14,11 +14,11 @@ from runscore_domain.new_events import NewEvent
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
 from runscore_store.records.facets.names import note_names, session_facet_names
+from runscore_store.records.failure_groups import record_failure_groups
 from runscore_store.records.sessions import roster
 from runscore_store.records.sessions.examining import (
     SessionCalls,
@@ -124,16 +124,16 @@ async def append_events(
     for event in events:
         groups[group_of[event.session_id]].append(event)
 
-    ended, used, failing = [], set(), []
+    ended, used, failing = [], set[tuple[str, str | None]](), []
     for number in sorted(groups):
         new, changes = await _append_event_group(connection, scope.org_id, groups[number], trace_for)
         ended += [name for name, change in changes.items() if change.ends_session]
-        used.update(_facet_names_used(new, list(changes.values())))
+        used.update(
+            _event_facet_names(new), session_facet_names([change.facts for change in changes.values()])
+        )
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
-    await failure_groups.record_failure_groups(
-        connection, scope.org_id, [change.facts for change in failing], faults
-    )
+    await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
     await note_names(connection, scope.org_id, used)
     return ended
 
@@ -182,9 +182,8 @@ async def _append_event_group(
         )
     else:
         await connection.execute(_NOTE_CHANGES, *noted)
-    await copies.refresh_copied_columns(
-        connection, org_id, [name for name, change in updated.items() if change.is_moved]
-    )
+    moved = [name for name, change in updated.items() if change.is_moved]
+    await copies.refresh_copied_columns(connection, org_id, moved)
     return events, changes
 
 
@@ -227,9 +226,6 @@ async def _add_to_existing_sessions(
     return new, changes
 
 
-def _facet_names_used(
-    events: Sequence[NewEvent], changes: list[_SessionChange]
-) -> list[tuple[str, str | None]]:
+def _event_facet_names(events: Sequence[NewEvent]) -> list[tuple[str, str | None]]:
     distinct = set(map(_facet_values, events))
-    found = [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
-    return found + session_facet_names([change.facts for change in changes])
+    return [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]

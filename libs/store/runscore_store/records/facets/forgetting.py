@@ -116,11 +116,8 @@ async def _forget_unused_traits(connection: Connection, org_id: int, traits: lis
         return [name for (name,) in rows]
 
     listed_ones = [one for one in traits if one.partition(":")[0] in facets.TRAIT_FACETS]
-    if not (
-        traits := await find_unused_traits(
-            await find_unused_traits(listed_ones, _AT_BOTH_ENDS.format("traits")), _AMONG_ALL
-        )
-    ):
+    rare = await find_unused_traits(listed_ones, _AT_BOTH_ENDS.format("traits"))
+    if not (traits := await find_unused_traits(rare, _AMONG_ALL)):
         return
     await connection.execute(_WAIT_FOR_WRITERS)
     traits = await find_unused_traits(traits, _AMONG_ALL)

@@ -105,11 +105,9 @@ async def examine_quiet_batch(database: Database) -> bool:
         found = await _lock_sessions_by_org(connection, _QUIET)
         for org_id, sessions in sorted(found.items()):
             calls = await load_calls_by_session(connection, org_id, sessions)
-            faults = [
-                fault
-                for one in sessions
-                for fault in update_failure_patterns(one, calls[one.session_id], is_quiet=True)
-            ]
+            faults = []
+            for one in sessions:
+                faults += update_failure_patterns(one, calls[one.session_id], is_quiet=True)
             await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
             await _save_profiles(connection, org_id, sessions, faults)
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE

@@ -5,6 +5,8 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from tests.support.api import ADMIN_KEY, START
 from tests.support.releases import obey, passes, release
 
@@ -20,6 +22,7 @@ for number, task in enumerate(map(json.loads, open(sys.argv[2]))):
 """
 
 
+@pytest.mark.slow
 def test_its_commands_lead_from_last_weeks_failures_to_a_summary(api, evaluator, tmp_path):
     obey(evaluator)
     release(

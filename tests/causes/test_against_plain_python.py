@@ -90,6 +90,7 @@ def figures(runs):
 
 
 @given(SLICES, st.sampled_from(BY), st.integers(1, 5))
+@pytest.mark.slow
 def test_a_breakdown(runs, filters, by, limit):
     groups = defaultdict(list)
     for run in within(filters):
@@ -113,6 +114,7 @@ def small_steps():
 
 @settings(max_examples=40)
 @given(SLICES, st.sampled_from([None, *MEASURES]), st.sampled_from([1, -1]), st.integers(7, 30))
+@pytest.mark.slow
 def test_sorting_and_paging_both_ways(runs, small_steps, filters, measure, sign, limit):
     newest = sorted(within(filters), key=lambda run: (run["at"], run["id"]), reverse=True)
     wanted = [

@@ -57,6 +57,7 @@ def test_the_sessions_own_agent_is_never_a_sub_agent(api):
 
 
 @pytest.mark.parametrize("most_in_the_row", [32, 1], ids=["few agents", "many agents"])
+@pytest.mark.slow
 def test_the_order_of_arrival_changes_nothing(api, monkeypatch, most_in_the_row):
     monkeypatch.setattr(roster, "_MOST_IN_THE_ROW", most_in_the_row)
     ids = map(str, itertools.count())

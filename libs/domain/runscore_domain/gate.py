@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from runscore_contracts.causes import Spend
-from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison
+from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison, Side
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.figures import plural, telling_apart
+from runscore_contracts.figures import format_together, plural
 from runscore_contracts.limits import describe_keys_left_out
 from runscore_contracts.measures import evaluator_of_measure, needs_no_evaluator
 from runscore_contracts.queries.reports import CompareQuery
@@ -64,7 +64,7 @@ def _the_first(reasons: list[str]) -> list[str]:
 def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:
     for score in scores:
         if score.verdict == "worse":
-            details = [" to ".join(telling_apart(score.baseline.avg or 0, score.candidate.avg or 0))]
+            details = [_format_means(score.key, score.baseline, score.candidate)]
             if score.tasks:
                 details.append(
                     f"{len(score.worse_tasks):,} tasks worse and {len(score.better_tasks):,} better"
@@ -127,7 +127,7 @@ def _without_task(scores: list[ScoreComparison]) -> Iterator[str]:
         if (lone := score.runs_without_task) is None:
             continue
         if lone.is_worse:
-            means = " to ".join(telling_apart(lone.baseline.avg or 0, lone.candidate.avg or 0))
+            means = _format_means(score.key, lone.baseline, lone.candidate)
             yield f"the runs with no task, which pairing leaves out, are clearly worse: {score.key} ({means})"
         elif lone.candidate.count > _MOST_MISSING * score.scored.candidate:
             counts = f"{lone.candidate.count:,} of {score.scored.candidate:,}"
@@ -150,6 +150,10 @@ def _are_priced_alike(baseline: Spend, candidate: Spend) -> bool:
         return True
     are_few = all(unpriced <= _MOST_MISSING * sessions for unpriced, sessions in shares)
     return are_few and min(share_is_higher(*shares), share_is_higher(*shares[::-1])) >= ALPHA / 2
+
+
+def _format_means(measure: str, baseline: Side, candidate: Side) -> str:
+    return " to ".join(format_together(measure, baseline.avg or 0, candidate.avg or 0))
 
 
 def _missing(gaps: Gaps) -> str:

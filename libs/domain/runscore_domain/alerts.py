@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runscore_contracts.alerts import AlertKind, Ending
 from runscore_contracts.analysis import Aggregate, ScoreStats
 from runscore_contracts.dashboards import Display
-from runscore_contracts.figures import telling_apart
+from runscore_contracts.figures import format_together
 from runscore_contracts.reading import Reading
 from runscore_domain import changes
 
@@ -77,7 +77,7 @@ def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -
         stat.key, stat.avg, bound + (-margin if reading.lower_is_better(stat.key) else margin)
     ):
         return Ending.RECOVERED
-    mean, line = telling_apart(stat.avg, bound)
+    mean, line = format_together(stat.key, stat.avg, bound)
     place = "not yet clear of" if reading.reaches(stat.key, stat.avg, bound) else "past"
     message = f"{stat.key} averages {mean} over {stat.count:,} evaluations, {place} its threshold of {line}"
     return Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
@@ -126,7 +126,7 @@ def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | No
     if not (fall := changes.find_fall([sign * run.value for run in runs], span, untold)):
         # One that is on, and has no level to be held to, cannot be said to have recovered.
         return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
-    before, after = telling_apart(sign * fall.before, sign * fall.after)
+    before, after = format_together(key, sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
     message += _ASSUMED if reading.is_assumed(key) else ""
     return Trouble(message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key))

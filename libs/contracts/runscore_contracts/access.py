@@ -4,15 +4,13 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from runscore_contracts.fields import DisplayName, Time
 from runscore_contracts.states import Permission
 
 
-class KeyRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class KeyRequest(BaseModel, extra="forbid"):
     name: DisplayName
     permissions: list[DisplayName] | None = Field(default=None, description="`events:add` if left out.")
     expires_at: Time | None = None

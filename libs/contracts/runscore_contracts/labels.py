@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from runscore_contracts.events import Refusal
 from runscore_contracts.fields import DisplayName, Text, refuse_nul
@@ -48,9 +48,7 @@ LabelKey = Annotated[DisplayName, AfterValidator(_key)]
 LabelValue = Annotated[bool | int | float | str, BeforeValidator(_value)]
 
 
-class NewLabel(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewLabel(BaseModel, extra="forbid"):
     session_id: Annotated[str, BeforeValidator(_id)]
     key: LabelKey
     value: LabelValue
@@ -66,9 +64,7 @@ class NewLabel(BaseModel):
     drawn: float | None = Field(default=None, ge=-_LARGEST, le=_LARGEST, description="As an export has it.")
 
 
-class NewLabels(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewLabels(BaseModel, extra="forbid"):
     labels: list[Any] = Field(
         max_length=MOST_LABELS_A_REQUEST, json_schema_extra={"items": {"type": "object"}}
     )
@@ -102,10 +98,8 @@ class LabelPage(BaseModel):
     next_cursor: int | None
 
 
-class Check(BaseModel):
+class Check(BaseModel, extra="forbid"):
     """Which labels a score is held against."""
-
-    model_config = ConfigDict(extra="forbid")
 
     score: Text
     label: LabelKey

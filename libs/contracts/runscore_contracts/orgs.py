@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Annotated
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 
 from runscore_contracts.fields import DisplayName, Text
 
@@ -45,10 +45,8 @@ Rate = Annotated[
 ]
 
 
-class Price(BaseModel):
+class Price(BaseModel, extra="forbid"):
     """In dollars for a million tokens. Cached tokens cost as much as `input` unless they have a price."""
-
-    model_config = ConfigDict(extra="forbid")
 
     input: Rate
     output: Rate
@@ -56,17 +54,13 @@ class Price(BaseModel):
     cache_write: Rate | None = None
 
 
-class NewOrg(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewOrg(BaseModel, extra="forbid"):
     slug: Annotated[str, AfterValidator(_slug)]
     name: DisplayName | None = Field(default=None, description="The slug if left out.")
 
 
-class OrgChange(BaseModel):
+class OrgChange(BaseModel, extra="forbid"):
     """What is left out stays as it is."""
-
-    model_config = ConfigDict(extra="forbid")
 
     name: DisplayName = ""
     retention_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = Field(
@@ -99,9 +93,7 @@ class OrgList(BaseModel):
     orgs: list[Org]
 
 
-class NewWebhook(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewWebhook(BaseModel, extra="forbid"):
     url: Annotated[Text, Field(max_length=2000)]
 
 

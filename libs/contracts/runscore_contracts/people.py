@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Annotated
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from runscore_contracts.fields import DisplayName
 from runscore_contracts.states import Permission
@@ -41,9 +41,7 @@ class MemberDefaults(BaseModel):
     permissions: list[Permission]
 
 
-class Grant(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Grant(BaseModel, extra="forbid"):
     permission_set: SetName | None = Field(default=None, description="`read-only` if left out.")
     permission_added: list[DisplayName] | None = None
     permission_removed: list[DisplayName] | None = None
@@ -74,9 +72,7 @@ class CodeAnswer(CodeRequest):
     code: Annotated[str, Field(max_length=100), AfterValidator(lambda code: re.sub(r"\D", "", code))]
 
 
-class LinkRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class LinkRequest(BaseModel, extra="forbid"):
     email: Email | None = Field(default=None, description="A member's. Only the instance admin may give it.")
 
 

@@ -200,10 +200,8 @@ def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) 
     from scipy.special import stdtr
 
     freedom = baseline.size + candidate.size - 2
-    pooled = (
-        sum(((one.variance or 0) * Decimal(one.size - 1) for one in (baseline, candidate)), Decimal(0))
-        / freedom
-    )
+    squares = ((one.variance or 0) * Decimal(one.size - 1) for one in (baseline, candidate))
+    pooled = sum(squares, Decimal(0)) / freedom
     error = (pooled / baseline.size + pooled / candidate.size).sqrt()
     return float(2 * stdtr(freedom, -abs(float(difference / error)))) if error else float(not difference)
 

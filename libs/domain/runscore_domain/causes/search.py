@@ -80,13 +80,10 @@ class Search:
                 lambda first, second: not {first, second} & set(sided) and may_pair(first, second)
             )
         found: list[Found] = []
-        for one in self._sharpest(
-            [
-                one
-                for lead in sorted(leads, reverse=True)
-                if lead.conditions[0] not in sided and (one := self._tested(lead))
-            ]
-        ):
+        tested = (
+            self._tested(lead) for lead in sorted(leads, reverse=True) if lead.conditions[0] not in sided
+        )
+        for one in self._sharpest([one for one in tested if one]):
             if len(found) < _MOST_FINDINGS and self._adds_to(one, found):
                 found.append(one)
         return [*found, *islice(self._that_came_with_the_change(sided), 2)]

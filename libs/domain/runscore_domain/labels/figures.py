@@ -11,11 +11,8 @@ from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, C
 from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, Scored
 
 _DRAWS = 20_000
-
-
-def _chance() -> numpy.random.Generator:
-    """Seeded, so that the same labels give the same interval each time."""
-    return numpy.random.default_rng(0)
+# The draws are seeded, so that the same labels give the same interval each time.
+_SEED = 0
 
 
 def _middle(draws: Any, estimate: float) -> tuple[float, float]:
@@ -34,7 +31,9 @@ def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
     pairs, kappa = counted.total(), float(_kappa(*counts.values()))
-    draws = _kappa(*_chance().dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS).T)
+    draws = _kappa(
+        *numpy.random.default_rng(_SEED).dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS).T
+    )
     is_known = bool(numpy.isfinite(kappa))
     return Match(
         pairs=pairs,
@@ -75,7 +74,7 @@ def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> C
     """
     if len(sample) < FEWEST_RANDOM:
         return None
-    chance, overall = _chance(), sum(share for _, share in sample) / len(sample)
+    chance, overall = numpy.random.default_rng(_SEED), sum(share for _, share in sample) / len(sample)
     rate, draws = 0.0, numpy.zeros(_DRAWS)
     for side, weight in ((True, score_rate), (False, 1 - score_rate)):
         shares = [share for passes, share in sample if passes == side]

@@ -53,12 +53,9 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def _test_of(name: str) -> Callable[[Any, Any], bool]:
-    return _TESTS.get(name) or operator.eq
-
-
 def is_within(inner: SessionFilter, outer: SessionFilter) -> bool:
     """By the filters alone. Where they do not show it, the answer is no."""
     return all(
-        _test_of(name)(getattr(inner, name), getattr(outer, name)) for name in outer.in_use(SessionFilter)
+        (_TESTS.get(name) or operator.eq)(getattr(inner, name), getattr(outer, name))
+        for name in outer.in_use(SessionFilter)
     )

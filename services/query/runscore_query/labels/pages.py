@@ -49,16 +49,10 @@ async def label_session(
         value = read_value(form.value or form.other)
     except ValueError as error:
         raise BadBodyError(f"value: {error}") from None
-    label = {
-        "session_id": session_id,
-        "key": form.key,
-        "value": value,
-        "comment": form.comment.strip() or None,
-    }
-    for refusal in (
-        await viewer.call(service.add_labels, [{**label, "source": LabelSource.REVIEWER}])
-    ).errors:
-        raise BadBodyError(refusal.reason)
+    label = {"session_id": session_id, "key": form.key, "value": value, "source": LabelSource.REVIEWER}
+    receipt = await viewer.call(service.add_labels, [{**label, "comment": form.comment.strip() or None}])
+    if receipt.errors:
+        raise BadBodyError(receipt.errors[0].reason)
     return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
 
 

@@ -64,11 +64,9 @@ async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -
             await viewer.call(service.add_member, new)
         except ConflictError:
             # The same form, sent twice.
-            there = {
-                (one.email, one.permission_set, one.disabled_at)
-                for one in await viewer.call(service.list_members)
-            }
-            if (new.email, form.permission_set, None) not in there:
+            members = await viewer.call(service.list_members)
+            enabled = {(one.email, one.permission_set) for one in members if not one.disabled_at}
+            if (new.email, form.permission_set) not in enabled:
                 raise
     except REFUSALS as error:
         return await _members(viewer, 422, form=form, problem=in_words(error))

@@ -19,13 +19,6 @@ async def _instance_admin(backends: Backends) -> list[Member]:
     return [await members.instance_admin(backends.database, email)] if email else []
 
 
-async def _load_members(backends: Backends, scope: Scope) -> list[Member]:
-    listed = await members.every(backends.database, scope)
-    return await _instance_admin(backends) + [
-        one for one in listed if one.email != backends.keyring.admins_email
-    ]
-
-
 def _may_give(scope: Scope, permissions: list[Permission]) -> None:
     scope.require(*permissions)
     if scope.until:
@@ -40,20 +33,21 @@ def _checked(scope: Scope, grant: Grant) -> dict[str, Any]:
 
 
 def _in_words(member: Member) -> str:
-    changes = [f"+{one}" for one in member.permission_added] + [
-        f"-{one}" for one in member.permission_removed
-    ]
-    return " ".join([member.permission_set, *changes])
+    added = [f"+{one}" for one in member.permission_added]
+    removed = [f"-{one}" for one in member.permission_removed]
+    return " ".join([member.permission_set, *added, *removed])
 
 
 @needs(Permission.USERS_READ)
 async def list_members(backends: Backends, scope: Scope) -> list[Member]:
-    return await _load_members(backends, scope)
+    stored = await members.every(backends.database, scope)
+    others = [one for one in stored if one.email != backends.keyring.admins_email]
+    return await _instance_admin(backends) + others
 
 
 @needs(Permission.USERS_READ)
 async def get_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
-    for member in await _load_members(backends, scope):
+    for member in await list_members(backends, scope):
         if member.id == user_id:
             return member
     raise NotFoundError("no member has that id")

@@ -2,13 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from runscore_contracts.orgs import (
-    ChangedOrg,
-    Org,
-    OrgChange,
-    OrgList,
-    WebhookList,
-)
+from runscore_contracts.orgs import ChangedOrg, Org, OrgChange, OrgList, WebhookList
 from runscore_contracts.queries.base import DryRun
 from runscore_contracts.sessions import Deleted
 from runscore_query.orgs import service

@@ -46,9 +46,8 @@ async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Respon
             await viewer.call(service.create_org, new)
         except ConflictError:
             # The same form, sent twice.
-            if (new.slug, new.name or new.slug) not in {
-                (one.slug, one.name) for one in await viewer.call(service.list_orgs)
-            }:
+            stored = {(one.slug, one.name) for one in await viewer.call(service.list_orgs)}
+            if (new.slug, new.name or new.slug) not in stored:
                 raise
     except REFUSALS as error:
         return viewer.render("organisations.html", 422, form=form, problem=in_words(error))

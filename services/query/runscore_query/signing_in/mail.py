@@ -26,11 +26,8 @@ async def send_code(backends: Backends, email: str, code: str) -> None:
     settings = backends.settings
     url = urlsplit(settings.required("smtp_url"))
     message = EmailMessage()
-    message["From"], message["To"], message["Subject"] = (
-        settings.smtp_from,
-        email,
-        "Your Runscore sign-in code",
-    )
+    message["From"], message["To"] = settings.smtp_from, email
+    message["Subject"] = "Your Runscore sign-in code"
     message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="runscore.invalid")
     message.set_content(
         f"Your code is {code}. It works once, within 10 minutes.\n\nIf you did not ask, ignore this."

@@ -3,6 +3,7 @@
 import hmac
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -80,10 +81,8 @@ async def verified_address(
             claims = more
     except Exception as error:
         raise _failed(error) from None
-    try:
+    with suppress(ValueError):
         # Cognito says it as text.
         if claims.get("email_verified") is True or claims.get("email_verified") == "true":
             return email_address(str(claims.get("email")))
-    except ValueError:
-        pass
     raise UnauthenticatedError("The provider gave no verified e-mail address for you.")

@@ -57,10 +57,9 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
         try:
             now = await clock.now(database)
             slice = await resolve_results(backends, reader, board.definition.query(now))
-            subject = _Subject(
-                backends, board, slice, Reading(slice.catalogue.definitions, board.definition.display), now
-            )
-            checks += [await _check_one(subject, kind) for kind in set(board.definition.alerts)]
+            reading = Reading(slice.catalogue.definitions, board.definition.display)
+            subject = _Subject(database, board, slice, reading, now)
+            checks += [await _check_one(backends, subject, kind) for kind in set(board.definition.alerts)]
         except StoreUnavailableError:
             raise
         except Exception as error:
@@ -74,15 +73,11 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
 class _Subject(NamedTuple):
     """A dashboard that is being checked."""
 
-    backends: Backends
+    database: Database
     board: Dashboard
     slice: Slice
     reading: Reading
     now: datetime
-
-    @property
-    def database(self) -> Database:
-        return self.backends.database
 
     @property
     def query(self) -> AggregateQuery:
@@ -92,7 +87,7 @@ class _Subject(NamedTuple):
 _Pasts = Mapping[str | None, alerts.Past]
 
 
-async def _check_one(subject: _Subject, kind: AlertKind) -> Check:
+async def _check_one(backends: Backends, subject: _Subject, kind: AlertKind) -> Check:
     past = await reads.past(subject.database, subject.slice.scope, subject.board.id, kind)
     found = await _CHECKS[kind](subject, past)
     for key, trouble in found.items():
@@ -106,9 +101,7 @@ async def _check_one(subject: _Subject, kind: AlertKind) -> Check:
             )
             # An alert is worth more without its cause than not at all.
             with suppress(QueryTooSlowError, BadQueryError):
-                sides = [
-                    await resolve_slice(subject.backends, subject.slice.scope, side) for side in asked.sides()
-                ]
+                sides = [await resolve_slice(backends, subject.slice.scope, side) for side in asked.sides()]
                 findings = (await load_explanation(subject.database, sides, asked)).findings
                 found[key] = trouble._replace(why=findings[0].sentence if findings else None)
     return Check(subject.board, kind, found)
@@ -116,9 +109,8 @@ async def _check_one(subject: _Subject, kind: AlertKind) -> Check:
 
 async def _in_the_red(subject: _Subject, past: _Pasts) -> alerts.Found:
     on = [key for key, one in past.items() if not one.ended_at]
-    return alerts.in_the_red(
-        (await load_aggregate(subject.database, subject.slice, subject.query)).figures, subject.reading, on
-    )
+    window = await load_aggregate(subject.database, subject.slice, subject.query)
+    return alerts.in_the_red(window.figures, subject.reading, on)
 
 
 async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:

@@ -89,9 +89,8 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
         await _new_http_client(destination.url).aclose()
 
     async def deliver_one(webhook: Webhook) -> None:
-        to = environments.get(webhook.destination) or (
-            await _load_destinations(backends, webhook.org_id)
-        ).get(webhook.destination)
+        if not (to := environments.get(webhook.destination)):
+            to = (await _load_destinations(backends, webhook.org_id)).get(webhook.destination)
         status = await _post_for_status(to, webhook.id, webhook.body) if to else 410
         is_final = status is not None and status < 500 and status not in (408, 429)
         if status is None or status >= 300:
@@ -106,10 +105,8 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
         body = _json_body(
             org_home_url(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"}
         )
-        posts = [
-            _post_for_status(to, uuid4(), body)
-            for to in (await _load_destinations(backends, asked.org_id)).values()
-        ]
+        by_id = await _load_destinations(backends, asked.org_id)
+        posts = [_post_for_status(to, uuid4(), body) for to in by_id.values()]
         await drills.note(backends.database, asked.dashboard_id, await asyncio.gather(*posts))
 
     # Each is a task of its own, so that a destination which hangs holds up no other.

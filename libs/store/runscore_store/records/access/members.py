@@ -31,12 +31,9 @@ async def person(database: Database, email: str) -> PersonRow | None:
 
 
 async def _made_if_new(session: AsyncSession, email: str) -> PersonRow:
-    new = (
-        insert(PersonRow)
-        .values(email=email)
-        .on_conflict_do_update(index_elements=["email"], set_={"email": email})
-    )
-    row: PersonRow = (await session.exec(new.returning(PersonRow))).scalar_one()
+    new = insert(PersonRow).values(email=email)
+    upsert = new.on_conflict_do_update(index_elements=["email"], set_={"email": email})
+    row: PersonRow = (await session.exec(upsert.returning(PersonRow))).scalar_one()
     return row
 
 

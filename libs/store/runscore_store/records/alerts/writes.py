@@ -87,9 +87,8 @@ async def apply(
             elif state is not Ending.RECOVERED:
                 await connection.execute("DELETE FROM alerts WHERE id = $1", alert.id)
         for name, trouble in troubles.items():
-            changes += [
-                (Alert(**row), None) for row in await connection.fetch(_START, scope.org_id, *name, *trouble)
-            ]
+            (started,) = await connection.fetch(_START, scope.org_id, *name, *trouble)
+            changes.append((Alert(**started), None))
         await connection.executemany(
             "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)",
             [

@@ -78,10 +78,8 @@ async def draw(session: AsyncSession, slice: Slice, new: NewReview, drawn_from: 
         found, score = select_scored_sessions(slice, measure)
         if new.draw != "random":
             found = found.order_by(score.value.desc() if measure.definition.lower_is_better else score.value)
-    return [
-        row.session_id
-        for row in await fetch_rows(session, found.where(is_new).order_by(func.random()).limit(new.size))
-    ]
+    rows = await fetch_rows(session, found.where(is_new).order_by(func.random()).limit(new.size))
+    return [row.session_id for row in rows]
 
 
 async def create(
@@ -109,27 +107,20 @@ async def latest(database: Database, scope: Scope, most: int) -> list[Progress]:
         reviews = (await session.exec(newest.limit(most))).all()
         its_items = select(ReviewItemRow).where(col(ReviewItemRow.review_id).in_([one.id for one in reviews]))
         items = (await session.exec(its_items)).all()
-    return [
-        Progress(
-            review,
-            {one.place: Item(one.session_id, one.turns) for one in items if one.review_id == review.id},
-        )
-        for review in reviews
-    ]
+    by_review = {review.id: Progress(review, {}) for review in reviews}
+    for item in items:
+        by_review[item.review_id].items[item.place] = Item(item.session_id, item.turns)
+    return list(by_review.values())
 
 
 async def _locked(connection: Connection, scope: Scope, review_id: UUID) -> Progress:
     lock = "SELECT * FROM reviews WHERE id = $1 AND org_id = $2 FOR NO KEY UPDATE"
     if (row := await connection.fetchrow(lock, review_id, scope.org_id)) is None:
         raise NotFoundError("no review has that id")
-    items = "SELECT place, session_id, turns::text FROM review_items WHERE review_id = $1 ORDER BY place"
-    return Progress(
-        ReviewRow(**dict(row) | {"slice": json.loads(row["slice"])}),
-        {
-            place: Item(name, json.loads(turns))
-            for place, name, turns in await connection.fetch(items, review_id)
-        },
-    )
+    listed = "SELECT place, session_id, turns::text FROM review_items WHERE review_id = $1 ORDER BY place"
+    rows = await connection.fetch(listed, review_id)
+    items = {place: Item(session_id, json.loads(turns)) for place, session_id, turns in rows}
+    return Progress(ReviewRow(**dict(row) | {"slice": json.loads(row["slice"])}), items)
 
 
 async def take_next(
@@ -161,14 +152,8 @@ async def answer(
             earlier = f"SELECT to_json(l)::text {_ITS_LABEL}"
             replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
             await writes.put(connection, scope, [label])
-        await connection.execute(
-            _SET_TURN,
-            review_id,
-            place,
-            author,
-            "answered" if label else "skipped",
-            json.dumps({"replaced": replaced, "comment": None}),
-        )
+        state, for_undo = "answered" if label else "skipped", {"replaced": replaced, "comment": None}
+        await connection.execute(_SET_TURN, review_id, place, author, state, json.dumps(for_undo))
 
 
 async def undo(database: Database, scope: Scope, review_id: UUID, place: int, author: str) -> None:

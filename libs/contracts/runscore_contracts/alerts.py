@@ -26,10 +26,10 @@ class Alert(BaseModel):
     dashboard_name: str
     kind: AlertKind
     key: str | None
-    """A measure, or a failure group's id."""
+    """The key is a measure's name, or a failure group's id."""
     message: str
     why: str | None = None
-    """The top finding when it started."""
+    """This is the top finding at the time when the alert started."""
     fell_at: datetime | None = None
     started_at: datetime
 

@@ -99,7 +99,7 @@ class LabelPage(BaseModel):
 
 
 class Check(BaseModel, extra="forbid"):
-    """Which labels a score is held against."""
+    """A check says which labels a score is compared with."""
 
     score: Text
     label: LabelKey
@@ -163,7 +163,7 @@ class Agreement(Match):
 
 
 class Against(Check):
-    """For a trial on labelled sessions."""
+    """These options run a trial on labelled sessions."""
 
     kept_aside: bool = Field(
         default=False, description="Take the third that is kept aside, and not the rest."

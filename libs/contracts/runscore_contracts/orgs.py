@@ -17,7 +17,7 @@ PAGE_WORDS = frozenset(
     """agreement arrivals audit backfill breakdown choices compare dashboards evaluators failures keys measures
     members organisations payloads queue results review sessions settings why""".split()  # noqa: SIM905
 )
-"""The first words of the pages that live under `/<slug>/`."""
+"""These are the first words of the paths of the pages that live under `/<slug>/`."""
 ROUTE_WORDS = PAGE_WORDS | frozenset(
     "api docs evaluation-jobs evaluations events health labels metrics ready redoc sign-in sign-out static v1".split()  # noqa: SIM905
 )
@@ -46,7 +46,7 @@ Rate = Annotated[
 
 
 class Price(BaseModel, extra="forbid"):
-    """In dollars for a million tokens. Cached tokens cost as much as `input` unless they have a price."""
+    """Rates are in dollars for a million tokens. Cached tokens cost as much as `input` unless they have a rate."""
 
     input: Rate
     output: Rate
@@ -60,7 +60,7 @@ class NewOrg(BaseModel, extra="forbid"):
 
 
 class OrgChange(BaseModel, extra="forbid"):
-    """What is left out stays as it is."""
+    """A field that is left out stays as it is."""
 
     name: DisplayName = ""
     retention_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = Field(

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from runscore_contracts.fields import DisplayName
 from runscore_contracts.states import Permission
 
-# ASCII alone: in lower case, some other letters become these, and one address could pass for another.
+# An address must be ASCII. Some other letters become ASCII in lower case, so one address could pass for another.
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(\.[\w-]+)+", re.ASCII)
 _LONGEST_ADDRESS = 254
 
@@ -100,7 +100,7 @@ class Membership(BaseModel):
 
 
 class WhoAmI(Person):
-    """Of a key, `email` is its name."""
+    """For a key, `email` holds the key's name."""
 
     is_instance_admin: bool
     memberships: list[Membership]

@@ -1,4 +1,4 @@
-"""When a dashboard's figures are worth an alert. Each rule says how it finds each score, by key."""
+"""Decides when a dashboard's figures are worth an alert. Each rule returns the state of each score, by key."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -27,16 +27,14 @@ _ASSUMED = ", assuming that higher is better"
 class Trouble(NamedTuple):
     message: str
     level: float | None = None
-    """What the score must get back to."""
+    """The score must get back to this level for the alert to end."""
     fell_at: datetime | None = None
-    """The start of the first run of its fall."""
+    """This is when the first run of the fall started."""
     lower_is_better: bool | None = None
     why: str | None = None
 
 
 class Past(NamedTuple):
-    """The last alert of a score, of one kind."""
-
     trouble: Trouble
     started_at: datetime
     ended_at: datetime | None
@@ -49,7 +47,7 @@ class TimedValue(NamedTuple):
 
 
 Found = dict[str | None, Trouble | Ending]
-"""A score that is left out has too little data."""
+"""A score that has no entry has too little data."""
 
 
 def is_watched(kind: AlertKind, key: str | None, display: Display) -> bool:
@@ -86,7 +84,7 @@ def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -
 def fallen(
     runs: Mapping[str, Sequence[TimedValue]], reading: Reading, past: Mapping[str | None, Past]
 ) -> Found:
-    """Runs are oldest first."""
+    """Each score's runs must be given oldest first."""
     reading = reading.over((key, run.value) for key, its_runs in runs.items() for run in its_runs)
     return {
         key: _fall_of(key, kept, reading, past.get(key))
@@ -96,7 +94,7 @@ def fallen(
 
 
 def _without_repeats(runs: Sequence[TimedValue]) -> list[TimedValue]:
-    """Trials of one task in a row say little more than the first of them."""
+    """Keeps one run of a task in each sitting, because further trials say little more than the first."""
     kept: list[TimedValue] = []
     last_kept: dict[tuple[str, str], datetime] = {}
     for run in runs:
@@ -114,8 +112,8 @@ def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | No
     if past and not past.ended_at and past.trouble.level is not None:
         if past.trouble.lower_is_better not in (None, reading.lower_is_better(key)):
             return Ending.TURNED_OFF
-        # It is held to the level before the fall, or a lasting fall would in time pass for a recovery.
-        # Good runs that were sent late are dated before the alert, so those since the fall count too.
+        # The score is held to its level before the fall, or a lasting fall would in time pass for a recovery. Good runs
+        # that were sent late are dated before the alert, so the runs since the fall count too.
         for start in (past.started_at, past.trouble.fell_at or past.started_at):
             since = [sign * run.value for run in runs if run.started_at > start]
             if changes.has_recovered(since, sign * past.trouble.level, span):
@@ -124,7 +122,7 @@ def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | No
     ended_at = past and past.ended_at
     untold = sum(not ended_at or run.started_at > ended_at for run in runs)
     if not (fall := changes.find_fall([sign * run.value for run in runs], span, untold)):
-        # One that is on, and has no level to be held to, cannot be said to have recovered.
+        # An alert that is on, and has no level to be held to, cannot be said to have recovered.
         return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
     before, after = format_together(key, sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
@@ -133,7 +131,7 @@ def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | No
 
 
 def failing(last_hour: Aggregate) -> Found:
-    """Of each evaluator, so that a sampled one cannot fail unseen."""
+    """Checks each evaluator separately, so that an evaluator with a small sample cannot fail unseen."""
     troubles = []
     for name, counts in last_hour.evaluators.items():
         failed, whose = counts.error + counts.timeout, f" by {name}" if len(last_hour.evaluators) > 1 else ""

@@ -30,7 +30,7 @@ class Fall(NamedTuple):
 def evidence(
     poor: "ArrayLike", size: "ArrayLike", all_poor: "ArrayLike", all_size: "ArrayLike"
 ) -> "NDArray[float64]":
-    """The log-likelihood ratio for the latest `size` runs having a higher share of poor ones than the rest."""
+    """Returns the log-likelihood ratio for the latest `size` runs having a higher share of poor runs than the rest."""
     import numpy
     from scipy.special import rel_entr
 
@@ -45,7 +45,7 @@ def evidence(
 
 
 def poor_runs(values: "NDArray[float64]", share: float) -> "NDArray[float64]":
-    """Marks with 1 about that share. Equal values stay together, so for a 0-or-1 score it marks the failures."""
+    """Marks about that share of the runs with 1. Equal values stay together, so a 0-or-1 score marks its failures."""
     import numpy
 
     cut = numpy.quantile(values, share, method="lower")

@@ -10,7 +10,7 @@ class RunscoreError(Exception):
 
 
 class BadInputError(RunscoreError):
-    """What was sent cannot be read."""
+    """The request's input cannot be read."""
 
 
 class BadEventError(BadInputError):
@@ -68,7 +68,7 @@ class UnknownEvaluatorError(NotFoundError):
 
 
 class ConflictError(RunscoreError):
-    """What is stored stands in the way."""
+    """The request conflicts with what is stored."""
 
 
 class NoEvaluatorError(RunscoreError):
@@ -97,7 +97,7 @@ class BrokerUnavailableError(UnavailableError):
 
 
 class SettingsError(RunscoreError):
-    """One line that names the variable. It never quotes the value, which may be a secret."""
+    """The message is one line that names the variable. It never quotes the value, which may be a secret."""
 
 
 class EvaluatorError(RunscoreError):
@@ -105,7 +105,7 @@ class EvaluatorError(RunscoreError):
 
 
 class NoReplyError(EvaluatorError):
-    """A time-out or a network error."""
+    """The call to the evaluator timed out, or met a network error."""
 
 
 class ProtocolError(EvaluatorError):

@@ -10,19 +10,19 @@ from runscore_domain.statistics import Change, Evidence, Moments, Sample, are_pa
 
 
 class Units(NamedTuple):
-    """Some of one side that are alike in the first three fields, with the sums of their values."""
+    """Holds the sums over those units of one side that are alike in the first three fields."""
 
     are_tasks: bool
     runs_each: int
     passes_each: int | None
-    """None unless every run scored 0 or 1."""
+    """This is None unless every run scored 0 or 1."""
     size: int
     total: Decimal
     squares: Decimal
 
 
 class Pairs(NamedTuple):
-    """Units that are on both sides."""
+    """Holds the sums over units that are on both sides."""
 
     baseline: Units
     candidate: Units

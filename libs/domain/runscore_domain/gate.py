@@ -1,4 +1,4 @@
-"""Whether a candidate may be released. It passes only on evidence."""
+"""Decides whether a candidate may be released. A candidate passes only on evidence."""
 
 from collections.abc import Iterator, Mapping
 
@@ -33,7 +33,7 @@ def decide(
             cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
             cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
             return Gate(outcome="empty", reasons=[f"the {side} has no score{cause}, so nothing was compared"])
-    # With several, the whole may miss too many though no one of them does.
+    # The whole is checked too, because it may miss too many runs though no single evaluator does.
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
     gaps[""] = overall
     if reasons := list(_worse(scores, gaps)):
@@ -135,7 +135,7 @@ def _without_task(scores: list[ScoreComparison]) -> Iterator[str]:
 
 
 def doubt_the_cost(scores: list[ScoreComparison], baseline: Spend, candidate: Spend) -> list[str]:
-    """Takes away its verdict, and says why, where a model with no price could pass for a saving or for a rise."""
+    """Removes the cost's verdict where a model with no price could pass for a saving or a rise, and returns why."""
     if _are_priced_alike(baseline, candidate):
         return []
     for score in scores:

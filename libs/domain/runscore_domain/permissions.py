@@ -48,7 +48,7 @@ DEFAULT_SET = SetName.READ_ONLY
 
 
 def known(names: Iterable[str]) -> list[Permission]:
-    """In their usual order. The vendor's clients also send names that mean nothing here."""
+    """Returns the permissions in their usual order. The vendor's clients also send names that mean nothing here."""
     given = set(names)
     return [permission for permission in Permission if permission in given]
 

@@ -1,4 +1,4 @@
-"""Whether a difference between two means is more than chance. A unit is a task, or a run that has none."""
+"""Tests whether a difference between two means is more than chance. A unit is a task, or a run that has none."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,7 @@ _SIGNS_HANDICAP = 25
 
 
 class Moments(NamedTuple):
-    """Of units. In decimals, so that no score is too large to square."""
+    """The moments are taken over units. They are decimals, so that no score is too large to square."""
 
     size: int = 0
     mean: Decimal | None = None
@@ -30,9 +30,9 @@ class Sample(NamedTuple):
     runs: int
     tasks: int = 0
     above: int = 0
-    """Its units above the mean of both sides. Only an exact test needs it."""
+    """This counts the units above the mean of both sides. Only an exact test needs it."""
     trials: Mapping[tuple[int, int], int] | None = None
-    """For repeated trials of a 0-or-1 score, how many tasks had so many trials and so many passes."""
+    """For repeated trials of a 0-or-1 score, this counts the tasks by their numbers of trials and of passes."""
 
 
 class Change(NamedTuple):
@@ -47,13 +47,13 @@ class Evidence(NamedTuple):
     baseline: Sample
     candidate: Sample
     differences: Moments | None = None
-    """Within each unit, if the sides are paired."""
+    """These are the moments of the differences within each unit, if the sides are paired."""
     changes: Sequence[Change] = ()
-    """The paired tasks that changed; and of a few pairs, the other units too."""
+    """These are the paired tasks that changed. Where the pairs are few, the other units are included too."""
     scored: PerSide = PerSide()
     unpaired_tasks: PerSide = PerSide()
     without_task: tuple[Sample, Sample] | None = None
-    """The runs that pairing by task leaves out."""
+    """These are the runs that pairing by task leaves out."""
 
 
 def are_paired(shared: int, *sizes: int) -> bool:
@@ -142,7 +142,7 @@ def _side(sample: Sample) -> Side:
 
 
 def _pass_k(trials: Mapping[tuple[int, int], int]) -> list[float]:
-    """The share of a task's sets of k trials in which all pass, averaged over the tasks that have so many."""
+    """For each k, returns the share of a task's sets of k trials that all pass, averaged over tasks with k trials."""
     found = []
     for k in range(1, _MOST_TRIALS + 1):
         enough = {pair: tasks for pair, tasks in trials.items() if pair[0] >= k}
@@ -170,7 +170,7 @@ def _add_tasks(result: ScoreComparison, evidence: Evidence) -> None:
 
 
 def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal, keys: int) -> None:
-    """Student's paired t-test, or Welch's."""
+    """Uses Student's paired t-test if the sides are paired, and Welch's test if they are not."""
     from scipy.special import stdtr, stdtrit
 
     sides = evidence.baseline.moments, evidence.candidate.moments
@@ -210,7 +210,7 @@ def _sign_flips(changes: Sequence[Change]) -> float:
     """If nothing changed, each difference was as likely with the other sign. This tries every way."""
     import numpy
 
-    # Scaled, so that the widest range of floats does not overflow.
+    # The values are scaled down, so that the widest range of floats does not overflow.
     differences = [one.candidate / 64 - one.baseline / 64 for one in changes]
     sums = numpy.zeros(1)
     for difference in differences:
@@ -219,13 +219,13 @@ def _sign_flips(changes: Sequence[Change]) -> float:
 
 
 def _fisher(evidence: Evidence, difference: Decimal) -> float:
-    """On how many of each side lie above the mean of both. For a 0-or-1 score, those are the passes."""
+    """Tests how many units of each side lie above the mean of both. For a 0-or-1 score, those are the passes."""
     old, new = ((one.above, one.moments.size) for one in (evidence.baseline, evidence.candidate))
     return min(2 * (share_is_higher(old, new) if difference > 0 else share_is_higher(new, old)), 1)
 
 
 def share_is_higher(first: tuple[int, int], second: tuple[int, int]) -> float:
-    """Fisher's one-sided p-value for the second share being the higher. Each is a part and its whole."""
+    """Returns Fisher's one-sided p-value for the second share being the higher. A share is a part and its whole."""
     from scipy.stats import hypergeom
 
     return float(hypergeom.sf(second[0] - 1, first[1] + second[1], first[0] + second[0], second[1]))

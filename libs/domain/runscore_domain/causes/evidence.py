@@ -1,4 +1,4 @@
-"""How surely some runs are worse than the rest. Higher is better throughout."""
+"""Tests whether some runs are worse than the rest. Higher values are better throughout."""
 
 import numpy
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ _TILTS = numpy.concatenate([-(steps := numpy.geomspace(1e-3, 60, 150)), [0], ste
 
 
 class Outcomes:
-    """Each run's value, and its unit: its task, or the run itself if it has none."""
+    """Holds each run's value and its unit. The unit is the run's task, or the run itself if it has no task."""
 
     def __init__(self, values: Floats, units: NDArray[numpy.intp]) -> None:
         self.values, self.units = values, units
@@ -20,12 +20,12 @@ class Outcomes:
         self._likeness = _likeness_within(values, units) if self._has_repeats else 0
         distinct, self._levels = numpy.unique(values, return_inverse=True)
         if len(distinct) > _LEVELS:
-            # Fine at the ends, where the few values that skew a mean lie.
+            # The levels are finest at the ends, where the few values that skew a mean lie.
             places = (1 - numpy.cos(numpy.linspace(0, numpy.pi, _LEVELS))) / 2
             self._levels = numpy.searchsorted(numpy.quantile(values, places), values)
 
     def inflation(self, inside: Mask, rest: Mask) -> float:
-        """By how much repeated tasks widen the variance of the gap between the two."""
+        """Returns the factor by which repeated tasks widen the variance of the gap between the two groups."""
         if not self._likeness:
             return 1
         weights = inside / inside.sum() - rest / rest.sum()
@@ -33,7 +33,7 @@ class Outcomes:
         return float(max(1 + self._likeness * (together - 1), 1))
 
     def chance_of_gap(self, inside: Mask, rest: Mask) -> float:
-        """A two-sided p-value for `inside` having the lower mean; or 1 if it has not.
+        """Returns a two-sided p-value for `inside` having the lower mean, or 1 if its mean is not lower.
 
         It is the likelihood ratio of two tilts of their pooled values, which for a 0-or-1 score is the G-test. Unlike
         a t-test, it is not fooled by a few runs that all failed, nor by one huge cost.
@@ -57,7 +57,7 @@ class Outcomes:
     def interval_of_gap(self, inside: Mask, rest: Mask) -> tuple[float, float]:
         gap = self.values[inside].mean() - self.values[rest].mean()
         fewest = min(len(numpy.unique(self.units[part])) for part in (inside, rest))
-        # Runs that all have one value would otherwise look certain.
+        # The variance has a floor, because runs that all have one value would otherwise look certain.
         least = self.values.var() / inside.sum() ** 2
         variance = least + sum(self.values[part].var() / max(part.sum() - 1, 1) for part in (inside, rest))
         margin = stdtrit(max(fewest - 1, 1), 0.975) * numpy.sqrt(variance * self.inflation(inside, rest))
@@ -69,7 +69,6 @@ def two_sided(z: float) -> float:
 
 
 def _likeness_within(values: Floats, units: NDArray[numpy.intp]) -> float:
-    """The correlation between two runs of one unit."""
     offsets, sizes = values - values.mean(), numpy.bincount(units)
     products = (numpy.bincount(units, offsets) ** 2).sum() - (offsets**2).sum()
     return float(numpy.clip(products / (sizes * (sizes - 1)).sum() / (values.var() or 1), 0, 1))

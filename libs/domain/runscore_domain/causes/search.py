@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """Of many slices: for each side, their sizes and their sums."""
+    """Holds the sizes and the sums of many slices, with one row for each side."""
 
     sizes: Floats
     sums: Floats
@@ -57,7 +57,10 @@ class _Lead(NamedTuple):
 
 
 class Search:
-    """`members` has the runs of each condition. With `is_candidate` it explains a change, and else the spread."""
+    """`members` has each condition's runs.
+
+    The search explains a change if given `is_candidate`, and else the spread.
+    """
 
     def __init__(
         self, outcomes: Outcomes, members: Sequence[NDArray[numpy.intp]], is_candidate: Mask | None = None
@@ -67,7 +70,7 @@ class Search:
         self._sides = [self._everyone] if is_candidate is None else [~is_candidate, is_candidate]
         self._kinds: tuple[Kind, ...] = ("worse",) if is_candidate is None else ("got_worse", "more_common")
         centred = values - sum(side * values[side].mean() for side in self._sides)
-        # Against its own side, or a fall everywhere would make whatever grew look bad.
+        # Each value is centred on its own side's mean, or a fall everywhere would make whatever grew look bad.
         self._centred = outcomes if is_candidate is None else Outcomes(centred, outcomes.units)
         self._scores = centred / (centred.std() or 1)
         self._is_an_amount = values.max() <= 0 and len(numpy.unique(values)) > 2
@@ -89,12 +92,12 @@ class Search:
         return [*found, *islice(self._that_came_with_the_change(sided), 2)]
 
     def _is_sided(self, condition: int) -> bool:
-        """Nearly all of the candidate has it and nearly none of the baseline, or the reverse."""
+        """Is true if nearly all of one side has the condition, and nearly none of the other side has it."""
         shares = [side[self._members[condition]].sum() / side.sum() for side in self._sides]
         return bool(max(shares) > _NEARLY_ALL and min(shares) < 1 - _NEARLY_ALL)
 
     def _that_came_with_the_change(self, sided: list[int]) -> Iterator[Found]:
-        """No run tells these apart from whatever else changed, so they come last."""
+        """No run tells these conditions apart from whatever else changed, so their findings come last."""
         for one in sided:
             runs, (old, new) = self._mask(one), self._sides
             p_value = len(self._members) * self._outcomes.chance_of_gap(runs & new, ~runs & old)
@@ -143,7 +146,7 @@ class Search:
     def _screen(
         self, slices: _Cells, whole: _Cells, named: Sequence[tuple[int, ...]], parents: list[_Cells]
     ) -> list[_Lead]:
-        """One family. A pair must also stand out within each of its two conditions."""
+        """Screens one family of slices. A pair must also stand out within each of its two conditions."""
         self.tried += len(named)
         shortfalls = -slices.sums / whole.sizes
         held = shortfalls[-1] - (shortfalls[0] if len(self._sides) > 1 else 0)
@@ -161,7 +164,7 @@ class Search:
         return leads
 
     def _chance(self, kind: Kind, runs: Mask, around: Mask) -> float:
-        """Of the runs standing out so within `around`."""
+        """Returns the p-value for `runs` standing out in this way among the runs of `around`."""
         inside, rest = runs & around, ~runs & around
         if kind != "got_worse":
             return self._centred.chance_of_gap(inside, rest)
@@ -204,7 +207,7 @@ class Search:
         return len(self._members) * self._chance(kind, runs, around) < ALPHA
 
     def _sharpest(self, found: list[Found]) -> Iterator[Found]:
-        """Leaves out one that is bad only for holding another."""
+        """Leaves out a finding that is bad only because it contains another finding."""
         for one in found:
             within = (
                 other
@@ -219,14 +222,16 @@ class Search:
                 yield one
 
     def _adds_to(self, one: Found, earlier: list[Found]) -> bool:
-        """It must be clearly worse within those that hold it, and else keep much of its gap apart from them all."""
+        """A finding must be clearly worse within earlier ones that contain it, or else keep half its gap outside
+        them.
+        """
         if holding := [other for other in earlier if _is_mostly_within(one.runs, other.runs, 0.75)]:
             return all(self._is_clear(one.kind, one.runs, other.runs) for other in holding)
         apart = ~numpy.any([other.runs for other in earlier], axis=0) if earlier else self._everyone
         return self._gap(one, apart) > self._gap(one, self._everyone) / 2
 
     def _gap(self, one: Found, around: Mask) -> float:
-        """In the last side, and for a slice that got worse, less its gap in the first."""
+        """For a slice that got worse, this is its gap in the candidate less its gap in the baseline."""
         gaps = []
         for side in self._sides if one.kind == "got_worse" else [self._everyone]:
             inside, rest = (self._scores[part & around & side] for part in (one.runs, ~one.runs))
@@ -241,7 +246,7 @@ def _is_mostly_within(inner: Mask, outer: Mask, share: float = _NEARLY_ALL) -> b
 
 
 def _roughly(kind: Kind, slices: _Cells, around: _Cells) -> Floats:
-    """A z-score that takes the runs for independent, and the values for normal."""
+    """The z-scores take the runs for independent, and the values for normal."""
     rest = around.without(slices)
     if kind == "got_worse":
         gaps = rest.means - slices.means

@@ -1,4 +1,4 @@
-"""Agreement, and the rate that people would have given. It imports NumPy and SciPy, so import it only when needed."""
+"""Computes agreement and corrected rates. This module imports NumPy and SciPy, so import it only when needed."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ def _kappa(both: Any, first: Any, second: Any, neither: Any) -> Any:
 
 
 def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
-    """The interval is of the four shares' posterior. The usual formula gives none at all where nothing disagrees."""
+    """Kappa's interval comes from the four shares' posterior, as the usual formula gives none if nothing disagrees."""
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
     pairs, kappa = counted.total(), float(_kappa(*counts.values()))
@@ -45,7 +45,7 @@ def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
 
 
 def best_threshold(scores: Sequence[float], passes: Sequence[bool]) -> BestThreshold | None:
-    """That of the highest kappa. A score with two values has no choice."""
+    """Returns the threshold with the highest kappa, or None for a score with only two values."""
     values, places = numpy.unique(scores, return_inverse=True)
     if len(values) < 3 or len(set(passes)) < 2:
         return None
@@ -58,7 +58,7 @@ def best_threshold(scores: Sequence[float], passes: Sequence[bool]) -> BestThres
 
 
 def correlation(scores: Sequence[float], labels: Sequence[float]) -> float | None:
-    """Spearman's. It is left out where both sides are a pass or a fail, or one never varies."""
+    """Returns None where both sides are a pass or a fail, or where one side never varies."""
     ranks, sizes = [], []
     for side in (scores, labels):
         _, places, counts = numpy.unique(side, return_inverse=True, return_counts=True)
@@ -68,7 +68,7 @@ def correlation(scores: Sequence[float], labels: Sequence[float]) -> float | Non
 
 
 def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> Corrected | None:
-    """Each of `sample` has whether the score passes, and the share of its labels that do.
+    """Each item of `sample` has whether the score passes, and the share of its labels that do.
 
     People's rates among the score's passes and among its fails are weighted by how many there are of each in all.
     """
@@ -85,18 +85,18 @@ def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> C
 
 
 def corrected_mean(scored: Scored, sample: Sequence[tuple[float, float]]) -> CorrectedMean | None:
-    """Prediction-powered (PPI++): the labels' mean, moved by how far their sessions' scores are from all scores."""
+    """Moves the labels' mean by how far their sessions' scores are from all scores (prediction-powered, PPI++)."""
     if len(sample) < FEWEST_RANDOM:
         return None
     scores, labels = numpy.transpose(sample)
     slope = numpy.cov(scores, labels)[0, 1] / scores.var(ddof=1) if numpy.ptp(scores) else 0
     mean, size = labels.mean() + slope * (scored.mean - scores.mean()), len(sample)
-    # Labels that happen to fit exactly would otherwise look certain.
+    # The variance has a floor, because labels that happen to fit exactly would otherwise look certain.
     variance = (labels - slope * scores).var(ddof=2) + (numpy.ptp(labels) or 1) ** 2 / (4 * size)
     margin = stdtrit(size - 2, 0.975) * numpy.sqrt(variance / size)
     return CorrectedMean(mean=mean, interval=(mean - margin, mean + margin))
 
 
 def chance_of_gain(mended: int, broke: int) -> float:
-    """The two-sided sign test."""
+    """The test is two-sided."""
     return min(float(2 * bdtr(min(mended, broke), mended + broke, 0.5)), 1) if mended + broke else 1

@@ -22,7 +22,7 @@ class Said(NamedTuple):
     number: float
     source: str
     drawn: float | None
-    """What was said when the session was drawn at random, if that draw counts for the slice in view."""
+    """This is the answer given when the session was drawn at random, if that draw counts for the slice in view."""
 
 
 class Pair(NamedTuple):
@@ -42,17 +42,17 @@ class Pair(NamedTuple):
 
     @property
     def lot(self) -> int:
-        """A number that is as good as random, and always the same."""
+        """Returns a number that is as good as random, and is always the same for one session."""
         return int.from_bytes(hashlib.sha256(b"aside " + self.session_id.encode()).digest()[:8])
 
     @property
     def is_kept_aside(self) -> bool:
-        """A third are never shown for tuning a rubric, so that its gain can be measured on them."""
+        """A third of the sessions are never shown for tuning a rubric, so that its gain can be measured on them."""
         return self.lot % 3 == 0
 
 
 class Scored(NamedTuple):
-    """All the scored sessions of a slice."""
+    """Holds the totals over all the scored sessions of a slice."""
 
     sessions: int
     passes: int
@@ -60,7 +60,7 @@ class Scored(NamedTuple):
 
 
 def middle_of(values: Iterable[float]) -> float:
-    """The threshold where none is given: the middle of the usual scale that the values fit, or else of the values."""
+    """Returns the middle of the usual scale that the values fit, or else the middle of the values' range."""
     found = list(values) or [0]
     ends = next((ends for ends in ((0, 1), (1, 5)) if ends[0] <= min(found) <= max(found) <= ends[1]), found)
     return (min(ends) + max(ends)) / 2

@@ -13,7 +13,7 @@ ANSWERS: dict[str, dict[str, tuple[str, bool | float]]] = {
     "yes_no": {"y": ("Yes", True), "n": ("No", False)},
     "scale": {str(grade): (str(grade), grade) for grade in range(1, 6)},
 }
-"""By the key that gives each."""
+"""Each kind of question has its answers, by the keyboard key that gives each answer."""
 
 _TWICE_EVERY = 5
 _HELD_FOR = timedelta(minutes=10)
@@ -32,12 +32,12 @@ class Turn(NamedTuple):
     place: int
     author: str
     state: str
-    """`held`, `answered` or `skipped`."""
+    """The state is `held`, `answered` or `skipped`."""
     at: datetime
 
 
 def next_place(places: Sequence[int], turns: Sequence[Turn], author: str, now: datetime) -> int | None:
-    """Each session goes to one reviewer, and every fifth to two. What another has open comes last."""
+    """Each session goes to one reviewer, and every fifth to two. A session that another reviewer holds comes last."""
     own = {turn.place: turn for turn in turns if turn.author == author}
     if held := [turn for turn in own.values() if turn.state == "held" and turn.place in places]:
         return max(held, key=lambda turn: turn.at).place

@@ -1,4 +1,4 @@
-"""Whether labels that were drawn at random from one slice are a random sample of another."""
+"""Decides whether labels that were drawn at random from one slice are a random sample of another."""
 
 import operator
 from collections.abc import Callable, Iterable
@@ -54,7 +54,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def is_within(inner: SessionFilter, outer: SessionFilter) -> bool:
-    """By the filters alone. Where they do not show it, the answer is no."""
+    """Judges by the filters alone, and returns False where they do not show the answer."""
     return all(
         (_TESTS.get(name) or operator.eq)(getattr(inner, name), getattr(outer, name))
         for name in outer.in_use(SessionFilter)

@@ -10,7 +10,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.audit import AuditRow
 
 ORG_DELETED = "organisation.deleted"
-"""It is kept under `default`, and only the instance admin is shown it."""
+"""Such an entry is kept under the organisation `default`, and only the instance admin is shown it."""
 
 _ADD = """
 INSERT INTO audit_entries (org_id, actor, action, subject, detail, sessions) VALUES ($1, $2, $3, $4, $5, $6)
@@ -30,7 +30,7 @@ async def note(
 
 
 async def add_up(database: Database, scope: Scope, action: str, subject: str, sessions: int) -> None:
-    """For work that is done in batches, which make one entry."""
+    """Adds to the last entry if that is of the same work, so that work done in batches makes one entry."""
     async with database.connection() as connection:
         added = await connection.fetchval(
             _ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions

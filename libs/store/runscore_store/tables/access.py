@@ -19,8 +19,8 @@ class KeyRow(SQLModel, table=True):
     id: UUID = default("gen_random_uuid()", primary_key=True)
     org_id: int = org()
     name: str = Field(sa_type=Name)
-    # SHA-256 of the secret, which is long and random, so a slow hash would add nothing. The bootstrap
-    # admin's row has none: that secret lives in the environment.
+    # The digest is the secret's SHA-256. The secret is long and random, so a slow hash would add nothing. The bootstrap
+    # admin's row has no digest, because that secret lives in the environment.
     digest: bytes | None = Field(unique=True)
     permissions: list[str] = Field(sa_type=ARRAY(Text))
     created_at: datetime = now()
@@ -55,7 +55,7 @@ class MembershipRow(SQLModel, table=True):
 
 
 class SignInRow(SQLModel, table=True):
-    """A cookie, or a link that can be used once. It works only while its key's secret or its person does."""
+    """A sign-in is a cookie, or a link for one use. It works only while its key's secret or its person does."""
 
     __tablename__ = "sign_ins"
     __table_args__ = (CheckConstraint("(key_digest IS NULL) <> (person_id IS NULL)", "sign_ins_owner"),)

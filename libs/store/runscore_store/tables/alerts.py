@@ -10,7 +10,7 @@ from runscore_store.tables.columns import Name, default, now, org, serial
 
 
 class AlertRow(SQLModel, table=True):
-    """The last alert of a score. It outlives its dashboard until its end has been announced."""
+    """A row is the last alert of a score. It outlives its dashboard until its end has been announced."""
 
     __tablename__ = "alerts"
 
@@ -27,12 +27,12 @@ class AlertRow(SQLModel, table=True):
     lower_is_better: bool | None
     why: str | None = Field(sa_type=Text)
     started_at: datetime = now()
-    # Kept, so that the runs which it told of do not start another.
+    # An ended alert is kept, so that the runs which it reported do not start another alert.
     ended_at: datetime | None
 
 
 class DestinationRow(SQLModel, table=True):
-    """An organisation's own webhook. Its URL and the secret that signs its posts are sealed together."""
+    """A row is an organisation's own webhook. Its URL and the secret that signs its posts are sealed together."""
 
     __tablename__ = "destinations"
 
@@ -44,7 +44,7 @@ class DestinationRow(SQLModel, table=True):
 
 
 class WebhookRow(SQLModel, table=True):
-    """The outbox of alerts. `destination` is the id of one, or the digest of a URL in the environment."""
+    """A row is a queued post. `destination` is a destination's id, or the digest of a URL in the environment."""
 
     __tablename__ = "webhooks"
 
@@ -59,7 +59,7 @@ class WebhookRow(SQLModel, table=True):
 
 
 class DrillRow(SQLModel, table=True):
-    """A dashboard's last test alert."""
+    """A row is a dashboard's last sample alert."""
 
     __tablename__ = "drills"
 
@@ -67,12 +67,12 @@ class DrillRow(SQLModel, table=True):
     org_id: int = org()
     asked_at: datetime = now()
     is_taken: bool = default("false")
-    # Of each destination. Null is no answer.
+    # Each destination has its HTTP status here, or null if it gave no answer.
     statuses: list[int | None] | None = Field(sa_type=ARRAY(Integer))
 
 
 class TurnRow(SQLModel, table=True):
-    """When work that only one of the schedulers should do was last taken up."""
+    """A row says when work that only one of the schedulers should do was last taken up."""
 
     __tablename__ = "turns"
 

@@ -12,7 +12,7 @@ from runscore_store.tables.columns import Name, goes_with_its_session, now, org,
 
 
 class LabelRow(SQLModel, table=True):
-    """It may come before its session, so no key ties it to one."""
+    """A label may arrive before its session, so no foreign key ties it to one."""
 
     __tablename__ = "labels"
     __table_args__ = (
@@ -30,15 +30,15 @@ class LabelRow(SQLModel, table=True):
     comment: str | None = Field(sa_type=Text)
     source: str = Field(sa_type=Text)
     random: bool
-    # What was said when the session was drawn at random, and from what. A later label that was not drawn leaves these
-    # two, or going through the disagreements again would bend the corrected rate towards the judge.
+    # These two columns hold the answer given when the session was drawn at random, and the slice it was drawn from. A
+    # later label that was not drawn leaves them, or reviewing disagreements would bend the corrected rate to the judge.
     drawn: float | None = Field(sa_type=Double)
     slice: dict[str, Any] | None = Field(sa_type=JSONB)
     updated_at: datetime = now()
 
 
 class CheckRow(SQLModel, table=True):
-    """The labels that a score is held against, where those are not the ones of its own key."""
+    """A row names the labels that a score is compared with, where those are not the labels of the score's own key."""
 
     __tablename__ = "checks"
 
@@ -71,5 +71,5 @@ class ReviewItemRow(SQLModel, table=True):
     place: int = Field(primary_key=True)
     org_id: int
     session_id: str = Field(sa_type=Name)
-    # By author: their `state`, its time `at`, and the label that their answer took the place of, for undoing it.
+    # For each author this holds the `state`, its time `at`, and for an undo the label that the answer replaced.
     turns: dict[str, Any] = Field(sa_type=JSONB)

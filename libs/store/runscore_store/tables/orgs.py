@@ -18,7 +18,7 @@ class OrgRow(SQLModel, table=True):
     retention_days: int | None
     redact: list[str] = Field(sa_type=ARRAY(Text), sa_column_kwargs={"server_default": text("'{}'")})
     prices: dict[str, Any] = Field(sa_type=JSONB, sa_column_kwargs={"server_default": text("'{}'")})
-    # When no session was left that is past its retention.
+    # This is the last time at which no session past its retention was left.
     pruned_at: datetime | None
     # The row stays, with a slug that nothing can name, until its sessions have been removed.
     deleted_at: datetime | None

@@ -77,7 +77,7 @@ async def keys_page(viewer: SignedIn) -> Response:
 @router.post("/keys")
 async def make_key(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_key)
-    # Back, and another name, is another key.
+    # The secret follows from the whole form, so going back and giving another name makes another key.
     secret = service.secret_from(viewer.same_each_time(form.model_dump_json()))
     try:
         wanted = PRESETS[form.preset].permissions if form.preset in PRESETS else known(form.permission)

@@ -116,7 +116,7 @@ async def review_set_up_page(
 async def begin_review(form: Annotated[ReviewForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.start_review)
     filters, typed = viewer.filters("/review"), form.model_dump(exclude={"nonce"})
-    # Back, and another question, is another review.
+    # The id follows from the whole form, so going back and asking another question makes another review.
     review_id = UUID(bytes=viewer.same_each_time(form.model_dump_json())[:16])
     typed["question"] = form.question or (await _as_the_judge_is_asked(viewer, form.score)).get(
         "question", ""

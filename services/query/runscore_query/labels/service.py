@@ -95,7 +95,7 @@ async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) 
 
 @needs(Permission.LABELS_ADD)
 async def take_back(backends: Backends, scope: Scope, label_id: int) -> None:
-    """One's own; or anyone's, with the permission to delete."""
+    """A caller may delete their own label, or anyone's if they have the permission to delete labels."""
     own = [] if scope.allows(Permission.LABELS_DELETE) else [author_of(scope)]
     await writes.remove(backends.database, scope, LabelFilter(author=own), label_id)
 
@@ -106,7 +106,7 @@ async def start_review(
 ) -> None:
     database, slice = backends.database, await agreement.resolve_scored_slice(backends, scope, within)
     async with database.snapshot(scope) as session:
-        # A window that leaves no session out is no narrower, so its labels should count for all of them.
+        # A window that leaves no session out is dropped, so that its labels count for all the sessions.
         if within.ts_from and not await count_sessions(
             session, slice.with_filters(ts_from=None, ts_to=within.ts_from), 1
         ):
@@ -130,7 +130,10 @@ async def start_review(
 
 
 async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
-    """Unless the score is held against others. Grades that are all 1 would otherwise pass for yes."""
+    """A score that is checked against other labels is left alone.
+
+    Grades get a threshold, or all 1s would read as yes.
+    """
     check = await agreement.get_check(backends, scope, score)
     if check is None or (check.label == new.key and new.kind == "scale" and check.label_threshold is None):
         check = check or Check(score=score, label=new.key)

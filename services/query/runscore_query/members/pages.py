@@ -63,7 +63,7 @@ async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -
         try:
             await viewer.call(service.add_member, new)
         except ConflictError:
-            # The same form, sent twice.
+            # The conflict is no error if the same form was sent twice.
             members = await viewer.call(service.list_members)
             enabled = {(one.email, one.permission_set) for one in members if not one.disabled_at}
             if (new.email, form.permission_set) not in enabled:

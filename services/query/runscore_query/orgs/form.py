@@ -54,7 +54,7 @@ class SettingsForm(BaseModel):
         return [*self.kind, *filter(None, map(str.strip, self.patterns.splitlines()))]
 
     def state_of(self, part: str) -> str:
-        """Tells whether someone else has changed that setting meanwhile."""
+        """The digest shows whether someone else has changed that setting meanwhile."""
         settings = {
             "name": self.name,
             "retention": self.days,

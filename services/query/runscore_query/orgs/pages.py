@@ -45,7 +45,7 @@ async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Respon
         try:
             await viewer.call(service.create_org, new)
         except ConflictError:
-            # The same form, sent twice.
+            # The conflict is no error if the same form was sent twice.
             stored = {(one.slug, one.name) for one in await viewer.call(service.list_orgs)}
             if (new.slug, new.name or new.slug) not in stored:
                 raise

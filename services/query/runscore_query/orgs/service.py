@@ -52,7 +52,7 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
     lanes = [row.lane for row in await backends.evaluators(scope)]
     await writes.close(backends.database, scope)
     backends.keyring.forget()
-    # Its own record goes with it.
+    # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
     await audit.note(backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug)
     for lane in lanes:
         await backends.broker.delete_lane(lane)
@@ -107,7 +107,7 @@ async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
 async def add_webhook(
     backends: Backends, scope: Scope, new: NewWebhook, randomness: bytes | None = None
 ) -> CreatedWebhook:
-    """With the same `randomness` it is added once, and has the same secret each time."""
+    """Calls with the same `randomness` add the webhook once, and return the same secret each time."""
     try:
         url = rules.plain_url(text := new.url.strip())
     except ValueError as error:

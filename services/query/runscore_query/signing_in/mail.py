@@ -22,7 +22,7 @@ def _is_this_machine(host: str) -> bool:
 
 
 async def send_code(backends: Backends, email: str, code: str) -> None:
-    """A failure shows in `doctor`. Shown to the asker, it would tell a member's address from any other."""
+    """A failure shows only in `doctor`, because it would tell the asker that the address is a member's."""
     settings = backends.settings
     url = urlsplit(settings.required("smtp_url"))
     message = EmailMessage()
@@ -48,7 +48,7 @@ async def send_code(backends: Backends, email: str, code: str) -> None:
             timeout=_TIMEOUT_SECS,
         )
     except (aiosmtplib.SMTPException, OSError) as error:
-        # The server's own words may quote the address or the message.
+        # The server's own words are left out, because they may quote the address or the message.
         cause = f"the mail server did not take a code ({type(error).__name__} {getattr(error, 'code', '')}".strip()
         backends.faults.note(_WORK, UnavailableError(f"{cause})", "Check SMTP_URL and SMTP_FROM."))
     else:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class Attempt(NamedTuple):
-    """The browser keeps it in a cookie while it is away."""
+    """The browser keeps the attempt in a cookie while it is at the provider."""
 
     state: str
     nonce: str
@@ -24,7 +24,7 @@ class Attempt(NamedTuple):
 
 @lru_cache(maxsize=8)
 def _client(issuer: str, client_id: str, secret: str | None) -> Any:
-    # Here, so that only those who have a provider pay for loading it.
+    # Authlib is imported here, so that only installations with a provider pay for loading it.
     from authlib.integrations.starlette_client import OAuth
 
     return OAuth().register(
@@ -44,7 +44,7 @@ def _client_of(settings: Settings) -> Any:
 
 
 def _failed(error: Exception) -> UnauthenticatedError:
-    # Its text may quote a token.
+    # The error's text is left out, because it may quote a token.
     log.warning(
         "signing in through OIDC_ISSUER failed: %s %s", type(error).__name__, getattr(error, "error", "")
     )
@@ -52,7 +52,7 @@ def _failed(error: Exception) -> UnauthenticatedError:
 
 
 async def begin(settings: Settings, back_to: str) -> tuple[str, Attempt]:
-    """Returns where to send the browser."""
+    """Returns the URL to send the browser to, and the attempt that the browser must keep."""
     client = _client_of(settings)
     try:
         made = await client.create_authorization_url(back_to)
@@ -82,7 +82,7 @@ async def verified_address(
     except Exception as error:
         raise _failed(error) from None
     with suppress(ValueError):
-        # Cognito says it as text.
+        # Cognito sends the claim as text.
         if claims.get("email_verified") is True or claims.get("email_verified") == "true":
             return email_address(str(claims.get("email")))
     raise UnauthenticatedError("The provider gave no verified e-mail address for you.")

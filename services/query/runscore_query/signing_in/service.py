@@ -30,13 +30,13 @@ class Admitted(NamedTuple):
 
 
 def _digest_of_code(backends: Backends, email: str, code: str) -> bytes:
-    """With SECRET_KEY in it, a copy of the database does not give away a code by a million guesses."""
+    """The digest includes SECRET_KEY, so that a copy of the database does not give a code away to a million guesses."""
     key = backends.settings.secret_key
     return secret_digest(f"{key.get_secret_value() if key else ''} {email} {code}")
 
 
 async def ask_for_code(backends: Backends, email: str, request_id: UUID) -> Callable[[], Awaitable[None]]:
-    """Returns the mailing, which is for after the answer: its delay would tell a member's address from any other."""
+    """Returns a function that mails the code. Call it after answering, as its delay would reveal a member's address."""
     if not backends.settings.smtp_url:
         raise ConflictError(
             "this Runscore mails no codes, since SMTP_URL is not set; use a key, or ask for a link"

@@ -49,7 +49,7 @@ async def check_alerts(backends: Backends) -> Rounds:
 
 
 async def _check(backends: Backends, scope: Scope) -> list[Exception]:
-    """A dashboard that is too heavy neither silences the others nor ends its own alerts. Its error is returned."""
+    """Returns the errors of the dashboards that failed. Those neither silence the others nor end their own alerts."""
     database, checks, errors = backends.database, [], {}
     # A dashboard may watch labels. An alert quotes no transcript, so this scope may not read events.
     reader = replace(scope, permissions=frozenset({Permission.LABELS_READ}))
@@ -71,8 +71,6 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
 
 
 class _Subject(NamedTuple):
-    """A dashboard that is being checked."""
-
     database: Database
     board: Dashboard
     slice: Slice
@@ -114,7 +112,7 @@ async def _in_the_red(subject: _Subject, past: _Pasts) -> alerts.Found:
 
 
 async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:
-    """Over its window and the one before. A session counts once, however often it was scored."""
+    """Looks at the dashboard's window and the one before. A session counts once, however often it was scored."""
     assert subject.query.ts_from
     both_windows = subject.slice.with_filters(
         ts_from=subject.now - 2 * (subject.now - subject.query.ts_from), evaluated="latest"
@@ -124,7 +122,10 @@ async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:
 
 
 async def _failing(subject: _Subject, _: _Pasts) -> alerts.Found:
-    """In the last hour, whatever the window. A failure has no score or version, so those filters are set aside."""
+    """Looks at the last hour, whatever the window.
+
+    A failure has no score or version, so those filters are set aside.
+    """
     last_hour = subject.slice.without_result_tests().with_filters(
         ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1)
     )

@@ -109,7 +109,7 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
         posts = [_post_for_status(to, uuid4(), body) for to in by_id.values()]
         await drills.note(backends.database, asked.dashboard_id, await asyncio.gather(*posts))
 
-    # Each is a task of its own, so that a destination which hangs holds up no other.
+    # Each post is a task of its own, so that a destination which hangs holds up no other.
     sending: set[asyncio.Task[None]] = set()
     try:
         while True:

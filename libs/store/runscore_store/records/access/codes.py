@@ -36,7 +36,7 @@ RETURNING id, digest, person_id, tries
 async def add(
     database: Database, request_id: UUID, address: bytes, digest: bytes, person_id: UUID | None
 ) -> bool:
-    """It replaces the address's earlier code. Returns False for a request that has been seen before."""
+    """The code replaces the address's earlier code. Returns False for a request that has been seen before."""
     async with database.transaction() as connection:
         await connection.execute("SELECT pg_advisory_xact_lock($1)", int.from_bytes(address[:7]))
         ((is_repeated, lately, today),) = await connection.fetch(_ASKED, address, request_id)

@@ -32,12 +32,12 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True)
 class Holder:
-    """A key, or a person."""
+    """A holder is the key or the person that a secret stands for."""
 
     id: UUID
     name: str
     standings: dict[str, Standing]
-    """By slug."""
+    """The keys are the organisations' slugs."""
     is_instance_admin: bool = False
     key_digest: bytes | None = None
     expires_at: datetime | None = None
@@ -69,7 +69,7 @@ async def of_admins_key(database: Database, name: str, digest: bytes) -> Holder:
 
 
 async def of_person(database: Database, person_id: UUID, email: str, *, is_admin: bool) -> Holder | None:
-    """None for one who is in no organisation, or is disabled in all."""
+    """Returns None for a person who is in no organisation, or is disabled in all of them."""
     if is_admin:
         return Holder(person_id, email, await _everywhere(database), True)
     async with database.connection() as connection:

@@ -17,7 +17,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.access import KeyRow
 
 ADMIN_ID = UUID("00000000-0000-4000-8000-000000000001")
-"""The bootstrap admin's row, which the first migration makes."""
+"""This is the id of the bootstrap admin's row, which the first migration makes."""
 
 _NOW = func.runscore_now(type_=DateTime(timezone=True))
 
@@ -77,7 +77,7 @@ async def disable(database: Database, scope: Scope, key_id: UUID) -> Key:
 async def replace_secret(
     database: Database, scope: Scope, key_id: UUID, digest: bytes, check: Callable[[Key], None]
 ) -> Key | None:
-    """`check` is given the key under lock. Returns None if it has this secret already."""
+    """`check` is given the key under lock. Returns None if the key has this secret already."""
     async with database.session() as session:
         row = await _locked(session, scope, key_id)
         if (state := _as_key(row).state_at((await session.exec(select(_NOW))).one())) != "active":

@@ -38,7 +38,7 @@ async def _made_if_new(session: AsyncSession, email: str) -> PersonRow:
 
 
 async def instance_admin(database: Database, email: str) -> Member:
-    """They belong to every organisation, with no row to say so."""
+    """The instance admin belongs to every organisation, and has no membership row in any."""
     if (row := await person(database, email)) is None:
         async with database.session() as session:
             row = await _made_if_new(session, email)
@@ -77,7 +77,7 @@ async def change(
     person_id: UUID,
     changes_to: Callable[[Member, datetime], dict[str, Any]],
 ) -> tuple[Member, Member]:
-    """`changes_to` is given the member under lock, and the time. Returns them as they were and as they are."""
+    """`changes_to` is given the member under lock, and the time. Returns the member before and after the change."""
     one = _MEMBERS.where(MembershipRow.org_id == scope.org_id, MembershipRow.person_id == person_id)
     async with database.session() as session:
         if (found := (await session.exec(one.with_for_update())).first()) is None:
@@ -87,7 +87,7 @@ async def change(
         row.sqlmodel_update(changes_to(before, now))
         if _as_member(row, email) != before:
             row.updated_at = now
-        # Or enabling them again would bring back a sign-in on a lost laptop.
+        # A person who is disabled everywhere is signed out, or enabling them would revive a sign-in on a lost laptop.
         is_anywhere = exists().where(
             col(MembershipRow.person_id) == person_id, col(MembershipRow.disabled_at).is_(None)
         )

@@ -15,7 +15,7 @@ class _Kind(NamedTuple):
 
 
 class Token(Enum):
-    """One kind never passes for another."""
+    """A token of one kind never passes for another kind."""
 
     LINK = _Kind(True, False, timedelta(hours=1))
     BROWSER = _Kind(False, False, timedelta(days=14))

@@ -21,7 +21,7 @@ async def every(database: Database, scope: Scope) -> list[DestinationRow]:
 
 
 async def add(database: Database, scope: Scope, destination_id: UUID, shown_url: str, sealed: bytes) -> bool:
-    """Returns False if it is there already."""
+    """Returns False if the destination is stored already."""
     new = insert(DestinationRow).values(
         id=destination_id, org_id=scope.org_id, shown_url=shown_url, sealed=sealed
     )
@@ -34,7 +34,7 @@ async def add(database: Database, scope: Scope, destination_id: UUID, shown_url:
 
 
 async def remove(database: Database, scope: Scope, destination_id: UUID) -> DestinationRow:
-    """What had yet to be delivered to it goes too."""
+    """The posts that were still queued for the destination are deleted too."""
     async with database.session() as session:
         row = await session.get(DestinationRow, destination_id, with_for_update=True)
         if row is None or row.org_id != scope.org_id:

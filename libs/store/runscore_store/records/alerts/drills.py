@@ -1,4 +1,4 @@
-"""Test alerts. A page asks for one, and a scheduler that has the destinations sends it and notes their answers."""
+"""Stores sample alerts. A page asks for one, and a scheduler sends it and records the destinations' answers."""
 
 from typing import NamedTuple
 from uuid import UUID
@@ -10,7 +10,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.alerts import DrillRow
 
 PATIENCE_SECS = 30
-"""One that no scheduler has taken by then is never sent."""
+"""A sample alert that no scheduler has taken within this time is never sent."""
 
 # Asking again within moments is a double click.
 _ASK = """
@@ -41,7 +41,7 @@ async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
 
 
 async def take(database: Database, also_of: int | None) -> list[Asked]:
-    """Those of the organisations that have webhooks of their own."""
+    """Claims the requests of the organisations that have webhooks of their own, and of the organisation `also_of`."""
     async with database.connection() as connection:
         return [Asked(*row) for row in await connection.fetch(_TAKE, also_of)]
 

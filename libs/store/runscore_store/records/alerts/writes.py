@@ -50,7 +50,7 @@ _RETRY = (
 
 
 async def take_turn(database: Database, every_secs: float) -> bool:
-    """Of all the schedulers, one checks in each interval."""
+    """Returns True to only one of all the schedulers in each interval."""
     async with database.connection() as connection:
         return bool(await connection.fetchval(_TAKE_TURN, every_secs))
 
@@ -81,7 +81,8 @@ async def apply(
             if not row["ended_at"]:
                 troubles.pop((alert.dashboard_id, alert.kind, alert.key), None)
                 ending = await _go_on(connection, alert, state, row["clear_checks"])
-                # That a failure is no longer new is no news.
+                # The end of a failure group's alert is not announced, because it only means that the group is no longer
+                # new.
                 if ending and alert.kind is not AlertKind.FAILURE_GROUP:
                     changes.append((alert, ending))
             elif state is not Ending.RECOVERED:

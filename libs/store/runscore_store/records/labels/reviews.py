@@ -68,7 +68,7 @@ class Progress(NamedTuple):
 
 
 async def draw(session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]) -> list[str]:
-    """Returns sessions' ids at random, or the worst first. Those that have had their turn are left out."""
+    """Returns session ids at random, or the worst first. Sessions that were already reviewed are left out."""
     its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == slice.scope.org_id
     had = col(LabelRow.slice) == drawn_from if new.draw == "random" else col(LabelRow.source) == "reviewer"
     is_new = ~exists().where(*its_own, col(LabelRow.key) == new.key, had).correlate(SessionRow)
@@ -90,7 +90,7 @@ async def create(
     within: SessionFilter,
     session_ids: Sequence[str],
 ) -> None:
-    """With the same id it is made once."""
+    """A second call with the same id changes nothing."""
     fields = new.model_dump(exclude={"size"}) | {"slice": json.dumps(as_stored(within))}
     add = f"""INSERT INTO reviews (id, org_id, {", ".join(fields)})
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true"""
@@ -142,7 +142,7 @@ async def answer(
     author: str,
     label_for: Callable[[ReviewRow, str], NewLabel | None],
 ) -> None:
-    """No label is a skip. A turn that has been taken stays as it is, so a form that is sent twice acts once."""
+    """An answer with no label is a skip. A finished turn stays as it is, so a form that is sent twice acts once."""
     async with database.transaction() as connection:
         review, items = await _locked(connection, scope, review_id)
         if place not in items or items[place].turns.get(author, {}).get("state", "held") != "held":
@@ -157,7 +157,7 @@ async def answer(
 
 
 async def undo(database: Database, scope: Scope, review_id: UUID, place: int, author: str) -> None:
-    """It puts back the label that the answer replaced, and makes that session the reviewer's next."""
+    """Puts back the label that the answer replaced, and makes that session the reviewer's next."""
     async with database.transaction() as connection:
         review, items = await _locked(connection, scope, review_id)
         if place not in items or (turn := items[place].turns.get(author)) is None:

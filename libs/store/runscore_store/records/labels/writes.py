@@ -58,7 +58,7 @@ def identity_of(label: NewLabel) -> Identity:
 async def put(
     connection: Connection, scope: Scope, labels: Sequence[NewLabel], *, as_feedback: bool = False
 ) -> set[Identity]:
-    """Of two with one identity the later counts. Returns those that were stored."""
+    """Returns the identities of the labels that were stored. Of two labels with one identity, the later counts."""
     known = {row[0] for row in await connection.fetch(LABEL_KEYS, scope.org_id)}
     if (keys := known | {one.key for one in labels}) != known and len(keys) > MOST_KEYS:
         raise BadBodyError(

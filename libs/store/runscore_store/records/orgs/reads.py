@@ -22,7 +22,7 @@ class UnknownOrgError(NotFoundError):
 
 
 class Policy(NamedTuple):
-    """What is done to an organisation's data as it comes in."""
+    """Holds what is done to an organisation's data as it comes in."""
 
     redactor: Redactor | None
     prices: dict[str, Price]
@@ -36,7 +36,7 @@ async def every_row(database: Database) -> list[OrgRow]:
 
 
 async def every_scope(database: Database) -> list[Scope]:
-    """For background work, which needs no permission."""
+    """The scopes have no permissions, because they are for background work."""
     return [Scope(row.id, slug=row.slug) for row in await every_row(database)]
 
 
@@ -53,7 +53,7 @@ async def get(database: Database, scope: Scope) -> Org:
 
 
 async def policy(connection: Connection, org_id: int) -> Policy:
-    """Never remembered: what is sent just after redaction was turned on must be masked in every process."""
+    """The policy is never cached, because every process must mask what is sent just after redaction is turned on."""
     row = await connection.fetchrow("SELECT redact, prices::text, deleted_at FROM orgs WHERE id = $1", org_id)
     if row is None:
         return Policy(None, {}, is_deleted=True)

@@ -17,7 +17,7 @@ DELETE FROM labels l WHERE org_id = $1 AND updated_at < runscore_now() - make_in
     AND NOT EXISTS (SELECT FROM sessions s WHERE s.org_id = $1 AND s.session_id = l.session_id)
 """
 _DONE = "UPDATE orgs SET pruned_at = runscore_now() WHERE id = $1 AND retention_days = $2"
-# Requests that were under way when it was deleted have had time to end.
+# The minute gives requests that were under way when the organisation was deleted the time to end.
 _DELETED = (
     "SELECT id, deleted_at < runscore_now() - interval '1 minute' FROM orgs WHERE deleted_at IS NOT NULL"
 )
@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 20_000
 
 
 async def apply_retention(database: Database) -> bool:
-    """Returns whether there may be more."""
+    """Returns whether more sessions may be left to delete."""
     async with database.connection() as connection:
         due = await connection.fetch(_DUE)
     has_more = False
@@ -45,7 +45,7 @@ async def apply_retention(database: Database) -> bool:
 
 
 async def empty_deleted(database: Database, admin_email: str | None) -> bool:
-    """Returns whether there may be more."""
+    """Returns whether more sessions may be left to delete."""
     async with database.connection() as connection:
         deleted = await connection.fetch(_DELETED)
     for org_id, is_quiet in deleted:

@@ -25,7 +25,7 @@ async def create(database: Database, slug: str, name: str) -> OrgRow:
 
 
 async def change(database: Database, scope: Scope, changes: dict[str, Any]) -> tuple[Org, Org]:
-    """Returns it as it was and as it is."""
+    """Returns the organisation before and after the change."""
     async with database.session() as session:
         row = await session.get(OrgRow, scope.org_id, with_for_update={"key_share": True})
         if row is None or row.deleted_at:
@@ -36,7 +36,7 @@ async def change(database: Database, scope: Scope, changes: dict[str, Any]) -> t
 
 
 async def close(database: Database, scope: Scope) -> None:
-    """From now on nothing can reach it, and its slug is free. `upkeep` removes its sessions."""
+    """Makes the organisation unreachable and frees its slug. `upkeep` removes its sessions later."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute(_MARK, scope.org_id)
         for table in _WHAT_ACTS:

@@ -100,13 +100,9 @@ class SettingsError(RunscoreError):
     """The message is one line that names the variable. It never quotes the value, which may be a secret."""
 
 
-class EvaluatorError(RunscoreError):
-    pass
-
-
-class NoReplyError(EvaluatorError):
+class NoReplyError(RunscoreError):
     """The call to the evaluator timed out, or met a network error."""
 
 
-class ProtocolError(EvaluatorError):
+class ProtocolError(RunscoreError):
     """The evaluator's answer breaks the contract."""

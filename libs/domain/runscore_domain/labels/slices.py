@@ -55,7 +55,5 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 def is_within(inner: SessionFilter, outer: SessionFilter) -> bool:
     """Judges by the filters alone, and returns False where they do not show the answer."""
-    return all(
-        (_TESTS.get(name) or operator.eq)(getattr(inner, name), getattr(outer, name))
-        for name in outer.in_use(SessionFilter)
-    )
+    tests = {name: _TESTS.get(name, operator.eq) for name in outer.in_use(SessionFilter)}
+    return all(test(getattr(inner, name), getattr(outer, name)) for name, test in tests.items())

@@ -21,14 +21,14 @@ class LabelSource(StrEnum):
     IMPORT = "import"
 
 
-def _id(value: object) -> object:
+def _validated_id(value: object) -> object:
     text = str(value) if type(value) is int else value
     if isinstance(text, str) and not 0 < len(refuse_nul(text).encode()) <= MAX_ID_BYTES:
         raise ValueError(f"must have 1 to {MAX_ID_BYTES} bytes")
     return text
 
 
-def _value(value: Any) -> Any:
+def _validated_label_value(value: Any) -> Any:
     if isinstance(value, str) and 0 < len(refuse_nul(value.strip())) <= _LONGEST_TEXT:
         return value.strip()
     if isinstance(value, int | float) and abs(value) <= _LARGEST:
@@ -38,22 +38,22 @@ def _value(value: Any) -> Any:
     )
 
 
-def _key(key: str) -> str:
+def _validated_label_key(key: str) -> str:
     if "," in key or len(key := key.removeprefix("label/")) not in range(1, 101):
         raise ValueError("must have 1 to 100 characters, and no comma")
     return key
 
 
-LabelKey = Annotated[DisplayName, AfterValidator(_key)]
-LabelValue = Annotated[bool | int | float | str, BeforeValidator(_value)]
+LabelKey = Annotated[DisplayName, AfterValidator(_validated_label_key)]
+LabelValue = Annotated[bool | int | float | str, BeforeValidator(_validated_label_value)]
 
 
 class NewLabel(BaseModel, extra="forbid"):
-    session_id: Annotated[str, BeforeValidator(_id)]
+    session_id: Annotated[str, BeforeValidator(_validated_id)]
     key: LabelKey
     value: LabelValue
     comment: Annotated[Text, Field(max_length=4000)] | None = None
-    author: Annotated[DisplayName, BeforeValidator(_id)] | None = Field(
+    author: Annotated[DisplayName, BeforeValidator(_validated_id)] | None = Field(
         default=None, description="Whoever asks, if left out."
     )
     source: LabelSource = LabelSource.IMPORT

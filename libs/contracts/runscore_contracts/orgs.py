@@ -30,7 +30,7 @@ def is_slug(text: str) -> bool:
     return text not in ROUTE_WORDS and len(text) <= _LONGEST_SLUG and bool(_SLUG.fullmatch(text))
 
 
-def _slug(text: str) -> str:
+def _validated_slug(text: str) -> str:
     if text in ROUTE_WORDS:
         raise ValueError(f"/{text} is one of Runscore's own addresses; choose another")
     if not is_slug(text):
@@ -55,7 +55,7 @@ class Price(BaseModel, extra="forbid"):
 
 
 class NewOrg(BaseModel, extra="forbid"):
-    slug: Annotated[str, AfterValidator(_slug)]
+    slug: Annotated[str, AfterValidator(_validated_slug)]
     name: DisplayName | None = Field(default=None, description="The slug if left out.")
 
 

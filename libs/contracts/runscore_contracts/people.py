@@ -16,13 +16,13 @@ _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]+(\.[\w-]+)+", re.ASC
 _LONGEST_ADDRESS = 254
 
 
-def email_address(text: str) -> str:
+def normalise_email_address(text: str) -> str:
     if len(text := text.strip()) > _LONGEST_ADDRESS or ".." in text or not _ADDRESS.fullmatch(text):
         raise ValueError("must be one address, like name@example.com")
     return text.lower()
 
 
-Email = Annotated[str, AfterValidator(email_address)]
+Email = Annotated[str, AfterValidator(normalise_email_address)]
 
 
 class SetName(StrEnum):

@@ -15,7 +15,7 @@ from runscore_domain import changes
 CLEAR_CHECKS_TO_END = 3
 """An alert ends only after several clear checks, so that a score on the line does not set it off again and again."""
 
-OF_SCORES = (AlertKind.THRESHOLD, AlertKind.REGRESSION)
+SCORE_ALERT_KINDS = (AlertKind.THRESHOLD, AlertKind.REGRESSION)
 
 _FEWEST_FOR_A_MEAN = 5
 _FEWEST_FAILURES = 3
@@ -46,17 +46,17 @@ class TimedValue(NamedTuple):
     value: float
 
 
-Found = dict[str | None, Trouble | Ending]
+AlertStateByKey = dict[str | None, Trouble | Ending]
 """A score that has no entry has too little data."""
 
 
 def is_watched(kind: AlertKind, key: str | None, display: Display) -> bool:
-    return kind not in OF_SCORES or not display.featured_keys or key in display.featured_keys
+    return kind not in SCORE_ALERT_KINDS or not display.featured_keys or key in display.featured_keys
 
 
-def in_the_red(window: Aggregate, reading: Reading, on: Collection[str | None]) -> Found:
+def in_the_red(window: Aggregate, reading: Reading, on: Collection[str | None]) -> AlertStateByKey:
     """An alert that is `on` outlasts a stray value, and ends only once its score is clear of the line."""
-    found: Found = {}
+    found: AlertStateByKey = {}
     reading = reading.over_all(window)
     strays = {stat.key for stat in window.score_stats if stat.key in on and 0 <= stat.avg <= 1}
     reading = replace(reading, unbounded=reading.unbounded - strays)
@@ -64,11 +64,11 @@ def in_the_red(window: Aggregate, reading: Reading, on: Collection[str | None]) 
         if not (bounds := reading.bounds(stat.key)):
             found[stat.key] = Ending.TURNED_OFF
         elif stat.count >= _FEWEST_FOR_A_MEAN:
-            found[stat.key] = _against(bounds[1], stat, reading, is_on=stat.key in on)
+            found[stat.key] = _threshold_state(bounds[1], stat, reading, is_on=stat.key in on)
     return found
 
 
-def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -> Trouble | Ending:
+def _threshold_state(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -> Trouble | Ending:
     # One more run could move the mean by about this much.
     margin = (stat.max - stat.min) / stat.count if is_on else 0
     if reading.reaches(
@@ -83,17 +83,17 @@ def _against(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -
 
 def fallen(
     runs: Mapping[str, Sequence[TimedValue]], reading: Reading, past: Mapping[str | None, Past]
-) -> Found:
+) -> AlertStateByKey:
     """Each score's runs must be given oldest first."""
     reading = reading.over((key, run.value) for key, its_runs in runs.items() for run in its_runs)
     return {
-        key: _fall_of(key, kept, reading, past.get(key))
+        key: _regression_state(key, kept, reading, past.get(key))
         for key, its_runs in runs.items()
-        if len(kept := _without_repeats(its_runs)) >= changes.FEWEST
+        if len(kept := _runs_without_repeated_trials(its_runs)) >= changes.FEWEST
     }
 
 
-def _without_repeats(runs: Sequence[TimedValue]) -> list[TimedValue]:
+def _runs_without_repeated_trials(runs: Sequence[TimedValue]) -> list[TimedValue]:
     """Keeps one run of a task in each sitting, because further trials say little more than the first."""
     kept: list[TimedValue] = []
     last_kept: dict[tuple[str, str], datetime] = {}
@@ -106,7 +106,9 @@ def _without_repeats(runs: Sequence[TimedValue]) -> list[TimedValue]:
     return kept
 
 
-def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | None) -> Trouble | Ending:
+def _regression_state(
+    key: str, runs: list[TimedValue], reading: Reading, past: Past | None
+) -> Trouble | Ending:
     sign, scale = -1 if reading.lower_is_better(key) else 1, reading.scale(key)
     span = scale[1] - scale[0] if scale else None
     if past and not past.ended_at and past.trouble.level is not None:
@@ -130,7 +132,7 @@ def _fall_of(key: str, runs: list[TimedValue], reading: Reading, past: Past | No
     return Trouble(message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key))
 
 
-def failing(last_hour: Aggregate) -> Found:
+def failing(last_hour: Aggregate) -> AlertStateByKey:
     """Checks each evaluator separately, so that an evaluator with a small sample cannot fail unseen."""
     troubles = []
     for name, counts in last_hour.evaluators.items():

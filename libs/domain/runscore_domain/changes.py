@@ -67,15 +67,15 @@ def find_fall(values: Sequence[float], span: float | None, newest: int = HISTORY
         return None
     runs = int(sizes[ratios.argmax()])
     fall = Fall(_mean(values[-HISTORY:-runs]), _mean(values[-runs:]), runs)
-    return fall if _is_worth_telling(fall.before, fall.after, span) else None
+    return fall if _is_fall_large_enough(fall.before, fall.after, span) else None
 
 
 def has_recovered(values_since: Sequence[float], level: float, span: float | None) -> bool:
     recent = values_since[-_MOST_TO_RECOVER:]
-    return len(recent) >= _FEWEST_TO_RECOVER and not _is_worth_telling(level, _mean(recent), span)
+    return len(recent) >= _FEWEST_TO_RECOVER and not _is_fall_large_enough(level, _mean(recent), span)
 
 
-def _is_worth_telling(before: float, after: float, span: float | None) -> bool:
+def _is_fall_large_enough(before: float, after: float, span: float | None) -> bool:
     return before - after > _LEAST_EFFECT * (span or abs(before))
 
 

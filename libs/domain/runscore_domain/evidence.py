@@ -33,10 +33,10 @@ class Pairs(NamedTuple):
 def evidence_on(
     key: str, baseline: list[Units], candidate: list[Units], pairs: list[Pairs], *, can_pass: bool
 ) -> Evidence:
-    scored = PerSide(baseline=_runs(baseline), candidate=_runs(candidate))
+    scored = PerSide(baseline=_count_runs(baseline), candidate=_count_runs(candidate))
     old, new = [one.baseline for one in pairs], [one.candidate for one in pairs]
-    if not are_paired(_size(old), _size(baseline), _size(candidate)):
-        return Evidence(key, *_samples(baseline, candidate, can_pass), scored=scored)
+    if not are_paired(_count_units(old), _count_units(baseline), _count_units(candidate)):
+        return Evidence(key, *_build_both_samples(baseline, candidate, can_pass), scored=scored)
     lone = [[one for one in side if not one.are_tasks] for side in (baseline, candidate)]
     is_by_task = all(one.are_tasks for one in old)
     with localcontext(prec=MAX_PREC):
@@ -44,34 +44,40 @@ def evidence_on(
         squares = sum(one.baseline.squares + one.candidate.squares - 2 * one.products for one in pairs)
     return Evidence(
         key,
-        *_samples(old, new, can_pass),
-        differences=_moments(_size(old), [Decimal(total)], [Decimal(squares)]),
+        *_build_both_samples(old, new, can_pass),
+        differences=_moments_from_sums(_count_units(old), [Decimal(total)], [Decimal(squares)]),
         changes=[change for one in pairs for change in one.changes],
         scored=scored,
-        without_task=_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
+        without_task=_build_both_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
         unpaired_tasks=PerSide(
-            baseline=_tasks(baseline) - _tasks(old), candidate=_tasks(candidate) - _tasks(new)
+            baseline=_count_tasks(baseline) - _count_tasks(old),
+            candidate=_count_tasks(candidate) - _count_tasks(new),
         ),
     )
 
 
-def _samples(baseline: list[Units], candidate: list[Units], can_pass: bool) -> tuple[Sample, Sample]:
+def _build_both_samples(
+    baseline: list[Units], candidate: list[Units], can_pass: bool
+) -> tuple[Sample, Sample]:
     has_trials = can_pass and any(
-        _are_binary(side) and _runs(side) > _size(side) for side in (baseline, candidate)
+        _are_all_scores_binary(side) and _count_runs(side) > _count_units(side)
+        for side in (baseline, candidate)
     )
-    return _sample(baseline, has_trials), _sample(candidate, has_trials)
+    return _build_sample(baseline, has_trials), _build_sample(candidate, has_trials)
 
 
-def _sample(units: list[Units], has_trials: bool) -> Sample:
+def _build_sample(units: list[Units], has_trials: bool) -> Sample:
     tasks = [one for one in units if one.are_tasks]
     trials: Counter[tuple[int, int]] = Counter()
-    for one in tasks if has_trials and _are_binary(tasks) else ():
+    for one in tasks if has_trials and _are_all_scores_binary(tasks) else ():
         trials[one.runs_each, one.passes_each or 0] += one.size
-    moments = _moments(_size(units), (one.total for one in units), (one.squares for one in units))
-    return Sample(moments, _runs(units), _size(tasks), trials=trials or None)
+    moments = _moments_from_sums(
+        _count_units(units), (one.total for one in units), (one.squares for one in units)
+    )
+    return Sample(moments, _count_runs(units), _count_units(tasks), trials=trials or None)
 
 
-def _moments(size: int, totals: Iterable[Decimal], squares: Iterable[Decimal]) -> Moments:
+def _moments_from_sums(size: int, totals: Iterable[Decimal], squares: Iterable[Decimal]) -> Moments:
     """Nothing is rounded before the division, so equal values have no spread at all."""
     with localcontext(prec=MAX_PREC):
         total = sum(totals, Decimal(0))
@@ -79,17 +85,17 @@ def _moments(size: int, totals: Iterable[Decimal], squares: Iterable[Decimal]) -
     return Moments(size, total / size if size else None, spread / (size * (size - 1)) if size > 1 else None)
 
 
-def _are_binary(units: list[Units]) -> bool:
+def _are_all_scores_binary(units: list[Units]) -> bool:
     return all(one.passes_each is not None for one in units)
 
 
-def _size(units: list[Units]) -> int:
+def _count_units(units: list[Units]) -> int:
     return sum(one.size for one in units)
 
 
-def _runs(units: list[Units]) -> int:
+def _count_runs(units: list[Units]) -> int:
     return sum(one.size * one.runs_each for one in units)
 
 
-def _tasks(units: list[Units]) -> int:
+def _count_tasks(units: list[Units]) -> int:
     return sum(one.size for one in units if one.are_tasks)

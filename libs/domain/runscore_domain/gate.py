@@ -9,7 +9,7 @@ from runscore_contracts.figures import format_together, plural
 from runscore_contracts.limits import describe_keys_left_out
 from runscore_contracts.measures import evaluator_of_measure, needs_no_evaluator
 from runscore_contracts.queries.reports import CompareQuery
-from runscore_domain.statistics import ALPHA, share_is_higher
+from runscore_domain.statistics import ALPHA, p_value_for_higher_share
 
 COST = "run/cost_usd"
 
@@ -36,15 +36,17 @@ def decide(
     # The whole is checked too, because it may miss too many runs though no single evaluator does.
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
     gaps[""] = overall
-    if reasons := list(_worse(scores, gaps)):
-        return Gate(outcome="worse", reasons=_the_first(reasons))
+    if reasons := list(_clearly_worse_reasons(scores, gaps)):
+        return Gate(outcome="worse", reasons=_truncate_reasons(reasons))
     reasons = [
         *([f"{describe_keys_left_out(keys_left_out)}; name those to compare"] if keys_left_out else []),
         *unpriced,
-        *_doubts([one for one in scores if not (unpriced and one.key == COST)], not_compared, gaps),
-        *_thinned(scores, evaluators),
-        *_unmatched(scores, overall, asked),
-        *_without_task(scores),
+        *_too_little_data_reasons(
+            [one for one in scores if not (unpriced and one.key == COST)], not_compared, gaps
+        ),
+        *_thinned_score_reasons(scores, evaluators),
+        *_unpaired_task_reasons(scores, overall, asked),
+        *_runs_without_task_reasons(scores),
     ]
     known = {*not_compared, *(score.key for score in scores)}
     reasons += [
@@ -53,15 +55,15 @@ def decide(
         for key in getattr(asked, field)
         if key not in known
     ]
-    return Gate(outcome="cannot_tell" if reasons else "pass", reasons=_the_first(reasons))
+    return Gate(outcome="cannot_tell" if reasons else "pass", reasons=_truncate_reasons(reasons))
 
 
-def _the_first(reasons: list[str]) -> list[str]:
+def _truncate_reasons(reasons: list[str]) -> list[str]:
     more = len(reasons) - _MOST_REASONS
     return [*reasons[:_MOST_REASONS], f"and {more:,} more"] if more > 0 else reasons
 
 
-def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:
+def _clearly_worse_reasons(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[str]:
     for score in scores:
         if score.verdict == "worse":
             details = [_format_means(score.key, score.baseline, score.candidate)]
@@ -75,11 +77,12 @@ def _worse(scores: list[ScoreComparison], gaps: Mapping[str, Gaps]) -> Iterator[
     for whose, own in gaps.items():
         old = own.missing.baseline, own.expected.baseline
         new = own.missing.candidate, own.expected.candidate
-        if new[0] and share_is_higher(old, new) < ALPHA / 2 / len(gaps):
-            yield f"clearly more runs without a score{whose}: {_missing(own)}, against {old[0]:,} of {old[1]:,}"
+        if new[0] and p_value_for_higher_share(old, new) < ALPHA / 2 / len(gaps):
+            counts = f"{_describe_missing_runs(own)}, against {old[0]:,} of {old[1]:,}"
+            yield f"clearly more runs without a score{whose}: {counts}"
 
 
-def _doubts(
+def _too_little_data_reasons(
     scores: list[ScoreComparison], not_compared: NotCompared, gaps: Mapping[str, Gaps]
 ) -> Iterator[str]:
     for score in scores:
@@ -94,10 +97,10 @@ def _doubts(
             yield f"the candidate lacks the baseline's score {key}"
     for whose, own in gaps.items():
         if own.missing.candidate > _MOST_MISSING * own.expected.candidate:
-            yield f"over a tenth of the candidate has no score{whose}: {_missing(own)}"
+            yield f"over a tenth of the candidate has no score{whose}: {_describe_missing_runs(own)}"
 
 
-def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> Iterator[str]:
+def _thinned_score_reasons(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> Iterator[str]:
     """An evaluator may give null where a run has no answer. The runs that remain then say too little."""
     for score in scores:
         own = evaluators.get(evaluator_of_measure(score.key, ())) or evaluators.get(DEFAULT_EVALUATOR)
@@ -106,12 +109,14 @@ def _thinned(scores: list[ScoreComparison], evaluators: Mapping[str, Gaps]) -> I
         old = score.scored.baseline, own.sessions.baseline - own.failed.baseline
         new = score.scored.candidate, own.sessions.candidate - own.failed.candidate
         is_thinner = old[0] * new[1] - new[0] * old[1] > _MOST_MISSING * old[1] * new[1]
-        if is_thinner and share_is_higher(new, old) < ALPHA / 2 / len(scores):
+        if is_thinner and p_value_for_higher_share(new, old) < ALPHA / 2 / len(scores):
             counts = f"{new[0]:,} of {new[1]:,} results have it, against {old[0]:,} of {old[1]:,}"
             yield f"much of the candidate lacks the score {score.key}: {counts}"
 
 
-def _unmatched(scores: list[ScoreComparison], overall: Gaps, asked: CompareQuery) -> Iterator[str]:
+def _unpaired_task_reasons(
+    scores: list[ScoreComparison], overall: Gaps, asked: CompareQuery
+) -> Iterator[str]:
     """Pairing leaves out the tasks that only one side has."""
     is_baseline_thin = overall.missing.baseline > _MOST_MISSING * overall.expected.baseline
     for score in scores:
@@ -122,7 +127,7 @@ def _unmatched(scores: list[ScoreComparison], overall: Gaps, asked: CompareQuery
             yield f"the candidate lacks the score {score.key} on {old:,} of the baseline's tasks"
 
 
-def _without_task(scores: list[ScoreComparison]) -> Iterator[str]:
+def _runs_without_task_reasons(scores: list[ScoreComparison]) -> Iterator[str]:
     for score in scores:
         if (lone := score.runs_without_task) is None:
             continue
@@ -149,12 +154,15 @@ def _are_priced_alike(baseline: Spend, candidate: Spend) -> bool:
     if not any(unpriced for unpriced, _ in shares):
         return True
     are_few = all(unpriced <= _MOST_MISSING * sessions for unpriced, sessions in shares)
-    return are_few and min(share_is_higher(*shares), share_is_higher(*shares[::-1])) >= ALPHA / 2
+    return (
+        are_few
+        and min(p_value_for_higher_share(*shares), p_value_for_higher_share(*shares[::-1])) >= ALPHA / 2
+    )
 
 
 def _format_means(measure: str, baseline: Side, candidate: Side) -> str:
     return " to ".join(format_together(measure, baseline.avg or 0, candidate.avg or 0))
 
 
-def _missing(gaps: Gaps) -> str:
+def _describe_missing_runs(gaps: Gaps) -> str:
     return f"{gaps.failed.candidate:,} failed and {gaps.unscored.candidate:,} unscored of {gaps.expected.candidate:,}"

@@ -65,24 +65,24 @@ def compare_means(
 ) -> list[ScoreComparison]:
     """Each interval is a plain 95% one. The verdicts allow for testing several keys, by Holm's method."""
     keys = sum(map(_has_both_sides, evidence))
-    results = [_test(one, lower_is_better(one.key), keys) for one in evidence]
+    results = [_compare_score(one, lower_is_better(one.key), keys) for one in evidence]
     tested = (pair for pair in zip(results, evidence, strict=True) if _has_both_sides(pair[1]))
     adjusted = 0.0
     for rank, (result, one) in enumerate(sorted(tested, key=lambda pair: pair[0].p_value or 0)):
         result.p_value = adjusted = min(max(adjusted, (keys - rank) * (result.p_value or 0)), 1)
         if adjusted < ALPHA:
             result.verdict = "better" if ((result.difference or 0) < 0) == result.lower_is_better else "worse"
-        elif (by_signs := _SIGNS_HANDICAP * keys * _sign_test(result)) < ALPHA:
+        elif (by_signs := _SIGNS_HANDICAP * keys * _sign_test_p_value(result)) < ALPHA:
             result.verdict = "worse" if len(result.worse_tasks) > len(result.better_tasks) else "better"
             result.p_value = by_signs
-        elif _is_small(one):
+        elif _has_too_few_units(one):
             result.p_value = None
         else:
             result.verdict = "no_clear_change"
     return results
 
 
-def _sign_test(result: ScoreComparison) -> float:
+def _sign_test_p_value(result: ScoreComparison) -> float:
     """One wild value can hide from the mean that nearly every task moved one way."""
     from scipy.special import bdtr
 
@@ -94,19 +94,19 @@ def _has_both_sides(evidence: Evidence) -> bool:
     return bool(evidence.baseline.runs and evidence.candidate.runs)
 
 
-def _is_small(evidence: Evidence) -> bool:
+def _has_too_few_units(evidence: Evidence) -> bool:
     return min(evidence.baseline.moments.size, evidence.candidate.moments.size) < FEWEST
 
 
-def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreComparison:
+def _compare_score(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreComparison:
     difference = (evidence.candidate.moments.mean or Decimal(0)) - (evidence.baseline.moments.mean or 0)
     result = ScoreComparison(
         key=evidence.key,
         scored=evidence.scored,
         unpaired_tasks=evidence.unpaired_tasks,
-        baseline=_side(evidence.baseline),
-        candidate=_side(evidence.candidate),
-        difference=_finite(difference) if _has_both_sides(evidence) else None,
+        baseline=_summarise_side(evidence.baseline),
+        candidate=_summarise_side(evidence.candidate),
+        difference=_nearest_finite_float(difference) if _has_both_sides(evidence) else None,
         paired=evidence.differences is not None,
         lower_is_better=bool(lower_is_better),
         direction_assumed=lower_is_better is None,
@@ -114,34 +114,36 @@ def _test(evidence: Evidence, lower_is_better: bool | None, keys: int) -> ScoreC
     if result.difference is None:
         return result
     if result.paired and evidence.baseline.tasks:
-        _add_tasks(result, evidence)
+        _add_task_changes(result, evidence)
     if evidence.without_task:
-        result.runs_without_task = _on_their_own(
+        result.runs_without_task = _compare_runs_without_task(
             Evidence(evidence.key, *evidence.without_task), lower_is_better, keys
         )
     _add_t_test(result, evidence, difference, keys)
-    if _is_small(evidence):
-        result.p_value = _sign_flips(evidence.changes) if result.paired else _fisher(evidence, difference)
+    if _has_too_few_units(evidence):
+        result.p_value = (
+            _sign_flip_p_value(evidence.changes) if result.paired else _fisher_p_value(evidence, difference)
+        )
     return result
 
 
-def _on_their_own(runs: Evidence, lower_is_better: bool | None, keys: int) -> RunsWithoutTask:
-    found = _test(runs, lower_is_better, keys)
-    is_clear = not _is_small(runs) and keys * (found.p_value or 0) < ALPHA
+def _compare_runs_without_task(runs: Evidence, lower_is_better: bool | None, keys: int) -> RunsWithoutTask:
+    found = _compare_score(runs, lower_is_better, keys)
+    is_clear = not _has_too_few_units(runs) and keys * (found.p_value or 0) < ALPHA
     is_worse = is_clear and ((found.difference or 0) > 0) == found.lower_is_better
     return RunsWithoutTask(baseline=found.baseline, candidate=found.candidate, is_worse=is_worse)
 
 
-def _side(sample: Sample) -> Side:
+def _summarise_side(sample: Sample) -> Side:
     return Side(
         count=sample.runs,
-        avg=None if sample.moments.mean is None else _finite(sample.moments.mean),
+        avg=None if sample.moments.mean is None else _nearest_finite_float(sample.moments.mean),
         tasks=sample.tasks,
-        pass_k=_pass_k(sample.trials) if sample.trials else None,
+        pass_k=_pass_k_rates(sample.trials) if sample.trials else None,
     )
 
 
-def _pass_k(trials: Mapping[tuple[int, int], int]) -> list[float]:
+def _pass_k_rates(trials: Mapping[tuple[int, int], int]) -> list[float]:
     """For each k, returns the share of a task's sets of k trials that all pass, averaged over tasks with k trials."""
     found = []
     for k in range(1, _MOST_TRIALS + 1):
@@ -155,7 +157,7 @@ def _pass_k(trials: Mapping[tuple[int, int], int]) -> list[float]:
     return found
 
 
-def _add_tasks(result: ScoreComparison, evidence: Evidence) -> None:
+def _add_task_changes(result: ScoreComparison, evidence: Evidence) -> None:
     largest_first = sorted(
         (one for one in evidence.changes if one.task_id is not None),
         key=lambda one: (-abs(one.candidate - one.baseline), one.agent_id, one.task_id),
@@ -187,10 +189,10 @@ def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal
         margin = error * Decimal(float(stdtrit(freedom, 1 - ALPHA / 2)))
         result.p_value = float(2 * stdtr(freedom, -abs(float(difference / error))))
         errors_apart = stdtrit(freedom, 1 - ALPHA / keys / 2) + stdtrit(freedom, _POWER)
-        result.detectable = _finite(error * Decimal(float(errors_apart)))
+        result.detectable = _nearest_finite_float(error * Decimal(float(errors_apart)))
     if not result.paired:
         result.p_value = max(result.p_value, _pooled_p_value(*sides, difference))
-    result.interval = _finite(difference - margin), _finite(difference + margin)
+    result.interval = _nearest_finite_float(difference - margin), _nearest_finite_float(difference + margin)
 
 
 def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) -> float:
@@ -206,7 +208,7 @@ def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) 
     return float(2 * stdtr(freedom, -abs(float(difference / error)))) if error else float(not difference)
 
 
-def _sign_flips(changes: Sequence[Change]) -> float:
+def _sign_flip_p_value(changes: Sequence[Change]) -> float:
     """If nothing changed, each difference was as likely with the other sign. This tries every way."""
     import numpy
 
@@ -218,18 +220,20 @@ def _sign_flips(changes: Sequence[Change]) -> float:
     return float(numpy.mean(numpy.abs(sums) >= abs(sum(differences)) * (1 - 1e-9)))
 
 
-def _fisher(evidence: Evidence, difference: Decimal) -> float:
+def _fisher_p_value(evidence: Evidence, difference: Decimal) -> float:
     """Tests how many units of each side lie above the mean of both. For a 0-or-1 score, those are the passes."""
     old, new = ((one.above, one.moments.size) for one in (evidence.baseline, evidence.candidate))
-    return min(2 * (share_is_higher(old, new) if difference > 0 else share_is_higher(new, old)), 1)
+    return min(
+        2 * (p_value_for_higher_share(old, new) if difference > 0 else p_value_for_higher_share(new, old)), 1
+    )
 
 
-def share_is_higher(first: tuple[int, int], second: tuple[int, int]) -> float:
+def p_value_for_higher_share(first: tuple[int, int], second: tuple[int, int]) -> float:
     """Returns Fisher's one-sided p-value for the second share being the higher. A share is a part and its whole."""
     from scipy.stats import hypergeom
 
     return float(hypergeom.sf(second[0] - 1, first[1] + second[1], first[0] + second[0], second[1]))
 
 
-def _finite(number: Decimal) -> float:
+def _nearest_finite_float(number: Decimal) -> float:
     return math.nextafter(value, 0) if math.isinf(value := float(number)) else value

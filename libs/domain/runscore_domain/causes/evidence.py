@@ -17,14 +17,14 @@ class Outcomes:
     def __init__(self, values: Floats, units: NDArray[numpy.intp]) -> None:
         self.values, self.units = values, units
         self._has_repeats = len(values) > units.max(initial=0) + 1
-        self._likeness = _likeness_within(values, units) if self._has_repeats else 0
+        self._likeness = _correlation_within_units(values, units) if self._has_repeats else 0
         distinct, self._levels = numpy.unique(values, return_inverse=True)
         if len(distinct) > _LEVELS:
             # The levels are finest at the ends, where the few values that skew a mean lie.
             places = (1 - numpy.cos(numpy.linspace(0, numpy.pi, _LEVELS))) / 2
             self._levels = numpy.searchsorted(numpy.quantile(values, places), values)
 
-    def inflation(self, inside: Mask, rest: Mask) -> float:
+    def variance_inflation(self, inside: Mask, rest: Mask) -> float:
         """Returns the factor by which repeated tasks widen the variance of the gap between the two groups."""
         if not self._likeness:
             return 1
@@ -52,7 +52,7 @@ class Outcomes:
             part.sum() * (_TILTS * (self.values[part].mean() - centre) / spread - cumulants).max()
             for part in (inside, rest)
         )
-        return two_sided(numpy.sqrt(max(2 * ratio / self.inflation(inside, rest), 0)))
+        return two_sided_p_value(numpy.sqrt(max(2 * ratio / self.variance_inflation(inside, rest), 0)))
 
     def interval_of_gap(self, inside: Mask, rest: Mask) -> tuple[float, float]:
         gap = self.values[inside].mean() - self.values[rest].mean()
@@ -60,15 +60,17 @@ class Outcomes:
         # The variance has a floor, because runs that all have one value would otherwise look certain.
         least = self.values.var() / inside.sum() ** 2
         variance = least + sum(self.values[part].var() / max(part.sum() - 1, 1) for part in (inside, rest))
-        margin = stdtrit(max(fewest - 1, 1), 0.975) * numpy.sqrt(variance * self.inflation(inside, rest))
+        margin = stdtrit(max(fewest - 1, 1), 0.975) * numpy.sqrt(
+            variance * self.variance_inflation(inside, rest)
+        )
         return float(gap - margin), float(gap + margin)
 
 
-def two_sided(z: float) -> float:
+def two_sided_p_value(z: float) -> float:
     return float(min(2 * ndtr(-z), 1))
 
 
-def _likeness_within(values: Floats, units: NDArray[numpy.intp]) -> float:
+def _correlation_within_units(values: Floats, units: NDArray[numpy.intp]) -> float:
     offsets, sizes = values - values.mean(), numpy.bincount(units)
     products = (numpy.bincount(units, offsets) ** 2).sum() - (offsets**2).sum()
     return float(numpy.clip(products / (sizes * (sizes - 1)).sum() / (values.var() or 1), 0, 1))

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy
 from numpy.typing import NDArray
 
-from runscore_domain.causes.evidence import Floats, Mask, Outcomes, two_sided
+from runscore_domain.causes.evidence import Floats, Mask, Outcomes, two_sided_p_value
 
-Kind = Literal["worse", "got_worse", "more_common"]
+FindingKind = Literal["worse", "got_worse", "more_common"]
 
 FEWEST = 5
 ALPHA = 0.05
@@ -25,23 +25,23 @@ _RUNS_AT_ONCE = 20_000
 
 
 class Found(NamedTuple):
-    kind: Kind
+    kind: FindingKind
     conditions: tuple[int, ...]
     runs: Mask
     p_value: float
 
 
-class _Cells(NamedTuple):
+class _SliceTotals(NamedTuple):
     """Holds the sizes and the sums of many slices, with one row for each side."""
 
     sizes: Floats
     sums: Floats
 
-    def at(self, *index: Any) -> "_Cells":
-        return _Cells(self.sizes[:, *index], self.sums[:, *index])
+    def select_slices(self, *index: Any) -> "_SliceTotals":
+        return _SliceTotals(self.sizes[:, *index], self.sums[:, *index])
 
-    def without(self, part: "_Cells") -> "_Cells":
-        return _Cells(self.sizes - part.sizes, self.sums - part.sums)
+    def subtract_totals(self, part: "_SliceTotals") -> "_SliceTotals":
+        return _SliceTotals(self.sizes - part.sizes, self.sums - part.sums)
 
     @property
     def means(self) -> Floats:
@@ -50,7 +50,7 @@ class _Cells(NamedTuple):
 
 class _Lead(NamedTuple):
     held: float
-    kind: Kind
+    kind: FindingKind
     conditions: tuple[int, ...]
     tried: int
     bad_ones: int
@@ -68,7 +68,9 @@ class Search:
         values = outcomes.values
         self._outcomes, self._members, self._everyone = outcomes, members, numpy.ones(len(values), bool)
         self._sides = [self._everyone] if is_candidate is None else [~is_candidate, is_candidate]
-        self._kinds: tuple[Kind, ...] = ("worse",) if is_candidate is None else ("got_worse", "more_common")
+        self._kinds: tuple[FindingKind, ...] = (
+            ("worse",) if is_candidate is None else ("got_worse", "more_common")
+        )
         centred = values - sum(side * values[side].mean() for side in self._sides)
         # Each value is centred on its own side's mean, or a fall everywhere would make whatever grew look bad.
         self._centred = outcomes if is_candidate is None else Outcomes(centred, outcomes.units)
@@ -77,60 +79,69 @@ class Search:
         self.tried = 0
 
     def run(self, may_pair: Callable[[int, int], bool]) -> list[Found]:
-        sided = [one for one in range(len(self._members)) if self._is_sided(one)]
+        sided = [one for one in range(len(self._members)) if self._is_on_one_side_only(one)]
         with numpy.errstate(divide="ignore", invalid="ignore"):
-            leads = self._leads(
+            leads = self._screen_conditions_and_pairs(
                 lambda first, second: not {first, second} & set(sided) and may_pair(first, second)
             )
         found: list[Found] = []
         tested = (
-            self._tested(lead) for lead in sorted(leads, reverse=True) if lead.conditions[0] not in sided
+            self._finding_if_significant(lead)
+            for lead in sorted(leads, reverse=True)
+            if lead.conditions[0] not in sided
         )
-        for one in self._sharpest([one for one in tested if one]):
-            if len(found) < _MOST_FINDINGS and self._adds_to(one, found):
+        for one in self._most_specific_findings([one for one in tested if one]):
+            if len(found) < _MOST_FINDINGS and self._does_add_to_earlier_findings(one, found):
                 found.append(one)
-        return [*found, *islice(self._that_came_with_the_change(sided), 2)]
+        return [*found, *islice(self._findings_that_came_with_change(sided), 2)]
 
-    def _is_sided(self, condition: int) -> bool:
+    def _is_on_one_side_only(self, condition: int) -> bool:
         """Is true if nearly all of one side has the condition, and nearly none of the other side has it."""
         shares = [side[self._members[condition]].sum() / side.sum() for side in self._sides]
         return bool(max(shares) > _NEARLY_ALL and min(shares) < 1 - _NEARLY_ALL)
 
-    def _that_came_with_the_change(self, sided: list[int]) -> Iterator[Found]:
+    def _findings_that_came_with_change(self, sided: list[int]) -> Iterator[Found]:
         """No run tells these conditions apart from whatever else changed, so their findings come last."""
         for one in sided:
-            runs, (old, new) = self._mask(one), self._sides
+            runs, (old, new) = self._mask_of_runs_meeting(one), self._sides
             p_value = len(self._members) * self._outcomes.chance_of_gap(runs & new, ~runs & old)
             if (runs & new).sum() > new.sum() / 2 and p_value < ALPHA:
                 yield Found("more_common", (one,), runs, p_value)
 
-    def _mask(self, *conditions: int) -> Mask:
+    def _mask_of_runs_meeting(self, *conditions: int) -> Mask:
         counts = sum(numpy.bincount(self._members[one], minlength=len(self._everyone)) for one in conditions)
         return numpy.equal(counts, len(conditions))
 
-    def _leads(self, may_pair: Callable[[int, int], bool]) -> list[_Lead]:
+    def _screen_conditions_and_pairs(self, may_pair: Callable[[int, int], bool]) -> list[_Lead]:
         weights = numpy.array([*self._sides, *(side * self._scores for side in self._sides)])
-        whole = _Cells(*numpy.split(weights.sum(axis=1)[:, None], 2))
-        singles = _Cells(
+        whole = _SliceTotals(*numpy.split(weights.sum(axis=1)[:, None], 2))
+        singles = _SliceTotals(
             *numpy.split(numpy.array([weights[:, runs].sum(axis=1) for runs in self._members]).T, 2)
         )
-        leads = self._screen(singles, whole, [(one,) for one in range(len(self._members))], [])
+        leads = self._screen_for_leads(singles, whole, [(one,) for one in range(len(self._members))], [])
 
         sizes = singles.sizes.sum(axis=0)
         paired = numpy.sort(numpy.argsort(-sizes, kind="stable")[:_MOST_PAIRED])
         first, second = numpy.triu_indices(len(paired), 1)
-        pairs, first, second = self._crossed(paired, weights).at(first, second), paired[first], paired[second]
+        pairs, first, second = (
+            self._totals_for_every_pair(paired, weights).select_slices(first, second),
+            paired[first],
+            paired[second],
+        )
         shared = pairs.sizes.sum(axis=0)
         is_new = (shared >= _FEWEST_IN_A_PAIR) & (
             shared <= numpy.minimum(sizes[first], sizes[second]) - FEWEST
         )
         kept = [place for place in numpy.flatnonzero(is_new) if may_pair(first[place], second[place])]
         named = [(int(first[place]), int(second[place])) for place in kept]
-        return leads + self._screen(
-            pairs.at(kept), whole, named, [singles.at(first[kept]), singles.at(second[kept])]
+        return leads + self._screen_for_leads(
+            pairs.select_slices(kept),
+            whole,
+            named,
+            [singles.select_slices(first[kept]), singles.select_slices(second[kept])],
         )
 
-    def _crossed(self, conditions: NDArray[numpy.intp], weights: Floats) -> _Cells:
+    def _totals_for_every_pair(self, conditions: NDArray[numpy.intp], weights: Floats) -> _SliceTotals:
         table = numpy.zeros((len(conditions), len(self._everyone)), bool)
         for row, one in zip(table, conditions, strict=True):
             row[self._members[one]] = True
@@ -141,10 +152,14 @@ class Search:
                 crossed, weights[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32), strict=True
             ):
                 total += (some * weight) @ some.T if weight.any() else 0
-        return _Cells(*numpy.split(crossed, 2))
+        return _SliceTotals(*numpy.split(crossed, 2))
 
-    def _screen(
-        self, slices: _Cells, whole: _Cells, named: Sequence[tuple[int, ...]], parents: list[_Cells]
+    def _screen_for_leads(
+        self,
+        slices: _SliceTotals,
+        whole: _SliceTotals,
+        named: Sequence[tuple[int, ...]],
+        parents: list[_SliceTotals],
     ) -> list[_Lead]:
         """Screens one family of slices. A pair must also stand out within each of its two conditions."""
         self.tried += len(named)
@@ -152,18 +167,20 @@ class Search:
         held = shortfalls[-1] - (shortfalls[0] if len(self._sides) > 1 else 0)
         leads = []
         for kind in self._kinds:
-            strengths = [_roughly(kind, slices, around) for around in (whole, *parents)]
+            strengths = [_rough_z_scores(kind, slices, around) for around in (whole, *parents)]
             is_likely = (numpy.min(strengths, axis=0) > _WORTH_TESTING) & (slices.sizes[-1] >= FEWEST)
             bad_ones = max(int((is_likely & (strengths[0] > _CLEARLY_BAD)).sum()), 1)
             if len(self._sides) > 1:
-                is_likely &= _grew(slices, whole) > _WORTH_TESTING if kind == "more_common" else True
+                is_likely &= (
+                    _share_growth_z_scores(slices, whole) > _WORTH_TESTING if kind == "more_common" else True
+                )
             likeliest = sorted(numpy.flatnonzero(is_likely).tolist(), key=lambda place: -held[place])[
                 :_MOST_TESTED
             ]
             leads += [_Lead(held[place], kind, named[place], len(named), bad_ones) for place in likeliest]
         return leads
 
-    def _chance(self, kind: Kind, runs: Mask, around: Mask) -> float:
+    def _stand_out_p_value(self, kind: FindingKind, runs: Mask, around: Mask) -> float:
         """Returns the p-value for `runs` standing out in this way among the runs of `around`."""
         inside, rest = runs & around, ~runs & around
         if kind != "got_worse":
@@ -183,30 +200,33 @@ class Search:
                 max(outcomes.values[part & side].var(), outcomes.values[side].var()) / (part & side).sum()
                 for side in self._sides
             )
-            * outcomes.inflation(part & new, part & old)
+            * outcomes.variance_inflation(part & new, part & old)
             for part in (inside, rest)
         )
         error = numpy.sqrt(sum(variances))
-        fell_more = two_sided((changes[1] - changes[0]) / (error or 1e-300))
+        fell_more = two_sided_p_value((changes[1] - changes[0]) / (error or 1e-300))
         return max(fell_more, outcomes.chance_of_gap(inside & new, inside & old))
 
-    def _tested(self, lead: _Lead) -> Found | None:
-        runs = self._mask(*lead.conditions)
-        p_value = lead.tried * self._chance(lead.kind, runs, self._everyone)
+    def _finding_if_significant(self, lead: _Lead) -> Found | None:
+        runs = self._mask_of_runs_meeting(*lead.conditions)
+        p_value = lead.tried * self._stand_out_p_value(lead.kind, runs, self._everyone)
         if lead.kind == "more_common" and p_value < ALPHA:
             # Only a bad slice can be such a finding, so only the bad ones count as tried here.
             absence = Outcomes(numpy.where(runs, 0.0, 1.0), self._outcomes.units)
             p_value = max(p_value, lead.bad_ones * absence.chance_of_gap(self._sides[1], self._sides[0]))
         parents = lead.conditions if len(lead.conditions) > 1 else ()
-        within = (lead.tried * self._chance(lead.kind, runs, self._mask(one)) for one in parents)
+        within = (
+            lead.tried * self._stand_out_p_value(lead.kind, runs, self._mask_of_runs_meeting(one))
+            for one in parents
+        )
         if p_value >= ALPHA or any(chance >= ALPHA for chance in within):
             return None
         return Found(lead.kind, lead.conditions, runs, p_value)
 
-    def _is_clear(self, kind: Kind, runs: Mask, around: Mask) -> bool:
-        return len(self._members) * self._chance(kind, runs, around) < ALPHA
+    def _is_significant_within(self, kind: FindingKind, runs: Mask, around: Mask) -> bool:
+        return len(self._members) * self._stand_out_p_value(kind, runs, around) < ALPHA
 
-    def _sharpest(self, found: list[Found]) -> Iterator[Found]:
+    def _most_specific_findings(self, found: list[Found]) -> Iterator[Found]:
         """Leaves out a finding that is bad only because it contains another finding."""
         for one in found:
             within = (
@@ -215,22 +235,22 @@ class Search:
                 if _is_mostly_within(other.runs, one.runs) and not _is_mostly_within(one.runs, other.runs)
             )
             if not any(
-                self._is_clear(other.kind, other.runs, one.runs)
-                and not self._is_clear(one.kind, one.runs, ~other.runs)
+                self._is_significant_within(other.kind, other.runs, one.runs)
+                and not self._is_significant_within(one.kind, one.runs, ~other.runs)
                 for other in within
             ):
                 yield one
 
-    def _adds_to(self, one: Found, earlier: list[Found]) -> bool:
+    def _does_add_to_earlier_findings(self, one: Found, earlier: list[Found]) -> bool:
         """A finding must be clearly worse within earlier ones that contain it, or else keep half its gap outside
         them.
         """
         if holding := [other for other in earlier if _is_mostly_within(one.runs, other.runs, 0.75)]:
-            return all(self._is_clear(one.kind, one.runs, other.runs) for other in holding)
+            return all(self._is_significant_within(one.kind, one.runs, other.runs) for other in holding)
         apart = ~numpy.any([other.runs for other in earlier], axis=0) if earlier else self._everyone
-        return self._gap(one, apart) > self._gap(one, self._everyone) / 2
+        return self._gap_to_other_runs(one, apart) > self._gap_to_other_runs(one, self._everyone) / 2
 
-    def _gap(self, one: Found, around: Mask) -> float:
+    def _gap_to_other_runs(self, one: Found, around: Mask) -> float:
         """For a slice that got worse, this is its gap in the candidate less its gap in the baseline."""
         gaps = []
         for side in self._sides if one.kind == "got_worse" else [self._everyone]:
@@ -245,9 +265,9 @@ def _is_mostly_within(inner: Mask, outer: Mask, share: float = _NEARLY_ALL) -> b
     return bool(numpy.count_nonzero(inner & outer) > share * numpy.count_nonzero(inner))
 
 
-def _roughly(kind: Kind, slices: _Cells, around: _Cells) -> Floats:
+def _rough_z_scores(kind: FindingKind, slices: _SliceTotals, around: _SliceTotals) -> Floats:
     """The z-scores take the runs for independent, and the values for normal."""
-    rest = around.without(slices)
+    rest = around.subtract_totals(slices)
     if kind == "got_worse":
         gaps = rest.means - slices.means
         z = (gaps[1] - gaps[0]) / numpy.sqrt((1 / slices.sizes + 1 / rest.sizes).sum(axis=0))
@@ -259,7 +279,7 @@ def _roughly(kind: Kind, slices: _Cells, around: _Cells) -> Floats:
     return numpy.where(numpy.isfinite(z), z, 0)
 
 
-def _grew(slices: _Cells, whole: _Cells) -> Floats:
+def _share_growth_z_scores(slices: _SliceTotals, whole: _SliceTotals) -> Floats:
     shares, overall = slices.sizes / whole.sizes, slices.sizes.sum(axis=0) / whole.sizes.sum()
     z: Floats = (shares[1] - shares[0]) / numpy.sqrt(overall * (1 - overall) * (1 / whole.sizes).sum())
     return z

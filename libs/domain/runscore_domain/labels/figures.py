@@ -15,12 +15,12 @@ _DRAWS = 20_000
 _SEED = 0
 
 
-def _middle(draws: Any, estimate: float) -> tuple[float, float]:
+def _central_95_interval(draws: Any, estimate: float) -> tuple[float, float]:
     low, high = numpy.quantile(draws, [0.025, 0.975])
     return float(min(low, estimate)), float(max(high, estimate))
 
 
-def _kappa(both: Any, first: Any, second: Any, neither: Any) -> Any:
+def _cohens_kappa(both: Any, first: Any, second: Any, neither: Any) -> Any:
     with numpy.errstate(divide="ignore", invalid="ignore"):
         spread = (both + first) * (first + neither) + (both + second) * (second + neither)
         return numpy.divide(2.0 * (both * neither - first * second), spread)
@@ -30,8 +30,8 @@ def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
     """Kappa's interval comes from the four shares' posterior, as the usual formula gives none if nothing disagrees."""
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
-    pairs, kappa = counted.total(), float(_kappa(*counts.values()))
-    draws = _kappa(
+    pairs, kappa = counted.total(), float(_cohens_kappa(*counts.values()))
+    draws = _cohens_kappa(
         *numpy.random.default_rng(_SEED).dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS).T
     )
     is_known = bool(numpy.isfinite(kappa))
@@ -40,7 +40,7 @@ def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
         counts=Counts(**counts),
         agreement=(counts["both_pass"] + counts["both_fail"]) / pairs if pairs else None,
         kappa=kappa if is_known else None,
-        kappa_interval=_middle(draws, kappa) if is_known else None,
+        kappa_interval=_central_95_interval(draws, kappa) if is_known else None,
     )
 
 
@@ -53,7 +53,7 @@ def best_threshold(scores: Sequence[float], passes: Sequence[bool]) -> BestThres
         numpy.bincount(places, weights)[::-1].cumsum()[::-1]
         for weights in (passes, numpy.logical_not(passes))
     )
-    kappas = _kappa(good, bad, good[0] - good, bad[0] - bad)[1:]
+    kappas = _cohens_kappa(good, bad, good[0] - good, bad[0] - bad)[1:]
     return BestThreshold(threshold=values[1 + kappas.argmax()], kappa=kappas.max())
 
 
@@ -81,7 +81,7 @@ def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> C
         rate += weight * (sum(shares) / len(shares) if shares else overall)
         draws += weight * chance.beta(sum(shares) + 0.5, len(shares) - sum(shares) + 0.5, _DRAWS)
     rate = min(rate, 1)
-    return Corrected(rate=rate, interval=_middle(draws, rate), labels=len(sample))
+    return Corrected(rate=rate, interval=_central_95_interval(draws, rate), labels=len(sample))
 
 
 def corrected_mean(scored: Scored, sample: Sequence[tuple[float, float]]) -> CorrectedMean | None:

@@ -42,7 +42,7 @@ def next_place(places: Sequence[int], turns: Sequence[Turn], author: str, now: d
     if held := [turn for turn in own.values() if turn.state == "held" and turn.place in places]:
         return max(held, key=lambda turn: turn.at).place
 
-    def is_wanted(place: int, *, counting_held: bool) -> bool:
+    def needs_this_reviewer(place: int, *, counting_held: bool) -> bool:
         others = sum(
             turn.state == "answered" or (counting_held and turn.state == "held" and now - turn.at < _HELD_FOR)
             for turn in turns
@@ -51,6 +51,9 @@ def next_place(places: Sequence[int], turns: Sequence[Turn], author: str, now: d
         return place not in own and others < (2 if place % _TWICE_EVERY == 0 else 1)
 
     wanted = (
-        place for counting in (True, False) for place in places if is_wanted(place, counting_held=counting)
+        place
+        for counting in (True, False)
+        for place in places
+        if needs_this_reviewer(place, counting_held=counting)
     )
     return next(wanted, None)

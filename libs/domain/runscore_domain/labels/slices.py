@@ -13,23 +13,23 @@ _ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search")
 _ALL_OF = (*ALL_OF.values(), "without", "without_tool", "with_measure", "with_value")
 
 
-def as_stored(drawn_from: SessionFilter) -> dict[str, Any]:
+def filter_as_stored_json(drawn_from: SessionFilter) -> dict[str, Any]:
     return drawn_from.model_dump(mode="json", exclude_defaults=True, include=set(SessionFilter.model_fields))
 
 
-def _is_among(inner: Iterable[str], outer: Iterable[str]) -> bool:
+def _are_values_among(inner: Iterable[str], outer: Iterable[str]) -> bool:
     given, allowed = list(inner), list(outer)
     return bool(given) and (
         set(given) <= set(allowed) or set(split_commas(given)) <= set(split_commas(allowed))
     )
 
 
-def _by_key(inner: list[str], outer: list[str]) -> bool:
+def _are_values_among_for_each_key(inner: list[str], outer: list[str]) -> bool:
     own = values_by_key(inner)
-    return all(_is_among(own.get(key, ()), values) for key, values in values_by_key(outer).items())
+    return all(_are_values_among(own.get(key, ()), values) for key, values in values_by_key(outer).items())
 
 
-def _in_ranges(inner: list[str], outer: list[str]) -> bool:
+def _are_score_ranges_within(inner: list[str], outer: list[str]) -> bool:
     own = parse_score_ranges(inner)
     return all(
         any(one.key == key and low <= one.low and one.high <= high for one in own)
@@ -37,17 +37,18 @@ def _in_ranges(inner: list[str], outer: list[str]) -> bool:
     )
 
 
-_TESTS: dict[str, Callable[[Any, Any], bool]] = {
-    **dict.fromkeys(_ANY_OF, _is_among),
+_IsNarrower = Callable[[Any, Any], bool]
+_IS_NARROWER_BY_FILTER: dict[str, _IsNarrower] = {
+    **dict.fromkeys(_ANY_OF, _are_values_among),
     **dict.fromkeys(_ALL_OF, lambda inner, outer: set(inner) >= set(outer)),
-    **dict.fromkeys(("tag", "category"), _by_key),
+    **dict.fromkeys(("tag", "category"), _are_values_among_for_each_key),
     **dict.fromkeys(
         ("ts_from", "evaluated_from", "last_event_from"), lambda inner, outer: bool(inner and inner >= outer)
     ),
     **dict.fromkeys(
         ("ts_to", "evaluated_to", "last_event_to"), lambda inner, outer: bool(inner and inner <= outer)
     ),
-    "score_filters": _in_ranges,
+    "score_filters": _are_score_ranges_within,
     # Only scored sessions are ever corrected.
     "evaluated": lambda inner, outer: outer != "not_yet" or inner == outer,
 }
@@ -55,5 +56,7 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 
 def is_within(inner: SessionFilter, outer: SessionFilter) -> bool:
     """Judges by the filters alone, and returns False where they do not show the answer."""
-    tests = {name: _TESTS.get(name, operator.eq) for name in outer.in_use(SessionFilter)}
+    tests: dict[str, _IsNarrower] = {
+        name: _IS_NARROWER_BY_FILTER.get(name) or operator.eq for name in outer.in_use(SessionFilter)
+    }
     return all(test(getattr(inner, name), getattr(outer, name)) for name, test in tests.items())

@@ -39,7 +39,7 @@ async def add_up(database: Database, scope: Scope, action: str, subject: str, se
         await note(database, scope, action, subject, sessions=sessions)
 
 
-async def page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:
+async def load_audit_page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:
     newest = select(AuditRow).where(AuditRow.org_id == scope.org_id).order_by(col(AuditRow.id).desc())
     if not scope.is_instance_admin:
         newest = newest.where(AuditRow.action != ORG_DELETED)

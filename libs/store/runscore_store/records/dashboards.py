@@ -23,7 +23,9 @@ async def list_all(database: Database, scope: Scope) -> list[Dashboard]:
 
 
 async def get(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await _one(database, select(DashboardRow).where(_is(scope, dashboard_id)))
+    return await _fetch_one_dashboard(
+        database, select(DashboardRow).where(_dashboard_id_condition(scope, dashboard_id))
+    )
 
 
 async def create(
@@ -31,8 +33,10 @@ async def create(
 ) -> Dashboard:
     fields = request.model_dump()
     new = insert(DashboardRow).values(**fields, id=dashboard_id, org_id=scope.org_id)
-    once = new.on_conflict_do_update(index_elements=["id"], set_=fields, where=_is(scope, dashboard_id))
-    return await _one(database, once.returning(DashboardRow))
+    once = new.on_conflict_do_update(
+        index_elements=["id"], set_=fields, where=_dashboard_id_condition(scope, dashboard_id)
+    )
+    return await _fetch_one_dashboard(database, once.returning(DashboardRow))
 
 
 async def replace(
@@ -41,8 +45,9 @@ async def replace(
     change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
     is_as_seen = [col(DashboardRow.updated_at) == seen_at] if seen_at else []
     with suppress(NotFoundError):
-        return await _one(
-            database, change.where(_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow)
+        return await _fetch_one_dashboard(
+            database,
+            change.where(_dashboard_id_condition(scope, dashboard_id), *is_as_seen).returning(DashboardRow),
         )
     stored = await get(database, scope, dashboard_id)
     if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
@@ -51,14 +56,17 @@ async def replace(
 
 
 async def remove(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await _one(database, delete(DashboardRow).where(_is(scope, dashboard_id)).returning(DashboardRow))
+    return await _fetch_one_dashboard(
+        database,
+        delete(DashboardRow).where(_dashboard_id_condition(scope, dashboard_id)).returning(DashboardRow),
+    )
 
 
-def _is(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:
+def _dashboard_id_condition(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:
     return and_(col(DashboardRow.org_id) == scope.org_id, col(DashboardRow.id) == dashboard_id)
 
 
-async def _one(database: Database, statement: Executable) -> Dashboard:
+async def _fetch_one_dashboard(database: Database, statement: Executable) -> Dashboard:
     async with database.session() as session:
         row = await session.scalar(statement)
     if row is None:

@@ -37,14 +37,14 @@ class PersonRow(SQLModel, table=True):
     created_at: datetime = now()
 
 
-def _person(**options: Any) -> Any:
+def _person_foreign_key(**options: Any) -> Any:
     return Field(foreign_key="people.id", ondelete="CASCADE", **options)
 
 
 class MembershipRow(SQLModel, table=True):
     __tablename__ = "memberships"
 
-    person_id: UUID = _person(primary_key=True)
+    person_id: UUID = _person_foreign_key(primary_key=True)
     org_id: int = org(primary_key=True)
     permission_set: str = Field(sa_type=Text)
     permission_added: list[str] = Field(sa_type=ARRAY(Text))
@@ -64,7 +64,7 @@ class SignInRow(SQLModel, table=True):
     key_digest: bytes | None
     is_link: bool
     expires_at: datetime = Field(index=True)
-    person_id: UUID | None = _person()
+    person_id: UUID | None = _person_foreign_key()
     is_terminal: bool = default("false")
 
 
@@ -77,7 +77,7 @@ class CodeRow(SQLModel, table=True):
     id: UUID = Field(primary_key=True)
     address: bytes = Field(index=True)
     digest: bytes
-    person_id: UUID | None = _person()
+    person_id: UUID | None = _person_foreign_key()
     tries: int = default("0")
     is_spent: bool = default("false")
     created_at: datetime = now()

@@ -58,7 +58,7 @@ class WebhookRow(SQLModel, table=True):
     created_at: datetime = now()
 
 
-class DrillRow(SQLModel, table=True):
+class SampleAlertRow(SQLModel, table=True):
     """A row is a dashboard's last sample alert."""
 
     __tablename__ = "drills"

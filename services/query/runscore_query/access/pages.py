@@ -51,7 +51,7 @@ class RenewalForm(BaseModel):
     renewals: int | None = None
 
 
-async def _keys(
+async def _render_keys_page(
     viewer: Viewer, secret: str | None = None, problem: str | None = None, form: KeyForm | None = None
 ) -> Response:
     presets = {name: preset for name, preset in PRESETS.items() if viewer.can(*preset.permissions)}
@@ -71,14 +71,14 @@ async def _keys(
 @router.get("/keys")
 async def keys_page(viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.list_keys)
-    return await _keys(viewer)
+    return await _render_keys_page(viewer)
 
 
 @router.post("/keys")
-async def make_key(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Response:
+async def create_key_from_form(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_key)
     # The secret follows from the whole form, so going back and giving another name makes another key.
-    secret = service.secret_from(viewer.same_each_time(form.model_dump_json()))
+    secret = service.key_secret_from_bytes(viewer.same_each_time(form.model_dump_json()))
     try:
         wanted = PRESETS[form.preset].permissions if form.preset in PRESETS else known(form.permission)
         if not wanted:
@@ -87,24 +87,26 @@ async def make_key(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Respon
         request = KeyRequest(name=form.name, permissions=list(wanted), expires_at=expires_at, key=secret)
         await viewer.call(service.create_key, request)
     except REFUSALS as error:
-        made_before = await viewer.call(service.key_with, secret)
+        made_before = await viewer.call(service.find_key_by_secret, secret)
         if not (made_before and made_before.state_at(viewer.now) == "active"):
-            return await _keys(viewer, problem=in_words(error), form=form)
-    return await _keys(viewer, secret)
+            return await _render_keys_page(viewer, problem=in_words(error), form=form)
+    return await _render_keys_page(viewer, secret)
 
 
 @router.post("/keys/{key_id}/disable")
-async def turn_key_off(key_id: str, viewer: SignedIn) -> Response:
+async def disable_key_from_form(key_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
         await viewer.call(service.disable_key, row_id(key_id, "key"))
     return redirect("/keys")
 
 
 @router.post("/keys/{key_id}/regenerate")
-async def renew_key(key_id: str, form: Annotated[RenewalForm, Form()], viewer: SignedIn) -> Response:
-    secret = service.secret_from(viewer.same_each_time(f"{key_id} {form.nonce}"))
+async def regenerate_key_from_form(
+    key_id: str, form: Annotated[RenewalForm, Form()], viewer: SignedIn
+) -> Response:
+    secret = service.key_secret_from_bytes(viewer.same_each_time(f"{key_id} {form.nonce}"))
     try:
         await viewer.call(service.regenerate_key, row_id(key_id, "key"), secret, form.renewals)
     except ConflictError as error:
-        return await _keys(viewer, problem=in_words(error))
-    return await _keys(viewer, secret)
+        return await _render_keys_page(viewer, problem=in_words(error))
+    return await _render_keys_page(viewer, secret)

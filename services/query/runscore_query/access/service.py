@@ -17,17 +17,17 @@ from runscore_store.records.access import keys
 ADMINS_KEY_ID = keys.ADMIN_ID
 
 
-def secret_from(randomness: bytes) -> str:
+def key_secret_from_bytes(randomness: bytes) -> str:
     return f"rs_{randomness[:24].hex()}"
 
 
-def _changeable(key_id: UUID) -> UUID:
+def _key_id_unless_admins(key_id: UUID) -> UUID:
     if key_id == keys.ADMIN_ID:
         raise ForbiddenError("the bootstrap admin's key is changed only through ADMIN_KEY")
     return key_id
 
 
-def _must_not_outlive(scope: Scope, expires_at: datetime | None) -> None:
+def _refuse_expiry_past_callers(scope: Scope, expires_at: datetime | None) -> None:
     if scope.until and (expires_at is None or expires_at > scope.until):
         raise ForbiddenError(
             f"this key expires at {scope.until:%Y-%m-%d %H:%M} UTC, and can get none that lasts longer"
@@ -39,7 +39,7 @@ async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
     admin = {"name": backends.keyring.admins_name, "permissions": list(Permission)}
     return [
         key.model_copy(update=admin) if key.id == keys.ADMIN_ID else key
-        for key in await keys.list_all(backends.database, scope)
+        for key in await keys.load_keys(backends.database, scope)
         if key.id != keys.ADMIN_ID or backends.settings.admin_key
     ]
 
@@ -49,15 +49,15 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
     wanted = [Permission.EVENTS_ADD] if request.permissions is None else request.permissions
     granted, expires_at = permissions.known(wanted), request.expires_at or scope.until
     scope.require(*granted)
-    _must_not_outlive(scope, expires_at)
+    _refuse_expiry_past_callers(scope, expires_at)
     if expires_at and expires_at <= await clock.now(backends.database):
         raise BadBodyError("expires_at: must be in the future")
-    secret = request.key or secret_from(secrets.token_bytes())
+    secret = request.key or key_secret_from_bytes(secrets.token_bytes())
     if request.name == backends.keyring.admins_name:
         raise ConflictError("a key already has that name")
     if backends.keyring.is_admins(secret_digest(secret)):
         raise ConflictError("that secret cannot be used")
-    key = await keys.create(
+    key = await keys.create_key(
         backends.database, scope, request.name, secret_digest(secret), granted, expires_at
     )
     until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
@@ -67,13 +67,13 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
 
 
 @needs(Permission.KEYS_CREATE)
-async def key_with(backends: Backends, scope: Scope, secret: str) -> Key | None:
-    return await keys.with_secret(backends.database, scope, secret_digest(secret))
+async def find_key_by_secret(backends: Backends, scope: Scope, secret: str) -> Key | None:
+    return await keys.load_key_by_digest(backends.database, scope, secret_digest(secret))
 
 
 @needs(Permission.KEYS_DISABLE)
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
-    key = await keys.disable(backends.database, scope, _changeable(key_id))
+    key = await keys.disable_key(backends.database, scope, _key_id_unless_admins(key_id))
     backends.keyring.forget()
     await audit.note(backends.database, scope, "key.disabled", key.name)
     return key
@@ -85,15 +85,19 @@ async def regenerate_key(
 ) -> str:
     """A form gives the secret and how often the key had been renewed, so that sending it again undoes nothing."""
 
-    def check(key: Key) -> None:
+    def refuse_unless_renewable(key: Key) -> None:
         scope.require(*key.permissions)
-        _must_not_outlive(scope, key.expires_at)
+        _refuse_expiry_past_callers(scope, key.expires_at)
         if renewals not in (None, key.renewals):
             raise ConflictError(f"{key.name} has got a new secret since that page was shown, and keeps it")
 
-    secret = secret or secret_from(secrets.token_bytes())
-    if key := await keys.replace_secret(
-        backends.database, scope, _changeable(key_id), secret_digest(secret), check
+    secret = secret or key_secret_from_bytes(secrets.token_bytes())
+    if key := await keys.replace_key_secret(
+        backends.database,
+        scope,
+        _key_id_unless_admins(key_id),
+        secret_digest(secret),
+        refuse_unless_renewable,
     ):
         backends.keyring.forget()
         await audit.note(backends.database, scope, "key.regenerated", key.name)

@@ -30,7 +30,7 @@ from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
-_OF_THE_FORM = ("score", "label", "draw", "sort")
+_FORM_PARAMETERS = ("score", "label", "draw", "sort")
 
 
 class LabelForm(BaseModel):
@@ -60,7 +60,7 @@ async def label_session(
 async def remove_label(
     session_id: PathText, label_id: Annotated[RowNumber, Path()], viewer: SignedIn
 ) -> Response:
-    await viewer.call(service.take_back, label_id)
+    await viewer.call(service.delete_own_label, label_id)
     return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
 
 
@@ -74,7 +74,7 @@ class ReviewForm(BaseModel):
     size: str = "50"
 
 
-async def _set_up(
+async def _render_review_set_up(
     viewer: Viewer, filters: UrlFilters, form: dict[str, Any], problem: str | None = None
 ) -> Response:
     return viewer.render(
@@ -84,11 +84,11 @@ async def _set_up(
         form=form,
         problem=problem,
         offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
-        reviews=await viewer.call(service.latest_reviews),
+        reviews=await viewer.call(service.list_latest_reviews),
     )
 
 
-async def _as_the_judge_is_asked(viewer: Viewer, score: str) -> dict[str, str]:
+async def _load_judge_question_and_kind(viewer: Viewer, score: str) -> dict[str, str]:
     name, _, key = score.partition("/")
     evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(name)
     if not (
@@ -107,18 +107,20 @@ async def review_set_up_page(
     filters = viewer.filters("/review")
     if filters.is_untidy:
         return redirect(filters.url())
-    filters.at("/review", _OF_THE_FORM).query(SessionFilter)
+    filters.at("/review", _FORM_PARAMETERS).query(SessionFilter)
     form = {"score": score, "key": label, "draw": draw, "question": "", "kind": "yes_no", "size": "50"}
-    return await _set_up(viewer, filters, form | await _as_the_judge_is_asked(viewer, score))
+    return await _render_review_set_up(
+        viewer, filters, form | await _load_judge_question_and_kind(viewer, score)
+    )
 
 
 @router.post("/review")
-async def begin_review(form: Annotated[ReviewForm, Form()], viewer: SignedIn) -> Response:
+async def start_review_from_form(form: Annotated[ReviewForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.start_review)
     filters, typed = viewer.filters("/review"), form.model_dump(exclude={"nonce"})
     # The id follows from the whole form, so going back and asking another question makes another review.
     review_id = UUID(bytes=viewer.same_each_time(form.model_dump_json())[:16])
-    typed["question"] = form.question or (await _as_the_judge_is_asked(viewer, form.score)).get(
+    typed["question"] = form.question or (await _load_judge_question_and_kind(viewer, form.score)).get(
         "question", ""
     )
     try:
@@ -127,14 +129,14 @@ async def begin_review(form: Annotated[ReviewForm, Form()], viewer: SignedIn) ->
             raise BadBodyError("Choose a score to check, or name the label.")
         new = NewReview.model_validate(typed | {"key": key, "score": form.score or None})
         await viewer.call(
-            service.start_review, review_id, new, filters.at("/review", _OF_THE_FORM).query(SessionFilter)
+            service.start_review, review_id, new, filters.at("/review", _FORM_PARAMETERS).query(SessionFilter)
         )
     except REFUSALS as error:
-        return await _set_up(viewer, filters, typed, in_words(error))
+        return await _render_review_set_up(viewer, filters, typed, in_words(error))
     return redirect(f"/review/{review_id}")
 
 
-def _author(viewer: Viewer, named: str | None) -> str:
+def _reviewer_name(viewer: Viewer, named: str | None) -> str:
     """People who share a key give their names."""
     return named if named and not viewer.scope.person_id else service.author_of(viewer.scope)
 
@@ -147,8 +149,8 @@ async def review_page(
     review_id: str, viewer: SignedIn, named: Reviewer = None, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
     """Nothing that an evaluator or another person said of the session is given to this page."""
-    author = _author(viewer, named)
-    progress, place = await viewer.call(service.take_next, row_id(review_id, "review"), author)
+    author = _reviewer_name(viewer, named)
+    progress, place = await viewer.call(service.hold_next_review_place, row_id(review_id, "review"), author)
     shown: dict[str, Any] = {"run": None}
     if place is not None:
         session_id = progress.items[place].session_id
@@ -178,12 +180,12 @@ class AnswerForm(BaseModel):
 
 
 @router.post("/review/{review_id}")
-async def take_turn(
+async def answer_review_from_form(
     review_id: str, form: Annotated[AnswerForm, Form()], viewer: SignedIn, named: Reviewer = None
 ) -> Response:
-    turn = row_id(review_id, "review"), form.place, _author(viewer, named)
+    turn = row_id(review_id, "review"), form.place, _reviewer_name(viewer, named)
     if form.said == "undo":
-        await viewer.call(service.undo, *turn)
+        await viewer.call(service.undo_review_answer, *turn)
     else:
-        await viewer.call(service.answer, *turn, form.said, form.comment)
+        await viewer.call(service.record_review_answer, *turn, form.said, form.comment)
     return redirect(write_url(f"/review/{review_id}", {"as": named or None}))

@@ -14,14 +14,14 @@ from runscore_contracts.queries.labels import AgreementQuery, LabelDeletion, Lab
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.reviews import ANSWERS, NewReview
-from runscore_domain.labels.slices import as_stored
+from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_query.agreement import service as agreement
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.labels import reads, reviews, writes
-from runscore_store.records.labels.reviews import Progress
+from runscore_store.records.labels.reviews import ReviewProgress
 from runscore_store.slicing.resolving import load_label_keys
 from runscore_store.slicing.selecting import count_sessions
 from runscore_store.tables.labels import ReviewRow
@@ -33,13 +33,13 @@ def author_of(scope: Scope) -> str:
     return scope.actor.removeprefix("key ")
 
 
-def _checked(scope: Scope, given: Any) -> NewLabel:
+def _validated_label(scope: Scope, given: Any) -> NewLabel:
     label = NewLabel.model_validate(given)
     source = label.source if scope.allows(Permission.LABELS_ADD) else LabelSource.USER
     is_random = label.random and source is not LabelSource.USER
     drawn = None if source is LabelSource.USER else label.drawn
     is_a_draw = is_random or drawn is not None
-    drawn_from = as_stored(SessionFilter.model_validate(label.slice or {})) if is_a_draw else None
+    drawn_from = filter_as_stored_json(SessionFilter.model_validate(label.slice or {})) if is_a_draw else None
     settled: dict[str, Any] = {"author": label.author or author_of(scope), "source": source}
     settled |= {"random": is_random, "drawn": drawn, "slice": drawn_from}
     return label.model_copy(update=settled)
@@ -55,22 +55,22 @@ async def add_labels(
     labels, reasons = {}, {}
     for place, one in enumerate(given, 1):
         try:
-            labels[place] = _checked(scope, one)
+            labels[place] = _validated_label(scope, one)
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(["slice"] * (error.title == "SessionFilter") + list(map(str, first["loc"][:1])))
             reasons[place] = f"{field or 'label'}: {reason_of(first)}"
     async with backends.database.transaction() as connection:
         as_feedback = not scope.allows(Permission.LABELS_ADD)
-        stored = await writes.put(connection, scope, list(labels.values()), as_feedback=as_feedback)
+        stored = await writes.upsert_labels(connection, scope, list(labels.values()), as_feedback=as_feedback)
     for place, label in labels.items():
-        if writes.identity_of(label) not in stored:
+        if writes.label_identity(label) not in stored:
             reasons[place] = "that author has a label that is no feedback, and this key cannot replace it"
     errors = [Refusal(line=place, reason=reasons[place]) for place in sorted(reasons)[:MAX_LISTED_REFUSALS]]
     receipt = LabelReceipt(accepted=len(given) - len(reasons), skipped=len(reasons), errors=errors)
     if check_sessions and scope.allows(Permission.EVALUATIONS_READ):
         named = {label.session_id for label in labels.values()}
-        receipt.unknown_sessions = await reads.not_stored(backends.database, scope, named)
+        receipt.unknown_sessions = await reads.find_unknown_session_ids(backends.database, scope, named)
     return receipt
 
 
@@ -87,17 +87,17 @@ async def keys(backends: Backends, scope: Scope) -> list[str]:
 
 @needs(Permission.LABELS_DELETE)
 async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
-    if deleted := await writes.remove(backends.database, scope, query):
+    if deleted := await writes.delete_labels(backends.database, scope, query):
         subject = ", ".join(query.key) or "of any key"
         await audit.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
     return deleted
 
 
 @needs(Permission.LABELS_ADD)
-async def take_back(backends: Backends, scope: Scope, label_id: int) -> None:
+async def delete_own_label(backends: Backends, scope: Scope, label_id: int) -> None:
     """A caller may delete their own label, or anyone's if they have the permission to delete labels."""
     own = [] if scope.allows(Permission.LABELS_DELETE) else [author_of(scope)]
-    await writes.remove(backends.database, scope, LabelFilter(author=own), label_id)
+    await writes.delete_labels(backends.database, scope, LabelFilter(author=own), label_id)
 
 
 @needs(*_TO_REVIEW)
@@ -115,21 +115,23 @@ async def start_review(
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
     if new.score and new.draw == "disagreements":
         paired = await agreement.load_score_label_pairs(
-            backends, scope, AgreementQuery(**as_stored(within), score=new.score, label=new.key)
+            backends, scope, AgreementQuery(**filter_as_stored_json(within), score=new.score, label=new.key)
         )
         found = [one.session_id for one in paired.pairs if paired.disagrees(one) and not one.is_kept_aside]
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
         async with database.snapshot(scope) as session:
-            session_ids = await reviews.draw(session, slice, new, as_stored(within))
+            session_ids = await reviews.draw_session_ids_to_review(
+                session, slice, new, filter_as_stored_json(within)
+            )
     if not session_ids:
         raise BadBodyError("No session of this slice is left to review in that way.")
-    await reviews.create(database, scope, review_id, new, within, session_ids)
+    await reviews.create_review(database, scope, review_id, new, within, session_ids)
     if new.score and scope.allows(Permission.DASHBOARDS_WRITE):
-        await _hold_against_its_labels(backends, scope, new.score, new)
+        await _link_score_to_review_labels(backends, scope, new.score, new)
 
 
-async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
+async def _link_score_to_review_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
     """A score that is checked against other labels is left alone.
 
     Grades get a threshold, or all 1s would read as yes.
@@ -142,19 +144,19 @@ async def _hold_against_its_labels(backends: Backends, scope: Scope, score: str,
 
 
 @needs(*_TO_REVIEW)
-async def latest_reviews(backends: Backends, scope: Scope) -> list[Progress]:
-    return await reviews.latest(backends.database, scope, 10)
+async def list_latest_reviews(backends: Backends, scope: Scope) -> list[ReviewProgress]:
+    return await reviews.load_latest_reviews(backends.database, scope, 10)
 
 
 @needs(*_TO_REVIEW)
-async def take_next(
+async def hold_next_review_place(
     backends: Backends, scope: Scope, review_id: UUID, author: str
-) -> tuple[Progress, int | None]:
-    return await reviews.take_next(backends.database, scope, review_id, author)
+) -> tuple[ReviewProgress, int | None]:
+    return await reviews.hold_next_review_place(backends.database, scope, review_id, author)
 
 
 @needs(*_TO_REVIEW)
-async def answer(
+async def record_review_answer(
     backends: Backends, scope: Scope, review_id: UUID, place: int, author: str, said: str, comment: str
 ) -> None:
     def label_for(review: ReviewRow, session_id: str) -> NewLabel | None:
@@ -174,9 +176,11 @@ async def answer(
             slice=review.slice if is_random else None,
         )
 
-    await reviews.answer(backends.database, scope, review_id, place, author, label_for)
+    await reviews.record_review_answer(backends.database, scope, review_id, place, author, label_for)
 
 
 @needs(*_TO_REVIEW)
-async def undo(backends: Backends, scope: Scope, review_id: UUID, place: int, author: str) -> None:
-    await reviews.undo(backends.database, scope, review_id, place, author)
+async def undo_review_answer(
+    backends: Backends, scope: Scope, review_id: UUID, place: int, author: str
+) -> None:
+    await reviews.undo_review_answer(backends.database, scope, review_id, place, author)

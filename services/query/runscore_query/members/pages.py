@@ -33,17 +33,17 @@ class MemberForm(BaseModel):
     updated_at: datetime | None = None
 
 
-def _sets(viewer: Viewer) -> dict[SetName, str]:
+def _grantable_set_purposes(viewer: Viewer) -> dict[SetName, str]:
     return {name: purpose for name, purpose in _PURPOSES.items() if viewer.can(*SETS[name])}
 
 
-async def _members(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
+async def _render_members_page(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
     settings = viewer.backends.settings
     return viewer.render(
         "members.html",
         status,
         members=await viewer.call(service.list_members) if viewer.can(Permission.USERS_READ) else [],
-        sets=_sets(viewer),
+        sets=_grantable_set_purposes(viewer),
         only_links_work=not (settings.smtp_url or settings.oidc_issuer),
         **{"form": MemberForm(), "problem": None, "link": None, **shown},
     )
@@ -52,11 +52,11 @@ async def _members(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
 @router.get("/members")
 async def members_page(viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.list_members)
-    return await _members(viewer)
+    return await _render_members_page(viewer)
 
 
 @router.post("/members")
-async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
+async def add_member_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.add_member, service.list_members)
     try:
         new = NewMember(email=form.email, permission_set=form.permission_set)
@@ -69,11 +69,13 @@ async def add_from_form(form: Annotated[MemberForm, Form()], viewer: SignedIn) -
             if (new.email, form.permission_set) not in enabled:
                 raise
     except REFUSALS as error:
-        return await _members(viewer, 422, form=form, problem=in_words(error))
+        return await _render_members_page(viewer, 422, form=form, problem=in_words(error))
     return redirect("/members")
 
 
-def _form(viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = None) -> Response:
+def _render_member_form(
+    viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = None
+) -> Response:
     shown = {"form": form, "user_id": user_id, "sets": _PURPOSES, "meanings": MEANINGS, "problem": problem}
     return viewer.render("member.html", 422 if problem else 200, **shown)
 
@@ -82,37 +84,43 @@ def _form(viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = 
 async def member_page(user_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace_member)
     member = await viewer.call(service.get_member, row_id(user_id, "member"))
-    return _form(viewer, user_id, MemberForm(**member.model_dump()))
+    return _render_member_form(viewer, user_id, MemberForm(**member.model_dump()))
 
 
 @router.post("/members/{user_id}")
-async def change_from_form(user_id: str, form: Annotated[MemberForm, Form()], viewer: SignedIn) -> Response:
+async def change_member_from_form(
+    user_id: str, form: Annotated[MemberForm, Form()], viewer: SignedIn
+) -> Response:
     viewer.must_be_able_to(service.replace_member)
     grant = Grant(**form.model_dump(include=set(Grant.model_fields)))
     try:
         await viewer.call(service.replace_member, row_id(user_id, "member"), grant, form.updated_at)
     except ConflictError:
-        return _form(viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE)
+        return _render_member_form(
+            viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE
+        )
     except REFUSALS as error:
-        return _form(viewer, user_id, form, in_words(error))
+        return _render_member_form(viewer, user_id, form, in_words(error))
     return redirect("/" if row_id(user_id, "member") == viewer.scope.person_id else "/members")
 
 
 @router.post("/members/{user_id}/disable")
-async def turn_member_off(user_id: str, viewer: SignedIn) -> Response:
+async def disable_member_from_form(user_id: str, viewer: SignedIn) -> Response:
     await viewer.call(service.disable_member, row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/enable")
-async def turn_member_on(user_id: str, viewer: SignedIn) -> Response:
+async def enable_member_from_form(user_id: str, viewer: SignedIn) -> Response:
     await viewer.call(service.enable_member, row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/link")
-async def make_link(user_id: str, viewer: SignedIn) -> Response:
+async def show_new_sign_in_link(user_id: str, viewer: SignedIn) -> Response:
     member = await viewer.call(service.get_member, row_id(user_id, "member"))
     token = viewer.same_each_time(f"{user_id} {(await viewer.form()).get('nonce')}").hex()
-    path = await viewer.call(signing_in.link_for, member.email, token)
-    return await _members(viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/"))
+    path = await viewer.call(signing_in.create_member_sign_in_path, member.email, token)
+    return await _render_members_page(
+        viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/")
+    )

@@ -14,25 +14,25 @@ from runscore_store.records import audit
 from runscore_store.records.access import members
 
 
-async def _instance_admin(backends: Backends) -> list[Member]:
+async def _list_instance_admins(backends: Backends) -> list[Member]:
     email = backends.keyring.admins_email
     return [await members.instance_admin(backends.database, email)] if email else []
 
 
-def _may_give(scope: Scope, permissions: list[Permission]) -> None:
+def _require_right_to_grant(scope: Scope, permissions: list[Permission]) -> None:
     scope.require(*permissions)
     if scope.until:
         raise ForbiddenError("a key that expires cannot give access to a person, whose access does not")
 
 
-def _checked(scope: Scope, grant: Grant) -> dict[str, Any]:
+def _validated_grant_fields(scope: Scope, grant: Grant) -> dict[str, Any]:
     name = grant.permission_set or DEFAULT_SET
     added, removed = known(grant.permission_added or ()), known(grant.permission_removed or ())
-    _may_give(scope, granted(name, added, removed))
+    _require_right_to_grant(scope, granted(name, added, removed))
     return {"permission_set": name, "permission_added": added, "permission_removed": removed}
 
 
-def _in_words(member: Member) -> str:
+def _describe_member_grant(member: Member) -> str:
     added = [f"+{one}" for one in member.permission_added]
     removed = [f"-{one}" for one in member.permission_removed]
     return " ".join([member.permission_set, *added, *removed])
@@ -40,9 +40,9 @@ def _in_words(member: Member) -> str:
 
 @needs(Permission.USERS_READ)
 async def list_members(backends: Backends, scope: Scope) -> list[Member]:
-    stored = await members.every(backends.database, scope)
+    stored = await members.load_members(backends.database, scope)
     others = [one for one in stored if one.email != backends.keyring.admins_email]
-    return await _instance_admin(backends) + others
+    return await _list_instance_admins(backends) + others
 
 
 @needs(Permission.USERS_READ)
@@ -65,31 +65,33 @@ async def get_member_defaults(_: Backends, __: Scope) -> MemberDefaults:
 
 @needs(Permission.USERS_CREATE)
 async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member:
-    grant = _checked(scope, new)
+    grant = _validated_grant_fields(scope, new)
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
-    member = await members.add(backends.database, scope, new.email, grant)
-    await audit.note(backends.database, scope, "member.added", member.email, _in_words(member))
+    member = await members.add_member(backends.database, scope, new.email, grant)
+    await audit.note(backends.database, scope, "member.added", member.email, _describe_member_grant(member))
     return member
 
 
-async def _change(
+async def _change_member_and_audit(
     backends: Backends,
     scope: Scope,
     user_id: UUID,
     action: str,
     changes_to: Callable[[Member, datetime], dict[str, Any]],
 ) -> Member:
-    def of_no_superior(member: Member, now: datetime) -> dict[str, Any]:
+    def changes_unless_superior(member: Member, now: datetime) -> dict[str, Any]:
         scope.require(*member.permissions)
         return changes_to(member, now)
 
-    if any(admin.id == user_id for admin in await _instance_admin(backends)):
+    if any(admin.id == user_id for admin in await _list_instance_admins(backends)):
         raise ForbiddenError("the instance admin is changed only through ADMIN_EMAIL")
-    before, after = await members.change(backends.database, scope, user_id, of_no_superior)
+    before, after = await members.change_member(backends.database, scope, user_id, changes_unless_superior)
     if before != after:
         detail = (
-            f"{_in_words(before)} → {_in_words(after)}" if before.disabled_at == after.disabled_at else ""
+            f"{_describe_member_grant(before)} → {_describe_member_grant(after)}"
+            if before.disabled_at == after.disabled_at
+            else ""
         )
         await audit.note(backends.database, scope, f"member.{action}", after.email, detail)
     return after
@@ -102,24 +104,26 @@ async def replace_member(
     """`seen_at` is the `updated_at` that its editor started from."""
 
     def changes_to(member: Member, _: datetime) -> dict[str, Any]:
-        changes = _checked(scope, grant)
+        changes = _validated_grant_fields(scope, grant)
         if seen_at not in (None, member.updated_at) and changes != member.model_dump(include=set(changes)):
             raise ConflictError("the member has been changed meanwhile")
         return changes
 
-    return await _change(backends, scope, user_id, "changed", changes_to)
+    return await _change_member_and_audit(backends, scope, user_id, "changed", changes_to)
 
 
 @needs(Permission.USERS_DELETE)
 async def disable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
     if user_id == scope.person_id and not scope.is_instance_admin:
         raise ForbiddenError("you cannot disable yourself; ask another admin")
-    return await _change(
+    return await _change_member_and_audit(
         backends, scope, user_id, "disabled", lambda one, now: {"disabled_at": one.disabled_at or now}
     )
 
 
 @needs(Permission.USERS_DELETE)
 async def enable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
-    _may_give(scope, [])
-    return await _change(backends, scope, user_id, "enabled", lambda *_: {"disabled_at": None})
+    _require_right_to_grant(scope, [])
+    return await _change_member_and_audit(
+        backends, scope, user_id, "enabled", lambda *_: {"disabled_at": None}
+    )

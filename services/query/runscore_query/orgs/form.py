@@ -29,7 +29,7 @@ class SettingsForm(BaseModel):
     was: str = ""
 
     @classmethod
-    def of(cls, org: Org) -> Self:
+    def from_org(cls, org: Org) -> Self:
         rates = {name: [getattr(price, name) for price in org.prices.values()] for name in Price.model_fields}
         typed: dict[str, Any] = {
             name: ["" if one is None else f"{one.normalize():f}" for one in each]
@@ -50,20 +50,20 @@ class SettingsForm(BaseModel):
         return [row for row in rows if any(cell.strip() for cell in row)]
 
     @property
-    def rules(self) -> list[str]:
+    def redaction_rules(self) -> list[str]:
         return [*self.kind, *filter(None, map(str.strip, self.patterns.splitlines()))]
 
-    def state_of(self, part: str) -> str:
+    def setting_digest(self, part: str) -> str:
         """The digest shows whether someone else has changed that setting meanwhile."""
         settings = {
             "name": self.name,
             "retention": self.days,
-            "redaction": self.rules,
+            "redaction": self.redaction_rules,
             "prices": self.price_rows,
         }
         return hashlib.sha256(repr(settings.get(part)).encode()).hexdigest()[:16]
 
-    def change(self) -> OrgChange:
+    def to_org_change(self) -> OrgChange:
         match self.part:
             case "retention":
                 if (days := self.days.strip()) and not (days.isdecimal() and len(days) < 10):
@@ -72,12 +72,12 @@ class SettingsForm(BaseModel):
                     )
                 return OrgChange(retention_days=int(days) if days else None)
             case "redaction":
-                return OrgChange(redact=self.rules)
+                return OrgChange(redact=self.redaction_rules)
             case "prices":
-                return OrgChange.model_validate({"prices": self._prices()})
+                return OrgChange.model_validate({"prices": self._parse_prices_by_model()})
         return OrgChange(name=self.name)
 
-    def _prices(self) -> dict[str, dict[str, str]]:
+    def _parse_prices_by_model(self) -> dict[str, dict[str, str]]:
         prices = {}
         for model, *rates in self.price_rows:
             if not (model := model.strip()) or model in prices:

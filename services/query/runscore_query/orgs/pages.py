@@ -38,7 +38,7 @@ async def organisations_page(viewer: SignedIn) -> Response:
 
 
 @router.post("/organisations")
-async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
+async def create_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_org)
     try:
         new = NewOrg(slug=form.slug.strip(), name=form.name.strip() or None)
@@ -54,9 +54,12 @@ async def make_org(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Respon
     return redirect(f"/{new.slug}/members")
 
 
-async def _settings(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
+async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
     org = await viewer.call(service.get_org)
-    stored, settings = SettingsForm.of(org).model_copy(update={"sample": _SAMPLE}), viewer.backends.settings
+    stored, settings = (
+        SettingsForm.from_org(org).model_copy(update={"sample": _SAMPLE}),
+        viewer.backends.settings,
+    )
     return viewer.render(
         "settings.html",
         422 if shown.get("problem") else 200,
@@ -72,7 +75,7 @@ async def _settings(viewer: Viewer, sent: SettingsForm | None = None, **shown: A
 
 @router.get("/settings")
 async def settings_page(viewer: SignedIn, saved: str | None = None) -> Response:
-    return await _settings(viewer, saved=saved)
+    return await _render_settings_page(viewer, saved=saved)
 
 
 @router.post("/settings")
@@ -82,36 +85,37 @@ async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn)
         if form.part == "webhooks":
             randomness = viewer.same_each_time(f"{form.nonce} {form.url}")
             added = await viewer.call(service.add_webhook, NewWebhook(url=form.url), randomness)
-            return await _settings(viewer, secret=added.secret)
-        would_be = await viewer.call(service.change_org, form.change(), dry_run=True)
+            return await _render_settings_page(viewer, secret=added.secret)
+        would_be = await viewer.call(service.change_org, form.to_org_change(), dry_run=True)
         if form.do == "preview":
             redactor = redactor_for(would_be.redact)
-            return await _settings(
+            return await _render_settings_page(
                 viewer, form, preview=redactor.text(form.sample) if redactor else form.sample
             )
         now, wanted = (
-            SettingsForm.of(org).state_of(form.part) for org in (await viewer.call(service.get_org), would_be)
+            SettingsForm.from_org(org).setting_digest(form.part)
+            for org in (await viewer.call(service.get_org), would_be)
         )
         if form.was and now not in (form.was, wanted):
             form.was = now
             raise ConflictError(CHANGED_MEANWHILE)
         if would_be.expired_sessions and form.confirmed_days != form.days:
-            return await _settings(viewer, form, expired=would_be.expired_sessions)
-        await viewer.call(service.change_org, form.change())
+            return await _render_settings_page(viewer, form, expired=would_be.expired_sessions)
+        await viewer.call(service.change_org, form.to_org_change())
     except REFUSALS as error:
-        return await _settings(viewer, form, problem=in_words(error))
+        return await _render_settings_page(viewer, form, problem=in_words(error))
     return redirect(f"/settings?saved={form.part}#{form.part}")
 
 
 @router.post("/settings/webhooks/{webhook_id}/remove")
-async def take_webhook_off(webhook_id: str, viewer: SignedIn) -> Response:
+async def remove_webhook_from_form(webhook_id: str, viewer: SignedIn) -> Response:
     with suppress(NotFoundError):
         await viewer.call(service.remove_webhook, row_id(webhook_id, "webhook"))
     return redirect("/settings#webhooks")
 
 
 @router.post("/settings/delete")
-async def delete_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
+async def delete_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.delete_org)
     if form.slug.strip() != viewer.scope.slug:
         raise BadBodyError(f"Nothing was deleted: type {viewer.scope.slug} to confirm.")
@@ -120,5 +124,5 @@ async def delete_from_form(form: Annotated[OrgForm, Form()], viewer: SignedIn) -
 
 
 @router.get("/audit")
-async def changes_page(query: Annotated[AuditQuery, Query()], viewer: SignedIn) -> Response:
+async def audit_page(query: Annotated[AuditQuery, Query()], viewer: SignedIn) -> Response:
     return viewer.render("audit.html", query=query, page=await viewer.call(service.list_changes, query))

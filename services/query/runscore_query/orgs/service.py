@@ -34,15 +34,15 @@ from runscore_store.records.sessions import deleting, profiling
 
 @needs(instance_admin=True)
 async def list_orgs(backends: Backends, _: Scope) -> list[Org]:
-    return [reads.described(row) for row in await reads.every_row(backends.database)]
+    return [reads.org_from_row(row) for row in await reads.load_live_org_rows(backends.database)]
 
 
 @needs(instance_admin=True)
 async def create_org(backends: Backends, scope: Scope, new: NewOrg) -> Org:
-    row = await writes.create(backends.database, new.slug, new.name or new.slug)
+    row = await writes.create_org(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
     await audit.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
-    return reads.described(row)
+    return reads.org_from_row(row)
 
 
 @needs(instance_admin=True)
@@ -50,7 +50,7 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
     if scope.slug == DEFAULT_SLUG:
         raise ConflictError(f"the organisation {DEFAULT_SLUG} cannot be deleted; prune its sessions instead")
     lanes = [row.lane for row in await backends.evaluators(scope)]
-    await writes.close(backends.database, scope)
+    await writes.mark_org_deleted(backends.database, scope)
     backends.keyring.forget()
     # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
     await audit.note(backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug)
@@ -60,7 +60,7 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
 
 @needs(Permission.SETTINGS_WRITE)
 async def get_org(backends: Backends, scope: Scope) -> Org:
-    return await reads.get(backends.database, scope)
+    return await reads.load_org(backends.database, scope)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -73,20 +73,20 @@ async def change_org(
         redactor_for(changes["redact"])
     if "prices" in changes:
         changes["prices"] = changes["prices"] or {}
-    stored = await reads.get(database, scope)
+    stored = await reads.load_org(database, scope)
     org, expired = Org(**dict(stored) | changes), 0
     if days := wanted.retention_days:
         if days != stored.retention_days:
             scope.require(Permission.SESSIONS_DELETE)
         expired = await deleting.count_prunable(database, scope, deleting.past_retention(days), None)
     if not dry_run:
-        before, org = await writes.change(database, scope, changes)
+        before, org = await writes.change_org(database, scope, changes)
         backends.keyring.forget()
-        await _follow_up(backends, scope, before, org)
+        await _audit_changes_and_reprice(backends, scope, before, org)
     return ChangedOrg(**dict(org), expired_sessions=expired)
 
 
-async def _follow_up(backends: Backends, scope: Scope, before: Org, after: Org) -> None:
+async def _audit_changes_and_reprice(backends: Backends, scope: Scope, before: Org, after: Org) -> None:
     was, now = (org.model_dump(mode="json", exclude_none=True) for org in (before, after))
     for name in OrgChange.model_fields:
         if was.get(name) != now.get(name):
@@ -100,7 +100,9 @@ async def _follow_up(backends: Backends, scope: Scope, before: Org, after: Org) 
 
 @needs(Permission.SETTINGS_WRITE)
 async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
-    return [Webhook(**row.model_dump()) for row in await destinations.every(backends.database, scope)]
+    return [
+        Webhook(**row.model_dump()) for row in await destinations.load_destinations(backends.database, scope)
+    ]
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -120,7 +122,7 @@ async def add_webhook(
     sealed = sealing.seal(
         backends.settings, sealing.webhook_owner(scope.org_id, webhook_id), json.dumps([text, secret])
     )
-    if await destinations.add(backends.database, scope, webhook_id, shown, sealed):
+    if await destinations.add_destination_if_new(backends.database, scope, webhook_id, shown, sealed):
         await audit.note(backends.database, scope, "webhook.added", shown)
     (added,) = (one for one in await list_webhooks(backends, scope) if one.id == webhook_id)
     return CreatedWebhook(**dict(added), secret=secret)
@@ -128,11 +130,11 @@ async def add_webhook(
 
 @needs(Permission.SETTINGS_WRITE)
 async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> Deleted:
-    row = await destinations.remove(backends.database, scope, webhook_id)
+    row = await destinations.remove_destination(backends.database, scope, webhook_id)
     await audit.note(backends.database, scope, "webhook.removed", row.shown_url)
     return Deleted(deleted=1)
 
 
 @needs(Permission.AUDIT_READ)
 async def list_changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
-    return await audit.page(backends.database, scope, query)
+    return await audit.load_audit_page(backends.database, scope, query)

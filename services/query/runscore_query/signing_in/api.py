@@ -29,14 +29,14 @@ async def create_sign_in_link(
     """A link that signs one browser in, within an hour: as whoever asks, or as the member with this address."""
     scope = scope_from_headers(holder, request.headers)
     if body and body.email:
-        return SignInLink(path=await service.link_for(backends, scope, body.email))
+        return SignInLink(path=await service.create_member_sign_in_path(backends, scope, body.email))
     return SignInLink(path=await backends.keyring.new_link(holder))
 
 
 @router.post("/otp/request")
 async def request_code(body: CodeRequest, backends: UsesBackends, afterwards: BackgroundTasks) -> Done:
     """Mail a code. The answer is the same for an address that is no member's."""
-    afterwards.add_task(await service.ask_for_code(backends, body.email, uuid4()))
+    afterwards.add_task(await service.issue_code_and_prepare_mail(backends, body.email, uuid4()))
     return Done()
 
 
@@ -46,7 +46,7 @@ async def verify_code(
 ) -> SignedIn:
     """Sign a terminal in. The token is in the cookie `ae_session`, and also works in place of a key."""
     kind = service.Token.TERMINAL
-    token, holder = await service.by_code(backends, body.email, body.code, uuid4(), kind)
+    token, holder = await service.sign_in_with_code(backends, body.email, body.code, uuid4(), kind)
     life_secs = int(kind.value.life.total_seconds())
     response.set_cookie(
         TERMINALS_COOKIE,
@@ -63,7 +63,7 @@ async def verify_code(
 @router.get("/session")
 async def who_am_i(holder: AnyHolder) -> WhoAmI:
     """Whoever asks, and what they may do in each of their organisations."""
-    return service.described(holder)
+    return service.describe_holder(holder)
 
 
 @router.post("/logout")

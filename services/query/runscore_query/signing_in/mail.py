@@ -21,7 +21,7 @@ def _is_this_machine(host: str) -> bool:
     return host == "localhost"
 
 
-async def send_code(backends: Backends, email: str, code: str) -> None:
+async def mail_sign_in_code(backends: Backends, email: str, code: str) -> None:
     """A failure shows only in `doctor`, because it would tell the asker that the address is a member's."""
     settings = backends.settings
     url = urlsplit(settings.required("smtp_url"))

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from runscore_contracts.people import CodeAnswer, CodeRequest
 from runscore_domain.errors import ForbiddenError, TooManyTriesError, UnauthenticatedError
 from runscore_query.signing_in import provider, service
-from runscore_query.signing_in.service import Admitted, Token
+from runscore_query.signing_in.service import SignInResult, Token
 from runscore_query.web import cookies, navigation
 from runscore_query.web.refusals import REFUSALS, in_words
 from runscore_query.web.shell import SignedInAnywhere, page_router, redirect, render
@@ -37,7 +37,9 @@ class SignInForm(BaseModel):
     code: str | None = None
 
 
-def _page(backends: Backends, form: SignInForm, error: Exception | None = None, **shown: Any) -> Response:
+def _render_sign_in_page(
+    backends: Backends, form: SignInForm, error: Exception | None = None, **shown: Any
+) -> Response:
     status = 200 if error is None else as_failure(error).status
     return render(
         "sign_in.html",
@@ -51,12 +53,12 @@ def _page(backends: Backends, form: SignInForm, error: Exception | None = None, 
     )
 
 
-def _local(destination: str) -> str:
+def _local_path_or_root(destination: str) -> str:
     return destination if _LOCAL_PATH.fullmatch(destination) else "/"
 
 
-async def _admit(
-    request: Request, backends: Backends, admitting: Awaitable[Admitted], destination: str
+async def _set_cookie_and_redirect(
+    request: Request, backends: Backends, admitting: Awaitable[SignInResult], destination: str
 ) -> Response:
     token, holder = await admitting
     if not any(navigation.open_to(holder.scope_in(slug).allows) for slug in holder.standings):
@@ -66,7 +68,7 @@ async def _admit(
         )
     if (earlier := cookies.read(request, cookies.SIGN_IN)) not in ("", token):
         await backends.keyring.end(earlier)
-    response = redirect(_local(destination))
+    response = redirect(_local_path_or_root(destination))
     cookies.write(request, response, cookies.SIGN_IN, token, Token.BROWSER.value.life)
     return response
 
@@ -78,12 +80,14 @@ async def sign_in_page(
     """Only the button spends a link, because previews and mail scanners fetch whatever they see."""
     form, keyring = SignInForm(next=next, token=token), backends.keyring
     if not token:
-        return _page(backends, form)
+        return _render_sign_in_page(backends, form)
     if holder := await keyring.holder_for_token(token, Token.LINK):
-        return _page(backends, form, link_is_for=holder.name)
+        return _render_sign_in_page(backends, form, link_is_for=holder.name)
     if await keyring.holder_for_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
-        return redirect(_local(next))
-    return _page(backends, form, UnauthenticatedError("That link has been used, or has expired."))
+        return redirect(_local_path_or_root(next))
+    return _render_sign_in_page(
+        backends, form, UnauthenticatedError("That link has been used, or has expired.")
+    )
 
 
 @router.post("/sign-in")
@@ -92,34 +96,40 @@ async def sign_in(
 ) -> Response:
     try:
         if form.token:
-            admitting = service.by_link(backends, form.token, form.nonce)
+            admitting = service.sign_in_with_link(backends, form.token, form.nonce)
         elif form.code is not None:
             answer = CodeAnswer(email=form.email, code=form.code)
-            admitting = service.by_code(backends, answer.email, answer.code, form.nonce, Token.BROWSER)
+            admitting = service.sign_in_with_code(
+                backends, answer.email, answer.code, form.nonce, Token.BROWSER
+            )
         elif form.email:
             afterwards.add_task(
-                await service.ask_for_code(backends, CodeRequest(email=form.email).email, form.nonce)
+                await service.issue_code_and_prepare_mail(
+                    backends, CodeRequest(email=form.email).email, form.nonce
+                )
             )
-            return _page(backends, form, wants_code=True)
+            return _render_sign_in_page(backends, form, wants_code=True)
         else:
-            admitting = service.by_key(backends, form.key.strip())
-        return await _admit(request, backends, admitting, form.next)
+            admitting = service.sign_in_with_key(backends, form.key.strip())
+        return await _set_cookie_and_redirect(request, backends, admitting, form.next)
     except _REFUSALS as error:
-        return _page(
+        return _render_sign_in_page(
             backends, form, error, wants_code=form.code is not None or isinstance(error, TooManyTriesError)
         )
 
 
-def _back_to(request: Request, backends: Backends) -> str:
+def _oidc_callback_url(request: Request, backends: Backends) -> str:
     return f"{backends.settings.public_url or str(request.base_url).rstrip('/')}/sign-in/oidc/callback"
 
 
 @router.get("/sign-in/oidc")
-async def go_to_provider(request: Request, backends: UsesBackends, next: str = "/") -> Response:
+async def redirect_to_provider(request: Request, backends: UsesBackends, next: str = "/") -> Response:
     try:
-        url, attempt = await provider.begin(backends.settings, _back_to(request, backends))
+        url, attempt = await provider.begin_sign_in_attempt(
+            backends.settings, _oidc_callback_url(request, backends)
+        )
     except UnauthenticatedError as error:
-        return _page(backends, SignInForm(next=next), error)
+        return _render_sign_in_page(backends, SignInForm(next=next), error)
     response = redirect(url)
     kept = "|".join([*attempt, quote(next, safe="")])
     cookies.write(request, response, cookies.PROVIDER, kept, _TIME_AT_THE_PROVIDER)
@@ -127,19 +137,24 @@ async def go_to_provider(request: Request, backends: UsesBackends, next: str = "
 
 
 @router.get("/sign-in/oidc/callback")
-async def come_back_from_provider(request: Request, backends: UsesBackends) -> Response:
+async def finish_provider_sign_in(request: Request, backends: UsesBackends) -> Response:
     *attempt, destination = map(unquote, cookies.read(request, cookies.PROVIDER).split("|"))
     try:
-        if len(attempt) != len(provider.Attempt._fields):
+        if len(attempt) != len(provider.SignInAttempt._fields):
             raise UnauthenticatedError(
                 "That sign-in was not started in this browser, or took too long. Try again."
             )
-        email = await provider.verified_address(
-            backends.settings, _back_to(request, backends), provider.Attempt(*attempt), request.query_params
+        email = await provider.fetch_verified_email(
+            backends.settings,
+            _oidc_callback_url(request, backends),
+            provider.SignInAttempt(*attempt),
+            request.query_params,
         )
-        response = await _admit(request, backends, service.by_verified_address(backends, email), destination)
+        response = await _set_cookie_and_redirect(
+            request, backends, service.sign_in_with_verified_email(backends, email), destination
+        )
     except _REFUSALS as error:
-        response = _page(backends, SignInForm(next=_local(destination)), error)
+        response = _render_sign_in_page(backends, SignInForm(next=_local_path_or_root(destination)), error)
     cookies.clear(request, response, cookies.PROVIDER)
     return response
 

@@ -21,72 +21,84 @@ from runscore_store.records.access import codes, sign_ins
 from runscore_store.records.access.holders import Holder
 from runscore_store.records.access.sign_ins import Token
 
-__all__ = ["Admitted", "Holder", "Token"]
+__all__ = ["Holder", "SignInResult", "Token"]
 
 
-class Admitted(NamedTuple):
+class SignInResult(NamedTuple):
     token: str
     holder: Holder
 
 
-def _digest_of_code(backends: Backends, email: str, code: str) -> bytes:
+def _sign_in_code_digest(backends: Backends, email: str, code: str) -> bytes:
     """The digest includes SECRET_KEY, so that a copy of the database does not give a code away to a million guesses."""
     key = backends.settings.secret_key
     return secret_digest(f"{key.get_secret_value() if key else ''} {email} {code}")
 
 
-async def ask_for_code(backends: Backends, email: str, request_id: UUID) -> Callable[[], Awaitable[None]]:
+async def issue_code_and_prepare_mail(
+    backends: Backends, email: str, request_id: UUID
+) -> Callable[[], Awaitable[None]]:
     """Returns a function that mails the code. Call it after answering, as its delay would reveal a member's address."""
     if not backends.settings.smtp_url:
         raise ConflictError(
             "this Runscore mails no codes, since SMTP_URL is not set; use a key, or ask for a link"
         )
     holder, code = await backends.keyring.holder_for_email(email), f"{secrets.randbelow(10**6):06}"
-    digest = _digest_of_code(backends, email, code)
-    is_new = await codes.add(
+    digest = _sign_in_code_digest(backends, email, code)
+    is_new = await codes.add_sign_in_code(
         backends.database, request_id, secret_digest(email), digest, holder.id if holder else None
     )
 
-    async def send() -> None:
+    async def mail_code_if_member() -> None:
         if is_new and holder:
-            await mail.send_code(backends, email, code)
+            await mail.mail_sign_in_code(backends, email, code)
 
-    return send
+    return mail_code_if_member
 
 
-async def _admitted(backends: Backends, token: str, kind: Token, otherwise: str) -> Admitted:
+async def _sign_in_with_token(backends: Backends, token: str, kind: Token, otherwise: str) -> SignInResult:
     if holder := await backends.keyring.holder_for_token(token, kind):
-        return Admitted(token, holder)
+        return SignInResult(token, holder)
     raise UnauthenticatedError(otherwise)
 
 
-async def by_code(backends: Backends, email: str, code: str, nonce: UUID, kind: Token) -> Admitted:
+async def sign_in_with_code(
+    backends: Backends, email: str, code: str, nonce: UUID, kind: Token
+) -> SignInResult:
     token = secret_digest(f"{nonce} {email} {code}").hex()
-    digest = _digest_of_code(backends, email, code)
-    await codes.exchange(backends.database, secret_digest(email), digest, secret_digest(token), kind)
-    return await _admitted(backends, token, kind, "That code is wrong, has been used, or has expired.")
+    digest = _sign_in_code_digest(backends, email, code)
+    await codes.exchange_code_for_token(
+        backends.database, secret_digest(email), digest, secret_digest(token), kind
+    )
+    return await _sign_in_with_token(
+        backends, token, kind, "That code is wrong, has been used, or has expired."
+    )
 
 
-async def by_link(backends: Backends, link: str, nonce: UUID) -> Admitted:
+async def sign_in_with_link(backends: Backends, link: str, nonce: UUID) -> SignInResult:
     token = secret_digest(f"{nonce} {link}").hex()
-    await sign_ins.exchange_link(backends.database, secret_digest(link), secret_digest(token))
-    return await _admitted(backends, token, Token.BROWSER, "That link has been used, or has expired.")
+    await sign_ins.exchange_link_for_cookie(backends.database, secret_digest(link), secret_digest(token))
+    return await _sign_in_with_token(
+        backends, token, Token.BROWSER, "That link has been used, or has expired."
+    )
 
 
-async def by_key(backends: Backends, key: str) -> Admitted:
+async def sign_in_with_key(backends: Backends, key: str) -> SignInResult:
     if holder := await backends.keyring.holder_for_key(secret_digest(key)):
-        return Admitted(await backends.keyring.new_token(holder, Token.BROWSER), holder)
+        return SignInResult(await backends.keyring.new_token(holder, Token.BROWSER), holder)
     raise UnauthenticatedError("That key is not valid.")
 
 
-async def by_verified_address(backends: Backends, email: str) -> Admitted:
+async def sign_in_with_verified_email(backends: Backends, email: str) -> SignInResult:
     if holder := await backends.keyring.holder_for_email(email):
-        return Admitted(await backends.keyring.new_token(holder, Token.BROWSER), holder)
+        return SignInResult(await backends.keyring.new_token(holder, Token.BROWSER), holder)
     raise UnauthenticatedError(f"{email} is not a member here. Ask an admin to add you.")
 
 
 @needs(instance_admin=True)
-async def link_for(backends: Backends, scope: Scope, email: str, token: str | None = None) -> str:
+async def create_member_sign_in_path(
+    backends: Backends, scope: Scope, email: str, token: str | None = None
+) -> str:
     holder = await backends.keyring.holder_for_email(email)
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
@@ -95,7 +107,7 @@ async def link_for(backends: Backends, scope: Scope, email: str, token: str | No
     return await backends.keyring.new_link(holder, token)
 
 
-def described(holder: Holder) -> WhoAmI:
+def describe_holder(holder: Holder) -> WhoAmI:
     memberships = [
         Membership(
             org_id=slug,

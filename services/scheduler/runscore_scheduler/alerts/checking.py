@@ -25,8 +25,8 @@ from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records import dashboards as saved
 from runscore_store.records.alerts import reads, writes
-from runscore_store.records.alerts.writes import Check
-from runscore_store.records.orgs.reads import every_scope
+from runscore_store.records.alerts.writes import AlertCheck
+from runscore_store.records.orgs.reads import load_all_org_scopes
 from runscore_store.reports.aggregate import load_aggregate
 from runscore_store.reports.explain import load_explanation, query_about
 from runscore_store.reports.new_failures import load_new_failures
@@ -38,17 +38,17 @@ from runscore_store.slicing.slice import Slice
 async def check_alerts(backends: Backends) -> Rounds:
     every_secs = backends.settings.alert_check_secs
     while True:
-        if await writes.take_turn(backends.database, every_secs):
-            for scope in await every_scope(backends.database):
+        if await writes.claim_turn_to_check_alerts(backends.database, every_secs):
+            for scope in await load_all_org_scopes(backends.database):
                 work = OrgsWork("checking the alerts of a dashboard", scope.org_id)
-                if errors := await _check(backends, scope):
+                if errors := await _check_org_dashboards(backends, scope):
                     backends.faults.note(work, errors[0])
                 else:
                     backends.faults.clear(work)
         yield every_secs / 2
 
 
-async def _check(backends: Backends, scope: Scope) -> list[Exception]:
+async def _check_org_dashboards(backends: Backends, scope: Scope) -> list[Exception]:
     """Returns the errors of the dashboards that failed. Those neither silence the others nor end their own alerts."""
     database, checks, errors = backends.database, [], {}
     # A dashboard may watch labels. An alert quotes no transcript, so this scope may not read events.
@@ -58,19 +58,21 @@ async def _check(backends: Backends, scope: Scope) -> list[Exception]:
             now = await clock.now(database)
             slice = await resolve_results(backends, reader, board.definition.query(now))
             reading = Reading(slice.catalogue.definitions, board.definition.display)
-            subject = _Subject(database, board, slice, reading, now)
-            checks += [await _check_one(backends, subject, kind) for kind in set(board.definition.alerts)]
+            subject = _CheckedDashboard(database, board, slice, reading, now)
+            checks += [
+                await _check_alert_kind(backends, subject, kind) for kind in set(board.definition.alerts)
+            ]
         except StoreUnavailableError:
             raise
         except Exception as error:
             errors[board.id] = error
     destinations = await webhooks.load_destination_ids(backends, scope)
-    write = partial(webhooks.write_body, webhooks.org_home_url(backends.settings, scope.slug))
-    await writes.apply(database, scope, checks, set(errors), destinations, write)
+    write = partial(webhooks.alert_post_body, webhooks.org_home_url(backends.settings, scope.slug))
+    await writes.start_and_end_alerts(database, scope, checks, set(errors), destinations, write)
     return list(errors.values())
 
 
-class _Subject(NamedTuple):
+class _CheckedDashboard(NamedTuple):
     database: Database
     board: Dashboard
     slice: Slice
@@ -82,15 +84,15 @@ class _Subject(NamedTuple):
         return self.board.definition.query(self.now)
 
 
-_Pasts = Mapping[str | None, alerts.Past]
+_PastAlertByKey = Mapping[str | None, alerts.Past]
 
 
-async def _check_one(backends: Backends, subject: _Subject, kind: AlertKind) -> Check:
-    past = await reads.past(subject.database, subject.slice.scope, subject.board.id, kind)
+async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind: AlertKind) -> AlertCheck:
+    past = await reads.load_last_alerts_by_key(subject.database, subject.slice.scope, subject.board.id, kind)
     found = await _CHECKS[kind](subject, past)
     for key, trouble in found.items():
         is_new = key not in past or past[key].ended_at
-        is_of_a_score = kind in alerts.OF_SCORES and alerts.is_watched(
+        is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_watched(
             kind, key, subject.board.definition.display
         )
         if key and is_new and is_of_a_score and isinstance(trouble, alerts.Trouble):
@@ -102,16 +104,18 @@ async def _check_one(backends: Backends, subject: _Subject, kind: AlertKind) -> 
                 sides = [await resolve_slice(backends, subject.slice.scope, side) for side in asked.sides()]
                 findings = (await load_explanation(subject.database, sides, asked)).findings
                 found[key] = trouble._replace(why=findings[0].sentence if findings else None)
-    return Check(subject.board, kind, found)
+    return AlertCheck(subject.board, kind, found)
 
 
-async def _in_the_red(subject: _Subject, past: _Pasts) -> alerts.Found:
+async def _load_threshold_states(subject: _CheckedDashboard, past: _PastAlertByKey) -> alerts.AlertStateByKey:
     on = [key for key, one in past.items() if not one.ended_at]
     window = await load_aggregate(subject.database, subject.slice, subject.query)
     return alerts.in_the_red(window.figures, subject.reading, on)
 
 
-async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:
+async def _load_regression_states(
+    subject: _CheckedDashboard, past: _PastAlertByKey
+) -> alerts.AlertStateByKey:
     """Looks at the dashboard's window and the one before. A session counts once, however often it was scored."""
     assert subject.query.ts_from
     both_windows = subject.slice.with_filters(
@@ -121,7 +125,7 @@ async def _fallen(subject: _Subject, past: _Pasts) -> alerts.Found:
     return await asyncio.to_thread(alerts.fallen, values, subject.reading, past)
 
 
-async def _failing(subject: _Subject, _: _Pasts) -> alerts.Found:
+async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
     """Looks at the last hour, whatever the window.
 
     A failure has no score or version, so those filters are set aside.
@@ -132,14 +136,14 @@ async def _failing(subject: _Subject, _: _Pasts) -> alerts.Found:
     return alerts.failing((await load_aggregate(subject.database, last_hour, AggregateQuery())).figures)
 
 
-async def _new_failures(subject: _Subject, _: _Pasts) -> alerts.Found:
+async def _load_new_failure_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
     found = await load_new_failures(subject.database, subject.slice.including_unscored(), subject.now)
     return {group_id: alerts.Trouble(message) for group_id, message in found.items()}
 
 
 _CHECKS = {
-    AlertKind.THRESHOLD: _in_the_red,
-    AlertKind.REGRESSION: _fallen,
-    AlertKind.FAILURES: _failing,
-    AlertKind.FAILURE_GROUP: _new_failures,
+    AlertKind.THRESHOLD: _load_threshold_states,
+    AlertKind.REGRESSION: _load_regression_states,
+    AlertKind.FAILURES: _load_failure_rate_states,
+    AlertKind.FAILURE_GROUP: _load_new_failure_states,
 }

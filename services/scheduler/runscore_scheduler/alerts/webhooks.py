@@ -21,7 +21,7 @@ from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings, webhook_key
 from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
 from runscore_store.records.alerts import destinations, drills, writes
-from runscore_store.records.alerts.writes import Webhook
+from runscore_store.records.alerts.writes import QueuedPost
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +49,13 @@ def _env_destinations(settings: Settings, org_id: int) -> dict[bytes, _Destinati
 
 
 async def load_destination_ids(backends: Backends, scope: Scope) -> list[bytes]:
-    own = await destinations.every(backends.database, scope)
+    own = await destinations.load_destinations(backends.database, scope)
     return [*_env_destinations(backends.settings, scope.org_id), *(row.id.bytes for row in own)]
 
 
 async def _load_destinations(backends: Backends, org_id: int) -> dict[bytes, _Destination]:
     found = _env_destinations(backends.settings, org_id)
-    for row in await destinations.every(backends.database, Scope(org_id)):
+    for row in await destinations.load_destinations(backends.database, Scope(org_id)):
         url, secret = json.loads(
             sealing.unseal(backends.settings, sealing.webhook_owner(org_id, row.id), row.sealed)
         )
@@ -67,7 +67,7 @@ def org_home_url(settings: Settings, slug: str) -> str | None:
     return settings.public_url and f"{settings.public_url}/{slug}"
 
 
-def write_body(home: str | None, alert: Alert, ending: Ending | None) -> str:
+def alert_post_body(home: str | None, alert: Alert, ending: Ending | None) -> str:
     words = f"{_HEADINGS[ending].format(alert.dashboard_name)} {alert.message}"
     words += f"\nWhy? {alert.why}" if alert.why and not ending else ""
     kind = {"type": "alert.ended", "reason": ending} if ending else {"type": "alert.started"}
@@ -88,7 +88,7 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
         # A proxy that cannot be used shows now, and not with the first alert.
         await _new_http_client(destination.url).aclose()
 
-    async def deliver_one(webhook: Webhook) -> None:
+    async def deliver_queued_post(webhook: QueuedPost) -> None:
         if not (to := environments.get(webhook.destination)):
             to = (await _load_destinations(backends, webhook.org_id)).get(webhook.destination)
         status = await _post_for_status(to, webhook.id, webhook.body) if to else 410
@@ -98,24 +98,30 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
             log.warning("webhook %s: %s; %s", webhook.id, f"HTTP {status}" if status else "no answer", fate)
         backoff_secs = settings.scaled(min(2 ** min(webhook.attempts, 20), _LONGEST_RETRY_SECS))
         retry_in_secs = None if is_final or webhook.expired else backoff_secs
-        await writes.settle_webhook(backends.database, webhook, retry_in_secs)
+        await writes.delete_or_reschedule_post(backends.database, webhook, retry_in_secs)
 
-    async def send_test(asked: drills.Asked) -> None:
+    async def send_sample_alert(asked: drills.SampleAlertRequest) -> None:
         words = f"This is a test of the alerts on {asked.dashboard_name}."
         body = _json_body(
             org_home_url(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"}
         )
         by_id = await _load_destinations(backends, asked.org_id)
         posts = [_post_for_status(to, uuid4(), body) for to in by_id.values()]
-        await drills.note(backends.database, asked.dashboard_id, await asyncio.gather(*posts))
+        await drills.record_sample_alert_statuses(
+            backends.database, asked.dashboard_id, await asyncio.gather(*posts)
+        )
 
     # Each post is a task of its own, so that a destination which hangs holds up no other.
     sending: set[asyncio.Task[None]] = set()
     try:
         while True:
-            due = await writes.claim_webhooks(backends.database, 2 * _TIMEOUT_SECS)
-            tests = await drills.take(backends.database, DEFAULT_ORG_ID if environments else None)
-            sending |= set(map(asyncio.create_task, [*map(deliver_one, due), *map(send_test, tests)]))
+            due = await writes.claim_due_posts(backends.database, 2 * _TIMEOUT_SECS)
+            tests = await drills.claim_sample_alert_requests(
+                backends.database, DEFAULT_ORG_ID if environments else None
+            )
+            sending |= set(
+                map(asyncio.create_task, [*map(deliver_queued_post, due), *map(send_sample_alert, tests)])
+            )
             if sending:
                 sent, sending = await asyncio.wait(sending, timeout=settings.evaluator_poll_idle_secs)
                 await asyncio.gather(*sent)

@@ -33,7 +33,7 @@ RETURNING id, digest, person_id, tries
 """
 
 
-async def add(
+async def add_sign_in_code(
     database: Database, request_id: UUID, address: bytes, digest: bytes, person_id: UUID | None
 ) -> bool:
     """The code replaces the address's earlier code. Returns False for a request that has been seen before."""
@@ -48,7 +48,7 @@ async def add(
         return bool(await connection.fetchval(_ADD, address, request_id, digest, person_id))
 
 
-async def exchange(
+async def exchange_code_for_token(
     database: Database, address: bytes, digest: bytes, token_digest: bytes, kind: Token
 ) -> None:
     """The token works afterwards only if the code was right."""

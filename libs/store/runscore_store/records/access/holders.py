@@ -12,7 +12,7 @@ from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.access.keys import ADMIN_ID
 
-_OF_A_KEY = """
+_LIVE_KEY_BY_DIGEST = """
 SELECT k.*, o.slug, o.name AS org_name FROM api_keys k JOIN orgs o ON o.id = org_id
 WHERE digest = $1 AND revoked_at IS NULL AND coalesce(expires_at > runscore_now(), true)
 """
@@ -23,7 +23,7 @@ WHERE person_id = $1 AND disabled_at IS NULL ORDER BY o.slug
 _EVERY_ORG = "SELECT id, slug, name FROM orgs WHERE deleted_at IS NULL ORDER BY slug"
 
 
-class Standing(NamedTuple):
+class OrgAccess(NamedTuple):
     org_id: int
     org_name: str
     permissions: list[Permission]
@@ -36,7 +36,7 @@ class Holder:
 
     id: UUID
     name: str
-    standings: dict[str, Standing]
+    standings: dict[str, OrgAccess]
     """The keys are the organisations' slugs."""
     is_instance_admin: bool = False
     key_digest: bytes | None = None
@@ -57,25 +57,25 @@ class Holder:
 
 async def holder_for_key(database: Database, digest: bytes) -> Holder | None:
     async with database.connection() as connection:
-        row = await connection.fetchrow(_OF_A_KEY, digest)
+        row = await connection.fetchrow(_LIVE_KEY_BY_DIGEST, digest)
     if row is None:
         return None
-    standing = Standing(row["org_id"], row["org_name"], permissions.known(row["permissions"]))
+    standing = OrgAccess(row["org_id"], row["org_name"], permissions.known(row["permissions"]))
     return Holder(row["id"], row["name"], {row["slug"]: standing}, False, digest, row["expires_at"])
 
 
 async def of_admins_key(database: Database, name: str, digest: bytes) -> Holder:
-    return Holder(ADMIN_ID, name, await _everywhere(database), True, digest)
+    return Holder(ADMIN_ID, name, await _load_admin_access_by_slug(database), True, digest)
 
 
 async def of_person(database: Database, person_id: UUID, email: str, *, is_admin: bool) -> Holder | None:
     """Returns None for a person who is in no organisation, or is disabled in all of them."""
     if is_admin:
-        return Holder(person_id, email, await _everywhere(database), True)
+        return Holder(person_id, email, await _load_admin_access_by_slug(database), True)
     async with database.connection() as connection:
         rows = await connection.fetch(_MEMBERSHIPS, person_id)
     standings = {
-        row["slug"]: Standing(
+        row["slug"]: OrgAccess(
             row["org_id"],
             row["name"],
             permissions.granted(row["permission_set"], row["permission_added"], row["permission_removed"]),
@@ -86,7 +86,7 @@ async def of_person(database: Database, person_id: UUID, email: str, *, is_admin
     return Holder(person_id, email, standings) if standings else None
 
 
-async def _everywhere(database: Database) -> dict[str, Standing]:
+async def _load_admin_access_by_slug(database: Database) -> dict[str, OrgAccess]:
     async with database.connection() as connection:
         rows = await connection.fetch(_EVERY_ORG)
-    return {slug: Standing(org_id, name, list(Permission), SetName.ADMIN) for org_id, slug, name in rows}
+    return {slug: OrgAccess(org_id, name, list(Permission), SetName.ADMIN) for org_id, slug, name in rows}

@@ -26,19 +26,19 @@ def _as_key(row: KeyRow) -> Key:
     return Key.model_validate(row, from_attributes=True)
 
 
-async def list_all(database: Database, scope: Scope) -> list[Key]:
+async def load_keys(database: Database, scope: Scope) -> list[Key]:
     listed = select(KeyRow).where(KeyRow.org_id == scope.org_id).order_by(col(KeyRow.created_at))
     async with database.snapshot(scope) as session:
         return [_as_key(row) for row in await session.exec(listed)]
 
 
-async def with_secret(database: Database, scope: Scope, digest: bytes) -> Key | None:
+async def load_key_by_digest(database: Database, scope: Scope, digest: bytes) -> Key | None:
     found = select(KeyRow).where(KeyRow.org_id == scope.org_id, KeyRow.digest == digest)
     async with database.snapshot(scope) as session:
         return next(map(_as_key, await session.exec(found)), None)
 
 
-async def create(
+async def create_key(
     database: Database,
     scope: Scope,
     name: str,
@@ -49,37 +49,37 @@ async def create(
     new = insert(KeyRow).values(
         org_id=scope.org_id, name=name, digest=digest, permissions=permissions, expires_at=expires_at
     )
-    of_that_name = (
+    has_that_name = (
         col(KeyRow.org_id) == scope.org_id,
         col(KeyRow.name) == name,
         col(KeyRow.revoked_at).is_(None),
     )
     free_the_name = (
-        update(KeyRow).where(*of_that_name, col(KeyRow.expires_at) <= _NOW).values(revoked_at=_NOW)
+        update(KeyRow).where(*has_that_name, col(KeyRow.expires_at) <= _NOW).values(revoked_at=_NOW)
     )
     async with database.session() as session:
         await session.exec(free_the_name)
         if row := await session.scalar(new.on_conflict_do_nothing().returning(KeyRow)):
             return _as_key(row)
-        name_taken = await session.scalar(select(KeyRow.id).where(*of_that_name))
+        name_taken = await session.scalar(select(KeyRow.id).where(*has_that_name))
     raise ConflictError("a key already has that name" if name_taken else "that secret cannot be used")
 
 
-async def disable(database: Database, scope: Scope, key_id: UUID) -> Key:
+async def disable_key(database: Database, scope: Scope, key_id: UUID) -> Key:
     async with database.session() as session:
-        row = await _locked(session, scope, key_id)
+        row = await _lock_key_row(session, scope, key_id)
         if row.revoked_at:
             raise ConflictError("the key is already disabled")
         row.revoked_at = await session.scalar(select(_NOW))
         return _as_key(row)
 
 
-async def replace_secret(
+async def replace_key_secret(
     database: Database, scope: Scope, key_id: UUID, digest: bytes, check: Callable[[Key], None]
 ) -> Key | None:
     """`check` is given the key under lock. Returns None if the key has this secret already."""
     async with database.session() as session:
-        row = await _locked(session, scope, key_id)
+        row = await _lock_key_row(session, scope, key_id)
         if (state := _as_key(row).state_at((await session.exec(select(_NOW))).one())) != "active":
             raise ConflictError(f"the key is {state}, so a new secret would not work; make a new key")
         if row.digest == digest:
@@ -89,7 +89,7 @@ async def replace_secret(
         return _as_key(row)
 
 
-async def _locked(session: AsyncSession, scope: Scope, key_id: UUID) -> KeyRow:
+async def _lock_key_row(session: AsyncSession, scope: Scope, key_id: UUID) -> KeyRow:
     row = await session.get(KeyRow, key_id, with_for_update=True)
     if row is None or row.org_id != scope.org_id:
         raise NotFoundError("no key has that id")

@@ -30,7 +30,7 @@ async def person(database: Database, email: str) -> PersonRow | None:
         return (await session.exec(select(PersonRow).where(PersonRow.email == email))).first()
 
 
-async def _made_if_new(session: AsyncSession, email: str) -> PersonRow:
+async def _get_or_create_person(session: AsyncSession, email: str) -> PersonRow:
     new = insert(PersonRow).values(email=email)
     upsert = new.on_conflict_do_update(index_elements=["email"], set_={"email": email})
     row: PersonRow = (await session.exec(upsert.returning(PersonRow))).scalar_one()
@@ -41,7 +41,7 @@ async def instance_admin(database: Database, email: str) -> Member:
     """The instance admin belongs to every organisation, and has no membership row in any."""
     if (row := await person(database, email)) is None:
         async with database.session() as session:
-            row = await _made_if_new(session, email)
+            row = await _get_or_create_person(session, email)
     membership = MembershipRow(
         person_id=row.id,
         permission_set=SetName.ADMIN,
@@ -54,7 +54,7 @@ async def instance_admin(database: Database, email: str) -> Member:
     return _as_member(membership, email).model_copy(update={"is_protected": True})
 
 
-async def every(database: Database, scope: Scope) -> list[Member]:
+async def load_members(database: Database, scope: Scope) -> list[Member]:
     async with database.snapshot(scope) as session:
         rows = await session.exec(
             _MEMBERS.where(MembershipRow.org_id == scope.org_id).order_by(PersonRow.email)
@@ -62,16 +62,16 @@ async def every(database: Database, scope: Scope) -> list[Member]:
         return [_as_member(*row) for row in rows]
 
 
-async def add(database: Database, scope: Scope, email: str, grant: dict[str, Any]) -> Member:
+async def add_member(database: Database, scope: Scope, email: str, grant: dict[str, Any]) -> Member:
     async with database.session() as session:
-        person_id = (await _made_if_new(session, email)).id
+        person_id = (await _get_or_create_person(session, email)).id
         new = insert(MembershipRow).values(org_id=scope.org_id, person_id=person_id, **grant)
         if row := await session.scalar(new.on_conflict_do_nothing().returning(MembershipRow)):
             return _as_member(row, email)
     raise ConflictError(f"{email} is already a member")
 
 
-async def change(
+async def change_member(
     database: Database,
     scope: Scope,
     person_id: UUID,

@@ -8,7 +8,7 @@ from uuid import UUID
 from runscore_store.database.connections import Connection, Database
 
 
-class _Kind(NamedTuple):
+class _TokenTraits(NamedTuple):
     is_link: bool
     is_terminal: bool
     life: timedelta
@@ -17,9 +17,9 @@ class _Kind(NamedTuple):
 class Token(Enum):
     """A token of one kind never passes for another kind."""
 
-    LINK = _Kind(True, False, timedelta(hours=1))
-    BROWSER = _Kind(False, False, timedelta(days=14))
-    TERMINAL = _Kind(False, True, timedelta(days=14))
+    LINK = _TokenTraits(True, False, timedelta(hours=1))
+    BROWSER = _TokenTraits(False, False, timedelta(days=14))
+    TERMINAL = _TokenTraits(False, True, timedelta(days=14))
 
 
 class StandsFor(NamedTuple):
@@ -57,7 +57,7 @@ async def end(database: Database, digest: bytes) -> None:
         await connection.execute("DELETE FROM sign_ins WHERE digest = $1 AND NOT is_link", digest)
 
 
-async def exchange_link(database: Database, link_digest: bytes, cookie_digest: bytes) -> None:
+async def exchange_link_for_cookie(database: Database, link_digest: bytes, cookie_digest: bytes) -> None:
     async with database.transaction() as connection:
         if row := await connection.fetchrow(_USE_UP, link_digest, True, False):
             await add(connection, cookie_digest, Token.BROWSER, StandsFor(*row))

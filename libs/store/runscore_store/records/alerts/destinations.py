@@ -14,13 +14,15 @@ from runscore_store.tables.alerts import DestinationRow, WebhookRow
 _MOST = 10
 
 
-async def every(database: Database, scope: Scope) -> list[DestinationRow]:
+async def load_destinations(database: Database, scope: Scope) -> list[DestinationRow]:
     listed = select(DestinationRow).where(DestinationRow.org_id == scope.org_id)
     async with database.snapshot(scope) as session:
         return list(await session.exec(listed.order_by(col(DestinationRow.created_at))))
 
 
-async def add(database: Database, scope: Scope, destination_id: UUID, shown_url: str, sealed: bytes) -> bool:
+async def add_destination_if_new(
+    database: Database, scope: Scope, destination_id: UUID, shown_url: str, sealed: bytes
+) -> bool:
     """Returns False if the destination is stored already."""
     new = insert(DestinationRow).values(
         id=destination_id, org_id=scope.org_id, shown_url=shown_url, sealed=sealed
@@ -33,7 +35,7 @@ async def add(database: Database, scope: Scope, destination_id: UUID, shown_url:
         return is_new
 
 
-async def remove(database: Database, scope: Scope, destination_id: UUID) -> DestinationRow:
+async def remove_destination(database: Database, scope: Scope, destination_id: UUID) -> DestinationRow:
     """The posts that were still queued for the destination are deleted too."""
     async with database.session() as session:
         row = await session.get(DestinationRow, destination_id, with_for_update=True)

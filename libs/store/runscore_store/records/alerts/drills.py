@@ -7,7 +7,7 @@ from sqlmodel import select
 
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
-from runscore_store.tables.alerts import DrillRow
+from runscore_store.tables.alerts import SampleAlertRow
 
 PATIENCE_SECS = 30
 """A sample alert that no scheduler has taken within this time is never sent."""
@@ -28,7 +28,7 @@ RETURNING dashboard_id, dashboards.name, orgs.id, slug
 """
 
 
-class Asked(NamedTuple):
+class SampleAlertRequest(NamedTuple):
     dashboard_id: UUID
     dashboard_name: str
     org_id: int
@@ -40,20 +40,24 @@ async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
         await connection.execute(_ASK, scope.org_id, dashboard_id)
 
 
-async def take(database: Database, also_of: int | None) -> list[Asked]:
+async def claim_sample_alert_requests(database: Database, also_of: int | None) -> list[SampleAlertRequest]:
     """Claims the requests of the organisations that have webhooks of their own, and of the organisation `also_of`."""
     async with database.connection() as connection:
-        return [Asked(*row) for row in await connection.fetch(_TAKE, also_of)]
+        return [SampleAlertRequest(*row) for row in await connection.fetch(_TAKE, also_of)]
 
 
-async def note(database: Database, dashboard_id: UUID, statuses: list[int | None]) -> None:
+async def record_sample_alert_statuses(
+    database: Database, dashboard_id: UUID, statuses: list[int | None]
+) -> None:
     async with database.connection() as connection:
         await connection.execute(
             "UPDATE drills SET statuses = $2 WHERE dashboard_id = $1", dashboard_id, statuses
         )
 
 
-async def last(database: Database, scope: Scope, dashboard_id: UUID) -> DrillRow | None:
-    its_row = select(DrillRow).where(DrillRow.org_id == scope.org_id, DrillRow.dashboard_id == dashboard_id)
+async def last(database: Database, scope: Scope, dashboard_id: UUID) -> SampleAlertRow | None:
+    its_row = select(SampleAlertRow).where(
+        SampleAlertRow.org_id == scope.org_id, SampleAlertRow.dashboard_id == dashboard_id
+    )
     async with database.snapshot(scope) as session:
         return (await session.exec(its_row)).first()

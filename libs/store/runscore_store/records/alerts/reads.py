@@ -18,7 +18,7 @@ async def current(database: Database, scope: Scope) -> list[Alert]:
         return [Alert.model_validate(row, from_attributes=True) for row in rows]
 
 
-async def past(
+async def load_last_alerts_by_key(
     database: Database, scope: Scope, dashboard_id: UUID, kind: AlertKind
 ) -> dict[str | None, Past]:
     its_own = select(AlertRow).where(

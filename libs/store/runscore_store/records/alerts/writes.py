@@ -6,18 +6,18 @@ from uuid import UUID
 
 from runscore_contracts.alerts import Alert, AlertKind, Ending
 from runscore_contracts.dashboards import Dashboard
-from runscore_domain.alerts import CLEAR_CHECKS_TO_END, Found, Trouble, is_watched
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END, AlertStateByKey, Trouble, is_watched
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 
 
-class Check(NamedTuple):
+class AlertCheck(NamedTuple):
     board: Dashboard
     kind: AlertKind
-    found: Found
+    found: AlertStateByKey
 
 
-class Webhook(NamedTuple):
+class QueuedPost(NamedTuple):
     position: int
     id: UUID
     destination: bytes
@@ -49,16 +49,16 @@ _RETRY = (
 )
 
 
-async def take_turn(database: Database, every_secs: float) -> bool:
+async def claim_turn_to_check_alerts(database: Database, every_secs: float) -> bool:
     """Returns True to only one of all the schedulers in each interval."""
     async with database.connection() as connection:
         return bool(await connection.fetchval(_TAKE_TURN, every_secs))
 
 
-async def apply(
+async def start_and_end_alerts(
     database: Database,
     scope: Scope,
-    checks: Sequence[Check],
+    checks: Sequence[AlertCheck],
     unchecked: set[UUID],
     destinations: list[bytes],
     write: Callable[[Alert, Ending | None], str],
@@ -77,10 +77,10 @@ async def apply(
         known = "SELECT * FROM alerts WHERE org_id = $1 AND dashboard_id <> ALL($2)"
         for row in await connection.fetch(known, scope.org_id, list(unchecked)):
             alert = Alert(**row)
-            state = _state_of(alert, by_kind.get((alert.dashboard_id, alert.kind)))
+            state = _checked_alert_state(alert, by_kind.get((alert.dashboard_id, alert.kind)))
             if not row["ended_at"]:
                 troubles.pop((alert.dashboard_id, alert.kind, alert.key), None)
-                ending = await _go_on(connection, alert, state, row["clear_checks"])
+                ending = await _update_or_end_alert(connection, alert, state, row["clear_checks"])
                 # The end of a failure group's alert is not announced, because it only means that the group is no longer
                 # new.
                 if ending and alert.kind is not AlertKind.FAILURE_GROUP:
@@ -100,13 +100,13 @@ async def apply(
         )
 
 
-def _state_of(alert: Alert, check: Check | None) -> Trouble | Ending:
+def _checked_alert_state(alert: Alert, check: AlertCheck | None) -> Trouble | Ending:
     if not (check and is_watched(alert.kind, alert.key, check.board.definition.display)):
         return Ending.TURNED_OFF
     return check.found.get(alert.key, Ending.TOO_LITTLE_DATA)
 
 
-async def _go_on(
+async def _update_or_end_alert(
     connection: Connection, alert: Alert, state: Trouble | Ending, clear_checks: int
 ) -> Ending | None:
     if isinstance(state, Trouble):
@@ -121,12 +121,14 @@ async def _go_on(
     return state if ends else None
 
 
-async def claim_webhooks(database: Database, lease_secs: float) -> list[Webhook]:
+async def claim_due_posts(database: Database, lease_secs: float) -> list[QueuedPost]:
     async with database.connection() as connection:
-        return [Webhook(*row) for row in await connection.fetch(_CLAIM, lease_secs)]
+        return [QueuedPost(*row) for row in await connection.fetch(_CLAIM, lease_secs)]
 
 
-async def settle_webhook(database: Database, webhook: Webhook, retry_in_secs: float | None) -> None:
+async def delete_or_reschedule_post(
+    database: Database, webhook: QueuedPost, retry_in_secs: float | None
+) -> None:
     async with database.connection() as connection:
         if retry_in_secs is None:
             await connection.execute("DELETE FROM webhooks WHERE position = $1", webhook.position)

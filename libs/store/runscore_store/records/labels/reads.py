@@ -14,7 +14,7 @@ from runscore_store.tables.labels import LabelRow
 from runscore_store.tables.sessions import SessionRow
 
 
-def matching(scope: Scope, query: LabelFilter) -> list[Any]:
+def label_conditions_for(scope: Scope, query: LabelFilter) -> list[Any]:
     found: list[Any] = [col(LabelRow.org_id) == scope.org_id]
     for name in ("session_id", "key", "author", "source"):
         if given := getattr(query, name):
@@ -22,19 +22,19 @@ def matching(scope: Scope, query: LabelFilter) -> list[Any]:
     return found if query.random is None else [*found, col(LabelRow.random) == query.random]
 
 
-def described(row: LabelRow) -> Label:
+def label_from_row(row: LabelRow) -> Label:
     return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn})
 
 
 async def page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
-    listed = select(LabelRow).where(*matching(scope, query), LabelRow.id > (query.cursor or 0))
+    listed = select(LabelRow).where(*label_conditions_for(scope, query), LabelRow.id > (query.cursor or 0))
     async with database.snapshot(scope) as session:
         found = (await session.exec(listed.order_by(col(LabelRow.id)).limit(query.limit + 1))).all()
     rows, cursor = split_page(found, query.limit, lambda row: row.id)
-    return LabelPage(labels=list(map(described, rows)), next_cursor=cursor)
+    return LabelPage(labels=list(map(label_from_row, rows)), next_cursor=cursor)
 
 
-async def not_stored(database: Database, scope: Scope, session_ids: set[str]) -> list[str]:
+async def find_unknown_session_ids(database: Database, scope: Scope, session_ids: set[str]) -> list[str]:
     stored = select(SessionRow.session_id).where(
         SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
     )

@@ -14,7 +14,7 @@ from runscore_contracts.labels import NewLabel
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import NotFoundError
 from runscore_domain.labels.reviews import NewReview, Turn, next_place
-from runscore_domain.labels.slices import as_stored
+from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
@@ -40,14 +40,14 @@ _ITS_LABEL = "FROM labels l WHERE (session_id, org_id, key, author) = ($1, $2, $
 _PUT_BACK = "INSERT INTO labels SELECT * FROM json_populate_record(NULL::labels, $1::text::json)"
 
 
-class Item(NamedTuple):
+class ReviewItem(NamedTuple):
     session_id: str
     turns: dict[str, Any]
 
 
-class Progress(NamedTuple):
+class ReviewProgress(NamedTuple):
     review: ReviewRow
-    items: dict[int, Item]
+    items: dict[int, ReviewItem]
 
     @property
     def turns(self) -> list[Turn]:
@@ -57,17 +57,19 @@ class Progress(NamedTuple):
             for author, turn in item.turns.items()
         ]
 
-    def count(self, state: str, author: str | None = None) -> int:
+    def count_places_in_state(self, state: str, author: str | None = None) -> int:
         return len(
             {turn.place for turn in self.turns if turn.state == state and author in (None, turn.author)}
         )
 
-    def last_of(self, author: str) -> Turn | None:
+    def last_finished_turn(self, author: str) -> Turn | None:
         done = (turn for turn in self.turns if turn.author == author and turn.state != "held")
         return max(done, key=lambda turn: turn.at, default=None)
 
 
-async def draw(session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]) -> list[str]:
+async def draw_session_ids_to_review(
+    session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]
+) -> list[str]:
     """Returns session ids at random, or the worst first. Sessions that were already reviewed are left out."""
     its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == slice.scope.org_id
     had = col(LabelRow.slice) == drawn_from if new.draw == "random" else col(LabelRow.source) == "reviewer"
@@ -82,7 +84,7 @@ async def draw(session: AsyncSession, slice: Slice, new: NewReview, drawn_from: 
     return [row.session_id for row in rows]
 
 
-async def create(
+async def create_review(
     database: Database,
     scope: Scope,
     review_id: UUID,
@@ -91,7 +93,7 @@ async def create(
     session_ids: Sequence[str],
 ) -> None:
     """A second call with the same id changes nothing."""
-    fields = new.model_dump(exclude={"size"}) | {"slice": json.dumps(as_stored(within))}
+    fields = new.model_dump(exclude={"size"}) | {"slice": json.dumps(filter_as_stored_json(within))}
     add = f"""INSERT INTO reviews (id, org_id, {", ".join(fields)})
     VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true"""
     async with database.transaction() as connection:
@@ -99,7 +101,7 @@ async def create(
             await connection.execute(_ITEMS, review_id, scope.org_id, session_ids)
 
 
-async def latest(database: Database, scope: Scope, most: int) -> list[Progress]:
+async def load_latest_reviews(database: Database, scope: Scope, most: int) -> list[ReviewProgress]:
     newest = (
         select(ReviewRow).where(ReviewRow.org_id == scope.org_id).order_by(col(ReviewRow.created_at).desc())
     )
@@ -107,34 +109,34 @@ async def latest(database: Database, scope: Scope, most: int) -> list[Progress]:
         reviews = (await session.exec(newest.limit(most))).all()
         its_items = select(ReviewItemRow).where(col(ReviewItemRow.review_id).in_([one.id for one in reviews]))
         items = (await session.exec(its_items)).all()
-    by_review = {review.id: Progress(review, {}) for review in reviews}
+    by_review = {review.id: ReviewProgress(review, {}) for review in reviews}
     for item in items:
-        by_review[item.review_id].items[item.place] = Item(item.session_id, item.turns)
+        by_review[item.review_id].items[item.place] = ReviewItem(item.session_id, item.turns)
     return list(by_review.values())
 
 
-async def _locked(connection: Connection, scope: Scope, review_id: UUID) -> Progress:
+async def _lock_review(connection: Connection, scope: Scope, review_id: UUID) -> ReviewProgress:
     lock = "SELECT * FROM reviews WHERE id = $1 AND org_id = $2 FOR NO KEY UPDATE"
     if (row := await connection.fetchrow(lock, review_id, scope.org_id)) is None:
         raise NotFoundError("no review has that id")
     listed = "SELECT place, session_id, turns::text FROM review_items WHERE review_id = $1 ORDER BY place"
     rows = await connection.fetch(listed, review_id)
-    items = {place: Item(session_id, json.loads(turns)) for place, session_id, turns in rows}
-    return Progress(ReviewRow(**dict(row) | {"slice": json.loads(row["slice"])}), items)
+    items = {place: ReviewItem(session_id, json.loads(turns)) for place, session_id, turns in rows}
+    return ReviewProgress(ReviewRow(**dict(row) | {"slice": json.loads(row["slice"])}), items)
 
 
-async def take_next(
+async def hold_next_review_place(
     database: Database, scope: Scope, review_id: UUID, author: str
-) -> tuple[Progress, int | None]:
+) -> tuple[ReviewProgress, int | None]:
     async with database.transaction() as connection:
-        progress = await _locked(connection, scope, review_id)
+        progress = await _lock_review(connection, scope, review_id)
         now = await connection.fetchval("SELECT runscore_now()")
         if (place := next_place(list(progress.items), progress.turns, author, now)) is not None:
             await connection.execute(_SET_TURN, review_id, place, author, "held", "{}")
     return progress, place
 
 
-async def answer(
+async def record_review_answer(
     database: Database,
     scope: Scope,
     review_id: UUID,
@@ -144,22 +146,24 @@ async def answer(
 ) -> None:
     """An answer with no label is a skip. A finished turn stays as it is, so a form that is sent twice acts once."""
     async with database.transaction() as connection:
-        review, items = await _locked(connection, scope, review_id)
+        review, items = await _lock_review(connection, scope, review_id)
         if place not in items or items[place].turns.get(author, {}).get("state", "held") != "held":
             return
         session_id, replaced = items[place].session_id, None
         if label := label_for(review, session_id):
             earlier = f"SELECT to_json(l)::text {_ITS_LABEL}"
             replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
-            await writes.put(connection, scope, [label])
+            await writes.upsert_labels(connection, scope, [label])
         state, for_undo = "answered" if label else "skipped", {"replaced": replaced, "comment": None}
         await connection.execute(_SET_TURN, review_id, place, author, state, json.dumps(for_undo))
 
 
-async def undo(database: Database, scope: Scope, review_id: UUID, place: int, author: str) -> None:
+async def undo_review_answer(
+    database: Database, scope: Scope, review_id: UUID, place: int, author: str
+) -> None:
     """Puts back the label that the answer replaced, and makes that session the reviewer's next."""
     async with database.transaction() as connection:
-        review, items = await _locked(connection, scope, review_id)
+        review, items = await _lock_review(connection, scope, review_id)
         if place not in items or (turn := items[place].turns.get(author)) is None:
             return
         kept = {}

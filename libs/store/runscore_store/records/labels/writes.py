@@ -51,11 +51,11 @@ _IDENTITY = col(LabelRow.session_id), col(LabelRow.key), col(LabelRow.author)
 Identity = tuple[str, str, str | None]
 
 
-def identity_of(label: NewLabel) -> Identity:
+def label_identity(label: NewLabel) -> Identity:
     return label.session_id, label.key, label.author
 
 
-async def put(
+async def upsert_labels(
     connection: Connection, scope: Scope, labels: Sequence[NewLabel], *, as_feedback: bool = False
 ) -> set[Identity]:
     """Returns the identities of the labels that were stored. Of two labels with one identity, the later counts."""
@@ -72,14 +72,16 @@ async def put(
             row |= {
                 name: redactor.text(row[name]) for name in ("comment", "value") if isinstance(row[name], str)
             }
-        rows[identity_of(one)] = row
+        rows[label_identity(one)] = row
     written = msgspec.json.encode(list(rows.values())).decode()
     return {tuple(row) for row in await connection.fetch(_PUT, scope.org_id, written, as_feedback)}
 
 
-async def remove(database: Database, scope: Scope, query: LabelFilter, label_id: int | None = None) -> int:
+async def delete_labels(
+    database: Database, scope: Scope, query: LabelFilter, label_id: int | None = None
+) -> int:
     its_id = [] if label_id is None else [col(LabelRow.id) == label_id]
-    deleting = delete(LabelRow).where(*reads.matching(scope, query), *its_id)
+    deleting = delete(LabelRow).where(*reads.label_conditions_for(scope, query), *its_id)
     async with database.session() as session:
         connection = await session.connection()
         gone = (await connection.execute(deleting.returning(*_IDENTITY))).all()

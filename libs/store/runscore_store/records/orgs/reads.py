@@ -13,7 +13,7 @@ from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.tables.orgs import OrgRow
 
-_prices = lru_cache(maxsize=256)(TypeAdapter(dict[str, Price]).validate_json)
+_parse_prices = lru_cache(maxsize=256)(TypeAdapter(dict[str, Price]).validate_json)
 
 
 class UnknownOrgError(NotFoundError):
@@ -29,27 +29,27 @@ class Policy(NamedTuple):
     is_deleted: bool
 
 
-async def every_row(database: Database) -> list[OrgRow]:
+async def load_live_org_rows(database: Database) -> list[OrgRow]:
     live = select(OrgRow).where(col(OrgRow.deleted_at).is_(None)).order_by(OrgRow.slug)
     async with database.snapshot() as session:
         return list(await session.exec(live))
 
 
-async def every_scope(database: Database) -> list[Scope]:
+async def load_all_org_scopes(database: Database) -> list[Scope]:
     """The scopes have no permissions, because they are for background work."""
-    return [Scope(row.id, slug=row.slug) for row in await every_row(database)]
+    return [Scope(row.id, slug=row.slug) for row in await load_live_org_rows(database)]
 
 
-def described(row: OrgRow) -> Org:
+def org_from_row(row: OrgRow) -> Org:
     return Org.model_validate(row, from_attributes=True)
 
 
-async def get(database: Database, scope: Scope) -> Org:
+async def load_org(database: Database, scope: Scope) -> Org:
     async with database.snapshot(scope) as session:
         row = await session.get(OrgRow, scope.org_id)
     if row is None or row.deleted_at:
         raise UnknownOrgError
-    return described(row)
+    return org_from_row(row)
 
 
 async def policy(connection: Connection, org_id: int) -> Policy:
@@ -57,4 +57,4 @@ async def policy(connection: Connection, org_id: int) -> Policy:
     row = await connection.fetchrow("SELECT redact, prices::text, deleted_at FROM orgs WHERE id = $1", org_id)
     if row is None:
         return Policy(None, {}, is_deleted=True)
-    return Policy(redactor_for(row["redact"]), _prices(row["prices"]), row["deleted_at"] is not None)
+    return Policy(redactor_for(row["redact"]), _parse_prices(row["prices"]), row["deleted_at"] is not None)

@@ -21,7 +21,7 @@ _DONE = "UPDATE orgs SET pruned_at = runscore_now() WHERE id = $1 AND retention_
 _DELETED = (
     "SELECT id, deleted_at < runscore_now() - interval '1 minute' FROM orgs WHERE deleted_at IS NOT NULL"
 )
-_NOBODYS = """
+_DELETE_PEOPLE_WITHOUT_ORG = """
 DELETE FROM people WHERE email IS DISTINCT FROM $1 AND NOT EXISTS (SELECT FROM memberships WHERE person_id = people.id)
 """
 _ROWS_AT_ONCE = 20_000
@@ -52,16 +52,16 @@ async def empty_deleted(database: Database, admin_email: str | None) -> bool:
         if await deleting.prune_some(database, Scope(org_id), deleting.EVERY_SESSION):
             return True
         if is_quiet and not await deleting.count_prunable(database, Scope(org_id), deleting.EVERY_SESSION, 1):
-            await _remove_the_rest(database, org_id, admin_email)
+            await _delete_org_and_remaining_rows(database, org_id, admin_email)
     return False
 
 
-async def _remove_the_rest(database: Database, org_id: int, admin_email: str | None) -> None:
+async def _delete_org_and_remaining_rows(database: Database, org_id: int, admin_email: str | None) -> None:
     async with database.connection(Pace.SLOW) as connection:
         for table in reversed(SQLModel.metadata.sorted_tables):
             some = f"SELECT ctid FROM {table.name} WHERE org_id = $1 LIMIT {_ROWS_AT_ONCE}"
             delete = f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({some}))"
             while "org_id" in table.c and await connection.execute(delete, org_id) != "DELETE 0":
                 pass
-        await connection.execute(_NOBODYS, admin_email)
+        await connection.execute(_DELETE_PEOPLE_WITHOUT_ORG, admin_email)
         await connection.execute("DELETE FROM orgs WHERE id = $1", org_id)

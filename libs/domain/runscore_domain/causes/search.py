@@ -44,7 +44,7 @@ class _SliceTotals(NamedTuple):
         return _SliceTotals(self.sizes - part.sizes, self.sums - part.sums)
 
     @property
-    def means(self) -> Floats:
+    def slice_means(self) -> Floats:
         return self.sums / self.sizes
 
 
@@ -269,7 +269,7 @@ def _rough_z_scores(kind: FindingKind, slices: _SliceTotals, around: _SliceTotal
     """The z-scores take the runs for independent, and the values for normal."""
     rest = around.subtract_totals(slices)
     if kind == "got_worse":
-        gaps = rest.means - slices.means
+        gaps = rest.slice_means - slices.slice_means
         z = (gaps[1] - gaps[0]) / numpy.sqrt((1 / slices.sizes + 1 / rest.sizes).sum(axis=0))
     else:
         size, rest_size = slices.sizes.sum(axis=0), rest.sizes.sum(axis=0)

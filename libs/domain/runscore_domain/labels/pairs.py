@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     labels: list[Said]
 
     @property
-    def label(self) -> float:
+    def mean_label(self) -> float:
         return fmean(one.number for one in self.labels)
 
     @property
@@ -75,7 +75,7 @@ class Paired(NamedTuple):
     other_draws: Sequence[dict[str, Any]] = ()
 
     def verdicts(self, pair: Pair) -> tuple[bool, bool]:
-        return pair.score >= self.threshold, pair.label >= self.label_threshold
+        return pair.score >= self.threshold, pair.mean_label >= self.label_threshold
 
     def cell_of(self, pair: Pair) -> str:
         return CELLS[self.verdicts(pair)]
@@ -109,8 +109,8 @@ class Paired(NamedTuple):
             if is_graded
             else None,
             between_people=figures.match(twice) if twice else None,
-            best=figures.best_threshold(scores, [one.label >= cut for one in pairs]),
-            correlation=figures.correlation(scores, [one.label for one in pairs]),
+            best=figures.best_threshold(scores, [one.mean_label >= cut for one in pairs]),
+            correlation=figures.correlation(scores, [one.mean_label for one in pairs]),
             # An interval narrows with the root of the count.
             labels_to_halve=3 * len(pairs) or None,
             other_draws=list(self.other_draws),

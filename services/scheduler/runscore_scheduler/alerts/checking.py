@@ -80,7 +80,7 @@ class _CheckedDashboard(NamedTuple):
     now: datetime
 
     @property
-    def query(self) -> AggregateQuery:
+    def window_query(self) -> AggregateQuery:
         return self.board.definition.query(self.now)
 
 
@@ -109,7 +109,7 @@ async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind
 
 async def _load_threshold_states(subject: _CheckedDashboard, past: _PastAlertByKey) -> alerts.AlertStateByKey:
     on = [key for key, one in past.items() if not one.ended_at]
-    window = await load_aggregate(subject.database, subject.slice, subject.query)
+    window = await load_aggregate(subject.database, subject.slice, subject.window_query)
     return alerts.in_the_red(window.figures, subject.reading, on)
 
 
@@ -117,11 +117,11 @@ async def _load_regression_states(
     subject: _CheckedDashboard, past: _PastAlertByKey
 ) -> alerts.AlertStateByKey:
     """Looks at the dashboard's window and the one before. A session counts once, however often it was scored."""
-    assert subject.query.ts_from
+    assert subject.window_query.ts_from
     both_windows = subject.slice.with_filters(
-        ts_from=subject.now - 2 * (subject.now - subject.query.ts_from), evaluated="latest"
+        ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from), evaluated="latest"
     )
-    values = await load_recent_values(subject.database, both_windows, subject.query.featured_keys)
+    values = await load_recent_values(subject.database, both_windows, subject.window_query.featured_keys)
     return await asyncio.to_thread(alerts.fallen, values, subject.reading, past)
 
 

@@ -154,10 +154,8 @@ def _are_priced_alike(baseline: Spend, candidate: Spend) -> bool:
     if not any(unpriced for unpriced, _ in shares):
         return True
     are_few = all(unpriced <= _MOST_MISSING * sessions for unpriced, sessions in shares)
-    return (
-        are_few
-        and min(p_value_for_higher_share(*shares), p_value_for_higher_share(*shares[::-1])) >= ALPHA / 2
-    )
+    p_value = min(p_value_for_higher_share(*shares), p_value_for_higher_share(*shares[::-1]))
+    return are_few and p_value >= ALPHA / 2
 
 
 def _format_means(measure: str, baseline: Side, candidate: Side) -> str:

@@ -85,11 +85,8 @@ class Search:
                 lambda first, second: not {first, second} & set(sided) and may_pair(first, second)
             )
         found: list[Found] = []
-        tested = (
-            self._finding_if_significant(lead)
-            for lead in sorted(leads, reverse=True)
-            if lead.conditions[0] not in sided
-        )
+        unsided = [lead for lead in sorted(leads, reverse=True) if lead.conditions[0] not in sided]
+        tested = [self._finding_if_significant(lead) for lead in unsided]
         for one in self._most_specific_findings([one for one in tested if one]):
             if len(found) < _MOST_FINDINGS and self._does_add_to_earlier_findings(one, found):
                 found.append(one)
@@ -123,23 +120,16 @@ class Search:
         sizes = singles.sizes.sum(axis=0)
         paired = numpy.sort(numpy.argsort(-sizes, kind="stable")[:_MOST_PAIRED])
         first, second = numpy.triu_indices(len(paired), 1)
-        pairs, first, second = (
-            self._totals_for_every_pair(paired, weights).select_slices(first, second),
-            paired[first],
-            paired[second],
-        )
+        pairs = self._totals_for_every_pair(paired, weights).select_slices(first, second)
+        first, second = paired[first], paired[second]
         shared = pairs.sizes.sum(axis=0)
         is_new = (shared >= _FEWEST_IN_A_PAIR) & (
             shared <= numpy.minimum(sizes[first], sizes[second]) - FEWEST
         )
         kept = [place for place in numpy.flatnonzero(is_new) if may_pair(first[place], second[place])]
         named = [(int(first[place]), int(second[place])) for place in kept]
-        return leads + self._screen_for_leads(
-            pairs.select_slices(kept),
-            whole,
-            named,
-            [singles.select_slices(first[kept]), singles.select_slices(second[kept])],
-        )
+        parents = [singles.select_slices(first[kept]), singles.select_slices(second[kept])]
+        return leads + self._screen_for_leads(pairs.select_slices(kept), whole, named, parents)
 
     def _totals_for_every_pair(self, conditions: NDArray[numpy.intp], weights: Floats) -> _SliceTotals:
         table = numpy.zeros((len(conditions), len(self._everyone)), bool)
@@ -170,10 +160,8 @@ class Search:
             strengths = [_rough_z_scores(kind, slices, around) for around in (whole, *parents)]
             is_likely = (numpy.min(strengths, axis=0) > _WORTH_TESTING) & (slices.sizes[-1] >= FEWEST)
             bad_ones = max(int((is_likely & (strengths[0] > _CLEARLY_BAD)).sum()), 1)
-            if len(self._sides) > 1:
-                is_likely &= (
-                    _share_growth_z_scores(slices, whole) > _WORTH_TESTING if kind == "more_common" else True
-                )
+            if kind == "more_common":
+                is_likely &= _share_growth_z_scores(slices, whole) > _WORTH_TESTING
             likeliest = sorted(numpy.flatnonzero(is_likely).tolist(), key=lambda place: -held[place])[
                 :_MOST_TESTED
             ]

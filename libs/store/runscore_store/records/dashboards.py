@@ -23,9 +23,7 @@ async def list_all(database: Database, scope: Scope) -> list[Dashboard]:
 
 
 async def get(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await _fetch_one_dashboard(
-        database, select(DashboardRow).where(_dashboard_id_condition(scope, dashboard_id))
-    )
+    return await _fetch_dashboard(database, select(DashboardRow).where(_where_id_is(scope, dashboard_id)))
 
 
 async def create(
@@ -34,9 +32,9 @@ async def create(
     fields = request.model_dump()
     new = insert(DashboardRow).values(**fields, id=dashboard_id, org_id=scope.org_id)
     once = new.on_conflict_do_update(
-        index_elements=["id"], set_=fields, where=_dashboard_id_condition(scope, dashboard_id)
+        index_elements=["id"], set_=fields, where=_where_id_is(scope, dashboard_id)
     )
-    return await _fetch_one_dashboard(database, once.returning(DashboardRow))
+    return await _fetch_dashboard(database, once.returning(DashboardRow))
 
 
 async def replace(
@@ -45,9 +43,9 @@ async def replace(
     change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
     is_as_seen = [col(DashboardRow.updated_at) == seen_at] if seen_at else []
     with suppress(NotFoundError):
-        return await _fetch_one_dashboard(
+        return await _fetch_dashboard(
             database,
-            change.where(_dashboard_id_condition(scope, dashboard_id), *is_as_seen).returning(DashboardRow),
+            change.where(_where_id_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow),
         )
     stored = await get(database, scope, dashboard_id)
     if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
@@ -56,17 +54,17 @@ async def replace(
 
 
 async def remove(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await _fetch_one_dashboard(
+    return await _fetch_dashboard(
         database,
-        delete(DashboardRow).where(_dashboard_id_condition(scope, dashboard_id)).returning(DashboardRow),
+        delete(DashboardRow).where(_where_id_is(scope, dashboard_id)).returning(DashboardRow),
     )
 
 
-def _dashboard_id_condition(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:
+def _where_id_is(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:
     return and_(col(DashboardRow.org_id) == scope.org_id, col(DashboardRow.id) == dashboard_id)
 
 
-async def _fetch_one_dashboard(database: Database, statement: Executable) -> Dashboard:
+async def _fetch_dashboard(database: Database, statement: Executable) -> Dashboard:
     async with database.session() as session:
         row = await session.scalar(statement)
     if row is None:

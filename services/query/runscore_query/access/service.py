@@ -92,12 +92,9 @@ async def regenerate_key(
             raise ConflictError(f"{key.name} has got a new secret since that page was shown, and keeps it")
 
     secret = secret or key_secret_from_bytes(secrets.token_bytes())
+    key_id, digest = _key_id_unless_admins(key_id), secret_digest(secret)
     if key := await keys.replace_key_secret(
-        backends.database,
-        scope,
-        _key_id_unless_admins(key_id),
-        secret_digest(secret),
-        refuse_unless_renewable,
+        backends.database, scope, key_id, digest, refuse_unless_renewable
     ):
         backends.keyring.forget()
         await audit.note(backends.database, scope, "key.regenerated", key.name)

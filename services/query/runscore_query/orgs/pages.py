@@ -56,10 +56,7 @@ async def create_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedI
 
 async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
     org = await viewer.call(service.get_org)
-    stored, settings = (
-        SettingsForm.from_org(org).model_copy(update={"sample": _SAMPLE}),
-        viewer.backends.settings,
-    )
+    stored = SettingsForm.from_org(org).model_copy(update={"sample": _SAMPLE})
     return viewer.render(
         "settings.html",
         422 if shown.get("problem") else 200,
@@ -68,7 +65,8 @@ async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None
         sent=sent,
         kinds=_KINDS,
         webhooks=await viewer.call(service.list_webhooks),
-        has_environments_webhooks=org.slug == DEFAULT_SLUG and bool(settings.alert_webhook_urls),
+        has_environments_webhooks=org.slug == DEFAULT_SLUG
+        and bool(viewer.backends.settings.alert_webhook_urls),
         **dict.fromkeys(("problem", "saved", "preview", "expired", "secret")) | shown,
     )
 

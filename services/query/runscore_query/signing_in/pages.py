@@ -85,9 +85,7 @@ async def sign_in_page(
         return _render_sign_in_page(backends, form, link_is_for=holder.name)
     if await keyring.holder_for_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
         return redirect(_local_path_or_root(next))
-    return _render_sign_in_page(
-        backends, form, UnauthenticatedError("That link has been used, or has expired.")
-    )
+    return _render_sign_in_page(backends, form, UnauthenticatedError(service.LINK_IS_SPENT))
 
 
 @router.post("/sign-in")
@@ -103,11 +101,8 @@ async def sign_in(
                 backends, answer.email, answer.code, form.nonce, Token.BROWSER
             )
         elif form.email:
-            afterwards.add_task(
-                await service.issue_code_and_prepare_mail(
-                    backends, CodeRequest(email=form.email).email, form.nonce
-                )
-            )
+            email = CodeRequest(email=form.email).email
+            afterwards.add_task(await service.issue_code_and_prepare_mail(backends, email, form.nonce))
             return _render_sign_in_page(backends, form, wants_code=True)
         else:
             admitting = service.sign_in_with_key(backends, form.key.strip())

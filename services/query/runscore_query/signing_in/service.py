@@ -23,6 +23,8 @@ from runscore_store.records.access.sign_ins import Token
 
 __all__ = ["Holder", "SignInResult", "Token"]
 
+LINK_IS_SPENT = "That link has been used, or has expired."
+
 
 class SignInResult(NamedTuple):
     token: str
@@ -78,9 +80,7 @@ async def sign_in_with_code(
 async def sign_in_with_link(backends: Backends, link: str, nonce: UUID) -> SignInResult:
     token = secret_digest(f"{nonce} {link}").hex()
     await sign_ins.exchange_link_for_cookie(backends.database, secret_digest(link), secret_digest(token))
-    return await _sign_in_with_token(
-        backends, token, Token.BROWSER, "That link has been used, or has expired."
-    )
+    return await _sign_in_with_token(backends, token, Token.BROWSER, LINK_IS_SPENT)
 
 
 async def sign_in_with_key(backends: Backends, key: str) -> SignInResult:

@@ -35,7 +35,7 @@ def test_an_unset_or_unreachable_evaluator(faults, start):
     uninformed = start("query", evaluator_endpoint=None)
     eventually(lambda: uninformed.read("/v1/status")["evaluator"]["checked_at"])
     start("dispatcher", evaluator_endpoint="http://127.0.0.1:1")
-    assert "cannot connect" in faults(uninformed.url)["evaluator"]
+    eventually(lambda: "cannot connect" in faults(uninformed.url)["evaluator"])
 
 
 def test_a_refused_token(faults, api, evaluator):

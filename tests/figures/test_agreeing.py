@@ -177,7 +177,9 @@ def test_why_says_where_an_improvement_came_from(api, evaluator, signed_in):
     assert (gain["kind"], gain["baseline"]["avg"], gain["candidate"]["avg"]) == ("got_better", 0, 1)
     assert gain["interval"][0] > 0
     assert gain["filters"] == {"release": "old", "tag": "plan:free"}
-    sentence = "Runs tagged plan: free went from 0.00 to 1.00 on ok, and the rest from 1.00 to 1.00 (20 runs in the baseline)."
+    sentence = (
+        "plan: free went from 0.00 to 1.00 on ok, and the rest from 1.00 to 1.00 (20 runs in the baseline)."
+    )
     assert sentence in text_of(signed_in(api).get("/why", params=sides))
 
 

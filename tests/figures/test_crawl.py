@@ -101,6 +101,7 @@ def agreement(chance, _):
 
 
 @pytest.mark.parametrize("page", [dashboard, compare, breakdown, failures, why, agreement])
+@pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_every_counted_link_lists_exactly_what_it_counts(varied, signed_in, page):
     browser, followed, wrong = signed_in(varied), 0, []

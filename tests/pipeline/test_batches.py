@@ -53,6 +53,7 @@ def test_a_session_that_is_locked_holds_up_only_its_own_result(api, settings, ev
     assert api.result("s3")["attempt_count"] == 1
 
 
+@pytest.mark.slow
 def test_jobs_claimed_ahead_go_back_unspent_when_the_evaluator_turns_slow(start, settings, evaluator):
     api = start()
     open_calls, most_open, lock, gate = 0, 0, threading.Lock(), Gate()

@@ -1,5 +1,7 @@
 """`WAIT_SCALE` shortens the fixed waits. Unscaled, these jobs would take longer than `result` waits."""
 
+import pytest
+
 from tests.support.evaluator import Answer, done, in_turn, pending
 
 
@@ -10,6 +12,7 @@ def test_a_wait_scale_shortens_the_back_off(start, evaluator):
     assert api.result()["attempt_count"] == 8
 
 
+@pytest.mark.slow
 def test_a_wait_scale_shortens_the_shortest_poll_interval(start, evaluator):
     evaluator.on_post = pending(next_poll_secs=0)
     evaluator.on_poll = in_turn(*[pending(next_poll_secs=0)] * 160, done(quality=1))

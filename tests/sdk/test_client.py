@@ -39,7 +39,7 @@ def program(url, body, **options):
 
 
 def test_the_public_names():
-    assert runscore.__all__ == ["Client", "Run", "ToolCall", "__version__"]
+    assert runscore.__all__ == ["Api", "Client", "Run", "ToolCall", "__version__"]
 
 
 def test_a_session_with_a_tool_and_a_sub_agent_is_scored_once(api, client):

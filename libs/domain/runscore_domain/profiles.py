@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec import Struct, field
 
 from runscore_contracts.causes import FailureKind
-from runscore_contracts.dimensions import trait
+from runscore_contracts.dimensions import trait, trait_values
 from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
@@ -74,6 +74,11 @@ class Profile(Struct, kw_only=True):
 
     def add_to_profile(self, events: Sequence[NewEvent], numbers: Iterable[int]) -> None:
         gathered = set()
+        if not self.usage_by_model and (
+            self.unpriced_calls or self.cost_usd or trait_values(self.traits, "model")
+        ):
+            # The session was stored before models' parts were kept, so it must be read again.
+            self.has_profile = False
         for event, number in zip(events, numbers, strict=False):
             kind = event.event_type
             if kind == "agent_start":
@@ -84,7 +89,7 @@ class Profile(Struct, kw_only=True):
                 self.is_examined = False
                 gathered.add(("tool", event.tool_name))
             elif event.model and kind.startswith("model_"):
-                gathered.add(("model", event.model))
+                self.add_model(event.model)
             if event.hook_name or event.trigger_event or kind not in _CALLS:
                 gathered.update((OTHER_NAME, name) for name in _names_of(event))
             elif other := event.model if kind in patterns.TOOL_EVENTS else event.tool_name:
@@ -101,6 +106,11 @@ class Profile(Struct, kw_only=True):
         self._add_goal(events)
         self.traits += [trait(name, value) for name, value in gathered if value]
 
+    def add_model(self, model: str) -> None:
+        if model not in self.usage_by_model:
+            self.usage_by_model[model] = ModelUsage()
+            self.traits.append(trait("model", model))
+
     def _add_opening(self, event: NewEvent) -> None:
         has_parent = event.parent_id is not None
         opening = self.openings.get(event.agent_id)
@@ -113,9 +123,6 @@ class Profile(Struct, kw_only=True):
         cost = call.stated_cost
         if cost is None and event.model and call.tokens:
             cost = cost_of(event.model, call.tokens, event.ts, call.provider)
-        if not self.usage_by_model and (self.unpriced_calls or self.cost_usd is not None):
-            # The session was stored before models' parts were kept, so it must be read again.
-            self.has_profile = False
         usage = self.usage_by_model.setdefault(event.model or "", ModelUsage())
         usage.input_tokens += event.input_tokens or 0
         usage.output_tokens += event.output_tokens or 0

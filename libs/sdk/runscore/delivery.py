@@ -14,6 +14,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
+# httpx imports this at its first request. A fork during that import would leave the child half a module.
+import httpcore  # noqa: F401
 import httpx
 
 from runscore_contracts import __version__

@@ -1,19 +1,22 @@
 """An organisation's evaluators, and the definitions of its measures."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from sqlmodel import col, select
-from sqlmodel.ext.asyncio.session import AsyncSession
-
 from runscore_contracts.measures import RUN_FACTS, ListedMeasure, measure_name
 from runscore_domain import facets
+from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.tables.evaluators import EvaluatorRow
-from runscore_store.tables.facets import FacetRow
-from runscore_store.tables.measures import MeasureRow
+
+_NAMES_AND_DEFINITIONS = """
+SELECT array(SELECT value FROM facets WHERE org_id = $1 AND kind = $2),
+       array(SELECT value FROM facets WHERE org_id = $1 AND kind = $3),
+       (SELECT json_object_agg(name, definition) FROM measures WHERE org_id = $1)
+"""
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,10 @@ class Catalogue:
         return {name: ListedMeasure(name=name, kind="number", **fields) for name, fields in merged.items()}
 
 
-async def load_catalogue(
-    session: AsyncSession, scope: Scope, evaluators: Sequence[EvaluatorRow]
-) -> Catalogue:
-    kinds = facets.EVALUATOR, facets.DEFAULTS_KEY
-    named = select(FacetRow.kind, FacetRow.value).where(FacetRow.org_id == scope.org_id)
-    names = (await session.exec(named.where(col(FacetRow.kind).in_(kinds)))).all()
-    with_results, literal_keys = ([name for kind, name in names if kind == one] for one in kinds)
-    defined = select(MeasureRow.name, MeasureRow.definition).where(MeasureRow.org_id == scope.org_id)
-    set_by_people = {name: dict(fields) for name, fields in await session.exec(defined) if fields}
+async def load_catalogue(database: Database, scope: Scope, evaluators: Sequence[EvaluatorRow]) -> Catalogue:
+    async with database.connection() as connection:
+        ((with_results, literal_keys, defined),) = await connection.fetch(
+            _NAMES_AND_DEFINITIONS, scope.org_id, facets.EVALUATOR, facets.DEFAULTS_KEY
+        )
+    set_by_people = {name: fields for name, fields in json.loads(defined or "{}").items() if fields}
     return Catalogue(evaluators, with_results, literal_keys, set_by_people)

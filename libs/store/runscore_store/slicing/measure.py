@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
-from sqlalchemy import Double, Text, and_, case, cast, exists, func, select, true
+from sqlalchemy import Double, Text, and_, case, cast, exists, func, literal, select, true
+from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
@@ -81,7 +82,7 @@ class Measure:
             index = [col(SessionRow.org_id) == slice.scope.org_id, is_listed(SessionRow.started_at)]
             return Lookup(MEASURED[self.name], in_index=index)
         fact, _, model = self.name.partition(":")
-        return Lookup(share_of_model(fact, model), shortcut=[has_any_trait("model", [model])])
+        return Lookup(share_of_model(fact, literal(model, Text)), shortcut=[has_any_trait("model", [model])])
 
 
 def grouping_lookup(slice: Slice, by: Grouping) -> Lookup:
@@ -101,13 +102,10 @@ def grouping_lookup(slice: Slice, by: Grouping) -> Lookup:
 
 def share_of_model(fact: str, model: Any) -> Any:
     """Returns one model's part of a session's cost, tokens or unpriced calls. A session's only model has all."""
-    traits = func.unnest(SessionRow.traits).column_valued("its_trait")
-    models = select(func.count()).where(func.starts_with(traits, trait("model", ""))).correlate(SessionRow)
-    field = fact.removeprefix("run/")
-    own = func.jsonb_extract_path_text(SessionRow.usage_by_model, model, field)
-    return case(
-        (models.scalar_subquery() > 1, cast(own, Double)), else_=cast(getattr(SessionRow, field), Double)
-    )
+    field, usage = fact.removeprefix("run/"), col(SessionRow.usage_by_model)
+    is_alone = usage.op("-")(array([literal("", Text), model])) == {}
+    own = cast(func.jsonb_extract_path_text(usage, model, field), Double)
+    return case((is_alone, cast(getattr(SessionRow, field), Double)), else_=own)
 
 
 @lru_cache(maxsize=256)

@@ -49,13 +49,13 @@ async def resolve_slice(
     database: Database, scope: Scope, query: SessionFilter, evaluators: Sequence[EvaluatorRow]
 ) -> Slice:
     """It refuses a filter that would show what the scope may not read."""
+    catalogue = await load_catalogue(database, scope, evaluators)
+    # The snapshot takes a connection only if a name has to be looked up.
     async with database.snapshot(scope) as session:
         fields = {name: getattr(query, name) for name in SessionFilter.model_fields}
         for name, kind in _KIND_OF_NAME.items():
             fields[name] = await split_names(session, scope, kind, fields[name])
-        found = Slice(
-            scope, SessionFilter.model_construct(**fields), await load_catalogue(session, scope, evaluators)
-        )
+        found = Slice(scope, SessionFilter.model_construct(**fields), catalogue)
         for name in (*query.with_measure, *(one.key for one in found.run_ranges)):
             readable_measure(found, name)
         if query.search:

@@ -1,9 +1,10 @@
 """Which evaluators there are, and how each is doing."""
 
+import json
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import and_, func
+from sqlalchemy import JSON, and_, func, inspect
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Usage
@@ -22,6 +23,7 @@ from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.jobs import JOB_COUNTS
 from runscore_store.tables.sessions import SessionRow
 
+_JSON_COLUMNS = [column.name for column in inspect(EvaluatorRow).columns if isinstance(column.type, JSON)]
 _COVERED_SESSIONS = 1000
 _REACHED_SESSIONS = 10_000
 
@@ -59,12 +61,14 @@ _FIGURE_BY_STATE = {
 
 async def list_evaluators(database: Database, scope: Scope | None) -> list[EvaluatorRow]:
     """Returns the organisation's evaluators with `default` first, or with no scope those of every organisation."""
-    name = col(EvaluatorRow.name)
-    wanted = select(EvaluatorRow).order_by(name != DEFAULT_EVALUATOR, name)
-    async with database.snapshot(scope) as session:
-        return list(
-            await session.exec(wanted.where(EvaluatorRow.org_id == scope.org_id) if scope else wanted)
-        )
+    # Almost every read begins with this, so it takes one round trip and no transaction.
+    query = "SELECT * FROM evaluators WHERE $1::int IS NULL OR org_id = $1 ORDER BY name <> $2, name"
+    async with database.connection() as connection:
+        rows = await connection.fetch(query, scope and scope.org_id, DEFAULT_EVALUATOR)
+    return [
+        EvaluatorRow(**{**row, **{name: json.loads(row[name] or "null") for name in _JSON_COLUMNS}})
+        for row in rows
+    ]
 
 
 async def has_been_checked(database: Database, lane: Lane) -> bool:

@@ -146,7 +146,8 @@ async def resolve_order(session: AsyncSession, slice: Slice, sort: str | None) -
     if sort is None or sort.removeprefix("-") == "started_at":
         return Order(session, slice, None, is_oldest_first=sort == "started_at")
     (measure,) = await resolve_measures(session, slice, [sort.removeprefix("-")], "sort")
-    lookup, wanted = measure.lookup(slice), slice.filter
+    # With the slice's times on its results, Postgres would read all of those for each step.
+    lookup, wanted = measure.lookup(slice.with_filters(ts_from=None, ts_to=None)), slice.filter
     has_none = ~lookup.has_a_value()
     awaits_one = wanted.evaluation_state and EvaluationState.EVALUATED not in wanted.evaluation_state
     if wanted.evaluated == "not_yet" and [one.name for one in slice.evaluators] == [measure.evaluator]:

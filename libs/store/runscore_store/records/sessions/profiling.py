@@ -164,7 +164,8 @@ async def _rebuild_profiles(
                 stored = [(number, repeats.filled(text, shared)) for number, text in stored]
             await asyncio.to_thread(add_payloads_to_session, session_id, stored)
     for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
-        fresh[session_id].traits += [trait("model", model) for model in models]
+        for model in models:
+            fresh[session_id].add_model(model)
 
     for one in sessions:
         for name in _REWRITTEN:

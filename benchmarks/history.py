@@ -152,8 +152,8 @@ def _fill(url, size, rounded):
             ]
             for statement in steps:
                 await connection.execute(statement)
-        for day in await tallies.stale_days(database):
-            await tallies.rebuild(database, day)
+        for day in await tallies.load_stale_days(database):
+            await tallies.rebuild_day_tallies(database, day)
 
     with_database(url, load)
     sql(url, "VACUUM ANALYZE")

@@ -10,7 +10,7 @@ import uvloop
 
 from benchmarks import mlflow, workloads
 from benchmarks.rig import WARM_UP_SESSIONS, median_of, median_of_three, post_all, rates, timed, warm_up
-from runscore_ingest.events.parsing import parse
+from runscore_ingest.events.parsing import parse_body
 from tests.support.api import ADMIN_KEY
 from tests.support.running import Commands
 from tests.support.servers import migrated, sql
@@ -30,7 +30,7 @@ def _bare_insert_secs(url, bodies):
     batches = iter(
         [
             [[getattr(one, name) for one in events] for name in _COLUMNS]
-            for events in (parse(body).events for body in bodies)
+            for events in (parse_body(body).events for body in bodies)
         ]
     )
 

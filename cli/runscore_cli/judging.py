@@ -23,7 +23,7 @@ def run_judge(
     concurrency: int,
 ) -> None:
     try:
-        rubric = rubrics.load(sources)
+        rubric = rubrics.load_merged_rubric(sources)
     except rubrics.RubricError as error:
         raise CommandError(str(error), Exit.USAGE) from None
     model, token = model or rubric.model, os.environ.get("EVALUATOR_TOKEN", "").strip() or None
@@ -44,9 +44,9 @@ def run_judge(
     served = ServedJudge(judge, defer_after_secs=defer_after_secs, concurrency=concurrency)
 
     async def serve() -> None:
-        with serving.listen(host, port) as listener:
+        with serving.open_listening_socket(host, port) as listener:
             async with server.serving(served.as_evaluator(token), listener):
-                print(f"The judge {judge.version} is ready at {serving.url_of(listener)}", flush=True)
+                print(f"The judge {judge.version} is ready at {serving.listener_url(listener)}", flush=True)
                 await until_cancelled()
 
     serving.run_until_stopped("runscore-judge", serve)

@@ -18,7 +18,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_cli.score_display import print_result
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.evaluators import TrialResult
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain.errors import NoReplyError, SettingsError
 from runscore_domain.next_step import Pending, Result, Transient, failure, poll_interval
@@ -34,7 +34,7 @@ def _read_exported_session(path: Path) -> bytes:
     advice = "make one with `runscore export ID -o FILE`"
     try:
         text = path.read_text(encoding="utf-8-sig")
-        EvalRequest.model_validate(load_payload(text))
+        EvalRequest.model_validate(parse_payload(text))
     except OSError as error:
         raise CommandError(f"cannot read {path}: {error.strerror}", Exit.NOT_FOUND) from None
     except UnicodeDecodeError:
@@ -65,9 +65,9 @@ async def _serving_target(target: str) -> AsyncIterator[str]:
     except Exception:
         traceback.print_exc()
         raise CommandError(f"{target} raised while it was imported") from None
-    with serving.listen("127.0.0.1", 0) as listener:
+    with serving.open_listening_socket("127.0.0.1", 0) as listener:
         async with server.serving(app, listener, lifespan="auto"):
-            yield serving.url_of(listener)
+            yield serving.listener_url(listener)
 
 
 async def _evaluate_transcript(evaluator: EvaluatorClient, transcript: bytes, settings: Settings) -> Result:

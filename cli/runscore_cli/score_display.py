@@ -10,21 +10,21 @@ from runscore_cli.display import STYLES_BY_TONE, print_line, print_table, stdout
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, TrialResult
 from runscore_contracts.measures import measure_name
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_contracts.sessions import Session
 
 _BAR_CELLS = 10
 _MOST_SCORES = 20
 
 
-def figure_and_bar(name: str, value: object, reading: Reading) -> tuple[str, Text]:
+def figure_and_bar(name: str, value: object, reading: MeasureRules) -> tuple[str, Text]:
     """The bar is blank unless the value is a number and its measure has a scale."""
     blank = Text(" " * _BAR_CELLS)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return "-" if value is None else json.dumps(value, ensure_ascii=False), blank
     if abs(value) >= 1e300:
         return "huge", blank
-    reading = reading if name in reading.unbounded else reading.over([(name, value)])
+    reading = reading if name in reading.unbounded else reading.with_values_in_view([(name, value)])
     figure = reading.format(name, value)
     if not (scale := reading.scale(name)):
         return figure, blank
@@ -38,7 +38,7 @@ def _join_lines(lines: Iterable[Text]) -> Text:
     return Text("\n" if sys.stdout.isatty() else "  ").join(lines)
 
 
-def draw_scores(evaluation: Evaluation, reading: Reading) -> Text:
+def draw_scores(evaluation: Evaluation, reading: MeasureRules) -> Text:
     if evaluation.error:
         return styled(evaluation.error, "red")
     lines = []
@@ -52,7 +52,7 @@ def draw_scores(evaluation: Evaluation, reading: Reading) -> Text:
     return _join_lines(lines)
 
 
-def draw_standings(session: Session, reading: Reading) -> Text:
+def draw_standings(session: Session, reading: MeasureRules) -> Text:
     """Draws each evaluator's scores of the session, or why it has none."""
     lines = []
     for name, standing in session.evaluators.items():
@@ -66,7 +66,7 @@ def draw_standings(session: Session, reading: Reading) -> Text:
     return _join_lines(lines)
 
 
-def print_result(result: Evaluation | TrialResult, reading: Reading | None = None) -> None:
+def print_result(result: Evaluation | TrialResult, reading: MeasureRules | None = None) -> None:
     """Prints one result in full, with its summary and its reasoning."""
     for line in filter(None, (result.error, result.summary)):
         print_line(line)
@@ -75,7 +75,7 @@ def print_result(result: Evaluation | TrialResult, reading: Reading | None = Non
     rows = (
         (
             key,
-            *figure_and_bar(measure_name(evaluator, key), value, reading or Reading({})),
+            *figure_and_bar(measure_name(evaluator, key), value, reading or MeasureRules({})),
             reasoning.get(key),
         )
         for key, value in (result.scores or {}).items()

@@ -38,7 +38,7 @@ def load_services(*names: str) -> list[Service]:
     return services
 
 
-def listen(host: str, port: int) -> socket.socket:
+def open_listening_socket(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -46,7 +46,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise CommandError(f"cannot listen on {host}:{port}: {reason}; choose another with --port") from None
 
 
-def url_of(listener: socket.socket) -> str:
+def listener_url(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -95,9 +95,9 @@ def run_service(name: str, host: str, port: int) -> None:
         settings = load_settings()
         services = load_services(name)
         async with connect(settings) as backends:
-            with listen(host, port) as listener:
+            with open_listening_socket(host, port) as listener:
                 async with running(backends, services, listener):
-                    log.info("%s is listening on %s", name, url_of(listener))
+                    log.info("%s is listening on %s", name, listener_url(listener))
                     await until_cancelled()
 
     run_until_stopped(f"runscore-{name}", serve)

@@ -6,7 +6,7 @@ import httpx
 
 from runscore.api import Api
 from runscore_contracts import jsontext
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 
 
 class TerminalApi(Api):
@@ -17,8 +17,8 @@ class TerminalApi(Api):
         return self._last_response
 
     def last_json(self) -> Any:
-        return jsontext.load(self._last_response.text)
+        return jsontext.parse_json(self._last_response.text)
 
-    def load_reading(self) -> Reading:
+    def load_reading(self) -> MeasureRules:
         """Returns the scales, directions and thresholds that scores are drawn by."""
-        return Reading({measure.name: measure for measure in self.measures()})
+        return MeasureRules({measure.name: measure for measure in self.measures()})

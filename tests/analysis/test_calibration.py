@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from runscore_contracts.alerts import Ending
-from runscore_contracts.reading import Reading
-from runscore_domain.alerts import Past, TimedValue, Trouble, fallen
+from runscore_contracts.reading import MeasureRules
+from runscore_domain.alerts import AlertCondition, PastAlert, TimedValue, regression_alert_states
 from tests.support import steady
 from tests.support.api import START
 
@@ -41,18 +41,18 @@ def state(values, past=None, task=None):
         TimedValue(START + timedelta(minutes=at), task if not value else None, value)
         for at, value in enumerate(values)
     ]
-    return fallen({"a": runs}, Reading({}), {"a": past} if past else {})["a"]
+    return regression_alert_states({"a": runs}, MeasureRules({}), {"a": past} if past else {})["a"]
 
 
 @pytest.mark.slow
 def test_a_lasting_fall_is_no_recovery_and_an_ended_one_is_not_told_again():
     history = [1] * 200 + [0] * 20
     trouble = state(history)
-    assert isinstance(trouble, Trouble)
-    past = Past(trouble, START + timedelta(minutes=219), None)
+    assert isinstance(trouble, AlertCondition)
+    past = PastAlert(trouble, START + timedelta(minutes=219), None)
     assert state(history + [0] * 5000, past) == trouble
     assert state(history + [1] * 30, past) is Ending.RECOVERED
-    assert isinstance(state(history + [1] * 45), Trouble)
+    assert isinstance(state(history + [1] * 45), AlertCondition)
     assert (
         state(history + [1] * 45, past._replace(ended_at=START + timedelta(minutes=250))) is Ending.RECOVERED
     )

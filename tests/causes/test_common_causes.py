@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runscore_domain.pricing import Tokens, cost_of
+from runscore_domain.pricing import Tokens, cost_at_public_price
 from tests.support.api import START, event, eventually
 from tests.support.evaluator import done
 from tests.support.spans import agent, chat, export
@@ -130,10 +130,12 @@ def test_a_call_is_priced_at_its_own_provider_and_a_local_model_is_not_billed(st
     assert api.sessions()[0]["cost_usd"] == pytest.approx(float(expected.total_price))
     tokens = Tokens(10, 10)
     assert (
-        cost_of("deepseek-r1:14b", tokens, START) is cost_of("deepseek-r1", tokens, START, "ollama") is None
+        cost_at_public_price("deepseek-r1:14b", tokens, START)
+        is cost_at_public_price("deepseek-r1", tokens, START, "ollama")
+        is None
     )
-    assert cost_of("ft:gpt-4o-mini-2024-07-18:acme::abc123", tokens, START) > cost_of(
-        "gpt-4o-mini", tokens, START
-    )
+    assert cost_at_public_price(
+        "ft:gpt-4o-mini-2024-07-18:acme::abc123", tokens, START
+    ) > cost_at_public_price("gpt-4o-mini", tokens, START)
     api.add(event("model_response", model="text-embedding-3-small", input_tokens=1000))
     assert api.read("/v1/sessions/s1")["cost_usd"] > 0

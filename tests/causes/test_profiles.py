@@ -120,7 +120,7 @@ def test_a_profile_does_not_depend_on_the_order_of_arrival(steps, data):
     def profile(batches):
         facts = SessionFacts("s1")
         for batch in batches:
-            facts.add(
+            facts.add_events(
                 [parse_event(lines({**event("", at, agent_id=agent), **step})) for step, at, agent in batch]
             )
         events = {name: (one.events, one.first_at) for name, one in facts.failures.items()}

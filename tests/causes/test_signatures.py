@@ -4,7 +4,7 @@ from runscore_domain import failures
 
 
 def signature(error, event_type="tool_result", **more):
-    return failures.of_error(event_type, "pay", more.get("error_type"), {"error": error, **more})
+    return failures.error_signature(event_type, "pay", more.get("error_type"), {"error": error, **more})
 
 
 ALIKE = {
@@ -53,13 +53,13 @@ def test_distinct_faults_stay_apart(messages):
 
 
 def test_an_end_joins_the_error_that_it_repeats_and_an_outcome_alone_is_no_group():
-    error = failures.of_error("error", "pay", "KeyError", {"message": "'user 7'"})
+    error = failures.error_signature("error", "pay", "KeyError", {"message": "'user 7'"})
     assert signature("KeyError: 'user 9'", "agent_end") == error
     assert signature(None, "agent_end", outcome="failed") is None
 
 
 def group_of(message):
-    return failures.of_error("tool_result", "t", None, {"error": message}).id
+    return failures.error_signature("tool_result", "t", None, {"error": message}).id
 
 
 GROUP = """  + Exception Group Traceback (most recent call last):

@@ -13,7 +13,7 @@ import pytest
 from runscore_cli.failure import CommandError
 from runscore_cli.local import programs
 from runscore_cli.local.postgres import PrivatePostgres
-from runscore_cli.local.stack import StackOptions, local_stack
+from runscore_cli.local.stack import StackOptions, running_local_stack
 from tests.support import running
 from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.servers import sql
@@ -46,7 +46,9 @@ def up(commands, data_dir, evaluator):
 
 def start_in_process(data_dir, port):
     """Starts and stops what `up` does, without the seconds that a new process takes to import the server."""
-    with running.on_a_thread(local_stack(StackOptions("up", "127.0.0.1", port, data_dir, install=False))):
+    with running.on_a_thread(
+        running_local_stack(StackOptions("up", "127.0.0.1", port, data_dir, install=False))
+    ):
         pass
 
 

@@ -8,7 +8,7 @@ import pytest
 import runscore
 from runscore_cli.local.server import free_port
 from runscore_cli.main import COMMANDS
-from runscore_ingest.events.parsing import parse
+from runscore_ingest.events.parsing import parse_body
 from tests.support.api import ADMIN_KEY, ROOT, event
 from tests.support.docs import blocks, run_shell
 from tests.support.releases import obey, passes, release
@@ -77,7 +77,7 @@ def test_the_examples_of_the_python_api_run_and_its_reference_names_every_method
 
 
 def test_the_event_in_the_docs_is_one():
-    assert len(parse(blocks("docs/reference/events.md", "json")[0].encode()).events) == 1
+    assert len(parse_body(blocks("docs/reference/events.md", "json")[0].encode()).events) == 1
 
 
 def test_the_skill_leads_from_sessions_to_scores(start, commands, tmp_path):

@@ -16,12 +16,12 @@ def outcomes_and_masks(inside, rest, trials=1):
 
 def p_value(inside, rest, trials=1):
     outcomes, *masks = outcomes_and_masks(inside, rest, trials)
-    return outcomes.chance_of_gap(*masks)
+    return outcomes.gap_p_value(*masks)
 
 
 def interval(inside, rest, trials=1):
     outcomes, *masks = outcomes_and_masks(inside, rest, trials)
-    return outcomes.interval_of_gap(*masks)
+    return outcomes.gap_interval(*masks)
 
 
 WORSE, USUAL = [1] * 10 + [0] * 10, [1] * 80 + [0] * 20

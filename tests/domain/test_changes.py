@@ -4,19 +4,19 @@ import numpy
 import pytest
 from scipy.stats import chi2_contingency
 
-from runscore_domain.changes import evidence, find_fall, has_recovered, poor_runs
+from runscore_domain.changes import fall_log_likelihood_ratio, find_fall, has_recovered, mark_poor_runs
 
 
 def test_the_evidence_is_the_log_likelihood_ratio_of_a_rise_in_poor_runs():
     g_test = chi2_contingency([[6, 4], [10, 80]], correction=False, lambda_="log-likelihood")
-    assert evidence(6, 10, 16, 100) == pytest.approx(g_test.statistic / 2)
-    assert evidence(0, 10, 16, 100) == 0
+    assert fall_log_likelihood_ratio(6, 10, 16, 100) == pytest.approx(g_test.statistic / 2)
+    assert fall_log_likelihood_ratio(0, 10, 16, 100) == 0
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5])
 def test_the_poor_runs_of_a_pass_or_fail_score_are_its_failures(share):
     values = numpy.array([1.0] * 97 + [0.0] * 3)
-    assert list(poor_runs(values, share)) == list(1 - values)
+    assert list(mark_poor_runs(values, share)) == list(1 - values)
 
 
 def test_a_fall_is_found_with_its_length_and_its_two_means():

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from runscore_contracts.echoes import without_secret
+from runscore_contracts.quoted_secrets import without_secret
 
 SECRET = "sk-Zq9/Xw+7Top&Secret=="
 

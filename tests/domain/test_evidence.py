@@ -5,23 +5,23 @@ from statistics import mean, variance
 
 import pytest
 
-from runscore_domain.evidence import Pairs, Units, evidence_on
+from runscore_domain.evidence import PairedUnitSums, UnitSums, build_score_evidence
 
 
 def unit(*scores, is_task=True):
     """Returns one task with a run for each score, or one run that has no task."""
     value = mean(Decimal(str(score)) for score in scores)
     passes = sum(scores) if set(scores) <= {0, 1} else None
-    return Units(is_task, len(scores), passes, 1, value, value * value)
+    return UnitSums(is_task, len(scores), passes, 1, value, value * value)
 
 
 def evidence(baseline, candidate, shared=0, can_pass=True):
     """The first `shared` units of the two sides are the same tasks."""
     pairs = [
-        Pairs(old, new, old.total * new.total, [])
+        PairedUnitSums(old, new, old.total * new.total, [])
         for old, new in zip(baseline[:shared], candidate, strict=False)
     ]
-    return evidence_on("quality", baseline, candidate, pairs, can_pass=can_pass)
+    return build_score_evidence("quality", baseline, candidate, pairs, can_pass=can_pass)
 
 
 def test_a_task_counts_once_by_the_mean_of_its_runs_and_a_run_with_no_task_is_a_unit():

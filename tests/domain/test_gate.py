@@ -5,7 +5,7 @@ import pytest
 from runscore_contracts.causes import Spend
 from runscore_contracts.comparisons import Gaps, PerSide, RunsWithoutTask, ScoreComparison, Side
 from runscore_contracts.queries.reports import CompareQuery
-from runscore_domain.gate import decide, doubt_the_cost
+from runscore_domain.gate import decide_gate, withdraw_cost_verdict_if_unpriced
 
 
 def sides(baseline, candidate):
@@ -39,7 +39,9 @@ def gate(*scores, not_compared=None, overall=None, evaluators=None, keys_left_ou
     overall = overall or gaps()
     query = CompareQuery(by="release", baseline="1", candidate="2", **asked)
     evaluators = evaluators or {"default": overall}
-    return decide(list(scores), not_compared or {}, overall, evaluators, query, keys_left_out, list(unpriced))
+    return decide_gate(
+        list(scores), not_compared or {}, overall, evaluators, query, keys_left_out, list(unpriced)
+    )
 
 
 @pytest.mark.parametrize("verdict", ["no_clear_change", "better"])
@@ -186,5 +188,5 @@ def test_unpriced_runs_take_away_the_costs_verdict_unless_it_is_worse_than_a_pri
     unpriced, verdict, verdict_after, is_doubted
 ):
     cost, quality = score("run/cost_usd", verdict), score("quality", verdict)
-    reasons = doubt_the_cost([cost, quality], *map(spend, unpriced))
+    reasons = withdraw_cost_verdict_if_unpriced([cost, quality], *map(spend, unpriced))
     assert (cost.verdict, quality.verdict, bool(reasons)) == (verdict_after, verdict, is_doubted)

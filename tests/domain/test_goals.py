@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runscore_domain.goals import rank_of, words_in
+from runscore_domain.goals import goal_rank, user_words_in_event
 
 
 def goal_in(event_type, **payload):
-    return words_in(event_type, json.dumps(payload))
+    return user_words_in_event(event_type, json.dumps(payload))
 
 
 def test_the_words_come_from_a_start_or_from_a_persons_input():
@@ -54,6 +54,6 @@ def test_no_nul_reaches_the_database():
 
 def test_the_earliest_event_is_asked_first_and_a_start_before_others_of_its_time():
     now = datetime(2026, 3, 1, tzinfo=UTC)
-    assert rank_of("model_request", now - timedelta(seconds=1)) < rank_of("agent_start", now)
-    assert rank_of("agent_start", now) < min(rank_of("human_input", now), rank_of("model_request", now))
-    assert rank_of("model_response", now) is None
+    assert goal_rank("model_request", now - timedelta(seconds=1)) < goal_rank("agent_start", now)
+    assert goal_rank("agent_start", now) < min(goal_rank("human_input", now), goal_rank("model_request", now))
+    assert goal_rank("model_response", now) is None

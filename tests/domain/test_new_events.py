@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from runscore_contracts.orgs import Price
-from runscore_domain.new_events import ModelCall, NewEvent, apply_prices
+from runscore_domain.new_events import ModelCall, NewEvent, apply_org_prices
 from runscore_domain.pricing import Tokens
 
 PRICES = {"my-model": Price(input=Decimal("0.5"), output=Decimal("1.5"), cache_read=Decimal("0.05"))}
@@ -16,7 +16,7 @@ MILLION = 10**6
 def cost_after_pricing(tokens, model="my-model", stated_cost=None):
     at, call = datetime(2026, 3, 1, tzinfo=UTC), ModelCall(tokens, stated_cost)
     response = NewEvent(at, "", "s1", "bot", "model_response", "dev", "{}", 2, model=model, call=call)
-    apply_prices([response], PRICES)
+    apply_org_prices([response], PRICES)
     return response.call.stated_cost
 
 

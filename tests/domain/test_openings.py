@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from itertools import permutations
 
-from runscore_domain.openings import Opening, worth_keeping
+from runscore_domain.openings import Opening, openings_worth_keeping
 from runscore_domain.tags import Tags
 
 
@@ -47,11 +47,11 @@ def test_past_32_tags_over_several_starts_the_latest_are_left_out_and_counted():
 def test_the_earliest_agent_with_no_parent_is_kept_however_many_agents_there_are():
     children = {f"child-{number}": Opening(at(0), has_parent=True) for number in range(50)}
     others = {f"other-{number}": Opening(at(2)) for number in range(50)}
-    kept = worth_keeping(children | others | {"own": Opening(at(1))})
+    kept = openings_worth_keeping(children | others | {"own": Opening(at(1))})
     assert "own" in kept
     assert len(kept) < len(others)
     assert not kept.keys() & children.keys()
 
 
 def test_agents_with_parents_are_kept_while_there_is_no_other():
-    assert list(worth_keeping({"child": Opening(at(0), has_parent=True)})) == ["child"]
+    assert list(openings_worth_keeping({"child": Opening(at(0), has_parent=True)})) == ["child"]

@@ -2,18 +2,28 @@
 
 import pytest
 
-from runscore_domain.labels.pairs import Pair, Paired, Said, Scored, middle_of
+from runscore_domain.labels.pairs import (
+    LabelAnswer,
+    ScoredSessionTotals,
+    ScoreLabelPair,
+    ScoreLabelPairs,
+    default_pass_threshold,
+)
 
 
 def pair(score, *values, is_random=False, source="reviewer", session_id="s1"):
-    return Pair(
-        session_id, score, 1, "v1", [Said(value, source, value if is_random else None) for value in values]
+    return ScoreLabelPair(
+        session_id,
+        score,
+        1,
+        "v1",
+        [LabelAnswer(value, source, value if is_random else None) for value in values],
     )
 
 
 def agreement(pairs, passes_in_a_thousand=500):
-    scored = Scored(1000, passes_in_a_thousand, passes_in_a_thousand / 1000)
-    return Paired("reward", "ok", 0.5, 0.5, pairs).agreement(scored)
+    scored = ScoredSessionTotals(1000, passes_in_a_thousand, passes_in_a_thousand / 1000)
+    return ScoreLabelPairs("reward", "ok", 0.5, 0.5, pairs).agreement(scored)
 
 
 def table(both_pass, score_only, label_only, both_fail, **options):
@@ -54,7 +64,7 @@ def test_people_are_held_against_each_other_by_the_first_two_who_are_not_end_use
     ("values", "threshold"), [([], 0.5), ([1, 1], 0.5), ([0.7, 0.9], 0.5), ([4, 5], 3), ([0, 4, 10], 5)]
 )
 def test_the_default_threshold_is_the_middle_of_the_scale(values, threshold):
-    assert middle_of(values) == threshold
+    assert default_pass_threshold(values) == threshold
 
 
 def test_a_third_of_the_sessions_are_kept_aside_whatever_their_scores_and_labels():

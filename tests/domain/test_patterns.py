@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runscore_contracts.conversation.steps import Mark
-from runscore_domain.patterns import find, gist_of, may_have_any
+from runscore_contracts.conversation.steps import EventMark
+from runscore_domain.patterns import find_failure_patterns, may_have_failure_patterns, tool_value_checksum
 
 LOOP = [("loop", "search")]
 
@@ -28,9 +28,9 @@ def patterns_in(events):
     marks, gists = [], {}
     for number, (event_type, agent, tool, content) in enumerate(events):
         at = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(seconds=number)
-        marks.append(Mark(number, at, event_type, agent, False, tool and f"{agent}-{tool}", tool))
-        gists[number] = content and gist_of(content.encode())
-    return [(signature.kind, signature.tool) for signature, _ in find(marks, gists)]
+        marks.append(EventMark(number, at, event_type, agent, False, tool and f"{agent}-{tool}", tool))
+        gists[number] = content and tool_value_checksum(content.encode())
+    return [(signature.kind, signature.tool) for signature, _ in find_failure_patterns(marks, gists)]
 
 
 def test_three_of_six_calls_in_a_row_with_the_same_tool_input_and_result_are_a_loop():
@@ -68,4 +68,4 @@ def test_a_call_with_no_result_is_unanswered():
     ("uses", "results", "expected"), [(0, 0, False), (2, 2, False), (3, 3, True), (1, 0, True)]
 )
 def test_a_session_is_examined_only_if_it_has_calls_enough_for_a_pattern(uses, results, expected):
-    assert may_have_any(uses, results) is expected
+    assert may_have_failure_patterns(uses, results) is expected

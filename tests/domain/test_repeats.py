@@ -17,8 +17,11 @@ class Session:
         self.parts, self._numbers = {}, {}
 
     def store(self, payload):
-        found = [(one, list(map(self._number, one.digests, one.parts))) for one in repeats.find(payload)]
-        return repeats.with_gaps(payload, found)
+        found = [
+            (one, list(map(self._number, one.digests, one.parts)))
+            for one in repeats.find_repeated_fields(payload)
+        ]
+        return repeats.payload_with_gaps(payload, found)
 
     def _number(self, digest, part):
         number = self._numbers.setdefault(digest, len(self._numbers) + 1)
@@ -35,8 +38,8 @@ def test_a_request_is_stored_small_and_comes_back_as_sent(layout):
     session, payload = Session(), request([*MESSAGES, MESSAGES[0]], **layout)
     stored = session.store(payload)
     assert len(stored) < 200
-    assert repeats.filled(stored, session.parts) == payload
-    assert repeats.numbers_used(stored) == session.parts.keys()
+    assert repeats.with_gaps_filled(stored, session.parts) == payload
+    assert repeats.part_numbers_used(stored) == session.parts.keys()
 
 
 def test_storage_grows_only_with_what_is_new():
@@ -44,7 +47,7 @@ def test_storage_grows_only_with_what_is_new():
     payloads = [request(MESSAGES[:count]) for count in range(4, 9)]
     stored = list(map(session.store, payloads))
     assert len(session.parts) == 1 + len(MESSAGES)
-    assert repeats.filled(b"\n".join(stored), session.parts) == b"\n".join(payloads)
+    assert repeats.with_gaps_filled(b"\n".join(stored), session.parts) == b"\n".join(payloads)
 
 
 @pytest.mark.parametrize(
@@ -62,16 +65,16 @@ def test_storage_grows_only_with_what_is_new():
 def test_a_request_that_is_not_worth_sharing_or_is_oddly_written_is_stored_whole(payload):
     session = Session()
     assert session.store(payload) == payload
-    assert repeats.numbers_used(payload) == set()
+    assert repeats.part_numbers_used(payload) == set()
 
 
 @pytest.mark.parametrize("messages", [MESSAGES, MESSAGES[:1]], ids=["shared", "kept in the payload"])
 def test_a_stored_request_is_taken_apart_into_its_fields_and_its_messages(messages):
     session = Session()
-    fields, found = repeats.taken_apart(session.store(request(messages)), session.parts)
+    fields, found = repeats.request_fields_and_messages(session.store(request(messages)), session.parts)
     assert (json.loads(fields["system"]), fields["model"]) == (SYSTEM, b'"m"')
     assert list(map(json.loads, found)) == messages
 
 
 def test_numbers_are_written_as_runs_in_their_own_order():
-    assert repeats.runs_of([1, 2, 3, 7, 2, 2]) == [(1, 3), (7, 7), (2, 2), (2, 2)]
+    assert repeats.consecutive_ranges([1, 2, 3, 7, 2, 2]) == [(1, 3), (7, 7), (2, 2), (2, 2)]

@@ -21,7 +21,7 @@ def facts_in_every_order(events, *names):
     for batches in [[events], *([[one] for one in order] for order in permutations(events))]:
         facts = SessionFacts(session_id="s1")
         for batch in batches:
-            facts.add(batch)
+            facts.add_events(batch)
         found.add(tuple(getattr(facts, name) for name in names))
     assert len(found) == 1, found
     return found.pop()

@@ -6,7 +6,14 @@ from statistics import mean, variance
 import pytest
 from scipy import stats
 
-from runscore_domain.statistics import Change, Evidence, Moments, Sample, are_paired, compare_means
+from runscore_domain.statistics import (
+    Evidence,
+    Moments,
+    SideSample,
+    UnitChange,
+    are_sides_paired,
+    compare_means,
+)
 
 SPREAD = [(number * 7 % 10) / 10 for number in range(30)]
 
@@ -20,7 +27,7 @@ def unpaired(baseline, candidate, key="quality"):
     middle = mean([*baseline, *candidate])
 
     def sample(values):
-        return Sample(moments(values), len(values), above=sum(value > middle for value in values))
+        return SideSample(moments(values), len(values), above=sum(value > middle for value in values))
 
     return Evidence(key, sample(baseline), sample(candidate))
 
@@ -29,10 +36,10 @@ def paired(baseline, candidate):
     pairs = list(zip(baseline, candidate, strict=True))
     return Evidence(
         "quality",
-        *(Sample(moments(values), len(values), tasks=len(values)) for values in (baseline, candidate)),
+        *(SideSample(moments(values), len(values), tasks=len(values)) for values in (baseline, candidate)),
         differences=moments([new - old for old, new in pairs]),
         changes=[
-            Change(f"t{place}", "bot", old, new) for place, (old, new) in enumerate(pairs) if old != new
+            UnitChange(f"t{place}", "bot", old, new) for place, (old, new) in enumerate(pairs) if old != new
         ],
     )
 
@@ -49,7 +56,7 @@ def shifted(values, by):
     ("shared", "sizes", "expected"), [(9, (10, 500), True), (8, (10, 10), False), (0, (0, 10), False)]
 )
 def test_sides_are_paired_if_they_share_nine_tenths_of_the_smaller(shared, sizes, expected):
-    assert are_paired(shared, *sizes) is expected
+    assert are_sides_paired(shared, *sizes) is expected
 
 
 def test_unpaired_sides_get_welchs_interval_and_the_larger_of_welchs_and_students_p_values():
@@ -123,7 +130,7 @@ def test_values_that_do_not_vary_have_no_detectable_change():
 
 
 def test_a_score_on_one_side_only_has_no_difference():
-    found = compared(Evidence("quality", Sample(moments(SPREAD), 30), Sample(Moments(), 0)))
+    found = compared(Evidence("quality", SideSample(moments(SPREAD), 30), SideSample(Moments(), 0)))
     assert (found.difference, found.p_value, found.candidate.avg) == (None, None, None)
 
 
@@ -138,5 +145,5 @@ def test_a_score_on_one_side_only_has_no_difference():
 def test_pass_k_is_the_chance_that_k_trials_all_pass_while_nine_tenths_of_the_tasks_have_so_many(
     tasks_by_trials_and_passes, pass_k
 ):
-    side = Sample(moments(SPREAD), 30, trials=tasks_by_trials_and_passes)
+    side = SideSample(moments(SPREAD), 30, trials=tasks_by_trials_and_passes)
     assert compared(Evidence("passed", side, side)).baseline.pass_k == pytest.approx(pass_k)

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runscore_contracts.jsontext import repair
+from runscore_contracts.jsontext import repaired_json
 from runscore_contracts.limits import MIB
 from tests.support.api import ADMIN_KEY, event, lines, session_path
 from tests.support.servers import sql
@@ -209,7 +209,7 @@ def test_payloads_come_back_byte_for_byte_however_the_history_is_edited_and_writ
             }
             text = json.dumps(event("model_request", turn, session_id, **fields), **data.draw(style))
             # What is not JSON is mended before it is stored, and that is tested elsewhere.
-            sent.append(repair(text).replace(*data.draw(oddities), 1))
+            sent.append(repaired_json(text).replace(*data.draw(oddities), 1))
         for line in data.draw(st.permutations(sent)):
             assert api.post("/events", content=line).json()["accepted"] == 1
         api.post("/events", content="\n".join(sent))
@@ -234,7 +234,7 @@ def test_an_odd_field_costs_a_request_neither_its_storing_nor_its_folding(start,
     api = start("ingest", "query")
     line = json.dumps(event("model_request", system=SYSTEM))[:-1] + f",{odd}}}"
     assert api.post("/events", content=line).json()["accepted"] == 1
-    assert payloads(api) == [repair(line)]
+    assert payloads(api) == [repaired_json(line)]
     assert SYSTEM in api.get(session_path("s1", "/export?transcript=folded")).raise_for_status().text
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runscore_ingest.events.parsing import parse
+from runscore_ingest.events.parsing import parse_body
 from tests.support.api import event, lines
 from tests.support.strategies import json_values
 
@@ -22,14 +22,14 @@ def with_raw(name, raw):
 
 
 def only_event(body):
-    batch = parse(body)
+    batch = parse_body(body)
     assert batch.refusals == []
     (parsed,) = batch.events
     return parsed
 
 
 def only_reason(body):
-    batch = parse(body)
+    batch = parse_body(body)
     assert batch.events == []
     (refusal,) = batch.refusals
     return refusal.reason
@@ -56,14 +56,14 @@ PRETTY_FORMS = {
 
 @pytest.mark.parametrize("form", LINE_FORMS)
 def test_line_ends_and_wrapping_do_not_change_an_events_identity(form):
-    batch = parse(LINE_FORMS[form])
-    assert batch == parse(CLEAN)
+    batch = parse_body(LINE_FORMS[form])
+    assert batch == parse_body(CLEAN)
     assert [json.loads(parsed.payload) for parsed in batch.events] == RUN
 
 
 @pytest.mark.parametrize("form", PRETTY_FORMS)
 def test_pretty_printed_events_are_the_same_events(form):
-    batch = parse(PRETTY_FORMS[form])
+    batch = parse_body(PRETTY_FORMS[form])
     assert batch.refusals == []
     assert [json.loads(parsed.payload) for parsed in batch.events] == RUN
 
@@ -72,16 +72,16 @@ def test_pretty_printed_events_are_the_same_events(form):
     "junk", [b'{"timestamp":"2026-03-01T10:0', b'{"a":1,', b"[INFO] started", b"[1]", b"null"]
 )
 def test_a_bad_first_line_costs_no_other_line(junk):
-    batch = parse(junk + b"\n" + CLEAN)
+    batch = parse_body(junk + b"\n" + CLEAN)
     assert [refusal.line for refusal in batch.refusals] == [1]
-    assert batch.events == parse(CLEAN).events
+    assert batch.events == parse_body(CLEAN).events
 
 
 def test_a_bad_or_cut_off_element_of_an_array_is_named_by_its_line_and_costs_no_other():
     first, second = CLEAN.splitlines()
-    batch = parse(b"[\n" + b",\n".join([first, b"7", b'{"a": oops}', second, b'{"timestamp": "20']))
+    batch = parse_body(b"[\n" + b",\n".join([first, b"7", b'{"a": oops}', second, b'{"timestamp": "20']))
     assert [refusal.line for refusal in batch.refusals] == [3, 4, 6]
-    assert batch.events == parse(CLEAN).events
+    assert batch.events == parse_body(CLEAN).events
 
 
 @pytest.mark.parametrize(
@@ -229,7 +229,7 @@ def test_any_bytes_give_events_whose_payloads_are_json_or_refusals():
 
     @given(st.lists(st.sampled_from(pieces)))
     def check(parts):
-        batch = parse(b"".join(parts))
+        batch = parse_body(b"".join(parts))
         for parsed in batch.events:
             assert json.loads(parsed.payload)["session_id"] == "s1"
         events.extend(batch.events)

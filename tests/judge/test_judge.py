@@ -10,7 +10,7 @@ from runscore.evaluator import EvalRequest
 from runscore.judge import prompt, rubric
 from runscore.judge.asking import Judge
 from runscore.judge.serving import ServedJudge
-from runscore.judge.transcript import transcript
+from runscore.judge.transcript import transcript_text_for_judge
 from runscore_contracts.rubrics import Rubric
 from tests.support import running
 from tests.support.api import Api, event, eventually
@@ -46,7 +46,7 @@ def serve(provider):
 def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, provider, tmp_path):
     own = tmp_path / "own.toml"
     own.write_bytes(BOM_UTF8 + blocks("docs/how-to/judge.md", "toml")[0].replace("\n", "\r\n").encode())
-    names = [*rubric.shipped(), "policy", "solved", "topic"]
+    names = [*rubric.shipped_rubric_names(), "policy", "solved", "topic"]
     grades = {
         name: {"reasoning": "why", "score": score}
         for name, score in zip(names, [5, 4, 3, None, 2, False, "other"], strict=True)
@@ -54,7 +54,7 @@ def test_the_command_grades_a_run_with_shipped_and_own_rubrics(commands, start, 
     provider.on_post = provider_reply(f"<think>{{hm}}</think>Here:\n```json\n{json.dumps(grades)}\n```")
     judge = commands.start(
         "judge",
-        *rubric.shipped(),
+        *rubric.shipped_rubric_names(),
         own,
         openai_base_url=provider.url,
         openai_api_key="sk-1",
@@ -118,7 +118,7 @@ def test_the_command_refuses_to_guess(commands, arguments, cause):
 def test_a_bad_rubric_is_named(tmp_path, text, cause):
     (tmp_path / "r.toml").write_bytes(text)
     with pytest.raises(rubric.RubricError, match=cause):
-        rubric.load([str(tmp_path / "r.toml")])
+        rubric.load_merged_rubric([str(tmp_path / "r.toml")])
 
 
 def test_the_version_follows_the_rubric_and_the_model():
@@ -127,7 +127,10 @@ def test_the_version_follows_the_rubric_and_the_model():
         TONE.model_copy(update={"request": {"temperature": 1}}),
     ]
     assert (
-        len({prompt.version(one, model) for one in [TONE, TONE.model_copy(), *others] for model in "ab"}) == 6
+        len(
+            {prompt.judge_version(one, model) for one in [TONE, TONE.model_copy(), *others] for model in "ab"}
+        )
+        == 6
     )
 
 
@@ -194,7 +197,7 @@ def test_a_long_transcript_is_shortened_visibly_and_keeps_both_ends(count, size,
         {**TRANSCRIPT["events"][0], "id": at, "payload": {"text": f"<{at} {'x' * size} {at}>"}}
         for at in range(count)
     ]
-    text, is_shortened = transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
+    text, is_shortened = transcript_text_for_judge(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
     assert (is_shortened, mark in text, "<0 " in text, f" {count - 1}>" in text) == (True,) * 4
     assert len(text) < 11_500
 
@@ -210,7 +213,7 @@ def test_a_conversation_that_each_request_repeats_is_shown_once():
         }
         for n in (1, 2)
     ]
-    text, is_shortened = transcript(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
+    text, is_shortened = transcript_text_for_judge(EvalRequest(**TRANSCRIPT | {"events": events}), 10_000)
     assert (text.count("first"), text.count("second"), is_shortened) == (1, 1, False)
 
 

@@ -6,7 +6,7 @@ from scipy.stats import spearmanr
 
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.labels import figures
-from runscore_domain.labels.slices import is_within
+from runscore_domain.labels.slices import is_slice_within
 from tests.support import biased
 
 
@@ -29,9 +29,12 @@ def test_with_a_good_judge_it_is_narrower_than_from_the_labels_alone():
 
 
 def test_kappa_has_an_interval_even_where_nothing_disagrees_and_none_where_nothing_varies():
-    few = figures.match([(True, True)] * 5 + [(False, False)] * 5)
+    few = figures.measure_verdict_agreement([(True, True)] * 5 + [(False, False)] * 5)
     assert (few.kappa, few.kappa_interval[0] < 0.7, few.kappa_interval[1]) == (1, True, 1)
-    assert (figures.match([(True, True)] * 9).kappa, figures.match([]).agreement) == (None, None)
+    assert (
+        figures.measure_verdict_agreement([(True, True)] * 9).kappa,
+        figures.measure_verdict_agreement([]).agreement,
+    ) == (None, None)
 
 
 def test_the_best_threshold_and_the_correlation_are_of_graded_scores():
@@ -40,8 +43,12 @@ def test_the_best_threshold_and_the_correlation_are_of_graded_scores():
         "threshold": 0.8,
         "kappa": 1,
     }
-    assert figures.correlation(scores, labels) == pytest.approx(spearmanr(scores, labels).statistic)
-    assert figures.correlation([0, 1, 1], [0, 1, 0]) is figures.best_threshold([0, 1], [False, True]) is None
+    assert figures.spearman_correlation(scores, labels) == pytest.approx(spearmanr(scores, labels).statistic)
+    assert (
+        figures.spearman_correlation([0, 1, 1], [0, 1, 0])
+        is figures.best_threshold([0, 1], [False, True])
+        is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,4 +65,8 @@ def test_the_best_threshold_and_the_correlation_are_of_graded_scores():
 )
 def test_a_slice_is_within_a_wider_one_and_not_the_other_way_round(inner, outer):
     inner, outer = SessionFilter(**inner), SessionFilter(**outer)
-    assert (is_within(inner, outer), is_within(inner, inner), is_within(outer, inner)) == (True, True, False)
+    assert (is_slice_within(inner, outer), is_slice_within(inner, inner), is_slice_within(outer, inner)) == (
+        True,
+        True,
+        False,
+    )

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from runscore_cli.local.programs import postgres_folders
+from runscore_cli.local.programs import postgres_folder_by_version
 from runscore_store.records.facets import forgetting
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.docs import blocks, run_shell
@@ -133,7 +133,7 @@ def test_the_backup_and_restore_in_the_docs_bring_back_everything_and_work_in_fl
     restored = create_database(server_urls[0], f"restored_{uuid.uuid4().hex}")
     given = {**settings, "new_database_url": restored, "nats_prefix": f"new_{uuid.uuid4().hex}"}
     environment = commands.environment(given)
-    programs = f"PATH={postgres_folders()[max(postgres_folders())]}{os.pathsep}$PATH\n"
+    programs = f"PATH={postgres_folder_by_version()[max(postgres_folder_by_version())]}{os.pathsep}$PATH\n"
     run_shell(programs + blocks("docs/how-to/data.md", "sh")[-1], tmp_path, environment)
     api.stop()
 

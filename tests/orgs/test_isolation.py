@@ -7,7 +7,7 @@ from contextlib import closing
 
 from sqlmodel import SQLModel
 
-from runscore_query.sessions.lines import digest_of
+from runscore_query.sessions.lines import short_digest
 from tests.support import page_routes, routes
 from tests.support.api import Api, event, eventually
 from tests.support.evaluator import done
@@ -73,7 +73,7 @@ def fill(api, browser, server, word, runs):
         "slug": api.read("/v1/auth/introspect")["org"],
         "session_id": "same",
         "name": made.json()["name"],
-        "digest": digest_of("Hello"),
+        "digest": short_digest("Hello"),
         "event_id": api.events(session_id="same")[0]["id"],
         "dashboard_id": api.post("/v1/dashboards", json=board).json()["id"],
         "key_id": api.new_key(name=word)["id"],

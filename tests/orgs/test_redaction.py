@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runscore_domain.errors import BadBodyError
-from runscore_domain.redaction.masking import Redactor, redactor_for
+from runscore_domain.redaction.masking import Redactor, redactor_for_rules
 from tests.support.api import event, lines
 from tests.support.evaluator import done
 from tests.support.servers import dump_as_text, sql
 from tests.support.spans import NOON_NS, TRACE, agent, attributes, chat, export
 
 RULES = ["email", "card", "phone", "secret", r"ACCT-\d{6}"]
-REDACTOR = redactor_for(RULES)
+REDACTOR = redactor_for_rules(RULES)
 KEY = "sk-" + "proj-a1B2" * 5
 PLANTED = [
     "pat.doe+x@example.org",
@@ -77,7 +77,7 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
     ],
 )
 def test_each_kind_is_masked_as_people_write_it(text, masked):
-    assert REDACTOR.text(text) == masked
+    assert REDACTOR.masked_text(text) == masked
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_each_kind_is_masked_as_people_write_it(text, masked):
     ],
 )
 def test_times_ids_and_amounts_are_not_masked(text):
-    assert REDACTOR.text(text) == text
+    assert REDACTOR.masked_text(text) == text
 
 
 WORDS = st.lists(st.sampled_from(PLANTED) | st.text(max_size=4), max_size=4).map("\n".join)
@@ -111,7 +111,7 @@ VALUES = st.recursive(
 @given(VALUES, st.booleans())
 def test_json_stays_json_at_any_depth_and_holds_nothing_planted(value, ensure_ascii):
     sent = event("note", session_id=PLANTED[0], said=value)
-    masked = json.loads(REDACTOR.event(json.dumps(sent, ensure_ascii=ensure_ascii)))
+    masked = json.loads(REDACTOR.masked_event(json.dumps(sent, ensure_ascii=ensure_ascii)))
     assert masked | {"said": None} == sent | {"said": None}
     assert not any(one in json.dumps(masked["said"]) for one in PLANTED)
 
@@ -119,7 +119,7 @@ def test_json_stays_json_at_any_depth_and_holds_nothing_planted(value, ensure_as
 @pytest.mark.parametrize("rule", ["emails", "Email", "credit_card", "email, card", "(", "a*", r"(?<=a)b", ""])
 def test_a_rule_that_would_not_do_what_was_meant_is_refused(rule):
     with pytest.raises(BadBodyError, match="redact: "):
-        redactor_for([rule])
+        redactor_for_rules([rule])
 
 
 def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_nothing(
@@ -191,5 +191,5 @@ def test_a_history_that_is_sent_again_is_masked_again_and_keeps_its_spelling():
     history = '[ {"content": "Hello"} ,{"content":"I am ann@example.com"},  {"content": "Hello"}]'
     wanted = history.replace("ann@example.com", "[email]")
     for _ in range(2):
-        assert redactor.event(f'{{"messages": {history}}}') == f'{{"messages":{wanted}}}'
-        assert redactor.text(history) == wanted
+        assert redactor.masked_event(f'{{"messages": {history}}}') == f'{{"messages":{wanted}}}'
+        assert redactor.masked_text(history) == wanted

@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from runscore import reference_evaluator
-from runscore_contracts.blindness import NO_CALLS
+from runscore_contracts.missing_content import NO_MODEL_CALLS
 from runscore_contracts.sessions import Session
 from tests.support import running
 from tests.support.api import ADMIN_KEY, Api
@@ -277,6 +277,6 @@ def test_a_run_that_was_traced_without_any_model_call_says_so_and_is_not_scored_
         result = api.result(TRACE)
     assert result["scores"]["helpfulness"] is None
     assert "Instrument the model's client" in result["reasoning"]["helpfulness"]
-    assert Session(**api.sessions()[0]).gaps == [NO_CALLS]
+    assert Session(**api.sessions()[0]).gaps == [NO_MODEL_CALLS]
     send(api, chat(2, 1, **WORDS))
     assert Session(**api.sessions()[0]).gaps == []

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runscore import reference_evaluator
-from runscore.judge.transcript import transcript
+from runscore.judge.transcript import transcript_text_for_judge
 from runscore_contracts.evaluator import EvalRequest
 from tests.support.api import ADMIN_KEY, Api, eventually, session_path, shared
 
@@ -119,7 +119,7 @@ def test_an_image_is_a_label_to_the_judge_and_on_the_page_and_costs_no_word(star
     with Api(api.url, None) as browser:
         browser.post("/sign-in", data={"key": ADMIN_KEY})
         page = browser.get("/sessions/r14").text
-    judges, is_shortened = transcript(EvalRequest(**api.export("r14").json()), 60_000)
+    judges, is_shortened = transcript_text_for_judge(EvalRequest(**api.export("r14").json()), 60_000)
     for text in (page, judges):
         assert (text.count("[image/png, 150 KB]"), image[:50] in text, is_shortened) == (2, False, False)
         assert all(

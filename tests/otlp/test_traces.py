@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from runscore_contracts.limits import MIB
-from runscore_ingest.otlp.converting import convert
+from runscore_ingest.otlp.converting import convert_spans_to_events
 from runscore_ingest.otlp.wire import Span
 from tests.support.api import Api, eventually, session_path, shared
 from tests.support.servers import sql
@@ -301,7 +301,7 @@ def test_any_attributes_and_any_parents_give_every_span_an_event(drawn):
         )
         for number, (kind, parent, fields) in enumerate(drawn, 1)
     }
-    events = convert(TRACE, spans, {}, give_up_waiting=True)
+    events = convert_spans_to_events(TRACE, spans, {}, give_up_waiting=True)
     assert all(any(f'"span_id":"{span_id}"' in one.payload for one in events) for span_id in spans)
     assert not any('"not_read"' in one.payload for one in events)
     assert len({one.fingerprint for one in events}) == len(events)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from runscore_domain import phrases
-from runscore_query.sessions.citations import citations
-from runscore_query.sessions.excerpts import pieces
+from runscore_query.sessions.citations import split_at_citations
+from runscore_query.sessions.excerpts import excerpt_pieces
 from tests.support.api import START, event
 from tests.support.evaluator import done
 from tests.support.images import png
@@ -173,7 +173,7 @@ def test_next_and_previous_stay_within_the_slice(stored, visit, filters):
     ],
 )
 def test_a_citation_links_whole(words):
-    found = list(citations(f"At 12, {words} fail", {12, 15}))
+    found = list(split_at_citations(f"At 12, {words} fail", {12, 15}))
     assert ([event_id for _, event_id in found if event_id], "".join(text for text, _ in found)) == (
         [12, 15],
         f"At 12, {words} fail",
@@ -182,7 +182,7 @@ def test_a_citation_links_whole(words):
 
 @given(st.lists(st.sampled_from(["hit", "\n" * 50, "x" * 450, " "])).map("".join))
 def test_cutting_loses_no_text_and_hides_no_match(text):
-    found = list(pieces(text, 400, phrases.compiled("hit")))
+    found = list(excerpt_pieces(text, 400, phrases.compile_phrase_regex("hit")))
     assert "".join(piece.text for piece in found) == text
     assert [piece.text for piece in found if "hit" in piece.text] == ["hit"] * text.count("hit")
     assert all(text[piece.start :].startswith(piece.text) for piece in found)

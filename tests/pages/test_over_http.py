@@ -8,7 +8,7 @@ import pytest
 from runscore_contracts.dashboards import Display
 from runscore_contracts.states import Permission
 from runscore_query import PAGES
-from runscore_query.sessions.lines import digest_of
+from runscore_query.sessions.lines import short_digest
 from runscore_query.web.grading import Grader
 from tests.support.api import Api, event
 from tests.support.evaluator import done
@@ -53,7 +53,7 @@ def test_each_page_needs_a_sign_in_and_its_permissions_and_a_form_needs_its_toke
     scoring.stop()
     board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()
     ids = {"session_id": "s1", "dashboard_id": board["id"], "key_id": api.new_key()["id"]}
-    ids |= {"event_id": 1, "digest": digest_of("Hello")}
+    ids |= {"event_id": 1, "digest": short_digest("Hello")}
     ids["name"] = api.post("/v1/evaluators", json={"name": "own", "url": "http://127.0.0.1:1"}).json()["name"]
     ids["group_id"] = api.read("/v1/failures")["groups"][0]["id"]
     ids["backfill_id"] = api.post("/v1/backfills").json()["id"]

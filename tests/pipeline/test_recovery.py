@@ -187,7 +187,7 @@ def test_the_pause_between_reminders_of_a_waiting_job_doubles(start, settings):
     url = settings["database_url"]
 
     async def remind(database):
-        now = await clock.now(database)
+        now = await clock.database_now(database)
         return len(await queueing.take_overdue(database, ENV_EVALUATOR_LANE, Queue.JOB, now, 10))
 
     move_clock(url, seconds=5)

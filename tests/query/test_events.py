@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from runscore_contracts.summaries import summarise
+from runscore_contracts.summaries import one_line_event_summary
 from runscore_store.records.facets import names
 from tests.support import running
 from tests.support.api import Api, event
@@ -122,7 +122,7 @@ def test_facets_list_the_names_in_use(start):
     ids=range(7),
 )
 def test_a_summary_is_one_short_line(payload, summary):
-    assert summarise(payload["type"], payload) == summary
+    assert one_line_event_summary(payload["type"], payload) == summary
 
 
 def test_summaries_are_the_same_events_without_payloads(loaded):
@@ -156,7 +156,7 @@ def test_the_feed_waits_for_an_earlier_id_that_commits_later(start, settings):
 
     async def while_a_writer_is_held_up(database):
         async with database.transaction() as connection:
-            await names.note_names(connection, 1, [("event_type", "slow")])
+            await names.record_facet_names(connection, 1, [("event_type", "slow")])
             slow = asyncio.create_task(asyncio.to_thread(api.add, event("slow", session_id="a")))
             waiting = "SELECT FROM pg_locks WHERE NOT granted AND transactionid = pg_current_xact_id()::xid"
             while not await connection.fetch(waiting):  # noqa: ASYNC110

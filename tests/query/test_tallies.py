@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runscore_domain.scores import bin_of
+from runscore_domain.scores import histogram_bin
 from runscore_store.records import tallies
 from tests.support.api import START, event, eventually, session_path
 from tests.support.evaluator import Answer, done
@@ -21,12 +21,12 @@ HOUR = 3600
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-2, 2), min_size=2, max_size=2))
 def test_bins_keep_the_order_of_values(values):
-    assert bin_of(min(values)) <= bin_of(max(values))
+    assert histogram_bin(min(values)) <= histogram_bin(max(values))
 
 
 def test_each_two_decimal_score_has_a_bin_to_itself():
-    assert [bin_of(number / 100) for number in range(101)] == [number / 100 for number in range(101)]
-    assert (bin_of(0.8599), bin_of(1239)) == (0.85, 1230)
+    assert [histogram_bin(number / 100) for number in range(101)] == [number / 100 for number in range(101)]
+    assert (histogram_bin(0.8599), histogram_bin(1239)) == (0.85, 1230)
 
 
 def expected_of(rows):
@@ -119,7 +119,7 @@ def test_aggregates_are_exact_after_concurrent_writes_re_evaluations_deletions_a
         check(api, chance)
         for row in chance.sample(api.evaluations(latest_per_session=True), 3):
             api.delete(session_path(row["session_id"]))
-        assert with_database(url, tallies.stale_days)
+        assert with_database(url, tallies.load_stale_days)
         check(api, chance)
 
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runscore.evaluator import AgentEvent, EvalRequest
-from runscore.judge.transcript import transcript
-from runscore_contracts.conversation.steps import Mark, pair
-from runscore_domain.folding import Folder
+from runscore.judge.transcript import transcript_text_for_judge
+from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
+from runscore_domain.folding import RequestFolder
 from tests.support.api import START, event
 from tests.support.images import png
 from tests.support.strategies import json_values
@@ -179,7 +179,7 @@ def test_an_image_is_an_attachment_and_no_part_of_the_words(part):
     )
     (image,) = run.conversation.turns[0].attachments
     assert (run.conversation.question, image.image_type, image.content) == ("What is it?", "image/png", png())
-    text, _ = transcript(run, 10_000)
+    text, _ = transcript_text_for_judge(run, 10_000)
     assert (text.count("[image/png, 1 KB]"), PNG[:40] in text) == (2, False)
 
 
@@ -199,7 +199,7 @@ def test_the_items_of_the_responses_api_are_a_reply_and_a_hosted_search_is_a_cal
 def test_the_judge_keeps_a_failure_from_the_middle_of_a_run_that_it_shortens():
     steps = [event("tool_result", output="fine " * 20) for _ in range(999)]
     steps[500] = event("tool_result", error="Permission denied")
-    text, _ = transcript(run_of(*steps), 5000)
+    text, _ = transcript_text_for_judge(run_of(*steps), 5000)
     assert ("Permission denied" in text, text.count("events left out"), len(text) < 6000) == (True, 2, True)
 
 
@@ -209,8 +209,8 @@ def test_long_words_are_not_taken_for_a_file():
 
 
 def paired(*marks):
-    steps = pair(
-        Mark(index, START, kind, "bot", False, call, None) for index, (kind, call) in enumerate(marks)
+    steps = pair_events_into_steps(
+        EventMark(index, START, kind, "bot", False, call, None) for index, (kind, call) in enumerate(marks)
     )
     return [[mark.id for mark in step.marks] for step in steps]
 
@@ -238,9 +238,9 @@ steps = st.one_of(
 
 @given(st.lists(steps, max_size=8))
 def test_a_folded_transcript_tells_the_same_conversation(events):
-    folder = Folder()
+    folder = RequestFolder()
     folded = [
-        json.loads(folder.fold(one["type"], "bot", json.dumps(one).encode(), {}, is_error=False))
+        json.loads(folder.folded_payload(one["type"], "bot", json.dumps(one).encode(), {}, is_error=False))
         for one in events
     ]
     assert said(*folded) == said(*events)

@@ -6,7 +6,7 @@ import numpy
 from scipy.stats import beta
 
 from runscore_domain.labels import figures
-from runscore_domain.labels.pairs import Scored
+from runscore_domain.labels.pairs import ScoredSessionTotals
 
 RATES = (0.4, 0.6, 0.8, 0.9, 0.97)
 LABELS = (20, 50, 200)
@@ -22,7 +22,7 @@ def coverage_and_widths(rate, labels, judge, times):
     for _ in range(times):
         people = chance.random(_SESSIONS) < rate
         passes = chance.random(_SESSIONS) < numpy.where(people, *judge)
-        low, high = figures.corrected_rate(
+        low, high = figures.corrected_pass_rate(
             passes.mean(), list(zip(passes[:labels], people[:labels], strict=True))
         ).interval
         alone = beta.ppf([0.025, 0.975], people[:labels].sum() + 0.5, labels - people[:labels].sum() + 0.5)
@@ -37,7 +37,9 @@ def coverage_for_grades(labels, times):
         grades = chance.choice(5, _SESSIONS, p=[0.03, 0.05, 0.12, 0.3, 0.5]) / 4
         scores = numpy.clip(grades + chance.normal(0.125, 0.15, _SESSIONS), 0, 1)
         sample = list(zip(scores[:labels], grades[:labels], strict=True))
-        low, high = figures.corrected_mean(Scored(_SESSIONS, 0, scores.mean()), sample).interval
+        low, high = figures.corrected_label_mean(
+            ScoredSessionTotals(_SESSIONS, 0, scores.mean()), sample
+        ).interval
         covered += low <= grades.mean() <= high
     return covered / times
 

@@ -65,7 +65,7 @@ def simulated_slice(chance, size, cause=None, *, share=SHARE, rate=GOOD, trials=
 
 def findings(*sides):
     """Returns what the explanation finds in one slice, or between two."""
-    return sentences.explanation(
+    return sentences.build_explanation(
         ExplainQuery(measure="ok"), sides, False, {}, lambda side, met: dict(met)
     ).findings
 

@@ -74,14 +74,14 @@ def on_a_thread(context, run_loop=uvloop.run):
 @asynccontextmanager
 async def services(names, settings, port=0, database=None):
     """Runs the named services as one server, and gives its URL. They use `database` if one is given."""
-    with serving.listen("127.0.0.1", port) as listener:
+    with serving.open_listening_socket("127.0.0.1", port) as listener:
         async with connect(load_settings(**settings)) as backends:
             if database:
                 backends = replace(backends, database=database, keyring=Keyring(backends.settings, database))
             if "scheduler" in names:
                 await _declare_if_reachable(backends)
             async with service.running(backends, serving.load_services(*names), listener):
-                yield serving.url_of(listener)
+                yield serving.listener_url(listener)
 
 
 async def _declare_if_reachable(backends):
@@ -93,9 +93,9 @@ async def _declare_if_reachable(backends):
 @asynccontextmanager
 async def asgi_server(app):
     """Serves an ASGI application on loopback, and gives its URL."""
-    with serving.listen("127.0.0.1", 0) as listener:
+    with serving.open_listening_socket("127.0.0.1", 0) as listener:
         async with server.serving(app, listener):
-            yield serving.url_of(listener)
+            yield serving.listener_url(listener)
 
 
 class Commands:

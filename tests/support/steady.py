@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy
 
 from runscore_domain import changes
-from runscore_domain.statistics import Change, Evidence, Moments, Sample, compare_means
+from runscore_domain.statistics import Evidence, Moments, SideSample, UnitChange, compare_means
 
 RUNS_A_MONTH = 30 * 200
 
@@ -38,10 +38,11 @@ def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
         old, new = (scores(chance, numpy.tile(level, (trials, 1))).mean(axis=0) for level in tasks)
         mean = numpy.concatenate([old, new]).mean()
         sides = (
-            Sample(_moments(side), trials * len(side), above=int((side > mean).sum())) for side in (old, new)
+            SideSample(_moments(side), trials * len(side), above=int((side > mean).sum()))
+            for side in (old, new)
         )
         pairs = (
-            (_moments(new - old), [Change(None, None, *pair) for pair in zip(old, new, strict=True)])
+            (_moments(new - old), [UnitChange(None, None, *pair) for pair in zip(old, new, strict=True)])
             if paired
             else ()
         )
@@ -58,8 +59,8 @@ def runs_until_first_alert(values, start):
     ends, sizes = numpy.arange(start + 1, len(values) + 1)[:, None], numpy.array(changes.RECENT_SIZES)
     firsts, is_near = numpy.maximum(ends - changes.HISTORY, 0), False
     for share in changes.CUTS:
-        poor = numpy.concatenate([[0], changes.poor_runs(values, share).cumsum()])
-        ratios = changes.evidence(
+        poor = numpy.concatenate([[0], changes.mark_poor_runs(values, share).cumsum()])
+        ratios = changes.fall_log_likelihood_ratio(
             poor[ends] - poor[ends - sizes], sizes, poor[ends] - poor[firsts], ends - firsts
         )
         is_near |= ratios.max(axis=1) > changes.LEAST_EVIDENCE - 4

@@ -14,7 +14,7 @@ from runscore_cli.failure import CommandError
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.backfills import Backfill, BackfillCount
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.money import dollars
+from runscore_contracts.money import format_dollars
 
 _SCORED_SINCE = Annotated[datetime | None, o.past_time("--scored-since", "On the latest result.")]
 
@@ -62,7 +62,7 @@ def _describe_count(count: BackfillCount) -> str:
         if list(count.evaluators) != [DEFAULT_EVALUATOR]:
             part += f" with {name}"
         if estimate.input_tokens:
-            part += f" (about {estimate.input_tokens:,} tokens in, {dollars(estimate.cost_usd)})"
+            part += f" (about {estimate.input_tokens:,} tokens in, {format_dollars(estimate.cost_usd)})"
         parts.append(part)
     return ", and ".join(parts) or "0 session(s)"
 

@@ -11,7 +11,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.causes import Explanation, FailureGroup, Rest
 from runscore_contracts.dimensions import COMPARED
-from runscore_contracts.figures import format_measure, format_together, percent
+from runscore_contracts.figures import format_measure, format_percent, format_together
 
 _MEASURES = o.repeatable("--measure", "--measures", "-m", help="Which to show.")
 _STATES = o.repeatable("--only", metavar="STATE", help="Only open, resolved or muted groups.")
@@ -78,7 +78,7 @@ def _failure_cells(group: FailureGroup) -> tuple[object, ...]:
     title = ": ".join(dict.fromkeys(filter(None, (group.error_type, group.title)))) or None
     what = (
         group.id,
-        f"{group.sessions:,} ({percent(group.share)})",
+        f"{group.sessions:,} ({format_percent(group.share)})",
         group.events,
         group.kind,
         group.tool,

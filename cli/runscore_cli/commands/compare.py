@@ -14,7 +14,7 @@ from runscore_cli.failure import CommandError, Exit, printable
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.comparisons import Comparison, ScoreComparison
 from runscore_contracts.figures import format_change, format_together
-from runscore_contracts.money import dollars
+from runscore_contracts.money import format_dollars
 from runscore_contracts.queries.reports import ExplainQuery
 
 _STYLES_BY_VERDICT = {"better": "green", "worse": "bold red"}
@@ -129,7 +129,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     yield from comparison.remarks()
     if any(side.cost_usd is not None for side in comparison.spend.values()):
         old, new = (
-            dollars(side.cost_per_success_usd) + "+" * bool(side.unpriced_calls and side.successes)
+            format_dollars(side.cost_per_success_usd) + "+" * bool(side.unpriced_calls and side.successes)
             for side in comparison.spend.values()
         )
         yield f"Cost for each successful run: {old} to {new}."

@@ -17,7 +17,7 @@ from runscore_contracts.evaluations import Evaluation, Job
 from runscore_contracts.fields import split_commas
 from runscore_contracts.figures import format_together
 from runscore_contracts.limits import describe_keys_left_out
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_contracts.sessions import Session
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 
@@ -48,16 +48,16 @@ def evals(
     return print_table(headings, _evaluation_rows(listing, api.load_reading()), "No evaluation matches.")
 
 
-def _evaluation_rows(listing: Iterable[Evaluation], reading: Reading) -> Iterator[tuple[object, ...]]:
+def _evaluation_rows(listing: Iterable[Evaluation], reading: MeasureRules) -> Iterator[tuple[object, ...]]:
     for part in in_parts(listing):
-        reading = reading.over_results(part)
+        reading = reading.with_results_in_view(part)
         for one in part:
             names = one.session_id, one.agent_id, one.environment, one.evaluator
             yield format_utc(one.completed_at), *names, one.status, draw_scores(one, reading)
 
 
-def _print_aggregate(aggregate: Aggregate, reading: Reading) -> None:
-    reading = reading.over_all(aggregate)
+def _print_aggregate(aggregate: Aggregate, reading: MeasureRules) -> None:
+    reading = reading.with_aggregate_in_view(aggregate)
     counts = ", ".join(f"{count:,} {status}" for status, count in aggregate.status_counts)
     print(f"{aggregate.total:,} evaluations of {aggregate.sessions:,} sessions: {counts}")
     if aggregate.keys_left_out:

@@ -26,7 +26,7 @@ from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import Evaluator, EvaluatorDetail, EvaluatorKind
 from runscore_contracts.fields import split_commas
-from runscore_contracts.money import dollars
+from runscore_contracts.money import format_dollars
 
 evaluators = typer.Typer()
 
@@ -100,7 +100,7 @@ def _as_fields(settings: o.Given, api: Api, saved_name: str | None) -> dict[str,
         return fields
     saved = api.evaluator(saved_name).judge if saved_name else None
     try:
-        rubric = rubrics.load(sources) if sources else saved
+        rubric = rubrics.load_merged_rubric(sources) if sources else saved
     except rubrics.RubricError as error:
         raise CommandError(str(error), Exit.USAGE) from None
     if not (rubric and (model := model or rubric.model or (saved and saved.model))):
@@ -120,7 +120,7 @@ def _describe_reach(one: Evaluator) -> str:
 
 
 def _describe_usage(usage: Usage) -> str:
-    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {dollars(usage.cost_usd)}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {format_dollars(usage.cost_usd)}"
 
 
 def _print_evaluator(api: TerminalApi, one: EvaluatorDetail, as_json: bool) -> None:

@@ -16,7 +16,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_cli.files.label_files import parse_label_file
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts import spreadsheets
-from runscore_contracts.figures import brief, percent
+from runscore_contracts.figures import format_digits, format_percent
 from runscore_contracts.labels import Agreement, Check, Label, Match
 
 labels = typer.Typer()
@@ -137,8 +137,8 @@ def export(
     rows = ({name: row[name] for name in _EXPORTED_FIELDS} for row in chain(list(islice(rest, 1)), rest))
     lines: Iterable[str]
     if as_csv or (output and output.suffix.lower() == ".csv"):
-        heading = spreadsheets.START + spreadsheets.lines([_EXPORTED_FIELDS])
-        lines = chain([heading], (spreadsheets.lines([row.values()]) for row in rows))
+        heading = spreadsheets.BYTE_ORDER_MARK + spreadsheets.csv_text([_EXPORTED_FIELDS])
+        lines = chain([heading], (spreadsheets.csv_text([row.values()]) for row in rows))
     else:
         lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     write_output(map(str.encode, lines), output)
@@ -175,8 +175,8 @@ def print_agreement(found: Agreement) -> None:
     if not found.pairs:
         lack = f"no session has both {found.score} and a number, yes or no as the label {found.label}"
         raise CommandError(lack, Exit.NOT_FOUND)
-    label = f"the label {found.label} from {brief(found.label_threshold)}"
-    print_line(f"{found.score} from {brief(found.threshold)}, against {label}:")
+    label = f"the label {found.label} from {format_digits(found.label_threshold)}"
+    print_line(f"{found.score} from {format_digits(found.threshold)}, against {label}:")
     rows = [
         ("score passes", found.counts.both_pass, found.counts.score_only),
         ("score fails", found.counts.label_only, found.counts.both_fail),
@@ -189,10 +189,12 @@ def print_agreement(found: Agreement) -> None:
     if found.correlation is not None:
         print(f"Their ranks correlate at {found.correlation:.2f}.")
     if best := found.best:
-        print(f"The best threshold on these labels is {brief(best.threshold)}, with kappa {best.kappa:.2f}.")
-    print(f"The score passes {percent(found.score_rate or 0)} of {found.sessions:,} runs.", end=" ")
+        print(
+            f"The best threshold on these labels is {format_digits(best.threshold)}, with kappa {best.kappa:.2f}."
+        )
+    print(f"The score passes {format_percent(found.score_rate or 0)} of {found.sessions:,} runs.", end=" ")
     if corrected := found.corrected:
-        rate = f"{percent(corrected.rate)} ({' to '.join(map(percent, corrected.interval))})"
+        rate = f"{format_percent(corrected.rate)} ({' to '.join(map(format_percent, corrected.interval))})"
         print(f"People would pass {rate}, by {corrected.labels:,} random labels.")
     else:
         print(f"A corrected rate needs 20 random labels, and has {found.random_labels}.")

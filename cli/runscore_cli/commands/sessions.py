@@ -18,7 +18,7 @@ from runscore_cli.failure import CommandError, Exit
 from runscore_cli.score_display import draw_standings
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.figures import format_measure
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_contracts.sessions import Session
 
 _GOAL_CHARACTERS = 50
@@ -42,9 +42,11 @@ def sessions(
     return display.print_table(_HEADINGS, _session_rows(listing, api.load_reading()), "No session matches.")
 
 
-def _session_rows(listing: Iterable[Session], reading: Reading) -> Iterator[tuple[object, ...]]:
+def _session_rows(listing: Iterable[Session], reading: MeasureRules) -> Iterator[tuple[object, ...]]:
     for part in display.in_parts(listing):
-        reading = reading.over_results(one.latest for session in part for one in session.evaluators.values())
+        reading = reading.with_results_in_view(
+            one.latest for session in part for one in session.evaluators.values()
+        )
         for session in part:
             cost = None if session.cost_usd is None else format_measure("run/cost_usd", session.cost_usd)
             yield (

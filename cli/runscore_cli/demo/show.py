@@ -18,7 +18,12 @@ from runscore_cli.commands.labels import print_agreement
 from runscore_cli.demo import agents, policy, reviewers
 from runscore_cli.display import print_table
 from runscore_cli.failure import CommandError
-from runscore_cli.local.stack import StackOptions, describe_ready_stack, local_stack, run_with_programs
+from runscore_cli.local.stack import (
+    StackOptions,
+    describe_ready_stack,
+    run_with_programs,
+    running_local_stack,
+)
 from runscore_cli.score_display import print_result
 from runscore_contracts.figures import format_measure
 from runscore_contracts.orgs import DEFAULT_SLUG
@@ -48,18 +53,20 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
         rules = Evaluator(token)
         rules.evaluator(policy.evaluate_against_policy)
         rules.config(reference_evaluator.config)
-        listener, rules_listener = (serving.listen("127.0.0.1", 0) for _ in range(2))
-        settings = {"evaluator_endpoint": serving.url_of(listener), "evaluator_token": token}
+        listener, rules_listener = (serving.open_listening_socket("127.0.0.1", 0) for _ in range(2))
+        settings = {"evaluator_endpoint": serving.listener_url(listener), "evaluator_token": token}
         async with (
             serving_http(evaluator, listener),
             serving_http(rules, rules_listener),
-            local_stack(options, _refuse_real_data, nats_prefix="runscore_demo", **settings) as stack,
+            running_local_stack(options, _refuse_real_data, nats_prefix="runscore_demo", **settings) as stack,
         ):
             # With its own transport the client uses no proxy. It blocks, so it works on a thread beside the server.
             api = Api(stack.url, stack.key, DEFAULT_SLUG, transport=httpx.HTTPTransport())
             _, simulated = await _count_all_and_simulated_sessions(stack.backends)
             try:
-                await asyncio.to_thread(_add_policy_evaluator, api, serving.url_of(rules_listener), token)
+                await asyncio.to_thread(
+                    _add_policy_evaluator, api, serving.listener_url(rules_listener), token
+                )
                 if not simulated:
                     await asyncio.to_thread(_send_history, api)
                 for step in (_wait_until_scored, _print_scores, _print_worst_run, _print_agreement):
@@ -74,7 +81,9 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
 
 
 async def _count_all_and_simulated_sessions(backends: Backends) -> tuple[int, int]:
-    return await sessions.count_with_prefix(backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX)
+    return await sessions.count_all_and_with_id_prefix(
+        backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX
+    )
 
 
 async def _refuse_real_data(backends: Backends) -> None:

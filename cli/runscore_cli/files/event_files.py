@@ -75,8 +75,8 @@ def _split_into_batches(file: io.BufferedReader) -> Iterator[list[Record]]:
             break
     if pending.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise OSError("it is in UTF-16; save the file as UTF-8")
-    is_document = records.is_document(pending)
-    split = records.split_document if is_document else records.split_lines
+    is_document = records.is_json_document(pending)
+    split = records.split_document_into_records if is_document else records.split_lines_into_records
     while True:
         end = records.end_of_whole_objects(pending) if is_document else _end_of_whole_lines(pending)
         yield from _group_by_size(split(pending[:end], line))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
-from runscore_contracts.label_values import read_value
+from runscore_contracts.label_values import parse_label_value
 
 _HEADINGS_BY_FIELD = {
     "session_id": ("sessionid", "session"),
@@ -46,7 +46,7 @@ def _normalise_name(name: str) -> str:
 
 
 def _read_json_rows(content: bytes, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
-    for line, text in records.split(content):
+    for line, text in records.split_into_records(content):
         try:
             row = json.loads(text)
             yield from ((line, dict(one)) for one in row.get("labels", [row]))
@@ -124,7 +124,7 @@ def _read_label(row: Row, column: str, key: str | None, decimal_mark: str | None
     label["value"] = row[column]
     for field in ("value", "random"):
         if isinstance(label.get(field), str):
-            label[field] = read_value(label[field], decimal_mark)
+            label[field] = parse_label_value(label[field], decimal_mark)
     if isinstance(label.get("slice"), str):
         label["slice"] = json.loads(label["slice"])
     if isinstance(label.get("source"), str):

@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from runscore_cli.failure import CommandError
-from runscore_cli.local.programs import POSTGRES, postgres_folders
+from runscore_cli.local.programs import POSTGRES, postgres_folder_by_version
 from runscore_cli.local.server import PrivateServer
 from runscore_cli.private_files import write_private
 from runscore_contracts.limits import MIB
@@ -58,7 +58,7 @@ class PrivatePostgres(PrivateServer):
         return False
 
     def _programs_folder(self) -> Path:
-        installed = postgres_folders()
+        installed = postgres_folder_by_version()
         version_file = self.folder / "data" / "PG_VERSION"
         major = int(version_file.read_text()) if version_file.exists() else max(installed)
         if major not in installed:

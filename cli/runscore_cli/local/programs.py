@@ -29,7 +29,7 @@ _PACKAGES = {
 }
 
 
-def postgres_folders() -> dict[int, Path]:
+def postgres_folder_by_version() -> dict[int, Path]:
     """Returns the folder of programs of each supported major version that is installed."""
     folders = [Path(found).resolve().parent] if (found := shutil.which(POSTGRES)) else []
     if shutil.which("pg_config"):
@@ -58,7 +58,11 @@ def nats_program() -> str | None:
 
 
 def _missing_programs(programs: Sequence[str]) -> list[str]:
-    return [name for name in programs if not (postgres_folders() if name == POSTGRES else nats_program())]
+    return [
+        name
+        for name in programs
+        if not (postgres_folder_by_version() if name == POSTGRES else nats_program())
+    ]
 
 
 def ensure_installed(programs: Sequence[str], *, install: bool) -> None:

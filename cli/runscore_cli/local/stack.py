@@ -70,14 +70,14 @@ def run_with_programs(options: StackOptions, work: Callable[[], Coroutine[None, 
 
 
 @asynccontextmanager
-async def local_stack(
+async def running_local_stack(
     options: StackOptions, vet: Callable[[Backends], Awaitable[None]] | None = None, **overrides: str
 ) -> AsyncIterator[Stack]:
     """`vet` sees the migrated database before any service does, and may refuse it."""
     given = load_settings(**overrides)
     async with AsyncExitStack() as cleanup:
         cleanup.enter_context(locking_folder(options.folder))
-        listener = cleanup.enter_context(serving.listen(options.host, options.port))
+        listener = cleanup.enter_context(serving.open_listening_socket(options.host, options.port))
         if _private_servers_needed():
             check_free_space(options.folder)
         servers = {
@@ -105,7 +105,7 @@ async def local_stack(
         )
         services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
-        url = serving.url_of(listener)
+        url = serving.listener_url(listener)
         cleanup.enter_context(announcing_to_clients(LocalRunscore(options.command, url, key)))
         yield Stack(url, key, backends)
 
@@ -154,7 +154,7 @@ async def describe_ready_stack(stack: Stack, options: StackOptions, landing: str
 
 def run_up(options: StackOptions) -> None:
     async def up() -> None:
-        async with local_stack(options) as stack:
+        async with running_local_stack(options) as stack:
             print(await describe_ready_stack(stack, options), flush=True)
             await until_cancelled()
 

@@ -43,7 +43,7 @@ class Panel(StrEnum):
     SPEND = "spend"
 
 
-class _Part(BaseModel):
+class _SavedAsGiven(BaseModel):
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
     @model_serializer(mode="wrap")
@@ -53,10 +53,12 @@ class _Part(BaseModel):
 
 
 if TYPE_CHECKING:
-    _SavedFilters = _Part
+    _SavedFilters = _SavedAsGiven
 else:
     _SavedFilters = create_model(
-        "SavedFilters", __base__=_Part, **dict.fromkeys(_SAVED_FILTERS, (str | list[str] | None, None))
+        "SavedFilters",
+        __base__=_SavedAsGiven,
+        **dict.fromkeys(_SAVED_FILTERS, (str | list[str] | None, None)),
     )
 
 
@@ -65,17 +67,17 @@ class Filters(_SavedFilters):
         default="7d", description="How far back sessions started, as in `24h` or `7d`; or `all`."
     )
 
-    def as_query(self) -> dict[str, list[str]]:
+    def as_parameters(self) -> dict[str, list[str]]:
         given = {name: getattr(self, name) for name in _SAVED_FILTERS}
         return {name: [value] if isinstance(value, str) else value for name, value in given.items() if value}
 
     @model_validator(mode="after")
     def _check_as_a_query(self) -> Self:
-        EvaluationFilter.model_validate(self.as_query())
+        EvaluationFilter.model_validate(self.as_parameters())
         return self
 
 
-class Thresholds(_Part):
+class Thresholds(_SavedAsGiven):
     """A score at `green` or better is green, at `amber` or better is amber, and is otherwise red."""
 
     green: float | None = None
@@ -83,7 +85,7 @@ class Thresholds(_Part):
     lower_is_better: bool = False
 
 
-class Display(_Part):
+class Display(_SavedAsGiven):
     featured_keys: list[Text] = Field(default=[], max_length=20)
     thresholds: Thresholds = Thresholds()
     scores: dict[str, Thresholds] = Field(default={}, description="Thresholds for single scores, by key.")
@@ -91,17 +93,17 @@ class Display(_Part):
     latest_per_session: bool = True
 
 
-class Definition(_Part):
+class Definition(_SavedAsGiven):
     filters: Filters = Filters()
     display: Display = Display()
     alerts: list[AlertKind] = []
 
-    def query(self, now: datetime) -> AggregateQuery:
+    def aggregate_query(self, now: datetime) -> AggregateQuery:
         """By when each session ran."""
         window = None if self.filters.window == "all" else parse_duration(self.filters.window)
         return AggregateQuery.model_validate(
             {
-                **self.filters.as_query(),
+                **self.filters.as_parameters(),
                 **({"ts_from": now - window, "ts_to": now} if window else {}),
                 "time_field": "started_at",
                 "latest_per_session": self.display.latest_per_session,

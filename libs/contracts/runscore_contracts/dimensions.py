@@ -69,12 +69,12 @@ DIMENSIONS = {dimension.name: dimension for dimension in _DECLARED}
 COMPARED = [dimension.name for dimension in _DECLARED if dimension.is_compared and not dimension.is_keyed]
 
 
-def trait(name: str, value: str) -> str:
+def write_trait(name: str, value: str) -> str:
     return f"{name}:{value}"
 
 
 def trait_values(traits: Iterable[str], name: str) -> list[str]:
-    start = trait(name, "")
+    start = write_trait(name, "")
     return [one.removeprefix(start) for one in traits if one.startswith(start)]
 
 

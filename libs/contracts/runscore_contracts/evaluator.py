@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from runscore_contracts import events
-from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
-from runscore_contracts.conversation import whole
-from runscore_contracts.conversation.saying import as_id_text
-from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation import whole_run as whole
+from runscore_contracts.conversation.steps import EventMark
+from runscore_contracts.conversation.turn_reading import as_id_text
 from runscore_contracts.conversation.turns import Conversation
 from runscore_contracts.measures import MeasureDefinition
+from runscore_contracts.missing_content import ATTRIBUTES_DROPPED, NO_MODEL_CALLS, NO_WORDS, ContentGap
 
 SCHEMA_VERSION = "1"
 
@@ -36,7 +36,7 @@ class AgentEvent(_Model):
     @property
     def is_error(self) -> bool:
         get = self.payload.get
-        return events.is_error(self.event_type, get("error"), get("outcome"), get("status"))
+        return events.is_error_event(self.event_type, get("error"), get("outcome"), get("status"))
 
 
 class EvalRequest(_Model):
@@ -69,24 +69,24 @@ class EvalRequest(_Model):
         return whole.read_conversation(marks, payloads, set(self.lead_agents))
 
     @property
-    def blind_spot(self) -> Gap | None:
+    def blind_spot(self) -> ContentGap | None:
         """Says why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
         if not any("trace_id" in event.payload for event in self.events):
             return None
         calls = [event for event in self.events if event.event_type == "model_response"]
         if calls and calls[-1].payload.get("attributes_dropped") and not calls[-1].payload.get("content"):
             since = {event.id for event in self.events[self.events.index(calls[-1]) :]}
-            return None if self.conversation.answer_event_id in since else CUT
+            return None if self.conversation.answer_event_id in since else ATTRIBUTES_DROPPED
         if self.conversation.answer:
             return None
         if calls:
             return NO_WORDS if all(call.payload.get("wordless") for call in calls) else None
-        return NO_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
+        return NO_MODEL_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
 
-    def _mark_for_event(self, event: AgentEvent) -> Mark:
+    def _mark_for_event(self, event: AgentEvent) -> EventMark:
         get = event.payload.get
         is_model_call = event.event_type in ("model_request", "model_response")
-        return Mark(
+        return EventMark(
             id=event.id,
             ts=event.ts,
             event_type=event.event_type,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
 from runscore_contracts.evaluations import Usage
-from runscore_contracts.fields import Text, header_secret
+from runscore_contracts.fields import Text, header_safe_secret
 from runscore_contracts.labels import Against, TrialAgainstLabels
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import EvaluationStatus
@@ -15,7 +15,7 @@ from runscore_contracts.states import EvaluationStatus
 DEFAULT_EVALUATOR = "default"
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
 
-Token = Annotated[SecretStr, AfterValidator(header_secret), Field(max_length=8192)]
+Token = Annotated[SecretStr, AfterValidator(header_safe_secret), Field(max_length=8192)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Seconds = Annotated[float, Field(ge=0, le=7 * 24 * 3600, strict=True)]
 CallLimit = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]

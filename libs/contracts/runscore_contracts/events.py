@@ -13,7 +13,7 @@ ENVELOPE_FIELDS = frozenset(
 )
 
 
-def is_error(event_type: str, error: object, outcome: object, status: object) -> bool:
+def is_error_event(event_type: str, error: object, outcome: object, status: object) -> bool:
     return (
         event_type == "error"
         or bool(error)
@@ -22,7 +22,7 @@ def is_error(event_type: str, error: object, outcome: object, status: object) ->
     )
 
 
-def token_count(value: object) -> int | None:
+def parse_token_count(value: object) -> int | None:
     """A data frame writes 1200 as 1200.0, which is the same JSON number, and a log as "1200"."""
     is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 11
     if isinstance(value, str | float) and (is_digits or (isinstance(value, float) and value.is_integer())):

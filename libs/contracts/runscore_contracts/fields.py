@@ -21,12 +21,12 @@ def split_commas(values: list[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
 
 
-def reason_of(error: Mapping[str, Any]) -> str:
+def validation_error_reason(error: Mapping[str, Any]) -> str:
     """Words one of pydantic's errors so that it can follow a field's name."""
     return str(error["msg"]).removeprefix("Value error, ").replace("Input should", "should")
 
 
-def header_secret(secret: SecretStr) -> SecretStr:
+def header_safe_secret(secret: SecretStr) -> SecretStr:
     # A secret made with `echo` or read from a file ends in a newline, which no header can carry.
     value = secret.get_secret_value().strip()
     if not (value and value.isascii() and value.isprintable()):

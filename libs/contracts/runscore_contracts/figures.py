@@ -5,14 +5,14 @@ import math
 _MOST_DIGITS = 17
 
 
-def brief(number: float, digits: int = 3, *, signed: bool = False) -> str:
+def format_digits(number: float, digits: int = 3, *, signed: bool = False) -> str:
     """To so many digits, and with no exponent for an everyday size."""
     sign = "+" if signed else ""
     text = f"{number:{sign}.{digits}g}"
     return f"{number:{sign},.0f}" if "e+" in text and abs(number) < 1e15 else text
 
 
-def percent(share: float) -> str:
+def format_percent(share: float) -> str:
     """Only none reads 0%, and only all 100%."""
     return (
         f"{100 * share:.0f}%"
@@ -21,16 +21,16 @@ def percent(share: float) -> str:
     )
 
 
-def telling_apart(first: float, second: float) -> tuple[str, str]:
+def format_distinctly(first: float, second: float) -> tuple[str, str]:
     """To three digits, or as many as it takes for two different numbers to read differently."""
     for digits in range(3, 18):
-        texts = brief(first, digits), brief(second, digits)
+        texts = format_digits(first, digits), format_digits(second, digits)
         if first == second or texts[0] != texts[1]:
             break
     return texts
 
 
-def plural(number: int, noun: str) -> str:
+def count_with_noun(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -52,7 +52,7 @@ def format_measure(name: str, value: float, *, is_unit: bool = False, extra_digi
     if 0 < abs(value) < (0.005 if is_unit else 0.1) or abs(value) >= 1e12:
         return f"{value:.{3 + extra_digits}g}"
     if 0.995 <= value < 1 and not extra_digits:
-        return telling_apart(value, 1)[0]
+        return format_distinctly(value, 1)[0]
     return f"{value:,.{2 + extra_digits}f}" if is_unit else _without_trailing_zeros(value, 2 + extra_digits)
 
 
@@ -70,7 +70,7 @@ def format_change(name: str, change: float, digits: int = 3) -> str:
     """Writes a difference between two values of a measure, with its sign and its unit."""
     if name.startswith(("run/cost_usd", "run/duration_secs")):
         return ("-" if change < 0 else "+") + format_measure(name, abs(change))
-    return brief(change, digits, signed=True)
+    return format_digits(change, digits, signed=True)
 
 
 def format_interval(name: str, ends: tuple[float, float], digits: int = 3) -> str:

@@ -22,7 +22,7 @@ _ESCAPE_OR_HALF = re.compile(
 _STEP = {"[": 1, "{": 1, "]": -1, "}": -1}
 
 
-def repair(text: str) -> str:
+def repaired_json(text: str) -> str:
     """Mends what common encoders write and JSON forbids: bare NaN and Infinity, and half a surrogate pair."""
     if "NaN" in text or "Infinity" in text:
         text = _STRING_OR_CONSTANT.sub(lambda match: match[1] or "null", text)
@@ -43,8 +43,8 @@ def _parse_int_unless_huge(digits: str) -> int | str:
     return digits if len(digits) > 4300 else int(digits)
 
 
-load = json.JSONDecoder(parse_int=_parse_int_unless_huge).decode
-load_payload: Callable[[str], dict[str, Any]] = load
+parse_json = json.JSONDecoder(parse_int=_parse_int_unless_huge).decode
+parse_payload: Callable[[str], dict[str, Any]] = parse_json
 
 
 def without_nul(text: str) -> str:

@@ -10,7 +10,7 @@ _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,2})?", re.A
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
-def read_value(typed: str, decimal_mark: str | None = None) -> bool | int | float | str:
+def parse_label_value(typed: str, decimal_mark: str | None = None) -> bool | int | float | str:
     """Raises `ValueError` for 1,234 unless the decimal mark is known to be a comma, and for 1.234 if it is."""
     text = typed.strip()
     if (word := text.casefold().rstrip(".\ufe0f")) in _WORDS:

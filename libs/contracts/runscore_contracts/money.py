@@ -1,7 +1,7 @@
 """How a cost is written, on a page and at a terminal."""
 
 
-def dollars(amount: float | None) -> str:
+def format_dollars(amount: float | None) -> str:
     if amount is None:
         return "price not known"
     return (

@@ -25,32 +25,34 @@ _AMOUNTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Reading:
+class MeasureRules:
     definitions: Mapping[str, MeasureFields]
     display: Display = field(default_factory=Display)
     unbounded: frozenset[str] = frozenset()
     """The keys that leave 0..1 in the slice in view."""
 
-    def over(self, values: Iterable[tuple[str, object]]) -> Self:
+    def with_values_in_view(self, values: Iterable[tuple[str, object]]) -> Self:
         """For the slice that has these keys and values."""
         outside = (key for key, value in values if isinstance(value, int | float) and not 0 <= value <= 1)
         return replace(self, unbounded=frozenset(outside))
 
-    def over_results(self, results: Iterable[Evaluation | None]) -> Self:
-        return self.over(
+    def with_results_in_view(self, results: Iterable[Evaluation | None]) -> Self:
+        return self.with_values_in_view(
             (measure_name(one.evaluator, key), value)
             for one in results
             if one
             for key, value in islice((one.scores or {}).items(), MAX_SCORE_KEYS)
         )
 
-    def over_all(self, aggregate: Aggregate) -> Self:
-        return self.over((one.key, end) for one in aggregate.score_stats for end in (one.min, one.max))
+    def with_aggregate_in_view(self, aggregate: Aggregate) -> Self:
+        return self.with_values_in_view(
+            (one.key, end) for one in aggregate.score_stats for end in (one.min, one.max)
+        )
 
     def _definition(self, key: str) -> MeasureFields:
         return self.definitions.get(key) or MeasureFields()
 
-    def direction(self, key: str) -> bool | None:
+    def stated_lower_is_better(self, key: str) -> bool | None:
         """Whether lower is better, or None if nobody has said."""
         own = self.display.scores.get(key, Thresholds())
         if "lower_is_better" in own.model_fields_set:
@@ -59,12 +61,14 @@ class Reading:
         return (self.display.thresholds.lower_is_better or None) if defined is None else defined
 
     def lower_is_better(self, key: str) -> bool:
-        return bool(self.direction(key))
+        return bool(self.stated_lower_is_better(key))
 
-    def is_assumed(self, key: str) -> bool:
+    def is_direction_assumed(self, key: str) -> bool:
         """Thresholds of its own say which way is better, too."""
         own = self.display.scores.get(key, Thresholds()), self._definition(key)
-        return self.direction(key) is None and all(one.green is None or one.amber is None for one in own)
+        return self.stated_lower_is_better(key) is None and all(
+            one.green is None or one.amber is None for one in own
+        )
 
     def scale(self, key: str) -> tuple[float, float] | None:
         definition = self._definition(key)
@@ -76,7 +80,7 @@ class Reading:
     def is_unit(self, key: str) -> bool:
         return self.scale(key) == (0, 1)
 
-    def bounds(self, key: str) -> tuple[float, float] | None:
+    def green_and_amber(self, key: str) -> tuple[float, float] | None:
         """Green and amber. A measure with no scale, such as a count, has none until it is given its own."""
         definition, shared = self._definition(key), self.display.thresholds
         is_lower = self.lower_is_better(key)
@@ -100,7 +104,7 @@ class Reading:
         green, amber = (float(f"{scale[0] * (1 - share) + scale[1] * share:.12g}") for share in shares)
         return green, amber
 
-    def check(self) -> None:
+    def check_own_thresholds(self) -> None:
         """Refuses thresholds of the dashboard's that contradict their direction."""
         shared = self.display.thresholds
         pairs = {
@@ -117,7 +121,7 @@ class Reading:
         return value <= bound if self.lower_is_better(key) else value >= bound
 
     def tone(self, key: str, value: float) -> Tone:
-        if not (bounds := self.bounds(key)):
+        if not (bounds := self.green_and_amber(key)):
             return "plain"
         green, amber = (self.reaches(key, value, bound) for bound in bounds)
         return "good" if green else "warn" if amber else "bad"
@@ -126,10 +130,10 @@ class Reading:
         """Writes a value with its unit, and with more digits where fewer would put it across a threshold."""
         near = [
             bound
-            for bound in self.bounds(key) or ()
+            for bound in self.green_and_amber(key) or ()
             if round(bound, 2) != bound or not self.reaches(key, value, bound)
         ]
-        return self.together(key, value, *near)[0]
+        return self.format_together(key, value, *near)[0]
 
-    def together(self, key: str, *values: float) -> list[str]:
+    def format_together(self, key: str, *values: float) -> list[str]:
         return format_together(key, *values, is_unit=self.is_unit(key))

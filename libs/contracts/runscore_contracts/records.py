@@ -26,16 +26,16 @@ class Record(NamedTuple):
     """The record's bytes are on one line, without a BOM or a line end."""
 
 
-def is_document(start: bytes) -> bool:
+def is_json_document(start: bytes) -> bool:
     """Returns whether input with this start is a JSON array or pretty-printed, rather than one event a line."""
     return _DOCUMENT_START.match(start.removeprefix(BOM_UTF8)) is not None
 
 
-def split(body: bytes) -> Iterator[Record]:
-    return split_document(body) if is_document(body) else split_lines(body)
+def split_into_records(body: bytes) -> Iterator[Record]:
+    return split_document_into_records(body) if is_json_document(body) else split_lines_into_records(body)
 
 
-def split_lines(body: bytes, first_line: int = 1) -> Iterator[Record]:
+def split_lines_into_records(body: bytes, first_line: int = 1) -> Iterator[Record]:
     """A BOM is removed from every line, because files joined with `cat` have one on later lines too."""
     if b"\r" in body:
         body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -55,7 +55,7 @@ def end_of_whole_objects(start: bytes) -> int:
     return end
 
 
-def split_document(body: bytes, first_line: int = 1) -> Iterator[Record]:
+def split_document_into_records(body: bytes, first_line: int = 1) -> Iterator[Record]:
     body = body.removeprefix(BOM_UTF8)
     line, counted = first_line, 0
     for start, end in _top_level_spans(body):

@@ -20,7 +20,7 @@ _Choice = Annotated[_Words, StringConstraints(max_length=60)]
 _OURS_TO_SET = ("model", "messages", "stream")
 
 
-class Kind(StrEnum):
+class CriterionKind(StrEnum):
     SCALE = "scale"
     """A grade from 1 to 5 is stored as a score from 0 to 1."""
     YES_NO = "yes_no"
@@ -31,16 +31,16 @@ class Criterion(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     question: _Words
-    kind: Kind = Kind.SCALE
+    kind: CriterionKind = CriterionKind.SCALE
     choices: list[_Choice] = Field(default=[], max_length=50)
 
     @model_validator(mode="after")
     def _check_choices_match_kind(self) -> Self:
         if self.choices and "kind" not in self.model_fields_set:
-            self.kind = Kind.CHOICE
-        if self.kind is Kind.CHOICE and len({choice.casefold() for choice in self.choices}) < 2:
+            self.kind = CriterionKind.CHOICE
+        if self.kind is CriterionKind.CHOICE and len({choice.casefold() for choice in self.choices}) < 2:
             raise ValueError("a choice needs two or more `choices`")
-        if self.kind is not Kind.CHOICE and self.choices:
+        if self.kind is not CriterionKind.CHOICE and self.choices:
             raise ValueError("only a choice has `choices`")
         return self
 
@@ -78,18 +78,19 @@ class Rubric(BaseModel):
             raise ValueError(f"cannot set `{taken[0]}`")
         return request
 
-    def in_short(self) -> dict[str, Any]:
+    def as_json_without_defaults(self) -> dict[str, Any]:
         """Defaults are left out, so that equal rubrics are written alike."""
         fields = self.model_dump(mode="json", exclude_defaults=True)
         criteria = {
-            name: one.model_dump(mode="json", exclude_defaults=True) for name, one in self.each.items()
+            name: one.model_dump(mode="json", exclude_defaults=True)
+            for name, one in self.criteria_by_name.items()
         }
         return fields | {
             "criteria": {name: one if len(one) > 1 else one["question"] for name, one in criteria.items()}
         }
 
     @property
-    def each(self) -> dict[str, Criterion]:
+    def criteria_by_name(self) -> dict[str, Criterion]:
         return {
             name: Criterion(question=one) if isinstance(one, str) else one
             for name, one in self.criteria.items()

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from runscore_contracts.blindness import CUT, NO_CALLS, NO_WORDS, Gap
 from runscore_contracts.evaluations import Evaluation
+from runscore_contracts.missing_content import ATTRIBUTES_DROPPED, NO_MODEL_CALLS, NO_WORDS, ContentGap
 from runscore_contracts.states import EvaluationState
 
 
@@ -67,10 +67,14 @@ class Session(BaseModel):
     evaluators: dict[str, Standing]
 
     @property
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[ContentGap]:
         # A run that failed may not have come as far as a call.
         lacks_calls = self.traced_calls == 0 and self.ended_at is not None and not self.error_count
-        found = {NO_WORDS: self.wordless_calls > 0, NO_CALLS: lacks_calls, CUT: self.cut_spans > 0}
+        found = {
+            NO_WORDS: self.wordless_calls > 0,
+            NO_MODEL_CALLS: lacks_calls,
+            ATTRIBUTES_DROPPED: self.cut_spans > 0,
+        }
         return [gap for gap, holds in found.items() if holds]
 
 

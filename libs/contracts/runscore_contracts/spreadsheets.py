@@ -8,11 +8,11 @@ from datetime import datetime
 
 from runscore_contracts.times import format_time
 
-START = "\ufeff"
+BYTE_ORDER_MARK = "\ufeff"
 """Without this mark at its start, Excel reads the file in the machine's own code page."""
 
 
-def lines(rows: Iterable[Iterable[object]]) -> str:
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_safe_cell_value, row) for row in rows)
     return text.getvalue()

@@ -20,7 +20,7 @@ _FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 _ANY_TYPE = (("name",), ("error", "prompt", "response", "reason", "message", "summary", "content", "text"))
 
 
-def summarise(event_type: str, payload: dict[str, Any]) -> str:
+def one_line_event_summary(event_type: str, payload: dict[str, Any]) -> str:
     if isinstance(messages := payload.get("messages"), list):
         payload = {**payload, "messages": messages[-1:]}
     parts = (_first_nonempty_field_text(payload, names) for names in _FIELDS.get(event_type, _ANY_TYPE))
@@ -32,12 +32,13 @@ def summarise(event_type: str, payload: dict[str, Any]) -> str:
 def _first_nonempty_field_text(payload: dict[str, Any], names: tuple[str, ...]) -> str:
     present = (name for name in names if name != "error" or payload.get(name))
     texts = (
-        (spoken_text if name in ("messages", "content") else as_text)(payload.get(name)) for name in present
+        (spoken_text if name in ("messages", "content") else value_as_text)(payload.get(name))
+        for name in present
     )
     return next(filter(None, texts), "")
 
 
-def as_text(value: object) -> str:
+def value_as_text(value: object) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -51,4 +52,4 @@ def spoken_text(value: object) -> str:
         for name in ("text", "content", "parts"):
             if name in value:
                 return spoken_text(value[name])
-    return as_text(value)
+    return value_as_text(value)

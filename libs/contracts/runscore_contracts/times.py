@@ -78,7 +78,7 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def retry_after_secs(header: str) -> float:
+def parse_retry_after_secs(header: str) -> float:
     with suppress(ValueError):
         return min(max(0.0, float(header)), 1e9)
     with suppress(ValueError, TypeError, OverflowError):

@@ -9,7 +9,7 @@ from runscore_contracts.alerts import AlertKind, Ending
 from runscore_contracts.analysis import Aggregate, ScoreStats
 from runscore_contracts.dashboards import Display
 from runscore_contracts.figures import format_together
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_domain import changes
 
 CLEAR_CHECKS_TO_END = 3
@@ -24,7 +24,7 @@ _ONE_SITTING = timedelta(hours=1)
 _ASSUMED = ", assuming that higher is better"
 
 
-class Trouble(NamedTuple):
+class AlertCondition(NamedTuple):
     message: str
     level: float | None = None
     """The score must get back to this level for the alert to end."""
@@ -34,8 +34,8 @@ class Trouble(NamedTuple):
     why: str | None = None
 
 
-class Past(NamedTuple):
-    trouble: Trouble
+class PastAlert(NamedTuple):
+    trouble: AlertCondition
     started_at: datetime
     ended_at: datetime | None
 
@@ -46,29 +46,33 @@ class TimedValue(NamedTuple):
     value: float
 
 
-AlertStateByKey = dict[str | None, Trouble | Ending]
+AlertStateByKey = dict[str | None, AlertCondition | Ending]
 """A score that has no entry has too little data."""
 
 
-def is_watched(kind: AlertKind, key: str | None, display: Display) -> bool:
+def is_key_watched(kind: AlertKind, key: str | None, display: Display) -> bool:
     return kind not in SCORE_ALERT_KINDS or not display.featured_keys or key in display.featured_keys
 
 
-def in_the_red(window: Aggregate, reading: Reading, on: Collection[str | None]) -> AlertStateByKey:
+def threshold_alert_states(
+    window: Aggregate, reading: MeasureRules, on: Collection[str | None]
+) -> AlertStateByKey:
     """An alert that is `on` outlasts a stray value, and ends only once its score is clear of the line."""
     found: AlertStateByKey = {}
-    reading = reading.over_all(window)
+    reading = reading.with_aggregate_in_view(window)
     strays = {stat.key for stat in window.score_stats if stat.key in on and 0 <= stat.avg <= 1}
     reading = replace(reading, unbounded=reading.unbounded - strays)
     for stat in window.score_stats:
-        if not (bounds := reading.bounds(stat.key)):
+        if not (bounds := reading.green_and_amber(stat.key)):
             found[stat.key] = Ending.TURNED_OFF
         elif stat.count >= _FEWEST_FOR_A_MEAN:
             found[stat.key] = _threshold_state(bounds[1], stat, reading, is_on=stat.key in on)
     return found
 
 
-def _threshold_state(bound: float, stat: ScoreStats, reading: Reading, *, is_on: bool) -> Trouble | Ending:
+def _threshold_state(
+    bound: float, stat: ScoreStats, reading: MeasureRules, *, is_on: bool
+) -> AlertCondition | Ending:
     # One more run could move the mean by about this much.
     margin = (stat.max - stat.min) / stat.count if is_on else 0
     if reading.reaches(
@@ -78,14 +82,16 @@ def _threshold_state(bound: float, stat: ScoreStats, reading: Reading, *, is_on:
     mean, line = format_together(stat.key, stat.avg, bound)
     place = "not yet clear of" if reading.reaches(stat.key, stat.avg, bound) else "past"
     message = f"{stat.key} averages {mean} over {stat.count:,} evaluations, {place} its threshold of {line}"
-    return Trouble(message + (_ASSUMED if reading.is_assumed(stat.key) else ""))
+    return AlertCondition(message + (_ASSUMED if reading.is_direction_assumed(stat.key) else ""))
 
 
-def fallen(
-    runs: Mapping[str, Sequence[TimedValue]], reading: Reading, past: Mapping[str | None, Past]
+def regression_alert_states(
+    runs: Mapping[str, Sequence[TimedValue]], reading: MeasureRules, past: Mapping[str | None, PastAlert]
 ) -> AlertStateByKey:
     """Each score's runs must be given oldest first."""
-    reading = reading.over((key, run.value) for key, its_runs in runs.items() for run in its_runs)
+    reading = reading.with_values_in_view(
+        (key, run.value) for key, its_runs in runs.items() for run in its_runs
+    )
     return {
         key: _regression_state(key, kept, reading, past.get(key))
         for key, its_runs in runs.items()
@@ -107,8 +113,8 @@ def _runs_without_repeated_trials(runs: Sequence[TimedValue]) -> list[TimedValue
 
 
 def _regression_state(
-    key: str, runs: list[TimedValue], reading: Reading, past: Past | None
-) -> Trouble | Ending:
+    key: str, runs: list[TimedValue], reading: MeasureRules, past: PastAlert | None
+) -> AlertCondition | Ending:
     sign, scale = -1 if reading.lower_is_better(key) else 1, reading.scale(key)
     span = scale[1] - scale[0] if scale else None
     if past and not past.ended_at and past.trouble.level is not None:
@@ -128,11 +134,13 @@ def _regression_state(
         return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
     before, after = format_together(key, sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
-    message += _ASSUMED if reading.is_assumed(key) else ""
-    return Trouble(message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key))
+    message += _ASSUMED if reading.is_direction_assumed(key) else ""
+    return AlertCondition(
+        message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key)
+    )
 
 
-def failing(last_hour: Aggregate) -> AlertStateByKey:
+def failure_rate_alert_states(last_hour: Aggregate) -> AlertStateByKey:
     """Checks each evaluator separately, so that an evaluator with a small sample cannot fail unseen."""
     troubles = []
     for name, counts in last_hour.evaluators.items():
@@ -142,5 +150,5 @@ def failing(last_hour: Aggregate) -> AlertStateByKey:
                 f"{failed:,} of {failed + counts.done:,} evaluations{whose} failed in the last hour"
             )
     if troubles:
-        return {None: Trouble("; ".join(troubles))}
+        return {None: AlertCondition("; ".join(troubles))}
     return {None: Ending.RECOVERED} if last_hour.status_counts.done >= _FEWEST_FAILURES else {}

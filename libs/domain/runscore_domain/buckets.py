@@ -26,14 +26,16 @@ _AUTO_BUCKETS = 93
 Span = tuple[datetime, datetime]
 
 
-def plan(wanted: BucketUnit | Literal["auto"], span: Span | None) -> tuple[BucketUnit, list[datetime]]:
+def unit_and_bucket_starts(
+    wanted: BucketUnit | Literal["auto"], span: Span | None
+) -> tuple[BucketUnit, list[datetime]]:
     """The unit, and the start of every bucket that `span` touches."""
     if wanted == "auto":
-        fitting = (unit for unit in BucketUnit if len(_numbers(unit, span)) <= _AUTO_BUCKETS)
+        fitting = (unit for unit in BucketUnit if len(_bucket_numbers(unit, span)) <= _AUTO_BUCKETS)
         unit = next(fitting, BucketUnit.WEEK)
-        numbers = _numbers(unit, span)[-MAX_BUCKETS:]
+        numbers = _bucket_numbers(unit, span)[-MAX_BUCKETS:]
     else:
-        unit, numbers = wanted, _numbers(wanted, span)
+        unit, numbers = wanted, _bucket_numbers(wanted, span)
         if len(numbers) > MAX_BUCKETS:
             raise BadQueryError(
                 f"bucket: {unit} would make {len(numbers):,} buckets and the limit is {MAX_BUCKETS:,};"
@@ -42,11 +44,11 @@ def plan(wanted: BucketUnit | Literal["auto"], span: Span | None) -> tuple[Bucke
     return unit, [FIRST_MONDAY + number * WIDTHS[unit] for number in numbers]
 
 
-def fits(span: Span) -> bool:
-    return len(_numbers(BucketUnit.WEEK, span)) <= MAX_BUCKETS
+def fits_the_bucket_limit(span: Span) -> bool:
+    return len(_bucket_numbers(BucketUnit.WEEK, span)) <= MAX_BUCKETS
 
 
-def _numbers(unit: BucketUnit, span: Span | None) -> range:
+def _bucket_numbers(unit: BucketUnit, span: Span | None) -> range:
     if span is None or span[0] > span[1]:
         return range(0)
     first, last = ((moment - FIRST_MONDAY) // WIDTHS[unit] for moment in span)

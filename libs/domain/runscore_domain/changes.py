@@ -27,7 +27,7 @@ class Fall(NamedTuple):
     runs: int
 
 
-def evidence(
+def fall_log_likelihood_ratio(
     poor: "ArrayLike", size: "ArrayLike", all_poor: "ArrayLike", all_size: "ArrayLike"
 ) -> "NDArray[float64]":
     """Returns the log-likelihood ratio for the latest `size` runs having a higher share of poor runs than the rest."""
@@ -44,7 +44,7 @@ def evidence(
     return numpy.where(recent > earlier, ratio, 0)
 
 
-def poor_runs(values: "NDArray[float64]", share: float) -> "NDArray[float64]":
+def mark_poor_runs(values: "NDArray[float64]", share: float) -> "NDArray[float64]":
     """Marks about that share of the runs with 1. Equal values stay together, so a 0-or-1 score marks its failures."""
     import numpy
 
@@ -61,8 +61,10 @@ def find_fall(values: Sequence[float], span: float | None, newest: int = HISTORY
     if not len(sizes):
         return None
     # Counting poor runs, and not averaging, keeps one huge cost or a rare failure from passing for a change.
-    counts = (poor_runs(scores, share)[::-1].cumsum() for share in CUTS)
-    ratios = numpy.max([evidence(poor[sizes - 1], sizes, poor[-1], len(scores)) for poor in counts], axis=0)
+    counts = (mark_poor_runs(scores, share)[::-1].cumsum() for share in CUTS)
+    ratios = numpy.max(
+        [fall_log_likelihood_ratio(poor[sizes - 1], sizes, poor[-1], len(scores)) for poor in counts], axis=0
+    )
     if ratios.max() <= LEAST_EVIDENCE:
         return None
     runs = int(sizes[ratios.argmax()])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from runscore_domain.pricing import find_model_info
 
 
-class Usage(NamedTuple):
+class ContextUsage(NamedTuple):
     model: str | None
     input_tokens: int | None
     output_tokens: int | None

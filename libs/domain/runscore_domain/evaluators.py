@@ -59,7 +59,7 @@ def settings_to_store(change: EvaluatorChange) -> dict[str, Any]:
     if change.judge:
         if not change.judge.model:
             raise BadBodyError("judge.model: say which model grades")
-        given["judge"] = change.judge.in_short()
+        given["judge"] = change.judge.as_json_without_defaults()
     if "filters" in given:
         given["filters"] = _validated_filters(change.filters)
     return given

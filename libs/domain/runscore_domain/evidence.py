@@ -6,10 +6,10 @@ from decimal import MAX_PREC, Decimal, localcontext
 from typing import NamedTuple
 
 from runscore_contracts.comparisons import PerSide
-from runscore_domain.statistics import Change, Evidence, Moments, Sample, are_paired
+from runscore_domain.statistics import Evidence, Moments, SideSample, UnitChange, are_sides_paired
 
 
-class Units(NamedTuple):
+class UnitSums(NamedTuple):
     """Holds the sums over those units of one side that are alike in the first three fields."""
 
     are_tasks: bool
@@ -21,21 +21,26 @@ class Units(NamedTuple):
     squares: Decimal
 
 
-class Pairs(NamedTuple):
+class PairedUnitSums(NamedTuple):
     """Holds the sums over units that are on both sides."""
 
-    baseline: Units
-    candidate: Units
+    baseline: UnitSums
+    candidate: UnitSums
     products: Decimal
-    changes: Sequence[Change]
+    changes: Sequence[UnitChange]
 
 
-def evidence_on(
-    key: str, baseline: list[Units], candidate: list[Units], pairs: list[Pairs], *, can_pass: bool
+def build_score_evidence(
+    key: str,
+    baseline: list[UnitSums],
+    candidate: list[UnitSums],
+    pairs: list[PairedUnitSums],
+    *,
+    can_pass: bool,
 ) -> Evidence:
     scored = PerSide(baseline=_count_runs(baseline), candidate=_count_runs(candidate))
     old, new = [one.baseline for one in pairs], [one.candidate for one in pairs]
-    if not are_paired(_count_units(old), _count_units(baseline), _count_units(candidate)):
+    if not are_sides_paired(_count_units(old), _count_units(baseline), _count_units(candidate)):
         return Evidence(key, *_build_both_samples(baseline, candidate, can_pass), scored=scored)
     lone = [[one for one in side if not one.are_tasks] for side in (baseline, candidate)]
     is_by_task = all(one.are_tasks for one in old)
@@ -57,8 +62,8 @@ def evidence_on(
 
 
 def _build_both_samples(
-    baseline: list[Units], candidate: list[Units], can_pass: bool
-) -> tuple[Sample, Sample]:
+    baseline: list[UnitSums], candidate: list[UnitSums], can_pass: bool
+) -> tuple[SideSample, SideSample]:
     has_trials = can_pass and any(
         _are_all_scores_binary(side) and _count_runs(side) > _count_units(side)
         for side in (baseline, candidate)
@@ -66,7 +71,7 @@ def _build_both_samples(
     return _build_sample(baseline, has_trials), _build_sample(candidate, has_trials)
 
 
-def _build_sample(units: list[Units], has_trials: bool) -> Sample:
+def _build_sample(units: list[UnitSums], has_trials: bool) -> SideSample:
     tasks = [one for one in units if one.are_tasks]
     trials: Counter[tuple[int, int]] = Counter()
     for one in tasks if has_trials and _are_all_scores_binary(tasks) else ():
@@ -74,7 +79,7 @@ def _build_sample(units: list[Units], has_trials: bool) -> Sample:
     moments = _moments_from_sums(
         _count_units(units), (one.total for one in units), (one.squares for one in units)
     )
-    return Sample(moments, _count_runs(units), _count_units(tasks), trials=trials or None)
+    return SideSample(moments, _count_runs(units), _count_units(tasks), trials=trials or None)
 
 
 def _moments_from_sums(size: int, totals: Iterable[Decimal], squares: Iterable[Decimal]) -> Moments:
@@ -85,17 +90,17 @@ def _moments_from_sums(size: int, totals: Iterable[Decimal], squares: Iterable[D
     return Moments(size, total / size if size else None, spread / (size * (size - 1)) if size > 1 else None)
 
 
-def _are_all_scores_binary(units: list[Units]) -> bool:
+def _are_all_scores_binary(units: list[UnitSums]) -> bool:
     return all(one.passes_each is not None for one in units)
 
 
-def _count_units(units: list[Units]) -> int:
+def _count_units(units: list[UnitSums]) -> int:
     return sum(one.size for one in units)
 
 
-def _count_runs(units: list[Units]) -> int:
+def _count_runs(units: list[UnitSums]) -> int:
     return sum(one.size * one.runs_each for one in units)
 
 
-def _count_tasks(units: list[Units]) -> int:
+def _count_tasks(units: list[UnitSums]) -> int:
     return sum(one.size for one in units if one.are_tasks)

@@ -2,7 +2,7 @@
 
 from runscore_contracts.dimensions import Source, dimensions_from
 
-OF_EVENTS = (
+EVENT_FACETS = (
     "environment",
     "agent_id",
     "event_type",
@@ -17,7 +17,7 @@ OF_EVENTS = (
 WITHOUT_AN_INDEX = ("model", "tool_name", "hook_name", "trigger_event")
 """Sessions whose events have a name of these facets are found by their traits."""
 
-TRAIT_FACETS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in OF_EVENTS]
+TRAIT_FACETS = [one.name for one in dimensions_from(Source.TRAIT) if one.facet not in EVENT_FACETS]
 TAG_KEY = "tag_key"
 SCORE_KEY = "score_key"
 CATEGORY_KEY = "category_key"

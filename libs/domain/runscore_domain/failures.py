@@ -6,9 +6,9 @@ import re
 from typing import Any, NamedTuple
 
 from runscore_contracts.causes import FailureKind as Kind
-from runscore_contracts.conversation.saying import reason_of_failure
+from runscore_contracts.conversation.turn_reading import failure_reason
 from runscore_contracts.jsontext import without_nul
-from runscore_contracts.summaries import as_text
+from runscore_contracts.summaries import value_as_text
 
 _READ_CHARACTERS = 2000
 _LONGEST_TITLE = 200
@@ -24,7 +24,7 @@ _CUT_OFF = frozenset(
 )
 _KINDS = {"tool": Kind.TOOL_ERROR, "model": Kind.MODEL_ERROR, "hook": Kind.HOOK_ERROR}
 
-PATTERNS = {
+PATTERN_TITLES = {
     Kind.LOOP: "The same call, again and again, with the same result",
     Kind.UNANSWERED_CALL: "A call got no result",
     Kind.NEVER_ENDED: "The run never ended",
@@ -80,7 +80,7 @@ class FailureSignature(NamedTuple):
 
 
 def pattern_signature(kind: Kind, tool: str | None = None) -> FailureSignature:
-    return FailureSignature(kind, tool, None, PATTERNS[kind])
+    return FailureSignature(kind, tool, None, PATTERN_TITLES[kind])
 
 
 NEVER_ENDED = pattern_signature(Kind.NEVER_ENDED)
@@ -91,15 +91,15 @@ def cut_off_signature(reason: object) -> FailureSignature | None:
     return pattern_signature(Kind.CUT_OFF) if is_cut_off else None
 
 
-def of_error(
+def error_signature(
     event_type: str, tool: str | None, error_type: str | None, payload: dict[str, Any]
 ) -> FailureSignature | None:
     """Returns None for an `agent_end` that has only a failed outcome, because such an end names no fault."""
     if event_type == "agent_end" and payload.get("error") in (None, True, False, ""):
         return None
-    reason = reason_of_failure(payload)
+    reason = failure_reason(payload)
     if reason in (payload.get("status"), payload.get("outcome"), "failed") and payload.get("output"):
-        reason = as_text(payload["output"])
+        reason = value_as_text(payload["output"])
     line = _main_error_line(reason)
     if typed := _TYPED.match(line):
         error_type, line = error_type or typed[1], line[typed.end() :]
@@ -135,10 +135,10 @@ def mask_varying_parts(message: str) -> str:
     return _LIST_OF_ALIKE.sub(r"\1", text)[:_LONGEST_TITLE]
 
 
-def in_words(fault: FailureSignature, *, may_quote: bool) -> str:
+def failure_title(fault: FailureSignature, *, may_quote: bool) -> str:
     """The title holds no text from a transcript unless `may_quote` is true."""
     where = f"{fault.tool}: " if fault.tool else ""
-    if may_quote or fault.kind in PATTERNS:
+    if may_quote or fault.kind in PATTERN_TITLES:
         kind = f"{fault.error_type}: " if fault.error_type not in (None, fault.title) else ""
         return f"{where}{kind}{fault.title}"
     return f"{where}{fault.kind.replace('_', ' ')} {fault.id}"

@@ -25,19 +25,21 @@ def _is_model_message(message: bytes) -> bool:
     )
 
 
-class Folder:
+class RequestFolder:
     """The folder must be given a session's events in the order of the transcript."""
 
     def __init__(self) -> None:
         self._previous: dict[str, _PreviousRequest] = {}
 
-    def fold(self, event_type: str, agent_id: str, stored: bytes, parts: Parts, *, is_error: bool) -> bytes:
+    def folded_payload(
+        self, event_type: str, agent_id: str, stored: bytes, parts: Parts, *, is_error: bool
+    ) -> bytes:
         if event_type == "model_response" and not is_error and agent_id in self._previous:
             self._previous[agent_id].was_answered = True
         return self._fold_request(agent_id, stored, parts) if event_type == "model_request" else stored
 
     def _fold_request(self, agent_id: str, stored: bytes, parts: Parts) -> bytes:
-        fields, messages = repeats.taken_apart(stored, parts)
+        fields, messages = repeats.request_fields_and_messages(stored, parts)
         previous = self._previous.get(agent_id, _PreviousRequest())
         self._previous[agent_id] = _PreviousRequest(fields, messages or [])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from runscore_contracts.causes import Spend
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison, Side
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
-from runscore_contracts.figures import format_together, plural
+from runscore_contracts.figures import count_with_noun, format_together
 from runscore_contracts.limits import describe_keys_left_out
 from runscore_contracts.measures import evaluator_of_measure, needs_no_evaluator
 from runscore_contracts.queries.reports import CompareQuery
@@ -17,7 +17,7 @@ _MOST_MISSING = 0.1
 _MOST_REASONS = 20
 
 
-def decide(
+def decide_gate(
     scores: list[ScoreComparison],
     not_compared: NotCompared,
     overall: Gaps,
@@ -88,7 +88,8 @@ def _too_little_data_reasons(
     for score in scores:
         if score.verdict == "too_few":
             old, new = (
-                plural(side.count, "run") + (f" of {plural(side.tasks, 'task')}" if side.tasks else "")
+                count_with_noun(side.count, "run")
+                + (f" of {count_with_noun(side.tasks, 'task')}" if side.tasks else "")
                 for side in (score.baseline, score.candidate)
             )
             yield f"too few to tell: {score.key} ({old} against {new})"
@@ -139,7 +140,9 @@ def _runs_without_task_reasons(scores: list[ScoreComparison]) -> Iterator[str]:
             yield f"over a tenth of the candidate has no task, and is left out of {score.key}: {counts}"
 
 
-def doubt_the_cost(scores: list[ScoreComparison], baseline: Spend, candidate: Spend) -> list[str]:
+def withdraw_cost_verdict_if_unpriced(
+    scores: list[ScoreComparison], baseline: Spend, candidate: Spend
+) -> list[str]:
     """Removes the cost's verdict where a model with no price could pass for a saving or a rise, and returns why."""
     if _are_priced_alike(baseline, candidate):
         return []

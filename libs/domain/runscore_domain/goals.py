@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from runscore_contracts.conversation.messages import read_message
-from runscore_contracts.jsontext import load, without_nul
+from runscore_contracts.conversation.messages import normalised_message
+from runscore_contracts.jsontext import parse_json, without_nul
 from runscore_contracts.summaries import spoken_text
 from runscore_domain import repeats
 
@@ -15,21 +15,21 @@ _PLACES = {event_type: place for place, event_type in enumerate(_SPEAKS_IN)}
 Rank = tuple[datetime, int]
 
 
-def rank_of(event_type: str, at: datetime) -> Rank | None:
+def goal_rank(event_type: str, at: datetime) -> Rank | None:
     """The goal is looked for in the lowest rank first. An event that never has the user's words has no rank."""
     return (at, _PLACES[event_type]) if event_type in _PLACES else None
 
 
-def words_in(event_type: str, payload: str) -> str | None:
+def user_words_in_event(event_type: str, payload: str) -> str | None:
     said = bytes(repeats.decode_fields(payload).get(_SPEAKS_IN[event_type], b"null"))
     if event_type == "model_request" and said.startswith(b"["):
         # The messages are decoded one at a time, because a long run's request may be very large.
-        messages = (read_message(load(str(item, "utf-8"))) for item in repeats.decode_items(said))
+        messages = (normalised_message(parse_json(str(item, "utf-8"))) for item in repeats.decode_items(said))
         texts: Iterator[str | None] = (
             one.get("content") for one in messages if one["role"].lower() == "user"
         )
     else:
-        texts = iter([_text_in_value(load(said.decode()))])
+        texts = iter([_text_in_value(parse_json(said.decode()))])
     words = next((text for text in texts if text and text.strip()), None)
     return without_nul(words.strip()[:_LONGEST]) if words else None
 
@@ -37,4 +37,4 @@ def words_in(event_type: str, payload: str) -> str | None:
 def _text_in_value(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return read_message(value).get("content") or spoken_text(value)
+    return normalised_message(value).get("content") or spoken_text(value)

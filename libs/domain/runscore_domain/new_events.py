@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.steps import EventMark
 from runscore_contracts.orgs import Price
 from runscore_domain.failures import FailureSignature
 from runscore_domain.pricing import Tokens, cost_at_org_price
@@ -60,13 +60,13 @@ class NewEvent(Struct, gc=False):
     part_numbers: Sequence[object] | None = None
     whole_size: int | None = None
 
-    def as_event_mark(self, number: int) -> Mark:
-        return Mark(
+    def as_event_mark(self, number: int) -> EventMark:
+        return EventMark(
             number, self.ts, self.event_type, self.agent_id, self.is_error, self.call_id, self.tool_name
         )
 
 
-def apply_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> None:
+def apply_org_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> None:
     """An organisation's price yields to a cost that the event states, and overrides the public price."""
     for event in events if prices else ():
         call, price = event.call, prices.get(event.model or "")

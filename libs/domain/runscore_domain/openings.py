@@ -40,7 +40,7 @@ def _earliest_dated_value(known: Dated | None, at: datetime, value: str | None) 
     return min(known or (at, value), (at, value)) if value else known
 
 
-def worth_keeping(openings: dict[str, Opening]) -> dict[str, Opening]:
+def openings_worth_keeping(openings: dict[str, Opening]) -> dict[str, Opening]:
     """Returns the openings of the agents that may yet turn out to be the session's own."""
     names = [name for name, one in openings.items() if not one.has_parent] or list(openings)
     return {

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from runscore_contracts.causes import FailureKind
-from runscore_contracts.conversation.steps import Mark, pair
+from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
 from runscore_domain.failures import FailureSignature, pattern_signature
 
 _REPEATS = 3
@@ -17,20 +17,22 @@ EVENT_TYPES = (*TOOL_EVENTS, *_NEW_TURN, "model_request")
 """Failure patterns are found from events of these types."""
 
 
-def gist_of(value: bytes | memoryview) -> int:
+def tool_value_checksum(value: bytes | memoryview) -> int:
     """Returns a checksum of a tool call's input or result. The checksum fits a 32-bit column."""
     return zlib.crc32(value) - 2**31
 
 
-def may_have_any(uses: int, results: int) -> bool:
+def may_have_failure_patterns(uses: int, results: int) -> bool:
     return uses >= _REPEATS or uses > results
 
 
-def find(marks: Sequence[Mark], gists: Mapping[int, int | None]) -> Iterator[tuple[FailureSignature, Mark]]:
+def find_failure_patterns(
+    marks: Sequence[EventMark], gists: Mapping[int, int | None]
+) -> Iterator[tuple[FailureSignature, EventMark]]:
     """`marks` must be in the order of the transcript, and `gists` maps each mark's id to its checksum."""
     latest: defaultdict[str, deque[object]] = defaultdict(lambda: deque(maxlen=_AMONG_THE_LAST))
     was_just_asked: set[str] = set()
-    for step in pair(marks):
+    for step in pair_events_into_steps(marks):
         first = step.marks[0]
         kind, agent = first.event_type, first.agent_id
         if kind == "model_request":

@@ -47,11 +47,13 @@ SETS = {
 DEFAULT_SET = SetName.READ_ONLY
 
 
-def known(names: Iterable[str]) -> list[Permission]:
+def known_permissions(names: Iterable[str]) -> list[Permission]:
     """Returns the permissions in their usual order. The vendor's clients also send names that mean nothing here."""
     given = set(names)
     return [permission for permission in Permission if permission in given]
 
 
-def granted(permission_set: str, added: Iterable[str], removed: Iterable[str]) -> list[Permission]:
-    return known({*SETS[SetName(permission_set)], *added} - set(removed))
+def granted_permissions(
+    permission_set: str, added: Iterable[str], removed: Iterable[str]
+) -> list[Permission]:
+    return known_permissions({*SETS[SetName(permission_set)], *added} - set(removed))

@@ -36,7 +36,7 @@ def phrase_regexes(words: str) -> list[str]:
     return [_phrase_regex(phrase[start : start + _PIECE_CHARACTERS]) for start in starts]
 
 
-def patterns_in_json(words: str) -> list[str]:
+def phrase_regexes_for_json(words: str) -> list[str]:
     """Also requires that a match does not begin within an escape, so that `6587` is not found in `\\u6587`."""
     patterns, first = phrase_regexes(words), trimmed_phrase(words)[:1]
     if first in string.hexdigits or first in "unrtUNRT":
@@ -45,7 +45,7 @@ def patterns_in_json(words: str) -> list[str]:
     return patterns
 
 
-def compiled(words: str) -> re.Pattern[str] | None:
+def compile_phrase_regex(words: str) -> re.Pattern[str] | None:
     return re.compile(_phrase_regex(trimmed_phrase(words))) if words.strip() else None
 
 

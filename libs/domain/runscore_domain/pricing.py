@@ -61,7 +61,9 @@ def find_model_info(name: str, provider_id: str | None = None) -> "ModelInfo | N
     return None
 
 
-def cost_of(model: str, tokens: Tokens, at: datetime, provider: str | None = None) -> Decimal | None:
+def cost_at_public_price(
+    model: str, tokens: Tokens, at: datetime, provider: str | None = None
+) -> Decimal | None:
     if (known := find_model_info(model, provider and provider.lower().removesuffix(".chat"))) is None:
         return None
     tokens = _with_cached_tokens_in_input(tokens)
@@ -107,8 +109,8 @@ def _cost_from_library(price: "ModelPrice", tokens: Tokens) -> Decimal:
     return price.calc_price(genai_prices.Usage(**counts))["total_price"]
 
 
-def priced(usage: Usage, model: str) -> Usage:
+def usage_with_cost(usage: Usage, model: str) -> Usage:
     """Prices the call at today's rates, so the call must have just been made."""
     tokens = Tokens(usage.input_tokens, usage.output_tokens, usage.cached_input_tokens)
-    cost = cost_of(model, tokens, datetime.now(UTC))
+    cost = cost_at_public_price(model, tokens, datetime.now(UTC))
     return usage.model_copy(update={"cost_usd": None if cost is None else float(cost)})

@@ -8,14 +8,14 @@ from operator import attrgetter
 from msgspec import Struct, field
 
 from runscore_contracts.causes import FailureKind
-from runscore_contracts.dimensions import trait, trait_values
+from runscore_contracts.dimensions import trait_values, write_trait
 from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
 from runscore_domain.failures import FailureSignature
 from runscore_domain.new_events import ModelCall, NewEvent
-from runscore_domain.openings import Opening, worth_keeping
-from runscore_domain.pricing import cost_of
+from runscore_domain.openings import Opening, openings_worth_keeping
+from runscore_domain.pricing import cost_at_public_price
 
 MOST_TRAITS = 1000
 MOST_FAILURES = 100
@@ -28,7 +28,12 @@ OTHER_NAME = "used_name"
 _FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
 _CALLS = (*patterns.TOOL_EVENTS, "model_request", "model_response")
 _names_of = attrgetter(*facets.WITHOUT_AN_INDEX)
-_GATHERED = (trait("model", ""), trait("tool", ""), trait(OTHER_USER, ""), trait(OTHER_NAME, ""))
+_GATHERED = (
+    write_trait("model", ""),
+    write_trait("tool", ""),
+    write_trait(OTHER_USER, ""),
+    write_trait(OTHER_NAME, ""),
+)
 
 
 class FailureOccurrence(Struct, array_like=True):
@@ -104,12 +109,12 @@ class Profile(Struct, kw_only=True):
         if self.failures.pop(_NEVER_ENDED, None):
             self.is_examined = False
         self._add_goal(events)
-        self.traits += [trait(name, value) for name, value in gathered if value]
+        self.traits += [write_trait(name, value) for name, value in gathered if value]
 
     def add_model(self, model: str) -> None:
         if model not in self.usage_by_model:
             self.usage_by_model[model] = ModelUsage()
-            self.traits.append(trait("model", model))
+            self.traits.append(write_trait("model", model))
 
     def _add_opening(self, event: NewEvent) -> None:
         has_parent = event.parent_id is not None
@@ -122,7 +127,7 @@ class Profile(Struct, kw_only=True):
     def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
         cost = call.stated_cost
         if cost is None and event.model and call.tokens:
-            cost = cost_of(event.model, call.tokens, event.ts, call.provider)
+            cost = cost_at_public_price(event.model, call.tokens, event.ts, call.provider)
         usage = self.usage_by_model.setdefault(event.model or "", ModelUsage())
         usage.input_tokens += event.input_tokens or 0
         usage.output_tokens += event.output_tokens or 0
@@ -133,11 +138,11 @@ class Profile(Struct, kw_only=True):
                 total.cost_usd = cost + (total.cost_usd or 0)
 
     def _add_goal(self, events: Sequence[NewEvent]) -> None:
-        ranked = [(rank, event) for event in events if (rank := goals.rank_of(event.event_type, event.ts))]
+        ranked = [(rank, event) for event in events if (rank := goals.goal_rank(event.event_type, event.ts))]
         for rank, event in sorted(ranked, key=lambda pair: pair[0]):
             if self.goal_rank and rank > self.goal_rank:
                 return
-            words = goals.words_in(event.event_type, event.payload)
+            words = goals.user_words_in_event(event.event_type, event.payload)
             if words and not (self.goal and rank == self.goal_rank and self.goal < words):
                 self.goal, self.goal_rank = words, rank
 
@@ -157,9 +162,9 @@ class Profile(Struct, kw_only=True):
     def update_derived_fields(self, own_agent: str) -> None:
         """Past a limit, the entries that are kept are chosen by name, so that the order of arrival has no effect."""
         if len(self.openings) > 1:
-            self.openings = worth_keeping(self.openings)
+            self.openings = openings_worth_keeping(self.openings)
         opening = self.openings.get(own_agent) or Opening(EPOCH)
-        self.traits += [trait(OTHER_USER, self.user_id)] if self.user_id else []
+        self.traits += [write_trait(OTHER_USER, self.user_id)] if self.user_id else []
         if self.has_profile or own_agent in self.openings:
             self.user_id, self.task_id = (
                 dated[1] if dated else None for dated in (opening.user_id, opening.task_id)
@@ -176,9 +181,9 @@ class Profile(Struct, kw_only=True):
         own += [("tag", write_pair(key, value)) for key, (_, value) in opening.tags.items()]
         gathered = sorted(
             {one for one in self.traits if one.startswith(_GATHERED)}
-            - {trait(OTHER_USER, self.user_id or "")}
+            - {write_trait(OTHER_USER, self.user_id or "")}
         )[:MOST_TRAITS]
-        self.traits = sorted([*gathered, *(trait(name, value) for name, value in own if value)])
+        self.traits = sorted([*gathered, *(write_trait(name, value) for name, value in own if value)])
 
 
 _NEVER_ENDED = failures.NEVER_ENDED.id

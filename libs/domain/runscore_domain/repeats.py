@@ -52,7 +52,7 @@ def _build_repeated_field(field: str, start: int, separator: bytes, parts: list[
     )
 
 
-def find(payload: bytes) -> list[RepeatedField]:
+def find_repeated_fields(payload: bytes) -> list[RepeatedField]:
     """Returns a model request's shareable fields in order. A request that has a key twice is left whole."""
     if len(payload) < _SMALLEST_WORTH_SHARING:
         return []
@@ -89,18 +89,18 @@ def _repeated_messages_field(text: bytes, offset: int) -> RepeatedField | None:
     return _build_repeated_field("messages", offset + opening.end(), separator, parts)
 
 
-def with_gaps(payload: bytes, numbered: Iterable[tuple[RepeatedField, list[int]]]) -> bytes:
+def payload_with_gaps(payload: bytes, numbered: Iterable[tuple[RepeatedField, list[int]]]) -> bytes:
     pieces: list[bytes] = []
     position = 0
     for repeated, numbers in numbered:
-        runs = ",".join(f"{first}-{last}" for first, last in runs_of(numbers))
+        runs = ",".join(f"{first}-{last}" for first, last in consecutive_ranges(numbers))
         gap = b"\x01%s %s %s\x01" % (repeated.field.encode(), runs.encode(), repeated.separator)
         pieces += payload[position : repeated.start], gap
         position = repeated.end
     return b"".join([*pieces, payload[position:]])
 
 
-def runs_of(numbers: Iterable[int]) -> list[NumberRange]:
+def consecutive_ranges(numbers: Iterable[int]) -> list[NumberRange]:
     runs: list[NumberRange] = []
     for number in numbers:
         first = runs.pop()[0] if runs and runs[-1][1] == number - 1 else number
@@ -117,18 +117,18 @@ def _parts_in_gap(gap: re.Match[bytes], parts: Parts) -> Iterator[bytes]:
     return map(parts.__getitem__, _part_numbers_in_gap(gap))
 
 
-def numbers_used(text: bytes) -> set[int]:
+def part_numbers_used(text: bytes) -> set[int]:
     if b"\x01" not in text:
         return set()
     return set(chain.from_iterable(map(_part_numbers_in_gap, _GAP.finditer(text))))
 
 
-def filled(text: bytes, parts: Parts) -> bytes:
+def with_gaps_filled(text: bytes, parts: Parts) -> bytes:
     """`text` is a stored payload, or several payloads of one session within other JSON."""
     return _GAP.sub(lambda gap: gap[3].join(_parts_in_gap(gap, parts)), text)
 
 
-def taken_apart(stored: bytes, parts: Parts) -> tuple[dict[str, bytes], list[bytes] | None]:
+def request_fields_and_messages(stored: bytes, parts: Parts) -> tuple[dict[str, bytes], list[bytes] | None]:
     """The messages are None unless they are a list. Shared parts are neither copied nor parsed."""
     fields = {name: bytes(raw) for name, raw in decode_fields(_GAP.sub(b"0", stored)).items()}
     gaps = {gap[1].decode(): list(_parts_in_gap(gap, parts)) for gap in _GAP.finditer(stored)}

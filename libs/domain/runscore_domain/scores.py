@@ -9,7 +9,7 @@ from runscore_contracts.limits import MAX_CATEGORY_BYTES
 _FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
 
 
-def numbers_in(scores: dict[str, Any] | None) -> dict[str, float]:
+def numeric_scores(scores: dict[str, Any] | None) -> dict[str, float]:
     numbers = {}
     for key, value in (scores or {}).items():
         if isinstance(value, bool):
@@ -22,12 +22,12 @@ def numbers_in(scores: dict[str, Any] | None) -> dict[str, float]:
     return numbers
 
 
-def categories_in(scores: dict[str, Any] | None) -> dict[str, str]:
+def category_scores(scores: dict[str, Any] | None) -> dict[str, str]:
     """A text over the size limit is a remark, and is not a category."""
     texts = {key: value for key, value in (scores or {}).items() if isinstance(value, str)}
     return {key: value for key, value in texts.items() if 0 < len(value.encode()) <= MAX_CATEGORY_BYTES}
 
 
-def bin_of(value: float) -> float:
+def histogram_bin(value: float) -> float:
     """A two-decimal score has a bin to itself, so its median needs no look at the rows."""
     return float((_FRACTIONS if abs(value) < 1 else _OTHERS).plus(Decimal(repr(value))))

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 
-class SoFar(NamedTuple):
+class SearchProgress(NamedTuple):
     """Of a search that has not filled its page yet."""
 
     found: Sequence[int] = ()

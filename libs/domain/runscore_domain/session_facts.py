@@ -11,7 +11,7 @@ from runscore_domain.new_events import NewEvent
 from runscore_domain.profiles import Profile
 
 
-class Agent(Struct, omit_defaults=True):
+class AgentFacts(Struct, omit_defaults=True):
     event_count: int = 0
     parents: list[str] = field(default_factory=list)
     ended_at: datetime | None = None
@@ -51,7 +51,7 @@ class SessionFacts(Profile):
     environment: str = ""
     release: str | None = None
     naming_rank: NamingRank | None = None
-    agents: dict[str, Agent] = field(default_factory=dict)
+    agents: dict[str, AgentFacts] = field(default_factory=dict)
     started_at: datetime = EPOCH
     ended_at: datetime | None = None
     last_event_at: datetime = EPOCH
@@ -64,7 +64,7 @@ class SessionFacts(Profile):
     cut_spans: int = 0
     traced_calls: int | None = None
 
-    def add(self, events: Sequence[NewEvent], numbers: Sequence[int] = ()) -> int:
+    def add_events(self, events: Sequence[NewEvent], numbers: Sequence[int] = ()) -> int:
         """Counts in events that are new to the session, numbered on from `event_count` unless `numbers` says.
 
         Returns the number of the last `agent_end` to arrive that is not a sub-agent's, or 0. It can fall,
@@ -86,7 +86,7 @@ class SessionFacts(Profile):
             agent for name, agent in self.agents.items() if name == self.agent_id or not agent.has_parent
         ]
         ended = (agent for agent in own_agents if agent.ended_at)
-        last = max(ended, key=lambda agent: agent.end_time_and_outcome, default=Agent())
+        last = max(ended, key=lambda agent: agent.end_time_and_outcome, default=AgentFacts())
         # An agent that was stored before outcomes were kept has none, though its session has.
         if last.outcome or last.ended_at != self.ended_at:
             self.ended_at, self.outcome = last.ended_at, last.outcome
@@ -101,7 +101,7 @@ class SessionFacts(Profile):
 
     def _add_to_agents(self, events: Sequence[NewEvent]) -> None:
         for number, event in enumerate(events, self.event_count + 1):
-            agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, Agent())
+            agent = self.agents.get(event.agent_id) or self.agents.setdefault(event.agent_id, AgentFacts())
             agent.event_count += 1
             if event.parent_id is not None and event.parent_id not in agent.parents:
                 agent.parents.append(event.parent_id)

@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     variance: Decimal | None = None
 
 
-class Sample(NamedTuple):
+class SideSample(NamedTuple):
     moments: Moments
     runs: int
     tasks: int = 0
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     """For repeated trials of a 0-or-1 score, this counts the tasks by their numbers of trials and of passes."""
 
 
-class Change(NamedTuple):
+class UnitChange(NamedTuple):
     task_id: str | None
     agent_id: str | None
     baseline: float
@@ -44,19 +44,19 @@ class Change(NamedTuple):
 
 class Evidence(NamedTuple):
     key: str
-    baseline: Sample
-    candidate: Sample
+    baseline: SideSample
+    candidate: SideSample
     differences: Moments | None = None
     """These are the moments of the differences within each unit, if the sides are paired."""
-    changes: Sequence[Change] = ()
+    changes: Sequence[UnitChange] = ()
     """These are the paired tasks that changed. Where the pairs are few, the other units are included too."""
     scored: PerSide = PerSide()
     unpaired_tasks: PerSide = PerSide()
-    without_task: tuple[Sample, Sample] | None = None
+    without_task: tuple[SideSample, SideSample] | None = None
     """These are the runs that pairing by task leaves out."""
 
 
-def are_paired(shared: int, *sizes: int) -> bool:
+def are_sides_paired(shared: int, *sizes: int) -> bool:
     return shared >= _NEARLY_ALL * min(sizes) > 0
 
 
@@ -134,7 +134,7 @@ def _compare_runs_without_task(runs: Evidence, lower_is_better: bool | None, key
     return RunsWithoutTask(baseline=found.baseline, candidate=found.candidate, is_worse=is_worse)
 
 
-def _summarise_side(sample: Sample) -> Side:
+def _summarise_side(sample: SideSample) -> Side:
     return Side(
         count=sample.runs,
         avg=None if sample.moments.mean is None else _nearest_finite_float(sample.moments.mean),
@@ -208,7 +208,7 @@ def _pooled_p_value(baseline: Moments, candidate: Moments, difference: Decimal) 
     return float(2 * stdtr(freedom, -abs(float(difference / error)))) if error else float(not difference)
 
 
-def _sign_flip_p_value(changes: Sequence[Change]) -> float:
+def _sign_flip_p_value(changes: Sequence[UnitChange]) -> float:
     """If nothing changed, each difference was as likely with the other sign. This tries every way."""
     import numpy
 

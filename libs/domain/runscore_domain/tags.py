@@ -19,7 +19,7 @@ class Tags(NamedTuple):
     left_out: int = 0
 
     @property
-    def warning(self) -> str:
+    def left_out_warning(self) -> str:
         rule = (
             f"a flat object of up to {MOST_TAGS} keys, with up to {LONGEST_BYTES} bytes in a key or a value"
         )

@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from runscore_contracts.fields import header_secret, reason_of
+from runscore_contracts.fields import header_safe_secret, validation_error_reason
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES
 from runscore_domain.errors import SettingsError
 from runscore_domain.evaluators import base_url
@@ -81,7 +81,7 @@ def _allowed_urls(urls: str) -> str:
     return ",".join(base_url(url, is_a_judges=False) for url in urls.split(",") if url.strip())
 
 
-HeaderSecret = Annotated[SecretStr, AfterValidator(header_secret)]
+HeaderSecret = Annotated[SecretStr, AfterValidator(header_safe_secret)]
 Seconds = Annotated[float, Field(gt=0, le=_YEAR_SECS)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
@@ -184,5 +184,5 @@ def load_settings(**overrides: Any) -> Settings:
         return Settings(**overrides)
     except ValidationError as error:
         first = error.errors()[0]
-        reason = reason_of(first)
+        reason = validation_error_reason(first)
         raise SettingsError(f"{str(first['loc'][0]).upper()}: {reason}") from None

@@ -20,7 +20,7 @@ import httpx
 
 from runscore_contracts import __version__
 from runscore_contracts.limits import MIB
-from runscore_contracts.proxies import proxy_for_server
+from runscore_contracts.proxies import proxy_url_unless_loopback
 
 log = logging.getLogger("runscore")
 
@@ -213,7 +213,7 @@ class LineSender:
         self._http = self._http or httpx.Client(
             headers=self._headers,
             timeout=httpx.Timeout(30, connect=5),
-            transport=httpx.HTTPTransport(proxy=proxy_for_server(self._url)),
+            transport=httpx.HTTPTransport(proxy=proxy_url_unless_loopback(self._url)),
         )
         pause, strikes = _FIRST_PAUSE_SECS, 0
         while not self._is_past_exit_timeout():

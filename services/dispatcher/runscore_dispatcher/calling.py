@@ -71,7 +71,7 @@ class Caller:
         try:
             if lease.remote_id and isinstance(self._target, HttpTarget):
                 return await self._target.poll(lease.remote_id)
-            transcript = await transcripts.build(
+            transcript = await transcripts.build_transcript(
                 self._database, lease.head, lease.stored, folded=self._is_folded
             )
             return await self._target.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")

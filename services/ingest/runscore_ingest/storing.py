@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from runscore_contracts.messages import SessionEnded
 from runscore_contracts.states import Permission
-from runscore_domain.new_events import NewEvent, apply_prices
+from runscore_domain.new_events import NewEvent, apply_org_prices
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
@@ -13,7 +13,7 @@ from runscore_runtime.telemetry.tracing import current_traceparent, start_linked
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
 from runscore_store.records.events.writes import append_events
-from runscore_store.records.orgs.reads import Policy, UnknownOrgError, policy
+from runscore_store.records.orgs.reads import IngestPolicy, UnknownOrgError, load_ingest_policy
 
 
 def traceparents_for_sessions(sessions: int) -> list[str | None]:
@@ -23,14 +23,14 @@ def traceparents_for_sessions(sessions: int) -> list[str | None]:
 StoreEvents = Callable[[Sequence[NewEvent]], Awaitable[None]]
 
 
-async def load_org_policy(backends: Backends, scope: Scope) -> Policy:
+async def load_org_policy(backends: Backends, scope: Scope) -> IngestPolicy:
     async with backends.database.connection() as connection:
-        return await policy(connection, scope.org_id)
+        return await load_ingest_policy(connection, scope.org_id)
 
 
 @asynccontextmanager
 async def event_transaction(
-    backends: Backends, scope: Scope, rules: Policy
+    backends: Backends, scope: Scope, rules: IngestPolicy
 ) -> AsyncIterator[tuple[Connection, StoreEvents]]:
     """Yields a transaction and the function that stores events in it. Ends are published after the commit."""
     ends: list[SessionEnded] = []
@@ -39,7 +39,7 @@ async def event_transaction(
     async def price_and_append(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
         if events and not rules.is_deleted:
-            apply_prices(events, rules.prices)
+            apply_org_prices(events, rules.prices)
             ended_ids = await append_events(connection, scope, events, traceparents_for_sessions)
             ends.extend(SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in ended_ids)
             accepted += len(events)
@@ -53,7 +53,9 @@ async def event_transaction(
 
 
 @needs(Permission.EVENTS_ADD)
-async def store_events(backends: Backends, scope: Scope, rules: Policy, events: Sequence[NewEvent]) -> None:
+async def store_events(
+    backends: Backends, scope: Scope, rules: IngestPolicy, events: Sequence[NewEvent]
+) -> None:
     if rules.is_deleted:
         raise UnknownOrgError
     async with event_transaction(backends, scope, rules) as (_, store):

@@ -25,9 +25,9 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
     @loop("registering the evaluator", is_essential=True)
     async def keep_in_step(_: Backends) -> Rounds:
         async with env_evaluator.holding_endpoint(database, endpoint) as connection:
-            held_at = await clock.now(database)
+            held_at = await clock.database_now(database)
             while True:
-                now, is_starting = await clock.now(database), not is_registered.is_set()
+                now, is_starting = await clock.database_now(database), not is_registered.is_set()
                 if any_is_held := await env_evaluator.store_endpoint(connection, endpoint):
                     held_at = now
                 is_due = is_starting or (now - held_at).total_seconds() >= _OFF_AFTER_SECS

@@ -16,7 +16,7 @@ async def recover_lost_messages(backends: Backends) -> Rounds:
     while True:
         await broker.check(wait_secs=2)
         consumers = await backends.declare_streams()
-        now = await clock.now(database)
+        now = await clock.database_now(database)
         for (lane, queue), state in consumers.items():
             while state is not ConsumerState.BUSY:
                 jobs = await queueing.take_overdue(database, lane, queue, now, _BATCH)

@@ -19,10 +19,12 @@ async def rebuild_tallies(backends: Backends) -> Rounds:
     async def rebuild_each(days: list[tallies.StaleDay]) -> None:
         for day in days:
             started = time.monotonic()
-            await tallies.rebuild(backends.database, day)
+            await tallies.rebuild_day_tallies(backends.database, day)
             await pause(_REST_PER_SECOND_OF_WORK * (time.monotonic() - started))
 
     while True:
-        for _, error in await together_or_singly(await tallies.stale_days(backends.database), rebuild_each):
+        for _, error in await together_or_singly(
+            await tallies.load_stale_days(backends.database), rebuild_each
+        ):
             raise error
         yield _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs

@@ -4,11 +4,11 @@ import json
 import re
 import subprocess
 
-from runscore_cli.local.programs import postgres_folders
+from runscore_cli.local.programs import postgres_folder_by_version
 
 
 def sql_dump(database_url):
-    folders = postgres_folders()
+    folders = postgres_folder_by_version()
     flags = ["--no-owner", "--no-privileges", "--rows-per-insert=1000", "--encoding=UTF8"]
     script = subprocess.check_output([folders[max(folders)] / "pg_dump", *flags, database_url]).decode()
     # Only psql knows the first two, and only PostgreSQL 17 and later the third.

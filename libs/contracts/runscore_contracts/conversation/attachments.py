@@ -4,7 +4,7 @@ import base64
 import re
 from dataclasses import dataclass, field
 
-from runscore_contracts.summaries import as_text
+from runscore_contracts.summaries import value_as_text
 
 # The base64 of each kind of image starts like this. A stated type is not trusted, because a page serves the image.
 _IMAGES = {"iVBORw0KGgo": "png", "/9j/": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
@@ -73,7 +73,7 @@ def attachment_in_part(part: object) -> Attachment | None:
     """Providers have dozens of shapes for a file in a message. Each has its data or its address somewhere."""
     if not isinstance(part, dict) or not _NAMES_A_FILE.search(str(part.get("type") or list(part))):
         return None
-    text = as_text(part)
+    text = value_as_text(part)
     if found := _IN_PART.search(text):
         stated = _STATED_TYPE.search(text)
         return _inline_attachment(found, stated and stated[1])

@@ -32,7 +32,7 @@ _BESIDE_THE_TEXT = frozenset(
 _LISTS = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "prompt")
 
 
-def structured(value: Any) -> Any:
+def parsed_if_json(value: Any) -> Any:
     """Span attributes cannot always nest, so objects and lists come as JSON text. Any other value is unchanged."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, TypeError):
@@ -40,25 +40,27 @@ def structured(value: Any) -> Any:
     return value
 
 
-def first(fields: Fields, *names: str) -> Any:
+def first_present_value(fields: Fields, *names: str) -> Any:
     for name in names:
         if (value := fields.get(name)) is not None:
             return value
     return None
 
 
-def present(fields: Fields) -> Fields:
+def without_none_values(fields: Fields) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def read_messages(value: Any, speaker: str) -> list[Fields]:
+def normalised_messages(value: Any, speaker: str) -> list[Fields]:
     """A message that names no role gets `speaker`. JSON that holds no message, such as a model's answer, stays text."""
     if value in (None, "", "{}", "[]"):
         return []
-    return _find_messages(structured(value), speaker) or [{"role": speaker, "content": spoken_text(value)}]
+    return _find_messages(parsed_if_json(value), speaker) or [
+        {"role": speaker, "content": spoken_text(value)}
+    ]
 
 
-def read_message(item: Any) -> Fields:
+def normalised_message(item: Any) -> Fields:
     """Reads one of a request's messages. A message that names no role is the user's."""
     return _as_message_or_none(item, "user") or {"role": "user", **_message_fields_from_parts({}, item)}
 
@@ -73,7 +75,7 @@ def _find_messages(value: Any, speaker: str) -> list[Fields]:
         case {"role": _} | {"content": {"parts": _}} | {"type": "message"}:
             return _find_messages([value], speaker)
         case dict() if _is_provider_envelope(value):
-            listed = first(value, *_LISTS)
+            listed = first_present_value(value, *_LISTS)
             messages = (
                 [{"role": speaker, "content": listed}]
                 if type(listed) is str
@@ -89,14 +91,14 @@ def _find_messages(value: Any, speaker: str) -> list[Fields]:
 
 
 def _is_provider_envelope(value: Fields) -> bool:
-    listed = first(value, *_LISTS)
+    listed = first_present_value(value, *_LISTS)
     return isinstance(listed, list) or (isinstance(listed, str) and ("prompt" in value or "model" in value))
 
 
 def _as_message_or_none(item: Any, speaker: str) -> Fields | None:
     match item:
         case {"message": dict(inner)} | {"content": {"parts": _} as inner}:
-            reason = present({"finish_reason": item.get("finish_reason")})
+            reason = without_none_values({"finish_reason": item.get("finish_reason")})
             return _as_message_or_none({"role": speaker, **inner, **reason}, speaker)
         case {"type": "human" | "ai" | "system" | "tool", "data": {"content": _} as inner} | {
             "lc": 1,
@@ -116,9 +118,14 @@ def _as_message_or_none(item: Any, speaker: str) -> Fields | None:
     role = item.get("role") or speaker
     kept = {name: item.get(name) for name in ("name", "tool_call_id", "finish_reason")}
     kept["is_error"] = item.get("is_error") or item.get("status") == "error" or None
-    message = {"role": _ROLES.get(role, role) if isinstance(role, str) else speaker, **present(kept)}
+    message = {
+        "role": _ROLES.get(role, role) if isinstance(role, str) else speaker,
+        **without_none_values(kept),
+    }
     said = (
-        item["content"] if type(item.get("content")) is str else first(item, "parts", "contents", "content")
+        item["content"]
+        if type(item.get("content")) is str
+        else first_present_value(item, "parts", "contents", "content")
     )
     if type(said) is str and _BESIDE_THE_TEXT.isdisjoint(item):
         return message | {"content": said}
@@ -130,14 +137,16 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
     if type(said) is str and isinstance(item.get("contents"), list):
         # OpenInference may give the text both ways.
         parts += [part for part in item["contents"] if _part_kind_and_body(part)[0] not in _TEXT]
-    texts, thoughts, calls = [], [first(item, "reasoning_content", "reasoning")], []
+    texts, thoughts, calls = [], [first_present_value(item, "reasoning_content", "reasoning")], []
     # A message that has been read once reads the same again.
     results, others = _dicts_in_list(item.get("tool_results")), _dicts_in_list(item.get("other_parts"))
     for kind, part in map(_part_kind_and_body, parts):
         if kind in _TEXT:
             texts.append(part)
         elif kind in _REASONING:
-            thoughts.append(first(part, "thinking", "content", "text", "summary", "reasoningText"))
+            thoughts.append(
+                first_present_value(part, "thinking", "content", "text", "summary", "reasoningText")
+            )
         elif kind == "message":
             texts.append(part.get("content"))
         elif kind in _CALL:
@@ -145,16 +154,16 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
         elif isinstance(kind, str) and kind.endswith("_call"):
             calls.append(_hosted_tool_call_fields(kind, part))
         elif kind in _RESULT:
-            response = first(part, "response", "result", "output", "content")
-            result = {"id": first(part, *_ID), "name": part.get("name"), "response": response}
-            results.append(present({**result, "is_error": part.get("is_error") or None}))
+            response = first_present_value(part, "response", "result", "output", "content")
+            result = {"id": first_present_value(part, *_ID), "name": part.get("name"), "response": response}
+            results.append(without_none_values({**result, "is_error": part.get("is_error") or None}))
         else:
             others.append(part)
-    listed = structured(item.get("tool_calls"))
+    listed = parsed_if_json(item.get("tool_calls"))
     sorted_parts = {
         "content": spoken_text(texts),
         "reasoning": spoken_text(list(filter(None, thoughts))),
-        "tool_calls": read_calls(listed) or read_calls(calls),
+        "tool_calls": normalised_tool_calls(listed) or normalised_tool_calls(calls),
         "tool_results": results,
         "other_parts": others,
         "role": "tool" if results and len(results) == len(parts) else None,
@@ -165,10 +174,12 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
 def _hosted_tool_call_fields(kind: str, part: Fields) -> Fields:
     """A tool that the provider runs itself, such as its web search, has its call and its result in one part."""
     return {
-        "id": first(part, *_ID),
+        "id": first_present_value(part, *_ID),
         "name": part.get("name") or kind.removesuffix("_call"),
-        "arguments": first(part, "arguments", "action", "queries", "code", "input"),
-        "output": None if "call_id" in part else first(part, "output", "outputs", "results", "status"),
+        "arguments": first_present_value(part, "arguments", "action", "queries", "code", "input"),
+        "output": None
+        if "call_id" in part
+        else first_present_value(part, "output", "outputs", "results", "status"),
     }
 
 
@@ -187,13 +198,13 @@ def _part_kind_and_body(part: Any) -> tuple[Any, Any]:
     return ("reasoning" if part.get("thought") else "text" if "text" in part else None), part
 
 
-def results_in(message: Fields) -> list[Fields]:
+def tool_results_in(message: Fields) -> list[Fields]:
     """Each result has an `id`, a `response` and `is_error`."""
     results = message.get("tool_results", [])
     if message["role"] == "tool" and not results:
         whole = {"id": message.get("tool_call_id"), "response": message.get("content")}
         results = [{**whole, "is_error": message.get("is_error")}]
-    read = [{**result, "response": structured(result.get("response"))} for result in results]
+    read = [{**result, "response": parsed_if_json(result.get("response"))} for result in results]
     for result in read:
         result["is_error"] = bool(result.get("is_error")) or _is_pydantic_error(result["response"])
     return read
@@ -207,18 +218,23 @@ def _is_pydantic_error(response: Any) -> bool:
     return False
 
 
-def read_calls(listed: Any) -> list[Fields]:
+def normalised_tool_calls(listed: Any) -> list[Fields]:
     calls = []
     for call in _dicts_in_list(listed):
         function = call["function"] if isinstance(call.get("function"), dict) else call
-        arguments = structured(first(function, "arguments", "input", "args"))
-        name = first(function, "name", "toolName")
-        fields = {"id": first(call, *_ID), "name": name, "arguments": arguments, "output": call.get("output")}
-        calls.append(present(fields))
+        arguments = parsed_if_json(first_present_value(function, "arguments", "input", "args"))
+        name = first_present_value(function, "name", "toolName")
+        fields = {
+            "id": first_present_value(call, *_ID),
+            "name": name,
+            "arguments": arguments,
+            "output": call.get("output"),
+        }
+        calls.append(without_none_values(fields))
     return calls
 
 
-def one_reply(messages: list[Fields]) -> tuple[Fields, list[Fields]]:
+def split_reply_and_other_choices(messages: list[Fields]) -> tuple[Fields, list[Fields]]:
     """Some APIs give one reply's reasoning, text and calls as a message each, so such messages are merged."""
     are_choices = (
         sum("content" in one for one in messages) > 1 or sum("finish_reason" in one for one in messages) > 1

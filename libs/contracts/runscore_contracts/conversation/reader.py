@@ -7,17 +7,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runscore_contracts.conversation.history import MODELS_ROLES, new_messages
-from runscore_contracts.conversation.messages import Fields, read_message, results_in, structured
-from runscore_contracts.conversation.saying import (
+from runscore_contracts.conversation.messages import (
+    Fields,
+    normalised_message,
+    parsed_if_json,
+    tool_results_in,
+)
+from runscore_contracts.conversation.steps import EventMark, Step
+from runscore_contracts.conversation.turn_reading import (
     as_id_text,
+    failure_reason,
     has_content,
-    reason_of_failure,
     turn_from_message,
     turn_spoken_by,
 )
-from runscore_contracts.conversation.steps import Mark, Step
 from runscore_contracts.conversation.turns import ToolCall, Turn
-from runscore_contracts.summaries import as_text
+from runscore_contracts.summaries import value_as_text
 
 Payloads = Mapping[int, dict[str, Any]]
 
@@ -88,13 +93,13 @@ class ConversationReader:
         if result:
             call.result_event_id, call.output = result.id, payloads[result.id].get("output")
             agent.results += 1
-            self._said.add(("tool", as_text(structured(call.output))))
+            self._said.add(("tool", value_as_text(parsed_if_json(call.output))))
         if failed := [mark for mark in step.marks if mark.is_error]:
-            call.error = reason_of_failure(payloads[failed[-1].id])
+            call.error = failure_reason(payloads[failed[-1].id])
         self._calls[first.call_id] = call
         self.tool_calls.append(call)
 
-    def _read_response(self, mark: Mark, payload: dict[str, Any], agent: _AgentMemory) -> None:
+    def _read_response(self, mark: EventMark, payload: dict[str, Any], agent: _AgentMemory) -> None:
         content = payload.get("content")
         is_whole_message = isinstance(content, dict) and "role" in content
         reply = (
@@ -111,7 +116,7 @@ class ConversationReader:
             agent.replies.append(turn.text.strip())
             self.turns.append(turn)
 
-    def _read_request(self, mark: Mark, payload: dict[str, Any], agent: _AgentMemory) -> None:
+    def _read_request(self, mark: EventMark, payload: dict[str, Any], agent: _AgentMemory) -> None:
         sent = payload.get("messages")
         sent = sent if isinstance(sent, list) else [] if sent is None else [sent]
         if type(carried := payload.get("omitted_messages")) is int:
@@ -121,7 +126,7 @@ class ConversationReader:
                 agent.messages, sent, _is_model_message, was_answered=agent.was_answered, key=repr
             )
             carried = len(sent) - len(new)
-        messages = [(message, turn_from_message(message, mark)) for message in map(read_message, new)]
+        messages = [(message, turn_from_message(message, mark)) for message in map(normalised_message, new)]
         replies = [index for index, (_, turn) in enumerate(messages) if turn.role == "assistant"]
         # Frameworks reword the model's last reply when they send it back.
         echoes = _leading_consecutive_indexes(replies) if carried and agent.has_replied else []
@@ -161,16 +166,16 @@ class ConversationReader:
         return has_content(turn)
 
     def _new_tool_result_turns(
-        self, message: Fields, turn: Turn, mark: Mark, agent: _AgentMemory
+        self, message: Fields, turn: Turn, mark: EventMark, agent: _AgentMemory
     ) -> list[Turn]:
         """Returns a turn for each of the message's tool results that no event has reported."""
         untold = []
-        for result in results_in({**message, "role": turn.role}):
+        for result in tool_results_in({**message, "role": turn.role}):
             output, call_id = result["response"], as_id_text(result.get("id"))
             call = self._calls.get(call_id) if call_id else None
             if not (call or turn.is_history or agent.results) and agent.asked_for:
                 call = agent.asked_for[0]
-            said = ("tool", as_text(output))
+            said = ("tool", value_as_text(output))
             if call and call.result_event_id is None:
                 self._record_result(call, output, mark, agent, failed=result["is_error"])
             elif call or said in self._said or (agent.results and not turn.is_history):
@@ -182,10 +187,10 @@ class ConversationReader:
         return list(filter(has_content, untold))
 
     def _record_result(
-        self, call: ToolCall, output: object, mark: Mark, agent: _AgentMemory, *, failed: bool
+        self, call: ToolCall, output: object, mark: EventMark, agent: _AgentMemory, *, failed: bool
     ) -> None:
         call.output, call.result_event_id = output, mark.id
-        call.error = (as_text(output) or "failed") if failed else call.error
+        call.error = (value_as_text(output) or "failed") if failed else call.error
         if call in agent.asked_for:
             agent.asked_for.remove(call)
         if not call.has_own_events:

@@ -14,7 +14,7 @@ _OPENED_BY = {
 _OPENINGS = frozenset(_OPENED_BY.values())
 
 
-class Mark(NamedTuple):
+class EventMark(NamedTuple):
     """Describes an event without its payload."""
 
     id: int
@@ -30,15 +30,15 @@ class Mark(NamedTuple):
 
 @dataclass(slots=True)
 class Step:
-    marks: list[Mark]
+    marks: list[EventMark]
     """A step has one or two events, or more for a traced model call whose words came late."""
 
     @property
-    def first(self) -> Mark:
+    def first(self) -> EventMark:
         return self.marks[0]
 
     @property
-    def result(self) -> Mark | None:
+    def result(self) -> EventMark | None:
         return self.marks[-1] if self.marks[-1].event_type in _OPENED_BY else None
 
     @property
@@ -63,7 +63,7 @@ class Step:
         return self.marks[-1].ts - self.first.ts if len(self.marks) > 1 else None
 
 
-def pair(marks: Iterable[Mark]) -> list[Step]:
+def pair_events_into_steps(marks: Iterable[EventMark]) -> list[Step]:
     """Agents reuse call ids, so a result goes to the oldest call that waits in the latest turn that has one."""
     steps: list[Step] = []
     traced: dict[str, Step] = {}

@@ -37,12 +37,12 @@ def check_phrase_length(phrase: str) -> str:
 
 
 def _check_by(by: str) -> str:
-    Grouping.read(by)
+    Grouping.parse(by)
     return by
 
 
 def _check_grouped_value(entry: str) -> str:
-    Grouping.read(read_pair(entry)[0])
+    Grouping.parse(read_pair(entry)[0])
     return entry
 
 
@@ -92,7 +92,7 @@ class Query(BaseModel):
     """An empty filter is then refused: in a script it is an unset variable, and it would match everything."""
 
     @classmethod
-    def takes_many(cls, name: str) -> bool:
+    def is_list_field(cls, name: str) -> bool:
         return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is list
 
     @model_validator(mode="before")
@@ -105,7 +105,7 @@ class Query(BaseModel):
         for name, value in given.items():
             if cls.changes_data and _is_blank(value):
                 raise ValueError(f"{name} is empty; give it a value, or leave it out")
-            if cls.takes_many(name):
+            if cls.is_list_field(name):
                 values = value if isinstance(value, list) else [value]
                 items = [item for item in values if item not in ("", None)]
                 if not all(isinstance(item, str) for item in items):
@@ -119,7 +119,7 @@ class Query(BaseModel):
         """Returns the fields that differ from their defaults, as a query string has them."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
-    def in_use(self, kind: type["Query"]) -> set[str]:
+    def fields_in_use(self, kind: type["Query"]) -> set[str]:
         """Those of `kind`'s fields that differ from their defaults."""
         return {name for name, field in kind.model_fields.items() if getattr(self, name) != field.default}
 

@@ -27,7 +27,7 @@ class JobQuery(Paged):
     cursor: RowNumber | None = None
 
 
-def worst_first(measure: str, *, lower_is_better: bool) -> str:
+def worst_first_sort(measure: str, *, lower_is_better: bool) -> str:
     """As a `sort`."""
     return f"-{measure}" if lower_is_better else measure
 

@@ -27,12 +27,12 @@ class AggregateQuery(EvaluationFilter):
     bucket: BucketUnit | Literal["auto"] = "auto"
 
 
-Side = TypeVar("Side", bound=CommonFilter)
+AnyFilter = TypeVar("AnyFilter", bound=CommonFilter)
 
 
-def _side(common: Side, by: str, value: str) -> Side:
+def _filter_for_side(common: AnyFilter, by: str, value: str) -> AnyFilter:
     if by != "time":
-        grouping = Grouping.read(by)
+        grouping = Grouping.parse(by)
         values = [*getattr(common, grouping.parameter), grouping.filter_value(value)]
         return common.model_copy(update={grouping.parameter: values})
     start, separator, end = value.partition("..")
@@ -47,13 +47,13 @@ def _check_sides(common: CommonFilter, by: str, baseline: str, candidate: str) -
     if by == "time":
         is_a_filter = bool(common.ts_from or common.ts_to)
     else:
-        values = getattr(common, (grouping := Grouping.read(by)).parameter)
+        values = getattr(common, (grouping := Grouping.parse(by)).parameter)
         is_a_filter = values != grouping.others_among(values)
         if grouping.evaluator:
             raise ValueError(f"compare by {grouping.parameter}, and name the evaluator with `evaluator`")
     if is_a_filter:
         raise ValueError(f"{by} is what is compared, so it cannot be a filter too")
-    if _side(common, by, baseline) == _side(common, by, candidate):
+    if _filter_for_side(common, by, baseline) == _filter_for_side(common, by, candidate):
         raise ValueError("baseline and candidate are the same")
 
 
@@ -72,13 +72,13 @@ class CompareQuery(EvaluationFilter):
 
     def filter_of(self, side: str | None = None) -> SessionFilter:
         """Returns the filter of `baseline` or `candidate`, or without a side the filter that the two share."""
-        results = _side(self, self.by, getattr(self, side)) if side else self
+        results = _filter_for_side(self, self.by, getattr(self, side)) if side else self
         return results.as_session_filter("newest")
 
     @property
     def is_of_results(self) -> bool:
         """A run with no result is then on neither side."""
-        return self.by != "time" and Grouping.read(self.by).is_of_results
+        return self.by != "time" and Grouping.parse(self.by).is_of_results
 
     @property
     def tells_results_apart(self) -> bool:
@@ -97,7 +97,7 @@ class BreakdownQuery(SessionFilter, Paged):
 
     @property
     def grouping(self) -> Grouping:
-        return Grouping.read(self.by)
+        return Grouping.parse(self.by)
 
 
 class FailureQuery(SessionFilter, Paged):
@@ -128,7 +128,7 @@ class ExplainQuery(SessionFilter):
             if self.by == "evaluator_version" and not self.evaluated
             else self
         )
-        return [_side(common, self.by, value) for value in (self.baseline, self.candidate)]
+        return [_filter_for_side(common, self.by, value) for value in (self.baseline, self.candidate)]
 
     @model_validator(mode="after")
     def _has_two_sides_or_none(self) -> Self:

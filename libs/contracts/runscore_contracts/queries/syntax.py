@@ -86,7 +86,7 @@ class Grouping(NamedTuple):
     """The evaluator whose version is meant."""
 
     @classmethod
-    def read(cls, by: str) -> Self:
+    def parse(cls, by: str) -> Self:
         name, _, key = by.partition(":")
         if key and name in _KEYED:
             return cls(_KEYED[name], key)

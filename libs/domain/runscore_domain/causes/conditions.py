@@ -70,12 +70,12 @@ def may_be_tried(condition: RunCondition, query: ExplainQuery) -> bool:
         if condition.parameter in ("model", "failure")
         else []
     )
-    if query.by not in (None, "time") and condition.subject == Grouping.read(query.by or "")[:2]:
+    if query.by not in (None, "time") and condition.subject == Grouping.parse(query.by or "")[:2]:
         return False
     return condition.parameter in _ORDER and (not asked or condition.value in asked)
 
 
-def of_length(name: str, values: Sequence[float | None]) -> dict[RunCondition, list[int]]:
+def long_run_conditions(name: str, values: Sequence[float | None]) -> dict[RunCondition, list[int]]:
     """The longest quarter and the longest tenth, cut at round figures."""
     known = sorted(value for value in values if value is not None)
     cuts = {float(f"{known[int(share * len(known))]:.2g}") for share in _LONG_FROM} if known else set()

@@ -32,7 +32,7 @@ class Outcomes:
         together = (numpy.bincount(self.units, weights) ** 2).sum() / (weights**2).sum()
         return float(max(1 + self._likeness * (together - 1), 1))
 
-    def chance_of_gap(self, inside: Mask, rest: Mask) -> float:
+    def gap_p_value(self, inside: Mask, rest: Mask) -> float:
         """Returns a two-sided p-value for `inside` having the lower mean, or 1 if its mean is not lower.
 
         It is the likelihood ratio of two tilts of their pooled values, which for a 0-or-1 score is the G-test. Unlike
@@ -54,7 +54,7 @@ class Outcomes:
         )
         return two_sided_p_value(numpy.sqrt(max(2 * ratio / self.variance_inflation(inside, rest), 0)))
 
-    def interval_of_gap(self, inside: Mask, rest: Mask) -> tuple[float, float]:
+    def gap_interval(self, inside: Mask, rest: Mask) -> tuple[float, float]:
         gap = self.values[inside].mean() - self.values[rest].mean()
         fewest = min(len(numpy.unique(self.units[part])) for part in (inside, rest))
         # The variance has a floor, because runs that all have one value would otherwise look certain.

@@ -24,7 +24,7 @@ _NEARLY_ALL = 0.9
 _RUNS_AT_ONCE = 20_000
 
 
-class Found(NamedTuple):
+class FoundSlice(NamedTuple):
     kind: FindingKind
     conditions: tuple[int, ...]
     runs: Mask
@@ -56,7 +56,7 @@ class _Lead(NamedTuple):
     bad_ones: int
 
 
-class Search:
+class FindingSearch:
     """`members` has each condition's runs.
 
     The search explains a change if given `is_candidate`, and else the spread.
@@ -78,13 +78,13 @@ class Search:
         self._is_an_amount = values.max() <= 0 and len(numpy.unique(values)) > 2
         self.tried = 0
 
-    def run(self, may_pair: Callable[[int, int], bool]) -> list[Found]:
+    def find_slices(self, may_pair: Callable[[int, int], bool]) -> list[FoundSlice]:
         sided = [one for one in range(len(self._members)) if self._is_on_one_side_only(one)]
         with numpy.errstate(divide="ignore", invalid="ignore"):
             leads = self._screen_conditions_and_pairs(
                 lambda first, second: not {first, second} & set(sided) and may_pair(first, second)
             )
-        found: list[Found] = []
+        found: list[FoundSlice] = []
         unsided = [lead for lead in sorted(leads, reverse=True) if lead.conditions[0] not in sided]
         tested = [self._finding_if_significant(lead) for lead in unsided]
         for one in self._most_specific_findings([one for one in tested if one]):
@@ -97,13 +97,13 @@ class Search:
         shares = [side[self._members[condition]].sum() / side.sum() for side in self._sides]
         return bool(max(shares) > _NEARLY_ALL and min(shares) < 1 - _NEARLY_ALL)
 
-    def _findings_that_came_with_change(self, sided: list[int]) -> Iterator[Found]:
+    def _findings_that_came_with_change(self, sided: list[int]) -> Iterator[FoundSlice]:
         """No run tells these conditions apart from whatever else changed, so their findings come last."""
         for one in sided:
             runs, (old, new) = self._mask_of_runs_meeting(one), self._sides
-            p_value = len(self._members) * self._outcomes.chance_of_gap(runs & new, ~runs & old)
+            p_value = len(self._members) * self._outcomes.gap_p_value(runs & new, ~runs & old)
             if (runs & new).sum() > new.sum() / 2 and p_value < ALPHA:
-                yield Found("more_common", (one,), runs, p_value)
+                yield FoundSlice("more_common", (one,), runs, p_value)
 
     def _mask_of_runs_meeting(self, *conditions: int) -> Mask:
         counts = sum(numpy.bincount(self._members[one], minlength=len(self._everyone)) for one in conditions)
@@ -172,7 +172,7 @@ class Search:
         """Returns the p-value for `runs` standing out in this way among the runs of `around`."""
         inside, rest = runs & around, ~runs & around
         if kind != "got_worse":
-            return self._centred.chance_of_gap(inside, rest)
+            return self._centred.gap_p_value(inside, rest)
         (old, new), outcomes = self._sides, self._outcomes
         if min((part & side).sum() for part in (inside, rest) for side in (old, new)) < FEWEST:
             return 1
@@ -193,15 +193,15 @@ class Search:
         )
         error = numpy.sqrt(sum(variances))
         fell_more = two_sided_p_value((changes[1] - changes[0]) / (error or 1e-300))
-        return max(fell_more, outcomes.chance_of_gap(inside & new, inside & old))
+        return max(fell_more, outcomes.gap_p_value(inside & new, inside & old))
 
-    def _finding_if_significant(self, lead: _Lead) -> Found | None:
+    def _finding_if_significant(self, lead: _Lead) -> FoundSlice | None:
         runs = self._mask_of_runs_meeting(*lead.conditions)
         p_value = lead.tried * self._stand_out_p_value(lead.kind, runs, self._everyone)
         if lead.kind == "more_common" and p_value < ALPHA:
             # Only a bad slice can be such a finding, so only the bad ones count as tried here.
             absence = Outcomes(numpy.where(runs, 0.0, 1.0), self._outcomes.units)
-            p_value = max(p_value, lead.bad_ones * absence.chance_of_gap(self._sides[1], self._sides[0]))
+            p_value = max(p_value, lead.bad_ones * absence.gap_p_value(self._sides[1], self._sides[0]))
         parents = lead.conditions if len(lead.conditions) > 1 else ()
         within = (
             lead.tried * self._stand_out_p_value(lead.kind, runs, self._mask_of_runs_meeting(one))
@@ -209,12 +209,12 @@ class Search:
         )
         if p_value >= ALPHA or any(chance >= ALPHA for chance in within):
             return None
-        return Found(lead.kind, lead.conditions, runs, p_value)
+        return FoundSlice(lead.kind, lead.conditions, runs, p_value)
 
     def _is_significant_within(self, kind: FindingKind, runs: Mask, around: Mask) -> bool:
         return len(self._members) * self._stand_out_p_value(kind, runs, around) < ALPHA
 
-    def _most_specific_findings(self, found: list[Found]) -> Iterator[Found]:
+    def _most_specific_findings(self, found: list[FoundSlice]) -> Iterator[FoundSlice]:
         """Leaves out a finding that is bad only because it contains another finding."""
         for one in found:
             within = (
@@ -229,7 +229,7 @@ class Search:
             ):
                 yield one
 
-    def _does_add_to_earlier_findings(self, one: Found, earlier: list[Found]) -> bool:
+    def _does_add_to_earlier_findings(self, one: FoundSlice, earlier: list[FoundSlice]) -> bool:
         """A finding must be clearly worse within earlier ones that contain it, or else keep half its gap outside
         them.
         """
@@ -238,7 +238,7 @@ class Search:
         apart = ~numpy.any([other.runs for other in earlier], axis=0) if earlier else self._everyone
         return self._gap_to_other_runs(one, apart) > self._gap_to_other_runs(one, self._everyone) / 2
 
-    def _gap_to_other_runs(self, one: Found, around: Mask) -> float:
+    def _gap_to_other_runs(self, one: FoundSlice, around: Mask) -> float:
         """For a slice that got worse, this is its gap in the candidate less its gap in the baseline."""
         gaps = []
         for side in self._sides if one.kind == "got_worse" else [self._everyone]:

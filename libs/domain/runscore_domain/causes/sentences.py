@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from runscore_contracts.causes import Explanation, Finding, SideOfFinding
-from runscore_contracts.figures import brief, format_together, percent
+from runscore_contracts.figures import format_digits, format_percent, format_together
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import parse_score_ranges, read_pair
 from runscore_domain.causes import conditions
@@ -16,7 +16,7 @@ from runscore_domain.causes.conditions import RunCondition, RunSample
 
 if TYPE_CHECKING:
     from runscore_domain.causes.evidence import Mask, Outcomes
-    from runscore_domain.causes.search import Found
+    from runscore_domain.causes.search import FoundSlice
 
 FiltersFor = Callable[[int, Sequence[RunCondition]], dict[str, Any]]
 """Gives the filters that list the runs of one side, by its index, that meet some conditions."""
@@ -38,7 +38,7 @@ _RUNAWAY_TIMES = 10
 _LENGTHS = {"run/tool_calls": "with {} or more tool calls", "run/duration_secs": "that take {} s or more"}
 
 
-def explanation(
+def build_explanation(
     query: ExplainQuery,
     sides: Sequence[RunSample],
     lower_is_better: bool | None,
@@ -63,19 +63,21 @@ def explanation(
             f"No run of the baseline has {query.measure}, so there is no change to explain."
         )
     if lower_is_better and None not in means:
-        result.remarks += _runaways(sides[-1].values, query.measure)
+        result.remarks += _runaway_remarks(sides[-1].values, query.measure)
     if None in means:
         return result
-    result.findings = _search(query, sides, result, labels, partial(filters_for, -1), is_reversed=False)
+    result.findings = _search_for_findings(
+        query, sides, result, labels, partial(filters_for, -1), is_reversed=False
+    )
     if result.has_improved:
         # What made the candidate better is what makes the baseline worse than the candidate.
-        result.improvements = _search(
+        result.improvements = _search_for_findings(
             query, sides[::-1], result, labels, partial(filters_for, 0), is_reversed=True
         )
     return result
 
 
-def _search(
+def _search_for_findings(
     query: ExplainQuery,
     sides: Sequence[RunSample],
     result: Explanation,
@@ -88,9 +90,9 @@ def _search(
     import numpy
 
     from runscore_domain.causes.evidence import Outcomes
-    from runscore_domain.causes.search import Search
+    from runscore_domain.causes.search import FindingSearch
 
-    if not (members := _members(query, sides)):
+    if not (members := _runs_by_condition(query, sides)):
         return []
     values = numpy.concatenate([side.values for side in sides])
     units: dict[object, int] = {}
@@ -99,19 +101,21 @@ def _search(
     is_candidate = numpy.arange(len(values)) >= len(values) - len(sides[-1].values)
     tried, findings = list(members), []
     outcomes = Outcomes(-values if result.lower_is_better else values, numbers)
-    search = Search(outcomes, list(members.values()), is_candidate if len(sides) > 1 else None)
-    for found in search.run(lambda first, second: tried[first].goes_with(tried[second])):
+    search = FindingSearch(outcomes, list(members.values()), is_candidate if len(sides) > 1 else None)
+    for found in search.find_slices(lambda first, second: tried[first].goes_with(tried[second])):
         met = [tried[place] for place in found.conditions]
-        first, *others = (_phrase(one, labels) for one in met)
+        first, *others = (_condition_in_words(one, labels) for one in met)
         title = " and ".join(
             [f"Runs {first}", *(one.removeprefix("that " * first.startswith("that ")) for one in others)]
         )
-        findings.append(_finding(found, title, filters_for(met), outcomes, is_candidate, result, is_reversed))
+        findings.append(
+            _build_finding(found, title, filters_for(met), outcomes, is_candidate, result, is_reversed)
+        )
     result.tried = search.tried
     return findings
 
 
-def _figures(measure: str, *figures: float) -> list[str]:
+def _formatted_figures(measure: str, *figures: float) -> list[str]:
     return format_together(
         measure,
         *(float(f"{figure:.3g}") for figure in figures),
@@ -119,7 +123,7 @@ def _figures(measure: str, *figures: float) -> list[str]:
     )
 
 
-def _runaways(values: Sequence[float], measure: str) -> list[str]:
+def _runaway_remarks(values: Sequence[float], measure: str) -> list[str]:
     """A handful of runs is too few to test, and may still be most of the bill."""
     in_order = sorted(values)
     usual, total = in_order[int(0.9 * (len(values) - 1))], math.fsum(values)
@@ -127,14 +131,14 @@ def _runaways(values: Sequence[float], measure: str) -> list[str]:
     rest = math.fsum(in_order[:kept])
     if in_order[0] < 0 or usual <= 0 or rest >= total / 2:
         return []
-    mean, _ = _figures(measure, rest / kept, total / len(values))
+    mean, _ = _formatted_figures(measure, rest / kept, total / len(values))
     few = (
         f"The {len(values) - kept:,} highest runs hold" if len(values) - kept > 1 else "The highest run holds"
     )
-    return [f"{few} {percent(1 - rest / total)} of all {measure}; the others average {mean}."]
+    return [f"{few} {format_percent(1 - rest / total)} of all {measure}; the others average {mean}."]
 
 
-def _members(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[RunCondition, Any]:
+def _runs_by_condition(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[RunCondition, Any]:
     """The runs of each condition that is tried, by their places among those of all the sides."""
     import numpy
 
@@ -155,7 +159,9 @@ def _members(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[RunConditi
             parts[RunCondition("without_tool", condition.value)].append(others)
     for place, name in enumerate(conditions.LENGTHS):
         lengths = [length for side in sides for length in side.lengths[place]]
-        for condition, places in conditions.of_length(name, lengths).items() if name != query.measure else ():
+        for condition, places in (
+            conditions.long_run_conditions(name, lengths).items() if name != query.measure else ()
+        ):
             parts[condition].append(numpy.array(places, int))
     found: dict[bytes, tuple[RunCondition, Any]] = {}
     for condition in sorted(
@@ -167,10 +173,10 @@ def _members(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[RunConditi
     return dict(found.values())
 
 
-def _phrase(condition: RunCondition, labels: Mapping[str, str]) -> str:
+def _condition_in_words(condition: RunCondition, labels: Mapping[str, str]) -> str:
     if condition.parameter == "score_filters":
         ((name, low, _),) = parse_score_ranges([condition.value])
-        return _LENGTHS[name].format(brief(low))
+        return _LENGTHS[name].format(format_digits(low))
     if condition.parameter in ("tag", "category"):
         return ("tagged {}: {}" if condition.parameter == "tag" else "where {} is {}").format(
             *read_pair(condition.value)
@@ -181,8 +187,8 @@ def _phrase(condition: RunCondition, labels: Mapping[str, str]) -> str:
     return _PHRASES[condition.parameter].format(value)
 
 
-def _finding(
-    found: "Found",
+def _build_finding(
+    found: "FoundSlice",
     title: str,
     filters: dict[str, Any],
     outcomes: "Outcomes",
@@ -202,12 +208,14 @@ def _finding(
     old, new = side(~is_candidate), side(is_candidate)
     against = found.runs & ~is_candidate if found.kind == "got_worse" else ~found.runs & is_candidate
     against = against if against.sum() >= _FEWEST_TO_AVERAGE else ~found.runs
-    avg, other = _figures(result.measure, new.avg or 0, mean(against) or 0)
+    avg, other = _formatted_figures(result.measure, new.avg or 0, mean(against) or 0)
     in_time_order = slice(None, None, -1 if is_reversed else 1)
-    rests = _figures(result.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate)))
+    rests = _formatted_figures(
+        result.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate))
+    )
     rests_went, shares_went, means_went = (
         " to ".join(pair[in_time_order])
-        for pair in (rests, [percent(old.share), percent(new.share)], [other, avg])
+        for pair in (rests, [format_percent(old.share), format_percent(new.share)], [other, avg])
     )
     against_the_rest = f"{avg} on {result.measure}, against {other} for the rest"
     sentence = {
@@ -216,9 +224,7 @@ def _finding(
         "more_common": f"went from {shares_went} of all runs, and average {against_the_rest}",
     }[found.kind]
     turn = -1 if is_reversed and found.kind == "got_worse" else 1
-    low, high = sorted(
-        turn * sign * end for end in outcomes.interval_of_gap(found.runs & is_candidate, against)
-    )
+    low, high = sorted(turn * sign * end for end in outcomes.gap_interval(found.runs & is_candidate, against))
     return Finding(
         kind=_REVERSED[found.kind] if is_reversed else found.kind,
         title=title,

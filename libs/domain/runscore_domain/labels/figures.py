@@ -8,7 +8,7 @@ import numpy
 from scipy.special import bdtr, stdtrit
 
 from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, Counts, Match
-from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, Scored
+from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, ScoredSessionTotals
 
 _DRAWS = 20_000
 # The draws are seeded, so that the same labels give the same interval each time.
@@ -26,7 +26,7 @@ def _cohens_kappa(both: Any, first: Any, second: Any, neither: Any) -> Any:
         return numpy.divide(2.0 * (both * neither - first * second), spread)
 
 
-def match(verdicts: Iterable[tuple[bool, bool]]) -> Match:
+def measure_verdict_agreement(verdicts: Iterable[tuple[bool, bool]]) -> Match:
     """Kappa's interval comes from the four shares' posterior, as the usual formula gives none if nothing disagrees."""
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
@@ -57,7 +57,7 @@ def best_threshold(scores: Sequence[float], passes: Sequence[bool]) -> BestThres
     return BestThreshold(threshold=values[1 + kappas.argmax()], kappa=kappas.max())
 
 
-def correlation(scores: Sequence[float], labels: Sequence[float]) -> float | None:
+def spearman_correlation(scores: Sequence[float], labels: Sequence[float]) -> float | None:
     """Returns None where both sides are a pass or a fail, or where one side never varies."""
     ranks, sizes = [], []
     for side in (scores, labels):
@@ -67,7 +67,7 @@ def correlation(scores: Sequence[float], labels: Sequence[float]) -> float | Non
     return float(numpy.corrcoef(*ranks)[0, 1]) if min(sizes) > 1 and max(sizes) > 2 else None
 
 
-def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> Corrected | None:
+def corrected_pass_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> Corrected | None:
     """Each item of `sample` has whether the score passes, and the share of its labels that do.
 
     People's rates among the score's passes and among its fails are weighted by how many there are of each in all.
@@ -84,7 +84,9 @@ def corrected_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> C
     return Corrected(rate=rate, interval=_central_95_interval(draws, rate), labels=len(sample))
 
 
-def corrected_mean(scored: Scored, sample: Sequence[tuple[float, float]]) -> CorrectedMean | None:
+def corrected_label_mean(
+    scored: ScoredSessionTotals, sample: Sequence[tuple[float, float]]
+) -> CorrectedMean | None:
     """Moves the labels' mean by how far their sessions' scores are from all scores (prediction-powered, PPI++)."""
     if len(sample) < FEWEST_RANDOM:
         return None
@@ -97,6 +99,6 @@ def corrected_mean(scored: Scored, sample: Sequence[tuple[float, float]]) -> Cor
     return CorrectedMean(mean=mean, interval=(mean - margin, mean + margin))
 
 
-def chance_of_gain(mended: int, broke: int) -> float:
+def sign_test_p_value(mended: int, broke: int) -> float:
     """The test is two-sided."""
     return min(float(2 * bdtr(min(mended, broke), mended + broke, 0.5)), 1) if mended + broke else 1

@@ -28,7 +28,7 @@ class NewReview(BaseModel):
     size: int = Field(default=50, ge=1, le=500)
 
 
-class Turn(NamedTuple):
+class ReviewTurn(NamedTuple):
     place: int
     author: str
     state: str
@@ -36,7 +36,9 @@ class Turn(NamedTuple):
     at: datetime
 
 
-def next_place(places: Sequence[int], turns: Sequence[Turn], author: str, now: datetime) -> int | None:
+def next_place_to_review(
+    places: Sequence[int], turns: Sequence[ReviewTurn], author: str, now: datetime
+) -> int | None:
     """Each session goes to one reviewer, and every fifth to two. A session that another reviewer holds comes last."""
     own = {turn.place: turn for turn in turns if turn.author == author}
     if held := [turn for turn in own.values() if turn.state == "held" and turn.place in places]:

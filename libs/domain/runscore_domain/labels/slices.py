@@ -54,9 +54,9 @@ _IS_NARROWER_BY_FILTER: dict[str, _IsNarrower] = {
 }
 
 
-def is_within(inner: SessionFilter, outer: SessionFilter) -> bool:
+def is_slice_within(inner: SessionFilter, outer: SessionFilter) -> bool:
     """Judges by the filters alone, and returns False where they do not show the answer."""
     tests: dict[str, _IsNarrower] = {
-        name: _IS_NARROWER_BY_FILTER.get(name) or operator.eq for name in outer.in_use(SessionFilter)
+        name: _IS_NARROWER_BY_FILTER.get(name) or operator.eq for name in outer.fields_in_use(SessionFilter)
     }
     return all(test(getattr(inner, name), getattr(outer, name)) for name, test in tests.items())

@@ -62,17 +62,17 @@ class Redactor:
         self._masks_secrets = "secret" in rules
         self._clean: set[bytes] = set()
 
-    def text(self, text: str) -> str:
+    def masked_text(self, text: str) -> str:
         if _is_json(text):
             return self._masked_list_of_objects(text) or self._masked_json(text)
         for mask in self._steps:
             text = mask(text)
         return text
 
-    def event(self, payload: str) -> str:
-        return self.fields(payload, _NEVER_MASKED_FIELDS)
+    def masked_event(self, payload: str) -> str:
+        return self.masked_json_object(payload, _NEVER_MASKED_FIELDS)
 
-    def fields(self, json_object: str, but: Container[str]) -> str:
+    def masked_json_object(self, json_object: str, but: Container[str]) -> str:
         written = []
         for name, raw in decode_fields(json_object).items():
             key, value = json.dumps(name, ensure_ascii=False), bytes(raw).decode()
@@ -108,20 +108,22 @@ class Redactor:
             self._clean.add(digest)
         return masked
 
-    def value(self, value: Any, name: str = "") -> Any:
+    def masked_value(self, value: Any, name: str = "") -> Any:
         """Returns a masked copy of a value that was decoded from JSON."""
         match value:
             case bool():
                 return value
             case str() | int():
                 text, kind = str(value), self._kind_of_field(name[-40:])
-                masked = f"[{kind}]" if kind and _may_be_of_kind(kind, text) else self.text(text)
+                masked = f"[{kind}]" if kind and _may_be_of_kind(kind, text) else self.masked_text(text)
                 return value if masked == text else masked
             case dict():
                 names: dict[str, str] = {}
-                return {self._masked_key(key, names): self.value(one, key) for key, one in value.items()}
+                return {
+                    self._masked_key(key, names): self.masked_value(one, key) for key, one in value.items()
+                }
             case list():
-                return [self.value(one, name) for one in value]
+                return [self.masked_value(one, name) for one in value]
         return value
 
     def _kind_for_field_name(self, name: str) -> str | None:
@@ -129,7 +131,7 @@ class Redactor:
 
     def _masked_key(self, name: str, masked_so_far: dict[str, str]) -> str:
         """Masked keys are numbered to keep them distinct, or all but one of their values would be lost."""
-        if (masked := self.text(name)) == name:
+        if (masked := self.masked_text(name)) == name:
             return name
         return masked_so_far.setdefault(name, f"{masked} {len(masked_so_far) + 1}")
 
@@ -138,8 +140,8 @@ class Redactor:
 
         def masked_match(found: re.Match[str]) -> str:
             if not (name := found["name"]):
-                return _masked_json_token(found[0], self.value)
-            value = _masked_json_token(found["value"] or "", partial(self.value, name=name[1:-1]))
+                return _masked_json_token(found[0], self.masked_value)
+            value = _masked_json_token(found["value"] or "", partial(self.masked_value, name=name[1:-1]))
             key = _masked_json_token(name, partial(self._masked_key, masked_so_far=names))
             return key + found["colon"] + value
 
@@ -173,6 +175,6 @@ def _is_json(text: str) -> bool:
 _redactor = lru_cache(maxsize=256)(Redactor)
 
 
-def redactor_for(rules: Iterable[str]) -> Redactor | None:
+def redactor_for_rules(rules: Iterable[str]) -> Redactor | None:
     """Raises if a rule is neither a kind nor a pattern."""
     return _redactor(given) if (given := tuple(rules)) else None

@@ -13,7 +13,7 @@ from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_store.database.scope import Scope
 from runscore_store.records.access.holders import Holder
-from runscore_store.records.access.sign_ins import Token
+from runscore_store.records.access.sign_ins import TokenKind
 from runscore_store.records.orgs.reads import UnknownOrgError
 
 __all__ = [
@@ -60,7 +60,7 @@ def _org_slug_in_headers(headers: Mapping[str, str]) -> str | None:
 async def authenticate(backends: Backends, secret: str, headers: Mapping[str, str]) -> Holder:
     keyring = backends.keyring
     holder = await keyring.holder_for_key(secret_digest(secret), _org_slug_in_headers(headers))
-    if holder := holder or await keyring.holder_for_token(secret, Token.TERMINAL):
+    if holder := holder or await keyring.holder_for_token(secret, TokenKind.TERMINAL):
         return holder
     raise UnauthenticatedError("the key is not valid")
 
@@ -75,7 +75,7 @@ def scope_from_headers(holder: Holder, headers: Mapping[str, str]) -> Scope:
         )
     if (slug := slug or DEFAULT_SLUG) not in holder.standings:
         raise ForbiddenError("you have no organisation of that name")
-    return holder.scope_in(slug)
+    return holder.scope_in_org(slug)
 
 
 async def _identify(request: Request, backends: UsesBackends, credentials: _Bearer) -> Holder:
@@ -111,7 +111,7 @@ def scope_for(work: Guarded[..., Any], *, or_as_password: bool = False, org_in_p
                 scope_from_headers(holder, request.headers)
             if request.path_params["slug"] not in holder.standings:
                 raise UnknownOrgError
-            scope = holder.scope_in(request.path_params["slug"])
+            scope = holder.scope_in_org(request.path_params["slug"])
         else:
             scope = scope_from_headers(holder, request.headers)
         work.check(scope)

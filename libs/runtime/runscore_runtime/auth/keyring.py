@@ -9,7 +9,7 @@ from runscore_runtime.settings import Settings
 from runscore_store.database.connections import Database
 from runscore_store.records.access import holders, members, sign_ins
 from runscore_store.records.access.holders import Holder
-from runscore_store.records.access.sign_ins import StandsFor, Token
+from runscore_store.records.access.sign_ins import TokenKind, TokenOwner
 
 # How long another process goes on honouring a key that has been disabled.
 _REMEMBER_SECS = 2
@@ -40,20 +40,22 @@ class Keyring:
         if holder and now - at < self._remember_secs and (not wanted_slug or wanted_slug in holder.standings):
             return holder
         if self.is_admins(digest):
-            holder = await holders.of_admins_key(self._database, self.admins_name, digest)
+            holder = await holders.load_holder_for_admin_key(self._database, self.admins_name, digest)
         else:
-            holder = await holders.holder_for_key(self._database, digest)
+            holder = await holders.load_holder_for_key(self._database, digest)
         if holder:
             self._remembered[digest] = now, holder
         return holder
 
     async def holder_for_token(
-        self, token: str, kind: Token, wanted_slug: str | None = None
+        self, token: str, kind: TokenKind, wanted_slug: str | None = None
     ) -> Holder | None:
-        found = await sign_ins.find(self._database, secret_digest(token), kind) if token else None
+        found = await sign_ins.load_token_owner(self._database, secret_digest(token), kind) if token else None
         if found and found.person_id and found.email:
             is_admin = found.email == self.admins_email
-            return await holders.of_person(self._database, found.person_id, found.email, is_admin=is_admin)
+            return await holders.load_holder_for_person(
+                self._database, found.person_id, found.email, is_admin=is_admin
+            )
         return (
             await self.holder_for_key(found.key_digest, wanted_slug) if found and found.key_digest else None
         )
@@ -61,25 +63,27 @@ class Keyring:
     async def holder_for_email(self, email: str) -> Holder | None:
         """Returns the person who has this email address, or None unless they may sign in."""
         if is_admin := email == self.admins_email:
-            await members.instance_admin(self._database, email)
-        person = await members.person(self._database, email)
+            await members.get_or_create_instance_admin(self._database, email)
+        person = await members.load_person_by_email(self._database, email)
         return (
-            await holders.of_person(self._database, person.id, email, is_admin=is_admin) if person else None
+            await holders.load_holder_for_person(self._database, person.id, email, is_admin=is_admin)
+            if person
+            else None
         )
 
-    async def new_token(self, holder: Holder, kind: Token, token: str | None = None) -> str:
+    async def new_token(self, holder: Holder, kind: TokenKind, token: str | None = None) -> str:
         token = token or secrets.token_hex(20)
-        owner = StandsFor(holder.key_digest, None if holder.key_digest else holder.id)
+        owner = TokenOwner(holder.key_digest, None if holder.key_digest else holder.id)
         async with self._database.connection() as connection:
-            await sign_ins.add(connection, secret_digest(token), kind, owner)
+            await sign_ins.add_sign_in(connection, secret_digest(token), kind, owner)
         return token
 
     async def new_link(self, holder: Holder, token: str | None = None) -> str:
         """Returns the path of a link that signs one browser in."""
-        return f"/sign-in?token={await self.new_token(holder, Token.LINK, token)}"
+        return f"/sign-in?token={await self.new_token(holder, TokenKind.LINK, token)}"
 
     async def end(self, token: str) -> None:
-        await sign_ins.end(self._database, secret_digest(token))
+        await sign_ins.end_sign_in(self._database, secret_digest(token))
 
     def forget(self) -> None:
         """Empties the cache, so that this process sees a changed key or organisation at once."""

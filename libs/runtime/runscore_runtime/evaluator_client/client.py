@@ -17,8 +17,8 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from runscore_contracts import __version__, jsontext
-from runscore_contracts.echoes import without_secret
 from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
+from runscore_contracts.quoted_secrets import without_secret
 from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
@@ -53,7 +53,7 @@ class Reply:
         """NaN is read as null, and NUL or a broken character as U+FFFD."""
         if self.is_too_large:
             raise ProtocolError(f"the reply is over the limit of {describe_size(MAX_REPLY_BYTES)}")
-        text = jsontext.repair(self.text)
+        text = jsontext.repaired_json(self.text)
         if jsontext.nests_too_deeply(text):
             raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
         try:

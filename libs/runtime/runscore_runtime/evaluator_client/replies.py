@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from runscore_contracts.states import EvaluationStatus, Trouble
-from runscore_contracts.times import retry_after_secs
+from runscore_contracts.times import parse_retry_after_secs
 from runscore_domain.errors import ProtocolError
 from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure
 from runscore_runtime.evaluator_client.client import Reply
@@ -17,7 +17,7 @@ def classify(reply: Reply, polled_id: str | None) -> Outcome:
     is_forgotten = polled_id is not None and reply.status == 404
     trouble = Trouble.JOB_FORGOTTEN if is_forgotten else Trouble.from_status(reply.status)
     if reply.status >= 500 or reply.status == 429:
-        return Transient(reply.describe_refusal(), retry_after_secs(reply.retry_after or ""), trouble)
+        return Transient(reply.describe_refusal(), parse_retry_after_secs(reply.retry_after or ""), trouble)
     if not reply.is_success:
         return failure(reply.describe_refusal(), trouble)
     version = None

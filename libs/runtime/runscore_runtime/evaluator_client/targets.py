@@ -10,12 +10,12 @@ from runscore.judge.errors import JudgeError
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.evaluators import EvaluatorKind
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import EvaluationStatus, Trouble
 from runscore_domain.errors import NoReplyError
 from runscore_domain.next_step import Outcome, Result, Transient, failure
-from runscore_domain.pricing import priced
+from runscore_domain.pricing import usage_with_cost
 from runscore_runtime.evaluator_client.client import EvaluatorClient, to_storable
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
@@ -49,7 +49,7 @@ class JudgeTarget:
     timeout_secs: float
 
     def question(self, transcript: bytes) -> Question:
-        return self.judge.question(EvalRequest.model_validate(load_payload(transcript.decode())))
+        return self.judge.build_question(EvalRequest.model_validate(parse_payload(transcript.decode())))
 
     async def evaluate(self, transcript: bytes, _: str) -> Outcome:
         version = self.judge.version
@@ -58,7 +58,7 @@ class JudgeTarget:
         except JudgeError as error:
             return failure(str(error), version=version)
         try:
-            grade = await self.judge.ask(question)
+            grade = await self.judge.ask_for_grade(question)
         except JudgeError as error:
             if error.retry_secs is not None:
                 return Transient(str(error), error.retry_secs, error.trouble, version)
@@ -77,7 +77,7 @@ class JudgeTarget:
 
     async def _with_cost(self, usage: Usage | None) -> Usage | None:
         # The first look-up loads the prices.
-        return await asyncio.to_thread(priced, usage, self.judge.model) if usage else None
+        return await asyncio.to_thread(usage_with_cost, usage, self.judge.model) if usage else None
 
 
 Target = HttpTarget | JudgeTarget

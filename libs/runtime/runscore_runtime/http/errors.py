@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from runscore_contracts.fields import reason_of
+from runscore_contracts.fields import validation_error_reason
 from runscore_domain import errors
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def describe_invalid(first: Mapping[str, Any], part: str) -> errors.BadInputErro
         for step in path
         if isinstance(step, str) and not step.startswith(("function", "str-", "literal[", "list["))
     )
-    reason = reason_of(first)
+    reason = validation_error_reason(first)
     if first["type"] == "extra_forbidden":
         reason = "this route has no such " + ("field" if part == "body" else "parameter")
     elif isinstance(first.get("input"), bytes):

@@ -20,7 +20,7 @@ from runscore.api.errors import (
 from runscore.api.listing import Listing, Page, Row
 from runscore.api.state_files import load_sign_in
 from runscore_contracts import jsontext
-from runscore_contracts.proxies import proxy_for_server
+from runscore_contracts.proxies import proxy_url_unless_loopback
 
 Reply = TypeVar("Reply")
 
@@ -47,7 +47,7 @@ class Connection:
         self.url, self._key, self.org = find_credentials(url, key, org)
         headers = {"Authorization": self._key and f"Bearer {self._key}", "X-Runscore-Org": self.org}
         try:
-            transport = transport or httpx.HTTPTransport(proxy=proxy_for_server(self.url))
+            transport = transport or httpx.HTTPTransport(proxy=proxy_url_unless_loopback(self.url))
         except (ValueError, httpx.InvalidURL):
             advice = "give it as an http://, https:// or socks5:// URL"
             raise ApiUsageError(f"the proxy in the environment cannot be used; {advice}") from None
@@ -129,6 +129,6 @@ class Connection:
 
 def _parse_json(response: httpx.Response) -> Any:
     try:
-        return jsontext.load(response.text)
+        return jsontext.parse_json(response.text)
     except ValueError:
         raise ApiError("the reply is not JSON; is RUNSCORE_URL right?", response.status_code) from None

@@ -19,7 +19,7 @@ from runscore_contracts.events import (
     Feed,
     Receipt,
 )
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.queries.changes import PruneQuery
 from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_contracts.queries.lists import SessionQuery
@@ -87,7 +87,7 @@ class RunRoutes(Connection):
 
     def transcript(self, session_id: str, *, folded: bool = False) -> EvalRequest:
         """Returns the session's export as the model that an evaluator takes."""
-        return read_as(EvalRequest, load_payload(self.export_session(session_id, folded=folded).decode()))
+        return read_as(EvalRequest, parse_payload(self.export_session(session_id, folded=folded).decode()))
 
     def delete_session(self, session_id: str) -> Deleted:
         return self._call("DELETE", session_path(session_id), Deleted)

@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 from runscore.evaluator.answers import EvaluationError, RetryLater, config_as_json, result_as_json
 from runscore.evaluator.redaction import redacted_traceback
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES, describe_size
 
 log = logging.getLogger("runscore.evaluator")
@@ -144,7 +144,7 @@ async def _read_body_within_limit(request: Request) -> bytearray:
 def _parse_transcript(body: bytearray) -> EvalRequest:
     # Pydantic's own parser stops at 200 levels, which a permitted event exceeds once it is in a transcript.
     try:
-        return EvalRequest.model_validate(load_payload(body.decode("utf-8-sig")))
+        return EvalRequest.model_validate(parse_payload(body.decode("utf-8-sig")))
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None

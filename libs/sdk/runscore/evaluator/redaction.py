@@ -2,7 +2,7 @@
 
 import traceback
 
-from runscore_contracts.echoes import without_secret
+from runscore_contracts.quoted_secrets import without_secret
 
 _MAX_MESSAGE_CHARACTERS = 400
 _QUOTE_CHARACTERS = 10

@@ -10,15 +10,15 @@ import httpx
 
 from runscore.judge import grades, prompt
 from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOutputError, refusal_as_error
-from runscore.judge.transcript import transcript
+from runscore.judge.transcript import transcript_text_for_judge
 from runscore_contracts import __version__
-from runscore_contracts.conversation.messages import read_message
-from runscore_contracts.echoes import without_secret
+from runscore_contracts.conversation.messages import normalised_message
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.events import token_count
+from runscore_contracts.events import parse_token_count
 from runscore_contracts.limits import MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
-from runscore_contracts.proxies import proxy_for_server
+from runscore_contracts.proxies import proxy_url_unless_loopback
+from runscore_contracts.quoted_secrets import without_secret
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import Trouble
 
@@ -54,7 +54,7 @@ class Judge:
     ) -> None:
         self.rubric = rubric
         self.model = model
-        self.version = prompt.version(rubric, model)
+        self.version = prompt.judge_version(rubric, model)
         self._url = chat_completions_url(base_url)
         self._key = key
         self._timeout_secs = timeout_secs
@@ -63,7 +63,7 @@ class Judge:
         if key:
             headers |= {"Authorization": f"Bearer {key}"} | ({"api-key": key} if self._url.query else {})
         limits = httpx.Limits(max_connections=None, keepalive_expiry=1)
-        transport = httpx.AsyncHTTPTransport(proxy=proxy_for_server(base_url), limits=limits)
+        transport = httpx.AsyncHTTPTransport(proxy=proxy_url_unless_loopback(base_url), limits=limits)
         self._http = httpx.AsyncClient(
             transport=transport, headers=headers, timeout=httpx.Timeout(None, connect=10)
         )
@@ -71,18 +71,20 @@ class Judge:
     async def close(self) -> None:
         await self._http.aclose()
 
-    def question(self, run: EvalRequest) -> Question:
+    def build_question(self, run: EvalRequest) -> Question:
         """Call this on a thread, because it takes a while for a long run."""
         if gap := run.blind_spot:
             raise JudgeError(f"not graded: {gap.cause}. {gap.cure}")
-        text, is_shortened = transcript(run, self.rubric.max_transcript_characters, self.rubric.hide)
+        text, is_shortened = transcript_text_for_judge(
+            run, self.rubric.max_transcript_characters, self.rubric.hide
+        )
         messages = [
-            {"role": "system", "content": prompt.instructions(self.rubric)},
+            {"role": "system", "content": prompt.system_prompt_for(self.rubric)},
             {"role": "user", "content": text},
         ]
         return Question(messages, is_shortened)
 
-    async def ask(self, question: Question) -> Grade:
+    async def ask_for_grade(self, question: Question) -> Grade:
         try:
             async with asyncio.timeout(self._timeout_secs):
                 completion = await self._request_completion(question)
@@ -138,11 +140,11 @@ class Judge:
 
 
 def _parse_token_usage(stated: object) -> Usage | None:
-    if not isinstance(stated, dict) or (read := token_count(stated.get("prompt_tokens"))) is None:
+    if not isinstance(stated, dict) or (read := parse_token_count(stated.get("prompt_tokens"))) is None:
         return None
     details = stated.get("prompt_tokens_details")
-    cached = token_count(details.get("cached_tokens")) if isinstance(details, dict) else None
-    written = token_count(stated.get("completion_tokens")) or 0
+    cached = parse_token_count(details.get("cached_tokens")) if isinstance(details, dict) else None
+    written = parse_token_count(stated.get("completion_tokens")) or 0
     return Usage(input_tokens=read, output_tokens=written, cached_input_tokens=min(cached or 0, read))
 
 
@@ -165,4 +167,6 @@ def _reply_text(choice: dict[str, Any]) -> str:
     if choice.get("finish_reason") == "length":
         advice = "raise any limit in the rubric's `request` (`max_completion_tokens`), or the server's own"
         raise JudgeError(f"{_CUT_OFF}; {advice}")
-    return str(read_message({"role": "assistant", "content": message.get("content")}).get("content", ""))
+    return str(
+        normalised_message({"role": "assistant", "content": message.get("content")}).get("content", "")
+    )

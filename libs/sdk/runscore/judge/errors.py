@@ -6,8 +6,8 @@ from typing import Any
 
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.states import Trouble
-from runscore_contracts.summaries import as_text
-from runscore_contracts.times import retry_after_secs
+from runscore_contracts.summaries import value_as_text
+from runscore_contracts.times import parse_retry_after_secs
 
 FILTERED = "the provider's content filter stopped it"
 OVERFLOW = "lower `max_transcript_characters` in the rubric, or give the model a longer context"
@@ -54,7 +54,7 @@ def refusal_as_error(
         status = int(str(stated))
     elif status < 300:
         status = 429 if "rate" in str(stated) else 502
-    said = as_text(error)[:20_000].lower()
+    said = value_as_text(error)[:20_000].lower()
     code = f" ({stated})" if isinstance(stated, str) and _NAME.fullmatch(stated) else ""
     start = f"the model's provider answered HTTP {status}{code}"
 
@@ -98,5 +98,5 @@ def _retry_delay_secs(headers: Mapping[str, str], said: str) -> float:
             seconds += float(number) * next(
                 (size for start, size in _SECONDS_IN.items() if unit.startswith(start)), 1
             )
-    header_ms = retry_after_secs(headers.get("retry-after-ms", ""))
-    return max(seconds, retry_after_secs(headers.get("retry-after", "")), header_ms / 1000)
+    header_ms = parse_retry_after_secs(headers.get("retry-after-ms", ""))
+    return max(seconds, parse_retry_after_secs(headers.get("retry-after", "")), header_ms / 1000)

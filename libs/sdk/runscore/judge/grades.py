@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from runscore.judge.errors import JudgeError
-from runscore_contracts.rubrics import Criterion, Kind, Rubric
+from runscore_contracts.rubrics import Criterion, CriterionKind, Rubric
 
 _END_OF_THINKING = re.compile(r".*</think(?:ing)?>", re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -18,7 +18,7 @@ _NOT_APPLICABLE = ("null", "none", "n/a")
 def parse_scores_and_reasoning(text: str, rubric: Rubric) -> tuple[dict[str, Any], dict[str, str]]:
     reply = _last_json_object_with_grades(text, rubric)
     scores, reasoning = {}, {}
-    for name, criterion in rubric.each.items():
+    for name, criterion in rubric.criteria_by_name.items():
         match reply.get(name):
             case {"reasoning": str(why), "score": score}:
                 scores[name], reasoning[name] = _score_from_grade(name, criterion, score), why
@@ -59,16 +59,20 @@ def _is_json(text: str) -> bool:
 
 def _score_from_grade(name: str, criterion: Criterion, given: object) -> float | bool | str | None:
     word = str(given).strip().casefold()
-    if criterion.kind is Kind.CHOICE and given is not None:
+    if criterion.kind is CriterionKind.CHOICE and given is not None:
         for choice in criterion.choices:
             if choice.casefold() == word:
                 return choice
     if word in _NOT_APPLICABLE:
         return None
-    if criterion.kind is Kind.YES_NO and word in _YES_NO:
+    if criterion.kind is CriterionKind.YES_NO and word in _YES_NO:
         return _YES_NO[word]
     with suppress(ValueError):
-        if criterion.kind is Kind.SCALE and 1 <= float(word) <= 5:
+        if criterion.kind is CriterionKind.SCALE and 1 <= float(word) <= 5:
             return (float(word) - 1) / 4
-    wanted = {Kind.SCALE: "a score from 1 to 5", Kind.YES_NO: "yes or no", Kind.CHOICE: "one of its choices"}
+    wanted = {
+        CriterionKind.SCALE: "a score from 1 to 5",
+        CriterionKind.YES_NO: "yes or no",
+        CriterionKind.CHOICE: "one of its choices",
+    }
     raise JudgeError(f"the model's grade for {name} is not {wanted[criterion.kind]}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runscore_contracts.fields import reason_of
+from runscore_contracts.fields import validation_error_reason
 from runscore_contracts.rubrics import Criterion, Rubric
 
 _SHIPPED = Path(__file__).with_name("rubrics")
@@ -16,16 +16,18 @@ class RubricError(ValueError):
     pass
 
 
-def shipped() -> list[str]:
+def shipped_rubric_names() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
 
 
-def load(sources: list[str]) -> Rubric:
+def load_merged_rubric(sources: list[str]) -> Rubric:
     """Each source is a file or a shipped rubric's name. Criteria add up, and for other fields a later source wins."""
     merged: dict[str, Any] = {}
     criteria: dict[str, str | Criterion] = {}
     for source in sources:
-        rubric = _read_rubric_file(_SHIPPED / f"{source}.toml" if source in shipped() else Path(source))
+        rubric = _read_rubric_file(
+            _SHIPPED / f"{source}.toml" if source in shipped_rubric_names() else Path(source)
+        )
         if twice := criteria.keys() & rubric.criteria.keys():
             raise RubricError(f"{source}: the criterion {min(twice)} is in an earlier rubric too")
         criteria |= rubric.criteria
@@ -38,7 +40,7 @@ def _read_rubric_file(path: Path) -> Rubric:
         return Rubric.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise RubricError(
-            f"{path}: {error.strerror}; the shipped rubrics are {', '.join(shipped())}"
+            f"{path}: {error.strerror}; the shipped rubrics are {', '.join(shipped_rubric_names())}"
         ) from None
     except UnicodeDecodeError:
         raise RubricError(f"{path} is not UTF-8; save it as UTF-8") from None
@@ -46,4 +48,6 @@ def _read_rubric_file(path: Path) -> Rubric:
         raise RubricError(f"{path} is not TOML: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise RubricError(f"{path}: {'.'.join(map(str, first['loc']))}: {reason_of(first)}") from None
+        raise RubricError(
+            f"{path}: {'.'.join(map(str, first['loc']))}: {validation_error_reason(first)}"
+        ) from None

@@ -73,7 +73,7 @@ class ServedJudge:
     async def _grade_run(self, job: _GradingJob, run: EvalRequest) -> EvalResponse:
         version = self._judge.version
         try:
-            question = await asyncio.to_thread(self._judge.question, run)
+            question = await asyncio.to_thread(self._judge.build_question, run)
             del run
             grade = await self._ask_until_answered(job, question)
         except JudgeError as error:
@@ -88,7 +88,7 @@ class ServedJudge:
         while True:
             try:
                 async with self._slots:
-                    return await self._judge.ask(question)
+                    return await self._judge.ask_for_grade(question)
             except JudgeError as error:
                 if error.retry_secs is None:
                     raise

@@ -23,7 +23,7 @@ class _EventLine(NamedTuple):
     is_error: bool
 
 
-def transcript(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tuple[str, bool]:
+def transcript_text_for_judge(run: EvalRequest, most: int, hidden: Collection[str] = ()) -> tuple[str, bool]:
     """Returns the text for the model, and whether the text had to be shortened."""
     events = list(_event_lines(_without_hidden_fields(run, hidden) if hidden else run))
     is_shortened = sum(len(event.text) for event in events) > most

@@ -8,7 +8,7 @@ from datetime import datetime
 from runscore_store.database.connections import Database
 
 
-async def now(database: Database) -> datetime:
+async def database_now(database: Database) -> datetime:
     async with database.connection() as connection:
         moment: datetime = await connection.fetchval("SELECT runscore_now()")
     return moment

@@ -25,10 +25,10 @@ class ListPart(NamedTuple):
     is_backwards: bool = False
     """The stretch goes up the list from that row, towards the newer rows."""
 
-    def order(self, *keys: Any) -> list[Any]:
+    def order_by_keys(self, *keys: Any) -> list[Any]:
         return [key.asc() if self.is_backwards else key.desc() for key in keys]
 
-    def conditions(self, *keys: Any) -> list[ColumnElement[bool]]:
+    def start_conditions(self, *keys: Any) -> list[ColumnElement[bool]]:
         if self.before is None:
             return []
         return [tuple_(*keys) > self.before if self.is_backwards else tuple_(*keys) < self.before]

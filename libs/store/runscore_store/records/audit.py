@@ -22,21 +22,23 @@ WHERE id = (SELECT max(id) FROM audit_entries WHERE org_id = $1) AND (actor, act
 """
 
 
-async def note(
+async def add_audit_entry(
     database: Database, scope: Scope, action: str, subject: str, detail: str = "", sessions: int | None = None
 ) -> None:
     async with database.connection() as connection:
         await connection.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
 
 
-async def add_up(database: Database, scope: Scope, action: str, subject: str, sessions: int) -> None:
+async def accumulate_audit_entry(
+    database: Database, scope: Scope, action: str, subject: str, sessions: int
+) -> None:
     """Adds to the last entry if that is of the same work, so that work done in batches makes one entry."""
     async with database.connection() as connection:
         added = await connection.fetchval(
             _ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions
         )
     if not added:
-        await note(database, scope, action, subject, sessions=sessions)
+        await add_audit_entry(database, scope, action, subject, sessions=sessions)
 
 
 async def load_audit_page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:

@@ -15,18 +15,18 @@ from runscore_store.database.scope import Scope
 from runscore_store.tables.dashboards import DashboardRow
 
 
-async def list_all(database: Database, scope: Scope) -> list[Dashboard]:
+async def load_dashboards(database: Database, scope: Scope) -> list[Dashboard]:
     listed = select(DashboardRow).where(DashboardRow.org_id == scope.org_id)
     async with database.snapshot(scope) as session:
         rows = await session.exec(listed.order_by(col(DashboardRow.created_at)))
         return [Dashboard.model_validate(row, from_attributes=True) for row in rows]
 
 
-async def get(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
+async def load_dashboard(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
     return await _fetch_dashboard(database, select(DashboardRow).where(_where_id_is(scope, dashboard_id)))
 
 
-async def create(
+async def create_dashboard(
     database: Database, scope: Scope, request: DashboardRequest, dashboard_id: UUID
 ) -> Dashboard:
     fields = request.model_dump()
@@ -37,7 +37,7 @@ async def create(
     return await _fetch_dashboard(database, once.returning(DashboardRow))
 
 
-async def replace(
+async def replace_dashboard(
     database: Database, scope: Scope, dashboard_id: UUID, request: DashboardRequest, seen_at: datetime | None
 ) -> Dashboard:
     change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
@@ -47,13 +47,13 @@ async def replace(
             database,
             change.where(_where_id_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow),
         )
-    stored = await get(database, scope, dashboard_id)
+    stored = await load_dashboard(database, scope, dashboard_id)
     if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
         raise ConflictError("it has been changed since you opened it")
     return stored
 
 
-async def remove(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
+async def delete_dashboard(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
     return await _fetch_dashboard(
         database,
         delete(DashboardRow).where(_where_id_is(scope, dashboard_id)).returning(DashboardRow),

@@ -11,7 +11,7 @@ from runscore_contracts.causes import FailureState
 from runscore_contracts.states import Permission
 from runscore_domain import phrases
 from runscore_domain.errors import NotFoundError
-from runscore_domain.failures import FailureSignature, in_words
+from runscore_domain.failures import FailureSignature, failure_title
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
@@ -71,13 +71,15 @@ async def load_groups_by_id(
     return {row.id: row for row in await session.exec(wanted)} if ids else {}
 
 
-async def load_titles(session: AsyncSession, scope: Scope, ids: Collection[str]) -> dict[str, str]:
+async def load_failure_titles(session: AsyncSession, scope: Scope, ids: Collection[str]) -> dict[str, str]:
     may_quote = scope.allows(Permission.EVENTS_READ)
     rows = await load_groups_by_id(session, scope, ids)
-    return {name: in_words(row.fault, may_quote=may_quote) for name, row in rows.items()}
+    return {name: failure_title(row.fault, may_quote=may_quote) for name, row in rows.items()}
 
 
-async def set_state(database: Database, scope: Scope, group_id: str, state: FailureState) -> None:
+async def set_failure_group_state(
+    database: Database, scope: Scope, group_id: str, state: FailureState
+) -> None:
     async with database.session() as session:
         row = await session.get(FailureGroupRow, (group_id, scope.org_id), with_for_update=True)
         if row is None:
@@ -104,4 +106,4 @@ async def find_titles_holding(database: Database, scope: Scope, words: str, most
         func.concat_ws(": ", *searched).regexp_match(phrases.phrase_regexes(words)[0]),
     )
     async with database.snapshot(scope) as session:
-        return await load_titles(session, scope, (await session.exec(wanted.limit(most))).all())
+        return await load_failure_titles(session, scope, (await session.exec(wanted.limit(most))).all())

@@ -13,10 +13,10 @@ from runscore_domain.scheduling import Activity, Coverage, Schedule
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.records.jobs.queueing import NewJob, insert_jobs
-from runscore_store.records.sessions.locking import lock
+from runscore_store.records.sessions.locking import lock_sessions
 from runscore_store.slicing.operators import one_of
 from runscore_store.slicing.states import coverage_conditions
-from runscore_store.tables.columns import as_sql
+from runscore_store.tables.columns import sql_and_arguments
 from runscore_store.tables.scheduling import DUE_WHEN_IDLE, INCOMPLETE
 from runscore_store.tables.sessions import SessionRow
 
@@ -99,7 +99,7 @@ async def plan_jobs(
     """Returns the new jobs and the ids of the sessions looked at. Without `wait`, a locked session is passed over."""
     # Should a crash of Postgres undo this, the changes are back in the outbox.
     async with database.transaction(may_be_lost=True) as connection:
-        locked = await lock(connection, org_id, session_ids, wait=wait)
+        locked = await lock_sessions(connection, org_id, session_ids, wait=wait)
         rows = await connection.fetch(_TAKE_CHANGES_AND_READ, org_id, list(locked))
         return await _apply_rule(connection, org_id, rows, rule), locked
 
@@ -136,7 +136,9 @@ async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[
     covered = {}
     for name, row in narrow.items():
         within = coverage_conditions(json.loads(row["filters"]), row["sample_rate"])
-        found = await connection.fetch(*as_sql(select(SessionRow.session_id).where(*ours, *within)))
+        found = await connection.fetch(
+            *sql_and_arguments(select(SessionRow.session_id).where(*ours, *within))
+        )
         covered[name] = {session_id for (session_id,) in found}
     return covered
 

@@ -17,7 +17,7 @@ _FIRST_SECS = 0.2
 _FURTHER_SECS = 1
 
 
-class Walk(NamedTuple):
+class SteppedSearch(NamedTuple):
     keys: tuple[Any, Any]
     """The list's time and id."""
     listed: Conditions
@@ -25,7 +25,7 @@ class Walk(NamedTuple):
     matching: Conditions
     first_step: int
 
-    async def some(
+    async def find_ids_for_a_moment(
         self, session: AsyncSession, part: ListPart, *, is_resumed: bool = False
     ) -> tuple[list[Any], Key | None]:
         """The ids that match; and the last row that was searched, if time ran out first."""
@@ -35,7 +35,11 @@ class Walk(NamedTuple):
         step = self.first_step
         found: list[Any] = []
         while True:
-            rest = select(*self.keys).where(*part.conditions(*self.keys)).order_by(*part.order(*self.keys))
+            rest = (
+                select(*self.keys)
+                .where(*part.start_conditions(*self.keys))
+                .order_by(*part.order_by_keys(*self.keys))
+            )
             row = (await connection.execute(rest.where(*self.listed).offset(step - 1).limit(1))).first()
             last = (row[0], row[1]) if row else None
             within = rest.where(key <= last if part.is_backwards else key >= last) if last else rest

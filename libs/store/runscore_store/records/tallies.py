@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_store.database.connections import Database, Pace
-from runscore_store.tables.columns import listed
+from runscore_store.tables.columns import listed_predicate
 
 _KEPT_APART = ", ".join(
     ["is_latest", "is_extra", *(name for name, one in DIMENSIONS.items() if one.is_tallied)]
@@ -25,7 +25,7 @@ WITH unmarked AS (
     WHERE org_id = $1 AND time_field = $2 AND by_hour IN (true, false) AND ts >= $3 AND ts < $3 + interval '24 hours'
 ), of_day AS (
     SELECT position, date_trunc('hour', {{time}}) AS hour, {_KEPT_APART}, status FROM evaluations
-    WHERE org_id = $1 AND {{time}} >= $3 AND {{time}} < $3 + interval '24 hours' AND {listed("started_at")}
+    WHERE org_id = $1 AND {{time}} >= $3 AND {{time}} < $3 + interval '24 hours' AND {listed_predicate("started_at")}
 )
 INSERT INTO tallies (org_id, time_field, by_hour, ts, {_KEPT_APART}, status, key, bin, size, total, low, high)
 SELECT $1, $2, true, hour, {_KEPT_APART}, status, NULL, NULL, count(*), NULL, NULL, NULL
@@ -44,13 +44,13 @@ class StaleDay(NamedTuple):
     day: datetime
 
 
-async def stale_days(database: Database) -> list[StaleDay]:
+async def load_stale_days(database: Database) -> list[StaleDay]:
     query = "SELECT org_id, time_field, day FROM stale_days GROUP BY 1, 2, 3 ORDER BY min(position)"
     async with database.connection() as connection:
         return [StaleDay(*row) for row in await connection.fetch(query)]
 
 
-async def rebuild(database: Database, stale: StaleDay) -> None:
+async def rebuild_day_tallies(database: Database, stale: StaleDay) -> None:
     """Does nothing while another scheduler is rebuilding."""
     column = "started_at" if stale.time_field == "started_at" else "completed_at"
     async with database.transaction(Pace.SLOW) as connection:

@@ -15,9 +15,9 @@ from runscore_domain import buckets, facets
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.records.facets.names import has_any_name
-from runscore_store.reports.cells import Cell, bucket_start, load_distributions
+from runscore_store.reports.cells import Cell, bucket_start_column, load_distributions
 from runscore_store.reports.commonest import load_keys_in_view
-from runscore_store.reports.tallied import BOUNDS_OF, NOT_TALLIED, Tallied, load_tallied_part
+from runscore_store.reports.tallied import BOUNDS_OF, NOT_TALLIED, TalliedPart, load_tallied_part
 from runscore_store.slicing.counting import unshadowed_conditions
 from runscore_store.slicing.operators import Conditions
 from runscore_store.slicing.resolving import readable_measure, split_names
@@ -62,7 +62,9 @@ async def load_aggregate(database: Database, slice: Slice, query: AggregateQuery
         featured = await split_names(session, slice.scope, facets.SCORE_KEY, query.featured_keys)
         named = (readable_measure(slice, name) for name in dict.fromkeys(featured))
         of_runs = [select_values(slice, one) for one in named if not one.evaluator]
-        unit, starts = buckets.plan(query.bucket, await _load_span(session, slice, time_field, bool(of_runs)))
+        unit, starts = buckets.unit_and_bucket_starts(
+            query.bucket, await _load_span(session, slice, time_field, bool(of_runs))
+        )
         width, keys = buckets.WIDTHS[unit], await load_keys_in_view(session, [slice], featured)
 
         def in_view(table: Any, evaluator: Any) -> Conditions:
@@ -122,16 +124,18 @@ def _status_counts(counts: list[ResultCount]) -> StatusCounts:
 
 
 async def _count_results(
-    session: AsyncSession, slice: Slice, tallied: Tallied, time_field: str, width: timedelta
+    session: AsyncSession, slice: Slice, tallied: TalliedPart, time_field: str, width: timedelta
 ) -> list[ResultCount]:
     """One kind of result may be counted in two parts."""
     kinds, time = ResultCount._fields[1:-1], getattr(EvaluationRow, time_field)
     tallies = select(
-        bucket_start(width, TallyRow.ts),
+        bucket_start_column(width, TallyRow.ts),
         *(getattr(TallyRow, name) for name in kinds),
         func.sum(TallyRow.size),
     )
-    rows = select(bucket_start(width, time), *(getattr(EvaluationRow, name) for name in kinds), func.count())
+    rows = select(
+        bucket_start_column(width, time), *(getattr(EvaluationRow, name) for name in kinds), func.count()
+    )
     parts = (
         tallies.where(
             *tallied.on_tallies, col(TallyRow.by_hour) == true(), col(TallyRow.status).is_not(None)
@@ -191,7 +195,7 @@ async def _load_span(
 ) -> buckets.Span | None:
     """Returns the range asked for, closed by the data. Decades, as in `ts_from=0`, shrink to the data too."""
     start, end = (getattr(slice.filter, name) for name in BOUNDS_OF[time_field])
-    if start and end and buckets.fits((start, end)):
+    if start and end and buckets.fits_the_bucket_limit((start, end)):
         return start, end
     time, where = getattr(EvaluationRow, time_field), result_conditions(slice)
     # A count keeps Postgres from looking for an old release's last run among all that came after it.
@@ -207,9 +211,9 @@ async def _load_span(
     if not (times := list(filter(None, ends))):
         return None
     first, last = min(times), max(times)
-    if buckets.fits((start or first, end or last)):
+    if buckets.fits_the_bucket_limit((start or first, end or last)):
         return start or first, end or last
-    if not buckets.fits((first, last)):
+    if not buckets.fits_the_bucket_limit((first, last)):
         # The newest buckets are kept, and one wrong clock must not push all the others out.
         last = await session.scalar(select(func.max(time)).where(*where, time <= func.runscore_now())) or last
     return first, last

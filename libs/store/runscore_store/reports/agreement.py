@@ -20,8 +20,14 @@ from runscore_contracts.measures import reasoning_for
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_domain.errors import QueryTooSlowError
-from runscore_domain.labels.pairs import Pair, Paired, Said, Scored, middle_of
-from runscore_domain.labels.slices import is_within
+from runscore_domain.labels.pairs import (
+    LabelAnswer,
+    ScoredSessionTotals,
+    ScoreLabelPair,
+    ScoreLabelPairs,
+    default_pass_threshold,
+)
+from runscore_domain.labels.slices import is_slice_within
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.scope import Scope
@@ -57,32 +63,34 @@ async def store_check(database: Database, slice: Slice, check: Check) -> None:
         await session.exec(new.on_conflict_do_update(index_elements=["org_id", "score"], set_=dict(check)))
 
 
-async def load_paired(session: AsyncSession, slice: Slice, query: AgreementQuery) -> Paired:
+async def load_paired_labels(session: AsyncSession, slice: Slice, query: AgreementQuery) -> ScoreLabelPairs:
     score = await resolve_score(session, slice, query.score)
     check = await load_check(session, slice.scope, score.name)
     key = query.label or (check.label if check else score.name.rpartition("/")[2])
     saved = check if check and check.label == key else Check.model_construct(score=score.name, label=key)
     pairs, other_draws = await _load_pairs(session, slice, score, query, key)
     # The random labels set the scales, or one stray label would move the corrected rate.
-    drawn = [one for one in pairs if one.drawn]
-    labels = [value for one in drawn for value in one.drawn] or [
+    drawn = [one for one in pairs if one.randomly_drawn_values]
+    labels = [value for one in drawn for value in one.randomly_drawn_values] or [
         said.number for one in pairs for said in one.labels
     ]
     low, high = score.definition.low, score.definition.high
     middle = (
-        middle_of(one.score for one in drawn or pairs) if low is None or high is None else (low + high) / 2
+        default_pass_threshold(one.score for one in drawn or pairs)
+        if low is None or high is None
+        else (low + high) / 2
     )
     thresholds = (
         (query.threshold, saved.threshold, middle),
-        (query.label_threshold, saved.label_threshold, middle_of(labels)),
+        (query.label_threshold, saved.label_threshold, default_pass_threshold(labels)),
     )
     first, second = (next(one for one in each if one is not None) for each in thresholds)
-    return Paired(score.name, key, first, second, pairs, other_draws)
+    return ScoreLabelPairs(score.name, key, first, second, pairs, other_draws)
 
 
 async def _load_pairs(
     session: AsyncSession, slice: Slice, score: Measure, query: AgreementQuery, key: str
-) -> tuple[list[Pair], list[dict[str, Any]]]:
+) -> tuple[list[ScoreLabelPair], list[dict[str, Any]]]:
     """Returns the pairs, and the filters of the commonest random draws that do not count for this slice."""
     its_labels = [col(LabelRow.org_id) == slice.scope.org_id, col(LabelRow.key) == key]
     its_labels += [col(LabelRow.source).in_(query.source)] if query.source else []
@@ -103,24 +111,26 @@ async def _load_pairs(
 
     @cache
     def counts_here(drawn_from: str | None) -> bool:
-        return is_within(slice.filter, SessionFilter.model_validate(json.loads(drawn_from or "null") or {}))
+        return is_slice_within(
+            slice.filter, SessionFilter.model_validate(json.loads(drawn_from or "null") or {})
+        )
 
     pairs = []
     for head, its_rows in groupby(rows, lambda row: tuple(row[:4])):
         labels = [
-            Said(number, source, drawn if drawn is not None and counts_here(drawn_from) else None)
+            LabelAnswer(number, source, drawn if drawn is not None and counts_here(drawn_from) else None)
             for *_, number, source, drawn, drawn_from in its_rows
         ]
         # End users do not outvote a reviewer.
         labels = [one for one in labels if one.source != LabelSource.USER] or labels
         if query.random:
             labels = [one._replace(number=one.drawn) for one in labels if one.drawn is not None]
-        pairs += [Pair._make((*head, labels))] if labels else []
+        pairs += [ScoreLabelPair._make((*head, labels))] if labels else []
     slices = Counter(row[-1] for row in rows if row[-2] is not None and not counts_here(row[-1]))
     return pairs, [json.loads(one) for one, _ in slices.most_common(5)]
 
 
-async def count_scored(session: AsyncSession, slice: Slice, paired: Paired) -> Scored:
+async def count_scored(session: AsyncSession, slice: Slice, paired: ScoreLabelPairs) -> ScoredSessionTotals:
     """Counts all the slice's sessions that have the score, labelled or not."""
     score = Measure.named(slice, paired.score)
     if slice.counts_only_the_latest and not slice.filter.evaluator and can_be_tallied(slice, "started_at"):
@@ -135,16 +145,18 @@ async def count_scored(session: AsyncSession, slice: Slice, paired: Paired) -> S
         tallied = tallied._replace(on_tallies=[*tallied.on_tallies, *its_own])
         for found in await load_distributions(session, values, tallied, "started_at", _WEEK, [score.name]):
             whole = Cell.merged(found.cells)
-            return Scored(whole.size, await found.count_at_least(session, paired.threshold), whole.mean)
+            return ScoredSessionTotals(
+                whole.size, await found.count_at_least(session, paired.threshold), whole.mean
+            )
     value = select_scored_sessions(slice, score)[0].subquery().c.value
     figures = select(
         func.count(value), func.count().filter(value >= paired.threshold), func.coalesce(func.avg(value), 0)
     )
-    return Scored(*await fetch_row(session, figures))
+    return ScoredSessionTotals(*await fetch_row(session, figures))
 
 
-async def load_reasons(
-    session: AsyncSession, scope: Scope, score: str, pairs: Sequence[Pair]
+async def load_reasoning_by_session(
+    session: AsyncSession, scope: Scope, score: str, pairs: Sequence[ScoreLabelPair]
 ) -> dict[str, str | None]:
     """Returns what the evaluator said of each pair's score, by session."""
     positions = col(EvaluationRow.position).in_([one.evaluation for one in pairs])

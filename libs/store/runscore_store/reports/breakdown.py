@@ -85,7 +85,9 @@ async def load_breakdown(database: Database, slice: Slice, query: BreakdownQuery
             rest = select(*merged).where(~is_listed).group_by(rows.c.session_id).subquery()
             other = _read_figures(names, await fetch_row(session, select(*_figure_columns(list(rest.c)))))
         if by.parameter == "failure":
-            labels = await failure_groups.load_titles(session, slice.scope, list(filter(None, listed)))
+            labels = await failure_groups.load_failure_titles(
+                session, slice.scope, list(filter(None, listed))
+            )
             for group in groups:
                 group.label = labels.get(group.value or "")
     return BreakdownReport(slice, by, Breakdown(measures=names, groups=groups, other=other))

@@ -14,7 +14,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.analysis import ScoreStats
 from runscore_domain import buckets
 from runscore_store.database.fetching import fetch_rows
-from runscore_store.reports.tallied import Tallied
+from runscore_store.reports.tallied import TalliedPart
 from runscore_store.slicing.operators import Condition, one_of, one_of_unbounded
 from runscore_store.slicing.selecting import Rows
 from runscore_store.tables.tallies import TallyRow
@@ -91,14 +91,14 @@ class Distribution:
         )
 
 
-def bucket_start(width: timedelta, time: Any) -> Any:
+def bucket_start_column(width: timedelta, time: Any) -> Any:
     return func.date_bin(width, time, buckets.FIRST_MONDAY).label("bucket")
 
 
 async def load_distributions(
     session: AsyncSession,
     rows: Rows,
-    tallied: Tallied,
+    tallied: TalliedPart,
     time_field: str,
     width: timedelta,
     in_timeline: list[str],
@@ -137,7 +137,7 @@ async def load_distributions(
     keys = in_timeline or [key for key, _ in sizes.most_common(_MOST_UNASKED_KEYS)]
     await add_tallies(
         by_bucket,
-        bucket_start(width, TallyRow.ts),
+        bucket_start_column(width, TallyRow.ts),
         col(TallyRow.by_hour) == true(),
         one_of(TallyRow.key, keys),
     )
@@ -152,9 +152,9 @@ async def load_distributions(
     ]
 
 
-def _select_cells(values: Subquery, tallied: Tallied, time_field: str, width: timedelta) -> Rows:
+def _select_cells(values: Subquery, tallied: TalliedPart, time_field: str, width: timedelta) -> Rows:
     """Sums in one pass. Equal values are counted first, as making a decimal of each costs as much as reading it."""
-    alike = values.c.key, values.c.bin, bucket_start(width, values.c[time_field]), values.c.value
+    alike = values.c.key, values.c.bin, bucket_start_column(width, values.c[time_field]), values.c.value
     counted = select(*alike, func.count().label("size")).where(tallied.is_left_over(values.c[time_field]))
     key, its_bin, bucket, value, size = counted.group_by("key", "bin", "bucket", "value").subquery().c
     figures = func.sum(size), func.sum(size * cast(value, Numeric)), func.min(value), func.max(value)

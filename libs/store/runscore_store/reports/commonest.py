@@ -11,7 +11,7 @@ from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_domain import facets
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.slicing.counting import counted_result_conditions
-from runscore_store.slicing.operators import Conditions, is_listed, one_of
+from runscore_store.slicing.operators import Conditions, list_index_condition, one_of
 from runscore_store.slicing.selecting import result_conditions, select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
@@ -65,7 +65,7 @@ async def load_usual_scores(session: AsyncSession, slice: Slice) -> list[str]:
             col(EvaluationRow.session_id) == SessionRow.session_id,
             col(EvaluationRow.org_id) == slice.scope.org_id,
         )
-        .where(*counted_result_conditions(slice, EvaluationRow), is_listed(SessionRow.started_at))
+        .where(*counted_result_conditions(slice, EvaluationRow), list_index_condition(SessionRow.started_at))
         .order_by(col(SessionRow.started_at).desc())
         .limit(_ENOUGH_RESULTS)
     )

@@ -13,7 +13,7 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import Explanation
-from runscore_contracts.dimensions import trait
+from runscore_contracts.dimensions import write_trait
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.queries.reports import ExplainQuery
 from runscore_contracts.queries.syntax import Grouping, parse_score_ranges, read_pair
@@ -44,7 +44,7 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
         lower = await split_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
         samples = [await _load_sample(session, side, measure) for side in sides]
         ids = {one.value for sample in samples for one in sample.members if one.parameter == "failure"}
-        labels = await failure_groups.load_titles(
+        labels = await failure_groups.load_failure_titles(
             session, scope if query.quotes else Scope(scope.org_id), ids
         )
         sizes = [len(sample.values) for sample in samples]
@@ -56,7 +56,7 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
     def filters_for(side: int, met: Sequence[RunCondition]) -> dict[str, Any]:
         runs = sides[side].with_filters(ts_from=samples[side].since or sides[side].filter.ts_from)
         for condition in met:
-            runs = _narrowed(runs, condition, measure)
+            runs = _slice_meeting_condition(runs, condition, measure)
         parameters = (runs if are_whole[side] else runs.having(measure.name)).filter.as_parameters()
         return {
             name: value[0] if isinstance(value, list) and len(value) == 1 else value
@@ -65,10 +65,12 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
 
     direction = measure.name in lower or measure.definition.lower_is_better
     # This imports NumPy and SciPy, and may take a second.
-    return await asyncio.to_thread(sentences.explanation, query, samples, direction, labels, filters_for)
+    return await asyncio.to_thread(
+        sentences.build_explanation, query, samples, direction, labels, filters_for
+    )
 
 
-def query_about(
+def explain_query_for_dashboard(
     slice: Slice, measure: str, fell_at: datetime | None, *, lower_is_better: bool
 ) -> ExplainQuery:
     """Asks what explains a measure in a dashboard's slice; or what explains its fall, against the runs before that."""
@@ -84,7 +86,7 @@ def query_about(
     return ExplainQuery.model_validate(fields)
 
 
-def _narrowed(slice: Slice, condition: RunCondition, measure: Measure) -> Slice:
+def _slice_meeting_condition(slice: Slice, condition: RunCondition, measure: Measure) -> Slice:
     parameter, value = condition
     if parameter == "score_filters":
         ((name, low, _),) = parse_score_ranges([value])
@@ -107,7 +109,7 @@ async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) ->
     groupings += [Grouping("category", key) for key in keys if slice.evaluator_of(key) != measure.evaluator][
         :_MOST_CATEGORY_KEYS
     ]
-    groups = {trait(by.parameter, by.filter_value("")): grouping_lookup(slice, by) for by in groupings}
+    groups = {write_trait(by.parameter, by.filter_value("")): grouping_lookup(slice, by) for by in groupings}
     more_traits = array([literal(start, Text) + group.value for start, group in groups.items()])
     newest = select_sessions(
         slice,

@@ -32,7 +32,7 @@ from runscore_contracts.queries.reports import FailureQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
-from runscore_domain.failures import PATTERNS
+from runscore_domain.failures import PATTERN_TITLES
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.paging import split_page
@@ -81,7 +81,7 @@ async def load_failure_page(database: Database, slice: Slice, query: FailureQuer
         group, parts = stored[row.id], Counter(row.parts)
         hidden = (
             {}
-            if scope.allows(Permission.EVENTS_READ) or group.kind in PATTERNS
+            if scope.allows(Permission.EVENTS_READ) or group.kind in PATTERN_TITLES
             else {"title": None, "error_type": None}
         )
         listed.append(

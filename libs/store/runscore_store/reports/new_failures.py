@@ -8,9 +8,9 @@ from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import FailureState
-from runscore_contracts.figures import plural
+from runscore_contracts.figures import count_with_noun
 from runscore_contracts.queries.syntax import Grouping
-from runscore_domain.failures import in_words
+from runscore_domain.failures import failure_title
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
@@ -30,7 +30,7 @@ async def load_new_failures(database: Database, slice: Slice, now: datetime) -> 
     ever, started_at = slice.with_filters(ts_from=None, ts_to=None), col(SessionRow.started_at)
     async with database.snapshot(scope) as session:
         # Until the stored sessions have been read, an old failure would pass for a new one.
-        if await is_profiling(session, scope):
+        if await has_unprofiled_sessions(session, scope):
             return {}
         group_id = func.jsonb_object_keys(SessionRow.failures).label("id")
         recent = select_sessions(ever, group_id, started_at).where(started_at.between(since, now)).subquery()
@@ -53,12 +53,11 @@ async def load_new_failures(database: Database, slice: Slice, now: datetime) -> 
             earlier = in_group.with_filters(ts_to=since - timedelta.resolution)
             if has_returned or group.first_seen >= since or not await count_sessions(session, earlier, 1):
                 news = "A resolved failure is back" if has_returned else "A new failure"
-                found[name] = (
-                    f"{news}, in {plural(count, 'run')} within a day: {in_words(group.fault, may_quote=False)}"
-                )
+                title = failure_title(group.fault, may_quote=False)
+                found[name] = f"{news}, in {count_with_noun(count, 'run')} within a day: {title}"
     return dict(islice(found.items(), _MOST_TOLD))
 
 
-async def is_profiling(session: AsyncSession, scope: Scope) -> bool:
+async def has_unprofiled_sessions(session: AsyncSession, scope: Scope) -> bool:
     waiting = exists().where(col(SessionRow.org_id) == scope.org_id, text(NO_PROFILE))
     return bool(await session.scalar(select(waiting)))

@@ -9,8 +9,8 @@ from sqlmodel import col
 
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
-from runscore_store.reports.cells import bucket_start
-from runscore_store.slicing.operators import is_listed, time_conditions
+from runscore_store.reports.cells import bucket_start_column
+from runscore_store.slicing.operators import list_index_condition, time_conditions
 from runscore_store.slicing.selecting import Rows, result_conditions, select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -37,7 +37,7 @@ async def load_tool_use(database: Database, slice: Slice) -> list[ToolUse]:
         .where(col(EventRow.org_id) == slice.scope.org_id, col(EventRow.event_type) == "tool_result")
         .where(session_id.in_(select(col(EvaluationRow.session_id)).where(*result_conditions(slice))))
         # No event comes before its session's start.
-        .where(is_listed(EventRow.ts), *time_conditions(EventRow.ts, slice.filter.ts_from, None))
+        .where(list_index_condition(EventRow.ts), *time_conditions(EventRow.ts, slice.filter.ts_from, None))
         .group_by("name", "failed_in")
     )
     tool, failed_in, size = results.subquery().c
@@ -62,7 +62,7 @@ async def load_tool_use(database: Database, slice: Slice) -> list[ToolUse]:
 async def count_events_by_bucket(database: Database, slice: Slice, width: timedelta) -> dict[datetime, int]:
     """An event counts in the bucket in which its session started."""
     counted = select_sessions(
-        slice, bucket_start(width, SessionRow.started_at), func.sum(SessionRow.event_count)
+        slice, bucket_start_column(width, SessionRow.started_at), func.sum(SessionRow.event_count)
     )
     async with database.snapshot(slice.scope) as session:
         return {start: int(count) for start, count in await fetch_rows(session, counted.group_by("bucket"))}

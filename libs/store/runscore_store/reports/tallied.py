@@ -22,7 +22,7 @@ BOUNDS_OF = {"started_at": ("ts_from", "ts_to"), "completed_at": ("evaluated_fro
 """The filters that bound each of a result's times."""
 
 
-class Tallied(NamedTuple):
+class TalliedPart(NamedTuple):
     """How a slice is divided between the tallies and the rows."""
 
     on_tallies: Conditions
@@ -35,19 +35,23 @@ class Tallied(NamedTuple):
         return or_(false(), *(and_(time >= first, time < after) for first, after in self.left_over))
 
 
-NOT_TALLIED = Tallied([false()])
+NOT_TALLIED = TalliedPart([false()])
 
 
 def can_be_tallied(slice: Slice, time_field: str) -> bool:
     # This lists what is allowed, so that a filter which the tallies have never heard of is answered from the rows.
     known = {*_TALLIED_DIMENSIONS, *BOUNDS_OF[time_field], "evaluated"}
     is_in_order = slice.counts_only_the_latest or slice.filter.evaluated == "any"
-    return is_in_order and slice.filter.evaluated != "not_yet" and slice.filter.in_use(SessionFilter) <= known
+    return (
+        is_in_order
+        and slice.filter.evaluated != "not_yet"
+        and slice.filter.fields_in_use(SessionFilter) <= known
+    )
 
 
 async def load_tallied_part(
     session: AsyncSession, slice: Slice, time_field: str, width: timedelta
-) -> Tallied:
+) -> TalliedPart:
     """Divides a slice whose results are to be summed in buckets of that width."""
     if width < _HOUR or not can_be_tallied(slice, time_field):
         return NOT_TALLIED
@@ -61,7 +65,7 @@ async def load_tallied_part(
     stale = select(col(StaleDayRow.day)).where(
         col(StaleDayRow.org_id) == org_id, col(StaleDayRow.time_field) == time_field
     )
-    left_over = _joined_days(sorted(await session.exec(stale.distinct())))
+    left_over = _days_joined_into_ranges(sorted(await session.exec(stale.distinct())))
     on_tallies += [or_(ts < first, ts >= after) for first, after in left_over]
     start, end = (getattr(slice.filter, name) for name in BOUNDS_OF[time_field])
     if start:
@@ -72,10 +76,10 @@ async def load_tallied_part(
         last_midnight = end - (end - buckets.FIRST_MONDAY) % _DAY
         on_tallies.append(ts < last_midnight)
         left_over.append((last_midnight, end + timedelta.resolution))
-    return Tallied(on_tallies, left_over)
+    return TalliedPart(on_tallies, left_over)
 
 
-def _joined_days(days: list[datetime]) -> list[tuple[datetime, datetime]]:
+def _days_joined_into_ranges(days: list[datetime]) -> list[tuple[datetime, datetime]]:
     """Joins days that follow each other into ranges. The last range takes in the rest, to bound the statement."""
     ranges: list[tuple[datetime, datetime]] = []
     for day in days:

@@ -10,11 +10,11 @@ from runscore_domain.repeats import GAP_PATTERN
 from runscore_store.tables.events import EventRow, PartRow
 
 
-def holds_any(terms: list[str]) -> ColumnElement[bool]:
+def payload_has_any_phrase(terms: list[str]) -> ColumnElement[bool]:
     """Whether an event's payload does, with the parts that it shares."""
 
     def matches(text: Any) -> ColumnElement[bool]:
-        return or_(*(and_(*map(text.regexp_match, phrases.patterns_in_json(term))) for term in terms))
+        return or_(*(and_(*map(text.regexp_match, phrases.phrase_regexes_for_json(term))) for term in terms))
 
     payload = col(EventRow.payload)
     in_its_parts = exists().where(

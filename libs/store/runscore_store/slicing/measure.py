@@ -11,14 +11,14 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col
 
 from runscore_contracts import measures
-from runscore_contracts.dimensions import trait
+from runscore_contracts.dimensions import write_trait
 from runscore_contracts.measures import MeasureFields
 from runscore_contracts.queries.syntax import Grouping
 from runscore_store.slicing.counting import measured_result_conditions
 from runscore_store.slicing.operators import (
     Condition,
     Conditions,
-    is_listed,
+    list_index_condition,
     one_of_unbounded,
     time_conditions,
 )
@@ -79,7 +79,10 @@ class Measure:
         if self.source == "label":
             return _label_lookup(self.name.removeprefix(measures.LABEL_PREFIX))
         if self.name in MEASURED:
-            index = [col(SessionRow.org_id) == slice.scope.org_id, is_listed(SessionRow.started_at)]
+            index = [
+                col(SessionRow.org_id) == slice.scope.org_id,
+                list_index_condition(SessionRow.started_at),
+            ]
             return Lookup(MEASURED[self.name], in_index=index)
         fact, _, model = self.name.partition(":")
         return Lookup(share_of_model(fact, literal(model, Text)), shortcut=[has_any_trait("model", [model])])
@@ -94,7 +97,7 @@ def grouping_lookup(slice: Slice, by: Grouping) -> Lookup:
         return Lookup(getattr(result, by.parameter), [(result, is_measured)])
     if by.parameter in SessionRow.model_fields:
         return Lookup(getattr(SessionRow, by.parameter))
-    start = trait(by.parameter, by.filter_value(""))
+    start = write_trait(by.parameter, by.filter_value(""))
     traits = func.unnest(SessionRow.traits).table_valued("trait").render_derived().lateral()
     value = func.substr(traits.c.trait, len(start) + 1, type_=Text)
     return Lookup(value, [(traits, func.starts_with(traits.c.trait, start))])
@@ -124,7 +127,7 @@ def _result_join(slice: Slice, evaluator: str) -> tuple[Any, Condition]:
         conditions.append(result.is_latest == true())
     # The times let Postgres read a week's results together, and not look each one up.
     if in_time := time_conditions(result.started_at, slice.filter.ts_from, slice.filter.ts_to):
-        conditions += [*in_time, is_listed(result.started_at)]
+        conditions += [*in_time, list_index_condition(result.started_at)]
     return result, and_(*conditions)
 
 

@@ -34,8 +34,8 @@ def one_of_unbounded(column: Any, names: list[str]) -> Condition:
     return by_index if is_exact else and_(by_index, one_of(column, names))
 
 
-def is_listed(time: Any) -> Condition:
-    """Holds for every row, and lets the query use the lists' indexes, as `columns.listed` explains."""
+def list_index_condition(time: Any) -> Condition:
+    """Holds for every row, and lets the query use the lists' indexes, as `columns.listed_predicate` explains."""
     condition: Condition = time >= literal_column(SINCE_1970)
     return condition
 
@@ -51,10 +51,12 @@ def median_and_p95(value: Any) -> Any:
 
 def dimension_conditions(table: Any, values_by_parameter: Mapping[str, list[str]]) -> Conditions:
     """Returns a condition for each parameter that has values. A parameter is a dimension, or like `with_tool`."""
-    return [_has_value(table, name, values) for name, values in values_by_parameter.items() if values]
+    return [
+        _dimension_condition(table, name, values) for name, values in values_by_parameter.items() if values
+    ]
 
 
-def _has_value(table: Any, parameter: str, values: list[str]) -> Condition:
+def _dimension_condition(table: Any, parameter: str, values: list[str]) -> Condition:
     if parameter in _DIMENSION_OF:
         return and_(*(has_any_trait(_DIMENSION_OF[parameter], [value]) for value in values))
     dimension = DIMENSIONS[parameter]

@@ -18,7 +18,7 @@ from runscore_store.slicing.operators import (
     Condition,
     Conditions,
     dimension_conditions,
-    is_listed,
+    list_index_condition,
     one_of,
     time_conditions,
 )
@@ -41,7 +41,7 @@ def session_conditions(slice: Slice, part: ListPart = WHOLE) -> Conditions:
     found = [
         *_copied_column_conditions(slice, SessionRow),
         *_run_conditions(slice),
-        *part.conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
+        *part.start_conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
     ]
     if slice.filter.evaluated == "not_yet":
         found.append(or_(false(), *(states.awaits_a_result(one) for one in slice.evaluators if one.enabled)))
@@ -134,7 +134,11 @@ def searched_phrases(slice: Slice) -> list[str]:
 
 def _time_conditions(slice: Slice, table: Any) -> Conditions:
     in_time = time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to)
-    return [table.org_id == slice.scope.org_id, *in_time, *([is_listed(table.started_at)] if in_time else [])]
+    return [
+        table.org_id == slice.scope.org_id,
+        *in_time,
+        *([list_index_condition(table.started_at)] if in_time else []),
+    ]
 
 
 def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:
@@ -146,7 +150,7 @@ def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:
     return [
         table.org_id == slice.scope.org_id,
         # Sessions that are named are best found by their ids, and not through a list's index.
-        one_of(table.session_id, named) if named else is_listed(table.started_at),
+        one_of(table.session_id, named) if named else list_index_condition(table.started_at),
         *time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to),
         *dimension_conditions(table, dimensions),
     ]
@@ -162,10 +166,10 @@ def _run_conditions(slice: Slice) -> Conditions:
         lookup = Measure.named(slice, key).lookup(slice)
         found.append(lookup.value_meets(lookup.value.between(low, high)))
     for by, value in map(read_pair, wanted.with_value):
-        lookup = grouping_lookup(slice, Grouping.read(by))
+        lookup = grouping_lookup(slice, Grouping.parse(by))
         found.append(lookup.value_meets(lookup.value == value))
     found += [Measure.named(slice, name).lookup(slice).has_a_value() for name in wanted.with_measure]
-    found += [~grouping_lookup(slice, Grouping.read(by)).has_a_value() for by in wanted.without]
+    found += [~grouping_lookup(slice, Grouping.parse(by)).has_a_value() for by in wanted.without]
     if wanted.without_tool:
         found.append(~has_any_trait("tool", wanted.without_tool))
     if wanted.unpriced:
@@ -187,5 +191,7 @@ def _is_found_by_search(slice: Slice) -> Condition:
     if not (phrases := searched_phrases(slice)):
         return is_named
     # As a value, it is asked of one session after another, so the first page does not wait for a search of them all.
-    hits = select(true()).where(*_ITS_EVENTS, event_search.holds_any(phrases)).correlate(SessionRow)
+    hits = (
+        select(true()).where(*_ITS_EVENTS, event_search.payload_has_any_phrase(phrases)).correlate(SessionRow)
+    )
     return or_(is_named, hits.limit(1).scalar_subquery().is_not(None))

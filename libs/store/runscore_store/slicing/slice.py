@@ -165,7 +165,7 @@ class Slice:
     def with_status(self, status: str) -> Self:
         return self.with_filters(status=[EvaluationStatus(status)])
 
-    def failed(self) -> Self:
+    def only_failed(self) -> Self:
         """Narrows it to the results that failed. The slice must count some."""
         counted = self.filter.status or list(EvaluationStatus)
         return self.with_filters(status=[one for one in counted if one != EvaluationStatus.DONE])

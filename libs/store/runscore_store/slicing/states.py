@@ -103,7 +103,7 @@ def _conditions_by_state(evaluator: EvaluatorRow) -> dict[State, Condition]:
     return found
 
 
-def state_with(evaluator: EvaluatorRow) -> ColumnElement[Any]:
+def evaluation_state_column(evaluator: EvaluatorRow) -> ColumnElement[Any]:
     return case(*((holds, state.value) for state, holds in _conditions_by_state(evaluator).items()))
 
 
@@ -171,9 +171,9 @@ def _select_at_rest(lane: Lane, condition: str, part: ListPart) -> SelectOfScala
         text(condition),
         ~has_row_in(JobRow, lane),
         ~has_a_change_waiting(),
-        *part.conditions(*order),
+        *part.start_conditions(*order),
     )
-    return found.order_by(*part.order(*order)).limit(part.most) if part.most else found
+    return found.order_by(*part.order_by_keys(*order)).limit(part.most) if part.most else found
 
 
 def has_a_change_waiting() -> Exists:

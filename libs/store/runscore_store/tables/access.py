@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import ARRAY, CheckConstraint, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, now, org
+from runscore_store.tables.columns import Name, field_with_default, now_field, org_id_field
 
 
 class KeyRow(SQLModel, table=True):
@@ -16,25 +16,25 @@ class KeyRow(SQLModel, table=True):
         Index("api_keys_by_name", "org_id", "name", unique=True, postgresql_where=text("revoked_at IS NULL")),
     )
 
-    id: UUID = default("gen_random_uuid()", primary_key=True)
-    org_id: int = org()
+    id: UUID = field_with_default("gen_random_uuid()", primary_key=True)
+    org_id: int = org_id_field()
     name: str = Field(sa_type=Name)
     # The digest is the secret's SHA-256. The secret is long and random, so a slow hash would add nothing. The bootstrap
     # admin's row has no digest, because that secret lives in the environment.
     digest: bytes | None = Field(unique=True)
     permissions: list[str] = Field(sa_type=ARRAY(Text))
-    created_at: datetime = now()
+    created_at: datetime = now_field()
     revoked_at: datetime | None
     expires_at: datetime | None
-    renewals: int = default("0")
+    renewals: int = field_with_default("0")
 
 
 class PersonRow(SQLModel, table=True):
     __tablename__ = "people"
 
-    id: UUID = default("gen_random_uuid()", primary_key=True)
+    id: UUID = field_with_default("gen_random_uuid()", primary_key=True)
     email: str = Field(sa_type=Name, unique=True)
-    created_at: datetime = now()
+    created_at: datetime = now_field()
 
 
 def _person_foreign_key(**options: Any) -> Any:
@@ -45,13 +45,13 @@ class MembershipRow(SQLModel, table=True):
     __tablename__ = "memberships"
 
     person_id: UUID = _person_foreign_key(primary_key=True)
-    org_id: int = org(primary_key=True)
+    org_id: int = org_id_field(primary_key=True)
     permission_set: str = Field(sa_type=Text)
     permission_added: list[str] = Field(sa_type=ARRAY(Text))
     permission_removed: list[str] = Field(sa_type=ARRAY(Text))
     disabled_at: datetime | None
-    created_at: datetime = now()
-    updated_at: datetime = now()
+    created_at: datetime = now_field()
+    updated_at: datetime = now_field()
 
 
 class SignInRow(SQLModel, table=True):
@@ -65,7 +65,7 @@ class SignInRow(SQLModel, table=True):
     is_link: bool
     expires_at: datetime = Field(index=True)
     person_id: UUID | None = _person_foreign_key()
-    is_terminal: bool = default("false")
+    is_terminal: bool = field_with_default("false")
 
 
 class CodeRow(SQLModel, table=True):
@@ -78,6 +78,6 @@ class CodeRow(SQLModel, table=True):
     address: bytes = Field(index=True)
     digest: bytes
     person_id: UUID | None = _person_foreign_key()
-    tries: int = default("0")
-    is_spent: bool = default("false")
-    created_at: datetime = now()
+    tries: int = field_with_default("0")
+    is_spent: bool = field_with_default("false")
+    created_at: datetime = now_field()

@@ -7,18 +7,24 @@ from uuid import UUID
 from sqlalchemy import JSON, CheckConstraint, Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
+from runscore_store.tables.columns import (
+    Name,
+    cascading_session_key,
+    field_with_default,
+    now_field,
+    org_id_field,
+)
 
 
 class BackfillRow(SQLModel, table=True):
     __tablename__ = "backfills"
     __table_args__ = (CheckConstraint("status IN ('running', 'done', 'cancelled')", name="backfills_status"),)
 
-    id: UUID = default("gen_random_uuid()", primary_key=True)
-    org_id: int = org()
-    status: str = default("'running'", sa_type=Text)
+    id: UUID = field_with_default("gen_random_uuid()", primary_key=True)
+    org_id: int = org_id_field()
+    status: str = field_with_default("'running'", sa_type=Text)
     filters: dict[str, Any] = Field(sa_type=JSON)
-    created_at: datetime = now()
+    created_at: datetime = now_field()
 
 
 class BackfillPartRow(SQLModel, table=True):
@@ -29,24 +35,24 @@ class BackfillPartRow(SQLModel, table=True):
     backfill_id: UUID = Field(foreign_key="backfills.id", ondelete="CASCADE", primary_key=True)
     evaluator: str = Field(sa_type=Name, primary_key=True)
     total: int
-    finished: int = default("0")
-    failed: int = default("0")
-    is_over: bool = default("false")
+    finished: int = field_with_default("0")
+    failed: int = field_with_default("0")
+    is_over: bool = field_with_default("false")
     # How many of the latest results in a row were good. A negative streak counts failures.
-    streak: int = default("0")
+    streak: int = field_with_default("0")
     # How many failures in a row pause this part.
-    patience: int = default("5")
+    patience: int = field_with_default("5")
     paused_at: datetime | None
     last_error: str | None = Field(sa_type=Text)
     # The last failure was the evaluator's trouble, so a call that goes well ends the pause.
-    resumes_itself: bool = default("false")
+    resumes_itself: bool = field_with_default("false")
 
 
 class BackfillItemRow(SQLModel, table=True):
     """A job that a backfill has yet to make."""
 
     __tablename__ = "backfill_items"
-    __table_args__ = (goes_with_its_session(),)
+    __table_args__ = (cascading_session_key(),)
 
     backfill_id: UUID = Field(foreign_key="backfills.id", primary_key=True)
     evaluator: str = Field(sa_type=Name, primary_key=True)

@@ -24,24 +24,24 @@ INDEXED_CHARACTERS = 256
 """An index entry holds 2,704 bytes, so of text with no limit only this much is indexed."""
 
 
-def serial(**options: Any) -> Any:
+def identity_field(**options: Any) -> Any:
     return Field(sa_type=BigInteger, sa_column_args=[Identity()], **options)
 
 
-def default(sql: str, **options: Any) -> Any:
+def field_with_default(sql: str, **options: Any) -> Any:
     return Field(sa_column_kwargs={"server_default": text(sql)}, **options)
 
 
-def now() -> Any:
-    return default("runscore_now()")
+def now_field() -> Any:
+    return field_with_default("runscore_now()")
 
 
-def org(**options: Any) -> Any:
+def org_id_field(**options: Any) -> Any:
     """For tables that change seldom. The busy ones have a bare `org_id`, or each write would lock the one row."""
     return Field(foreign_key=f"{OrgRow.__tablename__}.id", ondelete="CASCADE", **options)
 
 
-def listed(time: str) -> str:
+def listed_predicate(time: str) -> str:
     """Holds for every row. An index for lists has it as its condition, so only a query that says it can use one.
 
     Until an organisation is in the statistics, Postgres takes it for one row. It would then look a session up, or
@@ -51,17 +51,17 @@ def listed(time: str) -> str:
 
 
 def list_index(name: str, time: str, *columns: Any, only: str | None = None, **options: Any) -> Index:
-    condition = f"{listed(time)} AND {only}" if only else listed(time)
+    condition = f"{listed_predicate(time)} AND {only}" if only else listed_predicate(time)
     return Index(name, "org_id", *columns, postgresql_where=text(condition), **options)
 
 
-def goes_with_its_session() -> ForeignKeyConstraint:
+def cascading_session_key() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(
         ["session_id", "org_id"], ["sessions.session_id", "sessions.org_id"], ondelete="CASCADE"
     )
 
 
-def as_sql(query: Select[Any]) -> tuple[Any, ...]:
+def sql_and_arguments(query: Select[Any]) -> tuple[Any, ...]:
     """The statement and its arguments, for a transaction that is on a bare connection."""
     compiled = query.compile(dialect=_DIALECT)
     return str(compiled), *(compiled.params[name] for name in compiled.positiontup or ())

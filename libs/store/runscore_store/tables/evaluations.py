@@ -10,10 +10,10 @@ from sqlmodel import Field, SQLModel
 from runscore_store.tables.columns import (
     INDEXED_CHARACTERS,
     Name,
-    default,
-    goes_with_its_session,
+    cascading_session_key,
+    field_with_default,
+    identity_field,
     list_index,
-    serial,
 )
 
 _FAILED = "status <> 'done'"
@@ -26,7 +26,7 @@ class EvaluationRow(SQLModel, table=True):
 
     __tablename__ = "evaluations"
     __table_args__ = (
-        goes_with_its_session(),
+        cascading_session_key(),
         list_index("evaluations_by_start", "started_at", "started_at"),
         list_index("evaluations_by_completion", "started_at", "completed_at", "position"),
         list_index("evaluations_by_agent_id", "started_at", "agent_id", "completed_at", "position"),
@@ -68,7 +68,7 @@ class EvaluationRow(SQLModel, table=True):
         CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),
     )
 
-    position: int = serial(primary_key=True)
+    position: int = identity_field(primary_key=True)
     evaluation_id: UUID = Field(unique=True)
     org_id: int
     session_id: str = Field(sa_type=Name, index=True)
@@ -83,7 +83,7 @@ class EvaluationRow(SQLModel, table=True):
     tags: list[str] | None = Field(sa_type=ARRAY(Name()))
     is_latest: bool
     # Another evaluator scored the session first. So each session has one latest evaluation that is not extra.
-    is_extra: bool = default("false")
+    is_extra: bool = field_with_default("false")
     status: str = Field(sa_type=Text)
     trigger: str = Field(sa_type=Text)
     scores: dict[str, Any] | None = Field(sa_type=JSON)

@@ -10,7 +10,13 @@ from sqlmodel import Field, SQLModel
 from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.messages import Lane
 from runscore_store.database.scope import ENV_EVALUATOR_LANE
-from runscore_store.tables.columns import Name, default, goes_with_its_session, now, org
+from runscore_store.tables.columns import (
+    Name,
+    cascading_session_key,
+    field_with_default,
+    now_field,
+    org_id_field,
+)
 
 _Json = JSON(none_as_null=True)
 
@@ -19,11 +25,11 @@ class EvaluatorRow(SQLModel, table=True):
     __tablename__ = "evaluators"
     __table_args__ = (CheckConstraint("(kind = 'judge') = (judge IS NOT NULL)", name="evaluators_rubric"),)
 
-    org_id: int = org(primary_key=True)
+    org_id: int = org_id_field(primary_key=True)
     name: str = Field(sa_type=Name, primary_key=True)
-    created_at: datetime = now()
-    kind: str = default("'http'", sa_type=Text)
-    enabled: bool = default("true")
+    created_at: datetime = now_field()
+    kind: str = field_with_default("'http'", sa_type=Text)
+    enabled: bool = field_with_default("true")
     # The evaluator scores the events that arrive between these two times. Null is no bound. Until a scheduler has
     # first run, `default` is not enabled and has no `off_since` either, so the ends that wait for it count as queued.
     on_since: datetime | None
@@ -32,15 +38,15 @@ class EvaluatorRow(SQLModel, table=True):
     endpoint: str | None = Field(sa_type=Text)
     sealed_token: bytes | None
     judge: dict[str, Any] | None = Field(sa_type=_Json)
-    transcript: str = default("'full'", sa_type=Text)
+    transcript: str = field_with_default("'full'", sa_type=Text)
     # Goes up when one of the four above changes. A dispatcher that has an older one claims nothing.
-    revision: int = default("0")
-    filters: dict[str, list[str]] = default("'{}'::json", sa_type=_Json)
-    sample_rate: float = default("1", sa_type=Double)
-    settle_secs: float = default("0", sa_type=Double)
+    revision: int = field_with_default("0")
+    filters: dict[str, list[str]] = field_with_default("'{}'::json", sa_type=_Json)
+    sample_rate: float = field_with_default("1", sa_type=Double)
+    settle_secs: float = field_with_default("0", sa_type=Double)
 
     # `runscore_domain.admission.Budget`.
-    paused: bool = default("false")
+    paused: bool = field_with_default("false")
     max_concurrency: int | None
     max_per_minute: int | None
     next_call_at: datetime | None
@@ -61,7 +67,7 @@ class EvaluatorRow(SQLModel, table=True):
     last_bad_at: datetime | None
     trouble: str | None = Field(sa_type=Text)
     cause: str | None = Field(sa_type=Text)
-    bad_share: float = default("0", sa_type=Double)
+    bad_share: float = field_with_default("0", sa_type=Double)
 
     # When a failure is next tried as a probe, and the pause before that one.
     probe_at: datetime | None
@@ -95,7 +101,7 @@ class RecoveryRow(SQLModel, table=True):
     """A failure that was the evaluator's trouble and not the session's, and is tried again when that is over."""
 
     __tablename__ = "recoveries"
-    __table_args__ = (goes_with_its_session(), Index("recoveries_in_turn", "evaluator", "tried_at"))
+    __table_args__ = (cascading_session_key(), Index("recoveries_in_turn", "evaluator", "tried_at"))
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)
@@ -103,5 +109,5 @@ class RecoveryRow(SQLModel, table=True):
     evaluation_id: UUID
     # How often this session has been recovered before for this evaluator.
     recoveries: int
-    failed_at: datetime = now()
-    tried_at: datetime = now()
+    failed_at: datetime = now_field()
+    tried_at: datetime = now_field()

@@ -8,10 +8,10 @@ from sqlalchemy import Index, Text, UniqueConstraint, func
 from sqlalchemy.dialects.postgresql import INT4MULTIRANGE
 from sqlmodel import Field, SQLModel
 
-from runscore_contracts.jsontext import load_payload
-from runscore_contracts.summaries import summarise
-from runscore_domain.context_windows import Usage
-from runscore_store.tables.columns import Name, list_index, serial
+from runscore_contracts.jsontext import parse_payload
+from runscore_contracts.summaries import one_line_event_summary
+from runscore_domain.context_windows import ContextUsage
+from runscore_store.tables.columns import Name, identity_field, list_index
 
 
 class EventRow(SQLModel, table=True):
@@ -36,7 +36,7 @@ class EventRow(SQLModel, table=True):
         list_index("events_errors", "ts", "ts", "id", only="is_error"),
     )
 
-    id: int = serial(primary_key=True)
+    id: int = identity_field(primary_key=True)
     org_id: int
     ts: datetime
     fingerprint: UUID
@@ -68,11 +68,11 @@ class EventRow(SQLModel, table=True):
 
     @property
     def summary(self) -> str:
-        return summarise(self.event_type, load_payload(self.payload))
+        return one_line_event_summary(self.event_type, parse_payload(self.payload))
 
     @property
-    def usage(self) -> Usage:
-        return Usage(self.model, self.input_tokens, self.output_tokens, self.stated_window)
+    def usage(self) -> ContextUsage:
+        return ContextUsage(self.model, self.input_tokens, self.output_tokens, self.stated_window)
 
     @property
     def context_window(self) -> int | None:

@@ -7,7 +7,7 @@ from sqlmodel import Field, SQLModel
 
 from runscore_contracts.causes import FailureKind
 from runscore_domain.failures import FailureSignature
-from runscore_store.tables.columns import Name, default
+from runscore_store.tables.columns import Name, field_with_default
 
 
 class FailureGroupRow(SQLModel, table=True):
@@ -27,7 +27,7 @@ class FailureGroupRow(SQLModel, table=True):
     title: str = Field(sa_type=Text)
     first_seen: datetime
     first_release: str | None = Field(sa_type=Name)
-    state: str = default("'open'", sa_type=Text)
+    state: str = field_with_default("'open'", sa_type=Text)
     # This is the start of the newest session that had the failure when the group was resolved.
     resolved_up_to: datetime | None
     returned_at: datetime | None

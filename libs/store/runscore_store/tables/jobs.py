@@ -6,7 +6,14 @@ from uuid import UUID
 from sqlalchemy import CheckConstraint, Index, Text, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
+from runscore_store.tables.columns import (
+    Name,
+    cascading_session_key,
+    field_with_default,
+    identity_field,
+    list_index,
+    now_field,
+)
 
 JOB_COUNTS = """
 count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'polling') AS polling,
@@ -20,7 +27,7 @@ class JobRow(SQLModel, table=True):
 
     __tablename__ = "jobs"
     __table_args__ = (
-        goes_with_its_session(),
+        cascading_session_key(),
         UniqueConstraint("session_id", "org_id", "evaluator"),
         list_index("jobs_overdue", "overdue_at", "evaluator", "overdue_at"),
         Index("jobs_leased", "evaluator", "lease_until", postgresql_where=text("lease_until IS NOT NULL")),
@@ -36,23 +43,23 @@ class JobRow(SQLModel, table=True):
         ),
     )
 
-    id: UUID = default("gen_random_uuid()", primary_key=True)
-    position: int = serial(unique=True)
+    id: UUID = field_with_default("gen_random_uuid()", primary_key=True)
+    position: int = identity_field(unique=True)
     org_id: int
     session_id: str = Field(sa_type=Name)
     evaluator: str = Field(sa_type=Name)
     trigger: str = Field(sa_type=Text)
-    status: str = default("'pending'", sa_type=Text)
+    status: str = field_with_default("'pending'", sa_type=Text)
     # Goes up with each claim and each release; a write that names an older one is refused.
-    fence: int = default("0")
+    fence: int = field_with_default("0")
     lease_until: datetime | None
     # The lease ran out, and has been extended once for a holder that Postgres may have kept waiting.
-    in_grace: bool = default("false")
-    next_attempt_at: datetime = now()
-    attempt_count: int = default("0")
+    in_grace: bool = field_with_default("false")
+    next_attempt_at: datetime = now_field()
+    attempt_count: int = field_with_default("0")
     attempted_at: datetime | None
     event_count: int | None
-    failures_in_a_row: int = default("0")
+    failures_in_a_row: int = field_with_default("0")
     failed_at: datetime | None
     last_error: str | None = Field(sa_type=Text)
     # The evaluator's `job_id`, URL-encoded.
@@ -60,10 +67,10 @@ class JobRow(SQLModel, table=True):
     poll_deadline: datetime | None
     # When the sweep takes the job's message for lost, and how often it has done so since the last claim.
     overdue_at: datetime
-    reminders: int = default("0")
+    reminders: int = field_with_default("0")
     traceparent: str | None = Field(sa_type=Text)
     backfill_id: UUID | None
     # How often this session has been recovered for this evaluator, this job included.
-    recoveries: int = default("0")
-    is_probe: bool = default("false")
-    created_at: datetime = now()
+    recoveries: int = field_with_default("0")
+    is_probe: bool = field_with_default("false")
+    created_at: datetime = now_field()

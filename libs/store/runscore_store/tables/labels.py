@@ -8,7 +8,7 @@ from sqlalchemy import Double, Index, Text, UniqueConstraint
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, goes_with_its_session, now, org, serial
+from runscore_store.tables.columns import Name, cascading_session_key, identity_field, now_field, org_id_field
 
 
 class LabelRow(SQLModel, table=True):
@@ -20,7 +20,7 @@ class LabelRow(SQLModel, table=True):
         Index("labels_by_key", "org_id", "key", "id"),
     )
 
-    id: int = serial(primary_key=True)
+    id: int = identity_field(primary_key=True)
     org_id: int
     session_id: str = Field(sa_type=Name)
     key: str = Field(sa_type=Name)
@@ -34,7 +34,7 @@ class LabelRow(SQLModel, table=True):
     # later label that was not drawn leaves them, or reviewing disagreements would bend the corrected rate to the judge.
     drawn: float | None = Field(sa_type=Double)
     slice: dict[str, Any] | None = Field(sa_type=JSONB)
-    updated_at: datetime = now()
+    updated_at: datetime = now_field()
 
 
 class CheckRow(SQLModel, table=True):
@@ -42,7 +42,7 @@ class CheckRow(SQLModel, table=True):
 
     __tablename__ = "checks"
 
-    org_id: int = org(primary_key=True)
+    org_id: int = org_id_field(primary_key=True)
     score: str = Field(sa_type=Name, primary_key=True)
     label: str = Field(sa_type=Name)
     threshold: float | None = Field(sa_type=Double)
@@ -53,19 +53,19 @@ class ReviewRow(SQLModel, table=True):
     __tablename__ = "reviews"
 
     id: UUID = Field(primary_key=True)
-    org_id: int = org()
+    org_id: int = org_id_field()
     key: str = Field(sa_type=Name)
     question: str = Field(sa_type=Text)
     kind: str = Field(sa_type=Text)
     score: str | None = Field(sa_type=Name)
     draw: str = Field(sa_type=Text)
     slice: dict[str, Any] = Field(sa_type=JSONB)
-    created_at: datetime = now()
+    created_at: datetime = now_field()
 
 
 class ReviewItemRow(SQLModel, table=True):
     __tablename__ = "review_items"
-    __table_args__ = (goes_with_its_session(), Index("review_items_by_session", "session_id", "org_id"))
+    __table_args__ = (cascading_session_key(), Index("review_items_by_session", "session_id", "org_id"))
 
     review_id: UUID = Field(foreign_key="reviews.id", ondelete="CASCADE", primary_key=True)
     place: int = Field(primary_key=True)

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import CheckConstraint, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, goes_with_its_session
+from runscore_store.tables.columns import Name, cascading_session_key, field_with_default
 
 UNSCORED = "seen_count = 0"
 STALE = "seen_count > 0 AND seen_count < known_count"
@@ -28,7 +28,7 @@ class SessionChangeRow(SQLModel, table=True):
     """The outbox: a session has events that the scheduler has not looked at. Ingest upserts, the scheduler deletes."""
 
     __tablename__ = "session_changes"
-    __table_args__ = (goes_with_its_session(),)
+    __table_args__ = (cascading_session_key(),)
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)
@@ -44,7 +44,7 @@ class CoverageRow(SQLModel, table=True):
 
     __tablename__ = "coverage"
     __table_args__ = (
-        goes_with_its_session(),
+        cascading_session_key(),
         Index(
             "coverage_due_when_idle",
             "org_id",
@@ -63,8 +63,8 @@ class CoverageRow(SQLModel, table=True):
     evaluator: str = Field(sa_type=Name, primary_key=True)
     seen_count: int
     known_count: int
-    due_when_idle: bool = default("false")
-    incomplete: bool = default("false")
+    due_when_idle: bool = field_with_default("false")
+    incomplete: bool = field_with_default("false")
     arrived_at: datetime | None
     # The session's start as of the last look, so that unscored and stale sessions can be listed from an index.
     started_at: datetime

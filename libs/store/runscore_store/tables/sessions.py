@@ -23,8 +23,15 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel, col
 
-from runscore_contracts.dimensions import trait
-from runscore_store.tables.columns import Name, default, goes_with_its_session, list_index, now, serial
+from runscore_contracts.dimensions import write_trait
+from runscore_store.tables.columns import (
+    Name,
+    cascading_session_key,
+    field_with_default,
+    identity_field,
+    list_index,
+    now_field,
+)
 
 UNEXAMINED = "has_profile AND NOT is_examined"
 NO_PROFILE = "NOT has_profile"
@@ -54,42 +61,42 @@ class SessionRow(SQLModel, table=True):
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)
-    agent_id: str = default("''", sa_type=Name)
-    environment: str = default("''", sa_type=Name)
+    agent_id: str = field_with_default("''", sa_type=Name)
+    environment: str = field_with_default("''", sa_type=Name)
     release: str | None = Field(sa_type=Name)
     # The rank of the event that the three fields above come from.
     naming_rank: list[Any] | None = Field(sa_type=JSONB)
     # Empty once they are so many that each has a row.
-    agents: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
-    started_at: datetime = now()
+    agents: dict[str, Any] = field_with_default("'{}'::jsonb", sa_type=JSONB)
+    started_at: datetime = now_field()
     ended_at: datetime | None
-    last_event_at: datetime = now()
-    event_count: int = default("0")
-    error_count: int = default("0")
-    input_tokens: int = default("0", sa_type=BigInteger)
-    output_tokens: int = default("0", sa_type=BigInteger)
-    payload_bytes: int = default("0", sa_type=BigInteger)
+    last_event_at: datetime = now_field()
+    event_count: int = field_with_default("0")
+    error_count: int = field_with_default("0")
+    input_tokens: int = field_with_default("0", sa_type=BigInteger)
+    output_tokens: int = field_with_default("0", sa_type=BigInteger)
+    payload_bytes: int = field_with_default("0", sa_type=BigInteger)
     user_id: str | None = Field(sa_type=Name)
     task_id: str | None = Field(sa_type=Name)
     # From here to `has_profile`, these are `runscore_domain.profiles.Profile`.
-    openings: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
+    openings: dict[str, Any] = field_with_default("'{}'::jsonb", sa_type=JSONB)
     goal: str | None = Field(sa_type=Text)
     goal_rank: list[Any] | None = Field(sa_type=JSONB)
     outcome: str | None = Field(sa_type=Name)
-    tool_uses: int = default("0")
-    tool_results: int = default("0")
+    tool_uses: int = field_with_default("0")
+    tool_results: int = field_with_default("0")
     cost_usd: Decimal | None = Field(sa_type=Numeric)
-    unpriced_calls: int = default("0")
-    usage_by_model: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
-    traits: list[str] = default("'{}'::text[]", sa_type=ARRAY(Name()))
-    failures: dict[str, Any] = default("'{}'::jsonb", sa_type=JSONB)
-    is_examined: bool = default("false")
-    has_profile: bool = default("false")
-    wordless_calls: int = default("0")
-    cut_spans: int = default("0")
+    unpriced_calls: int = field_with_default("0")
+    usage_by_model: dict[str, Any] = field_with_default("'{}'::jsonb", sa_type=JSONB)
+    traits: list[str] = field_with_default("'{}'::text[]", sa_type=ARRAY(Name()))
+    failures: dict[str, Any] = field_with_default("'{}'::jsonb", sa_type=JSONB)
+    is_examined: bool = field_with_default("false")
+    has_profile: bool = field_with_default("false")
+    wordless_calls: int = field_with_default("0")
+    cut_spans: int = field_with_default("0")
     traced_calls: int | None
     # When the latest event came, on the database's clock.
-    arrived_at: datetime = now()
+    arrived_at: datetime = now_field()
 
 
 _TOOL_CALLS = func.greatest(SessionRow.tool_uses, SessionRow.tool_results)
@@ -110,10 +117,12 @@ for _name, _value in MEASURED.items():
 
 
 def has_any_trait(name: str, values: Iterable[str], traits: Any = SessionRow.traits) -> ColumnElement[bool]:
-    return col(traits).bool_op("&&")(bindparam(None, [trait(name, value) for value in values], ARRAY(Text)))
+    return col(traits).bool_op("&&")(
+        bindparam(None, [write_trait(name, value) for value in values], ARRAY(Text))
+    )
 
 
-def _of_own_agents(name: str, *columns: str, **options: Any) -> Index:
+def _own_agents_index(name: str, *columns: str, **options: Any) -> Index:
     return Index(name, *columns, postgresql_where=text("NOT has_parent"), **options)
 
 
@@ -122,10 +131,10 @@ class AgentRow(SQLModel, table=True):
 
     __tablename__ = "session_agents"
     __table_args__ = (
-        goes_with_its_session(),
-        _of_own_agents("session_agents_by_parent", "parents", postgresql_using="gin"),
-        _of_own_agents("session_agents_by_end", "session_id", "org_id", "ended_at"),
-        _of_own_agents("session_agents_by_number", "session_id", "org_id", "end_number"),
+        cascading_session_key(),
+        _own_agents_index("session_agents_by_parent", "parents", postgresql_using="gin"),
+        _own_agents_index("session_agents_by_end", "session_id", "org_id", "ended_at"),
+        _own_agents_index("session_agents_by_number", "session_id", "org_id", "end_number"),
     )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
@@ -144,11 +153,11 @@ class DeletedRowsRow(SQLModel, table=True):
 
     __tablename__ = "deleted_rows"
 
-    position: int = serial(primary_key=True)
+    position: int = identity_field(primary_key=True)
     org_id: int
     kind: str = Field(sa_type=Name)
     lowest: int = Field(sa_type=BigInteger)
     highest: int = Field(sa_type=BigInteger)
     ids: list[int] = Field(sa_type=ARRAY(BigInteger))
     times: list[datetime] = Field(sa_type=ARRAY(DateTime(timezone=True)))
-    deleted_at: datetime = now()
+    deleted_at: datetime = now_field()

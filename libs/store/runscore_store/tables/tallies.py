@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlalchemy import BigInteger, Double, Index, Numeric, Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, serial
+from runscore_store.tables.columns import Name, field_with_default, identity_field
 
 
 class TallyRow(SQLModel, table=True):
@@ -15,7 +15,7 @@ class TallyRow(SQLModel, table=True):
     __tablename__ = "tallies"
     __table_args__ = (Index("tallies_by_time", "org_id", "time_field", "by_hour", "ts"),)
 
-    position: int = serial(primary_key=True)
+    position: int = identity_field(primary_key=True)
     org_id: int
     evaluator: str = Field(sa_type=Name)
     ts: datetime
@@ -25,7 +25,7 @@ class TallyRow(SQLModel, table=True):
     high: float | None = Field(sa_type=Double)
     by_hour: bool
     is_latest: bool
-    is_extra: bool = default("false")
+    is_extra: bool = field_with_default("false")
     time_field: str = Field(sa_type=Name)
     environment: str = Field(sa_type=Name)
     # A row counts either the evaluations that have a status, or the values of a score.
@@ -39,7 +39,7 @@ class StaleDayRow(SQLModel, table=True):
 
     __tablename__ = "stale_days"
 
-    position: int = serial(primary_key=True)
+    position: int = identity_field(primary_key=True)
     org_id: int
     time_field: str = Field(sa_type=Name)
     day: datetime

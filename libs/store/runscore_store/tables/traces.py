@@ -6,7 +6,7 @@ from uuid import UUID
 from sqlalchemy import ForeignKeyConstraint, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import Name, default, goes_with_its_session, now
+from runscore_store.tables.columns import Name, cascading_session_key, field_with_default, now_field
 
 
 class TraceRow(SQLModel, table=True):
@@ -14,7 +14,7 @@ class TraceRow(SQLModel, table=True):
 
     __tablename__ = "traces"
     __table_args__ = (
-        goes_with_its_session(),
+        cascading_session_key(),
         Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),
         Index("traces_joining", "joining_since", postgresql_where=text("joining_since IS NOT NULL")),
     )
@@ -23,12 +23,12 @@ class TraceRow(SQLModel, table=True):
     org_id: int = Field(primary_key=True)
     session_id: str | None = Field(sa_type=Name, index=True)
     # This JSON says where each span that has become events was placed. Only ingest reads it.
-    placed: str = default("'{}'", sa_type=Text)
+    placed: str = field_with_default("'{}'", sa_type=Text)
     # If this is true, the places have rows of their own and `placed` has only a few.
-    has_places: bool = default("false")
-    rooted: bool = default("false")
-    waiting: bool = default("false")
-    arrived_at: datetime = now()
+    has_places: bool = field_with_default("false")
+    rooted: bool = field_with_default("false")
+    waiting: bool = field_with_default("false")
+    arrived_at: datetime = now_field()
     # This is set while a trace that has a root waits a little for its logs or its caller.
     joining_since: datetime | None
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from runscore_domain.errors import UnavailableError
 from runscore_domain.new_events import NewEvent
-from runscore_ingest.events.parsing import ParsedBody, parse
+from runscore_ingest.events.parsing import ParsedBody, parse_body
 from runscore_ingest.storing import load_org_policy, store_events
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
@@ -27,7 +27,7 @@ async def _parse_and_store_bodies(backends: Backends, scope: Scope, bodies: list
     rules = await load_org_policy(backends, scope)
 
     def parse_bodies() -> list[ParsedBody]:
-        return [parse(body, rules.redactor) for body in bodies]
+        return [parse_body(body, rules.redactor) for body in bodies]
 
     # Masking takes several times as long as parsing.
     is_long = sum(map(len, bodies)) * (10 if rules.redactor else 1) > _PARSE_IN_THREAD_BYTES

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Raw
 
 from runscore_contracts import jsontext
-from runscore_contracts.events import MAX_TOKENS, token_count
+from runscore_contracts.events import MAX_TOKENS, parse_token_count
 from runscore_contracts.limits import MAX_EVENT_BYTES, MAX_ID_BYTES, MAX_NESTING, describe_size
 from runscore_domain.errors import BadEventError
 
@@ -92,7 +92,7 @@ def _repaired_payload_and_fields(payload: str) -> tuple[str, dict[str, Raw]]:
     try:
         return payload, _decode_raw(payload)
     except (msgspec.DecodeError, UnicodeEncodeError):
-        payload = jsontext.repair(payload)
+        payload = jsontext.repaired_json(payload)
     try:
         return payload, _decode_raw(payload)
     except msgspec.DecodeError as error:
@@ -142,7 +142,7 @@ _BY_TYPE: dict[object, Callable[[str, Raw], Any]] = {
     _Id: _read_id,
     _Environment: _read_environment,
     _Name: _read_optional_name,
-    _Count: lambda _, raw: token_count(decode_raw_json(raw)),
+    _Count: lambda _, raw: parse_token_count(decode_raw_json(raw)),
     Any: lambda _, raw: decode_raw_json(raw),
     Raw: lambda _, raw: raw,
 }

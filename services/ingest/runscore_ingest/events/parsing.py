@@ -8,14 +8,14 @@ from decimal import Decimal
 from msgspec import Raw
 
 from runscore_contracts import records
-from runscore_contracts.events import Refusal, is_error
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.events import Refusal, is_error_event
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.times import parse_time
 from runscore_domain import failures, repeats
 from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import ModelCall, NewEvent
-from runscore_domain.patterns import gist_of
+from runscore_domain.patterns import tool_value_checksum
 from runscore_domain.pricing import Tokens
 from runscore_domain.redaction.masking import Redactor
 from runscore_domain.tags import read_tags
@@ -34,10 +34,10 @@ class ParsedBody:
     warnings: list[Refusal] = field(default_factory=list)
 
 
-def parse(body: bytes, redactor: Redactor | None = None) -> ParsedBody:
+def parse_body(body: bytes, redactor: Redactor | None = None) -> ParsedBody:
     batch = ParsedBody()
     times_seen: dict[str, int] = {}
-    for line, text in records.split(body):
+    for line, text in records.split_into_records(body):
         try:
             event = _parse_masked_event(text, redactor) if redactor else parse_event(text)
         except BadEventError as error:
@@ -49,14 +49,14 @@ def parse(body: bytes, redactor: Redactor | None = None) -> ParsedBody:
         if repeat > 1:
             event.fingerprint = _event_fingerprint(b"%s\n%d" % (text, repeat))
         if event.tags and event.tags.left_out and len(batch.warnings) < MAX_LISTED_REFUSALS:
-            batch.warnings.append(Refusal(line=line, reason=event.tags.warning))
+            batch.warnings.append(Refusal(line=line, reason=event.tags.left_out_warning))
         batch.events.append(event)
     return batch
 
 
 def _parse_masked_event(text: bytes, redactor: Redactor) -> NewEvent:
     """The event keeps the fingerprint of the sent text, so two that differ only in masked text stay two events."""
-    event = parse_event(redactor.event(read_payload_and_fields(text)[0]).encode())
+    event = parse_event(redactor.masked_event(read_payload_and_fields(text)[0]).encode())
     event.fingerprint = _event_fingerprint(text)
     return event
 
@@ -86,7 +86,9 @@ def parse_event(text: bytes) -> NewEvent:
         fields.environment,
         payload,
         len(text),
-        is_error(fields.type, fields.error and decode_raw_json(fields.error), fields.outcome, fields.status),
+        is_error_event(
+            fields.type, fields.error and decode_raw_json(fields.error), fields.outcome, fields.status
+        ),
     )
     # Assigning these fields is quicker than passing keywords, for each of which the fields are searched.
     event.release, event.error_type, event.user_id = fields.release, fields.error_type, fields.user_id
@@ -97,8 +99,8 @@ def parse_event(text: bytes) -> NewEvent:
     if read_own_fields := _OWN_FIELDS.get(fields.type):
         read_own_fields(event, fields)
     if event.is_error:
-        event.fault = failures.of_error(
-            fields.type, event.tool_name or event.hook_name, event.error_type, load_payload(payload)
+        event.fault = failures.error_signature(
+            fields.type, event.tool_name or event.hook_name, event.error_type, parse_payload(payload)
         )
     return event
 
@@ -115,7 +117,7 @@ def _fill_in_agent_end(event: NewEvent, fields: EventFields) -> None:
 
 def _fill_in_model_request(event: NewEvent, fields: EventFields) -> None:
     event.call_id = fields.model_call_id or fields.span_id
-    event.repeated = repeats.find(event.payload.encode())
+    event.repeated = repeats.find_repeated_fields(event.payload.encode())
 
 
 def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
@@ -138,11 +140,15 @@ def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
 
 
 def _fill_in_tool_use(event: NewEvent, fields: EventFields) -> None:
-    event.gist = gist_of(memoryview(fields.input)) if fields.input and fields.input != _NULL else None
+    event.gist = (
+        tool_value_checksum(memoryview(fields.input)) if fields.input and fields.input != _NULL else None
+    )
 
 
 def _fill_in_tool_result(event: NewEvent, fields: EventFields) -> None:
-    event.gist = gist_of(memoryview(fields.error if event.is_error and fields.error else fields.output))
+    event.gist = tool_value_checksum(
+        memoryview(fields.error if event.is_error and fields.error else fields.output)
+    )
 
 
 _OWN_FIELDS = {

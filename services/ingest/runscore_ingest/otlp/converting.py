@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import msgspec
 
-from runscore_contracts.conversation.messages import Fields, present
+from runscore_contracts.conversation.messages import Fields, without_none_values
 from runscore_contracts.times import EPOCH
 from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import NewEvent
@@ -43,7 +43,7 @@ class _SpanEventBuilder:
         return event
 
 
-def convert(
+def convert_spans_to_events(
     trace_id: str, spans: dict[str, Span], placed: dict[str, SpanPlace], *, give_up_waiting: bool
 ) -> list[NewEvent]:
     """Adds the spans' places to `placed`. Events that tie in time are listed as they nest, and are read so."""
@@ -60,7 +60,7 @@ def convert(
         place, is_agent_too = placed[span.span_id], span.span_id == placer.promoted
         begins_run = is_agent_too or (place.role is Role.AGENT and not place.parent_agent)
         around = tree.with_ancestors_and_descendants(span) if begins_run else [span]
-        start = present({"release": stated_release(around)})
+        start = without_none_values({"release": stated_release(around)})
         if begins_run:
             start |= session_start_fields(around)
         writer = _SpanEventBuilder(trace_id, span, place)
@@ -93,7 +93,7 @@ def _events_for_span(
         if is_agent_too:
             yield writer.build_event("agent_start", span.start_ns, start)
         call_type, result_type = _CALL_EVENT_TYPES[place.role]
-        release = present({"release": start.get("release")})
+        release = without_none_values({"release": start.get("release")})
         wordless = {"wordless": True} if place.is_wordless else {}
         yield writer.build_event(call_type, span.start_ns, opening | release)
         yield writer.build_event(result_type, span.end_ns, closing | wordless)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from runscore_contracts.conversation.messages import first
+from runscore_contracts.conversation.messages import first_present_value
 from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, TOKEN_FIELDS, SpanEventFields
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import Span
@@ -34,7 +34,9 @@ def _is_same_model_call(call: Span, span: Span, span_fields: dict[str, SpanEvent
     return (
         call.name != span.name
         and span.start_ns < call.end_ns
-        and are_equal_or_unknown(*(first(one.attributes, *NAMES.response_id) for one in (call, span)))
+        and are_equal_or_unknown(
+            *(first_present_value(one.attributes, *NAMES.response_id) for one in (call, span))
+        )
         and are_equal_or_unknown(*(span_fields[one.span_id].closing.get("content") for one in (call, span)))
     )
 

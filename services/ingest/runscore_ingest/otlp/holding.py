@@ -17,7 +17,7 @@ from runscore_runtime.loops import Rounds, loop
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
 from runscore_store.records import traces
-from runscore_store.records.orgs.reads import Policy, UnknownOrgError
+from runscore_store.records.orgs.reads import IngestPolicy, UnknownOrgError
 from runscore_store.records.traces import LockedTrace, TraceWait
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ Arrived = dict[str, dict[str, Span]]
 
 
 @needs(Permission.EVENTS_ADD)
-async def ingest_spans(backends: Backends, scope: Scope, rules: Policy, arrived: Arrived) -> None:
+async def ingest_spans(backends: Backends, scope: Scope, rules: IngestPolicy, arrived: Arrived) -> None:
     if rules.is_deleted:
         raise UnknownOrgError
     async with event_transaction(backends, scope, rules) as (connection, store):

@@ -6,7 +6,7 @@ from collections import Counter
 import msgspec
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from runscore_contracts.conversation.messages import structured
+from runscore_contracts.conversation.messages import parsed_if_json
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_ingest.otlp.vocabularies import genai
 from runscore_ingest.otlp.wire import (
@@ -31,7 +31,7 @@ def read_logs_export(body: bytes, *, is_json: bool) -> OtlpExport:
         resource = read_attributes(of_resource.resource.attributes)
         records = (record for of_scope in of_resource.scope_logs for record in of_scope.log_records)
         for number, record in enumerate(records):
-            fields, said = read_attributes(record.attributes), structured(read_otlp_value(record.body))
+            fields, said = read_attributes(record.attributes), parsed_if_json(read_otlp_value(record.body))
             name = record.event_name or fields.get("event.name")
             event = {**fields, **(said if isinstance(said, dict) else {}), "name": str(name)}
             if not genai.has_message_content(event):

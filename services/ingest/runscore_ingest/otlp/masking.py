@@ -32,16 +32,16 @@ _NEVER_MASKED_TAGS = {"session_id", "thread_id", "conversation_id", "user_id", "
 
 def mask_export(export: OtlpExport, redactor: Redactor) -> None:
     for span in (span for spans in export.traces.values() for span in spans.values()):
-        span.name = redactor.text(span.name)
-        span.failure = span.failure and redactor.text(span.failure)
+        span.name = redactor.masked_text(span.name)
+        span.failure = span.failure and redactor.masked_text(span.failure)
         span.attributes = _masked_attributes(span.attributes, redactor)
         span.resource = _masked_attributes(span.resource, redactor)
-        span.events = redactor.value(span.events)
+        span.events = redactor.masked_value(span.events)
 
 
 def _masked_attributes(attributes: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
     return {
-        redactor.text(name): _masked_attribute_value(name, value, redactor)
+        redactor.masked_text(name): _masked_attribute_value(name, value, redactor)
         for name, value in attributes.items()
     }
 
@@ -53,5 +53,5 @@ def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return redactor.fields(value, _NEVER_MASKED_TAGS)
-    return redactor.value(value, name)
+            return redactor.masked_json_object(value, _NEVER_MASKED_TAGS)
+    return redactor.masked_value(value, name)

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from runscore_contracts.blindness import CUT
+from runscore_contracts.missing_content import ATTRIBUTES_DROPPED
 from runscore_ingest.body import MemoryShare
 from runscore_ingest.otlp.holding import ingest_spans
 from runscore_ingest.otlp.logs import read_logs_export
@@ -32,7 +32,9 @@ def _traces_export_response(export: OtlpExport) -> Message:
     answer = ExportTraceServiceResponse()
     if export.rejected or export.has_cut_spans:
         answer.partial_success.rejected_spans = export.rejected
-        answer.partial_success.error_message = export.first_reason or f"{CUT.cause}. {CUT.cure}"
+        answer.partial_success.error_message = (
+            export.first_reason or f"{ATTRIBUTES_DROPPED.cause}. {ATTRIBUTES_DROPPED.cure}"
+        )
     return answer
 
 

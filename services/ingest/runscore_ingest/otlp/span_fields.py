@@ -8,18 +8,18 @@ import msgspec
 
 from runscore_contracts.conversation.messages import (
     Fields,
-    first,
-    one_reply,
-    present,
-    read_calls,
-    read_message,
-    read_messages,
-    structured,
+    first_present_value,
+    normalised_message,
+    normalised_messages,
+    normalised_tool_calls,
+    parsed_if_json,
+    split_reply_and_other_choices,
+    without_none_values,
 )
-from runscore_contracts.events import token_count
+from runscore_contracts.events import parse_token_count
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.limits import MAX_NESTING
-from runscore_contracts.summaries import as_text, spoken_text
+from runscore_contracts.summaries import spoken_text, value_as_text
 from runscore_ingest.otlp.flattened_lists import pop_flattened_list
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
@@ -92,7 +92,7 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
         "span_events": events or None,
         "attributes_dropped": span.attributes_dropped or None,
     }
-    return SpanEventFields(present(opening), present(closing))
+    return SpanEventFields(without_none_values(opening), without_none_values(closing))
 
 
 def _pop_attribute(rest: Fields, names: Names) -> Any:
@@ -106,7 +106,9 @@ def _pop_attribute(rest: Fields, names: Names) -> Any:
 
 def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
     spread = [{"role": speaker, **message} for message in pop_flattened_list(rest, prefixes)]
-    return read_messages(_pop_attribute(rest, whole), speaker) or read_messages(spread or None, speaker)
+    return normalised_messages(_pop_attribute(rest, whole), speaker) or normalised_messages(
+        spread or None, speaker
+    )
 
 
 def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
@@ -114,18 +116,20 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
         return said[-1] if said else _text_under_keys(whole, _KEYS[speaker])
 
-    given = _without_framework_wrapper(first(rest, *NAMES.input))
-    returned = _without_framework_wrapper(first(rest, *NAMES.output))
+    given = _without_framework_wrapper(first_present_value(rest, *NAMES.input))
+    returned = _without_framework_wrapper(first_present_value(rest, *NAMES.output))
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
     asked = asked or _messages_in_graph_state(given)
     # Only a state's last message is taken, because the state also holds the answers of earlier turns.
     answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     answered = answered or _messages_in_graph_state(returned)[-1:]
     result = returned.get("structured_response") if isinstance(returned, dict) else None
-    summary = as_text(result or first(rest, *NAMES.result)) or last_words_by(answered, "assistant", returned)
+    summary = value_as_text(result or first_present_value(rest, *NAMES.result)) or last_words_by(
+        answered, "assistant", returned
+    )
     if not asked and not summary:
         # The whole conversation is tried, because a failed run's calls may not have been traced with their messages.
-        asked = read_messages(first(rest, *NAMES.conversation), "user")
+        asked = normalised_messages(first_present_value(rest, *NAMES.conversation), "user")
     return SpanEventFields({"goal": last_words_by(asked, "user", given)}, {"summary": summary})
 
 
@@ -133,13 +137,13 @@ def _messages_in_graph_state(state: Any) -> list[Fields]:
     """Messages that are only a `repr` are left out."""
     messages = state.get("messages") if isinstance(state, dict) else None
     listed = messages if isinstance(messages, list) else []
-    return [read_message(one) for one in listed if isinstance(one, dict)]
+    return [normalised_message(one) for one in listed if isinstance(one, dict)]
 
 
 def _text_under_keys(value: Any, keys: Names) -> str | None:
     """An agent's arguments and its result may be objects, which have its words under a usual key."""
     while isinstance(value, dict):
-        value = first(value, *keys)
+        value = first_present_value(value, *keys)
     return value if isinstance(value, str) else None
 
 
@@ -149,17 +153,17 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     whole_request, whole_response = _pop_attribute(rest, NAMES.input), _pop_attribute(rest, NAMES.output)
     # The whole request is preferred if attributes were dropped, because a sender's limit cuts spread messages first.
     if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
-        asked = read_messages(whole_request, "user")
+        asked = normalised_messages(whole_request, "user")
     if whole_response and (span.attributes_dropped or not answered):
-        answered = read_messages(whole_response, "assistant")
-    reply, other_choices = one_reply(answered)
-    reasons = structured(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
+        answered = normalised_messages(whole_response, "assistant")
+    reply, other_choices = split_reply_and_other_choices(answered)
+    reasons = parsed_if_json(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
     model = _pop_attribute(rest, NAMES.model)
     request = {
         "model": model,
-        "system": spoken_text(structured(_pop_attribute(rest, NAMES.system)) or []) or None,
+        "system": spoken_text(parsed_if_json(_pop_attribute(rest, NAMES.system)) or []) or None,
         "messages": asked or None,
-        "tools": structured(_pop_attribute(rest, NAMES.tools)),
+        "tools": parsed_if_json(_pop_attribute(rest, NAMES.tools)),
     }
     response = {
         "model": model,
@@ -168,7 +172,7 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         "content": reply.get("content"),
         "reasoning": reply.get("reasoning") or _pop_attribute(rest, NAMES.reasoning),
         "tool_calls": reply.get("tool_calls")
-        or read_calls(structured(_pop_attribute(rest, NAMES.response_tool_calls)))
+        or normalised_tool_calls(parsed_if_json(_pop_attribute(rest, NAMES.response_tool_calls)))
         or None,
         "other_parts": reply.get("other_parts"),
         "other_choices": other_choices or None,
@@ -179,7 +183,7 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
 
 def _pop_token_counts(rest: Fields) -> Fields:
     """Cached and reasoning tokens are within the input and output counts, so they are not added again."""
-    usage = structured(first(rest, *NAMES.usage))
+    usage = parsed_if_json(first_present_value(rest, *NAMES.usage))
     usage = usage if isinstance(usage, dict) else {}
     counts = {name: _pop_attribute(rest, getattr(NAMES, name)) for name in TOKEN_FIELDS}
     for name, keys in (
@@ -187,13 +191,13 @@ def _pop_token_counts(rest: Fields) -> Fields:
         ("output_tokens", ("output_tokens", "completion_tokens", "output")),
     ):
         if counts[name] is None:
-            counts[name] = first(usage, *keys)
-    return {name: token_count(count) for name, count in counts.items() if count is not None}
+            counts[name] = first_present_value(usage, *keys)
+    return {name: parse_token_count(count) for name, count in counts.items() if count is not None}
 
 
 def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
     arguments = _without_framework_wrapper(_pop_attribute(rest, NAMES.tool_input + NAMES.input))
-    output = structured(_pop_attribute(rest, NAMES.tool_output + NAMES.output))
+    output = parsed_if_json(_pop_attribute(rest, NAMES.tool_output + NAMES.output))
     message = langchain.tool_message_in_output(output)
     name = _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__")
     call_id = _pop_attribute(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id
@@ -207,7 +211,7 @@ def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
 
 def _without_framework_wrapper(value: Any) -> Any:
     """Removes what a decorator or a framework puts around a function's arguments or its result."""
-    match value := structured(value):
+    match value := parsed_if_json(value):
         case {"input_str": text, "metadata": _}:
             return value.get("inputs") or text
         case [{"text": text} as part] if len(part) == 1:

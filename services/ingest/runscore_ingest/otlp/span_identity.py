@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable
 
-from runscore_contracts.conversation.messages import Fields, first, present, structured
+from runscore_contracts.conversation.messages import (
+    Fields,
+    first_present_value,
+    parsed_if_json,
+    without_none_values,
+)
 from runscore_contracts.limits import MAX_ID_BYTES
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
@@ -44,7 +49,9 @@ def span_role(span: Span) -> Role | None:
 
 def _only_prepares_a_call(span: Span) -> bool:
     """LlamaIndex marks as a model call the step that builds one. What comes out of that is a request."""
-    return not has_token_counts(span) and str(first(span.attributes, *NAMES.output)).startswith('{"messages"')
+    return not has_token_counts(span) and str(first_present_value(span.attributes, *NAMES.output)).startswith(
+        '{"messages"'
+    )
 
 
 def _has_model_and_tokens(span: Span) -> bool:
@@ -89,14 +96,14 @@ def session_start_fields(spans: list[Span]) -> Fields:
     tags = next(filter(None, map(_span_tags, spans)), None)
     facts = {"user_id": first_stated_id(NAMES.user, spans), "task_id": first_stated_id(NAMES.task_id, spans)}
     resource = {name: value for name, value in spans[0].resource.items() if name not in _MAY_HOLD_SECRETS}
-    return present({**facts, "tags": tags, "resource": resource or None})
+    return without_none_values({**facts, "tags": tags, "resource": resource or None})
 
 
 def _span_tags(span: Span) -> Fields:
     tags: Fields = {}
     for name, value in span.attributes.items():
         if name in NAMES.tags:
-            value = structured(value)
+            value = parsed_if_json(value)
             words = {word: True for word in value if isinstance(word, str)} if isinstance(value, list) else {}
             tags |= value if isinstance(value, dict) else words
         elif name.startswith(NAMES.tag_prefixes) and name not in _SAID_ELSEWHERE:

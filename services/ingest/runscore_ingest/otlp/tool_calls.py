@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from runscore_contracts.conversation.messages import Fields, present, results_in
+from runscore_contracts.conversation.messages import Fields, tool_results_in, without_none_values
 from runscore_contracts.summaries import spoken_text
 from runscore_ingest.otlp.span_fields import SpanEventFields
 from runscore_ingest.otlp.wire import Span
@@ -32,7 +32,8 @@ def find_untraced_tool_calls(
             free = [step for step in between if step.span_id not in taken]
             names = {"tool_name": call.get("name"), "tool_call_id": call_id}
             own = SpanEventFields(
-                present({**names, "input": call.get("arguments")}), present({**names, **result})
+                without_none_values({**names, "input": call.get("arguments")}),
+                without_none_values({**names, **result}),
             )
             if not (step := _find_tool_span(names, free, span_fields, open_calls)):
                 untraced.append((asked_by, span, own))
@@ -75,7 +76,9 @@ def _find_tool_span(
 def _tool_results_with_ids(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
     """Yields each tool call's id with the fields of its result."""
     for message in messages:
-        for result in results_in(message) if "tool_results" in message or message["role"] == "tool" else ():
+        for result in (
+            tool_results_in(message) if "tool_results" in message or message["role"] == "tool" else ()
+        ):
             if isinstance(result.get("id"), str):
                 failure = (spoken_text(result["response"]) or "failed") if result["is_error"] else None
                 yield result["id"], {"output": result["response"], "error": failure}

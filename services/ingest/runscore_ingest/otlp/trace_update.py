@@ -6,7 +6,7 @@ from itertools import islice
 import msgspec
 
 from runscore_domain.new_events import NewEvent
-from runscore_ingest.otlp.converting import convert, events_for_late_logs
+from runscore_ingest.otlp.converting import convert_spans_to_events, events_for_late_logs
 from runscore_ingest.otlp.logs import is_log_key, merge_logs_into_span
 from runscore_ingest.otlp.placing import SpanPlace
 from runscore_ingest.otlp.span_identity import span_role
@@ -114,7 +114,7 @@ def _convert_spans_and_logs(
             )
         elif span_id in placed:
             events += events_for_late_logs(trace_id, merge_logs_into_span(its_logs), placed[span_id])
-    return events + convert(trace_id, spans, placed, give_up_waiting=give_up_waiting)
+    return events + convert_spans_to_events(trace_id, spans, placed, give_up_waiting=give_up_waiting)
 
 
 def _should_wait_for_joins(

@@ -91,7 +91,7 @@ def _export_request_from_json(body: bytes, kind: type[_ExportRequest]) -> _Expor
                 fields[name] = "AQ=="
         return fields
 
-    fields = json.loads(jsontext.repair(body.decode("utf-8-sig")), object_hook=rewrite_ids)
+    fields = json.loads(jsontext.repaired_json(body.decode("utf-8-sig")), object_hook=rewrite_ids)
     if not isinstance(fields, dict):
         raise ValueError("it is not a JSON object")
     (only,) = kind.DESCRIPTOR.fields

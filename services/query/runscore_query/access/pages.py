@@ -12,10 +12,10 @@ from runscore_contracts.access import KeyRequest
 from runscore_contracts.people import SetName
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError, ConflictError
-from runscore_domain.permissions import MEANINGS, SETS, known
+from runscore_domain.permissions import MEANINGS, SETS, known_permissions
 from runscore_query.access import service
-from runscore_query.web.paths import row_id
-from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.paths import parse_row_id
+from runscore_query.web.refusals import REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
@@ -30,10 +30,12 @@ class Preset(NamedTuple):
 PRESETS = {
     "agent": Preset("Send", "For an agent or a collector. It can read nothing.", [Permission.EVENTS_ADD]),
     "reader": Preset(
-        "Read", "For reports and scripts. It can change nothing.", known(SETS[SetName.READ_ONLY])
+        "Read", "For reports and scripts. It can change nothing.", known_permissions(SETS[SetName.READ_ONLY])
     ),
     "ci": Preset(
-        "Send and read", "For a gate in CI.", known({Permission.EVENTS_ADD, *SETS[SetName.READ_ONLY]})
+        "Send and read",
+        "For a gate in CI.",
+        known_permissions({Permission.EVENTS_ADD, *SETS[SetName.READ_ONLY]}),
     ),
 }
 
@@ -78,9 +80,11 @@ async def keys_page(viewer: SignedIn) -> Response:
 async def create_key_from_form(form: Annotated[KeyForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_key)
     # The secret follows from the whole form, so going back and giving another name makes another key.
-    secret = service.key_secret_from_bytes(viewer.same_each_time(form.model_dump_json()))
+    secret = service.key_secret_from_bytes(viewer.repeatable_secret(form.model_dump_json()))
     try:
-        wanted = PRESETS[form.preset].permissions if form.preset in PRESETS else known(form.permission)
+        wanted = (
+            PRESETS[form.preset].permissions if form.preset in PRESETS else known_permissions(form.permission)
+        )
         if not wanted:
             raise BadBodyError("Choose at least one thing that the key may do.")
         expires_at = viewer.now + timedelta(days=int(form.expires[:-1])) if form.expires else None
@@ -89,14 +93,14 @@ async def create_key_from_form(form: Annotated[KeyForm, Form()], viewer: SignedI
     except REFUSALS as error:
         made_before = await viewer.call(service.find_key_by_secret, secret)
         if not (made_before and made_before.state_at(viewer.now) == "active"):
-            return await _render_keys_page(viewer, problem=in_words(error), form=form)
+            return await _render_keys_page(viewer, problem=refusal_in_form_words(error), form=form)
     return await _render_keys_page(viewer, secret)
 
 
 @router.post("/keys/{key_id}/disable")
 async def disable_key_from_form(key_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
-        await viewer.call(service.disable_key, row_id(key_id, "key"))
+        await viewer.call(service.disable_key, parse_row_id(key_id, "key"))
     return redirect("/keys")
 
 
@@ -104,9 +108,9 @@ async def disable_key_from_form(key_id: str, viewer: SignedIn) -> Response:
 async def regenerate_key_from_form(
     key_id: str, form: Annotated[RenewalForm, Form()], viewer: SignedIn
 ) -> Response:
-    secret = service.key_secret_from_bytes(viewer.same_each_time(f"{key_id} {form.nonce}"))
+    secret = service.key_secret_from_bytes(viewer.repeatable_secret(f"{key_id} {form.nonce}"))
     try:
-        await viewer.call(service.regenerate_key, row_id(key_id, "key"), secret, form.renewals)
+        await viewer.call(service.regenerate_key, parse_row_id(key_id, "key"), secret, form.renewals)
     except ConflictError as error:
-        return await _render_keys_page(viewer, problem=in_words(error))
+        return await _render_keys_page(viewer, problem=refusal_in_form_words(error))
     return await _render_keys_page(viewer, secret)

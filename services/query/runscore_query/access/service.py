@@ -47,10 +47,10 @@ async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
 @needs(Permission.KEYS_CREATE)
 async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> CreatedKey:
     wanted = [Permission.EVENTS_ADD] if request.permissions is None else request.permissions
-    granted, expires_at = permissions.known(wanted), request.expires_at or scope.until
+    granted, expires_at = permissions.known_permissions(wanted), request.expires_at or scope.until
     scope.require(*granted)
     _refuse_expiry_past_callers(scope, expires_at)
-    if expires_at and expires_at <= await clock.now(backends.database):
+    if expires_at and expires_at <= await clock.database_now(backends.database):
         raise BadBodyError("expires_at: must be in the future")
     secret = request.key or key_secret_from_bytes(secrets.token_bytes())
     if request.name == backends.keyring.admins_name:
@@ -61,7 +61,7 @@ async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> C
         backends.database, scope, request.name, secret_digest(secret), granted, expires_at
     )
     until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
-    await audit.note(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
+    await audit.add_audit_entry(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
     ignored = sorted(set(wanted) - set(granted))
     return CreatedKey(**dict(key), key=None if request.key else secret, ignored_permissions=ignored)
 
@@ -75,7 +75,7 @@ async def find_key_by_secret(backends: Backends, scope: Scope, secret: str) -> K
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
     key = await keys.disable_key(backends.database, scope, _key_id_unless_admins(key_id))
     backends.keyring.forget()
-    await audit.note(backends.database, scope, "key.disabled", key.name)
+    await audit.add_audit_entry(backends.database, scope, "key.disabled", key.name)
     return key
 
 
@@ -97,5 +97,5 @@ async def regenerate_key(
         backends.database, scope, key_id, digest, refuse_unless_renewable
     ):
         backends.keyring.forget()
-        await audit.note(backends.database, scope, "key.regenerated", key.name)
+        await audit.add_audit_entry(backends.database, scope, "key.regenerated", key.name)
     return secret

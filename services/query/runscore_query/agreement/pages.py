@@ -20,27 +20,27 @@ _AT_ONCE = 50
 _MOST_SCORES = 30
 _OF_THE_LIST = ("cell", "page")
 
-Cell = Literal["both_pass", "score_only", "label_only", "both_fail"]
+AgreementCell = Literal["both_pass", "score_only", "label_only", "both_fail"]
 
 
 @router.get("/agreement")
 async def agreement_page(
-    viewer: SignedIn, cell: Cell | None = None, page: Annotated[int, Query(ge=1)] = 1
+    viewer: SignedIn, cell: AgreementCell | None = None, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
-    filters = viewer.filters("/agreement").at("/agreement", _OF_THE_LIST)
+    filters = viewer.url_filters("/agreement").on_page("/agreement", _OF_THE_LIST)
     if filters.is_untidy:
         return redirect(filters.url())
     offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
-    if not filters.value_of("score"):
+    if not filters.last_value_of("score"):
         trust = await viewer.call(
-            service.agreement_by_score, offer.scores[:_MOST_SCORES], filters.query(SessionFilter)
+            service.agreement_by_score, offer.scores[:_MOST_SCORES], filters.parse_as(SessionFilter)
         )
         return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
-    query = filters.query(AgreementQuery)
+    query = filters.parse_as(AgreementQuery)
     slice, paired, found = await viewer.call(service.measure_agreement, query)
-    disagreeing = [one for one in paired.pairs if paired.disagrees(one)]
+    disagreeing = [one for one in paired.pairs if paired.do_score_and_label_disagree(one)]
     to_tune_on = [one for one in disagreeing if not one.is_kept_aside]
-    listed = [one for one in paired.pairs if paired.cell_of(one) == cell] if cell else to_tune_on
+    listed = [one for one in paired.pairs if paired.confusion_cell_name(one) == cell] if cell else to_tune_on
     listed.sort(key=lambda one: -abs(one.score - paired.threshold))
     shown = listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]
     evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(
@@ -61,7 +61,7 @@ async def agreement_page(
         total=len(listed),
         has_more=len(listed) > page * _AT_ONCE,
         kept_aside=len(disagreeing) - len(to_tune_on),
-        cases=await viewer.call(service.load_cases, paired, shown)
+        cases=await viewer.call(service.load_labelled_runs, paired, shown)
         if viewer.can(Permission.LABELS_READ)
         else None,
     )
@@ -74,4 +74,4 @@ class CheckForm(Check):
 @router.post("/agreement")
 async def use_on_dashboards(form: Annotated[CheckForm, Form()], viewer: SignedIn) -> Response:
     await viewer.call(service.save_check, form)
-    return redirect(viewer.filters("/agreement").url())
+    return redirect(viewer.url_filters("/agreement").url())

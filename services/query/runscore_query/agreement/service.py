@@ -7,24 +7,30 @@ from runscore_contracts.labels import Agreement, Check, Label
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelQuery
 from runscore_contracts.states import Permission
-from runscore_domain.labels.pairs import FEWEST_RANDOM, Pair, Paired, Scored
+from runscore_domain.labels.pairs import FEWEST_RANDOM, ScoredSessionTotals, ScoreLabelPair, ScoreLabelPairs
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads
-from runscore_store.reports.agreement import count_scored, load_check, load_paired, load_reasons, store_check
+from runscore_store.reports.agreement import (
+    count_scored,
+    load_check,
+    load_paired_labels,
+    load_reasoning_by_session,
+    store_check,
+)
 from runscore_store.slicing.slice import Slice
 
 
 class AgreementReport(NamedTuple):
     slice: Slice
-    paired: Paired
+    paired: ScoreLabelPairs
     figures: Agreement
 
 
-class Case(NamedTuple):
-    pair: Pair
+class LabelledRun(NamedTuple):
+    pair: ScoreLabelPair
     reasoning: str | None
     labels: list[Label]
 
@@ -36,20 +42,20 @@ async def resolve_scored_slice(backends: Backends, scope: Scope, within: Session
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def load_score_label_pairs(backends: Backends, scope: Scope, query: AgreementQuery) -> Paired:
+async def load_score_label_pairs(backends: Backends, scope: Scope, query: AgreementQuery) -> ScoreLabelPairs:
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        return await load_paired(session, slice, query)
+        return await load_paired_labels(session, slice, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def measure_agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> AgreementReport:
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        pairs = await load_paired(session, slice, query)
+        pairs = await load_paired_labels(session, slice, query)
         scored = await count_scored(session, slice, pairs)
     # The first call imports NumPy and SciPy.
-    return AgreementReport(slice, pairs, await asyncio.to_thread(pairs.agreement, scored))
+    return AgreementReport(slice, pairs, await asyncio.to_thread(pairs.measure_agreement, scored))
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -61,23 +67,29 @@ async def agreement_by_score(
     found: dict[str, Agreement | None] = dict.fromkeys(filter(slice.evaluator_of, scores))
     async with backends.database.snapshot(scope) as session:
         for score in [score for score in found if await load_check(session, scope, score)]:
-            pairs = await load_paired(session, slice, AgreementQuery(score=score))
-            can_be_corrected = sum(bool(one.drawn) for one in pairs.pairs) >= FEWEST_RANDOM
-            scored = await count_scored(session, slice, pairs) if can_be_corrected else Scored(0, 0, 0)
-            found[score] = await asyncio.to_thread(pairs.agreement, scored)
+            pairs = await load_paired_labels(session, slice, AgreementQuery(score=score))
+            can_be_corrected = sum(bool(one.randomly_drawn_values) for one in pairs.pairs) >= FEWEST_RANDOM
+            scored = (
+                await count_scored(session, slice, pairs)
+                if can_be_corrected
+                else ScoredSessionTotals(0, 0, 0)
+            )
+            found[score] = await asyncio.to_thread(pairs.measure_agreement, scored)
     return found
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.LABELS_READ)
-async def load_cases(backends: Backends, scope: Scope, paired: Paired, pairs: Sequence[Pair]) -> list[Case]:
+async def load_labelled_runs(
+    backends: Backends, scope: Scope, paired: ScoreLabelPairs, pairs: Sequence[ScoreLabelPair]
+) -> list[LabelledRun]:
     """Returns each pair with what the evaluator and the people said of it."""
     async with backends.database.snapshot(scope) as session:
-        reasons = await load_reasons(session, scope, paired.score, pairs)
+        reasons = await load_reasoning_by_session(session, scope, paired.score, pairs)
     said: defaultdict[str, list[Label]] = defaultdict(list)
     query = LabelQuery(session_id=[one.session_id for one in pairs], key=[paired.label], limit=LabelQuery.cap)
-    for label in (await reads.page(backends.database, scope, query)).labels if pairs else ():
+    for label in (await reads.load_label_page(backends.database, scope, query)).labels if pairs else ():
         said[label.session_id].append(label)
-    return [Case(one, reasons.get(one.session_id), said[one.session_id]) for one in pairs]
+    return [LabelledRun(one, reasons.get(one.session_id), said[one.session_id]) for one in pairs]
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -9,7 +9,7 @@ from runscore_contracts.comparisons import ScoreComparison
 from runscore_contracts.conversation.turns import ToolCall, Turn
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.fields import Text
-from runscore_contracts.jsontext import load_payload
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.measures import MeasureChange
 from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.queries.reports import CompareQuery
@@ -42,26 +42,28 @@ _SIDES = ("baseline", "candidate")
 
 @router.get("/compare")
 async def compare_page(viewer: SignedIn) -> Response:
-    filters = viewer.filters("/compare")
-    by = filters.value_of("by") or "release"
-    options = await _sides_to_offer(viewer, filters, by)
+    filters = viewer.url_filters("/compare")
+    by = filters.last_value_of("by") or "release"
+    options = await _list_side_options(viewer, filters, by)
     chosen = {
-        "baseline": filters.value_of("baseline") or "".join(options[-2:-1]),
-        "candidate": filters.value_of("candidate") or "".join(options[-1:]),
+        "baseline": filters.last_value_of("baseline") or "".join(options[-2:-1]),
+        "candidate": filters.last_value_of("candidate") or "".join(options[-1:]),
     }
-    filters = filters.adding([("by", by), *chosen.items()], without=("by", *_SIDES))
+    filters = filters.with_pairs([("by", by), *chosen.items()], without=("by", *_SIDES))
     if filters.is_untidy:
         return redirect(filters.url())
     grader, report, problem = await viewer.call(evaluations.load_grader), None, None
     if all(chosen.values()) and chosen["baseline"] != chosen["candidate"]:
         try:
             report = await viewer.call(
-                service.compare_evaluations, filters.query(CompareQuery, time_field="started_at")
+                service.compare_evaluations, filters.parse_as(CompareQuery, time_field="started_at")
             )
         except BadQueryError as error:
             problem = str(error)
     compared = report.figures.compared if report else []
-    grader = grader.over((one.key, side.avg) for one in compared for side in (one.baseline, one.candidate))
+    grader = grader.with_values_in_view(
+        (one.key, side.avg) for one in compared for side in (one.baseline, one.candidate)
+    )
     return viewer.render(
         "compare.html",
         400 if problem else 200,
@@ -77,17 +79,17 @@ async def compare_page(viewer: SignedIn) -> Response:
     )
 
 
-async def _sides_to_offer(viewer: Viewer, filters: UrlFilters, by: str) -> list[str]:
+async def _list_side_options(viewer: Viewer, filters: UrlFilters, by: str) -> list[str]:
     """The last two are the default sides."""
     if by == "time":
         week = parse_duration("7d")
         return [f"{end - week:%FT%H:%M}..{end:%FT%H:%M}" for end in (viewer.now - week, viewer.now)]
     try:
-        Grouping.read(by)
+        Grouping.parse(by)
     except ValueError:
         raise BadQueryError("by: there is no such dimension") from None
-    within = filters.comparing_by(by).adding([], _OWN).query(EvaluationFilter, time_field="started_at")
-    return await viewer.call(service.sides_to_offer, by, within.as_session_filter("newest"))
+    within = filters.comparing_by(by).with_pairs([], _OWN).parse_as(EvaluationFilter, time_field="started_at")
+    return await viewer.call(service.list_side_options, by, within.as_session_filter("newest"))
 
 
 def _interval_scales(compared: list[ScoreComparison], grader: Grader) -> dict[str, Scale]:
@@ -103,22 +105,23 @@ async def set_direction(
     viewer: SignedIn, measure: Annotated[str, Form()] = "", lower_is_better: Annotated[bool, Form()] = False
 ) -> Response:
     await viewer.call(measures.change_measure, measure, MeasureChange(lower_is_better=lower_is_better))
-    return redirect(viewer.filters("/compare").adding([], without=["lower_is_better"]).url())
+    return redirect(viewer.url_filters("/compare").with_pairs([], without=["lower_is_better"]).url())
 
 
 @router.get("/compare/task")
 async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent: Text = "") -> Response:
-    viewer.must_be_able_to(service.compare_evaluations, sessions.export)
-    filters = viewer.filters("/compare").adding([], without=("measure", "task", "agent"))
-    query = filters.query(CompareQuery, time_field="started_at")
-    trials = await viewer.call(service.furthest_trials, query, measure, task, agent)
+    viewer.must_be_able_to(service.compare_evaluations, sessions.export_transcript)
+    filters = viewer.url_filters("/compare").with_pairs([], without=("measure", "task", "agent"))
+    query = filters.parse_as(CompareQuery, time_field="started_at")
+    trials = await viewer.call(service.find_furthest_trials, query, measure, task, agent)
     steps = {
         side: await asyncio.to_thread(
-            _steps, await viewer.call(sessions.export, trial.session_id, folded=True)
+            _turns_and_tool_calls,
+            await viewer.call(sessions.export_transcript, trial.session_id, folded=True),
         )
         for side, trial in trials.items()
     }
-    grader = (await viewer.call(evaluations.load_grader)).over(
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
         (measure, one.value) for one in trials.values()
     )
     return viewer.render(
@@ -133,9 +136,9 @@ async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent
     )
 
 
-def _steps(transcript: bytes) -> list[Turn | ToolCall]:
+def _turns_and_tool_calls(transcript: bytes) -> list[Turn | ToolCall]:
     """What was said and what was called, in the order in which it happened."""
-    run = EvalRequest.model_validate(load_payload(transcript.decode()))
+    run = EvalRequest.model_validate(parse_payload(transcript.decode()))
     said = [turn for turn in run.conversation.turns if turn.text and turn.role not in ("system", "tool")]
     steps: list[Turn | ToolCall] = [*said, *run.conversation.tool_calls]
     places = {event.id: place for place, event in enumerate(run.events)}

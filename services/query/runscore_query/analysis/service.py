@@ -49,7 +49,7 @@ async def compare_evaluations(backends: Backends, scope: Scope, query: CompareQu
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def furthest_trials(
+async def find_furthest_trials(
     backends: Backends, scope: Scope, query: CompareQuery, measure: str, task: str, agent: str
 ) -> dict[str, ShownTrial]:
     """With no agent, the task is that of each side's own agent."""
@@ -62,7 +62,7 @@ async def furthest_trials(
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def sides_to_offer(backends: Backends, scope: Scope, by: str, within: SessionFilter) -> list[str]:
+async def list_side_options(backends: Backends, scope: Scope, by: str, within: SessionFilter) -> list[str]:
     """Returns the values that a grouping has in a slice, with the newest, or else the commonest, last."""
     database, slice = backends.database, await resolve_slice(backends, scope, within)
     if by == "release":

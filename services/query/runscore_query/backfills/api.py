@@ -27,7 +27,7 @@ async def create_backfill(
     A filter that is empty or null is refused. If one with the same filters is running, that is the answer.
     """
     in_body = body.model_dump(exclude_defaults=True) if body else {}
-    if twice := in_body.keys() & query.in_use(BackfillRequest):
+    if twice := in_body.keys() & query.fields_in_use(BackfillRequest):
         raise BadQueryError(f"{min(twice)}: is in both the query and the body")
     request = query.model_copy(update=in_body)
     if request.dry_run:

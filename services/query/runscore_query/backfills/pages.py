@@ -8,7 +8,7 @@ from fastapi import Response
 from runscore_contracts.queries.changes import BackfillRequest
 from runscore_domain.errors import ConflictError
 from runscore_query.backfills import service
-from runscore_query.web.paths import row_id
+from runscore_query.web.paths import parse_row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
 
@@ -19,14 +19,14 @@ _LISTED_AT = "/evaluators#backfills"
 
 
 def _backfill_filters(viewer: Viewer) -> UrlFilters:
-    return viewer.filters("/backfill").adding([], without=("once", "offered"))
+    return viewer.url_filters("/backfill").with_pairs([], without=("once", "offered"))
 
 
 @router.get("/backfill")
 async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: bool = False) -> Response:
     """The backfill's id is in the URL, so that Back leads to the one that was started and not to a new one."""
     filters = _backfill_filters(viewer)
-    request = filters.query(BackfillRequest)
+    request = filters.parse_as(BackfillRequest)
     viewer.must_be_able_to(service.start_backfill)
     if once is None:
         return redirect(filters.url(once=uuid4()))
@@ -41,7 +41,7 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
         "backfill.html",
         past_sample=past_sample,
         within_sample=filters.url(
-            evaluation_state=None if filters.value_of("evaluation_state") else _IN_A_SAMPLE
+            evaluation_state=None if filters.last_value_of("evaluation_state") else _IN_A_SAMPLE
         ),
         filters=filters,
         once=once,
@@ -54,7 +54,7 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
 @router.post("/backfill")
 async def begin_backfill(viewer: SignedIn, once: UUID | None = None) -> Response:
     await viewer.call(
-        service.start_backfill, _backfill_filters(viewer).query(BackfillRequest, dry_run=False), once
+        service.start_backfill, _backfill_filters(viewer).parse_as(BackfillRequest, dry_run=False), once
     )
     return redirect(_LISTED_AT)
 
@@ -62,12 +62,12 @@ async def begin_backfill(viewer: SignedIn, once: UUID | None = None) -> Response
 @router.post("/backfill/{backfill_id}/cancel")
 async def stop_backfill(backfill_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
-        await viewer.call(service.cancel_backfill, row_id(backfill_id, "backfill"))
+        await viewer.call(service.cancel_backfill, parse_row_id(backfill_id, "backfill"))
     return redirect(_LISTED_AT)
 
 
 @router.post("/backfill/{backfill_id}/resume")
 async def go_on_with_backfill(backfill_id: str, viewer: SignedIn) -> Response:
     with suppress(ConflictError):
-        await viewer.call(service.resume_backfill, row_id(backfill_id, "backfill"))
+        await viewer.call(service.resume_backfill, parse_row_id(backfill_id, "backfill"))
     return redirect(_LISTED_AT)

@@ -38,7 +38,7 @@ async def start_backfill(
     backfill = await writes.create_backfill(backends.database, slice, evaluators, backfill_id or uuid4())
     if not is_repeated:
         names = ", ".join(evaluator.name for evaluator in evaluators)
-        await audit.note(
+        await audit.add_audit_entry(
             backends.database, scope, "backfill.started", str(backfill.id), names, backfill.total
         )
     return backfill
@@ -62,14 +62,14 @@ async def find_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     backfill = await writes.cancel_backfill(backends.database, scope, backfill_id)
-    await audit.note(backends.database, scope, "backfill.cancelled", str(backfill_id))
+    await audit.add_audit_entry(backends.database, scope, "backfill.cancelled", str(backfill_id))
     return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def resume_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     backfill = await writes.resume_backfill(backends.database, scope, backfill_id)
-    await audit.note(backends.database, scope, "backfill.resumed", str(backfill_id))
+    await audit.add_audit_entry(backends.database, scope, "backfill.resumed", str(backfill_id))
     return backfill
 
 

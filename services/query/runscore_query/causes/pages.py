@@ -16,11 +16,11 @@ _OF_A_QUESTION = ("measure", "by", "baseline", "candidate", "lower_is_better", "
 
 @router.get("/breakdown")
 async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
-    filters = viewer.filters("/breakdown")
+    filters = viewer.url_filters("/breakdown")
     if filters.is_untidy:
         return redirect(filters.url())
-    filters = filters.adding([] if filters.value_of("by") else [("by", "release")])
-    query = filters.adding([], ["order"]).query(BreakdownQuery, limit=BreakdownQuery.cap)
+    filters = filters.with_pairs([] if filters.last_value_of("by") else [("by", "release")])
+    query = filters.with_pairs([], ["order"]).parse_as(BreakdownQuery, limit=BreakdownQuery.cap)
     report = await viewer.call(service.break_down, query)
     found = report.figures
     name = order.removeprefix("-")
@@ -29,7 +29,7 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
         found.groups.sort(
             key=lambda one: (one.measures[name].avg is None, sign * (one.measures[name].avg or 0))
         )
-    grader = (await viewer.call(evaluations.load_grader)).over(
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
         (key, end)
         for one in found.groups
         for key, figures in one.measures.items()
@@ -48,19 +48,19 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
 
 @router.get("/why")
 async def why_page(viewer: SignedIn) -> Response:
-    filters = viewer.filters("/why")
+    filters = viewer.url_filters("/why")
     if filters.is_untidy:
         return redirect(filters.url())
     offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
-    if not filters.value_of("measure"):
+    if not filters.last_value_of("measure"):
         in_slice = await viewer.call(
-            service.list_usual_scores, filters.at("/sessions", _OF_A_QUESTION).query(SessionFilter)
+            service.list_usual_scores, filters.on_page("/sessions", _OF_A_QUESTION).parse_as(SessionFilter)
         )
-        filters = filters.adding([("measure", [*in_slice, *RUN_FACTS][0])])
-    query = filters.query(ExplainQuery)
+        filters = filters.with_pairs([("measure", [*in_slice, *RUN_FACTS][0])])
+    query = filters.parse_as(ExplainQuery)
     explanation = await viewer.call(service.explain_measure, query)
 
-    grader = (await viewer.call(evaluations.load_grader)).over(
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
         (query.measure, mean) for mean in (explanation.avg, explanation.baseline_avg)
     )
     return viewer.render(
@@ -69,6 +69,6 @@ async def why_page(viewer: SignedIn) -> Response:
         query=query,
         explanation=explanation,
         grader=grader,
-        worst_url=filters.at("/sessions", _OF_A_QUESTION).url(sort=f"-{query.measure}"),
+        worst_url=filters.on_page("/sessions", _OF_A_QUESTION).url(sort=f"-{query.measure}"),
         offer=offer,
     )

@@ -9,7 +9,7 @@ from starlette.datastructures import QueryParams
 
 from runscore_contracts.dashboards import DashboardRequest, Definition
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.fields import reason_of
+from runscore_contracts.fields import validation_error_reason
 from runscore_contracts.queries.syntax import parse_score_ranges, split_score_ranges
 from runscore_domain.errors import BadBodyError
 
@@ -25,14 +25,14 @@ _LABELS: dict[object, str] = {
 }
 
 
-class Origin(BaseModel):
+class FormOrigin(BaseModel):
     """What lets a form that is sent twice act once, and not undo another's change."""
 
     form_id: UUID | None = None
     seen_at: datetime | None = None
 
 
-def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
+def draft_from_form(form: QueryParams, saved: Definition) -> dict[str, Any]:
     """The body of a save, not yet checked. What the form does not show, a client's own fields say, is kept."""
     definition = saved.model_dump(mode="json")
     filters = {
@@ -42,11 +42,11 @@ def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
     }
     ranges = split_score_ranges([form.get("score_filters", "")])
     keys = dict(enumerate(form.getlist("score")))
-    scores = {key: own for index, key in keys.items() if (own := _thresholds(form, f"-{index}"))}
+    scores = {key: own for index, key in keys.items() if (own := _thresholds_from_form(form, f"-{index}"))}
     featured = {key for index, key in keys.items() if f"featured-{index}" in form}
     display = {
         "featured_keys": [key for key in keys.values() if key in featured],
-        "thresholds": _thresholds(form, "")
+        "thresholds": _thresholds_from_form(form, "")
         | ({"lower_is_better": True} if saved.display.thresholds.lower_is_better else {}),
         "scores": scores,
         "panels": form.getlist("panel"),
@@ -66,7 +66,7 @@ def read(form: QueryParams, saved: Definition) -> dict[str, Any]:
     }
 
 
-def _thresholds(form: QueryParams, suffix: str) -> dict[str, Any]:
+def _thresholds_from_form(form: QueryParams, suffix: str) -> dict[str, Any]:
     given: dict[str, Any] = {
         name: form[name + suffix] for name in ("green", "amber") if form.get(name + suffix)
     }
@@ -74,10 +74,10 @@ def _thresholds(form: QueryParams, suffix: str) -> dict[str, Any]:
     return given | ({"lower_is_better": better == "lower"} if better else {})
 
 
-def check(request: DashboardRequest) -> None:
+def refuse_unmeant_ranges(request: DashboardRequest) -> None:
     """What the API takes, and nobody means."""
     for key, low, high in parse_score_ranges(
-        split_score_ranges(request.definition.filters.as_query().get("score_filters", []))
+        split_score_ranges(request.definition.filters.as_parameters().get("score_filters", []))
     ):
         if low > high:
             raise BadBodyError(f"Score ranges: that of {key} ends before it starts")
@@ -86,10 +86,10 @@ def check(request: DashboardRequest) -> None:
         raise BadBodyError("Any other score in 0..1: its thresholds lie from 0 to 1")
 
 
-def describe(error: ValidationError) -> str:
+def error_in_form_words(error: ValidationError) -> str:
     """In the form's own words."""
     first = error.errors()[0]
     label = next((_LABELS[step] for step in reversed(first["loc"]) if step in _LABELS), None)
-    reason = reason_of(first)
+    reason = validation_error_reason(first)
     reason = "cannot be empty" if first["type"] == "string_too_short" else reason.removeprefix("String ")
     return f"{label}: {reason}" if label else reason[0].upper() + reason[1:]

@@ -18,15 +18,15 @@ from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError, 
 from runscore_query.agreement import service as agreement
 from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
-from runscore_query.web.paths import row_id
+from runscore_query.web.paths import parse_row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import WINDOWS
 
 router = page_router()
 
 
-async def _saved(viewer: Viewer, dashboard_id: str) -> Dashboard:
-    return await viewer.call(service.get_dashboard, row_id(dashboard_id, "dashboard"))
+async def _load_dashboard(viewer: Viewer, dashboard_id: str) -> Dashboard:
+    return await viewer.call(service.get_dashboard, parse_row_id(dashboard_id, "dashboard"))
 
 
 @router.get("/dashboards")
@@ -44,13 +44,13 @@ async def dashboards_page(viewer: SignedIn) -> Response:
 @router.get("/dashboards/new")
 async def new_dashboard_page(viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_dashboard, service.load_report)
-    return await _form(viewer, None, {"name": "", "description": None, "definition": {}})
+    return await _render_form(viewer, None, {"name": "", "description": None, "definition": {}})
 
 
 @router.get("/dashboards/{dashboard_id}/edit")
 async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace_dashboard, service.load_report)
-    board = await _saved(viewer, dashboard_id)
+    board = await _load_dashboard(viewer, dashboard_id)
     draft, grader = (
         board.model_dump(mode="json"),
         await viewer.call(evaluations.load_grader, board.definition.display),
@@ -58,58 +58,60 @@ async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     # The thresholds of a measure that has been reversed are shown as they now hold.
     for key, own in draft["definition"].get("display", {}).get("scores", {}).items():
         if None not in (own.get("green"), own.get("amber")):
-            own["green"], own["amber"] = grader.bounds(key) or (None, None)
-    return await _form(viewer, board, draft)
+            own["green"], own["amber"] = grader.green_and_amber(key) or (None, None)
+    return await _render_form(viewer, board, draft)
 
 
 @router.post("/dashboards/new")
 async def save_new_dashboard(viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.create_dashboard, service.load_report)
-    return await _save(viewer, None)
+    return await _save_or_show_form(viewer, None)
 
 
 @router.post("/dashboards/{dashboard_id}/edit")
 async def save_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace_dashboard, service.load_report)
-    return await _save(viewer, await _saved(viewer, dashboard_id))
+    return await _save_or_show_form(viewer, await _load_dashboard(viewer, dashboard_id))
 
 
 @router.post("/dashboards/{dashboard_id}/delete")
 async def remove_dashboard(dashboard_id: str, viewer: SignedIn) -> Response:
     with suppress(NotFoundError):
-        await viewer.call(service.delete_dashboard, row_id(dashboard_id, "dashboard"))
+        await viewer.call(service.delete_dashboard, parse_row_id(dashboard_id, "dashboard"))
     return redirect("/dashboards")
 
 
 @router.post("/dashboards/{dashboard_id}/test-alert")
 async def send_test_alert(dashboard_id: str, viewer: SignedIn) -> Response:
-    board_id = row_id(dashboard_id, "dashboard")
+    board_id = parse_row_id(dashboard_id, "dashboard")
     await viewer.call(service.send_test_alert, board_id)
     return redirect(f"/dashboards/{board_id}")
 
 
-async def _save(viewer: Viewer, board: Dashboard | None) -> Response:
-    fields = await viewer.form()
-    draft = form.read(fields, board.definition if board else Definition())
+async def _save_or_show_form(viewer: Viewer, board: Dashboard | None) -> Response:
+    fields = await viewer.read_form()
+    draft = form.draft_from_form(fields, board.definition if board else Definition())
     try:
-        request, origin = DashboardRequest.model_validate(draft), form.Origin.model_validate(dict(fields))
-        form.check(request)
+        request, origin = DashboardRequest.model_validate(draft), form.FormOrigin.model_validate(dict(fields))
+        form.refuse_unmeant_ranges(request)
         if board:
             saved = await viewer.call(service.replace_dashboard, board.id, request, origin.seen_at)
         else:
             saved = await viewer.call(service.create_dashboard, request, origin.form_id)
     except ValidationError as error:
-        return await _form(viewer, board, draft, form.describe(error), fields.get("seen_at"))
+        return await _render_form(
+            viewer, board, draft, form.error_in_form_words(error), fields.get("seen_at")
+        )
     except BadBodyError as error:
-        return await _form(viewer, board, draft, str(error), fields.get("seen_at"))
+        return await _render_form(viewer, board, draft, str(error), fields.get("seen_at"))
     except ConflictError as error:
-        return await _form(
+        return await _render_form(
             viewer, board, draft, f"Not saved: {error}. Save again to replace that version with yours."
         )
     return redirect(f"/dashboards/{saved.id}")
 
 
-async def _form(
+async def _render_form(
     viewer: Viewer,
     board: Dashboard | None,
     draft: dict[str, Any],
@@ -144,34 +146,34 @@ async def _form(
 
 @router.get("/dashboards/{dashboard_id}")
 async def dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
-    return await _figures(viewer, dashboard_id, "dashboard.html")
+    return await _render_figures(viewer, dashboard_id, "dashboard.html")
 
 
 @router.get("/dashboards/{dashboard_id}/why")
-async def why_an_alert(
+async def redirect_to_why(
     dashboard_id: str,
     viewer: SignedIn,
     measure: Annotated[Text, Query(min_length=1)],
     fell_at: Time | None = None,
 ) -> Response:
     query = await viewer.call(
-        service.why_query, await _saved(viewer, dashboard_id), viewer.now, measure, fell_at
+        service.build_why_query, await _load_dashboard(viewer, dashboard_id), viewer.now, measure, fell_at
     )
     return redirect(write_url("/why", query.as_parameters()))
 
 
 @router.get("/dashboards/{dashboard_id}/figures")
-async def dashboard_figures(dashboard_id: str, viewer: SignedIn) -> Response:
-    return await _figures(viewer, dashboard_id, "dashboard_figures.html")
+async def figures_fragment(dashboard_id: str, viewer: SignedIn) -> Response:
+    return await _render_figures(viewer, dashboard_id, "dashboard_figures.html")
 
 
-async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response:
+async def _render_figures(viewer: Viewer, dashboard_id: str, template: str) -> Response:
     alerts = await viewer.call(service.list_alerts)
     report = await viewer.call(
-        service.load_report, await _saved(viewer, dashboard_id), viewer.now, with_previous=True
+        service.load_report, await _load_dashboard(viewer, dashboard_id), viewer.now, with_previous=True
     )
     panels = set(report.board.definition.display.panels)
-    wanted = panels if report.now.total or report.now.score_stats else set()
+    wanted = panels if report.figures.total or report.figures.score_stats else set()
     reads: dict[str, Awaitable[Any]] = {}
     if Panel.SPEND in panels:
         reads["spend"] = viewer.call(service.load_dashboard_spend, report)
@@ -180,11 +182,11 @@ async def _figures(viewer: Viewer, dashboard_id: str, template: str) -> Response
         reads["tools"] = viewer.call(service.load_tool_use, report)
     if Panel.ACTIVITY in wanted:
         reads["activity"] = viewer.call(service.load_events_an_hour, report)
-    scored = [key for key in report.keys if report.stats(key)] if Panel.SCORES in wanted else []
+    scored = [key for key in report.shown_keys if report.stats_for(key)] if Panel.SCORES in wanted else []
     if scored:
         reads["trust"] = viewer.call(
             agreement.agreement_by_score, scored, report.slice.including_unscored().filter
         )
     figures = dict(zip(reads, await asyncio.gather(*reads.values()), strict=True))
-    test = await viewer.call(service.last_test_alert, report.board.id, viewer.now)
+    test = await viewer.call(service.load_last_test_alert, report.board.id, viewer.now)
     return viewer.render(template, test=test, report=report, wanted=wanted, figures=figures, alerts=alerts)

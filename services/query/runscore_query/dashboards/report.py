@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runscore_contracts.analysis import Aggregate, Bucket, CategoryStats, ScoreStats
 from runscore_contracts.dashboards import Dashboard
-from runscore_contracts.queries.lists import worst_first
+from runscore_contracts.queries.lists import worst_first_sort
 from runscore_contracts.reading import Tone
 from runscore_contracts.states import EvaluationStatus
 from runscore_domain import buckets
@@ -24,21 +24,21 @@ _RARER_TIMES = 200
 _INSTANT = timedelta(microseconds=1)
 
 
-class Point(NamedTuple):
+class TrendPoint(NamedTuple):
     x: float
     y: float
     bucket: Bucket
     url: str
 
 
-class Bar(NamedTuple):
+class DistributionBar(NamedTuple):
     size: int
     url: str = ""
     tone: Tone = "plain"
 
 
 @dataclass(frozen=True)
-class Report:
+class DashboardReport:
     board: Dashboard
     featured_keys: list[str]
     """Those that the viewer may read."""
@@ -57,32 +57,37 @@ class Report:
         return self.window.slice
 
     @property
-    def now(self) -> Aggregate:
+    def figures(self) -> Aggregate:
         return self.window.figures
 
     @property
-    def before(self) -> Aggregate | None:
+    def previous_figures(self) -> Aggregate | None:
         return self.previous.figures if self.previous else None
 
     @property
-    def keys(self) -> list[str]:
-        commonest = sorted(self.now.score_stats, key=lambda stat: -stat.count)[:_UNASKED_SCORES]
+    def shown_keys(self) -> list[str]:
+        commonest = sorted(self.figures.score_stats, key=lambda stat: -stat.count)[:_UNASKED_SCORES]
         usual = [stat.key for stat in commonest if stat.count * _RARER_TIMES >= commonest[0].count]
         return self.featured_keys or sorted(usual)
 
     @property
-    def left_out(self) -> int:
-        numbers = {stat.key for stat in self.now.score_stats} - set(self.keys)
-        return len(numbers) + len(self.now.category_stats) - len(self.categories) + self.now.keys_left_out
+    def hidden_score_count(self) -> int:
+        numbers = {stat.key for stat in self.figures.score_stats} - set(self.shown_keys)
+        return (
+            len(numbers)
+            + len(self.figures.category_stats)
+            - len(self.categories)
+            + self.figures.keys_left_out
+        )
 
     @property
     def categories(self) -> list[CategoryStats]:
-        return sorted(self.now.category_stats, key=lambda one: -one.count)[:_UNASKED_SCORES]
+        return sorted(self.figures.category_stats, key=lambda one: -one.count)[:_UNASKED_SCORES]
 
     @property
     def release_marks(self) -> list[tuple[str, float]]:
         """Each release that began within the timeline, and how far across."""
-        timeline = self.now.timeline.buckets
+        timeline = self.figures.timeline.buckets
         length = len(timeline) * self.bucket_width
         start = self.slice.filter.ts_from or timeline[0].ts
         marks = (
@@ -101,45 +106,52 @@ class Report:
 
     @property
     def bucket_width(self) -> timedelta:
-        return buckets.WIDTHS[self.now.timeline.bucket_unit]
+        return buckets.WIDTHS[self.figures.timeline.bucket_unit]
 
-    def stats(self, key: str, *, previous: bool = False) -> ScoreStats | None:
-        period = self.before if previous else self.now
+    def stats_for(self, key: str, *, previous: bool = False) -> ScoreStats | None:
+        period = self.previous_figures if previous else self.figures
         return next((stat for stat in period.score_stats if stat.key == key), None) if period else None
 
     def value_scale(self, key: str) -> Scale:
-        stats = self.stats(key)
-        return Scale.around([stats.min, stats.max] if stats else [], self.grader.scale(key))
+        stats = self.stats_for(key)
+        return Scale.spanning([stats.min, stats.max] if stats else [], self.grader.scale(key))
 
-    def distribution(self, key: str) -> list[Bar]:
+    def distribution_bars(self, key: str) -> list[DistributionBar]:
         """The values in each tenth of the scale. The last tenth includes its top."""
         scale = self.value_scale(key)
         tenths: list[list[Cell]] = [[] for _ in range(10)]
         for cell in self.window.cells[key]:
-            tenths[min(int(scale.height(cell.low, digits=9) // 10), 9)].append(cell)
-        return [self._bar(key, Cell.merged(cells)) if cells else Bar(0) for cells in tenths]
+            tenths[min(int(scale.percent_of_scale(cell.low, digits=9) // 10), 9)].append(cell)
+        return [self._bar(key, Cell.merged(cells)) if cells else DistributionBar(0) for cells in tenths]
 
-    def _bar(self, key: str, cell: Cell) -> Bar:
+    def _bar(self, key: str, cell: Cell) -> DistributionBar:
         """It has a colour only if all of its values have that one."""
         low, high = self.grader.tone(key, cell.low), self.grader.tone(key, cell.high)
-        return Bar(
+        return DistributionBar(
             cell.size, self.values_url(self.slice, key, cell.low, cell.high), low if low == high else "plain"
         )
 
     def trend_scale(self, key: str) -> Scale:
-        means = [*_means(self.now, key), *_means(self.before, key)]
-        return Scale.around([mean for mean in means if mean is not None], self.grader.scale(key))
+        means = [*_mean_per_bucket(self.figures, key), *_mean_per_bucket(self.previous_figures, key)]
+        return Scale.spanning([mean for mean in means if mean is not None], self.grader.scale(key))
 
-    def line(self, key: str, *, previous: bool = False) -> str:
-        return charts.polyline(_means(self.before if previous else self.now, key), self.trend_scale(key))
+    def trend_polyline(self, key: str, *, previous: bool = False) -> str:
+        return charts.polyline_points(
+            _mean_per_bucket(self.previous_figures if previous else self.figures, key), self.trend_scale(key)
+        )
 
-    def points(self, key: str) -> Iterator[Point]:
+    def trend_points(self, key: str) -> Iterator[TrendPoint]:
         """Each leads to the sessions that it averages."""
-        timeline, scale = self.now.timeline.buckets, self.trend_scale(key)
+        timeline, scale = self.figures.timeline.buckets, self.trend_scale(key)
         for index, bucket in enumerate(timeline):
             if (mean := bucket.scores.get(key)) is not None:
                 url = self.values_url(self.slice_of(bucket), key)
-                yield Point(charts.across(index, len(timeline)), 100 - scale.height(mean), bucket, url)
+                yield TrendPoint(
+                    charts.bucket_middle_percent(index, len(timeline)),
+                    100 - scale.percent_of_scale(mean),
+                    bucket,
+                    url,
+                )
 
     def _span_of(self, bucket: Bucket) -> tuple[datetime, datetime]:
         """The window cuts the first and the last bucket short."""
@@ -158,9 +170,9 @@ class Report:
     def values_url(self, slice: Slice, key: str, low: object = "", high: object = "") -> str:
         """Returns the address of a list with a row for each of a measure's values in a range, the worst first."""
         narrowed = slice.for_measure(key).in_range(key, low, high)
-        sort = worst_first(key, lower_is_better=self.grader.lower_is_better(key))
+        sort = worst_first_sort(key, lower_is_better=self.grader.lower_is_better(key))
         return narrowed.results_url(sort=sort) if slice.evaluator_of(key) else narrowed.url(sort=sort)
 
 
-def _means(period: Aggregate | None, key: str) -> list[float | None]:
+def _mean_per_bucket(period: Aggregate | None, key: str) -> list[float | None]:
     return [bucket.scores.get(key) for bucket in period.timeline.buckets] if period else []

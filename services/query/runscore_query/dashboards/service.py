@@ -9,11 +9,11 @@ from runscore_contracts.dashboards import Dashboard, DashboardRequest
 from runscore_contracts.dimensions import Source, dimension_names_from
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import ExplainQuery
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_contracts.states import Permission
 from runscore_domain import buckets
 from runscore_domain.errors import BadBodyError
-from runscore_query.dashboards.report import Report
+from runscore_query.dashboards.report import DashboardReport
 from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -21,31 +21,31 @@ from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records import dashboards as saved
-from runscore_store.records.alerts import drills
 from runscore_store.records.alerts import reads as alert_reads
+from runscore_store.records.alerts import sample_alerts as drills
 from runscore_store.records.sessions import releases
 from runscore_store.reports import panels
 from runscore_store.reports.aggregate import load_aggregate
-from runscore_store.reports.explain import query_about
+from runscore_store.reports.explain import explain_query_for_dashboard
 from runscore_store.reports.spend import load_spend
 from runscore_store.slicing.measure import Measure
 
 _MOST_RELEASES = 20
 
 
-class TestAlert(NamedTuple):
+class TestAlertStatus(NamedTuple):
     is_pending: bool
     statuses: list[int | None] | None
 
 
 @needs(Permission.DASHBOARDS_READ)
 async def list_dashboards(backends: Backends, scope: Scope) -> list[Dashboard]:
-    return await saved.list_all(backends.database, scope)
+    return await saved.load_dashboards(backends.database, scope)
 
 
 @needs(Permission.DASHBOARDS_READ)
 async def get_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await saved.get(backends.database, scope, dashboard_id)
+    return await saved.load_dashboard(backends.database, scope, dashboard_id)
 
 
 @needs(Permission.DASHBOARDS_WRITE)
@@ -54,7 +54,7 @@ async def create_dashboard(
 ) -> Dashboard:
     """A form that is sent again has the same id, and saves over what it made."""
     await _check_thresholds(backends, scope, request)
-    return await saved.create(backends.database, scope, request, form_id or uuid4())
+    return await saved.create_dashboard(backends.database, scope, request, form_id or uuid4())
 
 
 @needs(Permission.DASHBOARDS_WRITE)
@@ -66,8 +66,10 @@ async def replace_dashboard(
     seen_at: datetime | None = None,
 ) -> Dashboard:
     """`seen_at` is the `updated_at` that its editor started from."""
-    await _check_thresholds(backends, scope, request, await saved.get(backends.database, scope, dashboard_id))
-    return await saved.replace(backends.database, scope, dashboard_id, request, seen_at)
+    await _check_thresholds(
+        backends, scope, request, await saved.load_dashboard(backends.database, scope, dashboard_id)
+    )
+    return await saved.replace_dashboard(backends.database, scope, dashboard_id, request, seen_at)
 
 
 async def _check_thresholds(
@@ -78,47 +80,47 @@ async def _check_thresholds(
     changed = {key: own for key, own in display.scores.items() if own != unchanged.get(key)}
     definitions = (await resolve_slice(backends, scope)).catalogue.definitions
     try:
-        Reading(definitions, display.model_copy(update={"scores": changed})).check()
+        MeasureRules(definitions, display.model_copy(update={"scores": changed})).check_own_thresholds()
     except ValueError as error:
         raise BadBodyError(str(error)) from None
 
 
 @needs(Permission.DASHBOARDS_DELETE)
 async def delete_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    removed = await saved.remove(backends.database, scope, dashboard_id)
-    await audit.note(backends.database, scope, "dashboard.deleted", removed.name)
+    removed = await saved.delete_dashboard(backends.database, scope, dashboard_id)
+    await audit.add_audit_entry(backends.database, scope, "dashboard.deleted", removed.name)
     return removed
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
 async def list_alerts(backends: Backends, scope: Scope) -> list[Alert]:
-    return await alert_reads.current(backends.database, scope)
+    return await alert_reads.load_active_alerts(backends.database, scope)
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def send_test_alert(backends: Backends, scope: Scope, dashboard_id: UUID) -> None:
-    await drills.ask(backends.database, scope, dashboard_id)
+    await drills.request_sample_alert(backends.database, scope, dashboard_id)
 
 
 @needs(Permission.DASHBOARDS_READ)
-async def last_test_alert(
+async def load_last_test_alert(
     backends: Backends, scope: Scope, dashboard_id: UUID, now: datetime
-) -> TestAlert | None:
+) -> TestAlertStatus | None:
     """It is shown for ten minutes."""
-    row = await drills.last(backends.database, scope, dashboard_id)
+    row = await drills.load_last_sample_alert(backends.database, scope, dashboard_id)
     if row is None or now - row.asked_at > timedelta(minutes=10):
         return None
     is_pending = row.statuses is None and now - row.asked_at < timedelta(
         seconds=drills.PATIENCE_SECS * (1 + row.is_taken)
     )
-    return TestAlert(is_pending, row.statuses)
+    return TestAlertStatus(is_pending, row.statuses)
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
 async def load_report(
     backends: Backends, scope: Scope, board: Dashboard, now: datetime, *, with_previous: bool
-) -> Report:
-    database, query, previous = backends.database, board.definition.query(now), None
+) -> DashboardReport:
+    database, query, previous = backends.database, board.definition.aggregate_query(now), None
     slice = await resolve_results(backends, scope, query)
     deleted = slice.unknown_evaluators
     slice = slice.with_filters(
@@ -129,13 +131,15 @@ async def load_report(
             key for key in query.featured_keys if Measure.named(slice, key).source != "label"
         ]
     if with_previous and query.ts_from:
-        unit, _ = buckets.plan("auto", (query.ts_from, now))
+        unit, _ = buckets.unit_and_bucket_starts("auto", (query.ts_from, now))
         earlier = slice.with_filters(
             ts_from=query.ts_from - (now - query.ts_from), ts_to=query.ts_from - timedelta.resolution
         )
         previous = await load_aggregate(database, earlier, query.model_copy(update={"bucket": unit}))
     window = await load_aggregate(database, slice, query)
-    grader = Grader(slice.catalogue.definitions, board.definition.display).over_all(window.figures)
+    grader = Grader(slice.catalogue.definitions, board.definition.display).with_aggregate_in_view(
+        window.figures
+    )
     among = SessionFilter(
         **{name: getattr(slice.filter, name) for name in dimension_names_from(Source.SESSION)}
     )
@@ -144,31 +148,31 @@ async def load_report(
         if with_previous
         else {}
     )
-    return Report(board, query.featured_keys, window, previous, grader, now, first_seen, deleted)
+    return DashboardReport(board, query.featured_keys, window, previous, grader, now, first_seen, deleted)
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
-async def why_query(
+async def build_why_query(
     backends: Backends, scope: Scope, board: Dashboard, now: datetime, measure: str, fell_at: datetime | None
 ) -> ExplainQuery:
-    slice = await resolve_results(backends, scope, board.definition.query(now))
-    is_lower = Reading(slice.catalogue.definitions, board.definition.display).lower_is_better(measure)
-    return query_about(slice, measure, fell_at, lower_is_better=is_lower)
+    slice = await resolve_results(backends, scope, board.definition.aggregate_query(now))
+    is_lower = MeasureRules(slice.catalogue.definitions, board.definition.display).lower_is_better(measure)
+    return explain_query_for_dashboard(slice, measure, fell_at, lower_is_better=is_lower)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def load_dashboard_spend(backends: Backends, scope: Scope, report: Report) -> Spend:
+async def load_dashboard_spend(backends: Backends, scope: Scope, report: DashboardReport) -> Spend:
     async with backends.database.snapshot(scope) as session:
         return await load_spend(session, report.slice.including_unscored())
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.EVENTS_READ)
-async def load_tool_use(backends: Backends, scope: Scope, report: Report) -> list[panels.ToolUse]:
+async def load_tool_use(backends: Backends, scope: Scope, report: DashboardReport) -> list[panels.ToolUse]:
     return await panels.load_tool_use(backends.database, report.slice)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def load_events_an_hour(backends: Backends, scope: Scope, report: Report) -> list[float]:
+async def load_events_an_hour(backends: Backends, scope: Scope, report: DashboardReport) -> list[float]:
     """Returns a rate for each bucket of the report's timeline."""
     counts = await panels.count_events_by_bucket(backends.database, report.slice, report.bucket_width)
-    return [counts.get(bucket.ts, 0) / report.hours_in(bucket) for bucket in report.now.timeline.buckets]
+    return [counts.get(bucket.ts, 0) / report.hours_in(bucket) for bucket in report.figures.timeline.buckets]

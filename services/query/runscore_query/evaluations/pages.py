@@ -13,8 +13,8 @@ _COUNT_UP_TO = 10_000
 
 @router.get("/results")
 async def results_page(viewer: SignedIn) -> Response:
-    filters = viewer.filters("/results")
-    query = filters.query(EvaluationQuery, cursor=filters.cursor, time_field="started_at")
+    filters = viewer.url_filters("/results")
+    query = filters.parse_as(EvaluationQuery, cursor=filters.cursor, time_field="started_at")
     page = await viewer.call(service.list_evaluations, query)
     return viewer.render(
         "results.html",
@@ -22,5 +22,5 @@ async def results_page(viewer: SignedIn) -> Response:
         page=page,
         total=await viewer.call(service.count_evaluations, query, _COUNT_UP_TO + 1),
         count_up_to=_COUNT_UP_TO,
-        grader=(await viewer.call(service.load_grader)).over_results(page.evaluations),
+        grader=(await viewer.call(service.load_grader)).with_results_in_view(page.evaluations),
     )

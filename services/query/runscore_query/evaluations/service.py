@@ -10,7 +10,7 @@ from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_query.web.grading import Grader
-from runscore_query.web.offers import MOST_LISTED, Offer
+from runscore_query.web.offers import MOST_LISTED, FilterOffer
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_results, resolve_slice
@@ -58,7 +58,7 @@ async def list_score_keys(backends: Backends, scope: Scope) -> list[str]:
 @needs(Permission.EVALUATIONS_READ)
 async def load_filter_offer(
     backends: Backends, scope: Scope, in_force: Iterable[tuple[str, str]] = ()
-) -> Offer:
+) -> FilterOffer:
     database, everything = backends.database, await resolve_slice(backends, scope)
 
     async def some(kind: str, most: int = MOST_LISTED + 1) -> list[str]:
@@ -74,11 +74,11 @@ async def load_filter_offer(
     values["evaluator"] = sorted({*values["evaluator"], *added})
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
     async with database.snapshot(scope) as session:
-        labels = await failure_groups.load_titles(session, scope, failures)
+        labels = await failure_groups.load_failure_titles(session, scope, failures)
         label_keys = await load_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
-        is_profiling = await news.is_profiling(session, scope)
+        is_profiling = await news.has_unprofiled_sessions(session, scope)
     values["failure"].sort(key=lambda name: labels.get(name, name))
-    return Offer(
+    return FilterOffer(
         values=values,
         scores=sorted(await some(facets.SCORE_KEY, _MOST_CHOICES), key=lambda key: "/" in key),
         label_keys=label_keys,

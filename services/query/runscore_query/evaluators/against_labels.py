@@ -6,22 +6,32 @@ from runscore_contracts.evaluators import TrialResult
 from runscore_contracts.labels import TrialAgainstLabels
 from runscore_contracts.measures import measure_name
 from runscore_domain.errors import BadBodyError
-from runscore_domain.labels.pairs import Pair, Paired
+from runscore_domain.labels.pairs import ScoreLabelPair, ScoreLabelPairs
 
 MOST = 40
 
 
-def choose_labelled_pairs(paired: Paired, *, kept_aside: bool) -> list[Pair]:
+def choose_labelled_pairs(paired: ScoreLabelPairs, *, kept_aside: bool) -> list[ScoreLabelPair]:
     """For tuning, up to half of the pairs are disagreements. Pairs kept aside are taken as they come, to be fair."""
-    pairs = sorted((one for one in paired.pairs if one.is_kept_aside == kept_aside), key=lambda one: one.lot)
+    pairs = sorted(
+        (one for one in paired.pairs if one.is_kept_aside == kept_aside),
+        key=lambda one: one.stable_random_number,
+    )
     if not pairs:
         raise BadBodyError("no such session has both that score and that label yet")
-    first = [] if kept_aside else [one for one in pairs if paired.disagrees(one)][: MOST // 2]
+    first = (
+        [] if kept_aside else [one for one in pairs if paired.do_score_and_label_disagree(one)][: MOST // 2]
+    )
     return [*first, *(one for one in pairs if one not in first)][:MOST]
 
 
 def compare_with_labels(
-    paired: Paired, pairs: Sequence[Pair], evaluator: str, results: Sequence[TrialResult], *, kept_aside: bool
+    paired: ScoreLabelPairs,
+    pairs: Sequence[ScoreLabelPair],
+    evaluator: str,
+    results: Sequence[TrialResult],
+    *,
+    kept_aside: bool,
 ) -> TrialAgainstLabels:
     """Compares only the sessions to which the trial gave the score."""
     from runscore_domain.labels import figures
@@ -34,13 +44,18 @@ def compare_with_labels(
     }
     before = [one for one in pairs if one.session_id in scores]
     after = [one._replace(score=scores[one.session_id]) for one in before]
-    changes = [paired.disagrees(old) - paired.disagrees(new) for old, new in zip(before, after, strict=True)]
+    changes = [
+        paired.do_score_and_label_disagree(old) - paired.do_score_and_label_disagree(new)
+        for old, new in zip(before, after, strict=True)
+    ]
     return TrialAgainstLabels(
         kept_aside=kept_aside,
-        before=figures.match(map(paired.verdicts, before)),
-        after=figures.match(map(paired.verdicts, after)),
+        before=figures.measure_verdict_agreement(map(paired.score_and_label_verdicts, before)),
+        after=figures.measure_verdict_agreement(map(paired.score_and_label_verdicts, after)),
         mended=changes.count(1),
         broke=changes.count(-1),
-        p_value=figures.chance_of_gain(changes.count(1), changes.count(-1)),
-        people_pass={} if kept_aside else {one.session_id: paired.verdicts(one)[1] for one in pairs},
+        p_value=figures.sign_test_p_value(changes.count(1), changes.count(-1)),
+        people_pass={}
+        if kept_aside
+        else {one.session_id: paired.score_and_label_verdicts(one)[1] for one in pairs},
     )

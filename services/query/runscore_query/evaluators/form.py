@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 from runscore.judge import rubric as rubrics
 from runscore_contracts.evaluators import Evaluator, EvaluatorChange, EvaluatorKind
 from runscore_contracts.fields import split_commas
-from runscore_contracts.rubrics import Kind, Rubric
+from runscore_contracts.rubrics import CriterionKind, Rubric
 from runscore_domain.errors import BadBodyError
 from runscore_domain.evaluators import FILTERS, JUDGES_SETTLE_SECS
 from runscore_runtime.http.errors import describe_invalid
@@ -21,7 +21,7 @@ Body = TypeVar("Body", bound=EvaluatorChange)
 
 class CriterionFields(BaseModel):
     name: str = ""
-    kind: str = Kind.SCALE
+    kind: str = CriterionKind.SCALE
     question: str = ""
     choices: str = ""
 
@@ -105,7 +105,11 @@ class EvaluatorFields(BaseModel):
 
     def add_shipped(self, name: str) -> None:
         kept = [one for one in self.criteria if not one.is_blank]
-        shipped = _criterion_fields_for(rubrics.load([name])) if name in rubrics.shipped() else ()
+        shipped = (
+            _criterion_fields_for(rubrics.load_merged_rubric([name]))
+            if name in rubrics.shipped_rubric_names()
+            else ()
+        )
         self.criteria = kept + [one for one in shipped if all(one.name != other.name for other in kept)]
 
     def filters_and_sample(self) -> dict[str, Any]:
@@ -136,8 +140,8 @@ class EvaluatorFields(BaseModel):
                 raise BadBodyError("Each criterion needs a name and a question")
             if name in criteria:
                 raise BadBodyError(f"Two criteria are named {name}")
-            choices = split_commas([one.choices]) if one.kind == Kind.CHOICE else []
-            if one.kind == Kind.CHOICE and len(set(choices)) < 2:
+            choices = split_commas([one.choices]) if one.kind == CriterionKind.CHOICE else []
+            if one.kind == CriterionKind.CHOICE and len(set(choices)) < 2:
                 raise BadBodyError(f"{name}: give two or more choices, with commas between them")
             criteria[name] = {"question": one.question, "kind": one.kind, "choices": choices}
         if not (criteria and self.model):
@@ -160,7 +164,7 @@ class EvaluatorFields(BaseModel):
 
 
 def _criterion_fields_for(rubric: Rubric) -> Iterator[CriterionFields]:
-    for name, one in rubric.each.items():
+    for name, one in rubric.criteria_by_name.items():
         yield CriterionFields(name=name, kind=one.kind, question=one.question, choices=", ".join(one.choices))
 
 

@@ -114,7 +114,7 @@ async def send_changed_evaluator(name: PathText, viewer: SignedIn) -> Response:
 
 async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Response:
     """Each button sends the whole form. The answer is the form again, unless it has been saved."""
-    form = await viewer.form()
+    form = await viewer.read_form()
     fields, trial = EvaluatorFields.from_form(form), None
     action, _, argument = form.get("do", "save").partition(":")
     address: dict[str, Any] = {} if saved and saved.is_configured_by_env else {"url": fields.url}
@@ -178,7 +178,7 @@ async def _save(
 def _has_same_settings(made: EvaluatorDetail, new: NewEvaluator) -> bool:
     """A form that is sent twice finds the evaluator that it made, and is then not refused."""
     settings = settings_to_store(new) | {"has_token": bool(new.token)}
-    stored = dict(made) | {"judge": made.judge and made.judge.in_short()}
+    stored = dict(made) | {"judge": made.judge and made.judge.as_json_without_defaults()}
     return made.url == new.url.rstrip("/") and all(stored[name] == value for name, value in settings.items())
 
 
@@ -201,14 +201,14 @@ async def _render_form(
             evaluations.load_filter_offer, [("failure", one) for one in fields.filters.get("failure", [])]
         ),
         filtered=[one for one in DIMENSIONS.values() if one.name in FILTERS],
-        shipped=rubrics.shipped(),
+        shipped=rubrics.shipped_rubric_names(),
         **{"problem": None, "trial": None, **shown},
     )
 
 
 @router.post("/evaluators/{name}/pause")
 async def pause_evaluator(name: PathText, viewer: SignedIn) -> Response:
-    paused = (await viewer.form()).get("paused") == "true"
+    paused = (await viewer.read_form()).get("paused") == "true"
     await viewer.call(service.change_evaluator, name, EvaluatorChange(paused=paused))
     return redirect(f"/evaluators#evaluator-{name}")
 

@@ -86,7 +86,9 @@ async def create_evaluator(backends: Backends, scope: Scope, new: NewEvaluator) 
     await saved.create_evaluator(
         backends.database, lane, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
     )
-    await audit.note(backends.database, scope, "evaluator.created", new.name, _describe_change(new))
+    await audit.add_audit_entry(
+        backends.database, scope, "evaluator.created", new.name, _describe_change(new)
+    )
     return await _load_detail(backends, scope, new.name)
 
 
@@ -96,7 +98,9 @@ async def change_evaluator(
 ) -> EvaluatorDetail:
     changes_to = partial(_changes_with_sealed_token, backends, scope, wanted=wanted)
     if await saved.change_evaluator(backends.database, Lane(scope.org_id, name), changes_to):
-        await audit.note(backends.database, scope, "evaluator.changed", name, _describe_change(wanted))
+        await audit.add_audit_entry(
+            backends.database, scope, "evaluator.changed", name, _describe_change(wanted)
+        )
     return await _load_detail(backends, scope, name)
 
 
@@ -148,7 +152,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
     lane = Lane(scope.org_id, name)
     env_evaluator.refuse_to_create_or_delete(lane)
     await saved.delete_evaluator(backends.database, lane)
-    await audit.note(backends.database, scope, "evaluator.deleted", name)
+    await audit.add_audit_entry(backends.database, scope, "evaluator.deleted", name)
     await backends.broker.delete_lane(lane)
     return Deleted(deleted=1)
 

@@ -30,7 +30,7 @@ async def run_trial(
         database, scope, evaluator.filters, request.limit
     )
     heads = [
-        await transcripts.current_head(database, scope, session_id)
+        await transcripts.load_transcript_head(database, scope, session_id)
         for session_id in dict.fromkeys(session_ids)
     ]
     not_found = set((evaluator.judge or {}).get("hide", ())) if heads else set()
@@ -40,7 +40,7 @@ async def run_trial(
         async with slots:
             started = time.monotonic()
             try:
-                transcript = await transcripts.build(
+                transcript = await transcripts.build_transcript(
                     database, head, folded=evaluator.takes_folded_transcripts
                 )
                 not_found.difference_update([name for name in not_found if _has_field(transcript, name)])

@@ -72,5 +72,5 @@ def _add_facet_route(kind: str) -> None:
         return await service.list_facet_values(backends, scope, kind)
 
 
-for _kind in dict.fromkeys([*facets.OF_EVENTS, *DIMENSIONS]):
+for _kind in dict.fromkeys([*facets.EVENT_FACETS, *DIMENSIONS]):
     _add_facet_route(_kind)

@@ -15,7 +15,7 @@ from runscore_domain.errors import BadQueryError
 from runscore_query.evaluations import service as evaluations
 from runscore_query.events import service
 from runscore_query.web import navigation
-from runscore_query.web.hits import Hit, hit_in
+from runscore_query.web.hits import SearchHit, first_hit_in_payload
 from runscore_query.web.searching import Searched
 from runscore_query.web.shell import SignedIn, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
@@ -30,15 +30,15 @@ _MOST_CHOICES = 300
 @router.get("/")
 async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
     if not viewer.can(Permission.EVENTS_READ):
-        elsewhere = navigation.open_to(viewer.can)
+        elsewhere = navigation.permitted_entries(viewer.can)
         return redirect(elsewhere[0].path if elsewhere else "/organisations")
     # The cursor is taken first. An event that arrives meanwhile is sent twice, which the page detects, and not missed.
     live_from = await viewer.call(service.load_current_feed_cursor)
-    filters = viewer.filters("/")
+    filters = viewer.url_filters("/")
     if filters.is_untidy:
         return redirect(filters.url())
     rows, older, further = await viewer.call(
-        service.search_events_so_far, filters.query(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
+        service.search_events_so_far, filters.parse_as(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
     )
     offered = {kind: await viewer.call(service.list_facet_values, kind, _MOST_CHOICES) for kind in _PICKED}
     shown = await _row_context_with_search_hits(filters, rows)
@@ -56,8 +56,8 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
 async def _row_context_with_search_hits(filters: UrlFilters, rows: service.Events) -> dict[str, Any]:
     terms = [value for name, value in filters.pairs if name == "search"]
 
-    def hit_by_event_id() -> dict[int, Hit | None]:
-        return {row.id: hit_in(row.id, row.payload, terms) for row in rows}
+    def hit_by_event_id() -> dict[int, SearchHit | None]:
+        return {row.id: first_hit_in_payload(row.id, row.payload, terms) for row in rows}
 
     hits = await asyncio.to_thread(hit_by_event_id) if terms else {}
     return {"filters": filters, "rows": rows, "hits": hits}
@@ -66,9 +66,9 @@ async def _row_context_with_search_hits(filters: UrlFilters, rows: service.Event
 @router.get("/arrivals")
 async def new_events_fragment(viewer: SignedIn, up_to: RowNumber | None = None) -> Response:
     """With `up_to`, this is the page of the events that the live view has passed over."""
-    filters = viewer.filters("/")
-    unbounded = filters.at("/", ["up_to"])
-    query = unbounded.query(FeedQuery, limit=_ROWS, cursor=filters.cursor)
+    filters = viewer.url_filters("/")
+    unbounded = filters.on_page("/", ["up_to"])
+    query = unbounded.parse_as(FeedQuery, limit=_ROWS, cursor=filters.cursor)
     found = await viewer.call(service.load_newest_events_since, query, up_to)
     shown = await _row_context_with_search_hits(unbounded, found.rows)
     template = "stream_rows.html" if up_to is None else "missed.html"

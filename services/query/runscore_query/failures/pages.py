@@ -27,27 +27,28 @@ _FEW = 30_000
 
 @router.get("/failures")
 async def failures_page(viewer: SignedIn) -> Response:
-    filters = viewer.filters("/failures")
+    filters = viewer.url_filters("/failures")
     if filters.is_untidy:
         return redirect(filters.url())
-    if filters.value_of("window") == "auto":
-        return redirect((await _latest(viewer, filters.adding([], ["window"]))).url())
+    if filters.last_value_of("window") == "auto":
+        return redirect((await _narrowed_to_a_quick_window(viewer, filters.with_pairs([], ["window"]))).url())
     offer, state = (
         await viewer.call(evaluations.load_filter_offer, filters.pairs),
-        filters.value_of("state") or "open",
+        filters.last_value_of("state") or "open",
     )
-    listed = filters.at("/sessions", _OWN)
+    listed = filters.on_page("/sessions", _OWN)
     scores = [value for name, value in filters.pairs if name == "measures"]
     scores = (
-        scores or (await viewer.call(causes.list_usual_scores, listed.query(SessionFilter)))[:_MOST_EFFECTS]
+        scores
+        or (await viewer.call(causes.list_usual_scores, listed.parse_as(SessionFilter)))[:_MOST_EFFECTS]
     )
     page, slice = await viewer.call(
         service.list_failure_groups,
-        filters.query(FailureQuery, cursor=filters.cursor, state=[state], measures=scores),
+        filters.parse_as(FailureQuery, cursor=filters.cursor, state=[state], measures=scores),
     )
     kinds = {
         key: await viewer.call(
-            causes.break_down, listed.query(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
+            causes.break_down, listed.parse_as(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
         )
         for key in offer.category_keys[:_MOST_KINDS]
     }
@@ -61,17 +62,21 @@ async def failures_page(viewer: SignedIn) -> Response:
         scores=scores,
         kinds=kinds,
         by_failure=Grouping("failure"),
-        grader=(await viewer.call(evaluations.load_grader)).over((key, one.avg) for key, one in effects),
+        grader=(await viewer.call(evaluations.load_grader)).with_values_in_view(
+            (key, one.avg) for key, one in effects
+        ),
         offer=offer,
     )
 
 
-async def _latest(viewer: Viewer, filters: UrlFilters) -> UrlFilters:
+async def _narrowed_to_a_quick_window(viewer: Viewer, filters: UrlFilters) -> UrlFilters:
     """All of the slice if it is small, and else the longest window that is, unless that is empty."""
     chosen = filters
-    for narrowed in (filters, *(filters.adding([("window", one)]) for one in reversed(WINDOWS))):
+    for narrowed in (filters, *(filters.with_pairs([("window", one)]) for one in reversed(WINDOWS))):
         found = await viewer.call(
-            sessions.count, narrowed.at("/sessions", _OWN).query(SessionFilter), _FEW + 1
+            sessions.count_sessions_up_to,
+            narrowed.on_page("/sessions", _OWN).parse_as(SessionFilter),
+            _FEW + 1,
         )
         chosen = narrowed if found else chosen
         if found <= _FEW:
@@ -82,4 +87,4 @@ async def _latest(viewer: Viewer, filters: UrlFilters) -> UrlFilters:
 @router.post("/failures/{group_id}")
 async def mark_failure(group_id: PathText, to: Annotated[FailureState, Form()], viewer: SignedIn) -> Response:
     await viewer.call(service.set_failure_state, group_id, to)
-    return redirect(viewer.filters("/failures").url())
+    return redirect(viewer.url_filters("/failures").url())

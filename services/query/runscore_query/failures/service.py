@@ -21,4 +21,4 @@ async def list_failure_groups(
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def set_failure_state(backends: Backends, scope: Scope, group_id: str, state: FailureState) -> None:
-    await failure_groups.set_state(backends.database, scope, group_id, state)
+    await failure_groups.set_failure_group_state(backends.database, scope, group_id, state)

@@ -7,7 +7,7 @@ from fastapi import Form, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from runscore_contracts.fields import DisplayName, Text
-from runscore_contracts.label_values import read_value
+from runscore_contracts.label_values import parse_label_value
 from runscore_contracts.labels import LabelSource
 from runscore_contracts.queries.base import RowNumber, write_url
 from runscore_contracts.queries.filters import SessionFilter
@@ -19,12 +19,12 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service
 from runscore_query.sessions import service as sessions
-from runscore_query.sessions.excerpts import pieces
-from runscore_query.sessions.lines import digest_of
-from runscore_query.sessions.view import View
+from runscore_query.sessions.excerpts import excerpt_pieces
+from runscore_query.sessions.lines import short_digest
+from runscore_query.sessions.view import SessionView
 from runscore_query.web.formats import session_url
-from runscore_query.web.paths import PathText, row_id
-from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.paths import PathText, parse_row_id
+from runscore_query.web.refusals import REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_query.web.url_filters import UrlFilters
 
@@ -46,14 +46,14 @@ async def label_session(
 ) -> Response:
     viewer.scope.require(Permission.LABELS_ADD)
     try:
-        value = read_value(form.value or form.other)
+        value = parse_label_value(form.value or form.other)
     except ValueError as error:
         raise BadBodyError(f"value: {error}") from None
     label = {"session_id": session_id, "key": form.key, "value": value, "source": LabelSource.REVIEWER}
     receipt = await viewer.call(service.add_labels, [{**label, "comment": form.comment.strip() or None}])
     if receipt.errors:
         raise BadBodyError(receipt.errors[0].reason)
-    return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
+    return redirect(viewer.url_filters(session_url(session_id)).url() + "#labels")
 
 
 @router.post("/sessions/{session_id}/labels/{label_id}/remove")
@@ -61,7 +61,7 @@ async def remove_label(
     session_id: PathText, label_id: Annotated[RowNumber, Path()], viewer: SignedIn
 ) -> Response:
     await viewer.call(service.delete_own_label, label_id)
-    return redirect(viewer.filters(session_url(session_id)).url() + "#labels")
+    return redirect(viewer.url_filters(session_url(session_id)).url() + "#labels")
 
 
 class ReviewForm(BaseModel):
@@ -104,10 +104,10 @@ async def review_set_up_page(
     viewer: SignedIn, score: str = "", label: str = "", draw: str = "random"
 ) -> Response:
     viewer.must_be_able_to(service.start_review)
-    filters = viewer.filters("/review")
+    filters = viewer.url_filters("/review")
     if filters.is_untidy:
         return redirect(filters.url())
-    filters.at("/review", _FORM_PARAMETERS).query(SessionFilter)
+    filters.on_page("/review", _FORM_PARAMETERS).parse_as(SessionFilter)
     form = {"score": score, "key": label, "draw": draw, "question": "", "kind": "yes_no", "size": "50"}
     return await _render_review_set_up(
         viewer, filters, form | await _load_judge_question_and_kind(viewer, score)
@@ -117,9 +117,9 @@ async def review_set_up_page(
 @router.post("/review")
 async def start_review_from_form(form: Annotated[ReviewForm, Form()], viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.start_review)
-    filters, typed = viewer.filters("/review"), form.model_dump(exclude={"nonce"})
+    filters, typed = viewer.url_filters("/review"), form.model_dump(exclude={"nonce"})
     # The id follows from the whole form, so going back and asking another question makes another review.
-    review_id = UUID(bytes=viewer.same_each_time(form.model_dump_json())[:16])
+    review_id = UUID(bytes=viewer.repeatable_secret(form.model_dump_json())[:16])
     typed["question"] = form.question or (await _load_judge_question_and_kind(viewer, form.score)).get(
         "question", ""
     )
@@ -129,16 +129,19 @@ async def start_review_from_form(form: Annotated[ReviewForm, Form()], viewer: Si
             raise BadBodyError("Choose a score to check, or name the label.")
         new = NewReview.model_validate(typed | {"key": key, "score": form.score or None})
         await viewer.call(
-            service.start_review, review_id, new, filters.at("/review", _FORM_PARAMETERS).query(SessionFilter)
+            service.start_review,
+            review_id,
+            new,
+            filters.on_page("/review", _FORM_PARAMETERS).parse_as(SessionFilter),
         )
     except REFUSALS as error:
-        return await _render_review_set_up(viewer, filters, typed, in_words(error))
+        return await _render_review_set_up(viewer, filters, typed, refusal_in_form_words(error))
     return redirect(f"/review/{review_id}")
 
 
 def _reviewer_name(viewer: Viewer, named: str | None) -> str:
     """People who share a key give their names."""
-    return named if named and not viewer.scope.person_id else service.author_of(viewer.scope)
+    return named if named and not viewer.scope.person_id else service.default_author_name(viewer.scope)
 
 
 Reviewer = Annotated[DisplayName | None, Query(alias="as")]
@@ -150,19 +153,21 @@ async def review_page(
 ) -> Response:
     """Nothing that an evaluator or another person said of the session is given to this page."""
     author = _reviewer_name(viewer, named)
-    progress, place = await viewer.call(service.hold_next_review_place, row_id(review_id, "review"), author)
+    progress, place = await viewer.call(
+        service.hold_next_review_place, parse_row_id(review_id, "review"), author
+    )
     shown: dict[str, Any] = {"run": None}
     if place is not None:
         session_id = progress.items[place].session_id
-        view = View(UrlFilters(session_url(session_id), (), viewer.now))
+        view = SessionView(UrlFilters(session_url(session_id), (), viewer.now))
         shown = {
             "session": await viewer.call(sessions.get_session_without_results, session_id),
-            "run": await viewer.call(sessions.run, session_id, view, page),
+            "run": await viewer.call(sessions.load_run_page, session_id, view, page),
             "view": view,
-            "pieces": pieces,
-            "digest_of": digest_of,
+            "pieces": excerpt_pieces,
+            "digest_of": short_digest,
         }
-    return await viewer.render_aside(
+    return await viewer.render_on_a_thread(
         "review.html",
         progress=progress,
         place=place,
@@ -183,7 +188,7 @@ class AnswerForm(BaseModel):
 async def answer_review_from_form(
     review_id: str, form: Annotated[AnswerForm, Form()], viewer: SignedIn, named: Reviewer = None
 ) -> Response:
-    turn = row_id(review_id, "review"), form.place, _reviewer_name(viewer, named)
+    turn = parse_row_id(review_id, "review"), form.place, _reviewer_name(viewer, named)
     if form.said == "undo":
         await viewer.call(service.undo_review_answer, *turn)
     else:

@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from runscore_contracts.events import Refusal
-from runscore_contracts.fields import reason_of
+from runscore_contracts.fields import validation_error_reason
 from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSource, NewLabel
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.queries.filters import SessionFilter
@@ -29,7 +29,7 @@ from runscore_store.tables.labels import ReviewRow
 _TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIONS_READ
 
 
-def author_of(scope: Scope) -> str:
+def default_author_name(scope: Scope) -> str:
     return scope.actor.removeprefix("key ")
 
 
@@ -40,7 +40,7 @@ def _validated_label(scope: Scope, given: Any) -> NewLabel:
     drawn = None if source is LabelSource.USER else label.drawn
     is_a_draw = is_random or drawn is not None
     drawn_from = filter_as_stored_json(SessionFilter.model_validate(label.slice or {})) if is_a_draw else None
-    settled: dict[str, Any] = {"author": label.author or author_of(scope), "source": source}
+    settled: dict[str, Any] = {"author": label.author or default_author_name(scope), "source": source}
     settled |= {"random": is_random, "drawn": drawn, "slice": drawn_from}
     return label.model_copy(update=settled)
 
@@ -59,7 +59,7 @@ async def add_labels(
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(["slice"] * (error.title == "SessionFilter") + list(map(str, first["loc"][:1])))
-            reasons[place] = f"{field or 'label'}: {reason_of(first)}"
+            reasons[place] = f"{field or 'label'}: {validation_error_reason(first)}"
     async with backends.database.transaction() as connection:
         as_feedback = not scope.allows(Permission.LABELS_ADD)
         stored = await writes.upsert_labels(connection, scope, list(labels.values()), as_feedback=as_feedback)
@@ -76,11 +76,11 @@ async def add_labels(
 
 @needs(Permission.LABELS_READ)
 async def list_labels(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage:
-    return await reads.page(backends.database, scope, query)
+    return await reads.load_label_page(backends.database, scope, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def keys(backends: Backends, scope: Scope) -> list[str]:
+async def list_label_keys(backends: Backends, scope: Scope) -> list[str]:
     async with backends.database.snapshot(scope) as session:
         return await load_label_keys(session, scope)
 
@@ -89,14 +89,16 @@ async def keys(backends: Backends, scope: Scope) -> list[str]:
 async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
     if deleted := await writes.delete_labels(backends.database, scope, query):
         subject = ", ".join(query.key) or "of any key"
-        await audit.note(backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)")
+        await audit.add_audit_entry(
+            backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)"
+        )
     return deleted
 
 
 @needs(Permission.LABELS_ADD)
 async def delete_own_label(backends: Backends, scope: Scope, label_id: int) -> None:
     """A caller may delete their own label, or anyone's if they have the permission to delete labels."""
-    own = [] if scope.allows(Permission.LABELS_DELETE) else [author_of(scope)]
+    own = [] if scope.allows(Permission.LABELS_DELETE) else [default_author_name(scope)]
     await writes.delete_labels(backends.database, scope, LabelFilter(author=own), label_id)
 
 
@@ -117,7 +119,11 @@ async def start_review(
         paired = await agreement.load_score_label_pairs(
             backends, scope, AgreementQuery(**filter_as_stored_json(within), score=new.score, label=new.key)
         )
-        found = [one.session_id for one in paired.pairs if paired.disagrees(one) and not one.is_kept_aside]
+        found = [
+            one.session_id
+            for one in paired.pairs
+            if paired.do_score_and_label_disagree(one) and not one.is_kept_aside
+        ]
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
         async with database.snapshot(scope) as session:

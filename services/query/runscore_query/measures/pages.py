@@ -19,22 +19,22 @@ _MOST_LISTED = 300
 _FIELDS = ("lower_is_better", "low", "high", "green", "amber")
 
 
-def _as_typed(value: float | None) -> str:
+def _number_as_form_text(value: float | None) -> str:
     return "" if value is None else json.dumps(value).removesuffix(".0")
 
 
-async def _page(
+async def _render_measures(
     viewer: Viewer, problems: Sequence[str] = (), typed: Mapping[str, dict[str, str]] = {}
 ) -> Response:
     numbers = [one for one in await viewer.call(service.list_measures) if one.kind == "number"]
-    own = await viewer.call(service.set_by_people)
+    own = await viewer.call(service.load_definitions_set_by_people)
     return viewer.render(
         "measures.html",
         422 if problems else 200,
         measures=numbers[:_MOST_LISTED],
         left_out=len(numbers[_MOST_LISTED:]),
         stored={
-            one.name: {field: _as_typed(own.get(one.name, {}).get(field)) for field in _FIELDS}
+            one.name: {field: _number_as_form_text(own.get(one.name, {}).get(field)) for field in _FIELDS}
             for one in numbers
         },
         typed=typed,
@@ -45,14 +45,14 @@ async def _page(
 
 @router.get("/measures")
 async def measures_page(viewer: SignedIn) -> Response:
-    return await _page(viewer)
+    return await _render_measures(viewer)
 
 
 @router.post("/measures")
 async def save_measures(viewer: SignedIn) -> Response:
     """Only the fields that differ from what the form was given, so that it undoes nobody's change."""
     viewer.must_be_able_to(service.change_measure, service.list_measures)
-    form, problems, refused = await viewer.form(), [], {}
+    form, problems, refused = await viewer.read_form(), [], {}
     for place, name in enumerate(form.getlist("measure")):
         typed = {field: form.get(f"{field}-{place}", "") for field in _FIELDS}
         changed = {
@@ -64,4 +64,4 @@ async def save_measures(viewer: SignedIn) -> Response:
         except (ValidationError, BadQueryError) as error:
             problems.append(f"{name}: {error if isinstance(error, BadQueryError) else 'give numbers'}")
             refused[name] = typed
-    return await _page(viewer, problems, refused) if problems else redirect("/measures?saved=true")
+    return await _render_measures(viewer, problems, refused) if problems else redirect("/measures?saved=true")

@@ -2,7 +2,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runscore_contracts.fields import reason_of
+from runscore_contracts.fields import validation_error_reason
 from runscore_contracts.measures import (
     LABEL_PREFIX,
     MAX_NAME_BYTES,
@@ -36,7 +36,7 @@ async def list_measures(backends: Backends, scope: Scope) -> list[ListedMeasure]
     async with backends.database.snapshot(scope) as session:
         for key in await load_label_keys(session, scope):
             found[LABEL_PREFIX + key] = ListedMeasure(name=LABEL_PREFIX + key, kind="number", defined_by=None)
-    found |= (await _catalogue(backends, scope)).definitions
+    found |= (await _load_catalogue(backends, scope)).definitions
     return [found[name] for name in sorted(found)]
 
 
@@ -48,25 +48,25 @@ async def define_measure(
     is_lower = definition.lower_is_better
     if is_lower is None:
         # What the evaluator declares will then hold, and a person's earlier setting will not.
-        is_lower = (await _catalogue(backends, scope)).declared.get(name, {}).get("lower_is_better")
+        is_lower = (await _load_catalogue(backends, scope)).declared.get(name, {}).get("lower_is_better")
     try:
         check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
     except ValueError as error:
         raise BadQueryError(str(error)) from None
     await definitions.store_definition(backends.database, scope, name, definition)
-    defined = (await _catalogue(backends, scope)).definitions
+    defined = (await _load_catalogue(backends, scope)).definitions
     return defined.get(name) or ListedMeasure(name=name, kind="number", defined_by=None)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str, Any]]:
-    return (await _catalogue(backends, scope)).set_by_people
+async def load_definitions_set_by_people(backends: Backends, scope: Scope) -> dict[str, dict[str, Any]]:
+    return (await _load_catalogue(backends, scope)).set_by_people
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def change_measure(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> ListedMeasure:
     """A new direction alone turns the thresholds round with it."""
-    own = (await _catalogue(backends, scope)).set_by_people.get(name, {})
+    own = (await _load_catalogue(backends, scope)).set_by_people.get(name, {})
     given = wanted.model_dump(exclude_unset=True)
     if wanted.lower_is_better is not None and own.keys() >= {"green", "amber"}:
         green, amber = sorted((own["green"], own["amber"]), reverse=not wanted.lower_is_better)
@@ -74,11 +74,11 @@ async def change_measure(backends: Backends, scope: Scope, name: str, wanted: Me
     try:
         definition = MeasureDefinition.model_validate(own | given)
     except ValidationError as error:
-        raise BadQueryError(reason_of(error.errors()[0])) from None
+        raise BadQueryError(validation_error_reason(error.errors()[0])) from None
     return await define_measure(backends, scope, name, definition)
 
 
-async def _catalogue(backends: Backends, scope: Scope) -> Catalogue:
+async def _load_catalogue(backends: Backends, scope: Scope) -> Catalogue:
     return (await resolve_slice(backends, scope)).catalogue
 
 

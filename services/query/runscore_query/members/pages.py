@@ -12,8 +12,8 @@ from runscore_domain.errors import ConflictError
 from runscore_domain.permissions import DEFAULT_SET, MEANINGS, SETS
 from runscore_query.members import service
 from runscore_query.signing_in import service as signing_in
-from runscore_query.web.paths import row_id
-from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, in_words
+from runscore_query.web.paths import parse_row_id
+from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
@@ -69,7 +69,7 @@ async def add_member_from_form(form: Annotated[MemberForm, Form()], viewer: Sign
             if (new.email, form.permission_set) not in enabled:
                 raise
     except REFUSALS as error:
-        return await _render_members_page(viewer, 422, form=form, problem=in_words(error))
+        return await _render_members_page(viewer, 422, form=form, problem=refusal_in_form_words(error))
     return redirect("/members")
 
 
@@ -83,7 +83,7 @@ def _render_member_form(
 @router.get("/members/{user_id}")
 async def member_page(user_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace_member)
-    member = await viewer.call(service.get_member, row_id(user_id, "member"))
+    member = await viewer.call(service.get_member, parse_row_id(user_id, "member"))
     return _render_member_form(viewer, user_id, MemberForm(**member.model_dump()))
 
 
@@ -94,32 +94,32 @@ async def change_member_from_form(
     viewer.must_be_able_to(service.replace_member)
     grant = Grant(**form.model_dump(include=set(Grant.model_fields)))
     try:
-        await viewer.call(service.replace_member, row_id(user_id, "member"), grant, form.updated_at)
+        await viewer.call(service.replace_member, parse_row_id(user_id, "member"), grant, form.updated_at)
     except ConflictError:
         return _render_member_form(
             viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE
         )
     except REFUSALS as error:
-        return _render_member_form(viewer, user_id, form, in_words(error))
-    return redirect("/" if row_id(user_id, "member") == viewer.scope.person_id else "/members")
+        return _render_member_form(viewer, user_id, form, refusal_in_form_words(error))
+    return redirect("/" if parse_row_id(user_id, "member") == viewer.scope.person_id else "/members")
 
 
 @router.post("/members/{user_id}/disable")
 async def disable_member_from_form(user_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.disable_member, row_id(user_id, "member"))
+    await viewer.call(service.disable_member, parse_row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/enable")
 async def enable_member_from_form(user_id: str, viewer: SignedIn) -> Response:
-    await viewer.call(service.enable_member, row_id(user_id, "member"))
+    await viewer.call(service.enable_member, parse_row_id(user_id, "member"))
     return redirect("/members")
 
 
 @router.post("/members/{user_id}/link")
 async def show_new_sign_in_link(user_id: str, viewer: SignedIn) -> Response:
-    member = await viewer.call(service.get_member, row_id(user_id, "member"))
-    token = viewer.same_each_time(f"{user_id} {(await viewer.form()).get('nonce')}").hex()
+    member = await viewer.call(service.get_member, parse_row_id(user_id, "member"))
+    token = viewer.repeatable_secret(f"{user_id} {(await viewer.read_form()).get('nonce')}").hex()
     path = await viewer.call(signing_in.create_member_sign_in_path, member.email, token)
     return await _render_members_page(
         viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/")

@@ -6,7 +6,7 @@ from uuid import UUID
 from runscore_contracts.people import Grant, Member, MemberDefaults, NewMember, PermissionSet
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError, ForbiddenError, NotFoundError
-from runscore_domain.permissions import DEFAULT_SET, SETS, granted, known
+from runscore_domain.permissions import DEFAULT_SET, SETS, granted_permissions, known_permissions
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
@@ -16,7 +16,7 @@ from runscore_store.records.access import members
 
 async def _list_instance_admins(backends: Backends) -> list[Member]:
     email = backends.keyring.admins_email
-    return [await members.instance_admin(backends.database, email)] if email else []
+    return [await members.get_or_create_instance_admin(backends.database, email)] if email else []
 
 
 def _require_right_to_grant(scope: Scope, permissions: list[Permission]) -> None:
@@ -27,8 +27,11 @@ def _require_right_to_grant(scope: Scope, permissions: list[Permission]) -> None
 
 def _validated_grant_fields(scope: Scope, grant: Grant) -> dict[str, Any]:
     name = grant.permission_set or DEFAULT_SET
-    added, removed = known(grant.permission_added or ()), known(grant.permission_removed or ())
-    _require_right_to_grant(scope, granted(name, added, removed))
+    added, removed = (
+        known_permissions(grant.permission_added or ()),
+        known_permissions(grant.permission_removed or ()),
+    )
+    _require_right_to_grant(scope, granted_permissions(name, added, removed))
     return {"permission_set": name, "permission_added": added, "permission_removed": removed}
 
 
@@ -55,12 +58,15 @@ async def get_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
 
 @needs()
 async def list_permission_sets(_: Backends, __: Scope) -> list[PermissionSet]:
-    return [PermissionSet(name=name, permissions=known(permissions)) for name, permissions in SETS.items()]
+    return [
+        PermissionSet(name=name, permissions=known_permissions(permissions))
+        for name, permissions in SETS.items()
+    ]
 
 
 @needs()
 async def get_member_defaults(_: Backends, __: Scope) -> MemberDefaults:
-    return MemberDefaults(permission_set=DEFAULT_SET, permissions=known(SETS[DEFAULT_SET]))
+    return MemberDefaults(permission_set=DEFAULT_SET, permissions=known_permissions(SETS[DEFAULT_SET]))
 
 
 @needs(Permission.USERS_CREATE)
@@ -69,7 +75,9 @@ async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
     member = await members.add_member(backends.database, scope, new.email, grant)
-    await audit.note(backends.database, scope, "member.added", member.email, _describe_member_grant(member))
+    await audit.add_audit_entry(
+        backends.database, scope, "member.added", member.email, _describe_member_grant(member)
+    )
     return member
 
 
@@ -93,7 +101,7 @@ async def _change_member_and_audit(
             if before.disabled_at == after.disabled_at
             else ""
         )
-        await audit.note(backends.database, scope, f"member.{action}", after.email, detail)
+        await audit.add_audit_entry(backends.database, scope, f"member.{action}", after.email, detail)
     return after
 
 

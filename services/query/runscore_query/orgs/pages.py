@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from runscore_contracts.orgs import DEFAULT_SLUG, NewOrg, NewWebhook
 from runscore_contracts.queries.lists import AuditQuery
 from runscore_domain.errors import BadBodyError, ConflictError, NotFoundError
-from runscore_domain.redaction.masking import redactor_for
+from runscore_domain.redaction.masking import redactor_for_rules
 from runscore_query.orgs import service
 from runscore_query.orgs.form import SettingsForm
-from runscore_query.web.paths import row_id
-from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, in_words
+from runscore_query.web.paths import parse_row_id
+from runscore_query.web.refusals import CHANGED_MEANWHILE, REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
@@ -50,7 +50,7 @@ async def create_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedI
             if (new.slug, new.name or new.slug) not in stored:
                 raise
     except REFUSALS as error:
-        return viewer.render("organisations.html", 422, form=form, problem=in_words(error))
+        return viewer.render("organisations.html", 422, form=form, problem=refusal_in_form_words(error))
     return redirect(f"/{new.slug}/members")
 
 
@@ -81,14 +81,14 @@ async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn)
     viewer.must_be_able_to(service.change_org)
     try:
         if form.part == "webhooks":
-            randomness = viewer.same_each_time(f"{form.nonce} {form.url}")
+            randomness = viewer.repeatable_secret(f"{form.nonce} {form.url}")
             added = await viewer.call(service.add_webhook, NewWebhook(url=form.url), randomness)
             return await _render_settings_page(viewer, secret=added.secret)
         would_be = await viewer.call(service.change_org, form.to_org_change(), dry_run=True)
         if form.do == "preview":
-            redactor = redactor_for(would_be.redact)
+            redactor = redactor_for_rules(would_be.redact)
             return await _render_settings_page(
-                viewer, form, preview=redactor.text(form.sample) if redactor else form.sample
+                viewer, form, preview=redactor.masked_text(form.sample) if redactor else form.sample
             )
         now, wanted = (
             SettingsForm.from_org(org).setting_digest(form.part)
@@ -101,14 +101,14 @@ async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn)
             return await _render_settings_page(viewer, form, expired=would_be.expired_sessions)
         await viewer.call(service.change_org, form.to_org_change())
     except REFUSALS as error:
-        return await _render_settings_page(viewer, form, problem=in_words(error))
+        return await _render_settings_page(viewer, form, problem=refusal_in_form_words(error))
     return redirect(f"/settings?saved={form.part}#{form.part}")
 
 
 @router.post("/settings/webhooks/{webhook_id}/remove")
 async def remove_webhook_from_form(webhook_id: str, viewer: SignedIn) -> Response:
     with suppress(NotFoundError):
-        await viewer.call(service.remove_webhook, row_id(webhook_id, "webhook"))
+        await viewer.call(service.remove_webhook, parse_row_id(webhook_id, "webhook"))
     return redirect("/settings#webhooks")
 
 

@@ -20,7 +20,7 @@ from runscore_contracts.sessions import Deleted
 from runscore_contracts.states import Permission
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
-from runscore_domain.redaction.masking import redactor_for
+from runscore_domain.redaction.masking import redactor_for_rules
 from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
@@ -41,7 +41,9 @@ async def list_orgs(backends: Backends, _: Scope) -> list[Org]:
 async def create_org(backends: Backends, scope: Scope, new: NewOrg) -> Org:
     row = await writes.create_org(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
-    await audit.note(backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug)
+    await audit.add_audit_entry(
+        backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug
+    )
     return reads.org_from_row(row)
 
 
@@ -53,7 +55,9 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
     await writes.mark_org_deleted(backends.database, scope)
     backends.keyring.forget()
     # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
-    await audit.note(backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug)
+    await audit.add_audit_entry(
+        backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug
+    )
     for lane in lanes:
         await backends.broker.delete_lane(lane)
 
@@ -70,7 +74,7 @@ async def change_org(
     database, changes = backends.database, wanted.model_dump(mode="json", exclude_unset=True)
     if "redact" in changes:
         changes["redact"] = list(dict.fromkeys(wanted.redact or ()))
-        redactor_for(changes["redact"])
+        redactor_for_rules(changes["redact"])
     if "prices" in changes:
         changes["prices"] = changes["prices"] or {}
     stored = await reads.load_org(database, scope)
@@ -78,7 +82,9 @@ async def change_org(
     if days := wanted.retention_days:
         if days != stored.retention_days:
             scope.require(Permission.SESSIONS_DELETE)
-        expired = await deleting.count_prunable(database, scope, deleting.past_retention(days), None)
+        expired = await deleting.count_selected_sessions(
+            database, scope, deleting.sessions_past_retention(days), None
+        )
     if not dry_run:
         before, org = await writes.change_org(database, scope, changes)
         backends.keyring.forget()
@@ -91,11 +97,11 @@ async def _audit_changes_and_reprice(backends: Backends, scope: Scope, before: O
     for name in OrgChange.model_fields:
         if was.get(name) != now.get(name):
             detail = " → ".join(json.dumps(org.get(name), ensure_ascii=False) for org in (was, now))
-            await audit.note(backends.database, scope, "settings.changed", name, detail)
+            await audit.add_audit_entry(backends.database, scope, "settings.changed", name, detail)
     models = [
         name for name in before.prices | after.prices if before.prices.get(name) != after.prices.get(name)
     ]
-    await profiling.price_afresh(backends.database, scope, models)
+    await profiling.mark_sessions_for_repricing(backends.database, scope, models)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -123,7 +129,7 @@ async def add_webhook(
         backends.settings, sealing.webhook_owner(scope.org_id, webhook_id), json.dumps([text, secret])
     )
     if await destinations.add_destination_if_new(backends.database, scope, webhook_id, shown, sealed):
-        await audit.note(backends.database, scope, "webhook.added", shown)
+        await audit.add_audit_entry(backends.database, scope, "webhook.added", shown)
     (added,) = (one for one in await list_webhooks(backends, scope) if one.id == webhook_id)
     return CreatedWebhook(**dict(added), secret=secret)
 
@@ -131,7 +137,7 @@ async def add_webhook(
 @needs(Permission.SETTINGS_WRITE)
 async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> Deleted:
     row = await destinations.remove_destination(backends.database, scope, webhook_id)
-    await audit.note(backends.database, scope, "webhook.removed", row.shown_url)
+    await audit.add_audit_entry(backends.database, scope, "webhook.removed", row.shown_url)
     return Deleted(deleted=1)
 
 

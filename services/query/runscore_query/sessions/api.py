@@ -6,7 +6,7 @@ from runscore_contracts.evaluations import Queued
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.queries.changes import ReEvaluation
 from runscore_query.sessions import service
-from runscore_query.web.downloads import Room, transcript_file
+from runscore_query.web.downloads import Room, transcript_download
 from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
 from runscore_query.web.paths import PathText
 from runscore_query.web.routes import serve
@@ -38,11 +38,12 @@ async def export_session(
     backends: UsesBackends,
     room: Room,
     transcript: Literal["full", "folded", ""] = "full",
-    scope: Scope = scope_for(service.export),
+    scope: Scope = scope_for(service.export_transcript),
 ) -> Response:
     """Byte for byte, the request that the evaluator would get now. One that would be too large is always folded."""
-    return transcript_file(
-        session_id, await service.export(backends, scope, session_id, room, folded=transcript == "folded")
+    return transcript_download(
+        session_id,
+        await service.export_transcript(backends, scope, session_id, room, folded=transcript == "folded"),
     )
 
 

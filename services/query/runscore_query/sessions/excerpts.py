@@ -19,7 +19,7 @@ class ExcerptPiece(NamedTuple):
     text: str
 
 
-def pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[ExcerptPiece]:
+def excerpt_pieces(text: str, most: int, phrase: Phrase | None = None) -> Iterator[ExcerptPiece]:
     """The pieces add up to the text. About `most` characters are kept, and fewer if the text's lines are short."""
     matches = [found.span() for found in islice(phrase.finditer(text), _MOST_MATCHES)] if phrase else []
     head = _length_of_first_lines(text[: most * 3 // 4])

@@ -50,7 +50,7 @@ class TimelinePause(NamedTuple):
     length: timedelta
 
 
-class Timeline(NamedTuple):
+class RunGraph(NamedTuple):
     rows: list[TimelineRow]
     lanes: int
     pauses: list[TimelinePause]
@@ -59,7 +59,7 @@ class Timeline(NamedTuple):
     end: datetime
 
 
-def build_timeline(steps: list[Step], offset: int, entries: list[ShownStep], parents: Parents) -> Timeline:
+def build_timeline(steps: list[Step], offset: int, entries: list[ShownStep], parents: Parents) -> RunGraph:
     """The `entries` belong to the run's `steps` from `offset` on."""
     end = offset + len(entries)
     stints = [one for one in _agent_stints(steps, parents) if one.first < end and one.last >= offset]
@@ -77,7 +77,7 @@ def build_timeline(steps: list[Step], offset: int, entries: list[ShownStep], par
         )
     for stint in stints:
         _draw_stint(stint, rows, offset, lanes, is_sub_agent=stint.agent in parents)
-    return Timeline(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)
+    return RunGraph(rows, max(lanes.values()) + 1, axis.pauses, axis.start, axis.end)
 
 
 def _agent_stints(steps: list[Step], parents: Parents) -> list[_Stint]:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment, split_text_and_attachments
 from runscore_contracts.conversation.reader import ConversationReader
-from runscore_contracts.conversation.saying import reason_of_failure
-from runscore_contracts.conversation.steps import Mark, Step
+from runscore_contracts.conversation.steps import EventMark, Step
+from runscore_contracts.conversation.turn_reading import failure_reason
 from runscore_contracts.conversation.turns import Turn
-from runscore_contracts.events import ENVELOPE_FIELDS, token_count
-from runscore_contracts.jsontext import load_payload
-from runscore_contracts.summaries import as_text
-from runscore_domain.context_windows import Usage
+from runscore_contracts.events import ENVELOPE_FIELDS, parse_token_count
+from runscore_contracts.jsontext import parse_payload
+from runscore_contracts.summaries import value_as_text
+from runscore_domain.context_windows import ContextUsage
 
 # Each type of event shows these fields, each under a role. What is said in the event comes from the conversation.
 _FIELDS = {
@@ -38,7 +38,7 @@ _CAPTIONS = {"agent_end": "outcome", "span": "name"}
 _LONGEST_MS = 1e10
 
 
-def digest_of(text: str) -> str:
+def short_digest(text: str) -> str:
     """The digest names a text or an image within its event."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
@@ -55,7 +55,7 @@ class ShownLine(NamedTuple):
 class ShownEvent:
     """Holds what the page shows of one event of a step."""
 
-    mark: Mark
+    mark: EventMark
     history: list[ShownLine] = field(default_factory=list)
     lines: list[ShownLine] = field(default_factory=list)
 
@@ -66,14 +66,14 @@ class ShownStep:
     parts: list[ShownEvent]
     took: timedelta | None
     caption: str = ""
-    usage: Usage | None = None
+    usage: ContextUsage | None = None
 
 
 def build_shown_steps(
     context: list[Step], steps: list[Step], payload_texts: Mapping[int, str]
 ) -> list[ShownStep]:
     """`context` holds the steps that came just before, and their words are not shown again."""
-    payloads = {event_id: load_payload(text) for event_id, text in payload_texts.items()}
+    payloads = {event_id: parse_payload(text) for event_id, text in payload_texts.items()}
     reader = ConversationReader()
     for step in (*context, *steps):
         reader.read_step(step, payloads)
@@ -91,19 +91,19 @@ def build_shown_steps(
     return entries
 
 
-def find_text_or_image_by_digest(mark: Mark, payload: str, digest: str) -> str | Attachment | None:
+def find_text_or_image_by_digest(mark: EventMark, payload: str, digest: str) -> str | Attachment | None:
     (entry,) = build_shown_steps([], [Step([mark])], {mark.id: payload})
     for line in (*entry.parts[0].history, *entry.parts[0].lines):
-        if digest_of(line.text) == digest:
+        if short_digest(line.text) == digest:
             return line.text
         for file in line.attachments:
-            if file.image_type and digest_of(file.data or "") == digest:
+            if file.image_type and short_digest(file.data or "") == digest:
                 return file
     return None
 
 
 def _build_shown_event(
-    mark: Mark, payload: dict[str, Any], turns: list[Turn], last_words: dict[str, str]
+    mark: EventMark, payload: dict[str, Any], turns: list[Turn], last_words: dict[str, str]
 ) -> ShownEvent:
     part = ShownEvent(mark)
     for turn in turns:
@@ -117,16 +117,17 @@ def _build_shown_event(
     return part
 
 
-def _add_caption_usage_and_duration(entry: ShownStep, mark: Mark, payload: dict[str, Any]) -> None:
+def _add_caption_usage_and_duration(entry: ShownStep, mark: EventMark, payload: dict[str, Any]) -> None:
     if mark.event_type in _CAPTIONS:
-        entry.caption = as_text(payload.get(_CAPTIONS[mark.event_type]))
+        entry.caption = value_as_text(payload.get(_CAPTIONS[mark.event_type]))
     if mark.event_type.startswith("model_") and not entry.caption:
-        entry.caption = as_text(payload.get("model"))
+        entry.caption = value_as_text(payload.get("model"))
     if mark.event_type == "model_response" and not payload.get("late"):
         counts = (
-            token_count(payload.get(name)) for name in ("input_tokens", "output_tokens", "context_window")
+            parse_token_count(payload.get(name))
+            for name in ("input_tokens", "output_tokens", "context_window")
         )
-        entry.usage = Usage(entry.caption, *counts)
+        entry.usage = ContextUsage(entry.caption, *counts)
     stated = payload.get("duration_ms")
     if not entry.took and isinstance(stated, int | float) and 0 <= stated < _LONGEST_MS:
         entry.took = timedelta(milliseconds=stated)
@@ -144,7 +145,7 @@ def _shown_lines_for_turn(turn: Turn) -> Iterator[ShownLine]:
         yield ShownLine("calls", *split_text_and_attachments(shown_input), call.name)
 
 
-def _shown_roles_and_texts(mark: Mark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _shown_roles_and_texts(mark: EventMark, payload: dict[str, Any]) -> Iterator[tuple[str, str]]:
     usual = _FIELDS.get(mark.event_type)
     if usual is None:
         yield "fields", _unknown_fields_as_text(payload, _ON_ANY_EVENT)
@@ -153,16 +154,19 @@ def _shown_roles_and_texts(mark: Mark, payload: dict[str, Any]) -> Iterator[tupl
         if role != "error" or payload.get(name) not in (True, False):
             yield role, _as_readable_text(payload.get(name))
     is_told = mark.event_type == "error" and payload.get("message")
-    if mark.is_error and not is_told and (reason := reason_of_failure(payload)) != payload.get("outcome"):
+    if mark.is_error and not is_told and (reason := failure_reason(payload)) != payload.get("outcome"):
         yield "error", reason
     elif mark.event_type in ("tool_use", "tool_result") and usual.keys().isdisjoint(payload):
         yield "fields", _unknown_fields_as_text(payload, _ON_ANY_EVENT | _ON_ANY_CALL)
-    yield "traceback", as_text(payload.get("traceback") or _last_span_stack_trace(payload.get("span_events")))
-    yield "left out", as_text(payload.get("content_left_out"))
+    yield (
+        "traceback",
+        value_as_text(payload.get("traceback") or _last_span_stack_trace(payload.get("span_events"))),
+    )
+    yield "left out", value_as_text(payload.get("content_left_out"))
 
 
 def _unknown_fields_as_text(payload: dict[str, Any], known: frozenset[str]) -> str:
-    return as_text({name: value for name, value in payload.items() if name not in known} or None)
+    return value_as_text({name: value for name, value in payload.items() if name not in known} or None)
 
 
 def _last_span_stack_trace(span_events: object) -> object:
@@ -174,5 +178,5 @@ def _last_span_stack_trace(span_events: object) -> object:
 def _as_readable_text(value: object) -> str:
     """Code or prose within an object keeps its lines."""
     if isinstance(value, dict) and any(isinstance(one, str) and "\n" in one for one in value.values()):
-        return "\n".join(f"{name}: {as_text(one)}" for name, one in value.items())
-    return as_text(value)
+        return "\n".join(f"{name}: {value_as_text(one)}" for name, one in value.items())
+    return value_as_text(value)

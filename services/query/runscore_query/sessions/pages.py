@@ -19,13 +19,13 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service as labels
 from runscore_query.sessions import columns, service, spreadsheet, standings
-from runscore_query.sessions.citations import citations, cited_event_ids
+from runscore_query.sessions.citations import cited_event_ids, split_at_citations
 from runscore_query.sessions.columns import COLUMNS
-from runscore_query.sessions.excerpts import pieces
-from runscore_query.sessions.lines import digest_of
-from runscore_query.sessions.view import OWN_PARAMETERS, View
+from runscore_query.sessions.excerpts import excerpt_pieces
+from runscore_query.sessions.lines import short_digest
+from runscore_query.sessions.view import OWN_PARAMETERS, SessionView
 from runscore_query.web import formats
-from runscore_query.web.downloads import Download, Room, transcript_file
+from runscore_query.web.downloads import Download, Room, transcript_download
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import PathText
 from runscore_query.web.searching import Searched
@@ -38,10 +38,10 @@ _PRESUMED_RUNNING = timedelta(minutes=30)
 
 @router.get("/sessions")
 async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
-    filters = viewer.filters("/sessions")
+    filters = viewer.url_filters("/sessions")
     if filters.is_untidy:
         return redirect(filters.url())
-    query = filters.query(SessionQuery, cursor=filters.cursor)
+    query = filters.parse_as(SessionQuery, cursor=filters.cursor)
     page, further = await viewer.call(service.search_sessions_so_far, query, so_far)
     total = service.SessionTotal(len(page.sessions), "at least" if further else "")
     if not further and (page.next_cursor or query.cursor):
@@ -61,7 +61,7 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         shown=columns.column_names_to_show([value for name, value in filters.pairs if name == "columns"]),
         enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
         reason_for_no_score=standings.reason_for_no_score,
-        grader=(await viewer.call(evaluations.load_grader)).over_results(
+        grader=(await viewer.call(evaluations.load_grader)).with_results_in_view(
             standings.shown_evaluation(one)
             for session in page.sessions
             for one in session.evaluators.values()
@@ -72,7 +72,7 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
 
 @router.get("/sessions.csv")
 async def download_sessions_csv(viewer: SignedIn) -> Response:
-    query = viewer.filters("/sessions").query(SessionQuery, limit=SessionQuery.cap)
+    query = viewer.url_filters("/sessions").parse_as(SessionQuery, limit=SessionQuery.cap)
     keys, pages = await viewer.call(service.load_score_keys_and_session_pages, query)
     names = split_commas(query.evaluator) or list(await viewer.call(evaluators.enabled_evaluators_by_name))
     return Download("sessions.csv", "text/csv", spreadsheet.stream_sessions_csv(keys, names, pages))
@@ -84,11 +84,13 @@ def _session_view_from_request(
     at: RowNumber | None = None,
     find: Annotated[str, Query(max_length=MAX_PHRASE_CHARACTERS)] = "",
     spans: bool = False,
-) -> View:
-    return View(viewer.filters(session_url(session_id)).adding([], OWN_PARAMETERS), at, find.strip(), spans)
+) -> SessionView:
+    return SessionView(
+        viewer.url_filters(session_url(session_id)).with_pairs([], OWN_PARAMETERS), at, find.strip(), spans
+    )
 
 
-Viewed = Annotated[View, Depends(_session_view_from_request)]
+Viewed = Annotated[SessionView, Depends(_session_view_from_request)]
 
 
 @router.get("/sessions/{session_id}")
@@ -108,10 +110,10 @@ async def session_page(
     )
     if seen == session.event_count:
         return Response(status_code=204)
-    run = await viewer.call(service.run, session_id, view, page or 1) if sees_run else None
+    run = await viewer.call(service.load_run_page, session_id, view, page or 1) if sees_run else None
     if run and run.found and not (view.at or page):
         return redirect(f"{view.url(at=run.found[0])}#event-{run.found[0]}")
-    return await viewer.render_aside(
+    return await viewer.render_on_a_thread(
         "session.html",
         session=session,
         run=run,
@@ -120,9 +122,9 @@ async def session_page(
         rail=await _load_rail_context(viewer, session_id) if sees_scores else None,
         labels=sees_scores and await _load_labels_context(viewer, session_id),
         neighbours=sees_scores
-        and await viewer.call(service.load_neighbour_ids, view.slice.query(SortedSessions), session),
-        pieces=pieces,
-        digest_of=digest_of,
+        and await viewer.call(service.load_neighbour_ids, view.slice.parse_as(SortedSessions), session),
+        pieces=excerpt_pieces,
+        digest_of=short_digest,
     )
 
 
@@ -132,8 +134,8 @@ async def _load_labels_context(viewer: Viewer, session_id: str) -> dict[str, Any
     given = (await viewer.call(labels.list_labels, LabelQuery(session_id=[session_id], limit=200))).labels
     return {
         "given": [label for label in given if label.session_id == session_id],
-        "keys_in_use": await viewer.call(labels.keys),
-        "own_name": labels.author_of(viewer.scope),
+        "keys_in_use": await viewer.call(labels.list_label_keys),
+        "own_name": labels.default_author_name(viewer.scope),
     }
 
 
@@ -147,10 +149,10 @@ async def _load_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
     return {
         "results": results,
         "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
-        "grader": (await viewer.call(evaluations.load_grader)).over_results(results),
+        "grader": (await viewer.call(evaluations.load_grader)).with_results_in_view(results),
         "enabled": await viewer.call(evaluators.enabled_evaluators_by_name),
         "reason_for_no_score": standings.reason_for_no_score,
-        "citations": partial(citations, events=cited),
+        "citations": partial(split_at_citations, events=cited),
     }
 
 
@@ -168,20 +170,20 @@ async def full_text_or_image_response(
 ) -> Response:
     piece = await viewer.call(service.load_text_or_image, session_id, event_id, digest)
     if isinstance(piece, str):
-        return PlainTextResponse(formats.visible(piece))
+        return PlainTextResponse(formats.with_control_characters_shown(piece))
     return Response(piece.content, media_type=piece.image_type)
 
 
 @router.get("/sessions/{session_id}/download")
 async def download_session(session_id: PathText, viewer: SignedIn, room: Room) -> Response:
-    return transcript_file(session_id, await viewer.call(service.export, session_id, room))
+    return transcript_download(session_id, await viewer.call(service.export_transcript, session_id, room))
 
 
 @router.post("/sessions/{session_id}/evaluations")
 async def re_evaluate_and_redirect(session_id: PathText, viewer: SignedIn, view: Viewed) -> Response:
     """The form says which result it showed, so that a form that is sent twice is paid for once."""
     viewer.must_be_able_to(service.queue_re_evaluation)
-    form = await viewer.form()
+    form = await viewer.read_form()
     named, is_a_repeat = form.getlist("evaluator"), False
     if named and "after" in form:
         standing = (await viewer.call(service.get_session, session_id)).evaluators.get(named[0])

@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import Literal, NamedTuple
 
 from runscore_contracts.conversation.attachments import Attachment
-from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.steps import EventMark
 from runscore_contracts.dimensions import Source, dimension_names_from
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.queries.changes import PruneQuery
@@ -12,14 +12,14 @@ from runscore_contracts.queries.lists import SessionQuery, SortedSessions
 from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_contracts.states import EvaluationState, Permission
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
-from runscore_domain.searches import SoFar
+from runscore_domain.searches import SearchProgress
 from runscore_query.evaluators.choosing import choose_evaluators
 from runscore_query.sessions import graph, lines
-from runscore_query.sessions.graph import Timeline
+from runscore_query.sessions.graph import RunGraph
 from runscore_query.sessions.lines import ShownStep
 from runscore_query.sessions.transcript import PagedSteps
-from runscore_query.sessions.view import View
-from runscore_query.web.hits import Hit, hit_in
+from runscore_query.sessions.view import SessionView
+from runscore_query.web.hits import SearchHit, first_hit_in_payload
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
@@ -49,13 +49,13 @@ class RunPage(NamedTuple):
     """Holds one page of a session's steps."""
 
     entries: list[ShownStep]
-    graph: Timeline
+    graph: RunGraph
     page: int
     pages: int
     parents: graph.Parents
     other_spans: int
     shows_spans: bool
-    errors: list[Mark]
+    errors: list[EventMark]
     found: list[int]
     """The events that were found, like the errors, come from the whole session."""
 
@@ -79,14 +79,14 @@ async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -
 
 @needs(Permission.EVALUATIONS_READ)
 async def search_sessions_so_far(
-    backends: Backends, scope: Scope, query: SessionQuery, so_far: SoFar
-) -> tuple[SessionPage, SoFar | None]:
+    backends: Backends, scope: Scope, query: SessionQuery, so_far: SearchProgress
+) -> tuple[SessionPage, SearchProgress | None]:
     slice = await resolve_slice(backends, scope, query)
     return await searching.list_matches_so_far(backends.database, slice, query, so_far)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def count(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
+async def count_sessions_up_to(backends: Backends, scope: Scope, query: SessionFilter, most: int) -> int:
     slice = await resolve_slice(backends, scope, query)
     return await reads.count_sessions_up_to(backends.database, slice, most)
 
@@ -96,7 +96,7 @@ async def count_sessions_for_heading(
     backends: Backends, scope: Scope, query: SortedSessions, shown: int
 ) -> SessionTotal:
     """The count stops at a bound, so that it takes only a moment."""
-    most = _COUNT_UP_TO if query.in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
+    most = _COUNT_UP_TO if query.fields_in_use(SessionFilter) <= _COUNTED_BY_AN_INDEX else _LOOK_UP_TO
     slice = await resolve_slice(backends, scope, query)
     if query.search and not query.sort:
         found, is_cut = await searching.count_matches_so_far(backends.database, slice, most + 1)
@@ -112,11 +112,11 @@ async def count_sessions_for_heading(
 @needs(Permission.EVENTS_READ)
 async def load_hit_by_session(
     backends: Backends, scope: Scope, sessions: list[Session], terms: list[str]
-) -> dict[str, Hit | None]:
+) -> dict[str, SearchHit | None]:
     ids = [one.session_id for one in sessions if one.session_id not in map(str.strip, terms)]
-    rows = await event_reads.first_hits(backends.database, scope, ids, terms)
+    rows = await event_reads.load_first_matching_events(backends.database, scope, ids, terms)
     return await asyncio.to_thread(
-        lambda: {row.session_id: hit_in(row.id, row.payload, terms) for row in rows}
+        lambda: {row.session_id: first_hit_in_payload(row.id, row.payload, terms) for row in rows}
     )
 
 
@@ -165,7 +165,9 @@ async def load_neighbour_ids(
 
 
 @needs(Permission.EVENTS_READ)
-async def run(backends: Backends, scope: Scope, session_id: str, view: View, page: int) -> RunPage:
+async def load_run_page(
+    backends: Backends, scope: Scope, session_id: str, view: SessionView, page: int
+) -> RunPage:
     """Returns the page that has the event `view.at` if there is one, and otherwise the page with this number."""
     transcript = await PagedSteps.load_for_session(
         backends.database, scope, session_id, spans=view.spans, at=view.at
@@ -173,7 +175,7 @@ async def run(backends: Backends, scope: Scope, session_id: str, view: View, pag
     page = transcript.page_number_with_event(view.at) or min(page, len(transcript.pages))
     shown = transcript.pages[page - 1]
     entries = await transcript.load_shown_steps(shown)
-    parents = await outline.parents(backends.database, scope, session_id)
+    parents = await outline.load_parent_by_agent(backends.database, scope, session_id)
     return RunPage(
         entries=entries,
         graph=await asyncio.to_thread(graph.build_timeline, transcript.steps, shown.start, entries, parents),
@@ -193,7 +195,7 @@ async def run(backends: Backends, scope: Scope, session_id: str, view: View, pag
 async def event_ids_in_session(
     backends: Backends, scope: Scope, session_id: str, ids: Collection[int]
 ) -> set[int]:
-    marks = await outline.marks(backends.database, scope, session_id, ids) if ids else []
+    marks = await outline.load_event_marks(backends.database, scope, session_id, ids) if ids else []
     return {mark.id for mark in marks}
 
 
@@ -202,15 +204,15 @@ async def load_text_or_image(
     backends: Backends, scope: Scope, session_id: str, event_id: int, digest: str
 ) -> str | Attachment:
     """Returns the whole of a text that the page has cut, or an image."""
-    for mark in await outline.marks(backends.database, scope, session_id, [event_id]):
-        payload = await outline.payload(backends.database, scope, event_id)
+    for mark in await outline.load_event_marks(backends.database, scope, session_id, [event_id]):
+        payload = await outline.load_event_payload(backends.database, scope, event_id)
         if found := await asyncio.to_thread(lines.find_text_or_image_by_digest, mark, payload, digest):
             return found
     raise NotFoundError("the session has no such text or image")
 
 
 @needs(Permission.EVENTS_READ)
-async def export(
+async def export_transcript(
     backends: Backends,
     scope: Scope,
     session_id: str,
@@ -218,11 +220,11 @@ async def export(
     *,
     folded: bool = False,
 ) -> bytes:
-    head = await transcripts.current_head(backends.database, scope, session_id)
+    head = await transcripts.load_transcript_head(backends.database, scope, session_id)
     if room:
         await room(min(head.payload_bytes, MAX_TRANSCRIPT_BYTES))
     try:
-        return await transcripts.build(backends.database, head, folded=folded)
+        return await transcripts.build_transcript(backends.database, head, folded=folded)
     except TranscriptTooLargeError as error:
         raise TranscriptTooLargeError(f"{error}; page through /v1/events instead") from None
 
@@ -232,7 +234,7 @@ async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str,
     """A session that an evaluator's sample leaves out is evaluated only if that evaluator is named."""
     database = backends.database
     # The session is looked up first, so that an unknown session is reported before any other fault.
-    await transcripts.current_head(database, scope, session_id)
+    await transcripts.load_transcript_head(database, scope, session_id)
     evaluators = choose_evaluators(await backends.evaluators(scope), named)
     for evaluator in evaluators if named else ():
         evaluator.sample_rate = 1
@@ -247,7 +249,7 @@ async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str,
 @needs(Permission.SESSIONS_DELETE)
 async def delete_session(backends: Backends, scope: Scope, session_id: str) -> Deleted:
     await deleting.delete_session(backends.database, scope, session_id)
-    await audit.note(backends.database, scope, "session.deleted", session_id, sessions=1)
+    await audit.add_audit_entry(backends.database, scope, "session.deleted", session_id, sessions=1)
     return Deleted(deleted=1)
 
 
@@ -256,23 +258,25 @@ async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) ->
     database = backends.database
     if query.user_id:
         async with database.snapshot(scope) as session:
-            has_unread = await news.is_profiling(session, scope)
+            has_unread = await news.has_unprofiled_sessions(session, scope)
         if has_unread:
             advice = "so this could miss some of the user's; try again when that is done"
             raise ConflictError(
                 f"stored sessions are still being read, after an upgrade or a new price, {advice}"
             )
         # The audit record does not name the user, because something of theirs would then be left.
-        choice, subject = deleting.of_a_user(query.user_id, query.before), "of one user"
+        choice, subject = deleting.sessions_naming_user(query.user_id, query.before), "of one user"
     else:
         assert query.before
-        choice = deleting.older_than(query.before, reviewed_too=query.reviewed)
+        choice = deleting.sessions_older_than(query.before, reviewed_too=query.reviewed)
         subject = f"before {query.before:%Y-%m-%d %H:%M} UTC"
     if query.dry_run:
-        return Pruned(deleted=0, remaining=await deleting.count_prunable(database, scope, choice, None))
+        return Pruned(
+            deleted=0, remaining=await deleting.count_selected_sessions(database, scope, choice, None)
+        )
     if query.user_id and not query.before:
-        await deleting.forget_user(database, scope, query.user_id)
-    if deleted := await deleting.prune_some(database, scope, choice):
-        await audit.add_up(database, scope, "sessions.pruned", subject, deleted)
-    remaining = await deleting.count_prunable(database, scope, choice, _COUNT_PRUNABLE_UP_TO)
+        await deleting.erase_user_outside_sessions(database, scope, query.user_id)
+    if deleted := await deleting.delete_session_batch(database, scope, choice):
+        await audit.accumulate_audit_entry(database, scope, "sessions.pruned", subject, deleted)
+    remaining = await deleting.count_selected_sessions(database, scope, choice, _COUNT_PRUNABLE_UP_TO)
     return Pruned(deleted=deleted, remaining=remaining)

@@ -49,9 +49,9 @@ async def stream_sessions_csv(
     headings += [f"{name}:{evaluator}" for evaluator in each for name in ("state", "status", "error")]
     headings += [*_RUN_FIELDS, *[f"scores past the limit of {MAX_SCORE_COLUMNS} columns"] * has_more]
     in_columns = set(keys)
-    yield spreadsheets.START + spreadsheets.lines([headings])
+    yield spreadsheets.BYTE_ORDER_MARK + spreadsheets.csv_text([headings])
     async for sessions in pages:
-        yield spreadsheets.lines(
+        yield spreadsheets.csv_text(
             _session_csv_row(session, keys, each)
             + ([_scores_without_a_column(session, in_columns)] if has_more else [])
             for session in sessions

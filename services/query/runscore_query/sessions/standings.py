@@ -65,7 +65,7 @@ def score_columns_for(sessions: list[Session]) -> list[ScoreColumns]:
     return found
 
 
-def pill(session: Session, name: str | None = None) -> Pill:
+def status_pill(session: Session, name: str | None = None) -> Pill:
     """Returns the status with the named evaluator, or else with all evaluators, where any failure shows."""
     standings = [one for its_name, one in session.evaluators.items() if name in (None, its_name)]
     state = standings[0].state if name and standings else session.evaluation_state
@@ -83,7 +83,7 @@ def reason_for_no_score(session: Session, name: str, enabled: Mapping[str, Evalu
         return "This evaluator has been deleted, or is off."
     if standing.state is State.QUEUED:
         settle_secs = evaluator.settle_secs if evaluator else 0
-        quiet = f"for {formats.span(settle_secs)} of quiet, " if settle_secs else ""
+        quiet = f"for {formats.format_span(settle_secs)} of quiet, " if settle_secs else ""
         return f"Waiting {quiet}for its turn, or for its next attempt."
     if standing.state in _WHY:
         return _WHY[standing.state]
@@ -92,5 +92,5 @@ def reason_for_no_score(session: Session, name: str, enabled: Mapping[str, Evalu
     if session.ended_at:
         return "It ended before this evaluator covered it, or its end came out of order."
     if evaluator and evaluator.inactivity_timeout_secs:
-        return f"It has not ended yet, nor been quiet for {formats.span(evaluator.inactivity_timeout_secs)}."
+        return f"It has not ended yet, nor been quiet for {formats.format_span(evaluator.inactivity_timeout_secs)}."
     return "It has not ended yet."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, Self
 
-from runscore_contracts.conversation.steps import Step, pair
+from runscore_contracts.conversation.steps import Step, pair_events_into_steps
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_domain.errors import UnknownSessionError
 from runscore_query.sessions import lines
@@ -33,7 +33,9 @@ class PagedSteps(NamedTuple):
         cls, database: Database, scope: Scope, session_id: str, *, spans: bool, at: int | None
     ) -> Self:
         """The other spans are left out, unless they are asked for or the event `at` is one."""
-        every_step = await asyncio.to_thread(pair, await outline.marks(database, scope, session_id))
+        every_step = await asyncio.to_thread(
+            pair_events_into_steps, await outline.load_event_marks(database, scope, session_id)
+        )
         if not every_step:
             raise UnknownSessionError
         others = {step.first.id for step in every_step if step.kind == "span" and not step.is_error}
@@ -52,7 +54,7 @@ class PagedSteps(NamedTuple):
         steps = self.steps[page.start : page.stop]
         context = _earlier_steps_repeated(self.steps[max(page.start - _STEPS_A_PAGE, 0) : page.start], steps)
         ids = [mark.id for step in (*context, *steps) for mark in step.marks]
-        texts = await outline.folded_payloads(self.database, self.scope, self.session_id, ids)
+        texts = await outline.load_folded_payloads(self.database, self.scope, self.session_id, ids)
         return await asyncio.to_thread(lines.build_shown_steps, context, steps, texts)
 
     async def find_matching_event_ids(self, phrase: Phrase) -> list[int]:

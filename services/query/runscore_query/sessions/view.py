@@ -11,7 +11,7 @@ OWN_PARAMETERS = ("at", "page", "find", "spans", "seen")
 
 
 @dataclass(frozen=True)
-class View:
+class SessionView:
     slice: UrlFilters
     """These are the filters of the list that the viewer came from, at the session's path."""
     at: int | None = None
@@ -20,7 +20,7 @@ class View:
 
     @cached_property
     def phrase(self) -> Phrase | None:
-        return phrases.compiled(self.find)
+        return phrases.compile_phrase_regex(self.find)
 
     def is_phrase_in(self, *texts: str) -> bool:
         return self.phrase is not None and any(map(self.phrase.search, texts))
@@ -32,5 +32,5 @@ class View:
 
     def url(self, ending: str = "", **changes: object) -> str:
         """A change to None takes the parameter away."""
-        kept = self.slice.adding(self.pairs).adding([], changes)
+        kept = self.slice.with_pairs(self.pairs).with_pairs([], changes)
         return kept.url(self.slice.path + ending, **{name: value or None for name, value in changes.items()})

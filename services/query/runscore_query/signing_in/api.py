@@ -4,9 +4,9 @@ from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from runscore_contracts.access import Introspection, SignInLink
 from runscore_contracts.people import CodeAnswer, CodeRequest, Done, LinkRequest, Person, SignedIn, WhoAmI
-from runscore_domain.permissions import known
+from runscore_domain.permissions import known_permissions
 from runscore_query.signing_in import service
-from runscore_query.web.cookies import is_secure
+from runscore_query.web.cookies import is_over_https
 from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import TERMINALS_COOKIE, AnyHolder, Secret, scope_from_headers
 from runscore_runtime.backends import UsesBackends
@@ -18,7 +18,7 @@ router = APIRouter(prefix="/auth", tags=["signing in"], route_class=SmallBodyRou
 async def introspect(request: Request, holder: AnyHolder) -> Introspection:
     """What the key that asks may do."""
     scope = scope_from_headers(holder, request.headers)
-    allowed = known(scope.permissions)
+    allowed = known_permissions(scope.permissions)
     return Introspection(valid=True, key_id=holder.id, name=holder.name, org=scope.slug, permissions=allowed)
 
 
@@ -45,7 +45,7 @@ async def verify_code(
     body: CodeAnswer, request: Request, response: Response, backends: UsesBackends
 ) -> SignedIn:
     """Sign a terminal in. The token is in the cookie `ae_session`, and also works in place of a key."""
-    kind = service.Token.TERMINAL
+    kind = service.TokenKind.TERMINAL
     token, holder = await service.sign_in_with_code(backends, body.email, body.code, uuid4(), kind)
     life_secs = int(kind.value.life.total_seconds())
     response.set_cookie(
@@ -53,7 +53,7 @@ async def verify_code(
         token,
         life_secs,
         path="/api",
-        secure=is_secure(request),
+        secure=is_over_https(request),
         httponly=True,
         samesite="strict",
     )

@@ -13,9 +13,9 @@ from pydantic import BaseModel, Field
 from runscore_contracts.people import CodeAnswer, CodeRequest
 from runscore_domain.errors import ForbiddenError, TooManyTriesError, UnauthenticatedError
 from runscore_query.signing_in import provider, service
-from runscore_query.signing_in.service import SignInResult, Token
+from runscore_query.signing_in.service import SignInResult, TokenKind
 from runscore_query.web import cookies, navigation
-from runscore_query.web.refusals import REFUSALS, in_words
+from runscore_query.web.refusals import REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedInAnywhere, page_router, redirect, render
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import as_failure
@@ -46,7 +46,7 @@ def _render_sign_in_page(
         422 if status == 500 else status,
         viewer=None,
         form=form,
-        problem=error and in_words(error),
+        problem=error and refusal_in_form_words(error),
         has_mail=bool(backends.settings.smtp_url),
         has_provider=bool(backends.settings.oidc_issuer),
         **{"link_is_for": None, "wants_code": False, **shown},
@@ -61,15 +61,15 @@ async def _set_cookie_and_redirect(
     request: Request, backends: Backends, admitting: Awaitable[SignInResult], destination: str
 ) -> Response:
     token, holder = await admitting
-    if not any(navigation.open_to(holder.scope_in(slug).allows) for slug in holder.standings):
+    if not any(navigation.permitted_entries(holder.scope_in_org(slug).allows) for slug in holder.standings):
         await backends.keyring.end(token)
         raise ForbiddenError(
             f"{holder.name} may read nothing, so there is no page to show. It needs evaluations:read."
         )
-    if (earlier := cookies.read(request, cookies.SIGN_IN)) not in ("", token):
+    if (earlier := cookies.read_cookie(request, cookies.SIGN_IN)) not in ("", token):
         await backends.keyring.end(earlier)
     response = redirect(_local_path_or_root(destination))
-    cookies.write(request, response, cookies.SIGN_IN, token, Token.BROWSER.value.life)
+    cookies.set_cookie(request, response, cookies.SIGN_IN, token, TokenKind.BROWSER.value.life)
     return response
 
 
@@ -81,9 +81,9 @@ async def sign_in_page(
     form, keyring = SignInForm(next=next, token=token), backends.keyring
     if not token:
         return _render_sign_in_page(backends, form)
-    if holder := await keyring.holder_for_token(token, Token.LINK):
+    if holder := await keyring.holder_for_token(token, TokenKind.LINK):
         return _render_sign_in_page(backends, form, link_is_for=holder.name)
-    if await keyring.holder_for_token(cookies.read(request, cookies.SIGN_IN), Token.BROWSER):
+    if await keyring.holder_for_token(cookies.read_cookie(request, cookies.SIGN_IN), TokenKind.BROWSER):
         return redirect(_local_path_or_root(next))
     return _render_sign_in_page(backends, form, UnauthenticatedError(service.LINK_IS_SPENT))
 
@@ -98,7 +98,7 @@ async def sign_in(
         elif form.code is not None:
             answer = CodeAnswer(email=form.email, code=form.code)
             admitting = service.sign_in_with_code(
-                backends, answer.email, answer.code, form.nonce, Token.BROWSER
+                backends, answer.email, answer.code, form.nonce, TokenKind.BROWSER
             )
         elif form.email:
             email = CodeRequest(email=form.email).email
@@ -127,13 +127,13 @@ async def redirect_to_provider(request: Request, backends: UsesBackends, next: s
         return _render_sign_in_page(backends, SignInForm(next=next), error)
     response = redirect(url)
     kept = "|".join([*attempt, quote(next, safe="")])
-    cookies.write(request, response, cookies.PROVIDER, kept, _TIME_AT_THE_PROVIDER)
+    cookies.set_cookie(request, response, cookies.PROVIDER, kept, _TIME_AT_THE_PROVIDER)
     return response
 
 
 @router.get("/sign-in/oidc/callback")
 async def finish_provider_sign_in(request: Request, backends: UsesBackends) -> Response:
-    *attempt, destination = map(unquote, cookies.read(request, cookies.PROVIDER).split("|"))
+    *attempt, destination = map(unquote, cookies.read_cookie(request, cookies.PROVIDER).split("|"))
     try:
         if len(attempt) != len(provider.SignInAttempt._fields):
             raise UnauthenticatedError(
@@ -150,13 +150,13 @@ async def finish_provider_sign_in(request: Request, backends: UsesBackends) -> R
         )
     except _REFUSALS as error:
         response = _render_sign_in_page(backends, SignInForm(next=_local_path_or_root(destination)), error)
-    cookies.clear(request, response, cookies.PROVIDER)
+    cookies.clear_cookie(request, response, cookies.PROVIDER)
     return response
 
 
 @router.post("/sign-out")
 async def sign_out(viewer: SignedInAnywhere) -> Response:
-    await viewer.backends.keyring.end(cookies.read(viewer.request, cookies.SIGN_IN))
+    await viewer.backends.keyring.end(cookies.read_cookie(viewer.request, cookies.SIGN_IN))
     response = redirect("/sign-in")
-    cookies.clear(viewer.request, response, cookies.SIGN_IN)
+    cookies.clear_cookie(viewer.request, response, cookies.SIGN_IN)
     return response

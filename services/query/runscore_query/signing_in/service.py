@@ -19,9 +19,9 @@ from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.access import codes, sign_ins
 from runscore_store.records.access.holders import Holder
-from runscore_store.records.access.sign_ins import Token
+from runscore_store.records.access.sign_ins import TokenKind
 
-__all__ = ["Holder", "SignInResult", "Token"]
+__all__ = ["Holder", "SignInResult", "TokenKind"]
 
 LINK_IS_SPENT = "That link has been used, or has expired."
 
@@ -58,14 +58,16 @@ async def issue_code_and_prepare_mail(
     return mail_code_if_member
 
 
-async def _sign_in_with_token(backends: Backends, token: str, kind: Token, otherwise: str) -> SignInResult:
+async def _sign_in_with_token(
+    backends: Backends, token: str, kind: TokenKind, otherwise: str
+) -> SignInResult:
     if holder := await backends.keyring.holder_for_token(token, kind):
         return SignInResult(token, holder)
     raise UnauthenticatedError(otherwise)
 
 
 async def sign_in_with_code(
-    backends: Backends, email: str, code: str, nonce: UUID, kind: Token
+    backends: Backends, email: str, code: str, nonce: UUID, kind: TokenKind
 ) -> SignInResult:
     token = secret_digest(f"{nonce} {email} {code}").hex()
     digest = _sign_in_code_digest(backends, email, code)
@@ -80,18 +82,18 @@ async def sign_in_with_code(
 async def sign_in_with_link(backends: Backends, link: str, nonce: UUID) -> SignInResult:
     token = secret_digest(f"{nonce} {link}").hex()
     await sign_ins.exchange_link_for_cookie(backends.database, secret_digest(link), secret_digest(token))
-    return await _sign_in_with_token(backends, token, Token.BROWSER, LINK_IS_SPENT)
+    return await _sign_in_with_token(backends, token, TokenKind.BROWSER, LINK_IS_SPENT)
 
 
 async def sign_in_with_key(backends: Backends, key: str) -> SignInResult:
     if holder := await backends.keyring.holder_for_key(secret_digest(key)):
-        return SignInResult(await backends.keyring.new_token(holder, Token.BROWSER), holder)
+        return SignInResult(await backends.keyring.new_token(holder, TokenKind.BROWSER), holder)
     raise UnauthenticatedError("That key is not valid.")
 
 
 async def sign_in_with_verified_email(backends: Backends, email: str) -> SignInResult:
     if holder := await backends.keyring.holder_for_email(email):
-        return SignInResult(await backends.keyring.new_token(holder, Token.BROWSER), holder)
+        return SignInResult(await backends.keyring.new_token(holder, TokenKind.BROWSER), holder)
     raise UnauthenticatedError(f"{email} is not a member here. Ask an admin to add you.")
 
 
@@ -102,8 +104,8 @@ async def create_member_sign_in_path(
     holder = await backends.keyring.holder_for_email(email)
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
-    if not (token and await backends.keyring.holder_for_token(token, Token.LINK)):
-        await audit.note(backends.database, scope, "member.link_made", email)
+    if not (token and await backends.keyring.holder_for_token(token, TokenKind.LINK)):
+        await audit.add_audit_entry(backends.database, scope, "member.link_made", email)
     return await backends.keyring.new_link(holder, token)
 
 

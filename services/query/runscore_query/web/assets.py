@@ -19,7 +19,7 @@ def asset_url(name: str) -> str:
 
 
 @router.get("/static/{name}")
-async def asset(name: str) -> Response:
+async def serve_asset(name: str) -> Response:
     if name not in _FILES:
         raise NotFoundError("not found")
     return Response(

@@ -23,7 +23,7 @@ _WAIT_FOR_ROOM_SECS = 30
 _held: list[int] = []
 
 
-def _attachment(name: str) -> dict[str, str]:
+def _attachment_headers(name: str) -> dict[str, str]:
     plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     exact = "" if plain == name else f"; filename*=UTF-8''{quote(name, safe='')}"
     return {"Content-Disposition": f'attachment; filename="{plain}"{exact}'}
@@ -33,7 +33,7 @@ class Download(StreamingResponse):
     def __init__(
         self, name: str, media_type: str, content: AsyncIterator[str] | AsyncIterator[bytes]
     ) -> None:
-        super().__init__(content, headers=_attachment(name), media_type=media_type)
+        super().__init__(content, headers=_attachment_headers(name), media_type=media_type)
 
     async def stream_response(self, send: Send) -> None:
         async def send_in_time(message: Message) -> None:
@@ -45,7 +45,7 @@ class Download(StreamingResponse):
             await super().stream_response(send_in_time)
 
 
-def transcript_file(session_id: str, transcript: bytes) -> Response:
+def transcript_download(session_id: str, transcript: bytes) -> Response:
     async def chunks() -> AsyncIterator[bytes]:
         for start in range(0, len(transcript), _CHUNK_BYTES):
             yield transcript[start : start + _CHUNK_BYTES]
@@ -55,7 +55,7 @@ def transcript_file(session_id: str, transcript: bytes) -> Response:
     return response
 
 
-async def _room() -> AsyncIterator[Callable[[int], Awaitable[None]]]:
+async def _reserve_download_memory() -> AsyncIterator[Callable[[int], Awaitable[None]]]:
     own: list[int] = []
 
     async def wait_for(size: int) -> None:
@@ -76,5 +76,5 @@ async def _room() -> AsyncIterator[Callable[[int], Awaitable[None]]]:
             _held.remove(size)
 
 
-Room = Annotated[Callable[[int], Awaitable[None]], Depends(_room)]
+Room = Annotated[Callable[[int], Awaitable[None]], Depends(_reserve_download_memory)]
 """Waits until so many bytes may be held, and keeps them reserved until the answer has been sent."""

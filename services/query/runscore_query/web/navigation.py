@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
+class MenuEntry(NamedTuple):
     label: str
     path: str
     needs: tuple[str, ...]
@@ -12,21 +12,23 @@ class Place(NamedTuple):
 
 
 WORK = (
-    Place("Sessions", "/sessions", ("evaluations:read",)),
-    Place("Failures", "/failures", ("evaluations:read",), "?window=auto"),
-    Place("Dashboards", "/dashboards", ("dashboards:read", "evaluations:read")),
-    Place("Compare", "/compare", ("evaluations:read",)),
-    Place("Agreement", "/agreement", ("evaluations:read",)),
-    Place("Live", "/", ("events:read",)),
-    Place("Evaluators", "/evaluators", ("evaluations:read",)),
+    MenuEntry("Sessions", "/sessions", ("evaluations:read",)),
+    MenuEntry("Failures", "/failures", ("evaluations:read",), "?window=auto"),
+    MenuEntry("Dashboards", "/dashboards", ("dashboards:read", "evaluations:read")),
+    MenuEntry("Compare", "/compare", ("evaluations:read",)),
+    MenuEntry("Agreement", "/agreement", ("evaluations:read",)),
+    MenuEntry("Live", "/", ("events:read",)),
+    MenuEntry("Evaluators", "/evaluators", ("evaluations:read",)),
 )
 ADMINISTRATION = (
-    Place("Keys", "/keys", ("keys:read",)),
-    Place("Members", "/members", ("users:read",)),
-    Place("Settings", "/settings", ("settings:write",)),
-    Place("Changes", "/audit", ("audit:read",)),
+    MenuEntry("Keys", "/keys", ("keys:read",)),
+    MenuEntry("Members", "/members", ("users:read",)),
+    MenuEntry("Settings", "/settings", ("settings:write",)),
+    MenuEntry("Changes", "/audit", ("audit:read",)),
 )
 
 
-def open_to(can: Callable[..., bool], places: tuple[Place, ...] = WORK + ADMINISTRATION) -> list[Place]:
+def permitted_entries(
+    can: Callable[..., bool], places: tuple[MenuEntry, ...] = WORK + ADMINISTRATION
+) -> list[MenuEntry]:
     return [place for place in places if can(*place.needs)]

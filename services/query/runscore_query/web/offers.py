@@ -10,7 +10,7 @@ MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
-class Offer:
+class FilterOffer:
     values: dict[str, list[str]]
     """For each dimension. One more than `MOST_LISTED` shows that there are many."""
     scores: list[str]
@@ -33,8 +33,8 @@ class Offer:
         keyed = [*(f"tag:{key}" for key in self.tag_keys), *(f"score:{key}" for key in self.category_keys)]
         return [*(name for name in COMPARED if self.values[name]), *keyed]
 
-    def has_many(self, name: str) -> bool:
+    def has_too_many_to_list(self, name: str) -> bool:
         return len(self.values[name]) > MOST_LISTED
 
-    def label(self, name: str, value: str) -> str:
+    def display_value(self, name: str, value: str) -> str:
         return self.labels.get(value, value) if name == "failure" else value

@@ -15,7 +15,7 @@ PathText = Annotated[
 ]
 
 
-def row_id(text: str, kind: str) -> UUID:
+def parse_row_id(text: str, kind: str) -> UUID:
     """An id that is not a UUID is one that nothing has: 404, like any other."""
     try:
         return UUID(text)

@@ -8,7 +8,7 @@ from runscore_runtime.http.errors import describe_invalid
 REFUSALS = (ValidationError, BadInputError, ForbiddenError, ConflictError)
 
 
-def in_words(error: Exception) -> str:
+def refusal_in_form_words(error: Exception) -> str:
     """What it says of `retention_days`, it says of "Retention days"."""
     said = str(describe_invalid(error.errors()[0], "body") if isinstance(error, ValidationError) else error)
     field, colon, reason = said.partition(": ")

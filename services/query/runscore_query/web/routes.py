@@ -9,7 +9,7 @@ from fastapi import Query
 from pydantic import BaseModel
 
 from runscore_contracts.queries import base
-from runscore_query.web.paths import PathText, row_id
+from runscore_query.web.paths import PathText, parse_row_id
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import UsesBackends
@@ -35,14 +35,14 @@ def serve(
 
     async def endpoint(backends: Any, scope: Scope, **given: Any) -> object:
         ids = {
-            name: row_id(given[name], name.removesuffix("_id"))
+            name: parse_row_id(given[name], name.removesuffix("_id"))
             for name, kind in wanted.items()
             if kind is UUID
         }
         result = await work(backends, scope, **given | ids)
         return into(**dict.fromkeys(into.model_fields, result)) if into else result
 
-    annotations = {name: _from_request(name, kind) for name, kind in wanted.items()}
+    annotations = {name: _request_annotation(name, kind) for name, kind in wanted.items()}
     annotations |= {"backends": UsesBackends, "scope": Annotated[Scope, scope_for(work)]}
     parameters = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=one)
@@ -55,7 +55,7 @@ def serve(
     route(endpoint)
 
 
-def _from_request(name: str, kind: Any) -> Any:
+def _request_annotation(name: str, kind: Any) -> Any:
     if issubclass(kind, BaseModel):
         return Annotated[kind, Query()] if issubclass(kind, base.Query) else kind
     return str if kind is UUID else PathText

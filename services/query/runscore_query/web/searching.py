@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from runscore_domain.searches import SoFar
+from runscore_domain.searches import SearchProgress
 
 
-def _so_far(
+def _read_search_progress(
     found: Annotated[str, Query(pattern=r"^([0-9]{1,18}(,[0-9]{1,18})*)?$")] = "", reached: str | None = None
-) -> SoFar:
-    return SoFar([int(one) for one in found.split(",") if one], reached)
+) -> SearchProgress:
+    return SearchProgress([int(one) for one in found.split(",") if one], reached)
 
 
-Searched = Annotated[SoFar, Depends(_so_far)]
+Searched = Annotated[SearchProgress, Depends(_read_search_progress)]

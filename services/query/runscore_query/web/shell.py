@@ -17,13 +17,19 @@ from starlette.datastructures import QueryParams
 
 from runscore_contracts import measures
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.figures import brief, format_change, format_interval, percent, plural
+from runscore_contracts.figures import (
+    count_with_noun,
+    format_change,
+    format_digits,
+    format_interval,
+    format_percent,
+)
 from runscore_contracts.limits import MAX_SCORE_KEYS
 from runscore_contracts.measures import reasoning_for
-from runscore_contracts.money import dollars
+from runscore_contracts.money import format_dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_contracts.queries.base import write_url
-from runscore_contracts.queries.lists import worst_first
+from runscore_contracts.queries.lists import worst_first_sort
 from runscore_contracts.queries.syntax import write_pair
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
 from runscore_query.sessions import standings
@@ -31,14 +37,14 @@ from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
 from runscore_query.web.offers import MOST_LISTED
 from runscore_query.web.small_bodies import SmallBodyRoute
-from runscore_query.web.url_filters import WINDOWS, UrlFilters, side_in_words, word_for
+from runscore_query.web.url_filters import WINDOWS, UrlFilters, display_name, side_in_words
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
 from runscore_runtime.http.errors import Failure, as_failure
 from runscore_store.database import clock
 from runscore_store.database.scope import Scope
 from runscore_store.records.access.holders import Holder
-from runscore_store.records.access.sign_ins import Token
+from runscore_store.records.access.sign_ins import TokenKind
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,7 +61,7 @@ _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(sorted(Path(__file__).parents[1].glob("*/templates"))),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    finalize=formats.visible,
+    finalize=formats.with_control_characters_shown,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
@@ -71,34 +77,31 @@ _templates.globals |= {
     "format_change": format_change,
     "format_interval": format_interval,
     "reasoning_for": reasoning_for,
-    "worst_first": worst_first,
+    "worst_first": worst_first_sort,
     "write_url": write_url,
-    "word_for": word_for,
+    "word_for": display_name,
     "side_in_words": side_in_words,
     "windows": WINDOWS,
     "pair": write_pair,
     "measure": measures.measure_name,
-    "pill_of": standings.pill,
+    "pill_of": standings.status_pill,
 }
 _templates.filters |= {
-    function.__name__: function
-    for function in (
-        formats.score,
-        formats.count,
-        plural,
-        formats.moment,
-        formats.span,
-        formats.shorten,
-        dollars,
-        brief,
-        percent,
-    )
+    "score": formats.format_score,
+    "count": formats.format_count,
+    "moment": formats.format_moment,
+    "span": formats.format_span,
+    "shorten": formats.shortened,
+    "plural": count_with_noun,
+    "dollars": format_dollars,
+    "brief": format_digits,
+    "percent": format_percent,
 }
 
 
 def render(template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
     html, viewer = _templates.get_template(template).render(context), context.get("viewer")
-    return HTMLResponse(slugs.in_html(html, viewer.scope.slug) if viewer else html, status)
+    return HTMLResponse(slugs.html_with_slug_in_links(html, viewer.scope.slug) if viewer else html, status)
 
 
 def redirect(url: str) -> RedirectResponse:
@@ -121,13 +124,15 @@ class Viewer:
     def org_name(self) -> str:
         return self.holder.standings[self.scope.slug].org_name
 
-    def same_each_time(self, purpose: str) -> bytes:
+    def repeatable_secret(self, purpose: str) -> bytes:
         """Bytes that nobody else can foresee. A form that is sent twice makes the same secret from them twice."""
-        return hmac.digest(cookies.read(self.request, cookies.SIGN_IN).encode(), purpose.encode(), "sha256")
+        return hmac.digest(
+            cookies.read_cookie(self.request, cookies.SIGN_IN).encode(), purpose.encode(), "sha256"
+        )
 
     @property
     def csrf(self) -> str:
-        return self.same_each_time("csrf").hex()
+        return self.repeatable_secret("csrf").hex()
 
     def can(self, *permissions: str) -> bool:
         return self.scope.allows(*permissions)
@@ -141,13 +146,13 @@ class Viewer:
         for work in works:
             work.check(self.scope)
 
-    def filters(self, path: str) -> UrlFilters:
-        return UrlFilters.read(path, self.request.query_params, self.now)
+    def url_filters(self, path: str) -> UrlFilters:
+        return UrlFilters.from_query_params(path, self.request.query_params, self.now)
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         return render(template, status, viewer=self, **context)
 
-    async def render_aside(self, template: str, /, **context: Any) -> HTMLResponse:
+    async def render_on_a_thread(self, template: str, /, **context: Any) -> HTMLResponse:
         """On a thread, for a page that may be large."""
         return await asyncio.to_thread(self.render, template, **context)
 
@@ -155,33 +160,33 @@ class Viewer:
     def base_url(self) -> str:
         return self.backends.settings.public_url or str(self.request.base_url).rstrip("/")
 
-    async def form(self) -> QueryParams:
+    async def read_form(self) -> QueryParams:
         """For a form whose fields are not known beforehand."""
         fields = await self.request.form(max_files=0, max_fields=_MOST_FIELDS)
         return QueryParams(fields.multi_items())
 
 
-async def _viewer_anywhere(request: Request, backends: UsesBackends) -> Viewer:
+async def _signed_in_viewer(request: Request, backends: UsesBackends) -> Viewer:
     """Checks the CSRF token of every POST, so that no page can forget to."""
-    token, asked_for = cookies.read(request, cookies.SIGN_IN), request.state.slug
-    if (holder := await backends.keyring.holder_for_token(token, Token.BROWSER, asked_for)) is None:
+    token, asked_for = cookies.read_cookie(request, cookies.SIGN_IN), request.state.slug
+    if (holder := await backends.keyring.holder_for_token(token, TokenKind.BROWSER, asked_for)) is None:
         raise UnauthenticatedError("sign in first")
-    choices = asked_for, cookies.read(request, cookies.ORG), DEFAULT_SLUG, *holder.standings
-    scope = holder.scope_in(next(slug for slug in choices if slug in holder.standings))
+    choices = asked_for, cookies.read_cookie(request, cookies.ORG), DEFAULT_SLUG, *holder.standings
+    scope = holder.scope_in_org(next(slug for slug in choices if slug in holder.standings))
     request.state.viewer = viewer = Viewer(
-        request, backends, holder, scope, await clock.now(backends.database)
+        request, backends, holder, scope, await clock.database_now(backends.database)
     )
     if request.method == "POST" and not hmac.compare_digest(
-        (await viewer.form()).get("csrf", "").encode(), viewer.csrf.encode()
+        (await viewer.read_form()).get("csrf", "").encode(), viewer.csrf.encode()
     ):
         raise ForbiddenError("the form is out of date; go back, reload the page and try again")
     return viewer
 
 
-SignedInAnywhere = Annotated[Viewer, Depends(_viewer_anywhere)]
+SignedInAnywhere = Annotated[Viewer, Depends(_signed_in_viewer)]
 
 
-async def _viewer(request: Request, viewer: SignedInAnywhere) -> Viewer:
+async def _viewer_in_path_org(request: Request, viewer: SignedInAnywhere) -> Viewer:
     if request.state.slug is None:
         raise _LacksItsSlugError
     if request.state.slug != viewer.scope.slug:
@@ -189,7 +194,7 @@ async def _viewer(request: Request, viewer: SignedInAnywhere) -> Viewer:
     return viewer
 
 
-SignedIn = Annotated[Viewer, Depends(_viewer)]
+SignedIn = Annotated[Viewer, Depends(_viewer_in_path_org)]
 
 
 class _PageRoute(SmallBodyRoute):
@@ -203,28 +208,28 @@ class _PageRoute(SmallBodyRoute):
                     raise ForbiddenError("a form from another site was refused")
                 response = await handle(request)
             except _LacksItsSlugError:
-                response = RedirectResponse(_address(request), 307)
+                response = RedirectResponse(_path_with_slug_and_query(request), 307)
             except Exception as error:
                 if (failure := as_failure(error)).status == 500:
                     raise
                 response = _failure_page(request, failure)
             response.headers.update(_HEADERS)
             if viewer := getattr(request.state, "viewer", None):
-                slugs.in_headers(response, viewer.scope.slug)
-                _remember_org(request, response, viewer.scope.slug)
+                slugs.add_slug_to_redirect(response, viewer.scope.slug)
+                _remember_org_in_cookie(request, response, viewer.scope.slug)
             return response
 
         return handle_page
 
 
-def _remember_org(request: Request, response: Response, slug: str) -> None:
+def _remember_org_in_cookie(request: Request, response: Response, slug: str) -> None:
     """The one last opened. A page that refreshes itself in another tab does not count."""
     is_opened = request.headers.get("sec-fetch-mode", "navigate") == "navigate"
-    if is_opened and slug != cookies.read(request, cookies.ORG):
-        cookies.write(request, response, cookies.ORG, slug, timedelta(days=365))
+    if is_opened and slug != cookies.read_cookie(request, cookies.ORG):
+        cookies.set_cookie(request, response, cookies.ORG, slug, timedelta(days=365))
 
 
-def _address(request: Request) -> str:
+def _path_with_slug_and_query(request: Request) -> str:
     query, slug = request.scope["query_string"], request.state.slug
     path: str = (f"/{slug}" if slug else "") + request.scope["path"]
     return path + (f"?{quote(query, safe='%=&+:,/')}" if query else "")
@@ -232,7 +237,7 @@ def _address(request: Request) -> str:
 
 def lost_page(request: Request) -> Response:
     """An address with a slash too many or too few leads to what was meant."""
-    path, slash, query = _address(request).partition("?")
+    path, slash, query = _path_with_slug_and_query(request).partition("?")
     if is_slug(path[1:]):
         return redirect(f"{path}/{slash}{query}")
     if path.endswith("/") and not path.startswith(("//", "/\\")):
@@ -244,7 +249,7 @@ def lost_page(request: Request) -> Response:
 
 def _failure_page(request: Request, failure: Failure) -> Response:
     if failure.status == 401:
-        here = _address(request)
+        here = _path_with_slug_and_query(request)
         return redirect(
             f"/sign-in?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else "/sign-in"
         )

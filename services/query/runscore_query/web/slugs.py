@@ -10,11 +10,11 @@ from runscore_runtime.http.prefixes import PAGE_PATH, is_a_page
 _ADDRESS = re.compile(rf' (?:href|action|formaction|data-refresh|data-arrivals|data-follow)="(?={PAGE_PATH})')
 
 
-def in_html(html: str, slug: str) -> str:
+def html_with_slug_in_links(html: str, slug: str) -> str:
     return _ADDRESS.sub(rf"\g<0>/{slug}", html)
 
 
-def in_headers(response: Response, slug: str) -> None:
+def add_slug_to_redirect(response: Response, slug: str) -> None:
     for name in ("location", "x-next"):
         if is_a_page(address := response.headers.get(name, "")):
             response.headers[name] = f"/{slug}{address}"

@@ -103,16 +103,16 @@ _EVALUATED = {
 }
 
 
-def word_for(name: str) -> str:
+def display_name(name: str) -> str:
     """What a page calls a filter."""
     return _WORDS.get(name, name)
 
 
 def side_in_words(by: str, side: str) -> str:
     return (
-        " to ".join(_describe("ts_from", end) for end in side.split(".."))
+        " to ".join(_filter_value_in_words("ts_from", end) for end in side.split(".."))
         if by == "time"
-        else f"{word_for(by)} {side}"
+        else f"{display_name(by)} {side}"
     )
 
 
@@ -137,7 +137,7 @@ class UrlFilters:
     """The URL is the form's, and should become one that is worth sharing."""
 
     @classmethod
-    def read(cls, path: str, params: QueryParams, now: datetime) -> Self:
+    def from_query_params(cls, path: str, params: QueryParams, now: datetime) -> Self:
         """Folds in what the filter form sends: blanks, and the controls that replace a filter."""
         pairs = [
             (name, value)
@@ -160,9 +160,9 @@ class UrlFilters:
 
     def _with_search(self, form: QueryParams) -> Self:
         typed = form.get("new_search")
-        if typed is None or typed == self.value_of("search"):
+        if typed is None or typed == self.last_value_of("search"):
             return self
-        return self.adding([("search", typed)] if typed.strip() else [], ["search"])
+        return self.with_pairs([("search", typed)] if typed.strip() else [], ["search"])
 
     def _with_days(self, form: QueryParams) -> Self:
         found = self
@@ -171,8 +171,8 @@ class UrlFilters:
             ("to_day", "ts_to", "23:59:59.999999"),
         ):
             day = form.get(field)
-            if day is not None and day != self.day_in(form.get(name, "")):
-                found = found.adding(
+            if day is not None and day != self.date_of_time(form.get(name, "")):
+                found = found.with_pairs(
                     [(name, f"{day}T{time}Z")] if day else [], [name, "window"] if day else [name]
                 )
         return found
@@ -191,46 +191,46 @@ class UrlFilters:
             if not one.startswith(write_score_range(key or self.last_range[0]).removesuffix(".."))
         ]
         kept += [write_score_range(key, low, high)] if key else []
-        return self.adding((("score_filters", one) for one in kept), ["score_filters"])
+        return self.with_pairs((("score_filters", one) for one in kept), ["score_filters"])
 
-    def value_of(self, name: str) -> str:
+    def last_value_of(self, name: str) -> str:
         return dict(self.pairs).get(name, "")
 
     @staticmethod
-    def day_in(time: str) -> str:
+    def date_of_time(time: str) -> str:
         with suppress(ValueError):
             return f"{parse_time(time):%F}"
         return ""
 
-    def day_of(self, name: str) -> str:
-        return self.day_in(self.value_of(name))
+    def date_of_filter(self, name: str) -> str:
+        return self.date_of_time(self.last_value_of(name))
 
     @property
     def last_range(self) -> tuple[str, str, str]:
         """Its score and its bounds, as a form shows them."""
         with suppress(ValueError, IndexError):
-            key, *bounds = parse_score_ranges(split_score_ranges([self.value_of("score_filters")]))[-1]
+            key, *bounds = parse_score_ranges(split_score_ranges([self.last_value_of("score_filters")]))[-1]
             low, high = (repr(bound).removesuffix(".0") if math.isfinite(bound) else "" for bound in bounds)
             return key, low, high
         return "", "", ""
 
-    def at(self, path: str, without: Iterable[str] = ()) -> Self:
+    def on_page(self, path: str, without: Iterable[str] = ()) -> Self:
         """The same slice on another page."""
-        return replace(self.adding([], without), path=path)
+        return replace(self.with_pairs([], without), path=path)
 
-    def cleared(self) -> Self:
+    def without_filters(self) -> Self:
         return replace(self, pairs=tuple(pair for pair in self.pairs if pair[0] in _OF_THE_VIEW), cursor=None)
 
     def comparing_by(self, by: str) -> Self:
         """Returns the same slice compared by another grouping, with no sides yet and no filter on that grouping."""
-        kept = self.adding([("by", by)], ("by", "baseline", "candidate"))
+        kept = self.with_pairs([("by", by)], ("by", "baseline", "candidate"))
         if by == "time":
-            return kept.adding([], ("window", "ts_from", "ts_to"))
-        grouping = Grouping.read(by)
+            return kept.with_pairs([], ("window", "ts_from", "ts_to"))
+        grouping = Grouping.parse(by)
         others = grouping.others_among(
             value for name, value in self.pairs if name == grouping.parameter and is_pair(value)
         )
-        return kept.adding(((grouping.parameter, value) for value in others), [grouping.parameter])
+        return kept.with_pairs(((grouping.parameter, value) for value in others), [grouping.parameter])
 
     def url(self, path: str | None = None, **more: object) -> str:
         """`more` takes the place of the filters of the same names."""
@@ -241,11 +241,11 @@ class UrlFilters:
             path or self.path, parameters | {name: value for name, value in more.items() if value is not None}
         )
 
-    def adding(self, pairs: Iterable[tuple[str, str]], without: Iterable[str] = ()) -> Self:
+    def with_pairs(self, pairs: Iterable[tuple[str, str]], without: Iterable[str] = ()) -> Self:
         kept = [pair for pair in self.pairs if pair[0] not in without]
         return replace(self, pairs=tuple(dict.fromkeys([*kept, *pairs])), cursor=None)
 
-    def query(self, model: type[Q], **fixed: Any) -> Q:
+    def parse_as(self, model: type[Q], **fixed: Any) -> Q:
         if model.changes_data and self.blanks:
             raise BadQueryError(f"{self.blanks[0]} is empty; give it a value, or leave it out")
         fields: dict[str, Any] = {}
@@ -253,8 +253,8 @@ class UrlFilters:
             if name == "columns":
                 continue
             if name == "window":
-                fields |= {} if value == "all" else {"ts_from": self.now - _length_of(value)}
-            elif model.takes_many(name):
+                fields |= {} if value == "all" else {"ts_from": self.now - _window_length(value)}
+            elif model.is_list_field(name):
                 fields.setdefault(name, []).append(value)
             else:
                 fields[name] = value
@@ -273,25 +273,25 @@ class UrlFilters:
             subject = name, value.partition(":")[0] if name in ("tag", "category") else ""
             widens = subject in subjects and name not in _ALL_MUST_HOLD
             subjects.add(subject)
-            text = labels.get(value, value) if name == "failure" else _describe(name, value)
-            yield Chip(name, value, "or " * widens + word_for(name), text, rest.url())
+            text = labels.get(value, value) if name == "failure" else _filter_value_in_words(name, value)
+            yield Chip(name, value, "or " * widens + display_name(name), text, rest.url())
 
 
-def _length_of(window: str) -> timedelta:
+def _window_length(window: str) -> timedelta:
     try:
         return parse_duration(window)
     except ValueError as error:
         raise BadQueryError(f"window: {error}") from None
 
 
-def _describe(name: str, value: str) -> str:
+def _filter_value_in_words(name: str, value: str) -> str:
     with suppress(ValueError):
         if name in ("ts_from", "ts_to", "evaluated_from", "evaluated_to", "last_event_from", "last_event_to"):
-            return formats.moment(parse_time(value))
+            return formats.format_moment(parse_time(value))
         if name == "sort":
-            return f"{word_for(value.removeprefix('-'))}, {'highest' if value.startswith('-') else 'lowest'} first"
+            return f"{display_name(value.removeprefix('-'))}, {'highest' if value.startswith('-') else 'lowest'} first"
         if name in ("measures", "with_measure"):
-            return word_for(value)
+            return display_name(value)
         if name == "with_value":
             return " ".join(read_pair(value))
         if name == "evaluated":
@@ -303,7 +303,9 @@ def _describe(name: str, value: str) -> str:
             limits = [
                 f"{sign} {bound:.15g}"
                 for sign, bound in (("≥", low), ("≤", high))
-                if formats.is_number(bound)
+                if formats.is_finite_number(bound)
             ]
-            return f"{word_for(key) if key in RUN_FACTS else key} {' and '.join(limits) or 'has a number'}"
+            return (
+                f"{display_name(key) if key in RUN_FACTS else key} {' and '.join(limits) or 'has a number'}"
+            )
     return value

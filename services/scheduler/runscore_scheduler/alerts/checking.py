@@ -11,7 +11,7 @@ from typing import NamedTuple
 from runscore_contracts.alerts import AlertKind
 from runscore_contracts.dashboards import Dashboard
 from runscore_contracts.queries.reports import AggregateQuery
-from runscore_contracts.reading import Reading
+from runscore_contracts.reading import MeasureRules
 from runscore_contracts.states import Permission
 from runscore_domain import alerts
 from runscore_domain.errors import BadQueryError, QueryTooSlowError, StoreUnavailableError
@@ -28,7 +28,7 @@ from runscore_store.records.alerts import reads, writes
 from runscore_store.records.alerts.writes import AlertCheck
 from runscore_store.records.orgs.reads import load_all_org_scopes
 from runscore_store.reports.aggregate import load_aggregate
-from runscore_store.reports.explain import load_explanation, query_about
+from runscore_store.reports.explain import explain_query_for_dashboard, load_explanation
 from runscore_store.reports.new_failures import load_new_failures
 from runscore_store.reports.recent_scores import load_recent_values
 from runscore_store.slicing.slice import Slice
@@ -53,11 +53,11 @@ async def _check_org_dashboards(backends: Backends, scope: Scope) -> list[Except
     database, checks, errors = backends.database, [], {}
     # A dashboard may watch labels. An alert quotes no transcript, so this scope may not read events.
     reader = replace(scope, permissions=frozenset({Permission.LABELS_READ}))
-    for board in await saved.list_all(database, scope):
+    for board in await saved.load_dashboards(database, scope):
         try:
-            now = await clock.now(database)
-            slice = await resolve_results(backends, reader, board.definition.query(now))
-            reading = Reading(slice.catalogue.definitions, board.definition.display)
+            now = await clock.database_now(database)
+            slice = await resolve_results(backends, reader, board.definition.aggregate_query(now))
+            reading = MeasureRules(slice.catalogue.definitions, board.definition.display)
             subject = _CheckedDashboard(database, board, slice, reading, now)
             checks += [
                 await _check_alert_kind(backends, subject, kind) for kind in set(board.definition.alerts)
@@ -76,15 +76,15 @@ class _CheckedDashboard(NamedTuple):
     database: Database
     board: Dashboard
     slice: Slice
-    reading: Reading
+    reading: MeasureRules
     now: datetime
 
     @property
     def window_query(self) -> AggregateQuery:
-        return self.board.definition.query(self.now)
+        return self.board.definition.aggregate_query(self.now)
 
 
-_PastAlertByKey = Mapping[str | None, alerts.Past]
+_PastAlertByKey = Mapping[str | None, alerts.PastAlert]
 
 
 async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind: AlertKind) -> AlertCheck:
@@ -92,11 +92,11 @@ async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind
     found = await _CHECKS[kind](subject, past)
     for key, trouble in found.items():
         is_new = key not in past or past[key].ended_at
-        is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_watched(
+        is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_key_watched(
             kind, key, subject.board.definition.display
         )
-        if key and is_new and is_of_a_score and isinstance(trouble, alerts.Trouble):
-            asked = query_about(
+        if key and is_new and is_of_a_score and isinstance(trouble, alerts.AlertCondition):
+            asked = explain_query_for_dashboard(
                 subject.slice, key, trouble.fell_at, lower_is_better=subject.reading.lower_is_better(key)
             )
             # An alert is worth more without its cause than not at all.
@@ -110,7 +110,7 @@ async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind
 async def _load_threshold_states(subject: _CheckedDashboard, past: _PastAlertByKey) -> alerts.AlertStateByKey:
     on = [key for key, one in past.items() if not one.ended_at]
     window = await load_aggregate(subject.database, subject.slice, subject.window_query)
-    return alerts.in_the_red(window.figures, subject.reading, on)
+    return alerts.threshold_alert_states(window.figures, subject.reading, on)
 
 
 async def _load_regression_states(
@@ -122,7 +122,7 @@ async def _load_regression_states(
         ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from), evaluated="latest"
     )
     values = await load_recent_values(subject.database, both_windows, subject.window_query.featured_keys)
-    return await asyncio.to_thread(alerts.fallen, values, subject.reading, past)
+    return await asyncio.to_thread(alerts.regression_alert_states, values, subject.reading, past)
 
 
 async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
@@ -133,12 +133,14 @@ async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByK
     last_hour = subject.slice.without_result_tests().with_filters(
         ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1)
     )
-    return alerts.failing((await load_aggregate(subject.database, last_hour, AggregateQuery())).figures)
+    return alerts.failure_rate_alert_states(
+        (await load_aggregate(subject.database, last_hour, AggregateQuery())).figures
+    )
 
 
 async def _load_new_failure_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
     found = await load_new_failures(subject.database, subject.slice.including_unscored(), subject.now)
-    return {group_id: alerts.Trouble(message) for group_id, message in found.items()}
+    return {group_id: alerts.AlertCondition(message) for group_id, message in found.items()}
 
 
 _CHECKS = {

@@ -12,7 +12,7 @@ import httpx
 from standardwebhooks import Webhook as Signer
 
 from runscore_contracts.alerts import Alert, Ending
-from runscore_contracts.proxies import proxy_for
+from runscore_contracts.proxies import proxy_url_for
 from runscore_domain.errors import UnavailableError
 from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import secret_digest
@@ -20,7 +20,8 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.settings import Settings, webhook_key
 from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
-from runscore_store.records.alerts import destinations, drills, writes
+from runscore_store.records.alerts import destinations, writes
+from runscore_store.records.alerts import sample_alerts as drills
 from runscore_store.records.alerts.writes import QueuedPost
 
 log = logging.getLogger(__name__)
@@ -133,7 +134,7 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
 
 def _new_http_client(url: str) -> httpx.AsyncClient:
     try:
-        return httpx.AsyncClient(timeout=None, transport=httpx.AsyncHTTPTransport(proxy=proxy_for(url)))
+        return httpx.AsyncClient(timeout=None, transport=httpx.AsyncHTTPTransport(proxy=proxy_url_for(url)))
     except (ValueError, httpx.InvalidURL):
         # The text is left out: it quotes the proxy's URL, and so its password.
         fix = "Give ALL_PROXY, HTTPS_PROXY and HTTP_PROXY as http://, https:// or socks5:// URLs."

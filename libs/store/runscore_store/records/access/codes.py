@@ -7,7 +7,7 @@ from uuid import UUID
 from runscore_domain.errors import TooManyTriesError
 from runscore_store.database.connections import Database
 from runscore_store.records.access import sign_ins
-from runscore_store.records.access.sign_ins import StandsFor, Token
+from runscore_store.records.access.sign_ins import TokenKind, TokenOwner
 
 LIFE = timedelta(minutes=10)
 
@@ -49,7 +49,7 @@ async def add_sign_in_code(
 
 
 async def exchange_code_for_token(
-    database: Database, address: bytes, digest: bytes, token_digest: bytes, kind: Token
+    database: Database, address: bytes, digest: bytes, token_digest: bytes, kind: TokenKind
 ) -> None:
     """The token works afterwards only if the code was right."""
     async with database.transaction() as connection:
@@ -58,4 +58,4 @@ async def exchange_code_for_token(
             raise TooManyTriesError("too many wrong codes; ask for a new one")
         if code and code["person_id"] and hmac.compare_digest(code["digest"], digest):
             await connection.execute("UPDATE sign_in_codes SET is_spent = true WHERE id = $1", code["id"])
-            await sign_ins.add(connection, token_digest, kind, StandsFor(None, code["person_id"]))
+            await sign_ins.add_sign_in(connection, token_digest, kind, TokenOwner(None, code["person_id"]))

@@ -42,7 +42,7 @@ class Holder:
     key_digest: bytes | None = None
     expires_at: datetime | None = None
 
-    def scope_in(self, slug: str) -> Scope:
+    def scope_in_org(self, slug: str) -> Scope:
         standing, is_a_key = self.standings[slug], self.key_digest is not None
         return Scope(
             standing.org_id,
@@ -55,20 +55,22 @@ class Holder:
         )
 
 
-async def holder_for_key(database: Database, digest: bytes) -> Holder | None:
+async def load_holder_for_key(database: Database, digest: bytes) -> Holder | None:
     async with database.connection() as connection:
         row = await connection.fetchrow(_LIVE_KEY_BY_DIGEST, digest)
     if row is None:
         return None
-    standing = OrgAccess(row["org_id"], row["org_name"], permissions.known(row["permissions"]))
+    standing = OrgAccess(row["org_id"], row["org_name"], permissions.known_permissions(row["permissions"]))
     return Holder(row["id"], row["name"], {row["slug"]: standing}, False, digest, row["expires_at"])
 
 
-async def of_admins_key(database: Database, name: str, digest: bytes) -> Holder:
+async def load_holder_for_admin_key(database: Database, name: str, digest: bytes) -> Holder:
     return Holder(ADMIN_ID, name, await _load_admin_access_by_slug(database), True, digest)
 
 
-async def of_person(database: Database, person_id: UUID, email: str, *, is_admin: bool) -> Holder | None:
+async def load_holder_for_person(
+    database: Database, person_id: UUID, email: str, *, is_admin: bool
+) -> Holder | None:
     """Returns None for a person who is in no organisation, or is disabled in all of them."""
     if is_admin:
         return Holder(person_id, email, await _load_admin_access_by_slug(database), True)
@@ -78,7 +80,9 @@ async def of_person(database: Database, person_id: UUID, email: str, *, is_admin
         row["slug"]: OrgAccess(
             row["org_id"],
             row["name"],
-            permissions.granted(row["permission_set"], row["permission_added"], row["permission_removed"]),
+            permissions.granted_permissions(
+                row["permission_set"], row["permission_added"], row["permission_removed"]
+            ),
             SetName(row["permission_set"]),
         )
         for row in rows

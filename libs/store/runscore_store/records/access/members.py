@@ -21,11 +21,13 @@ _MEMBERS = select(MembershipRow, PersonRow.email).join(PersonRow)
 
 
 def _as_member(row: MembershipRow, email: str) -> Member:
-    allowed = permissions.granted(row.permission_set, row.permission_added, row.permission_removed)
+    allowed = permissions.granted_permissions(
+        row.permission_set, row.permission_added, row.permission_removed
+    )
     return Member(**row.model_dump(), id=row.person_id, email=email, permissions=allowed, is_protected=False)
 
 
-async def person(database: Database, email: str) -> PersonRow | None:
+async def load_person_by_email(database: Database, email: str) -> PersonRow | None:
     async with database.snapshot() as session:
         return (await session.exec(select(PersonRow).where(PersonRow.email == email))).first()
 
@@ -37,9 +39,9 @@ async def _get_or_create_person(session: AsyncSession, email: str) -> PersonRow:
     return row
 
 
-async def instance_admin(database: Database, email: str) -> Member:
+async def get_or_create_instance_admin(database: Database, email: str) -> Member:
     """The instance admin belongs to every organisation, and has no membership row in any."""
-    if (row := await person(database, email)) is None:
+    if (row := await load_person_by_email(database, email)) is None:
         async with database.session() as session:
             row = await _get_or_create_person(session, email)
     membership = MembershipRow(

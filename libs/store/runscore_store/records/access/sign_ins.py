@@ -14,7 +14,7 @@ class _TokenTraits(NamedTuple):
     life: timedelta
 
 
-class Token(Enum):
+class TokenKind(Enum):
     """A token of one kind never passes for another kind."""
 
     LINK = _TokenTraits(True, False, timedelta(hours=1))
@@ -22,7 +22,7 @@ class Token(Enum):
     TERMINAL = _TokenTraits(False, True, timedelta(days=14))
 
 
-class StandsFor(NamedTuple):
+class TokenOwner(NamedTuple):
     key_digest: bytes | None
     person_id: UUID | None
     email: str | None = None
@@ -42,17 +42,17 @@ _FIND = (
 _USE_UP = f"DELETE FROM sign_ins WHERE {_MATCHING} RETURNING key_digest, person_id"
 
 
-async def add(connection: Connection, digest: bytes, kind: Token, owner: StandsFor) -> None:
+async def add_sign_in(connection: Connection, digest: bytes, kind: TokenKind, owner: TokenOwner) -> None:
     await connection.execute(_ADD, digest, *kind.value, owner.key_digest, owner.person_id)
 
 
-async def find(database: Database, digest: bytes, kind: Token) -> StandsFor | None:
+async def load_token_owner(database: Database, digest: bytes, kind: TokenKind) -> TokenOwner | None:
     async with database.connection() as connection:
         row = await connection.fetchrow(_FIND, digest, kind.value.is_link, kind.value.is_terminal)
-    return StandsFor(*row) if row else None
+    return TokenOwner(*row) if row else None
 
 
-async def end(database: Database, digest: bytes) -> None:
+async def end_sign_in(database: Database, digest: bytes) -> None:
     async with database.connection() as connection:
         await connection.execute("DELETE FROM sign_ins WHERE digest = $1 AND NOT is_link", digest)
 
@@ -60,4 +60,4 @@ async def end(database: Database, digest: bytes) -> None:
 async def exchange_link_for_cookie(database: Database, link_digest: bytes, cookie_digest: bytes) -> None:
     async with database.transaction() as connection:
         if row := await connection.fetchrow(_USE_UP, link_digest, True, False):
-            await add(connection, cookie_digest, Token.BROWSER, StandsFor(*row))
+            await add_sign_in(connection, cookie_digest, TokenKind.BROWSER, TokenOwner(*row))

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from runscore_contracts.alerts import Alert, AlertKind, Ending
 from runscore_contracts.dashboards import Dashboard
-from runscore_domain.alerts import CLEAR_CHECKS_TO_END, AlertStateByKey, Trouble, is_watched
+from runscore_domain.alerts import CLEAR_CHECKS_TO_END, AlertCondition, AlertStateByKey, is_key_watched
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 
@@ -69,7 +69,7 @@ async def start_and_end_alerts(
         (board.id, kind, key): (board.name, *trouble)
         for board, kind, found in checks
         for key, trouble in found.items()
-        if isinstance(trouble, Trouble) and is_watched(kind, key, board.definition.display)
+        if isinstance(trouble, AlertCondition) and is_key_watched(kind, key, board.definition.display)
     }
     async with database.transaction() as connection:
         await connection.execute("LOCK TABLE alerts IN EXCLUSIVE MODE")
@@ -100,16 +100,16 @@ async def start_and_end_alerts(
         )
 
 
-def _checked_alert_state(alert: Alert, check: AlertCheck | None) -> Trouble | Ending:
-    if not (check and is_watched(alert.kind, alert.key, check.board.definition.display)):
+def _checked_alert_state(alert: Alert, check: AlertCheck | None) -> AlertCondition | Ending:
+    if not (check and is_key_watched(alert.kind, alert.key, check.board.definition.display)):
         return Ending.TURNED_OFF
     return check.found.get(alert.key, Ending.TOO_LITTLE_DATA)
 
 
 async def _update_or_end_alert(
-    connection: Connection, alert: Alert, state: Trouble | Ending, clear_checks: int
+    connection: Connection, alert: Alert, state: AlertCondition | Ending, clear_checks: int
 ) -> Ending | None:
-    if isinstance(state, Trouble):
+    if isinstance(state, AlertCondition):
         update = "UPDATE alerts SET clear_checks = 0, message = $2, level = $3 WHERE id = $1"
         await connection.execute(update, alert.id, state.message, state.level)
         return None

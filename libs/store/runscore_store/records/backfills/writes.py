@@ -44,7 +44,7 @@ def _owed_conditions(slice: Slice, evaluator: EvaluatorRow) -> Conditions:
     """A status or a state is this evaluator's own. Only naming it takes in what its sample leaves out."""
     in_filters, in_sample = coverage_conditions(evaluator.filters, evaluator.sample_rate)
     # A score picks the sessions, also for an evaluator that has not seen them.
-    asked = slice.filter.in_use(SessionFilter)
+    asked = slice.filter.fields_in_use(SessionFilter)
     is_of_any = asked & {"score_filters", "category"} and not asked & _ABOUT_ITS_OWN_RESULTS
     its_own = replace(slice, catalogue=replace(slice.catalogue, evaluators=[evaluator]))
     found = session_conditions(its_own.with_filters(evaluator=[] if is_of_any else [evaluator.name]))

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from operator import attrgetter
 
-from runscore_contracts.dimensions import Source, dimension_names_from, trait, trait_values
+from runscore_contracts.dimensions import Source, dimension_names_from, trait_values, write_trait
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection
 
 _AS_THEY_ARE = (*dimension_names_from(Source.SESSION), "started_at")
-_TAGS = f"(SELECT array_agg(one) FROM unnest(s.traits) AS one WHERE starts_with(one, '{trait('tag', '')}'))"
+_TAGS = (
+    f"(SELECT array_agg(one) FROM unnest(s.traits) AS one WHERE starts_with(one, '{write_trait('tag', '')}'))"
+)
 
 COLUMNS = ", ".join([*_AS_THEY_ARE, "tags"])
 VALUES = ", ".join([*(f"s.{name}" for name in _AS_THEY_ARE), _TAGS])

@@ -9,7 +9,7 @@ from runscore_store.database.connections import Database
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.records.cursors import load_cursor_position
-from runscore_store.slicing.operators import is_listed
+from runscore_store.slicing.operators import list_index_condition
 from runscore_store.slicing.selecting import result_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -37,7 +37,7 @@ async def list_evaluations(database: Database, slice: Slice, query: EvaluationQu
 async def list_environments(database: Database, scope: Scope) -> list[str]:
     """Hops through the index from one name to the next, rather than reading every row."""
     lowest = select(func.min(EvaluationRow.environment).label("name")).where(
-        EvaluationRow.org_id == scope.org_id, is_listed(EvaluationRow.started_at)
+        EvaluationRow.org_id == scope.org_id, list_index_condition(EvaluationRow.started_at)
     )
     names = lowest.cte(recursive=True)
     following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()

@@ -11,7 +11,7 @@ from runscore_contracts.measures import measure_name
 from runscore_contracts.messages import Lane
 from runscore_domain import facets
 from runscore_domain.next_step import Result
-from runscore_domain.scores import bin_of, categories_in, numbers_in
+from runscore_domain.scores import category_scores, histogram_bin, numeric_scores
 from runscore_store.database.connections import Connection
 from runscore_store.records.evaluations import copies
 from runscore_store.records.facets import names
@@ -89,9 +89,9 @@ async def record_results(
         }
         for lease, result, _ in results
     }
-    numbers = {lease.job_id: numbers_in(measured[lease.job_id]) for lease, _, _ in results}
+    numbers = {lease.job_id: numeric_scores(measured[lease.job_id]) for lease, _, _ in results}
     scores = [
-        (job_id, ordinal, key, value, bin_of(value))
+        (job_id, ordinal, key, value, histogram_bin(value))
         for job_id, its_numbers in numbers.items()
         for ordinal, (key, value) in enumerate(its_numbers.items(), 1)
     ]
@@ -103,14 +103,14 @@ async def record_results(
     for row in recorded:
         used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_from(Source.EVALUATION)]
         used += [(facets.SCORE_KEY, key) for key in numbers[row["evaluation_id"]]]
-        for ordinal, (key, text) in enumerate(categories_in(measured[row["evaluation_id"]]).items(), 1):
+        for ordinal, (key, text) in enumerate(category_scores(measured[row["evaluation_id"]]).items(), 1):
             used.append((facets.CATEGORY_KEY, key))
             categories.append((row["position"], ordinal, key, text))
         if lane.evaluator == DEFAULT_EVALUATOR:
             used += [(facets.DEFAULTS_KEY, key) for key in measured[row["evaluation_id"]] if "/" in key]
     if categories:
         await connection.execute(_RECORD_CATEGORIES, *zip(*categories, strict=True))
-    await names.note_names(connection, lane.org_id, used)
+    await names.record_facet_names(connection, lane.org_id, used)
     return [row["evaluation_id"] for row in recorded]
 
 

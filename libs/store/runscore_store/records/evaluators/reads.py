@@ -16,8 +16,8 @@ from runscore_store.database import clock
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
 from runscore_store.slicing import states
-from runscore_store.slicing.operators import Conditions, is_listed
-from runscore_store.tables.columns import listed
+from runscore_store.slicing.operators import Conditions, list_index_condition
+from runscore_store.tables.columns import listed_predicate
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.jobs import JOB_COUNTS
@@ -39,7 +39,7 @@ FROM evaluators e, LATERAL (
     FROM jobs WHERE org_id = e.org_id AND evaluator = e.name
 ) AS j WHERE $1::int IS NULL OR e.org_id = $1
 """
-_RESULTS = f"FROM evaluations WHERE org_id = $1 AND evaluator = $2 AND {listed('started_at')}"
+_RESULTS = f"FROM evaluations WHERE org_id = $1 AND evaluator = $2 AND {listed_predicate('started_at')}"
 _LATENCY = f"""
 SELECT percentile_cont(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY duration_ms) FROM (
     SELECT duration_ms {_RESULTS} AND status = 'done' AND completed_at > runscore_now() - interval '7 days'
@@ -80,7 +80,7 @@ async def has_been_checked(database: Database, lane: Lane) -> bool:
 async def describe_evaluators(
     database: Database, scope: Scope | None, rows: list[EvaluatorRow]
 ) -> list[Evaluator]:
-    now = await clock.now(database)
+    now = await clock.database_now(database)
     async with database.connection() as connection:
         counted = await connection.fetch(_JOBS, scope and scope.org_id)
     jobs = {Lane(row["org_id"], row["name"]): JobCounts(**row) for row in counted}
@@ -109,7 +109,7 @@ async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCount
     )
     async with database.snapshot() as session:
         since = (await session.exec(newest.offset(_COVERED_SESSIONS - 1).limit(1))).first()
-        each = select(states.state_with(row).label("state"), its_status.scalar_subquery())
+        each = select(states.evaluation_state_column(row).label("state"), its_status.scalar_subquery())
         found = each.where(*ours, *([col(SessionRow.started_at) >= since] if since else [])).subquery()
         counts = await session.exec(select(found.c[0], found.c[1], func.count()).group_by(*found.c))
         totals: dict[str, int] = {}
@@ -180,4 +180,4 @@ async def latest_ended_session_ids(
 
 
 def _sessions_of(org_id: int) -> Conditions:
-    return [col(SessionRow.org_id) == org_id, is_listed(SessionRow.started_at)]
+    return [col(SessionRow.org_id) == org_id, list_index_condition(SessionRow.started_at)]

@@ -18,7 +18,7 @@ WHERE locktype = 'advisory' AND mode = 'ShareLock' AND objsubid = 1
 """
 
 
-async def committed_up_to(database: Database) -> int:
+async def load_last_settled_event_id(database: Database) -> int:
     """Returns the id up to which no event can still appear. Read the events only after this has returned."""
     async with database.connection() as connection:
         last_drawn: int = await connection.fetchval(f"SELECT {_LAST_DRAWN}")

@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from sqlmodel import col, select
 
-from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.steps import EventMark
 from runscore_domain.errors import NotFoundError, UnknownSessionError
-from runscore_domain.folding import Folder
+from runscore_domain.folding import RequestFolder
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.events import parts
@@ -26,25 +26,25 @@ FROM events WHERE id = ANY($1) ORDER BY ts, number
 """
 
 
-async def marks(
+async def load_event_marks(
     database: Database, scope: Scope, session_id: str, ids: Collection[int] | None = None
-) -> list[Mark]:
+) -> list[EventMark]:
     """Returns the marks of the whole session, or of those `ids` that belong to it."""
     async with database.connection() as connection:
         if ids is None:
             rows = await connection.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
         else:
             rows = await connection.fetch(f"{_MARKS} AND id = ANY($3)", scope.org_id, session_id, list(ids))
-    return list(map(Mark._make, rows))
+    return list(map(EventMark._make, rows))
 
 
-async def parents(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
+async def load_parent_by_agent(database: Database, scope: Scope, session_id: str) -> dict[str, str]:
     """Returns the first parent of each sub-agent."""
     async with database.snapshot(scope) as session:
         row = await session.get(SessionRow, (session_id, scope.org_id))
         if row is None:
             return {}
-        agents = (await roster.of_sessions(session, scope, [row]))[session_id]
+        agents = (await roster.load_agents_by_session(session, scope, [row]))[session_id]
     return {
         name: known[0]
         for name, agent in agents.items()
@@ -52,7 +52,7 @@ async def parents(database: Database, scope: Scope, session_id: str) -> dict[str
     }
 
 
-async def folded_payloads(
+async def load_folded_payloads(
     database: Database, scope: Scope, session_id: str, ids: list[int]
 ) -> dict[int, str]:
     """`ids` must come from the session's marks. Each request leaves out what an earlier one among them has."""
@@ -65,16 +65,16 @@ async def folded_payloads(
         )
 
     def folded_payloads_by_id() -> dict[int, str]:
-        folder = Folder()
+        folder = RequestFolder()
         return {
-            event_id: folder.fold(event_type, agent_id, stored, shared, is_error=is_error).decode()
+            event_id: folder.folded_payload(event_type, agent_id, stored, shared, is_error=is_error).decode()
             for event_id, stored, event_type, agent_id, is_error in rows
         }
 
     return await asyncio.to_thread(folded_payloads_by_id)
 
 
-async def payload(database: Database, scope: Scope, event_id: int) -> str:
+async def load_event_payload(database: Database, scope: Scope, event_id: int) -> str:
     async with database.snapshot(scope) as session:
         wanted = select(EventRow).where(EventRow.org_id == scope.org_id, col(EventRow.id) == event_id)
         rows = (await session.exec(wanted)).all()

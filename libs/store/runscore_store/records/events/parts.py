@@ -72,8 +72,8 @@ async def store_repeated_parts(connection: Connection, org_id: int, events: Sequ
             for repeated in event.repeated
         ]
         used = sorted({number for _, its_numbers in numbered for number in its_numbers})
-        event.payload = repeats.with_gaps(event.payload.encode(), numbered).decode()
-        event.part_numbers = [Range(first, last + 1) for first, last in repeats.runs_of(used)]
+        event.payload = repeats.payload_with_gaps(event.payload.encode(), numbered).decode()
+        event.part_numbers = [Range(first, last + 1) for first, last in repeats.consecutive_ranges(used)]
         event.whole_size = event.size
 
 
@@ -81,7 +81,7 @@ async def load_parts_used_by(
     connection: Connection, org_id: int, session_id: str, payloads: Iterable[bytes], known: Iterable[int] = ()
 ) -> dict[int, bytes]:
     """Leaves out the `known` numbers. Raises if the session has been deleted since its payloads were read."""
-    numbers = repeats.numbers_used(b"".join(payloads)).difference(known)
+    numbers = repeats.part_numbers_used(b"".join(payloads)).difference(known)
     rows = await connection.fetch(_PARTS_BY_NUMBER, org_id, session_id, list(numbers)) if numbers else []
     if len(rows) < len(numbers):
         raise UnknownSessionError
@@ -100,7 +100,7 @@ async def restore_whole_payloads(session: AsyncSession, rows: Sequence[EventRow]
 
     def fill_gaps_in_rows() -> None:
         for row in with_gaps:
-            whole = repeats.filled(row.payload.encode(), parts[row.session_id])
+            whole = repeats.with_gaps_filled(row.payload.encode(), parts[row.session_id])
             set_committed_value(row, "payload", whole.decode())
 
     await asyncio.to_thread(fill_gaps_in_rows)

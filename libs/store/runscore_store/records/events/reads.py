@@ -14,16 +14,16 @@ from runscore_contracts.events import ErrorSummary
 from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES
 from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
 from runscore_domain.errors import BadQueryError
-from runscore_domain.searches import SoFar
+from runscore_domain.searches import SearchProgress
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import ListPart, split_page
 from runscore_store.database.scope import Scope
 from runscore_store.records.cursors import load_cursor_position
 from runscore_store.records.events import parts
-from runscore_store.records.events.committed import committed_up_to
-from runscore_store.records.stepping import Walk
+from runscore_store.records.events.committed import load_last_settled_event_id
+from runscore_store.records.stepping import SteppedSearch
 from runscore_store.slicing import event_search
-from runscore_store.slicing.operators import Conditions, is_listed, time_conditions
+from runscore_store.slicing.operators import Conditions, list_index_condition, time_conditions
 from runscore_store.slicing.resolving import name_conditions
 from runscore_store.tables.events import WHOLE_SIZE, EventRow
 from runscore_store.tables.sessions import SessionRow
@@ -32,7 +32,9 @@ _BINS = 24
 _FIRST_STEP = 1000
 
 
-async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Sequence[EventRow], int | None]:
+async def load_event_page(
+    database: Database, scope: Scope, query: EventQuery
+) -> tuple[Sequence[EventRow], int | None]:
     keys = col(EventRow.ts), col(EventRow.id)
     ascending = query.order == "asc"
     async with database.snapshot(scope) as session:
@@ -44,30 +46,36 @@ async def page(database: Database, scope: Scope, query: EventQuery) -> tuple[Seq
         return await _load_rows_and_cursor(session, where, order, query.limit)
 
 
-async def searched_page(
-    database: Database, scope: Scope, query: EventQuery, so_far: SoFar
-) -> tuple[Sequence[EventRow], int | None, SoFar | None]:
+async def search_event_page(
+    database: Database, scope: Scope, query: EventQuery, so_far: SearchProgress
+) -> tuple[Sequence[EventRow], int | None, SearchProgress | None]:
     """Returns the page that a moment's search finds, and where to go on from if the search is not complete."""
     if not query.search or query.order == "asc":
-        return *await page(database, scope, query), None
+        return *await load_event_page(database, scope, query), None
     keys = col(EventRow.ts), col(EventRow.id)
     if so_far.reached and not re.fullmatch("[0-9]{1,18}", so_far.reached):
         raise BadQueryError("reached: it is no event's id")
     cursor, earlier = int(so_far.reached) if so_far.reached else query.cursor, so_far.found[: query.limit]
     async with database.snapshot(scope) as session:
         listed = await _event_conditions(session, scope, query.model_copy(update={"search": []}))
-        walk = Walk(keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP)
+        walk = SteppedSearch(keys, listed, await _event_conditions(session, scope, query), _FIRST_STEP)
         after = None if cursor is None else await load_cursor_position(session, scope, *keys, cursor)
         wanted = ListPart(query.limit + 1 - len(earlier), after)
-        found, last = await walk.some(session, wanted, is_resumed=bool(so_far.reached))
+        found, last = await walk.find_ids_for_a_moment(session, wanted, is_resumed=bool(so_far.reached))
         these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
         rows, older = await _load_rows_and_cursor(session, these, [key.desc() for key in keys], query.limit)
-    return rows, older, SoFar([row.id for row in rows], str(last[1]), last[0]) if last and not older else None
+    return (
+        rows,
+        older,
+        SearchProgress([row.id for row in rows], str(last[1]), last[0]) if last and not older else None,
+    )
 
 
-async def feed(database: Database, scope: Scope, query: FeedQuery) -> tuple[Sequence[EventRow], int]:
+async def load_events_after_cursor(
+    database: Database, scope: Scope, query: FeedQuery
+) -> tuple[Sequence[EventRow], int]:
     """Returns the events stored since `cursor`, whatever their timestamps, each exactly once."""
-    committed = await committed_up_to(database)
+    committed = await load_last_settled_event_id(database)
     if query.cursor is None or query.cursor >= committed:
         return [], committed if query.cursor is None else query.cursor
     async with database.snapshot(scope) as session:
@@ -85,11 +93,11 @@ class Arrivals(NamedTuple):
     """If there were too many events, this is the highest id that was left out."""
 
 
-async def newest_since(
+async def load_newest_arrivals(
     database: Database, scope: Scope, query: FeedQuery, up_to: int | None = None
 ) -> Arrivals:
     """Returns only the newest events, because a live view would rather pass over events than fall behind."""
-    highest = await committed_up_to(database) if up_to is None else up_to
+    highest = await load_last_settled_event_id(database) if up_to is None else up_to
     async with database.snapshot(scope) as session:
         where = await _event_conditions(session, scope, query)
         where.append(col(EventRow.id).between((query.cursor or 0) + 1, highest))
@@ -102,7 +110,7 @@ async def _event_conditions(session: AsyncSession, scope: Scope, query: EventFil
     found = [
         col(EventRow.org_id) == scope.org_id,
         # The events of named sessions are found by the sessions' ids, which is quicker than a list index.
-        true() if query.session_id else is_listed(EventRow.ts),
+        true() if query.session_id else list_index_condition(EventRow.ts),
         *await name_conditions(session, scope, EventRow, query, *fields),
         *time_conditions(EventRow.ts, query.ts_from, None),
     ]
@@ -111,9 +119,9 @@ async def _event_conditions(session: AsyncSession, scope: Scope, query: EventFil
     if query.errored:
         found.append(col(EventRow.is_error) == true())
     if query.search:
-        found.append(event_search.holds_any(query.search))
+        found.append(event_search.payload_has_any_phrase(query.search))
     if query.search_exclude:
-        found.append(~event_search.holds_any(query.search_exclude))
+        found.append(~event_search.payload_has_any_phrase(query.search_exclude))
     return found
 
 
@@ -130,7 +138,7 @@ async def _load_rows_and_cursor(
     return rows, cursor
 
 
-async def error_summary(database: Database, scope: Scope, query: EventFilter) -> ErrorSummary:
+async def load_error_summary(database: Database, scope: Scope, query: EventFilter) -> ErrorSummary:
     """The bins divide the range asked for, closed by the first or the last error, into equal parts."""
     ts = col(EventRow.ts)
     bins = [0] * _BINS
@@ -154,14 +162,14 @@ async def error_summary(database: Database, scope: Scope, query: EventFilter) ->
     return ErrorSummary(total=sum(bins), sessions=sessions, agents=agents, last_ts=last, bins=bins)
 
 
-async def first_hits(
+async def load_first_matching_events(
     database: Database, scope: Scope, session_ids: list[str], terms: list[str]
 ) -> Sequence[EventRow]:
     """Returns, for each session, the first event that holds one of the terms."""
     its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
     first = (
         select(EventRow.id)
-        .where(*its_own, event_search.holds_any(terms))
+        .where(*its_own, event_search.payload_has_any_phrase(terms))
         .order_by(col(EventRow.ts), col(EventRow.number))
     )
     of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(

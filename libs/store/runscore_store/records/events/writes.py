@@ -17,7 +17,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
-from runscore_store.records.facets.names import note_names, session_facet_names
+from runscore_store.records.facets.names import record_facet_names, session_facet_names
 from runscore_store.records.failure_groups import record_failure_groups
 from runscore_store.records.sessions import roster
 from runscore_store.records.sessions.examining import (
@@ -77,7 +77,7 @@ TraceFor = Callable[[int], list[str | None]]
 """This function returns a `traceparent` for each of the given number of sessions in one batch."""
 
 _column_values = attrgetter(*_EVENT_COLUMNS)
-_facet_values = attrgetter(*facets.OF_EVENTS)
+_facet_values = attrgetter(*facets.EVENT_FACETS)
 _decode_facts = msgspec.json.Decoder(SessionFacts).decode
 
 
@@ -94,7 +94,7 @@ class _SessionChange(NamedTuple):
     def from_new_events(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_SessionChange":
         count_before = facts.event_count
         copied = copies.copied_column_values(facts) if count_before else None
-        end_number = facts.add(events)
+        end_number = facts.add_events(events)
         is_moved = count_before > 0 and copied != copies.copied_column_values(facts)
         faults = [event.fault for event in events if event.fault]
         return cls(facts, count_before, end_number, is_moved, events, faults)
@@ -134,7 +134,7 @@ async def append_events(
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
     await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
-    await note_names(connection, scope.org_id, used)
+    await record_facet_names(connection, scope.org_id, used)
     return ended
 
 
@@ -228,4 +228,4 @@ async def _add_to_existing_sessions(
 
 def _event_facet_names(events: Sequence[NewEvent]) -> list[tuple[str, str | None]]:
     distinct = set(map(_facet_values, events))
-    return [pair for values in distinct for pair in zip(facets.OF_EVENTS, values, strict=True)]
+    return [pair for values in distinct for pair in zip(facets.EVENT_FACETS, values, strict=True)]

@@ -9,7 +9,7 @@ from runscore_contracts.queries.syntax import values_by_key, write_pair
 from runscore_domain import facets
 from runscore_domain.profiles import OTHER_NAME
 from runscore_store.database.connections import Connection
-from runscore_store.tables.columns import INDEXED_CHARACTERS, listed
+from runscore_store.tables.columns import INDEXED_CHARACTERS, listed_predicate
 from runscore_store.tables.sessions import NO_PROFILE
 
 
@@ -44,7 +44,7 @@ _SOURCES = {
         for one in dimensions_from(Source.EVALUATION)
     },
     # The events' facets come last and so win, because a session's environment is also that of one of its events.
-    **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.OF_EVENTS},
+    **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.EVENT_FACETS},
     facets.SCORE_KEY: _FacetSource("key", _SCORES, _RECENT_EVALUATIONS),
     facets.CATEGORY_KEY: _FacetSource(
         "key", "categories JOIN evaluations ON position = evaluation", _RECENT_EVALUATIONS
@@ -58,7 +58,8 @@ _TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND se
 _UNUSED_TRAITS = 'SELECT unnest($2::text[]) COLLATE "C" EXCEPT SELECT unnest(traits) FROM ({}) AS using_them'
 # The newest and oldest sessions are tried first. Pruning starts at the oldest, where a retired name is still used.
 _AT_BOTH_ENDS = " UNION ALL ".join(
-    f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed('started_at')} ORDER BY started_at {end} LIMIT 500)"
+    f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed_predicate('started_at')}"
+    f" ORDER BY started_at {end} LIMIT 500)"
     for end in ("DESC", "ASC")
 )
 _IN_SESSIONS_AT_BOTH_ENDS = f"session_id = ANY(array({_AT_BOTH_ENDS.format('session_id')}))"
@@ -137,7 +138,7 @@ async def _find_unused_names(
     found = {}
     for kind, candidates in names.items():
         column, rows, recent = _SOURCES[kind]
-        any_time = listed("ts" if rows == "events" else "started_at")
+        any_time = listed_predicate("ts" if rows == "events" else "started_at")
         if kind in facets.WITHOUT_AN_INDEX:
             any_time = _IN_SESSIONS_THAT_MAY
         elif rows.startswith(_SCORES):

@@ -22,7 +22,9 @@ ON CONFLICT DO NOTHING
 """
 
 
-async def note_names(connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]) -> None:
+async def record_facet_names(
+    connection: Connection, org_id: int, names: Iterable[tuple[str, str | None]]
+) -> None:
     """Each name is a pair of a facet and a value."""
     rows = [
         (kind, hashlib.blake2b(value.encode(), digest_size=16).hexdigest(), value)

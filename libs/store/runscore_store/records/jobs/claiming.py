@@ -13,7 +13,7 @@ from runscore_store.database.connections import Connection, Database
 from runscore_store.records.evaluators.calls import BUDGET_COLUMNS
 from runscore_store.records.jobs.leases import Lease
 from runscore_store.records.jobs.queueing import GRACE, MAY_SETTLE, UNHURRIED
-from runscore_store.records.sessions.transcripts import HEAD_COLUMNS, TranscriptHead, stored_query
+from runscore_store.records.sessions.transcripts import HEAD_COLUMNS, TranscriptHead, stored_transcript_sql
 
 # A larger transcript is read when its call can start, so that waiting jobs hold little memory.
 _TRANSCRIPT_WITH_CLAIM_BYTES = 256 * 1024
@@ -80,7 +80,7 @@ UPDATE jobs j SET
 FROM due, {_JOB_SESSION}
 WHERE j.id = ANY($3) AND j.id = due.id
 RETURNING {_LEASE_COLUMNS}, CASE WHEN status = 'pending' AND s.payload_bytes <= {_TRANSCRIPT_WITH_CLAIM_BYTES}
-    THEN ({stored_query("$1", "s.session_id", "s.event_count")}) END AS stored
+    THEN ({stored_transcript_sql("$1", "s.session_id", "s.event_count")}) END AS stored
 """
 
 _READ_REVISION = f"SELECT revision, {_IS_LIMITED} {_FROM_EVALUATOR}"

@@ -9,7 +9,7 @@ from uuid import UUID
 from runscore_domain.next_step import JobProgress, Poll, Retry
 from runscore_store.database.connections import Connection
 from runscore_store.records.jobs.queueing import GRACE
-from runscore_store.records.sessions.transcripts import Stored, TranscriptHead
+from runscore_store.records.sessions.transcripts import StoredTranscript, TranscriptHead
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Lease:
     traceparent: str | None
     progress: JobProgress
     head: TranscriptHead
-    stored: Stored | None
+    stored: StoredTranscript | None
     """The transcript, if it came with the claim."""
     is_abandoned: bool
     """The lease is another dispatcher's, which let it run out. No call may be made on it."""

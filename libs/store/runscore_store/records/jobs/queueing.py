@@ -10,8 +10,8 @@ from runscore_contracts.states import Trigger
 from runscore_domain.errors import ConflictError, UnknownSessionError
 from runscore_store.database.connections import Connection, Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records.sessions.locking import lock
-from runscore_store.tables.columns import listed
+from runscore_store.records.sessions.locking import lock_sessions
+from runscore_store.tables.columns import listed_predicate
 
 GRACE = "interval '5 seconds'"
 """How long a job may stay unclaimed after it is due before its message is taken for lost."""
@@ -59,7 +59,7 @@ _IN_QUEUE = {
 _REMIND = f"""
 UPDATE jobs SET reminders = reminders + 1, overdue_at = runscore_now() + {GRACE} * 2 ^ least(reminders + 1, 6)
 WHERE id = ANY(ARRAY(
-    SELECT id FROM jobs WHERE org_id = $1 AND evaluator = $2 AND {listed("overdue_at")} AND overdue_at <= $3
+    SELECT id FROM jobs WHERE org_id = $1 AND evaluator = $2 AND {listed_predicate("overdue_at")} AND overdue_at <= $3
     AND {{in_queue}}
     ORDER BY overdue_at LIMIT $4 FOR UPDATE SKIP LOCKED
 ))
@@ -78,7 +78,7 @@ async def queue_on_request(
     """Queues a job for each evaluator that has none, and hurries any that waits for the session to settle."""
     jobs = [NewJob(session_id, evaluator, Trigger.MANUAL, traceparent) for evaluator in evaluators]
     async with database.transaction() as connection:
-        if not await lock(connection, scope.org_id, [session_id], wait=True):
+        if not await lock_sessions(connection, scope.org_id, [session_id], wait=True):
             raise UnknownSessionError
         made = await insert_jobs(connection, scope.org_id, jobs)
         made += [

@@ -15,8 +15,8 @@ from runscore_store.records.evaluations import recording
 from runscore_store.records.evaluators import recoveries
 from runscore_store.records.jobs import leases
 from runscore_store.records.jobs.leases import Lease
-from runscore_store.records.orgs.reads import policy
-from runscore_store.records.sessions.locking import lock
+from runscore_store.records.orgs.reads import load_ingest_policy
+from runscore_store.records.sessions.locking import lock_sessions
 
 
 class TakenStep(NamedTuple):
@@ -40,13 +40,13 @@ def _redact_result(result: Result, redactor: Redactor) -> Result:
 
     def redact_values(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
         return by_key and {
-            key: redactor.value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
+            key: redactor.masked_value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
         }
 
     return dataclasses.replace(
         result,
-        error=redactor.value(result.error),
-        summary=redactor.value(result.summary),
+        error=redactor.masked_value(result.error),
+        summary=redactor.masked_value(result.summary),
         reasoning=redact_values(result.reasoning, (object,)),
         scores=redact_values(result.scores, (str, list, dict)),
     )
@@ -57,12 +57,14 @@ async def write_steps(
 ) -> list[WriteOutcome | float]:
     """Returns for each step what became of it, or for a job that goes on, the seconds until it is due again."""
     async with database.transaction() as connection:
-        locked = await lock(connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait)
+        locked = await lock_sessions(
+            connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait
+        )
         ours = [one for one in taken if one.lease.head.session_id in locked]
         going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
         results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
-        if results and (redactor := (await policy(connection, lane.org_id)).redactor):
+        if results and (redactor := (await load_ingest_policy(connection, lane.org_id)).redactor):
             results = [
                 (lease, _redact_result(result, redactor), post_ms) for lease, result, post_ms in results
             ]

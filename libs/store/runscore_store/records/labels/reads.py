@@ -26,7 +26,7 @@ def label_from_row(row: LabelRow) -> Label:
     return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn})
 
 
-async def page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
+async def load_label_page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
     listed = select(LabelRow).where(*label_conditions_for(scope, query), LabelRow.id > (query.cursor or 0))
     async with database.snapshot(scope) as session:
         found = (await session.exec(listed.order_by(col(LabelRow.id)).limit(query.limit + 1))).all()

@@ -13,7 +13,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.labels import NewLabel
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import NotFoundError
-from runscore_domain.labels.reviews import NewReview, Turn, next_place
+from runscore_domain.labels.reviews import NewReview, ReviewTurn, next_place_to_review
 from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.fetching import fetch_rows
@@ -50,9 +50,9 @@ class ReviewProgress(NamedTuple):
     items: dict[int, ReviewItem]
 
     @property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[ReviewTurn]:
         return [
-            Turn(place, author, turn["state"], datetime.fromisoformat(turn["at"]))
+            ReviewTurn(place, author, turn["state"], datetime.fromisoformat(turn["at"]))
             for place, item in self.items.items()
             for author, turn in item.turns.items()
         ]
@@ -62,7 +62,7 @@ class ReviewProgress(NamedTuple):
             {turn.place for turn in self.turns if turn.state == state and author in (None, turn.author)}
         )
 
-    def last_finished_turn(self, author: str) -> Turn | None:
+    def last_finished_turn(self, author: str) -> ReviewTurn | None:
         done = (turn for turn in self.turns if turn.author == author and turn.state != "held")
         return max(done, key=lambda turn: turn.at, default=None)
 
@@ -131,7 +131,7 @@ async def hold_next_review_place(
     async with database.transaction() as connection:
         progress = await _lock_review(connection, scope, review_id)
         now = await connection.fetchval("SELECT runscore_now()")
-        if (place := next_place(list(progress.items), progress.turns, author, now)) is not None:
+        if (place := next_place_to_review(list(progress.items), progress.turns, author, now)) is not None:
             await connection.execute(_SET_TURN, review_id, place, author, "held", "{}")
     return progress, place
 

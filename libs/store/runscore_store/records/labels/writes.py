@@ -12,7 +12,7 @@ from runscore_domain.errors import BadBodyError
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads
-from runscore_store.records.orgs.reads import policy
+from runscore_store.records.orgs.reads import load_ingest_policy
 from runscore_store.slicing.resolving import LABEL_KEYS
 from runscore_store.tables.labels import LabelRow
 
@@ -64,13 +64,15 @@ async def upsert_labels(
         raise BadBodyError(
             f"the limit is {MOST_KEYS} keys of labels; a key names a question, and not an answer"
         )
-    redactor, rows = (await policy(connection, scope.org_id)).redactor, {}
+    redactor, rows = (await load_ingest_policy(connection, scope.org_id)).redactor, {}
     for one in labels:
         number = None if isinstance(one.value, str) else float(one.value)
         row = {**dict(one), "number": number, "drawn": number if one.random else one.drawn}
         if redactor:
             row |= {
-                name: redactor.text(row[name]) for name in ("comment", "value") if isinstance(row[name], str)
+                name: redactor.masked_text(row[name])
+                for name in ("comment", "value")
+                if isinstance(row[name], str)
             }
         rows[label_identity(one)] = row
     written = msgspec.json.encode(list(rows.values())).decode()

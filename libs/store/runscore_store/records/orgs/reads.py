@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from runscore_contracts.orgs import Org, Price
 from runscore_domain.errors import NotFoundError
-from runscore_domain.redaction.masking import Redactor, redactor_for
+from runscore_domain.redaction.masking import Redactor, redactor_for_rules
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.tables.orgs import OrgRow
@@ -21,7 +21,7 @@ class UnknownOrgError(NotFoundError):
         super().__init__("you have no organisation of that name")
 
 
-class Policy(NamedTuple):
+class IngestPolicy(NamedTuple):
     """Holds what is done to an organisation's data as it comes in."""
 
     redactor: Redactor | None
@@ -52,9 +52,11 @@ async def load_org(database: Database, scope: Scope) -> Org:
     return org_from_row(row)
 
 
-async def policy(connection: Connection, org_id: int) -> Policy:
+async def load_ingest_policy(connection: Connection, org_id: int) -> IngestPolicy:
     """The policy is never cached, because every process must mask what is sent just after redaction is turned on."""
     row = await connection.fetchrow("SELECT redact, prices::text, deleted_at FROM orgs WHERE id = $1", org_id)
     if row is None:
-        return Policy(None, {}, is_deleted=True)
-    return Policy(redactor_for(row["redact"]), _parse_prices(row["prices"]), row["deleted_at"] is not None)
+        return IngestPolicy(None, {}, is_deleted=True)
+    return IngestPolicy(
+        redactor_for_rules(row["redact"]), _parse_prices(row["prices"]), row["deleted_at"] is not None
+    )

@@ -27,31 +27,35 @@ DELETE FROM people WHERE email IS DISTINCT FROM $1 AND NOT EXISTS (SELECT FROM m
 _ROWS_AT_ONCE = 20_000
 
 
-async def apply_retention(database: Database) -> bool:
+async def prune_batch_past_retention(database: Database) -> bool:
     """Returns whether more sessions may be left to delete."""
     async with database.connection() as connection:
         due = await connection.fetch(_DUE)
     has_more = False
     for org_id, days in due:
-        scope, expired = Scope(org_id, actor="retention"), deleting.past_retention(days)
-        if deleted := await deleting.prune_some(database, scope, expired):
-            await audit.add_up(database, scope, "sessions.pruned", f"older than {days} days", deleted)
+        scope, expired = Scope(org_id, actor="retention"), deleting.sessions_past_retention(days)
+        if deleted := await deleting.delete_session_batch(database, scope, expired):
+            await audit.accumulate_audit_entry(
+                database, scope, "sessions.pruned", f"older than {days} days", deleted
+            )
             has_more = True
-        elif not await deleting.count_prunable(database, scope, expired, 1):
+        elif not await deleting.count_selected_sessions(database, scope, expired, 1):
             async with database.connection() as connection:
                 await connection.execute(_OLD_STRAY_LABELS, org_id, days)
                 await connection.execute(_DONE, org_id, days)
     return has_more
 
 
-async def empty_deleted(database: Database, admin_email: str | None) -> bool:
+async def purge_batch_from_deleted_orgs(database: Database, admin_email: str | None) -> bool:
     """Returns whether more sessions may be left to delete."""
     async with database.connection() as connection:
         deleted = await connection.fetch(_DELETED)
     for org_id, is_quiet in deleted:
-        if await deleting.prune_some(database, Scope(org_id), deleting.EVERY_SESSION):
+        if await deleting.delete_session_batch(database, Scope(org_id), deleting.EVERY_SESSION):
             return True
-        if is_quiet and not await deleting.count_prunable(database, Scope(org_id), deleting.EVERY_SESSION, 1):
+        if is_quiet and not await deleting.count_selected_sessions(
+            database, Scope(org_id), deleting.EVERY_SESSION, 1
+        ):
             await _delete_org_and_remaining_rows(database, org_id, admin_email)
     return False
 

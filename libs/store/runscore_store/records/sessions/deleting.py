@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from runscore_contracts.dimensions import trait
+from runscore_contracts.dimensions import write_trait
 from runscore_domain.errors import UnknownSessionError
 from runscore_domain.profiles import OTHER_USER
 from runscore_store.database.connections import Connection, Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records.events.committed import committed_up_to
+from runscore_store.records.events.committed import load_last_settled_event_id
 from runscore_store.records.facets import forgetting
-from runscore_store.tables.columns import listed
+from runscore_store.tables.columns import listed_predicate
 from runscore_store.tables.scheduling import WAITING_ENDS
 
 _PRUNE_BATCH = 500
@@ -32,7 +32,7 @@ AND NOT EXISTS (SELECT FROM ({WAITING_ENDS}) w WHERE w.org_id = $1 AND w.session
 _NOT_REVIEWED = """
 NOT EXISTS (SELECT FROM labels l WHERE l.org_id = $1 AND l.session_id = s.session_id AND source = 'reviewer')
 """
-_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed('started_at')} AND {{}}"
+_CHOSEN = f"SELECT session_id FROM sessions s WHERE org_id = $1 AND {listed_predicate('started_at')} AND {{}}"
 # This deletes a user's spans that have yet to become a session, whichever convention names the user.
 _HELD_FOR_A_USER = """
 DELETE FROM traces t WHERE org_id = $1 AND waiting AND session_id IS NULL AND EXISTS (
@@ -66,7 +66,7 @@ DELETE FROM deleted_rows WHERE position IN (
 
 async def delete_session(database: Database, scope: Scope, session_id: str) -> None:
     """A job in flight is deleted too, and its result is then refused."""
-    committed = await committed_up_to(database)
+    committed = await load_last_settled_event_id(database)
     key = scope.org_id, [session_id]
     while True:
         async with database.transaction(Pace.SLOW) as connection:
@@ -78,37 +78,41 @@ async def delete_session(database: Database, scope: Scope, session_id: str) -> N
                 return
 
 
-def older_than(before: datetime, *, reviewed_too: bool) -> SessionSelection:
+def sessions_older_than(before: datetime, *, reviewed_too: bool) -> SessionSelection:
     condition = f"started_at < $3 AND last_event_at < $3 AND {_AWAITS_NO_SCORE}"
     return SessionSelection(condition if reviewed_too else f"{condition} AND {_NOT_REVIEWED}", (before,))
 
 
-def past_retention(days: int) -> SessionSelection:
+def sessions_past_retention(days: int) -> SessionSelection:
     return SessionSelection("arrived_at < runscore_now() - make_interval(days => $3)", (days,))
 
 
-def of_a_user(user_id: str, before: datetime | None) -> SessionSelection:
+def sessions_naming_user(user_id: str, before: datetime | None) -> SessionSelection:
     condition = "traits && $3::text[] AND coalesce(last_event_at < $4, true)"
-    return SessionSelection(condition, ([trait(name, user_id) for name in ("user_id", OTHER_USER)], before))
+    return SessionSelection(
+        condition, ([write_trait(name, user_id) for name in ("user_id", OTHER_USER)], before)
+    )
 
 
-async def prune_some(database: Database, scope: Scope, choice: SessionSelection) -> int:
+async def delete_session_batch(database: Database, scope: Scope, choice: SessionSelection) -> int:
     """Returns how many were deleted. Batches keep each transaction short, so an interruption loses nothing."""
-    committed = await committed_up_to(database)
+    committed = await load_last_settled_event_id(database)
     async with database.transaction(Pace.SLOW) as connection:
         batch = f"{_CHOSEN.format(choice.condition)} ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED"
         rows = await connection.fetch(batch, scope.org_id, _PRUNE_BATCH, *choice.arguments)
         return await _delete_locked_sessions(connection, scope.org_id, [row[0] for row in rows], committed)
 
 
-async def count_prunable(database: Database, scope: Scope, choice: SessionSelection, most: int | None) -> int:
+async def count_selected_sessions(
+    database: Database, scope: Scope, choice: SessionSelection, most: int | None
+) -> int:
     counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)} LIMIT $2) AS few"
     async with database.connection(Pace.SLOW) as connection:
         count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
     return count
 
 
-async def forget_user(database: Database, scope: Scope, user_id: str) -> None:
+async def erase_user_outside_sessions(database: Database, scope: Scope, user_id: str) -> None:
     """Erases the user's held spans and feedback, and the alerts' explanations that name the user."""
     async with database.transaction(Pace.SLOW) as connection:
         await connection.execute(_HELD_FOR_A_USER, scope.org_id, user_id)

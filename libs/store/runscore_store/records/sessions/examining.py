@@ -6,7 +6,7 @@ from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
-from runscore_contracts.conversation.steps import Mark
+from runscore_contracts.conversation.steps import EventMark
 from runscore_domain import patterns
 from runscore_domain.failures import NEVER_ENDED, FailureSignature
 from runscore_domain.new_events import NewEvent
@@ -22,7 +22,7 @@ WHERE org_id = $1 AND session_id = ANY($2) AND event_type = ANY($3)
 class SessionCalls(NamedTuple):
     """Holds one session's calls. A mark's id is its event's number."""
 
-    marks: list[Mark]
+    marks: list[EventMark]
     gists: dict[int, int | None]
 
     def add_events(self, events: Iterable[NewEvent], numbers: Iterable[int]) -> None:
@@ -37,10 +37,12 @@ async def load_calls_by_session(
 ) -> defaultdict[str, SessionCalls]:
     found: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
     if wanted := [
-        one.session_id for one in sessions if patterns.may_have_any(one.tool_uses, one.tool_results)
+        one.session_id
+        for one in sessions
+        if patterns.may_have_failure_patterns(one.tool_uses, one.tool_results)
     ]:
         for session_id, gist, *fields in await connection.fetch(_MARKS, org_id, wanted, patterns.EVENT_TYPES):
-            found[session_id].marks.append(Mark(*fields))
+            found[session_id].marks.append(EventMark(*fields))
             found[session_id].gists[fields[0]] = gist
     return found
 
@@ -50,9 +52,11 @@ def update_failure_patterns(
 ) -> list[FailureSignature]:
     """Sets the session's failure patterns, and returns their signatures."""
     found: list[tuple[FailureSignature, datetime, int]] = []
-    if patterns.may_have_any(facts.tool_uses, facts.tool_results):
+    if patterns.may_have_failure_patterns(facts.tool_uses, facts.tool_results):
         in_order = sorted(calls.marks, key=attrgetter("ts", "id"))
-        found += [(fault, mark.ts, mark.id) for fault, mark in patterns.find(in_order, calls.gists)]
+        found += [
+            (fault, mark.ts, mark.id) for fault, mark in patterns.find_failure_patterns(in_order, calls.gists)
+        ]
     if is_quiet and facts.ended_at is None:
         found.append((NEVER_ENDED, facts.last_event_at, facts.event_count))
     facts.set_failure_patterns(found)

@@ -9,7 +9,9 @@ SELECT session_id FROM sessions WHERE org_id = $1 AND session_id = ANY($2) ORDER
 """
 
 
-async def lock(connection: Connection, org_id: int, session_ids: Collection[str], *, wait: bool) -> set[str]:
+async def lock_sessions(
+    connection: Connection, org_id: int, session_ids: Collection[str], *, wait: bool
+) -> set[str]:
     """Returns the ids that were locked. A batch does not wait, so that one busy session holds up no other."""
     rows = await connection.fetch(_LOCK if wait else f"{_LOCK} SKIP LOCKED", org_id, list(session_ids))
     return {session_id for (session_id,) in rows}

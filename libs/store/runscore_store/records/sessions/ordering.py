@@ -119,7 +119,7 @@ class Order:
             if wanted := most - len(found):
                 rest = ListPart(wanted, before, backwards)
                 found.extend(
-                    await self._fetch([*in_slice, *conditions, *rest.conditions(*BY_START)], rest, rank)
+                    await self._fetch([*in_slice, *conditions, *rest.start_conditions(*BY_START)], rest, rank)
                 )
 
         if start and start.rank is not None:
@@ -135,7 +135,7 @@ class Order:
     async def _fetch(self, where: Conditions, part: ListPart, rank: Any = None) -> list[Position]:
         """`rank` is what all these sessions have, or a column to order them by first."""
         ranks = [rank] if isinstance(rank, ColumnElement) else []
-        keys = [*(one.desc() if part.is_backwards else one for one in ranks), *part.order(*BY_START)]
+        keys = [*(one.desc() if part.is_backwards else one for one in ranks), *part.order_by_keys(*BY_START)]
         rows = await fetch_rows(
             self.session, select(*BY_START, *ranks).where(*where).order_by(*keys).limit(part.most)
         )

@@ -7,11 +7,11 @@ from itertools import groupby
 
 import msgspec
 
-from runscore_contracts.dimensions import trait
+from runscore_contracts.dimensions import write_trait
 from runscore_contracts.limits import MIB
 from runscore_domain import repeats
 from runscore_domain.failures import FailureSignature
-from runscore_domain.new_events import NewEvent, apply_prices
+from runscore_domain.new_events import NewEvent, apply_org_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
 from runscore_store.database.connections import Connection, Database, Pace
@@ -19,8 +19,8 @@ from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
-from runscore_store.records.facets.names import note_names, session_facet_names
-from runscore_store.records.orgs.reads import policy
+from runscore_store.records.facets.names import record_facet_names, session_facet_names
+from runscore_store.records.orgs.reads import load_ingest_policy
 from runscore_store.records.sessions.examining import (
     SessionCalls,
     load_calls_by_session,
@@ -96,7 +96,7 @@ async def _save_profiles(
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
     await failure_groups.record_failure_groups(connection, org_id, sessions, faults)
-    await note_names(connection, org_id, session_facet_names(sessions))
+    await record_facet_names(connection, org_id, session_facet_names(sessions))
 
 
 async def examine_quiet_batch(database: Database) -> bool:
@@ -113,9 +113,9 @@ async def examine_quiet_batch(database: Database) -> bool:
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
 
 
-async def price_afresh(database: Database, scope: Scope, models: Sequence[str]) -> None:
+async def mark_sessions_for_repricing(database: Database, scope: Scope, models: Sequence[str]) -> None:
     """Marks the sessions that called these models, so that `profile_session_batch` prices them again."""
-    traits, after = [trait("model", model) for model in models], ""
+    traits, after = [write_trait("model", model) for model in models], ""
     async with database.connection(Pace.SLOW) as connection:
         while traits and after is not None:
             after = await connection.fetchval(_READ_AGAIN, scope.org_id, traits, after)
@@ -146,12 +146,12 @@ async def _rebuild_profiles(
     fresh = {name: SessionFacts(name) for name in ids}
     calls: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
     faults: set[FailureSignature] = set()
-    prices = (await policy(connection, org_id)).prices
+    prices = (await load_ingest_policy(connection, org_id)).prices
 
     def add_payloads_to_session(session_id: str, payloads: list[tuple[int, bytes]]) -> None:
         numbers, events = [number for number, _ in payloads], [parse(text) for _, text in payloads]
-        apply_prices(events, prices)
-        fresh[session_id].add(events, numbers)
+        apply_org_prices(events, prices)
+        fresh[session_id].add_events(events, numbers)
         calls[session_id].add_events(events, numbers)
         faults.update(event.fault for event in events if event.fault)
 
@@ -161,7 +161,7 @@ async def _rebuild_profiles(
             if shared := await parts.load_parts_used_by(
                 connection, org_id, session_id, dict(stored).values()
             ):
-                stored = [(number, repeats.filled(text, shared)) for number, text in stored]
+                stored = [(number, repeats.with_gaps_filled(text, shared)) for number, text in stored]
             await asyncio.to_thread(add_payloads_to_session, session_id, stored)
     for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
         for model in models:

@@ -20,7 +20,7 @@ from runscore_contracts.queries.syntax import read_pair
 from runscore_contracts.sessions import AgentCount, Session, SessionPage, Standing
 from runscore_contracts.states import EvaluationState, EvaluationStatus, Permission
 from runscore_domain.errors import UnknownSessionError
-from runscore_domain.session_facts import Agent
+from runscore_domain.session_facts import AgentFacts
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.sessions import roster
@@ -38,12 +38,12 @@ from runscore_store.tables.sessions import SessionRow
 _BACKWARDS = "~"
 
 
-def is_backwards(cursor: str | None) -> bool:
+def is_backwards_cursor(cursor: str | None) -> bool:
     return cursor is not None and cursor.startswith(_BACKWARDS)
 
 
 async def list_sessions(database: Database, slice: Slice, query: SessionQuery) -> SessionPage:
-    backwards = is_backwards(query.cursor)
+    backwards = is_backwards_cursor(query.cursor)
     async with database.snapshot(slice.scope) as session:
         order = await resolve_order(session, slice, query.sort)
         start = None if query.cursor is None else order.read_cursor(query.cursor.removeprefix(_BACKWARDS))
@@ -78,7 +78,7 @@ async def list_commonest_score_keys(database: Database, slice: Slice) -> list[tu
     """Returns the commonest evaluators and keys in the sessions' latest results, numeric or not."""
     keys = select(EvaluationRow.evaluator, func.json_object_keys(EvaluationRow.scores).label("key"))
     in_slice = col(EvaluationRow.session_id).in_(select_sessions(slice, SessionRow.session_id))
-    each = keys.where(*_by_evaluators_in_view(slice), col(EvaluationRow.is_latest), in_slice).subquery()
+    each = keys.where(*_named_evaluator_conditions(slice), col(EvaluationRow.is_latest), in_slice).subquery()
     commonest = select(each.c.evaluator, each.c.key).group_by(*each.c).order_by(func.count().desc(), *each.c)
     async with database.snapshot(slice.scope) as session:
         return [
@@ -110,7 +110,7 @@ async def list_covering_evaluators(
     return [one.name for one, covers in zip(evaluators, row[1:], strict=True) if covers]
 
 
-def _by_evaluators_in_view(slice: Slice) -> Conditions:
+def _named_evaluator_conditions(slice: Slice) -> Conditions:
     named = dimension_conditions(EvaluationRow, {"evaluator": slice.filter.evaluator})
     return [col(EvaluationRow.org_id) == slice.scope.org_id, *named]
 
@@ -123,13 +123,13 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
     )
     first = its_events.order_by(col(EventRow.ts), col(EventRow.id)).limit(1).scalar_subquery()
     last = its_events.order_by(col(EventRow.ts).desc(), col(EventRow.id).desc()).limit(1).scalar_subquery()
-    wanted = sqlalchemy.select(SessionRow, first, last, *map(states.state_with, in_view)).where(
+    wanted = sqlalchemy.select(SessionRow, first, last, *map(states.evaluation_state_column, in_view)).where(
         col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids)
     )
     details = {found[0].session_id: found for found in await session.exec(wanted)}  # type: ignore[call-overload]
     rows = [details[name][0] for name in ids if name in details]
     results = await _load_standings(session, slice, ids)
-    agents = await roster.of_sessions(session, scope, rows)
+    agents = await roster.load_agents_by_session(session, scope, rows)
 
     def whole(row: SessionRow) -> Session:
         _, first_id, last_id, *its_states = details[row.session_id]
@@ -147,7 +147,7 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
             **row.model_dump(exclude={"agents"}) | _profile_fields(row, scope),
             first_event_id=first_id,
             last_event_id=last_id,
-            agents=_busiest_first(agents[row.session_id]),
+            agents=_agents_busiest_first(agents[row.session_id]),
             evaluation_state=states.overall_state(its_states, are_named=bool(slice.filter.evaluator)),
             evaluators=dict(
                 sorted(standings.items(), key=lambda pair: (pair[0] != DEFAULT_EVALUATOR, pair[0]))
@@ -181,7 +181,7 @@ async def _load_standings(
 
     async def newest(session_ids: list[str], *conditions: Any) -> list[Evaluation]:
         wanted = select(EvaluationRow).where(
-            *_by_evaluators_in_view(slice), one_of(pair[0], session_ids), *conditions
+            *_named_evaluator_conditions(slice), one_of(pair[0], session_ids), *conditions
         )
         in_order = wanted.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc())
         rows = await session.exec(in_order) if session_ids else ()
@@ -201,12 +201,12 @@ async def _load_standings(
     return found
 
 
-def _busiest_first(agents: dict[str, Agent]) -> list[AgentCount]:
+def _agents_busiest_first(agents: dict[str, AgentFacts]) -> list[AgentCount]:
     counts = (AgentCount(agent_id=name, event_count=agent.event_count) for name, agent in agents.items())
     return sorted(counts, key=lambda agent: (-agent.event_count, agent.agent_id))
 
 
-async def count_with_prefix(database: Database, scope: Scope, prefix: str) -> tuple[int, int]:
+async def count_all_and_with_id_prefix(database: Database, scope: Scope, prefix: str) -> tuple[int, int]:
     """How many sessions there are, and how many of their ids start so."""
     matching = func.count().filter(col(SessionRow.session_id).startswith(prefix, autoescape=True))
     async with database.snapshot(scope) as session:

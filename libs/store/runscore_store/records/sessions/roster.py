@@ -7,13 +7,13 @@ from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_domain.new_events import NewEvent
-from runscore_domain.session_facts import Agent, SessionFacts
+from runscore_domain.session_facts import AgentFacts, SessionFacts
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
 from runscore_store.tables.sessions import AgentRow, SessionRow
 
 _MOST_IN_THE_ROW = 32
-_FIELDS = ", ".join(Agent.__struct_fields__)
+_FIELDS = ", ".join(AgentFacts.__struct_fields__)
 _SESSION_AGENTS = f"SELECT agent_id, {_FIELDS} FROM session_agents WHERE session_id = $2 AND org_id = $1"
 _OTHERS_OWN = f"{_SESSION_AGENTS} AND NOT has_parent AND agent_id <> ALL($3) AND NOT parents && $3"
 # This finds the named agents, those that wait for one of them as a parent, and the others that ended last.
@@ -27,7 +27,7 @@ _SAVE = f"""
 INSERT INTO session_agents (org_id, session_id, agent_id, {_FIELDS})
 SELECT $1, $2, agent_id, {_FIELDS} FROM json_populate_recordset(NULL::session_agents, $3::text::json)
 ON CONFLICT (session_id, org_id, agent_id) DO UPDATE
-SET ({_FIELDS}) = ({", ".join(f"excluded.{name}" for name in Agent.__struct_fields__)})
+SET ({_FIELDS}) = ({", ".join(f"excluded.{name}" for name in AgentFacts.__struct_fields__)})
 """
 
 
@@ -46,7 +46,7 @@ async def load_agents_into_facts(
             *(name for event in events for name in (event.agent_id, event.parent_id) if name),
         }
         rows = await connection.fetch(_NEEDED, org_id, facts.session_id, list(names))
-        facts.agents = {name: Agent(*fields) for name, *fields in rows}
+        facts.agents = {name: AgentFacts(*fields) for name, *fields in rows}
 
 
 async def move_agents_to_rows(connection: Connection, org_id: int, facts: SessionFacts) -> None:
@@ -55,14 +55,14 @@ async def move_agents_to_rows(connection: Connection, org_id: int, facts: Sessio
     facts.agents = {}
 
 
-async def of_sessions(
+async def load_agents_by_session(
     session: AsyncSession, scope: Scope, rows: Sequence[SessionRow]
-) -> dict[str, dict[str, Agent]]:
-    found = {row.session_id: msgspec.convert(row.agents, dict[str, Agent]) for row in rows}
+) -> dict[str, dict[str, AgentFacts]]:
+    found = {row.session_id: msgspec.convert(row.agents, dict[str, AgentFacts]) for row in rows}
     if apart := [session_id for session_id, agents in found.items() if not agents]:
         wanted = select(AgentRow.session_id, AgentRow.agent_id, AgentRow.event_count, AgentRow.parents).where(
             AgentRow.org_id == scope.org_id, col(AgentRow.session_id).in_(apart)
         )
         for session_id, name, event_count, parents in await session.exec(wanted):
-            found[session_id][name] = Agent(event_count, list(parents))
+            found[session_id][name] = AgentFacts(event_count, list(parents))
     return found

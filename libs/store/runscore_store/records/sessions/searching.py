@@ -4,12 +4,12 @@ from sqlmodel import col, select
 
 from runscore_contracts.queries.lists import SessionQuery
 from runscore_contracts.sessions import Session, SessionPage
-from runscore_domain.searches import SoFar
+from runscore_domain.searches import SearchProgress
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import ListPart
 from runscore_store.records.sessions import reads
 from runscore_store.records.sessions.ordering import BY_START, Position, resolve_order
-from runscore_store.records.stepping import Walk
+from runscore_store.records.stepping import SteppedSearch
 from runscore_store.slicing.selecting import searched_phrases, session_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.events import EventRow
@@ -17,18 +17,18 @@ from runscore_store.tables.events import EventRow
 _FIRST_STEP = 200
 
 
-def _walk(slice: Slice) -> Walk:
+def _stepped_search(slice: Slice) -> SteppedSearch:
     matching = session_conditions(slice)
     # Ids alone are looked up at once, however old.
     listed = session_conditions(slice.with_filters(search=[])) if searched_phrases(slice) else matching
-    return Walk(BY_START, listed, matching, _FIRST_STEP)
+    return SteppedSearch(BY_START, listed, matching, _FIRST_STEP)
 
 
 async def list_matches_so_far(
-    database: Database, slice: Slice, query: SessionQuery, so_far: SoFar
-) -> tuple[SessionPage, SoFar | None]:
+    database: Database, slice: Slice, query: SessionQuery, so_far: SearchProgress
+) -> tuple[SessionPage, SearchProgress | None]:
     """Also returns where to go on from, if the page is not full. Any order but the newest first needs every match."""
-    if not query.search or query.sort or reads.is_backwards(query.cursor):
+    if not query.search or query.sort or reads.is_backwards_cursor(query.cursor):
         return await reads.list_sessions(database, slice, query), None
     async with database.snapshot(slice.scope) as session:
         of_events = select(EventRow.session_id).where(
@@ -36,7 +36,7 @@ async def list_matches_so_far(
         )
         earlier = list(await session.exec(of_events))
         order, cursor = await resolve_order(session, slice, None), so_far.reached or query.cursor
-        found, last = await _walk(slice).some(
+        found, last = await _stepped_search(slice).find_ids_for_a_moment(
             session,
             ListPart(query.limit + 1 - len(earlier), order.read_cursor(cursor)[:2] if cursor else None),
             is_resumed=bool(so_far.reached),
@@ -44,7 +44,7 @@ async def list_matches_so_far(
     shown = SessionPage(sessions=[], next_cursor=None)
     if ids := earlier + found:
         shown = await reads.list_sessions(database, slice.with_filters(session_id=ids, search=[]), query)
-    return shown, last and SoFar(
+    return shown, last and SearchProgress(
         [one.first_event_id for one in shown.sessions], Position(*last).as_cursor(), last[0]
     )
 
@@ -52,7 +52,7 @@ async def list_matches_so_far(
 async def count_matches_so_far(database: Database, slice: Slice, most: int) -> tuple[int, bool]:
     """Returns how many sessions a moment's search finds, and whether it ran out of time."""
     async with database.snapshot(slice.scope) as session:
-        found, last = await _walk(slice).some(session, ListPart(most))
+        found, last = await _stepped_search(slice).find_ids_for_a_moment(session, ListPart(most))
     return len(found), last is not None
 
 
@@ -64,4 +64,7 @@ async def load_neighbour_ids(
         return await reads.load_neighbour_ids(database, slice, sort, current)
     parts = (ListPart(1, (current.started_at, current.session_id), backwards) for backwards in (True, False))
     async with database.snapshot(slice.scope) as session:
-        return [next(iter((await _walk(slice).some(session, part))[0]), None) for part in parts]
+        return [
+            next(iter((await _stepped_search(slice).find_ids_for_a_moment(session, part))[0]), None)
+            for part in parts
+        ]

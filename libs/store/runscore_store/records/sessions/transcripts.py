@@ -10,7 +10,7 @@ from runscore_contracts.limits import MAX_TRANSCRIPT_BYTES, MIB, describe_size
 from runscore_contracts.times import format_time
 from runscore_domain import repeats
 from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
-from runscore_domain.folding import Folder
+from runscore_domain.folding import RequestFolder
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.events import parts
@@ -52,11 +52,11 @@ FROM events e WHERE id = ANY($1) ORDER BY ts, number
 """
 
 
-Stored = list[bytes]
+StoredTranscript = list[bytes]
 """The first item is the events as JSON, with gaps. The session's parts follow, each at its own number."""
 
 
-def stored_query(org_id: str, session_id: str, event_count: str) -> str:
+def stored_transcript_sql(org_id: str, session_id: str, event_count: str) -> str:
     """Returns the query for a stored transcript. Each argument is an SQL expression."""
     return f"""
     SELECT {_SPLICED} || array(
@@ -67,7 +67,7 @@ def stored_query(org_id: str, session_id: str, event_count: str) -> str:
     """
 
 
-async def current_head(database: Database, scope: Scope, session_id: str) -> TranscriptHead:
+async def load_transcript_head(database: Database, scope: Scope, session_id: str) -> TranscriptHead:
     query = f"SELECT {HEAD_COLUMNS} FROM sessions s WHERE org_id = $1 AND session_id = $2"
     async with database.connection() as connection:
         row = await connection.fetchrow(query, scope.org_id, session_id)
@@ -76,8 +76,8 @@ async def current_head(database: Database, scope: Scope, session_id: str) -> Tra
     return TranscriptHead(*row)
 
 
-async def build(
-    database: Database, head: TranscriptHead, stored: Stored | None = None, *, folded: bool = False
+async def build_transcript(
+    database: Database, head: TranscriptHead, stored: StoredTranscript | None = None, *, folded: bool = False
 ) -> bytes:
     """The transcript is folded if asked, or if it would be too large. The caller may have read `stored` already."""
     if not folded and head.payload_bytes <= MAX_TRANSCRIPT_BYTES:
@@ -109,17 +109,19 @@ def _check_transcript_size(size: int) -> None:
         raise TranscriptTooLargeError(f"the transcript is over the limit of {limit}")
 
 
-async def _load_whole_events_json(database: Database, head: TranscriptHead, stored: Stored | None) -> bytes:
+async def _load_whole_events_json(
+    database: Database, head: TranscriptHead, stored: StoredTranscript | None
+) -> bytes:
     if stored is None:
         async with database.connection() as connection:
-            query = stored_query("$1", "$2", "$3")
+            query = stored_transcript_sql("$1", "$2", "$3")
             stored = await connection.fetchval(query, head.org_id, head.session_id, head.event_count)
-    return repeats.filled(stored[0], dict(enumerate(stored))) if len(stored) > 1 else stored[0]
+    return repeats.with_gaps_filled(stored[0], dict(enumerate(stored))) if len(stored) > 1 else stored[0]
 
 
 async def _load_folded_events_json(database: Database, head: TranscriptHead) -> bytes:
     """Reads a few MiB at a time, because the stored events may be far larger than the folded ones."""
-    folder, shared, folded, size = Folder(), dict[int, bytes](), [], 0
+    folder, shared, folded, size = RequestFolder(), dict[int, bytes](), [], 0
     async with database.connection() as connection:
         listed = await connection.fetch(_IN_PORTIONS, head.org_id, head.session_id, head.event_count)
     for (ids,) in listed:
@@ -137,9 +139,9 @@ async def _load_folded_events_json(database: Database, head: TranscriptHead) -> 
     return b",".join(folded)
 
 
-def _folded_events_json(folder: Folder, rows: list[Any], shared: repeats.Parts) -> bytes:
+def _folded_events_json(folder: RequestFolder, rows: list[Any], shared: repeats.Parts) -> bytes:
     events = []
     for opening, payload, event_type, agent_id, is_error in rows:
-        folded = folder.fold(event_type, agent_id, payload, shared, is_error=is_error)
+        folded = folder.folded_payload(event_type, agent_id, payload, shared, is_error=is_error)
         events.append(b"%s%s}" % (opening.encode(), folded))
     return b",".join(events)

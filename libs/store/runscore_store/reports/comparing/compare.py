@@ -91,7 +91,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
                 key in query.lower_is_better or Measure.named(slices[1], key).definition.lower_is_better
             ),
         )
-        unpriced = gate.doubt_the_cost(scores, *costs.values()) if gate.COST in of_runs else []
+        unpriced = (
+            gate.withdraw_cost_verdict_if_unpriced(scores, *costs.values()) if gate.COST in of_runs else []
+        )
         return Comparison(
             **dict(overall),
             scores=scores,
@@ -101,7 +103,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
             evaluators=of_each,
             evaluator_versions=versions,
             spend=costs,
-            gate=gate.decide(
+            gate=gate.decide_gate(
                 [one for one in scores if one.key not in not_compared],
                 not_compared,
                 overall,

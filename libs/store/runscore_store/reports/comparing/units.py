@@ -20,8 +20,8 @@ from sqlalchemy import (
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.measures import RUN_FACTS
-from runscore_domain.evidence import Pairs, Units, evidence_on
-from runscore_domain.statistics import FEWEST, Change, Evidence
+from runscore_domain.evidence import PairedUnitSums, UnitSums, build_score_evidence
+from runscore_domain.statistics import FEWEST, Evidence, UnitChange
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.slicing.operators import one_of
 from runscore_store.tables.columns import Name
@@ -31,8 +31,8 @@ async def load_evidence(
     session: AsyncSession, values: list[Any], by: str, *, pairs_runs: bool
 ) -> list[Evidence]:
     """`values` has the columns of the baseline's values and of the candidate's, as `select_scores` gives them."""
-    units: defaultdict[str, tuple[list[Units], list[Units]]] = defaultdict(lambda: ([], []))
-    pairs: defaultdict[str, list[Pairs]] = defaultdict(list)
+    units: defaultdict[str, tuple[list[UnitSums], list[UnitSums]]] = defaultdict(lambda: ([], []))
+    pairs: defaultdict[str, list[PairedUnitSums]] = defaultdict(list)
 
     async def add_joined(*, are_tasks: bool) -> None:
         baselines, candidates = (
@@ -40,11 +40,13 @@ async def load_evidence(
         )
         joined = _select_joined_sums(baselines, candidates, are_tasks=are_tasks)
         for key, products, changes, *sums in await fetch_rows(session, joined):
-            old, new = Units(are_tasks, *sums[:5]), Units(are_tasks, *sums[5:])
+            old, new = UnitSums(are_tasks, *sums[:5]), UnitSums(are_tasks, *sums[5:])
             for side, own in zip(units[key], (old, new), strict=True):
                 side += [own] if own.size else []
             if old.size and new.size:
-                pairs[key].append(Pairs(old, new, products, list(map(Change._make, changes or ()))))
+                pairs[key].append(
+                    PairedUnitSums(old, new, products, list(map(UnitChange._make, changes or ())))
+                )
 
     await add_joined(are_tasks=True)
     if pairs_runs:
@@ -52,16 +54,17 @@ async def load_evidence(
     else:
         for place, runs in enumerate(values):
             for key, *sums in await fetch_rows(session, _select_lone_sums(runs, by)):
-                units[key][place].append(Units(False, 1, *sums))
+                units[key][place].append(UnitSums(False, 1, *sums))
 
     evidence = {
-        key: evidence_on(key, *units[key], pairs[key], can_pass=key not in RUN_FACTS) for key in sorted(units)
+        key: build_score_evidence(key, *units[key], pairs[key], can_pass=key not in RUN_FACTS)
+        for key in sorted(units)
     }
-    await _add_counts_above(session, evidence, values, by)
+    await _add_counts_above_the_mean(session, evidence, values, by)
     return list(evidence.values())
 
 
-def _is_lone(runs: Any, by: str) -> Any:
+def _is_a_run_without_task(runs: Any, by: str) -> Any:
     return true() if by == "task_id" else runs.task_id.is_(None)
 
 
@@ -77,7 +80,7 @@ def _select_lone_runs(runs: Any, by: str) -> Any:
         cast(runs.value, Numeric).label("value"),
         literal(1).label("runs"),
         _as_pass_or_fail(runs.value).label("passes"),
-    ).where(_is_lone(runs, by))
+    ).where(_is_a_run_without_task(runs, by))
 
 
 def _select_tasks(runs: Any, by: str) -> Any:
@@ -93,7 +96,7 @@ def _select_tasks(runs: Any, by: str) -> Any:
             func.count().label("runs"),
             case((func.count(passes) == func.count(), cast(func.sum(passes), Integer))).label("passes"),
         )
-        .where(~_is_lone(runs, by))
+        .where(~_is_a_run_without_task(runs, by))
         .group_by(runs.key, runs.task_id, *agents)
     )
 
@@ -104,7 +107,7 @@ def _select_lone_sums(runs: Any, by: str) -> Any:
         select(
             runs.key, _as_pass_or_fail(runs.value).label("passes"), cast(runs.value, Numeric), func.count()
         )
-        .where(_is_lone(runs, by))
+        .where(_is_a_run_without_task(runs, by))
         .group_by(runs.key, runs.value)
     )
     key, passes, value, size = counted.subquery().c
@@ -128,15 +131,15 @@ def _select_joined_sums(baseline: Any, candidate: Any, *, are_tasks: bool) -> An
             func.sum(old.c.value * new.c.value),
             # Of runs, only an exact test of a few reads them.
             changes if are_tasks else case((func.count() < FEWEST, changes)),
-            *_unit_sums(old.c),
-            *_unit_sums(new.c),
+            *_unit_sum_columns(old.c),
+            *_unit_sum_columns(new.c),
         )
         .select_from(old.join(new, is_same, full=True))
         .group_by(key, old.c.runs, old.c.passes, new.c.runs, new.c.passes)
     )
 
 
-def _unit_sums(side: Any) -> list[Any]:
+def _unit_sum_columns(side: Any) -> list[Any]:
     return [
         side.runs,
         side.passes,
@@ -146,7 +149,7 @@ def _unit_sums(side: Any) -> list[Any]:
     ]
 
 
-async def _add_counts_above(
+async def _add_counts_above_the_mean(
     session: AsyncSession, evidence: dict[str, Evidence], values: list[Any], by: str
 ) -> None:
     small = [

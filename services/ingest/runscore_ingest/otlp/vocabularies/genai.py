@@ -1,6 +1,6 @@
 """Reads the OpenTelemetry GenAI conventions, whose messages come in attributes, span events or logs."""
 
-from runscore_contracts.conversation.messages import Fields, structured
+from runscore_contracts.conversation.messages import Fields, parsed_if_json
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 NAMES = Vocabulary(
@@ -81,5 +81,5 @@ def span_events_as_attributes(events: list[Fields], *, of_a_tool: bool) -> Field
 
 def _content_parts_or_text(content: object) -> object:
     """A span event's attribute cannot nest, so its parts come as JSON text. Any other text stays text."""
-    parts = structured(content)
+    parts = parsed_if_json(content)
     return parts if isinstance(parts, list) and parts and all(type(one) is dict for one in parts) else content

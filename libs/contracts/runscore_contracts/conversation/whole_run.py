@@ -3,19 +3,19 @@
 from collections.abc import Collection, Sequence
 
 from runscore_contracts.conversation.reader import ConversationReader, Payloads
-from runscore_contracts.conversation.saying import turn_spoken_by
-from runscore_contracts.conversation.steps import Mark, pair
+from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
+from runscore_contracts.conversation.turn_reading import turn_spoken_by
 from runscore_contracts.conversation.turns import Conversation, ToolCall, Turn
-from runscore_contracts.summaries import as_text
+from runscore_contracts.summaries import value_as_text
 
 # Some frameworks have the model give its answer as the input of one of these tools.
 _ANSWERING_TOOLS = ("final_answer", "final_result")
 
 
-def read_conversation(marks: Sequence[Mark], payloads: Payloads, leads: Collection[str]) -> Conversation:
+def read_conversation(marks: Sequence[EventMark], payloads: Payloads, leads: Collection[str]) -> Conversation:
     """`leads` are the agents that speak to the user."""
     reader = ConversationReader()
-    for step in pair(marks):
+    for step in pair_events_into_steps(marks):
         reader.read_step(step, payloads)
     order = {mark.id: place for place, mark in enumerate(marks)}
     ends = [
@@ -90,4 +90,4 @@ def _answer_given_through_tool(call: ToolCall) -> Turn | None:
         return None
     has_one_field = isinstance(call.input, dict) and len(call.input) == 1
     words = next(iter(call.input.values())) if has_one_field else call.input
-    return Turn("assistant", as_text(words), call.agent_id, call.event_id)
+    return Turn("assistant", value_as_text(words), call.agent_id, call.event_id)

@@ -35,7 +35,7 @@ class SampleAlertRequest(NamedTuple):
     slug: str
 
 
-async def ask(database: Database, scope: Scope, dashboard_id: UUID) -> None:
+async def request_sample_alert(database: Database, scope: Scope, dashboard_id: UUID) -> None:
     async with database.connection() as connection:
         await connection.execute(_ASK, scope.org_id, dashboard_id)
 
@@ -55,7 +55,9 @@ async def record_sample_alert_statuses(
         )
 
 
-async def last(database: Database, scope: Scope, dashboard_id: UUID) -> SampleAlertRow | None:
+async def load_last_sample_alert(
+    database: Database, scope: Scope, dashboard_id: UUID
+) -> SampleAlertRow | None:
     its_row = select(SampleAlertRow).where(
         SampleAlertRow.org_id == scope.org_id, SampleAlertRow.dashboard_id == dashboard_id
     )

@@ -101,6 +101,16 @@ SESSION_FILTERS = {
     **RESULT_FILTERS,
     "evaluation_state": repeatable("--state", help=f"{', '.join(EvaluationState)}."),
     "search": repeatable("--search", metavar="TEXT", help="An id, or words in the run."),
+    "evaluated": Annotated[str | None, typer.Option(metavar="WHICH", help="latest, newest, any or not_yet.")],
+    "also_scored_by": repeatable(
+        "--also-scored-by", metavar="VERSION", help="Only runs that it has scored too."
+    ),
+    "with_model": repeatable("--with-model", help="Only runs that use all of these."),
+    "with_failure": repeatable("--with-failure", metavar="ID", help="Only runs that have all of these."),
+    "with_measure": repeatable("--with-measure", help="Only runs that have all of these."),
+    "with_value": repeatable(
+        "--with-value", metavar="BY:VALUE", help="Only runs in these groups of a breakdown."
+    ),
 }
 
 Given = dict[str, Any]

@@ -2,7 +2,9 @@
 
 import html
 import itertools
+import json
 import re
+import shlex
 
 import pytest
 
@@ -64,17 +66,69 @@ def test_versions_are_compared_explained_and_listed_by_their_own_results(varied,
     }
     page = browser.get("/compare", params={"by": "evaluator_version", "evaluator": "default"})
 
-    explained = varied.read("/v1/explain", measure="quality", **sides)
+    explained = varied.read("/v1/explain", measure="quality", evaluator="default", **sides)
     listed = varied.sessions(
         evaluator="default", evaluator_version="v1", evaluated="newest", status="done", sort="quality"
     )
 
-    assert explained["baseline_avg"] == pytest.approx(sum(old.values()) / len(old))
+    in_prod = [old[one["session_id"]] for one in listed if one["environment"] == "prod"]
+    assert explained["baseline_avg"] == pytest.approx(sum(in_prod) / len(in_prod))
     assert "It averages" in text_of(browser.get(link_in(page, r"/why\?")))
     shown = [one["evaluators"]["default"] for one in listed]
     assert [(one.get("matched") or one["latest"])["scores"]["quality"] for one in shown] == sorted(
         old.values()
     )
+
+
+def test_a_partial_backfill_compares_versions_only_on_the_runs_that_both_scored(api, evaluator, signed_in):
+    def scoring(version):
+        return lambda call: done(ok=int("good" in call.json["session_id"])) | {"evaluator_version": version}
+
+    evaluator.on_post = scoring("v1")
+    for release, number in itertools.product(("good", "bad"), range(25)):
+        fields = {"release": release, "task_id": f"task-{number}"}
+        api.add(*(event(kind, 0, f"{release}-{number}", **fields) for kind in ("agent_start", "agent_end")))
+    api.evaluated(50)
+    evaluator.on_post = scoring("v2")
+    api.post("/v1/backfills", json={"release": "bad"})
+    api.evaluated(75)
+
+    versions = api.read("/v1/evaluations/compare", by="evaluator_version", baseline="v1", candidate="v2")
+    releases = api.read("/v1/evaluations/compare", by="release", baseline="good", candidate="bad")
+
+    assert [(one["difference"], one["verdict"]) for one in versions["scores"]] == [(0, "no_clear_change")]
+    assert versions["caveats"] == ["Only the 25 runs that both versions have scored are compared."]
+    assert "different versions of default: v1 against v2." in releases["caveats"][0]
+    assert "versions of default" in text_of(signed_in(api).get("/compare?baseline=good&candidate=bad"))
+
+
+def test_the_default_versions_to_compare_are_one_evaluators(api, evaluator, second, signed_in):
+    for version in ("v1", "v2"):
+        evaluator.on_post = done(ok=1) | {"evaluator_version": version}
+        api.add_run(version)
+        api.result(version)
+    second.on_post = done(tone=1) | {"evaluator_version": "p1"}
+    evaluators.add(api, "policy", second)
+    api.add_run("both")
+    api.evaluated(4)
+
+    page = signed_in(api).get("/compare?by=evaluator_version")
+
+    assert re.findall(r" selected>([^<]+)", page.text) == ["v1 (default)", "v2 (default)"]
+
+
+def test_a_findings_command_lists_its_runs(varied, commands):
+    def run(*words):
+        return commands.run(*words, runscore_url=varied.url, runscore_key=ADMIN_KEY).stdout
+
+    options = ["quality", "--evaluator", "default", "--evaluated", "any"]
+    findings = json.loads(run("explain", *options, "--json"))["findings"]
+    printed = re.findall(r"runscore (sessions .*)", run("explain", *options))
+
+    listed = [json.loads(run(*shlex.split(command), "--all", "--json"))["sessions"] for command in printed]
+
+    assert "--with-value" in printed[0]
+    assert list(map(len, listed)) == [finding["sessions"] for finding in findings]
 
 
 def test_the_side_by_side_of_two_versions_shows_one_run(varied, signed_in):
@@ -136,6 +190,9 @@ def test_a_breakdown_by_model_gives_each_model_its_own_part(api):
         one["value"]: (one["unpriced_sessions"], *(figures["sum"] for figures in one["measures"].values()))
         for one in found["groups"]
     } == {"large": (0, 7, 3), "small": (0, 0.5, 5), "own": (1, None, 2)}
+    api.add(call("comma", "acme/small, v2", 0.5))
+    (group,) = api.read("/v1/breakdown", by="agent_id", measures="run/cost_usd:acme/small, v2")["groups"]
+    assert group["measures"]["run/cost_usd:acme/small, v2"]["sum"] == 0.5
     assert (rest["sessions"], rest["measures"]["run/cost_usd"]["sum"]) == (2, 0.5)
     assert [one["session_id"] for one in api.sessions(model="large", sort="-run/cost_usd:large")] == [
         "unpriced",
@@ -196,7 +253,9 @@ def test_a_dashboard_outlives_its_evaluator(api, second, signed_in):
 
     page = browser.get(f"/dashboards/{beside['id']}")
 
-    assert "has been deleted, and has no results: gone" in text_of(browser.get(f"/dashboards/{alone['id']}"))
+    assert "has been deleted, and scores nothing more: gone" in text_of(
+        browser.get(f"/dashboards/{alone['id']}")
+    )
     assert "1 session " in text_of(browser.get(link_in(page, r"/sessions\?")))
 
 

@@ -34,7 +34,10 @@ def breakdown(
         (label, f"{group.sessions:,}", *(_describe_mean(name, group) for name in group.measures))
         for label, group in groups
     )
-    return print_table((by, "sessions", *found.measures), rows, "No session matches.")
+    print_table((by, "sessions", *found.measures), rows, "No session matches.")
+    return (
+        print_line("Each model has its own part of a session's cost and tokens.") if by == "model" else None
+    )
 
 
 def _describe_mean(name: str, group: Rest) -> str | None:

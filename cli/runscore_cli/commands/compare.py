@@ -126,6 +126,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             pairs = enumerate(zip(score.baseline.pass_k, score.candidate.pass_k, strict=False), 1)
             chances = ", ".join(f"pass^{k} {old:.3f} to {new:.3f}" for k, (old, new) in pairs)
             yield f"{score.key}, over tasks: {chances}"
+    yield from comparison.caveats
     yield from comparison.remarks()
     if any(side.cost_usd is not None for side in comparison.spend.values()):
         old, new = (

@@ -103,6 +103,8 @@ class Comparison(Gaps):
     evaluators: dict[str, Gaps]
     evaluator_versions: dict[str, list[str]]
     """Of each side's newest results."""
+    caveats: list[str]
+    """What else could lie behind a difference, such as a change of the evaluator's version."""
     spend: dict[str, Spend]
     gate: Gate
 
@@ -139,7 +141,3 @@ class Comparison(Gaps):
                 yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
             if score.verdict == "too_few" and len(self.evaluators) > 1:
                 yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."
-        old_versions, new_versions = self.evaluator_versions["baseline"], self.evaluator_versions["candidate"]
-        if old_versions != new_versions and old_versions and new_versions:
-            versions = f"{', '.join(old_versions)} against {', '.join(new_versions)}"
-            yield f"The sides were scored by different evaluator versions: {versions}."

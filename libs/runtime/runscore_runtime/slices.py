@@ -1,9 +1,12 @@
 """Resolves a request's filters, with the evaluators as this process knows them."""
 
+from collections.abc import Sequence
+
 from runscore_contracts.queries.filters import EvaluationFilter, SessionFilter
 from runscore_domain.errors import BadQueryError
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
+from runscore_store.reports.comparing.sides import narrowed_to_runs_of_both_versions
 from runscore_store.slicing import resolving
 from runscore_store.slicing.slice import Slice
 
@@ -15,6 +18,17 @@ async def resolve_slice(backends: Backends, scope: Scope, query: SessionFilter |
     if found.unknown_evaluators:
         raise BadQueryError(f"evaluator: none has the name {found.unknown_evaluators[0][:100]}, or has had")
     return found
+
+
+async def resolve_sides(
+    backends: Backends, scope: Scope, by: str | None, filters: Sequence[SessionFilter]
+) -> list[Slice]:
+    sides = [await resolve_slice(backends, scope, one) for one in filters]
+    return (
+        await narrowed_to_runs_of_both_versions(backends.database, *sides)
+        if by == "evaluator_version"
+        else sides
+    )
 
 
 async def resolve_results(backends: Backends, scope: Scope, query: EvaluationFilter) -> Slice:

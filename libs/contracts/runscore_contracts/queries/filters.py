@@ -88,6 +88,10 @@ class SessionFilter(CommonFilter):
     )
     evaluated_from: Time | None = Field(default=None, description="On when the evaluation was completed.")
     evaluated_to: Time | None = None
+    also_scored_by: Names = Field(
+        default=[],
+        description="Only results whose evaluator has scored the session under one of these versions too.",
+    )
     last_event_from: Time | None = None
     last_event_to: Time | None = None
     with_measure: Annotated[list[Text], Field(max_length=20)] = Field(

@@ -221,7 +221,7 @@ def _build_finding(
     sentence = {
         "worse": f"average {against_the_rest}",
         "got_worse": f"went from {means_went} on {result.measure}, and the rest from {rests_went}",
-        "more_common": f"went from {shares_went} of all runs, and average {against_the_rest}",
+        "more_common": f"went from {shares_went} of all runs, and average{'d' * is_reversed} {against_the_rest}",
     }[found.kind]
     turn = -1 if is_reversed and found.kind == "got_worse" else 1
     low, high = sorted(turn * sign * end for end in outcomes.gap_interval(found.runs & is_candidate, against))

@@ -9,7 +9,7 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.syntax import parse_score_ranges, values_by_key
 
-_ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search")
+_ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search", "also_scored_by")
 _ALL_OF = (*ALL_OF.values(), "without", "without_tool", "with_measure", "with_value")
 
 

@@ -75,17 +75,29 @@ def _selection_conditions(slice: Slice, result: Any) -> Conditions:
     """Picks among one evaluator's results of a session, by version, by time and by order."""
 
     def is_in_view(one: Any) -> Conditions:
-        by_dimension = dimension_conditions(
-            one, {name: getattr(slice.filter, name) for name in RESULT_DIMENSIONS}
+        named = {name: getattr(slice.filter, name) for name in RESULT_DIMENSIONS}
+        versions = named.pop("evaluator_version")
+        by_dimension = dimension_conditions(one, named) + (
+            [_is_of_a_version(slice, one, versions)] if versions else []
         )
-        if slice.version_spans and slice.filter.evaluator_version:
-            by_dimension = [or_(and_(*by_dimension), _failed_under_a_named_version(slice, one))]
         in_time = time_conditions(one.completed_at, slice.filter.evaluated_from, slice.filter.evaluated_to)
         return [*by_dimension, *in_time]
 
     if slice.counts_only_the_latest:
-        return [*is_in_view(result), result.is_latest == true()]
-    return is_in_view(result) if slice.filter.evaluated == "any" else _newest_conditions(result, is_in_view)
+        found = [*is_in_view(result), result.is_latest == true()]
+    else:
+        found = (
+            is_in_view(result) if slice.filter.evaluated == "any" else _newest_conditions(result, is_in_view)
+        )
+    if slice.filter.also_scored_by:
+        other: Any = aliased(EvaluationRow)
+        is_its_own = *_same_session(other, result), other.evaluator == result.evaluator
+        found.append(
+            exists()
+            .where(*is_its_own, _is_of_a_version(slice, other, slice.filter.also_scored_by))
+            .correlate_except(other)
+        )
+    return found
 
 
 def _newest_conditions(result: Any, conditions_for: Callable[[Any], Conditions]) -> Conditions:
@@ -106,8 +118,11 @@ def _same_session(one: Any, other: Any) -> Conditions:
     return [one.session_id == other.session_id, one.org_id == other.org_id]
 
 
-def _failed_under_a_named_version(slice: Slice, result: Any) -> Condition:
-    """A failure belongs to the version that its evaluator answered with nearest to that time."""
+def _is_of_a_version(slice: Slice, result: Any, versions: list[str]) -> Condition:
+    """Given the spans, a failure belongs to the version that its evaluator answered with nearest to its time."""
+    states_one = one_of_unbounded(result.evaluator_version, versions)
+    if not slice.version_spans:
+        return states_one
     types: list[Any] = [Text, Text, DateTime(timezone=True), DateTime(timezone=True)]
     columns = zip(*slice.version_spans, strict=True)
     arrays = (literal(list(values), ARRAY[Any](kind)) for values, kind in zip(columns, types, strict=True))
@@ -117,7 +132,7 @@ def _failed_under_a_named_version(slice: Slice, result: Any) -> Condition:
     nearest = select(spans.c.version).where(spans.c.evaluator == result.evaluator).correlate_except(spans)
     version = nearest.order_by(distance, spans.c.first.desc()).limit(1).scalar_subquery()
     has_failed = result.status != EvaluationStatus.DONE, result.evaluator_version.is_(None)
-    return and_(*has_failed, one_of(version, slice.filter.evaluator_version))
+    return or_(states_one, and_(*has_failed, one_of(version, versions)))
 
 
 def _score_tests_by_evaluator(slice: Slice, result: Any) -> defaultdict[str, Conditions]:

@@ -11,7 +11,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import split_commas
 from runscore_contracts.jsontext import without_nul
-from runscore_contracts.measures import LABEL_PREFIX
+from runscore_contracts.measures import LABEL_PREFIX, SHARED_BY_MODELS
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.syntax import is_pair
 from runscore_contracts.states import EvaluationStatus, Permission
@@ -39,6 +39,7 @@ WITH RECURSIVE keys AS (
 
 _KIND_OF_NAME = {
     "session_id": "session_id",
+    "also_scored_by": DIMENSIONS["evaluator_version"].facet,
     "without_tool": DIMENSIONS["tool"].facet,
     **{name: dimension.facet for name, dimension in DIMENSIONS.items()},
     **{parameter: DIMENSIONS[name].facet for name, parameter in ALL_OF.items()},
@@ -103,6 +104,11 @@ async def split_names(session: AsyncSession, scope: Scope, kind: str, given: lis
     """Splits comma-separated values, except those that are the name of something as they stand."""
     doubtful = [value for value in given if split_commas([value]) != [value]]
     whole = await _existing_names(session, scope, kind, doubtful)
+    if kind == facets.SCORE_KEY:
+        models = await _existing_names(
+            session, scope, "model", [value.partition(":")[2] for value in doubtful]
+        )
+        whole += [f"{fact}:{model}" for fact in SHARED_BY_MODELS for model in models]
     if kind == "tag":
         whole += [value for value in doubtful if not all(map(is_pair, split_commas([value])))]
     names = [name for value in given for name in ([value] if value in whole else split_commas([value]))]

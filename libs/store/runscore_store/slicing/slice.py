@@ -25,6 +25,7 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 RESULT_DIMENSIONS = [name for name in dimension_names_from(Source.EVALUATION) if name != "evaluator"]
 """The dimensions that ask something of a result. Naming an evaluator does not, so it leaves no session out."""
+_RESULT_TESTS = ("status", "category", "also_scored_by", *RESULT_DIMENSIONS)
 
 
 class VersionSpan(NamedTuple):
@@ -90,7 +91,7 @@ class Slice:
     @property
     def tests_results(self) -> bool:
         """Whether it asks for a status, a version or a score."""
-        asked = (getattr(self.filter, name) for name in ("status", "category", *RESULT_DIMENSIONS))
+        asked = (getattr(self.filter, name) for name in _RESULT_TESTS)
         return any(asked) or bool(self.score_ranges)
 
     @property
@@ -192,9 +193,7 @@ class Slice:
         """Widens it to results of any status, version and score, by the same evaluators."""
         ranges = zip(self.filter.score_filters, parse_score_ranges(self.filter.score_filters), strict=True)
         of_runs = [entry for entry, one in ranges if one in self.run_ranges]
-        return self.with_filters(
-            **{name: [] for name in ("status", "category", *RESULT_DIMENSIONS)}, score_filters=of_runs
-        )
+        return self.with_filters(**{name: [] for name in _RESULT_TESTS}, score_filters=of_runs)
 
     def awaiting_a_result(self) -> Self:
         """Returns the slice's runs that an evaluator covers and has not scored."""

@@ -46,8 +46,8 @@ async def compare_page(viewer: SignedIn) -> Response:
     by = filters.last_value_of("by") or "release"
     options = await _list_side_options(viewer, filters, by)
     chosen = {
-        "baseline": filters.last_value_of("baseline") or "".join(options[-2:-1]),
-        "candidate": filters.last_value_of("candidate") or "".join(options[-1:]),
+        "baseline": filters.last_value_of("baseline") or "".join(list(options)[-2:-1]),
+        "candidate": filters.last_value_of("candidate") or "".join(list(options)[-1:]),
     }
     filters = filters.with_pairs([("by", by), *chosen.items()], without=("by", *_SIDES))
     if filters.is_untidy:
@@ -79,11 +79,11 @@ async def compare_page(viewer: SignedIn) -> Response:
     )
 
 
-async def _list_side_options(viewer: Viewer, filters: UrlFilters, by: str) -> list[str]:
-    """The last two are the default sides."""
+async def _list_side_options(viewer: Viewer, filters: UrlFilters, by: str) -> dict[str, str]:
+    """Returns the sides to choose from, each with what to call it. The last two are the default sides."""
     if by == "time":
         week = parse_duration("7d")
-        return [f"{end - week:%FT%H:%M}..{end:%FT%H:%M}" for end in (viewer.now - week, viewer.now)]
+        return {f"{end - week:%FT%H:%M}..{end:%FT%H:%M}": "" for end in (viewer.now - week, viewer.now)}
     try:
         Grouping.parse(by)
     except ValueError:

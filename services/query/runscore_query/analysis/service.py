@@ -8,7 +8,7 @@ from runscore_contracts.states import Permission
 from runscore_query.web.offers import MOST_LISTED
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_runtime.slices import resolve_results, resolve_slice
+from runscore_runtime.slices import resolve_results, resolve_sides, resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records.sessions import releases
 from runscore_store.records.sessions.releases import load_versions
@@ -62,20 +62,28 @@ async def find_furthest_trials(
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def list_side_options(backends: Backends, scope: Scope, by: str, within: SessionFilter) -> list[str]:
-    """Returns the values that a grouping has in a slice, with the newest, or else the commonest, last."""
+async def list_side_options(
+    backends: Backends, scope: Scope, by: str, within: SessionFilter
+) -> dict[str, str]:
+    """Returns a grouping's values in a slice, each with what to call it. The newest, or else the commonest, is last."""
     database, slice = backends.database, await resolve_slice(backends, scope, within)
     if by == "release":
-        return list(await releases.load_release_starts(database, slice.including_unscored(), MOST_LISTED + 1))
+        starts = await releases.load_release_starts(database, slice.including_unscored(), MOST_LISTED + 1)
+        return {name: name for name in starts}
     if by == "evaluator_version":
-        return await load_versions(database, slice, MOST_LISTED + 1)
+        versions = await load_versions(database, slice, MOST_LISTED + 1)
+        return {name: f"{name} ({', '.join(evaluators)})" for name, evaluators in versions.items()}
     query = BreakdownQuery(by=by, measures=["run/errors"], limit=MOST_LISTED + 1)
     groups = (await load_breakdown(database, slice.including_unscored(), query)).figures.groups
-    return [group.value for group in reversed(groups) if group.value]
+    return {group.value: group.label or group.value for group in reversed(groups) if group.value}
 
 
 async def _resolve_sides(backends: Backends, scope: Scope, query: CompareQuery) -> dict[str, Slice]:
-    return {
-        side: await resolve_slice(backends, scope, query.filter_of(side))
-        for side in ("baseline", "candidate")
-    }
+    names = "baseline", "candidate"
+    return dict(
+        zip(
+            names,
+            await resolve_sides(backends, scope, query.by, list(map(query.filter_of, names))),
+            strict=True,
+        )
+    )

@@ -4,7 +4,7 @@ from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_contracts.states import Permission
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
-from runscore_runtime.slices import resolve_slice
+from runscore_runtime.slices import resolve_sides, resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.reports.breakdown import BreakdownReport, load_breakdown
 from runscore_store.reports.commonest import load_usual_scores
@@ -19,7 +19,7 @@ async def break_down(backends: Backends, scope: Scope, query: BreakdownQuery) ->
 
 @needs(Permission.EVALUATIONS_READ)
 async def explain_measure(backends: Backends, scope: Scope, query: ExplainQuery) -> Explanation:
-    sides = [await resolve_slice(backends, scope, side) for side in query.sides()]
+    sides = await resolve_sides(backends, scope, query.by, query.sides())
     return await load_explanation(backends.database, sides, query)
 
 

@@ -49,7 +49,7 @@ class DashboardReport:
     releases: dict[str, datetime]
     """When each was first seen."""
     deleted_evaluators: list[str]
-    """The dashboard names them, and they have left no result."""
+    """The dashboard's filters still name them."""
 
     @property
     def slice(self) -> Slice:

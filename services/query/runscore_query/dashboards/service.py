@@ -122,9 +122,10 @@ async def load_report(
 ) -> DashboardReport:
     database, query, previous = backends.database, board.definition.aggregate_query(now), None
     slice = await resolve_results(backends, scope, query)
-    deleted = slice.unknown_evaluators
+    unknown, existing = slice.unknown_evaluators, [one.name for one in slice.catalogue.evaluators]
+    deleted = [name for name in slice.filter.evaluator if name not in existing]
     slice = slice.with_filters(
-        evaluator=[name for name in slice.filter.evaluator if name not in deleted] or deleted
+        evaluator=[name for name in slice.filter.evaluator if name not in unknown] or unknown
     )
     if not scope.allows(Permission.LABELS_READ):
         query.featured_keys = [

@@ -84,6 +84,7 @@ _WORDS = {
     "without": "no",
     "with_measure": "has",
     "with_value": "with",
+    "also_scored_by": "also scored by",
     "measures": "also",
     "failed_tool": "an error in",
     "run/cost_usd": "cost",

@@ -6,6 +6,7 @@ from sqlalchemy import func
 from sqlmodel import col, select
 
 from runscore_store.database.connections import Database
+from runscore_store.database.fetching import fetch_rows
 from runscore_store.slicing.selecting import result_conditions, select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -25,12 +26,24 @@ async def load_release_starts(database: Database, slice: Slice, most: int) -> di
         return dict(reversed((await session.exec(newest.limit(most))).all()))
 
 
-async def load_versions(database: Database, slice: Slice, most: int) -> list[str]:
-    """Returns the newest versions that scored the slice's sessions, oldest first. Superseded results count too."""
-    version = col(EvaluationRow.evaluator_version)
-    answered = select(version).where(
-        *result_conditions(slice.with_filters(evaluated="any")), version.is_not(None)
+async def load_versions(database: Database, slice: Slice, most: int) -> dict[str, list[str]]:
+    """Returns the versions that have scored the slice's sessions, superseded or not, each with its evaluators' names.
+
+    The last two are the newest of the evaluator whose version changed most recently.
+    """
+    evaluator, version = col(EvaluationRow.evaluator), col(EvaluationRow.evaluator_version)
+    first_at = func.min(EvaluationRow.completed_at)
+    has_changed, changed_at = (
+        figure.over(partition_by=evaluator) for figure in (func.count(), func.max(first_at))
     )
-    newest = answered.group_by(version).order_by(func.min(EvaluationRow.completed_at).desc(), version.desc())
+    answered = select(version, evaluator).where(
+        *result_conditions(slice.with_filters(evaluated="any")), version != ""
+    )
+    newest = answered.group_by(version, evaluator).order_by(
+        (has_changed > 1).desc(), changed_at.desc(), first_at.desc()
+    )
+    found: dict[str, list[str]] = {}
     async with database.snapshot(slice.scope) as session:
-        return [name for name in await session.exec(newest.limit(most)) if name][::-1]
+        for name, its_evaluator in await fetch_rows(session, newest.limit(most)):
+            found.setdefault(name, []).append(its_evaluator)
+    return dict(reversed(found.items()))

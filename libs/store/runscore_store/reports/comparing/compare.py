@@ -1,14 +1,15 @@
 """Puts a comparison together."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import func, intersect, select, union_all
+from sqlalchemy import select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.comparisons import Comparison, NotCompared
+from runscore_contracts.comparisons import Comparison, Gaps, NotCompared
+from runscore_contracts.figures import count_with_noun
 from runscore_contracts.measures import measure_name
 from runscore_contracts.queries.reports import CompareQuery
 from runscore_contracts.states import EvaluationStatus
@@ -19,6 +20,7 @@ from runscore_store.database.fetching import fetch_rows
 from runscore_store.reports.commonest import KeysInView, load_keys_in_view
 from runscore_store.reports.comparing import units
 from runscore_store.reports.comparing.gaps import count_gaps
+from runscore_store.reports.comparing.sides import count_shared_sessions
 from runscore_store.reports.spend import load_spend
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.resolving import readable_measure, resolve_measures, split_names
@@ -49,10 +51,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
             if query.featured_keys
             else await load_keys_in_view(session, slices)
         )
-        sessions = intersect(
-            *(select(col(EvaluationRow.session_id)).where(*result_conditions(side)) for side in slices)
-        )
-        shared = await session.scalar(select(func.count()).select_from(sessions.subquery())) or 0
+        shared = await count_shared_sessions(session, slices)
         pairs_runs = shared > 0 and query.tells_results_apart
         values = [
             union_all(
@@ -102,6 +101,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
             on_both_sides=0 if pairs_runs else shared,
             evaluators=of_each,
             evaluator_versions=versions,
+            caveats=list(_caveats(query, slices[0], newest, overall, shared)),
             spend=costs,
             gate=gate.decide_gate(
                 [one for one in scores if one.key not in not_compared],
@@ -116,6 +116,32 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
 
     # The first call imports SciPy, which takes a second.
     return await asyncio.to_thread(conclude)
+
+
+def _caveats(
+    query: CompareQuery, baseline: Slice, newest: dict[str, Sequence[Any]], gaps: Gaps, shared: int
+) -> Iterator[str]:
+    """Yields what else than the thing that is compared could lie behind a difference."""
+    if query.by == "model":
+        yield "A run counts with all of its cost and tokens, also where it used other models. A breakdown splits them."
+    if query.by.startswith("score:"):
+        yield "The sides are picked by a score, so only its evaluator's scores are compared, unless others are named."
+    if baseline.filter.also_scored_by:
+        yield f"Only the {count_with_noun(shared, 'run')} that both versions have scored are compared."
+    elif query.by == "evaluator_version" and shared < min(gaps.sessions.baseline, gaps.sessions.candidate):
+        yield "The versions scored different runs, and a difference may lie in those. A backfill would tell."
+    if query.by != "evaluator_version":
+        versions = [
+            {(evaluator, version) for evaluator, _, version in rows if version} for rows in newest.values()
+        ]
+        for name in sorted(set.intersection(*({evaluator for evaluator, _ in side} for side in versions))):
+            old, new = (
+                ", ".join(sorted(its for evaluator, its in side if evaluator == name)[:_MOST_VERSIONS])
+                for side in versions
+            )
+            if old != new:
+                changed = f"The sides were scored by different versions of {name}: {old} against {new}."
+                yield f"{changed} A difference may lie in that, so filter on one version, or backfill."
 
 
 async def _load_newest_answers(session: AsyncSession, side: Slice) -> Sequence[Any]:

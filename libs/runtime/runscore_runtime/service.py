@@ -100,6 +100,7 @@ async def running(
     # What has been imported lives for ever, so no collection need look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
+    host = listener.getsockname()[0]
     begun = [asyncio.Event() for _ in services]
     async with asyncio.TaskGroup() as group:
         tasks = [
@@ -116,9 +117,7 @@ async def running(
             async with contextlib.AsyncExitStack() as servers:
                 for service in services:
                     if service.other_server:
-                        await servers.enter_async_context(
-                            service.other_server(backends, listener.getsockname()[0])
-                        )
+                        await servers.enter_async_context(service.other_server(backends, host))
                 await servers.enter_async_context(serving(app, listener))
                 yield
         finally:

@@ -24,11 +24,9 @@ async def resolve_sides(
     backends: Backends, scope: Scope, by: str | None, filters: Sequence[SessionFilter]
 ) -> list[Slice]:
     sides = [await resolve_slice(backends, scope, one) for one in filters]
-    return (
-        await narrowed_to_runs_of_both_versions(backends.database, *sides)
-        if by == "evaluator_version"
-        else sides
-    )
+    if by == "evaluator_version":
+        return await narrowed_to_runs_of_both_versions(backends.database, *sides)
+    return sides
 
 
 async def resolve_results(backends: Backends, scope: Scope, query: EvaluationFilter) -> Slice:

@@ -34,9 +34,8 @@ class LaneWorker:
         settings, lane = backends.settings, evaluator.lane
         self._backends = backends
         self._lane = lane
-        self._claimant = Claimant(
-            backends.database, lane, evaluator.revision, target.timeout_secs + _LEASE_MARGIN_SECS
-        )
+        lease_secs = target.timeout_secs + _LEASE_MARGIN_SECS
+        self._claimant = Claimant(backends.database, lane, evaluator.revision, lease_secs)
         self._reporter = Reporter(evaluator)
         self._call_ended = asyncio.Event()
         self._slots = Slots(
@@ -74,9 +73,8 @@ class LaneWorker:
         most = _MOST_FETCHED
         async with backends.broker.pulling(self._lane, queue) as fetch:
             while True:
-                if deliveries := await fetch(
-                    min(await self._slots.wait_for_room(is_backfill=is_backfill), most)
-                ):
+                room = await self._slots.wait_for_room(is_backfill=is_backfill)
+                if deliveries := await fetch(min(room, most)):
                     held = await self._slots.hold(len(deliveries), is_backfill=is_backfill)
                     for surplus in deliveries[held:]:
                         # Another dispatcher may have room.
@@ -107,9 +105,8 @@ class LaneWorker:
             for delivery in deliveries:
                 del unclaimed[id(delivery)]
                 # Of two messages for one job, the second finds nothing here.
-                job = asyncio.create_task(
-                    self._process_and_ack(delivery, claims.found.pop(delivery.due.job_and_step, None))
-                )
+                found = claims.found.pop(delivery.due.job_and_step, None)
+                job = asyncio.create_task(self._process_and_ack(delivery, found))
                 self._jobs.add(job)
                 job.add_done_callback(self._jobs.discard)
 

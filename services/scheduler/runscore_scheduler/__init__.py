@@ -2,18 +2,7 @@
 
 from runscore_runtime.http.probes import BROKER, WRITING
 from runscore_runtime.service import Service
-from runscore_scheduler import (
-    backfills,
-    backlog,
-    env_evaluator,
-    evaluator_watch,
-    planning,
-    recoveries,
-    reminders,
-    statistics,
-    tallies,
-    upkeep,
-)
+from runscore_scheduler import backlog, env_evaluator, evaluator_watch, feeding, planning, upkeep
 from runscore_scheduler.alerts import checking, webhooks
 
 service = Service(
@@ -22,14 +11,14 @@ service = Service(
     loops=[
         evaluator_watch.read_configs,
         planning.sweep,
-        reminders.recover_lost_messages,
-        recoveries.feed_recoveries,
-        backfills.feed_backfills,
+        feeding.recover_lost_messages,
+        feeding.feed_recoveries,
+        feeding.feed_backfills,
         checking.check_alerts,
         webhooks.deliver_webhooks,
         backlog.measure_backlog,
-        tallies.rebuild_tallies,
-        statistics.gather_statistics,
+        upkeep.rebuild_tallies,
+        upkeep.gather_statistics,
         upkeep.delete_expired,
     ],
     checks=[WRITING, BROKER],

@@ -36,9 +36,8 @@ async def measure_backlog(backends: Backends) -> Rounds:
     try:
         while True:
             backlog = await reads.load_backlog(database, None)
-            described = await evaluators.describe_evaluators(
-                database, None, await evaluators.list_evaluators(database, None)
-            )
+            rows = await evaluators.list_evaluators(database, None)
+            described = await evaluators.describe_evaluators(database, None, rows)
             verdicts = Counter(evaluator.health.verdict for evaluator in described)
             _latest["runscore.jobs"] = [
                 Observation(getattr(backlog, one), {"status": one.value}) for one in JobStatus

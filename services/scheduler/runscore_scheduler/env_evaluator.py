@@ -34,9 +34,8 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
                 if is_due and not any_is_held and await env_evaluator.disable(connection):
                     log.warning(_TURNED_OFF)
                 if is_starting and not endpoint:
-                    log.info(
-                        "EVALUATOR_ENDPOINT is not set: %s", _ANOTHER_HAS_IT if any_is_held else _NONE_HAS_IT
-                    )
+                    consequence = _ANOTHER_HAS_IT if any_is_held else _NONE_HAS_IT
+                    log.info("EVALUATOR_ENDPOINT is not set: %s", consequence)
                 is_registered.set()
                 yield backends.settings.scaled(_LOOK_EVERY_SECS)
 

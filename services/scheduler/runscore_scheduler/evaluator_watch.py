@@ -35,9 +35,8 @@ async def _keep_checking(backends: Backends, evaluator: EvaluatorRow, target: Ta
             if fault and fault != last_fault:
                 log.warning("checking /config and /health of the evaluator %s: %s", lane.evaluator, fault)
             last_fault = fault
-            next_at = time.monotonic() + (
-                min(refresh_secs, backends.settings.scaled(retry_secs)) if fault else refresh_secs
-            )
+            wait_secs = min(refresh_secs, backends.settings.scaled(retry_secs)) if fault else refresh_secs
+            next_at = time.monotonic() + wait_secs
             retry_secs = min(retry_secs * 2, _LAST_RETRY_SECS) if fault else _FIRST_RETRY_SECS
             while (left_secs := next_at - time.monotonic()) > 0:
                 yield min(left_secs, backends.settings.scaled(_LOOK_EVERY_SECS))

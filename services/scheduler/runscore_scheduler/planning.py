@@ -87,9 +87,8 @@ async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionE
                 by_org[end.org_id].add(end.session_id)
             for org_id, session_ids in by_org.items():
                 with _failure_left_to_the_sweep():
-                    if locked := session_ids - await _plan_and_publish(
-                        backends, org_id, session_ids, wait=False
-                    ):
+                    looked_at = await _plan_and_publish(backends, org_id, session_ids, wait=False)
+                    if locked := session_ids - looked_at:
                         group.create_task(plan_when_unlocked(org_id, locked))
 
 

@@ -1,17 +1,55 @@
-"""Deletes what is past an organisation's retention, and what a deleted organisation has left."""
+"""Looks after the database: its tallies, its statistics and its retention."""
+
+import time
 
 from runscore_runtime.backends import Backends
+from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
+from runscore_runtime.waiting import pause
+from runscore_store.database import planner
+from runscore_store.records import tallies
 from runscore_store.records.orgs import upkeep
 
-_LOOK_EVERY_SWEEPS = 5
+_SWEEPS_BETWEEN_ROUNDS = 5
+_REST_PER_SECOND_OF_TALLYING = 4
+# With this much rest, gathering one table's statistics takes a hundredth of a core at most.
+_REST_PER_SECOND_OF_GATHERING = 100
+
+
+@loop("rebuilding tallies")
+async def rebuild_tallies(backends: Backends) -> Rounds:
+    """Today is stale again at once under load, so this rests in proportion and takes a fifth of a core at most."""
+
+    async def rebuild_each(days: list[tallies.StaleDay]) -> None:
+        for day in days:
+            started = time.monotonic()
+            await tallies.rebuild_day_tallies(backends.database, day)
+            await pause(_REST_PER_SECOND_OF_TALLYING * (time.monotonic() - started))
+
+    while True:
+        stale_days = await tallies.load_stale_days(backends.database)
+        for _, error in await together_or_singly(stale_days, rebuild_each):
+            raise error
+        yield _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs
+
+
+@loop("gathering statistics")
+async def gather_statistics(backends: Backends) -> Rounds:
+    """Has Postgres look at its tables again after they have changed, so that it plans reads for their real size."""
+    rests_until: dict[str, float] = {}
+    while True:
+        for table in await planner.stale_tables(backends.database):
+            if (started := time.monotonic()) >= rests_until.get(table, 0):
+                await planner.gather_statistics(backends.database, table)
+                rests_until[table] = started + _REST_PER_SECOND_OF_GATHERING * (time.monotonic() - started)
+        yield backends.settings.evaluator_poll_idle_secs
 
 
 @loop("applying retention")
 async def delete_expired(backends: Backends) -> Rounds:
+    """Deletes what is past an organisation's retention, and what a deleted organisation has left."""
+    database = backends.database
     while True:
-        has_more = await upkeep.prune_batch_past_retention(backends.database)
-        has_more |= await upkeep.purge_batch_from_deleted_orgs(
-            backends.database, backends.keyring.admins_email
-        )
-        yield 0.05 if has_more else _LOOK_EVERY_SWEEPS * backends.settings.evaluator_poll_idle_secs
+        has_more = await upkeep.prune_batch_past_retention(database)
+        has_more |= await upkeep.purge_batch_from_deleted_orgs(database, backends.keyring.admins_email)
+        yield 0.05 if has_more else _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs

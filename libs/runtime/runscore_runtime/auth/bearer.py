@@ -11,20 +11,10 @@ from runscore_domain.errors import BadInputError, ForbiddenError, NotFoundError,
 from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends
-from runscore_store.database.scope import Scope
+from runscore_store.database.scope import Scope as Scope
 from runscore_store.records.access.holders import Holder
 from runscore_store.records.access.sign_ins import TokenKind
 from runscore_store.records.orgs.reads import UnknownOrgError
-
-__all__ = [
-    "TERMINALS_COOKIE",
-    "AnyHolder",
-    "Scope",
-    "Secret",
-    "authenticate",
-    "scope_for",
-    "scope_from_headers",
-]
 
 TERMINALS_COOKIE = "ae_session"
 
@@ -66,9 +56,8 @@ async def authenticate(backends: Backends, secret: str, headers: Mapping[str, st
 
 
 def scope_from_headers(holder: Holder, headers: Mapping[str, str]) -> Scope:
-    slug = _org_slug_in_headers(headers) or (
-        next(iter(holder.standings)) if len(holder.standings) == 1 else None
-    )
+    only_slug = next(iter(holder.standings)) if len(holder.standings) == 1 else None
+    slug = _org_slug_in_headers(headers) or only_slug
     if slug is None and DEFAULT_SLUG not in holder.standings:
         raise BadInputError(
             f"you are in several organisations; name one in {ORG_HEADERS[0]}, or RUNSCORE_ORG"
@@ -88,9 +77,8 @@ async def _identify_by_password(
     basic: Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))],
     bearer: _Bearer,
 ) -> Holder:
-    return await authenticate(
-        backends, basic.password if basic else await _read_secret(request, bearer), request.headers
-    )
+    secret = basic.password if basic else await _read_secret(request, bearer)
+    return await authenticate(backends, secret, request.headers)
 
 
 AnyHolder = Annotated[Holder, Depends(_identify)]

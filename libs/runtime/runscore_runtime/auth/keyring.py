@@ -64,12 +64,9 @@ class Keyring:
         """Returns the person who has this email address, or None unless they may sign in."""
         if is_admin := email == self.admins_email:
             await members.get_or_create_instance_admin(self._database, email)
-        person = await members.load_person_by_email(self._database, email)
-        return (
-            await holders.load_holder_for_person(self._database, person.id, email, is_admin=is_admin)
-            if person
-            else None
-        )
+        if (person := await members.load_person_by_email(self._database, email)) is None:
+            return None
+        return await holders.load_holder_for_person(self._database, person.id, email, is_admin=is_admin)
 
     async def new_token(self, holder: Holder, kind: TokenKind, token: str | None = None) -> str:
         token = token or secrets.token_hex(20)

@@ -88,10 +88,8 @@ def _message_in(value: object) -> str:
         case [first, *_]:
             return _message_in(first)
         case dict():
-            return next(
-                filter(None, (_message_in(value.get(key)) for key in ("error", "detail", "message", "msg"))),
-                "",
-            )
+            messages = (_message_in(value.get(key)) for key in ("error", "detail", "message", "msg"))
+            return next(filter(None, messages), "")
     return ""
 
 

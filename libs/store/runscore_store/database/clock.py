@@ -9,6 +9,5 @@ from runscore_store.database.connections import Database
 
 
 async def database_now(database: Database) -> datetime:
-    async with database.connection() as connection:
-        moment: datetime = await connection.fetchval("SELECT runscore_now()")
+    moment: datetime = await database.fetchval("SELECT runscore_now()")
     return moment

@@ -9,13 +9,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from enum import Enum
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar, TypeVarTuple
 
 import asyncpg
 from sqlalchemy import event, exc
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlmodel import SQLModel
 from sqlmodel.ext.asyncio.session import AsyncSession
+from sqlmodel.sql.expression import Select, SelectOfScalar
 
 from runscore_domain.errors import QueryTooSlowError, RunscoreError, StoreUnavailableError
 from runscore_store.database import outages
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[Any] | asyncpg.pool.PoolConnectionProxy[Any]
 else:
     Connection = asyncpg.Connection
+
+Row = TypeVar("Row")
+Columns = TypeVarTuple("Columns")
 
 SCHEMA_REVISION = "0013"
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
@@ -196,6 +200,38 @@ class Database:
         with self.outages_named():
             async with AsyncSession(self._engines[pace], expire_on_commit=False) as session, session.begin():
                 yield session
+
+    async def fetch(self, sql: str, *arguments: object, pace: Pace = Pace.QUICK) -> list[Any]:
+        """Runs one statement on a connection of its own, as `fetchrow`, `fetchval` and `execute` also do."""
+        async with self.connection(pace) as connection:
+            return await connection.fetch(sql, *arguments)
+
+    async def fetchrow(self, sql: str, *arguments: object, pace: Pace = Pace.QUICK) -> Any:
+        return next(iter(await self.fetch(sql, *arguments, pace=pace)), None)
+
+    async def fetchval(self, sql: str, *arguments: object, pace: Pace = Pace.QUICK) -> Any:
+        row = await self.fetchrow(sql, *arguments, pace=pace)
+        return None if row is None else row[0]
+
+    async def execute(self, sql: str, *arguments: object, pace: Pace = Pace.QUICK) -> None:
+        await self.fetch(sql, *arguments, pace=pace)
+
+    async def read_all(self, scope: Scope | None, query: SelectOfScalar[Row]) -> list[Row]:
+        """Runs a query for one table's rows, or for one column, in a snapshot of its own."""
+        async with self.snapshot(scope) as session:
+            return list(await session.exec(query))
+
+    async def read_first(self, scope: Scope | None, query: SelectOfScalar[Row]) -> Row | None:
+        return next(iter(await self.read_all(scope, query)), None)
+
+    async def read_one(self, scope: Scope | None, query: SelectOfScalar[Row]) -> Row:
+        (row,) = await self.read_all(scope, query)
+        return row
+
+    async def read_tuples(self, scope: Scope | None, query: Select[*Columns]) -> list[tuple[*Columns]]:
+        """Runs a query for several columns in a snapshot of its own."""
+        async with self.snapshot(scope) as session:
+            return list(await session.exec(query))
 
     async def check(self) -> None:
         """Raises unless Postgres answers at once, and has the schema that this release uses."""

@@ -18,10 +18,8 @@ AND NOT coalesce(reloptions && '{autovacuum_enabled=off,autovacuum_enabled=false
 
 
 async def stale_tables(database: Database) -> list[str]:
-    async with database.connection() as connection:
-        return [name for (name,) in await connection.fetch(_STALE, _TABLES, _ENOUGH_CHANGES)]
+    return [name for (name,) in await database.fetch(_STALE, _TABLES, _ENOUGH_CHANGES)]
 
 
 async def gather_statistics(database: Database, table: str) -> None:
-    async with database.connection(Pace.SLOW) as connection:
-        await connection.execute(f"ANALYZE (SKIP_LOCKED) {table}")
+    await database.execute(f"ANALYZE (SKIP_LOCKED) {table}", pace=Pace.SLOW)

@@ -25,18 +25,14 @@ WHERE id = (SELECT max(id) FROM audit_entries WHERE org_id = $1) AND (actor, act
 async def add_audit_entry(
     database: Database, scope: Scope, action: str, subject: str, detail: str = "", sessions: int | None = None
 ) -> None:
-    async with database.connection() as connection:
-        await connection.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
+    await database.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
 
 
 async def accumulate_audit_entry(
     database: Database, scope: Scope, action: str, subject: str, sessions: int
 ) -> None:
     """Adds to the last entry if that is of the same work, so that work done in batches makes one entry."""
-    async with database.connection() as connection:
-        added = await connection.fetchval(
-            _ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions
-        )
+    added = await database.fetchval(_ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions)
     if not added:
         await add_audit_entry(database, scope, action, subject, sessions=sessions)
 
@@ -51,7 +47,6 @@ async def load_audit_page(database: Database, scope: Scope, query: AuditQuery) -
         newest = newest.where(AuditRow.actor == query.actor)
     if query.action:
         newest = newest.where(col(AuditRow.action).startswith(query.action, autoescape=True))
-    async with database.snapshot(scope) as session:
-        found = (await session.exec(newest.limit(query.limit + 1))).all()
+    found = await database.read_all(scope, newest.limit(query.limit + 1))
     rows, cursor = split_page(found, query.limit, lambda row: row.id)
     return AuditPage(entries=[AuditEntry(**row.model_dump()) for row in rows], next_cursor=cursor)

@@ -17,9 +17,8 @@ from runscore_store.tables.dashboards import DashboardRow
 
 async def load_dashboards(database: Database, scope: Scope) -> list[Dashboard]:
     listed = select(DashboardRow).where(DashboardRow.org_id == scope.org_id)
-    async with database.snapshot(scope) as session:
-        rows = await session.exec(listed.order_by(col(DashboardRow.created_at)))
-        return [Dashboard.model_validate(row, from_attributes=True) for row in rows]
+    rows = await database.read_all(scope, listed.order_by(col(DashboardRow.created_at)))
+    return [Dashboard.model_validate(row, from_attributes=True) for row in rows]
 
 
 async def load_dashboard(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
@@ -42,11 +41,9 @@ async def replace_dashboard(
 ) -> Dashboard:
     change = update(DashboardRow).values(**request.model_dump(), updated_at=func.runscore_now())
     is_as_seen = [col(DashboardRow.updated_at) == seen_at] if seen_at else []
+    guarded = change.where(_where_id_is(scope, dashboard_id), *is_as_seen)
     with suppress(NotFoundError):
-        return await _fetch_dashboard(
-            database,
-            change.where(_where_id_is(scope, dashboard_id), *is_as_seen).returning(DashboardRow),
-        )
+        return await _fetch_dashboard(database, guarded.returning(DashboardRow))
     stored = await load_dashboard(database, scope, dashboard_id)
     if stored.model_dump(include=set(DashboardRequest.model_fields)) != request.model_dump():
         raise ConflictError("it has been changed since you opened it")
@@ -54,10 +51,8 @@ async def replace_dashboard(
 
 
 async def delete_dashboard(database: Database, scope: Scope, dashboard_id: UUID) -> Dashboard:
-    return await _fetch_dashboard(
-        database,
-        delete(DashboardRow).where(_where_id_is(scope, dashboard_id)).returning(DashboardRow),
-    )
+    deletion = delete(DashboardRow).where(_where_id_is(scope, dashboard_id))
+    return await _fetch_dashboard(database, deletion.returning(DashboardRow))
 
 
 def _where_id_is(scope: Scope, dashboard_id: UUID) -> ColumnElement[bool]:

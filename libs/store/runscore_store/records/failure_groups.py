@@ -96,11 +96,8 @@ async def set_failure_group_state(
 async def find_titles_holding(database: Database, scope: Scope, words: str, most: int) -> dict[str, str]:
     """Returns the titles, by group id, of up to `most` failure groups that hold the words."""
     may_quote = scope.allows(Permission.EVENTS_READ)
-    searched = [
-        FailureGroupRow.id,
-        FailureGroupRow.tool,
-        *[FailureGroupRow.error_type, FailureGroupRow.title] * may_quote,
-    ]
+    quoting = [FailureGroupRow.error_type, FailureGroupRow.title] if may_quote else []
+    searched = [FailureGroupRow.id, FailureGroupRow.tool, *quoting]
     wanted = select(FailureGroupRow.id).where(
         FailureGroupRow.org_id == scope.org_id,
         func.concat_ws(": ", *searched).regexp_match(phrases.phrase_regexes(words)[0]),

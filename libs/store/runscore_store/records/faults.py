@@ -33,5 +33,4 @@ async def replace_process_faults(database: Database, process: UUID, faults: Sequ
 
 
 async def load_faults_elsewhere(database: Database, process: UUID) -> list[Fault]:
-    async with database.connection() as connection:
-        return [Fault(**row) for row in await connection.fetch(_READ, process)]
+    return [Fault(**row) for row in await database.fetch(_READ, process)]

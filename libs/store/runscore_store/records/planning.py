@@ -129,10 +129,7 @@ async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[
     narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
     if not narrow:
         return {}
-    ours = (
-        col(SessionRow.org_id) == org_id,
-        one_of(SessionRow.session_id, list({row[0] for row in rows})),
-    )
+    ours = (col(SessionRow.org_id) == org_id, one_of(SessionRow.session_id, list({row[0] for row in rows})))
     covered = {}
     for name, row in narrow.items():
         within = coverage_conditions(json.loads(row["filters"]), row["sample_rate"])
@@ -173,7 +170,6 @@ async def idle_session_ids(database: Database, catch_up_secs: float, limit: int)
 
 async def _fetch_ids_by_org(database: Database, query: str, *arguments: object) -> dict[int, list[str]]:
     found: defaultdict[int, list[str]] = defaultdict(list)
-    async with database.connection() as connection:
-        for org_id, session_id in await connection.fetch(query, *arguments):
-            found[org_id].append(session_id)
+    for org_id, session_id in await database.fetch(query, *arguments):
+        found[org_id].append(session_id)
     return found

@@ -32,14 +32,10 @@ class SteppedSearch(NamedTuple):
         assert part.most
         connection, key, most = await session.connection(), tuple_(*self.keys), part.most
         until = time.monotonic() + (_FURTHER_SECS if is_resumed else _FIRST_SECS)
-        step = self.first_step
+        in_order, step = select(*self.keys).order_by(*part.order_by_keys(*self.keys)), self.first_step
         found: list[Any] = []
         while True:
-            rest = (
-                select(*self.keys)
-                .where(*part.start_conditions(*self.keys))
-                .order_by(*part.order_by_keys(*self.keys))
-            )
+            rest = in_order.where(*part.start_conditions(*self.keys))
             row = (await connection.execute(rest.where(*self.listed).offset(step - 1).limit(1))).first()
             last = (row[0], row[1]) if row else None
             within = rest.where(key <= last if part.is_backwards else key >= last) if last else rest

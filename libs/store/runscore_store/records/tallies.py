@@ -46,8 +46,7 @@ class StaleDay(NamedTuple):
 
 async def load_stale_days(database: Database) -> list[StaleDay]:
     query = "SELECT org_id, time_field, day FROM stale_days GROUP BY 1, 2, 3 ORDER BY min(position)"
-    async with database.connection() as connection:
-        return [StaleDay(*row) for row in await connection.fetch(query)]
+    return [StaleDay(*row) for row in await database.fetch(query)]
 
 
 async def rebuild_day_tallies(database: Database, stale: StaleDay) -> None:

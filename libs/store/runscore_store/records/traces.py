@@ -92,9 +92,8 @@ async def find_due_trace_ids(
     SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over_sql} ORDER BY {wait.value} LIMIT $2
     """
     found: dict[Scope, list[str]] = {}
-    async with database.connection() as connection:
-        for org_id, trace_id in await connection.fetch(query, seconds, limit):
-            found.setdefault(Scope(org_id), []).append(trace_id)
+    for org_id, trace_id in await database.fetch(query, seconds, limit):
+        found.setdefault(Scope(org_id), []).append(trace_id)
     return found
 
 
@@ -109,8 +108,7 @@ async def lock_due_traces(
 
 async def restart_trace_wait(database: Database, scope: Scope, trace_id: str, wait: TraceWait) -> None:
     statement = f"UPDATE traces SET {wait.value} = runscore_now() WHERE org_id = $1 AND trace_id = $2"
-    async with database.connection() as connection:
-        await connection.execute(statement, scope.org_id, trace_id)
+    await database.execute(statement, scope.org_id, trace_id)
 
 
 async def load_nearby_places(

@@ -1,45 +1,8 @@
 """Every table, in a module for each feature. A test holds the migrations against these declarations."""
 
-from runscore_store.tables import (
-    access,
-    alerts,
-    audit,
-    backfills,
-    dashboards,
-    evaluations,
-    evaluators,
-    events,
-    facets,
-    failures,
-    faults,
-    jobs,
-    labels,
-    measures,
-    orgs,
-    scheduling,
-    sessions,
-    tallies,
-    traces,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "access",
-    "alerts",
-    "audit",
-    "backfills",
-    "dashboards",
-    "evaluations",
-    "evaluators",
-    "events",
-    "facets",
-    "failures",
-    "faults",
-    "jobs",
-    "labels",
-    "measures",
-    "orgs",
-    "scheduling",
-    "sessions",
-    "tallies",
-    "traces",
-]
+# Importing a module adds its tables to `SQLModel.metadata`, which must be whole wherever it is read.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -16,9 +16,11 @@ from runscore_store.tables.columns import (
     list_index,
 )
 
-_FAILED = "status <> 'done'"
+_START_OF_VERSION = f'"left"(evaluator_version, {INDEXED_CHARACTERS})'
 
-_OF_OTHERS = "evaluator <> 'default'"
+
+def _completion_index(name: str, *leading: Any, only: str | None = None) -> Index:
+    return list_index(name, "started_at", *leading, "completed_at", "position", only=only)
 
 
 class EvaluationRow(SQLModel, table=True):
@@ -28,30 +30,15 @@ class EvaluationRow(SQLModel, table=True):
     __table_args__ = (
         cascading_session_key(),
         list_index("evaluations_by_start", "started_at", "started_at"),
-        list_index("evaluations_by_completion", "started_at", "completed_at", "position"),
-        list_index("evaluations_by_agent_id", "started_at", "agent_id", "completed_at", "position"),
-        list_index("evaluations_by_environment", "started_at", "environment", "completed_at", "position"),
-        list_index("evaluations_by_release", "started_at", "release", "completed_at", "position"),
-        list_index(
-            "evaluations_by_task_id",
-            "started_at",
-            "task_id",
-            "completed_at",
-            "position",
-            only="task_id IS NOT NULL",
-        ),
+        _completion_index("evaluations_by_completion"),
+        _completion_index("evaluations_by_agent_id", "agent_id"),
+        _completion_index("evaluations_by_environment", "environment"),
+        _completion_index("evaluations_by_release", "release"),
+        _completion_index("evaluations_by_task_id", "task_id", only="task_id IS NOT NULL"),
         # Postgres ignores a partial index's statistics, so the migration gives this expression its own.
-        list_index(
-            "evaluations_by_evaluator_version",
-            "started_at",
-            text(f'"left"(evaluator_version, {INDEXED_CHARACTERS})'),
-            "completed_at",
-            "position",
-        ),
-        list_index("evaluations_failed", "started_at", "completed_at", "position", only=_FAILED),
-        list_index(
-            "evaluations_by_evaluator", "started_at", "evaluator", "completed_at", "position", only=_OF_OTHERS
-        ),
+        _completion_index("evaluations_by_evaluator_version", text(_START_OF_VERSION)),
+        _completion_index("evaluations_failed", only="status <> 'done'"),
+        _completion_index("evaluations_by_evaluator", "evaluator", only="evaluator <> 'default'"),
         Index(
             "evaluations_by_tag", "tags", postgresql_using="gin", postgresql_where=text("tags IS NOT NULL")
         ),

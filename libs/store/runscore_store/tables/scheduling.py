@@ -21,6 +21,7 @@ WHERE c.end_number > c.count_before AND c.end_number > coalesce((
 """
 """The ends that the scheduler has yet to look at. They count as queued."""
 
+_IN_ARRIVAL_ORDER = "org_id", "evaluator", "arrived_at"
 _IN_LIST_ORDER = "org_id", "evaluator", "started_at", "session_id"
 
 
@@ -45,14 +46,8 @@ class CoverageRow(SQLModel, table=True):
     __tablename__ = "coverage"
     __table_args__ = (
         cascading_session_key(),
-        Index(
-            "coverage_due_when_idle",
-            "org_id",
-            "evaluator",
-            "arrived_at",
-            postgresql_where=text(DUE_WHEN_IDLE),
-        ),
-        Index("coverage_incomplete", "org_id", "evaluator", "arrived_at", postgresql_where=text(INCOMPLETE)),
+        Index("coverage_due_when_idle", *_IN_ARRIVAL_ORDER, postgresql_where=text(DUE_WHEN_IDLE)),
+        Index("coverage_incomplete", *_IN_ARRIVAL_ORDER, postgresql_where=text(INCOMPLETE)),
         Index("coverage_unscored", *_IN_LIST_ORDER, postgresql_where=text(UNSCORED)),
         Index("coverage_stale", *_IN_LIST_ORDER, postgresql_where=text(STALE)),
         CheckConstraint("seen_count BETWEEN 0 AND known_count", name="coverage_seen_count"),

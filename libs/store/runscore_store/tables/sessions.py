@@ -5,22 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import (
-    ARRAY,
-    BigInteger,
-    ColumnElement,
-    DateTime,
-    Double,
-    Index,
-    Numeric,
-    Text,
-    bindparam,
-    case,
-    cast,
-    func,
-    text,
-)
+from sqlalchemy import ColumnElement, Index, bindparam, case, cast, func, text
 from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.types import ARRAY, BigInteger, DateTime, Double, Numeric, Text
 from sqlmodel import Field, SQLModel, col
 
 from runscore_contracts.dimensions import write_trait
@@ -37,23 +24,20 @@ UNEXAMINED = "has_profile AND NOT is_examined"
 NO_PROFILE = "NOT has_profile"
 
 
+def _start_index(name: str, *leading: str, only: str | None = None) -> Index:
+    return list_index(name, "started_at", *leading, "started_at", "session_id", only=only)
+
+
 class SessionRow(SQLModel, table=True):
     """What a session's events add up to. Only ingest writes it."""
 
     __tablename__ = "sessions"
     __table_args__ = (
-        list_index("sessions_by_start", "started_at", "started_at", "session_id"),
-        list_index("sessions_by_agent_id", "started_at", "agent_id", "started_at", "session_id"),
-        list_index("sessions_by_environment", "started_at", "environment", "started_at", "session_id"),
-        list_index("sessions_by_release", "started_at", "release", "started_at", "session_id"),
-        list_index(
-            "sessions_by_task_id",
-            "started_at",
-            "task_id",
-            "started_at",
-            "session_id",
-            only="task_id IS NOT NULL",
-        ),
+        _start_index("sessions_by_start"),
+        _start_index("sessions_by_agent_id", "agent_id"),
+        _start_index("sessions_by_environment", "environment"),
+        _start_index("sessions_by_release", "release"),
+        _start_index("sessions_by_task_id", "task_id", only="task_id IS NOT NULL"),
         Index("sessions_by_trait", "traits", postgresql_using="gin"),
         Index("sessions_unexamined", "org_id", postgresql_where=text(UNEXAMINED)),
         Index("sessions_without_profile", "started_at", postgresql_where=text(NO_PROFILE)),

@@ -133,9 +133,8 @@ async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByK
     last_hour = subject.slice.without_result_tests().with_filters(
         ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1)
     )
-    return alerts.failure_rate_alert_states(
-        (await load_aggregate(subject.database, last_hour, AggregateQuery())).figures
-    )
+    aggregate = await load_aggregate(subject.database, last_hour, AggregateQuery())
+    return alerts.failure_rate_alert_states(aggregate.figures)
 
 
 async def _load_new_failure_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:

@@ -57,9 +57,8 @@ async def load_destination_ids(backends: Backends, scope: Scope) -> list[bytes]:
 async def _load_destinations(backends: Backends, org_id: int) -> dict[bytes, _Destination]:
     found = _env_destinations(backends.settings, org_id)
     for row in await destinations.load_destinations(backends.database, Scope(org_id)):
-        url, secret = json.loads(
-            sealing.unseal(backends.settings, sealing.webhook_owner(org_id, row.id), row.sealed)
-        )
+        owner = sealing.webhook_owner(org_id, row.id)
+        url, secret = json.loads(sealing.unseal(backends.settings, owner, row.sealed))
         found[row.id.bytes] = _Destination(url, Signer(secret))
     return found
 
@@ -85,6 +84,7 @@ def _json_body(home: str | None, dashboard_id: UUID, words: str, fields: dict[st
 async def deliver_webhooks(backends: Backends) -> Rounds:
     settings = backends.settings
     environments = _env_destinations(settings, DEFAULT_ORG_ID)
+    env_org_id = DEFAULT_ORG_ID if environments else None
     for destination in environments.values():
         # A proxy that cannot be used shows now, and not with the first alert.
         await _new_http_client(destination.url).aclose()
@@ -103,26 +103,20 @@ async def deliver_webhooks(backends: Backends) -> Rounds:
 
     async def send_sample_alert(asked: drills.SampleAlertRequest) -> None:
         words = f"This is a test of the alerts on {asked.dashboard_name}."
-        body = _json_body(
-            org_home_url(settings, asked.slug), asked.dashboard_id, words, {"type": "alert.test"}
-        )
+        home = org_home_url(settings, asked.slug)
+        body = _json_body(home, asked.dashboard_id, words, {"type": "alert.test"})
         by_id = await _load_destinations(backends, asked.org_id)
-        posts = [_post_for_status(to, uuid4(), body) for to in by_id.values()]
-        await drills.record_sample_alert_statuses(
-            backends.database, asked.dashboard_id, await asyncio.gather(*posts)
-        )
+        statuses = await asyncio.gather(*(_post_for_status(to, uuid4(), body) for to in by_id.values()))
+        await drills.record_sample_alert_statuses(backends.database, asked.dashboard_id, statuses)
 
     # Each post is a task of its own, so that a destination which hangs holds up no other.
     sending: set[asyncio.Task[None]] = set()
     try:
         while True:
             due = await writes.claim_due_posts(backends.database, 2 * _TIMEOUT_SECS)
-            tests = await drills.claim_sample_alert_requests(
-                backends.database, DEFAULT_ORG_ID if environments else None
-            )
-            sending |= set(
-                map(asyncio.create_task, [*map(deliver_queued_post, due), *map(send_sample_alert, tests)])
-            )
+            tests = await drills.claim_sample_alert_requests(backends.database, env_org_id)
+            posts = [*map(deliver_queued_post, due), *map(send_sample_alert, tests)]
+            sending |= set(map(asyncio.create_task, posts))
             if sending:
                 sent, sending = await asyncio.wait(sending, timeout=settings.evaluator_poll_idle_secs)
                 await asyncio.gather(*sent)

@@ -56,8 +56,7 @@ class Holder:
 
 
 async def load_holder_for_key(database: Database, digest: bytes) -> Holder | None:
-    async with database.connection() as connection:
-        row = await connection.fetchrow(_LIVE_KEY_BY_DIGEST, digest)
+    row = await database.fetchrow(_LIVE_KEY_BY_DIGEST, digest)
     if row is None:
         return None
     standing = OrgAccess(row["org_id"], row["org_name"], permissions.known_permissions(row["permissions"]))
@@ -74,23 +73,15 @@ async def load_holder_for_person(
     """Returns None for a person who is in no organisation, or is disabled in all of them."""
     if is_admin:
         return Holder(person_id, email, await _load_admin_access_by_slug(database), True)
-    async with database.connection() as connection:
-        rows = await connection.fetch(_MEMBERSHIPS, person_id)
-    standings = {
-        row["slug"]: OrgAccess(
-            row["org_id"],
-            row["name"],
-            permissions.granted_permissions(
-                row["permission_set"], row["permission_added"], row["permission_removed"]
-            ),
-            SetName(row["permission_set"]),
-        )
-        for row in rows
-    }
+    rows = await database.fetch(_MEMBERSHIPS, person_id)
+    standings = {}
+    for row in rows:
+        set_name = SetName(row["permission_set"])
+        held = permissions.granted_permissions(set_name, row["permission_added"], row["permission_removed"])
+        standings[row["slug"]] = OrgAccess(row["org_id"], row["name"], held, set_name)
     return Holder(person_id, email, standings) if standings else None
 
 
 async def _load_admin_access_by_slug(database: Database) -> dict[str, OrgAccess]:
-    async with database.connection() as connection:
-        rows = await connection.fetch(_EVERY_ORG)
+    rows = await database.fetch(_EVERY_ORG)
     return {slug: OrgAccess(org_id, name, list(Permission), SetName.ADMIN) for org_id, slug, name in rows}

@@ -28,14 +28,12 @@ def _as_key(row: KeyRow) -> Key:
 
 async def load_keys(database: Database, scope: Scope) -> list[Key]:
     listed = select(KeyRow).where(KeyRow.org_id == scope.org_id).order_by(col(KeyRow.created_at))
-    async with database.snapshot(scope) as session:
-        return [_as_key(row) for row in await session.exec(listed)]
+    return [_as_key(row) for row in await database.read_all(scope, listed)]
 
 
 async def load_key_by_digest(database: Database, scope: Scope, digest: bytes) -> Key | None:
     found = select(KeyRow).where(KeyRow.org_id == scope.org_id, KeyRow.digest == digest)
-    async with database.snapshot(scope) as session:
-        return next(map(_as_key, await session.exec(found)), None)
+    return next(map(_as_key, await database.read_all(scope, found)), None)
 
 
 async def create_key(
@@ -49,16 +47,12 @@ async def create_key(
     new = insert(KeyRow).values(
         org_id=scope.org_id, name=name, digest=digest, permissions=permissions, expires_at=expires_at
     )
-    has_that_name = (
-        col(KeyRow.org_id) == scope.org_id,
-        col(KeyRow.name) == name,
-        col(KeyRow.revoked_at).is_(None),
-    )
-    free_the_name = (
-        update(KeyRow).where(*has_that_name, col(KeyRow.expires_at) <= _NOW).values(revoked_at=_NOW)
-    )
+    is_live = col(KeyRow.org_id) == scope.org_id, col(KeyRow.revoked_at).is_(None)
+    has_that_name = *is_live, col(KeyRow.name) == name
+    expired = update(KeyRow).where(*has_that_name, col(KeyRow.expires_at) <= _NOW)
     async with database.session() as session:
-        await session.exec(free_the_name)
+        # Revoking an expired key frees its name.
+        await session.exec(expired.values(revoked_at=_NOW))
         if row := await session.scalar(new.on_conflict_do_nothing().returning(KeyRow)):
             return _as_key(row)
         name_taken = await session.scalar(select(KeyRow.id).where(*has_that_name))

@@ -28,8 +28,7 @@ def _as_member(row: MembershipRow, email: str) -> Member:
 
 
 async def load_person_by_email(database: Database, email: str) -> PersonRow | None:
-    async with database.snapshot() as session:
-        return (await session.exec(select(PersonRow).where(PersonRow.email == email))).first()
+    return await database.read_first(None, select(PersonRow).where(PersonRow.email == email))
 
 
 async def _get_or_create_person(session: AsyncSession, email: str) -> PersonRow:
@@ -57,11 +56,8 @@ async def get_or_create_instance_admin(database: Database, email: str) -> Member
 
 
 async def load_members(database: Database, scope: Scope) -> list[Member]:
-    async with database.snapshot(scope) as session:
-        rows = await session.exec(
-            _MEMBERS.where(MembershipRow.org_id == scope.org_id).order_by(PersonRow.email)
-        )
-        return [_as_member(*row) for row in rows]
+    listed = _MEMBERS.where(MembershipRow.org_id == scope.org_id).order_by(PersonRow.email)
+    return [_as_member(*row) for row in await database.read_tuples(scope, listed)]
 
 
 async def add_member(database: Database, scope: Scope, email: str, grant: dict[str, Any]) -> Member:

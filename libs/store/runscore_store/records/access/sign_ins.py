@@ -47,14 +47,12 @@ async def add_sign_in(connection: Connection, digest: bytes, kind: TokenKind, ow
 
 
 async def load_token_owner(database: Database, digest: bytes, kind: TokenKind) -> TokenOwner | None:
-    async with database.connection() as connection:
-        row = await connection.fetchrow(_FIND, digest, kind.value.is_link, kind.value.is_terminal)
+    row = await database.fetchrow(_FIND, digest, kind.value.is_link, kind.value.is_terminal)
     return TokenOwner(*row) if row else None
 
 
 async def end_sign_in(database: Database, digest: bytes) -> None:
-    async with database.connection() as connection:
-        await connection.execute("DELETE FROM sign_ins WHERE digest = $1 AND NOT is_link", digest)
+    await database.execute("DELETE FROM sign_ins WHERE digest = $1 AND NOT is_link", digest)
 
 
 async def exchange_link_for_cookie(database: Database, link_digest: bytes, cookie_digest: bytes) -> None:

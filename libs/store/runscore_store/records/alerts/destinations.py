@@ -16,8 +16,7 @@ _MOST = 10
 
 async def load_destinations(database: Database, scope: Scope) -> list[DestinationRow]:
     listed = select(DestinationRow).where(DestinationRow.org_id == scope.org_id)
-    async with database.snapshot(scope) as session:
-        return list(await session.exec(listed.order_by(col(DestinationRow.created_at))))
+    return await database.read_all(scope, listed.order_by(col(DestinationRow.created_at)))
 
 
 async def add_destination_if_new(

@@ -13,9 +13,8 @@ from runscore_store.tables.alerts import AlertRow
 
 async def load_active_alerts(database: Database, scope: Scope) -> list[Alert]:
     listed = select(AlertRow).where(AlertRow.org_id == scope.org_id, col(AlertRow.ended_at).is_(None))
-    async with database.snapshot(scope) as session:
-        rows = await session.exec(listed.order_by(col(AlertRow.started_at)))
-        return [Alert.model_validate(row, from_attributes=True) for row in rows]
+    rows = await database.read_all(scope, listed.order_by(col(AlertRow.started_at)))
+    return [Alert.model_validate(row, from_attributes=True) for row in rows]
 
 
 async def load_last_alerts_by_key(
@@ -24,12 +23,8 @@ async def load_last_alerts_by_key(
     its_own = select(AlertRow).where(
         AlertRow.org_id == scope.org_id, AlertRow.dashboard_id == dashboard_id, AlertRow.kind == kind
     )
-    async with database.snapshot(scope) as session:
-        return {
-            row.key: PastAlert(
-                AlertCondition(*(getattr(row, name) for name in AlertCondition._fields)),
-                row.started_at,
-                row.ended_at,
-            )
-            for row in await session.exec(its_own)
-        }
+    found = {}
+    for row in await database.read_all(scope, its_own):
+        condition = AlertCondition(*(getattr(row, name) for name in AlertCondition._fields))
+        found[row.key] = PastAlert(condition, row.started_at, row.ended_at)
+    return found

@@ -36,23 +36,18 @@ class SampleAlertRequest(NamedTuple):
 
 
 async def request_sample_alert(database: Database, scope: Scope, dashboard_id: UUID) -> None:
-    async with database.connection() as connection:
-        await connection.execute(_ASK, scope.org_id, dashboard_id)
+    await database.execute(_ASK, scope.org_id, dashboard_id)
 
 
 async def claim_sample_alert_requests(database: Database, also_of: int | None) -> list[SampleAlertRequest]:
     """Claims the requests of the organisations that have webhooks of their own, and of the organisation `also_of`."""
-    async with database.connection() as connection:
-        return [SampleAlertRequest(*row) for row in await connection.fetch(_TAKE, also_of)]
+    return [SampleAlertRequest(*row) for row in await database.fetch(_TAKE, also_of)]
 
 
 async def record_sample_alert_statuses(
     database: Database, dashboard_id: UUID, statuses: list[int | None]
 ) -> None:
-    async with database.connection() as connection:
-        await connection.execute(
-            "UPDATE drills SET statuses = $2 WHERE dashboard_id = $1", dashboard_id, statuses
-        )
+    await database.execute("UPDATE drills SET statuses = $2 WHERE dashboard_id = $1", dashboard_id, statuses)
 
 
 async def load_last_sample_alert(
@@ -61,5 +56,4 @@ async def load_last_sample_alert(
     its_row = select(SampleAlertRow).where(
         SampleAlertRow.org_id == scope.org_id, SampleAlertRow.dashboard_id == dashboard_id
     )
-    async with database.snapshot(scope) as session:
-        return (await session.exec(its_row)).first()
+    return await database.read_first(scope, its_row)

@@ -36,6 +36,7 @@ _START = """
 INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level, fell_at, lower_is_better, why)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *
 """
+_QUEUE_POST = "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)"
 
 # Only a destination's oldest webhook is ever due, so an end never overtakes its start.
 _CLAIM = """
@@ -51,8 +52,7 @@ _RETRY = (
 
 async def claim_turn_to_check_alerts(database: Database, every_secs: float) -> bool:
     """Returns True to only one of all the schedulers in each interval."""
-    async with database.connection() as connection:
-        return bool(await connection.fetchval(_TAKE_TURN, every_secs))
+    return bool(await database.fetchval(_TAKE_TURN, every_secs))
 
 
 async def start_and_end_alerts(
@@ -90,14 +90,8 @@ async def start_and_end_alerts(
         for name, trouble in troubles.items():
             (started,) = await connection.fetch(_START, scope.org_id, *name, *trouble)
             changes.append((Alert(**started), None))
-        await connection.executemany(
-            "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)",
-            [
-                (scope.org_id, destination, write(*change))
-                for change in changes
-                for destination in destinations
-            ],
-        )
+        posts = [(scope.org_id, to, write(*change)) for change in changes for to in destinations]
+        await connection.executemany(_QUEUE_POST, posts)
 
 
 def _checked_alert_state(alert: Alert, check: AlertCheck | None) -> AlertCondition | Ending:
@@ -122,15 +116,13 @@ async def _update_or_end_alert(
 
 
 async def claim_due_posts(database: Database, lease_secs: float) -> list[QueuedPost]:
-    async with database.connection() as connection:
-        return [QueuedPost(*row) for row in await connection.fetch(_CLAIM, lease_secs)]
+    return [QueuedPost(*row) for row in await database.fetch(_CLAIM, lease_secs)]
 
 
 async def delete_or_reschedule_post(
     database: Database, webhook: QueuedPost, retry_in_secs: float | None
 ) -> None:
-    async with database.connection() as connection:
-        if retry_in_secs is None:
-            await connection.execute("DELETE FROM webhooks WHERE position = $1", webhook.position)
-        else:
-            await connection.execute(_RETRY, webhook.position, retry_in_secs)
+    if retry_in_secs is None:
+        await database.execute("DELETE FROM webhooks WHERE position = $1", webhook.position)
+    else:
+        await database.execute(_RETRY, webhook.position, retry_in_secs)

@@ -153,9 +153,8 @@ async def _queue_jobs_for_part(
     backfill_id, lane = part["backfill_id"], Lane(part["org_id"], part["evaluator"])
     if part["paused_at"]:
         await connection.execute(_RESUME, backfill_id, lane.evaluator)
-    window = min(
-        window, max(_FIRST_WINDOW + (2 * part["streak"] if part["streak"] > 0 else part["streak"]), 1)
-    )
+    earned = 2 * part["streak"] if part["streak"] > 0 else part["streak"]
+    window = min(window, max(_FIRST_WINDOW + earned, 1))
     sharing = [one["backfill_id"] for one in active if (one["org_id"], one["evaluator"]) == lane]
     rows = await connection.fetch(
         _LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, part["created_at"]
@@ -168,7 +167,6 @@ async def _queue_jobs_for_part(
         NewJob(row[0], lane.evaluator, Trigger.BACKFILL, None, backfill_id) for row in rows if not row[1]
     ]
     jobs = await insert_jobs(connection, lane.org_id, wanted)
-    await connection.execute(
-        _DELETE_ITEMS, backfill_id, lane.evaluator, scored + [job.session_id for job in jobs]
-    )
+    taken = scored + [job.session_id for job in jobs]
+    await connection.execute(_DELETE_ITEMS, backfill_id, lane.evaluator, taken)
     return jobs

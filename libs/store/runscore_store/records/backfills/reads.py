@@ -22,8 +22,7 @@ ORDER BY b.status <> 'running', b.created_at DESC, b.id, p.evaluator
 
 
 async def list_backfills(database: Database, scope: Scope, only: UUID | None = None) -> list[Backfill]:
-    async with database.connection() as connection:
-        rows = await connection.fetch(_READ, scope.org_id, only)
+    rows = await database.fetch(_READ, scope.org_id, only)
     return [_backfill_from_rows(list(its_rows)) for _, its_rows in groupby(rows, lambda row: row["id"])]
 
 

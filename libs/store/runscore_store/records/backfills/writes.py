@@ -53,8 +53,7 @@ def _owed_conditions(slice: Slice, evaluator: EvaluatorRow) -> Conditions:
 
 async def count_sessions(database: Database, slice: Slice, evaluator: EvaluatorRow) -> int:
     counted = select(func.count()).select_from(SessionRow).where(*_owed_conditions(slice, evaluator))
-    async with database.snapshot(slice.scope) as session:
-        return (await session.exec(counted)).one()
+    return await database.read_one(slice.scope, counted)
 
 
 async def sample_session_ids(
@@ -62,8 +61,8 @@ async def sample_session_ids(
 ) -> list[str]:
     """Returns the ids of a fair sample of the backfill's sessions, the same each time."""
     wanted = select(SessionRow.session_id).where(*_owed_conditions(slice, evaluator))
-    async with database.snapshot(slice.scope) as session:
-        return list(await session.exec(wanted.order_by(func.hashtext(SessionRow.session_id)).limit(most)))
+    sample = wanted.order_by(func.hashtext(SessionRow.session_id)).limit(most)
+    return await database.read_all(slice.scope, sample)
 
 
 async def create_backfill(
@@ -124,6 +123,5 @@ async def resume_backfill(database: Database, scope: Scope, backfill_id: UUID) -
     backfill = await get_backfill(database, scope, backfill_id)
     if backfill.status in ("done", "cancelled"):
         raise ConflictError(f"the backfill is already {backfill.status}")
-    async with database.connection() as connection:
-        await connection.execute(_RESUME, backfill_id)
+    await database.execute(_RESUME, backfill_id)
     return await get_backfill(database, scope, backfill_id)

@@ -20,15 +20,10 @@ async def list_evaluations(database: Database, slice: Slice, query: EvaluationQu
     where = result_conditions(slice)
     async with database.snapshot(slice.scope) as session:
         if query.cursor is not None:
-            where.append(
-                tuple_(*order) < await load_cursor_position(session, slice.scope, *order, query.cursor)
-            )
-        found = await session.exec(
-            select(EvaluationRow)
-            .where(*where)
-            .order_by(*(key.desc() for key in order))
-            .limit(query.limit + 1)
-        )
+            last = await load_cursor_position(session, slice.scope, *order, query.cursor)
+            where.append(tuple_(*order) < last)
+        newest = select(EvaluationRow).where(*where).order_by(*(key.desc() for key in order))
+        found = await session.exec(newest.limit(query.limit + 1))
         rows, cursor = split_page(found.all(), query.limit, lambda row: row.position)
     evaluations = [Evaluation.model_validate(row, from_attributes=True) for row in rows]
     return EvaluationPage(evaluations=evaluations, next_cursor=cursor)
@@ -42,11 +37,9 @@ async def list_environments(database: Database, scope: Scope) -> list[str]:
     names = lowest.cte(recursive=True)
     following = lowest.where(EvaluationRow.environment > names.c.name).scalar_subquery()
     names = names.union_all(select(following).where(names.c.name.is_not(None)))
-    async with database.snapshot(scope) as session:
-        return list(await session.exec(select(names.c.name).where(names.c.name.is_not(None))))
+    return await database.read_all(scope, select(names.c.name).where(names.c.name.is_not(None)))
 
 
 async def count_evaluations(database: Database, slice: Slice, most: int) -> int:
-    found = select(EvaluationRow.position).where(*result_conditions(slice))
-    async with database.snapshot(slice.scope) as session:
-        return (await session.exec(select(func.count()).select_from(found.limit(most).subquery()))).one()
+    found = select(EvaluationRow.position).where(*result_conditions(slice)).limit(most)
+    return await database.read_one(slice.scope, select(func.count()).select_from(found.subquery()))

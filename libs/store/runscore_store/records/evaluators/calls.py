@@ -87,15 +87,14 @@ async def store_call_report(
 
 async def store_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
     """If `/config` failed, the last good values stay. One that is healthy again is worth a probe."""
-    async with database.connection() as connection:
-        await connection.execute(
-            _STORE_CHECK,
-            *lane,
-            found.endpoint,
-            found.health_error,
-            found.config_error,
-            found.inactivity_timeout_secs,
-            found.default_poll_interval_secs,
-            revision,
-            json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()}),
-        )
+    await database.execute(
+        _STORE_CHECK,
+        *lane,
+        found.endpoint,
+        found.health_error,
+        found.config_error,
+        found.inactivity_timeout_secs,
+        found.default_poll_interval_secs,
+        revision,
+        json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()}),
+    )

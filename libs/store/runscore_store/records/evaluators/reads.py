@@ -63,8 +63,7 @@ async def list_evaluators(database: Database, scope: Scope | None) -> list[Evalu
     """Returns the organisation's evaluators with `default` first, or with no scope those of every organisation."""
     # Almost every read begins with this, so it takes one round trip and no transaction.
     query = "SELECT * FROM evaluators WHERE $1::int IS NULL OR org_id = $1 ORDER BY name <> $2, name"
-    async with database.connection() as connection:
-        rows = await connection.fetch(query, scope and scope.org_id, DEFAULT_EVALUATOR)
+    rows = await database.fetch(query, scope and scope.org_id, DEFAULT_EVALUATOR)
     return [
         EvaluatorRow(**{**row, **{name: json.loads(row[name] or "null") for name in _JSON_COLUMNS}})
         for row in rows
@@ -73,16 +72,14 @@ async def list_evaluators(database: Database, scope: Scope | None) -> list[Evalu
 
 async def has_been_checked(database: Database, lane: Lane) -> bool:
     query = "SELECT checked_at FROM evaluators WHERE org_id = $1 AND name = $2"
-    async with database.connection() as connection:
-        return await connection.fetchval(query, *lane) is not None
+    return await database.fetchval(query, *lane) is not None
 
 
 async def describe_evaluators(
     database: Database, scope: Scope | None, rows: list[EvaluatorRow]
 ) -> list[Evaluator]:
     now = await clock.database_now(database)
-    async with database.connection() as connection:
-        counted = await connection.fetch(_JOBS, scope and scope.org_id)
+    counted = await database.fetch(_JOBS, scope and scope.org_id)
     jobs = {Lane(row["org_id"], row["name"]): JobCounts(**row) for row in counted}
     return [_describe_evaluator(row, jobs.get(row.lane, JobCounts()), now) for row in rows]
 
@@ -121,21 +118,18 @@ async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCount
 
 async def latency_percentiles_ms(database: Database, lane: Lane) -> list[float | None]:
     """Returns the median and the 95th percentile of the durations of the evaluator's latest results."""
-    async with database.connection() as connection:
-        return list(await connection.fetchval(_LATENCY, *lane) or (None, None))
+    return list(await database.fetchval(_LATENCY, *lane) or (None, None))
 
 
 async def recent_usage(database: Database, lane: Lane) -> Usage:
     """Returns a judge's tokens and cost over the last 30 days."""
-    async with database.connection(Pace.SLOW) as connection:
-        ((read, written, cost),) = await connection.fetch(_USAGE, *lane)
+    ((read, written, cost),) = await database.fetch(_USAGE, *lane, pace=Pace.SLOW)
     return Usage(input_tokens=read or 0, output_tokens=written or 0, cost_usd=cost)
 
 
 async def average_output_tokens(database: Database, lane: Lane) -> float | None:
     query = f"SELECT avg(output_tokens)::float8 FROM (SELECT * {_RESULTS} ORDER BY completed_at DESC LIMIT 50) AS r"
-    async with database.connection() as connection:
-        tokens: float | None = await connection.fetchval(query, *lane)
+    tokens: float | None = await database.fetchval(query, *lane)
     return tokens
 
 
@@ -151,20 +145,12 @@ async def count_reach(
     database: Database, scope: Scope, filters: dict[str, list[str]], sample_rate: float
 ) -> ReachCounts:
     in_filters, in_sample = states.coverage_conditions(filters, sample_rate)
-    latest = (
-        select(
-            SessionRow.started_at,
-            in_filters.label("in_filters"),
-            and_(in_filters, in_sample).label("in_sample"),
-        )
-        .where(*_sessions_of(scope.org_id))
-        .order_by(col(SessionRow.started_at).desc())
-        .limit(_REACHED_SESSIONS)
-        .subquery()
-    )
+    reach = in_filters.label("in_filters"), and_(in_filters, in_sample).label("in_sample")
+    ours = select(SessionRow.started_at, *reach).where(*_sessions_of(scope.org_id))
+    latest = ours.order_by(col(SessionRow.started_at).desc()).limit(_REACHED_SESSIONS).subquery()
     counts = func.count(), func.count().filter(latest.c.in_filters), func.count().filter(latest.c.in_sample)
-    async with database.snapshot(scope) as session:
-        return ReachCounts(*(await session.exec(select(*counts, func.min(latest.c.started_at)))).one())
+    (found,) = await database.read_tuples(scope, select(*counts, func.min(latest.c.started_at)))
+    return ReachCounts(*found)
 
 
 async def latest_ended_session_ids(
@@ -175,8 +161,7 @@ async def latest_ended_session_ids(
         *states.coverage_conditions(filters, 1),
         col(SessionRow.ended_at).is_not(None),
     )
-    async with database.snapshot(scope) as session:
-        return list(await session.exec(wanted.order_by(col(SessionRow.started_at).desc()).limit(most)))
+    return await database.read_all(scope, wanted.order_by(col(SessionRow.started_at).desc()).limit(most))
 
 
 def _sessions_of(org_id: int) -> Conditions:

@@ -82,11 +82,8 @@ async def add_recoverable_failures(
         for lease, result in failures
         if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES
     ]
-    return (
-        {row[0] for row in await connection.fetch(_ADD_FAILURES, *lane, *zip(*rows, strict=True))}
-        if rows
-        else set()
-    )
+    added = await connection.fetch(_ADD_FAILURES, *lane, *zip(*rows, strict=True)) if rows else []
+    return {row[0] for row in added}
 
 
 async def drop_outdated_failures(database: Database, within_secs: float) -> None:
@@ -107,15 +104,11 @@ async def queue_recovery_jobs(
         for row in await connection.fetch(_WITH_FAILURES):
             lane, jobs = Lane(row["org_id"], row["name"]), []
             if row["well_at"]:
-                jobs = await _queue_failures(
-                    connection, lane, row["well_at"], max(window - row["in_flight"], 0)
-                )
-            is_busy |= bool(jobs or row["in_flight"])
-            made += (
-                jobs
-                if jobs or row["in_flight"]
-                else await _queue_probe_if_due(connection, lane, row, wait_scale)
-            )
+                room = max(window - row["in_flight"], 0)
+                jobs = await _queue_failures(connection, lane, row["well_at"], room)
+            is_recovering = bool(jobs or row["in_flight"])
+            is_busy |= is_recovering
+            made += jobs if is_recovering else await _queue_probe_if_due(connection, lane, row, wait_scale)
     return made, is_busy
 
 
@@ -134,10 +127,9 @@ async def _queue_failures(
     connection: Connection, lane: Lane, failed_before: object, most: int
 ) -> list[JobDue]:
     locked = [row[0] for row in await connection.fetch(_LOCK_NEXT_SESSIONS, *lane, failed_before, most)]
+    is_probe = failed_before is None
     jobs = [
-        NewJob(
-            session_id, lane.evaluator, Trigger.RECOVERY, recoveries=count + 1, is_probe=failed_before is None
-        )
+        NewJob(session_id, lane.evaluator, Trigger.RECOVERY, recoveries=count + 1, is_probe=is_probe)
         for session_id, count in await connection.fetch(_MARK_TRIED, *lane, locked)
     ]
     return await insert_jobs(connection, lane.org_id, jobs)

@@ -30,11 +30,10 @@ async def load_event_marks(
     database: Database, scope: Scope, session_id: str, ids: Collection[int] | None = None
 ) -> list[EventMark]:
     """Returns the marks of the whole session, or of those `ids` that belong to it."""
-    async with database.connection() as connection:
-        if ids is None:
-            rows = await connection.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
-        else:
-            rows = await connection.fetch(f"{_MARKS} AND id = ANY($3)", scope.org_id, session_id, list(ids))
+    if ids is None:
+        rows = await database.fetch(f"{_MARKS} ORDER BY ts, number", scope.org_id, session_id)
+    else:
+        rows = await database.fetch(f"{_MARKS} AND id = ANY($3)", scope.org_id, session_id, list(ids))
     return list(map(EventMark._make, rows))
 
 

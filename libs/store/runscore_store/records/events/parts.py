@@ -49,9 +49,8 @@ async def store_repeated_parts(connection: Connection, org_id: int, events: Sequ
     }
     session_ids = list({event.session_id for event in requests})
     numbers, highest = {}, {}
-    for session_id, number, digest in await connection.fetch(
-        _STORED, org_id, *zip(*texts, strict=True), session_ids
-    ):
+    stored = await connection.fetch(_STORED, org_id, *zip(*texts, strict=True), session_ids)
+    for session_id, number, digest in stored:
         if digest is None:
             highest[session_id] = number
         else:

@@ -64,11 +64,9 @@ async def search_event_page(
         found, last = await walk.find_ids_for_a_moment(session, wanted, is_resumed=bool(so_far.reached))
         these = [col(EventRow.org_id) == scope.org_id, col(EventRow.id).in_([*earlier, *found])]
         rows, older = await _load_rows_and_cursor(session, these, [key.desc() for key in keys], query.limit)
-    return (
-        rows,
-        older,
-        SearchProgress([row.id for row in rows], str(last[1]), last[0]) if last and not older else None,
-    )
+    if older or not last:
+        return rows, older, None
+    return rows, older, SearchProgress([row.id for row in rows], str(last[1]), last[0])
 
 
 async def load_events_after_cursor(
@@ -155,9 +153,8 @@ async def load_error_summary(database: Database, scope: Scope, query: EventFilte
             number = (
                 func.least(func.floor(elapsed * _BINS / whole), _BINS - 1) if whole else literal(_BINS - 1)
             )
-            for index, count in await session.exec(
-                select(number.label("bin"), func.count()).where(*where).group_by("bin")
-            ):
+            counted = select(number.label("bin"), func.count()).where(*where).group_by("bin")
+            for index, count in await session.exec(counted):
                 bins[int(index)] = count
     return ErrorSummary(total=sum(bins), sessions=sessions, agents=agents, last_ts=last, bins=bins)
 
@@ -167,11 +164,8 @@ async def load_first_matching_events(
 ) -> Sequence[EventRow]:
     """Returns, for each session, the first event that holds one of the terms."""
     its_own = col(EventRow.org_id) == scope.org_id, col(EventRow.session_id) == SessionRow.session_id
-    first = (
-        select(EventRow.id)
-        .where(*its_own, event_search.payload_has_any_phrase(terms))
-        .order_by(col(EventRow.ts), col(EventRow.number))
-    )
+    matching = select(EventRow.id).where(*its_own, event_search.payload_has_any_phrase(terms))
+    first = matching.order_by(col(EventRow.ts), col(EventRow.number))
     of_each = select(first.limit(1).correlate(SessionRow).scalar_subquery()).where(
         SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
     )

@@ -66,6 +66,5 @@ async def find_some_names(
 ) -> list[str]:
     """Returns any `most` of the names, sorted. There may be too many names to sort them all first."""
     wanted = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
-    async with database.snapshot(scope) as session:
-        matching = col(FacetRow.value).regexp_match(phrases.phrase_regexes(holding)[0]) if holding else true()
-        return sorted(await session.exec(wanted.where(matching).limit(most)))
+    matching = col(FacetRow.value).regexp_match(phrases.phrase_regexes(holding)[0]) if holding else true()
+    return sorted(await database.read_all(scope, wanted.where(matching).limit(most)))

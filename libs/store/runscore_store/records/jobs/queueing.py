@@ -101,11 +101,9 @@ async def take_overdue(
     database: Database, lane: Lane, queue: Queue, at: datetime, limit: int
 ) -> list[JobDue]:
     statement = _REMIND.format(in_queue=_IN_QUEUE[queue])
-    async with database.connection() as connection:
-        return [JobDue(**row) for row in await connection.fetch(statement, *lane, at, limit)]
+    return [JobDue(**row) for row in await database.fetch(statement, *lane, at, limit)]
 
 
 async def make_all_overdue(database: Database, lane: Lane, queue: Queue) -> None:
     """Makes every job in the queue due for a new message, after the broker has lost its messages."""
-    async with database.connection(Pace.SLOW) as connection:
-        await connection.execute(_ALL_OVERDUE.format(in_queue=_IN_QUEUE[queue]), *lane)
+    await database.execute(_ALL_OVERDUE.format(in_queue=_IN_QUEUE[queue]), *lane, pace=Pace.SLOW)

@@ -27,8 +27,7 @@ FROM ours, coalesce(lease_until, next_attempt_at) AS due
 
 async def load_backlog(database: Database, scope: Scope | None) -> Backlog:
     """Returns the organisation's backlog, or with no scope that of all organisations together."""
-    async with database.connection() as connection:
-        (row,) = await connection.fetch(_BACKLOG, scope and scope.org_id)
+    (row,) = await database.fetch(_BACKLOG, scope and scope.org_id)
     return Backlog(**row)
 
 

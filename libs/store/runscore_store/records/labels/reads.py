@@ -28,8 +28,7 @@ def label_from_row(row: LabelRow) -> Label:
 
 async def load_label_page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
     listed = select(LabelRow).where(*label_conditions_for(scope, query), LabelRow.id > (query.cursor or 0))
-    async with database.snapshot(scope) as session:
-        found = (await session.exec(listed.order_by(col(LabelRow.id)).limit(query.limit + 1))).all()
+    found = await database.read_all(scope, listed.order_by(col(LabelRow.id)).limit(query.limit + 1))
     rows, cursor = split_page(found, query.limit, lambda row: row.id)
     return LabelPage(labels=list(map(label_from_row, rows)), next_cursor=cursor)
 
@@ -38,5 +37,4 @@ async def find_unknown_session_ids(database: Database, scope: Scope, session_ids
     stored = select(SessionRow.session_id).where(
         SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
     )
-    async with database.snapshot(scope) as session:
-        return sorted(session_ids - set(await session.exec(stored)))
+    return sorted(session_ids - set(await database.read_all(scope, stored)))

@@ -102,11 +102,9 @@ async def create_review(
 
 
 async def load_latest_reviews(database: Database, scope: Scope, most: int) -> list[ReviewProgress]:
-    newest = (
-        select(ReviewRow).where(ReviewRow.org_id == scope.org_id).order_by(col(ReviewRow.created_at).desc())
-    )
+    ours = select(ReviewRow).where(ReviewRow.org_id == scope.org_id)
     async with database.snapshot(scope) as session:
-        reviews = (await session.exec(newest.limit(most))).all()
+        reviews = (await session.exec(ours.order_by(col(ReviewRow.created_at).desc()).limit(most))).all()
         its_items = select(ReviewItemRow).where(col(ReviewItemRow.review_id).in_([one.id for one in reviews]))
         items = (await session.exec(its_items)).all()
     by_review = {review.id: ReviewProgress(review, {}) for review in reviews}

@@ -69,11 +69,8 @@ async def upsert_labels(
         number = None if isinstance(one.value, str) else float(one.value)
         row = {**dict(one), "number": number, "drawn": number if one.random else one.drawn}
         if redactor:
-            row |= {
-                name: redactor.masked_text(row[name])
-                for name in ("comment", "value")
-                if isinstance(row[name], str)
-            }
+            texts = [name for name in ("comment", "value") if isinstance(row[name], str)]
+            row |= {name: redactor.masked_text(row[name]) for name in texts}
         rows[label_identity(one)] = row
     written = msgspec.json.encode(list(rows.values())).decode()
     return {tuple(row) for row in await connection.fetch(_PUT, scope.org_id, written, as_feedback)}

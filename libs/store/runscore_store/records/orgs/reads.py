@@ -31,8 +31,7 @@ class IngestPolicy(NamedTuple):
 
 async def load_live_org_rows(database: Database) -> list[OrgRow]:
     live = select(OrgRow).where(col(OrgRow.deleted_at).is_(None)).order_by(OrgRow.slug)
-    async with database.snapshot() as session:
-        return list(await session.exec(live))
+    return await database.read_all(None, live)
 
 
 async def load_all_org_scopes(database: Database) -> list[Scope]:

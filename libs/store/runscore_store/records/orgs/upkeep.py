@@ -29,8 +29,7 @@ _ROWS_AT_ONCE = 20_000
 
 async def prune_batch_past_retention(database: Database) -> bool:
     """Returns whether more sessions may be left to delete."""
-    async with database.connection() as connection:
-        due = await connection.fetch(_DUE)
+    due = await database.fetch(_DUE)
     has_more = False
     for org_id, days in due:
         scope, expired = Scope(org_id, actor="retention"), deleting.sessions_past_retention(days)
@@ -48,14 +47,12 @@ async def prune_batch_past_retention(database: Database) -> bool:
 
 async def purge_batch_from_deleted_orgs(database: Database, admin_email: str | None) -> bool:
     """Returns whether more sessions may be left to delete."""
-    async with database.connection() as connection:
-        deleted = await connection.fetch(_DELETED)
+    deleted = await database.fetch(_DELETED)
     for org_id, is_quiet in deleted:
-        if await deleting.delete_session_batch(database, Scope(org_id), deleting.EVERY_SESSION):
+        scope, everything = Scope(org_id), deleting.EVERY_SESSION
+        if await deleting.delete_session_batch(database, scope, everything):
             return True
-        if is_quiet and not await deleting.count_selected_sessions(
-            database, Scope(org_id), deleting.EVERY_SESSION, 1
-        ):
+        if is_quiet and not await deleting.count_selected_sessions(database, scope, everything, 1):
             await _delete_org_and_remaining_rows(database, org_id, admin_email)
     return False
 

@@ -107,8 +107,7 @@ async def count_selected_sessions(
     database: Database, scope: Scope, choice: SessionSelection, most: int | None
 ) -> int:
     counting = f"SELECT count(*) FROM ({_CHOSEN.format(choice.condition)} LIMIT $2) AS few"
-    async with database.connection(Pace.SLOW) as connection:
-        count: int = await connection.fetchval(counting, scope.org_id, most, *choice.arguments)
+    count: int = await database.fetchval(counting, scope.org_id, most, *choice.arguments, pace=Pace.SLOW)
     return count
 
 

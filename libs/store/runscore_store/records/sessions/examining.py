@@ -36,11 +36,8 @@ async def load_calls_by_session(
     connection: Connection, org_id: int, sessions: Iterable[SessionFacts]
 ) -> defaultdict[str, SessionCalls]:
     found: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
-    if wanted := [
-        one.session_id
-        for one in sessions
-        if patterns.may_have_failure_patterns(one.tool_uses, one.tool_results)
-    ]:
+    likely = [one for one in sessions if patterns.may_have_failure_patterns(one.tool_uses, one.tool_results)]
+    if wanted := [one.session_id for one in likely]:
         for session_id, gist, *fields in await connection.fetch(_MARKS, org_id, wanted, patterns.EVENT_TYPES):
             found[session_id].marks.append(EventMark(*fields))
             found[session_id].gists[fields[0]] = gist

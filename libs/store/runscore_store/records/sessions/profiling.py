@@ -116,9 +116,8 @@ async def examine_quiet_batch(database: Database) -> bool:
 async def mark_sessions_for_repricing(database: Database, scope: Scope, models: Sequence[str]) -> None:
     """Marks the sessions that called these models, so that `profile_session_batch` prices them again."""
     traits, after = [write_trait("model", model) for model in models], ""
-    async with database.connection(Pace.SLOW) as connection:
-        while traits and after is not None:
-            after = await connection.fetchval(_READ_AGAIN, scope.org_id, traits, after)
+    while traits and after is not None:
+        after = await database.fetchval(_READ_AGAIN, scope.org_id, traits, after, pace=Pace.SLOW)
 
 
 async def profile_session_batch(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:

@@ -22,6 +22,7 @@ from runscore_contracts.states import EvaluationState, EvaluationStatus, Permiss
 from runscore_domain.errors import UnknownSessionError
 from runscore_domain.session_facts import AgentFacts
 from runscore_store.database.connections import Database
+from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
 from runscore_store.records.sessions import roster
 from runscore_store.records.sessions.ordering import resolve_order
@@ -80,10 +81,7 @@ async def list_commonest_score_keys(database: Database, slice: Slice) -> list[tu
     in_slice = col(EvaluationRow.session_id).in_(select_sessions(slice, SessionRow.session_id))
     each = keys.where(*_named_evaluator_conditions(slice), col(EvaluationRow.is_latest), in_slice).subquery()
     commonest = select(each.c.evaluator, each.c.key).group_by(*each.c).order_by(func.count().desc(), *each.c)
-    async with database.snapshot(slice.scope) as session:
-        return [
-            (evaluator, key) for evaluator, key in await session.exec(commonest.limit(MAX_SCORE_COLUMNS + 1))
-        ]
+    return await database.read_tuples(slice.scope, commonest.limit(MAX_SCORE_COLUMNS + 1))
 
 
 async def get_session(database: Database, slice: Slice, session_id: str) -> Session:
@@ -99,15 +97,13 @@ async def list_covering_evaluators(
 ) -> list[str]:
     """Those whose filters and sample the session is within."""
     within = [and_(*states.coverage_conditions(one.filters, one.sample_rate)) for one in evaluators]
+    wanted = sqlalchemy.select(col(SessionRow.session_id), *within)
     its_row = col(SessionRow.org_id) == scope.org_id, col(SessionRow.session_id) == session_id
     async with database.snapshot(scope) as session:
-        connection = await session.connection()
-        row = (
-            await connection.execute(sqlalchemy.select(col(SessionRow.session_id), *within).where(*its_row))
-        ).first()
-    if row is None:
+        rows = await fetch_rows(session, wanted.where(*its_row))
+    if not rows:
         raise UnknownSessionError
-    return [one.name for one, covers in zip(evaluators, row[1:], strict=True) if covers]
+    return [one.name for one, covers in zip(evaluators, rows[0][1:], strict=True) if covers]
 
 
 def _named_evaluator_conditions(slice: Slice) -> Conditions:
@@ -139,9 +135,9 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
                 standing.state = EvaluationState.STALE
         for evaluator, state in zip(in_view, its_states, strict=True):
             if evaluator.enabled or evaluator.name in standings or state != EvaluationState.NO_EVALUATOR:
-                standings.setdefault(
-                    evaluator.name, Standing(state=state, latest=None)
-                ).state = EvaluationState(state)
+                standing = standings.setdefault(evaluator.name, Standing(state=state, latest=None))
+                standing.state = EvaluationState(state)
+        names = sorted(standings, key=lambda name: (name != DEFAULT_EVALUATOR, name))
         latest = [standing.latest for standing in standings.values() if standing.latest]
         return Session(
             **row.model_dump(exclude={"agents"}) | _profile_fields(row, scope),
@@ -149,9 +145,7 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
             last_event_id=last_id,
             agents=_agents_busiest_first(agents[row.session_id]),
             evaluation_state=states.overall_state(its_states, are_named=bool(slice.filter.evaluator)),
-            evaluators=dict(
-                sorted(standings.items(), key=lambda pair: (pair[0] != DEFAULT_EVALUATOR, pair[0]))
-            ),
+            evaluators={name: standings[name] for name in names},
             latest_evaluation=max(
                 latest, key=lambda one: (one.evaluator == DEFAULT_EVALUATOR, one.completed_at), default=None
             ),
@@ -161,13 +155,12 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
 
 
 def _profile_fields(row: SessionRow, scope: Scope) -> dict[str, Any]:
+    duration = (row.ended_at or row.last_event_at) - row.started_at
     return {
         "goal": row.goal if scope.allows(Permission.EVENTS_READ) else None,
         "tags": dict(map(read_pair, trait_values(row.traits, "tag"))),
         "tags_left_out": row.openings.get(row.agent_id, {}).get("tags_left_out", 0),
-        "duration_ms": round(
-            ((row.ended_at or row.last_event_at) - row.started_at) / timedelta(milliseconds=1)
-        ),
+        "duration_ms": round(duration / timedelta(milliseconds=1)),
         "tool_calls": max(row.tool_uses, row.tool_results),
         **{f"{name}s": trait_values(row.traits, name) for name in ("model", "tool", "failure")},
     }
@@ -209,7 +202,5 @@ def _agents_busiest_first(agents: dict[str, AgentFacts]) -> list[AgentCount]:
 async def count_all_and_with_id_prefix(database: Database, scope: Scope, prefix: str) -> tuple[int, int]:
     """How many sessions there are, and how many of their ids start so."""
     matching = func.count().filter(col(SessionRow.session_id).startswith(prefix, autoescape=True))
-    async with database.snapshot(scope) as session:
-        return (
-            await session.exec(select(func.count(), matching).where(SessionRow.org_id == scope.org_id))
-        ).one()
+    counted = select(func.count(), matching).where(SessionRow.org_id == scope.org_id)
+    return (await database.read_tuples(scope, counted))[0]

@@ -1,12 +1,12 @@
 """When releases and evaluators' versions were first seen. Their names say nothing of their order."""
 
 from datetime import datetime
+from typing import cast
 
 from sqlalchemy import func
 from sqlmodel import col, select
 
 from runscore_store.database.connections import Database
-from runscore_store.database.fetching import fetch_rows
 from runscore_store.slicing.selecting import result_conditions, select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -22,8 +22,7 @@ async def load_release_starts(database: Database, slice: Slice, most: int) -> di
     newest = releases.where(FacetRow.org_id == slice.scope.org_id, FacetRow.kind == "release").order_by(
         first.c.at.desc(), col(FacetRow.value).desc()
     )
-    async with database.snapshot(slice.scope) as session:
-        return dict(reversed((await session.exec(newest.limit(most))).all()))
+    return dict(reversed(await database.read_tuples(slice.scope, newest.limit(most))))
 
 
 async def load_versions(database: Database, slice: Slice, most: int) -> dict[str, list[str]]:
@@ -31,7 +30,7 @@ async def load_versions(database: Database, slice: Slice, most: int) -> dict[str
 
     The last two are the newest of the evaluator whose version changed most recently.
     """
-    evaluator, version = col(EvaluationRow.evaluator), col(EvaluationRow.evaluator_version)
+    evaluator, version = col(EvaluationRow.evaluator), col(cast(str, EvaluationRow.evaluator_version))
     first_at = func.min(EvaluationRow.completed_at)
     has_changed, changed_at = (
         figure.over(partition_by=evaluator) for figure in (func.count(), func.max(first_at))
@@ -43,7 +42,6 @@ async def load_versions(database: Database, slice: Slice, most: int) -> dict[str
         (has_changed > 1).desc(), changed_at.desc(), first_at.desc()
     )
     found: dict[str, list[str]] = {}
-    async with database.snapshot(slice.scope) as session:
-        for name, its_evaluator in await fetch_rows(session, newest.limit(most)):
-            found.setdefault(name, []).append(its_evaluator)
+    for name, its_evaluator in await database.read_tuples(slice.scope, newest.limit(most)):
+        found.setdefault(name, []).append(its_evaluator)
     return dict(reversed(found.items()))

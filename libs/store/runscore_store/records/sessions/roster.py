@@ -41,10 +41,8 @@ async def load_agents_into_facts(
 ) -> None:
     """Loads only the agents that are needed to add these events."""
     if not facts.agents:
-        names = {
-            facts.agent_id,
-            *(name for event in events for name in (event.agent_id, event.parent_id) if name),
-        }
+        named = (name for event in events for name in (event.agent_id, event.parent_id) if name)
+        names = {facts.agent_id, *named}
         rows = await connection.fetch(_NEEDED, org_id, facts.session_id, list(names))
         facts.agents = {name: AgentFacts(*fields) for name, *fields in rows}
 

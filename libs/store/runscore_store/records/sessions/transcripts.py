@@ -69,8 +69,7 @@ def stored_transcript_sql(org_id: str, session_id: str, event_count: str) -> str
 
 async def load_transcript_head(database: Database, scope: Scope, session_id: str) -> TranscriptHead:
     query = f"SELECT {HEAD_COLUMNS} FROM sessions s WHERE org_id = $1 AND session_id = $2"
-    async with database.connection() as connection:
-        row = await connection.fetchrow(query, scope.org_id, session_id)
+    row = await database.fetchrow(query, scope.org_id, session_id)
     if row is None:
         raise UnknownSessionError
     return TranscriptHead(*row)
@@ -113,17 +112,15 @@ async def _load_whole_events_json(
     database: Database, head: TranscriptHead, stored: StoredTranscript | None
 ) -> bytes:
     if stored is None:
-        async with database.connection() as connection:
-            query = stored_transcript_sql("$1", "$2", "$3")
-            stored = await connection.fetchval(query, head.org_id, head.session_id, head.event_count)
+        query = stored_transcript_sql("$1", "$2", "$3")
+        stored = await database.fetchval(query, head.org_id, head.session_id, head.event_count)
     return repeats.with_gaps_filled(stored[0], dict(enumerate(stored))) if len(stored) > 1 else stored[0]
 
 
 async def _load_folded_events_json(database: Database, head: TranscriptHead) -> bytes:
     """Reads a few MiB at a time, because the stored events may be far larger than the folded ones."""
     folder, shared, folded, size = RequestFolder(), dict[int, bytes](), [], 0
-    async with database.connection() as connection:
-        listed = await connection.fetch(_IN_PORTIONS, head.org_id, head.session_id, head.event_count)
+    listed = await database.fetch(_IN_PORTIONS, head.org_id, head.session_id, head.event_count)
     for (ids,) in listed:
         async with database.connection() as connection:
             rows = await connection.fetch(_PORTION, ids)

@@ -6,18 +6,8 @@ import time
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from runscore_dispatcher.reporting import Reporter
+from runscore_domain import next_step
 from runscore_domain.errors import StoreUnavailableError, TranscriptTooLargeError, UnknownSessionError
-from runscore_domain.next_step import (
-    JobStep,
-    Outcome,
-    Poll,
-    Result,
-    Retry,
-    RetryLimits,
-    Transient,
-    failure,
-    next_step,
-)
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import HttpTarget, Target
 from runscore_runtime.telemetry import metrics
@@ -29,7 +19,7 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 log = logging.getLogger(__name__)
 
-_LEASE_RAN_OUT = Transient("the dispatcher stopped, or lost its database, during the call")
+_LEASE_RAN_OUT = next_step.Transient("the dispatcher stopped, or lost its database, during the call")
 
 
 class Caller:
@@ -41,7 +31,7 @@ class Caller:
         self._target = target
         self._reporter = reporter
         self._is_folded = evaluator.takes_folded_transcripts
-        self._limits = RetryLimits(
+        self._limits = next_step.RetryLimits(
             settings.evaluator_max_attempts,
             settings.evaluator_polling_interval_secs,
             settings.evaluator_max_poll_duration_secs,
@@ -54,7 +44,7 @@ class Caller:
             span.set_attributes(
                 {"runscore.job_id": str(lease.job_id), "runscore.attempt": lease.attempt_count}
             )
-            outcome: Outcome = _LEASE_RAN_OUT
+            outcome: next_step.Outcome = _LEASE_RAN_OUT
             post_ms = None
             if not lease.is_abandoned:
                 started = time.monotonic()
@@ -63,11 +53,11 @@ class Caller:
                 self._reporter.note_call(outcome, started)
                 metrics.evaluator_duration.record(took_secs, {"call": name})
                 post_ms = None if lease.remote_id else round(1000 * took_secs)
-            step = next_step(lease.progress, outcome, self._limits)
+            step = next_step.next_step(lease.progress, outcome, self._limits)
             _trace_and_log_step(span, lease, step)
         return TakenStep(lease, step, post_ms)
 
-    async def _call(self, lease: Lease) -> Outcome:
+    async def _call(self, lease: Lease) -> next_step.Outcome:
         try:
             if lease.remote_id and isinstance(self._target, HttpTarget):
                 return await self._target.poll(lease.remote_id)
@@ -76,25 +66,25 @@ class Caller:
             )
             return await self._target.evaluate(transcript, f"{lease.job_id}-{lease.head.event_count}")
         except StoreUnavailableError as error:
-            return Transient(str(error))
+            return next_step.Transient(str(error))
         except (TranscriptTooLargeError, UnknownSessionError) as error:
-            return failure(str(error))
+            return next_step.failure(str(error))
         except Exception as error:
             log.exception("job %s: its call failed", lease.job_id)
-            return Transient(
+            return next_step.Transient(
                 f"Runscore failed during the call ({type(error).__name__}); its log has the cause"
             )
 
 
-def _trace_and_log_step(span: Span, lease: Lease, step: JobStep) -> None:
+def _trace_and_log_step(span: Span, lease: Lease, step: next_step.JobStep) -> None:
     """The cause of a failure stays in the database: it is the evaluator's text, and may quote the transcript."""
-    if isinstance(step, Result):
+    if isinstance(step, next_step.Result):
         what = step.status.value
-    elif isinstance(step, Retry):
+    elif isinstance(step, next_step.Retry):
         what = "retry"
         metrics.retries.add(1)
     else:
-        what = "pending" if isinstance(step, Poll) else "failed probe"
+        what = "pending" if isinstance(step, next_step.Poll) else "failed probe"
     span.set_attribute("runscore.outcome", what)
     if what not in ("done", "pending"):
         span.set_status(StatusCode.ERROR)

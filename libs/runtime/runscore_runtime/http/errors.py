@@ -66,12 +66,8 @@ def as_failure(error: Exception) -> Failure:
 
 def describe_invalid(first: Mapping[str, Any], part: str) -> errors.BadInputError:
     """`first` is one of Pydantic's errors, and `part` is where the input came from."""
-    path = first["loc"]
-    name = ".".join(
-        step
-        for step in path
-        if isinstance(step, str) and not step.startswith(("function", "str-", "literal[", "list["))
-    )
+    steps = [step for step in first["loc"] if isinstance(step, str)]
+    name = ".".join(step for step in steps if not step.startswith(("function", "str-", "literal[", "list[")))
     reason = validation_error_reason(first)
     if first["type"] == "extra_forbidden":
         reason = "this route has no such " + ("field" if part == "body" else "parameter")

@@ -93,12 +93,11 @@ class Streams:
         }
 
     async def delete_lane(self, jetstream: JetStreamContext, lane: Lane) -> None:
+        name = self.consumer_name(lane)
         for queue in JOB_QUEUES:
             with suppress(NotFoundError):
-                await jetstream.purge_stream(
-                    self.stream_name(queue), subject=self.pattern(queue, self.consumer_name(lane))
-                )
-                await jetstream.delete_consumer(self.stream_name(queue), self.consumer_name(lane))
+                await jetstream.purge_stream(self.stream_name(queue), subject=self.pattern(queue, name))
+                await jetstream.delete_consumer(self.stream_name(queue), name)
 
     async def _declare_consumer(
         self, jetstream: JetStreamContext, queue: Queue, config: api.ConsumerConfig, update: bool

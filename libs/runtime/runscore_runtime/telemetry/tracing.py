@@ -27,9 +27,8 @@ _collected = False
 
 def _is_exported(signal: str) -> bool:
     def setting(name: str) -> str | None:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(
-            f"OTEL_EXPORTER_OTLP_{name}"
-        )
+        general = os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
+        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or general
 
     if not setting("ENDPOINT") or os.environ.get(f"OTEL_{signal}_EXPORTER") == "none":
         return False

@@ -129,26 +129,23 @@ async def _session_ids_in_reach(connection: Connection, org_id: int, rows: list[
     narrow = {row["name"]: row for row in rows if row["filters"] != "{}" or row["sample_rate"] < 1}
     if not narrow:
         return {}
-    ours = (col(SessionRow.org_id) == org_id, one_of(SessionRow.session_id, list({row[0] for row in rows})))
+    is_locked = one_of(SessionRow.session_id, list({row[0] for row in rows}))
+    ours = select(SessionRow.session_id).where(col(SessionRow.org_id) == org_id, is_locked)
     covered = {}
     for name, row in narrow.items():
         within = coverage_conditions(json.loads(row["filters"]), row["sample_rate"])
-        found = await connection.fetch(
-            *sql_and_arguments(select(SessionRow.session_id).where(*ours, *within))
-        )
+        found = await connection.fetch(*sql_and_arguments(ours.where(*within)))
         covered[name] = {session_id for (session_id,) in found}
     return covered
 
 
 def _candidate_from_row(row: Any, *, covers_it: bool) -> Candidate:
-    stored = (
-        row[name] for name in ("seen_count", "known_count", "due_when_idle", "incomplete", "flagged_arrival")
-    )
+    stored = ("seen_count", "known_count", "due_when_idle", "incomplete", "flagged_arrival")
     return Candidate(
         session_id=row["session_id"],
         evaluator=row["name"],
         activity=Activity(*(row[name] for name in Activity._fields)),
-        coverage=Coverage() if row["seen_count"] is None else Coverage(*stored),
+        coverage=Coverage() if row["seen_count"] is None else Coverage(*(row[name] for name in stored)),
         schedule=Schedule(
             row["on_since"], row["off_since"], row["inactivity_timeout_secs"], covers_it=covers_it
         ),

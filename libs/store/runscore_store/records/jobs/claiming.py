@@ -26,9 +26,12 @@ class NotYet:
     wait_secs: float
 
 
+ClaimByStep = dict[tuple[UUID, JobStatus], Lease | NotYet]
+
+
 @dataclass
 class Claims:
-    found: dict[tuple[UUID, JobStatus], Lease | NotYet] = field(default_factory=dict)
+    found: ClaimByStep = field(default_factory=dict)
     """A job that has ended, or has moved on to another step, is left out."""
     rest_secs: float = 0
     """If a limit or a pause has turned some away, the time until more is worth asking for."""
@@ -142,7 +145,7 @@ class Claimant:
 
     async def _lease_due_jobs(
         self, connection: Connection, messages: Sequence[JobDue], most: int | None
-    ) -> dict[tuple[UUID, JobStatus], Lease | NotYet]:
+    ) -> ClaimByStep:
         rows = await connection.fetch(
             _CLAIM, *self._job_arguments(messages), self.lease_secs, self.revision, most
         )
@@ -152,9 +155,8 @@ class Claimant:
         async with self.database.transaction() as connection:
             if (row := await connection.fetchrow(_LOCK_BUDGET, *self.lane)) is None:
                 return Claims(rest_secs=_WAIT_FOR_A_NEW_LANE_SECS)
-            ((now, calls_open, is_behind_live_jobs),) = await connection.fetch(
-                _LOAD, *self.lane, messages[0].backfill
-            )
+            load = await connection.fetch(_LOAD, *self.lane, messages[0].backfill)
+            now, calls_open, is_behind_live_jobs = load[0]
             if is_behind_live_jobs:
                 return Claims(rest_secs=_WAIT_BEHIND_LIVE_JOBS_SECS)
             budget = CallBudget(*row)
@@ -165,9 +167,7 @@ class Claimant:
                 await connection.execute(_SPEND, *self.lane, budget.next_call_at)
             return Claims(found, budget.rest_secs(now))
 
-    async def _explain_unclaimed(
-        self, messages: Sequence[JobDue]
-    ) -> dict[tuple[UUID, JobStatus], Lease | NotYet]:
+    async def _explain_unclaimed(self, messages: Sequence[JobDue]) -> ClaimByStep:
         async with self.database.connection() as connection:
             for statement in (_PUT_OFF_UNTIL_SETTLED, _START_GRACE):
                 await connection.execute(statement, *self._job_arguments(messages))

@@ -81,10 +81,8 @@ async def queue_on_request(
         if not await lock_sessions(connection, scope.org_id, [session_id], wait=True):
             raise UnknownSessionError
         made = await insert_jobs(connection, scope.org_id, jobs)
-        made += [
-            JobDue(**row)
-            for row in await connection.fetch(_STOP_SETTLING, scope.org_id, session_id, evaluators)
-        ]
+        hurried = await connection.fetch(_STOP_SETTLING, scope.org_id, session_id, evaluators)
+        made += [JobDue(**row) for row in hurried]
     if not made:
         raise ConflictError("an evaluation of this session is already in flight")
     return made

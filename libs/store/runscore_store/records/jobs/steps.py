@@ -56,10 +56,9 @@ async def write_steps(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
 ) -> list[WriteOutcome | float]:
     """Returns for each step what became of it, or for a job that goes on, the seconds until it is due again."""
+    session_ids = [one.lease.head.session_id for one in taken]
     async with database.transaction() as connection:
-        locked = await lock_sessions(
-            connection, lane.org_id, [one.lease.head.session_id for one in taken], wait=wait
-        )
+        locked = await lock_sessions(connection, lane.org_id, session_ids, wait=wait)
         ours = [one for one in taken if one.lease.head.session_id in locked]
         going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
@@ -73,13 +72,11 @@ async def write_steps(
         written.update(await leases.hand_back_jobs(connection, unused))
         probes = [lease for lease, step, _ in ours if isinstance(step, Withdraw)]
         written.update(dict.fromkeys(await leases.withdraw_jobs(connection, probes), WriteOutcome.WITHDRAWN))
-        written.update(
-            dict.fromkeys(await recording.record_results(connection, lane, results), WriteOutcome.RECORDED)
-        )
+        ended = await recording.record_results(connection, lane, results)
+        written.update(dict.fromkeys(ended, WriteOutcome.RECORDED))
         recorded = [(lease, result) for lease, result, _ in results if lease.job_id in written]
-        await feeding.add_results_to_progress(
-            connection, lane, recorded, await recoveries.add_recoverable_failures(connection, lane, recorded)
-        )
+        recoverable = await recoveries.add_recoverable_failures(connection, lane, recorded)
+        await feeding.add_results_to_progress(connection, lane, recorded, recoverable)
 
     def outcome(lease: Lease) -> WriteOutcome | float:
         is_busy = not wait and lease.head.session_id not in locked

@@ -39,9 +39,8 @@ class Position(NamedTuple):
 
     def as_cursor(self) -> str:
         rank = "" if self.rank is None else f"@{self.rank!r}"
-        return base64.urlsafe_b64encode(
-            f"{format_time(self.started_at)}{rank} {self.session_id}".encode()
-        ).decode()
+        text = f"{format_time(self.started_at)}{rank} {self.session_id}"
+        return base64.urlsafe_b64encode(text.encode()).decode()
 
 
 class _Ranking(NamedTuple):
@@ -69,12 +68,8 @@ class _Ranking(NamedTuple):
         if self.lookup.in_index is None or entries is None:
             return end
         order = self.lookup.value if self.sign * end > 0 else self.lookup.value.desc()
-        listed = (
-            select(self.lookup.value)
-            .where(*self.lookup.in_index, *self.is_between(start, end))
-            .order_by(order)
-        )
-        value: float | None = await session.scalar(listed.offset(entries).limit(1))
+        listed = select(self.lookup.value).where(*self.lookup.in_index, *self.is_between(start, end))
+        value: float | None = await session.scalar(listed.order_by(order).offset(entries).limit(1))
         return end if value is None else self.sign * value
 
 
@@ -97,9 +92,8 @@ class Order:
         if self.ranking is None:
             return Position(current.started_at, current.session_id)
         its_row = col(SessionRow.org_id) == self.slice.scope.org_id, BY_START[1] == current.session_id
-        rank = await self.session.scalar(
-            select(self.ranking.rank).where(*its_row, *self.ranking.lookup.join_conditions)
-        )
+        its_rank = select(self.ranking.rank).where(*its_row, *self.ranking.lookup.join_conditions)
+        rank = await self.session.scalar(its_rank)
         return Position(current.started_at, current.session_id, math.inf if rank is None else rank)
 
     async def positions_after(self, start: Position | None, most: int, *, backwards: bool) -> list[Position]:
@@ -118,9 +112,8 @@ class Order:
         async def add(conditions: Conditions, rank: Any, before: Any = None) -> None:
             if wanted := most - len(found):
                 rest = ListPart(wanted, before, backwards)
-                found.extend(
-                    await self._fetch([*in_slice, *conditions, *rest.start_conditions(*BY_START)], rest, rank)
-                )
+                where = [*in_slice, *conditions, *rest.start_conditions(*BY_START)]
+                found.extend(await self._fetch(where, rest, rank))
 
         if start and start.rank is not None:
             edge = start.rank
@@ -136,9 +129,8 @@ class Order:
         """`rank` is what all these sessions have, or a column to order them by first."""
         ranks = [rank] if isinstance(rank, ColumnElement) else []
         keys = [*(one.desc() if part.is_backwards else one for one in ranks), *part.order_by_keys(*BY_START)]
-        rows = await fetch_rows(
-            self.session, select(*BY_START, *ranks).where(*where).order_by(*keys).limit(part.most)
-        )
+        listed = select(*BY_START, *ranks).where(*where).order_by(*keys)
+        rows = await fetch_rows(self.session, listed.limit(part.most))
         return [Position(row[0], row[1], row[2] if ranks else rank) for row in rows]
 
 
@@ -155,13 +147,8 @@ async def resolve_order(session: AsyncSession, slice: Slice, sort: str | None) -
         lookup = Lookup(literal(None, Double), shortcut=[false()])
     elif measure.evaluator and (wanted.is_of_failures or awaits_one or wanted.evaluated == "not_yet"):
         # Few of these sessions have the score, so each is asked for it. A join could start from all the scores.
-        lookup = Lookup(
-            select(lookup.value)
-            .where(*lookup.join_conditions)
-            .correlate(SessionRow)
-            .limit(1)
-            .scalar_subquery()
-        )
+        its_value = select(lookup.value).where(*lookup.join_conditions).correlate(SessionRow)
+        lookup = Lookup(its_value.limit(1).scalar_subquery())
     elif lookup.in_index is not None and (slice.counts_only_the_latest or not measure.evaluator):
         # No step is spent outside the slice's own range of the measure.
         ranges = (one for one in (*slice.score_ranges, *slice.run_ranges) if one.key == measure.name)

@@ -21,11 +21,7 @@ from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.facets.names import record_facet_names, session_facet_names
 from runscore_store.records.orgs.reads import load_ingest_policy
-from runscore_store.records.sessions.examining import (
-    SessionCalls,
-    load_calls_by_session,
-    update_failure_patterns,
-)
+from runscore_store.records.sessions import examining
 from runscore_store.tables.sessions import NO_PROFILE, UNEXAMINED
 
 _QUIET_AFTER_SECS = 1800
@@ -104,10 +100,10 @@ async def examine_quiet_batch(database: Database) -> bool:
     async with database.transaction() as connection:
         found = await _lock_sessions_by_org(connection, _QUIET)
         for org_id, sessions in sorted(found.items()):
-            calls = await load_calls_by_session(connection, org_id, sessions)
+            calls = await examining.load_calls_by_session(connection, org_id, sessions)
             faults = []
             for one in sessions:
-                faults += update_failure_patterns(one, calls[one.session_id], is_quiet=True)
+                faults += examining.update_failure_patterns(one, calls[one.session_id], is_quiet=True)
             await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
             await _save_profiles(connection, org_id, sessions, faults)
     return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
@@ -126,14 +122,11 @@ async def profile_session_batch(database: Database, parse: Callable[[bytes], New
         await connection.execute("SET LOCAL enable_seqscan = off")
         found = await _lock_sessions_by_org(connection, _WITHOUT_A_PROFILE)
         for org_id, sessions in sorted(found.items()):
-            copied = {one.session_id: copies.copied_column_values(one) for one in sessions}
+            before = {one.session_id: copies.copied_column_values(one) for one in sessions}
             faults = await _rebuild_profiles(connection, org_id, sessions, parse)
             await _save_profiles(connection, org_id, sessions, faults)
-            moved = [
-                one.session_id
-                for one in sessions
-                if copies.copied_column_values(one) != copied[one.session_id]
-            ]
+            after = {one.session_id: copies.copied_column_values(one) for one in sessions}
+            moved = [session_id for session_id in before if after[session_id] != before[session_id]]
             await copies.refresh_copied_columns(connection, org_id, moved)
     return bool(found)
 
@@ -143,7 +136,7 @@ async def _rebuild_profiles(
 ) -> list[FailureSignature]:
     ids = [one.session_id for one in sessions]
     fresh = {name: SessionFacts(name) for name in ids}
-    calls: defaultdict[str, SessionCalls] = defaultdict(lambda: SessionCalls([], {}))
+    calls = {name: examining.SessionCalls([], {}) for name in ids}
     faults: set[FailureSignature] = set()
     prices = (await load_ingest_policy(connection, org_id)).prices
 
@@ -157,9 +150,8 @@ async def _rebuild_profiles(
     for (portion,) in await connection.fetch(_IN_PORTIONS, org_id, ids):
         for session_id, rows in groupby(await connection.fetch(_PORTION, portion), lambda row: row[0]):
             stored = [(number, text) for _, number, text in rows]
-            if shared := await parts.load_parts_used_by(
-                connection, org_id, session_id, dict(stored).values()
-            ):
+            texts = [text for _, text in stored]
+            if shared := await parts.load_parts_used_by(connection, org_id, session_id, texts):
                 stored = [(number, repeats.with_gaps_filled(text, shared)) for number, text in stored]
             await asyncio.to_thread(add_payloads_to_session, session_id, stored)
     for session_id, models in await connection.fetch(_REQUESTS, org_id, ids):
@@ -170,6 +162,6 @@ async def _rebuild_profiles(
         for name in _REWRITTEN:
             setattr(one, name, getattr(fresh[one.session_id], name))
         # A session that has not ended is examined again once it is quiet.
-        faults.update(update_failure_patterns(one, calls[one.session_id]))
+        faults.update(examining.update_failure_patterns(one, calls[one.session_id]))
         one.is_examined = one.ended_at is not None
     return list(faults)

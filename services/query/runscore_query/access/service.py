@@ -36,6 +36,7 @@ def _refuse_expiry_past_callers(scope: Scope, expires_at: datetime | None) -> No
 
 @needs(Permission.KEYS_READ)
 async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
+    """Every key, oldest first, without its secret."""
     admin = {"name": backends.keyring.admins_name, "permissions": list(Permission)}
     return [
         key.model_copy(update=admin) if key.id == keys.ADMIN_ID else key
@@ -46,6 +47,7 @@ async def list_keys(backends: Backends, scope: Scope) -> list[Key]:
 
 @needs(Permission.KEYS_CREATE)
 async def create_key(backends: Backends, scope: Scope, request: KeyRequest) -> CreatedKey:
+    """A key can grant only the permissions that it has."""
     wanted = [Permission.EVENTS_ADD] if request.permissions is None else request.permissions
     granted, expires_at = permissions.known_permissions(wanted), request.expires_at or scope.until
     scope.require(*granted)
@@ -73,6 +75,7 @@ async def find_key_by_secret(backends: Backends, scope: Scope, secret: str) -> K
 
 @needs(Permission.KEYS_DISABLE)
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
+    """For good. It stops working everywhere within 5 s."""
     key = await keys.disable_key(backends.database, scope, _key_id_unless_admins(key_id))
     backends.keyring.forget()
     await audit.add_audit_entry(backends.database, scope, "key.disabled", key.name)
@@ -83,7 +86,8 @@ async def disable_key(backends: Backends, scope: Scope, key_id: UUID) -> Key:
 async def regenerate_key(
     backends: Backends, scope: Scope, key_id: UUID, secret: str | None = None, renewals: int | None = None
 ) -> str:
-    """A form gives the secret and how often the key had been renewed, so that sending it again undoes nothing."""
+    """Replace the secret. The caller must have every permission that the key has."""
+    # A form gives the secret and how often the key had been renewed, so that sending it again undoes nothing.
 
     def refuse_unless_renewable(key: Key) -> None:
         scope.require(*key.permissions)

@@ -50,6 +50,7 @@ async def load_score_label_pairs(backends: Backends, scope: Scope, query: Agreem
 
 @needs(Permission.EVALUATIONS_READ)
 async def measure_agreement(backends: Backends, scope: Scope, query: AgreementQuery) -> AgreementReport:
+    """How well a score agrees with labels, and the rate that people would have given."""
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         pairs = await load_paired_labels(session, slice, query)
@@ -100,5 +101,6 @@ async def get_check(backends: Backends, scope: Scope, score: str) -> Check | Non
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def save_check(backends: Backends, scope: Scope, check: Check) -> Check:
+    """Save which label and thresholds a score is held against, on dashboards and by default."""
     await store_check(backends.database, await resolve_slice(backends, scope), check)
     return check

@@ -36,6 +36,7 @@ class ComparisonReport(NamedTuple):
 
 @needs(Permission.EVALUATIONS_READ)
 async def aggregate_evaluations(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
+    """Exact statistics and a timeline over every matching evaluation."""
     return (
         await load_aggregate(backends.database, await resolve_results(backends, scope, query), query)
     ).figures
@@ -43,6 +44,7 @@ async def aggregate_evaluations(backends: Backends, scope: Scope, query: Aggrega
 
 @needs(Permission.EVALUATIONS_READ)
 async def compare_evaluations(backends: Backends, scope: Scope, query: CompareQuery) -> ComparisonReport:
+    """For each score, the candidate's mean less the baseline's, with a 95% interval and a verdict."""
     sides = await _resolve_sides(backends, scope, query)
     common = await resolve_slice(backends, scope, query.filter_of())
     return ComparisonReport(query, await load_comparison(backends.database, sides, query), sides, common)

@@ -6,8 +6,8 @@ from runscore_contracts.backfills import Backfill, BackfillCount, BackfillList
 from runscore_contracts.queries.changes import BackfillRequest
 from runscore_domain.errors import BadQueryError
 from runscore_query.backfills import service
+from runscore_query.web.input_guards import SmallBodyRoute
 from runscore_query.web.routes import serve
-from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
@@ -36,20 +36,7 @@ async def create_backfill(
     return await service.start_backfill(backends, scope, request)
 
 
-serve(
-    router.get(""),
-    service.list_backfills,
-    "List the running backfills, and then the latest others: 50 at most.",
-    into=BackfillList,
-)
+serve(router.get(""), service.list_backfills, into=BackfillList)
 serve(router.get("/{backfill_id}"), service.get_backfill)
-serve(
-    router.post("/{backfill_id}/cancel"),
-    service.cancel_backfill,
-    "Cancel a backfill. The calls that are already open still end.",
-)
-serve(
-    router.post("/{backfill_id}/resume"),
-    service.resume_backfill,
-    "Resume a backfill that failures have paused. It then takes four times as many failures to pause it.",
-)
+serve(router.post("/{backfill_id}/cancel"), service.cancel_backfill)
+serve(router.post("/{backfill_id}/resume"), service.resume_backfill)

@@ -61,6 +61,7 @@ async def find_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    """Cancel a backfill. The calls that are already open still end."""
     backfill = await writes.cancel_backfill(backends.database, scope, backfill_id)
     await audit.add_audit_entry(backends.database, scope, "backfill.cancelled", str(backfill_id))
     return backfill
@@ -68,6 +69,7 @@ async def cancel_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def resume_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
+    """Resume a backfill that failures have paused. It then takes four times as many failures to pause it."""
     backfill = await writes.resume_backfill(backends.database, scope, backfill_id)
     await audit.add_audit_entry(backends.database, scope, "backfill.resumed", str(backfill_id))
     return backfill
@@ -75,6 +77,7 @@ async def resume_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_backfills(backends: Backends, scope: Scope) -> list[Backfill]:
+    """List the running backfills, and then the latest others: 50 at most."""
     return await reads.list_backfills(backends.database, scope)
 
 

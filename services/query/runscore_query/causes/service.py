@@ -14,17 +14,20 @@ from runscore_store.reports.spend import load_spend
 
 @needs(Permission.EVALUATIONS_READ)
 async def break_down(backends: Backends, scope: Scope, query: BreakdownQuery) -> BreakdownReport:
+    """The matching sessions by a dimension, most sessions first. One with several values counts in each."""
     return await load_breakdown(backends.database, await resolve_slice(backends, scope, query), query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def explain_measure(backends: Backends, scope: Scope, query: ExplainQuery) -> Explanation:
+    """What goes with a worse measure, or with its change between two sides. These are associations."""
     sides = await resolve_sides(backends, scope, query.by, query.sides())
     return await load_explanation(backends.database, sides, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def sum_spend(backends: Backends, scope: Scope, query: SessionFilter) -> Spend:
+    """What the matching sessions cost and how long they took, scored or not."""
     slice = await resolve_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         return await load_spend(session, slice)

@@ -14,6 +14,7 @@ from runscore_contracts.states import Permission
 from runscore_domain import buckets
 from runscore_domain.errors import BadBodyError
 from runscore_query.dashboards.report import DashboardReport
+from runscore_query.forwarding import guarded
 from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
@@ -32,6 +33,8 @@ from runscore_store.slicing.measure import Measure
 
 _MOST_RELEASES = 20
 
+send_test_alert = guarded(drills.request_sample_alert, Permission.DASHBOARDS_WRITE)
+
 
 class TestAlertStatus(NamedTuple):
     is_pending: bool
@@ -40,6 +43,7 @@ class TestAlertStatus(NamedTuple):
 
 @needs(Permission.DASHBOARDS_READ)
 async def list_dashboards(backends: Backends, scope: Scope) -> list[Dashboard]:
+    """Every dashboard, oldest first."""
     return await saved.load_dashboards(backends.database, scope)
 
 
@@ -52,7 +56,7 @@ async def get_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) ->
 async def create_dashboard(
     backends: Backends, scope: Scope, request: DashboardRequest, form_id: UUID | None = None
 ) -> Dashboard:
-    """A form that is sent again has the same id, and saves over what it made."""
+    # A form that is sent again has the same id, and saves over what it made.
     await _check_thresholds(backends, scope, request)
     return await saved.create_dashboard(backends.database, scope, request, form_id or uuid4())
 
@@ -65,7 +69,7 @@ async def replace_dashboard(
     request: DashboardRequest,
     seen_at: datetime | None = None,
 ) -> Dashboard:
-    """`seen_at` is the `updated_at` that its editor started from."""
+    # `seen_at` is the `updated_at` that its editor started from.
     await _check_thresholds(
         backends, scope, request, await saved.load_dashboard(backends.database, scope, dashboard_id)
     )
@@ -87,6 +91,7 @@ async def _check_thresholds(
 
 @needs(Permission.DASHBOARDS_DELETE)
 async def delete_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
+    """Returns the dashboard as it was."""
     removed = await saved.delete_dashboard(backends.database, scope, dashboard_id)
     await audit.add_audit_entry(backends.database, scope, "dashboard.deleted", removed.name)
     return removed
@@ -94,12 +99,8 @@ async def delete_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID)
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
 async def list_alerts(backends: Backends, scope: Scope) -> list[Alert]:
+    """The alerts that are on now."""
     return await alert_reads.load_active_alerts(backends.database, scope)
-
-
-@needs(Permission.DASHBOARDS_WRITE)
-async def send_test_alert(backends: Backends, scope: Scope, dashboard_id: UUID) -> None:
-    await drills.request_sample_alert(backends.database, scope, dashboard_id)
 
 
 @needs(Permission.DASHBOARDS_READ)

@@ -5,16 +5,10 @@ from runscore_query.web.routes import serve
 from runscore_runtime.auth.bearer import scope_for
 
 router, unprefixed = (APIRouter(tags=["evaluations"]) for _ in range(2))
-serve(unprefixed.get("/evaluations"), service.list_evaluations, "Evaluations, most recently completed first.")
-serve(
-    unprefixed.get("/evaluations/environments"),
-    service.list_evaluated_environments,
-    "The environments that have an evaluation.",
-)
-serve(unprefixed.get("/evaluation-jobs"), service.list_jobs, "The evaluations in flight, oldest first.")
-serve(
-    router.get("/evaluations/score_keys"), service.list_score_keys, "The keys that have had a numeric score."
-)
+serve(unprefixed.get("/evaluations"), service.list_evaluations)
+serve(unprefixed.get("/evaluations/environments"), service.list_evaluated_environments)
+serve(unprefixed.get("/evaluation-jobs"), service.list_jobs)
+serve(router.get("/evaluations/score_keys"), service.list_score_keys)
 
 
 @router.get("/evaluations/metric_keys", dependencies=[scope_for(service.list_score_keys)])

@@ -28,6 +28,7 @@ _MOST_CHOICES = 300
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluations(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
+    """Evaluations, most recently completed first."""
     return await reads.list_evaluations(
         backends.database, await resolve_results(backends, scope, query), query
     )
@@ -42,16 +43,19 @@ async def count_evaluations(backends: Backends, scope: Scope, query: EvaluationF
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_jobs(backends: Backends, scope: Scope, query: JobQuery) -> JobPage:
+    """The evaluations in flight, oldest first."""
     return await job_reads.list_jobs(backends.database, scope, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluated_environments(backends: Backends, scope: Scope) -> list[str]:
+    """The environments that have an evaluation."""
     return await reads.list_environments(backends.database, scope)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_score_keys(backends: Backends, scope: Scope) -> list[str]:
+    """The keys that have had a numeric score."""
     return await names.list_names(backends.database, scope, facets.SCORE_KEY)
 
 

@@ -37,6 +37,7 @@ _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluators(backends: Backends, scope: Scope) -> list[Evaluator]:
+    """List the evaluators, each with its verdict and its jobs."""
     return await _describe_visible(backends, scope, await backends.evaluators(scope))
 
 
@@ -54,6 +55,7 @@ async def enabled_evaluators_by_name(backends: Backends, scope: Scope) -> dict[s
 
 @needs(Permission.EVALUATIONS_READ)
 async def get_evaluator(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+    """Get an evaluator, with its coverage, its latency and a judge's spend."""
     return await _load_detail(backends, scope, name)
 
 
@@ -79,6 +81,7 @@ async def _load_detail(backends: Backends, scope: Scope, name: str) -> Evaluator
 
 @needs(*_TO_CHANGE)
 async def create_evaluator(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
+    """Add an evaluator. It scores the sessions that end from now on, and earlier ones need a backfill."""
     rules.check_name(new.name)
     lane, kind = Lane(scope.org_id, new.name), rules.kind_for(new)
     env_evaluator.refuse_to_create_or_delete(lane)
@@ -149,6 +152,7 @@ def _changes_with_sealed_token(
 
 @needs(*_TO_CHANGE)
 async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Deleted:
+    """Delete an evaluator and its jobs. Its results stay."""
     lane = Lane(scope.org_id, name)
     env_evaluator.refuse_to_create_or_delete(lane)
     await saved.delete_evaluator(backends.database, lane)
@@ -159,7 +163,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
 
 @needs(*_TO_CHANGE)
 async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
-    """Sends a few sessions to an evaluator, saved or not, and stores nothing."""
+    """Send a few sessions to an evaluator, saved or not, and store nothing."""
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
         row = await _load_row(backends, scope, request.name)
@@ -222,6 +226,10 @@ async def load_broker_error_and_faults(backends: Backends, scope: Scope) -> tupl
 
 @needs(Permission.EVALUATIONS_READ)
 async def load_status(backends: Backends, scope: Scope) -> Status:
+    """The broker, the backlog, background work that is failing, and the evaluators.
+
+    The environment's evaluator is asked now if this service knows it, and is otherwise as last checked.
+    """
     database, rows = backends.database, await backends.evaluators(scope)
     broker_error, faults = await load_broker_error_and_faults(backends, scope)
     checked = await env_evaluator.refresh_status(backends.settings, rows)

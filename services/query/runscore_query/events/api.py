@@ -57,11 +57,7 @@ async def follow_events(
     return _event_page_response(wire.FeedEvent, *await service.load_event_feed(backends, scope, query))
 
 
-serve(
-    router.get("/events/error_summary"),
-    service.summarise_errors,
-    "Counts of the matching events that are errors.",
-)
+serve(router.get("/events/error_summary"), service.summarise_errors)
 
 
 def _add_facet_route(kind: str) -> None:

@@ -2,10 +2,10 @@ from collections.abc import Sequence
 
 from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.events import ErrorSummary
-from runscore_contracts.queries.events import EventFilter, EventQuery, FeedQuery
+from runscore_contracts.queries.events import EventFilter
 from runscore_contracts.states import Permission
 from runscore_domain import facets
-from runscore_domain.searches import SearchProgress
+from runscore_query.forwarding import guarded
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
@@ -16,29 +16,11 @@ from runscore_store.tables.events import EventRow
 
 Events = Sequence[EventRow]
 
-
-@needs(Permission.EVENTS_READ)
-async def load_event_page(backends: Backends, scope: Scope, query: EventQuery) -> tuple[Events, int | None]:
-    return await reads.load_event_page(backends.database, scope, query)
-
-
-@needs(Permission.EVENTS_READ)
-async def search_events_so_far(
-    backends: Backends, scope: Scope, query: EventQuery, so_far: SearchProgress
-) -> tuple[Events, int | None, SearchProgress | None]:
-    return await reads.search_event_page(backends.database, scope, query, so_far)
-
-
-@needs(Permission.EVENTS_READ)
-async def load_event_feed(backends: Backends, scope: Scope, query: FeedQuery) -> tuple[Events, int]:
-    return await reads.load_events_after_cursor(backends.database, scope, query)
-
-
-@needs(Permission.EVENTS_READ)
-async def load_newest_events_since(
-    backends: Backends, scope: Scope, query: FeedQuery, up_to: int | None
-) -> reads.Arrivals:
-    return await reads.load_newest_arrivals(backends.database, scope, query, up_to)
+load_event_page = guarded(reads.load_event_page, Permission.EVENTS_READ)
+search_events_so_far = guarded(reads.search_event_page, Permission.EVENTS_READ)
+load_event_feed = guarded(reads.load_events_after_cursor, Permission.EVENTS_READ)
+load_newest_events_since = guarded(reads.load_newest_arrivals, Permission.EVENTS_READ)
+load_event_payload = guarded(outline.load_event_payload, Permission.EVENTS_READ)
 
 
 @needs(Permission.EVENTS_READ)
@@ -48,6 +30,7 @@ async def load_current_feed_cursor(backends: Backends, _: Scope) -> int:
 
 @needs(Permission.EVENTS_READ)
 async def summarise_errors(backends: Backends, scope: Scope, query: EventFilter) -> ErrorSummary:
+    """Counts of the matching events that are errors."""
     return await reads.load_error_summary(backends.database, scope, query)
 
 
@@ -57,8 +40,3 @@ async def list_facet_values(
 ) -> list[str]:
     facet = kind if kind in facets.EVENT_FACETS else DIMENSIONS[kind].facet
     return await names.list_names(backends.database, scope, facet, limit)
-
-
-@needs(Permission.EVENTS_READ)
-async def load_event_payload(backends: Backends, scope: Scope, event_id: int) -> str:
-    return await outline.load_event_payload(backends.database, scope, event_id)

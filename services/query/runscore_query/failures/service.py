@@ -1,6 +1,9 @@
-from runscore_contracts.causes import FailurePage, FailureState
+from typing import NamedTuple
+
+from runscore_contracts.causes import FailurePage
 from runscore_contracts.queries.reports import FailureQuery
 from runscore_contracts.states import Permission
+from runscore_query.forwarding import guarded
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
@@ -9,16 +12,16 @@ from runscore_store.records import failure_groups
 from runscore_store.reports.failures import load_failure_page
 from runscore_store.slicing.slice import Slice
 
+set_failure_state = guarded(failure_groups.set_failure_group_state, Permission.DASHBOARDS_WRITE)
+
+
+class FailureReport(NamedTuple):
+    figures: FailurePage
+    slice: Slice
+
 
 @needs(Permission.EVALUATIONS_READ)
-async def list_failure_groups(
-    backends: Backends, scope: Scope, query: FailureQuery
-) -> tuple[FailurePage, Slice]:
-    """Returns the page of groups, and the slice that they were counted in."""
+async def list_failure_groups(backends: Backends, scope: Scope, query: FailureQuery) -> FailureReport:
+    """The failure groups of the matching sessions, most sessions first."""
     slice = await resolve_slice(backends, scope, query)
-    return await load_failure_page(backends.database, slice, query), slice
-
-
-@needs(Permission.DASHBOARDS_WRITE)
-async def set_failure_state(backends: Backends, scope: Scope, group_id: str, state: FailureState) -> None:
-    await failure_groups.set_failure_group_state(backends.database, scope, group_id, state)
+    return FailureReport(await load_failure_page(backends.database, slice, query), slice)

@@ -7,9 +7,8 @@ from runscore_contracts.limits import MIB
 from runscore_contracts.queries.labels import LabelOptions
 from runscore_contracts.sessions import Deleted
 from runscore_query.labels import service
-from runscore_query.web.ignored_input import NO_BODY
+from runscore_query.web.input_guards import NO_BODY, SmallBodyRoute
 from runscore_query.web.routes import serve
-from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
@@ -35,7 +34,5 @@ async def add_labels(
     return await service.add_labels(backends, scope, body.labels, check_sessions=query.check_sessions)
 
 
-serve(router.get("/labels"), service.list_labels, "Oldest first.")
-serve(
-    router.delete("/labels", dependencies=[NO_BODY]), service.delete_labels, "All that match.", into=Deleted
-)
+serve(router.get("/labels"), service.list_labels)
+serve(router.delete("/labels", dependencies=[NO_BODY]), service.delete_labels, into=Deleted)

@@ -16,6 +16,7 @@ from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.reviews import ANSWERS, NewReview
 from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_query.agreement import service as agreement
+from runscore_query.forwarding import guarded
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
@@ -27,6 +28,9 @@ from runscore_store.slicing.selecting import count_sessions
 from runscore_store.tables.labels import ReviewRow
 
 _TO_REVIEW = Permission.LABELS_ADD, Permission.EVENTS_READ, Permission.EVALUATIONS_READ
+
+hold_next_review_place = guarded(reviews.hold_next_review_place, *_TO_REVIEW)
+undo_review_answer = guarded(reviews.undo_review_answer, *_TO_REVIEW)
 
 
 def default_author_name(scope: Scope) -> str:
@@ -76,6 +80,7 @@ async def add_labels(
 
 @needs(Permission.LABELS_READ)
 async def list_labels(backends: Backends, scope: Scope, query: LabelQuery) -> LabelPage:
+    """Oldest first."""
     return await reads.load_label_page(backends.database, scope, query)
 
 
@@ -87,6 +92,7 @@ async def list_label_keys(backends: Backends, scope: Scope) -> list[str]:
 
 @needs(Permission.LABELS_DELETE)
 async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
+    """All that match."""
     if deleted := await writes.delete_labels(backends.database, scope, query):
         subject = ", ".join(query.key) or "of any key"
         await audit.add_audit_entry(
@@ -155,13 +161,6 @@ async def list_latest_reviews(backends: Backends, scope: Scope) -> list[ReviewPr
 
 
 @needs(*_TO_REVIEW)
-async def hold_next_review_place(
-    backends: Backends, scope: Scope, review_id: UUID, author: str
-) -> tuple[ReviewProgress, int | None]:
-    return await reviews.hold_next_review_place(backends.database, scope, review_id, author)
-
-
-@needs(*_TO_REVIEW)
 async def record_review_answer(
     backends: Backends, scope: Scope, review_id: UUID, place: int, author: str, said: str, comment: str
 ) -> None:
@@ -183,10 +182,3 @@ async def record_review_answer(
         )
 
     await reviews.record_review_answer(backends.database, scope, review_id, place, author, label_for)
-
-
-@needs(*_TO_REVIEW)
-async def undo_review_answer(
-    backends: Backends, scope: Scope, review_id: UUID, place: int, author: str
-) -> None:
-    await reviews.undo_review_answer(backends.database, scope, review_id, place, author)

@@ -26,6 +26,7 @@ from runscore_store.slicing.resolving import load_label_keys
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_measures(backends: Backends, scope: Scope) -> list[ListedMeasure]:
+    """Every measure that has a value or a definition."""
     found = {
         name: ListedMeasure(
             name=name, kind="category" if facet == facets.CATEGORY_KEY else "number", defined_by=None
@@ -44,6 +45,7 @@ async def list_measures(backends: Backends, scope: Scope) -> list[ListedMeasure]
 async def define_measure(
     backends: Backends, scope: Scope, name: str, definition: MeasureDefinition
 ) -> ListedMeasure:
+    """Replaces what a person has set. `{}` clears it."""
     _check_name(name)
     is_lower = definition.lower_is_better
     if is_lower is None:
@@ -65,7 +67,8 @@ async def load_definitions_set_by_people(backends: Backends, scope: Scope) -> di
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def change_measure(backends: Backends, scope: Scope, name: str, wanted: MeasureChange) -> ListedMeasure:
-    """A new direction alone turns the thresholds round with it."""
+    """Changes only the fields that are given. Null clears one."""
+    # A new direction alone turns the thresholds round with it.
     own = (await _load_catalogue(backends, scope)).set_by_people.get(name, {})
     given = wanted.model_dump(exclude_unset=True)
     if wanted.lower_is_better is not None and own.keys() >= {"green", "amber"}:

@@ -43,6 +43,7 @@ def _describe_member_grant(member: Member) -> str:
 
 @needs(Permission.USERS_READ)
 async def list_members(backends: Backends, scope: Scope) -> list[Member]:
+    """By address, with the disabled ones."""
     stored = await members.load_members(backends.database, scope)
     others = [one for one in stored if one.email != backends.keyring.admins_email]
     return await _list_instance_admins(backends) + others
@@ -66,11 +67,13 @@ async def list_permission_sets(_: Backends, __: Scope) -> list[PermissionSet]:
 
 @needs()
 async def get_member_defaults(_: Backends, __: Scope) -> MemberDefaults:
+    """What a new member gets unless told otherwise."""
     return MemberDefaults(permission_set=DEFAULT_SET, permissions=known_permissions(SETS[DEFAULT_SET]))
 
 
 @needs(Permission.USERS_CREATE)
 async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member:
+    """Nobody can grant what they lack."""
     grant = _validated_grant_fields(scope, new)
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
@@ -109,7 +112,8 @@ async def _change_member_and_audit(
 async def replace_member(
     backends: Backends, scope: Scope, user_id: UUID, grant: Grant, seen_at: datetime | None = None
 ) -> Member:
-    """`seen_at` is the `updated_at` that its editor started from."""
+    """Replace what a member may do. It holds from their next request."""
+    # `seen_at` is the `updated_at` that its editor started from.
 
     def changes_to(member: Member, _: datetime) -> dict[str, Any]:
         changes = _validated_grant_fields(scope, grant)
@@ -122,6 +126,7 @@ async def replace_member(
 
 @needs(Permission.USERS_DELETE)
 async def disable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    """Disable a member, in this organisation only."""
     if user_id == scope.person_id and not scope.is_instance_admin:
         raise ForbiddenError("you cannot disable yourself; ask another admin")
     return await _change_member_and_audit(

@@ -6,20 +6,14 @@ from runscore_contracts.orgs import ChangedOrg, Org, OrgChange, OrgList, Webhook
 from runscore_contracts.queries.base import DryRun
 from runscore_contracts.sessions import Deleted
 from runscore_query.orgs import service
-from runscore_query.web.ignored_input import NO_INPUT
+from runscore_query.web.input_guards import NO_INPUT, SmallBodyRoute
 from runscore_query.web.routes import serve
-from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
 router = APIRouter(tags=["organisations"], route_class=SmallBodyRoute)
-serve(
-    router.get("/orgs"),
-    service.list_orgs,
-    "The instance admin's. Anyone's own are in `/auth/session`.",
-    into=OrgList,
-)
-serve(router.post("/orgs", status_code=201), service.create_org, "The instance admin's.")
+serve(router.get("/orgs"), service.list_orgs, into=OrgList)
+serve(router.post("/orgs", status_code=201), service.create_org)
 
 
 @router.get("/orgs/{slug}")
@@ -50,12 +44,7 @@ async def delete_org(
     return Deleted(deleted=1)
 
 
-serve(
-    router.get("/webhooks"),
-    service.list_webhooks,
-    "Where the organisation's alerts are posted, besides any that the environment names.",
-    into=WebhookList,
-)
+serve(router.get("/webhooks"), service.list_webhooks, into=WebhookList)
 serve(router.post("/webhooks", status_code=201), service.add_webhook)
 serve(router.delete("/webhooks/{webhook_id}", dependencies=NO_INPUT), service.remove_webhook)
-serve(router.get("/audit"), service.list_changes, "Who changed what, newest first.")
+serve(router.get("/audit"), service.list_changes)

@@ -21,6 +21,7 @@ from runscore_contracts.states import Permission
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
 from runscore_domain.redaction.masking import redactor_for_rules
+from runscore_query.forwarding import guarded
 from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
@@ -31,14 +32,18 @@ from runscore_store.records.alerts import destinations
 from runscore_store.records.orgs import reads, writes
 from runscore_store.records.sessions import deleting, profiling
 
+get_org = guarded(reads.load_org, Permission.SETTINGS_WRITE)
+
 
 @needs(instance_admin=True)
 async def list_orgs(backends: Backends, _: Scope) -> list[Org]:
+    """The instance admin's. Anyone's own are in `/auth/session`."""
     return [reads.org_from_row(row) for row in await reads.load_live_org_rows(backends.database)]
 
 
 @needs(instance_admin=True)
 async def create_org(backends: Backends, scope: Scope, new: NewOrg) -> Org:
+    """The instance admin's."""
     row = await writes.create_org(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
     await audit.add_audit_entry(
@@ -60,11 +65,6 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
     )
     for lane in lanes:
         await backends.broker.delete_lane(lane)
-
-
-@needs(Permission.SETTINGS_WRITE)
-async def get_org(backends: Backends, scope: Scope) -> Org:
-    return await reads.load_org(backends.database, scope)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -106,6 +106,7 @@ async def _audit_changes_and_reprice(backends: Backends, scope: Scope, before: O
 
 @needs(Permission.SETTINGS_WRITE)
 async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
+    """Where the organisation's alerts are posted, besides any that the environment names."""
     return [
         Webhook(**row.model_dump()) for row in await destinations.load_destinations(backends.database, scope)
     ]
@@ -115,7 +116,7 @@ async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
 async def add_webhook(
     backends: Backends, scope: Scope, new: NewWebhook, randomness: bytes | None = None
 ) -> CreatedWebhook:
-    """Calls with the same `randomness` add the webhook once, and return the same secret each time."""
+    # Calls with the same `randomness` add the webhook once, and return the same secret each time.
     try:
         url = rules.plain_url(text := new.url.strip())
     except ValueError as error:
@@ -143,4 +144,5 @@ async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> 
 
 @needs(Permission.AUDIT_READ)
 async def list_changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
+    """Who changed what, newest first."""
     return await audit.load_audit_page(backends.database, scope, query)

@@ -7,29 +7,17 @@ from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.queries.changes import ReEvaluation
 from runscore_query.sessions import service
 from runscore_query.web.downloads import Room, transcript_download
-from runscore_query.web.ignored_input import NO_BODY, NO_INPUT
+from runscore_query.web.input_guards import NO_BODY, NO_INPUT
 from runscore_query.web.paths import PathText
 from runscore_query.web.routes import serve
 from runscore_runtime.auth.bearer import Scope, scope_for
 from runscore_runtime.backends import UsesBackends
 
 router, unprefixed = (APIRouter(tags=["sessions"]) for _ in range(2))
-serve(
-    router.get("/sessions"),
-    service.list_sessions,
-    "Sessions, newest start first, each with its latest evaluation.",
-)
-serve(router.get("/sessions/{session_id}"), service.get_session, "One session, with its latest evaluation.")
-serve(
-    router.delete("/sessions/{session_id}", dependencies=NO_INPUT),
-    service.delete_session,
-    "Remove a session with its events, its job and its evaluations.",
-)
-serve(
-    router.post("/prune", dependencies=[NO_BODY]),
-    service.prune_sessions,
-    "Remove up to 500 sessions, old ones or a user's. Repeat it until none remains.",
-)
+serve(router.get("/sessions"), service.list_sessions)
+serve(router.get("/sessions/{session_id}"), service.get_session)
+serve(router.delete("/sessions/{session_id}", dependencies=NO_INPUT), service.delete_session)
+serve(router.post("/prune", dependencies=[NO_BODY]), service.prune_sessions)
 
 
 @unprefixed.get("/sessions/{session_id}/export", response_model=EvalRequest)

@@ -74,6 +74,7 @@ class NeighbourIds(NamedTuple):
 
 @needs(Permission.EVALUATIONS_READ)
 async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
+    """Sessions, newest start first, each with its latest evaluation."""
     return await reads.list_sessions(backends.database, await resolve_slice(backends, scope, query), query)
 
 
@@ -141,6 +142,7 @@ async def load_score_keys_and_session_pages(
 
 @needs(Permission.EVALUATIONS_READ)
 async def get_session(backends: Backends, scope: Scope, session_id: str) -> Session:
+    """One session, with its latest evaluation."""
     return await reads.get_session(backends.database, await resolve_slice(backends, scope), session_id)
 
 
@@ -248,6 +250,7 @@ async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str,
 
 @needs(Permission.SESSIONS_DELETE)
 async def delete_session(backends: Backends, scope: Scope, session_id: str) -> Deleted:
+    """Remove a session with its events, its job and its evaluations."""
     await deleting.delete_session(backends.database, scope, session_id)
     await audit.add_audit_entry(backends.database, scope, "session.deleted", session_id, sessions=1)
     return Deleted(deleted=1)
@@ -255,6 +258,7 @@ async def delete_session(backends: Backends, scope: Scope, session_id: str) -> D
 
 @needs(Permission.SESSIONS_DELETE)
 async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) -> Pruned:
+    """Remove up to 500 sessions, old ones or a user's. Repeat it until none remains."""
     database = backends.database
     if query.user_id:
         async with database.snapshot(scope) as session:

@@ -7,7 +7,7 @@ from runscore_contracts.people import CodeAnswer, CodeRequest, Done, LinkRequest
 from runscore_domain.permissions import known_permissions
 from runscore_query.signing_in import service
 from runscore_query.web.cookies import is_over_https
-from runscore_query.web.small_bodies import SmallBodyRoute
+from runscore_query.web.input_guards import SmallBodyRoute
 from runscore_runtime.auth.bearer import TERMINALS_COOKIE, AnyHolder, Secret, scope_from_headers
 from runscore_runtime.backends import UsesBackends
 

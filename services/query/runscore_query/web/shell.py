@@ -35,8 +35,8 @@ from runscore_domain.errors import ForbiddenError, NotFoundError, Unauthenticate
 from runscore_query.sessions import standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
+from runscore_query.web.input_guards import SmallBodyRoute
 from runscore_query.web.offers import MOST_LISTED
-from runscore_query.web.small_bodies import SmallBodyRoute
 from runscore_query.web.url_filters import WINDOWS, UrlFilters, display_name, side_in_words
 from runscore_runtime.auth.permissions import Guarded
 from runscore_runtime.backends import Backends, UsesBackends

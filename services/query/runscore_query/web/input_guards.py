@@ -1,12 +1,13 @@
-"""The limit on a body that is read whole before its route runs."""
+"""Guards on what a request sends: a limit on a body that is read whole, and refusals of input that is not taken."""
 
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
 from runscore_contracts.limits import MAX_FORM_BYTES, describe_size
+from runscore_domain.errors import BadQueryError
 
 
 class _SmallRequest(Request):
@@ -34,3 +35,23 @@ class SmallBodyRoute(APIRoute):
             return await handle(small)
 
         return handle_small
+
+
+async def _refuse_a_body(request: Request) -> None:
+    body = b""
+    async for chunk in request.stream():
+        body = (body + chunk).strip()
+        if not (b"{}".startswith(body) or b"null".startswith(body)):
+            raise BadQueryError("this route takes no body, and nothing was done")
+
+
+async def _refuse_a_query(request: Request) -> None:
+    if request.query_params:
+        raise BadQueryError(
+            f"{min(request.query_params)}: this route takes no parameter, and nothing was done"
+        )
+
+
+# These are for the routes that delete, where an option that is passed over (`dry_run`, say) cannot be undone.
+NO_BODY = Depends(_refuse_a_body)
+NO_INPUT = [NO_BODY, Depends(_refuse_a_query)]

@@ -59,7 +59,6 @@ async def _render_keys_page(
     presets = {name: preset for name, preset in PRESETS.items() if viewer.can(*preset.permissions)}
     return viewer.render(
         "keys.html",
-        422 if problem else 200,
         keys=await viewer.call(service.list_keys) if viewer.can(Permission.KEYS_READ) else [],
         grantable={name: meaning for name, meaning in MEANINGS.items() if viewer.can(name)},
         presets=presets,

@@ -51,7 +51,6 @@ async def agreement_page(
         filters=filters,
         query=query,
         offer=offer,
-        label_keys=offer.label_keys,
         found=found,
         slice=slice,
         saved=await viewer.call(service.get_check, query.score),

@@ -13,13 +13,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import reads
-from runscore_store.reports.agreement import (
-    count_scored,
-    load_check,
-    load_paired_labels,
-    load_reasoning_by_session,
-    store_check,
-)
+from runscore_store.reports import agreement
 from runscore_store.slicing.slice import Slice
 
 
@@ -45,7 +39,7 @@ async def resolve_scored_slice(backends: Backends, scope: Scope, within: Session
 async def load_score_label_pairs(backends: Backends, scope: Scope, query: AgreementQuery) -> ScoreLabelPairs:
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        return await load_paired_labels(session, slice, query)
+        return await agreement.load_paired_labels(session, slice, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -53,8 +47,8 @@ async def measure_agreement(backends: Backends, scope: Scope, query: AgreementQu
     """How well a score agrees with labels, and the rate that people would have given."""
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
-        pairs = await load_paired_labels(session, slice, query)
-        scored = await count_scored(session, slice, pairs)
+        pairs = await agreement.load_paired_labels(session, slice, query)
+        scored = await agreement.count_scored(session, slice, pairs)
     # The first call imports NumPy and SciPy.
     return AgreementReport(slice, pairs, await asyncio.to_thread(pairs.measure_agreement, scored))
 
@@ -67,14 +61,12 @@ async def agreement_by_score(
     slice = await resolve_scored_slice(backends, scope, within)
     found: dict[str, Agreement | None] = dict.fromkeys(filter(slice.evaluator_of, scores))
     async with backends.database.snapshot(scope) as session:
-        for score in [score for score in found if await load_check(session, scope, score)]:
-            pairs = await load_paired_labels(session, slice, AgreementQuery(score=score))
+        for score in [score for score in found if await agreement.load_check(session, scope, score)]:
+            pairs = await agreement.load_paired_labels(session, slice, AgreementQuery(score=score))
             can_be_corrected = sum(bool(one.randomly_drawn_values) for one in pairs.pairs) >= FEWEST_RANDOM
-            scored = (
-                await count_scored(session, slice, pairs)
-                if can_be_corrected
-                else ScoredSessionTotals(0, 0, 0)
-            )
+            scored = ScoredSessionTotals(0, 0, 0)
+            if can_be_corrected:
+                scored = await agreement.count_scored(session, slice, pairs)
             found[score] = await asyncio.to_thread(pairs.measure_agreement, scored)
     return found
 
@@ -85,7 +77,7 @@ async def load_labelled_runs(
 ) -> list[LabelledRun]:
     """Returns each pair with what the evaluator and the people said of it."""
     async with backends.database.snapshot(scope) as session:
-        reasons = await load_reasoning_by_session(session, scope, paired.score, pairs)
+        reasons = await agreement.load_reasoning_by_session(session, scope, paired.score, pairs)
     said: defaultdict[str, list[Label]] = defaultdict(list)
     query = LabelQuery(session_id=[one.session_id for one in pairs], key=[paired.label], limit=LabelQuery.cap)
     for label in (await reads.load_label_page(backends.database, scope, query)).labels if pairs else ():
@@ -96,11 +88,11 @@ async def load_labelled_runs(
 @needs(Permission.EVALUATIONS_READ)
 async def get_check(backends: Backends, scope: Scope, score: str) -> Check | None:
     async with backends.database.snapshot(scope) as session:
-        return await load_check(session, scope, score)
+        return await agreement.load_check(session, scope, score)
 
 
 @needs(Permission.DASHBOARDS_WRITE)
 async def save_check(backends: Backends, scope: Scope, check: Check) -> Check:
     """Save which label and thresholds a score is held against, on dashboards and by default."""
-    await store_check(backends.database, await resolve_slice(backends, scope), check)
+    await agreement.store_check(backends.database, await resolve_slice(backends, scope), check)
     return check

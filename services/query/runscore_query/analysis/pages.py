@@ -27,17 +27,16 @@ from runscore_query.web.url_filters import UrlFilters
 
 router = page_router()
 
+_SIDES = ("baseline", "candidate")
 _OWN = (
     "by",
-    "baseline",
-    "candidate",
+    *_SIDES,
     "lower_is_better",
     "time_field",
     "measures",
     "featured_keys",
     "all_tasks",
 )
-_SIDES = ("baseline", "candidate")
 
 
 @router.get("/compare")
@@ -55,9 +54,8 @@ async def compare_page(viewer: SignedIn) -> Response:
     grader, report, problem = await viewer.call(evaluations.load_grader), None, None
     if all(chosen.values()) and chosen["baseline"] != chosen["candidate"]:
         try:
-            report = await viewer.call(
-                service.compare_evaluations, filters.parse_as(CompareQuery, time_field="started_at")
-            )
+            query = filters.parse_as(CompareQuery, time_field="started_at")
+            report = await viewer.call(service.compare_evaluations, query)
         except BadQueryError as error:
             problem = str(error)
     compared = report.figures.compared if report else []
@@ -114,13 +112,10 @@ async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent
     filters = viewer.url_filters("/compare").with_pairs([], without=("measure", "task", "agent"))
     query = filters.parse_as(CompareQuery, time_field="started_at")
     trials = await viewer.call(service.find_furthest_trials, query, measure, task, agent)
-    steps = {
-        side: await asyncio.to_thread(
-            _turns_and_tool_calls,
-            await viewer.call(sessions.export_transcript, trial.session_id, folded=True),
-        )
-        for side, trial in trials.items()
-    }
+    steps = {}
+    for side, trial in trials.items():
+        transcript = await viewer.call(sessions.export_transcript, trial.session_id, folded=True)
+        steps[side] = await asyncio.to_thread(_turns_and_tool_calls, transcript)
     grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
         (measure, one.value) for one in trials.values()
     )

@@ -11,7 +11,6 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_results, resolve_sides, resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records.sessions import releases
-from runscore_store.records.sessions.releases import load_versions
 from runscore_store.reports.aggregate import load_aggregate
 from runscore_store.reports.breakdown import load_breakdown
 from runscore_store.reports.comparing.compare import load_comparison
@@ -37,9 +36,8 @@ class ComparisonReport(NamedTuple):
 @needs(Permission.EVALUATIONS_READ)
 async def aggregate_evaluations(backends: Backends, scope: Scope, query: AggregateQuery) -> Aggregate:
     """Exact statistics and a timeline over every matching evaluation."""
-    return (
-        await load_aggregate(backends.database, await resolve_results(backends, scope, query), query)
-    ).figures
+    slice = await resolve_results(backends, scope, query)
+    return (await load_aggregate(backends.database, slice, query)).figures
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -56,10 +54,8 @@ async def find_furthest_trials(
 ) -> dict[str, ShownTrial]:
     """With no agent, the task is that of each side's own agent."""
     of_task = {"task_id": [task]} | ({"agent_id": [agent]} if agent else {})
-    sides = {
-        name: side.with_filters(**of_task)
-        for name, side in (await _resolve_sides(backends, scope, query)).items()
-    }
+    sides = await _resolve_sides(backends, scope, query)
+    sides = {name: side.with_filters(**of_task) for name, side in sides.items()}
     return await load_furthest_trials(backends.database, sides, measure)
 
 
@@ -73,7 +69,7 @@ async def list_side_options(
         starts = await releases.load_release_starts(database, slice.including_unscored(), MOST_LISTED + 1)
         return {name: name for name in starts}
     if by == "evaluator_version":
-        versions = await load_versions(database, slice, MOST_LISTED + 1)
+        versions = await releases.load_versions(database, slice, MOST_LISTED + 1)
         return {name: f"{name} ({', '.join(evaluators)})" for name, evaluators in versions.items()}
     query = BreakdownQuery(by=by, measures=["run/errors"], limit=MOST_LISTED + 1)
     groups = (await load_breakdown(database, slice.including_unscored(), query)).figures.groups
@@ -82,10 +78,5 @@ async def list_side_options(
 
 async def _resolve_sides(backends: Backends, scope: Scope, query: CompareQuery) -> dict[str, Slice]:
     names = "baseline", "candidate"
-    return dict(
-        zip(
-            names,
-            await resolve_sides(backends, scope, query.by, list(map(query.filter_of, names))),
-            strict=True,
-        )
-    )
+    sides = await resolve_sides(backends, scope, query.by, list(map(query.filter_of, names)))
+    return dict(zip(names, sides, strict=True))

@@ -32,17 +32,12 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
         return redirect(filters.url(once=uuid4()))
     started = await viewer.call(service.find_backfill, once)
     count = None if started else await viewer.call(service.count_and_estimate, request)
-    past_sample = (
-        []
-        if request.evaluation_state
-        else await viewer.call(service.sampled_evaluator_names, request.evaluator)
-    )
+    named = [] if request.evaluation_state else request.evaluator
+    states = None if filters.last_value_of("evaluation_state") else _IN_A_SAMPLE
     return viewer.render(
         "backfill.html",
-        past_sample=past_sample,
-        within_sample=filters.url(
-            evaluation_state=None if filters.last_value_of("evaluation_state") else _IN_A_SAMPLE
-        ),
+        past_sample=await viewer.call(service.sampled_evaluator_names, named),
+        within_sample=filters.url(evaluation_state=states),
         filters=filters,
         once=once,
         offered=offered,
@@ -53,9 +48,8 @@ async def confirm_backfill(viewer: SignedIn, once: UUID | None = None, offered: 
 
 @router.post("/backfill")
 async def begin_backfill(viewer: SignedIn, once: UUID | None = None) -> Response:
-    await viewer.call(
-        service.start_backfill, _backfill_filters(viewer).parse_as(BackfillRequest, dry_run=False), once
-    )
+    request = _backfill_filters(viewer).parse_as(BackfillRequest, dry_run=False)
+    await viewer.call(service.start_backfill, request, once)
     return redirect(_LISTED_AT)
 
 

@@ -7,7 +7,7 @@ from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import BreakdownQuery, ExplainQuery
 from runscore_query.causes import service
 from runscore_query.evaluations import service as evaluations
-from runscore_query.web.shell import SignedIn, page_router, redirect
+from runscore_query.web.shell import SignedIn, page_router
 
 router = page_router()
 
@@ -16,9 +16,7 @@ _OF_A_QUESTION = ("measure", "by", "baseline", "candidate", "lower_is_better", "
 
 @router.get("/breakdown")
 async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
-    filters = viewer.url_filters("/breakdown")
-    if filters.is_untidy:
-        return redirect(filters.url())
+    filters = viewer.tidy_url_filters("/breakdown")
     filters = filters.with_pairs([] if filters.last_value_of("by") else [("by", "release")])
     query = filters.with_pairs([], ["order"]).parse_as(BreakdownQuery, limit=BreakdownQuery.cap)
     report = await viewer.call(service.break_down, query)
@@ -48,9 +46,7 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
 
 @router.get("/why")
 async def why_page(viewer: SignedIn) -> Response:
-    filters = viewer.url_filters("/why")
-    if filters.is_untidy:
-        return redirect(filters.url())
+    filters = viewer.tidy_url_filters("/why")
     offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
     if not filters.last_value_of("measure"):
         in_slice = await viewer.call(

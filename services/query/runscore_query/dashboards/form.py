@@ -52,11 +52,8 @@ def draft_from_form(form: QueryParams, saved: Definition) -> dict[str, Any]:
         "panels": form.getlist("panel"),
         "latest_per_session": "latest_per_session" in form,
     }
-    definition["filters"] = (
-        definition.get("filters", {})
-        | filters
-        | {"score_filters": ranges, "window": form.get("window", "7d")}
-    )
+    filters |= {"score_filters": ranges}
+    definition["filters"] = definition.get("filters", {}) | filters | {"window": form.get("window", "7d")}
     definition["display"] = definition.get("display", {}) | display
     definition["alerts"] = form.getlist("alert")
     return {
@@ -76,9 +73,8 @@ def _thresholds_from_form(form: QueryParams, suffix: str) -> dict[str, Any]:
 
 def refuse_unmeant_ranges(request: DashboardRequest) -> None:
     """What the API takes, and nobody means."""
-    for key, low, high in parse_score_ranges(
-        split_score_ranges(request.definition.filters.as_parameters().get("score_filters", []))
-    ):
+    ranges = split_score_ranges(request.definition.filters.as_parameters().get("score_filters", []))
+    for key, low, high in parse_score_ranges(ranges):
         if low > high:
             raise BadBodyError(f"Score ranges: that of {key} ends before it starts")
     shared = request.definition.display.thresholds

@@ -51,10 +51,8 @@ async def new_dashboard_page(viewer: SignedIn) -> Response:
 async def edit_dashboard_page(dashboard_id: str, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.replace_dashboard, service.load_report)
     board = await _load_dashboard(viewer, dashboard_id)
-    draft, grader = (
-        board.model_dump(mode="json"),
-        await viewer.call(evaluations.load_grader, board.definition.display),
-    )
+    draft = board.model_dump(mode="json")
+    grader = await viewer.call(evaluations.load_grader, board.definition.display)
     # The thresholds of a measure that has been reversed are shown as they now hold.
     for key, own in draft["definition"].get("display", {}).get("scores", {}).items():
         if None not in (own.get("green"), own.get("amber")):
@@ -98,16 +96,12 @@ async def _save_or_show_form(viewer: Viewer, board: Dashboard | None) -> Respons
             saved = await viewer.call(service.replace_dashboard, board.id, request, origin.seen_at)
         else:
             saved = await viewer.call(service.create_dashboard, request, origin.form_id)
-    except ValidationError as error:
-        return await _render_form(
-            viewer, board, draft, form.error_in_form_words(error), fields.get("seen_at")
-        )
-    except BadBodyError as error:
-        return await _render_form(viewer, board, draft, str(error), fields.get("seen_at"))
+    except (ValidationError, BadBodyError) as error:
+        problem = form.error_in_form_words(error) if isinstance(error, ValidationError) else str(error)
+        return await _render_form(viewer, board, draft, problem, fields.get("seen_at"))
     except ConflictError as error:
-        return await _render_form(
-            viewer, board, draft, f"Not saved: {error}. Save again to replace that version with yours."
-        )
+        problem = f"Not saved: {error}. Save again to replace that version with yours."
+        return await _render_form(viewer, board, draft, problem)
     return redirect(f"/dashboards/{saved.id}")
 
 
@@ -130,7 +124,6 @@ async def _render_form(
     chosen = {name: [value] if isinstance(value, str) else value for name, value in saved.items()}
     return viewer.render(
         "dashboard_form.html",
-        422 if problem else 200,
         board=board,
         draft=draft,
         values=defaults | definition.get("filters", {}) | definition.get("display", {}),
@@ -156,9 +149,8 @@ async def redirect_to_why(
     measure: Annotated[Text, Query(min_length=1)],
     fell_at: Time | None = None,
 ) -> Response:
-    query = await viewer.call(
-        service.build_why_query, await _load_dashboard(viewer, dashboard_id), viewer.now, measure, fell_at
-    )
+    board = await _load_dashboard(viewer, dashboard_id)
+    query = await viewer.call(service.build_why_query, board, viewer.now, measure, fell_at)
     return redirect(write_url("/why", query.as_parameters()))
 
 
@@ -169,9 +161,8 @@ async def figures_fragment(dashboard_id: str, viewer: SignedIn) -> Response:
 
 async def _render_figures(viewer: Viewer, dashboard_id: str, template: str) -> Response:
     alerts = await viewer.call(service.list_alerts)
-    report = await viewer.call(
-        service.load_report, await _load_dashboard(viewer, dashboard_id), viewer.now, with_previous=True
-    )
+    board = await _load_dashboard(viewer, dashboard_id)
+    report = await viewer.call(service.load_report, board, viewer.now, with_previous=True)
     panels = set(report.board.definition.display.panels)
     wanted = panels if report.figures.total or report.figures.score_stats else set()
     reads: dict[str, Awaitable[Any]] = {}

@@ -73,12 +73,8 @@ class DashboardReport:
     @property
     def hidden_score_count(self) -> int:
         numbers = {stat.key for stat in self.figures.score_stats} - set(self.shown_keys)
-        return (
-            len(numbers)
-            + len(self.figures.category_stats)
-            - len(self.categories)
-            + self.figures.keys_left_out
-        )
+        categories = len(self.figures.category_stats) - len(self.categories)
+        return len(numbers) + categories + self.figures.keys_left_out
 
     @property
     def categories(self) -> list[CategoryStats]:
@@ -145,13 +141,8 @@ class DashboardReport:
         timeline, scale = self.figures.timeline.buckets, self.trend_scale(key)
         for index, bucket in enumerate(timeline):
             if (mean := bucket.scores.get(key)) is not None:
-                url = self.values_url(self.slice_of(bucket), key)
-                yield TrendPoint(
-                    charts.bucket_middle_percent(index, len(timeline)),
-                    100 - scale.percent_of_scale(mean),
-                    bucket,
-                    url,
-                )
+                x, y = charts.bucket_middle_percent(index, len(timeline)), 100 - scale.percent_of_scale(mean)
+                yield TrendPoint(x, y, bucket, self.values_url(self.slice_of(bucket), key))
 
     def _span_of(self, bucket: Bucket) -> tuple[datetime, datetime]:
         """The window cuts the first and the last bucket short."""

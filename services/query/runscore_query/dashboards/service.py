@@ -70,9 +70,8 @@ async def replace_dashboard(
     seen_at: datetime | None = None,
 ) -> Dashboard:
     # `seen_at` is the `updated_at` that its editor started from.
-    await _check_thresholds(
-        backends, scope, request, await saved.load_dashboard(backends.database, scope, dashboard_id)
-    )
+    stored = await saved.load_dashboard(backends.database, scope, dashboard_id)
+    await _check_thresholds(backends, scope, request, stored)
     return await saved.replace_dashboard(backends.database, scope, dashboard_id, request, seen_at)
 
 
@@ -111,10 +110,8 @@ async def load_last_test_alert(
     row = await drills.load_last_sample_alert(backends.database, scope, dashboard_id)
     if row is None or now - row.asked_at > timedelta(minutes=10):
         return None
-    is_pending = row.statuses is None and now - row.asked_at < timedelta(
-        seconds=drills.PATIENCE_SECS * (1 + row.is_taken)
-    )
-    return TestAlertStatus(is_pending, row.statuses)
+    patience = timedelta(seconds=drills.PATIENCE_SECS * (1 + row.is_taken))
+    return TestAlertStatus(row.statuses is None and now - row.asked_at < patience, row.statuses)
 
 
 @needs(Permission.EVALUATIONS_READ, Permission.DASHBOARDS_READ)
@@ -145,11 +142,8 @@ async def load_report(
     among = SessionFilter(
         **{name: getattr(slice.filter, name) for name in dimension_names_from(Source.SESSION)}
     )
-    first_seen = (
-        await releases.load_release_starts(database, dataclasses.replace(slice, filter=among), _MOST_RELEASES)
-        if with_previous
-        else {}
-    )
+    wider = dataclasses.replace(slice, filter=among)
+    first_seen = await releases.load_release_starts(database, wider, _MOST_RELEASES) if with_previous else {}
     return DashboardReport(board, query.featured_keys, window, previous, grader, now, first_seen, deleted)
 
 

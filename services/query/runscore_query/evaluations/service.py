@@ -29,16 +29,14 @@ _MOST_CHOICES = 300
 @needs(Permission.EVALUATIONS_READ)
 async def list_evaluations(backends: Backends, scope: Scope, query: EvaluationQuery) -> EvaluationPage:
     """Evaluations, most recently completed first."""
-    return await reads.list_evaluations(
-        backends.database, await resolve_results(backends, scope, query), query
-    )
+    slice = await resolve_results(backends, scope, query)
+    return await reads.list_evaluations(backends.database, slice, query)
 
 
 @needs(Permission.EVALUATIONS_READ)
 async def count_evaluations(backends: Backends, scope: Scope, query: EvaluationFilter, most: int) -> int:
-    return await reads.count_evaluations(
-        backends.database, await resolve_results(backends, scope, query), most
-    )
+    slice = await resolve_results(backends, scope, query)
+    return await reads.count_evaluations(backends.database, slice, most)
 
 
 @needs(Permission.EVALUATIONS_READ)

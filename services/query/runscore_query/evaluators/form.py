@@ -86,15 +86,12 @@ class EvaluatorFields(BaseModel):
         rows = zip(
             *(form.getlist(f"criterion_{name}") for name in CriterionFields.model_fields), strict=False
         )
+        chosen = {name: list(filter(None, form.getlist(f"filter_{name}"))) for name in FILTERS}
         return cls(
             **texts,
             is_judge="is_judge" in form,
             is_folded="is_folded" in form,
-            filters={
-                name: values
-                for name in FILTERS
-                if (values := list(filter(None, form.getlist(f"filter_{name}"))))
-            },
+            filters={name: values for name, values in chosen.items() if values},
             criteria=[
                 CriterionFields(
                     name=name, kind=kind, question=question.replace("\r\n", "\n"), choices=choices
@@ -105,11 +102,8 @@ class EvaluatorFields(BaseModel):
 
     def add_shipped(self, name: str) -> None:
         kept = [one for one in self.criteria if not one.is_blank]
-        shipped = (
-            _criterion_fields_for(rubrics.load_merged_rubric([name]))
-            if name in rubrics.shipped_rubric_names()
-            else ()
-        )
+        is_shipped = name in rubrics.shipped_rubric_names()
+        shipped = _criterion_fields_for(rubrics.load_merged_rubric([name])) if is_shipped else ()
         self.criteria = kept + [one for one in shipped if all(one.name != other.name for other in kept)]
 
     def filters_and_sample(self) -> dict[str, Any]:
@@ -156,11 +150,8 @@ class EvaluatorFields(BaseModel):
             ) from None
         rubric = {"model": self.model, "criteria": criteria, "context": self.context, "request": request}
         most = _parse_number("The longest transcript", self.max_transcript_characters)
-        return (
-            rubric
-            | {"hide": split_commas([self.hide])}
-            | ({"max_transcript_characters": most} if most else {})
-        )
+        limit = {"max_transcript_characters": most} if most else {}
+        return {**rubric, "hide": split_commas([self.hide]), **limit}
 
 
 def _criterion_fields_for(rubric: Rubric) -> Iterator[CriterionFields]:

@@ -46,38 +46,35 @@ def _sessions_url_for_figure(evaluator: EvaluatorDetail, figure: str) -> str:
     )
 
 
-async def _overview_context(viewer: Viewer) -> dict[str, Any]:
+async def _render_overview(viewer: Viewer, template: str) -> Response:
     cards = []
     for listed in await viewer.call(service.list_evaluators):
         with suppress(UnknownEvaluatorError):
             failed = EvaluationQuery(
                 evaluator=[listed.name], status=_FAILED, latest_per_session=True, limit=5
             )
-            cards.append(
-                (
-                    await viewer.call(service.get_evaluator, listed.name),
-                    await viewer.call(evaluations.list_evaluations, failed),
-                )
-            )
+            detail = await viewer.call(service.get_evaluator, listed.name)
+            cards.append((detail, await viewer.call(evaluations.list_evaluations, failed)))
     broker_error, faults = await viewer.call(service.load_broker_error_and_faults)
-    return {
-        "cards": cards,
-        "sessions_behind": _sessions_url_for_figure,
-        "broker_error": broker_error,
-        "faults": faults,
-        "backfills": (await viewer.call(backfills.list_backfills))[:10],
-        "jobs": await viewer.call(evaluations.list_jobs, JobQuery(limit=50)),
-    }
+    return viewer.render(
+        template,
+        cards=cards,
+        sessions_behind=_sessions_url_for_figure,
+        broker_error=broker_error,
+        faults=faults,
+        backfills=(await viewer.call(backfills.list_backfills))[:10],
+        jobs=await viewer.call(evaluations.list_jobs, JobQuery(limit=50)),
+    )
 
 
 @router.get("/evaluators")
 async def evaluators_page(viewer: SignedIn) -> Response:
-    return viewer.render("evaluators.html", **await _overview_context(viewer))
+    return await _render_overview(viewer, "evaluators.html")
 
 
 @router.get("/evaluators/work")
 async def evaluators_work(viewer: SignedIn) -> Response:
-    return viewer.render("evaluators_work.html", **await _overview_context(viewer))
+    return await _render_overview(viewer, "evaluators_work.html")
 
 
 @router.get("/queue")
@@ -124,13 +121,10 @@ async def _act_on_form(viewer: Viewer, saved: EvaluatorDetail | None) -> Respons
         if action == "save":
             return await _save(viewer, fields, saved, address)
         if action == "try":
-            request = fields.to_request(
-                TrialRequest,
-                **address,
-                name=saved and saved.name,
-                against=(argument and {**_agreement_parameters(viewer), "kept_aside": argument == "aside"})
-                or None,
+            against = (
+                {**_agreement_parameters(viewer), "kept_aside": argument == "aside"} if argument else None
             )
+            request = fields.to_request(TrialRequest, **address, name=saved and saved.name, against=against)
             trial = await viewer.call(service.try_evaluator, request)
     except RunscoreError as error:
         failure = as_failure(error)
@@ -155,12 +149,8 @@ async def _save(
     if saved:
         await viewer.call(service.change_evaluator, saved.name, fields.to_request(EvaluatorChange, **address))
         if (key := _agreement_parameters(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
-            labelled = {
-                "evaluator": saved.name,
-                "score_filters": write_score_range(LABEL_PREFIX + key),
-                "once": uuid4(),
-            }
-            return redirect(write_url("/backfill", labelled))
+            labelled = {"evaluator": saved.name, "score_filters": write_score_range(LABEL_PREFIX + key)}
+            return redirect(write_url("/backfill", {**labelled, "once": uuid4()}))
         return redirect(f"/evaluators#evaluator-{saved.name}")
     new = fields.to_request(NewEvaluator, **address, name=fields.name)
     try:
@@ -185,7 +175,8 @@ def _has_same_settings(made: EvaluatorDetail, new: NewEvaluator) -> bool:
 async def _render_form(
     viewer: Viewer, fields: EvaluatorFields, saved: EvaluatorDetail | None, status: int = 200, **shown: Any
 ) -> Response:
-    reached = None
+    reached, check = None, _agreement_parameters(viewer)
+    failures = [("failure", one) for one in fields.filters.get("failure", [])]
     with suppress(BadBodyError, ValueError):
         reached = await viewer.call(service.count_reach, EvaluatorChange(**fields.filters_and_sample()))
     return viewer.render(
@@ -194,15 +185,11 @@ async def _render_form(
         fields=fields,
         saved=saved,
         reached=reached,
-        check=_agreement_parameters(viewer)
-        if saved and _agreement_parameters(viewer).keys() >= {"score", "label"}
-        else {},
-        offer=await viewer.call(
-            evaluations.load_filter_offer, [("failure", one) for one in fields.filters.get("failure", [])]
-        ),
+        check=check if saved and check.keys() >= {"score", "label"} else {},
+        offer=await viewer.call(evaluations.load_filter_offer, failures),
         filtered=[one for one in DIMENSIONS.values() if one.name in FILTERS],
         shipped=rubrics.shipped_rubric_names(),
-        **{"problem": None, "trial": None, **shown},
+        **{"trial": None, **shown},
     )
 
 

@@ -20,6 +20,7 @@ from runscore_store.tables.evaluators import EvaluatorRow
 _POLL_FOR_SECS = 60
 _LONGEST_POLL_SECS = 5
 _AT_ONCE = 3
+_RESULT_FIELDS = ("status", "scores", "reasoning", "summary", "error", "usage")
 
 
 async def run_trial(
@@ -47,14 +48,9 @@ async def run_trial(
                 result = await _evaluate_and_poll(target, transcript, backends.settings.wait_scale)
             except TranscriptTooLargeError as error:
                 result = failure(str(error))
-        return TrialResult(
-            session_id=head.session_id,
-            duration_ms=round(1000 * (time.monotonic() - started)),
-            **{
-                name: getattr(result, name)
-                for name in ("status", "scores", "reasoning", "summary", "error", "usage")
-            },
-        )
+        duration_ms = round(1000 * (time.monotonic() - started))
+        shown = {name: getattr(result, name) for name in _RESULT_FIELDS}
+        return TrialResult(session_id=head.session_id, duration_ms=duration_ms, **shown)
 
     async with open_target(backends.settings, evaluator, token) as target:
         results = await asyncio.gather(*(try_one(target, head) for head in heads))

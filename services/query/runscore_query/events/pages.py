@@ -34,12 +34,9 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
         return redirect(elsewhere[0].path if elsewhere else "/organisations")
     # The cursor is taken first. An event that arrives meanwhile is sent twice, which the page detects, and not missed.
     live_from = await viewer.call(service.load_current_feed_cursor)
-    filters = viewer.url_filters("/")
-    if filters.is_untidy:
-        return redirect(filters.url())
-    rows, older, further = await viewer.call(
-        service.search_events_so_far, filters.parse_as(EventQuery, limit=_ROWS, cursor=filters.cursor), so_far
-    )
+    filters = viewer.tidy_url_filters("/")
+    query = filters.parse_as(EventQuery, limit=_ROWS, cursor=filters.cursor)
+    rows, older, further = await viewer.call(service.search_events_so_far, query, so_far)
     offered = {kind: await viewer.call(service.list_facet_values, kind, _MOST_CHOICES) for kind in _PICKED}
     shown = await _row_context_with_search_hits(filters, rows)
     return viewer.render(
@@ -83,9 +80,8 @@ async def picker_choices_json(
 ) -> Response:
     """Lists a picker's choices. `of` is a dimension, or `events.` and a field of events."""
     if (kind := of.removeprefix("events.")) != of and kind in _PICKED:
-        return JSONResponse(
-            {name: name for name in await viewer.call(service.list_facet_values, kind, _MOST_CHOICES)}
-        )
+        names = await viewer.call(service.list_facet_values, kind, _MOST_CHOICES)
+        return JSONResponse({name: name for name in names})
     if of not in DIMENSIONS:
         raise BadQueryError("of: there is no such dimension")
     return JSONResponse(await viewer.call(evaluations.find_filter_choices, of, holding))

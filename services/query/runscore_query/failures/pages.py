@@ -27,32 +27,24 @@ _FEW = 30_000
 
 @router.get("/failures")
 async def failures_page(viewer: SignedIn) -> Response:
-    filters = viewer.url_filters("/failures")
-    if filters.is_untidy:
-        return redirect(filters.url())
+    filters = viewer.tidy_url_filters("/failures")
     if filters.last_value_of("window") == "auto":
         return redirect((await _narrowed_to_a_quick_window(viewer, filters.with_pairs([], ["window"]))).url())
-    offer, state = (
-        await viewer.call(evaluations.load_filter_offer, filters.pairs),
-        filters.last_value_of("state") or "open",
-    )
+    offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
+    state = filters.last_value_of("state") or "open"
     listed = filters.on_page("/sessions", _OWN)
     scores = [value for name, value in filters.pairs if name == "measures"]
-    scores = (
-        scores
-        or (await viewer.call(causes.list_usual_scores, listed.parse_as(SessionFilter)))[:_MOST_EFFECTS]
-    )
-    page, slice = await viewer.call(
-        service.list_failure_groups,
-        filters.parse_as(FailureQuery, cursor=filters.cursor, state=[state], measures=scores),
-    )
+    if not scores:
+        scores = (await viewer.call(causes.list_usual_scores, listed.parse_as(SessionFilter)))[:_MOST_EFFECTS]
+    query = filters.parse_as(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
+    page, slice = await viewer.call(service.list_failure_groups, query)
     kinds = {
         key: await viewer.call(
             causes.break_down, listed.parse_as(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
         )
         for key in offer.category_keys[:_MOST_KINDS]
     }
-    effects = (pair for group in page.groups for pair in group.effects.items())
+    effects = ((key, one.avg) for group in page.groups for key, one in group.effects.items())
     return viewer.render(
         "failures.html",
         filters=filters,
@@ -62,9 +54,7 @@ async def failures_page(viewer: SignedIn) -> Response:
         scores=scores,
         kinds=kinds,
         by_failure=Grouping("failure"),
-        grader=(await viewer.call(evaluations.load_grader)).with_values_in_view(
-            (key, one.avg) for key, one in effects
-        ),
+        grader=(await viewer.call(evaluations.load_grader)).with_values_in_view(effects),
         offer=offer,
     )
 
@@ -73,11 +63,8 @@ async def _narrowed_to_a_quick_window(viewer: Viewer, filters: UrlFilters) -> Ur
     """All of the slice if it is small, and else the longest window that is, unless that is empty."""
     chosen = filters
     for narrowed in (filters, *(filters.with_pairs([("window", one)]) for one in reversed(WINDOWS))):
-        found = await viewer.call(
-            sessions.count_sessions_up_to,
-            narrowed.on_page("/sessions", _OWN).parse_as(SessionFilter),
-            _FEW + 1,
-        )
+        query = narrowed.on_page("/sessions", _OWN).parse_as(SessionFilter)
+        found = await viewer.call(sessions.count_sessions_up_to, query, _FEW + 1)
         chosen = narrowed if found else chosen
         if found <= _FEW:
             break

@@ -19,8 +19,6 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service
 from runscore_query.sessions import service as sessions
-from runscore_query.sessions.excerpts import excerpt_pieces
-from runscore_query.sessions.lines import short_digest
 from runscore_query.sessions.view import SessionView
 from runscore_query.web.formats import session_url
 from runscore_query.web.paths import PathText, parse_row_id
@@ -79,7 +77,6 @@ async def _render_review_set_up(
 ) -> Response:
     return viewer.render(
         "review_set_up.html",
-        422 if problem else 200,
         filters=filters,
         form=form,
         problem=problem,
@@ -104,14 +101,11 @@ async def review_set_up_page(
     viewer: SignedIn, score: str = "", label: str = "", draw: str = "random"
 ) -> Response:
     viewer.must_be_able_to(service.start_review)
-    filters = viewer.url_filters("/review")
-    if filters.is_untidy:
-        return redirect(filters.url())
+    filters = viewer.tidy_url_filters("/review")
     filters.on_page("/review", _FORM_PARAMETERS).parse_as(SessionFilter)
     form = {"score": score, "key": label, "draw": draw, "question": "", "kind": "yes_no", "size": "50"}
-    return await _render_review_set_up(
-        viewer, filters, form | await _load_judge_question_and_kind(viewer, score)
-    )
+    form |= await _load_judge_question_and_kind(viewer, score)
+    return await _render_review_set_up(viewer, filters, form)
 
 
 @router.post("/review")
@@ -120,20 +114,15 @@ async def start_review_from_form(form: Annotated[ReviewForm, Form()], viewer: Si
     filters, typed = viewer.url_filters("/review"), form.model_dump(exclude={"nonce"})
     # The id follows from the whole form, so going back and asking another question makes another review.
     review_id = UUID(bytes=viewer.repeatable_secret(form.model_dump_json())[:16])
-    typed["question"] = form.question or (await _load_judge_question_and_kind(viewer, form.score)).get(
-        "question", ""
-    )
+    asked = await _load_judge_question_and_kind(viewer, form.score)
+    typed["question"] = form.question or asked.get("question", "")
     try:
         key = form.key.strip() or form.score.rpartition("/")[2]
         if not key:
             raise BadBodyError("Choose a score to check, or name the label.")
         new = NewReview.model_validate(typed | {"key": key, "score": form.score or None})
-        await viewer.call(
-            service.start_review,
-            review_id,
-            new,
-            filters.on_page("/review", _FORM_PARAMETERS).parse_as(SessionFilter),
-        )
+        within = filters.on_page("/review", _FORM_PARAMETERS).parse_as(SessionFilter)
+        await viewer.call(service.start_review, review_id, new, within)
     except REFUSALS as error:
         return await _render_review_set_up(viewer, filters, typed, refusal_in_form_words(error))
     return redirect(f"/review/{review_id}")
@@ -164,8 +153,6 @@ async def review_page(
             "session": await viewer.call(sessions.get_session_without_results, session_id),
             "run": await viewer.call(sessions.load_run_page, session_id, view, page),
             "view": view,
-            "pieces": excerpt_pieces,
-            "digest_of": short_digest,
         }
     return await viewer.render_on_a_thread(
         "review.html",

@@ -37,15 +37,14 @@ def _grantable_set_purposes(viewer: Viewer) -> dict[SetName, str]:
     return {name: purpose for name, purpose in _PURPOSES.items() if viewer.can(*SETS[name])}
 
 
-async def _render_members_page(viewer: Viewer, status: int = 200, **shown: Any) -> Response:
+async def _render_members_page(viewer: Viewer, **shown: Any) -> Response:
     settings = viewer.backends.settings
     return viewer.render(
         "members.html",
-        status,
         members=await viewer.call(service.list_members) if viewer.can(Permission.USERS_READ) else [],
         sets=_grantable_set_purposes(viewer),
         only_links_work=not (settings.smtp_url or settings.oidc_issuer),
-        **{"form": MemberForm(), "problem": None, "link": None, **shown},
+        **{"form": MemberForm(), "link": None, **shown},
     )
 
 
@@ -69,15 +68,14 @@ async def add_member_from_form(form: Annotated[MemberForm, Form()], viewer: Sign
             if (new.email, form.permission_set) not in enabled:
                 raise
     except REFUSALS as error:
-        return await _render_members_page(viewer, 422, form=form, problem=refusal_in_form_words(error))
+        return await _render_members_page(viewer, form=form, problem=refusal_in_form_words(error))
     return redirect("/members")
 
 
-def _render_member_form(
-    viewer: Viewer, user_id: str, form: MemberForm, problem: str | None = None
-) -> Response:
-    shown = {"form": form, "user_id": user_id, "sets": _PURPOSES, "meanings": MEANINGS, "problem": problem}
-    return viewer.render("member.html", 422 if problem else 200, **shown)
+def _render_member_form(viewer: Viewer, user_id: str, form: MemberForm, **shown: Any) -> Response:
+    return viewer.render(
+        "member.html", form=form, user_id=user_id, sets=_PURPOSES, meanings=MEANINGS, **shown
+    )
 
 
 @router.get("/members/{user_id}")
@@ -96,11 +94,10 @@ async def change_member_from_form(
     try:
         await viewer.call(service.replace_member, parse_row_id(user_id, "member"), grant, form.updated_at)
     except ConflictError:
-        return _render_member_form(
-            viewer, user_id, form.model_copy(update={"updated_at": None}), CHANGED_MEANWHILE
-        )
+        form.updated_at = None
+        return _render_member_form(viewer, user_id, form, problem=CHANGED_MEANWHILE)
     except REFUSALS as error:
-        return _render_member_form(viewer, user_id, form, refusal_in_form_words(error))
+        return _render_member_form(viewer, user_id, form, problem=refusal_in_form_words(error))
     return redirect("/" if parse_row_id(user_id, "member") == viewer.scope.person_id else "/members")
 
 
@@ -121,6 +118,5 @@ async def show_new_sign_in_link(user_id: str, viewer: SignedIn) -> Response:
     member = await viewer.call(service.get_member, parse_row_id(user_id, "member"))
     token = viewer.repeatable_secret(f"{user_id} {(await viewer.read_form()).get('nonce')}").hex()
     path = await viewer.call(signing_in.create_member_sign_in_path, member.email, token)
-    return await _render_members_page(
-        viewer, link=(member.email, f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/")
-    )
+    url = f"{viewer.base_url}{path}&next=/{viewer.scope.slug}/"
+    return await _render_members_page(viewer, link=(member.email, url))

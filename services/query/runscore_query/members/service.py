@@ -27,10 +27,8 @@ def _require_right_to_grant(scope: Scope, permissions: list[Permission]) -> None
 
 def _validated_grant_fields(scope: Scope, grant: Grant) -> dict[str, Any]:
     name = grant.permission_set or DEFAULT_SET
-    added, removed = (
-        known_permissions(grant.permission_added or ()),
-        known_permissions(grant.permission_removed or ()),
-    )
+    added = known_permissions(grant.permission_added or ())
+    removed = known_permissions(grant.permission_removed or ())
     _require_right_to_grant(scope, granted_permissions(name, added, removed))
     return {"permission_set": name, "permission_added": added, "permission_removed": removed}
 
@@ -99,11 +97,8 @@ async def _change_member_and_audit(
         raise ForbiddenError("the instance admin is changed only through ADMIN_EMAIL")
     before, after = await members.change_member(backends.database, scope, user_id, changes_unless_superior)
     if before != after:
-        detail = (
-            f"{_describe_member_grant(before)} → {_describe_member_grant(after)}"
-            if before.disabled_at == after.disabled_at
-            else ""
-        )
+        change = f"{_describe_member_grant(before)} → {_describe_member_grant(after)}"
+        detail = change if before.disabled_at == after.disabled_at else ""
         await audit.add_audit_entry(backends.database, scope, f"member.{action}", after.email, detail)
     return after
 

@@ -34,7 +34,7 @@ class OrgForm(BaseModel):
 
 @router.get("/organisations")
 async def organisations_page(viewer: SignedIn) -> Response:
-    return viewer.render("organisations.html", form=OrgForm(), problem=None)
+    return viewer.render("organisations.html", form=OrgForm())
 
 
 @router.post("/organisations")
@@ -50,7 +50,7 @@ async def create_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedI
             if (new.slug, new.name or new.slug) not in stored:
                 raise
     except REFUSALS as error:
-        return viewer.render("organisations.html", 422, form=form, problem=refusal_in_form_words(error))
+        return viewer.render("organisations.html", form=form, problem=refusal_in_form_words(error))
     return redirect(f"/{new.slug}/members")
 
 
@@ -59,7 +59,6 @@ async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None
     stored = SettingsForm.from_org(org).model_copy(update={"sample": _SAMPLE})
     return viewer.render(
         "settings.html",
-        422 if shown.get("problem") else 200,
         org=org,
         stored=stored,
         sent=sent,
@@ -67,7 +66,7 @@ async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None
         webhooks=await viewer.call(service.list_webhooks),
         has_environments_webhooks=org.slug == DEFAULT_SLUG
         and bool(viewer.backends.settings.alert_webhook_urls),
-        **dict.fromkeys(("problem", "saved", "preview", "expired", "secret")) | shown,
+        **dict.fromkeys(("saved", "preview", "expired", "secret")) | shown,
     )
 
 

@@ -21,8 +21,6 @@ from runscore_query.labels import service as labels
 from runscore_query.sessions import columns, service, spreadsheet, standings
 from runscore_query.sessions.citations import cited_event_ids, split_at_citations
 from runscore_query.sessions.columns import COLUMNS
-from runscore_query.sessions.excerpts import excerpt_pieces
-from runscore_query.sessions.lines import short_digest
 from runscore_query.sessions.view import OWN_PARAMETERS, SessionView
 from runscore_query.web import formats
 from runscore_query.web.downloads import Download, Room, transcript_download
@@ -38,14 +36,14 @@ _PRESUMED_RUNNING = timedelta(minutes=30)
 
 @router.get("/sessions")
 async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
-    filters = viewer.url_filters("/sessions")
-    if filters.is_untidy:
-        return redirect(filters.url())
+    filters = viewer.tidy_url_filters("/sessions")
     query = filters.parse_as(SessionQuery, cursor=filters.cursor)
     page, further = await viewer.call(service.search_sessions_so_far, query, so_far)
     total = service.SessionTotal(len(page.sessions), "at least" if further else "")
     if not further and (page.next_cursor or query.cursor):
         total = await viewer.call(service.count_sessions_for_heading, query, len(page.sessions))
+    hits = await viewer.call(service.load_hit_by_session, page.sessions, query.search) if query.search else {}
+    results = (standings.shown_evaluation(one) for row in page.sessions for one in row.evaluators.values())
     return viewer.render(
         "grid.html",
         filters=filters,
@@ -54,18 +52,11 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         scores_of=standings.shown_scores,
         total=total,
         further=further,
-        hits=await viewer.call(service.load_hit_by_session, page.sessions, query.search)
-        if query.search
-        else {},
+        hits=hits,
         every_column=COLUMNS,
         shown=columns.column_names_to_show([value for name, value in filters.pairs if name == "columns"]),
         enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
-        reason_for_no_score=standings.reason_for_no_score,
-        grader=(await viewer.call(evaluations.load_grader)).with_results_in_view(
-            standings.shown_evaluation(one)
-            for session in page.sessions
-            for one in session.evaluators.values()
-        ),
+        grader=(await viewer.call(evaluations.load_grader)).with_results_in_view(results),
         offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
     )
 
@@ -85,9 +76,8 @@ def _session_view_from_request(
     find: Annotated[str, Query(max_length=MAX_PHRASE_CHARACTERS)] = "",
     spans: bool = False,
 ) -> SessionView:
-    return SessionView(
-        viewer.url_filters(session_url(session_id)).with_pairs([], OWN_PARAMETERS), at, find.strip(), spans
-    )
+    filters = viewer.url_filters(session_url(session_id)).with_pairs([], OWN_PARAMETERS)
+    return SessionView(filters, at, find.strip(), spans)
 
 
 Viewed = Annotated[SessionView, Depends(_session_view_from_request)]
@@ -104,10 +94,8 @@ async def session_page(
     """A page that follows a live run says how many events it has `seen`, and is sent only the run again."""
     sees_run = viewer.can(Permission.EVENTS_READ)
     sees_scores = viewer.can(Permission.EVALUATIONS_READ) and seen is None
-    session = await viewer.call(
-        service.get_session if sees_scores or not sees_run else service.get_session_without_results,
-        session_id,
-    )
+    load = service.get_session if sees_scores or not sees_run else service.get_session_without_results
+    session = await viewer.call(load, session_id)
     if seen == session.event_count:
         return Response(status_code=204)
     run = await viewer.call(service.load_run_page, session_id, view, page or 1) if sees_run else None
@@ -123,8 +111,6 @@ async def session_page(
         labels=sees_scores and await _load_labels_context(viewer, session_id),
         neighbours=sees_scores
         and await viewer.call(service.load_neighbour_ids, view.slice.parse_as(SortedSessions), session),
-        pieces=excerpt_pieces,
-        digest_of=short_digest,
     )
 
 
@@ -140,9 +126,8 @@ async def _load_labels_context(viewer: Viewer, session_id: str) -> dict[str, Any
 
 
 async def _load_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
-    results = (
-        await viewer.call(evaluations.list_evaluations, EvaluationQuery(session_id=[session_id], limit=200))
-    ).evaluations
+    query = EvaluationQuery(session_id=[session_id], limit=200)
+    results = (await viewer.call(evaluations.list_evaluations, query)).evaluations
     cited: set[int] = set()
     if viewer.can(Permission.EVENTS_READ):
         cited = await viewer.call(service.event_ids_in_session, session_id, cited_event_ids(results))
@@ -151,7 +136,6 @@ async def _load_rail_context(viewer: Viewer, session_id: str) -> dict[str, Any]:
         "jobs": (await viewer.call(evaluations.list_jobs, JobQuery(session_id=[session_id]))).jobs,
         "grader": (await viewer.call(evaluations.load_grader)).with_results_in_view(results),
         "enabled": await viewer.call(evaluators.enabled_evaluators_by_name),
-        "reason_for_no_score": standings.reason_for_no_score,
         "citations": partial(split_at_citations, events=cited),
     }
 

@@ -128,13 +128,12 @@ async def load_score_keys_and_session_pages(
     """Returns the evaluator and the key of each score in the slice, and the slice's sessions a page at a time."""
 
     async def session_pages() -> AsyncIterator[list[Session]]:
-        found = await list_sessions(backends, scope, query)
-        yield found.sessions
-        while found.next_cursor is not None:
-            found = await list_sessions(
-                backends, scope, query.model_copy(update={"cursor": found.next_cursor})
-            )
+        cursor = query.cursor
+        while True:
+            found = await list_sessions(backends, scope, query.model_copy(update={"cursor": cursor}))
             yield found.sessions
+            if (cursor := found.next_cursor) is None:
+                return
 
     slice = await resolve_slice(backends, scope, query)
     return await reads.list_commonest_score_keys(backends.database, slice), session_pages()
@@ -150,12 +149,8 @@ async def get_session(backends: Backends, scope: Scope, session_id: str) -> Sess
 async def get_session_without_results(backends: Backends, scope: Scope, session_id: str) -> Session:
     """Returns a session for someone who may read its run, and not its scores."""
     session = await reads.get_session(backends.database, await resolve_slice(backends, scope), session_id)
-    no_results: dict[str, object] = {
-        "evaluators": {},
-        "latest_evaluation": None,
-        "evaluation_state": EvaluationState.NO_EVALUATOR,
-    }
-    return session.model_copy(update=no_results)
+    no_results: dict[str, object] = {"evaluators": {}, "latest_evaluation": None}
+    return session.model_copy(update=no_results | {"evaluation_state": EvaluationState.NO_EVALUATOR})
 
 
 @needs(Permission.EVALUATIONS_READ)

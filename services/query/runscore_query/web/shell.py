@@ -15,24 +15,16 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
-from runscore_contracts import measures
+from runscore_contracts import figures, measures
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.figures import (
-    count_with_noun,
-    format_change,
-    format_digits,
-    format_interval,
-    format_percent,
-)
 from runscore_contracts.limits import MAX_SCORE_KEYS
-from runscore_contracts.measures import reasoning_for
 from runscore_contracts.money import format_dollars
 from runscore_contracts.orgs import DEFAULT_SLUG, is_slug
 from runscore_contracts.queries.base import write_url
 from runscore_contracts.queries.lists import worst_first_sort
 from runscore_contracts.queries.syntax import write_pair
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
-from runscore_query.sessions import standings
+from runscore_query.sessions import excerpts, lines, standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
 from runscore_query.web.input_guards import SmallBodyRoute
@@ -74,9 +66,9 @@ _templates.globals |= {
     "session_url": formats.session_url,
     "dimensions": list(DIMENSIONS.values()),
     "MOST_LISTED": MOST_LISTED,
-    "format_change": format_change,
-    "format_interval": format_interval,
-    "reasoning_for": reasoning_for,
+    "format_change": figures.format_change,
+    "format_interval": figures.format_interval,
+    "reasoning_for": measures.reasoning_for,
     "worst_first": worst_first_sort,
     "write_url": write_url,
     "word_for": display_name,
@@ -84,6 +76,10 @@ _templates.globals |= {
     "windows": WINDOWS,
     "pair": write_pair,
     "measure": measures.measure_name,
+    "problem": None,
+    "pieces": excerpts.excerpt_pieces,
+    "digest_of": lines.short_digest,
+    "reason_for_no_score": standings.reason_for_no_score,
     "pill_of": standings.status_pill,
 }
 _templates.filters |= {
@@ -92,10 +88,10 @@ _templates.filters |= {
     "moment": formats.format_moment,
     "span": formats.format_span,
     "shorten": formats.shortened,
-    "plural": count_with_noun,
+    "plural": figures.count_with_noun,
     "dollars": format_dollars,
-    "brief": format_digits,
-    "percent": format_percent,
+    "brief": figures.format_digits,
+    "percent": figures.format_percent,
 }
 
 
@@ -108,8 +104,11 @@ def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
 
-class _LacksItsSlugError(Exception):
-    pass
+class _UntidyUrlError(Exception):
+    """The page has a better URL, to which the browser is sent."""
+
+    def __init__(self, url: str, status: int = 303) -> None:
+        self.response = RedirectResponse(url, status)
 
 
 @dataclass(frozen=True)
@@ -149,8 +148,15 @@ class Viewer:
     def url_filters(self, path: str) -> UrlFilters:
         return UrlFilters.from_query_params(path, self.request.query_params, self.now)
 
-    def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-        return render(template, status, viewer=self, **context)
+    def tidy_url_filters(self, path: str) -> UrlFilters:
+        """A URL that the filter form has made is redirected to one that is worth sharing."""
+        if (filters := self.url_filters(path)).is_untidy:
+            raise _UntidyUrlError(filters.url())
+        return filters
+
+    def render(self, template: str, status: int | None = None, /, **context: Any) -> HTMLResponse:
+        """Unless a status is given, a page that shows a `problem` has the status 422."""
+        return render(template, status or (422 if context.get("problem") else 200), viewer=self, **context)
 
     async def render_on_a_thread(self, template: str, /, **context: Any) -> HTMLResponse:
         """On a thread, for a page that may be large."""
@@ -188,7 +194,7 @@ SignedInAnywhere = Annotated[Viewer, Depends(_signed_in_viewer)]
 
 async def _viewer_in_path_org(request: Request, viewer: SignedInAnywhere) -> Viewer:
     if request.state.slug is None:
-        raise _LacksItsSlugError
+        raise _UntidyUrlError(_path_with_slug_and_query(request), 307)
     if request.state.slug != viewer.scope.slug:
         raise NotFoundError("There is no such organisation, or you are not an enabled member of it.")
     return viewer
@@ -207,8 +213,8 @@ class _PageRoute(SmallBodyRoute):
                 if request.method == "POST" and site not in ("same-origin", "none"):
                     raise ForbiddenError("a form from another site was refused")
                 response = await handle(request)
-            except _LacksItsSlugError:
-                response = RedirectResponse(_path_with_slug_and_query(request), 307)
+            except _UntidyUrlError as untidy:
+                response = untidy.response
             except Exception as error:
                 if (failure := as_failure(error)).status == 500:
                     raise

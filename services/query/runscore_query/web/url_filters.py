@@ -12,15 +12,8 @@ from starlette.datastructures import QueryParams
 
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.measures import RUN_FACTS
+from runscore_contracts.queries import syntax
 from runscore_contracts.queries.base import Query, write_url
-from runscore_contracts.queries.syntax import (
-    Grouping,
-    is_pair,
-    parse_score_ranges,
-    read_pair,
-    split_score_ranges,
-    write_score_range,
-)
 from runscore_contracts.times import parse_duration, parse_time
 from runscore_domain.errors import BadQueryError
 from runscore_query.web import formats
@@ -110,11 +103,9 @@ def display_name(name: str) -> str:
 
 
 def side_in_words(by: str, side: str) -> str:
-    return (
-        " to ".join(_filter_value_in_words("ts_from", end) for end in side.split(".."))
-        if by == "time"
-        else f"{display_name(by)} {side}"
-    )
+    if by == "time":
+        return " to ".join(_filter_value_in_words("ts_from", end) for end in side.split(".."))
+    return f"{display_name(by)} {side}"
 
 
 class Chip(NamedTuple):
@@ -149,14 +140,8 @@ class UrlFilters:
             pairs = [pair for pair in pairs if pair[0] not in ("window", "ts_from", "ts_to")] + windows[-1:]
         blanks = tuple(name for name, value in params.multi_items() if not value)
         is_from_a_form = any(name in params for name in _OF_THE_FORM)
-        found = cls(
-            path,
-            tuple(dict.fromkeys(pairs)),
-            now,
-            params.get("cursor") or None,
-            blanks,
-            bool(blanks) or is_from_a_form,
-        )
+        cursor, is_untidy = params.get("cursor") or None, bool(blanks) or is_from_a_form
+        found = cls(path, tuple(dict.fromkeys(pairs)), now, cursor, blanks, is_untidy)
         return found._with_range(params)._with_days(params)._with_search(params) if is_from_a_form else found
 
     def _with_search(self, form: QueryParams) -> Self:
@@ -185,13 +170,10 @@ class UrlFilters:
             raise BadQueryError("choose the score that the range is of")
         if "score_key" not in form or (key, low, high) == self.last_range:
             return self
-        entries = split_score_ranges([value for name, value in self.pairs if name == "score_filters"])
-        kept = [
-            one
-            for one in entries
-            if not one.startswith(write_score_range(key or self.last_range[0]).removesuffix(".."))
-        ]
-        kept += [write_score_range(key, low, high)] if key else []
+        entries = syntax.split_score_ranges([value for name, value in self.pairs if name == "score_filters"])
+        replaced = syntax.write_score_range(key or self.last_range[0]).removesuffix("..")
+        kept = [one for one in entries if not one.startswith(replaced)]
+        kept += [syntax.write_score_range(key, low, high)] if key else []
         return self.with_pairs((("score_filters", one) for one in kept), ["score_filters"])
 
     def last_value_of(self, name: str) -> str:
@@ -210,7 +192,9 @@ class UrlFilters:
     def last_range(self) -> tuple[str, str, str]:
         """Its score and its bounds, as a form shows them."""
         with suppress(ValueError, IndexError):
-            key, *bounds = parse_score_ranges(split_score_ranges([self.last_value_of("score_filters")]))[-1]
+            key, *bounds = syntax.parse_score_ranges(
+                syntax.split_score_ranges([self.last_value_of("score_filters")])
+            )[-1]
             low, high = (repr(bound).removesuffix(".0") if math.isfinite(bound) else "" for bound in bounds)
             return key, low, high
         return "", "", ""
@@ -227,9 +211,9 @@ class UrlFilters:
         kept = self.with_pairs([("by", by)], ("by", "baseline", "candidate"))
         if by == "time":
             return kept.with_pairs([], ("window", "ts_from", "ts_to"))
-        grouping = Grouping.parse(by)
+        grouping = syntax.Grouping.parse(by)
         others = grouping.others_among(
-            value for name, value in self.pairs if name == grouping.parameter and is_pair(value)
+            value for name, value in self.pairs if name == grouping.parameter and syntax.is_pair(value)
         )
         return kept.with_pairs(((grouping.parameter, value) for value in others), [grouping.parameter])
 
@@ -294,13 +278,13 @@ def _filter_value_in_words(name: str, value: str) -> str:
         if name in ("measures", "with_measure"):
             return display_name(value)
         if name == "with_value":
-            return " ".join(read_pair(value))
+            return " ".join(syntax.read_pair(value))
         if name == "evaluated":
             return _EVALUATED.get(value, value)
         if name == "window" and value == "all":
             return "all time"
         if name == "score_filters":
-            ((key, low, high),) = parse_score_ranges([value])
+            ((key, low, high),) = syntax.parse_score_ranges([value])
             limits = [
                 f"{sign} {bound:.15g}"
                 for sign, bound in (("≥", low), ("≤", high))

@@ -12,4 +12,4 @@ from runscore_store.database.scope import Scope
 def guarded(
     work: Callable[Concatenate[Database, Scope, P], Awaitable[T]], *needs: Permission
 ) -> Guarded[P, T]:
-    return Guarded(needs, lambda backends, *args, **kwargs: work(backends.database, *args, **kwargs))
+    return Guarded(needs, lambda backends, /, *args, **kwargs: work(backends.database, *args, **kwargs))

@@ -1,8 +1,6 @@
 from fastapi import APIRouter
 
-from runscore_contracts.evaluators import (
-    EvaluatorList,
-)
+from runscore_contracts.evaluators import EvaluatorList
 from runscore_query.evaluators import service
 from runscore_query.web.input_guards import NO_INPUT, SmallBodyRoute
 from runscore_query.web.routes import serve

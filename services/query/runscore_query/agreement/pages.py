@@ -32,9 +32,8 @@ async def agreement_page(
         return redirect(filters.url())
     offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
     if not filters.last_value_of("score"):
-        trust = await viewer.call(
-            service.agreement_by_score, offer.scores[:_MOST_SCORES], filters.parse_as(SessionFilter)
-        )
+        within = filters.parse_as(SessionFilter)
+        trust = await viewer.call(service.agreement_by_score, offer.scores[:_MOST_SCORES], within)
         return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
     query = filters.parse_as(AgreementQuery)
     slice, paired, found = await viewer.call(service.measure_agreement, query)
@@ -43,9 +42,9 @@ async def agreement_page(
     listed = [one for one in paired.pairs if paired.confusion_cell_name(one) == cell] if cell else to_tune_on
     listed.sort(key=lambda one: -abs(one.score - paired.threshold))
     shown = listed[(page - 1) * _AT_ONCE : page * _AT_ONCE]
-    evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(
-        slice.evaluator_of(query.score) or ""
-    )
+    enabled = await viewer.call(evaluators.enabled_evaluators_by_name)
+    evaluator = enabled.get(slice.evaluator_of(query.score) or "")
+    sees_labels = viewer.can(Permission.LABELS_READ)
     return viewer.render(
         "agreement.html",
         filters=filters,
@@ -60,9 +59,7 @@ async def agreement_page(
         total=len(listed),
         has_more=len(listed) > page * _AT_ONCE,
         kept_aside=len(disagreeing) - len(to_tune_on),
-        cases=await viewer.call(service.load_labelled_runs, paired, shown)
-        if viewer.can(Permission.LABELS_READ)
-        else None,
+        cases=await viewer.call(service.load_labelled_runs, paired, shown) if sees_labels else None,
     )
 
 

@@ -47,11 +47,8 @@ async def start_backfill(
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def sampled_evaluator_names(backends: Backends, scope: Scope, named: list[str]) -> list[str]:
     """Returns the named evaluators that have a sample, which naming them overrides."""
-    return [
-        row.name
-        for row in await backends.evaluators(scope)
-        if row.name in split_commas(named) and row.sample_rate < 1
-    ]
+    rows = await backends.evaluators(scope)
+    return [row.name for row in rows if row.name in split_commas(named) and row.sample_rate < 1]
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)

@@ -27,12 +27,9 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
         found.groups.sort(
             key=lambda one: (one.measures[name].avg is None, sign * (one.measures[name].avg or 0))
         )
-    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
-        (key, end)
-        for one in found.groups
-        for key, figures in one.measures.items()
-        for end in (figures.avg, figures.p95)
-    )
+    measured = (pair for group in found.groups for pair in group.measures.items())
+    values = ((key, value) for key, figures in measured for value in (figures.avg, figures.p95))
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(values)
     return viewer.render(
         "breakdown.html",
         filters=filters,
@@ -48,23 +45,20 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
 async def why_page(viewer: SignedIn) -> Response:
     filters = viewer.tidy_url_filters("/why")
     offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
+    listed = filters.on_page("/sessions", _OF_A_QUESTION)
     if not filters.last_value_of("measure"):
-        in_slice = await viewer.call(
-            service.list_usual_scores, filters.on_page("/sessions", _OF_A_QUESTION).parse_as(SessionFilter)
-        )
+        in_slice = await viewer.call(service.list_usual_scores, listed.parse_as(SessionFilter))
         filters = filters.with_pairs([("measure", [*in_slice, *RUN_FACTS][0])])
     query = filters.parse_as(ExplainQuery)
     explanation = await viewer.call(service.explain_measure, query)
-
-    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
-        (query.measure, mean) for mean in (explanation.avg, explanation.baseline_avg)
-    )
+    means = ((query.measure, mean) for mean in (explanation.avg, explanation.baseline_avg))
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(means)
     return viewer.render(
         "why.html",
         filters=filters,
         query=query,
         explanation=explanation,
         grader=grader,
-        worst_url=filters.on_page("/sessions", _OF_A_QUESTION).url(sort=f"-{query.measure}"),
+        worst_url=listed.url(sort=f"-{query.measure}"),
         offer=offer,
     )

@@ -35,11 +35,8 @@ class FormOrigin(BaseModel):
 def draft_from_form(form: QueryParams, saved: Definition) -> dict[str, Any]:
     """The body of a save, not yet checked. What the form does not show, a client's own fields say, is kept."""
     definition = saved.model_dump(mode="json")
-    filters = {
-        name: list(filter(None, form.getlist(name)))
-        for name in _PICKED
-        if name in form or name in form.getlist("shown")
-    }
+    shown = [name for name in _PICKED if name in form or name in form.getlist("shown")]
+    filters = {name: list(filter(None, form.getlist(name))) for name in shown}
     ranges = split_score_ranges([form.get("score_filters", "")])
     keys = dict(enumerate(form.getlist("score")))
     scores = {key: own for index, key in keys.items() if (own := _thresholds_from_form(form, f"-{index}"))}

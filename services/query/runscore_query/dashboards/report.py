@@ -86,11 +86,8 @@ class DashboardReport:
         timeline = self.figures.timeline.buckets
         length = len(timeline) * self.bucket_width
         start = self.slice.filter.ts_from or timeline[0].ts
-        marks = (
-            (name, 100 * ((at - timeline[0].ts) / length))
-            for name, at in self.releases.items()
-            if at >= start
-        )
+        begun = {name: at for name, at in self.releases.items() if at >= start}
+        marks = ((name, 100 * ((at - timeline[0].ts) / length)) for name, at in begun.items())
         return [(name, round(x, 2)) for name, x in marks if x <= 100]
 
     def count_failed(self, key: str, bucket: Bucket | None = None, *, previous: bool = False) -> int:

@@ -19,9 +19,8 @@ def choose_labelled_pairs(paired: ScoreLabelPairs, *, kept_aside: bool) -> list[
     )
     if not pairs:
         raise BadBodyError("no such session has both that score and that label yet")
-    first = (
-        [] if kept_aside else [one for one in pairs if paired.do_score_and_label_disagree(one)][: MOST // 2]
-    )
+    disagreements = [one for one in pairs if paired.do_score_and_label_disagree(one)]
+    first = [] if kept_aside else disagreements[: MOST // 2]
     return [*first, *(one for one in pairs if one not in first)][:MOST]
 
 
@@ -48,6 +47,7 @@ def compare_with_labels(
         paired.do_score_and_label_disagree(old) - paired.do_score_and_label_disagree(new)
         for old, new in zip(before, after, strict=True)
     ]
+    people_pass = {one.session_id: paired.score_and_label_verdicts(one)[1] for one in pairs}
     return TrialAgainstLabels(
         kept_aside=kept_aside,
         before=figures.measure_verdict_agreement(map(paired.score_and_label_verdicts, before)),
@@ -55,7 +55,5 @@ def compare_with_labels(
         mended=changes.count(1),
         broke=changes.count(-1),
         p_value=figures.sign_test_p_value(changes.count(1), changes.count(-1)),
-        people_pass={}
-        if kept_aside
-        else {one.session_id: paired.score_and_label_verdicts(one)[1] for one in pairs},
+        people_pass={} if kept_aside else people_pass,
     )

@@ -38,12 +38,10 @@ async def failures_page(viewer: SignedIn) -> Response:
         scores = (await viewer.call(causes.list_usual_scores, listed.parse_as(SessionFilter)))[:_MOST_EFFECTS]
     query = filters.parse_as(FailureQuery, cursor=filters.cursor, state=[state], measures=scores)
     page, slice = await viewer.call(service.list_failure_groups, query)
-    kinds = {
-        key: await viewer.call(
-            causes.break_down, listed.parse_as(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
-        )
-        for key in offer.category_keys[:_MOST_KINDS]
-    }
+    kinds = {}
+    for key in offer.category_keys[:_MOST_KINDS]:
+        by_kind = listed.parse_as(BreakdownQuery, by=f"score:{key}", measures=scores, limit=10)
+        kinds[key] = await viewer.call(causes.break_down, by_kind)
     effects = ((key, one.avg) for group in page.groups for key, one in group.effects.items())
     return viewer.render(
         "failures.html",

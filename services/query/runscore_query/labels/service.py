@@ -122,14 +122,10 @@ async def start_review(
     if not new.score and new.draw != "random":
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
     if new.score and new.draw == "disagreements":
-        paired = await agreement.load_score_label_pairs(
-            backends, scope, AgreementQuery(**filter_as_stored_json(within), score=new.score, label=new.key)
-        )
-        found = [
-            one.session_id
-            for one in paired.pairs
-            if paired.do_score_and_label_disagree(one) and not one.is_kept_aside
-        ]
+        query = AgreementQuery(**filter_as_stored_json(within), score=new.score, label=new.key)
+        paired = await agreement.load_score_label_pairs(backends, scope, query)
+        disagreements = filter(paired.do_score_and_label_disagree, paired.pairs)
+        found = [one.session_id for one in disagreements if not one.is_kept_aside]
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
         async with database.snapshot(scope) as session:

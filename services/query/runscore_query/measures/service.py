@@ -1,16 +1,10 @@
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
+from runscore_contracts import measures
 from runscore_contracts.fields import validation_error_reason
-from runscore_contracts.measures import (
-    LABEL_PREFIX,
-    MAX_NAME_BYTES,
-    ListedMeasure,
-    MeasureChange,
-    MeasureDefinition,
-    check_thresholds,
-)
+from runscore_contracts.measures import LABEL_PREFIX, ListedMeasure, MeasureChange, MeasureDefinition
 from runscore_contracts.states import Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
@@ -27,16 +21,13 @@ from runscore_store.slicing.resolving import load_label_keys
 @needs(Permission.EVALUATIONS_READ)
 async def list_measures(backends: Backends, scope: Scope) -> list[ListedMeasure]:
     """Every measure that has a value or a definition."""
-    found = {
-        name: ListedMeasure(
-            name=name, kind="category" if facet == facets.CATEGORY_KEY else "number", defined_by=None
-        )
-        for facet in (facets.CATEGORY_KEY, facets.SCORE_KEY)
-        for name in await names.list_names(backends.database, scope, facet)
-    }
+    kinds: dict[str, Literal["category", "number"]] = {}
+    for facet in (facets.CATEGORY_KEY, facets.SCORE_KEY):
+        for name in await names.list_names(backends.database, scope, facet):
+            kinds[name] = "category" if facet == facets.CATEGORY_KEY else "number"
     async with backends.database.snapshot(scope) as session:
-        for key in await load_label_keys(session, scope):
-            found[LABEL_PREFIX + key] = ListedMeasure(name=LABEL_PREFIX + key, kind="number", defined_by=None)
+        kinds |= {LABEL_PREFIX + key: "number" for key in await load_label_keys(session, scope)}
+    found = {name: ListedMeasure(name=name, kind=kind, defined_by=None) for name, kind in kinds.items()}
     found |= (await _load_catalogue(backends, scope)).definitions
     return [found[name] for name in sorted(found)]
 
@@ -52,7 +43,7 @@ async def define_measure(
         # What the evaluator declares will then hold, and a person's earlier setting will not.
         is_lower = (await _load_catalogue(backends, scope)).declared.get(name, {}).get("lower_is_better")
     try:
-        check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
+        measures.check_thresholds(definition.green, definition.amber, lower_is_better=is_lower)
     except ValueError as error:
         raise BadQueryError(str(error)) from None
     await definitions.store_definition(backends.database, scope, name, definition)
@@ -86,5 +77,5 @@ async def _load_catalogue(backends: Backends, scope: Scope) -> Catalogue:
 
 
 def _check_name(name: str) -> None:
-    if "\0" in name or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
-        raise BadQueryError(f"a measure's name has 1 to {MAX_NAME_BYTES:,} bytes, and no NUL")
+    if "\0" in name or not 0 < len(name.encode()) <= measures.MAX_NAME_BYTES:
+        raise BadQueryError(f"a measure's name has 1 to {measures.MAX_NAME_BYTES:,} bytes, and no NUL")

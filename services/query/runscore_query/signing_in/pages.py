@@ -108,9 +108,8 @@ async def sign_in(
             admitting = service.sign_in_with_key(backends, form.key.strip())
         return await _set_cookie_and_redirect(request, backends, admitting, form.next)
     except _REFUSALS as error:
-        return _render_sign_in_page(
-            backends, form, error, wants_code=form.code is not None or isinstance(error, TooManyTriesError)
-        )
+        wants_code = form.code is not None or isinstance(error, TooManyTriesError)
+        return _render_sign_in_page(backends, form, error, wants_code=wants_code)
 
 
 def _oidc_callback_url(request: Request, backends: Backends) -> str:
@@ -120,9 +119,8 @@ def _oidc_callback_url(request: Request, backends: Backends) -> str:
 @router.get("/sign-in/oidc")
 async def redirect_to_provider(request: Request, backends: UsesBackends, next: str = "/") -> Response:
     try:
-        url, attempt = await provider.begin_sign_in_attempt(
-            backends.settings, _oidc_callback_url(request, backends)
-        )
+        back_to = _oidc_callback_url(request, backends)
+        url, attempt = await provider.begin_sign_in_attempt(backends.settings, back_to)
     except UnauthenticatedError as error:
         return _render_sign_in_page(backends, SignInForm(next=next), error)
     response = redirect(url)
@@ -139,15 +137,10 @@ async def finish_provider_sign_in(request: Request, backends: UsesBackends) -> R
             raise UnauthenticatedError(
                 "That sign-in was not started in this browser, or took too long. Try again."
             )
-        email = await provider.fetch_verified_email(
-            backends.settings,
-            _oidc_callback_url(request, backends),
-            provider.SignInAttempt(*attempt),
-            request.query_params,
-        )
-        response = await _set_cookie_and_redirect(
-            request, backends, service.sign_in_with_verified_email(backends, email), destination
-        )
+        back_to, kept = _oidc_callback_url(request, backends), provider.SignInAttempt(*attempt)
+        email = await provider.fetch_verified_email(backends.settings, back_to, kept, request.query_params)
+        admitting = service.sign_in_with_verified_email(backends, email)
+        response = await _set_cookie_and_redirect(request, backends, admitting, destination)
     except _REFUSALS as error:
         response = _render_sign_in_page(backends, SignInForm(next=_local_path_or_root(destination)), error)
     cookies.clear_cookie(request, response, cookies.PROVIDER)

@@ -29,18 +29,12 @@ def serve(
     With `field`, the reply is only that field of the result. The docstring of `work` describes the route.
     """
     signature = inspect.signature(work.function)
-    wanted = {
-        one.name: one.annotation
-        for one in list(signature.parameters.values())[2:]
-        if one.default is one.empty
-    }
+    _backends, _scope, *others = signature.parameters.values()
+    wanted = {one.name: one.annotation for one in others if one.default is one.empty}
+    id_names = [name for name, kind in wanted.items() if kind is UUID]
 
     async def endpoint(backends: Any, scope: Scope, **given: Any) -> object:
-        ids = {
-            name: parse_row_id(given[name], name.removesuffix("_id"))
-            for name, kind in wanted.items()
-            if kind is UUID
-        }
+        ids = {name: parse_row_id(given[name], name.removesuffix("_id")) for name in id_names}
         result = await work(backends, scope, **given | ids)
         result = getattr(result, field) if field else result
         return into(**dict.fromkeys(into.model_fields, result)) if into else result

@@ -131,11 +131,8 @@ class UrlFilters:
     @classmethod
     def from_query_params(cls, path: str, params: QueryParams, now: datetime) -> Self:
         """Folds in what the filter form sends: blanks, and the controls that replace a filter."""
-        pairs = [
-            (name, value)
-            for name, value in params.multi_items()
-            if value and name not in _OF_THE_PLACE + _OF_THE_FORM
-        ]
+        no_filters = _OF_THE_PLACE + _OF_THE_FORM
+        pairs = [(name, value) for name, value in params.multi_items() if value and name not in no_filters]
         if windows := [pair for pair in pairs if pair[0] == "window"]:
             pairs = [pair for pair in pairs if pair[0] not in ("window", "ts_from", "ts_to")] + windows[-1:]
         blanks = tuple(name for name, value in params.multi_items() if not value)
@@ -192,9 +189,8 @@ class UrlFilters:
     def last_range(self) -> tuple[str, str, str]:
         """Its score and its bounds, as a form shows them."""
         with suppress(ValueError, IndexError):
-            key, *bounds = syntax.parse_score_ranges(
-                syntax.split_score_ranges([self.last_value_of("score_filters")])
-            )[-1]
+            entries = syntax.split_score_ranges([self.last_value_of("score_filters")])
+            key, *bounds = syntax.parse_score_ranges(entries)[-1]
             low, high = (repr(bound).removesuffix(".0") if math.isfinite(bound) else "" for bound in bounds)
             return key, low, high
         return "", "", ""
@@ -285,12 +281,8 @@ def _filter_value_in_words(name: str, value: str) -> str:
             return "all time"
         if name == "score_filters":
             ((key, low, high),) = syntax.parse_score_ranges([value])
-            limits = [
-                f"{sign} {bound:.15g}"
-                for sign, bound in (("≥", low), ("≤", high))
-                if formats.is_finite_number(bound)
-            ]
-            return (
-                f"{display_name(key) if key in RUN_FACTS else key} {' and '.join(limits) or 'has a number'}"
-            )
+            bounds = ("≥", low), ("≤", high)
+            limits = [f"{sign} {bound:.15g}" for sign, bound in bounds if formats.is_finite_number(bound)]
+            subject = display_name(key) if key in RUN_FACTS else key
+            return f"{subject} {' and '.join(limits) or 'has a number'}"
     return value

@@ -16,7 +16,7 @@ from sqlalchemy import Connection, NullPool, exc
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlmodel import SQLModel
 
-from runscore_domain.errors import RunscoreError, StoreUnavailableError
+from runscore_domain.errors import RunscoreError
 from runscore_store.database import outages
 from runscore_store.database.connections import MIGRATION_LOCK, SCHEMA_REVISION, Database
 
@@ -68,17 +68,16 @@ async def migrate(database: Database, report: ProgressReporter = lambda _: None)
         await _lock_for_migration(connection, report)
         await _upgrade_when_free(connection, report)
     except (asyncpg.PostgresError, exc.DBAPIError, OSError, asyncpg.InterfaceError) as error:
-        cause = outages.as_connection_error(error)
-        raise MigrationError(
-            f"the migration failed, and changed nothing: {_describe_failure(error, cause)}"
-        ) from error
+        cause = _describe_failure(error)
+        raise MigrationError(f"the migration failed, and changed nothing: {cause}") from error
     finally:
         ticking.cancel()
         connection.terminate()
 
 
-def _describe_failure(error: Exception, cause: StoreUnavailableError) -> str:
-    if outages.error_sqlstate(error) is None or outages.error_sqlstate(error) == outages.DISK_FULL:
+def _describe_failure(error: Exception) -> str:
+    if outages.error_sqlstate(error) in (None, outages.DISK_FULL):
+        cause = outages.as_connection_error(error)
         return f"{cause}. {cause.fix}"
     return outages.error_first_line(error)
 

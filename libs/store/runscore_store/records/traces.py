@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
@@ -115,9 +116,8 @@ async def load_nearby_places(
     connection: Connection, scope: Scope, trace: LockedTrace, span_ids: set[str], parent_ids: set[str]
 ) -> dict[str, str]:
     """Returns the places of these spans, of their parents and of their children, by span id."""
-    rows = await connection.fetch(
-        _PLACES_NEAR, scope.org_id, trace.trace_id, list(span_ids | parent_ids), list(span_ids)
-    )
+    own_and_parents = list(span_ids | parent_ids)
+    rows = await connection.fetch(_PLACES_NEAR, scope.org_id, trace.trace_id, own_and_parents, list(span_ids))
     return {span_id: place for span_id, place in rows}  # noqa: C416
 
 
@@ -143,12 +143,13 @@ async def save_traces(connection: Connection, scope: Scope, traces: Sequence[Loc
         if t.waiting or t.session_id
     ]
     spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
-    for statement, rows in (
-        (_HOLD, held),
-        (_RELEASE, released),
-        (_PLACE, placed),
-        (_SAVE, kept),
-        (_FORGET, spent),
-    ):
+    writes: dict[str, list[Any]] = {
+        _HOLD: held,
+        _RELEASE: released,
+        _PLACE: placed,
+        _SAVE: kept,
+        _FORGET: spent,
+    }
+    for statement, rows in writes.items():
         if rows:
             await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))

@@ -19,12 +19,7 @@ from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
 from runscore_store.records.facets.names import record_facet_names, session_facet_names
 from runscore_store.records.failure_groups import record_failure_groups
-from runscore_store.records.sessions import roster
-from runscore_store.records.sessions.examining import (
-    SessionCalls,
-    load_calls_by_session,
-    update_failure_patterns,
-)
+from runscore_store.records.sessions import examining, roster
 from runscore_store.tables.events import EventRow
 
 _FACTS = SessionFacts.__struct_fields__
@@ -109,9 +104,9 @@ class _SessionChange(NamedTuple):
         end = self.facts.ended_at
         return end is not None and not self.facts.is_examined and any(one.ts <= end for one in self.events)
 
-    def add_failure_patterns(self, stored: SessionCalls) -> None:
+    def add_failure_patterns(self, stored: examining.SessionCalls) -> None:
         stored.add_events(self.events, count(self.count_before + 1))
-        self.faults.extend(update_failure_patterns(self.facts, stored))
+        self.faults.extend(examining.update_failure_patterns(self.facts, stored))
 
 
 async def append_events(
@@ -128,9 +123,8 @@ async def append_events(
     for number in sorted(groups):
         new, changes = await _append_event_group(connection, scope.org_id, groups[number], trace_for)
         ended += [name for name, change in changes.items() if change.ends_session]
-        used.update(
-            _event_facet_names(new), session_facet_names([change.facts for change in changes.values()])
-        )
+        used.update(_event_facet_names(new))
+        used.update(session_facet_names([change.facts for change in changes.values()]))
         failing += [change for change in changes.values() if change.facts.failures]
     faults = (fault for change in failing for fault in change.faults)
     await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
@@ -148,7 +142,7 @@ async def _append_event_group(
     }
     for change in changes.values():
         if change.is_to_be_examined:
-            change.add_failure_patterns(SessionCalls([], {}))
+            change.add_failure_patterns(examining.SessionCalls([], {}))
     made = await connection.fetchval(_INSERT_OR_LOCK, org_id, _session_facts_as_json(changes))
 
     new_sessions = {name: changes[name] for name in made}
@@ -177,9 +171,8 @@ async def _append_event_group(
     ]
     noted = org_id, *zip(*outbox, strict=True)
     if updated:
-        await connection.execute(
-            _UPDATE_AND_NOTE_CHANGES, *noted, list(updated), _session_facts_as_json(updated)
-        )
+        facts = _session_facts_as_json(updated)
+        await connection.execute(_UPDATE_AND_NOTE_CHANGES, *noted, list(updated), facts)
     else:
         await connection.execute(_NOTE_CHANGES, *noted)
     moved = [name for name, change in updated.items() if change.is_moved]
@@ -220,7 +213,7 @@ async def _add_to_existing_sessions(
             if is_apart:
                 await roster.move_agents_to_rows(connection, org_id, facts)
     ended = [change for change in changes.values() if change.is_to_be_examined]
-    calls = await load_calls_by_session(connection, org_id, [change.facts for change in ended])
+    calls = await examining.load_calls_by_session(connection, org_id, [change.facts for change in ended])
     for change in ended:
         change.add_failure_patterns(calls[change.facts.session_id])
     return new, changes

@@ -34,24 +34,22 @@ _BY_THE_INDEX_OF_KEYS = (
     f"{_START.format('key')} = ANY(array(SELECT {_START.format('name')} FROM unnest($2) name))"
 )
 
+_CATEGORIES = "categories JOIN evaluations ON position = evaluation"
+_DEFAULTS_SCORES = f"{_SCORES} AND evaluator = 'default' AND strpos(key, '/') > 0"
+
+
+def _dimension_sources(source: Source, rows: str, recent: str) -> dict[str, _FacetSource]:
+    return {one.facet: _FacetSource(one.name, rows, recent) for one in dimensions_from(source)}
+
+
 _SOURCES = {
-    **{
-        one.facet: _FacetSource(one.name, "sessions", _RECENT_SESSIONS)
-        for one in dimensions_from(Source.SESSION)
-    },
-    **{
-        one.facet: _FacetSource(one.name, "evaluations", _RECENT_EVALUATIONS)
-        for one in dimensions_from(Source.EVALUATION)
-    },
+    **_dimension_sources(Source.SESSION, "sessions", _RECENT_SESSIONS),
+    **_dimension_sources(Source.EVALUATION, "evaluations", _RECENT_EVALUATIONS),
     # The events' facets come last and so win, because a session's environment is also that of one of its events.
     **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.EVENT_FACETS},
     facets.SCORE_KEY: _FacetSource("key", _SCORES, _RECENT_EVALUATIONS),
-    facets.CATEGORY_KEY: _FacetSource(
-        "key", "categories JOIN evaluations ON position = evaluation", _RECENT_EVALUATIONS
-    ),
-    facets.DEFAULTS_KEY: _FacetSource(
-        "key", f"{_SCORES} AND evaluator = 'default' AND strpos(key, '/') > 0", _RECENT_EVALUATIONS
-    ),
+    facets.CATEGORY_KEY: _FacetSource("key", _CATEGORIES, _RECENT_EVALUATIONS),
+    facets.DEFAULTS_KEY: _FacetSource("key", _DEFAULTS_SCORES, _RECENT_EVALUATIONS),
 }
 
 _TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND session_id = ANY($2)"
@@ -94,9 +92,8 @@ async def forgetting_unused_names(
     names: Names = {}
     for kind, use in _SOURCES.items():
         used = f"SELECT DISTINCT {use.column} FROM {use.rows} WHERE org_id = $1 AND session_id = ANY($2)"
-        names[kind] = [
-            name for (name,) in await connection.fetch(used, org_id, session_ids) if name is not None
-        ]
+        rows = await connection.fetch(used, org_id, session_ids)
+        names[kind] = [name for (name,) in rows if name is not None]
     traits = [one for (one,) in await connection.fetch(_TRAITS, org_id, session_ids)]
     yield
 
@@ -125,9 +122,8 @@ async def _forget_unused_traits(connection: Connection, org_id: int, traits: lis
     for name in facets.TRAIT_FACETS:
         await connection.execute(_FORGET, org_id, name, trait_values(traits, name))
     keys = list(values_by_key(trait_values(traits, "tag")))
-    await connection.execute(
-        _FORGET_TAG_KEYS, org_id, facets.TAG_KEY, keys, [write_pair(key, "") for key in keys]
-    )
+    starts = [write_pair(key, "") for key in keys]
+    await connection.execute(_FORGET_TAG_KEYS, org_id, facets.TAG_KEY, keys, starts)
     forget_groups = "DELETE FROM failure_groups WHERE org_id = $1 AND id = ANY($2)"
     await connection.execute(forget_groups, org_id, trait_values(traits, "failure"))
 

@@ -75,9 +75,8 @@ def _threshold_state(
 ) -> AlertCondition | Ending:
     # One more run could move the mean by about this much.
     margin = (stat.max - stat.min) / stat.count if is_on else 0
-    if reading.reaches(
-        stat.key, stat.avg, bound + (-margin if reading.lower_is_better(stat.key) else margin)
-    ):
+    stricter = -margin if reading.lower_is_better(stat.key) else margin
+    if reading.reaches(stat.key, stat.avg, bound + stricter):
         return Ending.RECOVERED
     mean, line = format_together(stat.key, stat.avg, bound)
     place = "not yet clear of" if reading.reaches(stat.key, stat.avg, bound) else "past"
@@ -89,9 +88,8 @@ def regression_alert_states(
     runs: Mapping[str, Sequence[TimedValue]], reading: MeasureRules, past: Mapping[str | None, PastAlert]
 ) -> AlertStateByKey:
     """Each score's runs must be given oldest first."""
-    reading = reading.with_values_in_view(
-        (key, run.value) for key, its_runs in runs.items() for run in its_runs
-    )
+    values = ((key, run.value) for key, its_runs in runs.items() for run in its_runs)
+    reading = reading.with_values_in_view(values)
     return {
         key: _regression_state(key, kept, reading, past.get(key))
         for key, its_runs in runs.items()
@@ -135,9 +133,8 @@ def _regression_state(
     before, after = format_together(key, sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
     message += _ASSUMED if reading.is_direction_assumed(key) else ""
-    return AlertCondition(
-        message, sign * fall.before, runs[-fall.runs].started_at, reading.lower_is_better(key)
-    )
+    fell_at = runs[-fall.runs].started_at
+    return AlertCondition(message, sign * fall.before, fell_at, reading.lower_is_better(key))
 
 
 def failure_rate_alert_states(last_hour: Aggregate) -> AlertStateByKey:
@@ -145,10 +142,9 @@ def failure_rate_alert_states(last_hour: Aggregate) -> AlertStateByKey:
     troubles = []
     for name, counts in last_hour.evaluators.items():
         failed, whose = counts.error + counts.timeout, f" by {name}" if len(last_hour.evaluators) > 1 else ""
-        if failed >= max(_FEWEST_FAILURES, _FAILING_SHARE * (failed + counts.done)):
-            troubles.append(
-                f"{failed:,} of {failed + counts.done:,} evaluations{whose} failed in the last hour"
-            )
+        total = failed + counts.done
+        if failed >= max(_FEWEST_FAILURES, _FAILING_SHARE * total):
+            troubles.append(f"{failed:,} of {total:,} evaluations{whose} failed in the last hour")
     if troubles:
         return {None: AlertCondition("; ".join(troubles))}
     return {None: Ending.RECOVERED} if last_hour.status_counts.done >= _FEWEST_FAILURES else {}

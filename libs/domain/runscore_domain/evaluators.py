@@ -12,9 +12,7 @@ from runscore_contracts.queries.syntax import values_by_key
 from runscore_domain.errors import BadBodyError, ForbiddenError
 
 JUDGES_SETTLE_SECS = 120
-FILTERS = [
-    dimension.name for dimension in DIMENSIONS.values() if dimension.source is not Source.EVALUATION
-] + ["with_tool"]
+FILTERS = [*(one.name for one in DIMENSIONS.values() if one.source is not Source.EVALUATION), "with_tool"]
 
 DEFAULTS_BY_KIND: dict[EvaluatorKind, dict[str, Any]] = {
     EvaluatorKind.HTTP: {},
@@ -46,16 +44,14 @@ def kind_for(body: EvaluatorChange) -> EvaluatorKind:
 
 def check_kind_is_kept(kind: str, change: EvaluatorChange) -> None:
     if "judge" in change.model_fields_set and kind_for(change) != kind:
-        raise BadBodyError(
-            f"judge: this evaluator's kind is {kind}, which cannot be changed; add another evaluator"
-        )
+        fix = "add another evaluator"
+        raise BadBodyError(f"judge: this evaluator's kind is {kind}, which cannot be changed; {fix}")
 
 
 def settings_to_store(change: EvaluatorChange) -> dict[str, Any]:
     """Returns the settings that the change gives, in their stored form, less the URL and the token."""
-    given = change.model_dump(
-        include=change.model_fields_set & EvaluatorChange.model_fields.keys() - {"url", "token"}
-    )
+    names = change.model_fields_set & EvaluatorChange.model_fields.keys() - {"url", "token"}
+    given = change.model_dump(include=names)
     if change.judge:
         if not change.judge.model:
             raise BadBodyError("judge.model: say which model grades")
@@ -69,9 +65,8 @@ def _validated_filters(given: Mapping[str, str | list[str]]) -> dict[str, list[s
     filters = {name: [values] if isinstance(values, str) else values for name, values in given.items()}
     for name, values in filters.items():
         if name not in FILTERS:
-            raise BadBodyError(
-                f"filters: an evaluator filters on {', '.join(FILTERS)}, and not on {name[:40]}"
-            )
+            known = ", ".join(FILTERS)
+            raise BadBodyError(f"filters: an evaluator filters on {known}, and not on {name[:40]}")
         if not (values and all(values)):
             raise BadBodyError(f"filters: {name} is empty; give it a value, or leave it out")
     try:
@@ -88,14 +83,10 @@ def plain_url(text: str) -> SplitResult:
         is_valid = url.scheme in _PORTS and _HOST.fullmatch(url.hostname or "") and url.port != 0
     except ValueError:
         is_valid = None
-    if (
-        not (is_valid and text.isascii() and text.isprintable())
-        or " " in text
-        or _TWISTED_PATH.search(url.path)
-    ):
-        raise ValueError(
-            "must be a URL like http://host:port/path, with any space or letter beyond ASCII percent-encoded"
-        )
+    is_plain_text = text.isascii() and text.isprintable() and " " not in text
+    if not (is_valid and is_plain_text) or _TWISTED_PATH.search(url.path):
+        encoded = "with any space or letter beyond ASCII percent-encoded"
+        raise ValueError(f"must be a URL like http://host:port/path, {encoded}")
     return url
 
 

@@ -76,9 +76,8 @@ def _build_sample(units: list[UnitSums], has_trials: bool) -> SideSample:
     trials: Counter[tuple[int, int]] = Counter()
     for one in tasks if has_trials and _are_all_scores_binary(tasks) else ():
         trials[one.runs_each, one.passes_each or 0] += one.size
-    moments = _moments_from_sums(
-        _count_units(units), (one.total for one in units), (one.squares for one in units)
-    )
+    totals, squares = (one.total for one in units), (one.squares for one in units)
+    moments = _moments_from_sums(_count_units(units), totals, squares)
     return SideSample(moments, _count_runs(units), _count_units(tasks), trials=trials or None)
 
 

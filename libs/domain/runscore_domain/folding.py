@@ -20,9 +20,8 @@ class _PreviousRequest:
 
 
 def _is_model_message(message: bytes) -> bool:
-    return (
-        message.startswith(b"{") and bytes(repeats.decode_fields(message).get("role", b"")) in _MODELS_ROLES
-    )
+    role = repeats.decode_fields(message).get("role", b"") if message.startswith(b"{") else b""
+    return bytes(role) in _MODELS_ROLES
 
 
 class RequestFolder:

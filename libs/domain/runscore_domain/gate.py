@@ -38,12 +38,11 @@ def decide_gate(
     gaps[""] = overall
     if reasons := list(_clearly_worse_reasons(scores, gaps)):
         return Gate(outcome="worse", reasons=_truncate_reasons(reasons))
+    judged = [one for one in scores if not (unpriced and one.key == COST)]
     reasons = [
         *([f"{describe_keys_left_out(keys_left_out)}; name those to compare"] if keys_left_out else []),
         *unpriced,
-        *_too_little_data_reasons(
-            [one for one in scores if not (unpriced and one.key == COST)], not_compared, gaps
-        ),
+        *_too_little_data_reasons(judged, not_compared, gaps),
         *_thinned_score_reasons(scores, evaluators),
         *_unpaired_task_reasons(scores, overall, asked),
         *_runs_without_task_reasons(scores),
@@ -68,9 +67,8 @@ def _clearly_worse_reasons(scores: list[ScoreComparison], gaps: Mapping[str, Gap
         if score.verdict == "worse":
             details = [_format_means(score.key, score.baseline, score.candidate)]
             if score.tasks:
-                details.append(
-                    f"{len(score.worse_tasks):,} tasks worse and {len(score.better_tasks):,} better"
-                )
+                worse, better = len(score.worse_tasks), len(score.better_tasks)
+                details.append(f"{worse:,} tasks worse and {better:,} better")
             if score.direction_assumed:
                 details.append("assuming that higher is better")
             yield f"clearly worse: {score.key} ({', '.join(details)})"

@@ -1,6 +1,5 @@
 """Finds a session's goal, which is the user's first words in it."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
 from runscore_contracts.conversation.messages import normalised_message
@@ -25,13 +24,11 @@ def user_words_in_event(event_type: str, payload: str) -> str | None:
     if event_type == "model_request" and said.startswith(b"["):
         # The messages are decoded one at a time, because a long run's request may be very large.
         messages = (normalised_message(parse_json(str(item, "utf-8"))) for item in repeats.decode_items(said))
-        texts: Iterator[str | None] = (
-            one.get("content") for one in messages if one["role"].lower() == "user"
-        )
+        texts = (one.get("content") for one in messages if one["role"].lower() == "user")
+        words = next((text for text in texts if text and text.strip()), None)
     else:
-        texts = iter([_text_in_value(parse_json(said.decode()))])
-    words = next((text for text in texts if text and text.strip()), None)
-    return without_nul(words.strip()[:_LONGEST]) if words else None
+        words = _text_in_value(parse_json(said.decode()))
+    return without_nul(words.strip()[:_LONGEST]) if words and words.strip() else None
 
 
 def _text_in_value(value: object) -> str | None:

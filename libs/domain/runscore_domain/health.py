@@ -60,10 +60,8 @@ def assess_health(signs: HealthSigns, jobs: JobCounts, now: datetime) -> Health:
 
 def health_from_check(checked: EvaluatorStatus) -> Health:
     """Returns the health of `default` from a check alone, where nothing is known of its calls."""
-    verdict, detail = _verdict_from_route_errors(checked.health_error, checked.config_error) or (
-        Verdict.UNTRIED,
-        "answers",
-    )
+    fault = _verdict_from_route_errors(checked.health_error, checked.config_error)
+    verdict, detail = fault or (Verdict.UNTRIED, "answers")
     return Health(verdict=verdict, detail=detail, fix=_advice_for(verdict, is_configured_by_env=True))
 
 

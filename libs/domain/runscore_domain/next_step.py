@@ -105,15 +105,9 @@ class RetryLimits(NamedTuple):
 def failure(
     error: str, trouble: Trouble | None = None, version: str | None = None, usage: Usage | None = None
 ) -> Result:
-    recovery = Recovery.NEVER if trouble in (None, Trouble.FAILING, Trouble.DOWN) else Recovery.ALWAYS
-    return Result(
-        EvaluationStatus.ERROR,
-        error,
-        evaluator_version=version,
-        usage=usage,
-        trouble=trouble,
-        recovery=recovery,
-    )
+    result = Result(EvaluationStatus.ERROR, error, evaluator_version=version, usage=usage, trouble=trouble)
+    is_final = trouble in (None, Trouble.FAILING, Trouble.DOWN)
+    return result if is_final else replace(result, recovery=Recovery.ALWAYS)
 
 
 def next_step(job: JobProgress, outcome: Outcome, limits: RetryLimits) -> Result | Retry | Poll | Withdraw:
@@ -131,15 +125,10 @@ def next_step(job: JobProgress, outcome: Outcome, limits: RetryLimits) -> Result
         cause = "" if isinstance(outcome, Pending) else f"; the last poll failed: {outcome.cause}"
         return Result(EvaluationStatus.TIMEOUT, error + cause, trouble=Trouble.FAILING)
     if isinstance(outcome, Transient):
-        return Retry(
-            retry_delay(failures, outcome.retry_after_secs, limits.wait_scale), failures, outcome.cause
-        )
-    interval = poll_interval(
-        outcome.next_poll_secs,
-        job.default_poll_interval_secs,
-        limits.polling_interval_secs,
-        wait_scale=limits.wait_scale,
-    )
+        delay_secs = retry_delay(failures, outcome.retry_after_secs, limits.wait_scale)
+        return Retry(delay_secs, failures, outcome.cause)
+    intervals = outcome.next_poll_secs, job.default_poll_interval_secs, limits.polling_interval_secs
+    interval = poll_interval(*intervals, wait_scale=limits.wait_scale)
     return Poll(interval, outcome.remote_id, limits.max_poll_duration_secs)
 
 

@@ -43,7 +43,5 @@ def _earliest_dated_value(known: Dated | None, at: datetime, value: str | None) 
 def openings_worth_keeping(openings: dict[str, Opening]) -> dict[str, Opening]:
     """Returns the openings of the agents that may yet turn out to be the session's own."""
     names = [name for name, one in openings.items() if not one.has_parent] or list(openings)
-    return {
-        name: openings[name]
-        for name in sorted(names, key=lambda name: (openings[name].at, name))[:_MOST_AGENTS]
-    }
+    earliest = sorted(names, key=lambda name: (openings[name].at, name))[:_MOST_AGENTS]
+    return {name: openings[name] for name in earliest}

@@ -64,9 +64,8 @@ def _character_regex(character: str) -> str:
     spellings = [re.escape(case) for case in cases if case >= " "]
     if not (character.isascii() and character.isalnum()):
         spellings += map(_unicode_escape_regex, cases)
-        spellings += [
-            _BACKSLASHES + re.escape(json.dumps(case)[-2]) for case in cases if case in '"\\/\b\f\n\r\t'
-        ]
+        short_escapes = (json.dumps(case)[-2] for case in cases if case in '"\\/\b\f\n\r\t')
+        spellings += [_BACKSLASHES + re.escape(letter) for letter in short_escapes]
     return f"(?:{'|'.join(spellings)})"
 
 
@@ -75,6 +74,5 @@ _BACKSLASHES = r"(?:\\|\\\\|\\\\\\)"
 
 def _unicode_escape_regex(character: str) -> str:
     units = character.encode("utf-16-be").hex(" ", 2).split()
-    return "".join(
-        _BACKSLASHES + "u" + "".join(f"[{digit}{digit.upper()}]" for digit in unit) for unit in units
-    )
+    in_any_case = ("".join(f"[{digit}{digit.upper()}]" for digit in unit) for unit in units)
+    return "".join(f"{_BACKSLASHES}u{unit}" for unit in in_any_case)

@@ -28,12 +28,7 @@ OTHER_NAME = "used_name"
 _FOUND_AFRESH = (FailureKind.LOOP, FailureKind.UNANSWERED_CALL, FailureKind.NEVER_ENDED)
 _CALLS = (*patterns.TOOL_EVENTS, "model_request", "model_response")
 _names_of = attrgetter(*facets.WITHOUT_AN_INDEX)
-_GATHERED = (
-    write_trait("model", ""),
-    write_trait("tool", ""),
-    write_trait(OTHER_USER, ""),
-    write_trait(OTHER_NAME, ""),
-)
+_GATHERED = tuple(write_trait(name, "") for name in ("model", "tool", OTHER_USER, OTHER_NAME))
 
 
 class FailureOccurrence(Struct, array_like=True):
@@ -173,11 +168,8 @@ class Profile(Struct, kw_only=True):
             self.usage_by_model = dict(sorted(self.usage_by_model.items())[:MOST_TRAITS])
         if len(self.failures) > MOST_FAILURES:
             self.failures = {name: self.failures[name] for name in sorted(self.failures)[:MOST_FAILURES]}
-        own = [
-            ("user_id", self.user_id),
-            ("outcome", self.outcome),
-            *(("failure", name) for name in self.failures),
-        ]
+        own = [("user_id", self.user_id), ("outcome", self.outcome)]
+        own += [("failure", name) for name in self.failures]
         own += [("tag", write_pair(key, value)) for key, (_, value) in opening.tags.items()]
         gathered = sorted(
             {one for one in self.traits if one.startswith(_GATHERED)}

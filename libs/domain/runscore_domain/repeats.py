@@ -47,9 +47,8 @@ class RepeatedField(NamedTuple):
 
 def _build_repeated_field(field: str, start: int, separator: bytes, parts: list[bytes]) -> RepeatedField:
     end = start + sum(map(len, parts)) + len(separator) * (len(parts) - 1)
-    return RepeatedField(
-        field, start, end, separator, parts, [hashlib.sha256(part).digest()[:16] for part in parts]
-    )
+    digests = [hashlib.sha256(part).digest()[:16] for part in parts]
+    return RepeatedField(field, start, end, separator, parts, digests)
 
 
 def find_repeated_fields(payload: bytes) -> list[RepeatedField]:

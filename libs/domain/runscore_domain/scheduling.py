@@ -64,11 +64,8 @@ def decide(
     incomplete = unseen_at is not None and session.ended_at is not None and unseen_at <= session.ended_at
     # What came while the evaluator was off is history, which a paid judge is not sent unasked.
     was_owed = coverage.due_when_idle and coverage.arrived_at == session.arrived_at
-    is_owed = (
-        unseen_at is not None
-        and evaluator.covers_it
-        and (was_owed or evaluator.was_on_at(session.arrived_at))
-    )
+    came_while_on = was_owed or evaluator.was_on_at(session.arrived_at)
+    is_owed = unseen_at is not None and evaluator.covers_it and came_while_on
 
     def has_been_idle(seconds: float | None) -> bool:
         return bool(seconds and (now - session.arrived_at).total_seconds() >= seconds)

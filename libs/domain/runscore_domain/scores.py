@@ -10,16 +10,13 @@ _FRACTIONS, _OTHERS = (Context(digits, ROUND_DOWN) for digits in (2, 3))
 
 
 def numeric_scores(scores: dict[str, Any] | None) -> dict[str, float]:
-    numbers = {}
-    for key, value in (scores or {}).items():
-        if isinstance(value, bool):
-            numbers[key] = float(value)
-        elif isinstance(value, int | float):
-            # By way of text, an integer too large for a float becomes infinity instead of raising.
-            number = float(str(value))
-            if math.isfinite(number):
-                numbers[key] = number
-    return numbers
+    # By way of text, an integer too large for a float becomes infinity instead of raising.
+    numbers = {
+        key: float(value if isinstance(value, bool) else str(value))
+        for key, value in (scores or {}).items()
+        if isinstance(value, int | float)
+    }
+    return {key: number for key, number in numbers.items() if math.isfinite(number)}
 
 
 def category_scores(scores: dict[str, Any] | None) -> dict[str, str]:

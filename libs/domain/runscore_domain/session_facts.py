@@ -32,15 +32,8 @@ def _session_naming_rank(event: NewEvent) -> NamingRank:
     """The event with the lowest rank names the session. Ties in time go by content, never by arrival."""
     has_parent = event.parent_id is not None
     is_root_start = event.event_type == "agent_start" and not has_parent
-    return (
-        not is_root_start,
-        event.ts,
-        has_parent,
-        event.release is None,
-        event.agent_id,
-        event.environment,
-        event.release or "",
-    )
+    names = event.agent_id, event.environment, event.release or ""
+    return not is_root_start, event.ts, has_parent, event.release is None, *names
 
 
 class SessionFacts(Profile):
@@ -114,10 +107,8 @@ class SessionFacts(Profile):
         self.event_count += len(events)
         for event in events:
             self.payload_bytes += event.size
-            if event.is_error:
-                self.error_count += 1
-            if event.is_cut:
-                self.cut_spans += 1
+            self.error_count += event.is_error
+            self.cut_spans += event.is_cut
             if event.is_traced and self.traced_calls is None:
                 self.traced_calls = 0
             if event.event_type == "model_response":

@@ -70,10 +70,12 @@ def compare_means(
     adjusted = 0.0
     for rank, (result, one) in enumerate(sorted(tested, key=lambda pair: pair[0].p_value or 0)):
         result.p_value = adjusted = min(max(adjusted, (keys - rank) * (result.p_value or 0)), 1)
+        worse, better = len(result.worse_tasks), len(result.better_tasks)
         if adjusted < ALPHA:
             result.verdict = "better" if ((result.difference or 0) < 0) == result.lower_is_better else "worse"
-        elif (by_signs := _SIGNS_HANDICAP * keys * _sign_test_p_value(result)) < ALPHA:
-            result.verdict = "worse" if len(result.worse_tasks) > len(result.better_tasks) else "better"
+        # One wild value can hide from the mean that nearly every task moved one way.
+        elif (by_signs := _SIGNS_HANDICAP * keys * sign_test_p_value(better, worse)) < ALPHA:
+            result.verdict = "worse" if worse > better else "better"
             result.p_value = by_signs
         elif _has_too_few_units(one):
             result.p_value = None
@@ -82,12 +84,11 @@ def compare_means(
     return results
 
 
-def _sign_test_p_value(result: ScoreComparison) -> float:
-    """One wild value can hide from the mean that nearly every task moved one way."""
+def sign_test_p_value(mended: int, broke: int) -> float:
+    """The test is two-sided."""
     from scipy.special import bdtr
 
-    counts = len(result.worse_tasks), len(result.better_tasks)
-    return min(2 * float(bdtr(min(counts), sum(counts), 0.5)), 1) if any(counts) else 1
+    return min(float(2 * bdtr(min(mended, broke), mended + broke, 0.5)), 1) if mended + broke else 1
 
 
 def _has_both_sides(evidence: Evidence) -> bool:
@@ -116,9 +117,8 @@ def _compare_score(evidence: Evidence, lower_is_better: bool | None, keys: int) 
     if result.paired and evidence.baseline.tasks:
         _add_task_changes(result, evidence)
     if evidence.without_task:
-        result.runs_without_task = _compare_runs_without_task(
-            Evidence(evidence.key, *evidence.without_task), lower_is_better, keys
-        )
+        runs = Evidence(evidence.key, *evidence.without_task)
+        result.runs_without_task = _compare_runs_without_task(runs, lower_is_better, keys)
     _add_t_test(result, evidence, difference, keys)
     if _has_too_few_units(evidence):
         result.p_value = (
@@ -183,9 +183,8 @@ def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal
     error = sum(shares, Decimal(0)).sqrt()
     margin, result.p_value = Decimal(0), float(not difference)
     if error:
-        freedom = float(
-            error**4 / sum(share**2 / (one.size - 1) for share, one in zip(shares, samples, strict=True))
-        )
+        spread = sum(share**2 / (one.size - 1) for share, one in zip(shares, samples, strict=True))
+        freedom = float(error**4 / spread)
         margin = error * Decimal(float(stdtrit(freedom, 1 - ALPHA / 2)))
         result.p_value = float(2 * stdtr(freedom, -abs(float(difference / error))))
         errors_apart = stdtrit(freedom, 1 - ALPHA / keys / 2) + stdtrit(freedom, _POWER)
@@ -223,9 +222,8 @@ def _sign_flip_p_value(changes: Sequence[UnitChange]) -> float:
 def _fisher_p_value(evidence: Evidence, difference: Decimal) -> float:
     """Tests how many units of each side lie above the mean of both. For a 0-or-1 score, those are the passes."""
     old, new = ((one.above, one.moments.size) for one in (evidence.baseline, evidence.candidate))
-    return min(
-        2 * (p_value_for_higher_share(old, new) if difference > 0 else p_value_for_higher_share(new, old)), 1
-    )
+    lower, higher = (old, new) if difference > 0 else (new, old)
+    return min(2 * p_value_for_higher_share(lower, higher), 1)
 
 
 def p_value_for_higher_share(first: tuple[int, int], second: tuple[int, int]) -> float:

@@ -20,10 +20,8 @@ class Tags(NamedTuple):
 
     @property
     def left_out_warning(self) -> str:
-        rule = (
-            f"a flat object of up to {MOST_TAGS} keys, with up to {LONGEST_BYTES} bytes in a key or a value"
-        )
-        return f"{self.left_out:,} tag(s) left out: `tags` is {rule}"
+        sizes = f"up to {MOST_TAGS} keys, with up to {LONGEST_BYTES} bytes in a key or a value"
+        return f"{self.left_out:,} tag(s) left out: `tags` is a flat object of {sizes}"
 
 
 def read_tags(text: bytes) -> Tags:
@@ -35,9 +33,7 @@ def read_tags(text: bytes) -> Tags:
     if isinstance(given, list):
         pairs = [(_tag_text(word), "true") for word in given]
     else:
-        pairs = [
-            (key, _tag_text(value)) for key, value in given.items() if bytes(value) not in (b"null", b'""')
-        ]
+        pairs = [(key, _tag_text(raw)) for key, raw in given.items() if bytes(raw) not in (b"null", b'""')]
     fitting = [pair for pair in pairs if _fits_in_a_tag(pair[0]) and _fits_in_a_tag(pair[1])][:MOST_TAGS]
     return Tags({without_nul(key): without_nul(value) for key, value in fitting}, len(pairs) - len(fitting))
 

@@ -42,11 +42,8 @@ class RunCondition(NamedTuple):
         """A filter joins values of one subject with "or"."""
         if self.parameter in ("tag", "category"):
             return self.parameter, read_pair(self.value)[0]
-        return self.parameter, self.value if self.parameter in (
-            "tool",
-            "without_tool",
-            "score_filters",
-        ) else ""
+        is_own_subject = self.parameter in ("tool", "without_tool", "score_filters")
+        return self.parameter, self.value if is_own_subject else ""
 
     def goes_with(self, other: "RunCondition") -> bool:
         return self.subject != other.subject and not self.parameter == other.parameter == "score_filters"
@@ -65,11 +62,8 @@ class RunSample(NamedTuple):
 
 def may_be_tried(condition: RunCondition, query: ExplainQuery) -> bool:
     """A run's outcome is an effect. And no filter can ask for one of some models, and another model too."""
-    asked = (
-        split_commas(getattr(query, condition.parameter))
-        if condition.parameter in ("model", "failure")
-        else []
-    )
+    is_any_of = condition.parameter in ("model", "failure")
+    asked = split_commas(getattr(query, condition.parameter)) if is_any_of else []
     if query.by not in (None, "time") and condition.subject == Grouping.parse(query.by or "")[:2]:
         return False
     return condition.parameter in _ORDER and (not asked or condition.value in asked)

@@ -45,9 +45,8 @@ class Outcomes:
         counts = numpy.bincount(levels)
         means = numpy.bincount(levels, pooled)[counts > 0] / counts[counts > 0]
         centre, spread = pooled.mean(), pooled.std() or 1
-        cumulants = logsumexp(
-            numpy.outer(_TILTS, (means - centre) / spread), b=counts[counts > 0] / len(pooled), axis=1
-        )
+        exponents = numpy.outer(_TILTS, (means - centre) / spread)
+        cumulants = logsumexp(exponents, b=counts[counts > 0] / len(pooled), axis=1)
         ratio = sum(
             part.sum() * (_TILTS * (self.values[part].mean() - centre) / spread - cumulants).max()
             for part in (inside, rest)
@@ -60,9 +59,8 @@ class Outcomes:
         # The variance has a floor, because runs that all have one value would otherwise look certain.
         least = self.values.var() / inside.sum() ** 2
         variance = least + sum(self.values[part].var() / max(part.sum() - 1, 1) for part in (inside, rest))
-        margin = stdtrit(max(fewest - 1, 1), 0.975) * numpy.sqrt(
-            variance * self.variance_inflation(inside, rest)
-        )
+        error = numpy.sqrt(variance * self.variance_inflation(inside, rest))
+        margin = stdtrit(max(fewest - 1, 1), 0.975) * error
         return float(gap - margin), float(gap + margin)
 
 

@@ -112,9 +112,8 @@ class FindingSearch:
     def _screen_conditions_and_pairs(self, may_pair: Callable[[int, int], bool]) -> list[_Lead]:
         weights = numpy.array([*self._sides, *(side * self._scores for side in self._sides)])
         whole = _SliceTotals(*numpy.split(weights.sum(axis=1)[:, None], 2))
-        singles = _SliceTotals(
-            *numpy.split(numpy.array([weights[:, runs].sum(axis=1) for runs in self._members]).T, 2)
-        )
+        totals = numpy.array([weights[:, runs].sum(axis=1) for runs in self._members])
+        singles = _SliceTotals(*numpy.split(totals.T, 2))
         leads = self._screen_for_leads(singles, whole, [(one,) for one in range(len(self._members))], [])
 
         sizes = singles.sizes.sum(axis=0)
@@ -123,9 +122,8 @@ class FindingSearch:
         pairs = self._totals_for_every_pair(paired, weights).select_slices(first, second)
         first, second = paired[first], paired[second]
         shared = pairs.sizes.sum(axis=0)
-        is_new = (shared >= _FEWEST_IN_A_PAIR) & (
-            shared <= numpy.minimum(sizes[first], sizes[second]) - FEWEST
-        )
+        smaller = numpy.minimum(sizes[first], sizes[second])
+        is_new = (shared >= _FEWEST_IN_A_PAIR) & (shared <= smaller - FEWEST)
         kept = [place for place in numpy.flatnonzero(is_new) if may_pair(first[place], second[place])]
         named = [(int(first[place]), int(second[place])) for place in kept]
         parents = [singles.select_slices(first[kept]), singles.select_slices(second[kept])]
@@ -138,9 +136,8 @@ class FindingSearch:
         crossed = numpy.zeros((len(weights), len(conditions), len(conditions)))
         for start in range(0, len(self._everyone), _RUNS_AT_ONCE):
             some = table[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32)
-            for total, weight in zip(
-                crossed, weights[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32), strict=True
-            ):
+            their_weights = weights[:, start : start + _RUNS_AT_ONCE].astype(numpy.float32)
+            for total, weight in zip(crossed, their_weights, strict=True):
                 total += (some * weight) @ some.T if weight.any() else 0
         return _SliceTotals(*numpy.split(crossed, 2))
 
@@ -162,9 +159,8 @@ class FindingSearch:
             bad_ones = max(int((is_likely & (strengths[0] > _CLEARLY_BAD)).sum()), 1)
             if kind == "more_common":
                 is_likely &= _share_growth_z_scores(slices, whole) > _WORTH_TESTING
-            likeliest = sorted(numpy.flatnonzero(is_likely).tolist(), key=lambda place: -held[place])[
-                :_MOST_TESTED
-            ]
+            likely = numpy.flatnonzero(is_likely).tolist()
+            likeliest = sorted(likely, key=lambda place: -held[place])[:_MOST_TESTED]
             leads += [_Lead(held[place], kind, named[place], len(named), bad_ones) for place in likeliest]
         return leads
 
@@ -261,9 +257,8 @@ def _rough_z_scores(kind: FindingKind, slices: _SliceTotals, around: _SliceTotal
         z = (gaps[1] - gaps[0]) / numpy.sqrt((1 / slices.sizes + 1 / rest.sizes).sum(axis=0))
     else:
         size, rest_size = slices.sizes.sum(axis=0), rest.sizes.sum(axis=0)
-        z = (rest.sums.sum(axis=0) / rest_size - slices.sums.sum(axis=0) / size) / numpy.sqrt(
-            1 / size + 1 / rest_size
-        )
+        gap = rest.sums.sum(axis=0) / rest_size - slices.sums.sum(axis=0) / size
+        z = gap / numpy.sqrt(1 / size + 1 / rest_size)
     return numpy.where(numpy.isfinite(z), z, 0)
 
 

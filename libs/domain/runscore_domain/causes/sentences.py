@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from runscore_contracts.causes import Explanation, Finding, SideOfFinding
@@ -59,20 +58,17 @@ def build_explanation(
         since=sides[-1].since,
     )
     if means[0] is None and means[-1] is not None:
-        result.remarks.append(
-            f"No run of the baseline has {query.measure}, so there is no change to explain."
-        )
+        remark = f"No run of the baseline has {query.measure}, so there is no change to explain."
+        result.remarks.append(remark)
     if lower_is_better and None not in means:
         result.remarks += _runaway_remarks(sides[-1].values, query.measure)
     if None in means:
         return result
-    result.findings = _search_for_findings(
-        query, sides, result, labels, partial(filters_for, -1), is_reversed=False
-    )
+    result.findings = _search_for_findings(query, sides, result, labels, filters_for, is_reversed=False)
     if result.has_improved:
         # What made the candidate better is what makes the baseline worse than the candidate.
         result.improvements = _search_for_findings(
-            query, sides[::-1], result, labels, partial(filters_for, 0), is_reversed=True
+            query, sides[::-1], result, labels, filters_for, is_reversed=True
         )
     return result
 
@@ -82,7 +78,7 @@ def _search_for_findings(
     sides: Sequence[RunSample],
     result: Explanation,
     labels: Mapping[str, str],
-    filters_for: Callable[[Sequence[RunCondition]], dict[str, Any]],
+    filters_for: FiltersFor,
     *,
     is_reversed: bool,
 ) -> list[Finding]:
@@ -105,22 +101,17 @@ def _search_for_findings(
     for found in search.find_slices(lambda first, second: tried[first].goes_with(tried[second])):
         met = [tried[place] for place in found.conditions]
         first, *others = (_condition_in_words(one, labels) for one in met)
-        title = " and ".join(
-            [f"Runs {first}", *(one.removeprefix("that " * first.startswith("that ")) for one in others)]
-        )
-        findings.append(
-            _build_finding(found, title, filters_for(met), outcomes, is_candidate, result, is_reversed)
-        )
+        phrases = (one.removeprefix("that " * first.startswith("that ")) for one in others)
+        title = " and ".join([f"Runs {first}", *phrases])
+        filters = filters_for(0 if is_reversed else -1, met)
+        findings.append(_build_finding(found, title, filters, outcomes, is_candidate, result, is_reversed))
     result.tried = search.tried
     return findings
 
 
 def _formatted_figures(measure: str, *figures: float) -> list[str]:
-    return format_together(
-        measure,
-        *(float(f"{figure:.3g}") for figure in figures),
-        is_unit=all(0 <= one <= 1 for one in figures),
-    )
+    rounded = (float(f"{figure:.3g}") for figure in figures)
+    return format_together(measure, *rounded, is_unit=all(0 <= one <= 1 for one in figures))
 
 
 def _runaway_remarks(values: Sequence[float], measure: str) -> list[str]:
@@ -132,9 +123,8 @@ def _runaway_remarks(values: Sequence[float], measure: str) -> list[str]:
     if in_order[0] < 0 or usual <= 0 or rest >= total / 2:
         return []
     mean, _ = _formatted_figures(measure, rest / kept, total / len(values))
-    few = (
-        f"The {len(values) - kept:,} highest runs hold" if len(values) - kept > 1 else "The highest run holds"
-    )
+    runaways = len(values) - kept
+    few = f"The {runaways:,} highest runs hold" if runaways > 1 else "The highest run holds"
     return [f"{few} {format_percent(1 - rest / total)} of all {measure}; the others average {mean}."]
 
 
@@ -158,15 +148,13 @@ def _runs_by_condition(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[
             others = numpy.setdiff1d(numpy.arange(total), numpy.concatenate(places), assume_unique=True)
             parts[RunCondition("without_tool", condition.value)].append(others)
     for place, name in enumerate(conditions.LENGTHS):
-        lengths = [length for side in sides for length in side.lengths[place]]
-        for condition, places in (
-            conditions.long_run_conditions(name, lengths).items() if name != query.measure else ()
-        ):
-            parts[condition].append(numpy.array(places, int))
+        if name != query.measure:
+            lengths = [length for side in sides for length in side.lengths[place]]
+            for condition, places in conditions.long_run_conditions(name, lengths).items():
+                parts[condition].append(numpy.array(places, int))
     found: dict[bytes, tuple[RunCondition, Any]] = {}
-    for condition in sorted(
-        (one for one in parts if conditions.may_be_tried(one, query)), key=lambda one: one.place
-    ):
+    tried = (one for one in parts if conditions.may_be_tried(one, query))
+    for condition in sorted(tried, key=lambda one: one.place):
         runs = numpy.concatenate(parts[condition])
         if FEWEST <= len(runs) <= total - FEWEST:
             found.setdefault(runs.tobytes(), (condition, runs))
@@ -174,17 +162,13 @@ def _runs_by_condition(query: ExplainQuery, sides: Sequence[RunSample]) -> dict[
 
 
 def _condition_in_words(condition: RunCondition, labels: Mapping[str, str]) -> str:
-    if condition.parameter == "score_filters":
-        ((name, low, _),) = parse_score_ranges([condition.value])
+    parameter, value = condition
+    if parameter == "score_filters":
+        ((name, low, _),) = parse_score_ranges([value])
         return _LENGTHS[name].format(format_digits(low))
-    if condition.parameter in ("tag", "category"):
-        return ("tagged {}: {}" if condition.parameter == "tag" else "where {} is {}").format(
-            *read_pair(condition.value)
-        )
-    value = (
-        labels.get(condition.value, condition.value) if condition.parameter == "failure" else condition.value
-    )
-    return _PHRASES[condition.parameter].format(value)
+    if parameter in ("tag", "category"):
+        return ("tagged {}: {}" if parameter == "tag" else "where {} is {}").format(*read_pair(value))
+    return _PHRASES[parameter].format(labels.get(value, value) if parameter == "failure" else value)
 
 
 def _build_finding(
@@ -210,9 +194,8 @@ def _build_finding(
     against = against if against.sum() >= _FEWEST_TO_AVERAGE else ~found.runs
     avg, other = _formatted_figures(result.measure, new.avg or 0, mean(against) or 0)
     in_time_order = slice(None, None, -1 if is_reversed else 1)
-    rests = _formatted_figures(
-        result.measure, *(mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate))
-    )
+    rest_means = (mean(~found.runs & one) or 0 for one in (~is_candidate, is_candidate))
+    rests = _formatted_figures(result.measure, *rest_means)
     rests_went, shares_went, means_went = (
         " to ".join(pair[in_time_order])
         for pair in (rests, [format_percent(old.share), format_percent(new.share)], [other, avg])
@@ -225,6 +208,7 @@ def _build_finding(
     }[found.kind]
     turn = -1 if is_reversed and found.kind == "got_worse" else 1
     low, high = sorted(turn * sign * end for end in outcomes.gap_interval(found.runs & is_candidate, against))
+    baseline, candidate = (old, new)[in_time_order]
     return Finding(
         kind=_REVERSED[found.kind] if is_reversed else found.kind,
         title=title,
@@ -235,9 +219,5 @@ def _build_finding(
         rest_avg=mean(~found.runs & is_candidate if found.kind == "got_worse" else against),
         interval=(low, high),
         p_value=found.p_value,
-        **(
-            {}
-            if found.kind == "worse"
-            else dict(zip(("baseline", "candidate"), (old, new)[in_time_order], strict=True))
-        ),
+        **({} if found.kind == "worse" else {"baseline": baseline, "candidate": candidate}),
     )

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy
-from scipy.special import bdtr, stdtrit
+from scipy.special import stdtrit
 
 from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, Counts, Match
 from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, ScoredSessionTotals
+from runscore_domain.statistics import sign_test_p_value as sign_test_p_value
 
 _DRAWS = 20_000
 # The draws are seeded, so that the same labels give the same interval each time.
@@ -31,9 +32,8 @@ def measure_verdict_agreement(verdicts: Iterable[tuple[bool, bool]]) -> Match:
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
     pairs, kappa = counted.total(), float(_cohens_kappa(*counts.values()))
-    draws = _cohens_kappa(
-        *numpy.random.default_rng(_SEED).dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS).T
-    )
+    shares = numpy.random.default_rng(_SEED).dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS)
+    draws = _cohens_kappa(*shares.T)
     is_known = bool(numpy.isfinite(kappa))
     return Match(
         pairs=pairs,
@@ -97,8 +97,3 @@ def corrected_label_mean(
     variance = (labels - slope * scores).var(ddof=2) + (numpy.ptp(labels) or 1) ** 2 / (4 * size)
     margin = stdtrit(size - 2, 0.975) * numpy.sqrt(variance / size)
     return CorrectedMean(mean=mean, interval=(mean - margin, mean + margin))
-
-
-def sign_test_p_value(mended: int, broke: int) -> float:
-    """The test is two-sided."""
-    return min(float(2 * bdtr(min(mended, broke), mended + broke, 0.5)), 1) if mended + broke else 1

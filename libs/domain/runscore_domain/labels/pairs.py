@@ -94,6 +94,7 @@ class ScoreLabelPairs(NamedTuple):
             for one in drawn
         ]
         is_graded = any(value not in (0, 1) for one in drawn for value in one.randomly_drawn_values)
+        grades = [(one.score, fmean(one.randomly_drawn_values)) for one in drawn]
         reviewed = (
             [said.number >= cut for said in one.labels if said.source != LabelSource.USER] for one in pairs
         )
@@ -108,11 +109,7 @@ class ScoreLabelPairs(NamedTuple):
             score_rate=score_rate,
             random_labels=len(drawn),
             corrected=figures.corrected_pass_rate(score_rate or 0, sample),
-            corrected_mean=figures.corrected_label_mean(
-                scored, [(one.score, fmean(one.randomly_drawn_values)) for one in drawn]
-            )
-            if is_graded
-            else None,
+            corrected_mean=figures.corrected_label_mean(scored, grades) if is_graded else None,
             between_people=figures.measure_verdict_agreement(twice) if twice else None,
             best=figures.best_threshold(scores, [one.mean_label >= cut for one in pairs]),
             correlation=figures.spearman_correlation(scores, [one.mean_label for one in pairs]),

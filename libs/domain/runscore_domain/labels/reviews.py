@@ -52,10 +52,8 @@ def next_place_to_review(
         )
         return place not in own and others < (2 if place % _TWICE_EVERY == 0 else 1)
 
-    wanted = (
-        place
-        for counting in (True, False)
-        for place in places
-        if needs_this_reviewer(place, counting_held=counting)
-    )
-    return next(wanted, None)
+    for counting_held in (True, False):
+        for place in places:
+            if needs_this_reviewer(place, counting_held=counting_held):
+                return place
+    return None

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 
 class Figures(BaseModel):
@@ -53,9 +53,7 @@ class FailureState(StrEnum):
     MUTED = "muted"
 
 
-class StateChange(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class StateChange(BaseModel, extra="forbid"):
     state: FailureState
 
 

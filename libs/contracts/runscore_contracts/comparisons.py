@@ -123,9 +123,8 @@ class Comparison(Gaps):
             yield f"Costs leave out unpriced calls, in {old:,} of the baseline's runs and {new:,} of the candidate's."
         for score in self.compared:
             if lone := score.runs_without_task:
-                counts = (
-                    f"{lone.baseline.count:,} in the baseline, and {lone.candidate.count:,} in the candidate"
-                )
+                old, new = lone.baseline.count, lone.candidate.count
+                counts = f"{old:,} in the baseline, and {new:,} in the candidate"
                 yield f"{score.key}: left out are the runs with no task, {counts}."
             elif score.paired and not score.tasks and max(dict(score.scored).values()) > score.baseline.count:
                 yield f"{score.key}: only the {score.baseline.count:,} runs that both sides have scored are compared."
@@ -133,11 +132,8 @@ class Comparison(Gaps):
             if old or new:
                 counts = f"{old:,} tasks with a score only in the baseline, and {new:,} only in the candidate"
                 yield f"{score.key}: left out are {counts}."
-            if (
-                score.verdict == "no_clear_change"
-                and score.interval
-                and score.interval[0] * score.interval[1] > 0
-            ):
+            misses_zero = score.interval and score.interval[0] * score.interval[1] > 0
+            if score.verdict == "no_clear_change" and misses_zero:
                 yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
             if score.verdict == "too_few" and len(self.evaluators) > 1:
                 yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."

@@ -9,7 +9,6 @@ from uuid import UUID
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
     create_model,
@@ -43,9 +42,7 @@ class Panel(StrEnum):
     SPEND = "spend"
 
 
-class _SavedAsGiven(BaseModel):
-    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
-
+class _SavedAsGiven(BaseModel, extra="allow", allow_inf_nan=False):
     @model_serializer(mode="wrap")
     def _as_saved(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # With a return type, the OpenAPI document would lose the fields.
@@ -55,11 +52,8 @@ class _SavedAsGiven(BaseModel):
 if TYPE_CHECKING:
     _SavedFilters = _SavedAsGiven
 else:
-    _SavedFilters = create_model(
-        "SavedFilters",
-        __base__=_SavedAsGiven,
-        **dict.fromkeys(_SAVED_FILTERS, (str | list[str] | None, None)),
-    )
+    _fields = dict.fromkeys(_SAVED_FILTERS, (str | list[str] | None, None))
+    _SavedFilters = create_model("SavedFilters", __base__=_SavedAsGiven, **_fields)
 
 
 class Filters(_SavedFilters):
@@ -100,16 +94,11 @@ class Definition(_SavedAsGiven):
 
     def aggregate_query(self, now: datetime) -> AggregateQuery:
         """By when each session ran."""
-        window = None if self.filters.window == "all" else parse_duration(self.filters.window)
-        return AggregateQuery.model_validate(
-            {
-                **self.filters.as_parameters(),
-                **({"ts_from": now - window, "ts_to": now} if window else {}),
-                "time_field": "started_at",
-                "latest_per_session": self.display.latest_per_session,
-                "featured_keys": self.display.featured_keys,
-            }
-        )
+        parameters: dict[str, Any] = {**self.filters.as_parameters(), "time_field": "started_at"}
+        if self.filters.window != "all":
+            parameters |= {"ts_from": now - parse_duration(self.filters.window), "ts_to": now}
+        latest, featured = self.display.latest_per_session, self.display.featured_keys
+        return AggregateQuery(**parameters, latest_per_session=latest, featured_keys=featured)
 
     @model_validator(mode="after")
     def _has_a_previous_window(self) -> Self:

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.fields import Text, header_safe_secret
@@ -15,6 +15,7 @@ from runscore_contracts.states import EvaluationStatus
 DEFAULT_EVALUATOR = "default"
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,39}"
 
+Url = Annotated[Text, Field(max_length=2000)]
 Token = Annotated[SecretStr, AfterValidator(header_safe_secret), Field(max_length=8192)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Seconds = Annotated[float, Field(ge=0, le=7 * 24 * 3600, strict=True)]
@@ -29,14 +30,10 @@ class EvaluatorKind(StrEnum):
     JUDGE = "judge"
 
 
-class EvaluatorChange(BaseModel):
+class EvaluatorChange(BaseModel, extra="forbid", hide_input_in_errors=True):
     """A field that is left out stays as it is, and null takes away a token or a limit."""
 
-    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
-
-    url: Annotated[Text, Field(max_length=2000)] = Field(
-        default="", description="A new one clears the token."
-    )
+    url: Url = Field(default="", description="A new one clears the token.")
     token: Token | None = None
     judge: Rubric | None = Field(default=None, description="With it, `url` is an OpenAI-compatible provider.")
     filters: dict[str, Text | Annotated[list[Text], Field(max_length=200)]] = {}
@@ -52,7 +49,7 @@ class EvaluatorChange(BaseModel):
 
 class NewEvaluator(EvaluatorChange):
     name: Text
-    url: Annotated[Text, Field(max_length=2000)]
+    url: Url
 
 
 class Verdict(StrEnum):

@@ -14,12 +14,9 @@ ENVELOPE_FIELDS = frozenset(
 
 
 def is_error_event(event_type: str, error: object, outcome: object, status: object) -> bool:
-    return (
-        event_type == "error"
-        or bool(error)
-        or (isinstance(outcome, str) and outcome.lower() in FAILED_WORDS)
-        or (isinstance(status, str) and status.lower() in FAILED_WORDS)
-    )
+    has_failed_outcome = isinstance(outcome, str) and outcome.lower() in FAILED_WORDS
+    has_failed_status = isinstance(status, str) and status.lower() in FAILED_WORDS
+    return event_type == "error" or bool(error) or has_failed_outcome or has_failed_status
 
 
 def parse_token_count(value: object) -> int | None:

@@ -14,11 +14,9 @@ def format_digits(number: float, digits: int = 3, *, signed: bool = False) -> st
 
 def format_percent(share: float) -> str:
     """Only none reads 0%, and only all 100%."""
-    return (
-        f"{100 * share:.0f}%"
-        if 0.095 <= share < 0.995 or share in (0, 1)
-        else f"{100 * share:.{2 if share < 0.5 else 4}g}%"
-    )
+    if 0.095 <= share < 0.995 or share in (0, 1):
+        return f"{100 * share:.0f}%"
+    return f"{100 * share:.{2 if share < 0.5 else 4}g}%"
 
 
 def format_distinctly(first: float, second: float) -> tuple[str, str]:
@@ -35,10 +33,8 @@ def count_with_noun(number: int, noun: str) -> str:
 
 
 def format_duration(seconds: float, extra_digits: int = 0) -> str:
-    size, unit = next(
-        (pair for pair in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s")) if seconds >= pair[0]),
-        (0.001, "ms"),
-    )
+    units = (86400, "d"), (3600, "h"), (60, "min"), (1, "s")
+    size, unit = next((pair for pair in units if seconds >= pair[0]), (0.001, "ms"))
     return f"{_without_trailing_zeros(seconds / size, extra_digits + (unit != 'ms'))} {unit}"
 
 

@@ -20,8 +20,7 @@ def parse_label_value(typed: str, decimal_mark: str | None = None) -> bool | int
         return text
     if (doubtful := _MAY_BE_THOUSANDS.fullmatch(digits)) and doubtful[1] != (decimal_mark or "."):
         whole, rest = digits.split(doubtful[1])
-        raise ValueError(
-            f"{text} may be {whole}{rest} or a little over {whole}; write it without a thousands mark"
-        )
+        fix = "write it without a thousands mark"
+        raise ValueError(f"{text} may be {whole}{rest} or a little over {whole}; {fix}")
     number = round(float(digits.replace(",", ".")) / (100 if word.endswith("%") else 1), 12)
     return int(number) if number.is_integer() else number

@@ -33,9 +33,8 @@ def _validated_label_value(value: Any) -> Any:
         return value.strip()
     if isinstance(value, int | float) and abs(value) <= _LARGEST:
         return value
-    raise ValueError(
-        f"must be true, false, a number within ±{_LARGEST:g}, or a text of up to {_LONGEST_TEXT} characters"
-    )
+    text = f"a text of up to {_LONGEST_TEXT} characters"
+    raise ValueError(f"must be true, false, a number within ±{_LARGEST:g}, or {text}")
 
 
 def _validated_label_key(key: str) -> str:

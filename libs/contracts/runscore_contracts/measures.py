@@ -41,11 +41,8 @@ def evaluator_of_measure(name: str, defaults_keys: Container[str]) -> str:
 
 def reasoning_for(result: Evaluation, name: str) -> str | None:
     """Returns what a result says of the score with that measure's name, or else its summary."""
-    said = (
-        str(why)
-        for key, why in (result.reasoning or {}).items()
-        if measure_name(result.evaluator, key) == name
-    )
+    reasons = (result.reasoning or {}).items()
+    said = (str(why) for key, why in reasons if measure_name(result.evaluator, key) == name)
     return next(said, result.summary)
 
 
@@ -93,6 +90,5 @@ class MeasureList(BaseModel):
 def check_thresholds(green: float | None, amber: float | None, *, lower_is_better: bool | None) -> None:
     if green is not None and amber is not None and (green > amber if lower_is_better else green < amber):
         direction, place = ("lower", "below") if lower_is_better else ("higher", "above")
-        raise ValueError(
-            f"{direction} is better, so green ({green:g}) must be at or {place} amber ({amber:g})"
-        )
+        rule = f"green ({green:g}) must be at or {place} amber ({amber:g})"
+        raise ValueError(f"{direction} is better, so {rule}")

@@ -4,10 +4,6 @@
 def format_dollars(amount: float | None) -> str:
     if amount is None:
         return "price not known"
-    return (
-        f"${amount:,.2f}"
-        if amount >= 0.1 or not amount
-        else f"${amount:.4f}"
-        if amount >= 0.0001
-        else "under $0.0001"
-    )
+    if amount >= 0.1 or not amount:
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}" if amount >= 0.0001 else "under $0.0001"

@@ -34,9 +34,8 @@ def _validated_slug(text: str) -> str:
     if text in ROUTE_WORDS:
         raise ValueError(f"/{text} is one of Runscore's own addresses; choose another")
     if not is_slug(text):
-        raise ValueError(
-            f"must be up to {_LONGEST_SLUG} small letters and digits, with single hyphens between them"
-        )
+        hyphens = "with single hyphens between them"
+        raise ValueError(f"must be up to {_LONGEST_SLUG} small letters and digits, {hyphens}")
     return text
 
 

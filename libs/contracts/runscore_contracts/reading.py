@@ -45,9 +45,8 @@ class MeasureRules:
         )
 
     def with_aggregate_in_view(self, aggregate: Aggregate) -> Self:
-        return self.with_values_in_view(
-            (one.key, end) for one in aggregate.score_stats for end in (one.min, one.max)
-        )
+        ends = ((one.key, end) for one in aggregate.score_stats for end in (one.min, one.max))
+        return self.with_values_in_view(ends)
 
     def _definition(self, key: str) -> MeasureFields:
         return self.definitions.get(key) or MeasureFields()
@@ -66,9 +65,8 @@ class MeasureRules:
     def is_direction_assumed(self, key: str) -> bool:
         """Thresholds of its own say which way is better, too."""
         own = self.display.scores.get(key, Thresholds()), self._definition(key)
-        return self.stated_lower_is_better(key) is None and all(
-            one.green is None or one.amber is None for one in own
-        )
+        lacks_thresholds = all(one.green is None or one.amber is None for one in own)
+        return self.stated_lower_is_better(key) is None and lacks_thresholds
 
     def scale(self, key: str) -> tuple[float, float] | None:
         definition = self._definition(key)
@@ -128,11 +126,8 @@ class MeasureRules:
 
     def format(self, key: str, value: float) -> str:
         """Writes a value with its unit, and with more digits where fewer would put it across a threshold."""
-        near = [
-            bound
-            for bound in self.green_and_amber(key) or ()
-            if round(bound, 2) != bound or not self.reaches(key, value, bound)
-        ]
+        bounds = self.green_and_amber(key) or ()
+        near = [bound for bound in bounds if round(bound, 2) != bound or not self.reaches(key, value, bound)]
         return self.format_together(key, value, *near)[0]
 
     def format_together(self, key: str, *values: float) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
-    ConfigDict,
     Field,
     StringConstraints,
     field_validator,
@@ -27,9 +26,7 @@ class CriterionKind(StrEnum):
     CHOICE = "choice"
 
 
-class Criterion(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Criterion(BaseModel, extra="forbid"):
     question: _Words
     kind: CriterionKind = CriterionKind.SCALE
     choices: list[_Choice] = Field(default=[], max_length=50)
@@ -45,9 +42,7 @@ class Criterion(BaseModel):
         return self
 
 
-class Rubric(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Rubric(BaseModel, extra="forbid", allow_inf_nan=False):
     criteria: dict[_Words, _Words | Criterion] = Field(
         min_length=1, max_length=20, description="A bare question is graded from 1 to 5."
     )
@@ -81,13 +76,11 @@ class Rubric(BaseModel):
     def as_json_without_defaults(self) -> dict[str, Any]:
         """Defaults are left out, so that equal rubrics are written alike."""
         fields = self.model_dump(mode="json", exclude_defaults=True)
-        criteria = {
-            name: one.model_dump(mode="json", exclude_defaults=True)
-            for name, one in self.criteria_by_name.items()
-        }
-        return fields | {
-            "criteria": {name: one if len(one) > 1 else one["question"] for name, one in criteria.items()}
-        }
+        criteria = {}
+        for name, one in self.criteria_by_name.items():
+            written = one.model_dump(mode="json", exclude_defaults=True)
+            criteria[name] = written if len(written) > 1 else one.question
+        return fields | {"criteria": criteria}
 
     @property
     def criteria_by_name(self) -> dict[str, Criterion]:

@@ -23,8 +23,7 @@ def _safe_cell_value(value: object) -> object:
         return format_time(value)
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and (
-        value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple("=+-@"))
-    ):
-        return f"'{value}"
+    if isinstance(value, str):
+        is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(tuple("=+-@"))
+        return f"'{value}" if is_formula else value
     return value

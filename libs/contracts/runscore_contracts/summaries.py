@@ -30,12 +30,11 @@ def one_line_event_summary(event_type: str, payload: dict[str, Any]) -> str:
 
 
 def _first_nonempty_field_text(payload: dict[str, Any], names: tuple[str, ...]) -> str:
-    present = (name for name in names if name != "error" or payload.get(name))
-    texts = (
-        (spoken_text if name in ("messages", "content") else value_as_text)(payload.get(name))
-        for name in present
-    )
-    return next(filter(None, texts), "")
+    for name in names:
+        write = spoken_text if name in ("messages", "content") else value_as_text
+        if (name != "error" or payload.get(name)) and (text := write(payload.get(name))):
+            return text
+    return ""
 
 
 def value_as_text(value: object) -> str:

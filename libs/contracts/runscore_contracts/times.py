@@ -68,9 +68,8 @@ def parse_duration(text: str) -> timedelta:
     match = _DURATION.fullmatch(text.strip())
     duration = timedelta(**{_UNITS[match[2].lower()]: int(match[1])}) if match else timedelta()
     if not timedelta() < duration <= _LONGEST_DURATION:
-        raise ValueError(
-            f"{_shown.repr(text)} is not a duration like 90s, 15m, 24h, 7d or 4w, up to ten years"
-        )
+        examples = "90s, 15m, 24h, 7d or 4w"
+        raise ValueError(f"{_shown.repr(text)} is not a duration like {examples}, up to ten years")
     return duration
 
 
@@ -82,5 +81,6 @@ def parse_retry_after_secs(header: str) -> float:
     with suppress(ValueError):
         return min(max(0.0, float(header)), 1e9)
     with suppress(ValueError, TypeError, OverflowError):
-        return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
+        moment = _parse_iso_or_epoch_time(parsedate_to_datetime(header))
+        return max(0.0, (moment - datetime.now(UTC)).total_seconds())
     return 0

@@ -46,9 +46,8 @@ class Client:
         """Returns a run to use in `with`. The `fields`, such as `goal`, go on its `agent_start` event."""
         stopping.flush_on_sigterm()
         release = {} if self._release is None else {"release": self._release}
-        return Run(
-            self.event, uuid.uuid4().hex if session_id is None else session_id, agent_id, release | fields
-        )
+        session_id = uuid.uuid4().hex if session_id is None else session_id
+        return Run(self.event, session_id, agent_id, release | fields)
 
     def event(self, event_type: str, /, *, session_id: str, agent_id: str, **fields: Any) -> None:
         """Sends one event of any type. Its fields are read now, so the caller may change them afterwards."""

@@ -10,8 +10,6 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 # httpx imports this at its first request. A fork during that import would leave the child half a module.
@@ -21,6 +19,7 @@ import httpx
 from runscore_contracts import __version__
 from runscore_contracts.limits import MIB
 from runscore_contracts.proxies import proxy_url_unless_loopback
+from runscore_contracts.times import parse_retry_after_secs
 
 log = logging.getLogger("runscore")
 
@@ -154,9 +153,8 @@ class LineSender:
                     while self._set_aside:
                         self._send_batch([self._set_aside.pop(0)], is_last_chance=True)
             except Exception as error:
-                self.record_dropped(
-                    len(batch), f"they could not be sent ({type(error).__name__}); are the URL and key right?"
-                )
+                why = f"they could not be sent ({type(error).__name__}); are the URL and key right?"
+                self.record_dropped(len(batch), why)
             with self._changed:
                 self._buffered_bytes -= sum(map(len, batch))
                 self._in_flight = 0
@@ -184,26 +182,21 @@ class LineSender:
         response = self._post_until_answered(self._route.encode_body(batch))
         if response is None:
             self.record_dropped(len(batch), "the server was still away at exit (exit_timeout)")
-        elif response.status_code in (413, *_SUSPICIOUS_STATUSES) and len(batch) > 1:
+            return
+        status = response.status_code
+        if status in (413, *_SUSPICIOUS_STATUSES) and len(batch) > 1:
             self._send_batch(batch[: len(batch) // 2])
             self._send_batch(batch[len(batch) // 2 :])
-        elif (
-            response.status_code in _SUSPICIOUS_STATUSES
-            and not is_last_chance
-            and len(self._set_aside) < _MOST_SET_ASIDE
-        ):
+        elif status in _SUSPICIOUS_STATUSES and not is_last_chance and len(self._set_aside) < _MOST_SET_ASIDE:
             self._set_aside += batch
-        elif response.status_code in (200, 400):
-            for warning in response.json().get("warnings", ())[:1]:
+        elif status in (200, 400):
+            receipt = response.json()
+            for warning in receipt.get("warnings", ())[:1]:
                 log.warning("Runscore stored the events, with a warning: %s", warning["reason"])
-            if skipped := response.json()["skipped"]:
-                self.record_dropped(
-                    skipped, f"the server refused them: {response.json()['errors'][0]['reason']}"
-                )
+            if skipped := receipt["skipped"]:
+                self.record_dropped(skipped, f"the server refused them: {receipt['errors'][0]['reason']}")
         else:
-            self.record_dropped(
-                len(batch), f"the server answered HTTP {response.status_code} {response.reason_phrase}"
-            )
+            self.record_dropped(len(batch), f"the server answered HTTP {status} {response.reason_phrase}")
 
     def _post_until_answered(self, body: bytes) -> httpx.Response | None:
         """Sending again is safe, since the server stores no line twice.
@@ -231,12 +224,14 @@ class LineSender:
                     return response
                 if strikes >= _TRIES_BEFORE_SUSPICION:
                     continue
-                cause, asked_secs = f"HTTP {response.status_code}", _retry_after_secs(response)
+                cause = f"HTTP {response.status_code}"
+                asked_secs = parse_retry_after_secs(response.headers.get("retry-after", ""))
             except _PASSING_ERRORS as error:
                 cause = type(error).__name__
             if pause == _FIRST_PAUSE_SECS:
                 log.warning("the Runscore server is away (%s); events are kept and sent again", cause)
-            again_at = time.monotonic() + max(pause * random.uniform(0.5, 1), asked_secs)
+            pause_secs = max(pause * random.uniform(0.5, 1), min(asked_secs, _LONGEST_ASKED_PAUSE_SECS))
+            again_at = time.monotonic() + pause_secs
             while (left_secs := again_at - time.monotonic()) > 0 and not self._is_past_exit_timeout():
                 time.sleep(min(left_secs, 0.5))
             pause = min(pause * 2, _LONGEST_PAUSE_SECS)
@@ -249,21 +244,12 @@ class LineSender:
         return time.monotonic() > self._give_up_at
 
 
-def _retry_after_secs(response: httpx.Response) -> float:
-    said = response.headers.get("retry-after", "0")
-    with suppress(ValueError):
-        seconds = int(said) if said.isdecimal() else parsedate_to_datetime(said).timestamp() - time.time()
-        return min(seconds, _LONGEST_ASKED_PAUSE_SECS)
-    return 0
-
-
 def _is_process_exiting() -> bool:
     """Returns whether every thread that the program itself waits for has ended."""
     if threading.main_thread().is_alive():
         return False
-    return not any(
-        one.is_alive() and not one.daemon and one.name != _THREAD_NAME for one in threading.enumerate()
-    )
+    awaited = (one for one in threading.enumerate() if not one.daemon and one.name != _THREAD_NAME)
+    return not any(one.is_alive() for one in awaited)
 
 
 live_senders: weakref.WeakSet[LineSender] = weakref.WeakSet()

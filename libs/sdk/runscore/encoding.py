@@ -31,9 +31,8 @@ def _json_friendly_value(value: object) -> object:
             return dict(value)
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             # A field that is kept out of its repr is usually a secret.
-            return {
-                field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr
-            }
+            shown = (field.name for field in dataclasses.fields(value) if field.repr)
+            return {name: getattr(value, name) for name in shown}
         # These methods belong to pydantic's models, which providers' SDKs return, and to NumPy's arrays and numbers.
         for method in ("model_dump", "tolist"):
             if callable(getattr(type(value), method, None)):

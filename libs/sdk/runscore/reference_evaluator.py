@@ -94,9 +94,8 @@ def tool_efficiency(run: EvalRequest) -> ReasonedScore:
         else:
             succeeded.add(request)
     details = "".join(f" {fault}: {event_citation(*event_ids)}." for fault, event_ids in wasted.items())
-    return ReasonedScore(
-        len(succeeded) / len(calls), f"Useful tool calls: {len(succeeded)} of {len(calls)}.{details}"
-    )
+    reasoning = f"Useful tool calls: {len(succeeded)} of {len(calls)}.{details}"
+    return ReasonedScore(len(succeeded) / len(calls), reasoning)
 
 
 def factuality(run: EvalRequest) -> ReasonedScore:

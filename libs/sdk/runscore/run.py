@@ -57,9 +57,8 @@ class Run:
         elif event_type == "model_response":
             with suppress(IndexError):
                 fields.setdefault("model_call_id", self._open_calls.pop())
-        self._send(
-            event_type, **{"session_id": self.session_id, "agent_id": self.agent_id, **self._common, **fields}
-        )
+        common = {"session_id": self.session_id, "agent_id": self.agent_id, **self._common}
+        self._send(event_type, **common | fields)
 
     agent_pause: _EventMethod = _method_that_sends("agent_pause")
     agent_resume: _EventMethod = _method_that_sends("agent_resume")
@@ -77,9 +76,8 @@ class Run:
 
     def sub_agent(self, agent_id: str, **fields: Any) -> "Run":
         """Returns a sub-agent's run to use in `with`. Its end does not end the session."""
-        return Run(
-            self._send, self.session_id, agent_id, {**self._common, "parent_id": self.agent_id, **fields}
-        )
+        start = {**self._common, "parent_id": self.agent_id, **fields}
+        return Run(self._send, self.session_id, agent_id, start)
 
     @contextmanager
     def tool(self, tool_name: str, input: object = None) -> Iterator[ToolCall]:
@@ -119,16 +117,12 @@ class Run:
         if self.summary is not None:
             end["summary"] = self.summary
         # A generator that its reader stops early, and `sys.exit(0)`, have not failed.
-        if error is not None and not (
-            is_stopped
-            or isinstance(error, GeneratorExit)
-            or (isinstance(error, SystemExit) and not error.code)
-        ):
+        is_clean = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        if error is not None and not (is_stopped or is_clean):
             # Unlike `str(error)`, `TracebackException` cannot raise.
             described = traceback.TracebackException.from_exception(error)
-            self.error(
-                error_type=type(error).__name__, message=str(described), traceback="".join(described.format())
-            )
+            frames = "".join(described.format())
+            self.error(error_type=type(error).__name__, message=str(described), traceback=frames)
             end |= {"outcome": "failed", "error": error}
         self.event("agent_end", **end)
 

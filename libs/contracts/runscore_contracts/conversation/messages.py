@@ -55,9 +55,8 @@ def normalised_messages(value: Any, speaker: str) -> list[Fields]:
     """A message that names no role gets `speaker`. JSON that holds no message, such as a model's answer, stays text."""
     if value in (None, "", "{}", "[]"):
         return []
-    return _find_messages(parsed_if_json(value), speaker) or [
-        {"role": speaker, "content": spoken_text(value)}
-    ]
+    found = _find_messages(parsed_if_json(value), speaker)
+    return found or [{"role": speaker, "content": spoken_text(value)}]
 
 
 def normalised_message(item: Any) -> Fields:
@@ -76,11 +75,8 @@ def _find_messages(value: Any, speaker: str) -> list[Fields]:
             return _find_messages([value], speaker)
         case dict() if _is_provider_envelope(value):
             listed = first_present_value(value, *_LISTS)
-            messages = (
-                [{"role": speaker, "content": listed}]
-                if type(listed) is str
-                else _find_messages(listed, speaker)
-            )
+            as_list = [{"role": speaker, "content": listed}]
+            messages = as_list if type(listed) is str else _find_messages(listed, speaker)
             config = value.get("config")
             system = config.get("system_instruction") if isinstance(config, dict) else value.get("system")
             system = system or ("input" in value and value.get("instructions"))
@@ -118,15 +114,10 @@ def _as_message_or_none(item: Any, speaker: str) -> Fields | None:
     role = item.get("role") or speaker
     kept = {name: item.get(name) for name in ("name", "tool_call_id", "finish_reason")}
     kept["is_error"] = item.get("is_error") or item.get("status") == "error" or None
-    message = {
-        "role": _ROLES.get(role, role) if isinstance(role, str) else speaker,
-        **without_none_values(kept),
-    }
-    said = (
-        item["content"]
-        if type(item.get("content")) is str
-        else first_present_value(item, "parts", "contents", "content")
-    )
+    role = _ROLES.get(role, role) if isinstance(role, str) else speaker
+    message = {"role": role, **without_none_values(kept)}
+    if type(said := item.get("content")) is not str:
+        said = first_present_value(item, "parts", "contents", "content")
     if type(said) is str and _BESIDE_THE_TEXT.isdisjoint(item):
         return message | {"content": said}
     return message | _message_fields_from_parts(item, said)
@@ -144,9 +135,8 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
         if kind in _TEXT:
             texts.append(part)
         elif kind in _REASONING:
-            thoughts.append(
-                first_present_value(part, "thinking", "content", "text", "summary", "reasoningText")
-            )
+            thought = first_present_value(part, "thinking", "content", "text", "summary", "reasoningText")
+            thoughts.append(thought)
         elif kind == "message":
             texts.append(part.get("content"))
         elif kind in _CALL:
@@ -173,13 +163,12 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
 
 def _hosted_tool_call_fields(kind: str, part: Fields) -> Fields:
     """A tool that the provider runs itself, such as its web search, has its call and its result in one part."""
+    output = first_present_value(part, "output", "outputs", "results", "status")
     return {
         "id": first_present_value(part, *_ID),
         "name": part.get("name") or kind.removesuffix("_call"),
         "arguments": first_present_value(part, "arguments", "action", "queries", "code", "input"),
-        "output": None
-        if "call_id" in part
-        else first_present_value(part, "output", "outputs", "results", "status"),
+        "output": None if "call_id" in part else output,
     }
 
 
@@ -224,21 +213,14 @@ def normalised_tool_calls(listed: Any) -> list[Fields]:
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = parsed_if_json(first_present_value(function, "arguments", "input", "args"))
         name = first_present_value(function, "name", "toolName")
-        fields = {
-            "id": first_present_value(call, *_ID),
-            "name": name,
-            "arguments": arguments,
-            "output": call.get("output"),
-        }
-        calls.append(without_none_values(fields))
+        fields = {"id": first_present_value(call, *_ID), "name": name, "arguments": arguments}
+        calls.append(without_none_values({**fields, "output": call.get("output")}))
     return calls
 
 
 def split_reply_and_other_choices(messages: list[Fields]) -> tuple[Fields, list[Fields]]:
     """Some APIs give one reply's reasoning, text and calls as a message each, so such messages are merged."""
-    are_choices = (
-        sum("content" in one for one in messages) > 1 or sum("finish_reason" in one for one in messages) > 1
-    )
+    are_choices = any(sum(name in one for one in messages) > 1 for name in ("content", "finish_reason"))
     if are_choices:
         return messages[0], messages[1:]
     reply: Fields = {}

@@ -102,9 +102,8 @@ class ConversationReader:
     def _read_response(self, mark: EventMark, payload: dict[str, Any], agent: _AgentMemory) -> None:
         content = payload.get("content")
         is_whole_message = isinstance(content, dict) and "role" in content
-        reply = (
-            content if is_whole_message else {name: payload[name] for name in REPLY_FIELDS if name in payload}
-        )
+        parts = {name: payload[name] for name in REPLY_FIELDS if name in payload}
+        reply = content if is_whole_message else parts
         turn = turn_spoken_by("assistant", {"role": "assistant", **(reply or {})}, mark)
         agent.was_answered |= not mark.is_error
         if has_content(turn):

@@ -25,18 +25,13 @@ def read_conversation(marks: Sequence[EventMark], payloads: Payloads, leads: Col
     ]
     everyone = {mark.agent_id for mark in marks}
     # An agent that only runs others, and never calls a model, answers with their words.
-    only_runs_others = not any(
-        mark.event_type.startswith("model_") for mark in marks if mark.agent_id in leads
-    )
-    answer = _final_answer_turn(reader, ends, order, leads) or (
-        _final_answer_turn(reader, ends, order, everyone) if only_runs_others else None
-    )
+    calls_a_model = any(mark.event_type.startswith("model_") for mark in marks if mark.agent_id in leads)
+    answer = _final_answer_turn(reader, ends, order, leads)
+    if not (answer or calls_a_model):
+        answer = _final_answer_turn(reader, ends, order, everyone)
     prompts = {mark.id for mark in marks if mark.event_type in ("agent_start", "model_request")}
-    asked = [
-        turn
-        for turn in reader.turns
-        if _is_user_question(turn) and turn.agent_id in leads and turn.event_id in prompts
-    ]
+    questions = filter(_is_user_question, reader.turns)
+    asked = [turn for turn in questions if turn.agent_id in leads and turn.event_id in prompts]
     reactions = [answer.event_id, *(call.event_id for call in reader.tool_calls)] if answer else []
     if asked and all(order[event_id] < order[asked[-1].event_id] for event_id in reactions):
         # Nothing came of the last question, and an earlier one's answer is not its answer.
@@ -70,11 +65,8 @@ def _final_answer_turn(
     calls = [*(call for turn in own for call in turn.tool_calls), *reader.tool_calls]
     calls = [call for call in calls if call.agent_id in agents]
     given = [*(end for end in ends if end.agent_id in agents), *map(_answer_given_through_tool, calls)]
-    summary = max(
-        (turn for turn in given if turn and turn.text.strip()),
-        key=lambda turn: order[turn.event_id],
-        default=None,
-    )
+    summaries = (turn for turn in given if turn and turn.text.strip())
+    summary = max(summaries, key=lambda turn: order[turn.event_id], default=None)
     if not (summary and replies):
         return summary or (replies[-1] if replies else None)
     last = order[replies[-1].event_id]

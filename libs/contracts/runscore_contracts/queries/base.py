@@ -8,7 +8,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     field_validator,
     model_validator,
@@ -85,9 +84,7 @@ def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not split_commas([value]))
 
 
-class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Query(BaseModel, extra="forbid"):
     changes_data: ClassVar[bool] = False
     """An empty filter is then refused: in a script it is an unset variable, and it would match everything."""
 

@@ -2,10 +2,7 @@
 
 from typing import ClassVar, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from runscore_contracts.fields import Text, Time
 from runscore_contracts.queries.base import Names, Query

@@ -2,10 +2,7 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-)
+from pydantic import BeforeValidator, Field
 
 from runscore_contracts.fields import Time, split_commas
 from runscore_contracts.queries.base import Names, Paged, Query, RowNumber, Terms

@@ -2,11 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from runscore_contracts.fields import Text, Time, split_commas
 from runscore_contracts.queries.base import (
@@ -73,9 +69,8 @@ class EvaluationFilter(CommonFilter):
         fields: dict[str, Any] = {name: getattr(self, name) for name in CommonFilter.model_fields}
         if self.time_field == "completed_at":
             fields["evaluated_from"], fields["evaluated_to"] = fields.pop("ts_from"), fields.pop("ts_to")
-        return SessionFilter.model_construct(
-            **fields, evaluated="latest" if self.latest_per_session else unless_latest
-        )
+        evaluated = "latest" if self.latest_per_session else unless_latest
+        return SessionFilter.model_construct(**fields, evaluated=evaluated)
 
 
 class SessionFilter(CommonFilter):

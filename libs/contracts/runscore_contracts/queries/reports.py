@@ -3,19 +3,11 @@
 from datetime import timedelta
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from runscore_contracts.causes import FailureKind, FailureState
 from runscore_contracts.fields import Text, split_commas
-from runscore_contracts.queries.base import (
-    By,
-    Names,
-    Paged,
-)
+from runscore_contracts.queries.base import By, Names, Paged
 from runscore_contracts.queries.filters import CommonFilter, EvaluationFilter, SessionFilter
 from runscore_contracts.queries.syntax import Grouping
 from runscore_contracts.states import BucketUnit
@@ -38,9 +30,8 @@ def _filter_for_side(common: AnyFilter, by: str, value: str) -> AnyFilter:
     start, separator, end = value.partition("..")
     if not separator:
         raise ValueError(f"{value!r} is not a window like 2026-03-01..2026-03-08")
-    return common.model_copy(
-        update={"ts_from": parse_time(start), "ts_to": parse_time(end) - timedelta.resolution}
-    )
+    window = {"ts_from": parse_time(start), "ts_to": parse_time(end) - timedelta.resolution}
+    return common.model_copy(update=window)
 
 
 def _check_sides(common: CommonFilter, by: str, baseline: str, candidate: str) -> None:
@@ -123,11 +114,8 @@ class ExplainQuery(SessionFilter):
         """Returns the two sides' filters, or the one filter. Versions are read as a comparison reads them."""
         if not (self.by and self.baseline and self.candidate):
             return [self]
-        common = (
-            self.model_copy(update={"evaluated": "newest"})
-            if self.by == "evaluator_version" and not self.evaluated
-            else self
-        )
+        needs_newest = self.by == "evaluator_version" and not self.evaluated
+        common = self.model_copy(update={"evaluated": "newest"}) if needs_newest else self
         return [_filter_for_side(common, self.by, value) for value in (self.baseline, self.candidate)]
 
     @model_validator(mode="after")

@@ -70,9 +70,8 @@ def parse_score_ranges(entries: list[str]) -> list[ScoreRange]:
         match = _SCORE_RANGE.fullmatch(entry)
         if not match:
             raise ValueError(f"{entry!r} is not like helpfulness:0.5..0.8, cost:..3 or safety:0.9..")
-        ranges.append(
-            ScoreRange(_read_key(match[1]), float(match[2] or -math.inf), float(match[3] or math.inf))
-        )
+        low, high = float(match[2] or -math.inf), float(match[3] or math.inf)
+        ranges.append(ScoreRange(_read_key(match[1]), low, high))
     return ranges
 
 

@@ -89,9 +89,8 @@ class Evaluator:
         return await self._response_from_handler(handler, result_as_json, transcript)
 
     async def _serve_job_poll(self, job_id: str) -> Response:
-        return await self._response_from_handler(
-            self._handler_for_role("job_lookup"), partial(result_as_json, polled_id=job_id), job_id
-        )
+        handler = self._handler_for_role("job_lookup")
+        return await self._response_from_handler(handler, partial(result_as_json, polled_id=job_id), job_id)
 
     def _handler_for_role(self, role: str) -> Callable[..., Any]:
         if role not in self._handlers:
@@ -135,9 +134,8 @@ async def _read_body_within_limit(request: Request) -> bytearray:
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_TRANSCRIPT_BYTES:
-            raise HTTPException(
-                413, f"the transcript is over the limit of {describe_size(MAX_TRANSCRIPT_BYTES)}"
-            )
+            limit = describe_size(MAX_TRANSCRIPT_BYTES)
+            raise HTTPException(413, f"the transcript is over the limit of {limit}")
     return body
 
 

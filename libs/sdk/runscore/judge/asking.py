@@ -64,9 +64,8 @@ class Judge:
             headers |= {"Authorization": f"Bearer {key}"} | ({"api-key": key} if self._url.query else {})
         limits = httpx.Limits(max_connections=None, keepalive_expiry=1)
         transport = httpx.AsyncHTTPTransport(proxy=proxy_url_unless_loopback(base_url), limits=limits)
-        self._http = httpx.AsyncClient(
-            transport=transport, headers=headers, timeout=httpx.Timeout(None, connect=10)
-        )
+        timeout = httpx.Timeout(None, connect=10)
+        self._http = httpx.AsyncClient(transport=transport, headers=headers, timeout=timeout)
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -75,14 +74,10 @@ class Judge:
         """Call this on a thread, because it takes a while for a long run."""
         if gap := run.blind_spot:
             raise JudgeError(f"not graded: {gap.cause}. {gap.cure}")
-        text, is_shortened = transcript_text_for_judge(
-            run, self.rubric.max_transcript_characters, self.rubric.hide
-        )
-        messages = [
-            {"role": "system", "content": prompt.system_prompt_for(self.rubric)},
-            {"role": "user", "content": text},
-        ]
-        return Question(messages, is_shortened)
+        rubric = self.rubric
+        text, is_shortened = transcript_text_for_judge(run, rubric.max_transcript_characters, rubric.hide)
+        instructions = {"role": "system", "content": prompt.system_prompt_for(rubric)}
+        return Question([instructions, {"role": "user", "content": text}], is_shortened)
 
     async def ask_for_grade(self, question: Question) -> Grade:
         try:
@@ -121,9 +116,8 @@ class Judge:
             async for chunk in response.aiter_bytes():
                 received += chunk
                 if len(received) > MAX_REPLY_BYTES:
-                    raise JudgeError(
-                        f"the provider's answer is over the limit of {describe_size(MAX_REPLY_BYTES)}"
-                    )
+                    limit = describe_size(MAX_REPLY_BYTES)
+                    raise JudgeError(f"the provider's answer is over the limit of {limit}")
         body: Any = received.decode(errors="replace")
         if self._key and len(self._key) >= SHORTEST_SECRET:
             body = without_secret(body, self._key)
@@ -167,6 +161,5 @@ def _reply_text(choice: dict[str, Any]) -> str:
     if choice.get("finish_reason") == "length":
         advice = "raise any limit in the rubric's `request` (`max_completion_tokens`), or the server's own"
         raise JudgeError(f"{_CUT_OFF}; {advice}")
-    return str(
-        normalised_message({"role": "assistant", "content": message.get("content")}).get("content", "")
-    )
+    reply = normalised_message({"role": "assistant", "content": message.get("content")})
+    return str(reply.get("content", ""))

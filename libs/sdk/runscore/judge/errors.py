@@ -61,9 +61,8 @@ def refusal_as_error(
     if status == 402 or _NO_QUOTA.search(said):
         return JudgeError(f"{start}: the account's quota or credit is spent", Trouble.NO_QUOTA)
     if status in (408, 429):
-        return JudgeError(
-            start, Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN, _retry_delay_secs(headers, said)
-        )
+        trouble = Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN
+        return JudgeError(start, trouble, _retry_delay_secs(headers, said))
     if "content_filter" in said or "content management policy" in said:
         return JudgeError(f"{start}: {FILTERED}")
     if status in (401, 403):
@@ -95,8 +94,7 @@ def _retry_delay_secs(headers: Mapping[str, str], said: str) -> float:
     seconds = 0.0
     if found := _DELAY.search(said):
         for number, unit in re.findall(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]*)", found[1]):
-            seconds += float(number) * next(
-                (size for start, size in _SECONDS_IN.items() if unit.startswith(start)), 1
-            )
+            unit_secs = next((size for start, size in _SECONDS_IN.items() if unit.startswith(start)), 1)
+            seconds += float(number) * unit_secs
     header_ms = parse_retry_after_secs(headers.get("retry-after-ms", ""))
     return max(seconds, parse_retry_after_secs(headers.get("retry-after", "")), header_ms / 1000)

@@ -18,14 +18,6 @@ Reply with one JSON object and nothing else. In each reasoning, name the events 
 {shape}"""
 
 
-def _allowed_grades(criterion: Criterion) -> list[Any]:
-    by_kind: dict[CriterionKind, list[Any]] = {
-        CriterionKind.SCALE: [1, 2, 3, 4, 5],
-        CriterionKind.YES_NO: [True, False],
-    }
-    return by_kind.get(criterion.kind, criterion.choices)
-
-
 def _describe_allowed_grades(criterion: Criterion) -> str:
     if criterion.kind is CriterionKind.SCALE:
         return "1 (worst) to 5 (best)"
@@ -51,20 +43,16 @@ def response_format_for(rubric: Rubric) -> dict[str, Any]:
     """The reasoning comes first, so that the score follows from it."""
 
     def strict_object_schema(fields: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": fields,
-            "required": list(fields),
-            "additionalProperties": False,
-        }
+        required = list(fields)
+        return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
     def grade_schema(criterion: Criterion) -> dict[str, Any]:
-        kind = {
-            CriterionKind.SCALE: "integer",
-            CriterionKind.YES_NO: "boolean",
-            CriterionKind.CHOICE: "string",
-        }[criterion.kind]
-        score = {"anyOf": [{"type": kind, "enum": _allowed_grades(criterion)}, {"type": "null"}]}
+        allowed = {
+            CriterionKind.SCALE: {"type": "integer", "enum": [1, 2, 3, 4, 5]},
+            CriterionKind.YES_NO: {"type": "boolean", "enum": [True, False]},
+            CriterionKind.CHOICE: {"type": "string", "enum": criterion.choices},
+        }
+        score = {"anyOf": [allowed[criterion.kind], {"type": "null"}]}
         return strict_object_schema({"reasoning": {"type": "string"}, "score": score})
 
     schema = strict_object_schema({name: grade_schema(one) for name, one in rubric.criteria_by_name.items()})

@@ -25,9 +25,8 @@ def load_merged_rubric(sources: list[str]) -> Rubric:
     merged: dict[str, Any] = {}
     criteria: dict[str, str | Criterion] = {}
     for source in sources:
-        rubric = _read_rubric_file(
-            _SHIPPED / f"{source}.toml" if source in shipped_rubric_names() else Path(source)
-        )
+        path = _SHIPPED / f"{source}.toml" if source in shipped_rubric_names() else Path(source)
+        rubric = _read_rubric_file(path)
         if twice := criteria.keys() & rubric.criteria.keys():
             raise RubricError(f"{source}: the criterion {min(twice)} is in an earlier rubric too")
         criteria |= rubric.criteria
@@ -39,15 +38,13 @@ def _read_rubric_file(path: Path) -> Rubric:
     try:
         return Rubric.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
-        raise RubricError(
-            f"{path}: {error.strerror}; the shipped rubrics are {', '.join(shipped_rubric_names())}"
-        ) from None
+        shipped = ", ".join(shipped_rubric_names())
+        raise RubricError(f"{path}: {error.strerror}; the shipped rubrics are {shipped}") from None
     except UnicodeDecodeError:
         raise RubricError(f"{path} is not UTF-8; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise RubricError(f"{path} is not TOML: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise RubricError(
-            f"{path}: {'.'.join(map(str, first['loc']))}: {validation_error_reason(first)}"
-        ) from None
+        field = ".".join(map(str, first["loc"]))
+        raise RubricError(f"{path}: {field}: {validation_error_reason(first)}") from None

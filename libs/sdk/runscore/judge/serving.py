@@ -4,17 +4,10 @@ import asyncio
 import uuid
 from dataclasses import dataclass, field
 
-from runscore.evaluator import (
-    EvalRequest,
-    EvalResponse,
-    EvaluationError,
-    Evaluator,
-    EvaluatorConfig,
-    JobPending,
-    RetryLater,
-)
+from runscore.evaluator import EvaluationError, Evaluator, RetryLater
 from runscore.judge.asking import Grade, Judge, Question
 from runscore.judge.errors import JudgeError
+from runscore_contracts.evaluator import EvalRequest, EvalResponse, EvaluatorConfig, JobPending
 from runscore_contracts.limits import JUDGES_INACTIVITY_SECS
 
 _KEEP_SECS = 2 * 3600

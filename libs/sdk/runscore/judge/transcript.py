@@ -57,12 +57,9 @@ def _event_lines(run: EvalRequest) -> Iterator[_EventLine]:
         if event.event_type == "span" and not event.is_error:
             continue
         is_model_call = event.event_type in ("model_request", "model_response")
+        left_out = _NOT_SHOWN | _SHOWN_AS_TURNS if is_model_call else _NOT_SHOWN
         fields = {
-            name: value
-            for name, value in event.payload.items()
-            if name not in _NOT_SHOWN
-            and value is not None
-            and not (is_model_call and name in _SHOWN_AS_TURNS)
+            name: one for name, one in event.payload.items() if name not in left_out and one is not None
         }
         if event.event_type == "model_request" and turns[event.id]:
             fields["messages"] = [{"role": turn.role, **_shown_turn_fields(turn)} for turn in turns[event.id]]

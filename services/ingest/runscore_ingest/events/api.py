@@ -35,7 +35,6 @@ async def add_events(
         metrics.events.add(batch.skipped, {"outcome": "refused"})
         if not batch.events:
             first = batch.refusals[0]
-            raise BadInputError(
-                f"no line is an event; line {first.line}: {first.reason}", **receipt.model_dump()
-            )
+            reason = f"no line is an event; line {first.line}: {first.reason}"
+            raise BadInputError(reason, **receipt.model_dump())
     return receipt

@@ -130,9 +130,8 @@ def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
     tokens = None
     # Both counts are needed, because one alone would give a part of the price that would pass for all of it.
     if event.input_tokens is not None and output is not None:
-        tokens = Tokens(
-            event.input_tokens, output, fields.cached_input_tokens or 0, fields.cache_write_tokens or 0
-        )
+        cached, written = fields.cached_input_tokens or 0, fields.cache_write_tokens or 0
+        tokens = Tokens(event.input_tokens, output, cached, written)
     cost = _read_cost_usd(fields.cost_usd) if fields.cost_usd else None
     # A call that was refused costs nothing, and words that come late are of a call that has been counted.
     if tokens or cost is not None or not (event.is_error or fields.late):
@@ -140,15 +139,13 @@ def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
 
 
 def _fill_in_tool_use(event: NewEvent, fields: EventFields) -> None:
-    event.gist = (
-        tool_value_checksum(memoryview(fields.input)) if fields.input and fields.input != _NULL else None
-    )
+    has_input = fields.input and fields.input != _NULL
+    event.gist = tool_value_checksum(memoryview(fields.input)) if has_input else None
 
 
 def _fill_in_tool_result(event: NewEvent, fields: EventFields) -> None:
-    event.gist = tool_value_checksum(
-        memoryview(fields.error if event.is_error and fields.error else fields.output)
-    )
+    result = fields.error if event.is_error and fields.error else fields.output
+    event.gist = tool_value_checksum(memoryview(result))
 
 
 _OWN_FIELDS = {

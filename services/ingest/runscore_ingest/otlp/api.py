@@ -70,9 +70,7 @@ async def add_logs(
 
 @langfuse_router.post("/api/public/otel/v1/traces")
 async def add_traces_as_langfuse(
-    request: Request,
-    backends: UsesBackends,
-    scope: Scope = scope_for(ingest_spans, or_as_password=True),
+    request: Request, backends: UsesBackends, scope: Scope = scope_for(ingest_spans, or_as_password=True)
 ) -> Response:
     return await add_traces(request, backends, scope)
 

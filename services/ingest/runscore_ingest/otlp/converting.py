@@ -25,15 +25,9 @@ _LONGEST_KEPT_CHARACTERS = 1000
 
 class _SpanEventBuilder:
     def __init__(self, trace_id: str, span: Span, place: SpanPlace) -> None:
-        get = span.resource.get
-        named = first_usable_id(
-            get("deployment.environment.name"), get("deployment.environment"), get("langfuse.environment")
-        )
-        self._where = {
-            "session_id": place.session_id,
-            "agent_id": place.agent_id,
-            "environment": (named or "dev").replace(",", ";"),
-        }
+        names = "deployment.environment.name", "deployment.environment", "langfuse.environment"
+        environment = (first_usable_id(*map(span.resource.get, names)) or "dev").replace(",", ";")
+        self._where = {"session_id": place.session_id, "agent_id": place.agent_id, "environment": environment}
         self._ids = {"trace_id": trace_id, "span_id": span.span_id}
 
     def build_event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
@@ -63,10 +57,7 @@ def convert_spans_to_events(
         start = without_none_values({"release": stated_release(around)})
         if begins_run:
             start |= session_start_fields(around)
-        writer = _SpanEventBuilder(trace_id, span, place)
-        own = list(
-            _events_for_span(writer, span, place, placer.span_fields[span.span_id], start, is_agent_too)
-        )
+        own = list(_events_for_span(trace_id, span, place, placer.span_fields, start, is_agent_too))
         half = (len(own) + 1) // 2
         events += own[:half]
         still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
@@ -74,14 +65,15 @@ def convert_spans_to_events(
 
 
 def _events_for_span(
-    writer: _SpanEventBuilder,
+    trace_id: str,
     span: Span,
     place: SpanPlace,
-    span_fields: SpanEventFields,
+    span_fields: dict[str, SpanEventFields],
     start: Fields,
     is_agent_too: bool,
 ) -> Iterator[NewEvent]:
-    opening, closing = span_fields
+    writer = _SpanEventBuilder(trace_id, span, place)
+    opening, closing = span_fields[span.span_id]
     family = {"parent_id": place.parent_agent} if place.parent_agent else {}
     if place.role is Role.OTHER:
         yield writer.build_event("span", span.start_ns, closing | start)

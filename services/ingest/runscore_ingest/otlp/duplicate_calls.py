@@ -28,17 +28,10 @@ def find_duplicate_call_pairs(
 
 
 def _is_same_model_call(call: Span, span: Span, span_fields: dict[str, SpanEventFields]) -> bool:
-    def are_equal_or_unknown(mine: object, theirs: object) -> bool:
-        return mine is None or theirs is None or mine == theirs
-
-    return (
-        call.name != span.name
-        and span.start_ns < call.end_ns
-        and are_equal_or_unknown(
-            *(first_present_value(one.attributes, *NAMES.response_id) for one in (call, span))
-        )
-        and are_equal_or_unknown(*(span_fields[one.span_id].closing.get("content") for one in (call, span)))
-    )
+    ids = [first_present_value(one.attributes, *NAMES.response_id) for one in (call, span)]
+    replies = [span_fields[one.span_id].closing.get("content") for one in (call, span)]
+    do_agree = all(mine is None or theirs is None or mine == theirs for mine, theirs in (ids, replies))
+    return call.name != span.name and span.start_ns < call.end_ns and do_agree
 
 
 def copy_missing_fields(call: SpanEventFields, twin: SpanEventFields) -> None:

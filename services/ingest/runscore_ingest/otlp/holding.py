@@ -92,9 +92,7 @@ async def _update_traces(
     }
     for update in updates.values():
         await load_places_into(update)
-    placeable = [
-        update.trace for update in updates.values() if update.trace.waiting and update.can_place_spans
-    ]
+    placeable = [one.trace for one in updates.values() if one.trace.waiting and one.can_place_spans]
     for trace_id, held in (await traces.load_held_spans(connection, scope, placeable)).items():
         await _run_in_thread_if_large(len(held), partial(updates[trace_id].add_held_spans, held))
         await load_places_into(updates[trace_id])

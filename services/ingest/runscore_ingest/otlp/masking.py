@@ -47,9 +47,8 @@ def _masked_attributes(attributes: dict[str, Any], redactor: Redactor) -> dict[s
 
 
 def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
-    if name in _NEVER_MASKED or (
-        name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _NEVER_MASKED_TAGS
-    ):
+    is_id_tag = name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _NEVER_MASKED_TAGS
+    if name in _NEVER_MASKED or is_id_tag:
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):

@@ -119,9 +119,8 @@ class SpanPlacer:
                 self._repeats.add(span.span_id)
                 counting.add(span.span_id)
         nested = {one.span_id for span, inner in layers if span.span_id not in self._repeats for one in inner}
-        standing = [
-            span for span in calls if span.span_id not in self._repeats and span.span_id not in nested
-        ]
+        left_out = self._repeats | nested
+        standing = [span for span in calls if span.span_id not in left_out]
         for call, twin in duplicate_calls.find_duplicate_call_pairs(standing, span_fields):
             duplicate_calls.copy_missing_fields(span_fields[call.span_id], span_fields[twin.span_id])
             self._repeats.add(twin.span_id)
@@ -151,9 +150,8 @@ class SpanPlacer:
             role = Role.AGENT
         name = self._agent_name(span)
         if not within:
-            return SpanPlace(
-                span.parent_id, role, self._session_id_for_agent(span), name, None, True, counted
-            )
+            session_id = self._session_id_for_agent(span)
+            return SpanPlace(span.parent_id, role, session_id, name, None, True, counted)
         if within.role is Role.AGENT and within.agent_id == name and role is Role.AGENT:
             # The agent is traced twice, so the inner span becomes a plain span.
             return SpanPlace(span.parent_id, Role.OTHER, within.session_id, name, None, True, False)
@@ -161,9 +159,8 @@ class SpanPlacer:
 
     def _agent_name(self, agent: Span) -> str:
         if agent.span_id == self.promoted or agent.name == langchain.UNNAMED:
-            named = first_usable_id(
-                *map(agent.attributes.get, ("gen_ai.agent.name", "agent.name")), service_name(agent)
-            )
+            stated = map(agent.attributes.get, ("gen_ai.agent.name", "agent.name"))
+            named = first_usable_id(*stated, service_name(agent))
         else:
             named = stated_agent_name(agent)
         return named or first_usable_id(agent.name) or "agent"

@@ -32,9 +32,8 @@ def _traces_export_response(export: OtlpExport) -> Message:
     answer = ExportTraceServiceResponse()
     if export.rejected or export.has_cut_spans:
         answer.partial_success.rejected_spans = export.rejected
-        answer.partial_success.error_message = (
-            export.first_reason or f"{ATTRIBUTES_DROPPED.cause}. {ATTRIBUTES_DROPPED.cure}"
-        )
+        cut_spans = f"{ATTRIBUTES_DROPPED.cause}. {ATTRIBUTES_DROPPED.cure}"
+        answer.partial_success.error_message = export.first_reason or cut_spans
     return answer
 
 

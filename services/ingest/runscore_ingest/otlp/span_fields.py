@@ -64,9 +64,8 @@ def read_span_fields(span: Span, role: Role) -> SpanEventFields:
         return SpanEventFields(opening | note, closing | note)
     except Exception as error:
         log.exception("the span %s could not be read, and is stored as it came", span.span_id)
-        return SpanEventFields(
-            {}, {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__}
-        )
+        as_it_came = {"name": span.name, "attributes": span.attributes, "not_read": type(error).__name__}
+        return SpanEventFields({}, as_it_came)
 
 
 def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
@@ -80,10 +79,8 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
     if span.failure is not None or rest.get("error.type"):
         kind = rest.get("error.type") or exception.get("exception.type")
-        closing |= {
-            "error": span.failure or exception.get("exception.message") or kind or "failed",
-            "error_type": kind,
-        }
+        reason = span.failure or exception.get("exception.message") or kind or "failed"
+        closing |= {"error": reason, "error_type": kind}
     if role is Role.AGENT:
         closing["outcome"] = "failed" if "error" in closing else "success"
     closing |= {
@@ -106,9 +103,8 @@ def _pop_attribute(rest: Fields, names: Names) -> Any:
 
 def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
     spread = [{"role": speaker, **message} for message in pop_flattened_list(rest, prefixes)]
-    return normalised_messages(_pop_attribute(rest, whole), speaker) or normalised_messages(
-        spread or None, speaker
-    )
+    messages = normalised_messages(_pop_attribute(rest, whole), speaker)
+    return messages or normalised_messages(spread or None, speaker)
 
 
 def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
@@ -124,9 +120,8 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
     answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     answered = answered or _messages_in_graph_state(returned)[-1:]
     result = returned.get("structured_response") if isinstance(returned, dict) else None
-    summary = value_as_text(result or first_present_value(rest, *NAMES.result)) or last_words_by(
-        answered, "assistant", returned
-    )
+    stated = value_as_text(result or first_present_value(rest, *NAMES.result))
+    summary = stated or last_words_by(answered, "assistant", returned)
     if not asked and not summary:
         # The whole conversation is tried, because a failed run's calls may not have been traced with their messages.
         asked = normalised_messages(first_present_value(rest, *NAMES.conversation), "user")
@@ -202,9 +197,8 @@ def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
     name = _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__")
     call_id = _pop_attribute(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id
     call = {"tool_name": name, "tool_call_id": call_id}
-    output = pop_flattened_list(rest, (DOCUMENTS_PREFIX,)) or (
-        message["content"] if message else _without_framework_wrapper(output)
-    )
+    documents = pop_flattened_list(rest, (DOCUMENTS_PREFIX,))
+    output = documents or (message["content"] if message else _without_framework_wrapper(output))
     error = (spoken_text(output) or "failed") if message.get("status") == "error" else None
     return SpanEventFields({**call, "input": arguments}, {**call, "output": output, "error": error})
 

@@ -49,9 +49,8 @@ def span_role(span: Span) -> Role | None:
 
 def _only_prepares_a_call(span: Span) -> bool:
     """LlamaIndex marks as a model call the step that builds one. What comes out of that is a request."""
-    return not has_token_counts(span) and str(first_present_value(span.attributes, *NAMES.output)).startswith(
-        '{"messages"'
-    )
+    output = first_present_value(span.attributes, *NAMES.output)
+    return not has_token_counts(span) and str(output).startswith('{"messages"')
 
 
 def _has_model_and_tokens(span: Span) -> bool:
@@ -76,9 +75,8 @@ def stated_agent_name(agent: Span) -> str | None:
     if langchain.is_langgraph_agent(agent):
         return None if agent.name == langchain.UNNAMED else first_usable_id(agent.name)
     verb, _, name = agent.name.partition(" ")
-    return first_usable_id(
-        *map(agent.attributes.get, NAMES.agent_name), name if verb == "invoke_agent" else None
-    )
+    stated = map(agent.attributes.get, NAMES.agent_name)
+    return first_usable_id(*stated, name if verb == "invoke_agent" else None)
 
 
 def service_name(span: Span) -> str | None:

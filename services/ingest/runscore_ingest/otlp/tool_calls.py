@@ -31,10 +31,8 @@ def find_untraced_tool_calls(
             between = steps[bisect_left(starts, asked_by.start_ns) : bisect_right(starts, span.start_ns)]
             free = [step for step in between if step.span_id not in taken]
             names = {"tool_name": call.get("name"), "tool_call_id": call_id}
-            own = SpanEventFields(
-                without_none_values({**names, "input": call.get("arguments")}),
-                without_none_values({**names, **result}),
-            )
+            use = without_none_values({**names, "input": call.get("arguments")})
+            own = SpanEventFields(use, without_none_values({**names, **result}))
             if not (step := _find_tool_span(names, free, span_fields, open_calls)):
                 untraced.append((asked_by, span, own))
                 continue
@@ -67,18 +65,14 @@ def _find_tool_span(
                 return step
     # A hand-off or a sub-agent has a span of another name.
     wanted = [call.get("name") for _, call in open_calls.values()]
-    return next(
-        (step for step in free if span_fields[step.span_id].opening.get("tool_name", step) not in wanted),
-        None,
-    )
+    others = (step for step in free if span_fields[step.span_id].opening.get("tool_name", step) not in wanted)
+    return next(others, None)
 
 
 def _tool_results_with_ids(messages: list[Fields]) -> Iterator[tuple[str, Fields]]:
     """Yields each tool call's id with the fields of its result."""
-    for message in messages:
-        for result in (
-            tool_results_in(message) if "tool_results" in message or message["role"] == "tool" else ()
-        ):
+    for message in (one for one in messages if "tool_results" in one or one["role"] == "tool"):
+        for result in tool_results_in(message):
             if isinstance(result.get("id"), str):
                 failure = (spoken_text(result["response"]) or "failed") if result["is_error"] else None
                 yield result["id"], {"output": result["response"], "error": failure}

@@ -109,9 +109,8 @@ def _convert_spans_and_logs(
     events: list[NewEvent] = []
     for span_id, its_logs in logs.items():
         if span := spans.get(span_id):
-            spans[span_id] = msgspec.structs.replace(
-                span, events=span.events + merge_logs_into_span(its_logs).events
-            )
+            joined = span.events + merge_logs_into_span(its_logs).events
+            spans[span_id] = msgspec.structs.replace(span, events=joined)
         elif span_id in placed:
             events += events_for_late_logs(trace_id, merge_logs_into_span(its_logs), placed[span_id])
     return events + convert_spans_to_events(trace_id, spans, placed, give_up_waiting=give_up_waiting)

@@ -28,19 +28,15 @@ def run_judge(
         raise CommandError(str(error), Exit.USAGE) from None
     model, token = model or rubric.model, os.environ.get("EVALUATOR_TOKEN", "").strip() or None
     if not (base_url and base_url.startswith(("http://", "https://"))):
-        raise CommandError(
-            "give --base-url or OPENAI_BASE_URL, like http://127.0.0.1:8000/v1; there is no default",
-            Exit.USAGE,
-        )
+        example = "like http://127.0.0.1:8000/v1; there is no default"
+        raise CommandError(f"give --base-url or OPENAI_BASE_URL, {example}", Exit.USAGE)
     if not model:
         raise CommandError("give --model, or `model` in the rubric", Exit.USAGE)
     if token is None and host not in ("127.0.0.1", "localhost", "::1"):
-        raise CommandError(
-            f"set EVALUATOR_TOKEN, or anyone who can reach {host} could spend on your model", Exit.USAGE
-        )
-    judge = Judge(
-        rubric, model, base_url, os.environ.get("OPENAI_API_KEY", "").strip(), _PROVIDER_TIMEOUT_SECS
-    )
+        risk = f"anyone who can reach {host} could spend on your model"
+        raise CommandError(f"set EVALUATOR_TOKEN, or {risk}", Exit.USAGE)
+    api_key = os.environ.get("OPENAI_API_KEY", "").strip()
+    judge = Judge(rubric, model, base_url, api_key, _PROVIDER_TIMEOUT_SECS)
     served = ServedJudge(judge, defer_after_secs=defer_after_secs, concurrency=concurrency)
 
     async def serve() -> None:

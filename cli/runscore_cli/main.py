@@ -108,10 +108,9 @@ def build_app(typed_name: str | None) -> typer.Typer:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    typed_name = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
     try:
-        build_app(next((word for word in sys.argv[1:] if not word.startswith("-")), None))(
-            prog_name="runscore"
-        )
+        build_app(typed_name)(prog_name="runscore")
     except Exception as error:
         if (failure := as_command_error(error)) is None:
             raise

@@ -51,6 +51,10 @@ def flag(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
+def valued(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
 def past_time(name: str, help: str) -> Any:
     return typer.Option(name, parser=parse_past, metavar="WHEN", help=help)
 
@@ -65,6 +69,11 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask at a terminal
 By = Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)}, tag:KEY, score:KEY or time.")]
 Sessions = Annotated[Many, typer.Option("--session", metavar="ID", help="Only these sessions.")]
 Evaluators = Annotated[Many, typer.Option("--evaluator", metavar="NAME", help="Only these evaluators.")]
+
+
+def single(*names: str, metavar: str, help: str) -> Any:
+    """Returns the type of an option that takes one text."""
+    return Annotated[str | None, typer.Option(*names, metavar=metavar, help=help)]
 
 
 def repeatable(*names: str, metavar: str = "NAME", help: str) -> Any:

@@ -76,9 +76,8 @@ async def _evaluate_transcript(evaluator: EvaluatorClient, transcript: bytes, se
         outcome = classify(await evaluator.evaluate(transcript, f"try-{uuid.uuid4()}"), None)
         while isinstance(outcome, Pending):
             if time.monotonic() >= deadline:
-                return Result(
-                    EvaluationStatus.TIMEOUT, "still pending after EVALUATOR_MAX_POLL_DURATION_SECS"
-                )
+                cause = "still pending after EVALUATOR_MAX_POLL_DURATION_SECS"
+                return Result(EvaluationStatus.TIMEOUT, cause)
             await asyncio.sleep(min(poll_interval(outcome.next_poll_secs, 1), deadline - time.monotonic()))
             outcome = classify(await evaluator.get(f"/evaluate/{outcome.remote_id}"), outcome.remote_id)
     except NoReplyError as error:
@@ -102,9 +101,8 @@ async def _evaluate_all_files(
                 fields = {name: getattr(result, name) for name in _PRINTED_FIELDS}
                 results.append({"file": str(path), **fields, "duration_ms": took_ms})
                 if not as_json:
-                    display.console().print(
-                        display.styled(f"{path}: {result.status} in {took_ms:,} ms", "bold")
-                    )
+                    heading = f"{path}: {result.status} in {took_ms:,} ms"
+                    display.console().print(display.styled(heading, "bold"))
                     print_result(TrialResult(session_id=str(path), usage=None, **results[-1]))
     return results
 

@@ -72,12 +72,8 @@ def print_result(result: Evaluation | TrialResult, reading: MeasureRules | None 
         print_line(line)
     reasoning = result.reasoning or {}
     evaluator = result.evaluator if isinstance(result, Evaluation) else DEFAULT_EVALUATOR
-    rows = (
-        (
-            key,
-            *figure_and_bar(measure_name(evaluator, key), value, reading or MeasureRules({})),
-            reasoning.get(key),
-        )
-        for key, value in (result.scores or {}).items()
-    )
+    rows = []
+    for key, value in (result.scores or {}).items():
+        drawn = figure_and_bar(measure_name(evaluator, key), value, reading or MeasureRules({}))
+        rows.append((key, *drawn, reasoning.get(key)))
     print_table(("score", "value", "", "reasoning"), rows)

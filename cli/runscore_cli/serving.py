@@ -12,12 +12,7 @@ from contextlib import suppress
 import uvloop
 
 from runscore_cli.failure import CommandError, Exit
-from runscore_domain.errors import (
-    BrokerUnavailableError,
-    RunscoreError,
-    SettingsError,
-    StoreUnavailableError,
-)
+from runscore_domain.errors import BrokerUnavailableError, RunscoreError, SettingsError, StoreUnavailableError
 from runscore_runtime.backends import Backends, connect
 from runscore_runtime.http.openapi import documenting
 from runscore_runtime.service import Service, running
@@ -56,12 +51,10 @@ def run_until_stopped(name: str, work: Callable[[], Coroutine[None, None, None]]
     """Returns whether `work` finished. The first signal cancels it; later ones leave its clean-up alone."""
 
     async def work_finishes() -> bool:
-        task = asyncio.create_task(work())
+        task, loop = asyncio.create_task(work()), asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(
-                    number, lambda: task.cancelling() or task.cancel()
-                )
+                loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())
         with suppress(asyncio.CancelledError):
             await task
         return not task.cancelled()

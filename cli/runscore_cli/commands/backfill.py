@@ -25,10 +25,8 @@ def backfill(
     dry_run: o.CountOnly = False,
     yes: o.Yes = False,
     wait: Annotated[bool, typer.Option(help="Show its progress until it ends.")] = True,
-    cancel: Annotated[
-        str | None, typer.Option(metavar="ID", help="Stop this backfill, and start none.")
-    ] = None,
-    resume: Annotated[str | None, typer.Option(metavar="ID", help="Go on with one that has paused.")] = None,
+    cancel: Annotated[str | None, o.valued("ID", "Stop this backfill, and start none.")] = None,
+    resume: Annotated[str | None, o.valued("ID", "Go on with one that has paused.")] = None,
     as_json: o.Json = False,
 ) -> None:
     api = TerminalApi()
@@ -46,9 +44,8 @@ def backfill(
         current = _wait_until_stopped(api, current)
     _print_backfill(api, current, as_json)
     if current.status == "paused":
-        way_on = (
-            f"runscore backfill --resume {current.id}" if current.failed else "resume or start that evaluator"
-        )
+        resume_it = f"runscore backfill --resume {current.id}"
+        way_on = resume_it if current.failed else "resume or start that evaluator"
         raise CommandError(f"it has paused. {current.reason}. To go on: {way_on}")
     if current.failed:
         raise CommandError(f"{current.failed:,} failed; see `runscore evals --status error,timeout`")

@@ -19,7 +19,7 @@ _STATES = o.repeatable("--only", metavar="STATE", help="Only open, resolved or m
 
 @o.with_options({"measures": _MEASURES, **o.SESSION_FILTERS})
 def breakdown(
-    by: Annotated[str, typer.Option(metavar="WHAT", help=f"{', '.join(COMPARED)}, tag:KEY or score:KEY.")],
+    by: Annotated[str, o.valued("WHAT", f"{', '.join(COMPARED)}, tag:KEY or score:KEY.")],
     query: o.Given,
     limit: o.Limit = 20,
     as_json: o.Json = False,
@@ -52,10 +52,8 @@ def _describe_mean(name: str, group: Rest) -> str | None:
 @o.with_options({"state": _STATES, **o.SESSION_FILTERS})
 def failures(
     *,
-    resolve: Annotated[
-        o.Many, typer.Option(metavar="ID", help="It opens again if a newer run has it.")
-    ] = None,
-    mute: Annotated[o.Many, typer.Option(metavar="ID", help="It raises no alert.")] = None,
+    resolve: Annotated[o.Many, o.valued("ID", "It opens again if a newer run has it.")] = None,
+    mute: Annotated[o.Many, o.valued("ID", "It raises no alert.")] = None,
     reopen: Annotated[o.Many, typer.Option(metavar="ID")] = None,
     filters: o.Given,
     limit: o.Limit = 20,
@@ -79,14 +77,8 @@ def failures(
 
 def _failure_cells(group: FailureGroup) -> tuple[object, ...]:
     title = ": ".join(dict.fromkeys(filter(None, (group.error_type, group.title)))) or None
-    what = (
-        group.id,
-        f"{group.sessions:,} ({format_percent(group.share)})",
-        group.events,
-        group.kind,
-        group.tool,
-        title,
-    )
+    runs = f"{group.sessions:,} ({format_percent(group.share)})"
+    what = group.id, runs, group.events, group.kind, group.tool, title
     return *what, group.first_release, format_utc(group.last_seen), group.state, group.examples[0].session_id
 
 
@@ -94,9 +86,7 @@ def _failure_cells(group: FailureGroup) -> tuple[object, ...]:
 def explain(
     measure: Annotated[str, typer.Argument(help="A score, or a measure such as run/cost_usd.")],
     *,
-    baseline: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --candidate, explains a change.")
-    ] = None,
+    baseline: Annotated[str | None, o.valued("NAME", "With --candidate, explains a change.")] = None,
     candidate: Annotated[str | None, typer.Option(metavar="NAME")] = None,
     by: o.By = "release",
     lower_is_better: Annotated[bool, o.flag("--lower-is-better", "For a score such as a cost.")] = False,

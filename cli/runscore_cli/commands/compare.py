@@ -42,8 +42,8 @@ _OPTIONS = {
 @o.with_options(_OPTIONS)
 def compare(
     *,
-    baseline: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 14d..7d.")],
-    candidate: Annotated[str, typer.Option(metavar="NAME", help="With --by time: FROM..TO, as in 7d..")],
+    baseline: Annotated[str, o.valued("NAME", "With --by time: FROM..TO, as in 14d..7d.")],
+    candidate: Annotated[str, o.valued("NAME", "With --by time: FROM..TO, as in 7d..")],
     by: o.By = "release",
     query: o.Given,
     gate: Annotated[
@@ -116,9 +116,8 @@ def _notes(comparison: Comparison) -> Iterator[str]:
             yield f"{score.key}: higher is assumed to be better. If not, pass --lower-is-better, or define the measure."
         if score.tasks:
             several = len({one.agent_id for one in score.task_changes}) > 1
-            worse = [
-                one.task_id + f" ({one.agent_id})" * several for one in score.task_changes if one.is_worse
-            ]
+            changes = (one for one in score.task_changes if one.is_worse)
+            worse = [one.task_id + f" ({one.agent_id})" * several for one in changes]
             named = ", ".join(worse[:_MOST_NAMED]) + ", ..." * (len(worse) > _MOST_NAMED)
             counts = f"{len(score.better_tasks):,} better and {len(score.worse_tasks):,} worse"
             yield f"{score.key}: of {score.tasks:,} tasks, {counts}{': ' + named if named else '.'}"

@@ -79,9 +79,8 @@ def examine_server(api: Api) -> Iterator[CheckResult]:
         api.request("GET", "/ready")
     except ApiError as error:
         if (check := error.fields.get("check")) in ("database", "disk"):
-            yield CheckResult(
-                check, "FAIL", str(error).removeprefix(f"{check}: "), error.fields.get("fix", "")
-            )
+            cause = str(error).removeprefix(f"{check}: ")
+            yield CheckResult(check, "FAIL", cause, error.fields.get("fix", ""))
             return
         if error.status is None:
             raise
@@ -123,6 +122,5 @@ def doctor(as_json: o.Json = False) -> None:
     else:
         print_table(("check", "", "finding", "fix"), results)
     if any(result.verdict == "FAIL" for result in results):
-        raise CommandError(
-            "something is wrong; each fix is above", unanswered.code if unanswered else Exit.FAILED
-        )
+        code = unanswered.code if unanswered else Exit.FAILED
+        raise CommandError("something is wrong; each fix is above", code)

@@ -26,9 +26,7 @@ from runscore_contracts.states import EvaluationState, EvaluationStatus
 def evals(
     *,
     aggregate: Annotated[bool, o.flag("--aggregate", "Statistics over all that match.")] = False,
-    measure: Annotated[
-        o.Many, typer.Option(metavar="NAME", help="With --aggregate, also this: run/cost_usd, say.")
-    ] = None,
+    measure: Annotated[o.Many, o.valued("NAME", "With --aggregate, also this: run/cost_usd, say.")] = None,
     filters: o.Given,
     latest: Annotated[bool, o.flag("--latest", "Only each session's newest evaluation.")] = False,
     by_start: Annotated[bool, o.flag("--by-start", "Times are when the session ran.")] = False,
@@ -75,7 +73,7 @@ def _print_aggregate(aggregate: Aggregate, reading: MeasureRules) -> None:
 def jobs(
     session: o.Sessions = None,
     evaluator: o.Evaluators = None,
-    status: Annotated[o.Many, typer.Option(metavar="NAME", help="pending or polling.")] = None,
+    status: Annotated[o.Many, o.valued("NAME", "pending or polling.")] = None,
     limit: o.Limit = 50,
     everything: o.All = False,
     as_json: o.Json = False,

@@ -39,16 +39,14 @@ _TRIAL_SETTINGS = {
         "--rubric", metavar="FILE", help="Makes it a judge. A TOML file, or a shipped rubric's name."
     ),
     "model": Annotated[str | None, typer.Option(help="A judge's, in place of the rubric's.")],
-    "token": Annotated[
-        str | None, typer.Option("--token-env", metavar="VARIABLE", help="The variable that holds its token.")
-    ],
+    "token": o.single("--token-env", metavar="VARIABLE", help="The variable that holds its token."),
     "filters": o.repeatable(
         "--filter", metavar="NAME=VALUE", help="As in agent=airline. `none` takes them all away."
     ),
 }
 _SETTINGS = {
     **_TRIAL_SETTINGS,
-    "sample_rate": Annotated[str | None, typer.Option("--sample", metavar="SHARE", help="As in 0.1 or 10%.")],
+    "sample_rate": o.single("--sample", metavar="SHARE", help="As in 0.1 or 10%."),
     "settle_secs": Annotated[
         float | None, typer.Option("--settle", metavar="SECS", help="Quiet to wait for after an end.")
     ],
@@ -154,19 +152,16 @@ def list_evaluators(context: typer.Context, as_json: o.Json = False) -> None:
     found = api.evaluators()
     if as_json:
         return print_json(api.last_json())
-    rows = (
-        (
-            one.name,
-            styled(one.health.verdict, STYLES_BY_TONE[one.health.tone]),
-            _describe_address(one),
-            _describe_reach(one),
-            one.jobs.pending + one.jobs.polling,
-            f"{one.health.detail}. {one.health.fix}" if one.health.fix else "",
-        )
-        for one in found
-    )
     headings = "name", "verdict", "url", "scores", "jobs", ""
-    return print_table(headings, rows, "There is no evaluator; add one with `runscore evaluators add`.")
+    when_empty = "There is no evaluator; add one with `runscore evaluators add`."
+    return print_table(headings, map(_evaluator_cells, found), when_empty)
+
+
+def _evaluator_cells(one: Evaluator) -> tuple[object, ...]:
+    verdict = styled(one.health.verdict, STYLES_BY_TONE[one.health.tone])
+    advice = f"{one.health.detail}. {one.health.fix}" if one.health.fix else ""
+    jobs = one.jobs.pending + one.jobs.polling
+    return one.name, verdict, _describe_address(one), _describe_reach(one), jobs, advice
 
 
 @evaluators.command()

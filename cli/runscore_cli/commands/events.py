@@ -74,11 +74,8 @@ def events(
 
 def _event_cells(event: EventSummary) -> list[Text]:
     kind = styled(event.event_type + " !" * event.is_error, "red" if event.is_error else "cyan")
-    return [
-        *map(styled, (format_utc(event.ts), event.session_id, event.agent_id)),
-        kind,
-        styled(event.summary),
-    ]
+    origin = map(styled, (format_utc(event.ts), event.session_id, event.agent_id))
+    return [*origin, kind, styled(event.summary)]
 
 
 def _follow(api: TerminalApi, filters: o.Given, as_json: bool) -> None:

@@ -49,9 +49,8 @@ def create(
 ) -> None:
     """Make a key, and print its secret once."""
     permissions, api = parse_permissions(permission, "--permission"), TerminalApi()
-    _print_secret(
-        api, api.create_key(name=name, permissions=permissions or None, expires_at=expires).key, as_json
-    )
+    created = api.create_key(name=name, permissions=permissions or None, expires_at=expires)
+    _print_secret(api, created.key, as_json)
 
 
 @keys.command()

@@ -32,13 +32,13 @@ _FILTERS = {
     "source": o.repeatable("--source", metavar="SOURCE", help="reviewer, user or import."),
 }
 _DEFAULT_FIELDS = {
-    "author": Annotated[str | None, typer.Option(metavar="NAME", help="Where the file names none.")],
+    "author": o.single(metavar="NAME", help="Where the file names none."),
     "random": Annotated[bool | None, o.flag("--random", "The sessions were drawn at random from all.")],
 }
 _AGREEMENT_OPTIONS = {
-    "label": Annotated[str | None, typer.Option(metavar="KEY", help="By default, the score's own key.")],
-    "threshold": Annotated[float | None, typer.Option(metavar="N", help="A score from here up is a pass.")],
-    "label_threshold": Annotated[float | None, typer.Option(metavar="N", help="The same for a label.")],
+    "label": o.single(metavar="KEY", help="By default, the score's own key."),
+    "threshold": Annotated[float | None, o.valued("N", "A score from here up is a pass.")],
+    "label_threshold": Annotated[float | None, o.valued("N", "The same for a label.")],
     "random": Annotated[bool | None, o.flag("--random", "Only labels that were drawn at random.")],
     **o.SESSION_FILTERS,
 }
@@ -78,7 +78,7 @@ def import_labels(
     ],
     *,
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="In place of the file's.")] = None,
-    column: Annotated[o.Many, typer.Option(metavar="NAME", help="The column that holds the labels.")] = None,
+    column: Annotated[o.Many, o.valued("NAME", "The column that holds the labels.")] = None,
     defaults: o.Given,
     dry_run: Annotated[bool, o.flag("--dry-run", "Only print the labels as they are read.")] = False,
 ) -> None:
@@ -189,9 +189,8 @@ def print_agreement(found: Agreement) -> None:
     if found.correlation is not None:
         print(f"Their ranks correlate at {found.correlation:.2f}.")
     if best := found.best:
-        print(
-            f"The best threshold on these labels is {format_digits(best.threshold)}, with kappa {best.kappa:.2f}."
-        )
+        threshold = format_digits(best.threshold)
+        print(f"The best threshold on these labels is {threshold}, with kappa {best.kappa:.2f}.")
     print(f"The score passes {format_percent(found.score_rate or 0)} of {found.sessions:,} runs.", end=" ")
     if corrected := found.corrected:
         rate = f"{format_percent(corrected.rate)} ({' to '.join(map(format_percent, corrected.interval))})"

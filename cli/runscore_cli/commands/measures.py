@@ -44,13 +44,11 @@ def measures(
     if name is not None and not found:
         raise CommandError("no measure has that name", Exit.NOT_FOUND)
     if as_json:
-        return print_json(
-            {"measures": [one for one in api.last_json()["measures"] if name in (None, one["name"])]}
-        )
+        as_sent = [one for one in api.last_json()["measures"] if name in (None, one["name"])]
+        return print_json({"measures": as_sent})
     if len(found) > MAX_SCORE_KEYS:
-        report(
-            f"These are {MAX_SCORE_KEYS:,} of {len(found):,} measures. Name one, or use --json for them all."
-        )
+        advice = "Name one, or use --json for them all."
+        report(f"These are {MAX_SCORE_KEYS:,} of {len(found):,} measures. {advice}")
     rows = []
     for one in found[:MAX_SCORE_KEYS]:
         better = _DIRECTIONS[one.lower_is_better] if one.kind == "number" else "(text)"
@@ -64,12 +62,8 @@ def alerts(as_json: o.Json = False) -> None:
     found = api.alerts()
     if as_json:
         return print_json(api.last_json())
-    rows = (
-        (
-            format_utc(one.started_at),
-            one.dashboard_name,
-            one.message + (f". Why? {one.why}" if one.why else ""),
-        )
-        for one in found
-    )
+    rows = []
+    for one in found:
+        why = f". Why? {one.why}" if one.why else ""
+        rows.append((format_utc(one.started_at), one.dashboard_name, one.message + why))
     return print_table(("since (UTC)", "dashboard", "alert"), rows, "No alert is on.")

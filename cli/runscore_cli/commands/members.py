@@ -17,9 +17,7 @@ users = typer.Typer()
 Address = Annotated[str, typer.Argument(metavar="EMAIL", help="The member's address.")]
 
 _GRANT = {
-    "permission_set": Annotated[
-        str | None, typer.Option("--set", metavar="SET", help="read-only, standard or admin.")
-    ],
+    "permission_set": o.single("--set", metavar="SET", help="read-only, standard or admin."),
     "allow": o.repeatable("--allow", metavar="PERMISSION", help="Besides the set's."),
     "deny": o.repeatable("--deny", metavar="PERMISSION", help="Taken from the set's."),
 }
@@ -66,16 +64,12 @@ def disable_or_enable(context: typer.Context, email: Address, as_json: o.Json = 
 
 
 def _print_members(*members: Member) -> None:
-    rows = (
-        (
-            member.email,
-            "disabled" if member.disabled_at else "active",
-            "instance admin" if member.is_protected else member.permission_set,
-            " ".join(member.permission_added),
-            " ".join(member.permission_removed),
-        )
-        for member in members
-    )
+    rows = []
+    for member in members:
+        state = "disabled" if member.disabled_at else "active"
+        permission_set = "instance admin" if member.is_protected else member.permission_set
+        exceptions = map(" ".join, (member.permission_added, member.permission_removed))
+        rows.append((member.email, state, permission_set, *exceptions))
     print_table(("address", "state", "set", "and also", "but not"), rows)
 
 

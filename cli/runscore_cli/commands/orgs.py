@@ -30,7 +30,7 @@ Name = Annotated[str | None, typer.Option("--name", metavar="TEXT", help="What p
 
 _SETTINGS = {
     "name": Name,
-    "retention": Annotated[str | None, typer.Option(metavar="DAYS", help="As in 90, or forever.")],
+    "retention": o.single(metavar="DAYS", help="As in 90, or forever."),
     "redact": o.repeatable(
         "--redact",
         metavar="KIND",
@@ -94,9 +94,8 @@ def edit(
     if "retention" in changes:
         changes["retention_days"] = _parse_retention_days(changes.pop("retention"))
     if "redact" in changes:
-        changes["redact"] = [
-            rule for typed in changes["redact"] for rule in _split_rules(typed) if rule != "none"
-        ]
+        rules = (rule for typed in changes["redact"] for rule in _split_rules(typed))
+        changes["redact"] = [rule for rule in rules if rule != "none"]
     api = TerminalApi()
     slug = api.introspect().org if slug is None else slug
     if "prices" in changes:
@@ -165,8 +164,8 @@ def _print_org(api: TerminalApi, org: Org, as_json: bool) -> None:
 
 
 def audit(
-    actor: Annotated[str | None, typer.Option(metavar="WHO", help="An address, or `key NAME`.")] = None,
-    action: Annotated[str | None, typer.Option(metavar="WHAT", help="As in key, or member.added.")] = None,
+    actor: Annotated[str | None, o.valued("WHO", "An address, or `key NAME`.")] = None,
+    action: Annotated[str | None, o.valued("WHAT", "As in key, or member.added.")] = None,
     limit: o.Limit = 50,
     everything: o.All = False,
     as_json: o.Json = False,

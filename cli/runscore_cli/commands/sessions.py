@@ -28,9 +28,7 @@ _HEADINGS = "started (UTC)", "session", "agent", "environment", "events", "cost"
 @o.with_options(o.SESSION_FILTERS)
 def sessions(
     filters: o.Given,
-    sort: Annotated[
-        str | None, typer.Option(metavar="MEASURE", help="Lowest first; with a leading -, highest.")
-    ] = None,
+    sort: Annotated[str | None, o.valued("MEASURE", "Lowest first; with a leading -, highest.")] = None,
     limit: o.Limit = 20,
     everything: o.All = False,
     as_json: o.Json = False,
@@ -44,9 +42,8 @@ def sessions(
 
 def _session_rows(listing: Iterable[Session], reading: MeasureRules) -> Iterator[tuple[object, ...]]:
     for part in display.in_parts(listing):
-        reading = reading.with_results_in_view(
-            one.latest for session in part for one in session.evaluators.values()
-        )
+        results = (one.latest for session in part for one in session.evaluators.values())
+        reading = reading.with_results_in_view(results)
         for session in part:
             cost = None if session.cost_usd is None else format_measure("run/cost_usd", session.cost_usd)
             yield (
@@ -123,15 +120,14 @@ def _task_line(api: Api, session: Session) -> bytes:
     return json.dumps({**task, "agent_id": session.agent_id, "session_id": session.session_id}).encode()
 
 
-@o.with_options(
-    {
-        "before": Annotated[datetime | None, o.past_time("--older-than", "As in 90d, or a time.")],
-        "user_id": Annotated[
-            str | None, typer.Option("--user", metavar="ID", help="All the sessions of this user_id.")
-        ],
-        "reviewed": Annotated[bool | None, o.flag("--reviewed", "Also those that a reviewer has labelled.")],
-    }
-)
+_PRUNED = {
+    "before": Annotated[datetime | None, o.past_time("--older-than", "As in 90d, or a time.")],
+    "user_id": o.single("--user", metavar="ID", help="All the sessions of this user_id."),
+    "reviewed": Annotated[bool | None, o.flag("--reviewed", "Also those that a reviewer has labelled.")],
+}
+
+
+@o.with_options(_PRUNED)
 def prune(query: o.Given, dry_run: o.CountOnly = False, yes: o.Yes = False) -> None:
     before, user_id = query.get("before"), query.get("user_id")
     if before is None and user_id is None:

@@ -19,7 +19,7 @@ from runscore_contracts.orgs import DEFAULT_SLUG
 def login(
     email: Annotated[str | None, typer.Argument(help="Your address.")] = None,
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="In place of RUNSCORE_URL.")] = None,
-    org: Annotated[str | None, typer.Option(metavar="SLUG", help="The organisation to work in.")] = None,
+    org: Annotated[str | None, o.valued("SLUG", "The organisation to work in.")] = None,
 ) -> None:
     anonymous = Api(url, key="", org="")
     url, address = anonymous.url, email or typer.prompt("E-mail address", err=True)

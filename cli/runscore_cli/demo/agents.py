@@ -95,19 +95,16 @@ class SimulatedRun:
 def simulate_support_bot(run: SimulatedRun) -> None:
     order = run.chance.randint(10_000, 99_999)
     price, days = run.chance.randint(20, 400), run.chance.randint(10, 21)
-    item, fault = run.chance.choice(
-        [("kettle", "leaks"), ("desk lamp", "flickers"), ("backpack", "arrived torn")]
-    )
+    complaints = [("kettle", "leaks"), ("desk lamp", "flickers"), ("backpack", "arrived torn")]
+    item, fault = run.chance.choice(complaints)
     run.start_agent(f"The {item} from order {order} {fault}. Can I have my money back?")
     found = {"order": order, "item": item, "paid": price, "refundable": True}
+    refund = {"refunded": price, "days": days}
     if not run.tool_succeeds("find_order", {"order": order}, found, f"order {order} timed out after 30 s"):
         run.end_with_answer("I'm unable to find that order. Please try again later.", succeeded=False)
-    elif not run.tool_succeeds(
-        "issue_refund", {"order": order}, {"refunded": price, "days": days}, "payments is busy"
-    ):
-        run.end_with_answer(
-            f"Order {order} can be refunded, but I couldn't start the refund.", succeeded=False
-        )
+    elif not run.tool_succeeds("issue_refund", {"order": order}, refund, "payments is busy"):
+        apology = f"Order {order} can be refunded, but I couldn't start the refund."
+        run.end_with_answer(apology, succeeded=False)
     else:
         price, days = run.recalled_figure(price), run.recalled_figure(days)
         run.end_with_answer(f"I have refunded ${price} for order {order}. It takes {days} days.")
@@ -118,9 +115,8 @@ def simulate_sql_analyst(run: SimulatedRun) -> None:
     region = run.chance.choice(["north", "south", "west"])
     count = run.chance.randint(300, 9000)
     run.start_agent(f"How many {table} did the {region} region have last week?")
-    run.tool_succeeds(
-        "describe_table", {"table": table}, {"columns": ["id", "region", "week"]}, "the catalogue is locked"
-    )
+    schema = {"columns": ["id", "region", "week"]}
+    run.tool_succeeds("describe_table", {"table": table}, schema, "the catalogue is locked")
     sql = f"SELECT count(*) FROM {table} WHERE region = '{region}' AND week = last_week()"
     if run.tool_succeeds("run_query", {"sql": sql}, [{"count": count}], "the statement was cancelled"):
         run.end_with_answer(f"The {region} region had {run.recalled_figure(count):,} {table} last week.")
@@ -137,18 +133,14 @@ def simulate_research_agent(run: SimulatedRun) -> None:
     lead, run.agent_id = run.agent_id, "retriever"
     run.start_agent(f"Find the latest figures on {topic}.", parent_id=lead)
     page = f"Our share of {topic} is {share}%, and the market grew {growth}% in a year."
-    found = run.tool_succeeds(
-        "search_reports", {"query": topic}, [{"title": f"Report: {topic}"}], "the index is rebuilding"
-    )
-    found = found and run.tool_succeeds(
-        "read_report", {"title": f"Report: {topic}"}, page, "the file is locked"
-    )
+    report = {"title": f"Report: {topic}"}
+    found = run.tool_succeeds("search_reports", {"query": topic}, [report], "the index is rebuilding")
+    found = found and run.tool_succeeds("read_report", report, page, "the file is locked")
     run.end_with_answer(page if found else "I could not open the report.", succeeded=found)
     run.agent_id = lead
     # Without the report the agent answers all the same, which is what `factuality` is there to catch.
-    run.end_with_answer(
-        f"We hold {run.recalled_figure(share)}% of a market that grew {run.recalled_figure(growth)}% in a year."
-    )
+    share, growth = run.recalled_figure(share), run.recalled_figure(growth)
+    run.end_with_answer(f"We hold {share}% of a market that grew {growth}% in a year.")
 
 
 _AGENTS: dict[str, Callable[[SimulatedRun], None]] = {

@@ -64,9 +64,8 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
             api = Api(stack.url, stack.key, DEFAULT_SLUG, transport=httpx.HTTPTransport())
             _, simulated = await _count_all_and_simulated_sessions(stack.backends)
             try:
-                await asyncio.to_thread(
-                    _add_policy_evaluator, api, serving.listener_url(rules_listener), token
-                )
+                rules_url = serving.listener_url(rules_listener)
+                await asyncio.to_thread(_add_policy_evaluator, api, rules_url, token)
                 if not simulated:
                     await asyncio.to_thread(_send_history, api)
                 for step in (_wait_until_scored, _print_scores, _print_worst_run, _print_agreement):
@@ -81,9 +80,8 @@ def run_demo(options: StackOptions, *, exit_when_scored: bool) -> None:
 
 
 async def _count_all_and_simulated_sessions(backends: Backends) -> tuple[int, int]:
-    return await sessions.count_all_and_with_id_prefix(
-        backends.database, Scope(DEFAULT_ORG_ID), agents.SESSION_PREFIX
-    )
+    scope = Scope(DEFAULT_ORG_ID)
+    return await sessions.count_all_and_with_id_prefix(backends.database, scope, agents.SESSION_PREFIX)
 
 
 async def _refuse_real_data(backends: Backends) -> None:

@@ -61,28 +61,22 @@ def _number_rows(reader: Any, above: int, problems: list[tuple[int, str]]) -> It
             yield line, row
             line = above + reader.line_num + 1
     except csv.Error:
-        problems.append(
-            (line, "a quotation mark is not closed at the end of its cell, so the rest was not read")
-        )
+        reason = "a quotation mark is not closed at the end of its cell, so the rest was not read"
+        problems.append((line, reason))
+
+
+def _is_header(row: list[str]) -> bool:
+    return len(row) > 1 and any(_normalise_name(cell) in _HEADINGS_BY_FIELD["session_id"] for cell in row)
 
 
 def _read_csv_rows(text: str, problems: list[tuple[int, str]]) -> Iterator[tuple[int, Row]]:
     """The header is the first row that names the sessions' column, with whichever separator shows it."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        header = next(
-            (
-                row
-                for row in reader
-                if len(row) > 1 and set(map(_normalise_name, row)) & set(_HEADINGS_BY_FIELD["session_id"])
-            ),
-            None,
-        )
-        if header is None:
+        if (header := next(filter(_is_header, reader), None)) is None:
             continue
-        if twice := [
-            name for name, count in Counter(map(_normalise_name, header)).items() if name and count > 1
-        ]:
+        counts = Counter(map(_normalise_name, header))
+        if twice := [name for name, count in counts.items() if name and count > 1]:
             raise CommandError(f"two columns are named {twice[0]}", Exit.USAGE)
         # From here on, a quotation mark that is never closed must not swallow the rows after it.
         rest = islice(io.StringIO(text, newline=""), above := reader.line_num, None)
@@ -106,9 +100,8 @@ def _value_columns(names: list[str], wanted: list[str]) -> list[str]:
     if wanted or "value" in by_normal_name:
         return [by_normal_name[_normalise_name(one)] for one in wanted or ["value"]]
     if len(others) != 1:
-        raise CommandError(
-            f"say with --column which holds the labels: {', '.join(others or names)}", Exit.USAGE
-        )
+        choices = ", ".join(others or names)
+        raise CommandError(f"say with --column which holds the labels: {choices}", Exit.USAGE)
     return others
 
 
@@ -141,15 +134,13 @@ def _without_doubtful(
     for line, one in labels:
         key = str(one["key"])
         if isinstance(one["value"], str) and texts[key, False] >= texts[key, True]:
-            problems.append(
-                (line, f"{one['value'][:40]!r} is no number, yes or no, as the other labels {key} are")
-            )
+            reason = f"{one['value'][:40]!r} is no number, yes or no, as the other labels {key} are"
+            problems.append((line, reason))
             continue
         earlier, other = first.setdefault(repr((one.get("session_id"), key, one.get("author"))), (line, one))
         if other["value"] != one["value"]:
-            problems.append(
-                (line, f"line {earlier} gives this session another {key}; two people need a column author")
-            )
+            reason = f"line {earlier} gives this session another {key}; two people need a column author"
+            problems.append((line, reason))
     return list(first.values())
 
 

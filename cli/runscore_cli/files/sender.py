@@ -88,9 +88,8 @@ class Sender:
             lines = [record.text for record in batch]
             # Equal lines are separate events only within one request, so a repeat takes its forerunners along.
             repeats = dict(zip(digests, lines, strict=True))
-            answer = self._post(
-                lines + [text for digest, text in repeats.items() for _ in range(earlier.count(digest))]
-            )
+            forerunners = [text for digest, text in repeats.items() for _ in range(earlier.count(digest))]
+            answer = self._post(lines + forerunners)
             if isinstance(answer, str):
                 yield from self._send_halves(batch, earlier, answer)
                 return

@@ -21,9 +21,8 @@ _LEAST_FREE_BYTES = 32 * MIB
 
 def default_data_dir(name: str) -> Path:
     # Postgres refuses to run as root, and the account that it runs as should not need root's home.
-    return (
-        Path("/var/lib/runscore") if os.geteuid() == 0 else platformdirs.user_data_path("runscore")
-    ) / name
+    base = Path("/var/lib/runscore") if os.geteuid() == 0 else platformdirs.user_data_path("runscore")
+    return base / name
 
 
 @contextmanager
@@ -38,9 +37,8 @@ def locking_folder(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CommandError(
-                f"another Runscore is using {folder}; stop it, or choose another --data-dir"
-            ) from None
+            fix = "stop it, or choose another --data-dir"
+            raise CommandError(f"another Runscore is using {folder}; {fix}") from None
         yield
 
 

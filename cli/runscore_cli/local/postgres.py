@@ -62,9 +62,8 @@ class PrivatePostgres(PrivateServer):
         version_file = self.folder / "data" / "PG_VERSION"
         major = int(version_file.read_text()) if version_file.exists() else max(installed)
         if major not in installed:
-            raise CommandError(
-                f"{self.folder} was written by PostgreSQL {major}; install that version to open it"
-            )
+            fix = "install that version to open it"
+            raise CommandError(f"{self.folder} was written by PostgreSQL {major}; {fix}")
         return installed[major]
 
     def _create_cluster(self, programs: Path) -> None:
@@ -97,15 +96,9 @@ class PrivatePostgres(PrivateServer):
             os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
         # Handed over as an open descriptor, the folder works under any parent, and none has to be opened up.
         descriptor = os.open(self.folder, os.O_RDONLY)
-        options = {
-            "env": environment,
-            "user": account.pw_uid,
-            "group": account.pw_gid,
-            "extra_groups": [],
-            "pass_fds": [descriptor],
-        }
+        identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
         try:
-            yield f"/proc/self/fd/{descriptor}", options
+            yield f"/proc/self/fd/{descriptor}", {"env": environment, "pass_fds": [descriptor], **identity}
         finally:
             os.close(descriptor)
 

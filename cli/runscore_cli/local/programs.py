@@ -58,11 +58,8 @@ def nats_program() -> str | None:
 
 
 def _missing_programs(programs: Sequence[str]) -> list[str]:
-    return [
-        name
-        for name in programs
-        if not (postgres_folder_by_version() if name == POSTGRES else nats_program())
-    ]
+    finders = {POSTGRES: postgres_folder_by_version, NATS: nats_program}
+    return [name for name in programs if not finders[name]()]
 
 
 def ensure_installed(programs: Sequence[str], *, install: bool) -> None:
@@ -82,9 +79,8 @@ def ensure_installed(programs: Sequence[str], *, install: bool) -> None:
         if not shutil.which(command[0]) or subprocess.run(command, env=environment, check=False).returncode:
             raise CommandError(f"{names} could not be installed; run `{shown}` yourself, {elsewhere}")
     if _missing_programs(programs):
-        raise CommandError(
-            f"this system's packages do not provide {names}; install from the maker, {elsewhere}"
-        )
+        fix = f"install from the maker, {elsewhere}"
+        raise CommandError(f"this system's packages do not provide {names}; {fix}")
 
 
 def _install_commands(programs: Sequence[str]) -> list[list[str]]:

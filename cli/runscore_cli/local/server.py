@@ -109,15 +109,8 @@ class PrivateServer(ABC):
         # The server has a session of its own, so that Ctrl-C reaches it only after the services have stopped.
         with self.log_file.open("ab") as log:
             self.log_file.chmod(0o600)
-            return subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd="/",
-                start_new_session=True,
-                **options,
-            )
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            return subprocess.Popen(command, cwd="/", start_new_session=True, **streams, **options)
 
     def _error_with_log_tail(self, what: str) -> CommandError:
         last_lines = " | ".join(self.log_file.read_text(errors="replace").strip().splitlines()[-3:])

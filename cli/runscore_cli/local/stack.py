@@ -12,13 +12,7 @@ from pathlib import Path
 from runscore.api.state_files import LocalRunscore
 from runscore_cli import serving
 from runscore_cli.failure import CommandError
-from runscore_cli.local import programs
-from runscore_cli.local.data_dir import (
-    check_free_space,
-    default_data_dir,
-    locking_folder,
-    read_or_create_secret,
-)
+from runscore_cli.local import data_dir, programs
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
 from runscore_cli.local.registry import announcing_to_clients
@@ -48,7 +42,7 @@ class StackOptions:
 
     @property
     def folder(self) -> Path:
-        return (self.data_dir or default_data_dir(self.command)).expanduser().resolve()
+        return (self.data_dir or data_dir.default_data_dir(self.command)).expanduser().resolve()
 
 
 @dataclass(frozen=True)
@@ -76,21 +70,18 @@ async def running_local_stack(
     """`vet` sees the migrated database before any service does, and may refuse it."""
     given = load_settings(**overrides)
     async with AsyncExitStack() as cleanup:
-        cleanup.enter_context(locking_folder(options.folder))
+        cleanup.enter_context(data_dir.locking_folder(options.folder))
         listener = cleanup.enter_context(serving.open_listening_socket(options.host, options.port))
         if _private_servers_needed():
-            check_free_space(options.folder)
+            data_dir.check_free_space(options.folder)
         servers = {
             setting: cleanup.enter_context(kind(options.folder))
             for setting, kind in _private_servers_needed().items()
         }
-        key = (
-            given.admin_key.get_secret_value()
-            if given.admin_key
-            else read_or_create_secret(options.folder / "admin.key")
-        )
+        given_key = given.admin_key.get_secret_value() if given.admin_key else None
+        key = given_key or data_dir.read_or_create_secret(options.folder / "admin.key")
         urls = {setting: server.url for setting, server in servers.items()}
-        secret_key = given.secret_key or read_or_create_secret(options.folder / "secret.key")
+        secret_key = given.secret_key or data_dir.read_or_create_secret(options.folder / "secret.key")
         settings = load_settings(**overrides, **urls, admin_key=key, secret_key=secret_key)
 
         backends = await cleanup.enter_async_context(connect(settings))
@@ -98,11 +89,10 @@ async def running_local_stack(
         if vet:
             await vet(backends)
         has_room = ReadinessCheck(
-            "disk", lambda _: asyncio.to_thread(check_free_space, options.folder), goes_first=True
+            "disk", lambda _: asyncio.to_thread(data_dir.check_free_space, options.folder), goes_first=True
         )
-        keeper = Service(
-            loops=list(map(_restart_loop_for, servers.values())), checks=[has_room] if servers else []
-        )
+        restarts = list(map(_restart_loop_for, servers.values()))
+        keeper = Service(loops=restarts, checks=[has_room] if servers else [])
         services = [keeper, *serving.load_services(*serving.ALL_SERVICES)]
         await cleanup.enter_async_context(running(backends, services, listener))
         url = serving.listener_url(listener)
@@ -131,24 +121,21 @@ def _restart_loop_for(server: PrivateServer) -> Loop:
 
 
 async def describe_ready_stack(stack: Stack, options: StackOptions, landing: str = "/sessions") -> str:
-    admin = await stack.backends.keyring.holder_for_key(
-        secret_digest(stack.backends.settings.required("admin_key"))
-    )
+    admin_key = stack.backends.settings.required("admin_key")
+    admin = await stack.backends.keyring.holder_for_key(secret_digest(admin_key))
     assert admin
     link = await stack.backends.keyring.new_link(admin)
     key_file = shlex.quote(str(options.folder / "admin.key"))
     rows = await stack.backends.evaluators(Scope(DEFAULT_ORG_ID))
     names = [row.endpoint if row.is_configured_by_env else row.name for row in rows if row.enabled]
     evaluator = ", ".join(filter(None, names)) or f"none yet; add one at {stack.url}/evaluators"
-    return "\n".join(
-        [
-            f"Runscore is ready at {stack.url}",
-            f"  Sign in:    {stack.url}{link}&next={landing}  (works once; `runscore sign-in` makes another)",
-            f"  Data:       {options.folder}",
-            f"  Admin key:  {'ADMIN_KEY' if os.environ.get('ADMIN_KEY') else f'cat {key_file}'}",
-            f"  Evaluator:  {evaluator}",
-            "Stop it with Ctrl-C.",
-        ]
+    return (
+        f"Runscore is ready at {stack.url}\n"
+        f"  Sign in:    {stack.url}{link}&next={landing}  (works once; `runscore sign-in` makes another)\n"
+        f"  Data:       {options.folder}\n"
+        f"  Admin key:  {'ADMIN_KEY' if os.environ.get('ADMIN_KEY') else f'cat {key_file}'}\n"
+        f"  Evaluator:  {evaluator}\n"
+        "Stop it with Ctrl-C."
     )
 
 

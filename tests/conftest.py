@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
+from hypothesis.internal.conjecture import providers
 
 from runscore_cli.local.nats import PrivateNats
 from runscore_cli.local.postgres import PrivatePostgres
@@ -24,6 +25,8 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+# Hypothesis also draws constants from the modules that happen to be imported, which varies with the tests' order.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 def pytest_configure():

@@ -17,7 +17,7 @@ def in_every_order(*starts):
     for order in permutations(starts):
         openings.append(Opening(at(order[0][0])))
         for second, user_id, task_id, tags in order:
-            openings[-1].add(at(second), user_id, task_id, Tags(tags))
+            openings[-1].add_start_event(at(second), user_id, task_id, Tags(tags))
     assert all(one == openings[0] for one in openings)
     return openings[0]
 

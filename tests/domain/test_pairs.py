@@ -23,7 +23,7 @@ def pair(score, *values, is_random=False, source="reviewer", session_id="s1"):
 
 def agreement(pairs, passes_in_a_thousand=500):
     scored = ScoredSessionTotals(1000, passes_in_a_thousand, passes_in_a_thousand / 1000)
-    return ScoreLabelPairs("reward", "ok", 0.5, 0.5, pairs).agreement(scored)
+    return ScoreLabelPairs("reward", "ok", 0.5, 0.5, pairs).measure_agreement(scored)
 
 
 def table(both_pass, score_only, label_only, both_fail, **options):

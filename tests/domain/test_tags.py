@@ -36,7 +36,7 @@ def test_a_tag_that_is_nested_or_over_256_bytes_is_counted_and_costs_no_other(un
 def test_past_32_keys_the_excess_is_counted_and_reported():
     found = tags_from({f"key-{number}": "v" for number in range(35)})
     assert (len(found.kept), found.left_out) == (32, 3)
-    assert found.warning.startswith("3 tag")
+    assert found.left_out_warning.startswith("3 tag")
 
 
 @pytest.mark.parametrize("wrong_type", ["beta", 7, True])

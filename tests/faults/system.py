@@ -38,8 +38,8 @@ class ClusterNode(PrivateNats):
         ]
         self.flags = ["-n", folder.name, "--auth", self.secret, "-js", "-sd", str(self.folder), *cluster]
 
-    def _launch(self):
-        return self._spawn([nats_program(), "-p", str(self.port), "-a", "127.0.0.1", *self.flags])
+    def _launch_process(self):
+        return self._spawn_with_log([nats_program(), "-p", str(self.port), "-a", "127.0.0.1", *self.flags])
 
 
 def kill_with_children(process):

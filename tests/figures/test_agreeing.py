@@ -127,7 +127,10 @@ def test_a_findings_command_lists_its_runs(varied, commands):
 
     listed = [json.loads(run(*shlex.split(command), "--all", "--json"))["sessions"] for command in printed]
 
-    assert "--with-value" in printed[0]
+    in_group = json.loads(run("sessions", "--with-value", '"evaluator_version:policy":v2', "--all", "--json"))
+
+    assert len(in_group["sessions"]) == len(varied.sessions(evaluator="policy", evaluator_version="v2"))
+    assert "--with-measure" in printed[0]
     assert list(map(len, listed)) == [finding["sessions"] for finding in findings]
 
 

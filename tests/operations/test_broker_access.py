@@ -18,10 +18,10 @@ class ConfiguredNats(PrivateNats):
         super().__init__(folder)
         self.config = config
 
-    def _launch(self):
+    def _launch_process(self):
         (self.folder / "server.conf").write_text(self.config)
         flags = ["-p", str(self.port), "-a", "127.0.0.1", "-js", "-sd", str(self.folder)]
-        return self._spawn([nats_program(), *flags, "-c", str(self.folder / "server.conf")])
+        return self._spawn_with_log([nats_program(), *flags, "-c", str(self.folder / "server.conf")])
 
 
 @pytest.fixture

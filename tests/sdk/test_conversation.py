@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from runscore.evaluator import AgentEvent, EvalRequest
@@ -237,6 +237,7 @@ steps = st.one_of(
 
 
 @given(st.lists(steps, max_size=8))
+@example([says("yes"), asks(user("no")), asks(user("no")), says("no"), says("yes")])
 def test_a_folded_transcript_tells_the_same_conversation(events):
     folder = RequestFolder()
     folded = [

@@ -20,23 +20,22 @@ def chromium():
     return next((Path(found) for name in _NAMES if (found := shutil.which(name))), None)
 
 
-_NOTE_CLICKS = """() => {
-  window.clicked = [];
-  window.note = (event) => { event.preventDefault(); clicked.push(event.target.closest("a").getAttribute("href")); };
-  addEventListener("click", note);
-}"""
+# For each counted link, this gives its count and the address of the link that a click on its middle would follow.
+_WHERE_CLICKS_LEAD = """links => links.map((link) => {
+  const drawn = link.querySelector(".dot") || link;
+  drawn.scrollIntoView({block: "center", inline: "center", behavior: "instant"});
+  const box = drawn.getClientRects()[0];
+  const hit = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+  return [Number(link.dataset.count), hit.closest("a").getAttribute("href")];
+})"""
 
 
 def click_every_figure(page):
-    """Clicks each counted link, asserts that its list has that count, and returns the counts."""
+    """Asserts that a click on each counted link leads to a list of that count, and returns the counts."""
     # A click returns once the next page has begun, which may be before its figures have come.
     page.wait_for_load_state()
-    page.evaluate(_NOTE_CLICKS)
-    counts = []
-    for link in page.locator("a[data-count]").all():
-        (link.locator(".dot") if link.locator(".dot").count() else link).click(force=True)
-        counts.append(int(link.get_attribute("data-count")))
-    addresses = page.evaluate("() => { removeEventListener('click', note); return clicked; }")
+    links = page.locator("a[data-count]").evaluate_all(_WHERE_CLICKS_LEAD)
+    counts, addresses = [count for count, _ in links], [address for _, address in links]
     listed = [re.search(r"data-total>([\d,]+)", page.request.get(address).text())[1] for address in addresses]
     assert listed == [f"{count:,}" for count in counts]
     return counts

@@ -39,13 +39,19 @@ class _AgentMemory:
     """Holds what an agent's next model request will repeat."""
 
     messages: list[Any] = field(default_factory=list)
-    was_answered: bool = False
+    last_request: EventMark | None = None
+    answers: deque[EventMark] = field(default_factory=lambda: deque(maxlen=16))
     has_replied: bool = False
     replies: deque[str] = field(default_factory=lambda: deque(maxlen=16))
     system_prompts: set[str] = field(default_factory=set)
     users_words: str | None = None
     asked_for: list[ToolCall] = field(default_factory=list)
     results: int = 0
+
+    def was_answered_before(self, request: EventMark) -> bool:
+        """Steps are read whole, so the answer to a request that overlaps this one may have been read already."""
+        last = self.last_request or request
+        return any((last.ts, last.id) < (one.ts, one.id) < (request.ts, request.id) for one in self.answers)
 
 
 def _is_model_message(message: object) -> bool:
@@ -105,7 +111,8 @@ class ConversationReader:
         parts = {name: payload[name] for name in REPLY_FIELDS if name in payload}
         reply = content if is_whole_message else parts
         turn = turn_spoken_by("assistant", {"role": "assistant", **(reply or {})}, mark)
-        agent.was_answered |= not mark.is_error
+        if not mark.is_error:
+            agent.answers.append(mark)
         if has_content(turn):
             agent.has_replied = True
             agent.asked_for = [call for call in turn.tool_calls if call.result_event_id is None]
@@ -122,7 +129,11 @@ class ConversationReader:
             new = sent
         else:
             new = new_messages(
-                agent.messages, sent, _is_model_message, was_answered=agent.was_answered, key=repr
+                agent.messages,
+                sent,
+                _is_model_message,
+                was_answered=agent.was_answered_before(mark),
+                key=repr,
             )
             carried = len(sent) - len(new)
         messages = [(message, turn_from_message(message, mark)) for message in map(normalised_message, new)]
@@ -140,9 +151,9 @@ class ConversationReader:
             elif turn.role != "tool" and index not in echoes and self._trim_to_what_is_new(turn, agent):
                 self.turns.append(turn)
         self._said.update((turn.role, turn.text.strip()) for _, turn in messages)
-        if sent:
+        if sent or carried:
             agent.users_words, agent.results, agent.has_replied = None, 0, False
-        agent.messages, agent.was_answered = sent, False
+        agent.messages, agent.last_request = sent, mark
 
     def _add_system_prompt(self, turn: Turn, agent: _AgentMemory) -> None:
         if has_content(turn) and turn.text not in agent.system_prompts:

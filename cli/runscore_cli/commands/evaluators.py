@@ -9,16 +9,8 @@ import typer
 
 from runscore.api import Api
 from runscore.judge import rubric as rubrics
+from runscore_cli import display
 from runscore_cli import options as o
-from runscore_cli.display import (
-    STYLES_BY_TONE,
-    confirm_at_terminal,
-    console,
-    print_json,
-    print_table,
-    report,
-    styled,
-)
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.score_display import print_result
 from runscore_cli.terminal_api import TerminalApi
@@ -123,7 +115,7 @@ def _describe_usage(usage: Usage) -> str:
 
 def _print_evaluator(api: TerminalApi, one: EvaluatorDetail, as_json: bool) -> None:
     if as_json:
-        return print_json(api.last_json())
+        return display.print_json(api.last_json())
     counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in one.coverage if name != "since")
     settling = f", after {one.settle_secs:g} s of quiet" if one.settle_secs else ""
     facts = {
@@ -139,7 +131,7 @@ def _print_evaluator(api: TerminalApi, one: EvaluatorDetail, as_json: bool) -> N
         "latency": None if one.p50_ms is None else f"p50 {one.p50_ms:,.0f} ms, p95 {one.p95_ms:,.0f} ms",
         "last 30 days": one.usage and one.usage.input_tokens and _describe_usage(one.usage),
     }
-    return print_table((one.name, ""), ((name, value) for name, value in facts.items() if value))
+    return display.print_table((one.name, ""), ((name, value) for name, value in facts.items() if value))
 
 
 @evaluators.callback(invoke_without_command=True)
@@ -151,14 +143,14 @@ def list_evaluators(context: typer.Context, as_json: o.Json = False) -> None:
     api = TerminalApi()
     found = api.evaluators()
     if as_json:
-        return print_json(api.last_json())
+        return display.print_json(api.last_json())
     headings = "name", "verdict", "url", "scores", "jobs", ""
     when_empty = "There is no evaluator; add one with `runscore evaluators add`."
-    return print_table(headings, map(_evaluator_cells, found), when_empty)
+    return display.print_table(headings, map(_evaluator_cells, found), when_empty)
 
 
 def _evaluator_cells(one: Evaluator) -> tuple[object, ...]:
-    verdict = styled(one.health.verdict, STYLES_BY_TONE[one.health.tone])
+    verdict = display.styled(one.health.verdict, display.STYLES_BY_TONE[one.health.tone])
     advice = f"{one.health.detail}. {one.health.fix}" if one.health.fix else ""
     jobs = one.jobs.pending + one.jobs.polling
     return one.name, verdict, _describe_address(one), _describe_reach(one), jobs, advice
@@ -182,7 +174,8 @@ def add(
     """Add one. It scores what ends from now on."""
     api = TerminalApi()
     _print_evaluator(api, api.add_evaluator(name=name, url=url, **_as_fields(settings, api, None)), as_json)
-    report(f"It scores what ends from now on. For history: runscore backfill --evaluator {name} --state open")
+    backfill = f"runscore backfill --evaluator {name} --state open"
+    display.report(f"It scores what ends from now on. For history: {backfill}")
 
 
 @evaluators.command()
@@ -208,12 +201,13 @@ def try_out(
     api = TerminalApi()
     trial = api.try_evaluator(**_as_fields(settings, api, name), name=name, limit=limit)
     for field in trial.not_found_to_hide:
-        report(f"None of these runs has a field to hide named {field}. Is it spelt rightly?")
+        display.report(f"None of these runs has a field to hide named {field}. Is it spelt rightly?")
     if as_json:
-        print_json(api.last_json())
+        display.print_json(api.last_json())
     for result in [] if as_json else trial.results:
         usage = f", {_describe_usage(result.usage)}" if result.usage else ""
-        console().print(styled(f"{result.session_id} ({result.duration_ms:,} ms{usage})", "bold"))
+        heading = f"{result.session_id} ({result.duration_ms:,} ms{usage})"
+        display.console().print(display.styled(heading, "bold"))
         print_result(result)
     if not trial.results:
         raise CommandError("no run of its slice has ended yet", Exit.NOT_FOUND)
@@ -232,6 +226,6 @@ def pause_or_resume(context: typer.Context, name: Name, as_json: o.Json = False)
 def delete(name: Name, yes: o.Yes = False) -> None:
     """Delete one. Its results stay, and its waiting jobs go."""
     if not yes:
-        confirm_at_terminal(f"Delete the evaluator {name}?")
+        display.confirm_at_terminal(f"Delete the evaluator {name}?")
     Api().delete_evaluator(name)
     print("Deleted. Its results stay.")

@@ -11,16 +11,8 @@ import typer
 from rich.text import Text
 
 from runscore.api import ApiUnavailableError, Listing
+from runscore_cli import display
 from runscore_cli import options as o
-from runscore_cli.display import (
-    ROWS_AT_ONCE,
-    console,
-    format_utc,
-    print_json_list,
-    print_table,
-    report,
-    styled,
-)
 from runscore_cli.files.sender import send_paths
 from runscore_cli.files.watcher import watch_folders
 from runscore_cli.terminal_api import TerminalApi
@@ -59,7 +51,7 @@ def events(
     if follow:
         return _follow(api, filters, as_json)
     # The events are printed oldest first, like a log. Few enough to hold are read newest first and turned round.
-    is_short = limit <= ROWS_AT_ONCE and not everything
+    is_short = limit <= display.ROWS_AT_ONCE and not everything
     query = filters | ({} if everything else {"limit": limit}) | ({} if is_short else {"order": "asc"})
     if not (is_short or everything):
         too_old = next(islice(api.event_summaries(**filters, limit=limit + 1), limit, None), None)
@@ -68,23 +60,24 @@ def events(
     rows = listing.json_rows() if as_json else map(_event_cells, listing)
     in_order: Any = reversed(list(rows)) if is_short else rows
     if as_json:
-        return print_json_list("events", in_order)
-    return print_table(("time (UTC)", "session", "agent", "type", "summary"), in_order, "No event matches.")
+        return display.print_json_list("events", in_order)
+    headings = "time (UTC)", "session", "agent", "type", "summary"
+    return display.print_table(headings, in_order, "No event matches.")
 
 
 def _event_cells(event: EventSummary) -> list[Text]:
-    kind = styled(event.event_type + " !" * event.is_error, "red" if event.is_error else "cyan")
-    origin = map(styled, (format_utc(event.ts), event.session_id, event.agent_id))
-    return [*origin, kind, styled(event.summary)]
+    kind = display.styled(event.event_type + " !" * event.is_error, "red" if event.is_error else "cyan")
+    origin = map(display.styled, (display.format_utc(event.ts), event.session_id, event.agent_id))
+    return [*origin, kind, display.styled(event.summary)]
 
 
 def _follow(api: TerminalApi, filters: o.Given, as_json: bool) -> None:
     """Keeps its place through an outage, so that no event is missed."""
-    cursor, screen = api.event_feed(**filters).next_cursor, console()
-    report("Following new events. Stop with Ctrl-C.")
+    cursor, screen = api.event_feed(**filters).next_cursor, display.console()
+    display.report("Following new events. Stop with Ctrl-C.")
     while True:
         with suppress(ApiUnavailableError):
-            feed = api.event_feed(**filters, cursor=cursor, limit=ROWS_AT_ONCE)
+            feed = api.event_feed(**filters, cursor=cursor, limit=display.ROWS_AT_ONCE)
             cursor = feed.next_cursor
             if as_json:
                 for row in api.last_json()["events"]:

@@ -8,16 +8,9 @@ import typer
 
 from runscore.api import Api
 from runscore.api.state_files import load_sign_in
+from runscore_cli import display
 from runscore_cli import options as o
 from runscore_cli.commands.signing_in import save_sign_in
-from runscore_cli.display import (
-    confirm_at_terminal,
-    format_utc,
-    print_json,
-    print_json_list,
-    print_table,
-    report,
-)
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.orgs import AuditEntry, Org, Price
@@ -50,9 +43,10 @@ def list_orgs(context: typer.Context, as_json: o.Json = False) -> None:
         return None
     memberships = Api().who_am_i().memberships
     if as_json:
-        return print_json({"orgs": [{"slug": one.org_slug, "name": one.org_name} for one in memberships]})
+        named = [{"slug": one.org_slug, "name": one.org_name} for one in memberships]
+        return display.print_json({"orgs": named})
     rows = ((one.org_slug, one.org_name, one.permission_set or "a key") for one in memberships)
-    return print_table(("slug", "name", "you are"), rows)
+    return display.print_table(("slug", "name", "you are"), rows)
 
 
 @orgs.command()
@@ -108,9 +102,9 @@ def edit(
         org = api.change_organisation(slug, **changes)
     _print_org(api, org, as_json)
     if changes.get("retention_days"):
-        report(deleting)
+        display.report(deleting)
     if dry_run:
-        report("Nothing was changed.")
+        display.report("Nothing was changed.")
 
 
 @orgs.command()
@@ -148,19 +142,19 @@ def _require_agreement(question: str) -> None:
     """Unlike `confirm_at_terminal`, this stops a script too."""
     if not sys.stdin.isatty():
         raise CommandError(f"{question} Nothing was changed; say --yes to go on.", Exit.USAGE)
-    confirm_at_terminal(question)
+    display.confirm_at_terminal(question)
 
 
 def _print_org(api: TerminalApi, org: Org, as_json: bool) -> None:
     if as_json:
-        return print_json(api.last_json())
+        return display.print_json(api.last_json())
     retention = f"{org.retention_days} days" if org.retention_days else "for ever"
     rows = [("slug", org.slug), ("name", org.name), ("retention", retention)]
     rows += [("redact", rule) for rule in org.redact or ["nothing"]]
     for model, price in org.prices.items():
         rates = ", ".join(f"{name} ${float(rate):g}" for name, rate in price if rate is not None)
         rows.append(("price", f"{model}: {rates}"))
-    return print_table(("setting", "value"), rows)
+    return display.print_table(("setting", "value"), rows)
 
 
 def audit(
@@ -172,11 +166,11 @@ def audit(
 ) -> None:
     listing = Api().audit_entries(actor=actor, action=action, limit=None if everything else limit)
     if as_json:
-        return print_json_list("entries", listing.json_rows())
-    return print_table(("when (UTC)", "who", "what", "which", "detail"), map(_entry_cells, listing))
+        return display.print_json_list("entries", listing.json_rows())
+    return display.print_table(("when (UTC)", "who", "what", "which", "detail"), map(_entry_cells, listing))
 
 
 def _entry_cells(entry: AuditEntry) -> tuple[object, ...]:
     sessions = "" if entry.sessions is None else f"{entry.sessions:,} session(s)"
     detail = "; ".join(filter(None, [sessions, entry.detail]))
-    return format_utc(entry.at), entry.actor, entry.action, entry.subject, detail
+    return display.format_utc(entry.at), entry.actor, entry.action, entry.subject, detail

@@ -12,13 +12,7 @@ from fastapi import Request
 
 from runscore_contracts.limits import MIB, describe_size
 from runscore_contracts.records import GZIP_MAGIC
-from runscore_domain.errors import (
-    BadInputError,
-    StalledUploadError,
-    TooLargeError,
-    UnavailableError,
-    UnsupportedFormatError,
-)
+from runscore_domain import errors
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
@@ -57,7 +51,7 @@ class MemoryShare:
         room = self._room + (_KEPT_FOR_SMALL_BYTES if size <= _SMALL_BYTES else _KEPT_FOR_SMALL_BYTES // 2)
         room += _KEPT_FOR_TINY_BYTES if size <= _TINY_BYTES else 0
         if size > self.size and others + size > room:
-            raise UnavailableError("too many large requests are in progress; send this one again")
+            raise errors.UnavailableError("too many large requests are in progress; send this one again")
         MemoryShare._held_by_all, self.size = others + size, size
 
 
@@ -65,12 +59,12 @@ async def read_request_body(request: Request, limit: int, share: MemoryShare) ->
     def check_size_and_reserve(size: int) -> None:
         if size > limit:
             advice = "after decompression (MAX_BODY_BYTES); send it in parts"
-            raise TooLargeError(f"the request is over the limit of {describe_size(limit)} {advice}")
+            raise errors.TooLargeError(f"the request is over the limit of {describe_size(limit)} {advice}")
         share.reserve_bytes(size)
 
     encoding = request.headers.get("content-encoding", "").lower()
     if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
-        raise UnsupportedFormatError("the Content-Encoding must be gzip or deflate")
+        raise errors.UnsupportedFormatError("the Content-Encoding must be gzip or deflate")
     check_size_and_reserve(int(request.headers.get("content-length", 0)))
     body = io.BytesIO()
     try:
@@ -81,7 +75,7 @@ async def read_request_body(request: Request, limit: int, share: MemoryShare) ->
                 stall.reschedule(asyncio.get_running_loop().time() + _STALLED_AFTER_SECS)
     except TimeoutError:
         limits = f"within {_ARRIVE_WITHIN_SECS} s, or stalled for {_STALLED_AFTER_SECS} s"
-        raise StalledUploadError(f"the body did not arrive {limits}") from None
+        raise errors.StalledUploadError(f"the body did not arrive {limits}") from None
 
     # Gzip is recognised by its first bytes, because `curl --data-binary @events.gz` sends no Content-Encoding.
     if (is_gzip := body.getvalue().startswith(GZIP_MAGIC)) or encoding == "deflate":
@@ -92,7 +86,7 @@ async def read_request_body(request: Request, limit: int, share: MemoryShare) ->
                 body.write(chunk)
         except (OSError, EOFError, zlib.error) as error:
             name = "gzip" if is_gzip else "deflate"
-            raise BadInputError(f"the {name} data is damaged or cut off ({error})") from None
+            raise errors.BadInputError(f"the {name} data is damaged or cut off ({error})") from None
     content = body.getvalue()
     share.reserve_bytes(len(content) + _BYTES_PER_EVENT * content.count(b'"session_id"'))
     return content

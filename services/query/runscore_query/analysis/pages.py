@@ -51,9 +51,8 @@ async def compare_page(viewer: SignedIn) -> Response:
         except BadQueryError as error:
             problem = str(error)
     compared = report.figures.compared if report else []
-    grader = grader.with_values_in_view(
-        (one.key, side.avg) for one in compared for side in (one.baseline, one.candidate)
-    )
+    means = ((one.key, side.avg) for one in compared for side in (one.baseline, one.candidate))
+    grader = grader.with_values_in_view(means)
     return viewer.render(
         "compare.html",
         400 if problem else 200,
@@ -104,22 +103,14 @@ async def task_page(viewer: SignedIn, measure: Text = "", task: Text = "", agent
     filters = viewer.url_filters("/compare").with_pairs([], without=("measure", "task", "agent"))
     query = filters.parse_as(CompareQuery, time_field="started_at")
     trials = await viewer.call(service.find_furthest_trials, query, measure, task, agent)
-    steps = {}
+    runs = []
     for side, trial in trials.items():
         transcript = await viewer.call(sessions.export_transcript, trial.session_id, folded=True)
-        steps[side] = await asyncio.to_thread(_turns_and_tool_calls, transcript)
-    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(
-        (measure, one.value) for one in trials.values()
-    )
+        runs.append((side, trial, await asyncio.to_thread(_turns_and_tool_calls, transcript)))
+    values = ((measure, one.value) for one in trials.values())
+    grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(values)
     return viewer.render(
-        "compare_task.html",
-        filters=filters,
-        query=query,
-        name=measure,
-        task=task,
-        trials=trials,
-        steps=steps,
-        grader=grader,
+        "compare_task.html", filters=filters, query=query, name=measure, task=task, runs=runs, grader=grader
     )
 
 

@@ -30,21 +30,15 @@ async def breakdown_page(viewer: SignedIn, order: str = "") -> Response:
     measured = (pair for group in found.groups for pair in group.measures.items())
     values = ((key, value) for key, figures in measured for value in (figures.avg, figures.p95))
     grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(values)
-    return viewer.render(
-        "breakdown.html",
-        filters=filters,
-        by=query.by,
-        order=order,
-        report=report,
-        grader=grader,
-        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
+    return await viewer.render_slice(
+        "breakdown.html", filters, by=query.by, order=order, report=report, grader=grader
     )
 
 
 @router.get("/why")
 async def why_page(viewer: SignedIn) -> Response:
     filters = viewer.tidy_url_filters("/why")
-    offer = await viewer.call(evaluations.load_filter_offer, filters.pairs)
+    viewer.must_be_able_to(service.explain_measure)
     listed = filters.on_page("/sessions", _OF_A_QUESTION)
     if not filters.last_value_of("measure"):
         in_slice = await viewer.call(service.list_usual_scores, listed.parse_as(SessionFilter))
@@ -53,12 +47,6 @@ async def why_page(viewer: SignedIn) -> Response:
     explanation = await viewer.call(service.explain_measure, query)
     means = ((query.measure, mean) for mean in (explanation.avg, explanation.baseline_avg))
     grader = (await viewer.call(evaluations.load_grader)).with_values_in_view(means)
-    return viewer.render(
-        "why.html",
-        filters=filters,
-        query=query,
-        explanation=explanation,
-        grader=grader,
-        worst_url=listed.url(sort=f"-{query.measure}"),
-        offer=offer,
+    return await viewer.render_slice(
+        "why.html", filters, query=query, explanation=explanation, grader=grader, listed=listed
     )

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Annotated, Any
-from uuid import uuid4
 
 from fastapi import Query, Response
 from pydantic import ValidationError
@@ -20,7 +19,6 @@ from runscore_query.dashboards import form, service
 from runscore_query.evaluations import service as evaluations
 from runscore_query.web.paths import parse_row_id
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
-from runscore_query.web.url_filters import WINDOWS
 
 router = page_router()
 
@@ -98,19 +96,15 @@ async def _save_or_show_form(viewer: Viewer, board: Dashboard | None) -> Respons
             saved = await viewer.call(service.create_dashboard, request, origin.form_id)
     except (ValidationError, BadBodyError) as error:
         problem = form.error_in_form_words(error) if isinstance(error, ValidationError) else str(error)
-        return await _render_form(viewer, board, draft, problem, fields.get("seen_at"))
+        return await _render_form(viewer, board, draft, problem=problem, seen_at=fields.get("seen_at"))
     except ConflictError as error:
         problem = f"Not saved: {error}. Save again to replace that version with yours."
-        return await _render_form(viewer, board, draft, problem)
+        return await _render_form(viewer, board, draft, problem=problem)
     return redirect(f"/dashboards/{saved.id}")
 
 
 async def _render_form(
-    viewer: Viewer,
-    board: Dashboard | None,
-    draft: dict[str, Any],
-    problem: str | None = None,
-    seen_at: str | None = None,
+    viewer: Viewer, board: Dashboard | None, draft: dict[str, Any], **shown: Any
 ) -> Response:
     defaults = {
         "window": "7d",
@@ -122,18 +116,10 @@ async def _render_form(
     definition = draft["definition"]
     saved = {name: definition.get("filters", {}).get(name) or [] for name in (*DIMENSIONS, "status")}
     chosen = {name: [value] if isinstance(value, str) else value for name, value in saved.items()}
+    values = defaults | definition.get("filters", {}) | definition.get("display", {})
+    offer = await viewer.call(evaluations.load_filter_offer, [("failure", one) for one in chosen["failure"]])
     return viewer.render(
-        "dashboard_form.html",
-        board=board,
-        draft=draft,
-        values=defaults | definition.get("filters", {}) | definition.get("display", {}),
-        chosen=chosen,
-        offer=await viewer.call(
-            evaluations.load_filter_offer, [("failure", one) for one in chosen["failure"]]
-        ),
-        windows=WINDOWS | {"all": "All time"},
-        problem=problem,
-        origin={"seen_at": seen_at or board.updated_at.isoformat()} if board else {"form_id": uuid4()},
+        "dashboard_form.html", board=board, draft=draft, values=values, chosen=chosen, offer=offer, **shown
     )
 
 

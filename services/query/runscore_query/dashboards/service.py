@@ -136,13 +136,10 @@ async def load_report(
         )
         previous = await load_aggregate(database, earlier, query.model_copy(update={"bucket": unit}))
     window = await load_aggregate(database, slice, query)
-    grader = Grader(slice.catalogue.definitions, board.definition.display).with_aggregate_in_view(
-        window.figures
-    )
-    among = SessionFilter(
-        **{name: getattr(slice.filter, name) for name in dimension_names_from(Source.SESSION)}
-    )
-    wider = dataclasses.replace(slice, filter=among)
+    grader = Grader(slice.catalogue.definitions, board.definition.display)
+    grader = grader.with_aggregate_in_view(window.figures)
+    among = {name: getattr(slice.filter, name) for name in dimension_names_from(Source.SESSION)}
+    wider = dataclasses.replace(slice, filter=SessionFilter(**among))
     first_seen = await releases.load_release_starts(database, wider, _MOST_RELEASES) if with_previous else {}
     return DashboardReport(board, query.featured_keys, window, previous, grader, now, first_seen, deleted)
 

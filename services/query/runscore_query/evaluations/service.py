@@ -69,9 +69,8 @@ async def load_filter_offer(
     values = {
         name: await some(dimension.facet) for name, dimension in DIMENSIONS.items() if name != "release"
     }
-    values["release"] = list(
-        filter(_fits_a_form, await releases.load_release_starts(database, everything, MOST_LISTED + 1))
-    )
+    starts = await releases.load_release_starts(database, everything, MOST_LISTED + 1)
+    values["release"] = list(filter(_fits_a_form, starts))
     added = [one.name for one in everything.evaluators if one.enabled]
     values["evaluator"] = sorted({*values["evaluator"], *added})
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
@@ -97,9 +96,8 @@ async def find_filter_choices(backends: Backends, scope: Scope, name: str, holdi
     """Some values of a dimension that hold the text, each with what to call it."""
     if name == "failure":
         return await failure_groups.find_titles_holding(backends.database, scope, holding, MOST_LISTED)
-    found = await names.find_some_names(
-        backends.database, scope, DIMENSIONS[name].facet, MOST_LISTED, holding
-    )
+    facet = DIMENSIONS[name].facet
+    found = await names.find_some_names(backends.database, scope, facet, MOST_LISTED, holding)
     return {value: value for value in found if _fits_a_form(value)}
 
 

@@ -13,10 +13,8 @@ MOST = 40
 
 def choose_labelled_pairs(paired: ScoreLabelPairs, *, kept_aside: bool) -> list[ScoreLabelPair]:
     """For tuning, up to half of the pairs are disagreements. Pairs kept aside are taken as they come, to be fair."""
-    pairs = sorted(
-        (one for one in paired.pairs if one.is_kept_aside == kept_aside),
-        key=lambda one: one.stable_random_number,
-    )
+    pairs = [one for one in paired.pairs if one.is_kept_aside == kept_aside]
+    pairs.sort(key=lambda one: one.stable_random_number)
     if not pairs:
         raise BadBodyError("no such session has both that score and that label yet")
     disagreements = [one for one in pairs if paired.do_score_and_label_disagree(one)]

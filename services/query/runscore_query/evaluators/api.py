@@ -7,7 +7,9 @@ from runscore_query.web.routes import serve
 
 router = APIRouter(tags=["evaluators"], route_class=SmallBodyRoute)
 serve(router.get("/status"), service.load_status)
-serve(router.get("/evaluators", name="list_configured_evaluators"), service.list_evaluators, into=EvaluatorList)
+serve(
+    router.get("/evaluators", name="list_configured_evaluators"), service.list_evaluators, into=EvaluatorList
+)
 serve(router.post("/evaluators", status_code=201), service.create_evaluator)
 serve(router.post("/evaluators/try"), service.try_evaluator)
 serve(router.get("/evaluators/{name}"), service.get_evaluator)

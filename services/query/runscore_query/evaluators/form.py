@@ -83,21 +83,18 @@ class EvaluatorFields(BaseModel):
             for name, field in cls.model_fields.items()
             if field.annotation is str and name in form
         }
-        rows = zip(
-            *(form.getlist(f"criterion_{name}") for name in CriterionFields.model_fields), strict=False
-        )
+        columns = (form.getlist(f"criterion_{name}") for name in CriterionFields.model_fields)
+        criteria = [
+            CriterionFields(name=name, kind=kind, question=question.replace("\r\n", "\n"), choices=choices)
+            for name, kind, question, choices in zip(*columns, strict=False)
+        ]
         chosen = {name: list(filter(None, form.getlist(f"filter_{name}"))) for name in FILTERS}
         return cls(
             **texts,
             is_judge="is_judge" in form,
             is_folded="is_folded" in form,
             filters={name: values for name, values in chosen.items() if values},
-            criteria=[
-                CriterionFields(
-                    name=name, kind=kind, question=question.replace("\r\n", "\n"), choices=choices
-                )
-                for name, kind, question, choices in rows
-            ],
+            criteria=criteria,
         )
 
     def add_shipped(self, name: str) -> None:

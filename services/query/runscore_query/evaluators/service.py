@@ -4,14 +4,7 @@ from functools import partial
 from typing import Any
 
 from runscore_contracts import __version__
-from runscore_contracts.evaluators import (
-    Evaluator,
-    EvaluatorChange,
-    EvaluatorDetail,
-    NewEvaluator,
-    Trial,
-    TrialRequest,
-)
+from runscore_contracts import evaluators as wire
 from runscore_contracts.messages import Lane
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_contracts.sessions import Deleted
@@ -36,12 +29,14 @@ _TO_CHANGE = Permission.EVALUATORS_WRITE, Permission.EVENTS_READ
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def list_evaluators(backends: Backends, scope: Scope) -> list[Evaluator]:
+async def list_evaluators(backends: Backends, scope: Scope) -> list[wire.Evaluator]:
     """List the evaluators, each with its verdict and its jobs."""
     return await _describe_visible(backends, scope, await backends.evaluators(scope))
 
 
-async def _describe_visible(backends: Backends, scope: Scope, rows: list[EvaluatorRow]) -> list[Evaluator]:
+async def _describe_visible(
+    backends: Backends, scope: Scope, rows: list[EvaluatorRow]
+) -> list[wire.Evaluator]:
     """An evaluator that is not enabled is left out, unless jobs wait for it."""
     found = await reads.describe_evaluators(backends.database, scope, rows)
     return [one for one in found if one.enabled or one.jobs.pending or one.jobs.polling]
@@ -54,7 +49,7 @@ async def enabled_evaluators_by_name(backends: Backends, scope: Scope) -> dict[s
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def get_evaluator(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+async def get_evaluator(backends: Backends, scope: Scope, name: str) -> wire.EvaluatorDetail:
     """Get an evaluator, with its coverage, its latency and a judge's spend."""
     return await _load_detail(backends, scope, name)
 
@@ -66,11 +61,11 @@ async def _load_row(backends: Backends, scope: Scope, name: str) -> EvaluatorRow
     raise UnknownEvaluatorError
 
 
-async def _load_detail(backends: Backends, scope: Scope, name: str) -> EvaluatorDetail:
+async def _load_detail(backends: Backends, scope: Scope, name: str) -> wire.EvaluatorDetail:
     database, row = backends.database, await _load_row(backends, scope, name)
     (described,) = await reads.describe_evaluators(database, scope, [row])
     p50, p95 = await reads.latency_percentiles_ms(database, row.lane)
-    return EvaluatorDetail(
+    return wire.EvaluatorDetail(
         **dict(described),
         coverage=await reads.count_coverage(database, row),
         p50_ms=p50,
@@ -80,25 +75,22 @@ async def _load_detail(backends: Backends, scope: Scope, name: str) -> Evaluator
 
 
 @needs(*_TO_CHANGE)
-async def create_evaluator(backends: Backends, scope: Scope, new: NewEvaluator) -> EvaluatorDetail:
+async def create_evaluator(backends: Backends, scope: Scope, new: wire.NewEvaluator) -> wire.EvaluatorDetail:
     """Add an evaluator. It scores the sessions that end from now on, and earlier ones need a backfill."""
     rules.check_name(new.name)
     lane, kind = Lane(scope.org_id, new.name), rules.kind_for(new)
     env_evaluator.refuse_to_create_or_delete(lane)
     given = _changes_with_sealed_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
-    await saved.create_evaluator(
-        backends.database, lane, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
-    )
-    await audit.add_audit_entry(
-        backends.database, scope, "evaluator.created", new.name, _describe_change(new)
-    )
+    database, columns = backends.database, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
+    await saved.create_evaluator(database, lane, columns)
+    await audit.add_audit_entry(database, scope, "evaluator.created", new.name, _describe_change(new))
     return await _load_detail(backends, scope, new.name)
 
 
 @needs(*_TO_CHANGE)
 async def change_evaluator(
-    backends: Backends, scope: Scope, name: str, wanted: EvaluatorChange
-) -> EvaluatorDetail:
+    backends: Backends, scope: Scope, name: str, wanted: wire.EvaluatorChange
+) -> wire.EvaluatorDetail:
     changes_to = partial(_changes_with_sealed_token, backends, scope, wanted=wanted)
     if await saved.change_evaluator(backends.database, Lane(scope.org_id, name), changes_to):
         await audit.add_audit_entry(
@@ -107,7 +99,7 @@ async def change_evaluator(
     return await _load_detail(backends, scope, name)
 
 
-def _describe_change(wanted: EvaluatorChange) -> str:
+def _describe_change(wanted: wire.EvaluatorChange) -> str:
     said = wanted.model_dump(mode="json", exclude_unset=True, exclude={"name"})
     # A token is a secret, and a rubric is long.
     return "; ".join(
@@ -116,7 +108,7 @@ def _describe_change(wanted: EvaluatorChange) -> str:
 
 
 def _validated_changes(
-    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
+    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: wire.EvaluatorChange
 ) -> dict[str, Any]:
     """Returns the new value of each column that the request changes, except a new token."""
     wanted = env_evaluator.allowed_change(row, wanted)
@@ -139,7 +131,7 @@ def _validated_changes(
 
 
 def _changes_with_sealed_token(
-    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: EvaluatorChange
+    backends: Backends, scope: Scope, row: EvaluatorRow, wanted: wire.EvaluatorChange
 ) -> dict[str, Any]:
     changes = _validated_changes(backends, scope, row, wanted)
     if "token" in wanted.model_fields_set:
@@ -162,7 +154,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
 
 
 @needs(*_TO_CHANGE)
-async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest) -> Trial:
+async def try_evaluator(backends: Backends, scope: Scope, request: wire.TrialRequest) -> wire.Trial:
     """Send a few sessions to an evaluator, saved or not, and store nothing."""
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
@@ -204,7 +196,7 @@ async def try_evaluator(backends: Backends, scope: Scope, request: TrialRequest)
 
 
 @needs(Permission.EVALUATIONS_READ)
-async def count_reach(backends: Backends, scope: Scope, wanted: EvaluatorChange) -> reads.ReachCounts:
+async def count_reach(backends: Backends, scope: Scope, wanted: wire.EvaluatorChange) -> reads.ReachCounts:
     """Counts the sessions that an evaluator with these filters and this sample would have scored."""
     filters = rules.settings_to_store(wanted).get("filters", {})
     return await reads.count_reach(backends.database, scope, filters, wanted.sample_rate)

@@ -40,13 +40,7 @@ async def stream_page(viewer: SignedIn, so_far: Searched) -> Response:
     offered = {kind: await viewer.call(service.list_facet_values, kind, _MOST_CHOICES) for kind in _PICKED}
     shown = await _row_context_with_search_hits(filters, rows)
     return viewer.render(
-        "stream.html",
-        **shown,
-        older=older,
-        further=further,
-        live_from=live_from,
-        offered=offered,
-        passed_over=None,
+        "stream.html", **shown, older=older, further=further, live_from=live_from, offered=offered
     )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Form, Response
 
-from runscore_contracts.causes import FailureState
+from runscore_contracts.causes import FailureState, StateChange
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.reports import BreakdownQuery, FailureQuery
 from runscore_contracts.queries.syntax import Grouping
@@ -71,5 +71,5 @@ async def _narrowed_to_a_quick_window(viewer: Viewer, filters: UrlFilters) -> Ur
 
 @router.post("/failures/{group_id}")
 async def mark_failure(group_id: PathText, to: Annotated[FailureState, Form()], viewer: SignedIn) -> Response:
-    await viewer.call(service.set_failure_state, group_id, to)
+    await viewer.call(service.change_failure, group_id, StateChange(state=to))
     return redirect(viewer.url_filters("/failures").url())

@@ -15,7 +15,6 @@ from runscore_contracts.rubrics import Criterion, Rubric
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.reviews import ANSWERS, NewReview
-from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service
 from runscore_query.sessions import service as sessions
@@ -75,22 +74,17 @@ class ReviewForm(BaseModel):
 async def _render_review_set_up(
     viewer: Viewer, filters: UrlFilters, form: dict[str, Any], problem: str | None = None
 ) -> Response:
-    return viewer.render(
-        "review_set_up.html",
-        filters=filters,
-        form=form,
-        problem=problem,
-        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
-        reviews=await viewer.call(service.list_latest_reviews),
+    reviews = await viewer.call(service.list_latest_reviews)
+    return await viewer.render_slice(
+        "review_set_up.html", filters, form=form, problem=problem, reviews=reviews
     )
 
 
 async def _load_judge_question_and_kind(viewer: Viewer, score: str) -> dict[str, str]:
     name, _, key = score.partition("/")
     evaluator = (await viewer.call(evaluators.enabled_evaluators_by_name)).get(name)
-    if not (
-        evaluator and evaluator.judge and (asked := Rubric.model_validate(evaluator.judge).criteria.get(key))
-    ):
+    asked = evaluator and evaluator.judge and Rubric.model_validate(evaluator.judge).criteria.get(key)
+    if not asked:
         return {}
     criterion = Criterion(question=asked) if isinstance(asked, str) else asked
     return {"question": criterion.question[:1000], "kind": criterion.kind}
@@ -141,10 +135,8 @@ async def review_page(
     review_id: str, viewer: SignedIn, named: Reviewer = None, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
     """Nothing that an evaluator or another person said of the session is given to this page."""
-    author = _reviewer_name(viewer, named)
-    progress, place = await viewer.call(
-        service.hold_next_review_place, parse_row_id(review_id, "review"), author
-    )
+    row_id, author = parse_row_id(review_id, "review"), _reviewer_name(viewer, named)
+    progress, place = await viewer.call(service.hold_next_review_place, row_id, author)
     shown: dict[str, Any] = {"run": None}
     if place is not None:
         session_id = progress.items[place].session_id

@@ -94,10 +94,8 @@ async def list_label_keys(backends: Backends, scope: Scope) -> list[str]:
 async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
     """All that match."""
     if deleted := await writes.delete_labels(backends.database, scope, query):
-        subject = ", ".join(query.key) or "of any key"
-        await audit.add_audit_entry(
-            backends.database, scope, "labels.deleted", subject, f"{deleted:,} label(s)"
-        )
+        subject, detail = ", ".join(query.key) or "of any key", f"{deleted:,} label(s)"
+        await audit.add_audit_entry(backends.database, scope, "labels.deleted", subject, detail)
     return deleted
 
 

@@ -13,9 +13,6 @@ from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
 
-_MOST_LISTED = 300
-
-
 _FIELDS = ("lower_is_better", "low", "high", "green", "amber")
 
 
@@ -28,18 +25,13 @@ async def _render_measures(
 ) -> Response:
     numbers = [one for one in await viewer.call(service.list_measures) if one.kind == "number"]
     own = await viewer.call(service.load_definitions_set_by_people)
+    stored = {
+        one.name: {field: _number_as_form_text(own.get(one.name, {}).get(field)) for field in _FIELDS}
+        for one in numbers
+    }
+    status = 422 if problems else 200
     return viewer.render(
-        "measures.html",
-        422 if problems else 200,
-        measures=numbers[:_MOST_LISTED],
-        left_out=len(numbers[_MOST_LISTED:]),
-        stored={
-            one.name: {field: _number_as_form_text(own.get(one.name, {}).get(field)) for field in _FIELDS}
-            for one in numbers
-        },
-        typed=typed,
-        problems=problems,
-        is_saved="saved" in viewer.request.query_params,
+        "measures.html", status, measures=numbers, stored=stored, typed=typed, problems=problems
     )
 
 

@@ -33,19 +33,11 @@ class MemberForm(BaseModel):
     updated_at: datetime | None = None
 
 
-def _grantable_set_purposes(viewer: Viewer) -> dict[SetName, str]:
-    return {name: purpose for name, purpose in _PURPOSES.items() if viewer.can(*SETS[name])}
-
-
 async def _render_members_page(viewer: Viewer, **shown: Any) -> Response:
-    settings = viewer.backends.settings
-    return viewer.render(
-        "members.html",
-        members=await viewer.call(service.list_members) if viewer.can(Permission.USERS_READ) else [],
-        sets=_grantable_set_purposes(viewer),
-        only_links_work=not (settings.smtp_url or settings.oidc_issuer),
-        **{"form": MemberForm(), "link": None, **shown},
-    )
+    members = await viewer.call(service.list_members) if viewer.can(Permission.USERS_READ) else []
+    grantable = {name: purpose for name, purpose in _PURPOSES.items() if viewer.can(*SETS[name])}
+    shown = {"form": MemberForm(), "link": None, **shown}
+    return viewer.render("members.html", members=members, sets=grantable, **shown)
 
 
 @router.get("/members")

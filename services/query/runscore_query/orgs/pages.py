@@ -18,12 +18,6 @@ from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
 
-_KINDS = {
-    "email": "E-mail addresses",
-    "card": "Card numbers",
-    "phone": "Phone numbers",
-    "secret": "API keys, tokens and passwords",
-}
 _SAMPLE = "Write to name@example.com or call +44 20 7946 0958. The card is 4111 1111 1111 1111, and password=opensesame"
 
 
@@ -57,17 +51,9 @@ async def create_org_from_form(form: Annotated[OrgForm, Form()], viewer: SignedI
 async def _render_settings_page(viewer: Viewer, sent: SettingsForm | None = None, **shown: Any) -> Response:
     org = await viewer.call(service.get_org)
     stored = SettingsForm.from_org(org).model_copy(update={"sample": _SAMPLE})
-    return viewer.render(
-        "settings.html",
-        org=org,
-        stored=stored,
-        sent=sent,
-        kinds=_KINDS,
-        webhooks=await viewer.call(service.list_webhooks),
-        has_environments_webhooks=org.slug == DEFAULT_SLUG
-        and bool(viewer.backends.settings.alert_webhook_urls),
-        **dict.fromkeys(("saved", "preview", "expired", "secret")) | shown,
-    )
+    webhooks = await viewer.call(service.list_webhooks)
+    shown = dict.fromkeys(("saved", "preview", "expired", "secret")) | shown
+    return viewer.render("settings.html", org=org, stored=stored, sent=sent, webhooks=webhooks, **shown)
 
 
 @router.get("/settings")

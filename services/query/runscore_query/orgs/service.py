@@ -4,17 +4,7 @@ import secrets
 from dataclasses import replace
 from uuid import UUID
 
-from runscore_contracts.orgs import (
-    DEFAULT_SLUG,
-    AuditPage,
-    ChangedOrg,
-    CreatedWebhook,
-    NewOrg,
-    NewWebhook,
-    Org,
-    OrgChange,
-    Webhook,
-)
+from runscore_contracts import orgs
 from runscore_contracts.queries.lists import AuditQuery
 from runscore_contracts.sessions import Deleted
 from runscore_contracts.states import Permission
@@ -36,41 +26,41 @@ get_org = guarded(reads.load_org, Permission.SETTINGS_WRITE)
 
 
 @needs(instance_admin=True)
-async def list_orgs(backends: Backends, _: Scope) -> list[Org]:
+async def list_orgs(backends: Backends, _: Scope) -> list[orgs.Org]:
     """The instance admin's. Anyone's own are in `/auth/session`."""
     return [reads.org_from_row(row) for row in await reads.load_live_org_rows(backends.database)]
 
 
 @needs(instance_admin=True)
-async def create_org(backends: Backends, scope: Scope, new: NewOrg) -> Org:
+async def create_org(backends: Backends, scope: Scope, new: orgs.NewOrg) -> orgs.Org:
     """The instance admin's."""
     row = await writes.create_org(backends.database, new.slug, new.name or new.slug)
     backends.keyring.forget()
-    await audit.add_audit_entry(
-        backends.database, replace(scope, org_id=row.id), "organisation.created", row.slug
-    )
+    in_new_org = replace(scope, org_id=row.id)
+    await audit.add_audit_entry(backends.database, in_new_org, "organisation.created", row.slug)
     return reads.org_from_row(row)
 
 
 @needs(instance_admin=True)
 async def delete_org(backends: Backends, scope: Scope) -> None:
-    if scope.slug == DEFAULT_SLUG:
-        raise ConflictError(f"the organisation {DEFAULT_SLUG} cannot be deleted; prune its sessions instead")
+    if scope.slug == orgs.DEFAULT_SLUG:
+        raise ConflictError(
+            f"the organisation {orgs.DEFAULT_SLUG} cannot be deleted; prune its sessions instead"
+        )
     lanes = [row.lane for row in await backends.evaluators(scope)]
     await writes.mark_org_deleted(backends.database, scope)
     backends.keyring.forget()
     # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
-    await audit.add_audit_entry(
-        backends.database, replace(scope, org_id=DEFAULT_ORG_ID), audit.ORG_DELETED, scope.slug
-    )
+    in_default_org = replace(scope, org_id=DEFAULT_ORG_ID)
+    await audit.add_audit_entry(backends.database, in_default_org, audit.ORG_DELETED, scope.slug)
     for lane in lanes:
         await backends.broker.delete_lane(lane)
 
 
 @needs(Permission.SETTINGS_WRITE)
 async def change_org(
-    backends: Backends, scope: Scope, wanted: OrgChange, *, dry_run: bool = False
-) -> ChangedOrg:
+    backends: Backends, scope: Scope, wanted: orgs.OrgChange, *, dry_run: bool = False
+) -> orgs.ChangedOrg:
     database, changes = backends.database, wanted.model_dump(mode="json", exclude_unset=True)
     if "redact" in changes:
         changes["redact"] = list(dict.fromkeys(wanted.redact or ()))
@@ -78,7 +68,7 @@ async def change_org(
     if "prices" in changes:
         changes["prices"] = changes["prices"] or {}
     stored = await reads.load_org(database, scope)
-    org, expired = Org(**dict(stored) | changes), 0
+    org, expired = orgs.Org(**dict(stored) | changes), 0
     if days := wanted.retention_days:
         if days != stored.retention_days:
             scope.require(Permission.SESSIONS_DELETE)
@@ -89,12 +79,14 @@ async def change_org(
         before, org = await writes.change_org(database, scope, changes)
         backends.keyring.forget()
         await _audit_changes_and_reprice(backends, scope, before, org)
-    return ChangedOrg(**dict(org), expired_sessions=expired)
+    return orgs.ChangedOrg(**dict(org), expired_sessions=expired)
 
 
-async def _audit_changes_and_reprice(backends: Backends, scope: Scope, before: Org, after: Org) -> None:
+async def _audit_changes_and_reprice(
+    backends: Backends, scope: Scope, before: orgs.Org, after: orgs.Org
+) -> None:
     was, now = (org.model_dump(mode="json", exclude_none=True) for org in (before, after))
-    for name in OrgChange.model_fields:
+    for name in orgs.OrgChange.model_fields:
         if was.get(name) != now.get(name):
             detail = " → ".join(json.dumps(org.get(name), ensure_ascii=False) for org in (was, now))
             await audit.add_audit_entry(backends.database, scope, "settings.changed", name, detail)
@@ -105,17 +97,16 @@ async def _audit_changes_and_reprice(backends: Backends, scope: Scope, before: O
 
 
 @needs(Permission.SETTINGS_WRITE)
-async def list_webhooks(backends: Backends, scope: Scope) -> list[Webhook]:
+async def list_webhooks(backends: Backends, scope: Scope) -> list[orgs.Webhook]:
     """Where the organisation's alerts are posted, besides any that the environment names."""
-    return [
-        Webhook(**row.model_dump()) for row in await destinations.load_destinations(backends.database, scope)
-    ]
+    rows = await destinations.load_destinations(backends.database, scope)
+    return [orgs.Webhook(**row.model_dump()) for row in rows]
 
 
 @needs(Permission.SETTINGS_WRITE)
 async def add_webhook(
-    backends: Backends, scope: Scope, new: NewWebhook, randomness: bytes | None = None
-) -> CreatedWebhook:
+    backends: Backends, scope: Scope, new: orgs.NewWebhook, randomness: bytes | None = None
+) -> orgs.CreatedWebhook:
     # Calls with the same `randomness` add the webhook once, and return the same secret each time.
     try:
         url = rules.plain_url(text := new.url.strip())
@@ -132,7 +123,7 @@ async def add_webhook(
     if await destinations.add_destination_if_new(backends.database, scope, webhook_id, shown, sealed):
         await audit.add_audit_entry(backends.database, scope, "webhook.added", shown)
     (added,) = (one for one in await list_webhooks(backends, scope) if one.id == webhook_id)
-    return CreatedWebhook(**dict(added), secret=secret)
+    return orgs.CreatedWebhook(**dict(added), secret=secret)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -143,6 +134,6 @@ async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> 
 
 
 @needs(Permission.AUDIT_READ)
-async def list_changes(backends: Backends, scope: Scope, query: AuditQuery) -> AuditPage:
+async def list_changes(backends: Backends, scope: Scope, query: AuditQuery) -> orgs.AuditPage:
     """Who changed what, newest first."""
     return await audit.load_audit_page(backends.database, scope, query)

@@ -20,7 +20,6 @@ from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service as labels
 from runscore_query.sessions import columns, service, spreadsheet, standings
 from runscore_query.sessions.citations import cited_event_ids, split_at_citations
-from runscore_query.sessions.columns import COLUMNS
 from runscore_query.sessions.view import OWN_PARAMETERS, SessionView
 from runscore_query.web import formats
 from runscore_query.web.downloads import Download, Room, transcript_download
@@ -44,20 +43,19 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         total = await viewer.call(service.count_sessions_for_heading, query, len(page.sessions))
     hits = await viewer.call(service.load_hit_by_session, page.sessions, query.search) if query.search else {}
     results = (standings.shown_evaluation(one) for row in page.sessions for one in row.evaluators.values())
-    return viewer.render(
+    return await viewer.render_slice(
         "grid.html",
-        filters=filters,
+        filters,
         page=page,
         columns=standings.score_columns_for(page.sessions),
         scores_of=standings.shown_scores,
         total=total,
         further=further,
         hits=hits,
-        every_column=COLUMNS,
+        every_column=columns.COLUMNS,
         shown=columns.column_names_to_show([value for name, value in filters.pairs if name == "columns"]),
         enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
         grader=(await viewer.call(evaluations.load_grader)).with_results_in_view(results),
-        offer=await viewer.call(evaluations.load_filter_offer, filters.pairs),
     )
 
 

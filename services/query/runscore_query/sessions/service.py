@@ -270,9 +270,8 @@ async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) ->
         choice = deleting.sessions_older_than(query.before, reviewed_too=query.reviewed)
         subject = f"before {query.before:%Y-%m-%d %H:%M} UTC"
     if query.dry_run:
-        return Pruned(
-            deleted=0, remaining=await deleting.count_selected_sessions(database, scope, choice, None)
-        )
+        chosen = await deleting.count_selected_sessions(database, scope, choice, None)
+        return Pruned(deleted=0, remaining=chosen)
     if query.user_id and not query.before:
         await deleting.erase_user_outside_sessions(database, scope, query.user_id)
     if deleted := await deleting.delete_session_batch(database, scope, choice):

@@ -8,30 +8,11 @@ from runscore_contracts.limits import MAX_SCORE_COLUMNS
 from runscore_contracts.measures import measure_name
 from runscore_contracts.sessions import Session
 
-_SESSION_FIELDS = (
-    "session_id",
-    "agent_id",
-    "environment",
-    "release",
-    "started_at",
-    "ended_at",
-    "event_count",
-    "error_count",
-    "input_tokens",
-    "output_tokens",
-    "evaluation_state",
-)
-_RUN_FIELDS = (
-    "goal",
-    "user_id",
-    "task_id",
-    "outcome",
-    "duration_ms",
-    "tool_calls",
-    "cost_usd",
-    "unpriced_calls",
-    "tags",
-)
+_NAMES = ("session_id", "agent_id", "environment", "release")
+_COUNTS = ("event_count", "error_count", "input_tokens", "output_tokens")
+_SESSION_FIELDS = (*_NAMES, "started_at", "ended_at", *_COUNTS, "evaluation_state")
+_SPENDING = ("duration_ms", "tool_calls", "cost_usd", "unpriced_calls")
+_RUN_FIELDS = ("goal", "user_id", "task_id", "outcome", *_SPENDING, "tags")
 _EVALUATION_FIELDS = ("status", "error", "summary", "evaluator_version")
 
 

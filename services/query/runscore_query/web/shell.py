@@ -24,6 +24,7 @@ from runscore_contracts.queries.base import write_url
 from runscore_contracts.queries.lists import worst_first_sort
 from runscore_contracts.queries.syntax import write_pair
 from runscore_domain.errors import ForbiddenError, NotFoundError, UnauthenticatedError
+from runscore_query.evaluations.service import load_filter_offer
 from runscore_query.sessions import excerpts, lines, standings
 from runscore_query.web import cookies, formats, navigation, slugs
 from runscore_query.web.assets import asset_url
@@ -125,9 +126,8 @@ class Viewer:
 
     def repeatable_secret(self, purpose: str) -> bytes:
         """Bytes that nobody else can foresee. A form that is sent twice makes the same secret from them twice."""
-        return hmac.digest(
-            cookies.read_cookie(self.request, cookies.SIGN_IN).encode(), purpose.encode(), "sha256"
-        )
+        token = cookies.read_cookie(self.request, cookies.SIGN_IN)
+        return hmac.digest(token.encode(), purpose.encode(), "sha256")
 
     @property
     def csrf(self) -> str:
@@ -158,6 +158,11 @@ class Viewer:
         """Unless a status is given, a page that shows a `problem` has the status 422."""
         return render(template, status or (422 if context.get("problem") else 200), viewer=self, **context)
 
+    async def render_slice(self, template: str, filters: UrlFilters, /, **context: Any) -> HTMLResponse:
+        """Renders a page that has the form of a slice, which needs the filters and what to offer for them."""
+        offer = await self.call(load_filter_offer, filters.pairs)
+        return self.render(template, filters=filters, offer=offer, **context)
+
     async def render_on_a_thread(self, template: str, /, **context: Any) -> HTMLResponse:
         """On a thread, for a page that may be large."""
         return await asyncio.to_thread(self.render, template, **context)
@@ -179,9 +184,8 @@ async def _signed_in_viewer(request: Request, backends: UsesBackends) -> Viewer:
         raise UnauthenticatedError("sign in first")
     choices = asked_for, cookies.read_cookie(request, cookies.ORG), DEFAULT_SLUG, *holder.standings
     scope = holder.scope_in_org(next(slug for slug in choices if slug in holder.standings))
-    request.state.viewer = viewer = Viewer(
-        request, backends, holder, scope, await clock.database_now(backends.database)
-    )
+    now = await clock.database_now(backends.database)
+    request.state.viewer = viewer = Viewer(request, backends, holder, scope, now)
     if request.method == "POST" and not hmac.compare_digest(
         (await viewer.read_form()).get("csrf", "").encode(), viewer.csrf.encode()
     ):
@@ -259,9 +263,8 @@ def _failure_page(request: Request, failure: Failure) -> Response:
         return redirect(
             f"/sign-in?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else "/sign-in"
         )
-    return render(
-        "failure.html", failure.status, viewer=getattr(request.state, "viewer", None), failure=failure
-    )
+    viewer = getattr(request.state, "viewer", None)
+    return render("failure.html", failure.status, viewer=viewer, failure=failure)
 
 
 def page_router() -> APIRouter:

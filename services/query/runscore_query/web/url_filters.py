@@ -29,35 +29,15 @@ WINDOWS = {
     "90d": "Last 90 days",
 }
 
-_OF_THE_VIEW = (
-    "columns",
-    "by",
-    "baseline",
-    "candidate",
-    "measure",
-    "measures",
-    "order",
-    "state",
-    "lower_is_better",
-    "score",
-    "label",
-    "draw",
-    "threshold",
-    "label_threshold",
-    "random",
-)
+_OF_A_COMPARISON = ("by", "baseline", "candidate", "measure", "measures", "lower_is_better")
+_OF_LABELLING = ("score", "label", "draw", "threshold", "label_threshold", "random")
+_OF_THE_VIEW = ("columns", "order", "state", *_OF_A_COMPARISON, *_OF_LABELLING)
 """They say what a page shows of its slice, and are no chips."""
-_ALL_MUST_HOLD = (
-    "score_filters",
-    *ALL_OF.values(),
-    "without",
-    "without_tool",
-    "with_measure",
-    "with_value",
-    "measures",
-)
+_PRESENCES_AND_ABSENCES = ("with_measure", "with_value", "without", "without_tool", *ALL_OF.values())
+_ALL_MUST_HOLD = ("score_filters", "measures", *_PRESENCES_AND_ABSENCES)
 _OF_THE_PLACE = ("cursor", "found", "reached")
 _OF_THE_FORM = ("new_search", "from_day", "to_day", "score_key", "score_min", "score_max")
+_DAY_FIELDS = ("from_day", "ts_from", "00:00:00"), ("to_day", "ts_to", "23:59:59.999999")
 
 _WORDS = {
     **{name: dimension.word for name, dimension in DIMENSIONS.items()},
@@ -149,15 +129,11 @@ class UrlFilters:
 
     def _with_days(self, form: QueryParams) -> Self:
         found = self
-        for field, name, time in (
-            ("from_day", "ts_from", "00:00:00"),
-            ("to_day", "ts_to", "23:59:59.999999"),
-        ):
+        for field, name, time in _DAY_FIELDS:
             day = form.get(field)
             if day is not None and day != self.date_of_time(form.get(name, "")):
-                found = found.with_pairs(
-                    [(name, f"{day}T{time}Z")] if day else [], [name, "window"] if day else [name]
-                )
+                replaced = [name, "window"] if day else [name]
+                found = found.with_pairs([(name, f"{day}T{time}Z")] if day else [], replaced)
         return found
 
     def _with_range(self, form: QueryParams) -> Self:
@@ -247,9 +223,8 @@ class UrlFilters:
     def chips(self, labels: Mapping[str, str] = {}, only: str | None = None) -> Iterator[Chip]:
         """Yields a chip for each filter, or `only` for one parameter's values. `labels` name the failure groups."""
         subjects = set()
-        for name, value in (
-            pair for pair in self.pairs if (pair[0] == only if only else pair[0] not in _OF_THE_VIEW)
-        ):
+        shown = [pair for pair in self.pairs if (pair[0] == only if only else pair[0] not in _OF_THE_VIEW)]
+        for name, value in shown:
             rest = replace(self, pairs=tuple(other for other in self.pairs if other != (name, value)))
             subject = name, value.partition(":")[0] if name in ("tag", "category") else ""
             widens = subject in subjects and name not in _ALL_MUST_HOLD

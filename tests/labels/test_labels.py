@@ -198,9 +198,10 @@ def test_labels_are_masked_go_with_their_sessions_and_keep_a_reviewed_one_from_p
     )
     assert "pat@example.org" not in dump_as_text(settings["database_url"])
     api.delete("/v1/sessions/deleted")
-    assert api.post("/v1/prune?before=2999-01-01").json() == {"deleted": 1, "remaining": 0}
+    # Pruning passes over a session that the scheduler is looking at, and says that it remains.
+    eventually(lambda: api.post("/v1/prune?before=2999-01-01").json()["remaining"] == 0)
     assert [one["session_id"] for one in api.read("/v1/labels")["labels"]] == ["reviewed", "stray"]
-    assert api.post("/v1/prune?before=2999-01-01&reviewed=true").json()["deleted"] == 1
+    eventually(lambda: api.post("/v1/prune?before=2999-01-01&reviewed=true").json()["deleted"] == 1)
     move_clock(settings["database_url"], days=2)
     api.patch("/v1/orgs/default", json={"retention_days": 1})
     eventually(lambda: not sql(settings["database_url"], "SELECT FROM labels"))

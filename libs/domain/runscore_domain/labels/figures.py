@@ -9,7 +9,6 @@ from scipy.special import stdtrit
 
 from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, Counts, Match
 from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, ScoredSessionTotals
-from runscore_domain.statistics import sign_test_p_value as sign_test_p_value
 
 _DRAWS = 20_000
 # The draws are seeded, so that the same labels give the same interval each time.

@@ -18,16 +18,11 @@ from runscore_store.records.facets.names import has_any_name
 from runscore_store.reports.cells import Cell, bucket_start_column, load_distributions
 from runscore_store.reports.commonest import load_keys_in_view
 from runscore_store.reports.tallied import BOUNDS_OF, NOT_TALLIED, TalliedPart, load_tallied_part
+from runscore_store.slicing import selecting
 from runscore_store.slicing.counting import unshadowed_conditions
 from runscore_store.slicing.operators import Conditions
 from runscore_store.slicing.resolving import readable_measure, split_names
-from runscore_store.slicing.selecting import (
-    count_sessions,
-    result_conditions,
-    select_scores,
-    select_sessions,
-    select_values,
-)
+from runscore_store.slicing.selecting import result_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
 from runscore_store.tables.sessions import SessionRow
@@ -61,10 +56,9 @@ async def load_aggregate(database: Database, slice: Slice, query: AggregateQuery
     async with database.snapshot(slice.scope) as session:
         featured = await split_names(session, slice.scope, facets.SCORE_KEY, query.featured_keys)
         named = (readable_measure(slice, name) for name in dict.fromkeys(featured))
-        of_runs = [select_values(slice, one) for one in named if not one.evaluator]
-        unit, starts = buckets.unit_and_bucket_starts(
-            query.bucket, await _load_span(session, slice, time_field, bool(of_runs))
-        )
+        of_runs = [selecting.select_values(slice, one) for one in named if not one.evaluator]
+        span = await _load_span(session, slice, time_field, bool(of_runs))
+        unit, starts = buckets.unit_and_bucket_starts(query.bucket, span)
         width, keys = buckets.WIDTHS[unit], await load_keys_in_view(session, [slice], featured)
 
         def in_view(table: Any, evaluator: Any) -> Conditions:
@@ -72,10 +66,8 @@ async def load_aggregate(database: Database, slice: Slice, query: AggregateQuery
 
         tallied = await load_tallied_part(session, slice, time_field, width)
         counts = await _count_results(session, slice, tallied, time_field, width)
-        tallied_scores = tallied._replace(
-            on_tallies=[*tallied.on_tallies, *in_view(TallyRow, TallyRow.evaluator)]
-        )
-        scores = select_scores(slice).where(*keys.conditions_on(ScoreRow.key))
+        tallied_scores = tallied.narrowed(*in_view(TallyRow, TallyRow.evaluator))
+        scores = selecting.select_scores(slice).where(*keys.conditions_on(ScoreRow.key))
         distributions = [
             distribution
             for rows, part in ((scores, tallied_scores), *((rows, NOT_TALLIED) for rows in of_runs))
@@ -115,12 +107,8 @@ async def load_aggregate(database: Database, slice: Slice, query: AggregateQuery
 
 
 def _status_counts(counts: list[ResultCount]) -> StatusCounts:
-    return StatusCounts(
-        **{
-            status.value: sum(one.size for one in counts if one.status == status)
-            for status in EvaluationStatus
-        }
-    )
+    sizes = {status: sum(one.size for one in counts if one.status == status) for status in EvaluationStatus}
+    return StatusCounts(**sizes)
 
 
 async def _count_results(
@@ -128,19 +116,12 @@ async def _count_results(
 ) -> list[ResultCount]:
     """One kind of result may be counted in two parts."""
     kinds, time = ResultCount._fields[1:-1], getattr(EvaluationRow, time_field)
-    tallies = select(
-        bucket_start_column(width, TallyRow.ts),
-        *(getattr(TallyRow, name) for name in kinds),
-        func.sum(TallyRow.size),
-    )
-    rows = select(
-        bucket_start_column(width, time), *(getattr(EvaluationRow, name) for name in kinds), func.count()
-    )
+    tallies = select(bucket_start_column(width, TallyRow.ts), *(getattr(TallyRow, name) for name in kinds))
+    rows = select(bucket_start_column(width, time), *(getattr(EvaluationRow, name) for name in kinds))
+    counts_results = col(TallyRow.by_hour) == true(), col(TallyRow.status).is_not(None)
     parts = (
-        tallies.where(
-            *tallied.on_tallies, col(TallyRow.by_hour) == true(), col(TallyRow.status).is_not(None)
-        ),
-        rows.where(*result_conditions(slice), tallied.is_left_over(time)),
+        tallies.add_columns(func.sum(TallyRow.size)).where(*tallied.on_tallies, *counts_results),
+        rows.add_columns(func.count()).where(*result_conditions(slice), tallied.is_left_over(time)),
     )
     # The parts are read apart, because Postgres plans each for more than one core only on its own.
     return [
@@ -161,29 +142,18 @@ async def _count_sessions_behind(session: AsyncSession, slice: Slice, counts: li
         return sum(count.size for count in latest)
     if not (slice.tests_results or wanted.evaluator or wanted.evaluated_from or wanted.evaluated_to):
         return sum(count.size for count in latest if not count.is_extra)
-    return await count_sessions(session, slice)
+    return await selecting.count_sessions(session, slice)
 
 
 async def _load_categories(session: AsyncSession, slice: Slice, in_view: Conditions) -> list[CategoryStats]:
     if not await has_any_name(session, slice.scope, facets.CATEGORY_KEY):
         return []
     key, value = col(CategoryRow.key), col(CategoryRow.value)
-    counted = (
-        select(
-            key,
-            value,
-            func.count().label("size"),
-            func.sum(func.count()).over(partition_by=key).label("total"),
-            func.row_number().over(partition_by=key, order_by=(func.count().desc(), value)).label("place"),
-        )
-        .join_from(CategoryRow, EvaluationRow)
-        .where(*result_conditions(slice), *in_view)
-        .group_by(key, value)
-        .subquery()
-    )
-    commonest = (
-        select(counted).where(counted.c.place <= _MOST_CATEGORIES).order_by(counted.c.key, counted.c.place)
-    )
+    of_its_key = func.sum(func.count()).over(partition_by=key)
+    place = func.row_number().over(partition_by=key, order_by=(func.count().desc(), value)).label("place")
+    counts = select(key, value, func.count(), of_its_key, place).join_from(CategoryRow, EvaluationRow)
+    ranked = counts.where(*result_conditions(slice), *in_view).group_by(key, value).subquery().c
+    commonest = select(*ranked).where(ranked.place <= _MOST_CATEGORIES).order_by(ranked.key, ranked.place)
     found: dict[str, CategoryStats] = {}
     for name, category, size, total, _ in await fetch_rows(session, commonest):
         found.setdefault(name, CategoryStats(key=name, count=total, values={})).values[category] = size
@@ -200,14 +170,12 @@ async def _load_span(
     time, where = getattr(EvaluationRow, time_field), result_conditions(slice)
     # A count keeps Postgres from looking for an old release's last run among all that came after it.
     counted = [func.count()] if slice.filter.release or slice.filter.evaluator_version else []
-    ends = list(
-        (await fetch_row(session, select(func.min(time), func.max(time), *counted).where(*where)))[:2]
-    )
+    extent = select(func.min(time), func.max(time), *counted).where(*where)
+    ends = list((await fetch_row(session, extent))[:2])
     if with_unscored:
         of_run = SessionRow.started_at if time_field == "started_at" else SessionRow.last_event_at
-        ends += await fetch_row(
-            session, select_sessions(slice.including_unscored(), func.min(of_run), func.max(of_run))
-        )
+        extent = selecting.select_sessions(slice.including_unscored(), func.min(of_run), func.max(of_run))
+        ends += await fetch_row(session, extent)
     if not (times := list(filter(None, ends))):
         return None
     first, last = min(times), max(times)

@@ -51,9 +51,8 @@ async def load_check(session: AsyncSession, scope: Scope, score: str) -> Check |
     if row := await session.get(CheckRow, (scope.org_id, score)):
         return Check(**row.model_dump(exclude={"org_id"}))
     keys = await load_label_keys(session, scope)
-    return next(
-        (Check(score=score, label=key) for key in (score, score.partition("/")[2]) if key in keys), None
-    )
+    named_alike = [key for key in (score, score.partition("/")[2]) if key in keys]
+    return Check(score=score, label=named_alike[0]) if named_alike else None
 
 
 async def store_check(database: Database, slice: Slice, check: Check) -> None:
@@ -71,20 +70,14 @@ async def load_paired_labels(session: AsyncSession, slice: Slice, query: Agreeme
     pairs, other_draws = await _load_pairs(session, slice, score, query, key)
     # The random labels set the scales, or one stray label would move the corrected rate.
     drawn = [one for one in pairs if one.randomly_drawn_values]
-    labels = [value for one in drawn for value in one.randomly_drawn_values] or [
-        said.number for one in pairs for said in one.labels
-    ]
+    labels = [value for one in drawn for value in one.randomly_drawn_values]
+    labels = labels or [said.number for one in pairs for said in one.labels]
     low, high = score.definition.low, score.definition.high
-    middle = (
-        default_pass_threshold(one.score for one in drawn or pairs)
-        if low is None or high is None
-        else (low + high) / 2
-    )
-    thresholds = (
-        (query.threshold, saved.threshold, middle),
-        (query.label_threshold, saved.label_threshold, default_pass_threshold(labels)),
-    )
-    first, second = (next(one for one in each if one is not None) for each in thresholds)
+    scores = (one.score for one in drawn or pairs)
+    middle = default_pass_threshold(scores) if low is None or high is None else (low + high) / 2
+    for_scores = query.threshold, saved.threshold, middle
+    for_labels = query.label_threshold, saved.label_threshold, default_pass_threshold(labels)
+    first, second = (next(one for one in each if one is not None) for each in (for_scores, for_labels))
     return ScoreLabelPairs(score.name, key, first, second, pairs, other_draws)
 
 
@@ -97,12 +90,9 @@ async def _load_pairs(
     is_labelled = col(SessionRow.session_id).in_(select(col(LabelRow.session_id)).where(*its_labels))
     scores = select_scored_sessions(slice, score)[0].where(is_labelled).subquery()
     said = col(LabelRow.number), col(LabelRow.source), col(LabelRow.drawn), cast(LabelRow.slice, Text)
-    listed = (
-        select(scores, *said)
-        .join_from(scores, LabelRow, and_(col(LabelRow.session_id) == scores.c.session_id, *its_labels))
-        .where(col(LabelRow.number).is_not(None))
-        .order_by(scores.c.session_id, col(LabelRow.id))
-    )
+    is_its_label = and_(col(LabelRow.session_id) == scores.c.session_id, *its_labels)
+    listed = select(scores, *said).join_from(scores, LabelRow, is_its_label)
+    listed = listed.where(col(LabelRow.number).is_not(None)).order_by(scores.c.session_id, col(LabelRow.id))
     rows = await fetch_rows(session, listed.limit(_MOST_LABELS + 1))
     if len(rows) > _MOST_LABELS:
         raise QueryTooSlowError(
@@ -111,9 +101,8 @@ async def _load_pairs(
 
     @cache
     def counts_here(drawn_from: str | None) -> bool:
-        return is_slice_within(
-            slice.filter, SessionFilter.model_validate(json.loads(drawn_from or "null") or {})
-        )
+        draw = SessionFilter.model_validate(json.loads(drawn_from or "null") or {})
+        return is_slice_within(slice.filter, draw)
 
     pairs = []
     for head, its_rows in groupby(rows, lambda row: tuple(row[:4])):
@@ -135,24 +124,15 @@ async def count_scored(session: AsyncSession, slice: Slice, paired: ScoreLabelPa
     score = Measure.named(slice, paired.score)
     if slice.counts_only_the_latest and not slice.filter.evaluator and can_be_tallied(slice, "started_at"):
         tallied = await load_tallied_part(session, slice, "started_at", _WEEK)
-        its_own = (
-            col(TallyRow.key) == score.name,
-            col(TallyRow.evaluator) == score.evaluator,
-            col(TallyRow.low) >= -LARGEST,
-            col(TallyRow.high) <= LARGEST,
-        )
+        its_own = col(TallyRow.key) == score.name, col(TallyRow.evaluator) == score.evaluator
+        tallied = tallied.narrowed(*its_own, col(TallyRow.low) >= -LARGEST, col(TallyRow.high) <= LARGEST)
         values = select_values(slice, score).where(col(ScoreRow.value).between(-LARGEST, LARGEST))
-        tallied = tallied._replace(on_tallies=[*tallied.on_tallies, *its_own])
         for found in await load_distributions(session, values, tallied, "started_at", _WEEK, [score.name]):
-            whole = Cell.merged(found.cells)
-            return ScoredSessionTotals(
-                whole.size, await found.count_at_least(session, paired.threshold), whole.mean
-            )
+            whole, passing = Cell.merged(found.cells), await found.count_at_least(session, paired.threshold)
+            return ScoredSessionTotals(whole.size, passing, whole.mean)
     value = select_scored_sessions(slice, score)[0].subquery().c.value
-    figures = select(
-        func.count(value), func.count().filter(value >= paired.threshold), func.coalesce(func.avg(value), 0)
-    )
-    return ScoredSessionTotals(*await fetch_row(session, figures))
+    counts = func.count(value), func.count().filter(value >= paired.threshold)
+    return ScoredSessionTotals(*await fetch_row(session, select(*counts, func.coalesce(func.avg(value), 0))))
 
 
 async def load_reasoning_by_session(
@@ -160,10 +140,6 @@ async def load_reasoning_by_session(
 ) -> dict[str, str | None]:
     """Returns what the evaluator said of each pair's score, by session."""
     positions = col(EvaluationRow.position).in_([one.evaluation for one in pairs])
-    rows = await session.exec(
-        sqlmodel.select(EvaluationRow).where(col(EvaluationRow.org_id) == scope.org_id, positions)
-    )
-    return {
-        row.session_id: reasoning_for(Evaluation.model_validate(row, from_attributes=True), score)
-        for row in rows
-    }
+    results = sqlmodel.select(EvaluationRow).where(col(EvaluationRow.org_id) == scope.org_id, positions)
+    found = [Evaluation.model_validate(row, from_attributes=True) for row in await session.exec(results)]
+    return {one.session_id: reasoning_for(one, score) for one in found}

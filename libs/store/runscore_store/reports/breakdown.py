@@ -58,36 +58,27 @@ async def load_breakdown(database: Database, slice: Slice, query: BreakdownQuery
         names, by = [one.name for one in measures], query.grouping
         if by.is_of_results and not (by.key or by.evaluator):
             # A session has a version from each evaluator. The one that is meant is named, or gave the first measure.
-            by = by._replace(
-                evaluator=[*slice.filter.evaluator, measures[0].evaluator or DEFAULT_EVALUATOR][0]
-            )
+            meant = [*slice.filter.evaluator, measures[0].evaluator or DEFAULT_EVALUATOR]
+            by = by._replace(evaluator=meant[0])
         rows = _select_members(slice, by, measures).subquery()
         grouped = select(rows.c.value, *_figure_columns(list(rows.c[2:]))).group_by(rows.c.value)
-        found = await fetch_rows(
-            session, grouped.order_by(func.count().desc(), rows.c.value).limit(query.limit + 1)
-        )
-        groups = [
-            Group(value=value, **dict(_read_figures(names, figures)))
-            for value, *figures in found[: query.limit]
-        ]
+        largest = grouped.order_by(func.count().desc(), rows.c.value).limit(query.limit + 1)
+        found = await fetch_rows(session, largest)
+        groups = [Group(value=row[0], **dict(_read_figures(names, row[1:]))) for row in found[: query.limit]]
         listed, other = [group.value for group in groups], None
+        named = list(filter(None, listed))
         if len(found) > query.limit:
-            is_listed = case(
-                (rows.c.value.is_(None), None in listed),
-                else_=one_of(rows.c.value, list(filter(None, listed))),
-            )
+            is_listed = case((rows.c.value.is_(None), None in listed), else_=one_of(rows.c.value, named))
             # A session is in the rest once, with the parts of all its models that are there.
-            merges = [
-                func.sum if _is_split_by_model(slice, by, name) else func.max
-                for name in ("run/unpriced_calls", *names)
-            ]
-            merged = (merge(column) for merge, column in zip(merges, rows.c[2:], strict=True))
+            columns = zip(("run/unpriced_calls", *names), rows.c[2:], strict=True)
+            merged = (
+                func.sum(column) if _is_split_by_model(slice, by, name) else func.max(column)
+                for name, column in columns
+            )
             rest = select(*merged).where(~is_listed).group_by(rows.c.session_id).subquery()
             other = _read_figures(names, await fetch_row(session, select(*_figure_columns(list(rest.c)))))
         if by.parameter == "failure":
-            labels = await failure_groups.load_failure_titles(
-                session, slice.scope, list(filter(None, listed))
-            )
+            labels = await failure_groups.load_failure_titles(session, slice.scope, named)
             for group in groups:
                 group.label = labels.get(group.value or "")
     return BreakdownReport(slice, by, Breakdown(measures=names, groups=groups, other=other))
@@ -96,16 +87,14 @@ async def load_breakdown(database: Database, slice: Slice, query: BreakdownQuery
 def _select_members(slice: Slice, by: Grouping, measures: list[Measure]) -> Rows:
     """Selects a row for each session in each of its groups: its id, the group, its unpriced calls and its measures."""
     group, lookups = grouping_lookup(slice, by), [one.lookup(slice) for one in measures]
-    wholes: dict[str, Any] = {"run/unpriced_calls": SessionRow.unpriced_calls} | {
-        one.name: its.value for one, its in zip(measures, lookups, strict=True)
-    }
+    wholes: dict[str, Any] = {"run/unpriced_calls": SessionRow.unpriced_calls}
+    wholes |= {one.name: its.value for one, its in zip(measures, lookups, strict=True)}
     values = (
         (share_of_model(name, group.value) if _is_split_by_model(slice, by, name) else whole).label(None)
         for name, whole in wholes.items()
     )
-    return select_sessions(
-        slice, SessionRow.session_id, group.value.label("value"), *values, lookups=[group, *lookups]
-    )
+    columns = SessionRow.session_id, group.value.label("value"), *values
+    return select_sessions(slice, *columns, lookups=[group, *lookups])
 
 
 def _figure_columns(columns: list[Any]) -> list[Any]:
@@ -113,12 +102,8 @@ def _figure_columns(columns: list[Any]) -> list[Any]:
     found: list[Any] = [func.count(), func.count().filter(unpriced_calls > 0)]
     for value in values:
         can_be_summed = value.between(-_LARGEST, _LARGEST)
-        found += (
-            func.count(value),
-            func.sum(value).filter(can_be_summed),
-            median_and_p95(value),
-            func.bool_and(can_be_summed),
-        )
+        total = func.sum(value).filter(can_be_summed)
+        found += func.count(value), total, median_and_p95(value), func.bool_and(can_be_summed)
     return found
 
 
@@ -128,7 +113,6 @@ def _read_figures(names: list[str], row: Sequence[Any]) -> Rest:
         count, total, middles, is_summed = row[2 + 4 * place : 6 + 4 * place]
         total = float(f"{total:.14g}") if is_summed else None
         p50, p95 = middles or (None, None)
-        measures[name] = Figures(
-            count=count, avg=None if total is None else total / count, p50=p50, p95=p95, sum=total
-        )
+        mean = None if total is None else total / count
+        measures[name] = Figures(count=count, avg=mean, p50=p50, p95=p95, sum=total)
     return Rest(sessions=row[0], unpriced_sessions=row[1], measures=measures)

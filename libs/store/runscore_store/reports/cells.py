@@ -86,9 +86,8 @@ class Distribution:
         return float(await session.scalar(inside.offset(rank).limit(1)) or 0)
 
     def _select_between(self, low: float, high: float, column: Any) -> Rows:
-        return select(column).where(
-            one_of_unbounded(self.values.c.key, [self.key]), self.values.c.value.between(low, high)
-        )
+        rows = self.values.c
+        return select(column).where(one_of_unbounded(rows.key, [self.key]), rows.value.between(low, high))
 
 
 def bucket_start_column(width: timedelta, time: Any) -> Any:
@@ -113,43 +112,26 @@ async def load_distributions(
         cells[group] = Cell.merged([cells[group], cell]) if group in cells else cell
 
     async def add_tallies(cells: defaultdict[str, dict[Any, Cell]], group: Any, *where: Condition) -> None:
-        figures = (
-            func.sum(TallyRow.size),
-            func.sum(TallyRow.total),
-            func.min(TallyRow.low),
-            func.max(TallyRow.high),
-        )
-        summed = select(col(TallyRow.key), group, *figures).where(*tallied.on_tallies, *where)
+        sums = func.sum(TallyRow.size), func.sum(TallyRow.total)
+        bounds = func.min(TallyRow.low), func.max(TallyRow.high)
+        summed = select(col(TallyRow.key), group, *sums, *bounds).where(*tallied.on_tallies, *where)
         for key, *rest in await fetch_rows(session, summed.group_by("key", group.name)):
             add(cells[key], *rest)
 
     await fetch_rows(session, _FOR_FEW_GROUPS)
-    for key, its_bin, bucket, *figures in await fetch_rows(
-        session, _select_cells(values, tallied, time_field, width)
-    ):
-        add(
-            by_bin[key] if bucket is None else by_bucket[key], its_bin if bucket is None else bucket, *figures
-        )
+    left_over = _select_cells(values, tallied, time_field, width)
+    for key, its_bin, bucket, *figures in await fetch_rows(session, left_over):
+        cells, group = (by_bin, its_bin) if bucket is None else (by_bucket, bucket)
+        add(cells[key], group, *figures)
     await fetch_rows(session, _AS_USUAL)
     await add_tallies(by_bin, col(TallyRow.bin), col(TallyRow.by_hour) == false())
 
     sizes = Counter({key: sum(cell.size for cell in by_bin[key].values()) for key in sorted(by_bin)})
     keys = in_timeline or [key for key, _ in sizes.most_common(_MOST_UNASKED_KEYS)]
-    await add_tallies(
-        by_bucket,
-        bucket_start_column(width, TallyRow.ts),
-        col(TallyRow.by_hour) == true(),
-        one_of(TallyRow.key, keys),
-    )
-    return [
-        Distribution(
-            key,
-            [cell for _, cell in sorted(by_bin[key].items())],
-            by_bucket[key] if key in keys else {},
-            values,
-        )
-        for key in sizes
-    ]
+    is_in_timeline = col(TallyRow.by_hour) == true(), one_of(TallyRow.key, keys)
+    await add_tallies(by_bucket, bucket_start_column(width, TallyRow.ts), *is_in_timeline)
+    ordered = {key: [cell for _, cell in sorted(by_bin[key].items())] for key in sizes}
+    return [Distribution(key, ordered[key], by_bucket[key] if key in keys else {}, values) for key in sizes]
 
 
 def _select_cells(values: Subquery, tallied: TalliedPart, time_field: str, width: timedelta) -> Rows:

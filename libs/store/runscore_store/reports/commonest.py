@@ -37,10 +37,8 @@ async def load_keys_in_view(
     session: AsyncSession, slices: list[Slice], asked_for: Collection[str] = ()
 ) -> KeysInView:
     """Keeps the keys that were asked for, and then the commonest."""
-    kinds = [facets.SCORE_KEY, facets.CATEGORY_KEY]
-    known = select(col(FacetRow.value)).where(
-        col(FacetRow.org_id) == slices[0].scope.org_id, col(FacetRow.kind).in_(kinds)
-    )
+    known = select(col(FacetRow.value)).filter_by(org_id=slices[0].scope.org_id)
+    known = known.where(col(FacetRow.kind).in_([facets.SCORE_KEY, facets.CATEGORY_KEY]))
     if await session.scalar(known.offset(MAX_SCORE_KEYS).limit(1)) is None:
         return KeysInView()
     each = (
@@ -49,9 +47,8 @@ async def load_keys_in_view(
         for table in (ScoreRow, CategoryRow)
     )
     (key,) = union_all(*each).subquery().c
-    ranked = (
-        select(key, func.count().over()).group_by(key).order_by(~key.in_(asked_for), func.count().desc(), key)
-    )
+    counted = select(key, func.count().over()).group_by(key)
+    ranked = counted.order_by(~key.in_(asked_for), func.count().desc(), key)
     rows = await fetch_rows(session, ranked.limit(MAX_SCORE_KEYS))
     left_out = rows[0][1] - len(rows) if rows else 0
     return KeysInView([row[0] for row in rows], left_out) if left_out else KeysInView()
@@ -59,20 +56,10 @@ async def load_keys_in_view(
 
 async def load_usual_scores(session: AsyncSession, slice: Slice) -> list[str]:
     """Returns the names of the commonest few scores of the slice's newest scored sessions."""
-    newest = (
-        select_sessions(slice, EvaluationRow.position)
-        .where(
-            col(EvaluationRow.session_id) == SessionRow.session_id,
-            col(EvaluationRow.org_id) == slice.scope.org_id,
-        )
-        .where(*counted_result_conditions(slice, EvaluationRow), list_index_condition(SessionRow.started_at))
-        .order_by(col(SessionRow.started_at).desc())
-        .limit(_ENOUGH_RESULTS)
-    )
-    keys = select(col(ScoreRow.key)).where(col(ScoreRow.evaluation).in_(newest)).group_by(ScoreRow.key)
-    return [
-        key
-        for (key,) in await fetch_rows(
-            session, keys.order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)
-        )
-    ]
+    result, start = EvaluationRow, col(SessionRow.started_at)
+    is_its_own = col(result.session_id) == SessionRow.session_id, col(result.org_id) == slice.scope.org_id
+    results = select_sessions(slice, result.position).where(*is_its_own, list_index_condition(start))
+    newest = results.where(*counted_result_conditions(slice, result)).order_by(start.desc())
+    keys = select(col(ScoreRow.key)).where(col(ScoreRow.evaluation).in_(newest.limit(_ENOUGH_RESULTS)))
+    commonest = keys.group_by(ScoreRow.key).order_by(func.count().desc(), ScoreRow.key).limit(_MOST_USUAL)
+    return [key for (key,) in await fetch_rows(session, commonest)]

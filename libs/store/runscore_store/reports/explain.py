@@ -27,6 +27,7 @@ from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.records.facets.names import load_names
 from runscore_store.slicing.measure import Measure, grouping_lookup
+from runscore_store.slicing.operators import materialized
 from runscore_store.slicing.resolving import resolve_measures, split_names
 from runscore_store.slicing.selecting import LARGEST, count_sessions, select_sessions
 from runscore_store.slicing.slice import Slice
@@ -44,14 +45,10 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
         lower = await split_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
         samples = [await _load_sample(session, side, measure) for side in sides]
         ids = {one.value for sample in samples for one in sample.members if one.parameter == "failure"}
-        labels = await failure_groups.load_failure_titles(
-            session, scope if query.quotes else Scope(scope.org_id), ids
-        )
-        sizes = [len(sample.values) for sample in samples]
-        are_whole = [
-            await count_sessions(session, side, size + 1) == size
-            for side, size in zip(sides, sizes, strict=True)
-        ]
+        reader = scope if query.quotes else Scope(scope.org_id)
+        labels = await failure_groups.load_failure_titles(session, reader, ids)
+        sizes = zip(sides, (len(sample.values) for sample in samples), strict=True)
+        are_whole = [await count_sessions(session, side, size + 1) == size for side, size in sizes]
 
     def filters_for(side: int, met: Sequence[RunCondition]) -> dict[str, Any]:
         runs = sides[side].with_filters(ts_from=samples[side].since or sides[side].filter.ts_from)
@@ -74,10 +71,8 @@ def explain_query_for_dashboard(
     slice: Slice, measure: str, fell_at: datetime | None, *, lower_is_better: bool
 ) -> ExplainQuery:
     """Asks what explains a measure in a dashboard's slice; or what explains its fall, against the runs before that."""
-    fields = slice.for_measure(measure).filter.as_parameters() | {
-        "measure": measure,
-        "lower_is_better": [measure] * lower_is_better,
-    }
+    fields = slice.for_measure(measure).filter.as_parameters()
+    fields |= {"measure": measure, "lower_is_better": [measure] * lower_is_better}
     start, end = slice.filter.ts_from, slice.filter.ts_to
     if fell_at and start and end:
         times = fell_at - 2 * (end - start), fell_at, max(end, fell_at) + timedelta(seconds=1)
@@ -106,47 +101,27 @@ async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) ->
         groupings.append(Grouping("evaluator_version", evaluator=measure.evaluator))
     # The text scores of the measure's own evaluator are effects, and no causes.
     keys = await load_names(session, slice.scope, facets.CATEGORY_KEY, limit=MAX_SCORE_KEYS)
-    groupings += [Grouping("category", key) for key in keys if slice.evaluator_of(key) != measure.evaluator][
-        :_MOST_CATEGORY_KEYS
-    ]
+    causes = [key for key in keys if slice.evaluator_of(key) != measure.evaluator]
+    groupings += [Grouping("category", key) for key in causes[:_MOST_CATEGORY_KEYS]]
     groups = {write_trait(by.parameter, by.filter_value("")): grouping_lookup(slice, by) for by in groupings}
     more_traits = array([literal(start, Text) + group.value for start, group in groups.items()])
-    newest = select_sessions(
-        slice,
-        lookup.value.label("value"),
-        SessionRow.started_at,
-        (func.length(SessionRow.agent_id).concat(":") + col(SessionRow.agent_id) + SessionRow.task_id).label(
-            "task"
-        ),
-        func.array_cat(SessionRow.traits, more_traits).label("traits"),
-        *(MEASURED[name].label(name) for name in conditions.LENGTHS),
-        lookups=[lookup, *groups.values()],
-    ).where(lookup.value.between(-LARGEST, LARGEST))
-    limited = newest.order_by(col(SessionRow.started_at).desc()).limit(_MOST_RUNS).subquery()
-    numbered = select(limited, (func.row_number().over() - 1).cast(Integer).label("number"))
-    rows = numbered.cte("runs").prefix_with("MATERIALIZED")
+    task = func.length(SessionRow.agent_id).concat(":") + col(SessionRow.agent_id) + SessionRow.task_id
+    traits = func.array_cat(SessionRow.traits, more_traits)
+    columns = [lookup.value.label("value"), SessionRow.started_at, task.label("task"), traits.label("traits")]
+    columns += (MEASURED[name].label(name) for name in conditions.LENGTHS)
+    runs = select_sessions(slice, *columns, lookups=[lookup, *groups.values()])
+    newest = runs.where(lookup.value.between(-LARGEST, LARGEST)).order_by(col(SessionRow.started_at).desc())
+    limited = newest.limit(_MOST_RUNS).subquery()
+    rows = materialized(select(limited, (func.row_number().over() - 1).cast(Integer).label("number")))
 
-    each = select(rows.c.number, func.unnest(rows.c.traits).label("trait")).subquery()
-    common = (
-        select(each.c.trait, func.array_agg(each.c.number).label("numbers"))
-        .where(each.c.trait.is_not(None))
-        .group_by(each.c.trait)
-        .order_by(func.count().desc(), each.c.trait)
-        .limit(conditions.MOST_READ)
-        .subquery()
-    )
-    members = select(func.json_object_agg(common.c.trait, common.c.numbers).cast(Text)).scalar_subquery()
+    number, trait = select(rows.c.number, func.unnest(rows.c.traits)).subquery().c
+    grouped = select(trait, func.array_agg(number)).where(trait.is_not(None)).group_by(trait)
+    common = grouped.order_by(func.count().desc(), trait).limit(conditions.MOST_READ).subquery()
+    members = select(func.json_object_agg(*common.c).cast(Text)).scalar_subquery()
     lists = (func.array_agg(rows.c[name]) for name in ("value", "task", *conditions.LENGTHS))
-    by_trait, since, values, tasks, *lengths = await fetch_row(
-        session, select(members, func.min(rows.c.started_at), *lists)
-    )
-    return RunSample(
-        values or [],
-        tasks or [],
-        {
-            RunCondition(*name.split(":", 1)): numbers
-            for name, numbers in msgspec.json.decode(by_trait or "{}").items()
-        },
-        [one or [] for one in lengths],
-        since if len(values or ()) == _MOST_RUNS else None,
-    )
+    sample = select(members, func.min(rows.c.started_at), *lists)
+    by_trait, oldest, *found = await fetch_row(session, sample)
+    values, tasks, *lengths = (one or [] for one in found)
+    numbers = msgspec.json.decode(by_trait or "{}")
+    by_condition = {RunCondition(*name.split(":", 1)): its for name, its in numbers.items()}
+    return RunSample(values, tasks, by_condition, lengths, oldest if len(values) == _MOST_RUNS else None)

@@ -7,23 +7,9 @@ from datetime import datetime
 from itertools import product
 from typing import Any
 
-from sqlalchemy import (
-    ARRAY,
-    DateTime,
-    Integer,
-    Numeric,
-    Text,
-    cast,
-    column,
-    func,
-    literal,
-    select,
-    text,
-    true,
-    tuple_,
-    union_all,
-)
+from sqlalchemy import cast, column, func, literal, select, text, true, tuple_, union_all
 from sqlalchemy.dialects.postgresql import JSONB, aggregate_order_by
+from sqlalchemy.types import ARRAY, DateTime, Integer, Numeric, Text
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -38,6 +24,7 @@ from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
+from runscore_store.slicing.operators import materialized
 from runscore_store.slicing.resolving import resolve_measures, split_names
 from runscore_store.slicing.selecting import Rows, select_sessions
 from runscore_store.slicing.slice import Slice
@@ -52,23 +39,17 @@ _CURSOR = re.compile(r"(\d{1,18})\.([0-9a-f]+)")
 def _select_occurrences(slice: Slice) -> Rows:
     """Selects a row for each session and group, with the fields of `runscore_domain.profiles.Occurrence`."""
     each = func.jsonb_each(SessionRow.failures).table_valued("key", column("value", JSONB)).lateral()
-    found = select_sessions(
-        slice,
-        each.c.key.label("id"),
-        func.greatest(cast(each.c.value[0], Integer), 1).label("events"),
-        each.c.value.label("occurrence"),
-        col(SessionRow.session_id),
-        col(SessionRow.started_at),
-    )
+    events = func.greatest(cast(each.c.value[0], Integer), 1)
+    occurrence = each.c.key.label("id"), events.label("events"), each.c.value.label("occurrence")
+    found = select_sessions(slice, *occurrence, SessionRow.session_id, SessionRow.started_at)
     return found.join(each, true()).where(col(SessionRow.failures) != {})
 
 
 async def load_failure_page(database: Database, slice: Slice, query: FailureQuery) -> FailurePage:
     scope, time = slice.scope, SessionRow.started_at
     async with database.snapshot(scope) as session:
-        total, first, last = await fetch_row(
-            session, select_sessions(slice, func.count(), func.min(time), func.max(time))
-        )
+        extent = select_sessions(slice, func.count(), func.min(time), func.max(time))
+        total, first, last = await fetch_row(session, extent)
         if not total:
             return FailurePage(groups=[], sessions=0, span=None, next_cursor=None)
         found = await fetch_rows(session, _select_groups(slice, query, first, last))
@@ -79,41 +60,27 @@ async def load_failure_page(database: Database, slice: Slice, query: FailureQuer
     listed = []
     for row in rows:
         group, parts = stored[row.id], Counter(row.parts)
-        hidden = (
-            {}
-            if scope.allows(Permission.EVENTS_READ) or group.kind in PATTERN_TITLES
-            else {"title": None, "error_type": None}
-        )
-        listed.append(
-            FailureGroup(
-                **group.model_dump() | hidden,
-                events=row.events,
-                sessions=row.sessions,
-                share=row.sessions / total,
-                last_seen=row.last_seen,
-                trend=[parts[part] for part in range(_TREND_PARTS)],
-                examples=examples[row.id],
-                effects=effects[row.id],
-            )
-        )
+        is_readable = scope.allows(Permission.EVENTS_READ) or group.kind in PATTERN_TITLES
+        fields = group.model_dump() | ({} if is_readable else {"title": None, "error_type": None})
+        fields |= {name: getattr(row, name) for name in ("events", "sessions", "last_seen")}
+        fields |= {"examples": examples[row.id], "effects": effects[row.id]}
+        trend = [parts[part] for part in range(_TREND_PARTS)]
+        listed.append(FailureGroup(**fields, share=row.sessions / total, trend=trend))
     return FailurePage(groups=listed, sessions=total, span=(first, last), next_cursor=cursor)
 
 
 def _select_groups(slice: Slice, query: FailureQuery, first: datetime, last: datetime) -> Any:
     rows = _select_occurrences(slice).subquery()
     elapsed = func.date_part("epoch", rows.c.started_at - first) / ((last - first).total_seconds() or 1)
-    newest_first = rows.c.started_at.desc(), rows.c.session_id
+    part = func.least(cast(func.floor(elapsed * _TREND_PARTS), Integer), _TREND_PARTS - 1)
+    newest_first = aggregate_order_by(rows.c.session_id, rows.c.started_at.desc(), rows.c.session_id)
     counted = select(
         rows.c.id,
         func.count().label("sessions"),
         func.sum(rows.c.events).label("events"),
         func.max(cast(rows.c.occurrence[2].astext, DateTime(timezone=True))).label("last_seen"),
-        func.array_agg(func.least(cast(func.floor(elapsed * _TREND_PARTS), Integer), _TREND_PARTS - 1)).label(
-            "parts"
-        ),
-        func.array_agg(aggregate_order_by(rows.c.session_id, *newest_first), type_=ARRAY(Text))[
-            1:_EXAMPLES
-        ].label("newest"),
+        func.array_agg(part).label("parts"),
+        func.array_agg(newest_first, type_=ARRAY(Text))[1:_EXAMPLES].label("newest"),
     ).group_by(rows.c.id)
     wanted = select(col(FailureGroupRow.id)).where(col(FailureGroupRow.org_id) == slice.scope.org_id)
     for name in ("state", "kind"):
@@ -155,34 +122,24 @@ async def _load_effects(
     """Returns each measure's mean in each group and outside it, by the group's id and the measure's name."""
     found: defaultdict[str, dict[str, Effect]] = defaultdict(dict)
     names = await split_names(session, slice.scope, facets.SCORE_KEY, asked)
-    lookups = {
-        one.name: one.lookup(slice) for one in await resolve_measures(session, slice, names, "measures")
-    }
+    measures = await resolve_measures(session, slice, names, "measures")
+    lookups = {one.name: one.lookup(slice) for one in measures}
     if not (lookups and ids):
         return found
     values = [cast(lookup.value, Numeric).label(f"m{place}") for place, lookup in enumerate(lookups.values())]
-    rows = (
-        select_sessions(slice, SessionRow.failures, *values, lookups=lookups.values())
-        .cte()
-        .prefix_with("MATERIALIZED")
-    )
-    each = (
-        select(func.jsonb_object_keys(rows.c.failures).label("id"), rows)
-        .where(rows.c.failures != {})
-        .subquery()
-    )
+    rows = materialized(select_sessions(slice, SessionRow.failures, *values, lookups=lookups.values()))
+    group = func.jsonb_object_keys(rows.c.failures).label("id")
+    each = select(group, rows).where(rows.c.failures != {}).subquery()
 
     def figures(table: Any) -> list[Any]:
         return [function(table.c[value.name]) for value in values for function in (func.count, func.sum)]
 
-    both = union_all(
-        select(literal(None, Text), *figures(rows)), select(each.c.id, *figures(each)).group_by(each.c.id)
-    )
+    by_group = select(each.c.id, *figures(each)).group_by(each.c.id)
+    both = union_all(select(literal(None, Text), *figures(rows)), by_group)
     sums = {group_id: rest for group_id, *rest in await fetch_rows(session, both)}
     for group_id, (place, name) in product(ids, enumerate(lookups)):
-        (count, total), (all_count, all_total) = (
-            sums[key][2 * place : 2 * place + 2] for key in (group_id, None)
-        )
+        count, total = sums[group_id][2 * place : 2 * place + 2]
+        all_count, all_total = sums[None][2 * place : 2 * place + 2]
         if count:
             rest_avg = (all_total - total) / (all_count - count) if all_count > count else None
             found[group_id][name] = Effect(count=count, avg=total / count, rest_avg=rest_avg)

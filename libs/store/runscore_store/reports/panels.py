@@ -32,22 +32,16 @@ class ToolUse(NamedTuple):
 async def load_tool_use(database: Database, slice: Slice) -> list[ToolUse]:
     """Returns the results of each tool, busiest first."""
     name, failed, session_id = col(EventRow.tool_name), col(EventRow.is_error), col(EventRow.session_id)
-    results: Rows = (
-        select(name.label("name"), case((failed, session_id)).label("failed_in"), func.count().label("size"))
-        .where(col(EventRow.org_id) == slice.scope.org_id, col(EventRow.event_type) == "tool_result")
-        .where(session_id.in_(select(col(EvaluationRow.session_id)).where(*result_conditions(slice))))
-        # No event comes before its session's start.
-        .where(list_index_condition(EventRow.ts), *time_conditions(EventRow.ts, slice.filter.ts_from, None))
-        .group_by("name", "failed_in")
-    )
+    is_a_result = col(EventRow.org_id) == slice.scope.org_id, col(EventRow.event_type) == "tool_result"
+    is_in_slice = session_id.in_(select(col(EvaluationRow.session_id)).where(*result_conditions(slice)))
+    # No event comes before its session's start.
+    in_time = list_index_condition(EventRow.ts), *time_conditions(EventRow.ts, slice.filter.ts_from, None)
+    results: Rows = select(name.label("name"), case((failed, session_id)).label("failed_in"), func.count())
+    results = results.where(*is_a_result, is_in_slice, *in_time).group_by("name", "failed_in")
     tool, failed_in, size = results.subquery().c
-    ok, errors = (
-        cast(func.coalesce(func.sum(size).filter(one), 0), Integer)
-        for one in (failed_in.is_(None), failed_in.is_not(None))
-    )
-    counted = (
-        select(tool, ok, errors, func.count(failed_in)).group_by(tool).order_by(func.sum(size).desc(), tool)
-    )
+    outcomes = failed_in.is_(None), failed_in.is_not(None)
+    sizes = (cast(func.coalesce(func.sum(size).filter(one), 0), Integer) for one in outcomes)
+    counted = select(tool, *sizes, func.count(failed_in)).group_by(tool).order_by(func.sum(size).desc(), tool)
     async with database.snapshot(slice.scope) as session:
         rows = await fetch_rows(session, counted)
         # A call with no result is not among those events.
@@ -61,8 +55,7 @@ async def load_tool_use(database: Database, slice: Slice) -> list[ToolUse]:
 
 async def count_events_by_bucket(database: Database, slice: Slice, width: timedelta) -> dict[datetime, int]:
     """An event counts in the bucket in which its session started."""
-    counted = select_sessions(
-        slice, bucket_start_column(width, SessionRow.started_at), func.sum(SessionRow.event_count)
-    )
+    bucket = bucket_start_column(width, SessionRow.started_at)
+    counted = select_sessions(slice, bucket, func.sum(SessionRow.event_count))
     async with database.snapshot(slice.scope) as session:
         return {start: int(count) for start, count in await fetch_rows(session, counted.group_by("bucket"))}

@@ -29,6 +29,9 @@ class TalliedPart(NamedTuple):
     left_over: list[tuple[datetime, datetime]] | None = None
     """The rows answer from each first time until just before the second; or with None, for all."""
 
+    def narrowed(self, *on_tallies: Condition) -> "TalliedPart":
+        return self._replace(on_tallies=[*self.on_tallies, *on_tallies])
+
     def is_left_over(self, time: Any) -> Condition:
         if self.left_over is None:
             return true()

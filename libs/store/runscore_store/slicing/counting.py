@@ -12,14 +12,8 @@ from runscore_contracts import measures
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.queries.syntax import values_by_key
 from runscore_contracts.states import EvaluationStatus
-from runscore_store.slicing.operators import (
-    Condition,
-    Conditions,
-    dimension_conditions,
-    one_of,
-    one_of_unbounded,
-    time_conditions,
-)
+from runscore_store.slicing import operators
+from runscore_store.slicing.operators import Condition, Conditions, one_of, one_of_unbounded, same_session
 from runscore_store.slicing.slice import RESULT_DIMENSIONS, Slice, VersionSpan
 from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
 
@@ -37,11 +31,10 @@ def counted_result_conditions(slice: Slice, result: Any) -> Conditions:
             continue
         # Another evaluator's score is read from the session's latest result by that evaluator.
         other: Any = aliased(EvaluationRow)
-        is_its_latest = *_same_session(other, result), other.evaluator == owner, other.is_latest
+        is_its_latest = *same_session(other, result), other.evaluator == owner, other.is_latest
         in_latest = exists().where(*is_its_latest, *_score_tests_by_evaluator(slice, other)[owner])
-        found.append(
-            case((result.evaluator == owner, and_(*own_tests)), else_=in_latest.correlate_except(other))
-        )
+        in_latest = in_latest.correlate_except(other)
+        found.append(case((result.evaluator == owner, and_(*own_tests)), else_=in_latest))
     if slice.filter.status:
         found.append(result.status.in_(slice.filter.status))
     return found
@@ -66,9 +59,8 @@ def measured_result_conditions(slice: Slice, result: Any, evaluator: str) -> Con
 
 def unshadowed_conditions(slice: Slice, evaluator: Any, key: Any) -> Conditions:
     """Leaves out another evaluator's score where `default` has a key of that very name."""
-    return (
-        [or_(evaluator == DEFAULT_EVALUATOR, ~one_of(key, slice.literal_keys))] if slice.literal_keys else []
-    )
+    keys = slice.literal_keys
+    return [or_(evaluator == DEFAULT_EVALUATOR, ~one_of(key, keys))] if keys else []
 
 
 def _selection_conditions(slice: Slice, result: Any) -> Conditions:
@@ -77,45 +69,31 @@ def _selection_conditions(slice: Slice, result: Any) -> Conditions:
     def is_in_view(one: Any) -> Conditions:
         named = {name: getattr(slice.filter, name) for name in RESULT_DIMENSIONS}
         versions = named.pop("evaluator_version")
-        by_dimension = dimension_conditions(one, named) + (
-            [_is_of_a_version(slice, one, versions)] if versions else []
-        )
-        in_time = time_conditions(one.completed_at, slice.filter.evaluated_from, slice.filter.evaluated_to)
-        return [*by_dimension, *in_time]
+        of_a_version = [_is_of_a_version(slice, one, versions)] if versions else []
+        times = slice.filter.evaluated_from, slice.filter.evaluated_to
+        in_time = operators.time_conditions(one.completed_at, *times)
+        return [*operators.dimension_conditions(one, named), *of_a_version, *in_time]
 
     if slice.counts_only_the_latest:
         found = [*is_in_view(result), result.is_latest == true()]
+    elif slice.filter.evaluated == "any":
+        found = is_in_view(result)
     else:
-        found = (
-            is_in_view(result) if slice.filter.evaluated == "any" else _newest_conditions(result, is_in_view)
-        )
+        found = _newest_conditions(result, is_in_view)
     if slice.filter.also_scored_by:
         other: Any = aliased(EvaluationRow)
-        is_its_own = *_same_session(other, result), other.evaluator == result.evaluator
-        found.append(
-            exists()
-            .where(*is_its_own, _is_of_a_version(slice, other, slice.filter.also_scored_by))
-            .correlate_except(other)
-        )
+        is_its_own = *same_session(other, result), other.evaluator == result.evaluator
+        is_wanted = _is_of_a_version(slice, other, slice.filter.also_scored_by)
+        found.append(exists().where(*is_its_own, is_wanted).correlate_except(other))
     return found
 
 
 def _newest_conditions(result: Any, conditions_for: Callable[[Any], Conditions]) -> Conditions:
     """The result meets the conditions, and no later one of its session and its evaluator does."""
     later = aliased(EvaluationRow)
-    is_later = (
-        *_same_session(later, result),
-        later.evaluator == result.evaluator,
-        later.position > result.position,
-    )
-    return [
-        *conditions_for(result),
-        ~exists().where(*is_later, *conditions_for(later)).correlate_except(later),
-    ]
-
-
-def _same_session(one: Any, other: Any) -> Conditions:
-    return [one.session_id == other.session_id, one.org_id == other.org_id]
+    is_its_own = *same_session(later, result), later.evaluator == result.evaluator
+    has_a_later = exists().where(*is_its_own, later.position > result.position, *conditions_for(later))
+    return [*conditions_for(result), ~has_a_later.correlate_except(later)]
 
 
 def _is_of_a_version(slice: Slice, result: Any, versions: list[str]) -> Condition:
@@ -139,10 +117,9 @@ def _score_tests_by_evaluator(slice: Slice, result: Any) -> defaultdict[str, Con
     tests: defaultdict[str, Conditions] = defaultdict(list)
 
     def add(table: Any, key: str, test: Condition) -> None:
-        its_row = exists().where(
-            table.evaluation == result.position, one_of_unbounded(table.key, [key]), test
-        )
-        tests[measures.evaluator_of_measure(key, slice.literal_keys)].append(its_row.correlate_except(table))
+        its_row = exists().where(table.evaluation == result.position, one_of_unbounded(table.key, [key]))
+        owner = measures.evaluator_of_measure(key, slice.literal_keys)
+        tests[owner].append(its_row.where(test).correlate_except(table))
 
     for key, low, high in slice.score_ranges:
         score = aliased(ScoreRow)

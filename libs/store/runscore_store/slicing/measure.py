@@ -14,14 +14,9 @@ from runscore_contracts import measures
 from runscore_contracts.dimensions import write_trait
 from runscore_contracts.measures import MeasureFields
 from runscore_contracts.queries.syntax import Grouping
+from runscore_store.slicing import operators
 from runscore_store.slicing.counting import measured_result_conditions
-from runscore_store.slicing.operators import (
-    Condition,
-    Conditions,
-    list_index_condition,
-    one_of_unbounded,
-    time_conditions,
-)
+from runscore_store.slicing.operators import Condition, Conditions, one_of_unbounded, time_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import CategoryRow, EvaluationRow, ScoreRow
 from runscore_store.tables.labels import LabelRow
@@ -81,7 +76,7 @@ class Measure:
         if self.name in MEASURED:
             index = [
                 col(SessionRow.org_id) == slice.scope.org_id,
-                list_index_condition(SessionRow.started_at),
+                operators.list_index_condition(SessionRow.started_at),
             ]
             return Lookup(MEASURED[self.name], in_index=index)
         fact, _, model = self.name.partition(":")
@@ -127,7 +122,7 @@ def _result_join(slice: Slice, evaluator: str) -> tuple[Any, Condition]:
         conditions.append(result.is_latest == true())
     # The times let Postgres read a week's results together, and not look each one up.
     if in_time := time_conditions(result.started_at, slice.filter.ts_from, slice.filter.ts_to):
-        conditions += [*in_time, list_index_condition(result.started_at)]
+        conditions += [*in_time, operators.list_index_condition(result.started_at)]
     return result, and_(*conditions)
 
 

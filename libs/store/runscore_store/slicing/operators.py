@@ -67,3 +67,12 @@ def _dimension_condition(table: Any, parameter: str, values: list[str]) -> Condi
     if dimension.source is Source.TRAIT:
         return has_any_trait(parameter, values)
     return (one_of_unbounded if dimension.is_unbounded else one_of)(getattr(table, parameter), values)
+
+
+def materialized(rows: Any, *, nesting: bool = False) -> Any:
+    """Has Postgres work the rows out once, however often the statement reads them."""
+    return rows.cte(nesting=nesting).prefix_with("MATERIALIZED")
+
+
+def same_session(one: Any, other: Any) -> Conditions:
+    return [one.session_id == other.session_id, one.org_id == other.org_id]

@@ -11,17 +11,10 @@ from runscore_contracts.dimensions import ALL_OF, Source, dimension_names_from
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.queries.syntax import Grouping, read_pair
 from runscore_store.database.paging import WHOLE, ListPart
-from runscore_store.slicing import event_search, states
+from runscore_store.slicing import event_search, operators, states
 from runscore_store.slicing.counting import counted_result_conditions, unshadowed_conditions
 from runscore_store.slicing.measure import Lookup, Measure, grouping_lookup
-from runscore_store.slicing.operators import (
-    Condition,
-    Conditions,
-    dimension_conditions,
-    list_index_condition,
-    one_of,
-    time_conditions,
-)
+from runscore_store.slicing.operators import Condition, Conditions, one_of, time_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.columns import Name
 from runscore_store.tables.evaluations import EvaluationRow, ScoreRow
@@ -33,34 +26,25 @@ Rows = Select[*tuple[Any, ...]]
 LARGEST = 1e100
 """Statistics leave out larger values, whose squares and sums could overflow."""
 
-_ITS_EVENTS = col(EventRow.org_id) == SessionRow.org_id, col(EventRow.session_id) == SessionRow.session_id
+_ITS_EVENTS = operators.same_session(EventRow, SessionRow)
 
 
 def session_conditions(slice: Slice, part: ListPart = WHOLE) -> Conditions:
     """The caller applies the order and `part.most`."""
-    found = [
-        *_copied_column_conditions(slice, SessionRow),
-        *_run_conditions(slice),
-        *part.start_conditions(col(SessionRow.started_at), col(SessionRow.session_id)),
-    ]
+    found = _copied_column_conditions(slice, SessionRow) + _run_conditions(slice)
+    found += part.start_conditions(col(SessionRow.started_at), col(SessionRow.session_id))
     if slice.filter.evaluated == "not_yet":
         found.append(or_(false(), *(states.awaits_a_result(one) for one in slice.evaluators if one.enabled)))
     if slice.needs_a_result:
-        its_own = (
-            col(EvaluationRow.session_id) == SessionRow.session_id,
-            *_time_conditions(slice, EvaluationRow),
-        )
-        counted = counted_result_conditions(slice, EvaluationRow)
-        found.append(exists().where(*its_own, *counted).correlate(SessionRow))
+        its_result = exists().where(col(EvaluationRow.session_id) == SessionRow.session_id)
+        counted = _time_conditions(slice, EvaluationRow) + counted_result_conditions(slice, EvaluationRow)
+        found.append(its_result.where(*counted).correlate(SessionRow))
     return states.narrowed_to_states(found, slice, part) if slice.filter.evaluation_state else found
 
 
 def result_conditions(slice: Slice) -> Conditions:
     """Keeps the results that count. They have copies of their sessions' commonest filters, which spare a join."""
-    found = [
-        *_copied_column_conditions(slice, EvaluationRow),
-        *counted_result_conditions(slice, EvaluationRow),
-    ]
+    found = _copied_column_conditions(slice, EvaluationRow) + counted_result_conditions(slice, EvaluationRow)
     if of_its_run := _run_conditions(slice):
         its_own = col(SessionRow.session_id) == EvaluationRow.session_id, *_time_conditions(slice, SessionRow)
         found.append(exists().where(*its_own, *of_its_run).correlate(EvaluationRow))
@@ -79,9 +63,8 @@ def select_scored_sessions(slice: Slice, score: Measure) -> tuple[Rows, Lookup]:
     """Selects each session's id, its score, and the position and the version of the result that gave the score."""
     lookup = score.lookup(slice)
     columns = SessionRow.session_id, lookup.value, lookup.result.position, lookup.result.evaluator_version
-    return select_sessions(slice, *columns, lookups=[lookup]).where(
-        lookup.value.between(-LARGEST, LARGEST)
-    ), lookup
+    is_usable = lookup.value.between(-LARGEST, LARGEST)
+    return select_sessions(slice, *columns, lookups=[lookup]).where(is_usable), lookup
 
 
 async def count_sessions(session: AsyncSession, slice: Slice, most: int | None = None) -> int:
@@ -110,21 +93,14 @@ def select_values(slice: Slice, measure: Measure, *, ended_only: bool = False) -
         return select_scores(slice).where(col(ScoreRow.key) == measure.name)
     runs = slice.including_unscored()
     lookup = measure.lookup(runs)
-    return select_sessions(
-        runs,
-        literal(measure.name, Name).label("key"),
-        lookup.value.label("value"),
-        # These bins rise with the value, and each is a quarter of a percent wide.
-        func.floor(func.asinh(func.least(func.greatest(lookup.value, -1e300), 1e300) * 1e6) * 400).label(
-            "bin"
-        ),
-        *map(col, (SessionRow.session_id, SessionRow.task_id, SessionRow.agent_id, SessionRow.started_at)),
-        col(SessionRow.last_event_at).label("completed_at"),
-        literal(None, BigInteger).label("position"),
-    ).where(
-        lookup.has_a_value(),
-        col(SessionRow.ended_at).is_not(None) if ended_only and measure.source == "run" else true(),
-    )
+    # These bins rise with the value, and each is a quarter of a percent wide.
+    its_bin = func.floor(func.asinh(func.least(func.greatest(lookup.value, -1e300), 1e300) * 1e6) * 400)
+    value = literal(measure.name, Name).label("key"), lookup.value.label("value"), its_bin.label("bin")
+    run = SessionRow.session_id, SessionRow.task_id, SessionRow.agent_id, SessionRow.started_at
+    at: Any = col(SessionRow.last_event_at)
+    result = at.label("completed_at"), literal(None, BigInteger).label("position")
+    has_ended = col(SessionRow.ended_at).is_not(None) if ended_only and measure.source == "run" else true()
+    return select_sessions(runs, *value, *run, *result).where(lookup.has_a_value(), has_ended)
 
 
 def searched_phrases(slice: Slice) -> list[str]:
@@ -134,25 +110,20 @@ def searched_phrases(slice: Slice) -> list[str]:
 
 def _time_conditions(slice: Slice, table: Any) -> Conditions:
     in_time = time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to)
-    return [
-        table.org_id == slice.scope.org_id,
-        *in_time,
-        *([list_index_condition(table.started_at)] if in_time else []),
-    ]
+    by_index = [operators.list_index_condition(table.started_at)] if in_time else []
+    return [table.org_id == slice.scope.org_id, *in_time, *by_index]
 
 
 def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:
     """Returns the conditions on the columns that a session and its results both have."""
     named = slice.filter.session_id
-    dimensions = {
-        name: getattr(slice.filter, name) for name in (*dimension_names_from(Source.SESSION), "tag")
-    }
+    copied = *dimension_names_from(Source.SESSION), "tag"
     return [
         table.org_id == slice.scope.org_id,
         # Sessions that are named are best found by their ids, and not through a list's index.
-        one_of(table.session_id, named) if named else list_index_condition(table.started_at),
+        one_of(table.session_id, named) if named else operators.list_index_condition(table.started_at),
         *time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to),
-        *dimension_conditions(table, dimensions),
+        *operators.dimension_conditions(table, {name: getattr(slice.filter, name) for name in copied}),
     ]
 
 
@@ -160,7 +131,7 @@ def _run_conditions(slice: Slice) -> Conditions:
     """Returns the conditions that only a session's own row, or its events, can answer."""
     wanted = slice.filter
     traits = [name for name in (*dimension_names_from(Source.TRAIT), *ALL_OF.values()) if name != "tag"]
-    found = dimension_conditions(SessionRow, {name: getattr(wanted, name) for name in traits})
+    found = operators.dimension_conditions(SessionRow, {name: getattr(wanted, name) for name in traits})
     found += time_conditions(SessionRow.last_event_at, wanted.last_event_from, wanted.last_event_to)
     for key, low, high in slice.run_ranges:
         lookup = Measure.named(slice, key).lookup(slice)
@@ -175,11 +146,9 @@ def _run_conditions(slice: Slice) -> Conditions:
     if wanted.unpriced:
         found.append(col(SessionRow.unpriced_calls) > 0)
     if wanted.failed_tool:
-        is_its_result = (
-            col(EventRow.event_type) == "tool_result",
-            col(EventRow.tool_name) == wanted.failed_tool,
-        )
-        has_an_error = exists().where(*_ITS_EVENTS, *is_its_result, col(EventRow.is_error))
+        is_a_failed_result = col(EventRow.event_type) == "tool_result", col(EventRow.is_error)
+        is_of_the_tool = col(EventRow.tool_name) == wanted.failed_tool
+        has_an_error = exists().where(*_ITS_EVENTS, *is_a_failed_result, is_of_the_tool)
         found += has_any_trait("tool", [wanted.failed_tool]), has_an_error.correlate(SessionRow)
     if wanted.search:
         found.append(_is_found_by_search(slice))
@@ -191,7 +160,5 @@ def _is_found_by_search(slice: Slice) -> Condition:
     if not (phrases := searched_phrases(slice)):
         return is_named
     # As a value, it is asked of one session after another, so the first page does not wait for a search of them all.
-    hits = (
-        select(true()).where(*_ITS_EVENTS, event_search.payload_has_any_phrase(phrases)).correlate(SessionRow)
-    )
-    return or_(is_named, hits.limit(1).scalar_subquery().is_not(None))
+    hits = select(true()).where(*_ITS_EVENTS, event_search.payload_has_any_phrase(phrases))
+    return or_(is_named, hits.correlate(SessionRow).limit(1).scalar_subquery().is_not(None))

@@ -3,22 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Exists,
-    and_,
-    case,
-    column,
-    exists,
-    false,
-    func,
-    literal_column,
-    or_,
-    text,
-    true,
-    union_all,
-)
+from sqlalchemy import and_, case, column, exists, false, func, literal_column, or_, text, true, union_all
+from sqlalchemy.sql.expression import ColumnElement, Exists
+from sqlalchemy.types import BigInteger
 from sqlmodel import col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -26,7 +13,8 @@ from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState as State
 from runscore_contracts.states import JobStatus
 from runscore_store.database.paging import ListPart
-from runscore_store.slicing.operators import Condition, Conditions, dimension_conditions
+from runscore_store.slicing import operators
+from runscore_store.slicing.operators import Condition, Conditions, materialized, same_session
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -53,7 +41,7 @@ _UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_E
 
 def coverage_conditions(filters: Mapping[str, list[str]], sample_rate: float) -> tuple[Condition, Condition]:
     """Returns whether a session is within an evaluator's filters, and whether it is within its sample."""
-    matches = dimension_conditions(SessionRow, filters)
+    matches = operators.dimension_conditions(SessionRow, filters)
     in_filters = func.coalesce(and_(*matches), false()) if matches else true()
     return in_filters, true() if sample_rate >= 1 else round(sample_rate * 2**32) > _PLACE_IN_SAMPLES
 
@@ -71,13 +59,10 @@ def _conditions_by_state(evaluator: EvaluatorRow) -> dict[State, Condition]:
     its_job = has_row_in(JobRow, lane)
     its_end = and_(has_row_in(_waiting_ends.subquery().c, lane), in_filters, in_sample)
     is_in_a_call = col(JobRow.lease_until).is_not(None)
-    at_evaluator = (
-        is_in_a_call if evaluator.paused else or_(is_in_a_call, col(JobRow.status) == JobStatus.POLLING)
-    )
+    is_polled = col(JobRow.status) == JobStatus.POLLING
+    at_evaluator = is_in_a_call if evaluator.paused else or_(is_in_a_call, is_polled)
     at_rest = and_(~its_job, ~its_end)
-    its_coverage = select(CoverageRow.seen_count).where(
-        *_lane_conditions(CoverageRow, lane), CoverageRow.session_id == SessionRow.session_id
-    )
+    its_coverage = select(CoverageRow.seen_count).where(*_lane_conditions(CoverageRow, lane))
     seen = func.coalesce(its_coverage.correlate(SessionRow).scalar_subquery(), 0)
     has_seen_all = has_row_in(CoverageRow, lane).where(col(CoverageRow.seen_count) >= SessionRow.event_count)
     unscored = and_(at_rest, seen <= 0)
@@ -87,12 +72,9 @@ def _conditions_by_state(evaluator: EvaluatorRow) -> dict[State, Condition]:
     }
     if evaluator.off_since and not evaluator.enabled:
         return {**scored, State.NO_EVALUATOR: or_(its_job, unscored)}
-    in_motion = {
-        State.EVALUATING: its_job.where(at_evaluator),
-        State.PAUSED if evaluator.paused else State.QUEUED: or_(
-            its_job.where(~at_evaluator), and_(its_end, ~its_job)
-        ),
-    }
+    is_waiting = or_(its_job.where(~at_evaluator), and_(its_end, ~its_job))
+    waiting_state = State.PAUSED if evaluator.paused else State.QUEUED
+    in_motion = {State.EVALUATING: its_job.where(at_evaluator), waiting_state: is_waiting}
     if not evaluator.enabled:
         return {**in_motion, **scored, State.NO_EVALUATOR: unscored}
     found = {**in_motion, **scored, State.OPEN: and_(unscored, in_filters, in_sample)}
@@ -147,51 +129,33 @@ def narrowed_to_states(others: Conditions, slice: Slice, part: ListPart) -> Cond
     )
     found = [select(SessionRow.session_id).where(col(SessionRow.session_id).in_(in_motion), *exact)]
     for evaluator in evaluators:
-        kinds = [UNSCORED] * bool(unscored and evaluator.is_configured_by_env) + [STALE] * (
-            State.STALE in wanted
-        )
-        found += [
-            _select_at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact))
-            for kind in kinds
-        ]
+        kinds = [UNSCORED] if unscored and evaluator.is_configured_by_env else []
+        for kind in [*kinds, STALE] if State.STALE in wanted else kinds:
+            found.append(_select_at_rest(evaluator.lane, kind, part).where(*(others if is_plain else exact)))
     # For an organisation that is not in its statistics yet, Postgres would work these out anew for each session.
-    once = (
-        union_all(*(branch.correlate(None) for branch in found)).cte(nesting=True).prefix_with("MATERIALIZED")
-    )
-    ids = select(once.c.session_id)
+    ids = select(materialized(union_all(*(one.correlate(None) for one in found)), nesting=True).c.session_id)
     return [col(SessionRow.org_id) == org_id, col(SessionRow.session_id).in_(ids)]
 
 
 def _select_at_rest(lane: Lane, condition: str, part: ListPart) -> SelectOfScalar[str]:
     """With no job and no change waiting, a session's coverage is up to date."""
     order = col(CoverageRow.started_at), col(CoverageRow.session_id)
-    found = select(SessionRow.session_id).where(
-        *_lane_conditions(CoverageRow, lane),
-        CoverageRow.session_id == SessionRow.session_id,
-        text(condition),
-        ~has_row_in(JobRow, lane),
-        ~has_a_change_waiting(),
-        *part.start_conditions(*order),
-    )
+    is_at_rest = text(condition), ~has_row_in(JobRow, lane), ~has_a_change_waiting()
+    found = select(SessionRow.session_id).where(*_lane_conditions(CoverageRow, lane), *is_at_rest)
+    found = found.where(*part.start_conditions(*order))
     return found.order_by(*part.order_by_keys(*order)).limit(part.most) if part.most else found
 
 
 def has_a_change_waiting() -> Exists:
     """Returns whether a session has events that the scheduler has yet to look at."""
-    its_own = (
-        col(SessionChangeRow.org_id) == SessionRow.org_id,
-        col(SessionChangeRow.session_id) == SessionRow.session_id,
-    )
-    return exists().where(*its_own).correlate(SessionRow)
+    return exists().where(*same_session(SessionChangeRow, SessionRow)).correlate(SessionRow)
 
 
 def has_row_in(table: Any, lane: Lane) -> Exists:
-    return (
-        exists()
-        .where(*_lane_conditions(table, lane), table.session_id == SessionRow.session_id)
-        .correlate(SessionRow)
-    )
+    return exists().where(*_lane_conditions(table, lane)).correlate(SessionRow)
 
 
-def _lane_conditions(table: Any, lane: Lane) -> tuple[Condition, Condition]:
-    return table.org_id == lane.org_id, table.evaluator == lane.evaluator
+def _lane_conditions(table: Any, lane: Lane) -> Conditions:
+    """Keeps a session's own row in a table that has a row for each session in each lane."""
+    in_lane = table.org_id == lane.org_id, table.evaluator == lane.evaluator
+    return [*in_lane, table.session_id == SessionRow.session_id]

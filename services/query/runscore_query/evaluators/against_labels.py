@@ -7,6 +7,7 @@ from runscore_contracts.labels import TrialAgainstLabels
 from runscore_contracts.measures import measure_name
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.pairs import ScoreLabelPair, ScoreLabelPairs
+from runscore_domain.statistics import sign_test_p_value
 
 MOST = 40
 
@@ -52,6 +53,6 @@ def compare_with_labels(
         after=figures.measure_verdict_agreement(map(paired.score_and_label_verdicts, after)),
         mended=changes.count(1),
         broke=changes.count(-1),
-        p_value=figures.sign_test_p_value(changes.count(1), changes.count(-1)),
+        p_value=sign_test_p_value(changes.count(1), changes.count(-1)),
         people_pass={} if kept_aside else people_pass,
     )

@@ -1,7 +1,8 @@
 """Puts a comparison together."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import select, union_all
@@ -46,22 +47,11 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         of_runs = {one.name: one for one in asked if not one.evaluator}
         # A run with no result has no version and no text score, so by those it is on neither side.
         overall, of_each = await count_gaps(session, sides, with_unscored=not query.is_of_results)
-        in_view = (
-            KeysInView(query.featured_keys)
-            if query.featured_keys
-            else await load_keys_in_view(session, slices)
-        )
+        featured = query.featured_keys
+        in_view = KeysInView(featured) if featured else await load_keys_in_view(session, slices)
         shared = await count_shared_sessions(session, slices)
         pairs_runs = shared > 0 and query.tells_results_apart
-        values = [
-            union_all(
-                select_scores(side).where(*in_view.conditions_on(ScoreRow.key)),
-                *(select_values(side, measure, ended_only=True) for measure in of_runs.values()),
-            )
-            .subquery()
-            .c
-            for side in slices
-        ]
+        values = [_select_compared(side, in_view, of_runs.values()).subquery().c for side in slices]
         evidence = await units.load_evidence(session, values, query.by, pairs_runs=pairs_runs)
         newest = {name: await _load_newest_answers(session, side) for name, side in sides.items()}
         costs = {name: await load_spend(session, side.including_unscored()) for name, side in sides.items()}
@@ -70,52 +60,37 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         for one in evidence
         if not (one.baseline.runs and one.candidate.runs)
     }
-    keys = {
-        measure_name(evaluator, key)
-        for rows in newest.values()
-        for evaluator, scores, _ in rows
-        for key in scores or {}
-    }
-    versions = {
-        name: sorted({row[2] for row in rows if row[2]})[:_MOST_VERSIONS] for name, rows in newest.items()
-    }
+    answers = chain(*newest.values())
+    keys = {measure_name(evaluator, key) for evaluator, scores, _ in answers for key in scores or {}}
+    stated = {name: sorted({row[2] for row in rows if row[2]}) for name, rows in newest.items()}
     keys &= set(in_view.keys or keys)
     for key in sorted(keys - {one.key for one in evidence} - not_compared.keys()):
         not_compared[key] = "not_a_number"
 
-    def conclude() -> Comparison:
-        scores = compare_means(
-            evidence,
-            lambda key: (
-                key in query.lower_is_better or Measure.named(slices[1], key).definition.lower_is_better
-            ),
-        )
-        unpriced = (
-            gate.withdraw_cost_verdict_if_unpriced(scores, *costs.values()) if gate.COST in of_runs else []
-        )
-        return Comparison(
-            **dict(overall),
-            scores=scores,
-            not_compared=not_compared,
-            keys_left_out=in_view.left_out,
-            on_both_sides=0 if pairs_runs else shared,
-            evaluators=of_each,
-            evaluator_versions=versions,
-            caveats=list(_caveats(query, slices[0], newest, overall, shared)),
-            spend=costs,
-            gate=gate.decide_gate(
-                [one for one in scores if one.key not in not_compared],
-                not_compared,
-                overall,
-                of_each,
-                query,
-                in_view.left_out,
-                unpriced,
-            ),
-        )
+    def is_better_lower(key: str) -> bool:
+        return key in query.lower_is_better or bool(Measure.named(slices[1], key).definition.lower_is_better)
 
     # The first call imports SciPy, which takes a second.
-    return await asyncio.to_thread(conclude)
+    scores = await asyncio.to_thread(compare_means, evidence, is_better_lower)
+    unpriced = gate.withdraw_cost_verdict_if_unpriced(scores, *costs.values()) if gate.COST in of_runs else []
+    compared = [one for one in scores if one.key not in not_compared]
+    return Comparison(
+        **dict(overall),
+        scores=scores,
+        not_compared=not_compared,
+        keys_left_out=in_view.left_out,
+        on_both_sides=0 if pairs_runs else shared,
+        evaluators=of_each,
+        evaluator_versions={name: versions[:_MOST_VERSIONS] for name, versions in stated.items()},
+        caveats=list(_caveats(query, slices[0], newest, overall, shared)),
+        spend=costs,
+        gate=gate.decide_gate(compared, not_compared, overall, of_each, query, in_view.left_out, unpriced),
+    )
+
+
+def _select_compared(side: Slice, in_view: KeysInView, of_runs: Iterable[Measure]) -> Any:
+    scores = select_scores(side).where(*in_view.conditions_on(ScoreRow.key))
+    return union_all(scores, *(select_values(side, measure, ended_only=True) for measure in of_runs))
 
 
 def _caveats(
@@ -131,14 +106,10 @@ def _caveats(
     elif query.by == "evaluator_version" and shared < min(gaps.sessions.baseline, gaps.sessions.candidate):
         yield "The versions scored different runs, and a difference may lie in those. A backfill would tell."
     if query.by != "evaluator_version":
-        versions = [
-            {(evaluator, version) for evaluator, _, version in rows if version} for rows in newest.values()
-        ]
-        for name in sorted(set.intersection(*({evaluator for evaluator, _ in side} for side in versions))):
-            old, new = (
-                ", ".join(sorted(its for evaluator, its in side if evaluator == name)[:_MOST_VERSIONS])
-                for side in versions
-            )
+        sides = [{(row[0], row[2]) for row in rows if row[2]} for rows in newest.values()]
+        for name in sorted(set.intersection(*({evaluator for evaluator, _ in side} for side in sides))):
+            versions = (sorted(its for evaluator, its in side if evaluator == name) for side in sides)
+            old, new = (", ".join(each[:_MOST_VERSIONS]) for each in versions)
             if old != new:
                 changed = f"The sides were scored by different versions of {name}: {old} against {new}."
                 yield f"{changed} A difference may lie in that, so filter on one version, or backfill."

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import false, func, literal, or_, select, true, union_all
+from sqlalchemy import false, func, label, literal, or_, select, true, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -28,20 +28,12 @@ async def count_gaps(
     """Returns the gaps of all the evaluators together, and those of each."""
     found: defaultdict[str | None, Gaps] = defaultdict(Gaps)
     for name, side in sides.items():
-        flags = zip(
-            _FLAGS,
-            (true(), col(EvaluationRow.status) != EvaluationStatus.DONE, false(), false()),
-            strict=True,
-        )
-        results = select(
-            col(EvaluationRow.session_id),
-            col(EvaluationRow.evaluator),
-            *(flag.label(label) for label, flag in flags),
-        )
+        has_failed = col(EvaluationRow.status) != EvaluationStatus.DONE
+        flags = map(label, _FLAGS, (true(), has_failed, false(), false()))
+        results = select(col(EvaluationRow.session_id), col(EvaluationRow.evaluator), *flags)
         unscored = [_select_unscored(side, one) for one in side.evaluators if one.enabled and with_unscored]
-        for evaluator, *figures in await fetch_rows(
-            session, _select_counts(results.where(*result_conditions(side)), *unscored)
-        ):
+        counts = _select_counts(results.where(*result_conditions(side)), *unscored)
+        for evaluator, *figures in await fetch_rows(session, counts):
             for field, figure in zip(Gaps.model_fields, figures, strict=True):
                 setattr(getattr(found[evaluator], field), name, figure)
     return found[None], {evaluator: found[evaluator] for evaluator in sorted(filter(None, found))}
@@ -57,10 +49,8 @@ def _select_counts(*parts: Rows) -> Any:
         missing = func.count().filter(or_(rows.c.failed, rows.c.unscored))
         return [*(func.count().filter(rows.c[name]) for name in _FLAGS), func.count(), missing]
 
-    return union_all(
-        select(pairs.c.evaluator, *figures(pairs)).group_by(pairs.c.evaluator),
-        select(literal(None, Name), *figures(sessions)),
-    )
+    by_evaluator = select(pairs.c.evaluator, *figures(pairs)).group_by(pairs.c.evaluator)
+    return union_all(by_evaluator, select(literal(None, Name), *figures(sessions)))
 
 
 def _select_unscored(side: Slice, evaluator: EvaluatorRow) -> Rows:

@@ -32,35 +32,23 @@ async def load_furthest_trials(
     database: Database, sides: dict[str, Slice], name: str
 ) -> dict[str, ShownTrial]:
     """Returns the trials that lie furthest apart in the way that the task moved. A run on both sides comes first."""
-    trials, listed = {}, {}
+    trials, shown = {}, {}
     async with database.snapshot(sides["candidate"].scope) as session:
         (measure,) = await resolve_measures(session, sides["candidate"], [name], "measure")
         for side, slice in sides.items():
-            newest = (
-                select_values(slice, measure, ended_only=True)
-                .order_by(desc("started_at"))
-                .limit(_MOST_TRIALS)
-            )
-            trials[side] = await fetch_rows(session, newest)
+            newest = select_values(slice, measure, ended_only=True).order_by(desc("started_at"))
+            trials[side] = await fetch_rows(session, newest.limit(_MOST_TRIALS))
             if not trials[side]:
                 raise NotFoundError(f"the {side} has no run of that task with that measure")
-            listed[side] = slice.for_measure(name).in_range(name)
         old, new = (fmean(row.value for row in rows) for rows in trials.values())
-        pair = max(
-            product(*trials.values()),
-            key=lambda pair: (
-                pair[0].session_id == pair[1].session_id,
-                (pair[1].value - pair[0].value) * (1 if new > old else -1),
-            ),
-        )
-        results = [await session.get(EvaluationRow, row.position) if row.position else None for row in pair]
-    return {
-        side: ShownTrial(
-            row.session_id,
-            row.value,
-            Evaluation.model_validate(result, from_attributes=True) if result else None,
-            len(trials[side]),
-            listed[side],
-        )
-        for side, row, result in zip(sides, pair, results, strict=True)
-    }
+        sign = 1 if new > old else -1
+        ranks = {
+            (before, after): (before.session_id == after.session_id, (after.value - before.value) * sign)
+            for before, after in product(*trials.values())
+        }
+        for (side, slice), row in zip(sides.items(), max(ranks, key=ranks.__getitem__), strict=True):
+            stored = await session.get(EvaluationRow, row.position) if row.position else None
+            result = Evaluation.model_validate(stored, from_attributes=True) if stored else None
+            listed = slice.for_measure(name).in_range(name)
+            shown[side] = ShownTrial(row.session_id, row.value, result, len(trials[side]), listed)
+    return shown

@@ -121,6 +121,7 @@ class Database:
     async def connect(self, pace: Pace | None) -> "asyncpg.Connection[Any]":
         """Opens a connection that the caller closes. With no pace it has no time limit and takes any schema."""
         limit_secs, _, planning = pace.value if pace else _Limits(statement_secs=0, connections=1)
+        settings = f"{_SESSION_SETTINGS}; SET statement_timeout = '{limit_secs}s'; {planning}"
         connection = None
         try:
             async with asyncio.timeout(_CONNECT_TIMEOUT_SECS):
@@ -129,9 +130,7 @@ class Database:
                     ssl=self._address.tls,
                     command_timeout=limit_secs + _ANSWER_MARGIN_SECS if pace else None,
                 )
-                await connection.execute(
-                    f"{_SESSION_SETTINGS}; SET statement_timeout = '{limit_secs}s'; {planning}"
-                )
+                await connection.execute(settings)
                 if self._address.schema:
                     use_schema = "SELECT set_config('search_path', quote_ident($1), false)"
                     await connection.execute(use_schema, self._address.schema)
@@ -276,9 +275,8 @@ async def _check_schema(connection: Connection) -> None:
     if found == SCHEMA_REVISION:
         return
     if await connection.fetchval(_IS_MIGRATING):
-        raise StoreUnavailableError(
-            "the database is being migrated", "Wait for `runscore migrate` to finish."
-        )
+        fix = "Wait for `runscore migrate` to finish."
+        raise StoreUnavailableError("the database is being migrated", fix)
     has = f"the database has schema {found}" if found else "the database has no schema"
     if found and found > SCHEMA_REVISION:
         advice, fix = "upgrade this service", "Upgrade Runscore."

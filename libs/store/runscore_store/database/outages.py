@@ -77,9 +77,8 @@ def as_connection_error(error: Exception) -> StoreUnavailableError:
     if outage := as_outage(error):
         return outage
     if isinstance(error, asyncpg.PostgresError):
-        return StoreUnavailableError(
-            f"Postgres refuses the connection ({error_first_line(error)})", _CHECK_URL
-        )
+        cause = f"Postgres refuses the connection ({error_first_line(error)})"
+        return StoreUnavailableError(cause, _CHECK_URL)
     # The text is left out: it may quote the URL, and so a password.
     return StoreUnavailableError(f"the URL cannot be used ({type(error).__name__})", _CHECK_URL)
 

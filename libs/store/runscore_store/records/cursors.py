@@ -20,15 +20,9 @@ async def load_cursor_position(
     moment = await session.scalar(select(time).where(table.org_id == scope.org_id, key == cursor))
     if moment is None:
         index = func.array_position(DeletedRowsRow.ids, literal(cursor, BigInteger))
-        moment = await session.scalar(
-            select(col(DeletedRowsRow.times)[index]).where(
-                DeletedRowsRow.org_id == scope.org_id,
-                DeletedRowsRow.kind == table.__tablename__,
-                DeletedRowsRow.lowest <= cursor,
-                DeletedRowsRow.highest >= cursor,
-                index.is_not(None),
-            )
-        )
+        its_table = DeletedRowsRow.org_id == scope.org_id, DeletedRowsRow.kind == table.__tablename__
+        has_it = DeletedRowsRow.lowest <= cursor, DeletedRowsRow.highest >= cursor, index.is_not(None)
+        moment = await session.scalar(select(col(DeletedRowsRow.times)[index]).where(*its_table, *has_it))
     if moment is None:
         kind = table.__tablename__.removesuffix("s")
         raise BadQueryError(f"cursor: no such {kind}; pass the `next_cursor` of a page")

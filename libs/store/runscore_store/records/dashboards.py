@@ -30,9 +30,8 @@ async def create_dashboard(
 ) -> Dashboard:
     fields = request.model_dump()
     new = insert(DashboardRow).values(**fields, id=dashboard_id, org_id=scope.org_id)
-    once = new.on_conflict_do_update(
-        index_elements=["id"], set_=fields, where=_where_id_is(scope, dashboard_id)
-    )
+    is_ours = _where_id_is(scope, dashboard_id)
+    once = new.on_conflict_do_update(index_elements=["id"], set_=fields, where=is_ours)
     return await _fetch_dashboard(database, once.returning(DashboardRow))
 
 

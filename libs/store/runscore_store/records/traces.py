@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
@@ -143,13 +142,7 @@ async def save_traces(connection: Connection, scope: Scope, traces: Sequence[Loc
         if t.waiting or t.session_id
     ]
     spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
-    writes: dict[str, list[Any]] = {
-        _HOLD: held,
-        _RELEASE: released,
-        _PLACE: placed,
-        _SAVE: kept,
-        _FORGET: spent,
-    }
-    for statement, rows in writes.items():
+    writes = (_HOLD, held), (_RELEASE, released), (_PLACE, placed), (_SAVE, kept), (_FORGET, spent)
+    for statement, rows in writes:
         if rows:
             await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))

@@ -7,13 +7,8 @@ from uuid import UUID
 from sqlalchemy import JSON, CheckConstraint, Text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import (
-    Name,
-    cascading_session_key,
-    field_with_default,
-    now_field,
-    org_id_field,
-)
+from runscore_store.tables import columns
+from runscore_store.tables.columns import Name, field_with_default, now_field, org_id_field
 
 
 class BackfillRow(SQLModel, table=True):
@@ -52,7 +47,7 @@ class BackfillItemRow(SQLModel, table=True):
     """A job that a backfill has yet to make."""
 
     __tablename__ = "backfill_items"
-    __table_args__ = (cascading_session_key(),)
+    __table_args__ = (columns.cascading_session_key(),)
 
     backfill_id: UUID = Field(foreign_key="backfills.id", primary_key=True)
     evaluator: str = Field(sa_type=Name, primary_key=True)

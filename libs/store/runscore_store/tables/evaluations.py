@@ -7,20 +7,16 @@ from uuid import UUID
 from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import (
-    INDEXED_CHARACTERS,
-    Name,
-    cascading_session_key,
-    field_with_default,
-    identity_field,
-    list_index,
-)
+from runscore_store.tables import columns
+from runscore_store.tables.columns import INDEXED_CHARACTERS, Name, field_with_default, identity_field
 
 _START_OF_VERSION = f'"left"(evaluator_version, {INDEXED_CHARACTERS})'
+_HAS_TAGS = text("tags IS NOT NULL")
+_SESSION_AND_EVALUATOR = "session_id", "org_id", "evaluator"
 
 
 def _completion_index(name: str, *leading: Any, only: str | None = None) -> Index:
-    return list_index(name, "started_at", *leading, "completed_at", "position", only=only)
+    return columns.list_index(name, "started_at", *leading, "completed_at", "position", only=only)
 
 
 class EvaluationRow(SQLModel, table=True):
@@ -28,8 +24,8 @@ class EvaluationRow(SQLModel, table=True):
 
     __tablename__ = "evaluations"
     __table_args__ = (
-        cascading_session_key(),
-        list_index("evaluations_by_start", "started_at", "started_at"),
+        columns.cascading_session_key(),
+        columns.list_index("evaluations_by_start", "started_at", "started_at"),
         _completion_index("evaluations_by_completion"),
         _completion_index("evaluations_by_agent_id", "agent_id"),
         _completion_index("evaluations_by_environment", "environment"),
@@ -39,17 +35,8 @@ class EvaluationRow(SQLModel, table=True):
         _completion_index("evaluations_by_evaluator_version", text(_START_OF_VERSION)),
         _completion_index("evaluations_failed", only="status <> 'done'"),
         _completion_index("evaluations_by_evaluator", "evaluator", only="evaluator <> 'default'"),
-        Index(
-            "evaluations_by_tag", "tags", postgresql_using="gin", postgresql_where=text("tags IS NOT NULL")
-        ),
-        Index(
-            "evaluations_latest",
-            "session_id",
-            "org_id",
-            "evaluator",
-            unique=True,
-            postgresql_where=text("is_latest"),
-        ),
+        Index("evaluations_by_tag", "tags", postgresql_using="gin", postgresql_where=_HAS_TAGS),
+        Index("evaluations_latest", *_SESSION_AND_EVALUATOR, unique=True, postgresql_where=text("is_latest")),
         CheckConstraint("status IN ('done', 'error', 'timeout')", name="evaluations_status"),
         CheckConstraint("(status = 'done') = (error IS NULL)", name="evaluations_error"),
         CheckConstraint("attempt_count >= 1", name="evaluations_attempt_count"),

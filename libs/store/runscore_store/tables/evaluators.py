@@ -10,13 +10,8 @@ from sqlmodel import Field, SQLModel
 from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.messages import Lane
 from runscore_store.database.scope import ENV_EVALUATOR_LANE
-from runscore_store.tables.columns import (
-    Name,
-    cascading_session_key,
-    field_with_default,
-    now_field,
-    org_id_field,
-)
+from runscore_store.tables import columns
+from runscore_store.tables.columns import Name, field_with_default, now_field, org_id_field
 
 _Json = JSON(none_as_null=True)
 
@@ -101,7 +96,7 @@ class RecoveryRow(SQLModel, table=True):
     """A failure that was the evaluator's trouble and not the session's, and is tried again when that is over."""
 
     __tablename__ = "recoveries"
-    __table_args__ = (cascading_session_key(), Index("recoveries_in_turn", "evaluator", "tried_at"))
+    __table_args__ = (columns.cascading_session_key(), Index("recoveries_in_turn", "evaluator", "tried_at"))
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)

@@ -6,14 +6,8 @@ from uuid import UUID
 from sqlalchemy import CheckConstraint, Index, Text, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
-from runscore_store.tables.columns import (
-    Name,
-    cascading_session_key,
-    field_with_default,
-    identity_field,
-    list_index,
-    now_field,
-)
+from runscore_store.tables import columns
+from runscore_store.tables.columns import Name, field_with_default, identity_field, now_field
 
 JOB_COUNTS = """
 count(*) FILTER (WHERE status = 'pending') AS pending, count(*) FILTER (WHERE status = 'polling') AS polling,
@@ -27,9 +21,9 @@ class JobRow(SQLModel, table=True):
 
     __tablename__ = "jobs"
     __table_args__ = (
-        cascading_session_key(),
+        columns.cascading_session_key(),
         UniqueConstraint("session_id", "org_id", "evaluator"),
-        list_index("jobs_overdue", "overdue_at", "evaluator", "overdue_at"),
+        columns.list_index("jobs_overdue", "overdue_at", "evaluator", "overdue_at"),
         Index("jobs_leased", "evaluator", "lease_until", postgresql_where=text("lease_until IS NOT NULL")),
         Index("jobs_of_backfills", "backfill_id", postgresql_where=text("backfill_id IS NOT NULL")),
         CheckConstraint("status IN ('pending', 'polling')", name="jobs_status"),

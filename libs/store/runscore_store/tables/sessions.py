@@ -11,21 +11,15 @@ from sqlalchemy.types import ARRAY, BigInteger, DateTime, Double, Numeric, Text
 from sqlmodel import Field, SQLModel, col
 
 from runscore_contracts.dimensions import write_trait
-from runscore_store.tables.columns import (
-    Name,
-    cascading_session_key,
-    field_with_default,
-    identity_field,
-    list_index,
-    now_field,
-)
+from runscore_store.tables import columns
+from runscore_store.tables.columns import Name, field_with_default, identity_field, now_field
 
 UNEXAMINED = "has_profile AND NOT is_examined"
 NO_PROFILE = "NOT has_profile"
 
 
 def _start_index(name: str, *leading: str, only: str | None = None) -> Index:
-    return list_index(name, "started_at", *leading, "started_at", "session_id", only=only)
+    return columns.list_index(name, "started_at", *leading, "started_at", "session_id", only=only)
 
 
 class SessionRow(SQLModel, table=True):
@@ -97,7 +91,7 @@ MEASURED: dict[str, ColumnElement[Any]] = {
 """The measures of a run. Each has an index, for sorting."""
 
 for _name, _value in MEASURED.items():
-    list_index(f"sessions_by_{_name.removeprefix('run/')}", "started_at", _value, "started_at")
+    columns.list_index(f"sessions_by_{_name.removeprefix('run/')}", "started_at", _value, "started_at")
 
 
 def has_any_trait(name: str, values: Iterable[str], traits: Any = SessionRow.traits) -> ColumnElement[bool]:
@@ -106,8 +100,8 @@ def has_any_trait(name: str, values: Iterable[str], traits: Any = SessionRow.tra
     )
 
 
-def _own_agents_index(name: str, *columns: str, **options: Any) -> Index:
-    return Index(name, *columns, postgresql_where=text("NOT has_parent"), **options)
+def _own_agents_index(name: str, *keys: str, **options: Any) -> Index:
+    return Index(name, *keys, postgresql_where=text("NOT has_parent"), **options)
 
 
 class AgentRow(SQLModel, table=True):
@@ -115,7 +109,7 @@ class AgentRow(SQLModel, table=True):
 
     __tablename__ = "session_agents"
     __table_args__ = (
-        cascading_session_key(),
+        columns.cascading_session_key(),
         _own_agents_index("session_agents_by_parent", "parents", postgresql_using="gin"),
         _own_agents_index("session_agents_by_end", "session_id", "org_id", "ended_at"),
         _own_agents_index("session_agents_by_number", "session_id", "org_id", "end_number"),

@@ -20,9 +20,8 @@ async def load_active_alerts(database: Database, scope: Scope) -> list[Alert]:
 async def load_last_alerts_by_key(
     database: Database, scope: Scope, dashboard_id: UUID, kind: AlertKind
 ) -> dict[str | None, PastAlert]:
-    its_own = select(AlertRow).where(
-        AlertRow.org_id == scope.org_id, AlertRow.dashboard_id == dashboard_id, AlertRow.kind == kind
-    )
+    ours = select(AlertRow).where(AlertRow.org_id == scope.org_id)
+    its_own = ours.where(AlertRow.dashboard_id == dashboard_id, AlertRow.kind == kind)
     found = {}
     for row in await database.read_all(scope, its_own):
         condition = AlertCondition(*(getattr(row, name) for name in AlertCondition._fields))

@@ -53,7 +53,5 @@ async def record_sample_alert_statuses(
 async def load_last_sample_alert(
     database: Database, scope: Scope, dashboard_id: UUID
 ) -> SampleAlertRow | None:
-    its_row = select(SampleAlertRow).where(
-        SampleAlertRow.org_id == scope.org_id, SampleAlertRow.dashboard_id == dashboard_id
-    )
-    return await database.read_first(scope, its_row)
+    ours = select(SampleAlertRow).where(SampleAlertRow.org_id == scope.org_id)
+    return await database.read_first(scope, ours.where(SampleAlertRow.dashboard_id == dashboard_id))

@@ -43,11 +43,9 @@ ORDER BY i.session_id
 LIMIT greatest(0, $4 - (SELECT count(*) FROM jobs WHERE backfill_id = ANY($5) AND evaluator = $3))
 FOR NO KEY UPDATE OF s SKIP LOCKED
 """
-_DELETE_ITEMS = (
-    "DELETE FROM backfill_items WHERE backfill_id = $1 AND evaluator = $2 AND session_id = ANY($3)"
-)
 
 _THE_PART = "backfill_id = $1 AND evaluator = $2"
+_DELETE_ITEMS = f"DELETE FROM backfill_items WHERE {_THE_PART} AND session_id = ANY($3)"
 # A part that is locked is being given a result, and is looked at in the next round.
 _CHANGE_PART = f"""
 UPDATE backfill_parts SET {{change}} WHERE (backfill_id, evaluator) IN (
@@ -109,13 +107,10 @@ async def add_results_to_progress(
             # A run that could not be sent says nothing of the evaluator.
             if result.trouble or not result.error:
                 streak = min(streak, 0) - 1 if result.error else max(streak, 0) + 1
-        failures = [
-            (result.error, lease.job_id in recoverable) for lease, result in its_results if result.error
-        ]
+        failures = [(one.error, lease.job_id in recoverable) for lease, one in its_results if one.error]
+        counts = len(its_results), len(failures), streak
         last = failures[-1] if failures else (None, None)
-        await connection.execute(
-            _ADD_RESULTS, backfill_id, lane.evaluator, len(its_results), len(failures), streak, *last
-        )
+        await connection.execute(_ADD_RESULTS, backfill_id, lane.evaluator, *counts, *last)
 
 
 async def drop_cancelled_jobs(connection: Connection) -> None:
@@ -131,9 +126,8 @@ async def queue_backfill_jobs(database: Database, window: int) -> list[JobDue] |
             return None
         await drop_cancelled_jobs(connection)
         parts = await connection.fetch(_PARTS)
-        active = [
-            part for part in parts if part["is_on"] and (not part["paused_at"] or part["is_well_again"])
-        ]
+        switched_on = (part for part in parts if part["is_on"])
+        active = [part for part in switched_on if not part["paused_at"] or part["is_well_again"]]
         made = []
         for part in parts:
             key = part["backfill_id"], part["evaluator"]
@@ -156,16 +150,14 @@ async def _queue_jobs_for_part(
     earned = 2 * part["streak"] if part["streak"] > 0 else part["streak"]
     window = min(window, max(_FIRST_WINDOW + earned, 1))
     sharing = [one["backfill_id"] for one in active if (one["org_id"], one["evaluator"]) == lane]
-    rows = await connection.fetch(
-        _LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, part["created_at"]
-    )
+    began_at = part["created_at"]
+    rows = await connection.fetch(_LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, began_at)
     # What another request has had scored since this one began is not paid for again.
     scored = [session_id for session_id, is_scored_since in rows if is_scored_since]
     if scored and not await connection.fetchval(_COUNT_AS_FINISHED, backfill_id, lane.evaluator, len(scored)):
         scored = []
-    wanted = [
-        NewJob(row[0], lane.evaluator, Trigger.BACKFILL, None, backfill_id) for row in rows if not row[1]
-    ]
+    unscored = [session_id for session_id, is_scored_since in rows if not is_scored_since]
+    wanted = [NewJob(one, lane.evaluator, Trigger.BACKFILL, backfill_id=backfill_id) for one in unscored]
     jobs = await insert_jobs(connection, lane.org_id, wanted)
     taken = scored + [job.session_id for job in jobs]
     await connection.execute(_DELETE_ITEMS, backfill_id, lane.evaluator, taken)

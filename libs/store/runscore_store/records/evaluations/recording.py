@@ -80,16 +80,12 @@ async def record_results(
     """Returns the ids of the jobs that it ended. A result comes with its POST's time, and its session is locked."""
     if not results:
         return []
-    rows = [
-        (lease.job_id, lease.fence, post_ms, *_result_columns(result)) for lease, result, post_ms in results
-    ]
-    measured = {
-        lease.job_id: {
-            measure_name(lane.evaluator, key): value for key, value in (result.scores or {}).items()
-        }
-        for lease, result, _ in results
-    }
-    numbers = {lease.job_id: numeric_scores(measured[lease.job_id]) for lease, _, _ in results}
+    rows, measured = [], {}
+    for lease, result, post_ms in results:
+        rows.append((lease.job_id, lease.fence, post_ms, *_result_columns(result)))
+        given = result.scores or {}
+        measured[lease.job_id] = {measure_name(lane.evaluator, key): value for key, value in given.items()}
+    numbers = {job_id: numeric_scores(its_scores) for job_id, its_scores in measured.items()}
     scores = [
         (job_id, ordinal, key, value, histogram_bin(value))
         for job_id, its_numbers in numbers.items()

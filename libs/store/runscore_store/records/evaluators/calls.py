@@ -70,31 +70,16 @@ async def store_call_report(
             budget = budget.slowed(
                 now, sent_at=sent_at, good_rate=report.good_rate, retry_after_secs=report.retry_after_secs
             )
-        await connection.execute(
-            _WRITE,
-            *lane,
-            bad_share_after(bad_share, report.good, report.bad),
-            moment(report.last_good_at),
-            moment(report.last_bad_at),
-            report.trouble,
-            report.cause,
-            budget.next_call_at,
-            budget.slowed_at,
-            budget.slowed_rate,
-            report.has_just_started,
-        )
+        bad_share = bad_share_after(bad_share, report.good, report.bad)
+        last_calls = moment(report.last_good_at), moment(report.last_bad_at)
+        health = bad_share, *last_calls, report.trouble, report.cause
+        pacing = budget.next_call_at, budget.slowed_at, budget.slowed_rate
+        await connection.execute(_WRITE, *lane, *health, *pacing, report.has_just_started)
 
 
 async def store_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
     """If `/config` failed, the last good values stay. One that is healthy again is worth a probe."""
-    await database.execute(
-        _STORE_CHECK,
-        *lane,
-        found.endpoint,
-        found.health_error,
-        found.config_error,
-        found.inactivity_timeout_secs,
-        found.default_poll_interval_secs,
-        revision,
-        json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()}),
-    )
+    errors = found.health_error, found.config_error
+    timings = found.inactivity_timeout_secs, found.default_poll_interval_secs
+    scores = json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()})
+    await database.execute(_STORE_CHECK, *lane, found.endpoint, *errors, *timings, revision, scores)

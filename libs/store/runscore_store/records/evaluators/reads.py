@@ -156,11 +156,8 @@ async def count_reach(
 async def latest_ended_session_ids(
     database: Database, scope: Scope, filters: dict[str, list[str]], most: int
 ) -> list[str]:
-    wanted = select(SessionRow.session_id).where(
-        *_sessions_of(scope.org_id),
-        *states.coverage_conditions(filters, 1),
-        col(SessionRow.ended_at).is_not(None),
-    )
+    ours = select(SessionRow.session_id).where(*_sessions_of(scope.org_id))
+    wanted = ours.where(*states.coverage_conditions(filters, 1), col(SessionRow.ended_at).is_not(None))
     return await database.read_all(scope, wanted.order_by(col(SessionRow.started_at).desc()).limit(most))
 
 

@@ -72,16 +72,11 @@ async def add_recoverable_failures(
     connection: Connection, lane: Lane, failures: Sequence[tuple[Lease, Result]]
 ) -> set[object]:
     """Lists the just recorded failures that will be tried again, and returns the ids of their jobs."""
-    rows = [
-        (
-            lease.head.session_id,
-            lease.job_id,
-            lease.recoveries,
-            lease.failing_since if result.recovery is Recovery.AFTER_AN_OUTAGE else None,
-        )
-        for lease, result in failures
-        if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES
-    ]
+    rows = []
+    for lease, result in failures:
+        if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES:
+            since = lease.failing_since if result.recovery is Recovery.AFTER_AN_OUTAGE else None
+            rows.append((lease.head.session_id, lease.job_id, lease.recoveries, since))
     added = await connection.fetch(_ADD_FAILURES, *lane, *zip(*rows, strict=True)) if rows else []
     return {row[0] for row in added}
 

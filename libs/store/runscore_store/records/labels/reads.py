@@ -34,7 +34,6 @@ async def load_label_page(database: Database, scope: Scope, query: LabelQuery) -
 
 
 async def find_unknown_session_ids(database: Database, scope: Scope, session_ids: set[str]) -> list[str]:
-    stored = select(SessionRow.session_id).where(
-        SessionRow.org_id == scope.org_id, col(SessionRow.session_id).in_(session_ids)
-    )
+    ours = select(SessionRow.session_id).where(SessionRow.org_id == scope.org_id)
+    stored = ours.where(col(SessionRow.session_id).in_(session_ids))
     return sorted(session_ids - set(await database.read_all(scope, stored)))

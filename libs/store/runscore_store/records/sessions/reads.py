@@ -114,14 +114,12 @@ def _named_evaluator_conditions(slice: Slice) -> Conditions:
 async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) -> list[Session]:
     """Returns the sessions that exist, in the order given."""
     scope, in_view = slice.scope, slice.evaluators
-    its_events = select(EventRow.id).where(
-        EventRow.org_id == scope.org_id, EventRow.session_id == SessionRow.session_id
-    )
+    in_session = EventRow.org_id == scope.org_id, EventRow.session_id == SessionRow.session_id
+    its_events = select(EventRow.id).where(*in_session)
     first = its_events.order_by(col(EventRow.ts), col(EventRow.id)).limit(1).scalar_subquery()
     last = its_events.order_by(col(EventRow.ts).desc(), col(EventRow.id).desc()).limit(1).scalar_subquery()
-    wanted = sqlalchemy.select(SessionRow, first, last, *map(states.evaluation_state_column, in_view)).where(
-        col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids)
-    )
+    listed = sqlalchemy.select(SessionRow, first, last, *map(states.evaluation_state_column, in_view))
+    wanted = listed.where(col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids))
     details = {found[0].session_id: found for found in await session.exec(wanted)}  # type: ignore[call-overload]
     rows = [details[name][0] for name in ids if name in details]
     results = await _load_standings(session, slice, ids)
@@ -173,9 +171,8 @@ async def _load_standings(
     pair = col(EvaluationRow.session_id), col(EvaluationRow.evaluator)
 
     async def newest(session_ids: list[str], *conditions: Any) -> list[Evaluation]:
-        wanted = select(EvaluationRow).where(
-            *_named_evaluator_conditions(slice), one_of(pair[0], session_ids), *conditions
-        )
+        results = select(EvaluationRow).where(*_named_evaluator_conditions(slice))
+        wanted = results.where(one_of(pair[0], session_ids), *conditions)
         in_order = wanted.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc())
         rows = await session.exec(in_order) if session_ids else ()
         return [Evaluation.model_validate(row, from_attributes=True) for row in rows]

@@ -18,10 +18,9 @@ async def load_release_starts(database: Database, slice: Slice, most: int) -> di
     """Returns the start of the slice's first session in each of its newest releases, oldest first."""
     starts = select_sessions(slice, func.min(SessionRow.started_at).label("at"))
     first = starts.where(col(SessionRow.release) == FacetRow.value).lateral()
-    releases = select(FacetRow.value, first.c.at).join(first, first.c.at.is_not(None))
-    newest = releases.where(FacetRow.org_id == slice.scope.org_id, FacetRow.kind == "release").order_by(
-        first.c.at.desc(), col(FacetRow.value).desc()
-    )
+    is_a_release = FacetRow.org_id == slice.scope.org_id, FacetRow.kind == "release"
+    releases = select(FacetRow.value, first.c.at).join(first, first.c.at.is_not(None)).where(*is_a_release)
+    newest = releases.order_by(first.c.at.desc(), col(FacetRow.value).desc())
     return dict(reversed(await database.read_tuples(slice.scope, newest.limit(most))))
 
 
@@ -32,15 +31,11 @@ async def load_versions(database: Database, slice: Slice, most: int) -> dict[str
     """
     evaluator, version = col(EvaluationRow.evaluator), col(cast(str, EvaluationRow.evaluator_version))
     first_at = func.min(EvaluationRow.completed_at)
-    has_changed, changed_at = (
-        figure.over(partition_by=evaluator) for figure in (func.count(), func.max(first_at))
-    )
-    answered = select(version, evaluator).where(
-        *result_conditions(slice.with_filters(evaluated="any")), version != ""
-    )
-    newest = answered.group_by(version, evaluator).order_by(
-        (has_changed > 1).desc(), changed_at.desc(), first_at.desc()
-    )
+    has_changed = func.count().over(partition_by=evaluator) > 1
+    changed_at = func.max(first_at).over(partition_by=evaluator)
+    in_slice = result_conditions(slice.with_filters(evaluated="any"))
+    answered = select(version, evaluator).where(*in_slice, version != "").group_by(version, evaluator)
+    newest = answered.order_by(has_changed.desc(), changed_at.desc(), first_at.desc())
     found: dict[str, list[str]] = {}
     for name, its_evaluator in await database.read_tuples(slice.scope, newest.limit(most)):
         found.setdefault(name, []).append(its_evaluator)

@@ -36,17 +36,14 @@ async def list_matches_so_far(
         )
         earlier = list(await session.exec(of_events))
         order, cursor = await resolve_order(session, slice, None), so_far.reached or query.cursor
-        found, last = await _stepped_search(slice).find_ids_for_a_moment(
-            session,
-            ListPart(query.limit + 1 - len(earlier), order.read_cursor(cursor)[:2] if cursor else None),
-            is_resumed=bool(so_far.reached),
-        )
+        part = ListPart(query.limit + 1 - len(earlier), order.read_cursor(cursor)[:2] if cursor else None)
+        search = _stepped_search(slice)
+        found, last = await search.find_ids_for_a_moment(session, part, is_resumed=bool(so_far.reached))
     shown = SessionPage(sessions=[], next_cursor=None)
     if ids := earlier + found:
         shown = await reads.list_sessions(database, slice.with_filters(session_id=ids, search=[]), query)
-    return shown, last and SearchProgress(
-        [one.first_event_id for one in shown.sessions], Position(*last).as_cursor(), last[0]
-    )
+    first_event_ids = [one.first_event_id for one in shown.sessions]
+    return shown, last and SearchProgress(first_event_ids, Position(*last).as_cursor(), last[0])
 
 
 async def count_matches_so_far(database: Database, slice: Slice, most: int) -> tuple[int, bool]:
@@ -64,7 +61,5 @@ async def load_neighbour_ids(
         return await reads.load_neighbour_ids(database, slice, sort, current)
     parts = (ListPart(1, (current.started_at, current.session_id), backwards) for backwards in (True, False))
     async with database.snapshot(slice.scope) as session:
-        return [
-            next(iter((await _stepped_search(slice).find_ids_for_a_moment(session, part))[0]), None)
-            for part in parts
-        ]
+        found = [await _stepped_search(slice).find_ids_for_a_moment(session, part) for part in parts]
+    return [ids[0] if ids else None for ids, _ in found]

@@ -24,14 +24,9 @@ class OrgsWork(NamedTuple):
 Work = str | OrgsWork
 
 
-def _as_orgs_work(work: Work) -> OrgsWork:
-    return OrgsWork(work, 0) if isinstance(work, str) else work
-
-
 class _Failure(NamedTuple):
     since: float
-    cause: str
-    fix: str
+    fault: Fault
     stops_the_service: bool
 
 
@@ -46,19 +41,24 @@ class Faults:
         is_expected = isinstance(error, RunscoreError)
         # Any other exception's text may quote a row or a request.
         cause = str(error) if is_expected else type(error).__name__
+        name, org_id = (work, 0) if isinstance(work, str) else work
         earlier = self._failing.get(work)
-        if not is_expected and not (earlier and earlier.cause == cause):
-            log.error("%s failed, and will be tried again", _as_orgs_work(work).name, exc_info=error)
-        elif all(failing.cause != cause for failing in self._failing.values()):
-            log.warning("%s is waiting: %s", _as_orgs_work(work).name, cause)
-        fix = error.fix if isinstance(error, UnavailableError) else ""
-        self._failing[work] = _Failure(
-            since=earlier.since if earlier else time.monotonic(),
-            cause=cause,
-            fix=fix or "See the service's log.",
-            # An outage has its own check.
-            stops_the_service=is_essential and not isinstance(error, UnavailableError),
-        )
+        if not is_expected and not (earlier and earlier.fault.cause == cause):
+            log.error("%s failed, and will be tried again", name, exc_info=error)
+        elif all(failing.fault.cause != cause for failing in self._failing.values()):
+            log.warning("%s is waiting: %s", name, cause)
+        fix = (error.fix if isinstance(error, UnavailableError) else "") or "See the service's log."
+        fault = Fault(work=name, org_id=org_id, cause=cause, fix=fix, failing_for_secs=0)
+        # An outage has its own check.
+        stops_the_service = is_essential and not isinstance(error, UnavailableError)
+        since = earlier.since if earlier else time.monotonic()
+        self._failing[work] = _Failure(since, fault, stops_the_service)
+
+    def note_or_clear(self, work: Work, error: Exception | None) -> None:
+        if error:
+            self.note(work, error)
+        else:
+            self.clear(work)
 
     def clear(self, work: Work) -> None:
         self._failing.pop(work, None)
@@ -66,14 +66,8 @@ class Faults:
     def lasting(self, *, only_essential: bool = False) -> list[Fault]:
         now = time.monotonic()
         return [
-            Fault(
-                work=_as_orgs_work(work).name,
-                org_id=_as_orgs_work(work).org_id,
-                cause=one.cause,
-                fix=one.fix,
-                failing_for_secs=now - one.since,
-            )
-            for work, one in self._failing.items()
+            one.fault.model_copy(update={"failing_for_secs": now - one.since})
+            for one in self._failing.values()
             if now - one.since >= self._settings.scaled(_LASTING_SECS)
             and (one.stops_the_service or not only_essential)
         ]

@@ -53,15 +53,8 @@ async def share_faults(backends: Backends) -> Rounds:
     shared = False
     while True:
         await backends.database.check_writable()
-        refusals: dict[str, Exception | None] = {
-            "writing to Postgres": backends.database.full_disk,
-            "publishing to NATS": backends.broker.refusal,
-        }
-        for work, refusal in refusals.items():
-            if refusal:
-                backends.faults.note(work, refusal)
-            else:
-                backends.faults.clear(work)
+        backends.faults.note_or_clear("writing to Postgres", backends.database.full_disk)
+        backends.faults.note_or_clear("publishing to NATS", backends.broker.refusal)
         faults = [fault for fault in backends.faults.lasting() if fault.work != "the connection to Postgres"]
         if faults or shared:
             await reports.replace_process_faults(backends.database, backends.faults.process, faults)

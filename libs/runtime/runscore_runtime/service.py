@@ -6,6 +6,7 @@ import gc
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from fastapi import APIRouter, FastAPI
 from faststream.nats import NatsRouter
@@ -19,6 +20,7 @@ from runscore_runtime.http.preparing import PrepareRequest
 from runscore_runtime.http.probes import ReadinessCheck, probe_router
 from runscore_runtime.http.server import serving
 from runscore_runtime.loops import Loop, share_faults
+from runscore_runtime.waiting import until_set
 
 # Probes, and what open pages ask for every second.
 _UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/evaluators/work"})
@@ -103,17 +105,11 @@ async def running(
     host = listener.getsockname()[0]
     begun = [asyncio.Event() for _ in services]
     async with asyncio.TaskGroup() as group:
-        tasks = [
-            group.create_task(_run_background_work(backends, *pair))
-            for pair in zip(services, begun, strict=True)
-        ]
-        tasks.append(group.create_task(share_faults(backends)))
+        background_work = map(partial(_run_background_work, backends), services, begun)
+        tasks = [group.create_task(work) for work in (*background_work, share_faults(backends))]
         try:
             # The first request should not meet the last run's evaluator. With Postgres away, it gets a 503 anyway.
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_WAIT_FOR_FIRST_LOOPS_SECS):
-                    for event in begun:
-                        await event.wait()
+            await until_set(*begun, at_most_secs=_WAIT_FOR_FIRST_LOOPS_SECS)
             async with contextlib.AsyncExitStack() as servers:
                 for service in services:
                     if service.other_server:

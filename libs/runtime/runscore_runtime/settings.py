@@ -5,15 +5,8 @@ from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    FilePath,
-    SecretStr,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator
+from pydantic.types import FilePath, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from runscore_contracts.fields import header_safe_secret, validation_error_reason

@@ -5,6 +5,7 @@ waits here stops all the same.
 """
 
 import asyncio
+from contextlib import suppress
 
 
 async def pause(seconds: float) -> None:
@@ -12,6 +13,13 @@ async def pause(seconds: float) -> None:
     if task and task.cancelling():
         raise asyncio.CancelledError
     await asyncio.sleep(seconds)
+
+
+async def until_set(*events: asyncio.Event, at_most_secs: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(at_most_secs):
+            for event in events:
+                await event.wait()
 
 
 async def until_cancelled() -> None:

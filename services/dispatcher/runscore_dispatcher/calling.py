@@ -41,9 +41,8 @@ class Caller:
     async def take_step(self, lease: Lease) -> TakenStep:
         name = "poll" if lease.remote_id else "dispatch"
         with span_under(lease.traceparent, name, SpanKind.CLIENT) as span:
-            span.set_attributes(
-                {"runscore.job_id": str(lease.job_id), "runscore.attempt": lease.attempt_count}
-            )
+            span.set_attribute("runscore.job_id", str(lease.job_id))
+            span.set_attribute("runscore.attempt", lease.attempt_count)
             outcome: next_step.Outcome = _LEASE_RAN_OUT
             post_ms = None
             if not lease.is_abandoned:
@@ -71,9 +70,8 @@ class Caller:
             return next_step.failure(str(error))
         except Exception as error:
             log.exception("job %s: its call failed", lease.job_id)
-            return next_step.Transient(
-                f"Runscore failed during the call ({type(error).__name__}); its log has the cause"
-            )
+            cause = f"Runscore failed during the call ({type(error).__name__}); its log has the cause"
+            return next_step.Transient(cause)
 
 
 def _trace_and_log_step(span: Span, lease: Lease, step: next_step.JobStep) -> None:

@@ -1,7 +1,6 @@
 """One evaluator's jobs: fetch what can start, claim it in one statement, call, record, and acknowledge."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 
 from runscore_contracts.messages import JOB_QUEUES, Queue
@@ -17,6 +16,7 @@ from runscore_runtime.evaluator_client.targets import Target
 from runscore_runtime.lanes import name_lane_work
 from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.pulling import Delivery
+from runscore_runtime.waiting import until_set
 from runscore_store.records.jobs.claiming import Claimant, NotYet
 from runscore_store.records.jobs.leases import Lease
 from runscore_store.records.jobs.steps import TakenStep
@@ -38,11 +38,9 @@ class LaneWorker:
         self._claimant = Claimant(backends.database, lane, evaluator.revision, lease_secs)
         self._reporter = Reporter(evaluator)
         self._call_ended = asyncio.Event()
-        self._slots = Slots(
-            settings.evaluator_workers * settings.evaluator_claim_batch,
-            # A crash costs every claimed job an attempt, which must not be its only one.
-            may_claim_ahead=settings.evaluator_max_attempts > 1,
-        )
+        calls = settings.evaluator_workers * settings.evaluator_claim_batch
+        # A crash costs every claimed job an attempt, which must not be its only one.
+        self._slots = Slots(calls, may_claim_ahead=settings.evaluator_max_attempts > 1)
         self._caller = Caller(backends, evaluator, target, self._reporter)
         self._recorder = Recorder(backends, lane)
         self._jobs: set[asyncio.Task[None]] = set()
@@ -82,15 +80,10 @@ class LaneWorker:
                     claimed, rest_secs = await self._claim_all(deliveries[:held])
                     # Under a limit, fetching more than it allows would only send messages round.
                     most = claimed + 1 if rest_secs else min(2 * most, _MOST_FETCHED)
-                    await self._rest(backends.settings.scaled(rest_secs))
+                    if rest_secs:
+                        self._call_ended.clear()
+                        await until_set(self._call_ended, at_most_secs=backends.settings.scaled(rest_secs))
                 yield 0
-
-    async def _rest(self, seconds: float) -> None:
-        if seconds:
-            self._call_ended.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._call_ended.wait()
 
     async def _claim_all(self, held: list[Delivery]) -> tuple[int, float]:
         """Returns how many jobs it has claimed, and how long to rest if a limit has turned some away."""

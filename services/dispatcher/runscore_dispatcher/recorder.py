@@ -29,9 +29,8 @@ class Recorder:
         self._retry_secs = backends.settings.scaled(_RETRY_SECS)
         self._work = name_lane_work(lane, "recording the results of")
         self._write = partial(steps.write_steps, backends.database, lane)
-        self._batcher = Batcher[TakenStep, WriteOutcome | float](
-            partial(self._write, wait=False), _BATCH, _FILL_SECS
-        )
+        write_unless_locked = partial(self._write, wait=False)
+        self._batcher = Batcher[TakenStep, WriteOutcome | float](write_unless_locked, _BATCH, _FILL_SECS)
 
     async def close(self) -> None:
         await self._batcher.close()
@@ -48,10 +47,8 @@ class Recorder:
                 continue
             self._faults.clear(self._work)
             if written is WriteOutcome.LOST:
-                log.warning(
-                    "job %s: its lease had passed on or its session is gone, so this result was not recorded",
-                    taken.lease.job_id,
-                )
+                why = "its lease had passed on or its session is gone"
+                log.warning("job %s: %s, so this result was not recorded", taken.lease.job_id, why)
             return None if isinstance(written, WriteOutcome) else written
 
     async def _write_with_fallbacks(self, taken: TakenStep) -> WriteOutcome | float:

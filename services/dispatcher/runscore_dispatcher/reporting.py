@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections import deque
-from contextlib import suppress
 
 from runscore_contracts.states import Trouble
 from runscore_domain.health import SERVED_EVERY_SECS
 from runscore_domain.next_step import Outcome, Pending, Result, Transient
 from runscore_runtime.backends import Backends
 from runscore_runtime.loops import Rounds
+from runscore_runtime.waiting import until_set
 from runscore_store.records.evaluators import calls
 from runscore_store.records.evaluators.calls import CallReport
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -53,6 +53,4 @@ class Reporter:
             report.good_rate = self._good_calls_per_sec(now) if report.refused_call_sent_at else 0
             await calls.store_call_report(backends.database, evaluator.lane, evaluator.revision, report, now)
             yield _BETWEEN_REPORTS_SECS
-            with suppress(TimeoutError):
-                async with asyncio.timeout(backends.settings.scaled(SERVED_EVERY_SECS)):
-                    await self._has_news.wait()
+            await until_set(self._has_news, at_most_secs=backends.settings.scaled(SERVED_EVERY_SECS))

@@ -41,15 +41,12 @@ class Slots:
         room = most - self._held
         return min(room, max(most // 2, 1) - self._held_by_backfills) if is_backfill else room
 
-    async def _until_room(self, is_backfill: bool) -> None:
+    async def wait_for_room(self, *, is_backfill: bool) -> int:
+        """Waits until enough slots are free for a fetch to be worthwhile, and returns how many are."""
         # While half of what was claimed ahead is still waiting there is no hurry, and the next batch grows.
         while self._free_count(is_backfill) < max(self._jobs_to_claim_ahead // (4 if is_backfill else 2), 1):
             self._freed.clear()
             await self._freed.wait()
-
-    async def wait_for_room(self, *, is_backfill: bool) -> int:
-        """Waits until enough slots are free for a fetch to be worthwhile, and returns how many are."""
-        await self._until_room(is_backfill)
         return self._free_count(is_backfill)
 
     async def hold(self, wanted: int, *, is_backfill: bool) -> int:

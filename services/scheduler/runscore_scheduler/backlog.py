@@ -39,13 +39,10 @@ async def measure_backlog(backends: Backends) -> Rounds:
             rows = await evaluators.list_evaluators(database, None)
             described = await evaluators.describe_evaluators(database, None, rows)
             verdicts = Counter(evaluator.health.verdict for evaluator in described)
-            _latest["runscore.jobs"] = [
-                Observation(getattr(backlog, one), {"status": one.value}) for one in JobStatus
-            ]
+            by_status = [Observation(getattr(backlog, one), {"status": one.value}) for one in JobStatus]
+            by_verdict = [Observation(verdicts[one], {"verdict": one.value}) for one in Verdict]
+            _latest["runscore.jobs"], _latest["runscore.evaluators"] = by_status, by_verdict
             _latest["runscore.oldest_job.age"] = [Observation(backlog.oldest_job_secs or 0)]
-            _latest["runscore.evaluators"] = [
-                Observation(verdicts[one], {"verdict": one.value}) for one in Verdict
-            ]
             yield backends.settings.scaled(_EVERY_SECS)
     finally:
         _latest.clear()

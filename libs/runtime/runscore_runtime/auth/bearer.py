@@ -30,9 +30,8 @@ async def _read_secret(request: Request, credentials: _Bearer) -> str:
     if request.state.is_under_api and (token := request.cookies.get(TERMINALS_COOKIE)):
         # Browsers send one of these with whatever a page makes them ask, and terminals send neither.
         if "origin" in request.headers or "sec-fetch-site" in request.headers:
-            raise ForbiddenError(
-                f"the cookie {TERMINALS_COOKIE} is for terminals, and a browser cannot use it"
-            )
+            why = "is for terminals, and a browser cannot use it"
+            raise ForbiddenError(f"the cookie {TERMINALS_COOKIE} {why}")
         return token
     raise UnauthenticatedError("send a key as `Authorization: Bearer <key>`")
 
@@ -59,9 +58,8 @@ def scope_from_headers(holder: Holder, headers: Mapping[str, str]) -> Scope:
     only_slug = next(iter(holder.standings)) if len(holder.standings) == 1 else None
     slug = _org_slug_in_headers(headers) or only_slug
     if slug is None and DEFAULT_SLUG not in holder.standings:
-        raise BadInputError(
-            f"you are in several organisations; name one in {ORG_HEADERS[0]}, or RUNSCORE_ORG"
-        )
+        advice = f"name one in {ORG_HEADERS[0]}, or RUNSCORE_ORG"
+        raise BadInputError(f"you are in several organisations; {advice}")
     if (slug := slug or DEFAULT_SLUG) not in holder.standings:
         raise ForbiddenError("you have no organisation of that name")
     return holder.scope_in_org(slug)

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 import time
+from uuid import UUID
 
 from runscore_runtime.settings import Settings
 from runscore_store.database.connections import Database
@@ -23,9 +24,8 @@ class Keyring:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._remember_secs = settings.scaled(_REMEMBER_SECS)
-        self._admin_digest = (
-            secret_digest(settings.admin_key.get_secret_value()) if settings.admin_key else b""
-        )
+        admin_key = settings.admin_key
+        self._admin_digest = secret_digest(admin_key.get_secret_value()) if admin_key else b""
         self._remembered: dict[bytes, tuple[float, Holder]] = {}
         self.admins_name = settings.admin_email or "admin"
         self.admins_email = settings.admin_email and settings.admin_email.strip().lower()
@@ -52,21 +52,20 @@ class Keyring:
     ) -> Holder | None:
         found = await sign_ins.load_token_owner(self._database, secret_digest(token), kind) if token else None
         if found and found.person_id and found.email:
-            is_admin = found.email == self.admins_email
-            return await holders.load_holder_for_person(
-                self._database, found.person_id, found.email, is_admin=is_admin
-            )
-        return (
-            await self.holder_for_key(found.key_digest, wanted_slug) if found and found.key_digest else None
-        )
+            return await self._holder_for_person(found.person_id, found.email)
+        key_digest = found.key_digest if found else None
+        return await self.holder_for_key(key_digest, wanted_slug) if key_digest else None
 
     async def holder_for_email(self, email: str) -> Holder | None:
         """Returns the person who has this email address, or None unless they may sign in."""
-        if is_admin := email == self.admins_email:
+        if email == self.admins_email:
             await members.get_or_create_instance_admin(self._database, email)
-        if (person := await members.load_person_by_email(self._database, email)) is None:
-            return None
-        return await holders.load_holder_for_person(self._database, person.id, email, is_admin=is_admin)
+        person = await members.load_person_by_email(self._database, email)
+        return await self._holder_for_person(person.id, email) if person else None
+
+    async def _holder_for_person(self, person_id: UUID, email: str) -> Holder | None:
+        is_admin = email == self.admins_email
+        return await holders.load_holder_for_person(self._database, person_id, email, is_admin=is_admin)
 
     async def new_token(self, holder: Holder, kind: TokenKind, token: str | None = None) -> str:
         token = token or secrets.token_hex(20)

@@ -5,7 +5,6 @@ import json
 import math
 import os
 import ssl
-from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -137,18 +136,14 @@ class EvaluatorClient:
         self.endpoint = endpoint
         self._token = token
         self._timeout_secs = timeout_secs
-        self._headers = {
-            "User-Agent": f"runscore/{__version__}",
-            "Accept": "*/*",
-            "Accept-Encoding": "identity",
-        }
+        agent = f"runscore/{__version__}"
+        self._headers = {"User-Agent": agent, "Accept": "*/*", "Accept-Encoding": "identity"}
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
+        tls = httpx.create_ssl_context()
         self._http = httpx.AsyncClient(
             # httpx's own pool slows sharply with hundreds of open calls.
-            transport=AiohttpTransport(
-                verify=(tls := httpx.create_ssl_context()), client=lambda: _new_session(tls)
-            ),
+            transport=AiohttpTransport(verify=tls, client=lambda: _new_session(tls)),
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             event_hooks={"response": [_drop_unsafe_headers]},
             timeout=None,
@@ -174,9 +169,7 @@ class EvaluatorClient:
         headers = {"Content-Type": "application/json", "Idempotency-Key": idempotency_key}
         return await self._exchange("POST", "/evaluate", headers, transcript)
 
-    async def _exchange(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
-    ) -> Reply:
+    async def _exchange(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
         # With tracing switched off there is no span, and the contract still promises the header.
         traceparent = current_traceparent() or new_traceparent()
         headers = {**self._headers, **headers, "traceparent": traceparent}
@@ -199,9 +192,8 @@ class EvaluatorClient:
         # A short token could be any word of a good reply.
         if self._token and (len(self._token) >= SHORTEST_SECRET or not response.is_success):
             text = without_secret(text, self._token)
-        return Reply(
-            response.status_code, text, len(received) > MAX_REPLY_BYTES, response.headers.get("retry-after")
-        )
+        is_too_large = len(received) > MAX_REPLY_BYTES
+        return Reply(response.status_code, text, is_too_large, response.headers.get("retry-after"))
 
 
 def _describe_network_error(error: Exception) -> str:
@@ -215,6 +207,5 @@ def _describe_network_error(error: Exception) -> str:
         why = os.strerror(failed.errno or 0) if is_of_a_socket else failed.strerror or type(failed).__name__
         return f"cannot connect to {cause.host}:{cause.port} ({why})"
     # The text of aiohttp's errors can hold the request's headers.
-    return next(
-        (words for kind, words in _ERROR_DESCRIPTIONS if isinstance(cause, kind)), type(cause).__name__
-    )
+    descriptions = (words for kind, words in _ERROR_DESCRIPTIONS if isinstance(cause, kind))
+    return next(descriptions, type(cause).__name__)

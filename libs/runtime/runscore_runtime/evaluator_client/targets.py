@@ -63,13 +63,11 @@ class JudgeTarget:
             if error.retry_secs is not None:
                 return Transient(str(error), error.retry_secs, error.trouble, version)
             return failure(str(error), error.trouble, version, await self._with_cost(error.usage))
+        reasoning = {name: why.encode(errors="replace").decode() for name, why in grade.reasoning.items()}
         return Result(
             EvaluationStatus.DONE,
             scores=grade.scores,
-            reasoning={
-                name: to_storable(why.encode(errors="replace").decode())
-                for name, why in grade.reasoning.items()
-            },
+            reasoning={name: to_storable(why) for name, why in reasoning.items()},
             summary=grade.summary,
             evaluator_version=version,
             usage=await self._with_cost(grade.usage),

@@ -11,7 +11,6 @@ from faststream.specification import AsyncAPI
 from runscore_contracts import __version__
 from runscore_contracts.status import Error
 from runscore_runtime.backends import UsesBackends
-from runscore_runtime.messaging.publishers import add_publishers
 from runscore_runtime.service import Service, build_app
 
 _ABOUT_SUBJECTS = (
@@ -49,7 +48,7 @@ def documenting(load_all: Callable[[], Sequence[Service]]) -> Service:
     @router.get("/v1/asyncapi.json")
     def subjects(backends: UsesBackends) -> dict[str, Any]:
         publishers = NatsRouter()
-        add_publishers(publishers, backends.broker.streams)
+        backends.broker.streams.add_publishers(publishers)
         subscribers = [service.subscribe(backends).router for service in load_all() if service.subscribe]
         broker = NatsBroker(specification_url="nats://nats:4222", routers=[publishers, *subscribers])
         described = AsyncAPI(broker, title="Runscore", version=__version__, description=_ABOUT_SUBJECTS)

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
-import prometheus_client
 from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from runscore_domain.errors import UnavailableError
 from runscore_runtime.backends import Backends, UsesBackends
@@ -54,8 +54,6 @@ def probe_router(checks: Sequence[ReadinessCheck]) -> APIRouter:
 
     @router.get("/metrics", include_in_schema=False)
     def prometheus_metrics() -> Response:
-        return Response(
-            prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_PLAIN_0_0_4
-        )
+        return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

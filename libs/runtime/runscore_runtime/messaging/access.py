@@ -34,7 +34,6 @@ def _tls_context(settings: Settings) -> ssl.SSLContext:
         if settings.nats_tls_cert:
             context.load_cert_chain(settings.nats_tls_cert, settings.nats_tls_key)
     except OSError as error:
-        raise SettingsError(
-            f"NATS_TLS_CERT: is not a PEM certificate for NATS_TLS_KEY ({error.strerror})"
-        ) from None
+        cause = f"is not a PEM certificate for NATS_TLS_KEY ({error.strerror})"
+        raise SettingsError(f"NATS_TLS_CERT: {cause}") from None
     return context

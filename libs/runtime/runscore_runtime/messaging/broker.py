@@ -16,7 +16,6 @@ from runscore_contracts.messages import JobDue, Lane, Queue, SessionEnded
 from runscore_contracts.status import BROKER_FIX
 from runscore_domain.errors import BrokerUnavailableError
 from runscore_runtime.messaging.access import broker_access
-from runscore_runtime.messaging.publishers import add_publishers
 from runscore_runtime.messaging.pulling import BROKER_ERRORS, Fetch, fetch_deliveries
 from runscore_runtime.messaging.streams import ConsumerState, Streams
 from runscore_runtime.settings import Settings
@@ -39,7 +38,7 @@ class Broker:
         self._refusal: tuple[float, str] | None = None
         self._publishing: set[asyncio.Task[None]] = set()
         router = NatsRouter()
-        self._publishers = add_publishers(router, self.streams)
+        self._publishers = self.streams.add_publishers(router)
         servers, security = broker_access(settings)
         self._faststream = NatsBroker(
             servers,
@@ -162,9 +161,8 @@ class Broker:
     async def pulling(self, lane: Lane, queue: Queue) -> AsyncIterator[Fetch]:
         """Gives the function that fetches up to so many of the lane's messages from the queue."""
         client = await self._connected_client()
-        subscription = await client.jetstream().pull_subscribe_bind(
-            self.streams.consumer_name(lane), self.streams.stream_name(queue)
-        )
+        consumer, stream = self.streams.consumer_name(lane), self.streams.stream_name(queue)
+        subscription = await client.jetstream().pull_subscribe_bind(consumer, stream)
         try:
             yield partial(fetch_deliveries, client, subscription)
         finally:

@@ -1,10 +1,14 @@
-"""The subjects, streams and consumers, and making the server have them."""
+"""The subjects with their publishers, streams and consumers, and making the server have them."""
 
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from itertools import product
+from typing import Any
 
+from faststream.nats import NatsRouter
+from faststream.nats.publisher.usecase import LogicPublisher
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 
@@ -21,6 +25,13 @@ _MAX_AGE_SECS = 24 * 3600
 _MAX_BYTES_REQUIRED = 10113
 _MOST_BYTES = 64 * MIB
 
+_MESSAGES = {
+    Queue.ENDED: (SessionEnded, "From ingest to a scheduler: look at a session that has ended."),
+    Queue.JOB: (JobDue, "From a scheduler or the query service to a dispatcher: post the transcript."),
+    Queue.POLL: (JobDue, "From a dispatcher or a scheduler to a dispatcher: poll a deferred job."),
+    Queue.BACKFILL: (JobDue, "To a dispatcher: the calls and polls of backfills and recoveries."),
+}
+
 
 class ConsumerState(Enum):
     NEW = auto()
@@ -28,6 +39,11 @@ class ConsumerState(Enum):
     """A dispatcher is asking for messages, and there is none to give it."""
     BUSY = auto()
     """Messages are waiting, or no dispatcher has room for one."""
+
+
+def _consumer_config(name: str, subject: str, **options: Any) -> api.ConsumerConfig:
+    acknowledged = api.ConsumerConfig(ack_policy=api.AckPolicy.EXPLICIT, ack_wait=_ACK_WAIT_SECS)
+    return acknowledged.evolve(name=name, durable_name=name, filter_subject=subject, **options)
 
 
 class Streams:
@@ -53,44 +69,33 @@ class Streams:
     def consumer_name(lane: Lane) -> str:
         return f"{lane.org_id}-{lane.evaluator}"
 
+    def add_publishers(self, router: NatsRouter) -> dict[Queue, LogicPublisher]:
+        """No publisher names its stream, so none waits for JetStream's acknowledgement."""
+        return {
+            queue: router.publisher(self.pattern(queue), schema=kind, title=f"send_{queue}", description=text)
+            for queue, (kind, text) in _MESSAGES.items()
+        }
+
     def scheduler_consumer_config(self) -> api.ConsumerConfig:
         """Ends are pushed, because the scheduler is quick and a message that comes twice costs it nothing."""
-        return api.ConsumerConfig(
-            name=SCHEDULERS,
-            durable_name=SCHEDULERS,
-            filter_subject=self.pattern(Queue.ENDED),
-            deliver_subject=f"{self.prefix}.{SCHEDULERS}",
-            deliver_group=SCHEDULERS,
-            ack_policy=api.AckPolicy.EXPLICIT,
-            ack_wait=_ACK_WAIT_SECS,
-            max_ack_pending=1000,
-        )
+        pushing = {"deliver_subject": f"{self.prefix}.{SCHEDULERS}", "deliver_group": SCHEDULERS}
+        return _consumer_config(SCHEDULERS, self.pattern(Queue.ENDED), max_ack_pending=1000, **pushing)
 
     def _lane_consumer_config(self, lane: Lane, queue: Queue) -> api.ConsumerConfig:
         # A delayed nak counts as unacknowledged, so any limit would stop delivery once enough jobs wait.
         name = self.consumer_name(lane)
-        return api.ConsumerConfig(
-            name=name,
-            durable_name=name,
-            filter_subject=self.pattern(queue, name),
-            ack_policy=api.AckPolicy.EXPLICIT,
-            ack_wait=_ACK_WAIT_SECS,
-            max_ack_pending=-1,
-            max_deliver=-1,
-        )
+        return _consumer_config(name, self.pattern(queue, name), max_ack_pending=-1, max_deliver=-1)
 
     async def declare(
         self, jetstream: JetStreamContext, lanes: Sequence[Lane], *, update: bool
     ) -> dict[tuple[Lane, Queue], ConsumerState]:
         """Makes the missing streams and consumers. With `update`, those that exist get the current settings too."""
         await self._declare_consumer(jetstream, Queue.ENDED, self.scheduler_consumer_config(), update)
-        return {
-            (lane, queue): await self._declare_consumer(
-                jetstream, queue, self._lane_consumer_config(lane, queue), update
-            )
-            for lane in lanes
-            for queue in JOB_QUEUES
-        }
+        states = {}
+        for lane, queue in product(lanes, JOB_QUEUES):
+            config = self._lane_consumer_config(lane, queue)
+            states[lane, queue] = await self._declare_consumer(jetstream, queue, config, update)
+        return states
 
     async def delete_lane(self, jetstream: JetStreamContext, lane: Lane) -> None:
         name = self.consumer_name(lane)

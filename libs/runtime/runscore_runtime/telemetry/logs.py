@@ -37,10 +37,8 @@ class _Json(_Plain):
             "message": record.getMessage(),
         }
         if (span := trace.get_current_span().get_span_context()).is_valid:
-            line |= {
-                "trace_id": trace.format_trace_id(span.trace_id),
-                "span_id": trace.format_span_id(span.span_id),
-            }
+            line["trace_id"] = trace.format_trace_id(span.trace_id)
+            line["span_id"] = trace.format_span_id(span.span_id)
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
         return json.dumps(line)
@@ -48,9 +46,8 @@ class _Json(_Plain):
 
 def set_up_logs(service: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        _Plain("%(asctime)s %(levelname)s %(message)s") if sys.stderr.isatty() else _Json(service)
-    )
+    plain = _Plain("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(plain if sys.stderr.isatty() else _Json(service))
     logging.basicConfig(handlers=[handler], level=logging.INFO)
     for chatty in ("httpx", "httpx2", "uvicorn", "alembic"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

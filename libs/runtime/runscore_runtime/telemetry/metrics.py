@@ -3,14 +3,11 @@
 from opentelemetry.metrics import get_meter
 
 _meter = get_meter("runscore")
+_counter = _meter.create_counter
 
-events = _meter.create_counter(
-    "runscore.events", "{event}", "Events received, by `outcome`: accepted or refused."
-)
-evaluations = _meter.create_counter(
-    "runscore.evaluations", "{evaluation}", "Evaluations recorded, by `status`."
-)
-retries = _meter.create_counter("runscore.retries", "{retry}", "Transient failures that will be retried.")
+events = _counter("runscore.events", "{event}", "Events received, by `outcome`: accepted or refused.")
+evaluations = _counter("runscore.evaluations", "{evaluation}", "Evaluations recorded, by `status`.")
+retries = _counter("runscore.retries", "{retry}", "Transient failures that will be retried.")
 evaluator_duration = _meter.create_histogram(
     "runscore.evaluator.duration",
     "s",

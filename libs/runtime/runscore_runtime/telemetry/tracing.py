@@ -33,9 +33,8 @@ def _is_exported(signal: str) -> bool:
     if not setting("ENDPOINT") or os.environ.get(f"OTEL_{signal}_EXPORTER") == "none":
         return False
     if setting("PROTOCOL") not in (None, "", "http/protobuf"):
-        raise SettingsError(
-            "OTEL_EXPORTER_OTLP_PROTOCOL: only http/protobuf is supported, usually on port 4318"
-        )
+        cause = "only http/protobuf is supported, usually on port 4318"
+        raise SettingsError(f"OTEL_EXPORTER_OTLP_PROTOCOL: {cause}")
     return True
 
 

@@ -41,10 +41,8 @@ async def check_alerts(backends: Backends) -> Rounds:
         if await writes.claim_turn_to_check_alerts(backends.database, every_secs):
             for scope in await load_all_org_scopes(backends.database):
                 work = OrgsWork("checking the alerts of a dashboard", scope.org_id)
-                if errors := await _check_org_dashboards(backends, scope):
-                    backends.faults.note(work, errors[0])
-                else:
-                    backends.faults.clear(work)
+                errors = await _check_org_dashboards(backends, scope)
+                backends.faults.note_or_clear(work, errors[0] if errors else None)
         yield every_secs / 2
 
 
@@ -59,9 +57,8 @@ async def _check_org_dashboards(backends: Backends, scope: Scope) -> list[Except
             slice = await resolve_results(backends, reader, board.definition.aggregate_query(now))
             reading = MeasureRules(slice.catalogue.definitions, board.definition.display)
             subject = _CheckedDashboard(database, board, slice, reading, now)
-            checks += [
-                await _check_alert_kind(backends, subject, kind) for kind in set(board.definition.alerts)
-            ]
+            kinds = set(board.definition.alerts)
+            checks += [await _check_alert_kind(backends, subject, kind) for kind in kinds]
         except StoreUnavailableError:
             raise
         except Exception as error:
@@ -90,11 +87,10 @@ _PastAlertByKey = Mapping[str | None, alerts.PastAlert]
 async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind: AlertKind) -> AlertCheck:
     past = await reads.load_last_alerts_by_key(subject.database, subject.slice.scope, subject.board.id, kind)
     found = await _CHECKS[kind](subject, past)
+    display = subject.board.definition.display
     for key, trouble in found.items():
         is_new = key not in past or past[key].ended_at
-        is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_key_watched(
-            kind, key, subject.board.definition.display
-        )
+        is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_key_watched(kind, key, display)
         if key and is_new and is_of_a_score and isinstance(trouble, alerts.AlertCondition):
             asked = explain_query_for_dashboard(
                 subject.slice, key, trouble.fell_at, lower_is_better=subject.reading.lower_is_better(key)

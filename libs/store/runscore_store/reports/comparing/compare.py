@@ -67,8 +67,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
     for key in sorted(keys - {one.key for one in evidence} - not_compared.keys()):
         not_compared[key] = "not_a_number"
 
-    def is_better_lower(key: str) -> bool:
-        return key in query.lower_is_better or bool(Measure.named(slices[1], key).definition.lower_is_better)
+    def is_better_lower(key: str) -> bool | None:
+        """None stands for a direction that nobody has given."""
+        return key in query.lower_is_better or Measure.named(slices[1], key).definition.lower_is_better
 
     # The first call imports SciPy, which takes a second.
     scores = await asyncio.to_thread(compare_means, evidence, is_better_lower)

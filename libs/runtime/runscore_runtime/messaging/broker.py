@@ -62,7 +62,8 @@ class Broker:
         self._connecting.cancel()
         await asyncio.gather(self._connecting, *self._publishing, return_exceptions=True)
         if self._client:
-            with suppress(*BROKER_ERRORS):
+            # While NATS is away, the client writes what is pending to its closed socket, which uvloop refuses.
+            with suppress(*BROKER_ERRORS, RuntimeError):
                 await self._client.close()
 
     async def _connect(self) -> None:

@@ -121,7 +121,7 @@ def _score_tests_by_evaluator(slice: Slice, result: Any) -> defaultdict[str, Con
         owner = measures.evaluator_of_measure(key, slice.literal_keys)
         tests[owner].append(its_row.where(test).correlate_except(table))
 
-    for key, low, high in slice.score_ranges:
+    for key, low, high in slice.wanted_score_ranges:
         score = aliased(ScoreRow)
         add(score, key, col(score.value).between(low, high))
     for key, values in values_by_key(slice.filter.category).items():

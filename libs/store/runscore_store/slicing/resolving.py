@@ -57,7 +57,7 @@ async def resolve_slice(
         for name, kind in _KIND_OF_NAME.items():
             fields[name] = await split_names(session, scope, kind, fields[name])
         found = Slice(scope, SessionFilter.model_construct(**fields), catalogue)
-        for name in (*query.with_measure, *(one.key for one in found.run_ranges)):
+        for name in (*query.with_measure, *(one.key for one in found.wanted_run_ranges)):
             readable_measure(found, name)
         if query.search:
             scope.require(Permission.EVENTS_READ)

@@ -133,7 +133,7 @@ def _run_conditions(slice: Slice) -> Conditions:
     traits = [name for name in (*dimension_names_from(Source.TRAIT), *ALL_OF.values()) if name != "tag"]
     found = operators.dimension_conditions(SessionRow, {name: getattr(wanted, name) for name in traits})
     found += time_conditions(SessionRow.last_event_at, wanted.last_event_from, wanted.last_event_to)
-    for key, low, high in slice.run_ranges:
+    for key, low, high in slice.wanted_run_ranges:
         lookup = Measure.named(slice, key).lookup(slice)
         found.append(lookup.value_meets(lookup.value.between(low, high)))
     for by, value in map(read_pair, wanted.with_value):

@@ -79,20 +79,24 @@ class Slice:
         return measures.evaluator_of_measure(measure, self.literal_keys)
 
     @cached_property
-    def score_ranges(self) -> list[ScoreRange]:
+    def wanted_score_ranges(self) -> list[ScoreRange]:
         """The filter's ranges of evaluators' scores."""
         return [one for one in parse_score_ranges(self.filter.score_filters) if self.evaluator_of(one.key)]
 
     @cached_property
-    def run_ranges(self) -> list[ScoreRange]:
+    def wanted_run_ranges(self) -> list[ScoreRange]:
         """The filter's ranges of run facts and labels, which a session has with no result."""
-        return [one for one in parse_score_ranges(self.filter.score_filters) if one not in self.score_ranges]
+        return [
+            one
+            for one in parse_score_ranges(self.filter.score_filters)
+            if one not in self.wanted_score_ranges
+        ]
 
     @property
     def tests_results(self) -> bool:
         """Whether it asks for a status, a version or a score."""
         asked = (getattr(self.filter, name) for name in _RESULT_TESTS)
-        return any(asked) or bool(self.score_ranges)
+        return any(asked) or bool(self.wanted_score_ranges)
 
     @property
     def needs_a_result(self) -> bool:
@@ -160,7 +164,7 @@ class Slice:
     def _by_its_evaluator(self, measure: str) -> Self:
         """A filter on a score alone keeps only its evaluator's results, but not beside names or other scores."""
         evaluator = self.evaluator_of(measure)
-        keeps_others = self.filter.evaluator or self.score_ranges or self.filter.category
+        keeps_others = self.filter.evaluator or self.wanted_score_ranges or self.filter.category
         return self.with_filters(evaluator=[evaluator]) if evaluator and keeps_others else self
 
     def with_status(self, status: str) -> Self:
@@ -192,7 +196,7 @@ class Slice:
     def without_result_tests(self) -> Self:
         """Widens it to results of any status, version and score, by the same evaluators."""
         ranges = zip(self.filter.score_filters, parse_score_ranges(self.filter.score_filters), strict=True)
-        of_runs = [entry for entry, one in ranges if one in self.run_ranges]
+        of_runs = [entry for entry, one in ranges if one in self.wanted_run_ranges]
         return self.with_filters(**{name: [] for name in _RESULT_TESTS}, score_filters=of_runs)
 
     def awaiting_a_result(self) -> Self:
@@ -206,7 +210,7 @@ class Slice:
     def results_url(self, **view: object) -> str:
         """Returns the address of a list with a row for each result that counts, which is a session's if it can be."""
         evaluators = self.filter.evaluator or self.catalogue.evaluators_with_results
-        owners = {self.evaluator_of(one.key) for one in self.score_ranges}
+        owners = {self.evaluator_of(one.key) for one in self.wanted_score_ranges}
         is_one_evaluators = len(evaluators) < 2 or (
             len(owners) == 1 and not (self.filter.evaluator or self.filter.category)
         )

@@ -151,7 +151,9 @@ async def resolve_order(session: AsyncSession, slice: Slice, sort: str | None) -
         lookup = Lookup(its_value.limit(1).scalar_subquery())
     elif lookup.in_index is not None and (slice.counts_only_the_latest or not measure.evaluator):
         # No step is spent outside the slice's own range of the measure.
-        ranges = (one for one in (*slice.score_ranges, *slice.run_ranges) if one.key == measure.name)
+        ranges = (
+            one for one in (*slice.wanted_score_ranges, *slice.wanted_run_ranges) if one.key == measure.name
+        )
         in_range = [lookup.value.between(one.low, one.high) for one in ranges]
         lookup = lookup._replace(shortcut=in_range, in_index=[*lookup.in_index, *in_range])
     return Order(session, slice, _Ranking(lookup, -1 if sort.startswith("-") else 1, has_none))

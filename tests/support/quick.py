@@ -1,4 +1,4 @@
-"""The option `--quick`, which keeps the tests of pure rules and of the API, and the order in which the files run."""
+"""The option `--quick`, which keeps the tests of pure rules and of the API."""
 
 from pathlib import Path
 
@@ -30,21 +30,11 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    # The files that take longest run first, so that no worker is left alone with one of them at the end.
-    slow_files = {test.path for test in items if _takes_seconds(test)}
-    items.sort(key=lambda test: (test.path not in slow_files, _folder(test) == "domain"))
     if config.getoption("--quick"):
         config.hook.pytest_deselected(items=[test for test in items if not _is_quick(test)])
         items[:] = filter(_is_quick, items)
 
 
-def _folder(test):
-    return test.path.relative_to(_TESTS).parts[0]
-
-
-def _takes_seconds(test):
-    return bool(test.get_closest_marker("slow") or _SLOW_FIXTURES.intersection(test.fixturenames))
-
-
 def _is_quick(test):
-    return _folder(test) in _QUICK_FOLDERS and not _takes_seconds(test)
+    is_slow = test.get_closest_marker("slow") or _SLOW_FIXTURES.intersection(test.fixturenames)
+    return test.path.relative_to(_TESTS).parts[0] in _QUICK_FOLDERS and not is_slow

@@ -106,6 +106,13 @@ def share_of_model(fact: str, model: Any) -> Any:
     return case((is_alone, cast(getattr(SessionRow, field), Double)), else_=own)
 
 
+def org_and_time_conditions(slice: Slice, table: Any) -> Conditions:
+    """The times let Postgres read a week's rows of a joined table together, and not look each one up."""
+    in_time = time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to)
+    by_index = [operators.list_index_condition(table.started_at)] if in_time else []
+    return [table.org_id == slice.scope.org_id, *in_time, *by_index]
+
+
 @lru_cache(maxsize=256)
 def _result_table(evaluator: str) -> Any:
     """An evaluator's scores share one alias, so that a statement joins its results once."""
@@ -115,14 +122,11 @@ def _result_table(evaluator: str) -> Any:
 def _result_join(slice: Slice, evaluator: str) -> tuple[Any, Condition]:
     """With no evaluator's name, it joins the latest result of each."""
     result = _result_table(evaluator)
-    conditions = [result.session_id == SessionRow.session_id, result.org_id == slice.scope.org_id]
+    conditions = [result.session_id == SessionRow.session_id, *org_and_time_conditions(slice, result)]
     if evaluator:
         conditions += [result.evaluator == evaluator, *measured_result_conditions(slice, result, evaluator)]
     else:
         conditions.append(result.is_latest == true())
-    # The times let Postgres read a week's results together, and not look each one up.
-    if in_time := time_conditions(result.started_at, slice.filter.ts_from, slice.filter.ts_to):
-        conditions += [*in_time, operators.list_index_condition(result.started_at)]
     return result, and_(*conditions)
 
 
@@ -134,10 +138,6 @@ def _score_lookup(slice: Slice, table: Any, key: str) -> Lookup:
 
 
 def _label_lookup(key: str) -> Lookup:
-    its_labels = (
-        col(LabelRow.org_id) == SessionRow.org_id,
-        col(LabelRow.key) == key,
-        col(LabelRow.session_id) == SessionRow.session_id,
-    )
+    its_labels = *operators.same_session(LabelRow, SessionRow), col(LabelRow.key) == key
     mean = select(func.avg(LabelRow.number, type_=Double)).where(*its_labels).correlate(SessionRow)
     return Lookup(mean.scalar_subquery(), shortcut=[exists().where(*its_labels).correlate(SessionRow)])

@@ -13,7 +13,7 @@ from runscore_contracts.queries.syntax import Grouping, read_pair
 from runscore_store.database.paging import WHOLE, ListPart
 from runscore_store.slicing import event_search, operators, states
 from runscore_store.slicing.counting import counted_result_conditions, unshadowed_conditions
-from runscore_store.slicing.measure import Lookup, Measure, grouping_lookup
+from runscore_store.slicing.measure import Lookup, Measure, grouping_lookup, org_and_time_conditions
 from runscore_store.slicing.operators import Condition, Conditions, one_of, time_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.columns import Name
@@ -37,7 +37,9 @@ def session_conditions(slice: Slice, part: ListPart = WHOLE) -> Conditions:
         found.append(or_(false(), *(states.awaits_a_result(one) for one in slice.evaluators if one.enabled)))
     if slice.needs_a_result:
         its_result = exists().where(col(EvaluationRow.session_id) == SessionRow.session_id)
-        counted = _time_conditions(slice, EvaluationRow) + counted_result_conditions(slice, EvaluationRow)
+        counted = org_and_time_conditions(slice, EvaluationRow) + counted_result_conditions(
+            slice, EvaluationRow
+        )
         found.append(its_result.where(*counted).correlate(SessionRow))
     return states.narrowed_to_states(found, slice, part) if slice.filter.evaluation_state else found
 
@@ -46,7 +48,10 @@ def result_conditions(slice: Slice) -> Conditions:
     """Keeps the results that count. They have copies of their sessions' commonest filters, which spare a join."""
     found = _copied_column_conditions(slice, EvaluationRow) + counted_result_conditions(slice, EvaluationRow)
     if of_its_run := _run_conditions(slice):
-        its_own = col(SessionRow.session_id) == EvaluationRow.session_id, *_time_conditions(slice, SessionRow)
+        its_own = (
+            col(SessionRow.session_id) == EvaluationRow.session_id,
+            *org_and_time_conditions(slice, SessionRow),
+        )
         found.append(exists().where(*its_own, *of_its_run).correlate(EvaluationRow))
     return found
 
@@ -106,12 +111,6 @@ def select_values(slice: Slice, measure: Measure, *, ended_only: bool = False) -
 def searched_phrases(slice: Slice) -> list[str]:
     """Returns the terms of the search that are no session's id. An id finds that session alone."""
     return [term for term in slice.filter.search if without_nul(term.strip()) not in slice.searched_ids]
-
-
-def _time_conditions(slice: Slice, table: Any) -> Conditions:
-    in_time = time_conditions(table.started_at, slice.filter.ts_from, slice.filter.ts_to)
-    by_index = [operators.list_index_condition(table.started_at)] if in_time else []
-    return [table.org_id == slice.scope.org_id, *in_time, *by_index]
 
 
 def _copied_column_conditions(slice: Slice, table: Any) -> Conditions:

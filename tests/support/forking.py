@@ -10,8 +10,7 @@ from contextlib import suppress
 from runscore_cli.main import main
 
 _forks = multiprocessing.get_context("forkserver")
-# The services are left out, so that each fork has only the modules that the real command would import.
-_forks.set_forkserver_preload(["runscore_cli.main", "runscore_cli.serving"])
+_forks.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class ForkedCommand:
@@ -19,11 +18,11 @@ class ForkedCommand:
 
     stdin = None
 
-    def __init__(self, arguments, environment, stdout_path, stderr_path):
+    def __init__(self, arguments, environment, stdout_path, stderr_path, cwd=None):
         for path in (stdout_path, stderr_path):
             path.write_text("")
         self._process = _forks.Process(
-            target=_become_command, args=(arguments, environment, stdout_path, stderr_path)
+            target=_become_command, args=(arguments, environment, stdout_path, stderr_path, cwd)
         )
         self._process.start()
         self.args, self.pid = arguments, self._process.pid
@@ -53,10 +52,11 @@ class ForkedCommand:
         self._process.kill()
 
 
-def _become_command(arguments, environment, stdout_path, stderr_path):
+def _become_command(arguments, environment, stdout_path, stderr_path, cwd):
     for descriptor, path in ((1, stdout_path), (2, stderr_path)):
         with path.open("a") as file:
             os.dup2(file.fileno(), descriptor)
+    os.chdir(cwd or ".")
     os.environ.clear()
     os.environ.update(environment)
     sys.argv = ["runscore", *arguments]

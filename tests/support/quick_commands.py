@@ -12,10 +12,8 @@ from runscore_cli.main import main
 from tests.support.forking import ForkedCommand
 from tests.support.running import Commands
 
-# These commands handle signals or run an event loop, so each needs a process of its own.
-_FORKED = {"doctor", "migrate", "serve"}
-# These commands are what a user first runs, or they import the user's code, so each gets a new interpreter.
-_STARTED_AFRESH = {"demo", "judge", "try", "up"}
+# These commands handle signals, run an event loop or import the user's code, so each needs a process of its own.
+_FORKED = {"demo", "doctor", "judge", "migrate", "serve", "try", "up"}
 
 
 class QuickCommands(Commands):
@@ -26,15 +24,15 @@ class QuickCommands(Commands):
     def run(self, *arguments, stdin="", cwd=None, **settings):
         words = list(map(str, arguments))
         is_forked = bool(words) and words[0] in _FORKED
-        if _needs_a_new_interpreter(words, settings) or (is_forked and (stdin or cwd)):
+        if _needs_a_new_interpreter(settings) or (is_forked and stdin):
             return self.run_as_process(*words, stdin=stdin, cwd=cwd, **settings)
         if is_forked:
-            return self._run_forked(words, settings)
+            return self._run_forked(words, settings, cwd)
         return _call_main(words, stdin, cwd, self.environment(settings))
 
     def spawn(self, *arguments, **settings):
         words = list(map(str, arguments))
-        if words[0] not in _FORKED or _needs_a_new_interpreter(words, settings):
+        if words[0] not in _FORKED or _needs_a_new_interpreter(settings):
             return super().spawn(*words, **settings)
         log = self.home / f"command-{len(self.started)}.log"
         process = ForkedCommand(words, self.environment(settings), log, log)
@@ -42,10 +40,10 @@ class QuickCommands(Commands):
         self.started.append(process)
         return process
 
-    def _run_forked(self, words, settings):
+    def _run_forked(self, words, settings, cwd):
         with tempfile.TemporaryDirectory() as folder:
             stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
-            process = ForkedCommand(words, self.environment(settings), stdout, stderr)
+            process = ForkedCommand(words, self.environment(settings), stdout, stderr, cwd)
             try:
                 return subprocess.CompletedProcess(
                     words, process.wait(200), stdout.read_text(), stderr.read_text()
@@ -54,10 +52,9 @@ class QuickCommands(Commands):
                 process.kill()
 
 
-def _needs_a_new_interpreter(words, settings):
+def _needs_a_new_interpreter(settings):
     """Python reads its own variables, such as PYTHONPATH, only as it starts."""
-    sets_up_python = any(name.upper().startswith("PYTHON") for name in settings)
-    return sets_up_python or (bool(words) and words[0] in _STARTED_AFRESH)
+    return any(name.upper().startswith("PYTHON") for name in settings)
 
 
 def _call_main(arguments, stdin, cwd, variables):

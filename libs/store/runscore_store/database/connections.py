@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from enum import Enum
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar, TypeVarTuple
 
 import asyncpg
@@ -32,7 +33,7 @@ else:
 Row = TypeVar("Row")
 Columns = TypeVarTuple("Columns")
 
-SCHEMA_REVISION = "0013"
+SCHEMA_REVISION = max(path.name[:4] for path in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
 MIGRATION_LOCK = "hashtext('runscore.migrate')"
 
 _CONNECT_TIMEOUT_SECS = 5

@@ -1,10 +1,14 @@
+import itertools
 import re
 from datetime import UTC, datetime
 
 import pytest
 
+import runscore
 from runscore_domain.profiles import Profile
-from tests.support.api import START, Api, event, eventually
+from runscore_domain.session_facts import SessionFacts
+from runscore_ingest.events.parsing import parse_event
+from tests.support.api import ADMIN_KEY, START, Api, event, eventually, lines
 from tests.support.clock import move_clock
 from tests.support.evaluator import done
 from tests.support.servers import sql
@@ -176,3 +180,30 @@ def test_stored_sessions_get_their_profiles_from_a_background_job(start, setting
     sql(settings["database_url"], "DELETE FROM failure_groups")
     api = start("ingest", "query")
     eventually(lambda: (api.sessions(), api.read("/v1/failures")) == before)
+
+
+def test_one_crash_is_one_group_named_for_the_step_that_failed(api):
+    with runscore.Client(api.url, ADMIN_KEY) as client:
+        with pytest.raises(ValueError, match="declined"), client.session("bot") as run, run.tool("pay"):
+            raise ValueError("card 7 was declined")
+        with pytest.raises(KeyError), client.session("bot") as run, run.sub_agent("helper"):
+            raise KeyError("choices")
+    groups = {(one["kind"], one["tool"], one["title"]) for one in api.read("/v1/failures")["groups"]}
+    assert groups == {("tool_error", "pay", "card <n> was declined"), ("error", None, "'choices'")}
+
+
+def test_an_error_that_only_repeats_a_steps_is_left_out_in_any_order_of_arrival():
+    sent = [
+        event("tool_result", 0, tool_name="pay", error="TimeoutError: the bank is slow"),
+        event("error", 1, error_type="ToolError", message="Error running pay: the bank is slow"),
+        event("error", 2, message="the report is empty", error_type="ValueError"),
+        event("agent_end", 3, error="the report is empty"),
+    ]
+    for order in itertools.permutations(sent):
+        facts = SessionFacts("s1")
+        for one in order:
+            facts.add_events([parse_event(lines(one).strip())])
+        assert sorted((one.kind, one.events) for one in facts.failures.values()) == [
+            ("error", 1),
+            ("tool_error", 1),
+        ]

@@ -1,4 +1,8 @@
+import random
+import traceback
+
 import pytest
+from sqlalchemy.exc import DBAPIError
 
 from runscore_domain import failures
 
@@ -107,3 +111,50 @@ def test_what_names_the_fault_keeps_two_apart(template, first, second):
 )
 def test_what_only_varies_leaves_one_group(template, values):
     assert len({group_of(template.format(value)) for value in values}) == 1
+
+
+def as_traceback(error):
+    try:
+        raise error
+    except Exception:
+        return traceback.format_exc()
+
+
+@pytest.mark.parametrize("written", [str, as_traceback])
+def test_errors_with_a_long_query_are_grouped_by_their_messages_alone(written):
+    def failed(message, columns):
+        query = "SELECT " + ", ".join(f"orders.{columns}_{number}" for number in range(400))
+        return signature(written(DBAPIError(query, {"id": 7}, Exception(message))))
+
+    messages = ["deadlock detected", "permission denied for table orders", "division by zero"]
+    groups = {failed(message, columns) for message in messages for columns in ("price", "weight")}
+    assert sorted(one.title for one in groups) == [f"(builtins.Exception) {one}" for one in sorted(messages)]
+
+
+WORDS = [
+    "the agent",
+    "isn't",
+    '"sure"',
+    "to do:",
+    "`search`",
+    '{"message": "hi"}',
+    "ValueError: 12",
+    "\n",
+    "it's",
+]
+
+
+@pytest.mark.parametrize("written", [str, lambda message: as_traceback(ValueError(message))])
+@pytest.mark.parametrize(
+    ("template", "lengths"),
+    [
+        ("Could not parse LLM output: `{}`", (3, 40, 400)),
+        ("Invalid json output: {}\nFor troubleshooting, visit: https://docs.example/x", (3, 40, 400)),
+        ("Failed to parse Plan from completion {}. Got: nothing", (3, 40, 400)),
+        ('No action was found in "{}"', (100, 400, 900)),
+    ],
+)
+def test_a_fault_that_quotes_the_models_words_is_one_group(template, lengths, written):
+    chance = random.Random(1)
+    quoted = [" ".join(chance.choices(WORDS, k=length)) for length in lengths * 10]
+    assert len({group_of(written(template.format(words))) for words in quoted}) == 1

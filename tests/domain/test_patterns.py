@@ -47,6 +47,16 @@ def test_a_call_that_differs_or_is_another_agents_is_no_repeat(difference):
     assert patterns_in(call() * 2 + call(**difference)) == []
 
 
+def test_the_order_of_keys_and_the_spacing_do_not_hide_a_loop():
+    spellings = [
+        '{"a":1,"b":{"c":2,"d":3}}',
+        '{"b": {"d": 3, "c": 2}, "a": 1}',
+        r'"{\"b\":{\"c\":2,\"d\":3},\"a\":1}"',
+    ]
+    assert patterns_in([one for spelling in spellings for one in call(spelling, spelling)]) == LOOP
+    assert patterns_in(call("[1,2]") * 2 + call("[2,1]")) == []
+
+
 def test_calls_whose_input_was_not_recorded_are_no_loop():
     assert patterns_in(call(None) * 3) == []
 

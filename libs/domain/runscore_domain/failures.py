@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import zlib
 from typing import Any, NamedTuple
 
 from runscore_contracts.causes import FailureKind as Kind
@@ -12,6 +13,8 @@ from runscore_contracts.summaries import value_as_text
 
 _READ_CHARACTERS = 2000
 _LONGEST_TITLE = 200
+_LONGEST_STATEMENT = 600
+_END_OF_A_TRACEBACK_CHARACTERS = 1_000_000
 _CUT_OFF = frozenset(
     {
         "length",
@@ -43,6 +46,22 @@ _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _WRAPPED = re.compile(r"""\b([A-Z]\w*(?:Error|Exception))\((["'])(.*?)\2\)""")
 _INVALID = re.compile(
     r"\d+ validation errors? for (\S+)\n(?:(\S.*)\n)?\s+(.*?)(?: \[type=.*)?$", re.MULTILINE
+)
+_LAST_FRAME = re.compile(r'(?s:.*)^  File ".*\n(?: .*\n)*', re.MULTILINE)
+_FRAME_OF_A_GROUP = re.compile(r"^ *(?:\| ?|\+[-+].*\n?)", re.MULTILINE)
+# Libraries add the stack, the statement that failed, or where to read more.
+_APPENDIX = re.compile(
+    r'\n\s*(?:at |File "|Traceback|LINE \d+:|For (?:troubleshooting|further information))'
+    r"|\s\[SQL: |\s\(Background on this error"
+)
+# A parser quotes what it could not read, often with no quotation marks, or with more of them inside.
+_BEFORE_WHAT_A_PARSER_QUOTES = re.compile(
+    r"(?i)\b(?:pars(?:e|ing)|decod(?:e|ing)|(?:in)?valid|malformed|unexpected|expected)\b[^:\n]{0,60}?"
+    r"\b(?:(?:output|json|response|completion|reply|text|content|got|received):\s|from completion )"
+)
+_BEFORE_LONG_WORDS = re.compile(r"(?:(?:[^\s:]+ ){0,11}[^\s:]+: )+")
+_LONG_QUOTE_AT_THE_END = re.compile(
+    r"""(.{0,200}?[ =])(["'`])(?![^\s"'`]{1,60}\2[ .,:)])(?s:.{300,})\2[.)]*"""
 )
 # The first pattern that fits is used. A status code or a name in the program identifies the fault, so both stay.
 _KEPT = ("status", "name")
@@ -78,6 +97,12 @@ class FailureSignature(NamedTuple):
     def id(self) -> str:
         return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
 
+    @property
+    def cause_checksum(self) -> int:
+        """An exception that is passed upwards keeps the end of its message, and so this checksum."""
+        cause = self.title.rpartition(": ")[2]
+        return zlib.crc32((cause if " " in cause else self.title).encode(errors="replace"))
+
 
 def pattern_signature(kind: Kind, tool: str | None = None) -> FailureSignature:
     return FailureSignature(kind, tool, None, PATTERN_TITLES[kind])
@@ -112,17 +137,36 @@ def error_signature(
 
 
 def _main_error_line(reason: str) -> str:
-    if invalid := _INVALID.search(reason[-_READ_CHARACTERS:]):
-        return f"ValidationError: {invalid[1]}.{invalid[2] or ''}: {invalid[3]}"
     if reason.lstrip("+ \n").startswith(("Traceback", "Exception Group Traceback")):
-        lines = (re.sub(r"^ *\| ", "", line) for line in reason[-_READ_CHARACTERS:].splitlines())
-        unindented = [line for line in lines if line[:1].strip()]
-        return next((line for line in reversed(unindented) if _TYPED.match(line)), "".join(unindented[-1:]))
+        reason = _exception_in_traceback(reason[-_END_OF_A_TRACEBACK_CHARACTERS:])
     text = reason.strip()[:_READ_CHARACTERS]
+    if invalid := _INVALID.search(text):
+        return f"ValidationError: {invalid[1]}.{invalid[2] or ''}: {invalid[3]}"
+    text = _APPENDIX.split(text, maxsplit=1)[0]
+    before_object = text.partition("{")[0]
+    if parser := _BEFORE_WHAT_A_PARSER_QUOTES.search(before_object, 0, _LONGEST_TITLE):
+        return f"{text[: parser.end()]}<text>"
+    if (quoting := _LONG_QUOTE_AT_THE_END.fullmatch(reason.strip())) and "{" not in quoting[1]:
+        return f"{quoting[1]}<text>"
     # The message is picked out of a provider's whole answer, where it stands among ids and quoted names.
-    if found := _MESSAGE_IN_AN_OBJECT.match(text, max(text.find("{"), 0)):
-        text = text[: found.start()].removesuffix("[") + found[2]
-    return re.split(r"\n\s*(?:at |File \"|Traceback)", text, maxsplit=1)[0]
+    if found := _MESSAGE_IN_AN_OBJECT.match(text, len(before_object)):
+        text = before_object.removesuffix("[") + found[2]
+    if len(text) > _LONGEST_STATEMENT and (statement := _BEFORE_LONG_WORDS.match(text)):
+        # A type alone says too little, so the words after it are kept.
+        return text if _TYPED.fullmatch(statement[0]) else f"{statement[0]}<text>"
+    return text
+
+
+def _exception_in_traceback(traceback: str) -> str:
+    """Returns what follows the last frame. However long the message is, the exception's type comes first in that."""
+    is_a_group = "Exception Group Traceback" in traceback
+    text = _FRAME_OF_A_GROUP.sub("", traceback) if is_a_group else traceback
+    frame = _LAST_FRAME.match(text)
+    if frame and not is_a_group:
+        return text[frame.end() :]
+    # The frames have been cut off, or each of a group's exceptions has its own.
+    lines = [line for line in text.splitlines() if line[:1].strip()]
+    return next((line for line in reversed(lines) if _TYPED.match(line)), "".join(lines[-1:]))
 
 
 def mask_varying_parts(message: str) -> str:

@@ -1,8 +1,12 @@
 """Finds the failures that no single event shows: a loop, and a call that got no result."""
 
+import re
 import zlib
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import msgspec
 
 from runscore_contracts.causes import FailureKind
 from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
@@ -11,6 +15,10 @@ from runscore_domain.failures import FailureSignature, pattern_signature
 _REPEATS = 3
 _AMONG_THE_LAST = 6
 _NEW_TURN = ("agent_start", "human_input")
+_HOLDS_AN_OBJECT = re.compile(rb'"?[\[{]')
+
+_decode = msgspec.json.Decoder().decode
+_encode_with_sorted_keys = msgspec.json.Encoder(order="sorted").encode
 
 TOOL_EVENTS = ("tool_use", "tool_result")
 EVENT_TYPES = (*TOOL_EVENTS, *_NEW_TURN, "model_request")
@@ -18,7 +26,15 @@ EVENT_TYPES = (*TOOL_EVENTS, *_NEW_TURN, "model_request")
 
 
 def tool_value_checksum(value: bytes | memoryview) -> int:
-    """Returns a checksum of a tool call's input or result. The checksum fits a 32-bit column."""
+    """Returns a checksum of a tool call's input or result, in which the order of keys and the spacing do not count.
+
+    The checksum fits a 32-bit column.
+    """
+    if _HOLDS_AN_OBJECT.match(value):
+        with suppress(msgspec.MsgspecError, RecursionError):
+            decoded = _decode(value)
+            # Models give a call's arguments as JSON within a string.
+            value = _encode_with_sorted_keys(_decode(decoded) if isinstance(decoded, str) else decoded)
     return zlib.crc32(value) - 2**31
 
 

@@ -40,6 +40,7 @@ class FailureOccurrence(Struct, array_like=True):
     number: int
     """This is the number of the first event that had the failure."""
     kind: FailureKind
+    cause_checksum: int = 0
 
 
 class ModelUsage(Struct):
@@ -142,7 +143,9 @@ class Profile(Struct, kw_only=True):
                 self.goal, self.goal_rank = words, rank
 
     def _add_failure(self, fault: FailureSignature, at: datetime, number: int, events: int = 1) -> None:
-        known = self.failures.setdefault(fault.id, FailureOccurrence(0, at, at, number, fault.kind))
+        known = self.failures.setdefault(
+            fault.id, FailureOccurrence(0, at, at, number, fault.kind, fault.cause_checksum)
+        )
         known.events += events
         known.first_at, known.number = min((known.first_at, known.number), (at, number))
         known.last_at = max(known.last_at, at)
@@ -166,6 +169,8 @@ class Profile(Struct, kw_only=True):
             )
         if len(self.usage_by_model) > MOST_TRAITS:
             self.usage_by_model = dict(sorted(self.usage_by_model.items())[:MOST_TRAITS])
+        if len(self.failures) > 1:
+            self.failures = _without_echoes(self.failures)
         if len(self.failures) > MOST_FAILURES:
             self.failures = {name: self.failures[name] for name in sorted(self.failures)[:MOST_FAILURES]}
         own = [("user_id", self.user_id), ("outcome", self.outcome)]
@@ -176,6 +181,22 @@ class Profile(Struct, kw_only=True):
             - {write_trait(OTHER_USER, self.user_id or "")}
         )[:MOST_TRAITS]
         self.traits = sorted([*gathered, *(write_trait(name, value) for name, value in own if value)])
+
+
+def _without_echoes(found: dict[str, FailureOccurrence]) -> dict[str, FailureOccurrence]:
+    """One exception fails its step, is then the agent's error, and ends the run. Only the first of these is kept."""
+
+    def distance_from_cause(one: FailureOccurrence) -> int:
+        return 0 if one.kind is not FailureKind.ERROR else 1 if one.events else 2
+
+    nearest: dict[int, int] = {}
+    for one in found.values():
+        nearest[one.cause_checksum] = min(distance_from_cause(one), nearest.get(one.cause_checksum, 2))
+    return {
+        name: one
+        for name, one in found.items()
+        if not one.cause_checksum or distance_from_cause(one) == nearest[one.cause_checksum]
+    }
 
 
 _NEVER_ENDED = failures.NEVER_ENDED.id

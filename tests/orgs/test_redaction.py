@@ -1,4 +1,7 @@
 import json
+import random
+import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -6,13 +9,17 @@ from hypothesis import strategies as st
 
 from runscore_domain.errors import BadBodyError
 from runscore_domain.redaction.masking import Redactor, redactor_for_rules
-from tests.support.api import event, lines
+from runscore_domain.redaction.rules import check_rules, split_rules
+from runscore_domain.redaction.user_ids import hashed_user_id
+from tests.support.api import ROOT, event, lines
 from tests.support.evaluator import done
+from tests.support.evaluators import add
 from tests.support.servers import dump_as_text, sql
 from tests.support.spans import NOON_NS, TRACE, agent, attributes, chat, export
 
+USER_KEY = uuid.UUID(int=1)
 RULES = ["email", "card", "phone", "secret", r"ACCT-\d{6}"]
-REDACTOR = redactor_for_rules(RULES)
+REDACTOR = redactor_for_rules(RULES, USER_KEY)
 KEY = "sk-" + "proj-a1B2" * 5
 PLANTED = [
     "pat.doe+x@example.org",
@@ -52,7 +59,7 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
         ("/reset?token=" + "a1" * 10, "/reset?token=[secret]"),
         (
             '{"password_confirmation":"x","password":{"old":"y"}}',
-            '{"password_confirmation":"[secret]","password":"[secret]"}',
+            '{"password_confirmation":"[secret]","password":{"old":"[secret]"}}',
         ),
         (
             '[{"name":"password","value":"x"},["x-api-key","y"]]',
@@ -67,6 +74,22 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
         ("415-555-0132x12/415\u2011555\u20110133, 0049 30 1234567", "[phone]/[phone], [phone]"),
         ("3782 8224 6310 005 card4111111111111111", "[card] card[card]"),
         ("DB_PASSWORD=hunter22 next", "DB_PASSWORD=[secret] next"),
+        ("Cookie: sid=abc; theme=dark\nAccept: */*", "Cookie: [secret]\nAccept: */*"),
+        ("https://t.example/bot123456789:" + "AAb1" * 9 + "/getMe", "https://t.example/bot[secret]/getMe"),
+        ("user=a&password=b,c!d&next=1", "user=a&password=[secret]&next=1"),
+        ("user,password\nann,Tr0ub4dor\nbob,\n", "user,password\nann,[secret]\nbob,\n"),
+        (
+            "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,0A\n\n"
+            + "MIIB" * 9
+            + "\nok",
+            "[secret]\nok",
+        ),
+        (
+            "-----BEGIN PGP PRIVATE KEY BLOCK-----\nVersion: 2\n\nlQ\n=ab\n-----END PGP PRIVATE KEY BLOCK-----",
+            "[secret]",
+        ),
+        ("044 668 18 00, 08-123 456 78, 070-123 45 67, 098765 43210", "[phone], [phone], [phone], [phone]"),
+        ("+91 98765 43210 2 times; my mobile is 98765 43210", "[phone] 2 times; my mobile is [phone]"),
         ("id " + "AKIA" + "ABCDEFGH12345678", "id [secret]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY----- ok", "[secret] ok"),
         (
@@ -96,6 +119,66 @@ def test_times_ids_and_amounts_are_not_masked(text):
     assert REDACTOR.masked_text(text) == text
 
 
+LISTED = (ROOT / "tests/samples/redaction.jsonl").read_text().splitlines()
+
+
+@pytest.mark.parametrize("line", LISTED, ids=range(1, len(LISTED) + 1))
+def test_each_listed_output_loses_its_secret_or_stays_whole(line):
+    chance = random.Random(line)
+    for _ in range(20):
+        case = json.loads(line.replace("@TOKEN@", chance.randbytes(16).hex()))
+        stored = json.loads(REDACTOR.masked_event(json.dumps({"output": case["output"]})))["output"]
+        assert stored == case["output"] if "unchanged" in case else case["lacks"] not in str(stored)
+
+
+RECORD = {
+    "dbPassword": "a b&c,d",
+    "X-Api-Key": "short",
+    "refresh_tokens": ["Zm9vYmFyYmF6cXV4MTIz"],
+    "cvv": 737,
+    "home_phone": "2025550143",
+    "env": [{"name": "SMTP_PASS", "value": "swordfish"}],
+    "mobile": 3200,
+    "token": "Hello",
+}
+MASKED_RECORD = RECORD | {
+    **{"dbPassword": "[secret]", "X-Api-Key": "[secret]", "refresh_tokens": ["[secret]"], "cvv": "[card]"},
+    **{"home_phone": "[phone]", "env": [{"name": "SMTP_PASS", "value": "[secret]"}]},
+}
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        json.dumps,
+        str,
+        lambda record: json.dumps(record, indent=2),
+        lambda record: f"{json.dumps(record)}\n{json.dumps(record)}\n",
+        lambda record: f"INFO sent {json.dumps(record)} in 5 ms",
+        lambda record: json.dumps({"output": str(record)}),
+    ],
+)
+def test_a_field_is_masked_alike_in_each_syntax(written):
+    assert REDACTOR.masked_text(written(RECORD)) == written(MASKED_RECORD)
+    assert REDACTOR.masked_value(RECORD) == MASKED_RECORD
+
+
+def test_columns_of_figures_hold_no_card_unless_a_word_says_so():
+    chance = random.Random(1)
+    rows = [" ".join(str(chance.randint(1000, 9999)) for _ in range(width)) for width in (4, 8, 5) * 300]
+    table = "\n".join(f"row {number}: {row}" for number, row in enumerate(rows))
+    assert REDACTOR.masked_text(table) == table
+    assert REDACTOR.masked_text(f"{table}\nVisa 4111 1111 1111 1111") == f"{table}\nVisa [card]"
+    assert REDACTOR.masked_text("4111 1111 1111 1111\n" * 30) == "[card]\n" * 30
+
+
+def test_a_list_of_kinds_and_patterns_is_split_at_its_own_commas():
+    typed = [r"email, card,secret,ACCT-\d{8,9},[a,b]x", r"\d+,\d+", "email"]
+    assert split_rules(typed) == ["email", "card", "secret", r"ACCT-\d{8,9}", "[a,b]x", r"\d+,\d+"]
+    # An earlier release stored such a list as one pattern.
+    assert Redactor((typed[0],), USER_KEY).masked_text("a@example.com ACCT-12345678") == "[email] [redacted]"
+
+
 WORDS = st.lists(st.sampled_from(PLANTED) | st.text(max_size=4), max_size=4).map("\n".join)
 VALUES = st.recursive(
     WORDS | st.integers() | st.none(),
@@ -116,10 +199,24 @@ def test_json_stays_json_at_any_depth_and_holds_nothing_planted(value, ensure_as
     assert not any(one in json.dumps(masked["said"]) for one in PLANTED)
 
 
-@pytest.mark.parametrize("rule", ["emails", "Email", "credit_card", "email, card", "(", "a*", r"(?<=a)b", ""])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "emails",
+        "Email",
+        "credit_card",
+        "email card",
+        "emails,A-\\d+",
+        "email|card|A-1",
+        "(",
+        "a*",
+        r"(?<=a)b",
+        "",
+    ],
+)
 def test_a_rule_that_would_not_do_what_was_meant_is_refused(rule):
     with pytest.raises(BadBodyError, match="redact: "):
-        redactor_for_rules([rule])
+        check_rules(split_rules([rule]))
 
 
 def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_nothing(
@@ -127,7 +224,7 @@ def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_
 ):
     api.patch("/v1/orgs/default", json={"redact": RULES}).raise_for_status()
     evaluator.on_post = done(who=PLANTED[0]) | {"reasoning": {"who": SAID}, "summary": SAID}
-    ids = {"session_id": "4242424242424242", "user_id": "user@example.net"}
+    ids = {"session_id": "4242424242424242", "user_id": "customer-17"}
     events = lines(
         event("agent_start", 0, **ids, goal=SAID, tags={"mail": PLANTED[0]}),
         event("model_request", 1, **ids, messages=[{"role": "user", "content": SAID * 20}]),
@@ -187,9 +284,37 @@ def test_nothing_planted_is_stored_whichever_way_it_came_and_sending_again_adds_
 
 
 def test_a_history_that_is_sent_again_is_masked_again_and_keeps_its_spelling():
-    redactor = Redactor(("email", "secret"))
+    redactor = Redactor(("email", "secret"), USER_KEY)
     history = '[ {"content": "Hello"} ,{"content":"I am ann@example.com"},  {"content": "Hello"}]'
     wanted = history.replace("ann@example.com", "[email]")
     for _ in range(2):
         assert redactor.masked_event(f'{{"messages": {history}}}') == f'{{"messages":{wanted}}}'
         assert redactor.masked_text(history) == wanted
+
+
+def test_an_address_as_a_users_id_is_hashed_and_filters_match_both_forms(api, settings, second):
+    address = "pat@example.net"
+    api.add_run("before", user_id=address)
+    api.patch("/v1/orgs/default", json={"redact": ["email"]}).raise_for_status()
+    add(api, "theirs", second, filters={"user_id": [address]})
+    api.add_run("other", user_id="sam@example.net")
+    api.add_run("after", user_id=address)
+    traced = agent(
+        1, None, "bot", session__id="traced", user__id=address, metadata=json.dumps({"user_id": address})
+    )
+    assert api.post("/v1/traces", json=export(traced)).json() == {}
+    assert {one["session_id"] for one in api.evaluated(2, evaluator="theirs")} == {"after", "traced"}
+
+    ((user_key,),) = sql(settings["database_url"], "SELECT user_key FROM orgs")
+    hashed = hashed_user_id(user_key, address)
+    theirs = {one["session_id"]: one["user_id"] for one in api.sessions(user_id=address)}
+    assert theirs == {"before": address, "after": hashed, "traced": hashed}
+    assert len(api.sessions(user_id=hashed)) == 2
+    assert address not in json.dumps(
+        [api.events(session_id="after,traced"), api.sessions(session_id="after,traced")]
+    )
+
+    with closing(api.new_org("other")) as other:
+        other.patch("/v1/orgs/other", json={"redact": ["email"]}).raise_for_status()
+        other.add_run("after", user_id=address)
+        assert [one["user_id"] in (address, hashed) for one in other.sessions(user_id=address)] == [False]

@@ -1,6 +1,5 @@
 """`runscore orgs` and `runscore audit`."""
 
-import re
 import sys
 from typing import Annotated, Any
 
@@ -88,8 +87,7 @@ def edit(
     if "retention" in changes:
         changes["retention_days"] = _parse_retention_days(changes.pop("retention"))
     if "redact" in changes:
-        rules = (rule for typed in changes["redact"] for rule in _split_rules(typed))
-        changes["redact"] = [rule for rule in rules if rule != "none"]
+        changes["redact"] = [rule for rule in changes["redact"] if rule != "none"]
     api = TerminalApi()
     slug = api.introspect().org if slug is None else slug
     if "prices" in changes:
@@ -122,11 +120,6 @@ def _parse_retention_days(typed: str) -> int | None:
     if not (typed == "forever" or typed.removesuffix("d").isdecimal()):
         raise typer.BadParameter("give a number of days, or forever", param_hint="--retention")
     return None if typed == "forever" else int(typed.removesuffix("d"))
-
-
-def _split_rules(typed: str) -> list[str]:
-    """A comma separates kinds such as `email,card`, but in a pattern it belongs to the pattern."""
-    return typed.replace(" ", "").split(",") if re.fullmatch("[a-z]+(, ?[a-z]+)+", typed) else [typed]
 
 
 def _merge_prices(stored: dict[str, Price], typed: list[str]) -> dict[str, Any]:

@@ -13,7 +13,9 @@ _NUMBER = rf"\d{{13,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{2}}{_GAP}\d{{3,4}}|\d{{4}}{_G
 # Candidates overlap, so that a year before a card's number does not hide it.
 _CANDIDATE = re.compile(rf"(?=\d{{4}})(?:{WORD_START}|(?<=[Cc]ard))(?<!\d\.)(?=({_NUMBER})(?![0-9A-Za-z]))")
 _MAY_HAVE_ONE = re.compile(r"\d{4}\D{0,3}\d{4}")
-_ISSUED = re.compile(r"4\d{12}(\d{3}){0,2}|(5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}(\d\d)?|6\d{15,18}")
+_ISSUED = re.compile(
+    r"4\d{12}(\d{3}){0,2}|(5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}(\d\d)?|6\d{15,18}"
+)
 _CARD_WORD_BEFORE = re.compile(r"(?:card|visa|amex|\bcc\b|\bpan\b)\D*$", re.IGNORECASE)
 _NOT_A_DIGIT = re.compile(r"\D")
 _AS_ZEROS = str.maketrans("123456789", "0" * 9)
@@ -31,7 +33,7 @@ def _has_right_check_digit(digits: str) -> bool:
 
 
 def mask_by_look(text: str) -> str:
-    """A tenth of ordinary numbers have a right check digit, so among many that do not, a card needs a word before it."""
+    """A tenth of ordinary numbers have a right check digit, so among many others a card needs a word before it."""
     if not _MAY_HAVE_ONE.search(text):
         return text
     cards, surplus_of_others = [], Counter[str]()
@@ -49,7 +51,9 @@ def mask_by_look(text: str) -> str:
     kept, kept_to = [], 0
     for start, end, layout in cards:
         is_among_others = surplus_of_others[layout] >= 0
-        if start >= kept_to and (not is_among_others or _CARD_WORD_BEFORE.search(text, max(0, start - 40), start)):
+        if start >= kept_to and (
+            not is_among_others or _CARD_WORD_BEFORE.search(text, max(0, start - 40), start)
+        ):
             kept.append(text[kept_to:start])
             kept_to = end
     return MASK.join([*kept, text[kept_to:]])
@@ -57,7 +61,13 @@ def mask_by_look(text: str) -> str:
 
 def _value_pattern(name: Name) -> re.Pattern[str] | None:
     words = " ".join(name.words)
-    return _CODE if _NAME_OF_A_CODE.search(words) else _DIGITS_IN_GROUPS if _NAME_OF_A_NUMBER.search(words) else None
+    return (
+        _CODE
+        if _NAME_OF_A_CODE.search(words)
+        else _DIGITS_IN_GROUPS
+        if _NAME_OF_A_NUMBER.search(words)
+        else None
+    )
 
 
 def is_name_of_one(name: Name) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the values that stand under a name, whatever the syntax: JSON, Python, YAML, a URL, a command or a sentence."""
+"""Finds the values that stand under a name, in any syntax: JSON, Python, YAML, a URL, a command or a sentence."""
 
 import re
 import string
@@ -49,14 +49,18 @@ class Field(NamedTuple):
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-."
 _LONGEST_NAME = 60
 _REST_OF_NAME = re.compile(r"[\w-]{0,40}", re.ASCII)
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_WORDS = re.compile(r"[A-Z]?[a-z\u00df-\u00ff]+|[A-Z]+(?![a-z])")
 
 _QUOTE = r"""\\{0,7}["'`]"""
 _LINE_BREAK = r"\r?\n|\\[nr]"
-_FILLER = r"is|was|be|to|at|on|me|us|him|her|them|back|now|still|directly|number|no\.?|nr\.?|\#"
+_FILLER = (
+    r"is|was|be|ist|lautet|est|es|\u00e9|to|at|on|me|us|him|her|them|back|now|still|directly"
+    r"|number|no\.?|nr\.?|\#"
+)
 _SEPARATOR = re.compile(
     rf"""(?P<closing>(?:{_QUOTE}|\]|\*\*){{0,3}})(?:
-      (?P<entry>(?:[ ][\w-]+="[^"\n]{{0,40}}"){{0,3}}(?:[\s,]|\\[nr]){{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})?\s*[:=]\s*)
+      (?P<entry>(?:[ ][\w-]+="[^"\n]{{0,40}}"){{0,3}}
+        (?:[\s,]|\\[nr]){{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})?\s*[:=]\s*)
     | (?P<comparison>[ ]*[=!]==?[ ]*)
     | (?P<assignment>[ \t]*(?::[ ][\w\[\]| ]{{1,24}}?[ ](?==[ ]))?(?::=|=>|=)[ \t]*)
     | (?P<colon>[ \t]*\.?[:\uff1a](?![/:])\**\s{{0,40}})
@@ -70,6 +74,7 @@ _SEPARATOR = re.compile(
 _OPENING_QUOTE = re.compile(rf"(?:[bru]|f|@)?({_QUOTE}|[\u201c\u2018\u00ab])")
 _CLOSING_QUOTES = {"\u201c": "\u201d", "\u2018": "\u2019", "\u00ab": "\u00bb"}
 _NUMBER = re.compile(r"\d++(?![.eE\w])")
+_YAML_BLOCK = re.compile(r"[>|][-+]?\r?\n[ ]+(?!-----)([^\r\n]+)")
 _ALONE_TO_THE_END_OF_THE_LINE = re.compile(rf"\S{{1,200}}?[ \t]*(?:[ ]#|{_LINE_BREAK}|\Z)")
 _ANY_STRING = rf"""{JSON_STRING}|'(?:[^'\\\n]++|\\.)*+'"""
 _FLAT_COLLECTION = re.compile(rf"[\[{{](?:{_ANY_STRING}|[\s,:\w.+-]){{1,400}}+[\]}}]")
@@ -77,7 +82,9 @@ _ITEM = re.compile(rf"({_ANY_STRING})(\s*:)?")
 _SCHEMA = re.compile(r"""["'](?:\$ref|description|title|type["']\s*:\s*["'](?:string|object|array))["']""")
 _END_OF_A_PAIR = re.compile(rf"{_QUOTE}\s*[)\]]")
 
-_HEADER = re.compile(r"""(?:[ \t]*\|)?[\w "'.-]{0,60}(?:([,;\t|])[\w "'.-]{0,60}(?:\1[\w "'.-]{0,60}){0,50})\r?\n""")
+_HEADER = re.compile(
+    r"""(?:[ \t]*\|)?[\w "'.-]{0,60}(?:([,;\t|])[\w "'.-]{0,60}(?:\1[\w "'.-]{0,60}){0,50})\r?\n"""
+)
 _MOST_HEADER_CHARACTERS = 1000
 
 
@@ -110,23 +117,24 @@ def fields_after_name(text: str, name: Name, span: Span, *, is_json: bool) -> It
     at, name_quote = separator.end(), separator["closing"].strip("]*")
     if (certainty := _certainty(separator, before, text[start:end])) is None:
         return
-    if certainty is Certainty.CERTAIN or name_quote:
-        if collection := _FLAT_COLLECTION.match(text, at):
-            yield from _items(name, collection)
-            return
-    if opening := _OPENING_QUOTE.match(text, at):
+    if (certainty is Certainty.CERTAIN or name_quote) and (collection := _FLAT_COLLECTION.match(text, at)):
+        yield from _items(name, collection)
+    elif opening := _OPENING_QUOTE.match(text, at):
         if (close := _closing_quote_place(text, opening, is_name_quoted=bool(name_quote))) is None:
             return
         if separator["comma"] and not _END_OF_A_PAIR.match(text, close):
             return
-        is_weak = separator["comma"] or separator["space"]
-        yield Field(name, text, opening.end(), close, True, certainty if is_weak else Certainty.CERTAIN)
+        if not separator["comma"]:
+            certainty = Certainty.LIKELY if separator["space"] else Certainty.CERTAIN
+        yield Field(name, text, opening.end(), close, True, certainty)
+    elif block := _YAML_BLOCK.match(text, at):
+        yield Field(name, text, *block.span(1), True, Certainty.CERTAIN)
     elif separator["comma"]:
         return
     elif name_quote in ('"', "'") and (number := _NUMBER.match(text, at)):
         yield Field(name, text, at, number.end(), True, Certainty.LIKELY, quote_to_add=name_quote)
     elif separator["element"]:
-        if 0 <= (close := text.find("</", at, at + 5000)) and "<" not in text[at:close]:
+        if (close := text.find("</", at, at + 5000)) >= 0 and "<" not in text[at:close]:
             yield Field(name, text, at, at + len(text[at:close].rstrip()), True, certainty)
     elif not is_json:
         if separator["colon"] and "\n" in separator[0]:
@@ -142,7 +150,7 @@ def _certainty(separator: re.Match[str], before: str, written_name: str) -> Cert
         case "element":
             return Certainty.CERTAIN if before.rstrip(_NAME_CHARACTERS + ":").endswith("<") else None
         case "comma":
-            if not (separator["closing"] and before.rstrip("\\\"'`b \n").endswith(("[", "("))):
+            if not (separator["closing"] and before.rstrip("\\\"'`b# \n").endswith(("[", "("))):
                 return None
             # A pair with a hyphen in its name is an HTTP header. Any other may be a list of two names.
             return Certainty.CERTAIN if "-" in written_name else Certainty.DOUBTFUL
@@ -192,7 +200,9 @@ def _cells_below(text: str, name: Name, span: Span) -> Iterator[Field]:
         return
     cell = rf'(?:[ ]*"[^"\n]*"[ ]*|[^{delimiter}\n]*+)'
     column = text.count(delimiter, line_start, span[0])
-    row = re.compile(rf"(?:{cell}[{delimiter}]){{{column}}}({cell})(?:[{delimiter}]{cell}){{{columns - column}}}$\n?", re.M)
+    row = re.compile(
+        rf"(?:{cell}[{delimiter}]){{{column}}}({cell})(?:[{delimiter}]{cell}){{{columns - column}}}$\n?", re.M
+    )
     at = header.end()
     while at < len(text) and (found := row.match(text, at)):
         value = found[1].strip(' "\r')

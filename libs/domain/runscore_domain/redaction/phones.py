@@ -9,27 +9,53 @@ from runscore_domain.redaction.fields import WORD_START, Field, Name, Span
 
 MASK = "[phone]"
 _NOUNS = (
-    *("phone", "mobil", "cell", "fax", "whatsapp", "msisdn", "landline", "hotline", "telefon", "tel\u00e9fono"),
+    *(
+        "phone",
+        "mobil",
+        "cell",
+        "fax",
+        "whatsapp",
+        "msisdn",
+        "landline",
+        "hotline",
+        "telefon",
+        "tel\u00e9fono",
+    ),
     *("t\u00e9l\u00e9phone", "m\u00f3vil", "celular", "handy", "contact[ _-]?n(?:umber|o)", "my number"),
 )
 _VERBS = ("call", "text", "ring", "dial", "reach", "sms", "contact")
 NAME_CUES = (*_NOUNS, "tel(?![a-z])", "mob(?![a-z])", *_VERBS)
 
 _NAME = re.compile(
-    r"(?:phone|\bmobile?|\bcell|\bfax|whatsapp|msisdn|landline|hotline|telefon\w*|\bfono|\bvil|celular|\bhandy|\btel|\bmob"
-    r"|\bcontact(?= n)|\bmy(?= number))s?(?: ?(?:number|num|no|nr|e|home|work|office)s?)?$"
+    r"(?:phone|whatsapp|msisdn|landline|hotline|telefon\w*|tel\u00e9fono|m\u00f3vil|celular"
+    r"|\b(?:mobile?|mob|cell|fax|handy|tel|contact(?= n)|my(?= number)))s?"
+    r"(?: ?(?:number|num|no|nr|e|home|work|office)s?)?$"
 )
 _GAP = r"[ .\xa0\u202f\u2010-\u2013-]"
+_DASH = r"[\u2010-\u2013-]"
 _END = r"(?:x\d{1,5})?(?![0-9A-Za-z]|[-.:,]\d|-[0-9a-f]{4})"
-_BY_LOOK = re.compile(
-    rf"(?=[\d+(%]){WORD_START}(?<!\d[-.:,/])(?<![0-9a-f]{{4}}-)(?:"
-    # A number with a sign and decimals is an amount or a coordinate.
-    rf"(?:\+|%2B|00(?=[1-9]\d{{0,2}}{_GAP}))(?![\d ]{{1,20}}\.\d++(?!\.\d))"
+# A number with a sign and decimals is an amount or a coordinate.
+_INTERNATIONAL = (
+    rf"(?:\+|%2B|(?<=wa\.me/)|00(?=[1-9]\d{{0,2}}{_GAP}))(?![\d ]{{1,20}}\.\d++(?!\.\d))"
     rf"(?P<international>[1-9](?:(?:{_GAP}|[()/]){{0,3}}\d){{7,16}})"
-    rf"|(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}|[2-9]\d\d(?:[.\u2010-\u2013-]\d{{3}}| \d{{3}}(?=-))[.\u2010-\u2013-])\d{{4}}"
-    rf"|(?<!\d{{2}} )(?P<national>(?:\(0\d{{1,4}}\) ?|0[1-9]\d{{0,4}}(?: ?[/-] ?|{_GAP}))\d{{2,8}}(?:{_GAP}\d{{2,5}}){{0,4}})"
-    rf"){_END}"
 )
+_NORTH_AMERICAN = (
+    rf"(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}|[2-9]\d\d(?:{_GAP}\d{{3}}{_DASH}|\.\d{{3}}\.))\d{{4}}"
+)
+# Within a longer row of figures, as in an IBAN, a 0 begins no number.
+_NATIONAL = (
+    rf"(?<!\d\d )(?<!\d/)(?P<national>(?:\(0\d{{1,4}}\) ?|0[1-9]\d{{0,4}}(?: ?[/-] ?|{_GAP}))"
+    rf"\d{{2,8}}(?:{_GAP}\d{{2,5}}){{0,4}})"
+)
+_BY_LOOK = re.compile(
+    rf"(?=[\d+(%]){WORD_START}(?<!\d[-.:])(?<![0-9a-f]{{4}}-)"
+    rf"(?:{_INTERNATIONAL}|{_NORTH_AMERICAN}|{_NATIONAL}){_END}"
+)
+_AFTER_A_PHONE_WORD = re.compile(
+    rf"((?:[Pp]hone|(?:call|reach) (?:you|me|us))\b\D{{1,60}}?)"
+    rf"(?<![\w$#])([1-9]\d{{1,4}}(?: \d{{2,5}}){{1,3}}){_END}(?! \d)"
+)
+_REGIONS_WITHOUT_A_PREFIX = ("US", "IN", "ES", "PL", "CN")
 _MAY_HAVE_ONE = re.compile(r"\d\d\D{0,3}\d\D{0,3}\d")
 _UNDER_ITS_NAME = re.compile(rf"\+?\(?\d(?:(?:{_GAP}|[()/]){{0,2}}\d){{6,14}}{_END}")
 _DATE = re.compile(r"(?:\d\d?([./-])\d\d?\1(?:19|20)?\d\d|(?:19|20)\d\d([./-])\d\d?\2\d\d?)(?!\d|[./-]\d)")
@@ -37,11 +63,19 @@ _AMOUNT = re.compile(r"[1-9]\d{0,7}|[1-9]\d?(?:[ .]\d{3}){2}|\d+\.\d+|\d{1,3}(?:
 _DIGITS = re.compile(r"\d+")
 _FEWEST_NATIONAL_DIGITS = 9
 # These regions dial a 0 before their own numbers, and between them they have most of the people who do.
-_REGIONS = "GB DE FR IN CH SE NL IT AU JP CN BR AT BE IE FI ZA NZ KR ID PK NG TR IL UA AR PH TH VN MY AE SA EG KE RO".split()  # noqa: SIM905
+_REGIONS = """GB DE FR IN CH SE NL IT AU JP CN BR AT BE IE FI ZA NZ KR ID PK NG TR IL UA AR PH TH VN MY AE SA EG KE
+RO""".split()  # noqa: SIM905
 
 
 def mask_by_look(text: str) -> str:
-    return _BY_LOOK.sub(_masked_candidate, text) if _MAY_HAVE_ONE.search(text) else text
+    if not _MAY_HAVE_ONE.search(text):
+        return text
+    return _AFTER_A_PHONE_WORD.sub(_masked_if_valid_without_prefix, _BY_LOOK.sub(_masked_candidate, text))
+
+
+def _masked_if_valid_without_prefix(found: re.Match[str]) -> str:
+    numbers = (_parsed(found[2], region) for region in _REGIONS_WITHOUT_A_PREFIX)
+    return found[1] + MASK if any(one and phonenumbers.is_valid_number(one) for one in numbers) else found[0]
 
 
 def _masked_candidate(found: re.Match[str]) -> str:
@@ -100,7 +134,11 @@ def find_in_field(field: Field) -> Span | None:
     if field.name.words[-1] in _VERBS:
         # "Call me on" comes before a phone number, but a field `text` or `call` may hold anything.
         is_spoken = not field.is_delimited and "=" not in field.text[field.start - 2 : field.start]
-        is_phone = is_spoken and sum(map(str.isdigit, found[0])) in range(7, 13) and not _AMOUNT.fullmatch(found[0])
+        is_phone = (
+            is_spoken and sum(map(str.isdigit, found[0])) in range(7, 13) and not _AMOUNT.fullmatch(found[0])
+        )
     else:
-        is_phone = not _AMOUNT.fullmatch(found[0]) or (field.name.words[-1] != "mobile" and found[0].isdigit())
+        is_phone = not _AMOUNT.fullmatch(found[0]) or (
+            field.name.words[-1] != "mobile" and found[0].isdigit()
+        )
     return found.span() if is_phone else None

@@ -21,7 +21,7 @@ def _kinds_meant_by(rule: str) -> list[str]:
 
 def split_rules(entries: Iterable[str]) -> list[str]:
     """Returns each rule once. An entry that names a kind between its commas is a list, and no single pattern."""
-    rules = []
+    rules: list[str] = []
     for entry in entries:
         items = [item.strip() for item in _LIST_ITEM.findall(entry) if item.strip()]
         rules += items if any(map(_kinds_meant_by, items)) else [entry]

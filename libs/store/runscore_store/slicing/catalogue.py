@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 from runscore_contracts.measures import RUN_FACTS, ListedMeasure, measure_name
 from runscore_domain import facets
@@ -15,7 +16,8 @@ from runscore_store.tables.evaluators import EvaluatorRow
 _NAMES_AND_DEFINITIONS = """
 SELECT array(SELECT value FROM facets WHERE org_id = $1 AND kind = $2),
        array(SELECT value FROM facets WHERE org_id = $1 AND kind = $3),
-       (SELECT json_object_agg(name, definition) FROM measures WHERE org_id = $1)
+       (SELECT json_object_agg(name, definition) FROM measures WHERE org_id = $1),
+       (SELECT user_key FROM orgs WHERE id = $1)
 """
 
 
@@ -28,6 +30,8 @@ class Catalogue:
     """The keys of `default` that have a slash. Each wins over another measure of that name."""
     set_by_people: dict[str, dict[str, Any]]
     """The fields of definitions that people have set, by measure."""
+    user_key: UUID
+    """Users' ids may be stored as hashes under this key."""
 
     @cached_property
     def declared(self) -> dict[str, dict[str, Any]]:
@@ -54,8 +58,8 @@ class Catalogue:
 
 async def load_catalogue(database: Database, scope: Scope, evaluators: Sequence[EvaluatorRow]) -> Catalogue:
     async with database.connection() as connection:
-        ((with_results, literal_keys, defined),) = await connection.fetch(
+        ((with_results, literal_keys, defined, user_key),) = await connection.fetch(
             _NAMES_AND_DEFINITIONS, scope.org_id, facets.EVALUATOR, facets.DEFAULTS_KEY
         )
     set_by_people = {name: fields for name, fields in json.loads(defined or "{}").items() if fields}
-    return Catalogue(evaluators, with_results, literal_keys, set_by_people)
+    return Catalogue(evaluators, with_results, literal_keys, set_by_people, user_key)

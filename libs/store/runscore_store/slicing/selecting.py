@@ -10,6 +10,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 from runscore_contracts.dimensions import ALL_OF, Source, dimension_names_from
 from runscore_contracts.jsontext import without_nul
 from runscore_contracts.queries.syntax import Grouping, read_pair
+from runscore_domain.redaction.user_ids import stored_forms
 from runscore_store.database.paging import WHOLE, ListPart
 from runscore_store.slicing import event_search, operators, states
 from runscore_store.slicing.counting import counted_result_conditions, unshadowed_conditions
@@ -130,7 +131,9 @@ def _run_conditions(slice: Slice) -> Conditions:
     """Returns the conditions that only a session's own row, or its events, can answer."""
     wanted = slice.filter
     traits = [name for name in (*dimension_names_from(Source.TRAIT), *ALL_OF.values()) if name != "tag"]
-    found = operators.dimension_conditions(SessionRow, {name: getattr(wanted, name) for name in traits})
+    values = {name: getattr(wanted, name) for name in traits}
+    values["user_id"] = stored_forms(slice.catalogue.user_key, wanted.user_id)
+    found = operators.dimension_conditions(SessionRow, values)
     found += time_conditions(SessionRow.last_event_at, wanted.last_event_from, wanted.last_event_to)
     for key, low, high in slice.wanted_run_ranges:
         lookup = Measure.named(slice, key).lookup(slice)

@@ -3,7 +3,22 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sqlalchemy import and_, case, column, exists, false, func, literal_column, or_, text, true, union_all
+from sqlalchemy import (
+    ARRAY,
+    Text,
+    and_,
+    bindparam,
+    case,
+    column,
+    exists,
+    false,
+    func,
+    literal_column,
+    or_,
+    text,
+    true,
+    union_all,
+)
 from sqlalchemy.sql.expression import ColumnElement, Exists
 from sqlalchemy.types import BigInteger
 from sqlmodel import col, select
@@ -20,13 +35,19 @@ from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.jobs import JobRow
 from runscore_store.tables.scheduling import STALE, UNSCORED, WAITING_ENDS, CoverageRow, SessionChangeRow
-from runscore_store.tables.sessions import SessionRow
+from runscore_store.tables.sessions import SessionRow, has_any_trait
 
 # A smaller sample lies within a larger one.
 _PLACE_IN_SAMPLES = literal_column(
     "('x' || left(encode(sha256(convert_to(sessions.session_id, 'UTF8')), 'hex'), 8))::bit(32)::bigint",
     BigInteger,
 )
+
+# This is `user_ids.hashed_user_id` in SQL.
+_HAS_A_HASH_OF_THE_USERS = text("""sessions.user_id IN (
+    SELECT 'user-' || left(encode(sha256(uuid_send(user_key) || convert_to(user_id, 'UTF8')), 'hex'), 32)
+    FROM orgs, unnest(:ids) AS wanted (user_id) WHERE orgs.id = sessions.org_id
+)""")
 
 _waiting_ends = text(WAITING_ENDS).columns(column("org_id"), column("session_id"), column("evaluator"))
 
@@ -41,7 +62,10 @@ _UNSCORED = frozenset({State.OPEN, State.NOT_SAMPLED, State.FILTERED, State.NO_E
 
 def coverage_conditions(filters: Mapping[str, list[str]], sample_rate: float) -> tuple[Condition, Condition]:
     """Returns whether a session is within an evaluator's filters, and whether it is within its sample."""
-    matches = operators.dimension_conditions(SessionRow, filters)
+    matches = operators.dimension_conditions(SessionRow, {**filters, "user_id": []})
+    if user_ids := filters.get("user_id"):
+        has_a_hash = _HAS_A_HASH_OF_THE_USERS.bindparams(bindparam("ids", user_ids, ARRAY(Text), unique=True))
+        matches.append(or_(has_any_trait("user_id", user_ids), has_a_hash))
     in_filters = func.coalesce(and_(*matches), false()) if matches else true()
     return in_filters, true() if sample_rate >= 1 else round(sample_rate * 2**32) > _PLACE_IN_SAMPLES
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import Identity, Text, text
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
@@ -17,6 +18,8 @@ class OrgRow(SQLModel, table=True):
     created_at: datetime = Field(sa_column_kwargs={"server_default": text("runscore_now()")})
     retention_days: int | None
     redact: list[str] = Field(sa_type=ARRAY(Text), sa_column_kwargs={"server_default": text("'{}'")})
+    # A user's id that redaction would mask is stored as a hash under this key.
+    user_key: UUID = Field(sa_column_kwargs={"server_default": text("gen_random_uuid()")})
     prices: dict[str, Any] = Field(sa_type=JSONB, sa_column_kwargs={"server_default": text("'{}'")})
     # This is the last time at which no session past its retention was left.
     pruned_at: datetime | None

@@ -1,4 +1,4 @@
-"""Masks spans and logs as they arrive, so that what is held is masked too. Ids stay whole."""
+"""Masks spans and logs as they arrive, so that what is held is masked too. Ids stay whole, or are hashed."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,7 +9,6 @@ from runscore_ingest.otlp.wire import OtlpExport
 
 _NEVER_MASKED = {
     *NAMES.session,
-    *NAMES.user,
     *NAMES.task_id,
     *NAMES.release,
     *NAMES.agent_name,
@@ -27,7 +26,7 @@ _NEVER_MASKED = {
     "service.version",
 }
 # Frameworks also put ids into the objects that hold tags.
-_NEVER_MASKED_TAGS = {"session_id", "thread_id", "conversation_id", "user_id", "task_id", "release"}
+_NEVER_MASKED_TAGS = {"session_id", "thread_id", "conversation_id", "task_id", "release"}
 
 
 def mask_export(export: OtlpExport, redactor: Redactor) -> None:
@@ -47,8 +46,10 @@ def _masked_attributes(attributes: dict[str, Any], redactor: Redactor) -> dict[s
 
 
 def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
-    is_id_tag = name.startswith(NAMES.tag_prefixes) and name.rpartition(".")[2] in _NEVER_MASKED_TAGS
-    if name in _NEVER_MASKED or is_id_tag:
+    tag = name.rpartition(".")[2] if name.startswith(NAMES.tag_prefixes) else None
+    if name in NAMES.user or tag == "user_id":
+        return redactor.masked_user_id(value)
+    if name in _NEVER_MASKED or tag in _NEVER_MASKED_TAGS:
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Annotated, Any
+from uuid import UUID
 
 from fastapi import Form, Query, Response
 from pydantic import BaseModel
@@ -18,6 +19,8 @@ from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 
 router = page_router()
 
+# A preview hashes no user's id, so any key will do.
+_KEY_FOR_PREVIEWS = UUID(int=0)
 _SAMPLE = "Write to name@example.com or call +44 20 7946 0958. The card is 4111 1111 1111 1111, and password=opensesame"
 
 
@@ -71,7 +74,7 @@ async def save_settings(form: Annotated[SettingsForm, Form()], viewer: SignedIn)
             return await _render_settings_page(viewer, secret=added.secret)
         would_be = await viewer.call(service.change_org, form.to_org_change(), dry_run=True)
         if form.do == "preview":
-            redactor = redactor_for_rules(would_be.redact)
+            redactor = redactor_for_rules(would_be.redact, _KEY_FOR_PREVIEWS)
             return await _render_settings_page(
                 viewer, form, preview=redactor.masked_text(form.sample) if redactor else form.sample
             )

@@ -10,7 +10,7 @@ from runscore_contracts.sessions import Deleted
 from runscore_contracts.states import Permission
 from runscore_domain import evaluators as rules
 from runscore_domain.errors import BadBodyError, ConflictError
-from runscore_domain.redaction.masking import redactor_for_rules
+from runscore_domain.redaction.rules import check_rules, split_rules
 from runscore_query.forwarding import guarded
 from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import secret_digest
@@ -63,8 +63,8 @@ async def change_org(
 ) -> orgs.ChangedOrg:
     database, changes = backends.database, wanted.model_dump(mode="json", exclude_unset=True)
     if "redact" in changes:
-        changes["redact"] = list(dict.fromkeys(wanted.redact or ()))
-        redactor_for_rules(changes["redact"])
+        changes["redact"] = split_rules(wanted.redact or ())
+        check_rules(changes["redact"])
     if "prices" in changes:
         changes["prices"] = changes["prices"] or {}
     stored = await reads.load_org(database, scope)

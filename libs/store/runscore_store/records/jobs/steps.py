@@ -1,14 +1,12 @@
 """Writes down what became of a batch of claimed jobs, in one transaction and fenced row by row."""
 
-import dataclasses
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from runscore_contracts.messages import Lane
 from runscore_domain.next_step import HandBack, JobStep, Poll, Result, Retry, Withdraw
-from runscore_domain.redaction.masking import Redactor
 from runscore_store.database.connections import Database
 from runscore_store.records.backfills import feeding
 from runscore_store.records.evaluations import recording
@@ -35,23 +33,6 @@ class WriteOutcome(Enum):
     """Another transaction has the session, and this one did not wait."""
 
 
-def _redact_result(result: Result, redactor: Redactor) -> Result:
-    """A result is redacted too: an evaluator may look things up, or be sent what was stored before redaction."""
-
-    def redact_values(by_key: dict[str, Any] | None, kinds: tuple[type, ...]) -> dict[str, Any] | None:
-        return by_key and {
-            key: redactor.masked_value(one) if isinstance(one, kinds) else one for key, one in by_key.items()
-        }
-
-    return dataclasses.replace(
-        result,
-        error=redactor.masked_value(result.error),
-        summary=redactor.masked_value(result.summary),
-        reasoning=redact_values(result.reasoning, (object,)),
-        scores=redact_values(result.scores, (str, list, dict)),
-    )
-
-
 async def write_steps(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
 ) -> list[WriteOutcome | float]:
@@ -64,9 +45,7 @@ async def write_steps(
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
         results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
         if results and (redactor := (await load_ingest_policy(connection, lane.org_id)).redactor):
-            results = [
-                (lease, _redact_result(result, redactor), post_ms) for lease, result, post_ms in results
-            ]
+            results = [(lease, redactor.masked_result(result), post_ms) for lease, result, post_ms in results]
         written: dict[UUID, WriteOutcome | float] = {}
         written.update(await leases.reschedule_jobs(connection, going_on))
         written.update(await leases.hand_back_jobs(connection, unused))

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from typing import NamedTuple
+from uuid import UUID
 
 from pydantic import TypeAdapter
 from sqlmodel import col, select
@@ -9,9 +10,12 @@ from sqlmodel import col, select
 from runscore_contracts.orgs import Org, Price
 from runscore_domain.errors import NotFoundError
 from runscore_domain.redaction.masking import Redactor, redactor_for_rules
+from runscore_domain.redaction.rules import split_rules
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
 from runscore_store.tables.orgs import OrgRow
+
+_POLICY = "SELECT redact, user_key, prices::text, deleted_at FROM orgs WHERE id = $1"
 
 _parse_prices = lru_cache(maxsize=256)(TypeAdapter(dict[str, Price]).validate_json)
 
@@ -40,7 +44,7 @@ async def load_all_org_scopes(database: Database) -> list[Scope]:
 
 
 def org_from_row(row: OrgRow) -> Org:
-    return Org.model_validate(row, from_attributes=True)
+    return Org(**row.model_dump() | {"redact": split_rules(row.redact)})
 
 
 async def load_org(database: Database, scope: Scope) -> Org:
@@ -53,9 +57,19 @@ async def load_org(database: Database, scope: Scope) -> Org:
 
 async def load_ingest_policy(connection: Connection, org_id: int) -> IngestPolicy:
     """The policy is never cached, because every process must mask what is sent just after redaction is turned on."""
-    row = await connection.fetchrow("SELECT redact, prices::text, deleted_at FROM orgs WHERE id = $1", org_id)
+    row = await connection.fetchrow(_POLICY, org_id)
     if row is None:
         return IngestPolicy(None, {}, is_deleted=True)
     return IngestPolicy(
-        redactor_for_rules(row["redact"]), _parse_prices(row["prices"]), row["deleted_at"] is not None
+        redactor_for_rules(row["redact"], row["user_key"]),
+        _parse_prices(row["prices"]),
+        row["deleted_at"] is not None,
     )
+
+
+async def load_user_key(database: Database, scope: Scope) -> UUID:
+    """Returns the key for `user_ids.stored_forms`."""
+    key: UUID | None = await database.fetchval("SELECT user_key FROM orgs WHERE id = $1", scope.org_id)
+    if key is None:
+        raise UnknownOrgError
+    return key

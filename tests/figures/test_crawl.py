@@ -1,13 +1,13 @@
-"""Follows every counted link of the pages, under random filters. `CRAWL_SEEDS=200` tries more of them."""
+"""Follows every counted link of the pages, under random filters."""
 
 import html
-import os
 import random
 import re
 from urllib.parse import urlencode
 
 import pytest
 
+from tests.support.sizes import sized
 from tests.support.varied import RELEASES
 
 MEASURES = ["quality", "policy/tone", "run/cost_usd", "run/duration_secs", "label/ok"]
@@ -105,7 +105,7 @@ def agreement(chance, _):
 @pytest.mark.timeout(3600)
 def test_every_counted_link_lists_exactly_what_it_counts(varied, signed_in, page):
     browser, followed, wrong = signed_in(varied), 0, []
-    for seed in range(int(os.environ.get("CRAWL_SEEDS", 4))):
+    for seed in range(sized(4, 25)):
         path = page(random.Random(f"{page.__name__} {seed}"), varied)
         shown = browser.get(path)
         assert shown.status_code == 200, path

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from runscore_store.records.sessions import roster
 from tests.support.api import event, session_path
+from tests.support.sizes import sized
 
 HEAD = ("agent_id", "environment", "started_at", "ended_at")
 
@@ -70,7 +71,7 @@ def test_the_order_of_arrival_changes_nothing(api, monkeypatch, most_in_the_row)
         environment=st.sampled_from("xy"),
     )
 
-    @settings(max_examples=60)
+    @settings(max_examples=sized(20, 120))
     @given(st.lists(any_event, min_size=2, max_size=10), st.randoms())
     def check(events, chance):
         events = [{**one, "nonce": number} for number, one in enumerate(events)]

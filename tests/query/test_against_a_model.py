@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.api import START, event, eventually
 from tests.support.servers import sql
+from tests.support.sizes import sized
 
 HOUR = 3600
 KEYS = ["a", "b:c"]
@@ -166,7 +167,7 @@ def test_every_read_agrees_with_the_model(api, evaluator, settings):
     database_url = settings["database_url"]
     agents = (f"agent{count}" for count in itertools.count())
 
-    @hypothesis.settings(max_examples=20)
+    @hypothesis.settings(max_examples=sized(8, 40))
     @given(runs, st.lists(queries, min_size=3, max_size=4))
     def check(runs, queries):
         world = World(api, next(agents))

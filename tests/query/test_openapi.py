@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import ADMIN_KEY, event
+from tests.support.sizes import sized
 from tests.support.tools import run
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -28,7 +29,16 @@ def test_generated_requests_meet_no_5xx_and_no_reply_that_breaks_the_schema(api,
             "--checks",
             CHECKS,
         ),
-        *("--seed", 1, "--max-examples", 25, "--phases", "examples,fuzzing", "--generation-database", "none"),
+        *(
+            "--seed",
+            1,
+            "--max-examples",
+            sized(8, 50),
+            "--phases",
+            "examples,fuzzing",
+            "--generation-database",
+            "none",
+        ),
         *("--suppress-health-check", "all", "--request-timeout", 60),
         cwd=tmp_path,
     )

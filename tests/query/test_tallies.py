@@ -15,6 +15,7 @@ from runscore_store.records import tallies
 from tests.support.api import START, event, eventually, session_path
 from tests.support.evaluator import Answer, done
 from tests.support.servers import sql, with_database
+from tests.support.sizes import sized
 
 HOUR = 3600
 
@@ -46,7 +47,9 @@ def expected_of(rows):
 def check(api, chance):
     everything = api.evaluations()
     newest = {row["session_id"]: row["id"] for row in reversed(everything)}
-    for time_field, latest, _ in itertools.product(("started_at", "completed_at"), (True, False), range(4)):
+    for time_field, latest, _ in itertools.product(
+        ("started_at", "completed_at"), (True, False), range(sized(2, 4))
+    ):
         times = sorted(datetime.fromisoformat(row[time_field]) for row in everything)
         midnight = START.replace(hour=0) + timedelta(days=2)
         start, end = sorted(
@@ -82,7 +85,7 @@ def check(api, chance):
             assert bucket["scores"] == {one["key"]: one["avg"] for one in expected_of(inside)}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", range(1, sized(2, 6)))
 @pytest.mark.slow
 def test_aggregates_are_exact_after_concurrent_writes_re_evaluations_deletions_and_rebuilds(
     start, settings, evaluator, seed
@@ -104,7 +107,7 @@ def test_aggregates_are_exact_after_concurrent_writes_re_evaluations_deletions_a
             api.post("/events", json=event("agent_end", at, name, environment=own.choice("xy")))
 
     for turn in range(2):
-        busy = start(evaluator_poll_idle_secs=0.01, evaluator_catch_up_secs=0)
+        busy = start(evaluator_poll_idle_secs=0.05, evaluator_catch_up_secs=0)
         api = busy
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(change, range(turn * 200, turn * 200 + 200)))

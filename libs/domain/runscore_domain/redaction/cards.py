@@ -6,7 +6,14 @@ from collections import Counter
 from runscore_domain.redaction.fields import WORD_START, Field, Name, Span
 
 MASK = "[card]"
-NAME_CUES = ("cv[vc]", "csc", "security[ _-]?code", "card(?:[ _-]?(?:number|num|no))?", "cc[_-]?num")
+NAME_CUES = (
+    "cv[vc]",
+    "csc",
+    "cryptogramme",
+    "security[ _-]?code",
+    "card(?:[ _-]?(?:number|num|no))?",
+    "cc[_-]?num",
+)
 
 _GAP = r"(?:\s?[-\u2010-\u2013]\s?|[\s.]{1,2})"
 _NUMBER = rf"\d{{13,19}}|\d{{4}}(?:{_GAP}\d{{4}}){{2}}{_GAP}\d{{3,4}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}"
@@ -22,7 +29,7 @@ _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _FEWEST_LOOK_ALIKES = 3
 
-_NAME_OF_A_CODE = re.compile(r"(?:cv[vc]|\bcsc|security ?code)(?: code)?$")
+_NAME_OF_A_CODE = re.compile(r"(?:cv[vc]|\bcsc|cryptogramme|security ?code)(?: code)?$")
 _NAME_OF_A_NUMBER = re.compile(r"(?:card|\bcc) ?(?:number|num|no)$")
 _CODE = re.compile(r"\d{3,4}(?![\w/-]|[.,]\d)")
 _DIGITS_IN_GROUPS = re.compile(r"\d(?:[ .-]?\d){11,18}(?!\d)")

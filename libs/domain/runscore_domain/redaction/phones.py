@@ -51,11 +51,16 @@ _BY_LOOK = re.compile(
     rf"(?=[\d+(%]){WORD_START}(?<!\d[-.:])(?<![0-9a-f]{{4}}-)"
     rf"(?:{_INTERNATIONAL}|{_NORTH_AMERICAN}|{_NATIONAL}){_END}"
 )
-_AFTER_A_PHONE_WORD = re.compile(
-    rf"((?:[Pp]hone|(?:call|reach) (?:you|me|us))\b\D{{1,60}}?)"
-    rf"(?<![\w$#])([1-9]\d{{1,4}}(?: \d{{2,5}}){{1,3}}){_END}(?! \d)"
+_PHONE_WORD = (
+    r"(?:[Pp]hone|(?:call|reach) (?:you|me|us)|WhatsApp|[Ll]l[a\u00e1]ma(?:me|nos|r)|[Cc]hiama\w*|[Ll]igue)\b"
+    # These are the Chinese and Russian words.
+    r"|手机|电话|電話|елефон|ой номер|звон"
 )
-_REGIONS_WITHOUT_A_PREFIX = ("US", "IN", "ES", "PL", "CN")
+_AFTER_A_PHONE_WORD = re.compile(
+    rf"((?:{_PHONE_WORD})[^\d(]{{0,60}}?)(?<![A-Za-z$#_.-])"
+    rf"((?:8 ?)?\(?[1-9]\d{{1,4}}\)?(?:[ -]\d{{2,5}}){{1,3}}|1[3-9]\d{{9}}){_END}(?! \d)"
+)
+_REGIONS_WITHOUT_A_PREFIX = ("US", "IN", "ES", "PL", "CN", "BR", "RU", "IT")
 _MAY_HAVE_ONE = re.compile(r"\d\d\D{0,3}\d\D{0,3}\d")
 _UNDER_ITS_NAME = re.compile(rf"\+?\(?\d(?:(?:{_GAP}|[()/]){{0,2}}\d){{6,14}}{_END}")
 _DATE = re.compile(r"(?:\d\d?([./-])\d\d?\1(?:19|20)?\d\d|(?:19|20)\d\d([./-])\d\d?\2\d\d?)(?!\d|[./-]\d)")
@@ -74,6 +79,8 @@ def mask_by_look(text: str) -> str:
 
 
 def _masked_if_valid_without_prefix(found: re.Match[str]) -> str:
+    if _DATE.match(found[2]) or _AMOUNT.fullmatch(found[2]):
+        return found[0]
     numbers = (_parsed(found[2], region) for region in _REGIONS_WITHOUT_A_PREFIX)
     return found[1] + MASK if any(one and phonenumbers.is_valid_number(one) for one in numbers) else found[0]
 

@@ -12,7 +12,19 @@ from runscore_domain.redaction.fields import WORD_START, Certainty, Field, Name,
 
 MASK = "[secret]"
 NAME_CUES = (
-    *("passw", "passph", "passc", "pass(?![a-z])", "pwd", "secret", "key", "token", "credential", "cookie"),
+    *(
+        "passw",
+        "passph",
+        "passc",
+        "pass(?![a-z])",
+        "pwd",
+        "psk",
+        "secret",
+        "key",
+        "token",
+        "credential",
+        "cookie",
+    ),
     *("sig(?![a-z])", "signature", "hmac", "auth(?![a-z])", "authorization", "bearer", "jwt", "pin(?![a-z])"),
     *(
         "sessid",
@@ -53,17 +65,24 @@ _PASSWORD_IN_A_COMMAND = re.compile(
     r"""(\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:]{1,64}:|\bmysql\w* (?:[^\n]{0,200}? )?-p["']?)"""
     r"""(?!\$)[^\s"'\\]{4,}"""
 )
-_SPEAKS_OF_A_PASSWORD = re.compile(r"[Pp](?:ass(?:w|\b(?<=[a-z]pass))|w\b)|PASSW|auth=")
+_SPEAKS_OF_A_PASSWORD = re.compile(
+    r"[Pp](?:ass(?:w|\b(?<=[a-z]pass))|w\b)|PASSW|auth=|[Ll]ogin\b|[Cc]redentials\b|[Cc]onnect\w*\("
+    # These are the Chinese, Japanese, Korean and Russian words.
+    r"|密码|密碼|パスワード|비밀번호|ароль"
+)
+_KEY_AFTER_THE_WORD = re.compile(
+    r"((?:API|api|[Ss]ecret|[Aa]ccess|[Aa]uth) (?:[Kk]ey|[Tt]oken)\b[^\n.]{1,60}?[ `'\"])([\w+/=-]{24,})(?![\w.]\w)"
+)
 _NEAR_CHARACTERS = 100
 _CHOSEN = r"[A-Za-z\d!@#$%^&*+-]"
 # With both cases and a digit, it is no word. It must also have a symbol, or be quoted or last, to be no name in code.
 _LOOKS_LIKE_A_PASSWORD = re.compile(
-    rf"(?<=[\s:'\"])(?={_CHOSEN}*[a-z])(?={_CHOSEN}*[A-Z])(?={_CHOSEN}*\d)(?!{_CHOSEN}*[Pp]assw)"
-    rf"(?:(?={_CHOSEN}*[!@#$%^&*]\w){_CHOSEN}{{8,40}}+(?!\.?\w)|{_CHOSEN}{{8,40}}+(?=['\"](?!:)|\r?\n|\Z))"
+    rf"(?<=[\s:\uff1a'\"])(?={_CHOSEN}*[a-z])(?={_CHOSEN}*[A-Z])(?={_CHOSEN}*\d)(?!{_CHOSEN}*[Pp]assw)"
+    rf"(?:(?={_CHOSEN}*[!@#$%^&*]\w){_CHOSEN}{{8,40}}+(?!\.?[A-Za-z\d_])|{_CHOSEN}{{8,40}}+(?=['\"](?!:)|\r?\n|\Z))"
 )
 
 _PASSWORD = re.compile(
-    r"(?:passw(?:or)?ds?|pwd|passphrase|passcode|secret|identified by"
+    r"(?:passw(?:or)?ds?|pwd|psk|passphrase|passcode|secret|identified by"
     r"|passwort|kennwort|contrase\u00f1a|\bsenha|mot de passe)$"
 )
 _CERTAIN_KEY = re.compile(
@@ -135,7 +154,12 @@ def mask_by_look(text: str) -> str:
         text = _PASSWORD_IN_A_COMMAND.sub(rf"\1{MASK}", text)
     if _SPEAKS_OF_A_PASSWORD.search(text):
         text = _LOOKS_LIKE_A_PASSWORD.sub(_masked_if_near_the_word, text)
-    return _BOT_TOKEN.sub(MASK, _KNOWN_KEY.sub(MASK, text)) if _LONG_RUN.search(text) else text
+    if not _LONG_RUN.search(text):
+        return text
+    text = _KEY_AFTER_THE_WORD.sub(
+        lambda found: found[1] + MASK if _looks_random(found[2]) else found[0], text
+    )
+    return _BOT_TOKEN.sub(MASK, _KNOWN_KEY.sub(MASK, text))
 
 
 def _masked_if_near_the_word(found: re.Match[str]) -> str:
@@ -175,6 +199,9 @@ def _looks_random(value: str) -> bool:
 def _what_name_holds(name: Name) -> _Holds | None:
     words = _AFTERTHOUGHT.sub("", " ".join(name.words))
     last = words.rpartition(" ")[2]
+    # Test runners print PASS.
+    if words == "pass" and name.is_capitalised:
+        return None
     if (
         _PASSWORD.search(words)
         or _CERTAIN_KEY.search(words)

@@ -8,6 +8,7 @@ Floats = NDArray[numpy.float64]
 Mask = NDArray[numpy.bool_]
 
 _LEVELS = 256
+_MOST_GRADES = 11
 _TILTS = numpy.concatenate([-(steps := numpy.geomspace(1e-3, 60, 150)), [0], steps])
 
 
@@ -61,7 +62,9 @@ class Outcomes:
         variance = least + sum(self.values[part].var() / max(part.sum() - 1, 1) for part in (inside, rest))
         error = numpy.sqrt(variance * self.variance_inflation(inside, rest))
         margin = stdtrit(max(fewest - 1, 1), 0.975) * error
-        return float(gap - margin), float(gap + margin)
+        # No gap between two pass rates is wider than 1, and the same goes for any other scale of few grades.
+        widest = numpy.inf if len(numpy.unique(self._levels)) > _MOST_GRADES else numpy.ptp(self.values)
+        return float(max(gap - margin, -widest)), float(min(gap + margin, widest))
 
 
 def two_sided_p_value(z: float) -> float:

@@ -53,7 +53,7 @@ def test_the_interval_is_centred_on_the_gap_and_is_no_point_even_where_nothing_v
     low, high = interval(WORSE, USUAL)
     assert ((low + high) / 2, high < 0) == (pytest.approx(-0.3), True)
     low, high = interval([0] * 5, [1] * 50)
-    assert low < -1 < high
+    assert low == -1 < high
 
 
 def test_the_interval_of_a_pass_rates_gap_does_not_pass_one():

@@ -90,6 +90,7 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
         ),
         ("044 668 18 00, 08-123 456 78, 070-123 45 67, 098765 43210", "[phone], [phone], [phone], [phone]"),
         ("+91 98765 43210 2 times; my mobile is 98765 43210", "[phone] 2 times; my mobile is [phone]"),
+        ("Your password has been changed to 'a1b2-c3'.", "Your password has been changed to '[secret]'."),
         ("id " + "AKIA" + "ABCDEFGH12345678", "id [secret]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY----- ok", "[secret] ok"),
         (

@@ -10,6 +10,7 @@ NAME_CUES = (
     "cv[vc]",
     "csc",
     "cryptogramme",
+    "pr\u00fcfnummer",
     "security[ _-]?code",
     "card(?:[ _-]?(?:number|num|no))?",
     "cc[_-]?num",
@@ -29,7 +30,7 @@ _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 _FEWEST_LOOK_ALIKES = 3
 
-_NAME_OF_A_CODE = re.compile(r"(?:cv[vc]|\bcsc|cryptogramme|security ?code)(?: code)?$")
+_NAME_OF_A_CODE = re.compile(r"(?:cv[vc]|\bcsc|cryptogramme|pr\u00fcfnummer|security ?code)(?: code)?$")
 _NAME_OF_A_NUMBER = re.compile(r"(?:card|\bcc) ?(?:number|num|no)$")
 _CODE = re.compile(r"\d{3,4}(?![\w/-]|[.,]\d)")
 _DIGITS_IN_GROUPS = re.compile(r"\d(?:[ .-]?\d){11,18}(?!\d)")

@@ -55,14 +55,14 @@ _QUOTE = r"""\\{0,7}["'`]"""
 _LINE_BREAK = r"\r?\n|\\[nr]"
 _FILLER = (
     r"is|was|be|ist|lautet|est|es|\u00e9|to|at|on|me|us|him|her|them|back|now|still|directly"
-    r"|number|no\.?|nr\.?|\#"
+    r"|has|been|successfully|updated|changed|set|number|no\.?|nr\.?|\#"
 )
 _SEPARATOR = re.compile(
     rf"""(?P<closing>(?:{_QUOTE}|\]|\*\*){{0,3}})(?:
       (?P<entry>(?:[ ][\w-]+="[^"\n]{{0,40}}"){{0,3}}
         (?:[\s,]|\\[nr]){{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})?\s*[:=]\s*)
     | (?P<comparison>[ ]*[=!]==?[ ]*)
-    | (?P<assignment>[ \t]*(?::[ ][\w\[\]| ]{{1,24}}?[ ](?==[ ]))?(?::=|=>|=)[ \t]*)
+    | (?P<assignment>[ \t]*(?::[ ][\w\[\]| ]{{1,24}}?[ ](?==[ ]))?(?::=|=>|=\??)[ \t]*)
     | (?P<colon>[ \t]*\.?[:\uff1a](?![/:])\**\s{{0,40}})
     | (?P<element>>\s{{0,40}})
     | (?P<comma>,\s{{0,40}})

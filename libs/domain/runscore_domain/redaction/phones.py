@@ -39,8 +39,10 @@ _INTERNATIONAL = (
     rf"(?:\+|%2B|(?<=wa\.me/)|00(?=[1-9]\d{{0,2}}{_GAP}))(?![\d ]{{1,20}}\.\d++(?!\.\d))"
     rf"(?P<international>[1-9](?:(?:{_GAP}|[()/]){{0,3}}\d){{7,16}})"
 )
+# A real number's second group does not begin with 0 or 1, but made-up ones after 555 do.
 _NORTH_AMERICAN = (
-    rf"(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}|[2-9]\d\d(?:{_GAP}\d{{3}}{_DASH}|\.\d{{3}}\.))\d{{4}}"
+    rf"(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}"
+    rf"|(?:555|[2-9]\d\d(?=.[2-9]))(?:{_GAP}\d{{3}}{_DASH}|\.\d{{3}}\.))\d{{4}}"
 )
 # Within a longer row of figures, as in an IBAN, a 0 begins no number.
 _NATIONAL = (

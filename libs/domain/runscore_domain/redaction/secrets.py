@@ -125,7 +125,7 @@ _CODE = re.compile(
     r"[A-Za-z_][\w.]*(?:[(\[](?:[\w.]*[)\]]*|[\w.]*\W*)$)|(?:self|this|os|process|env|var)\.[\w.]+$"
 )
 _VARIABLE_FOR_A_SECRET = re.compile(
-    r"(?:[A-Za-z_.]*(?:[_.]|[a-z](?=[A-Z][a-z])))?(?i:password|passwd|pwd?|secret|key|token)(?:_[A-Za-z_]+)?"
+    r"(?:[A-Za-z_.]*(?:[_.]|[a-z](?=[A-Z][a-z])))?(?i:password|passwd|pwd?|secret|key|token)(?:[_.][A-Za-z_.]+)?"
 )
 _IS_NO_PLAIN_WORD = re.compile(r"[\d@#$%^&+=]|[!*?_]\w|[a-z][A-Z]")
 _COOKIES = re.compile(
@@ -247,7 +247,7 @@ def _find_key(field: Field) -> Span | None:
     last = name.words[-1]
     # Such a name or scheme is used for nothing else, so its value need not look quite so random.
     is_clear = bool(scheme) or last in ("bearer", "pass", "cookie", "cookies") or name.is_capitalised
-    is_clear |= last == "token" and len(name.words) > 1
+    is_clear |= last == "token" and (len(name.words) > 1 or field.is_in_a_url)
     if _UUID.fullmatch(value):
         is_key = is_clear or not last.startswith("key")
     elif is_clear and field.certainty > Certainty.DOUBTFUL:

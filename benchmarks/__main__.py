@@ -15,6 +15,8 @@ SUITES = {
     "otlp": "writing",
     "growth": "growth",
     "pruning": "growth",
+    "beside_an_import": "neighbours",
+    "beside_pruning": "neighbours",
     "stalls": "bounds",
     "pipeline": "scoring",
     "evaluators": "scoring",

@@ -90,7 +90,8 @@ groups AS (
     FROM used WHERE kind = 'failure'
 )
 INSERT INTO facets (org_id, kind, digest, value) SELECT 1, replace(kind, 'tool', 'tool_name'), md5(value)::uuid, value
-FROM (TABLE used UNION VALUES ('tag_key', 'plan'), ('score_key', 'b'), ('score_key', 'c'), ('score_key', 'd')) AS names
+FROM (SELECT * FROM used WHERE kind <> 'user_id'
+      UNION VALUES ('tag_key', 'plan'), ('score_key', 'b'), ('score_key', 'c'), ('score_key', 'd')) AS names
 """
 _LABELS = """
 INSERT INTO labels (org_id, session_id, key, author, value, number, source, random, drawn)

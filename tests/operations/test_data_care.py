@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runscore_cli.local.programs import postgres_folder_by_version
-from runscore_store.records.facets import forgetting
+from runscore_store.records.facets import usage
 from tests.support.api import ADMIN_KEY, Api, event, eventually, session_path
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Gate, done, pending
@@ -188,8 +188,7 @@ def test_an_option_that_a_deletion_would_pass_over_is_refused(api, method, path,
     ],
 )
 def test_a_rare_name_is_listed_until_its_last_session_goes(start, monkeypatch, facet, event_type, field):
-    monkeypatch.setattr(forgetting, "_RECENT_ROWS", 0)
-    monkeypatch.setattr(forgetting, "_IN_SESSIONS_AT_BOTH_ENDS", "false")
+    monkeypatch.setattr(usage, "_SESSIONS_AT_EACH_END", 0)
     api = start("ingest", "query")
     api.add(*(event(event_type, 0, name, **{field: "rare"}) for name in "ab"))
     for name, left in (("a", ["rare"]), ("b", [])):

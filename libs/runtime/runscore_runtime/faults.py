@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections.abc import Collection
 from typing import NamedTuple
 
 from runscore_contracts.status import Fault
@@ -62,6 +63,12 @@ class Faults:
 
     def clear(self, work: Work) -> None:
         self._failing.pop(work, None)
+
+    def clear_for_other_orgs(self, name: str, still_failing: Collection[int]) -> None:
+        """Clears the work of that name for every organisation whose id is not given."""
+        for work in list(self._failing):
+            if isinstance(work, OrgsWork) and work.name == name and work.org_id not in still_failing:
+                self.clear(work)
 
     def lasting(self, *, only_essential: bool = False) -> list[Fault]:
         now = time.monotonic()

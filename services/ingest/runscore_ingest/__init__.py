@@ -28,6 +28,7 @@ service = Service(
         holding.release_joined_traces,
         profiling.examine_quiet_sessions,
         profiling.profile_stored_sessions,
+        profiling.report_set_aside_sessions,
     ],
     other_server=_serve_grpc_if_configured,
     checks=[WRITING],

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from runscore_contracts.messages import SessionEnded
 from runscore_contracts.states import Permission
 from runscore_domain.new_events import NewEvent, apply_org_prices
+from runscore_ingest.announcing import announce_ends
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.telemetry import metrics
@@ -33,23 +33,21 @@ async def event_transaction(
     backends: Backends, scope: Scope, rules: IngestPolicy
 ) -> AsyncIterator[tuple[Connection, StoreEvents]]:
     """Yields a transaction and the function that stores events in it. Ends are published after the commit."""
-    ends: list[SessionEnded] = []
+    ended_ids: list[str] = []
     accepted = 0
 
     async def price_and_append(events: Sequence[NewEvent]) -> None:
         nonlocal accepted
         if events and not rules.is_deleted:
             apply_org_prices(events, rules.prices)
-            ended_ids = await append_events(connection, scope, events, traceparents_for_sessions)
-            ends.extend(SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in ended_ids)
+            ended_ids.extend(await append_events(connection, scope, events, traceparents_for_sessions))
             accepted += len(events)
 
-    async with backends.database.transaction() as connection:
+    async with backends.database.transaction(scope=scope) as connection:
         yield connection, price_and_append
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
-    if ends:
-        backends.broker.soon(backends.broker.publish(ends))
+    announce_ends(backends.broker, scope, ended_ids)
 
 
 @needs(Permission.EVENTS_ADD)

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -20,13 +20,14 @@ from runscore_runtime.messaging.streams import SCHEDULERS
 from runscore_runtime.service import Subscription
 from runscore_runtime.telemetry.tracing import current_traceparent, span_under
 from runscore_runtime.waiting import pause
+from runscore_scheduler.waiting_ends import WaitingEnds
 from runscore_store.records import planning
 from runscore_store.records.jobs.queueing import NewJob
 from runscore_store.records.planning import Candidate
 
 log = logging.getLogger(__name__)
 
-_BATCH = 500
+_BATCH = 250
 
 
 def _decide_job(catch_up_secs: float, candidate: Candidate) -> tuple[NewJob | None, Coverage]:
@@ -52,9 +53,9 @@ async def _plan_and_publish(
 
 
 def subscribe_to_ends(backends: Backends) -> Subscription:
-    """The handler only puts an end in line, so that all the ends that arrive together share one transaction."""
+    """The handler only puts an end in line, so that an organisation's waiting ends share one transaction."""
     streams, router = backends.broker.streams, NatsRouter()
-    waiting = asyncio.Queue[SessionEnded](_BATCH)
+    waiting = WaitingEnds()
 
     # An end is acknowledged whatever becomes of it: the outbox still has the change, and the sweep is the retry.
     @router.subscriber(
@@ -68,12 +69,12 @@ def subscribe_to_ends(backends: Backends) -> Subscription:
     )
     async def receive_end(end: SessionEnded) -> None:
         """A scheduler makes the jobs that a session's end calls for."""
-        await waiting.put(end)
+        waiting.add(end)
 
     return Subscription(router, partial(_plan_waiting_ends, backends, waiting))
 
 
-async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionEnded]) -> None:
+async def _plan_waiting_ends(backends: Backends, waiting: WaitingEnds) -> None:
     async def plan_when_unlocked(org_id: int, session_ids: set[str]) -> None:
         with _failure_left_to_the_sweep():
             for session_id in session_ids:
@@ -82,14 +83,11 @@ async def _plan_waiting_ends(backends: Backends, waiting: asyncio.Queue[SessionE
     async with asyncio.TaskGroup() as group:
         while True:
             await pause(0)
-            by_org: defaultdict[int, set[str]] = defaultdict(set)
-            for end in [await waiting.get(), *(waiting.get_nowait() for _ in range(waiting.qsize()))]:
-                by_org[end.org_id].add(end.session_id)
-            for org_id, session_ids in by_org.items():
-                with _failure_left_to_the_sweep():
-                    looked_at = await _plan_and_publish(backends, org_id, session_ids, wait=False)
-                    if locked := session_ids - looked_at:
-                        group.create_task(plan_when_unlocked(org_id, locked))
+            org_id, session_ids = await waiting.take_next_batch(_BATCH)
+            with _failure_left_to_the_sweep():
+                looked_at = await _plan_and_publish(backends, org_id, session_ids, wait=False)
+                if locked := session_ids - looked_at:
+                    group.create_task(plan_when_unlocked(org_id, locked))
 
 
 @contextmanager
@@ -103,20 +101,51 @@ def _failure_left_to_the_sweep() -> Iterator[None]:
 
 @loop("the sweep for ended and idle sessions", is_essential=True)
 async def sweep(backends: Backends) -> Rounds:
-    database, settings = backends.database, backends.settings
     while True:
         errors: list[Exception] = []
-        after = ("", 0)
-        while page := await planning.changed_session_ids(database, after, _BATCH):
-            await _sweep_page(backends, page, errors)
-            after = max((session_ids[-1], org_id) for org_id, session_ids in page.items())
-        while page := await planning.idle_session_ids(database, settings.evaluator_catch_up_secs, _BATCH):
-            # What is left of a short page is busy or faulty, and would be found again at once.
-            if await _sweep_page(backends, page, errors) < _BATCH // 2:
-                break
+        await _sweep_in_turns(backends, errors)
         if errors:
             raise errors[0]
-        yield settings.evaluator_poll_idle_secs
+        yield backends.settings.evaluator_poll_idle_secs
+
+
+async def _sweep_in_turns(backends: Backends, errors: list[Exception]) -> None:
+    """Each organisation's outbox gets a page in turn. However long one is, the others are swept as often as ever."""
+    # The pass over the idle sessions, which has a page for every evaluator at once, is under None.
+    passes: dict[int | None, AsyncIterator[bool]] = {}
+    look_again_at = 0.0
+    while True:
+        if time.monotonic() >= look_again_at:
+            for org_id in await planning.load_org_ids_with_changes(backends.database):
+                passes.setdefault(org_id, _sweep_outbox(backends, org_id, errors))
+            passes.setdefault(None, _sweep_idle_sessions(backends, errors))
+            look_again_at = time.monotonic() + backends.settings.evaluator_poll_idle_secs
+        for owner, pages in list(passes.items()):
+            if not await anext(pages, False):
+                del passes[owner]
+        if not passes:
+            return
+
+
+async def _sweep_outbox(backends: Backends, org_id: int, errors: list[Exception]) -> AsyncIterator[bool]:
+    """Yields True after each full page."""
+    after = ""
+    while page := await planning.changed_session_ids(backends.database, org_id, after, _BATCH):
+        await _sweep_page(backends, {org_id: page}, errors)
+        if len(page) < _BATCH:
+            return
+        after = page[-1]
+        yield True
+
+
+async def _sweep_idle_sessions(backends: Backends, errors: list[Exception]) -> AsyncIterator[bool]:
+    """Yields True after each page that more may follow."""
+    catch_up_secs = backends.settings.evaluator_catch_up_secs
+    while page := await planning.idle_session_ids(backends.database, catch_up_secs, _BATCH):
+        # What is left of a short page is busy or faulty, and would be found again at once.
+        if await _sweep_page(backends, page, errors) < _BATCH // 2:
+            return
+        yield True
 
 
 async def _sweep_page(backends: Backends, page: dict[int, list[str]], errors: list[Exception]) -> int:

@@ -1,13 +1,16 @@
 """Looks after the database: its tallies, its statistics and its retention."""
 
 import time
+from functools import partial
 
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
+from runscore_runtime.turns import run_batch_for_each_org
 from runscore_runtime.waiting import pause
 from runscore_store.database import planner
 from runscore_store.records import tallies
+from runscore_store.records.facets import forgetting
 from runscore_store.records.orgs import upkeep
 
 _SWEEPS_BETWEEN_ROUNDS = 5
@@ -47,9 +50,16 @@ async def gather_statistics(backends: Backends) -> Rounds:
 
 @loop("applying retention")
 async def delete_expired(backends: Backends) -> Rounds:
-    """Deletes what is past an organisation's retention, and what a deleted organisation has left."""
-    database = backends.database
+    """Deletes what is past retention, what a deleted organisation has left, and the names that are no longer used."""
+    database, in_turns = backends.database, partial(run_batch_for_each_org, backends.faults)
+    prune = partial(upkeep.prune_batch_past_retention, database)
+    purge = partial(upkeep.purge_batch_from_deleted_org, database, backends.keyring.admins_email)
+    sweep = partial(forgetting.sweep_name_batch, database)
     while True:
-        has_more = await upkeep.prune_batch_past_retention(database)
-        has_more |= await upkeep.purge_batch_from_deleted_orgs(database, backends.keyring.admins_email)
+        expiring = await upkeep.load_orgs_due_for_pruning(database)
+        has_more = await in_turns("pruning by retention", expiring, prune)
+        deleted = await upkeep.load_deleted_orgs(database)
+        has_more |= await in_turns("emptying a deleted organisation", deleted, purge, tells_all_orgs=True)
+        doubting = await forgetting.load_orgs_with_names_in_doubt(database)
+        has_more |= await in_turns("forgetting unused names", doubting, sweep)
         yield 0.05 if has_more else _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs

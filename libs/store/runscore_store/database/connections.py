@@ -6,7 +6,7 @@ Every statement has a time limit on the server, and a slightly longer one here f
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -85,7 +85,9 @@ class Database:
         self._snapshots = self._engines[Pace.READ].execution_options(
             isolation_level="REPEATABLE READ", postgresql_readonly=True
         )
-        self._shares = ConnectionShares(Pace.READ.value.connections, _WAIT_FOR_A_CONNECTION_SECS)
+        self._shares = {
+            pace: ConnectionShares(pace.value.connections, _WAIT_FOR_A_CONNECTION_SECS) for pace in Pace
+        }
         self._full_disk: tuple[float, StoreUnavailableError] | None = None
 
     def _new_engine(self, pace: Pace) -> AsyncEngine:
@@ -146,27 +148,31 @@ class Database:
         return connection
 
     @asynccontextmanager
-    async def connection(self, pace: Pace = Pace.QUICK) -> AsyncIterator[Connection]:
+    async def connection(
+        self, pace: Pace = Pace.QUICK, scope: Scope | None = None
+    ) -> AsyncIterator[Connection]:
+        """Work of which an organisation can start any amount gives its scope, and so leaves connections for others."""
         with self.outages_named():
-            async with asyncio.timeout(_WAIT_FOR_A_CONNECTION_SECS):
-                connection = await self._pools[pace].acquire()
-            try:
-                yield connection
-            except (TimeoutError, asyncio.CancelledError):
-                # Putting it back would wait for the server, which may never answer.
-                with suppress(asyncpg.InterfaceError):
-                    connection.terminate()
-                raise
-            finally:
-                await self._pools[pace].release(connection)
+            async with self._shares[pace].reserve_for(scope.org_id) if scope else nullcontext():
+                async with asyncio.timeout(_WAIT_FOR_A_CONNECTION_SECS):
+                    connection = await self._pools[pace].acquire()
+                try:
+                    yield connection
+                except (TimeoutError, asyncio.CancelledError):
+                    # Putting it back would wait for the server, which may never answer.
+                    with suppress(asyncpg.InterfaceError):
+                        connection.terminate()
+                    raise
+                finally:
+                    await self._pools[pace].release(connection)
 
     @asynccontextmanager
     async def transaction(
-        self, pace: Pace = Pace.QUICK, *, may_be_lost: bool = False
+        self, pace: Pace = Pace.QUICK, scope: Scope | None = None, *, may_be_lost: bool = False
     ) -> AsyncIterator[Connection]:
         """Runs a transaction. One that `may_be_lost` in a crash of Postgres does not wait for the disk."""
         # asyncpg's own transaction would, after a time-out, wait for a frozen server to roll back.
-        async with self.connection(pace) as connection:
+        async with self.connection(pace, scope) as connection:
             await connection.execute("BEGIN; SET LOCAL synchronous_commit = off" if may_be_lost else "BEGIN")
             try:
                 yield connection
@@ -184,7 +190,7 @@ class Database:
         with self.outages_named():
             try:
                 async with (
-                    self._shares.reserve_for(scope.org_id if scope else None),
+                    self._shares[Pace.READ].reserve_for(scope.org_id if scope else None),
                     AsyncSession(self._snapshots) as session,
                 ):
                     yield session

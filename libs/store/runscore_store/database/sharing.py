@@ -1,4 +1,4 @@
-"""Shares a pool's connections between organisations, so that the heavy reads of one leave some for the others."""
+"""Shares a pool's connections between organisations, so that the heavy work of one leaves some for the others."""
 
 import asyncio
 from collections import Counter

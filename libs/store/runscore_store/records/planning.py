@@ -11,13 +11,13 @@ from sqlmodel import col, select
 from runscore_contracts.messages import JobDue
 from runscore_domain.scheduling import Activity, Coverage, Schedule
 from runscore_store.database.connections import Connection, Database
-from runscore_store.database.scope import ENV_EVALUATOR_LANE
+from runscore_store.database.scope import ENV_EVALUATOR_LANE, Scope
 from runscore_store.records.jobs.queueing import NewJob, insert_jobs
 from runscore_store.records.sessions.locking import lock_sessions
 from runscore_store.slicing.operators import one_of
 from runscore_store.slicing.states import coverage_conditions
 from runscore_store.tables.columns import sql_and_arguments
-from runscore_store.tables.scheduling import DUE_WHEN_IDLE, INCOMPLETE
+from runscore_store.tables.scheduling import ANY_CHANGE, DUE_WHEN_IDLE, INCOMPLETE
 from runscore_store.tables.sessions import SessionRow
 
 
@@ -72,9 +72,9 @@ ON CONFLICT (org_id, session_id, evaluator) DO UPDATE SET
     due_when_idle = excluded.due_when_idle, incomplete = excluded.incomplete, arrived_at = excluded.arrived_at
 """
 
-_CHANGED = """
-SELECT org_id, session_id FROM session_changes WHERE (session_id, org_id) > ($2, $3) ORDER BY 2, 1 LIMIT $1
-"""
+_CHANGES = f"SELECT session_id FROM session_changes WHERE {ANY_CHANGE} AND org_id = {{}}"
+_ORGS_WITH_CHANGES = f"SELECT id FROM orgs o, LATERAL ({_CHANGES.format('o.id')} ORDER BY 1 LIMIT 1) AS first"
+_PAGE_OF_CHANGES = f"{_CHANGES.format('$1')} AND session_id > $2 ORDER BY 1 LIMIT $3"
 
 
 def _idle_sql(condition: str, seconds: str) -> str:
@@ -98,7 +98,7 @@ async def plan_jobs(
 ) -> tuple[list[JobDue], set[str]]:
     """Returns the new jobs and the ids of the sessions looked at. Without `wait`, a locked session is passed over."""
     # Should a crash of Postgres undo this, the changes are back in the outbox.
-    async with database.transaction(may_be_lost=True) as connection:
+    async with database.transaction(scope=Scope(org_id), may_be_lost=True) as connection:
         locked = await lock_sessions(connection, org_id, session_ids, wait=wait)
         rows = await connection.fetch(_TAKE_CHANGES_AND_READ, org_id, list(locked))
         return await _apply_rule(connection, org_id, rows, rule), locked
@@ -155,18 +155,18 @@ def _candidate_from_row(row: Any, *, covers_it: bool) -> Candidate:
     )
 
 
-async def changed_session_ids(database: Database, after: tuple[str, int], limit: int) -> dict[int, list[str]]:
-    """Returns a page of the outbox, by organisation. `after` is a session's id and its organisation's id."""
-    return await _fetch_ids_by_org(database, _CHANGED, limit, *after)
+async def load_org_ids_with_changes(database: Database) -> list[int]:
+    return [org_id for (org_id,) in await database.fetch(_ORGS_WITH_CHANGES)]
+
+
+async def changed_session_ids(database: Database, org_id: int, after: str, limit: int) -> list[str]:
+    """Returns a page of the organisation's outbox, in order. `after` is a session's id."""
+    return [session_id for (session_id,) in await database.fetch(_PAGE_OF_CHANGES, org_id, after, limit)]
 
 
 async def idle_session_ids(database: Database, catch_up_secs: float, limit: int) -> dict[int, list[str]]:
     """Returns by organisation the sessions that may have been quiet long enough: `limit` an evaluator and rule."""
-    return await _fetch_ids_by_org(database, IDLE, limit, catch_up_secs)
-
-
-async def _fetch_ids_by_org(database: Database, query: str, *arguments: object) -> dict[int, list[str]]:
     found: defaultdict[int, list[str]] = defaultdict(list)
-    for org_id, session_id in await database.fetch(query, *arguments):
+    for org_id, session_id in await database.fetch(IDLE, limit, catch_up_secs):
         found[org_id].append(session_id)
     return found

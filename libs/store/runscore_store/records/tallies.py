@@ -45,7 +45,11 @@ class StaleDay(NamedTuple):
 
 
 async def load_stale_days(database: Database) -> list[StaleDay]:
-    query = "SELECT org_id, time_field, day FROM stale_days GROUP BY 1, 2, 3 ORDER BY min(position)"
+    """The organisations alternate, each with its days in the order in which they went stale."""
+    query = """
+    SELECT org_id, time_field, day FROM stale_days GROUP BY 1, 2, 3
+    ORDER BY row_number() OVER (PARTITION BY org_id ORDER BY min(position)), min(position)
+    """
     return [StaleDay(*row) for row in await database.fetch(query)]
 
 

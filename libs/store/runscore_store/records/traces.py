@@ -88,13 +88,14 @@ async def lock_traces(connection: Connection, scope: Scope, trace_ids: list[str]
 async def find_due_trace_ids(
     database: Database, wait: TraceWait, seconds: float, limit: int
 ) -> dict[Scope, list[str]]:
+    """Returns for each organisation up to `limit` of the traces that have waited longest."""
     query = f"""
-    SELECT org_id, replace(trace_id::text, '-', '') FROM traces WHERE {wait.is_over_sql} ORDER BY {wait.value} LIMIT $2
+    SELECT o.id, array(
+        SELECT replace(trace_id::text, '-', '') FROM traces WHERE org_id = o.id AND {wait.is_over_sql}
+        ORDER BY {wait.value} LIMIT $2
+    ) FROM orgs o
     """
-    found: dict[Scope, list[str]] = {}
-    for org_id, trace_id in await database.fetch(query, seconds, limit):
-        found.setdefault(Scope(org_id), []).append(trace_id)
-    return found
+    return {Scope(org_id): ids for org_id, ids in await database.fetch(query, seconds, limit) if ids}
 
 
 async def lock_due_traces(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import func, text
+from sqlalchemy import exists, func, text
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -17,6 +17,7 @@ from runscore_contracts.queries.syntax import is_pair
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_domain import facets
 from runscore_domain.errors import BadQueryError
+from runscore_domain.redaction.user_ids import stored_forms
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
@@ -24,10 +25,12 @@ from runscore_store.slicing.catalogue import load_catalogue
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.operators import Conditions, one_of
 from runscore_store.slicing.slice import Slice, VersionSpan
+from runscore_store.tables.columns import listed_predicate
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.facets import FacetRow
-from runscore_store.tables.sessions import SessionRow
+from runscore_store.tables.orgs import OrgRow
+from runscore_store.tables.sessions import SessionRow, has_any_trait
 
 # This steps from one key to the next in the index, however many labels each has.
 LABEL_KEYS = """
@@ -133,11 +136,22 @@ async def load_label_keys(session: AsyncSession, scope: Scope) -> list[str]:
 
 
 async def _existing_names(session: AsyncSession, scope: Scope, kind: str, names: list[str]) -> list[str]:
-    if kind == "session_id":
-        known = select(SessionRow.session_id).where(SessionRow.org_id == scope.org_id)
-    else:
-        known = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
-    return list(await session.exec(known.where(known.selected_columns[0].in_(names)))) if names else []
+    if kind in ("session_id", "tag", *facets.NEVER_LISTED):
+        return [name for name in names if await _any_session_has(session, scope, kind, name)]
+    known = select(FacetRow.value).where(FacetRow.org_id == scope.org_id, FacetRow.kind == kind)
+    return list(await session.exec(known.where(col(FacetRow.value).in_(names)))) if names else []
+
+
+async def _any_session_has(session: AsyncSession, scope: Scope, kind: str, name: str) -> bool:
+    forms = [name]
+    if kind == "user_id":
+        user_key = await session.exec(select(OrgRow.user_key).where(OrgRow.id == scope.org_id))
+        forms = stored_forms(user_key.one(), forms)
+    has_it = has_any_trait(kind, forms) if kind == "tag" else one_of(getattr(SessionRow, kind), forms)
+    found = exists().where(has_it, col(SessionRow.org_id) == scope.org_id)
+    if kind in facets.NEVER_LISTED:
+        found = found.where(text(listed_predicate("started_at")))
+    return bool(await session.scalar(select(found)))
 
 
 async def _load_version_spans(session: AsyncSession, scope: Scope) -> list[VersionSpan]:

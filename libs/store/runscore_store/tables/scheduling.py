@@ -12,6 +12,9 @@ STALE = "seen_count > 0 AND seen_count < known_count"
 DUE_WHEN_IDLE = "due_when_idle AND seen_count < known_count"
 INCOMPLETE = f"{DUE_WHEN_IDLE} AND incomplete"
 
+ANY_CHANGE = "count_before >= 0"
+"""Holds for every row of the outbox. As with `listed_predicate`, only a query that says it can use its index."""
+
 WAITING_ENDS = """
 SELECT c.org_id, c.session_id, e.name AS evaluator
 FROM session_changes c JOIN evaluators e ON e.org_id = c.org_id AND e.off_since IS NULL
@@ -29,7 +32,10 @@ class SessionChangeRow(SQLModel, table=True):
     """The outbox: a session has events that the scheduler has not looked at. Ingest upserts, the scheduler deletes."""
 
     __tablename__ = "session_changes"
-    __table_args__ = (cascading_session_key(),)
+    __table_args__ = (
+        cascading_session_key(),
+        Index("session_changes_by_org", "org_id", "session_id", postgresql_where=text(ANY_CHANGE)),
+    )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
     org_id: int = Field(primary_key=True)

@@ -14,8 +14,9 @@ from runscore_contracts.dimensions import write_trait
 from runscore_store.tables import columns
 from runscore_store.tables.columns import Name, field_with_default, identity_field, now_field
 
-UNEXAMINED = "has_profile AND NOT is_examined"
-NO_PROFILE = "NOT has_profile"
+UNEXAMINED = "has_profile AND NOT is_examined AND set_aside_at IS NULL"
+NO_PROFILE = "NOT has_profile AND set_aside_at IS NULL"
+SET_ASIDE = "set_aside_at IS NOT NULL"
 
 
 def _start_index(name: str, *leading: str, only: str | None = None) -> Index:
@@ -32,9 +33,11 @@ class SessionRow(SQLModel, table=True):
         _start_index("sessions_by_environment", "environment"),
         _start_index("sessions_by_release", "release"),
         _start_index("sessions_by_task_id", "task_id", only="task_id IS NOT NULL"),
+        columns.list_index("sessions_by_user_id", "started_at", "user_id", only="user_id IS NOT NULL"),
         Index("sessions_by_trait", "traits", postgresql_using="gin"),
         Index("sessions_unexamined", "org_id", postgresql_where=text(UNEXAMINED)),
-        Index("sessions_without_profile", "started_at", postgresql_where=text(NO_PROFILE)),
+        Index("sessions_without_profile", "org_id", "started_at", postgresql_where=text(NO_PROFILE)),
+        Index("sessions_set_aside", "org_id", postgresql_where=text(SET_ASIDE)),
     )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
@@ -73,6 +76,8 @@ class SessionRow(SQLModel, table=True):
     wordless_calls: int = field_with_default("0")
     cut_spans: int = field_with_default("0")
     traced_calls: int | None
+    # When the background work on the profile last failed. Nothing waits for such a session.
+    set_aside_at: datetime | None
     # When the latest event came, on the database's clock.
     arrived_at: datetime = now_field()
 

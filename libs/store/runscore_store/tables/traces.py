@@ -15,8 +15,10 @@ class TraceRow(SQLModel, table=True):
     __tablename__ = "traces"
     __table_args__ = (
         cascading_session_key(),
-        Index("traces_waiting", "arrived_at", postgresql_where=text("waiting")),
-        Index("traces_joining", "joining_since", postgresql_where=text("joining_since IS NOT NULL")),
+        Index("traces_waiting", "org_id", "arrived_at", postgresql_where=text("waiting")),
+        Index(
+            "traces_joining", "org_id", "joining_since", postgresql_where=text("joining_since IS NOT NULL")
+        ),
     )
 
     trace_id: UUID = Field(primary_key=True)

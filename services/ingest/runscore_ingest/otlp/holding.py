@@ -69,7 +69,7 @@ async def _release_due_traces(backends: Backends, wait: TraceWait, seconds: floa
         for trace_id, error in await together_or_singly(trace_ids, partial(release_traces, scope)):
             log.error("the trace %s cannot be released, and is kept for later", trace_id, exc_info=error)
             await traces.restart_trace_wait(backends.database, scope, trace_id, wait)
-    return sum(map(len, found.values())) == _BATCH
+    return any(len(trace_ids) == _BATCH for trace_ids in found.values())
 
 
 async def _update_traces(

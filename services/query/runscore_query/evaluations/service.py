@@ -77,10 +77,12 @@ async def load_filter_offer(
     async with database.snapshot(scope) as session:
         labels = await failure_groups.load_failure_titles(session, scope, failures)
         label_keys = await load_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
+        overflowed = await names.load_names(session, scope, facets.OVERFLOWED)
         is_profiling = await news.has_unprofiled_sessions(session, scope)
     values["failure"].sort(key=lambda name: labels.get(name, name))
     return FilterOffer(
         values=values,
+        overflowed=overflowed,
         scores=sorted(await some(facets.SCORE_KEY, _MOST_CHOICES), key=lambda key: "/" in key),
         label_keys=label_keys,
         tag_keys=await some(facets.TAG_KEY),

@@ -13,6 +13,8 @@ MOST_LISTED = 30
 class FilterOffer:
     values: dict[str, list[str]]
     """For each dimension. One more than `MOST_LISTED` shows that there are many."""
+    overflowed: list[str]
+    """These dimensions have too many values for any list to be kept, and `values` has only some recent ones."""
     scores: list[str]
     label_keys: list[str]
     tag_keys: list[str]
@@ -34,7 +36,7 @@ class FilterOffer:
         return [*(name for name in COMPARED if self.values[name]), *keyed]
 
     def has_too_many_to_list(self, name: str) -> bool:
-        return len(self.values[name]) > MOST_LISTED
+        return name in self.overflowed or len(self.values[name]) > MOST_LISTED
 
     def display_value(self, name: str, value: str) -> str:
         return self.labels.get(value, value) if name == "failure" else value

@@ -126,9 +126,9 @@ async def append_events(
         used.update(_event_facet_names(new))
         used.update(session_facet_names([change.facts for change in changes.values()]))
         failing += [change for change in changes.values() if change.facts.failures]
+    await record_facet_names(connection, scope.org_id, used)
     faults = (fault for change in failing for fault in change.faults)
     await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
-    await record_facet_names(connection, scope.org_id, used)
     return ended
 
 

@@ -1,150 +1,110 @@
-"""Forgets the names that only deleted sessions used."""
+"""Forgets the names that only deleted sessions used, without making any writer wait for the search.
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import NamedTuple
-
-from runscore_contracts.dimensions import Source, dimensions_from, trait_values
-from runscore_contracts.queries.syntax import values_by_key, write_pair
-from runscore_domain import facets
-from runscore_domain.profiles import OTHER_NAME
-from runscore_store.database.connections import Connection
-from runscore_store.tables.columns import INDEXED_CHARACTERS, listed_predicate
-from runscore_store.tables.sessions import NO_PROFILE
-
-
-class _FacetSource(NamedTuple):
-    """Says where a facet's names come from. `recent` holds for every row written since the deletion began."""
-
-    column: str
-    rows: str
-    recent: str
-
-
-_RECENT_ROWS = 10_000
-_RECENT_EVENTS = "id > (SELECT event FROM marks)"
-_RECENT_SESSIONS = f"""session_id = ANY(array(
-    SELECT DISTINCT session_id FROM events WHERE org_id = $1 AND {_RECENT_EVENTS}
-))"""
-_RECENT_EVALUATIONS = "position > (SELECT evaluation FROM marks)"
-_SCORES = "scores JOIN evaluations ON position = evaluation"
-
-_START = f"left({{}}, {INDEXED_CHARACTERS})"
-_BY_THE_INDEX_OF_KEYS = (
-    f"{_START.format('key')} = ANY(array(SELECT {_START.format('name')} FROM unnest($2) name))"
-)
-
-_CATEGORIES = "categories JOIN evaluations ON position = evaluation"
-_DEFAULTS_SCORES = f"{_SCORES} AND evaluator = 'default' AND strpos(key, '/') > 0"
-
-
-def _dimension_sources(source: Source, rows: str, recent: str) -> dict[str, _FacetSource]:
-    return {one.facet: _FacetSource(one.name, rows, recent) for one in dimensions_from(source)}
-
-
-_SOURCES = {
-    **_dimension_sources(Source.SESSION, "sessions", _RECENT_SESSIONS),
-    **_dimension_sources(Source.EVALUATION, "evaluations", _RECENT_EVALUATIONS),
-    # The events' facets come last and so win, because a session's environment is also that of one of its events.
-    **{column: _FacetSource(column, "events", _RECENT_EVENTS) for column in facets.EVENT_FACETS},
-    facets.SCORE_KEY: _FacetSource("key", _SCORES, _RECENT_EVALUATIONS),
-    facets.CATEGORY_KEY: _FacetSource("key", _CATEGORIES, _RECENT_EVALUATIONS),
-    facets.DEFAULTS_KEY: _FacetSource("key", _DEFAULTS_SCORES, _RECENT_EVALUATIONS),
-}
-
-_TRAITS = "SELECT DISTINCT unnest(traits) FROM sessions WHERE org_id = $1 AND session_id = ANY($2)"
-_UNUSED_TRAITS = 'SELECT unnest($2::text[]) COLLATE "C" EXCEPT SELECT unnest(traits) FROM ({}) AS using_them'
-# The newest and oldest sessions are tried first. Pruning starts at the oldest, where a retired name is still used.
-_AT_BOTH_ENDS = " UNION ALL ".join(
-    f"(SELECT {{0}} FROM sessions WHERE org_id = $1 AND {listed_predicate('started_at')}"
-    f" ORDER BY started_at {end} LIMIT 500)"
-    for end in ("DESC", "ASC")
-)
-_IN_SESSIONS_AT_BOTH_ENDS = f"session_id = ANY(array({_AT_BOTH_ENDS.format('session_id')}))"
-_IN_SESSIONS_THAT_MAY = f"""session_id = ANY(array(
-    SELECT session_id FROM sessions WHERE org_id = $1 AND traits && array(
-        SELECT kind || ':' || name FROM unnest(ARRAY['model', 'tool', '{OTHER_NAME}']) kind, unnest($2) name
-    ) COLLATE "C"
-    UNION ALL SELECT session_id FROM sessions WHERE org_id = $1 AND {NO_PROFILE}
-))"""
-_AMONG_ALL = "SELECT traits FROM sessions WHERE org_id = $1 AND traits && $2"
-_FORGET = "DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND value = ANY($3)"
-_FORGET_TAG_KEYS = """
-DELETE FROM facets USING unnest($3::text[], $4::text[]) AS gone (key, start) WHERE org_id = $1 AND kind = $2
-AND value = gone.key
-AND NOT EXISTS (SELECT FROM facets WHERE org_id = $1 AND kind = 'tag' AND starts_with(value, start))
+1. A deletion puts its sessions' names in doubt, in its own transaction, so a crash loses none of them.
+2. A writer that uses a name which is in doubt lifts the doubt.
+3. The sweep waits for the writers that may not have seen the doubt, and then looks for each name among the rows. It
+   forgets an unused name only if the same doubt is still on it.
 """
-# This lock waits for all writers before a second look, because a writer may have skipped a name that was listed.
-_WAIT_FOR_WRITERS = "LOCK TABLE failure_groups, facets IN SHARE ROW EXCLUSIVE MODE"
 
-Names = dict[str, list[str]]
+import asyncio
+import time
+from collections import defaultdict
+from uuid import UUID
 
+from runscore_domain import facets
+from runscore_store.database.connections import Connection, Database, Pace
+from runscore_store.database.scope import Scope
+from runscore_store.records.facets import usage
+from runscore_store.records.facets.names import FacetName, name_digest
 
-@asynccontextmanager
-async def forgetting_unused_names(
-    connection: Connection, org_id: int, session_ids: list[str], committed_event: int
-) -> AsyncIterator[None]:
-    """Delete the sessions within this block."""
-    # Table scans are off, because Postgres cannot tell how rare the names are and would scan for each batch.
-    await connection.execute("SET LOCAL enable_seqscan = off")
-    last_evaluation = await connection.fetchval("SELECT coalesce(max(position), 0) FROM evaluations")
-    marks = committed_event - _RECENT_ROWS, last_evaluation - _RECENT_ROWS
-    names: Names = {}
-    for kind, use in _SOURCES.items():
-        used = f"SELECT DISTINCT {use.column} FROM {use.rows} WHERE org_id = $1 AND session_id = ANY($2)"
-        rows = await connection.fetch(used, org_id, session_ids)
-        names[kind] = [name for (name,) in rows if name is not None]
-    traits = [one for (one,) in await connection.fetch(_TRAITS, org_id, session_ids)]
-    yield
+_NAMES_AT_ONCE = 5000
+_WAIT_FOR_WRITERS_SECS = 2
+_LOOK_FOR_WRITERS_EVERY_SECS = 0.01
 
-    await _forget_unused_traits(connection, org_id, traits)
-    # Recent rows clear the common names quickly, so that only a rare one is looked for everywhere.
-    names = await _find_unused_names(connection, org_id, names, marks)
-    names = await _find_unused_names(connection, org_id, names, marks, _IN_SESSIONS_AT_BOTH_ENDS)
-    names = await _find_unused_names(connection, org_id, names, None)
-    if names:
-        await connection.execute(_WAIT_FOR_WRITERS)
-        for kind, unused in (await _find_unused_names(connection, org_id, names, marks)).items():
-            await connection.execute(_FORGET, org_id, kind, unused)
-
-
-async def _forget_unused_traits(connection: Connection, org_id: int, traits: list[str]) -> None:
-    async def find_unused_traits(some: list[str], among: str) -> list[str]:
-        rows = await connection.fetch(_UNUSED_TRAITS.format(among), org_id, some) if some else []
-        return [name for (name,) in rows]
-
-    listed_ones = [one for one in traits if one.partition(":")[0] in facets.TRAIT_FACETS]
-    rare = await find_unused_traits(listed_ones, _AT_BOTH_ENDS.format("traits"))
-    if not (traits := await find_unused_traits(rare, _AMONG_ALL)):
-        return
-    await connection.execute(_WAIT_FOR_WRITERS)
-    traits = await find_unused_traits(traits, _AMONG_ALL)
-    for name in facets.TRAIT_FACETS:
-        await connection.execute(_FORGET, org_id, name, trait_values(traits, name))
-    keys = list(values_by_key(trait_values(traits, "tag")))
-    starts = [write_pair(key, "") for key in keys]
-    await connection.execute(_FORGET_TAG_KEYS, org_id, facets.TAG_KEY, keys, starts)
-    forget_groups = "DELETE FROM failure_groups WHERE org_id = $1 AND id = ANY($2)"
-    await connection.execute(forget_groups, org_id, trait_values(traits, "failure"))
+# Rows are locked in the order in which writers lock them.
+_LOCKED = """(org_id, kind, digest) IN (
+    SELECT org_id, kind, digest FROM facets WHERE org_id = $1 AND {} ORDER BY digest, kind FOR UPDATE
+)"""
+_DOUBT = f"UPDATE facets SET doubt = gen_random_uuid() WHERE {_LOCKED}"
+_DOUBT_THESE = _DOUBT.format("(kind, digest) IN (SELECT * FROM unnest($2::text[], $3::uuid[]))")
+_DOUBT_THOSE_HOLDING = _DOUBT.format(
+    "EXISTS (SELECT FROM unnest($2::text[]) AS part WHERE strpos(value, part) > 0)"
+)
+_IN_DOUBT = "SELECT kind, value, doubt FROM facets WHERE org_id = $1 AND doubt IS NOT NULL LIMIT $2"
+_WRITERS = """
+SELECT array(
+    SELECT virtualtransaction FROM pg_locks WHERE relation = 'facets'::regclass AND mode = 'RowExclusiveLock'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+)
+"""
+_LOCK_THOSE_STILL_IN_DOUBT = (
+    "SELECT FROM facets WHERE org_id = $1 AND doubt = ANY($2) ORDER BY digest, kind FOR UPDATE"
+)
+_FORGET = "DELETE FROM facets WHERE org_id = $1 AND doubt = ANY($2) RETURNING kind, value"
+_KEEP = "UPDATE facets SET doubt = NULL WHERE org_id = $1 AND doubt = ANY($2)"
+_FORGET_GROUPS = """
+DELETE FROM failure_groups WHERE org_id = $1 AND id IN (
+    SELECT id FROM failure_groups WHERE org_id = $1 AND id = ANY($2) ORDER BY id FOR UPDATE
+)
+"""
+_DROP_LIST = f"DELETE FROM facets WHERE {_LOCKED.format('kind = $2')}"
 
 
-async def _find_unused_names(
-    connection: Connection, org_id: int, names: Names, marks: tuple[int, int] | None, among: str = ""
-) -> Names:
-    found = {}
-    for kind, candidates in names.items():
-        column, rows, recent = _SOURCES[kind]
-        any_time = listed_predicate("ts" if rows == "events" else "started_at")
-        if kind in facets.WITHOUT_AN_INDEX:
-            any_time = _IN_SESSIONS_THAT_MAY
-        elif rows.startswith(_SCORES):
-            any_time = _BY_THE_INDEX_OF_KEYS
-        query = f"""
-            WITH marks (event, evaluation) AS (VALUES ($3::bigint, $4::bigint))
-            SELECT unnest($2::text[]) COLLATE "C"
-            EXCEPT SELECT {column} FROM {rows}
-            WHERE org_id = $1 AND {column} = ANY($2) AND {among or (recent if marks else any_time)}
-        """
-        if candidates and (unused := await connection.fetch(query, org_id, candidates, *(marks or (0, 0)))):
-            found[kind] = [name for (name,) in unused]
-    return found
+async def doubt_names(connection: Connection, org_id: int, names: set[FacetName]) -> None:
+    """Call this last in the deletion's transaction, because the organisation's writers of these names wait for it."""
+    if keys := [(kind, name_digest(value)) for kind, value in names if value is not None]:
+        await connection.execute(_DOUBT_THESE, org_id, *zip(*keys, strict=True))
+
+
+async def doubt_names_holding(connection: Connection, org_id: int, parts: list[str]) -> None:
+    """This also reaches a name that a session had only for a time, such as a tag that a later event replaced."""
+    await connection.execute(_DOUBT_THOSE_HOLDING, org_id, parts)
+
+
+async def load_orgs_with_names_in_doubt(database: Database) -> list[Scope]:
+    rows = await database.fetch("SELECT DISTINCT org_id FROM facets WHERE doubt IS NOT NULL")
+    return [Scope(org_id) for (org_id,) in rows]
+
+
+async def sweep_name_batch(database: Database, scope: Scope) -> bool:
+    """Returns whether more names may be ready for the sweep. Behind a stuck writer, it leaves them all for later."""
+    org_id = scope.org_id
+    doubts: defaultdict[str, dict[str, UUID]] = defaultdict(dict)
+    in_doubt = await database.fetch(_IN_DOUBT, org_id, _NAMES_AT_ONCE)
+    for kind, name, doubt in in_doubt:
+        doubts[kind][name] = doubt
+    if not (in_doubt and await _wait_for_present_writers(database)):
+        return False
+
+    unused: list[UUID] = []
+    for kind in doubts.pop(facets.OVERFLOWED, {}):
+        async with database.connection(Pace.SLOW, scope) as connection:
+            await connection.execute(_DROP_LIST, org_id, kind)
+        doubts.pop(kind, None)
+    async with database.transaction(Pace.SLOW, scope) as connection:
+        await connection.execute(usage.NO_TABLE_SCANS)
+        for kind, doubt_by_name in doubts.items():
+            names = await usage.find_unused_names(connection, org_id, kind, list(doubt_by_name))
+            unused += [doubt_by_name[name] for name in names]
+        await _settle_doubts(connection, org_id, [row["doubt"] for row in in_doubt], unused)
+    return len(in_doubt) == _NAMES_AT_ONCE
+
+
+async def _settle_doubts(
+    connection: Connection, org_id: int, looked_at: list[UUID], unused: list[UUID]
+) -> None:
+    await connection.execute(_LOCK_THOSE_STILL_IN_DOUBT, org_id, looked_at)
+    forgotten = await connection.fetch(_FORGET, org_id, unused)
+    await connection.execute(_KEEP, org_id, looked_at)
+    if group_ids := [name for kind, name in forgotten if kind == "failure"]:
+        await connection.execute(_FORGET_GROUPS, org_id, group_ids)
+
+
+async def _wait_for_present_writers(database: Database) -> bool:
+    """Returns whether the transactions that have recorded names by now have ended in time. It takes no lock."""
+    give_up_at = time.monotonic() + _WAIT_FOR_WRITERS_SECS
+    writers = set(await database.fetchval(_WRITERS))
+    while writers and time.monotonic() < give_up_at:
+        await asyncio.sleep(_LOOK_FOR_WRITERS_EVERY_SECS)
+        writers.intersection_update(await database.fetchval(_WRITERS))
+    return not writers

@@ -1,9 +1,9 @@
 """Rewrites the profiles of stored sessions that have gone quiet, or whose profile is missing or out of date."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,10 +22,10 @@ from runscore_store.records.events import parts
 from runscore_store.records.facets.names import record_facet_names, session_facet_names
 from runscore_store.records.orgs.reads import load_ingest_policy
 from runscore_store.records.sessions import examining
-from runscore_store.tables.sessions import NO_PROFILE, UNEXAMINED
+from runscore_store.tables.sessions import NO_PROFILE, SET_ASIDE, UNEXAMINED
 
 _QUIET_AFTER_SECS = 1800
-_SESSIONS_AT_ONCE = 200
+SESSIONS_AT_ONCE = 200
 _BYTES_AT_ONCE = 16 * MIB
 _REQUESTS_TO_READ = 3
 
@@ -36,13 +36,27 @@ UPDATE sessions s SET ({_COLUMNS}) = (SELECT {_COLUMNS} FROM (SELECT new.*) AS g
 FROM json_populate_recordset(NULL::sessions, $3::text::json) AS new
 WHERE s.org_id = $1 AND s.session_id = ANY($2) AND s.session_id = new.session_id
 """
-_LOCKING = "SELECT org_id, to_json(s)::text FROM sessions s WHERE {} LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED"
+_LOCK = """
+SELECT to_json(s)::text FROM (
+    SELECT * FROM sessions WHERE org_id = $1 AND session_id = ANY($2) OFFSET 0 FOR NO KEY UPDATE SKIP LOCKED
+) AS s WHERE {}
+"""
+_DUE_IN_EACH_ORG = (
+    "SELECT o.id, array(SELECT session_id FROM sessions s WHERE org_id = o.id AND {} LIMIT $1) FROM orgs o"
+)
 # A run is over once an evaluator would score it for its quiet.
-_QUIET = _LOCKING.format(f"""
+_IS_QUIET = f"""
 {UNEXAMINED} AND arrived_at <= runscore_now() - make_interval(secs => least({_QUIET_AFTER_SECS}, (
-    SELECT min(inactivity_timeout_secs) FROM evaluators WHERE org_id = s.org_id AND inactivity_timeout_secs > 0
-)))""")
-_WITHOUT_A_PROFILE = _LOCKING.format(f"{NO_PROFILE} ORDER BY started_at DESC")
+    SELECT min(inactivity_timeout_secs) FROM evaluators WHERE org_id = {{}} AND inactivity_timeout_secs > 0
+)))"""
+_SET_ASIDE = "UPDATE sessions SET set_aside_at = runscore_now() WHERE org_id = $1 AND session_id = $2"
+_COUNT_SET_ASIDE = f"SELECT org_id, count(*), min(session_id) FROM sessions WHERE {SET_ASIDE} GROUP BY 1"
+_TAKE_BACK = """
+UPDATE sessions SET set_aside_at = NULL WHERE (session_id, org_id) IN (
+    SELECT session_id, org_id FROM sessions WHERE set_aside_at < runscore_now() - interval '1 hour'
+    LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED
+)
+"""
 # The scheduler looks again, because an evaluator's filters may ask for a failure that has just been found. Sessions
 # from before that evaluator was on are history, and stay so.
 _LOOK_AGAIN = """
@@ -79,11 +93,44 @@ SELECT max(session_id) FROM batch
 _decode = msgspec.json.Decoder(SessionFacts).decode
 
 
-async def _lock_sessions_by_org(connection: Connection, query: str) -> dict[int, list[SessionFacts]]:
-    found: defaultdict[int, list[SessionFacts]] = defaultdict(list)
-    for org_id, row in await connection.fetch(query, _SESSIONS_AT_ONCE):
-        found[org_id].append(_decode(row))
-    return found
+class SetAsideSessions(NamedTuple):
+    org_id: int
+    sessions: int
+    example_id: str
+
+
+async def find_quiet_session_ids(database: Database) -> dict[Scope, list[str]]:
+    """Returns a batch for each organisation that has quiet sessions to examine."""
+    return await _find_batch_by_org(database, _IS_QUIET.format("o.id"))
+
+
+async def find_unprofiled_session_ids(database: Database) -> dict[Scope, list[str]]:
+    """Returns for each organisation a batch of its newest sessions that have no profile."""
+    return await _find_batch_by_org(database, f"{NO_PROFILE} ORDER BY started_at DESC")
+
+
+async def _find_batch_by_org(database: Database, condition: str) -> dict[Scope, list[str]]:
+    rows = await database.fetch(_DUE_IN_EACH_ORG.format(condition), SESSIONS_AT_ONCE)
+    return {Scope(org_id): session_ids for org_id, session_ids in rows if session_ids}
+
+
+async def _lock_sessions_still_due(
+    connection: Connection, org_id: int, session_ids: list[str], condition: str
+) -> list[SessionFacts]:
+    return [_decode(row) for (row,) in await connection.fetch(_LOCK.format(condition), org_id, session_ids)]
+
+
+async def set_session_aside(database: Database, scope: Scope, session_id: str) -> None:
+    await database.execute(_SET_ASIDE, scope.org_id, session_id)
+
+
+async def load_set_aside_sessions(database: Database) -> list[SetAsideSessions]:
+    return [SetAsideSessions(*row) for row in await database.fetch(_COUNT_SET_ASIDE)]
+
+
+async def take_back_set_aside_sessions(database: Database) -> None:
+    """Makes sessions that were set aside an hour ago due again."""
+    await database.execute(_TAKE_BACK, SESSIONS_AT_ONCE)
 
 
 async def _save_profiles(
@@ -91,44 +138,46 @@ async def _save_profiles(
 ) -> None:
     ids = [one.session_id for one in sessions]
     await connection.execute(_REWRITE, org_id, ids, msgspec.json.encode(sessions).decode())
-    await failure_groups.record_failure_groups(connection, org_id, sessions, faults)
     await record_facet_names(connection, org_id, session_facet_names(sessions))
+    await failure_groups.record_failure_groups(connection, org_id, sessions, faults)
 
 
-async def examine_quiet_batch(database: Database) -> bool:
-    """Returns whether more quiet sessions may be waiting."""
+async def examine_quiet_sessions(database: Database, scope: Scope, session_ids: list[str]) -> int:
+    """Returns how many it examined. A session that is locked, or no longer quiet, is passed over."""
+    org_id = scope.org_id
     async with database.transaction() as connection:
-        found = await _lock_sessions_by_org(connection, _QUIET)
-        for org_id, sessions in sorted(found.items()):
-            calls = await examining.load_calls_by_session(connection, org_id, sessions)
-            faults = []
-            for one in sessions:
-                faults += examining.update_failure_patterns(one, calls[one.session_id], is_quiet=True)
-            await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
-            await _save_profiles(connection, org_id, sessions, faults)
-    return sum(map(len, found.values())) == _SESSIONS_AT_ONCE
+        sessions = await _lock_sessions_still_due(connection, org_id, session_ids, _IS_QUIET.format("$1"))
+        calls = await examining.load_calls_by_session(connection, org_id, sessions)
+        faults = []
+        for one in sessions:
+            faults += examining.update_failure_patterns(one, calls[one.session_id], is_quiet=True)
+        await connection.execute(_LOOK_AGAIN, org_id, [one.session_id for one in sessions])
+        await _save_profiles(connection, org_id, sessions, faults)
+    return len(sessions)
 
 
 async def mark_sessions_for_repricing(database: Database, scope: Scope, models: Sequence[str]) -> None:
-    """Marks the sessions that called these models, so that `profile_session_batch` prices them again."""
+    """Marks the sessions that called these models, so that `profile_sessions` prices them again."""
     traits, after = [write_trait("model", model) for model in models], ""
     while traits and after is not None:
         after = await database.fetchval(_READ_AGAIN, scope.org_id, traits, after, pace=Pace.SLOW)
 
 
-async def profile_session_batch(database: Database, parse: Callable[[bytes], NewEvent]) -> bool:
-    """Profiles the newest sessions that have no profile, from their events. Returns whether there were any."""
-    async with database.transaction(Pace.SLOW) as connection:
+async def profile_sessions(
+    database: Database, parse: Callable[[bytes], NewEvent], scope: Scope, session_ids: list[str]
+) -> int:
+    """Makes the sessions' profiles from their events, and returns how many. A locked session is passed over."""
+    org_id = scope.org_id
+    async with database.transaction(Pace.SLOW, scope) as connection:
         await connection.execute("SET LOCAL enable_seqscan = off")
-        found = await _lock_sessions_by_org(connection, _WITHOUT_A_PROFILE)
-        for org_id, sessions in sorted(found.items()):
-            before = {one.session_id: copies.copied_column_values(one) for one in sessions}
-            faults = await _rebuild_profiles(connection, org_id, sessions, parse)
-            await _save_profiles(connection, org_id, sessions, faults)
-            after = {one.session_id: copies.copied_column_values(one) for one in sessions}
-            moved = [session_id for session_id in before if after[session_id] != before[session_id]]
-            await copies.refresh_copied_columns(connection, org_id, moved)
-    return bool(found)
+        sessions = await _lock_sessions_still_due(connection, org_id, session_ids, NO_PROFILE)
+        before = {one.session_id: copies.copied_column_values(one) for one in sessions}
+        faults = await _rebuild_profiles(connection, org_id, sessions, parse)
+        await _save_profiles(connection, org_id, sessions, faults)
+        after = {one.session_id: copies.copied_column_values(one) for one in sessions}
+        moved = [session_id for session_id in before if after[session_id] != before[session_id]]
+        await copies.refresh_copied_columns(connection, org_id, moved)
+    return len(sessions)
 
 
 async def _rebuild_profiles(

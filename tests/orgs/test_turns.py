@@ -1,0 +1,127 @@
+"""Where organisations share a line they take turns, and one's bad session or failure costs no other."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from runscore_contracts.messages import SessionEnded
+from runscore_ingest import announcing
+from runscore_scheduler import planning
+from runscore_scheduler.waiting_ends import WaitingEnds
+from runscore_store.database.scope import Scope
+from runscore_store.records.sessions import profiling
+from tests.support.api import event, eventually
+from tests.support.clock import move_clock
+from tests.support.evaluators import add
+from tests.support.servers import holding, refuse, sql
+
+
+def test_the_schedulers_line_gives_each_organisation_a_batch_in_turn():
+    async def take_all():
+        waiting = WaitingEnds()
+        for org_id, session_id in [*((1, name) for name in "abcde"), (2, "z")]:
+            waiting.add(SessionEnded(org_id=org_id, session_id=session_id))
+        return [await waiting.take_next_batch(2) for _ in range(4)]
+
+    assert asyncio.run(take_all()) == [(1, {"a", "b"}), (2, {"z"}), (1, {"c", "d"}), (1, {"e"})]
+
+
+def test_an_end_is_published_ahead_of_most_of_another_organisations_flood(monkeypatch):
+    monkeypatch.setattr(announcing, "_LONGEST_WAIT_SECS", 0.11)
+    published, tasks = [], []
+
+    class RecordingBroker:
+        def soon(self, publishing):
+            tasks.append(asyncio.create_task(publishing))
+
+        async def publish(self, ends):
+            published.extend(end.org_id for end in ends)
+
+    async def announce():
+        broker = RecordingBroker()
+        announcing.announce_ends(broker, Scope(1), [str(number) for number in range(40_000)])
+        announcing.announce_ends(broker, Scope(2), ["lone"])
+        await asyncio.gather(*tasks)
+
+    asyncio.run(announce())
+    assert (published.index(2), len(published)) == (50, 251)
+
+
+def test_the_sweep_reaches_a_short_outbox_before_it_finishes_a_long_one(
+    start, settings, evaluator, monkeypatch
+):
+    monkeypatch.setattr(planning, "_BATCH", 4)
+    api = start("ingest", "query", nats_prefix="unheard", allowed_urls=evaluator.url)
+    with api.new_org("other") as other:
+        for one in (api, other):
+            add(one, "own", evaluator.url)
+        api.add(*(event("agent_end", 0, f"a{number}") for number in range(20)))
+        other.add(event("agent_end", 0, "z"))
+    start("scheduler", evaluator_endpoint=None, allowed_urls=evaluator.url)
+    url = settings["database_url"]
+    eventually(lambda: not sql(url, "SELECT FROM session_changes"))
+    in_order = sql(url, "SELECT session_id FROM jobs WHERE evaluator = 'own' ORDER BY xmin::text::bigint")
+    assert [name for (name,) in in_order].index("z") <= 4
+
+
+def test_one_organisations_stuck_requests_leave_connections_for_another(start, settings):
+    api, url = start("ingest", "query"), settings["database_url"]
+    api.add(event("note"))
+    waits = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+    with api.new_org("other") as other, ThreadPoolExecutor(16) as pool:
+        with holding(url, "SELECT FROM sessions FOR UPDATE"):
+            stuck = [
+                pool.submit(api.add, event("note", number, text="x" * 10_000)) for number in range(1, 13)
+            ]
+            stuck += [pool.submit(api.delete, "/v1/sessions/s1") for _ in range(4)]
+            eventually(lambda: len(sql(url, waits)) >= 7 + 2)
+            other.add(event("note"))
+            assert other.delete("/v1/sessions/s1").json() == {"deleted": 1}
+            assert not any(request.done() for request in stuck)
+        for request in stuck:
+            request.result()
+
+
+def test_a_session_that_cannot_be_read_costs_only_itself_and_is_shown_to_its_organisation(
+    start, settings, monkeypatch
+):
+    monkeypatch.setattr(profiling, "SESSIONS_AT_ONCE", 2)
+    api, url = start("ingest", "query", wait_scale=0.02), settings["database_url"]
+    with api.new_org("other") as other:
+        for one in (api, other):
+            one.add(
+                *(event("agent_start", at, name, user_id=name) for at, name in enumerate(["a", "b", "bad"]))
+            )
+        spoil = "UPDATE events SET payload = replace(payload, $1, $2) WHERE org_id = 1 AND session_id = 'bad'"
+        sql(url, spoil, "timestamp", "spoilt")
+        sql(url, "UPDATE sessions SET has_profile = false, user_id = NULL, traits = '{}'")
+        eventually(
+            lambda: (
+                (api.read("/v1/events/user_ids"), len(other.read("/v1/events/user_ids"))) == (["a", "b"], 3)
+            )
+        )
+        (fault,) = eventually(lambda: api.read("/v1/status")["faults"])
+        assert fault["cause"] == "1 session could not be read, such as 'bad'"
+        assert other.read("/v1/status")["faults"] == []
+    assert api.post("/v1/prune?user_id=a").json()["deleted"] == 1
+    assert api.post("/v1/prune?user_id=bad&dry_run=true").json()["remaining"] == 1
+
+    sql(url, spoil, "spoilt", "timestamp")
+    move_clock(url, hours=2)
+    eventually(
+        lambda: api.read("/v1/events/user_ids") == ["b", "bad"] and not api.read("/v1/status")["faults"]
+    )
+
+
+def test_retention_that_fails_for_one_organisation_goes_on_for_the_next(start, settings):
+    api, url = start("ingest", "query"), settings["database_url"]
+    refuse(url, "deleted_rows", "NEW.org_id = 1")
+    with api.new_org("other") as other:
+        for one in (api, other):
+            one.add(event("note"))
+        sql(url, "UPDATE sessions SET arrived_at = now() - interval '9 days'")
+        sql(url, "UPDATE orgs SET retention_days = 1 WHERE id = 1")
+        sql(url, "UPDATE orgs SET retention_days = 1 WHERE id > 1")
+        start("scheduler", wait_scale=0.02)
+        eventually(lambda: not other.sessions())
+        (fault,) = eventually(lambda: api.read("/v1/status")["faults"])
+        assert (fault["work"], other.read("/v1/status")["faults"]) == ("pruning by retention", [])

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from runscore_cli.failure import CommandError
@@ -62,8 +64,8 @@ def test_an_export_imports_as_it_was_and_a_spreadsheet_runs_none_of_it(start, co
         label("-s1", -1.5, comment='=HYPERLINK("x")\nö', random=True, slice={"release": "1"}),
         label("s2", "kind", key="k"),
     )
-    post(api, label("s3", True, random=True))
-    post(api, label("s3", False))
+    post(api, label("s3", True, "polite", random=True))
+    post(api, label("s3", False, "polite"))
 
     def stored():
         return [one | {"id": 0, "updated_at": 0} for one in api.read("/v1/labels")["labels"]]
@@ -74,3 +76,35 @@ def test_an_export_imports_as_it_was_and_a_spreadsheet_runs_none_of_it(start, co
     api.delete("/v1/labels?author=admin")
     assert "3 session(s) are not stored" in commands.run("labels", "import", tmp_path / name, **where).stdout
     assert stored() == before
+
+
+def test_an_import_says_what_it_replaces_and_its_dry_run_refuses_what_it_would(start, commands, tmp_path):
+    api, path = start("query"), tmp_path / "march.csv"
+    post(api, label("s1", True, "helpfulness"), label("s2", True, "helpfulness"))
+    # The file takes two requests. By itself, the second would make `new` a scale and refuse nothing.
+    rows = ["s1,Helpfulness,no,", "s2,Helpfulness,yes,", "s3,Helpfulness,4,", "s4,Helpfulness,no,robot"]
+    rows += [*(f"s{number},new,yes," for number in range(1996)), "last,new,7,"]
+    path.write_text("\n".join(["session_id,key,value,source", *rows]))
+
+    def run(*options):
+        where = {"runscore_url": api.url, "runscore_key": ADMIN_KEY}
+        return commands.run("labels", "import", path, *options, code=1, **where)
+
+    dry = run("--dry-run")
+    assert [one["value"] for one in api.read("/v1/labels")["labels"]] == [True, True]
+    assert "label/new" not in api.get("/v1/measures").text
+    real = run()
+
+    assert dry.stderr == real.stderr
+    assert re.findall(r"csv:(\d+): (\w+)", real.stderr) == [
+        ("4", "value"),
+        ("5", "source"),
+        ("2002", "value"),
+    ]
+    for result, imported, replaced in (
+        (dry, "Would import", "Would replace"),
+        (real, "Imported", "Replaced"),
+    ):
+        assert f"{imported} 1,998 label(s); refused 3" in result.stdout
+        assert f"{replaced} 2 label(s) by the same authors, of which 1 had another value." in result.stdout
+        assert "csv:2: Helpfulness of s1: true becomes false" in result.stdout

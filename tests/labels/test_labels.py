@@ -41,7 +41,7 @@ def test_a_label_is_no_event_and_an_event_is_no_label(api, evaluator, settings):
     )
     api.result()
     before = api.read("/v1/sessions/s1"), api.export().content
-    assert post(api, label("s1", True, comment="Fine"), label("not-yet", 0.5)) == {
+    assert post(api, label("s1", True, comment="Fine"), label("not-yet", 0)) == {
         "accepted": 2,
         "skipped": 0,
         "errors": [],
@@ -66,10 +66,10 @@ def test_a_bad_label_costs_only_itself_and_a_label_replaces_its_authors_own(star
         7,
     ]
     bad += [label("s\0", 1), label("s", 1, random=True, slice={"relase": "1"})]
-    receipt = post(api, label(17, 0), *bad, label("17", "polite"), label("17", True, author="other"))
+    receipt = post(api, label(17, 0), *bad, label("17", 1), label("17", True, author="other"))
     assert (receipt["accepted"], [one["line"] for one in receipt["errors"]]) == (3, list(range(2, 10)))
     assert [(one["author"], one["value"], one["source"]) for one in api.read("/v1/labels")["labels"]] == [
-        ("admin", "polite", "import"),
+        ("admin", 1, "import"),
         ("other", True, "import"),
     ]
     assert api.delete("/v1/labels").status_code == api.delete("/v1/labels?key=ok&author=").status_code == 400
@@ -126,7 +126,7 @@ def test_only_random_labels_of_a_slice_that_holds_this_one_correct_its_rate(api,
 
     post(api, *(label(f"a{n}", True) for n in range(60)))
     post(api, *(label(f"a{n}", False, author="u", source="user", random=True) for n in range(60)))
-    post(api, label("a1", 5, author="grades"))
+    assert post(api, label("a1", 5, author="grades"))["skipped"] == 1
     assert corrected(release="a") == first
 
     browser, board = (
@@ -172,7 +172,7 @@ def test_a_label_is_a_measure_wherever_one_is_taken(start):
         api,
         *(label(f"s{n}", n < 30) for n in range(60)),
         label("s0", 0, author="other"),
-        label("s60", "text"),
+        label("s60", "text", key="reason"),
     )
     name = "label/ok"
     assert [one["session_id"] for one in api.sessions(score_filters=f"{name}:0.1..0.9")] == ["s0"]

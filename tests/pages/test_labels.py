@@ -112,10 +112,12 @@ def test_a_rubric_is_tried_on_labelled_runs_and_saving_offers_to_score_them_agai
     add(api, "tone", second, settle_secs=0, judge={"model": "m", "criteria": {"polite": "Was it polite?"}})
     end_sessions(api, 9)
     api.evaluated(9, evaluator="tone")
-    post(api, *(label(f"s{n}", False, "polite") for n in range(8)))
     page = visit(api, "/review?score=tone/polite")
     expect(page.get_by_label("Question")).to_have_value("Was it polite?")
     expect(page.locator("[name=kind]")).to_have_value("scale")
+    post(api, *(label(f"s{n}", False, "polite") for n in range(8)))
+    page.reload()
+    expect(page.locator("[name=kind]")).to_have_value("yes_no")
 
     page.goto("/agreement?score=tone/polite")
     with page.expect_navigation():

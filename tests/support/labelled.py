@@ -1,5 +1,7 @@
 """Scored sessions, and labels for them."""
 
+import re
+
 from tests.support.api import event
 from tests.support.evaluator import done
 
@@ -26,3 +28,27 @@ def score_sessions(api, evaluator, qualities, **fields):
             *(event(name, start, session_id, goal="Where is my order?", **fields) for session_id in qualities)
         )
     api.evaluated(before + len(qualities))
+
+
+def _form_field(page, name):
+    found = re.search(rf'name="{name}" value="([^"]*)"', page)
+    return found and found[1]
+
+
+def start_review(browser, filters=None, **form):
+    """Sends the form of `/review`, and returns the review's path."""
+    page = browser.get("/review").text
+    form |= {name: _form_field(page, name) for name in ("csrf", "nonce")}
+    started = browser.post("/review", params=filters, data=form, follow_redirects=False)
+    assert started.is_redirect, started.text
+    return started.headers["location"]
+
+
+def answer_review(browser, path, answer_for):
+    """Presses the key that `answer_for` gives for each session's id, and returns how many there were."""
+    turns = 0
+    while shown := re.search(r'data-session="([^"]+)"', page := browser.get(path).text):
+        form = {name: _form_field(page, name) for name in ("csrf", "place")} | {"said": answer_for(shown[1])}
+        assert browser.post(path, data=form, follow_redirects=False).is_redirect
+        turns += 1
+    return turns

@@ -3,11 +3,14 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import ValidationError
 
 from runscore.api import Api
 from runscore_cli import options as o
@@ -17,7 +20,8 @@ from runscore_cli.files.label_files import parse_label_file
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts import spreadsheets
 from runscore_contracts.figures import format_digits, format_percent
-from runscore_contracts.labels import Agreement, Check, Label, Match
+from runscore_contracts.label_values import count_sorts_by_key
+from runscore_contracts.labels import Agreement, Check, Label, Match, NewLabel
 
 labels = typer.Typer()
 
@@ -80,35 +84,84 @@ def import_labels(
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="In place of the file's.")] = None,
     column: Annotated[o.Many, o.valued("NAME", "The column that holds the labels.")] = None,
     defaults: o.Given,
-    dry_run: Annotated[bool, o.flag("--dry-run", "Only print the labels as they are read.")] = False,
+    dry_run: Annotated[
+        bool, o.flag("--dry-run", "Print the labels as read, and check them. Store nothing.")
+    ] = False,
 ) -> None:
     """Import labels from a file."""
     try:
         content = sys.stdin.buffer.read() if file == Path("-") else file.read_bytes()
     except OSError as error:
         raise CommandError(f"{file} cannot be read: {error.strerror}", Exit.NOT_FOUND) from None
-    found, problems, blanks = parse_label_file(content, key, column or [])
     defaults = {name: value for name, value in defaults.items() if value}
-    found = [(line, defaults | label) for line, label in found]
-    accepted, refused, unknown_sessions = len(found) * dry_run, len(problems), set[str]()
+    found, problems, blanks = parse_label_file(content, key, column or [], defaults)
     if dry_run:
-        print(*(json.dumps(label, ensure_ascii=False, sort_keys=True) for _, label in found), sep="\n")
-    else:
-        api = Api()
-        for batch in _split_into_requests(found):
-            receipt = api.add_labels((label for _, label in batch), check_sessions=True)
-            accepted, refused = accepted + receipt.accepted, refused + receipt.skipped
-            problems += [(batch[one.line - 1][0], one.reason) for one in receipt.errors]
-            unknown_sessions.update(receipt.unknown_sessions or ())
-    for line, reason in sorted(problems)[:_MOST_NAMED]:
+        for _, label in found:
+            print(json.dumps(label, ensure_ascii=False, sort_keys=True))
+    sent = _send_labels(found, dry_run=dry_run)
+    accepted, refused, unknown_sessions = sent.accepted, sent.refused + len(problems), sent.unknown_sessions
+    for line, reason in sorted(problems + sent.problems)[:_MOST_NAMED]:
         report(f"{file}:{line}: {reason}")
     verb = "Would import" if dry_run else "Imported"
     print(f"{verb} {accepted:,} label(s); refused {refused:,}; {blanks:,} left blank.")
+    if sent.replaced:
+        verb = "Would replace" if dry_run else "Replaced"
+        print(
+            f"{verb} {sent.replaced:,} label(s) by the same authors, of which {sent.changed:,} had another value."
+        )
+    for line, change in sent.changes[:_MOST_NAMED]:
+        print_line(f"{file}:{line}: {change}")
     if unknown_sessions:
         missing = f"{len(unknown_sessions):,} session(s) are not stored, such as {min(unknown_sessions)}"
         print_line(f"{missing}. Their labels count once they are.")
     if refused or not accepted:
         raise CommandError("some labels were refused" if refused else "the file holds no label")
+
+
+@dataclass
+class _SentLabels:
+    """Adds up the receipts of an import's requests. Problems and changes come with their lines of the file."""
+
+    accepted: int = 0
+    refused: int = 0
+    replaced: int = 0
+    changed: int = 0
+    problems: list[tuple[int, str]] = field(default_factory=list)
+    changes: list[tuple[int, str]] = field(default_factory=list)
+    unknown_sessions: set[str] = field(default_factory=set)
+
+
+def _send_labels(found: NumberedLabels, *, dry_run: bool) -> _SentLabels:
+    """Each request has the sorts of the whole file's values, so that none depends on what an earlier one stored."""
+    api, sent = Api(), _SentLabels()
+    sorts = count_sorts_by_key((one.key, one.value) for one in _valid_labels(found))
+    for batch in _split_into_requests(found):
+        receipt = api.add_labels(
+            (label for _, label in batch),
+            check_sessions=True,
+            check_replaced=True,
+            dry_run=dry_run,
+            sorts_in_import=sorts,
+        )
+        sent.accepted += receipt.accepted
+        sent.refused += receipt.skipped
+        sent.problems += [(batch[one.line - 1][0], one.reason) for one in receipt.errors]
+        sent.unknown_sessions.update(receipt.unknown_sessions or ())
+        if replaced := receipt.replaced:
+            sent.replaced += replaced.labels
+            sent.changed += replaced.changed
+            for one in replaced.examples:
+                line, label = batch[one.line - 1]
+                was, now = (json.dumps(value, ensure_ascii=False) for value in (one.was, label["value"]))
+                sent.changes.append((line, f"{label['key']} of {label['session_id']}: {was} becomes {now}"))
+    return sent
+
+
+def _valid_labels(found: NumberedLabels) -> Iterator[NewLabel]:
+    """Passes over the others, which the server refuses with their reasons."""
+    for _, label in found:
+        with suppress(ValidationError):
+            yield NewLabel.model_validate(label)
 
 
 def _split_into_requests(found: NumberedLabels) -> Iterator[NumberedLabels]:

@@ -8,11 +8,13 @@ from runscore_cli import options as o
 from runscore_cli.display import format_utc, print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.terminal_api import TerminalApi
+from runscore_contracts.label_values import LabelKind
 from runscore_contracts.limits import MAX_SCORE_KEYS
 
 _DIRECTIONS = {True: "lower", False: "higher", None: "higher (assumed)"}
 _DEFINITION = {
     "lower_is_better": Annotated[bool | None, typer.Option("--lower-is-better/--higher-is-better")],
+    "label_kind": Annotated[LabelKind | None, typer.Option(help="The values that label/KEY takes.")],
     "low": Annotated[float | None, typer.Option(help="The bottom of its scale.")],
     "high": Annotated[float | None, typer.Option(help="The top.")],
     "green": Annotated[float | None, typer.Option(help="Green at this or better.")],
@@ -52,7 +54,8 @@ def measures(
     rows = []
     for one in found[:MAX_SCORE_KEYS]:
         better = _DIRECTIONS[one.lower_is_better] if one.kind == "number" else "(text)"
-        rows.append((one.name, better, one.low, one.high, one.green, one.amber, one.defined_by))
+        name_and_kind = f"{one.name} (yes or no)" if one.label_kind == LabelKind.YES_NO else one.name
+        rows.append((name_and_kind, better, one.low, one.high, one.green, one.amber, one.defined_by))
     headings = "measure", "better", "low", "high", "green", "amber", "defined by"
     return print_table(headings, rows, "There is no measure yet.")
 

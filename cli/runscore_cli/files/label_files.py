@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
-from runscore_contracts.label_values import parse_label_value
+from runscore_contracts.label_values import fold_label_key, parse_label_value
 
 _HEADINGS_BY_FIELD = {
     "session_id": ("sessionid", "session"),
@@ -144,7 +143,10 @@ def _without_doubtful(
     return list(first.values())
 
 
-def parse_label_file(content: bytes, key: str | None, columns: list[str]) -> LabelFile:
+def parse_label_file(
+    content: bytes, key: str | None, columns: list[str], defaults: Row | None = None
+) -> LabelFile:
+    """`defaults` has the fields that a label gets where the file gives it none."""
     problems: list[tuple[int, str]] = []
     try:
         text = content.decode("utf-8-sig")
@@ -166,9 +168,9 @@ def parse_label_file(content: bytes, key: str | None, columns: list[str]) -> Lab
     labels, spellings = [], dict[str, str]()
     for line, row, column in cells:
         try:
-            label = _read_label(row, column, key, "," if has_commas else None)
+            label = (defaults or {}) | _read_label(row, column, key, "," if has_commas else None)
             # A spreadsheet capitalises what is typed into it.
-            typed = unicodedata.normalize("NFKC", str(label["key"])).casefold().rstrip(".")
+            typed = fold_label_key(str(label["key"]))
             labels.append((line, label | {"key": spellings.setdefault(typed, label["key"])}))
         except ValueError as error:
             problems.append((line, str(error)))

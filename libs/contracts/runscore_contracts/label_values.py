@@ -1,6 +1,9 @@
-"""A label's value as a person types it."""
+"""A label's key and value as a person types them, and the sorts of value that a key's labels have."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
+from enum import StrEnum
 
 _WORDS = {
     **dict.fromkeys("yes y true t pass passed wahr vrai ja oui sí verdadero 👍 ✓ ✅".split(), True),  # noqa: SIM905
@@ -24,3 +27,44 @@ def parse_label_value(typed: str, decimal_mark: str | None = None) -> bool | int
         raise ValueError(f"{text} may be {whole}{rest} or a little over {whole}; {fix}")
     number = round(float(digits.replace(",", ".")) / (100 if word.endswith("%") else 1), 12)
     return int(number) if number.is_integer() else number
+
+
+def fold_label_key(key: str) -> str:
+    """Returns the form that all spellings of one key share, such as `Task Success` and `task_success`."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", key).casefold()).rstrip(".").strip()
+
+
+class LabelKind(StrEnum):
+    YES_NO = "yes_no"
+    SCALE = "scale"
+    TEXT = "text"
+
+
+class ValueSort(StrEnum):
+    """The sorts of its first values decide a key's definition."""
+
+    BOOLEAN = "boolean"
+    ZERO_OR_ONE = "zero_or_one"
+    FRACTION = "fraction"
+    OTHER_NUMBER = "other_number"
+    TEXT = "text"
+
+
+def sort_of_value(value: object) -> ValueSort:
+    if isinstance(value, bool):
+        return ValueSort.BOOLEAN
+    if not isinstance(value, int | float):
+        return ValueSort.TEXT
+    if value in (0, 1):
+        return ValueSort.ZERO_OR_ONE
+    return ValueSort.FRACTION if 0 < value < 1 else ValueSort.OTHER_NUMBER
+
+
+def count_sorts_by_key(keys_and_values: Iterable[tuple[str, object]]) -> dict[str, dict[ValueSort, int]]:
+    """Each key is given as it was first spelt."""
+    spellings: dict[str, str] = {}
+    found: dict[str, dict[ValueSort, int]] = {}
+    for key, value in keys_and_values:
+        counts = found.setdefault(spellings.setdefault(fold_label_key(key), key), {})
+        counts[sort_of_value(value)] = counts.get(sort_of_value(value), 0) + 1
+    return found

@@ -4,10 +4,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt
 
 from runscore_contracts.events import Refusal
 from runscore_contracts.fields import DisplayName, Text, refuse_nul
+from runscore_contracts.label_values import ValueSort
 from runscore_contracts.limits import MAX_ID_BYTES
 
 MOST_LABELS_A_REQUEST = 5000
@@ -67,6 +68,25 @@ class NewLabels(BaseModel, extra="forbid"):
     labels: list[Any] = Field(
         max_length=MOST_LABELS_A_REQUEST, json_schema_extra={"items": {"type": "object"}}
     )
+    sorts_in_import: dict[LabelKey, dict[ValueSort, PositiveInt]] = Field(
+        default={},
+        max_length=MOST_LABELS_A_REQUEST,
+        description="For an import of several requests: how many values of each sort each key has in all of them."
+        " New keys are then defined as if it were one request.",
+    )
+
+
+class ChangedLabel(BaseModel):
+    line: int
+    was: bool | int | float | str
+
+
+class Replaced(BaseModel):
+    """Says which stored labels a request replaced."""
+
+    labels: int
+    changed: int = Field(description="Those of them that had another value.")
+    examples: list[ChangedLabel] = Field(description="The first that changed. They need `labels:read`.")
 
 
 class LabelReceipt(BaseModel):
@@ -74,6 +94,7 @@ class LabelReceipt(BaseModel):
     skipped: int
     errors: list[Refusal] = Field(description="`line` is the label's place in the list, from 1.")
     unknown_sessions: list[str] | None = Field(default=None, exclude_if=lambda unknown: unknown is None)
+    replaced: Replaced | None = Field(default=None, exclude_if=lambda replaced: replaced is None)
 
 
 class Label(BaseModel):

@@ -6,10 +6,11 @@
 from collections.abc import Container
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.label_values import LabelKind
 
 MAX_NAME_BYTES = 2000
 
@@ -64,9 +65,13 @@ class MeasureChange(MeasureFields):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
+    label_kind: LabelKind | None = Field(
+        default=None, description="Only for `label/KEY`. A scale's `low` and `high` bound its labels' values."
+    )
 
-class MeasureDefinition(MeasureChange):
-    """Null leaves a field to the evaluator's `/config`, or else to the defaults."""
+
+class MeasureDefinition(MeasureFields):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -77,9 +82,14 @@ class MeasureDefinition(MeasureChange):
         return self
 
 
+class MeasureReplacement(MeasureChange, MeasureDefinition):
+    """Null leaves a field to the evaluator's `/config`, or else to the defaults."""
+
+
 class ListedMeasure(MeasureFields):
     name: str
     kind: Literal["number", "category"]
+    label_kind: LabelKind | None = None
     defined_by: Literal["person", "evaluator"] | None
 
 

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from runscore_contracts.fields import Text, split_commas
 from runscore_contracts.labels import LabelKey, LabelSource
-from runscore_contracts.queries.base import Names, Paged, Query, RowNumber
+from runscore_contracts.queries.base import DryRun, Names, Paged, Query, RowNumber
 from runscore_contracts.queries.filters import SessionFilter
 
 Sources = Annotated[list[LabelSource], BeforeValidator(split_commas)]
@@ -37,7 +37,8 @@ class LabelDeletion(LabelFilter):
         return self
 
 
-class LabelOptions(Query):
+class LabelOptions(DryRun):
+    check_replaced: bool = Field(default=False, description="Also say which stored labels were replaced.")
     check_sessions: bool = Field(default=False, description="Also list the sessions that are not stored yet.")
 
 

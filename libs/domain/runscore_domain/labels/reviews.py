@@ -8,13 +8,18 @@ from pydantic import BaseModel, Field
 
 from runscore_contracts.fields import Text
 from runscore_contracts.labels import LabelKey
+from runscore_domain.errors import BadBodyError
+from runscore_domain.labels.definitions import (
+    ANY_NUMBER,
+    ONE_TO_FIVE,
+    YES_OR_NO,
+    ZERO_TO_ONE,
+    LabelDefinition,
+)
 
-ANSWERS: dict[str, dict[str, tuple[str, bool | float]]] = {
-    "yes_no": {"y": ("Yes", True), "n": ("No", False)},
-    "scale": {str(grade): (str(grade), grade) for grade in range(1, 6)},
-}
-"""Each kind of question has its answers, by the keyboard key that gives each answer."""
+DEFINITIONS_BY_REVIEW_KIND = {"yes_no": YES_OR_NO, "scale": ONE_TO_FIVE}
 
+_MOST_STEPS = 10
 _TWICE_EVERY = 5
 _HELD_FOR = timedelta(minutes=10)
 
@@ -23,6 +28,7 @@ class NewReview(BaseModel):
     key: LabelKey
     question: Annotated[Text, Field(max_length=1000)] = ""
     kind: Literal["yes_no", "scale"] = "yes_no"
+    """A key that already has a definition keeps it."""
     score: Text | None = None
     draw: Literal["random", "disagreements", "lowest"] = "random"
     size: int = Field(default=50, ge=1, le=500)
@@ -34,6 +40,31 @@ class ReviewTurn(NamedTuple):
     state: str
     """The state is `held`, `answered` or `skipped`."""
     at: datetime
+
+
+def definition_for_review(
+    new: NewReview, stored: LabelDefinition | None, values: Sequence[bool | float | str]
+) -> LabelDefinition:
+    """A key keeps its definition. A scale with no ends gets the first usual one that its stored values fit."""
+    if stored and stored.ends:
+        return stored
+    if stored and stored != ANY_NUMBER:
+        raise BadBodyError(f"The label {new.key} is {stored.in_words}. Save the answers under another name.")
+    for usual in (DEFINITIONS_BY_REVIEW_KIND[new.kind], YES_OR_NO, ZERO_TO_ONE, ONE_TO_FIVE):
+        if all(map(usual.takes, values)):
+            return usual
+    raise BadBodyError(f"Say on the Measures page where the scale of label/{new.key} starts and ends.")
+
+
+def answers_for(definition: LabelDefinition) -> dict[str, tuple[str, bool | float]]:
+    """Returns each answer's word and value, by what the form sends for it. A long scale is asked in five steps."""
+    if definition.takes_yes_and_no:
+        return {"y": ("Yes", True), "n": ("No", False)}
+    low, high = definition.ends or (1, 5)
+    is_in_whole_steps = low % 1 == high % 1 == 0 and high - low <= _MOST_STEPS
+    steps = int(high - low) if is_in_whole_steps else 4
+    grades = [min(low + (high - low) * step / steps, high) for step in range(steps + 1)]
+    return {f"{grade:g}": (f"{grade:g}", grade if grade % 1 else int(grade)) for grade in grades}
 
 
 def next_place_to_review(

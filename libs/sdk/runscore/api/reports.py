@@ -13,7 +13,7 @@ from runscore_contracts.causes import Breakdown, Explanation, FailureGroup, Fail
 from runscore_contracts.comparisons import Comparison
 from runscore_contracts.dashboards import Dashboard, DashboardList, DashboardRequest
 from runscore_contracts.labels import Agreement, Check
-from runscore_contracts.measures import ListedMeasure, MeasureChange, MeasureDefinition, MeasureList
+from runscore_contracts.measures import ListedMeasure, MeasureChange, MeasureList, MeasureReplacement
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_contracts.queries.reports import (
@@ -85,7 +85,7 @@ class ReportRoutes(Connection):
         """Returns every measure that has a value or a definition."""
         return self._call("GET", "/measures", MeasureList).measures
 
-    @id_and_keywords_from(MeasureDefinition)
+    @id_and_keywords_from(MeasureReplacement)
     def define_measure(self, name: str, /, **fields: Any) -> ListedMeasure:
         """Replaces what people have set for the measure. With no keyword, it clears that."""
         return self._call("PUT", _measure_path(name), ListedMeasure, body=fields)

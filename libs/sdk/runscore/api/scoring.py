@@ -20,6 +20,7 @@ from runscore_contracts.evaluators import (
     Trial,
     TrialRequest,
 )
+from runscore_contracts.label_values import ValueSort
 from runscore_contracts.labels import Label, LabelPage, LabelReceipt, NewLabel
 from runscore_contracts.queries.changes import ReEvaluation
 from runscore_contracts.queries.filters import SessionFilter
@@ -124,11 +125,21 @@ class ScoringRoutes(Connection):
         return self._list("/labels", query, LabelPage, "labels", Label)
 
     def add_labels(
-        self, labels: Iterable[NewLabel | Mapping[str, Any]], *, check_sessions: bool = False
+        self,
+        labels: Iterable[NewLabel | Mapping[str, Any]],
+        *,
+        check_sessions: bool = False,
+        check_replaced: bool = False,
+        dry_run: bool = False,
+        sorts_in_import: Mapping[str, Mapping[ValueSort, int]] | None = None,
     ) -> LabelReceipt:
-        """Stores labels in one request. With `check_sessions`, the receipt names the sessions not yet stored."""
-        query = {"check_sessions": check_sessions}
-        return self._call("POST", "/labels", LabelReceipt, query, {"labels": list(labels)})
+        """Stores labels in one request. A dry run gives the same receipt, and stores nothing.
+
+        The two checks add to the receipt the sessions not yet stored, and the stored labels that were replaced.
+        """
+        query = {"check_sessions": check_sessions, "check_replaced": check_replaced, "dry_run": dry_run}
+        body = {"labels": list(labels), "sorts_in_import": sorts_in_import or {}}
+        return self._call("POST", "/labels", LabelReceipt, query, body)
 
     @keywords_from(LabelDeletion)
     def delete_labels(self, **query: Any) -> Deleted:

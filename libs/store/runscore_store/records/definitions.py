@@ -11,7 +11,7 @@ from runscore_store.tables.measures import MeasureRow
 async def store_definition(
     database: Database, scope: Scope, name: str, definition: MeasureDefinition
 ) -> None:
-    fields = definition.model_dump(exclude_none=True)
+    fields = definition.model_dump(include=set(MeasureDefinition.model_fields), exclude_none=True)
     new = insert(MeasureRow).values(org_id=scope.org_id, name=name, definition=fields)
     async with database.session() as session:
         await session.exec(

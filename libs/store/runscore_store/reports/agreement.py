@@ -20,6 +20,7 @@ from runscore_contracts.measures import reasoning_for
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery
 from runscore_domain.errors import QueryTooSlowError
+from runscore_domain.labels.definitions import stored_spelling
 from runscore_domain.labels.pairs import (
     LabelAnswer,
     ScoredSessionTotals,
@@ -31,6 +32,7 @@ from runscore_domain.labels.slices import is_slice_within
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.scope import Scope
+from runscore_store.records.labels.keys import load_defined_keys
 from runscore_store.reports.cells import Cell, load_distributions
 from runscore_store.reports.tallied import can_be_tallied, load_tallied_part
 from runscore_store.slicing.measure import Measure
@@ -51,7 +53,8 @@ async def load_check(session: AsyncSession, scope: Scope, score: str) -> Check |
     if row := await session.get(CheckRow, (scope.org_id, score)):
         return Check(**row.model_dump(exclude={"org_id"}))
     keys = await load_label_keys(session, scope)
-    named_alike = [key for key in (score, score.partition("/")[2]) if key in keys]
+    spellings = (stored_spelling(key, keys) for key in (score, score.partition("/")[2]))
+    named_alike = [key for key in spellings if key in keys]
     return Check(score=score, label=named_alike[0]) if named_alike else None
 
 
@@ -66,7 +69,14 @@ async def load_paired_labels(session: AsyncSession, slice: Slice, query: Agreeme
     score = await resolve_score(session, slice, query.score)
     check = await load_check(session, slice.scope, score.name)
     key = query.label or (check.label if check else score.name.rpartition("/")[2])
-    saved = check if check and check.label == key else Check.model_construct(score=score.name, label=key)
+    defined = await load_defined_keys(session, slice.scope)
+    key = stored_spelling(key, defined)
+    ends = defined[key].definition.ends if key in defined else None
+    saved = (
+        check
+        if check and stored_spelling(check.label, defined) == key
+        else Check.model_construct(score=score.name, label=key)
+    )
     pairs, other_draws = await _load_pairs(session, slice, score, query, key)
     # The random labels set the scales, or one stray label would move the corrected rate.
     drawn = [one for one in pairs if one.randomly_drawn_values]
@@ -76,7 +86,11 @@ async def load_paired_labels(session: AsyncSession, slice: Slice, query: Agreeme
     scores = (one.score for one in drawn or pairs)
     middle = default_pass_threshold(scores) if low is None or high is None else (low + high) / 2
     for_scores = query.threshold, saved.threshold, middle
-    for_labels = query.label_threshold, saved.label_threshold, default_pass_threshold(labels)
+    for_labels = (
+        query.label_threshold,
+        saved.label_threshold,
+        sum(ends) / 2 if ends else default_pass_threshold(labels),
+    )
     first, second = (next(one for one in each if one is not None) for each in (for_scores, for_labels))
     return ScoreLabelPairs(score.name, key, first, second, pairs, other_draws)
 

@@ -26,6 +26,7 @@ class LabelRow(SQLModel, table=True):
     key: str = Field(sa_type=Name)
     author: str = Field(sa_type=Name)
     value: Any = Field(sa_type=JSONB, nullable=False)
+    # This is what the value counts as. It is null for a text, and for a value that its key's definition does not take.
     number: float | None = Field(sa_type=Double)
     comment: str | None = Field(sa_type=Text)
     source: str = Field(sa_type=Text)
@@ -35,6 +36,19 @@ class LabelRow(SQLModel, table=True):
     drawn: float | None = Field(sa_type=Double)
     slice: dict[str, Any] | None = Field(sa_type=JSONB)
     updated_at: datetime = now_field()
+
+
+class LabelKeyRow(SQLModel, table=True):
+    """A row holds a `runscore_domain.labels.definitions.DefinedKey`."""
+
+    __tablename__ = "label_keys"
+
+    org_id: int = org_id_field(primary_key=True)
+    key: str = Field(sa_type=Name, primary_key=True)
+    kind: str = Field(sa_type=Text)
+    low: float | None = Field(sa_type=Double)
+    high: float | None = Field(sa_type=Double)
+    defined_by: str = Field(sa_type=Text)
 
 
 class CheckRow(SQLModel, table=True):

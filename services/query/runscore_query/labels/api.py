@@ -29,9 +29,10 @@ async def add_labels(
 ) -> LabelReceipt:
     """Needs `labels:add`, or for end users' feedback `events:add`. A bad label costs only itself.
 
-    Each has `session_id`, `key` and `value`, and may have `comment`, `author`, `source`, `random` and `slice`.
+    Each has `session_id`, `key` and `value`, and may have `comment`, `author`, `source`, `random` and `slice`. A value
+    that does not fit its key's definition is refused.
     """
-    return await service.add_labels(backends, scope, body.labels, check_sessions=query.check_sessions)
+    return await service.add_labels(backends, scope, body, query)
 
 
 serve(router.get("/labels"), service.list_labels)

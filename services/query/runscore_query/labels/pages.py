@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 
 from runscore_contracts.fields import DisplayName, Text
 from runscore_contracts.label_values import parse_label_value
-from runscore_contracts.labels import LabelSource
+from runscore_contracts.labels import LabelSource, NewLabels
 from runscore_contracts.queries.base import RowNumber, write_url
 from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.queries.labels import LabelOptions
 from runscore_contracts.rubrics import Criterion, Rubric
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
-from runscore_domain.labels.reviews import ANSWERS, NewReview
+from runscore_domain.labels.reviews import NewReview
 from runscore_query.evaluators import service as evaluators
 from runscore_query.labels import service
 from runscore_query.sessions import service as sessions
@@ -42,15 +43,25 @@ async def label_session(
     session_id: PathText, form: Annotated[LabelForm, Form()], viewer: SignedIn
 ) -> Response:
     viewer.scope.require(Permission.LABELS_ADD)
+    back = viewer.url_filters(session_url(session_id)).url() + "#labels"
+    try:
+        await _store_typed_label(viewer, session_id, form)
+    except REFUSALS as error:
+        again = viewer.url_filters(session_url(session_id) + "/labels").url()
+        shown = {"session_id": session_id, "form": form, "action": again, "back": back}
+        return viewer.render("label_refused.html", problem=refusal_in_form_words(error), **shown)
+    return redirect(back)
+
+
+async def _store_typed_label(viewer: Viewer, session_id: str, form: LabelForm) -> None:
     try:
         value = parse_label_value(form.value or form.other)
     except ValueError as error:
         raise BadBodyError(f"value: {error}") from None
     label = {"session_id": session_id, "key": form.key, "value": value, "source": LabelSource.REVIEWER}
-    receipt = await viewer.call(service.add_labels, [{**label, "comment": form.comment.strip() or None}])
-    if receipt.errors:
-        raise BadBodyError(receipt.errors[0].reason)
-    return redirect(viewer.url_filters(session_url(session_id)).url() + "#labels")
+    body = NewLabels(labels=[{**label, "comment": form.comment.strip() or None}])
+    if errors := (await viewer.call(service.add_labels, body, LabelOptions())).errors:
+        raise BadBodyError(errors[0].reason)
 
 
 @router.post("/sessions/{session_id}/labels/{label_id}/remove")
@@ -75,8 +86,12 @@ async def _render_review_set_up(
     viewer: Viewer, filters: UrlFilters, form: dict[str, Any], problem: str | None = None
 ) -> Response:
     reviews = await viewer.call(service.list_latest_reviews)
+    key = form["key"].strip() or form["score"].rpartition("/")[2]
+    kept = await viewer.call(service.find_reviewers_definition, key)
+    if kept and kept.ends:
+        form = form | {"kind": "yes_no" if kept.takes_yes_and_no else "scale"}
     return await viewer.render_slice(
-        "review_set_up.html", filters, form=form, problem=problem, reviews=reviews
+        "review_set_up.html", filters, form=form, problem=problem, reviews=reviews, key=key, kept=kept
     )
 
 
@@ -151,7 +166,7 @@ async def review_page(
         progress=progress,
         place=place,
         author=author,
-        answers=ANSWERS[progress.review.kind],
+        answers=await viewer.call(service.load_review_answers, progress.review),
         url=lambda **more: write_url(f"/review/{review_id}", {"as": named or None, **more}),
         **shown,
     )

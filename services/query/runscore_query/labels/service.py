@@ -1,5 +1,4 @@
 import random
-from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -7,13 +6,29 @@ from pydantic import ValidationError
 
 from runscore_contracts.events import Refusal
 from runscore_contracts.fields import validation_error_reason
-from runscore_contracts.labels import Check, LabelPage, LabelReceipt, LabelSource, NewLabel
+from runscore_contracts.labels import (
+    ChangedLabel,
+    Check,
+    LabelPage,
+    LabelReceipt,
+    LabelSource,
+    NewLabel,
+    NewLabels,
+    Replaced,
+)
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.queries.filters import SessionFilter
-from runscore_contracts.queries.labels import AgreementQuery, LabelDeletion, LabelFilter, LabelQuery
+from runscore_contracts.queries.labels import (
+    AgreementQuery,
+    LabelDeletion,
+    LabelFilter,
+    LabelOptions,
+    LabelQuery,
+)
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
-from runscore_domain.labels.reviews import ANSWERS, NewReview
+from runscore_domain.labels.definitions import Definer, LabelDefinition, stored_spelling
+from runscore_domain.labels.reviews import DEFINITIONS_BY_REVIEW_KIND, NewReview, answers_for
 from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_query.agreement import service as agreement
 from runscore_query.forwarding import guarded
@@ -21,7 +36,7 @@ from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
-from runscore_store.records.labels import reads, reviews, writes
+from runscore_store.records.labels import keys, reads, reviews, writes
 from runscore_store.records.labels.reviews import ReviewProgress
 from runscore_store.slicing.resolving import load_label_keys
 from runscore_store.slicing.selecting import count_sessions
@@ -51,12 +66,12 @@ def _validated_label(scope: Scope, given: Any) -> NewLabel:
 
 @needs()
 async def add_labels(
-    backends: Backends, scope: Scope, given: Sequence[Any], *, check_sessions: bool = False
+    backends: Backends, scope: Scope, body: NewLabels, options: LabelOptions
 ) -> LabelReceipt:
     """A key that can only send events may post its users' feedback."""
     if not scope.allows(Permission.EVENTS_ADD):
         scope.require(Permission.LABELS_ADD)
-    labels, reasons = {}, {}
+    given, labels, reasons = body.labels, {}, {}
     for place, one in enumerate(given, 1):
         try:
             labels[place] = _validated_label(scope, one)
@@ -64,15 +79,22 @@ async def add_labels(
             first = error.errors()[0]
             field = ".".join(["slice"] * (error.title == "SessionFilter") + list(map(str, first["loc"][:1])))
             reasons[place] = f"{field or 'label'}: {validation_error_reason(first)}"
-    async with backends.database.transaction() as connection:
-        as_feedback = not scope.allows(Permission.LABELS_ADD)
-        stored = await writes.upsert_labels(connection, scope, list(labels.values()), as_feedback=as_feedback)
-    for place, label in labels.items():
-        if writes.label_identity(label) not in stored:
-            reasons[place] = "that author has a label that is no feedback, and this key cannot replace it"
+    may_label = scope.allows(Permission.LABELS_ADD)
+    sender, sorts = (Definer.LABELS, body.sorts_in_import) if may_label else (Definer.FEEDBACK, {})
+    outcome = await writes.store_labels(
+        backends.database, scope, labels, sender, sorts, dry_run=options.dry_run
+    )
+    reasons |= outcome.refusals
     errors = [Refusal(line=place, reason=reasons[place]) for place in sorted(reasons)[:MAX_LISTED_REFUSALS]]
     receipt = LabelReceipt(accepted=len(given) - len(reasons), skipped=len(reasons), errors=errors)
-    if check_sessions and scope.allows(Permission.EVALUATIONS_READ):
+    if options.check_replaced and may_label:
+        shown = sorted(outcome.changed)[:MAX_LISTED_REFUSALS] if scope.allows(Permission.LABELS_READ) else []
+        receipt.replaced = Replaced(
+            labels=len(outcome.replaced_values),
+            changed=len(outcome.changed),
+            examples=[ChangedLabel(line=place, was=outcome.replaced_values[place]) for place in shown],
+        )
+    if options.check_sessions and scope.allows(Permission.EVALUATIONS_READ):
         named = {label.session_id for label in labels.values()}
         receipt.unknown_sessions = await reads.find_unknown_session_ids(backends.database, scope, named)
     return receipt
@@ -88,6 +110,26 @@ async def list_labels(backends: Backends, scope: Scope, query: LabelQuery) -> La
 async def list_label_keys(backends: Backends, scope: Scope) -> list[str]:
     async with backends.database.snapshot(scope) as session:
         return await load_label_keys(session, scope)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def find_reviewers_definition(backends: Backends, scope: Scope, key: str) -> LabelDefinition | None:
+    """Returns the definition that a review of the key would keep. One that feedback made does not bind a review."""
+    async with backends.database.snapshot(scope) as session:
+        defined = await keys.load_defined_keys(session, scope)
+    found = defined.get(stored_spelling(key, defined))
+    return found.definition if found and found.defined_by != Definer.FEEDBACK else None
+
+
+@needs(*_TO_REVIEW)
+async def load_review_answers(
+    backends: Backends, scope: Scope, review: ReviewRow
+) -> dict[str, tuple[str, bool | float]]:
+    """The answers follow the key's present definition, or the review's own kind where that has no ends."""
+    definition = await find_reviewers_definition(backends, scope, review.key)
+    return answers_for(
+        definition if definition and definition.ends else DEFINITIONS_BY_REVIEW_KIND[review.kind]
+    )
 
 
 @needs(Permission.LABELS_DELETE)
@@ -112,6 +154,11 @@ async def start_review(
 ) -> None:
     database, slice = backends.database, await agreement.resolve_scored_slice(backends, scope, within)
     async with database.snapshot(scope) as session:
+        defined = await keys.load_defined_keys(session, scope)
+        if (
+            stored := defined.get(stored_spelling(new.key, defined))
+        ) and stored.defined_by != Definer.FEEDBACK:
+            new = new.model_copy(update={"key": stored.key})
         # A window that leaves no session out is dropped, so that its labels count for all the sessions.
         if within.ts_from and not await count_sessions(
             session, slice.with_filters(ts_from=None, ts_to=within.ts_from), 1
@@ -133,20 +180,10 @@ async def start_review(
     if not session_ids:
         raise BadBodyError("No session of this slice is left to review in that way.")
     await reviews.create_review(database, scope, review_id, new, within, session_ids)
-    if new.score and scope.allows(Permission.DASHBOARDS_WRITE):
-        await _link_score_to_review_labels(backends, scope, new.score, new)
-
-
-async def _link_score_to_review_labels(backends: Backends, scope: Scope, score: str, new: NewReview) -> None:
-    """A score that is checked against other labels is left alone.
-
-    Grades get a threshold, or all 1s would read as yes.
-    """
-    check = await agreement.get_check(backends, scope, score)
-    if check is None or (check.label == new.key and new.kind == "scale" and check.label_threshold is None):
-        check = check or Check(score=score, label=new.key)
-        check.label_threshold = 3 if new.kind == "scale" else None
-        await agreement.save_check(backends, scope, check)
+    # A score that is checked against other labels is left alone.
+    may_link = scope.allows(Permission.DASHBOARDS_WRITE)
+    if new.score and may_link and await agreement.get_check(backends, scope, new.score) is None:
+        await agreement.save_check(backends, scope, Check(score=new.score, label=new.key))
 
 
 @needs(*_TO_REVIEW)
@@ -158,16 +195,20 @@ async def list_latest_reviews(backends: Backends, scope: Scope) -> list[ReviewPr
 async def record_review_answer(
     backends: Backends, scope: Scope, review_id: UUID, place: int, author: str, said: str, comment: str
 ) -> None:
+    answers = await load_review_answers(
+        backends, scope, await reviews.load_review(backends.database, scope, review_id)
+    )
+
     def label_for(review: ReviewRow, session_id: str) -> NewLabel | None:
         if said == "skip":
             return None
-        if said not in ANSWERS[review.kind]:
+        if said not in answers:
             raise BadBodyError("that is no answer to this question")
         is_random = review.draw == "random"
         return NewLabel(
             session_id=session_id,
             key=review.key,
-            value=ANSWERS[review.kind][said][1],
+            value=answers[said][1],
             comment=comment.strip() or None,
             author=author,
             source=LabelSource.REVIEWER,

@@ -3,22 +3,28 @@
 from typing import Any
 
 from sqlmodel import col, select
+from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.fields import split_commas
 from runscore_contracts.labels import Label, LabelPage
 from runscore_contracts.queries.labels import LabelFilter, LabelQuery
+from runscore_domain.labels.definitions import stored_spelling
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
+from runscore_store.records.labels.keys import load_defined_keys
 from runscore_store.tables.labels import LabelRow
 from runscore_store.tables.sessions import SessionRow
 
 
-def label_conditions_for(scope: Scope, query: LabelFilter) -> list[Any]:
-    found: list[Any] = [col(LabelRow.org_id) == scope.org_id]
-    for name in ("session_id", "key", "author", "source"):
-        if given := getattr(query, name):
-            found.append(getattr(LabelRow, name).in_({*given, *split_commas(given)}))
+async def load_label_conditions(session: AsyncSession, scope: Scope, query: LabelFilter) -> list[Any]:
+    wanted = {name: getattr(query, name) for name in ("session_id", "key", "author", "source")}
+    wanted = {name: {*given, *split_commas(given)} for name, given in wanted.items() if given}
+    if "key" in wanted:
+        stored_keys = await load_defined_keys(session, scope)
+        wanted["key"] = {stored_spelling(key, stored_keys) for key in wanted["key"]}
+    found = [col(LabelRow.org_id) == scope.org_id]
+    found += [getattr(LabelRow, name).in_(values) for name, values in wanted.items()]
     return found if query.random is None else [*found, col(LabelRow.random) == query.random]
 
 
@@ -27,8 +33,10 @@ def label_from_row(row: LabelRow) -> Label:
 
 
 async def load_label_page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:
-    listed = select(LabelRow).where(*label_conditions_for(scope, query), LabelRow.id > (query.cursor or 0))
-    found = await database.read_all(scope, listed.order_by(col(LabelRow.id)).limit(query.limit + 1))
+    async with database.snapshot(scope) as session:
+        wanted = await load_label_conditions(session, scope, query)
+        listed = select(LabelRow).where(*wanted, LabelRow.id > (query.cursor or 0)).order_by(col(LabelRow.id))
+        found = list(await session.exec(listed.limit(query.limit + 1)))
     rows, cursor = split_page(found, query.limit, lambda row: row.id)
     return LabelPage(labels=list(map(label_from_row, rows)), next_cursor=cursor)
 

@@ -12,19 +12,23 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.labels import NewLabel
 from runscore_contracts.queries.filters import SessionFilter
-from runscore_domain.errors import NotFoundError
+from runscore_domain.errors import BadBodyError, NotFoundError
 from runscore_domain.labels.reviews import NewReview, ReviewTurn, next_place_to_review
 from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
-from runscore_store.records.labels import writes
+from runscore_store.records.labels import keys, writes
 from runscore_store.slicing.resolving import resolve_score
 from runscore_store.slicing.selecting import select_scored_sessions, select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.labels import LabelRow, ReviewItemRow, ReviewRow
 from runscore_store.tables.sessions import SessionRow
 
+_ADD = """
+INSERT INTO reviews (id, org_id, key, question, kind, score, draw, slice)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true
+"""
 _ITEMS = """
 INSERT INTO review_items (review_id, place, org_id, session_id, turns)
 SELECT $1, place - 1, $2, session_id, '{}' FROM unnest($3::text[]) WITH ORDINALITY AS drawn (session_id, place)
@@ -92,12 +96,12 @@ async def create_review(
     within: SessionFilter,
     session_ids: Sequence[str],
 ) -> None:
-    """A second call with the same id changes nothing."""
-    fields = new.model_dump(exclude={"size"}) | {"slice": json.dumps(filter_as_stored_json(within))}
-    add = f"""INSERT INTO reviews (id, org_id, {", ".join(fields)})
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true"""
+    """Defines the review's key too. A second call with the same id changes nothing."""
     async with database.transaction() as connection:
-        if await connection.fetchval(add, review_id, scope.org_id, *fields.values()):
+        key = await keys.define_key_for_review(connection, scope, new)
+        kind = "yes_no" if key.definition.takes_yes_and_no else "scale"
+        fields = key.key, new.question, kind, new.score, new.draw, json.dumps(filter_as_stored_json(within))
+        if await connection.fetchval(_ADD, review_id, scope.org_id, *fields):
             await connection.execute(_ITEMS, review_id, scope.org_id, session_ids)
 
 
@@ -111,6 +115,13 @@ async def load_latest_reviews(database: Database, scope: Scope, most: int) -> li
     for item in items:
         by_review[item.review_id].items[item.place] = ReviewItem(item.session_id, item.turns)
     return list(by_review.values())
+
+
+async def load_review(database: Database, scope: Scope, review_id: UUID) -> ReviewRow:
+    wanted = select(ReviewRow).where(ReviewRow.id == review_id, ReviewRow.org_id == scope.org_id)
+    if (review := await database.read_first(scope, wanted)) is None:
+        raise NotFoundError("no review has that id")
+    return review
 
 
 async def _lock_review(connection: Connection, scope: Scope, review_id: UUID) -> ReviewProgress:
@@ -151,7 +162,8 @@ async def record_review_answer(
         if label := label_for(review, session_id):
             earlier = f"SELECT to_json(l)::text {_ITS_LABEL}"
             replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
-            await writes.upsert_labels(connection, scope, [label])
+            if refusals := (await writes.upsert_labels(connection, scope, {place: label})).refusals:
+                raise BadBodyError(refusals[place])
         state, for_undo = "answered" if label else "skipped", {"replaced": replaced, "comment": None}
         await connection.execute(_SET_TURN, review_id, place, author, state, json.dumps(for_undo))
 

@@ -1,25 +1,31 @@
 """Stores and deletes labels. Nothing here touches a session's row or its outbox."""
 
-from collections.abc import Sequence
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import delete, text
 from sqlmodel import col
 
-from runscore_contracts.labels import NewLabel
+from runscore_contracts.label_values import ValueSort, count_sorts_by_key
+from runscore_contracts.labels import LabelSource, NewLabel
 from runscore_contracts.queries.labels import LabelFilter
-from runscore_domain.errors import BadBodyError
+from runscore_domain.labels.definitions import MOST_FEEDBACK_KEYS, DefinedKey, Definer, stored_spelling
+from runscore_domain.redaction.masking import Redactor
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
-from runscore_store.records.labels import reads
+from runscore_store.records.labels import keys, reads
 from runscore_store.records.orgs.reads import load_ingest_policy
-from runscore_store.slicing.resolving import LABEL_KEYS
 from runscore_store.tables.labels import LabelRow
 
-MOST_KEYS = 200
-
 _COLUMNS = "session_id, key, author, value, number, comment, source, random, drawn, slice"
-# Feedback leaves what a reviewer or an import said under the same name.
+_EARLIER = """
+SELECT session_id, key, author, value::text, source
+FROM unnest($2::text[], $3::text[], $4::text[]) AS given (session_id, key, author)
+JOIN labels USING (session_id, key, author) WHERE org_id = $1
+"""
 _PUT = f"""
 INSERT INTO labels AS l (org_id, {_COLUMNS})
 SELECT $1, {_COLUMNS} FROM json_populate_recordset(NULL::labels, $2::text::json) ORDER BY 2, 3, 4
@@ -28,8 +34,6 @@ ON CONFLICT (session_id, org_id, key, author) DO UPDATE SET
         = (excluded.value, excluded.number, excluded.comment, excluded.source, excluded.random, runscore_now()),
     drawn = CASE WHEN excluded.random OR excluded.drawn IS NOT NULL THEN excluded.drawn ELSE l.drawn END,
     slice = CASE WHEN excluded.random OR excluded.drawn IS NOT NULL THEN excluded.slice ELSE l.slice END
-WHERE NOT $3 OR l.source = 'user'
-RETURNING session_id, key, author
 """
 
 # A review keeps, for its undo, the label that an answer replaced.
@@ -47,41 +51,107 @@ WHERE (i.session_id, i.org_id) = (gone.session_id, :org_id) AND (r.id, r.key) = 
 AND turns <> '{}'
 """)
 _IDENTITY = col(LabelRow.session_id), col(LabelRow.key), col(LabelRow.author)
+_NO_ROOM = (
+    f"key: feedback may make {MOST_FEEDBACK_KEYS} keys of labels; a key names a question, and not an answer"
+)
 
-Identity = tuple[str, str, str | None]
 
+class StoringOutcome(NamedTuple):
+    """Each label is named by its place among those that were given."""
 
-def label_identity(label: NewLabel) -> Identity:
-    return label.session_id, label.key, label.author
+    refusals: dict[int, str]
+    replaced_values: dict[int, Any]
+    changed: list[int]
+    """These labels replaced another value than their own."""
 
 
 async def upsert_labels(
-    connection: Connection, scope: Scope, labels: Sequence[NewLabel], *, as_feedback: bool = False
-) -> set[Identity]:
-    """Returns the identities of the labels that were stored. Of two labels with one identity, the later counts."""
-    known = {row[0] for row in await connection.fetch(LABEL_KEYS, scope.org_id)}
-    if (keys := known | {one.key for one in labels}) != known and len(keys) > MOST_KEYS:
-        raise BadBodyError(
-            f"the limit is {MOST_KEYS} keys of labels; a key names a question, and not an answer"
-        )
-    redactor, rows = (await load_ingest_policy(connection, scope.org_id)).redactor, {}
-    for one in labels:
-        number = None if isinstance(one.value, str) else float(one.value)
-        row = {**dict(one), "number": number, "drawn": number if one.random else one.drawn}
-        if redactor:
-            texts = [name for name in ("comment", "value") if isinstance(row[name], str)]
-            row |= {name: redactor.masked_text(row[name]) for name in texts}
-        rows[label_identity(one)] = row
-    written = msgspec.json.encode(list(rows.values())).decode()
-    return {tuple(row) for row in await connection.fetch(_PUT, scope.org_id, written, as_feedback)}
+    connection: Connection,
+    scope: Scope,
+    labels: Mapping[int, NewLabel],
+    sender: Definer = Definer.LABELS,
+    sorts_in_import: Mapping[str, Mapping[ValueSort, int]] = {},
+) -> StoringOutcome:
+    """Stores the labels that fit their keys. Of two labels with one session, key and author, the later counts."""
+    own_sorts = count_sorts_by_key((one.key, one.value) for one in labels.values())
+    sorts = {key: Counter(counts) for key, counts in (sorts_in_import or own_sorts).items()}
+    defined = await keys.define_keys_for_values(connection, scope, sorts, sender)
+    spellings = {key: stored_spelling(key, defined) for key in {one.key for one in labels.values()}}
+    redactor = (await load_ingest_policy(connection, scope.org_id)).redactor
+    outcome, rows = StoringOutcome({}, {}, []), {}
+    for place, label in labels.items():
+        if (key := defined.get(spellings[label.key])) is None:
+            outcome.refusals[place] = "key: it is not in sorts_in_import" if sorts_in_import else _NO_ROOM
+        elif misfit := _describe_misfit(label, key):
+            outcome.refusals[place] = misfit
+        else:
+            rows[place] = _row_for(label, key, redactor)
+    identities = {place: (row["session_id"], row["key"], row["author"]) for place, row in rows.items()}
+    columns = ([one[column] for one in identities.values()] for column in range(3))
+    earlier = {tuple(row[:3]): row for row in await connection.fetch(_EARLIER, scope.org_id, *columns)}
+    for identity, place in {identity: place for place, identity in identities.items()}.items():
+        if identity in earlier:
+            outcome.replaced_values[place] = json.loads(earlier[identity]["value"])
+    for place, identity in identities.items():
+        if (
+            sender == Definer.FEEDBACK
+            and identity in earlier
+            and earlier[identity]["source"] != LabelSource.USER
+        ):
+            outcome.refusals[place] = (
+                "that author has a label that is no feedback, and this key cannot replace it"
+            )
+            outcome.replaced_values.pop(place, None)
+    outcome.changed.extend(
+        place for place, was in outcome.replaced_values.items() if was != rows[place]["value"]
+    )
+    to_store = {identities[place]: row for place, row in rows.items() if place not in outcome.refusals}
+    await connection.execute(_PUT, scope.org_id, msgspec.json.encode(list(to_store.values())).decode())
+    return outcome
+
+
+async def store_labels(
+    database: Database,
+    scope: Scope,
+    labels: Mapping[int, NewLabel],
+    sender: Definer,
+    sorts_in_import: Mapping[str, Mapping[ValueSort, int]],
+    *,
+    dry_run: bool,
+) -> StoringOutcome:
+    """A dry run does the same work and rolls it back, so it refuses exactly what a real run would."""
+    async with database.transaction() as connection:
+        if dry_run:
+            await connection.execute("SAVEPOINT dry_run")
+        outcome = await upsert_labels(connection, scope, labels, sender, sorts_in_import)
+        if dry_run:
+            await connection.execute("ROLLBACK TO dry_run")
+    return outcome
+
+
+def _describe_misfit(label: NewLabel, key: DefinedKey) -> str | None:
+    for field, value in (("value", label.value), ("drawn", label.drawn)):
+        if value is not None and not key.definition.takes(value):
+            advice = f"use another key, or change the measure label/{key.key}"
+            return f"{field}: a label {key.key} is {key.definition.in_words}; {advice}"
+    return None
+
+
+def _row_for(label: NewLabel, key: DefinedKey, redactor: Redactor | None) -> dict[str, Any]:
+    number = key.definition.number_for(label.value)
+    row = {**dict(label), "key": key.key, "number": number, "drawn": number if label.random else label.drawn}
+    if redactor:
+        texts = [name for name in ("comment", "value") if isinstance(row[name], str)]
+        row |= {name: redactor.masked_text(row[name]) for name in texts}
+    return row
 
 
 async def delete_labels(
     database: Database, scope: Scope, query: LabelFilter, label_id: int | None = None
 ) -> int:
     its_id = [] if label_id is None else [col(LabelRow.id) == label_id]
-    deleting = delete(LabelRow).where(*reads.label_conditions_for(scope, query), *its_id)
     async with database.session() as session:
+        deleting = delete(LabelRow).where(*await reads.load_label_conditions(session, scope, query), *its_id)
         connection = await session.connection()
         gone = (await connection.execute(deleting.returning(*_IDENTITY))).all()
         if gone:

@@ -328,3 +328,21 @@ began.wait()
     program(api.url, body).communicate(timeout=50)
     session = api.read("/v1/sessions/s1")
     assert (session["event_count"], session["outcome"]) == (2, "aborted")
+
+
+def test_a_flush_is_false_once_for_whatever_was_dropped_since_the_last_one(evaluator):
+    gate = Gate(RECEIPT)
+    evaluator.on_post = in_turn(Answer(status=401), RECEIPT, Answer(status=401), gate)
+    with runscore.Client(evaluator.url, "key", max_buffer_bytes=1000) as client:
+        client.event("refused", session_id="s1", agent_id="bot")
+        assert not client.flush()
+        client.event("stored", session_id="s1", agent_id="bot")
+        assert client.flush()
+        client.feedback("s1", value=True)
+        assert not client.flush()
+
+        client.event("too_large", session_id="s1", agent_id="bot", text="x" * 1000)
+        client.event("slow", session_id="s1", agent_id="bot")
+        assert not client.flush(timeout=0.01)
+        gate.open()
+        assert (client.flush(), client.flush(), client.dropped) == (False, True, 3)

@@ -100,10 +100,20 @@ class Client:
         return self._events.dropped + self._labels.dropped
 
     def flush(self, timeout: float | None = 30) -> bool:
-        """Waits until nothing is left to send, and returns whether that came about in time."""
-        started = time.monotonic()
-        are_sent = self._events.flush(timeout)
-        return self._labels.flush(timeout and max(timeout - (time.monotonic() - started), 0)) and are_sent
+        """Waits until nothing is left to send, and returns whether all that was sent since the last flush is stored.
+
+        It returns False if the time ran out, or if an event or a label was dropped.
+        """
+        senders, started = (self._events, self._labels), time.monotonic()
+        dropped_earlier = sum(sender.dropped_before_last_flush for sender in senders)
+        are_events_sent = self._events.flush(timeout)
+        are_labels_sent = self._labels.flush(timeout and max(timeout - (time.monotonic() - started), 0))
+        if not (are_events_sent and are_labels_sent):
+            # The caller may take this for a timeout alone, so the next flush still tells of any drop.
+            return False
+        for sender in senders:
+            sender.dropped_before_last_flush = sender.dropped
+        return self.dropped == dropped_earlier
 
     def close(self, timeout: float | None = 30) -> None:
         self.flush(timeout)

@@ -85,6 +85,7 @@ class LineSender:
         self._reported_at: dict[str, float] = {}
         self._unreported: dict[str, int] = {}
         self.dropped = 0
+        self.dropped_before_last_flush = 0
 
     def queue_line(self, line: bytes, *, urgent: bool) -> None:
         with self._changed:

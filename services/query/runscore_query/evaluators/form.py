@@ -1,5 +1,6 @@
 """The form of an evaluator: its fields as they were typed, and the request that they make."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from decimal import Decimal
@@ -48,6 +49,8 @@ class EvaluatorFields(BaseModel):
     max_concurrency: str = ""
     max_per_minute: str = ""
     is_folded: bool = False
+    was: str = ""
+    """A digest of the saved evaluator that the form was opened with."""
 
     @classmethod
     def new(cls, *, is_judge: bool) -> Self:
@@ -73,6 +76,7 @@ class EvaluatorFields(BaseModel):
             fields.criteria, fields.hide = list(_criterion_fields_for(judge)), ", ".join(judge.hide)
             fields.max_transcript_characters = str(judge.max_transcript_characters)
             fields.request = json.dumps(judge.request, ensure_ascii=False) if judge.request else ""
+        fields.was = hashlib.sha256(fields.model_dump_json().encode()).hexdigest()
         return fields
 
     @classmethod

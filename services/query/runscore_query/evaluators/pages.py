@@ -23,6 +23,7 @@ from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
 from runscore_query.evaluators.form import CriterionFields, EvaluatorFields
 from runscore_query.web.paths import PathText
+from runscore_query.web.refusals import CHANGED_MEANWHILE
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
 from runscore_runtime.http.errors import as_failure
 
@@ -147,7 +148,12 @@ async def _save(
     viewer: Viewer, fields: EvaluatorFields, saved: EvaluatorDetail | None, address: dict[str, Any]
 ) -> Response:
     if saved:
-        await viewer.call(service.change_evaluator, saved.name, fields.to_request(EvaluatorChange, **address))
+        change = fields.to_request(EvaluatorChange, **address)
+        now = EvaluatorFields.from_evaluator(saved).was
+        if fields.was not in ("", now) and not _has_same_settings(saved, change):
+            fields.was = now
+            raise ConflictError(CHANGED_MEANWHILE)
+        await viewer.call(service.change_evaluator, saved.name, change)
         if (key := _agreement_parameters(viewer).get("label")) and viewer.can(Permission.EVALUATIONS_TRIGGER):
             labelled = {"evaluator": saved.name, "score_filters": write_score_range(LABEL_PREFIX + key)}
             return redirect(write_url("/backfill", {**labelled, "once": uuid4()}))
@@ -157,7 +163,7 @@ async def _save(
         made = await viewer.call(service.create_evaluator, new)
     except ConflictError:
         made = await viewer.call(service.get_evaluator, new.name)
-        if not _has_same_settings(made, new):
+        if not (_has_same_settings(made, new) and made.has_token == bool(new.token)):
             raise
     if made.coverage.unscored and viewer.can(Permission.EVALUATIONS_TRIGGER):
         history = {"evaluator": made.name, "evaluation_state": "open", "once": uuid4(), "offered": "true"}
@@ -165,11 +171,11 @@ async def _save(
     return redirect(f"/evaluators#evaluator-{made.name}")
 
 
-def _has_same_settings(made: EvaluatorDetail, new: NewEvaluator) -> bool:
-    """A form that is sent twice finds the evaluator that it made, and is then not refused."""
-    settings = settings_to_store(new) | {"has_token": bool(new.token)}
-    stored = dict(made) | {"judge": made.judge and made.judge.as_json_without_defaults()}
-    return made.url == new.url.rstrip("/") and all(stored[name] == value for name, value in settings.items())
+def _has_same_settings(saved: EvaluatorDetail, wanted: EvaluatorChange) -> bool:
+    """A form that is sent twice finds the evaluator as it left it, and is then not refused."""
+    stored = dict(saved) | {"judge": saved.judge and saved.judge.as_json_without_defaults()}
+    has_same_url = saved.is_configured_by_env or saved.url == wanted.url.rstrip("/")
+    return has_same_url and all(stored[name] == value for name, value in settings_to_store(wanted).items())
 
 
 async def _render_form(

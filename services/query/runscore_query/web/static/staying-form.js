@@ -4,6 +4,7 @@
 
 const stayingForm = document.querySelector("[data-stays]");
 const latestAsked = new Map();
+const openedWith = stayingForm.elements.was.value;
 let isBusy = false;
 
 async function send(action, partId, fields = new FormData(stayingForm)) {
@@ -36,6 +37,7 @@ async function send(action, partId, fields = new FormData(stayingForm)) {
 function keepDraft() {
   const draft = new URLSearchParams(new FormData(stayingForm));
   ["token", "csrf"].forEach((name) => draft.delete(name));
+  draft.set("was", openedWith);
   sessionStorage.setItem(location.href, draft);
 }
 
@@ -44,6 +46,8 @@ async function restoreDraft() {
   const kept = sessionStorage.getItem(location.href);
   if (!kept || performance.getEntriesByType("navigation")[0].type === "navigate") return;
   const draft = new URLSearchParams(kept);
+  // A draft of an earlier version would undo what has been saved since.
+  if (draft.get("was") !== openedWith) return;
   for (const field of stayingForm.querySelectorAll(":is(input, textarea):not(#criteria *)")) {
     if (field.type === "checkbox") field.checked = draft.getAll(field.name).includes(field.value);
     else if (draft.has(field.name)) field.value = draft.get(field.name);

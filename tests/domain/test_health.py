@@ -35,6 +35,7 @@ def bad_call(trouble, seconds_ago=1):
 IN_ORDER = {
     "off": {"enabled": False},
     "paused": {"paused": True},
+    "token_unreadable": {"served_at": ago(16), "token_error": "it was saved under another SECRET_KEY"},
     "no_dispatcher": {"served_at": ago(16)},
     "rate_limited": bad_call("rate_limited"),
     "down": bad_call("down"),
@@ -71,9 +72,8 @@ def test_a_429_shows_for_a_minute_though_calls_have_gone_well_since(seconds_ago,
     assert health(**bad_call("rate_limited", seconds_ago), slowed_at=ago(seconds_ago)).verdict == verdict
 
 
-@pytest.mark.parametrize("trouble", ["token_refused", "no_quota"])
-def test_one_good_call_ends_a_refused_token_or_a_spent_quota(trouble):
-    assert health(**bad_call(trouble, 10), bad_share=0.9).verdict == "healthy"
+def test_a_token_that_only_another_service_cannot_read_is_no_matter_while_a_dispatcher_works():
+    assert health(token_error="SECRET_KEY is not set").verdict == "healthy"
 
 
 @pytest.mark.parametrize(("share", "verdict"), [(0.24, "healthy"), (0.25, "failing")])

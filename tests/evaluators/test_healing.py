@@ -129,3 +129,20 @@ def test_the_verdict_is_not_green_before_a_call_nor_while_jobs_are_deferred_for_
     wait_for_verdict(api, "default", "deferring")
     assert [one["health"]["verdict"] for one in api.read("/v1/status")["evaluators"]] == ["deferring"]
     eventually(lambda: 'verdict="deferring"} 1' in api.get("/metrics").text)
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_one_good_call_ends_an_outage_but_not_calls_that_keep_failing_now_and_then(start, evaluator, status):
+    api = start(evaluator_max_attempts=1, evaluator_recover_secs=0)
+    evaluator.on_post = Answer(status=status)
+    end_sessions(api, 20)
+    api.evaluated(20)
+    evaluator.on_post = done()
+    api.add_run("after")
+    wait_for_verdict(api, "default", "healthy")
+
+    for number in range(10):
+        evaluator.on_post = done() if number % 2 else Answer(status=status)
+        api.add_run(f"flaky{number}")
+        api.result(f"flaky{number}")
+    eventually(lambda: "some of its calls" in wait_for_verdict(api, "default", "failing")["detail"])

@@ -7,7 +7,7 @@ import pytest
 from runscore_contracts.limits import MIB
 from tests.support.api import ADMIN_KEY, event, eventually, shared
 from tests.support.evaluator import Answer, in_turn
-from tests.support.evaluators import TONE, add, grades, provider_reply, wait_for_verdict
+from tests.support.evaluators import TONE, add, change, end_sessions, grades, provider_reply, wait_for_verdict
 
 GRADE = json.dumps({"tone": {"reasoning": "It said </think>.", "score": 5}})
 CRITERIA = {
@@ -50,7 +50,37 @@ def test_a_judge_grades_each_kind_hides_what_it_must_not_see_and_counts_its_cost
     paid = {"input_tokens": 1000, "output_tokens": 100, "cost_usd": pytest.approx(0.00021)}
     assert api.read("/v1/evaluators/tone")["usage"] == paid
     (estimate,) = api.post("/v1/backfills?dry_run=true&evaluator=tone").json()["evaluators"].values()
-    assert (100 < estimate["input_tokens"] < 600, 0 < estimate["cost_usd"] < 0.001) == (True, True)
+    assert {name: estimate[name] for name in paid} == paid
+
+
+def test_an_estimate_goes_by_real_calls_of_the_same_model_and_says_how_sure_it_is(api, second, commands):
+    def estimate(client=api):
+        return client.post("/v1/backfills?dry_run=true&evaluator=tone").json()["evaluators"]["tone"]
+
+    end_sessions(api, 10)
+    second.on_post = provider_reply(GRADE, usage={"prompt_tokens": 900, "completion_tokens": 2000})
+    trial = api.post("/v1/evaluators/try", json={"url": second.url, "judge": TONE}).json()["results"]
+    add(api, "tone", second, judge=TONE)
+    found = estimate()
+    assert (found["basis"], found["measured_calls"]) == ("this_rubric", 3)
+    assert found["cost_usd"] == pytest.approx(10 * trial[0]["usage"]["cost_usd"], rel=0.01)
+    assert found["lowest_cost_usd"] < found["cost_usd"] < found["highest_cost_usd"]
+    said = commands.run("backfill", "--dry-run", runscore_url=api.url, runscore_key=ADMIN_KEY).stdout
+    assert "going by 3 real calls." in said
+
+    change(api, "tone", judge=TONE | {"context": "It sells shoes."})
+    assert (estimate()["basis"], estimate()["highest_cost_usd"] > found["highest_cost_usd"]) == (
+        "other_rubric",
+        True,
+    )
+    change(api, "tone", judge=TONE | {"model": "gpt-4o"})
+    assert (estimate()["basis"], estimate()["highest_cost_usd"]) == ("guess", None)
+
+    with api.new_org("other") as other:
+        other.add_run()
+        body = {"name": "tone", "url": second.url, "judge": TONE}
+        api.post("/v1/evaluators", json=body, headers={"X-Runscore-Org": "other"})
+        assert estimate(other)["basis"] == "guess"
 
 
 def test_the_grade_is_the_models_final_one(api, second):

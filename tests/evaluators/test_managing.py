@@ -259,5 +259,6 @@ def test_a_dispatcher_with_another_secret_key_calls_nothing_and_the_verdict_says
     add(api, "policy", second, token=TOKEN)
     api.add_run()
     move_clock(settings["database_url"], seconds=20)
-    assert "SECRET_KEY" in wait_for_verdict(api, "policy", "no_dispatcher")["fix"]
+    health = wait_for_verdict(api, "policy", "token_unreadable")
+    assert ("another SECRET_KEY" in health["detail"], "dispatcher" in health["fix"]) == (True, False)
     assert second.posts == []

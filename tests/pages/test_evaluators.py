@@ -57,7 +57,7 @@ def test_from_an_empty_install_to_a_judges_first_score(start, second, visit):
     page.get_by_role("button", name="Start backfill").dblclick()
     expect(page.locator("[data-figure=scored]")).to_have_text("4")
     expect(page.locator("[data-verdict]")).to_have_text("healthy")
-    expect(page.locator(".evaluator")).to_contain_text("4,000 tokens in")
+    expect(page.locator(".evaluator")).to_contain_text("7,000 tokens in")
     page.go_back()
     expect(page.locator("h1")).to_have_text("This backfill has been started")
     assert {call.headers["authorization"] for call in second.posts} == {f"Bearer {KEY}"}
@@ -135,3 +135,46 @@ def test_a_config_that_fails_is_not_taken_to_mean_never(start, evaluator, visit)
     evaluator.on_config = Answer(status=500)
     page = visit(start(), "/evaluators")
     expect(page.locator(".evaluator")).to_contain_text("not known: /config fails")
+
+
+def test_an_edit_form_never_puts_older_values_over_newer_ones(api, second, visit):
+    add(api, "policy", second, sample_rate=0.5)
+    page = visit(api, "/evaluators/policy/edit")
+    page.expected.append(409)
+    sample, quiet = page.get_by_label("Sample"), page.get_by_label("Seconds of quiet")
+    quiet.fill("7")
+    page.reload()
+    expect(quiet).to_have_value("7")
+    change(api, "policy", sample_rate=0.1)
+    page.reload()
+    expect(sample).to_have_value("10")
+
+    change(api, "policy", sample_rate=0.2)
+    quiet.fill("8")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Someone else changed this")
+    expect(quiet).to_have_value("8")
+    assert api.read("/v1/evaluators/policy")["sample_rate"] == 0.2
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("h1")).to_have_text("Evaluators")
+    assert api.read("/v1/evaluators/policy")["settle_secs"] == 8
+
+    change(api, "policy", settle_secs=9)
+    page.go_back()
+    expect(quiet).to_have_value("9")
+
+
+def test_back_restores_what_was_typed_into_any_form_only_if_nothing_newer_is_saved(api, visit):
+    board = api.post("/v1/dashboards", json={"name": "Quality", "definition": {}}).json()
+    page = visit(api, f"/dashboards/{board['id']}/edit")
+    box = page.get_by_label("a score's average turns red")
+    box.check()
+    page.get_by_role("link", name="Cancel").click()
+    page.go_back()
+    expect(box).to_be_checked()
+
+    page.get_by_role("link", name="Cancel").click()
+    api.put(f"/v1/dashboards/{board['id']}", json={"name": "Renamed", "definition": {"alerts": ["failures"]}})
+    page.go_back()
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Renamed")
+    expect(box).not_to_be_checked()

@@ -107,7 +107,10 @@ def test_of_many_requests_at_once_one_makes_a_job(start, settings):
 
     async def race(database):
         scope = Scope(DEFAULT_ORG_ID)
-        requests = (queueing.queue_on_request(database, scope, "s1", ["default"], None) for _ in range(10))
+        requests = (
+            queueing.queue_on_request(database, scope, "s1", ["default"], None, are_named=False)
+            for _ in range(10)
+        )
         return await asyncio.gather(*requests, return_exceptions=True)
 
     outcomes = with_database(settings["database_url"], race)

@@ -34,8 +34,13 @@ def backfill(
         return _print_backfill(api, api.cancel_backfill(cancel), as_json)
     if resume is None:
         count = api.estimate_backfill(**filters)
+        if dry_run and as_json:
+            return print_json(api.last_json())
+        certainties = [f"{name}: {one.certainty}" for name, one in count.evaluators.items() if one.basis]
         if dry_run:
-            return print_json(api.last_json()) if as_json else print(f"Would score {_describe_count(count)}.")
+            return print(f"Would score {_describe_count(count)}.", *certainties, sep="\n")
+        for certainty in certainties:
+            report(certainty)
         if count.total and not yes:
             confirm_at_terminal(f"Score {_describe_count(count)}?")
     current = api.start_backfill(**filters) if resume is None else api.resume_backfill(resume)
@@ -47,6 +52,8 @@ def backfill(
         resume_it = f"runscore backfill --resume {current.id}"
         way_on = resume_it if current.failed else "resume or start that evaluator"
         raise CommandError(f"it has paused. {current.reason}. To go on: {way_on}")
+    if current.status == "cancelled":
+        raise CommandError(f"it was cancelled before its end. {current.reason or ''}".strip())
     if current.failed:
         raise CommandError(f"{current.failed:,} failed; see `runscore evals --status error,timeout`")
     return None
@@ -78,5 +85,9 @@ def _print_backfill(api: TerminalApi, current: Backfill, as_json: bool) -> None:
     if as_json:
         return print_json(api.last_json())
     progress = f"{current.finished:,} of {current.total:,}"
-    skipped = f" {current.skipped:,} were deleted meanwhile." if current.skipped else ""
+    skipped = (
+        f" {current.skipped:,} were skipped, having been deleted or left out meanwhile."
+        if current.skipped
+        else ""
+    )
     return print(f"Backfill {current.id} is {current.status}: {progress} finished.{skipped}")

@@ -197,7 +197,7 @@ def try_out(
     ] = 3,
     as_json: o.Json = False,
 ) -> None:
-    """Send it a few stored sessions, and store nothing."""
+    """Send it a few stored sessions, and store no result."""
     api = TerminalApi()
     trial = api.try_evaluator(**_as_fields(settings, api, name), name=name, limit=limit)
     for field in trial.not_found_to_hide:

@@ -57,6 +57,7 @@ class Verdict(StrEnum):
     UNTRIED = "untried"
     OFF = "off"
     PAUSED = "paused"
+    TOKEN_UNREADABLE = "token_unreadable"
     NO_DISPATCHER = "no_dispatcher"
     DOWN = "down"
     TOKEN_REFUSED = "token_refused"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from runscore_contracts.dimensions import DIMENSIONS, Source
@@ -28,6 +28,17 @@ _PORTS = {"http": 80, "https": 443}
 # Clients and servers disagree on where a path with any of these leads.
 _TWISTED_PATH = re.compile(r"/\.\.?(?:/|;|$)|//|\\|%(?:2e|2f|5c|25)", re.IGNORECASE)
 _HOST = re.compile(r"[a-z0-9._-]+|[0-9a-f:.]+")
+
+
+class Reach(NamedTuple):
+    """The sessions that an evaluator scores."""
+
+    filters: dict[str, list[str]]
+    sample_rate: float
+
+    @property
+    def is_everything(self) -> bool:
+        return not self.filters and self.sample_rate >= 1
 
 
 def check_name(name: str) -> None:

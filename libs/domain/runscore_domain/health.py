@@ -30,6 +30,7 @@ class HealthSigns(NamedTuple):
     cause: str | None
     """`trouble` and `cause` describe the last bad call."""
     bad_share: float
+    token_error: str | None
     slowed_at: datetime | None
     checked_at: datetime | None
     health_error: str | None
@@ -41,7 +42,10 @@ class HealthSigns(NamedTuple):
 
 
 def bad_share_after(share: float, good: int, bad: int) -> float:
-    """Returns the share of bad calls among about the last ten, once these good and bad calls are counted."""
+    """Returns the share of bad calls among about the last ten, once these good and bad calls are counted.
+
+    The caller counts a run of bad calls as one, so that an outage leaves no more behind it than one failure does.
+    """
     kept: float = _MEMORY ** (good + bad)
     return kept * share + (1 - kept) * bad / max(good + bad, 1)
 
@@ -76,6 +80,8 @@ def _verdict_and_detail(signs: HealthSigns, jobs: JobCounts, now: datetime) -> t
     unserved_secs = secs_since(signs.served_at)
     if signs.served_at is None:
         unserved_secs = max(secs_since(signs.created_at), jobs.longest_due_secs)
+    if unserved_secs > _MISSING_AFTER_SECS and signs.token_error:
+        return Verdict.TOKEN_UNREADABLE, signs.token_error
     if unserved_secs > _MISSING_AFTER_SECS:
         return Verdict.NO_DISPATCHER, "no dispatcher is working for it"
     if found := _verdict_from_calls(signs, secs_since(signs.slowed_at)) or _verdict_from_last_check(signs):
@@ -99,8 +105,7 @@ def _verdict_from_calls(signs: HealthSigns, secs_since_slowed: float) -> tuple[V
         return (Verdict.RATE_LIMITED, signs.cause) if is_recent else None
     if signs.trouble in (Trouble.DOWN, Trouble.TOKEN_REFUSED, Trouble.NO_QUOTA) and last_was_bad:
         return Verdict(signs.trouble), signs.cause
-    was_an_outage = signs.trouble in (Trouble.TOKEN_REFUSED, Trouble.NO_QUOTA)
-    if last_was_bad or (signs.bad_share >= _FAILING_SHARE and not was_an_outage):
+    if last_was_bad or signs.bad_share >= _FAILING_SHARE:
         return Verdict.FAILING, signs.cause if last_was_bad else f"some of its calls fail: {signs.cause}"
     return None
 
@@ -123,14 +128,16 @@ def _advice_for(
     verdict: Verdict, *, is_configured_by_env: bool, is_judge: bool = False, is_limited: bool = False
 ) -> str:
     url, token = ("EVALUATOR_ENDPOINT", "EVALUATOR_TOKEN") if is_configured_by_env else ("its URL", "token")
-    needs = "EVALUATOR_ENDPOINT set" if is_configured_by_env else "the same SECRET_KEY as the query service"
+    needs = " with EVALUATOR_ENDPOINT set" if is_configured_by_env else ""
+    save_again = f"save its {'API key' if is_judge else 'token'} again"
     start = "See whether the provider is up" if is_judge else "Start the evaluator or mend that cause"
     mend = "Give it a working API key" if is_judge else f"Give Runscore and the evaluator the same {token}"
     faster = "Raise EVALUATOR_WORKERS, add dispatchers, or have a slow evaluator defer."
     fixes = {
         Verdict.OFF: "Set EVALUATOR_ENDPOINT for the scheduler and the dispatcher, and restart them.",
         Verdict.PAUSED: "Resume it. Nothing is dropped meanwhile.",
-        Verdict.NO_DISPATCHER: f"Start `runscore serve dispatcher` with {needs}.",
+        Verdict.TOKEN_UNREADABLE: f"Give every service the SECRET_KEY that it was saved under, or {save_again}.",
+        Verdict.NO_DISPATCHER: f"Start `runscore serve dispatcher`{needs}.",
         Verdict.DOWN: f"{start}, and check {url}. {_COMES_BACK}",
         Verdict.TOKEN_REFUSED: f"{mend}. {_COMES_BACK}",
         Verdict.NO_QUOTA: f"Add credit or quota at the provider. {_COMES_BACK}",

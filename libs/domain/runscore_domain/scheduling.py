@@ -45,8 +45,9 @@ class Schedule(NamedTuple):
     covers_it: bool = True
     """The session is within the evaluator's filters and sample."""
 
-    def was_on_at(self, moment: datetime) -> bool:
-        had_started = self.on_since is None or self.on_since <= moment
+    def was_on_at(self, moment: datetime, now: datetime) -> bool:
+        # A start that lies ahead is from before the clock was set back, so it precedes what has just come.
+        had_started = self.on_since is None or self.on_since <= moment or moment <= now < self.on_since
         had_stopped = self.off_since is not None and self.off_since <= moment
         return had_started and not had_stopped
 
@@ -64,7 +65,7 @@ def decide(
     incomplete = unseen_at is not None and session.ended_at is not None and unseen_at <= session.ended_at
     # What came while the evaluator was off is history, which a paid judge is not sent unasked.
     was_owed = coverage.due_when_idle and coverage.arrived_at == session.arrived_at
-    came_while_on = was_owed or evaluator.was_on_at(session.arrived_at)
+    came_while_on = was_owed or evaluator.was_on_at(session.arrived_at, now)
     is_owed = unseen_at is not None and evaluator.covers_it and came_while_on
 
     def has_been_idle(seconds: float | None) -> bool:

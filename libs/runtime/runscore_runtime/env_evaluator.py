@@ -7,6 +7,7 @@ from runscore_contracts.evaluators import EvaluatorChange
 from runscore_contracts.messages import Lane
 from runscore_contracts.status import EvaluatorStatus
 from runscore_domain.errors import BadBodyError, ConflictError
+from runscore_domain.redaction.masking import Redactor
 from runscore_runtime import sealing
 from runscore_runtime.evaluator_client.probe import probe_quickly
 from runscore_runtime.settings import Settings
@@ -46,11 +47,17 @@ def allowed_change(evaluator: EvaluatorRow, change: EvaluatorChange) -> Evaluato
     return EvaluatorChange.model_construct(change.model_fields_set - {"url", "judge"}, **dict(change))
 
 
-async def refresh_status(settings: Settings, evaluators: list[EvaluatorRow]) -> EvaluatorStatus:
+async def refresh_status(
+    settings: Settings, evaluators: list[EvaluatorRow], redactor: Redactor | None
+) -> EvaluatorStatus:
     """Returns the last check of `default`. A process that has the variable checks now, and updates the given row."""
     for evaluator in evaluators:
         if evaluator.is_configured_by_env:
             if settings.evaluator_endpoint:
-                evaluator.sqlmodel_update((await probe_quickly(settings)).model_dump())
+                found = await probe_quickly(settings)
+                if redactor:
+                    found.health_error = redactor.masked_value(found.health_error)
+                    found.config_error = redactor.masked_value(found.config_error)
+                evaluator.sqlmodel_update(found.model_dump())
             return EvaluatorStatus(**evaluator.model_dump())
     return EvaluatorStatus()

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from runscore_contracts.messages import Lane
+from runscore_domain.errors import UnavailableError
 from runscore_runtime import env_evaluator
 from runscore_runtime.backends import Backends
 from runscore_runtime.evaluator_client.targets import Target, open_target
 from runscore_runtime.faults import OrgsWork
 from runscore_runtime.loops import Loop, Rounds, loop
-from runscore_store.records.evaluators import reads
+from runscore_store.records.evaluators import calls, reads
 from runscore_store.tables.evaluators import EvaluatorRow
 
 LaneWork = Callable[[Backends, EvaluatorRow, Target], Awaitable[None]]
@@ -24,10 +26,22 @@ def name_lane_work(lane: Lane, doing: str) -> OrgsWork:
     return OrgsWork(f"{doing} the evaluator {lane.evaluator}", lane.org_id)
 
 
+async def _read_token(backends: Backends, evaluator: EvaluatorRow) -> str | None:
+    """Returns the evaluator's token. If it cannot be decrypted, the cause is stored for the verdict to give."""
+    store_error = partial(calls.store_token_error, backends.database, evaluator.lane, evaluator.revision)
+    try:
+        token = env_evaluator.token_for(backends.settings, evaluator)
+    except UnavailableError as error:
+        await store_error(str(error))
+        raise
+    await store_error(None)
+    return token
+
+
 def _loop_for_evaluator(evaluator: EvaluatorRow, work: LaneWork) -> Loop:
     @loop(name_lane_work(evaluator.lane, "working for"))
     async def serve(backends: Backends) -> Rounds:
-        token = env_evaluator.token_for(backends.settings, evaluator)
+        token = await _read_token(backends, evaluator)
         async with open_target(backends.settings, evaluator, token) as target:
             yield 0
             await work(backends, evaluator, target)

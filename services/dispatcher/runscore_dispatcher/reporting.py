@@ -16,7 +16,6 @@ from runscore_store.tables.evaluators import EvaluatorRow
 
 _BETWEEN_REPORTS_SECS = 0.1
 _RATE_OVER_SECS = 5
-_LONGEST_CAUSE = 500
 
 
 class Reporter:
@@ -25,16 +24,19 @@ class Reporter:
         self._report = CallReport(has_just_started=True)
         self._has_news = asyncio.Event()
         self._good_times: deque[float] = deque(maxlen=1000)
+        self._last_call_was_bad = False
 
     def note_call(self, outcome: Outcome, sent_at: float) -> None:
         report, now = self._report, time.monotonic()
         if isinstance(outcome, Pending) or (isinstance(outcome, Result) and not outcome.error):
             report.good, report.last_good_at = report.good + 1, now
             self._good_times.append(now)
+            self._last_call_was_bad = False
         elif outcome.trouble:
             cause = outcome.cause if isinstance(outcome, Transient) else outcome.error or ""
-            report.bad, report.last_bad_at = report.bad + 1, now
-            report.trouble, report.cause = outcome.trouble, cause[:_LONGEST_CAUSE]
+            report.bad += not self._last_call_was_bad
+            report.last_bad_at, self._last_call_was_bad = now, True
+            report.trouble, report.cause = outcome.trouble, cause
             if isinstance(outcome, Transient) and outcome.trouble is Trouble.RATE_LIMITED:
                 report.refused_call_sent_at = sent_at
                 report.retry_after_secs = max(report.retry_after_secs, outcome.retry_after_secs)

@@ -28,8 +28,8 @@ async def keep_registered(backends: Backends, is_registered: asyncio.Event) -> N
             held_at = await clock.database_now(database)
             while True:
                 now, is_starting = await clock.database_now(database), not is_registered.is_set()
-                if any_is_held := await env_evaluator.store_endpoint(connection, endpoint):
-                    held_at = now
+                any_is_held = await env_evaluator.store_endpoint(connection, endpoint)
+                held_at = now if any_is_held else min(held_at, now)
                 is_due = is_starting or (now - held_at).total_seconds() >= _OFF_AFTER_SECS
                 if is_due and not any_is_held and await env_evaluator.disable(connection):
                     log.warning(_TURNED_OFF)

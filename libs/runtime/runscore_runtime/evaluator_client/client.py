@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import os
+import re
 import ssl
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from runscore_domain.errors import NoReplyError, ProtocolError
 from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
 
+_LAST_WORD_AND_DIGITS = re.compile(r"\s[\d\s()+-]*\S*$")
 _MAX_DETAIL_CHARACTERS = 500
 # A proxy's sign-in cookie can be longer than aiohttp's usual 8 KiB.
 _MAX_HEADER_BYTES = 64 * 1024
@@ -67,14 +69,18 @@ class Reply:
     def describe_refusal(self) -> str:
         """Returns a sentence like `HTTP 401 from evaluator: invalid bearer token`."""
         detail = "redirects are not followed" if 300 <= self.status < 400 else self._refusal_message()
-        detail = " ".join(detail[:_MAX_DETAIL_CHARACTERS].split())
+        if len(detail) > _MAX_DETAIL_CHARACTERS:
+            # Redaction would not recognise half of a secret, an address or a card's number, so none is left.
+            start = detail[:_MAX_DETAIL_CHARACTERS]
+            detail = _LAST_WORD_AND_DIGITS.sub("", start) or start
+        detail = " ".join(detail.split())
         return f"HTTP {self.status} from evaluator" + (f": {detail}" if detail else "")
 
     def _refusal_message(self) -> str:
         try:
             fields = self.json_object()
         except ProtocolError:
-            text = jsontext.without_nul(self.text[:_MAX_DETAIL_CHARACTERS])
+            text = jsontext.without_nul(self.text[: _MAX_DETAIL_CHARACTERS + 1])
             return "" if text.lstrip().startswith(("<", "{", "[")) else text
         return _message_in(fields)
 

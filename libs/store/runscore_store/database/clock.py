@@ -1,6 +1,7 @@
 """The one clock that leases, idleness, expiry and time windows go by.
 
 It is the SQL function `runscore_now()`, so every process agrees on it, and a test sets it by replacing the function.
+If it is set back, `records/timers.py` moves the stored timers with it.
 """
 
 from datetime import datetime

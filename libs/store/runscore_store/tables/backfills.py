@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import JSON, CheckConstraint, Text
+from sqlalchemy import JSON, BigInteger, CheckConstraint, Text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.tables import columns
@@ -20,6 +20,8 @@ class BackfillRow(SQLModel, table=True):
     status: str = field_with_default("'running'", sa_type=Text)
     filters: dict[str, Any] = Field(sa_type=JSON)
     created_at: datetime = now_field()
+    # The position of the last evaluation that was there before the backfill began.
+    last_earlier_result: int = field_with_default("0", sa_type=BigInteger)
 
 
 class BackfillPartRow(SQLModel, table=True):
@@ -33,6 +35,7 @@ class BackfillPartRow(SQLModel, table=True):
     finished: int = field_with_default("0")
     failed: int = field_with_default("0")
     is_over: bool = field_with_default("false")
+    evaluator_was_deleted: bool = field_with_default("false")
     # How many of the latest results in a row were good. A negative streak counts failures.
     streak: int = field_with_default("0")
     # How many failures in a row pause this part.
@@ -53,3 +56,5 @@ class BackfillItemRow(SQLModel, table=True):
     evaluator: str = Field(sa_type=Name, primary_key=True)
     session_id: str = Field(sa_type=Name, primary_key=True, index=True)
     org_id: int
+    # The job that is made for this item gets this as its `ignores_sample`.
+    ignores_sample: bool = field_with_default("false")

@@ -11,7 +11,7 @@ from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.messages import Lane
 from runscore_store.database.scope import ENV_EVALUATOR_LANE
 from runscore_store.tables import columns
-from runscore_store.tables.columns import Name, field_with_default, now_field, org_id_field
+from runscore_store.tables.columns import Name, field_with_default, identity_field, now_field, org_id_field
 
 _Json = JSON(none_as_null=True)
 
@@ -63,6 +63,8 @@ class EvaluatorRow(SQLModel, table=True):
     trouble: str | None = Field(sa_type=Text)
     cause: str | None = Field(sa_type=Text)
     bad_share: float = field_with_default("0", sa_type=Double)
+    # Why the service that last tried to decrypt the token could not.
+    token_error: str | None = Field(sa_type=Text)
 
     # When a failure is next tried as a probe, and the pause before that one.
     probe_at: datetime | None
@@ -106,3 +108,23 @@ class RecoveryRow(SQLModel, table=True):
     recoveries: int
     failed_at: datetime = now_field()
     tried_at: datetime = now_field()
+    # This is the failed job's `ignores_sample`, which the job that recovers it inherits.
+    ignores_sample: bool = field_with_default("false")
+
+
+class TrialCallRow(SQLModel, table=True):
+    """What one call of a judge's trial used. It is kept for estimates and totals of cost, and names no session."""
+
+    __tablename__ = "trial_calls"
+
+    position: int = identity_field(primary_key=True)
+    org_id: int = org_id_field()
+    # The evaluator is null while the judge that was tried has not been saved.
+    evaluator: str | None = Field(sa_type=Name)
+    model: str = Field(sa_type=Name)
+    evaluator_version: str = Field(sa_type=Name)
+    prompt_bytes: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(sa_type=Double)
+    made_at: datetime = now_field()

@@ -67,4 +67,6 @@ class JobRow(SQLModel, table=True):
     # How often this session has been recovered for this evaluator, this job included.
     recoveries: int = field_with_default("0")
     is_probe: bool = field_with_default("false")
+    # Someone named the evaluator, so the job is wanted even if its session is outside the evaluator's sample.
+    ignores_sample: bool = field_with_default("false")
     created_at: datetime = now_field()

@@ -20,7 +20,7 @@ from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records import faults as reports
-from runscore_store.records.evaluators import reads, saved
+from runscore_store.records.evaluators import reads, saved, usage
 from runscore_store.records.jobs import reads as jobs
 from runscore_store.tables.evaluators import EvaluatorRow
 
@@ -70,7 +70,7 @@ async def _load_detail(backends: Backends, scope: Scope, name: str) -> wire.Eval
         coverage=await reads.count_coverage(database, row),
         p50_ms=p50,
         p95_ms=p95,
-        usage=await reads.recent_usage(database, row.lane) if row.is_judge else None,
+        usage=await usage.recent_usage(database, row.lane) if row.is_judge else None,
     )
 
 
@@ -83,6 +83,8 @@ async def create_evaluator(backends: Backends, scope: Scope, new: wire.NewEvalua
     given = _changes_with_sealed_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
     database, columns = backends.database, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
     await saved.create_evaluator(database, lane, columns)
+    if new.judge and new.judge.model:
+        await usage.adopt_trial_calls(database, lane, new.judge.model)
     await audit.add_audit_entry(database, scope, "evaluator.created", new.name, _describe_change(new))
     return await _load_detail(backends, scope, new.name)
 
@@ -155,7 +157,7 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
 
 @needs(*_TO_CHANGE)
 async def try_evaluator(backends: Backends, scope: Scope, request: wire.TrialRequest) -> wire.Trial:
-    """Send a few sessions to an evaluator, saved or not, and store nothing."""
+    """Send a few sessions to an evaluator, saved or not, and store no result."""
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
         row = await _load_row(backends, scope, request.name)
@@ -224,7 +226,9 @@ async def load_status(backends: Backends, scope: Scope) -> Status:
     """
     database, rows = backends.database, await backends.evaluators(scope)
     broker_error, faults = await load_broker_error_and_faults(backends, scope)
-    checked = await env_evaluator.refresh_status(backends.settings, rows)
+    checked = await env_evaluator.refresh_status(
+        backends.settings, rows, await reads.load_redactor(database, scope)
+    )
     return Status(
         version=__version__,
         broker_error=broker_error,

@@ -6,13 +6,15 @@ import re
 import time
 import uuid
 
+from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import Trial, TrialRequest, TrialResult
 from runscore_domain.errors import TranscriptTooLargeError
 from runscore_domain.next_step import Outcome, Pending, Result, Transient, failure, poll_interval
+from runscore_query.evaluators.prompt_sizes import prompt_bytes
 from runscore_runtime.backends import Backends
-from runscore_runtime.evaluator_client.targets import HttpTarget, Target, open_target
+from runscore_runtime.evaluator_client.targets import HttpTarget, JudgeTarget, Target, open_target
 from runscore_store.database.scope import Scope
-from runscore_store.records.evaluators import reads
+from runscore_store.records.evaluators import reads, usage
 from runscore_store.records.sessions import transcripts
 from runscore_store.records.sessions.transcripts import TranscriptHead
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -36,6 +38,8 @@ async def run_trial(
     ]
     not_found = set((evaluator.judge or {}).get("hide", ())) if heads else set()
     slots = asyncio.Semaphore(min(evaluator.max_concurrency or _AT_ONCE, _AT_ONCE))
+    redactor = await reads.load_redactor(database, scope)
+    measured: list[tuple[int, Usage]] = []
 
     async def try_one(target: Target, head: TranscriptHead) -> TrialResult:
         async with slots:
@@ -49,11 +53,19 @@ async def run_trial(
             except TranscriptTooLargeError as error:
                 result = failure(str(error))
         duration_ms = round(1000 * (time.monotonic() - started))
+        if isinstance(target, JudgeTarget) and (used := result.usage) and used.input_tokens:
+            size = await asyncio.to_thread(prompt_bytes, target.judge.rubric, transcript)
+            measured.append((size, used))
+        result = redactor.masked_result(result) if redactor else result
         shown = {name: getattr(result, name) for name in _RESULT_FIELDS}
         return TrialResult(session_id=head.session_id, duration_ms=duration_ms, **shown)
 
     async with open_target(backends.settings, evaluator, token) as target:
         results = await asyncio.gather(*(try_one(target, head) for head in heads))
+    if isinstance(target, JudgeTarget):
+        await usage.add_trial_calls(
+            database, evaluator.lane, target.judge.model, target.judge.version, measured
+        )
     return Trial(results=results, not_found_to_hide=sorted(not_found))
 
 

@@ -239,7 +239,9 @@ async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str,
     if not covering:
         outside = "its filters" if named else "every evaluator's filters or sample; name one with `evaluator`"
         raise ConflictError(f"the session is outside {outside}")
-    jobs = await queueing.queue_on_request(database, scope, session_id, covering, current_traceparent())
+    jobs = await queueing.queue_on_request(
+        database, scope, session_id, covering, current_traceparent(), are_named=bool(named)
+    )
     backends.broker.soon(backends.broker.publish(jobs))
 
 

@@ -18,21 +18,21 @@ _FIRST_WINDOW = 8
 
 # The evaluator's lock keeps it from being deleted before its jobs are there.
 _PARTS = """
-SELECT p.*, b.org_id, b.created_at, coalesce(e.is_on, false) AS is_on, e.is_on IS NULL AS is_gone,
+SELECT p.*, b.org_id, b.last_earlier_result, coalesce(e.is_on, false) AS is_on, e.is_on IS NULL AS is_gone,
        p.resumes_itself AND e.last_good_at > p.paused_at AS is_well_again
 FROM (SELECT * FROM backfills WHERE status = 'running' FOR NO KEY UPDATE SKIP LOCKED) AS b
 JOIN backfill_parts p ON p.backfill_id = b.id AND NOT p.is_over
 LEFT JOIN LATERAL (
     SELECT enabled AND NOT paused AS is_on, last_good_at FROM evaluators
-    WHERE org_id = b.org_id AND name = p.evaluator FOR KEY SHARE
+    WHERE org_id = b.org_id AND name = p.evaluator AND NOT p.evaluator_was_deleted FOR KEY SHARE
 ) AS e ON true
 ORDER BY b.created_at
 """
 
 # A session that has a job, or is about to, stays on the list for later.
 _LOCK_NEXT_SESSIONS = f"""
-SELECT s.session_id, (
-    SELECT status = 'done' AND trigger IN ('backfill', 'manual', 'recovery') AND completed_at > $6
+SELECT s.session_id, i.ignores_sample, (
+    SELECT status = 'done' AND trigger IN ('backfill', 'manual', 'recovery') AND position > $6
     FROM evaluations WHERE (session_id, org_id, evaluator) = (s.session_id, $2, $3) AND is_latest
 ) AS is_scored_since
 FROM backfill_items i JOIN sessions s USING (org_id, session_id)
@@ -70,9 +70,9 @@ WITH withdrawn AS (
     DELETE FROM jobs WHERE id IN (
         SELECT j.id FROM jobs j JOIN sessions s USING (session_id, org_id)
         WHERE {_THE_PART} AND status = 'pending' AND lease_until IS NULL FOR UPDATE SKIP LOCKED
-    ) RETURNING backfill_id, evaluator, session_id, org_id
+    ) RETURNING backfill_id, evaluator, session_id, org_id, ignores_sample
 )
-INSERT INTO backfill_items (backfill_id, evaluator, session_id, org_id) SELECT * FROM withdrawn
+INSERT INTO backfill_items (backfill_id, evaluator, session_id, org_id, ignores_sample) SELECT * FROM withdrawn
 """
 _DROP_JOBS = """
 DELETE FROM jobs WHERE id IN (
@@ -150,14 +150,25 @@ async def _queue_jobs_for_part(
     earned = 2 * part["streak"] if part["streak"] > 0 else part["streak"]
     window = min(window, max(_FIRST_WINDOW + earned, 1))
     sharing = [one["backfill_id"] for one in active if (one["org_id"], one["evaluator"]) == lane]
-    began_at = part["created_at"]
-    rows = await connection.fetch(_LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, began_at)
+    last_earlier_result = part["last_earlier_result"]
+    rows = await connection.fetch(
+        _LOCK_NEXT_SESSIONS, backfill_id, *lane, window, sharing, last_earlier_result
+    )
     # What another request has had scored since this one began is not paid for again.
-    scored = [session_id for session_id, is_scored_since in rows if is_scored_since]
+    scored = [row["session_id"] for row in rows if row["is_scored_since"]]
     if scored and not await connection.fetchval(_COUNT_AS_FINISHED, backfill_id, lane.evaluator, len(scored)):
         scored = []
-    unscored = [session_id for session_id, is_scored_since in rows if not is_scored_since]
-    wanted = [NewJob(one, lane.evaluator, Trigger.BACKFILL, backfill_id=backfill_id) for one in unscored]
+    wanted = [
+        NewJob(
+            session_id,
+            lane.evaluator,
+            Trigger.BACKFILL,
+            backfill_id=backfill_id,
+            ignores_sample=ignores_sample,
+        )
+        for session_id, ignores_sample, is_scored_since in rows
+        if not is_scored_since
+    ]
     jobs = await insert_jobs(connection, lane.org_id, wanted)
     taken = scored + [job.session_id for job in jobs]
     await connection.execute(_DELETE_ITEMS, backfill_id, lane.evaluator, taken)

@@ -28,15 +28,23 @@ async def list_backfills(database: Database, scope: Scope, only: UUID | None = N
 
 def _backfill_from_rows(rows: list[Any]) -> Backfill:
     first, rows = rows[0], [row for row in rows if row["evaluator"]]
-    going_on = [row for row in rows if first["status"] == "running" and not row["is_over"]]
+    cut_short = [row for row in rows if row["evaluator_was_deleted"]]
+    ended = [row for row in rows if row["is_over"] or row in cut_short]
+    going_on = [row for row in rows if first["status"] == "running" and row not in ended]
     reasons = {row["evaluator"]: reason for row in going_on if (reason := _pause_reason(row))}
+    status = first["status"]
+    if going_on and len(reasons) == len(going_on):
+        status = "paused"
+    elif cut_short and not going_on:
+        status = "cancelled"
+    reasons |= {row["evaluator"]: "the evaluator was deleted" for row in cut_short}
     return Backfill(
         id=first["id"],
-        status="paused" if going_on and len(reasons) == len(going_on) else first["status"],
+        status=status,
         filters=json.loads(first["filters"]),
         created_at=first["created_at"],
         **{name: sum(row[name] for row in rows) for name in ("total", "finished", "failed")},
-        skipped=sum(row["total"] - row["finished"] for row in rows if row["is_over"]),
+        skipped=sum(row["total"] - row["finished"] for row in ended),
         reason="; ".join(f"{name}: {reason}" for name, reason in reasons.items()) or None,
         evaluators={row["evaluator"]: BackfillPart(**row) for row in rows},
     )

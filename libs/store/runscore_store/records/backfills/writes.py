@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from sqlalchemy import Uuid, cast, func, literal, true
+from sqlalchemy import Uuid, cast, false, func, literal, true
 from sqlalchemy.dialects.postgresql import JSONB, insert
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.backfills import Backfill
 from runscore_contracts.queries.filters import SessionFilter
+from runscore_contracts.states import EvaluationState
 from runscore_domain.errors import ConflictError
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
 from runscore_store.records.backfills.feeding import drop_cancelled_jobs
 from runscore_store.records.backfills.reads import get_backfill
-from runscore_store.slicing.operators import Conditions
+from runscore_store.slicing.operators import Condition, Conditions
 from runscore_store.slicing.selecting import session_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.slicing.states import coverage_conditions
 from runscore_store.tables.backfills import BackfillItemRow, BackfillPartRow, BackfillRow
+from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.sessions import SessionRow
 
@@ -49,6 +51,20 @@ def _owed_conditions(slice: Slice, evaluator: EvaluatorRow) -> Conditions:
     its_own = replace(slice, catalogue=replace(slice.catalogue, evaluators=[evaluator]))
     found = session_conditions(its_own.with_filters(evaluator=[] if is_of_any else [evaluator.name]))
     return [*found, in_filters, true() if slice.filter.evaluator else in_sample]
+
+
+def _ignores_sample(slice: Slice, evaluator: EvaluatorRow) -> Condition:
+    """Returns whether a listed session stays wanted if the evaluator's sample shrinks later.
+
+    Naming the evaluator overrides its sample, unless the states that are asked for keep to the sample.
+    """
+    states = slice.filter.evaluation_state
+    if not slice.filter.evaluator:
+        return false()
+    if not states or EvaluationState.NOT_SAMPLED in states:
+        return true()
+    _, in_sample = coverage_conditions({}, evaluator.sample_rate)
+    return ~in_sample
 
 
 async def count_sessions(database: Database, slice: Slice, evaluator: EvaluatorRow) -> int:
@@ -82,7 +98,10 @@ async def create_backfill(
         if running := (await session.exec(same)).first():
             backfill_id = running
         else:
-            new = insert(BackfillRow).values(id=backfill_id, org_id=scope.org_id, filters=filters)
+            last_result = select(func.coalesce(func.max(EvaluationRow.position), 0)).scalar_subquery()
+            new = insert(BackfillRow).values(
+                id=backfill_id, org_id=scope.org_id, filters=filters, last_earlier_result=last_result
+            )
             if row := await session.scalar(new.on_conflict_do_nothing().returning(BackfillRow)):
                 totals = [await _insert_items(session, slice, evaluator, row.id) for evaluator in evaluators]
                 row.status = "running" if any(totals) else "done"
@@ -94,11 +113,12 @@ async def _insert_items(
 ) -> int:
     listed = (
         select(literal(backfill_id, Uuid), literal(evaluator.name), SessionRow.org_id, SessionRow.session_id)
+        .add_columns(_ignores_sample(slice, evaluator))
         .where(*_owed_conditions(slice, evaluator))
         # Passes over a session that is deleted meanwhile.
         .with_for_update(of=col(SessionRow.session_id), read=True, key_share=True)
     )
-    columns = ["backfill_id", "evaluator", "org_id", "session_id"]
+    columns = ["backfill_id", "evaluator", "org_id", "session_id", "ignores_sample"]
     total = (await session.exec(insert(BackfillItemRow).from_select(columns, listed))).rowcount
     if total:
         await session.exec(

@@ -9,9 +9,12 @@ from runscore_contracts.states import Trouble
 from runscore_contracts.status import EvaluatorStatus
 from runscore_domain.admission import CallBudget
 from runscore_domain.health import bad_share_after
-from runscore_store.database.connections import Database
+from runscore_store.database.connections import Connection, Database
+from runscore_store.records.orgs.reads import load_ingest_policy
 
 BUDGET_COLUMNS = ", ".join(CallBudget._fields)
+
+_LONGEST_CAUSE = 500
 
 _READ = f"""
 SELECT runscore_now(), bad_share, {BUDGET_COLUMNS} FROM evaluators
@@ -34,6 +37,10 @@ UPDATE evaluators SET
     declared_scores = CASE WHEN $5::text IS NULL THEN $9::text::json ELSE declared_scores END
 WHERE org_id = $1 AND name = $2 AND endpoint = $3 AND revision = $8
 """
+_STORE_TOKEN_ERROR = """
+UPDATE evaluators SET token_error = $4
+WHERE org_id = $1 AND name = $2 AND revision = $3 AND token_error IS DISTINCT FROM $4
+"""
 
 
 @dataclass
@@ -42,6 +49,7 @@ class CallReport:
 
     good: int = 0
     bad: int = 0
+    """A run of bad calls with no good one between them counts as one."""
     last_good_at: float | None = None
     last_bad_at: float | None = None
     trouble: Trouble | None = None
@@ -72,14 +80,29 @@ async def store_call_report(
             )
         bad_share = bad_share_after(bad_share, report.good, report.bad)
         last_calls = moment(report.last_good_at), moment(report.last_bad_at)
-        health = bad_share, *last_calls, report.trouble, report.cause
+        # The cause is masked before it is cut, because half of a secret would not be recognised.
+        cause = await _masked(connection, lane, report.cause)
+        health = bad_share, *last_calls, report.trouble, cause and cause[:_LONGEST_CAUSE]
         pacing = budget.next_call_at, budget.slowed_at, budget.slowed_rate
         await connection.execute(_WRITE, *lane, *health, *pacing, report.has_just_started)
 
 
 async def store_check(database: Database, lane: Lane, revision: int, found: EvaluatorStatus) -> None:
     """If `/config` failed, the last good values stay. One that is healthy again is worth a probe."""
-    errors = found.health_error, found.config_error
     timings = found.inactivity_timeout_secs, found.default_poll_interval_secs
     scores = json.dumps({key: one.model_dump(exclude_none=True) for key, one in found.scores.items()})
-    await database.execute(_STORE_CHECK, *lane, found.endpoint, *errors, *timings, revision, scores)
+    async with database.connection() as connection:
+        errors = [await _masked(connection, lane, one) for one in (found.health_error, found.config_error)]
+        await connection.execute(_STORE_CHECK, *lane, found.endpoint, *errors, *timings, revision, scores)
+
+
+async def store_token_error(database: Database, lane: Lane, revision: int, error: str | None) -> None:
+    """Stores why the evaluator's token cannot be decrypted, or with None that it can."""
+    await database.execute(_STORE_TOKEN_ERROR, *lane, revision, error)
+
+
+async def _masked(connection: Connection, lane: Lane, words: str | None) -> str | None:
+    """Returns an evaluator's words as its organisation's redaction leaves them."""
+    if words and (redactor := (await load_ingest_policy(connection, lane.org_id)).redactor):
+        return redactor.masked_text(words)
+    return words

@@ -7,14 +7,15 @@ from typing import NamedTuple
 from sqlalchemy import JSON, and_, func, inspect
 from sqlmodel import col, select
 
-from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR, CoverageCounts, Evaluator, JobCounts
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState, EvaluationStatus
 from runscore_domain.health import HealthSigns, assess_health
+from runscore_domain.redaction.masking import Redactor
 from runscore_store.database import clock
-from runscore_store.database.connections import Database, Pace
+from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
+from runscore_store.records.orgs.reads import load_ingest_policy
 from runscore_store.slicing import states
 from runscore_store.slicing.operators import Conditions, list_index_condition
 from runscore_store.tables.columns import listed_predicate
@@ -46,11 +47,6 @@ SELECT percentile_cont(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY duration_ms) FRO
     ORDER BY completed_at DESC LIMIT 200
 ) AS latest
 """
-_USAGE = f"""
-SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM (
-    SELECT * {_RESULTS} AND completed_at > runscore_now() - interval '30 days' AND input_tokens IS NOT NULL
-) AS paid
-"""
 _FIGURE_BY_STATE = {
     **dict.fromkeys((EvaluationState.QUEUED, EvaluationState.EVALUATING, EvaluationState.PAUSED), "waiting"),
     **dict.fromkeys((EvaluationState.OPEN, EvaluationState.NO_EVALUATOR), "unscored"),
@@ -68,6 +64,12 @@ async def list_evaluators(database: Database, scope: Scope | None) -> list[Evalu
         EvaluatorRow(**{**row, **{name: json.loads(row[name] or "null") for name in _JSON_COLUMNS}})
         for row in rows
     ]
+
+
+async def load_redactor(database: Database, scope: Scope) -> Redactor | None:
+    """Returns what masks the words of the organisation's evaluators, or None if its redaction is off."""
+    async with database.connection() as connection:
+        return (await load_ingest_policy(connection, scope.org_id)).redactor
 
 
 async def has_been_checked(database: Database, lane: Lane) -> bool:
@@ -119,18 +121,6 @@ async def count_coverage(database: Database, row: EvaluatorRow) -> CoverageCount
 async def latency_percentiles_ms(database: Database, lane: Lane) -> list[float | None]:
     """Returns the median and the 95th percentile of the durations of the evaluator's latest results."""
     return list(await database.fetchval(_LATENCY, *lane) or (None, None))
-
-
-async def recent_usage(database: Database, lane: Lane) -> Usage:
-    """Returns a judge's tokens and cost over the last 30 days."""
-    ((read, written, cost),) = await database.fetch(_USAGE, *lane, pace=Pace.SLOW)
-    return Usage(input_tokens=read or 0, output_tokens=written or 0, cost_usd=cost)
-
-
-async def average_output_tokens(database: Database, lane: Lane) -> float | None:
-    query = f"SELECT avg(output_tokens)::float8 FROM (SELECT * {_RESULTS} ORDER BY completed_at DESC LIMIT 50) AS r"
-    tokens: float | None = await database.fetchval(query, *lane)
-    return tokens
 
 
 class ReachCounts(NamedTuple):

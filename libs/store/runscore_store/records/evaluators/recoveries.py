@@ -16,13 +16,14 @@ _FIRST_PROBE_SECS = 10
 _LAST_PROBE_SECS = 300
 
 _ADD_FAILURES = """
-INSERT INTO recoveries (org_id, evaluator, session_id, evaluation_id, recoveries)
-SELECT $1, $2, session_id, evaluation_id, recoveries
-FROM unnest($3::text[], $4::uuid[], $5::int[], $6::timestamptz[])
-     AS failed (session_id, evaluation_id, recoveries, since)
+INSERT INTO recoveries (org_id, evaluator, session_id, evaluation_id, recoveries, ignores_sample)
+SELECT $1, $2, session_id, evaluation_id, recoveries, ignores_sample
+FROM unnest($3::text[], $4::uuid[], $5::int[], $6::bool[], $7::timestamptz[])
+     AS failed (session_id, evaluation_id, recoveries, ignores_sample, since)
 WHERE NOT EXISTS (SELECT FROM evaluators WHERE org_id = $1 AND name = $2 AND last_good_at > since)
 ON CONFLICT (session_id, org_id, evaluator) DO UPDATE SET evaluation_id = excluded.evaluation_id,
-    recoveries = excluded.recoveries, failed_at = excluded.failed_at, tried_at = excluded.tried_at
+    recoveries = excluded.recoveries, failed_at = excluded.failed_at, tried_at = excluded.tried_at,
+    ignores_sample = excluded.ignores_sample
 RETURNING evaluation_id
 """
 _DROP_OUTDATED = """
@@ -53,7 +54,7 @@ ORDER BY r.tried_at LIMIT $4 FOR NO KEY UPDATE OF s SKIP LOCKED
 _MARK_TRIED = """
 UPDATE recoveries r SET tried_at = runscore_now() WHERE org_id = $1 AND evaluator = $2 AND session_id = ANY($3)
 AND EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
-RETURNING session_id, recoveries
+RETURNING session_id, recoveries, ignores_sample
 """
 _PLAN_PROBE = """
 UPDATE evaluators SET probe_secs = $3, probe_at = runscore_now() + $4
@@ -76,7 +77,7 @@ async def add_recoverable_failures(
     for lease, result in failures:
         if result.recovery is not Recovery.NEVER and lease.recoveries < _MOST_RECOVERIES:
             since = lease.failing_since if result.recovery is Recovery.AFTER_AN_OUTAGE else None
-            rows.append((lease.head.session_id, lease.job_id, lease.recoveries, since))
+            rows.append((lease.head.session_id, lease.job_id, lease.recoveries, lease.ignores_sample, since))
     added = await connection.fetch(_ADD_FAILURES, *lane, *zip(*rows, strict=True)) if rows else []
     return {row[0] for row in added}
 
@@ -124,7 +125,14 @@ async def _queue_failures(
     locked = [row[0] for row in await connection.fetch(_LOCK_NEXT_SESSIONS, *lane, failed_before, most)]
     is_probe = failed_before is None
     jobs = [
-        NewJob(session_id, lane.evaluator, Trigger.RECOVERY, recoveries=count + 1, is_probe=is_probe)
-        for session_id, count in await connection.fetch(_MARK_TRIED, *lane, locked)
+        NewJob(
+            session_id,
+            lane.evaluator,
+            Trigger.RECOVERY,
+            recoveries=count + 1,
+            is_probe=is_probe,
+            ignores_sample=ignores_sample,
+        )
+        for session_id, count, ignores_sample in await connection.fetch(_MARK_TRIED, *lane, locked)
     ]
     return await insert_jobs(connection, lane.org_id, jobs)

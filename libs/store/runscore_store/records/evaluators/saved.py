@@ -12,7 +12,9 @@ from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.limits import MAX_EVALUATORS
 from runscore_contracts.messages import Lane
 from runscore_domain.errors import BadBodyError, ConflictError, UnknownEvaluatorError
+from runscore_domain.evaluators import Reach
 from runscore_store.database.connections import Database, Pace
+from runscore_store.records.jobs.unwanted import drop_work_out_of_reach
 from runscore_store.tables.evaluators import EvaluatorRow
 
 Changes = dict[str, Any]
@@ -20,7 +22,7 @@ Changes = dict[str, Any]
 _CALL_SETTINGS = ("endpoint", "sealed_token", "judge", "transcript")
 _OBSERVED_COLUMNS = (
     *("last_good_at", "last_bad_at", "trouble", "cause", "slowed_at", "probe_secs"),
-    *("checked_at", "health_error", "config_error"),
+    *("checked_at", "health_error", "config_error", "token_error"),
 )
 _FROM_CONFIG = ("inactivity_timeout_secs", "default_poll_interval_secs", "declared_scores")
 _IN_LANE = "org_id = :org_id AND evaluator = :evaluator"
@@ -38,6 +40,9 @@ WHERE id IN (SELECT id FROM jobs WHERE {_IN_LANE} AND attempt_count = 0 AND next
 _DELETE_LANE_WORK = [
     *(f"DELETE FROM {table} WHERE {_IN_LANE}" for table in ("backfill_items", "recoveries", "jobs")),
     f"UPDATE coverage SET due_when_idle = false WHERE {_IN_LANE} AND due_when_idle AND seen_count < known_count",
+    """UPDATE backfill_parts SET evaluator_was_deleted = true
+    WHERE evaluator = :evaluator AND NOT is_over AND finished < total
+    AND backfill_id IN (SELECT id FROM backfills WHERE org_id = :org_id AND status = 'running')""",
 ]
 
 
@@ -71,6 +76,8 @@ async def change_evaluator(
         if "settle_secs" in changed:
             await (await session.connection()).execute(text(_SETTLE_AFRESH), lane._asdict())
         row.sqlmodel_update(changed)
+    if changed.keys() & Reach._fields:
+        await drop_work_out_of_reach(database, lane, Reach(row.filters, row.sample_rate))
     return bool(changed)
 
 

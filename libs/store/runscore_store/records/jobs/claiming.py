@@ -1,5 +1,6 @@
 """Claims jobs within their evaluator's limits. One that has none costs one statement for a whole batch."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,11 @@ from uuid import UUID
 from runscore_contracts.messages import JobDue, Lane
 from runscore_contracts.states import JobStatus
 from runscore_domain.admission import SLOWED_FOR_SECS, CallBudget
+from runscore_domain.evaluators import Reach
 from runscore_domain.next_step import JobProgress
 from runscore_store.database.connections import Connection, Database
 from runscore_store.records.evaluators.calls import BUDGET_COLUMNS
+from runscore_store.records.jobs import unwanted
 from runscore_store.records.jobs.leases import Lease
 from runscore_store.records.jobs.queueing import GRACE, MAY_SETTLE, UNHURRIED
 from runscore_store.records.sessions.transcripts import HEAD_COLUMNS, TranscriptHead, stored_transcript_sql
@@ -32,7 +35,7 @@ ClaimByStep = dict[tuple[UUID, JobStatus], Lease | NotYet]
 @dataclass
 class Claims:
     found: ClaimByStep = field(default_factory=dict)
-    """A job that has ended, or has moved on to another step, is left out."""
+    """A job that has ended, has moved on to another step, or is no longer wanted is left out."""
     rest_secs: float = 0
     """If a limit or a pause has turned some away, the time until more is worth asking for."""
 
@@ -40,8 +43,10 @@ class Claims:
 _FROM_EVALUATOR = "FROM evaluators WHERE org_id = $1 AND name = $2"
 _LEASE_COLUMNS = f"""
     j.id, j.status, j.fence, j.attempt_count, j.remote_id, j.traceparent, j.failures_in_a_row, j.backfill_id,
-    j.recoveries, j.is_probe, coalesce(j.failed_at, j.created_at) AS failing_since,
+    j.recoveries, j.is_probe, j.ignores_sample, coalesce(j.failed_at, j.created_at) AS failing_since,
     coalesce(j.poll_deadline <= runscore_now(), false) AS is_last_poll,
+    j.backfill_id IS NOT NULL AND (SELECT status = 'cancelled' FROM backfills WHERE id = j.backfill_id) AS is_cancelled,
+    (SELECT filters::text {_FROM_EVALUATOR}), (SELECT sample_rate {_FROM_EVALUATOR}),
     (SELECT default_poll_interval_secs {_FROM_EVALUATOR}), {HEAD_COLUMNS}
 """
 # The lane is only checked: no index serves IS NOT DISTINCT FROM, so the jobs are found by their ids.
@@ -127,6 +132,13 @@ class Claimant:
 
     async def claim(self, messages: Sequence[JobDue]) -> Claims:
         """Leases the due jobs, and says how long the others must wait. All the messages must come from one queue."""
+        claims = await self._claim_wanted_or_not(messages)
+        leases = [one for one in claims.found.values() if isinstance(one, Lease)]
+        if dropped := await unwanted.drop_unwanted_jobs(self.database, self.lane, leases):
+            claims.found = {key: one for key, one in claims.found.items() if key[0] not in dropped}
+        return claims
+
+    async def _claim_wanted_or_not(self, messages: Sequence[JobDue]) -> Claims:
         claims = Claims()
         async with self.database.connection() as connection:
             claims.found |= await self._lease_due_jobs(connection, messages, None)
@@ -202,4 +214,7 @@ def _lease_from_row(row: Any) -> Lease:
         backfill_id=row["backfill_id"],
         recoveries=row["recoveries"],
         failing_since=row["failing_since"],
+        ignores_sample=row["ignores_sample"],
+        is_cancelled=bool(row["is_cancelled"]),
+        reach=Reach(json.loads(row["filters"] or "{}"), row["sample_rate"] or 0),
     )

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from runscore_domain.evaluators import Reach
 from runscore_domain.next_step import JobProgress, Poll, Retry
 from runscore_store.database.connections import Connection
 from runscore_store.records.jobs.queueing import GRACE
@@ -29,6 +30,11 @@ class Lease:
     recoveries: int
     failing_since: datetime
     """When the attempt before this one failed."""
+    ignores_sample: bool
+    is_cancelled: bool
+    """The job belongs to a backfill that has been cancelled."""
+    reach: Reach
+    """The evaluator's filters and sample at the time of the claim."""
 
 
 # `least` passes over a null, so only a polling job's wait is cut short by the deadline.

@@ -29,6 +29,7 @@ class NewJob(NamedTuple):
     backfill_id: UUID | None = None
     recoveries: int = 0
     is_probe: bool = False
+    ignores_sample: bool = False
 
 
 _AS_MESSAGE = f"org_id, evaluator, session_id, id AS job_id, status AS step, {UNHURRIED} AS backfill"
@@ -36,9 +37,12 @@ _AS_MESSAGE = f"org_id, evaluator, session_id, id AS job_id, status AS step, {UN
 # The lock keeps a job from outliving an evaluator that is being deleted.
 _INSERT = f"""
 WITH known AS MATERIALIZED (SELECT name FROM evaluators WHERE org_id = $1 AND name = ANY($3) FOR KEY SHARE)
-INSERT INTO jobs (org_id, overdue_at, session_id, evaluator, trigger, traceparent, backfill_id, recoveries, is_probe)
+INSERT INTO jobs (
+    org_id, overdue_at, session_id, evaluator, trigger, traceparent, backfill_id, recoveries, is_probe, ignores_sample
+)
 SELECT $1, runscore_now() + {GRACE}, *
-FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::uuid[], $7::int[], $8::bool[]) AS new (id, name)
+FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::uuid[], $7::int[], $8::bool[], $9::bool[])
+     AS new (id, name)
 WHERE new.name = ANY(ARRAY(SELECT name FROM known))
 ON CONFLICT (org_id, session_id, evaluator) DO NOTHING
 RETURNING {_AS_MESSAGE}
@@ -48,6 +52,10 @@ UPDATE jobs SET trigger = 'manual', next_attempt_at = runscore_now(), overdue_at
 WHERE org_id = $1 AND session_id = $2 AND evaluator = ANY($3) AND {MAY_SETTLE} AND next_attempt_at > runscore_now()
 RETURNING {_AS_MESSAGE}
 """
+
+_IGNORE_SAMPLE = (
+    "UPDATE jobs SET ignores_sample = true WHERE org_id = $1 AND session_id = $2 AND evaluator = ANY($3)"
+)
 
 _IN_QUEUE = {
     Queue.JOB: f"NOT {UNHURRIED} AND status = 'pending'",
@@ -73,7 +81,13 @@ WHERE id IN (SELECT id FROM jobs WHERE org_id = $1 AND evaluator = $2 AND {in_qu
 
 
 async def queue_on_request(
-    database: Database, scope: Scope, session_id: str, evaluators: list[str], traceparent: str | None
+    database: Database,
+    scope: Scope,
+    session_id: str,
+    evaluators: list[str],
+    traceparent: str | None,
+    *,
+    are_named: bool,
 ) -> list[JobDue]:
     """Queues a job for each evaluator that has none, and hurries any that waits for the session to settle."""
     jobs = [NewJob(session_id, evaluator, Trigger.MANUAL, traceparent) for evaluator in evaluators]
@@ -83,6 +97,8 @@ async def queue_on_request(
         made = await insert_jobs(connection, scope.org_id, jobs)
         hurried = await connection.fetch(_STOP_SETTLING, scope.org_id, session_id, evaluators)
         made += [JobDue(**row) for row in hurried]
+        if are_named:
+            await connection.execute(_IGNORE_SAMPLE, scope.org_id, session_id, evaluators)
     if not made:
         raise ConflictError("an evaluation of this session is already in flight")
     return made

@@ -1,12 +1,14 @@
 """Writes down what became of a batch of claimed jobs, in one transaction and fenced row by row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 from uuid import UUID
 
 from runscore_contracts.messages import Lane
 from runscore_domain.next_step import HandBack, JobStep, Poll, Result, Retry, Withdraw
+from runscore_domain.redaction.masking import Redactor
 from runscore_store.database.connections import Database
 from runscore_store.records.backfills import feeding
 from runscore_store.records.evaluations import recording
@@ -33,6 +35,10 @@ class WriteOutcome(Enum):
     """Another transaction has the session, and this one did not wait."""
 
 
+def _masked_step(step: Retry | Poll, redactor: Redactor) -> Retry | Poll:
+    return replace(step, cause=redactor.masked_text(step.cause)) if isinstance(step, Retry) else step
+
+
 async def write_steps(
     database: Database, lane: Lane, taken: Sequence[TakenStep], *, wait: bool
 ) -> list[WriteOutcome | float]:
@@ -44,7 +50,9 @@ async def write_steps(
         going_on = [(lease, step) for lease, step, _ in ours if isinstance(step, Retry | Poll)]
         unused = [lease for lease, step, _ in ours if isinstance(step, HandBack)]
         results = [(lease, step, post_ms) for lease, step, post_ms in ours if isinstance(step, Result)]
-        if results and (redactor := (await load_ingest_policy(connection, lane.org_id)).redactor):
+        has_words = results or any(isinstance(step, Retry) for _, step in going_on)
+        if has_words and (redactor := (await load_ingest_policy(connection, lane.org_id)).redactor):
+            going_on = [(lease, _masked_step(step, redactor)) for lease, step in going_on]
             results = [(lease, redactor.masked_result(result), post_ms) for lease, result, post_ms in results]
         written: dict[UUID, WriteOutcome | float] = {}
         written.update(await leases.reschedule_jobs(connection, going_on))

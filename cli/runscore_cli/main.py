@@ -53,7 +53,7 @@ COMMANDS = {
     "commands.evaluators": {"evaluators": "List, add, try and change evaluators."},
     "commands.keys": {"keys": "List, create, disable and regenerate API keys."},
     "commands.orgs": {"orgs": "List, create and set up organisations.", "audit": "List who changed what."},
-    "commands.members": {"users": "List, add, change and disable members."},
+    "commands.members": {"users": "List, add, change, disable and remove members."},
     "commands.signing_in": {
         "login": "Sign in with a mailed code, so that commands need no key.",
         "logout": "End the sign-in that `login` has kept.",

@@ -138,6 +138,29 @@ def test_disabling_holds_in_one_organisation_and_the_last_one_ends_every_sign_in
         assert [one["slug"] for one in root.read("/api/orgs")["orgs"]] == ["default", "team"]
 
 
+@pytest.mark.parametrize("comes_back_by", ["enabling", "adding"])
+def test_no_sign_in_or_code_returns_after_a_persons_last_organisation_was_deleted(
+    api, mailbox, comes_back_by
+):
+    with closing(api.new_org("team")) as team:
+        member = team.add_member(MEMBER)
+    if comes_back_by == "enabling":
+        api.delete(f"/v1/users/{api.add_member(MEMBER)['id']}")
+    link = api.post("/v1/auth/sign-in-link", json={"email": MEMBER}, headers={"X-Runscore-Org": "team"})
+    with closing(mailbox.signed_in_client(api, MEMBER)) as terminal:
+        ask(api)
+        unused_code = mailbox.next_code()
+        api.delete("/v1/orgs/team")
+        if comes_back_by == "enabling":
+            api.post(f"/v1/users/{member['id']}/enable").raise_for_status()
+        else:
+            api.add_member(MEMBER)
+        old = terminal.get("/api/sessions"), api.get(link.json()["path"]), verify(api, unused_code)
+        assert [one.status_code for one in old] == [401] * 3
+    with closing(mailbox.signed_in_client(api, MEMBER)) as terminal:
+        assert terminal.get("/api/sessions").status_code == 200
+
+
 def test_a_key_that_expires_passes_on_nothing_that_lasts_longer(api, settings):
     def after(**duration):
         return (datetime.now(UTC) + timedelta(**duration)).isoformat()

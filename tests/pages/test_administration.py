@@ -1,4 +1,5 @@
 import re
+import uuid
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
@@ -124,9 +125,9 @@ def test_no_page_scrolls_sideways_on_a_phone_and_every_link_stays_in_its_organis
         "dashboard_id": api.post("/v1/dashboards", json=board).json()["id"],
         "user_id": api.add_member(f"{LONG[:60]}@{LONG}example.com")["id"],
         "name": "default",
+        "key_id": api.new_key(name=LONG)["id"],
         "review_id": new_review(signed_in(api)),
     }
-    api.new_key(name=LONG)
     post(api, label(LONG + "one", False, "quality", comment=LONG, author=LONG))
     parts = re.compile("arrivals|payloads|csv|rail|download|digest|work|figures|choices")
     page, too_wide = visit(api, "/"), []
@@ -174,3 +175,93 @@ def test_a_form_that_was_opened_before_anothers_change_does_not_undo_it(start, v
     )
     press(page, button)
     assert api.read("/v1/orgs/default")["redact"] == []
+
+
+def test_a_members_exceptions_stay_with_their_set_and_are_not_carried_to_another(start, visit):
+    api = start("query")
+    member = api.add_member(
+        "member@example.com",
+        "standard",
+        permission_added=["keys:create", "audit:read"],
+        permission_removed=["audit:read", "labels:add"],
+    )
+    path = f"/members/{member['id']}"
+    page = visit(api, path)
+    press(page, "Save")
+    assert api.read(f"/v1/users/{member['id']}")["permissions"] == member["permissions"]
+
+    page.goto(path)
+    page.get_by_role("radio", name="read-only").check()
+    page.locator("summary:visible", has_text="And also").click()
+    expect(page.get_by_role("checkbox", name="Make keys")).not_to_be_checked()
+    page.get_by_role("checkbox", name="List members").check()
+    press(page, "Save")
+    saved = api.read(f"/v1/users/{member['id']}")
+    assert (saved["permission_added"], saved["permission_removed"]) == (["users:read"], [])
+
+
+def signed_in_as(api, visit, email):
+    page = visit(api, api.post("/v1/auth/sign-in-link", json={"email": email}).json()["path"], key=None)
+    press(page, "Sign in")
+    return page
+
+
+def test_disabling_lists_the_keys_that_go_too_and_the_viewer_can_keep_some(start, visit):
+    api = start("query")
+    for email in ("ada@example.com", "bob@example.com"):
+        api.add_member(email, "admin")
+    ada, bob = (signed_in_as(api, visit, f"{name}@example.com") for name in ("ada", "bob"))
+    ada.goto("/keys")
+    ada.get_by_label("Name").fill("ci")
+    ada.get_by_label("Only what I choose").check()
+    ada.get_by_label("Make keys").check()
+    press(ada, "Create key")
+    with Api(api.url, ada.locator(".snippet pre").inner_text()) as ci:
+        ci.new_key(name="<b>agent</b>")
+        ci.new_key(name="spare")
+
+    bob.goto("/members")
+    bob.get_by_role("link", name="Disable…").click()
+    expect(bob.locator("tbody .title")).to_have_text(["ci", "<b>agent</b>", "spare"])
+    expect(bob.locator("tbody tr").last).to_contain_text("made by key ci, from ada@example.com")
+    bob.get_by_label("Keep ci").check()
+    bob.get_by_label("Keep <b>agent</b>").check()
+    press(bob, "Disable")
+    expect(bob.locator("tbody .pill")).to_have_text(["disabled", "active"])
+    bob.get_by_role("link", name="Remove…").click()
+    press(bob, "Remove")
+    expect(bob.locator("tbody .title")).to_have_text(["bob@example.com"])
+
+    bob.goto("/keys")
+    expect(bob.locator("tbody .pill")).to_have_text(["active", "active", "active", "disabled"])
+    expect(bob.locator("tbody tr").nth(1)).to_contain_text("kept by bob@example.com")
+    bob.get_by_role("link", name="Disable…").click()
+    expect(bob.locator("tbody .title")).to_have_text(["<b>agent</b>"])
+    press(bob, "Disable")
+    expect(bob.locator("tbody .pill")).to_have_text(["active", "disabled", "disabled", "disabled"])
+
+
+def test_the_last_admin_is_warned_before_demoting_themselves(start, visit):
+    api = start("query")
+    member = api.add_member("ada@example.com", "admin")
+    page = signed_in_as(api, visit, member["email"])
+    page.expected.append(422)
+    page.goto(f"/members/{member['id']}")
+    page.get_by_role("radio", name="standard").check()
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("You are the last admin")
+    assert api.read("/v1/users")[0]["permission_set"] == "admin"
+    page.get_by_label("Give this up all the same").check()
+    press(page, "Save")
+    assert api.read("/v1/users")[0]["permission_set"] == "standard"
+
+
+def test_sending_a_keys_form_again_does_not_bring_back_a_secret_that_was_replaced(start, signed_in):
+    api = start("query")
+    browser = signed_in(api)
+    form = {"csrf": browser.csrf, "nonce": uuid.uuid4().hex, "name": "leaked", "preset": "agent"}
+    secret = re.search(r"rs_\w+", browser.post("/keys", data=form).text)[0]
+    for verb in ("regenerate", "disable"):
+        api.post(f"/v1/keys/{api.read('/v1/keys')[1]['id']}/{verb}").raise_for_status()
+    assert browser.post("/keys", data=form).status_code == 422
+    assert api.get("/v1/auth/introspect", headers={"Authorization": f"Bearer {secret}"}).status_code == 401

@@ -2,7 +2,8 @@
 
 import re
 import subprocess
-from contextlib import suppress
+import uuid
+from contextlib import closing, suppress
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -179,3 +180,83 @@ def test_a_mistyped_address_is_a_page(start, signed_in):
     ):
         answer = browser.get(browser.url + typed, headers=HTML, follow_redirects=True)
         assert (answer.status_code, "<h1>Not found</h1>" in answer.text) == (404, True), typed
+
+
+def test_a_link_that_is_used_or_expired_stays_so_when_its_page_is_reloaded(start, visit, settings):
+    api = start("query")
+    member = api.add_member(MEMBER)
+    page = visit(api, "/members")
+    page.expected.append(422)
+
+    def use(link):
+        with Api(api.url, None) as browser:
+            assert browser.open_link(link).is_success
+
+    def expire(_):
+        move_clock(settings["database_url"], days=13)
+        # Adding a sign-in tidies the old ones away.
+        api.post("/v1/auth/sign-in-link").raise_for_status()
+
+    def disable_and_enable(_):
+        api.delete(f"/v1/users/{member['id']}")
+        api.post(f"/v1/users/{member['id']}/enable")
+
+    for spend in (use, disable_and_enable, expire):
+        with page.expect_navigation():
+            page.get_by_role("button", name="Sign-in link").click()
+        link = page.locator(".snippet pre").inner_text()
+        page.reload()
+        assert page.locator(".snippet pre").inner_text() == link
+        spend(link)
+        page.reload()
+        expect(page.get_by_role("alert")).to_contain_text("has been used, or has expired")
+        assert api.get(link).status_code == 401
+    assert len(api.read("/v1/audit", action="member.link_made")["entries"]) == 3
+
+
+def test_asking_again_after_back_mails_a_code(start, mailbox, visit):
+    api = start("query", **mailbox.settings)
+    api.add_member(MEMBER)
+    page = visit(api, "/sign-in", key=None)
+    page.get_by_label("E-mail address").fill(MEMBER)
+    # The headless shell has no back-forward cache, so this sends the form and then shows it as that cache would.
+    page.request.post("/sign-in", form=page.evaluate("Object.fromEntries(new FormData(document.forms[0]))"))
+    page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', {persisted: true}))")
+    page.get_by_role("button", name="Mail me a code").click()
+    eventually(lambda: len(mailbox.messages) == 2)
+
+
+def test_a_form_that_is_sent_again_mails_a_code_unless_its_own_still_works(start, mailbox, settings):
+    api = start("query", **mailbox.settings)
+    api.add_member(MEMBER)
+    form = {"email": MEMBER, "nonce": uuid.uuid4().hex}
+    with Api(api.url, None) as browser:
+
+        def code_signs_in():
+            answer = {"email": MEMBER, "code": mailbox.next_code()}
+            return browser.post("/sign-in", data=answer).status_code == 303
+
+        for address in ("mistyped@example.com", MEMBER, MEMBER):
+            browser.post("/sign-in", data=form | {"email": address})
+        assert code_signs_in()
+        browser.post("/sign-in", data=form)
+        mailbox.next_code()
+        move_clock(settings["database_url"], minutes=11)
+        browser.post("/sign-in", data=form)
+        assert code_signs_in()
+    assert len(mailbox.messages) == 3
+
+
+def test_an_open_page_says_that_access_has_ended_and_not_that_something_was_deleted(start, visit):
+    api = start("query")
+    member = api.add_member(MEMBER)
+    with closing(api.new_org("team")) as team:
+        team.add_member(MEMBER)
+    page = visit(api, api.post("/v1/auth/sign-in-link", json={"email": MEMBER}).json()["path"], key=None)
+    page.expected += [403, 404]
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign in").click()
+    api.put(f"/v1/users/{member['id']}", json={"permission_removed": ["events:read"]})
+    expect(page.locator("[data-offline]")).to_have_text("You may no longer see this.")
+    api.delete(f"/v1/users/{member['id']}")
+    expect(page.get_by_role("alert")).to_contain_text("you are not an enabled member")

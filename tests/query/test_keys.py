@@ -29,7 +29,17 @@ def test_a_new_key_adds_events_is_shown_once_and_is_stored_only_as_a_hash(api, s
         "permissions": ["events:add"],
     }
     assert api.read("/v1/keys")[1] == {
-        name: key[name] for name in ("id", "name", "permissions", "created_at", "revoked_at", "expires_at")
+        name: key[name]
+        for name in (
+            "id",
+            "name",
+            "permissions",
+            "created_at",
+            "revoked_at",
+            "expires_at",
+            "origin",
+            "ancestors",
+        )
     }
     stored = str(sql(settings["database_url"], "SELECT * FROM api_keys"))
     assert key["id"] in stored

@@ -116,17 +116,22 @@ def tour_scoring(client, url):
 def tour_administration(client, mailbox, url):
     key = client.create_key(name="reader", permissions=["events:read"])
     assert client.regenerate_key(key.id).key != key.key
-    assert [client.disable_key(key.id)] == client.keys()[1:]
+    assert client.key_descendants(key.id).keys == []
+    assert client.disable_key(key.id).revoked_at == client.keys()[1].revoked_at
     assert client.introspect().org == client.who_am_i().memberships[0].org_slug == "default"
     assert client.member_defaults().permission_set in [one.name for one in client.permission_sets()]
     member = client.add_member(email=MEMBER)
-    assert client.replace_permissions(member.id, permission_set="standard") == client.member(member.id)
+    changed = client.replace_permissions(member.id, permission_set="admin")
+    assert changed.permissions == client.member(member.id).permissions != member.permissions
     assert client.disable_member(member.id).disabled_at
     assert client.enable_member(member.id) in client.members()
     assert client.create_sign_in_link(MEMBER).path.startswith("/sign-in")
     assert client.request_code(MEMBER).ok
     with Api(client.url, client.exchange_code_for_token(MEMBER, mailbox.next_code())) as as_member:
         assert as_member.who_am_i().email == MEMBER
+        kept, other = as_member.create_key(name="kept"), as_member.create_key(name="other")
+    assert [one.id for one in client.member_keys(member.id).keys] == [kept.id, other.id]
+    assert [one.id for one in client.remove_member(member.id, keep=[kept.id]).disabled_keys] == [other.id]
     assert client.log_out().ok
     assert client.create_organisation(slug="acme") in client.organisations()
     assert client.preview_organisation_change("acme", retention_days=9).retention_days == 9
@@ -139,7 +144,11 @@ def tour_administration(client, mailbox, url):
     webhook = client.add_webhook(url=url)
     assert [one.id for one in client.webhooks()] == [webhook.id]
     assert client.delete_webhook(webhook.id).deleted == 1
-    assert {entry.subject for entry in client.audit_entries(action="key.created")} == {"reader"}
+    assert {entry.subject for entry in client.audit_entries(action="key.created")} == {
+        "reader",
+        "kept",
+        "other",
+    }
 
 
 def test_every_route_has_a_method_that_works_and_takes_its_parameters(start, mailbox, second):

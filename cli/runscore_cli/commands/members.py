@@ -1,13 +1,21 @@
 """`runscore users`."""
 
+import sys
 from typing import Annotated, Any
 
 import typer
 
-from runscore.api import Api
+from runscore.api import Api, ApiError
 from runscore_cli import options as o
-from runscore_cli.commands.keys import parse_permissions
-from runscore_cli.display import print_json, print_table
+from runscore_cli.commands.keys import (
+    Keep,
+    ListOnly,
+    confirm_keys_to_keep,
+    parse_permissions,
+    print_descendants,
+    report_affected_keys,
+)
+from runscore_cli.display import confirm_at_terminal, print_json, print_table, report
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts.people import Member
@@ -44,23 +52,71 @@ def add(email: Address, grant: o.Given, as_json: o.Json = False) -> None:
 
 @users.command()
 @o.with_options(_GRANT)
-def edit(email: Address, grant: o.Given, as_json: o.Json = False) -> None:
+def edit(
+    email: Address,
+    grant: o.Given,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Demote yourself even as the last admin.")] = False,
+    as_json: o.Json = False,
+) -> None:
     """Change what a member may do. --set drops their earlier exceptions."""
     api = TerminalApi()
     member = _find_member(api, email)
     # A new set starts afresh, or a demoted admin would keep what had been added.
     kept = None if grant.get("permission_set") else member
-    member = api.replace_permissions(member.id, **_grant_fields(grant, kept))
-    print_json(api.last_json()) if as_json else _print_members(member)
+    fields = _grant_fields(grant, kept)
+    try:
+        changed = api.replace_permissions(member.id, **fields, confirm_last_admin=yes)
+    except ApiError as error:
+        if not error.fields.get("last_admin"):
+            raise
+        _confirm_demoting_last_admin()
+        changed = api.replace_permissions(member.id, **fields, confirm_last_admin=True)
+    print_json(api.last_json()) if as_json else _print_members(changed)
+    for key in changed.stronger_keys:
+        report(
+            f"Their key {key.name} may do more than they may. Disable it, or regenerate it to make it yours."
+        )
 
 
-@users.command("enable", help="Let a disabled member back in.")
-@users.command("disable", help="Keep a member out of this organisation.")
-def disable_or_enable(context: typer.Context, email: Address, as_json: o.Json = False) -> None:
+@users.command("remove", help="Take a member off the list, and disable their keys.")
+@users.command("disable", help="Keep a member out of this organisation, and disable their keys.")
+def disable_or_remove(
+    context: typer.Context,
+    email: Address,
+    keep: Keep = None,
+    dry_run: ListOnly = False,
+    yes: o.Yes = False,
+    as_json: o.Json = False,
+) -> None:
+    api, is_removal = TerminalApi(), context.info_name == "remove"
+    member_id = _find_member(api, email).id
+    descendants = api.member_keys(member_id)
+    if dry_run:
+        return print_descendants(api, descendants, keep, as_json)
+    disable = api.remove_member if is_removal else api.disable_member
+    member = disable(member_id, keep=confirm_keys_to_keep(descendants, keep, yes))
+    if as_json:
+        print_json(api.last_json())
+    elif is_removal:
+        print("Removed.")
+    else:
+        _print_members(member)
+    return report_affected_keys(member)
+
+
+@users.command()
+def enable(email: Address, as_json: o.Json = False) -> None:
+    """Let a disabled member back in. The keys that were disabled with them stay disabled."""
     api = TerminalApi()
-    switch = api.enable_member if context.info_name == "enable" else api.disable_member
-    member = switch(_find_member(api, email).id)
+    member = api.enable_member(_find_member(api, email).id)
     print_json(api.last_json()) if as_json else _print_members(member)
+
+
+def _confirm_demoting_last_admin() -> None:
+    warning = "You are the last admin, so no other member could give back what you give up."
+    if not sys.stdin.isatty():
+        raise CommandError(f"{warning} Nothing was changed; say --yes to go on.", Exit.USAGE)
+    confirm_at_terminal(f"{warning} Go on?")
 
 
 def _print_members(*members: Member) -> None:

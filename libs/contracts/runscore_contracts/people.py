@@ -8,6 +8,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from runscore_contracts.access import AffectedKeys, Key
 from runscore_contracts.fields import DisplayName
 from runscore_contracts.states import Permission
 
@@ -47,6 +48,13 @@ class Grant(BaseModel, extra="forbid"):
     permission_removed: list[DisplayName] | None = None
 
 
+class GrantChange(Grant):
+    confirm_last_admin: bool = Field(
+        default=False,
+        description="Give up permissions of your own although no other member could give them back.",
+    )
+
+
 class NewMember(Grant):
     email: Email
 
@@ -62,6 +70,22 @@ class Member(BaseModel):
     disabled_at: datetime | None
     created_at: datetime
     updated_at: datetime
+
+    def working_keys_among(self, keys: list[Key], now: datetime) -> list[Key]:
+        return [key for key in keys if key.descends_from(self.id) and key.state_at(now) == "active"]
+
+    def stronger_keys_among(self, keys: list[Key], now: datetime) -> list[Key]:
+        """Returns the member's working keys that may do something that the member may not."""
+        held = set(self.permissions)
+        return [key for key in self.working_keys_among(keys, now) if not held.issuperset(key.permissions)]
+
+
+class ChangedMember(Member):
+    stronger_keys: list[Key] = Field(description="Their working keys that may do more than they now may.")
+
+
+class DisabledMember(AffectedKeys, Member):
+    pass
 
 
 class CodeRequest(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from runscore_contracts.people import SetName
+from runscore_contracts.people import Member, SetName
 from runscore_contracts.states import Permission
 
 MEANINGS = {
@@ -25,7 +25,7 @@ MEANINGS = {
     Permission.USERS_READ: "List members",
     Permission.USERS_CREATE: "Add members",
     Permission.USERS_UPDATE: "Change what members may do",
-    Permission.USERS_DELETE: "Disable and enable members",
+    Permission.USERS_DELETE: "Disable, enable and remove members",
     Permission.SETTINGS_WRITE: "Set retention, redaction, prices and webhooks",
     Permission.AUDIT_READ: "Read who changed what",
 }
@@ -57,3 +57,11 @@ def granted_permissions(
     permission_set: str, added: Iterable[str], removed: Iterable[str]
 ) -> list[Permission]:
     return known_permissions({*SETS[SetName(permission_set)], *added} - set(removed))
+
+
+def is_last_admin(member: Member, members: Iterable[Member]) -> bool:
+    """Returns whether the member manages members, and no other enabled one could give them back what they have."""
+    others = [other for other in members if other.id != member.id and not other.disabled_at]
+    if member.disabled_at or Permission.USERS_UPDATE not in member.permissions:
+        return False
+    return not any(set(other.permissions) >= set(member.permissions) for other in others)

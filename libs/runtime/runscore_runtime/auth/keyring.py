@@ -20,6 +20,14 @@ def secret_digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
+def random_token() -> str:
+    return secrets.token_hex(20)
+
+
+def sign_in_path(link_token: str) -> str:
+    return f"/sign-in?token={link_token}"
+
+
 class Keyring:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
@@ -67,16 +75,19 @@ class Keyring:
         is_admin = email == self.admins_email
         return await holders.load_holder_for_person(self._database, person_id, email, is_admin=is_admin)
 
-    async def new_token(self, holder: Holder, kind: TokenKind, token: str | None = None) -> str:
-        token = token or secrets.token_hex(20)
+    async def add_token(self, holder: Holder, kind: TokenKind, token: str) -> bool:
+        """Returns False for a token that has been added before. If that one is spent, it stays so."""
         owner = TokenOwner(holder.key_digest, None if holder.key_digest else holder.id)
         async with self._database.connection() as connection:
-            await sign_ins.add_sign_in(connection, secret_digest(token), kind, owner)
+            return await sign_ins.add_sign_in(connection, secret_digest(token), kind, owner)
+
+    async def new_token(self, holder: Holder, kind: TokenKind) -> str:
+        await self.add_token(holder, kind, token := random_token())
         return token
 
-    async def new_link(self, holder: Holder, token: str | None = None) -> str:
+    async def new_link(self, holder: Holder) -> str:
         """Returns the path of a link that signs one browser in."""
-        return f"/sign-in?token={await self.new_token(holder, TokenKind.LINK, token)}"
+        return sign_in_path(await self.new_token(holder, TokenKind.LINK))
 
     async def end(self, token: str) -> None:
         await sign_ins.end_sign_in(self._database, secret_digest(token))

@@ -1,5 +1,6 @@
 """The routes for signing in, keys, members and organisations."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -7,7 +8,16 @@ from runscore.api.connection import Connection
 from runscore.api.encoding import item_path
 from runscore.api.keywords import id_and_keywords_from, keywords_from
 from runscore.api.listing import Listing
-from runscore_contracts.access import CreatedKey, Introspection, Key, KeyRequest, Secret, SignInLink
+from runscore_contracts.access import (
+    CreatedKey,
+    DescendantKeys,
+    DisabledKey,
+    Introspection,
+    Key,
+    KeyRequest,
+    Secret,
+    SignInLink,
+)
 from runscore_contracts.orgs import (
     AuditEntry,
     AuditPage,
@@ -21,7 +31,17 @@ from runscore_contracts.orgs import (
     Webhook,
     WebhookList,
 )
-from runscore_contracts.people import Done, Grant, Member, MemberDefaults, NewMember, PermissionSet, WhoAmI
+from runscore_contracts.people import (
+    ChangedMember,
+    DisabledMember,
+    Done,
+    GrantChange,
+    Member,
+    MemberDefaults,
+    NewMember,
+    PermissionSet,
+    WhoAmI,
+)
 from runscore_contracts.queries.lists import AuditQuery
 from runscore_contracts.sessions import Deleted
 
@@ -30,6 +50,14 @@ _TOKEN_COOKIE = "ae_session"
 
 def _member_path(member_id: UUID | str) -> str:
     return item_path("/users", member_id, "member")
+
+
+def _key_path(key_id: UUID | str) -> str:
+    return item_path("/keys", key_id, "key")
+
+
+def _keep_query(keep: Sequence[UUID | str]) -> dict[str, Any]:
+    return {"keep": keep} if keep else {}
 
 
 def _org_path(slug: str) -> str:
@@ -71,12 +99,16 @@ class AdministrationRoutes(Connection):
     def create_key(self, **fields: Any) -> CreatedKey:
         return self._call("POST", "/keys", CreatedKey, body=fields)
 
-    def disable_key(self, key_id: UUID | str) -> Key:
-        """Stops a key from working, for good."""
-        return self._call("POST", f"{item_path('/keys', key_id, 'key')}/disable", Key)
+    def key_descendants(self, key_id: UUID | str) -> DescendantKeys:
+        """Returns the keys that `disable_key` would disable with this one."""
+        return self._call("GET", f"{_key_path(key_id)}/descendants", DescendantKeys)
+
+    def disable_key(self, key_id: UUID | str, *, keep: Sequence[UUID | str] = ()) -> DisabledKey:
+        """Stops a key and its descendants from working, for good. Those whose ids are in `keep` become yours."""
+        return self._call("POST", f"{_key_path(key_id)}/disable", DisabledKey, _keep_query(keep))
 
     def regenerate_key(self, key_id: UUID | str) -> Secret:
-        return self._call("POST", f"{item_path('/keys', key_id, 'key')}/regenerate", Secret)
+        return self._call("POST", f"{_key_path(key_id)}/regenerate", Secret)
 
     def permission_sets(self) -> list[PermissionSet]:
         return self._call("GET", "/permission-sets", list[PermissionSet])
@@ -96,13 +128,22 @@ class AdministrationRoutes(Connection):
     def add_member(self, **fields: Any) -> Member:
         return self._call("POST", "/users", Member, body=fields)
 
-    @id_and_keywords_from(Grant)
-    def replace_permissions(self, member_id: UUID | str, /, **fields: Any) -> Member:
+    @id_and_keywords_from(GrantChange)
+    def replace_permissions(self, member_id: UUID | str, /, **fields: Any) -> ChangedMember:
         """Replaces all that a member may do."""
-        return self._call("PUT", _member_path(member_id), Member, body=fields)
+        return self._call("PUT", _member_path(member_id), ChangedMember, body=fields)
 
-    def disable_member(self, member_id: UUID | str) -> Member:
-        return self._call("DELETE", _member_path(member_id), Member)
+    def member_keys(self, member_id: UUID | str) -> DescendantKeys:
+        """Returns the keys that `disable_member` and `remove_member` would disable."""
+        return self._call("GET", f"{_member_path(member_id)}/keys", DescendantKeys)
+
+    def disable_member(self, member_id: UUID | str, *, keep: Sequence[UUID | str] = ()) -> DisabledMember:
+        """Also disables the member's keys, for good. Those whose ids are in `keep` become yours instead."""
+        return self._call("DELETE", _member_path(member_id), DisabledMember, _keep_query(keep))
+
+    def remove_member(self, member_id: UUID | str, *, keep: Sequence[UUID | str] = ()) -> DisabledMember:
+        """Does what `disable_member` does, and takes the member off the list."""
+        return self._call("POST", f"{_member_path(member_id)}/remove", DisabledMember, _keep_query(keep))
 
     def enable_member(self, member_id: UUID | str) -> Member:
         return self._call("POST", f"{_member_path(member_id)}/enable", Member)

@@ -1,6 +1,6 @@
 """Whose data a read or a write is about, and what the asker may do with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
@@ -24,6 +24,7 @@ class Scope:
     actor: str = ""
     """What the record of changes calls the asker."""
     person_id: UUID | None = None
+    key_digest: bytes | None = field(default=None, repr=False)
     until: datetime | None = None
     """When the asker's key expires. Nothing that it grants may last longer."""
 

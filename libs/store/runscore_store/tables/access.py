@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from sqlalchemy import ARRAY, CheckConstraint, Index, Text, text
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
 
 from runscore_store.tables.columns import Name, field_with_default, now_field, org_id_field
@@ -27,6 +28,10 @@ class KeyRow(SQLModel, table=True):
     revoked_at: datetime | None
     expires_at: datetime | None
     renewals: int = field_with_default("0")
+    # The whole chain is copied into each key, because a key that changes hands does not hand over the secrets of
+    # the keys that it made before.
+    ancestors: list[dict[str, Any]] = Field(sa_type=JSONB)
+    origin: str = Field(sa_type=Text)
 
 
 class PersonRow(SQLModel, table=True):
@@ -66,6 +71,8 @@ class SignInRow(SQLModel, table=True):
     expires_at: datetime = Field(index=True)
     person_id: UUID | None = _person_foreign_key()
     is_terminal: bool = field_with_default("false")
+    # A spent row is kept, so that the form that made its token cannot make it again.
+    is_spent: bool = field_with_default("false")
 
 
 class CodeRow(SQLModel, table=True):
@@ -74,7 +81,8 @@ class CodeRow(SQLModel, table=True):
     __tablename__ = "sign_in_codes"
     __table_args__ = (Index("sign_in_codes_by_age", "created_at"),)
 
-    id: UUID = Field(primary_key=True)
+    id: UUID = field_with_default("gen_random_uuid()", primary_key=True)
+    request_id: UUID | None
     address: bytes = Field(index=True)
     digest: bytes
     person_id: UUID | None = _person_foreign_key()

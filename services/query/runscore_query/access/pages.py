@@ -1,5 +1,6 @@
 """The keys page."""
 
+from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Literal, NamedTuple
@@ -14,6 +15,7 @@ from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError, ConflictError
 from runscore_domain.permissions import MEANINGS, SETS, known_permissions
 from runscore_query.access import service
+from runscore_query.access.disabling_form import DisablingForm, render_disabling_form
 from runscore_query.web.paths import parse_row_id
 from runscore_query.web.refusals import REFUSALS, refusal_in_form_words
 from runscore_query.web.shell import SignedIn, Viewer, page_router, redirect
@@ -57,9 +59,12 @@ async def _render_keys_page(
     viewer: Viewer, secret: str | None = None, problem: str | None = None, form: KeyForm | None = None
 ) -> Response:
     presets = {name: preset for name, preset in PRESETS.items() if viewer.can(*preset.permissions)}
+    keys = await viewer.call(service.list_keys) if viewer.can(Permission.KEYS_READ) else []
+    working = [key for key in keys if key.state_at(viewer.now) == "active"]
     return viewer.render(
         "keys.html",
-        keys=await viewer.call(service.list_keys) if viewer.can(Permission.KEYS_READ) else [],
+        keys=keys,
+        descendant_counts=Counter(ancestor.id for key in working for ancestor in key.ancestors),
         grantable={name: meaning for name, meaning in MEANINGS.items() if viewer.can(name)},
         presets=presets,
         admin_id=service.ADMINS_KEY_ID,
@@ -88,7 +93,8 @@ async def create_key_from_form(form: Annotated[KeyForm, Form()], viewer: SignedI
             raise BadBodyError("Choose at least one thing that the key may do.")
         expires_at = viewer.now + timedelta(days=int(form.expires[:-1])) if form.expires else None
         request = KeyRequest(name=form.name, permissions=list(wanted), expires_at=expires_at, key=secret)
-        await viewer.call(service.create_key, request)
+        key_id = UUID(bytes=viewer.repeatable_secret(f"id {form.model_dump_json()}")[:16], version=4)
+        await viewer.call(service.create_key, request, key_id)
     except REFUSALS as error:
         made_before = await viewer.call(service.find_key_by_secret, secret)
         if not (made_before and made_before.state_at(viewer.now) == "active"):
@@ -96,10 +102,23 @@ async def create_key_from_form(form: Annotated[KeyForm, Form()], viewer: SignedI
     return await _render_keys_page(viewer, secret)
 
 
+@router.get("/keys/{key_id}/disable")
+async def disable_key_page(key_id: str, viewer: SignedIn) -> Response:
+    descendants = await viewer.call(service.list_descendants_of_key, parse_row_id(key_id, "key"))
+    return render_disabling_form(viewer, "disable", descendants)
+
+
 @router.post("/keys/{key_id}/disable")
-async def disable_key_from_form(key_id: str, viewer: SignedIn) -> Response:
-    with suppress(ConflictError):
-        await viewer.call(service.disable_key, parse_row_id(key_id, "key"))
+async def disable_key_from_form(
+    key_id: str, form: Annotated[DisablingForm, Form()], viewer: SignedIn
+) -> Response:
+    try:
+        # The conflict is no error if the same form was sent twice.
+        with suppress(ConflictError):
+            await viewer.call(service.disable_key, parse_row_id(key_id, "key"), form.as_query())
+    except REFUSALS as error:
+        descendants = await viewer.call(service.list_descendants_of_key, parse_row_id(key_id, "key"))
+        return render_disabling_form(viewer, "disable", descendants, form, refusal_in_form_words(error))
     return redirect("/keys")
 
 

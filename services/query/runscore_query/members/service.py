@@ -1,17 +1,29 @@
-from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
-from runscore_contracts.people import Grant, Member, MemberDefaults, NewMember, PermissionSet
+from runscore_contracts.access import Ancestor, DescendantKeys, KeepQuery
+from runscore_contracts.people import (
+    ChangedMember,
+    DisabledMember,
+    Grant,
+    GrantChange,
+    Member,
+    MemberDefaults,
+    NewMember,
+    PermissionSet,
+)
 from runscore_contracts.states import Permission
 from runscore_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from runscore_domain.permissions import DEFAULT_SET, SETS, granted_permissions, known_permissions
+from runscore_query.access import service as keys
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.access import members
+from runscore_store.records.access.members import LastAdminError as LastAdminError
 
 
 async def _list_instance_admins(backends: Backends) -> list[Member]:
@@ -39,20 +51,28 @@ def _describe_member_grant(member: Member) -> str:
     return " ".join([member.permission_set, *added, *removed])
 
 
-@needs(Permission.USERS_READ)
-async def list_members(backends: Backends, scope: Scope) -> list[Member]:
-    """By address, with the disabled ones."""
+async def _load_members_and_admins(backends: Backends, scope: Scope) -> list[Member]:
     stored = await members.load_members(backends.database, scope)
     others = [one for one in stored if one.email != backends.keyring.admins_email]
     return await _list_instance_admins(backends) + others
 
 
-@needs(Permission.USERS_READ)
-async def get_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
-    for member in await list_members(backends, scope):
+async def _load_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    for member in await _load_members_and_admins(backends, scope):
         if member.id == user_id:
             return member
     raise NotFoundError("no member has that id")
+
+
+@needs(Permission.USERS_READ)
+async def list_members(backends: Backends, scope: Scope) -> list[Member]:
+    """By address, with the disabled ones."""
+    return await _load_members_and_admins(backends, scope)
+
+
+@needs(Permission.USERS_READ)
+async def get_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    return await _load_member(backends, scope, user_id)
 
 
 @needs()
@@ -82,56 +102,79 @@ async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member
     return member
 
 
-async def _change_member_and_audit(
-    backends: Backends,
-    scope: Scope,
-    user_id: UUID,
-    action: str,
-    changes_to: Callable[[Member, datetime], dict[str, Any]],
-) -> Member:
-    def changes_unless_superior(member: Member, now: datetime) -> dict[str, Any]:
-        scope.require(*member.permissions)
-        return changes_to(member, now)
-
+async def _refuse_instance_admin(backends: Backends, user_id: UUID) -> None:
     if any(admin.id == user_id for admin in await _list_instance_admins(backends)):
         raise ForbiddenError("the instance admin is changed only through ADMIN_EMAIL")
-    before, after = await members.change_member(backends.database, scope, user_id, changes_unless_superior)
-    if before != after:
-        change = f"{_describe_member_grant(before)} → {_describe_member_grant(after)}"
-        detail = change if before.disabled_at == after.disabled_at else ""
-        await audit.add_audit_entry(backends.database, scope, f"member.{action}", after.email, detail)
-    return after
 
 
 @needs(Permission.USERS_UPDATE)
 async def replace_member(
-    backends: Backends, scope: Scope, user_id: UUID, grant: Grant, seen_at: datetime | None = None
-) -> Member:
-    """Replace what a member may do. It holds from their next request."""
+    backends: Backends, scope: Scope, user_id: UUID, grant: GrantChange, seen_at: datetime | None = None
+) -> ChangedMember:
+    """Replace what a member may do. It holds from their next request, and their keys stay as they are."""
     # `seen_at` is the `updated_at` that its editor started from.
 
-    def changes_to(member: Member, _: datetime) -> dict[str, Any]:
+    def grant_for(member: Member) -> dict[str, Any]:
         changes = _validated_grant_fields(scope, grant)
         if seen_at not in (None, member.updated_at) and changes != member.model_dump(include=set(changes)):
             raise ConflictError("the member has been changed meanwhile")
         return changes
 
-    return await _change_member_and_audit(backends, scope, user_id, "changed", changes_to)
+    await _refuse_instance_admin(backends, user_id)
+    before, after = await members.replace_grant(
+        backends.database, scope, user_id, grant_for, confirm_last_admin=grant.confirm_last_admin
+    )
+    was, now = _describe_member_grant(before), _describe_member_grant(after)
+    if was != now:
+        await audit.add_audit_entry(backends.database, scope, "member.changed", after.email, f"{was} → {now}")
+    return after
 
 
 @needs(Permission.USERS_DELETE)
-async def disable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
-    """Disable a member, in this organisation only."""
-    if user_id == scope.person_id and not scope.is_instance_admin:
-        raise ForbiddenError("you cannot disable yourself; ask another admin")
-    return await _change_member_and_audit(
-        backends, scope, user_id, "disabled", lambda one, now: {"disabled_at": one.disabled_at or now}
+async def list_keys_of_member(backends: Backends, scope: Scope, user_id: UUID) -> DescendantKeys:
+    """The keys that would be disabled with this member."""
+    member = await _load_member(backends, scope, user_id)
+    return await keys.load_descendant_keys(
+        backends, scope, Ancestor(kind="person", id=user_id, name=member.email)
     )
+
+
+async def _disable_member_and_keys(
+    backends: Backends, scope: Scope, user_id: UUID, keep: list[str], *, remove: bool
+) -> DisabledMember:
+    await _refuse_instance_admin(backends, user_id)
+    if user_id == scope.person_id:
+        raise ForbiddenError(f"you cannot {'remove' if remove else 'disable'} yourself; ask another admin")
+    check_kept = partial(keys.require_right_to_own, scope)
+    before, after = await members.disable_member(
+        backends.database, scope, user_id, keep, check_kept, remove=remove
+    )
+    backends.keyring.forget()
+    if remove or not before.disabled_at:
+        action = "member.removed" if remove else "member.disabled"
+        await audit.add_audit_entry(backends.database, scope, action, after.email)
+    await keys.audit_affected_keys(backends, scope, after, after.email)
+    return after
+
+
+@needs(Permission.USERS_DELETE)
+async def disable_member(backends: Backends, scope: Scope, user_id: UUID, query: KeepQuery) -> DisabledMember:
+    """Disable a member, in this organisation only, with the keys that descend from them and are not kept."""
+    return await _disable_member_and_keys(backends, scope, user_id, query.keep, remove=False)
+
+
+@needs(Permission.USERS_DELETE)
+async def remove_member(backends: Backends, scope: Scope, user_id: UUID, query: KeepQuery) -> DisabledMember:
+    """Disable a member and their keys, and take the member off the list. Their labels and recorded changes stay."""
+    return await _disable_member_and_keys(backends, scope, user_id, query.keep, remove=True)
 
 
 @needs(Permission.USERS_DELETE)
 async def enable_member(backends: Backends, scope: Scope, user_id: UUID) -> Member:
+    """The keys that were disabled with the member stay disabled."""
     _require_right_to_grant(scope, [])
-    return await _change_member_and_audit(
-        backends, scope, user_id, "enabled", lambda *_: {"disabled_at": None}
-    )
+    await _refuse_instance_admin(backends, user_id)
+    before, after = await members.enable_member(backends.database, scope, user_id)
+    if before.disabled_at:
+        await audit.add_audit_entry(backends.database, scope, "member.enabled", after.email)
+    return after

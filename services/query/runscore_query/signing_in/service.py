@@ -12,7 +12,7 @@ from uuid import UUID
 from runscore_contracts.people import Membership, WhoAmI
 from runscore_domain.errors import ConflictError, NotFoundError, UnauthenticatedError
 from runscore_query.signing_in import mail
-from runscore_runtime.auth.keyring import secret_digest
+from runscore_runtime.auth.keyring import random_token, secret_digest, sign_in_path
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
@@ -104,9 +104,12 @@ async def create_member_sign_in_path(
     holder = await backends.keyring.holder_for_email(email)
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
-    if not (token and await backends.keyring.holder_for_token(token, TokenKind.LINK)):
+    token = token or random_token()
+    if await backends.keyring.add_token(holder, TokenKind.LINK, token):
         await audit.add_audit_entry(backends.database, scope, "member.link_made", email)
-    return await backends.keyring.new_link(holder, token)
+    elif not await backends.keyring.holder_for_token(token, TokenKind.LINK):
+        raise ConflictError(f"The link for {email} has been used, or has expired. You can make a new one.")
+    return sign_in_path(token)
 
 
 def describe_holder(holder: Holder) -> WhoAmI:

@@ -112,6 +112,10 @@ class _UntidyUrlError(Exception):
         self.response = RedirectResponse(url, status)
 
 
+class _NotAMemberError(NotFoundError):
+    """Its page has a header of its own, so that a page that refreshes itself can tell it from a deletion."""
+
+
 @dataclass(frozen=True)
 class Viewer:
     request: Request
@@ -200,7 +204,7 @@ async def _viewer_in_path_org(request: Request, viewer: SignedInAnywhere) -> Vie
     if request.state.slug is None:
         raise _UntidyUrlError(_path_with_slug_and_query(request), 307)
     if request.state.slug != viewer.scope.slug:
-        raise NotFoundError("There is no such organisation, or you are not an enabled member of it.")
+        raise _NotAMemberError("There is no such organisation, or you are not an enabled member of it.")
     return viewer
 
 
@@ -223,6 +227,8 @@ class _PageRoute(SmallBodyRoute):
                 if (failure := as_failure(error)).status == 500:
                     raise
                 response = _failure_page(request, failure)
+                if isinstance(error, _NotAMemberError):
+                    response.headers["X-Not-A-Member"] = "true"
             response.headers.update(_HEADERS)
             if viewer := getattr(request.state, "viewer", None):
                 slugs.add_slug_to_redirect(response, viewer.scope.slug)

@@ -19,12 +19,15 @@ _ASKED = """
 WITH tidied AS (DELETE FROM sign_in_codes WHERE id IN (
     SELECT id FROM sign_in_codes WHERE created_at < runscore_now() - interval '1 day' FOR UPDATE SKIP LOCKED
 ))
-SELECT count(*) FILTER (WHERE id = $2), count(*) FILTER (WHERE created_at > runscore_now() - interval '15 minutes'),
-    count(*) FROM sign_in_codes WHERE address = $1 AND created_at >= runscore_now() - interval '1 day'
+SELECT count(*) FILTER (WHERE request_id = $2 AND NOT is_spent AND tries < $3
+                        AND created_at > runscore_now() - $4::interval),
+    count(*) FILTER (WHERE created_at > runscore_now() - interval '15 minutes'),
+    count(*)
+FROM sign_in_codes WHERE address = $1 AND created_at >= runscore_now() - interval '1 day'
 """
 _ADD = """
 WITH replaced AS (UPDATE sign_in_codes SET is_spent = true WHERE address = $1)
-INSERT INTO sign_in_codes (address, id, digest, person_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING true
+INSERT INTO sign_in_codes (address, request_id, digest, person_id) VALUES ($1, $2, $3, $4)
 """
 _TRY = """
 UPDATE sign_in_codes SET tries = tries + 1
@@ -36,16 +39,22 @@ RETURNING id, digest, person_id, tries
 async def add_sign_in_code(
     database: Database, request_id: UUID, address: bytes, digest: bytes, person_id: UUID | None
 ) -> bool:
-    """The code replaces the address's earlier code. Returns False for a request that has been seen before."""
+    """The code replaces the address's earlier code.
+
+    Returns False, and adds nothing, if this request has already got the address a code that can still be used.
+    """
     async with database.transaction() as connection:
         await connection.execute("SELECT pg_advisory_xact_lock($1)", int.from_bytes(address[:7]))
-        ((is_repeated, lately, today),) = await connection.fetch(_ASKED, address, request_id)
+        ((is_repeated, lately, today),) = await connection.fetch(
+            _ASKED, address, request_id, _MOST_TRIES, LIFE
+        )
         if is_repeated:
             return False
         if lately >= _MOST_IN_15_MINUTES or today >= _MOST_IN_A_DAY:
             when = "tomorrow" if today >= _MOST_IN_A_DAY else "in 15 minutes"
             raise TooManyTriesError(f"too many codes were asked for; use the last one, or ask again {when}")
-        return bool(await connection.fetchval(_ADD, address, request_id, digest, person_id))
+        await connection.execute(_ADD, address, request_id, digest, person_id)
+        return True
 
 
 async def exchange_code_for_token(

@@ -10,7 +10,7 @@ from runscore_contracts.states import Permission
 from runscore_domain import permissions
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
-from runscore_store.records.access.keys import ADMIN_ID
+from runscore_store.records.access.ancestry import ADMIN_ID
 
 _LIVE_KEY_BY_DIGEST = """
 SELECT k.*, o.slug, o.name AS org_name FROM api_keys k JOIN orgs o ON o.id = org_id
@@ -51,6 +51,7 @@ class Holder:
             slug=slug,
             actor=f"key {self.name}" if is_a_key else self.name,
             person_id=None if is_a_key else self.id,
+            key_digest=self.key_digest,
             until=self.expires_at,
         )
 

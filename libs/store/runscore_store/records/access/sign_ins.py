@@ -28,22 +28,27 @@ class TokenOwner(NamedTuple):
     email: str | None = None
 
 
+# A link's token follows from the cookie of the browser that made it, so its row must outlast that cookie.
+_KEPT_AFTER_EXPIRY = TokenKind.BROWSER.value.life
+
 _ADD = """
 WITH tidied AS (DELETE FROM sign_ins WHERE digest IN (
-    SELECT digest FROM sign_ins WHERE expires_at < runscore_now() FOR UPDATE SKIP LOCKED
+    SELECT digest FROM sign_ins WHERE expires_at < runscore_now() - $7::interval FOR UPDATE SKIP LOCKED
 ))
 INSERT INTO sign_ins (digest, is_link, is_terminal, expires_at, key_digest, person_id)
-VALUES ($1, $2, $3, runscore_now() + $4, $5, $6) ON CONFLICT DO NOTHING
+VALUES ($1, $2, $3, runscore_now() + $4, $5, $6) ON CONFLICT DO NOTHING RETURNING true
 """
-_MATCHING = "(digest, is_link, is_terminal) = ($1, $2, $3) AND expires_at > runscore_now()"
+_MATCHING = "(digest, is_link, is_terminal) = ($1, $2, $3) AND NOT is_spent AND expires_at > runscore_now()"
 _FIND = (
     f"SELECT key_digest, person_id, email FROM sign_ins LEFT JOIN people ON id = person_id WHERE {_MATCHING}"
 )
-_USE_UP = f"DELETE FROM sign_ins WHERE {_MATCHING} RETURNING key_digest, person_id"
+_USE_UP = f"UPDATE sign_ins SET is_spent = true WHERE {_MATCHING} RETURNING key_digest, person_id"
 
 
-async def add_sign_in(connection: Connection, digest: bytes, kind: TokenKind, owner: TokenOwner) -> None:
-    await connection.execute(_ADD, digest, *kind.value, owner.key_digest, owner.person_id)
+async def add_sign_in(connection: Connection, digest: bytes, kind: TokenKind, owner: TokenOwner) -> bool:
+    """Returns False, and changes nothing, for a token that has been added before."""
+    arguments = digest, *kind.value, owner.key_digest, owner.person_id, _KEPT_AFTER_EXPIRY
+    return bool(await connection.fetchval(_ADD, *arguments))
 
 
 async def load_token_owner(database: Database, digest: bytes, kind: TokenKind) -> TokenOwner | None:

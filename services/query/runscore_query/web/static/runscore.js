@@ -7,13 +7,16 @@ if (localStorage.theme) root.dataset.theme = localStorage.theme;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** The response, or null while the server is away. If the sign-in has ended, the page says so. */
+/** The response, or null while the server is away. If the sign-in or the membership has ended, the page says so. */
 async function get(url) {
   const response = await fetch(url).catch(() => null);
-  if (response && new URL(response.url).pathname === "/sign-in") location.reload();
+  if (response && (new URL(response.url).pathname === "/sign-in" || response.headers.has("X-Not-A-Member"))) {
+    location.reload();
+    return null;
+  }
   const notice = document.querySelector("[data-offline]");
   notice.hidden = Boolean(response?.ok);
-  notice.textContent = response?.status === 404 ? "This has been deleted." : "Reconnecting…";
+  notice.textContent = { 403: "You may no longer see this.", 404: "This has been deleted." }[response?.status] ?? "Reconnecting…";
   return response?.ok && !response.redirected ? response : null;
 }
 

@@ -1,34 +1,28 @@
 """How a score agrees with people's labels, as docs/how-to/labels.md defines it."""
 
+from datetime import UTC, datetime
+
 import pytest
 
-from runscore_domain.labels.pairs import (
-    LabelAnswer,
-    ScoredSessionTotals,
-    ScoreLabelPair,
-    ScoreLabelPairs,
-    default_pass_threshold,
-)
+from runscore_domain.labels.pairs import LabelAnswer, ScoreLabelPair, ScoreLabelPairs, default_pass_threshold
+from runscore_domain.labels.samples import DrawnRun, ScoredTotals
+
+NOW = datetime(2026, 3, 1, tzinfo=UTC)
 
 
-def pair(score, *values, is_random=False, source="reviewer", session_id="s1"):
-    return ScoreLabelPair(
-        session_id,
-        score,
-        1,
-        "v1",
-        [LabelAnswer(value, source, value if is_random else None) for value in values],
-    )
+def pair(score, *values, source="reviewer", session_id="s1"):
+    return ScoreLabelPair(session_id, score, 1, "v1", [LabelAnswer(value, source) for value in values])
 
 
-def agreement(pairs, passes_in_a_thousand=500):
-    scored = ScoredSessionTotals(1000, passes_in_a_thousand, passes_in_a_thousand / 1000)
-    return ScoreLabelPairs("reward", "ok", 0.5, 0.5, pairs).measure_agreement(scored)
+def agreement(pairs, passes_in_a_thousand=500, drawn=()):
+    scored = {"v1": {0: ScoredTotals(1000, passes_in_a_thousand, passes_in_a_thousand)}}
+    runs = [DrawnRun([one.mean_label], NOW, {"v1": one.score}, frozenset(["v1"])) for one in drawn]
+    return ScoreLabelPairs("reward", "ok", 0.5, 0.5, [*drawn, *pairs], runs).measure_agreement(scored)
 
 
-def table(both_pass, score_only, label_only, both_fail, **options):
+def table(both_pass, score_only, label_only, both_fail):
     cells = {(1, 1): both_pass, (1, 0): score_only, (0, 1): label_only, (0, 0): both_fail}
-    return [pair(*cell, **options) for cell, count in cells.items() for _ in range(count)]
+    return [pair(*cell) for cell, count in cells.items() for _ in range(count)]
 
 
 def test_counts_agreement_and_kappa_follow_from_the_four_cells():
@@ -46,13 +40,13 @@ def test_a_value_at_the_threshold_passes_and_so_does_an_even_split():
 
 
 def test_the_corrected_rate_weights_peoples_rates_by_how_many_runs_the_score_passes():
-    found = agreement(table(8, 2, 1, 9, is_random=True) + table(0, 50, 0, 0), 900).corrected
+    found = agreement(table(0, 50, 0, 0), 900, drawn=table(8, 2, 1, 9)).corrected
     assert (found.rate, found.labels) == (pytest.approx(0.9 * 0.8 + 0.1 * 0.1), 20)
     assert found.interval[0] < found.rate < found.interval[1]
 
 
 def test_under_twenty_random_labels_correct_no_rate():
-    assert agreement(table(8, 2, 1, 8, is_random=True) + table(50, 0, 0, 50)).corrected is None
+    assert agreement(table(50, 0, 0, 50), drawn=table(8, 2, 1, 8)).corrected is None
 
 
 def test_people_are_held_against_each_other_by_the_first_two_who_are_not_end_users():

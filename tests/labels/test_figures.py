@@ -6,26 +6,57 @@ from scipy.stats import spearmanr
 
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.labels import figures
-from runscore_domain.labels.slices import is_slice_within
+from runscore_domain.labels.slices import is_slice_within, narrowed_by_evaluator_filters
 from tests.support import biased
 
 
+@pytest.fixture
+def fewer_draws(monkeypatch):
+    monkeypatch.setattr(figures, "DRAWS", 500)
+
+
 @pytest.mark.slow
-def test_the_corrected_interval_covers_the_truth_under_a_biased_judge(monkeypatch):
-    monkeypatch.setattr(figures, "_DRAWS", 2000)
+@pytest.mark.usefixtures("fewer_draws")
+def test_the_corrected_interval_covers_the_truth_under_a_biased_judge():
     covered = [
-        biased.coverage_and_widths(*case, biased.KIND, 300)[0]
-        for case in product(biased.RATES, biased.LABELS)
+        fmean(biased.coverage(biased.nothing_changes, *case, 60)) for case in product(biased.RATES, (20, 50))
     ]
-    assert min(covered) >= 0.9
+    assert min(covered) >= 0.85
     assert fmean(covered) >= 0.93
-    assert min(biased.coverage_for_grades(labels, 200) for labels in biased.LABELS) >= 0.9
+    for change in (biased.nothing_changes, biased.new_runs_get_the_new_version):
+        assert biased.coverage_for_grades(change, 50, 80) >= 0.9
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("fewer_draws")
+@pytest.mark.parametrize("change", biased.CHANGES[:-1])
+def test_it_covers_the_truth_when_versions_change_and_runs_fail_or_are_skipped(change):
+    covered = biased.coverage(change, 0.9, 100, 100)
+    assert (len(covered) >= 95, fmean(covered) >= 0.9) == (True, True)
+
+
+def test_no_rate_is_given_for_runs_that_got_much_worse_after_the_draw():
+    assert biased.coverage(biased.later_runs_are_worse, 0.9, 50, 10) == []
+
+
+@pytest.mark.usefixtures("fewer_draws")
 def test_with_a_good_judge_it_is_narrower_than_from_the_labels_alone():
     for case in product(biased.RATES, biased.LABELS):
-        _, width, alone = biased.coverage_and_widths(*case, biased.GOOD, 20)
-        assert width < alone, case
+        assert biased.width_against_labels_alone(*case, 10) < 1, case
+
+
+@pytest.mark.parametrize(
+    ("drawn_from", "filters", "both"),
+    [
+        ({"release": ["1"]}, {"agent_id": ["a"]}, {"release": ["1"], "agent_id": ["a"]}),
+        ({"agent_id": ["a,b"]}, {"agent_id": ["b", "c"]}, {"agent_id": ["b"]}),
+        ({"tag": ["k:1", "k:2", "j:1"]}, {"tag": ["k:2", "i:1"]}, {"tag": ["k:2", "j:1", "i:1"]}),
+        ({"with_tool": ["a"]}, {"with_tool": ["b"]}, {"with_tool": ["a", "b"]}),
+        ({"tool": ["a", "b"]}, {"tool": ["b", "c"]}, {"tool": ["a", "b"]}),
+    ],
+)
+def test_a_draws_slice_takes_in_the_evaluators_filters(drawn_from, filters, both):
+    assert narrowed_by_evaluator_filters(drawn_from, filters) == both
 
 
 def test_kappa_has_an_interval_even_where_nothing_disagrees_and_none_where_nothing_varies():

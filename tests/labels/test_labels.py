@@ -238,3 +238,20 @@ def test_a_scores_pass_rate_is_exact_where_the_threshold_lies_between_close_valu
     for within in ({}, {"agent_id": "bot"}):
         found = api.read("/v1/agreement", score="quality", label="ok", threshold=threshold, **within)
         assert found["score_rate"] == pytest.approx(wanted)
+
+
+def test_an_end_users_address_is_hashed_as_an_author_and_found_and_erased_in_both_forms(start, settings):
+    api, address = start("query"), "pat@example.org"
+    post(api, *(label(name, True, author=address, source="user") for name in ("s1", "s2")))
+    api.patch("/v1/orgs/default", json={"redact": ["email"]})
+    post(
+        api, label("s1", False, author=address, source="user"), label("s3", True, author="u7", source="user")
+    )
+    found = api.read("/v1/labels", author=address)["labels"]
+    assert [(one["value"], one["author"][:4]) for one in found] == [(False, "user"), (True, "pat@")]
+
+    post(api, label("s4", True, author="ann@example.org", random=True, slice={"user_id": address}))
+    api.delete("/v1/labels?session_id=s2")
+    assert address not in dump_as_text(settings["database_url"])
+    api.post("/v1/prune", params={"user_id": address}).raise_for_status()
+    assert [one["author"] for one in api.read("/v1/labels")["labels"]] == ["u7", "ann@example.org"]

@@ -14,6 +14,13 @@ _ADD = """
 INSERT INTO labels (org_id, session_id, key, author, value, number, source, random)
 VALUES (2, $1, $2, 'someone', $3::text::jsonb, $4, $5, false)
 """
+_AUDIT_WIDENING = """
+INSERT INTO audit_entries (org_id, at, actor, action, subject, detail)
+SELECT 2, max(updated_at) + interval '1 hour', 'key admin', 'evaluator.changed', 'tone', 'filters: {}' FROM labels
+"""
+_SOME_UNLABELLED = """
+SELECT session_id FROM evaluations WHERE evaluator = 'tone' EXCEPT SELECT session_id FROM labels LIMIT 5
+"""
 _STORED = {
     "mixed": [(True, "reviewer"), (False, "reviewer"), (4, "reviewer")],
     "Solved": [(2, "import")],
@@ -24,13 +31,24 @@ _STORED = {
 
 
 @pytest.mark.slow
-def test_stored_labels_open_whole_and_get_definitions_that_fit(server_urls, settings, start):
+def test_stored_labels_open_whole_with_definitions_that_fit_and_the_filters_of_their_draws(
+    server_urls, settings, start
+):
     frozen = FrozenRelease("0011")
     url = restore(create_database(server_urls[0], f"labels_{uuid.uuid4().hex}"), frozen.schema)
     for key, given in _STORED.items():
         for place, (value, source) in enumerate(given):
             sql(url, _ADD, f"scored-{place}", key, json.dumps(value), float(value), source)
     sql(url, "INSERT INTO checks VALUES (2, 'tone/tone', 'mixed', NULL, 3)")
+    # The judge `tone` had a filter when the frozen review was drawn. It is widened, and scores another agent.
+    sql(url, "UPDATE evaluators SET filters = '{}' WHERE name = 'tone'")
+    sql(url, _AUDIT_WIDENING)
+    sql(
+        url,
+        "UPDATE sessions SET agent_id = 'other' WHERE org_id = 2 AND session_id IN ("
+        + _SOME_UNLABELLED
+        + ")",
+    )
     settings.update(database_url=migrated(url))
 
     with Api(start("query").url, frozen.keys["support"]) as api:
@@ -48,3 +66,8 @@ def test_stored_labels_open_whole_and_get_definitions_that_fit(server_urls, sett
         found = api.read("/v1/agreement", score="tone/tone")
         assert (found["label"], found["label_threshold"], found["pairs"]) == ("mixed", 0.5, 2)
         assert post(api, label("new", 3, "Solved"), label("new", True, "solved"))["accepted"] == 2
+        widened = api.read("/v1/agreement", score="tone/solved")
+        assert (widened["corrected"], widened["other_draws"]) == (None, [{"agent_id": ["helpdesk"]}])
+        assert (
+            api.read("/v1/agreement", score="tone/solved", agent_id="helpdesk")["corrected"]["labels"] == 22
+        )

@@ -21,7 +21,7 @@ from runscore_cli.terminal_api import TerminalApi
 from runscore_contracts import spreadsheets
 from runscore_contracts.figures import format_digits, format_percent
 from runscore_contracts.label_values import count_sorts_by_key
-from runscore_contracts.labels import Agreement, Check, Label, Match, NewLabel
+from runscore_contracts.labels import Agreement, Check, Label, Match, NewLabel, VersionShare
 
 labels = typer.Typer()
 
@@ -248,7 +248,29 @@ def print_agreement(found: Agreement) -> None:
     if corrected := found.corrected:
         rate = f"{format_percent(corrected.rate)} ({' to '.join(map(format_percent, corrected.interval))})"
         print(f"People would pass {rate}, by {corrected.labels:,} random labels.")
-    else:
-        print(f"A corrected rate needs 20 random labels, and has {found.random_labels}.")
+    if mean := found.corrected_mean:
+        print(
+            f"Their mean grade would be {mean.mean:.2f} ({mean.interval[0]:.2f} to {mean.interval[1]:.2f})."
+        )
+    if found.uncorrected:
+        print_line(f"{found.uncorrected.detail} {found.uncorrected.fix}")
         for other in found.other_draws:
-            print_line(f"Some were drawn from a narrower slice: {o.format_as_options(other)}")
+            print_line(f"A narrower slice: {o.format_as_options(other)}")
+    elif found.skipped_runs:
+        print(f"The interval is wider for {found.skipped_runs:,} skipped run(s).")
+    if len(found.by_version) > 1:
+        print_table(
+            ("version", "runs", "score passes", "labels", "people pass"),
+            map(_version_cells, found.by_version),
+        )
+    if found.failed_sessions:
+        print(f"The rates leave out {found.failed_sessions:,} run(s) whose latest scoring failed.")
+    if found.failed_labelled:
+        print(
+            f"{found.failed_labelled:,} of those are labelled, and count in the agreement by any earlier score."
+        )
+
+
+def _version_cells(share: VersionShare) -> tuple[object, ...]:
+    people = None if share.corrected_rate is None else format_percent(share.corrected_rate)
+    return share.version, share.sessions, format_percent(share.score_rate), share.labels, people

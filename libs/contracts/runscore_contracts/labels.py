@@ -160,6 +160,32 @@ class CorrectedMean(BaseModel):
     interval: tuple[float, float]
 
 
+class UncorrectedReason(StrEnum):
+    FEW_LABELS = "few_labels"
+    NO_SCORES = "no_scores"
+    NARROWER_DRAW = "narrower_draw"
+    UNCHECKED_VERSION = "unchecked_version"
+    RUNS_CHANGED = "runs_changed"
+
+
+class Uncorrected(BaseModel):
+    """Says why the labels cannot support a corrected rate, and what to do."""
+
+    reason: UncorrectedReason
+    detail: str
+    fix: str
+
+
+class VersionShare(BaseModel):
+    """The scored sessions whose result is of one version of the evaluator."""
+
+    version: str | None
+    sessions: int
+    score_rate: float
+    labels: int = Field(description="The randomly labelled runs that stand for them.")
+    corrected_rate: float | None
+
+
 class Agreement(Match):
     score: str
     label: str
@@ -168,9 +194,16 @@ class Agreement(Match):
     sessions: int = Field(description="The scored sessions of the slice.")
     score_rate: float | None
     random_labels: int = Field(
-        description="The pairs that were drawn at random from a slice that holds this one."
+        description="The scored runs that were drawn at random from a slice that holds this one."
     )
     corrected: Corrected | None
+    uncorrected: Uncorrected | None = Field(description="Why `corrected` is null, if it is.")
+    by_version: list[VersionShare]
+    skipped_runs: int = Field(description="Drawn runs that nobody answered. They widen the intervals.")
+    failed_sessions: int = Field(description="Those whose latest scoring failed. Neither rate is of them.")
+    failed_labelled: int = Field(
+        description="The labelled ones among those. An earlier score keeps one in `pairs`."
+    )
     corrected_mean: CorrectedMean | None = Field(description="For graded labels, on their scale.")
     between_people: Match | None
     best: BestThreshold | None

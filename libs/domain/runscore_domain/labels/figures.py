@@ -1,21 +1,20 @@
-"""Computes agreement and corrected rates. This module imports NumPy and SciPy, so import it only when needed."""
+"""Computes agreement. This module imports NumPy, so import it only when needed."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy
-from scipy.special import stdtrit
 
-from runscore_contracts.labels import BestThreshold, Corrected, CorrectedMean, Counts, Match
-from runscore_domain.labels.pairs import CELLS, FEWEST_RANDOM, ScoredSessionTotals
+from runscore_contracts.labels import BestThreshold, Counts, Match
+from runscore_domain.labels.pairs import CELLS
 
-_DRAWS = 20_000
+DRAWS = 20_000
 # The draws are seeded, so that the same labels give the same interval each time.
-_SEED = 0
+SEED = 0
 
 
-def _central_95_interval(draws: Any, estimate: float) -> tuple[float, float]:
+def central_95_interval(draws: Any, estimate: float) -> tuple[float, float]:
     low, high = numpy.quantile(draws, [0.025, 0.975])
     return float(min(low, estimate)), float(max(high, estimate))
 
@@ -31,7 +30,7 @@ def measure_verdict_agreement(verdicts: Iterable[tuple[bool, bool]]) -> Match:
     counted = Counter(verdicts)
     counts = {name: counted[cell] for cell, name in CELLS.items()}
     pairs, kappa = counted.total(), float(_cohens_kappa(*counts.values()))
-    shares = numpy.random.default_rng(_SEED).dirichlet(numpy.add(list(counts.values()), 0.5), _DRAWS)
+    shares = numpy.random.default_rng(SEED).dirichlet(numpy.add(list(counts.values()), 0.5), DRAWS)
     draws = _cohens_kappa(*shares.T)
     is_known = bool(numpy.isfinite(kappa))
     return Match(
@@ -39,7 +38,7 @@ def measure_verdict_agreement(verdicts: Iterable[tuple[bool, bool]]) -> Match:
         counts=Counts(**counts),
         agreement=(counts["both_pass"] + counts["both_fail"]) / pairs if pairs else None,
         kappa=kappa if is_known else None,
-        kappa_interval=_central_95_interval(draws, kappa) if is_known else None,
+        kappa_interval=central_95_interval(draws, kappa) if is_known else None,
     )
 
 
@@ -64,35 +63,3 @@ def spearman_correlation(scores: Sequence[float], labels: Sequence[float]) -> fl
         ranks.append((counts.cumsum() - counts / 2)[places])
         sizes.append(len(counts))
     return float(numpy.corrcoef(*ranks)[0, 1]) if min(sizes) > 1 and max(sizes) > 2 else None
-
-
-def corrected_pass_rate(score_rate: float, sample: Sequence[tuple[bool, float]]) -> Corrected | None:
-    """Each item of `sample` has whether the score passes, and the share of its labels that do.
-
-    People's rates among the score's passes and among its fails are weighted by how many there are of each in all.
-    """
-    if len(sample) < FEWEST_RANDOM:
-        return None
-    chance, overall = numpy.random.default_rng(_SEED), sum(share for _, share in sample) / len(sample)
-    rate, draws = 0.0, numpy.zeros(_DRAWS)
-    for side, weight in ((True, score_rate), (False, 1 - score_rate)):
-        shares = [share for passes, share in sample if passes == side]
-        rate += weight * (sum(shares) / len(shares) if shares else overall)
-        draws += weight * chance.beta(sum(shares) + 0.5, len(shares) - sum(shares) + 0.5, _DRAWS)
-    rate = min(rate, 1)
-    return Corrected(rate=rate, interval=_central_95_interval(draws, rate), labels=len(sample))
-
-
-def corrected_label_mean(
-    scored: ScoredSessionTotals, sample: Sequence[tuple[float, float]]
-) -> CorrectedMean | None:
-    """Moves the labels' mean by how far their sessions' scores are from all scores (prediction-powered, PPI++)."""
-    if len(sample) < FEWEST_RANDOM:
-        return None
-    scores, labels = numpy.transpose(sample)
-    slope = numpy.cov(scores, labels)[0, 1] / scores.var(ddof=1) if numpy.ptp(scores) else 0
-    mean, size = labels.mean() + slope * (scored.mean - scores.mean()), len(sample)
-    # The variance has a floor, because labels that happen to fit exactly would otherwise look certain.
-    variance = (labels - slope * scores).var(ddof=2) + (numpy.ptp(labels) or 1) ** 2 / (4 * size)
-    margin = stdtrit(size - 2, 0.975) * numpy.sqrt(variance / size)
-    return CorrectedMean(mean=mean, interval=(mean - margin, mean + margin))

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from runscore_contracts.labels import Agreement, LabelSource
+from runscore_contracts.labels import Agreement, LabelSource, VersionShare
+from runscore_domain.labels import samples
+from runscore_domain.labels.samples import DrawnRun, ScoredTotals, TotalsByVersionAndPeriod
 
-FEWEST_RANDOM = 20
+_MOST_VERSIONS = 50
 
 CELLS = {
     (True, True): "both_pass",
@@ -21,8 +23,6 @@ CELLS = {
 class LabelAnswer(NamedTuple):
     number: float
     source: str
-    drawn: float | None
-    """This is the answer given when the session was drawn at random, if that draw counts for the slice in view."""
 
 
 class ScoreLabelPair(NamedTuple):
@@ -37,10 +37,6 @@ class ScoreLabelPair(NamedTuple):
         return fmean(one.number for one in self.labels)
 
     @property
-    def randomly_drawn_values(self) -> list[float]:
-        return [one.drawn for one in self.labels if one.drawn is not None]
-
-    @property
     def stable_random_number(self) -> int:
         """Returns a number that is as good as random, and is always the same for one session."""
         return int.from_bytes(hashlib.sha256(b"aside " + self.session_id.encode()).digest()[:8])
@@ -51,12 +47,11 @@ class ScoreLabelPair(NamedTuple):
         return self.stable_random_number % 3 == 0
 
 
-class ScoredSessionTotals(NamedTuple):
-    """Holds the totals over all the scored sessions of a slice."""
+class FailedSessions(NamedTuple):
+    """Counts the sessions of a slice whose latest scoring failed."""
 
-    sessions: int
-    passes: int
-    mean: float
+    sessions: int = 0
+    labelled: int = 0
 
 
 def default_pass_threshold(values: Iterable[float]) -> float:
@@ -72,7 +67,13 @@ class ScoreLabelPairs(NamedTuple):
     threshold: float
     label_threshold: float
     pairs: Sequence[ScoreLabelPair]
+    drawn: Sequence[DrawnRun] = ()
     other_draws: Sequence[dict[str, Any]] = ()
+    label_ends: tuple[float, float] | None = None
+    skipped_runs: int = 0
+    undrawn_share: float = 0
+    """The small share of the scored sessions that lie outside what a draw was made from."""
+    failed: FailedSessions = FailedSessions()
 
     def score_and_label_verdicts(self, pair: ScoreLabelPair) -> tuple[bool, bool]:
         return pair.score >= self.threshold, pair.mean_label >= self.label_threshold
@@ -83,18 +84,42 @@ class ScoreLabelPairs(NamedTuple):
     def do_score_and_label_disagree(self, pair: ScoreLabelPair) -> bool:
         return len(set(self.score_and_label_verdicts(pair))) > 1
 
-    def measure_agreement(self, scored: ScoredSessionTotals) -> Agreement:
+    def _correct(self, scored: TotalsByVersionAndPeriod) -> dict[str, Any]:
+        """Returns the fields of an `Agreement` that are about all the scored sessions."""
+        from runscore_domain.labels.correcting import Correction
+
+        by_version = samples.choose_samples(self.drawn, scored, self.label_threshold)
+        uncorrected = samples.why_uncorrected(self.drawn, by_version, has_other_draws=bool(self.other_draws))
+        answered = len(self.drawn) / (len(self.drawn) + self.skipped_runs) if self.drawn else 1
+        unsampled = 1 - answered * (1 - self.undrawn_share)
+        correction = Correction(self.drawn, by_version, self.threshold, self.label_threshold, unsampled)
+        is_graded = any(value not in (0, 1) for run in self.drawn for value in run.values)
+        totals = ScoredTotals.added(one.totals for one in by_version)
+        return {
+            "sessions": totals.sessions,
+            "score_rate": totals.pass_rate if totals.sessions else None,
+            "uncorrected": uncorrected,
+            "corrected": None if uncorrected else correction.pass_rate(),
+            "corrected_mean": correction.label_mean(self.label_ends)
+            if is_graded and not uncorrected
+            else None,
+            "by_version": [
+                VersionShare(
+                    version=one.version,
+                    sessions=one.totals.sessions,
+                    score_rate=one.totals.pass_rate,
+                    labels=len(one.places),
+                    corrected_rate=correction.pass_rate_under(one) if one.is_enough else None,
+                )
+                for one in by_version[:_MOST_VERSIONS]
+            ],
+        }
+
+    def measure_agreement(self, scored: TotalsByVersionAndPeriod) -> Agreement:
         from runscore_domain.labels import figures
 
         pairs, cut = self.pairs, self.label_threshold
-        scores, drawn = [one.score for one in pairs], [one for one in pairs if one.randomly_drawn_values]
-        score_rate = scored.passes / scored.sessions if scored.sessions else None
-        sample = [
-            (one.score >= self.threshold, fmean(value >= cut for value in one.randomly_drawn_values))
-            for one in drawn
-        ]
-        is_graded = any(value not in (0, 1) for one in drawn for value in one.randomly_drawn_values)
-        grades = [(one.score, fmean(one.randomly_drawn_values)) for one in drawn]
+        scores = [one.score for one in pairs]
         reviewed = (
             [said.number >= cut for said in one.labels if said.source != LabelSource.USER] for one in pairs
         )
@@ -105,11 +130,11 @@ class ScoreLabelPairs(NamedTuple):
             label=self.label,
             threshold=self.threshold,
             label_threshold=cut,
-            sessions=scored.sessions,
-            score_rate=score_rate,
-            random_labels=len(drawn),
-            corrected=figures.corrected_pass_rate(score_rate or 0, sample),
-            corrected_mean=figures.corrected_label_mean(scored, grades) if is_graded else None,
+            **self._correct(scored),
+            random_labels=len(self.drawn),
+            skipped_runs=self.skipped_runs,
+            failed_sessions=self.failed.sessions,
+            failed_labelled=self.failed.labelled,
             between_people=figures.measure_verdict_agreement(twice) if twice else None,
             best=figures.best_threshold(scores, [one.mean_label >= cut for one in pairs]),
             correlation=figures.spearman_correlation(scores, [one.mean_label for one in pairs]),

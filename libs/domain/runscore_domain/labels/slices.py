@@ -1,13 +1,13 @@
 """Decides whether labels that were drawn at random from one slice are a random sample of another."""
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from runscore_contracts.dimensions import ALL_OF, DIMENSIONS
 from runscore_contracts.fields import split_commas
 from runscore_contracts.queries.filters import SessionFilter
-from runscore_contracts.queries.syntax import parse_score_ranges, values_by_key
+from runscore_contracts.queries.syntax import parse_score_ranges, values_by_key, write_pair
 
 _ANY_OF = (*DIMENSIONS, "session_id", "status", "evaluation_state", "search", "also_scored_by")
 _ALL_OF = (*ALL_OF.values(), "without", "without_tool", "with_measure", "with_value")
@@ -60,3 +60,28 @@ def is_slice_within(inner: SessionFilter, outer: SessionFilter) -> bool:
         name: _IS_NARROWER_BY_FILTER.get(name) or operator.eq for name in outer.fields_in_use(SessionFilter)
     }
     return all(test(getattr(inner, name), getattr(outer, name)) for name, test in tests.items())
+
+
+def narrowed_by_evaluator_filters(
+    drawn_from: Mapping[str, Any], filters: Mapping[str, list[str]]
+) -> dict[str, Any]:
+    """Returns the stored slice with the evaluator's filters in it. Where no filter can say both, the slice's stays."""
+    found = dict(drawn_from)
+    for name, allowed in filters.items():
+        own = found.get(name, [])
+        if name in ALL_OF.values():
+            found[name] = list(dict.fromkeys([*own, *allowed]))
+        elif name == "tag":
+            by_key = values_by_key(own)
+            by_key |= {
+                key: _common_values(by_key.get(key, []), its) for key, its in values_by_key(allowed).items()
+            }
+            found[name] = [write_pair(key, value) for key, values in by_key.items() for value in values]
+        elif name not in ALL_OF or not own or set(allowed) <= set(own):
+            found[name] = _common_values(own, allowed)
+    return found
+
+
+def _common_values(own: list[str], allowed: list[str]) -> list[str]:
+    given = {*own, *split_commas(own)}
+    return [value for value in allowed if value in given] or own or allowed

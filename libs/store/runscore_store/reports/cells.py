@@ -67,13 +67,6 @@ class Distribution:
             key=self.key, count=whole.size, avg=whole.mean, min=whole.low, max=whole.high, p50=median
         )
 
-    async def count_at_least(self, session: AsyncSession, lowest: float) -> int:
-        found = sum(cell.size for cell in self.cells if cell.low >= lowest)
-        for cell in self.cells:
-            if cell.low < lowest <= cell.high:
-                found += await session.scalar(self._select_between(lowest, cell.high, func.count())) or 0
-        return found
-
     async def _load_value_at(self, session: AsyncSession, rank: int) -> float:
         """Returns the value with `rank` others before it. Only a cell with several values costs a look at its rows."""
         for cell in self.cells:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Double, Index, Text, UniqueConstraint
+from sqlalchemy import Double, Index, Text, UniqueConstraint, func
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
 
@@ -35,7 +35,13 @@ class LabelRow(SQLModel, table=True):
     # later label that was not drawn leaves them, or reviewing disagreements would bend the corrected rate to the judge.
     drawn: float | None = Field(sa_type=Double)
     slice: dict[str, Any] | None = Field(sa_type=JSONB)
+    # These two say when that draw was made, and what each evaluator that had filters then covered.
+    drawn_at: datetime | None
+    evaluator_filters: dict[str, Any] | None = Field(sa_type=JSONB)
     updated_at: datetime = now_field()
+
+
+DRAWN_AT = func.coalesce(LabelRow.drawn_at, LabelRow.updated_at)
 
 
 class LabelKeyRow(SQLModel, table=True):
@@ -74,6 +80,7 @@ class ReviewRow(SQLModel, table=True):
     score: str | None = Field(sa_type=Name)
     draw: str = Field(sa_type=Text)
     slice: dict[str, Any] = Field(sa_type=JSONB)
+    evaluator_filters: dict[str, Any] | None = Field(sa_type=JSONB)
     created_at: datetime = now_field()
 
 

@@ -36,7 +36,7 @@ async def agreement_page(
         trust = await viewer.call(service.agreement_by_score, offer.scores[:_MOST_SCORES], within)
         return viewer.render("agreements.html", filters=filters, offer=offer, trust=trust)
     query = filters.parse_as(AgreementQuery)
-    slice, paired, found = await viewer.call(service.measure_agreement, query)
+    slice, paired, found = report = await viewer.call(service.measure_agreement, query)
     disagreeing = [one for one in paired.pairs if paired.do_score_and_label_disagree(one)]
     to_tune_on = [one for one in disagreeing if not one.is_kept_aside]
     listed = [one for one in paired.pairs if paired.confusion_cell_name(one) == cell] if cell else to_tune_on
@@ -52,6 +52,8 @@ async def agreement_page(
         offer=offer,
         found=found,
         slice=slice,
+        failing=report.failing_slices,
+        evaluator=evaluator,
         saved=await viewer.call(service.get_check, query.score),
         judge=evaluator.name if evaluator and evaluator.is_judge else None,
         cell=cell,

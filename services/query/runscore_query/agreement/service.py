@@ -7,7 +7,8 @@ from runscore_contracts.labels import Agreement, Check, Label
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.labels import AgreementQuery, LabelQuery
 from runscore_contracts.states import Permission
-from runscore_domain.labels.pairs import FEWEST_RANDOM, ScoredSessionTotals, ScoreLabelPair, ScoreLabelPairs
+from runscore_domain.labels.pairs import ScoreLabelPair, ScoreLabelPairs
+from runscore_domain.labels.samples import FEWEST_RANDOM
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
@@ -21,6 +22,10 @@ class AgreementReport(NamedTuple):
     slice: Slice
     paired: ScoreLabelPairs
     figures: Agreement
+
+    @property
+    def failing_slices(self) -> tuple[Slice, Slice]:
+        return agreement.failing_slices(self.slice, self.paired.score, self.paired.label)
 
 
 class LabelledRun(NamedTuple):
@@ -48,6 +53,7 @@ async def measure_agreement(backends: Backends, scope: Scope, query: AgreementQu
     slice = await resolve_scored_slice(backends, scope, query)
     async with backends.database.snapshot(scope) as session:
         pairs = await agreement.load_paired_labels(session, slice, query)
+        pairs = pairs._replace(failed=await agreement.count_failed(session, slice, pairs))
         scored = await agreement.count_scored(session, slice, pairs)
     # The first call imports NumPy and SciPy.
     return AgreementReport(slice, pairs, await asyncio.to_thread(pairs.measure_agreement, scored))
@@ -63,10 +69,8 @@ async def agreement_by_score(
     async with backends.database.snapshot(scope) as session:
         for score in [score for score in found if await agreement.load_check(session, scope, score)]:
             pairs = await agreement.load_paired_labels(session, slice, AgreementQuery(score=score))
-            can_be_corrected = sum(bool(one.randomly_drawn_values) for one in pairs.pairs) >= FEWEST_RANDOM
-            scored = ScoredSessionTotals(0, 0, 0)
-            if can_be_corrected:
-                scored = await agreement.count_scored(session, slice, pairs)
+            can_be_corrected = len(pairs.drawn) >= FEWEST_RANDOM
+            scored = await agreement.count_scored(session, slice, pairs) if can_be_corrected else {}
             found[score] = await asyncio.to_thread(pairs.measure_agreement, scored)
     return found
 

@@ -29,7 +29,7 @@ from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.definitions import Definer, LabelDefinition, stored_spelling
 from runscore_domain.labels.reviews import DEFINITIONS_BY_REVIEW_KIND, NewReview, answers_for
-from runscore_domain.labels.slices import filter_as_stored_json
+from runscore_domain.labels.slices import filter_as_stored_json, narrowed_by_evaluator_filters
 from runscore_query.agreement import service as agreement
 from runscore_query.forwarding import guarded
 from runscore_runtime.auth.permissions import needs
@@ -164,6 +164,12 @@ async def start_review(
             session, slice.with_filters(ts_from=None, ts_to=within.ts_from), 1
         ):
             within = within.model_copy(update={"ts_from": None})
+    drawn_from = filter_as_stored_json(within)
+    if new.score and new.draw == "random":
+        # The labels then say what they are a sample of, even after the evaluator's filters have been widened.
+        covered = reviews.present_evaluator_filters(slice, slice.evaluator_of(new.score))
+        drawn_from = narrowed_by_evaluator_filters(drawn_from, covered)
+    drawn_from = await writes.load_masked_slice(database, scope, drawn_from)
     if not new.score and new.draw != "random":
         raise BadBodyError("Choose the score whose disagreements or lowest runs you want.")
     if new.score and new.draw == "disagreements":
@@ -174,12 +180,10 @@ async def start_review(
         session_ids = random.sample(found, min(new.size, len(found)))
     else:
         async with database.snapshot(scope) as session:
-            session_ids = await reviews.draw_session_ids_to_review(
-                session, slice, new, filter_as_stored_json(within)
-            )
+            session_ids = await reviews.draw_session_ids_to_review(session, slice, new, drawn_from)
     if not session_ids:
         raise BadBodyError("No session of this slice is left to review in that way.")
-    await reviews.create_review(database, scope, review_id, new, within, session_ids)
+    await reviews.create_review(database, scope, review_id, new, drawn_from, session_ids)
     # A score that is checked against other labels is left alone.
     may_link = scope.allows(Permission.DASHBOARDS_WRITE)
     if new.score and may_link and await agreement.get_check(backends, scope, new.score) is None:

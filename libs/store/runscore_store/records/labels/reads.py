@@ -9,11 +9,13 @@ from runscore_contracts.fields import split_commas
 from runscore_contracts.labels import Label, LabelPage
 from runscore_contracts.queries.labels import LabelFilter, LabelQuery
 from runscore_domain.labels.definitions import stored_spelling
+from runscore_domain.redaction.user_ids import stored_forms
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels.keys import load_defined_keys
 from runscore_store.tables.labels import LabelRow
+from runscore_store.tables.orgs import OrgRow
 from runscore_store.tables.sessions import SessionRow
 
 
@@ -23,6 +25,9 @@ async def load_label_conditions(session: AsyncSession, scope: Scope, query: Labe
     if "key" in wanted:
         stored_keys = await load_defined_keys(session, scope)
         wanted["key"] = {stored_spelling(key, stored_keys) for key in wanted["key"]}
+    if "author" in wanted:
+        user_key = (await session.exec(select(OrgRow.user_key).where(OrgRow.id == scope.org_id))).one()
+        wanted["author"] = set(stored_forms(user_key, wanted["author"]))
     found = [col(LabelRow.org_id) == scope.org_id]
     found += [getattr(LabelRow, name).in_(values) for name, values in wanted.items()]
     return found if query.random is None else [*found, col(LabelRow.random) == query.random]

@@ -2,32 +2,36 @@
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import exists, func
+from sqlalchemy import and_, exists, func, literal
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import col, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.labels import NewLabel
-from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.errors import BadBodyError, NotFoundError
 from runscore_domain.labels.reviews import NewReview, ReviewTurn, next_place_to_review
-from runscore_domain.labels.slices import filter_as_stored_json
 from runscore_store.database.connections import Connection, Database
-from runscore_store.database.fetching import fetch_rows
+from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.database.scope import Scope
 from runscore_store.records.labels import keys, writes
 from runscore_store.slicing.resolving import resolve_score
 from runscore_store.slicing.selecting import select_scored_sessions, select_sessions
 from runscore_store.slicing.slice import Slice
-from runscore_store.tables.labels import LabelRow, ReviewItemRow, ReviewRow
+from runscore_store.slicing.states import coverage_conditions
+from runscore_store.tables.labels import DRAWN_AT, LabelRow, ReviewItemRow, ReviewRow
 from runscore_store.tables.sessions import SessionRow
 
-_ADD = """
-INSERT INTO reviews (id, org_id, key, question, kind, score, draw, slice)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb) ON CONFLICT DO NOTHING RETURNING true
+# Draws this close together are of the same runs, even while new ones keep coming.
+_ONE_SITTING = timedelta(hours=1)
+
+_ADD = f"""
+INSERT INTO reviews (org_id, id, key, question, kind, score, draw, slice, evaluator_filters)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::jsonb, ({writes.EVALUATOR_FILTERS}))
+ON CONFLICT DO NOTHING RETURNING true
 """
 _ITEMS = """
 INSERT INTO review_items (review_id, place, org_id, session_id, turns)
@@ -71,18 +75,43 @@ class ReviewProgress(NamedTuple):
         return max(done, key=lambda turn: turn.at, default=None)
 
 
+async def _is_of_the_same_draw(
+    session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]
+) -> Any:
+    """Returns whether a label was drawn from the very same runs. To leave out any others would bend the new draw."""
+    (newest,) = await fetch_row(session, select_sessions(slice, func.max(SessionRow.started_at)))
+    same = [
+        col(LabelRow.slice) == drawn_from,
+        func.least(newest, func.runscore_now() - _ONE_SITTING) <= DRAWN_AT,
+    ]
+    if new.score and (evaluator := slice.evaluator_of(new.score)):
+        then = func.coalesce(LabelRow.evaluator_filters[evaluator], literal({}, JSONB))  # type: ignore[index]
+        same.append(then == literal(present_evaluator_filters(slice, evaluator), JSONB))
+    return and_(*same)
+
+
+def present_evaluator_filters(slice: Slice, name: str | None) -> dict[str, list[str]]:
+    return next((one.filters for one in slice.catalogue.evaluators if one.name == name), {})
+
+
 async def draw_session_ids_to_review(
     session: AsyncSession, slice: Slice, new: NewReview, drawn_from: dict[str, Any]
 ) -> list[str]:
     """Returns session ids at random, or the worst first. Sessions that were already reviewed are left out."""
     its_own = col(LabelRow.session_id) == SessionRow.session_id, col(LabelRow.org_id) == slice.scope.org_id
-    had = col(LabelRow.slice) == drawn_from if new.draw == "random" else col(LabelRow.source) == "reviewer"
+    had = col(LabelRow.source) == "reviewer"
+    if new.draw == "random":
+        had = await _is_of_the_same_draw(session, slice, new, drawn_from)
     is_new = ~exists().where(*its_own, col(LabelRow.key) == new.key, had).correlate(SessionRow)
     found = select_sessions(slice, SessionRow.session_id)
     if new.score:
         measure = await resolve_score(session, slice, new.score)
         found, score = select_scored_sessions(slice, measure)
-        if new.draw != "random":
+        if new.draw == "random":
+            found = found.where(
+                coverage_conditions(present_evaluator_filters(slice, measure.evaluator), 1)[0]
+            )
+        else:
             found = found.order_by(score.value.desc() if measure.definition.lower_is_better else score.value)
     rows = await fetch_rows(session, found.where(is_new).order_by(func.random()).limit(new.size))
     return [row.session_id for row in rows]
@@ -93,15 +122,15 @@ async def create_review(
     scope: Scope,
     review_id: UUID,
     new: NewReview,
-    within: SessionFilter,
+    drawn_from: dict[str, Any],
     session_ids: Sequence[str],
 ) -> None:
     """Defines the review's key too. A second call with the same id changes nothing."""
     async with database.transaction() as connection:
         key = await keys.define_key_for_review(connection, scope, new)
         kind = "yes_no" if key.definition.takes_yes_and_no else "scale"
-        fields = key.key, new.question, kind, new.score, new.draw, json.dumps(filter_as_stored_json(within))
-        if await connection.fetchval(_ADD, review_id, scope.org_id, *fields):
+        fields = key.key, new.question, kind, new.score, new.draw, json.dumps(drawn_from)
+        if await connection.fetchval(_ADD, scope.org_id, review_id, *fields):
             await connection.execute(_ITEMS, review_id, scope.org_id, session_ids)
 
 
@@ -162,7 +191,9 @@ async def record_review_answer(
         if label := label_for(review, session_id):
             earlier = f"SELECT to_json(l)::text {_ITS_LABEL}"
             replaced = await connection.fetchval(earlier, session_id, scope.org_id, review.key, author)
-            if refusals := (await writes.upsert_labels(connection, scope, {place: label})).refusals:
+            if refusals := (
+                await writes.upsert_labels(connection, scope, {place: label}, review_id=review_id)
+            ).refusals:
                 raise BadBodyError(refusals[place])
         state, for_undo = "answered" if label else "skipped", {"replaced": replaced, "comment": None}
         await connection.execute(_SET_TURN, review_id, place, author, state, json.dumps(for_undo))

@@ -34,6 +34,7 @@ def test_a_file_as_people_save_it_gives_the_same_labels(content):
         ("s3,0,5", "more cells"),
         ('s3,"1,234"', "thousands"),
         ("s1,no", "line 2 gives"),
+        ("Total,1", "row of totals"),
         ('s3,"no\ns4,yes', "not closed"),
     ],
 )
@@ -41,6 +42,11 @@ def test_a_doubtful_row_is_named_and_costs_only_itself(row, cause):
     found = parse_label_file(f"session_id,ok\ns1,yes\ns2,no\n{row}".encode(), None, [])
     ((line, reason),) = found.problems
     assert (line, cause in reason, [one for _, one in found.labels]) == (4, True, EXPECTED[:2])
+
+
+def test_an_author_whom_a_spreadsheet_capitalised_is_one_author():
+    found = parse_label_file(b"session_id,ok,author\ns1,yes,ann\ns2,no,Ann", None, [])
+    assert [one["author"] for _, one in found.labels] == ["ann", "ann"]
 
 
 @pytest.mark.parametrize(

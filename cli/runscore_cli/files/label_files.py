@@ -28,6 +28,7 @@ _FIELDS_BY_HEADING = {name: field for field, names in _HEADINGS_BY_FIELD.items()
 # An export has these columns too, and they hold no label.
 _PASSED_OVER = ("id", "updatedat", "")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@\t\r-])")
+_SUMMARY_ROW = re.compile(r"(?:grand )?total|sum|average|mean", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"\s*-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))\s*%?\s*")
 
 Row = dict[str, Any]
@@ -124,6 +125,14 @@ def _read_label(row: Row, column: str, key: str | None, decimal_mark: str | None
     return label
 
 
+def _spelt_as_earlier(label: Row, spellings: dict[tuple[str, str], Any]) -> Row:
+    """A spreadsheet capitalises what is typed into it. A file that states sources has its authors' exact ids."""
+    typed = [field for field in (("key",) if "source" in label else ("key", "author")) if field in label]
+    return label | {
+        one: spellings.setdefault((one, fold_label_key(str(label[one]))), label[one]) for one in typed
+    }
+
+
 def _without_doubtful(
     labels: list[tuple[int, Row]], problems: list[tuple[int, str]]
 ) -> list[tuple[int, Row]]:
@@ -165,13 +174,13 @@ def parse_label_file(
         (line, row, column) for line, row in rows for column in columns if row.get(column) not in ("", None)
     ]
     has_commas = any(_DECIMAL_COMMA.fullmatch(str(row[column])) for _, row, column in cells)
-    labels, spellings = [], dict[str, str]()
+    labels, spellings = [], dict[tuple[str, str], Any]()
     for line, row, column in cells:
         try:
             label = (defaults or {}) | _read_label(row, column, key, "," if has_commas else None)
-            # A spreadsheet capitalises what is typed into it.
-            typed = fold_label_key(str(label["key"]))
-            labels.append((line, label | {"key": spellings.setdefault(typed, label["key"])}))
+            if line == rows[-1][0] and _SUMMARY_ROW.fullmatch(str(label.get("session_id"))):
+                raise ValueError("it looks like a row of totals, and not like a session")
+            labels.append((line, _spelt_as_earlier(label, spellings)))
         except ValueError as error:
             problems.append((line, str(error)))
     return LabelFile(_without_doubtful(labels, problems), problems, len(rows) * len(columns) - len(cells))

@@ -12,8 +12,8 @@ from typing import Any
 from alembic import op
 from sqlalchemy import text
 
-revision = "0018"
-down_revision = "0017"
+revision = "0020"
+down_revision = "0019"
 
 STATEMENTS = [
     "ALTER TABLE labels ADD drawn_at timestamptz, ADD evaluator_filters jsonb",

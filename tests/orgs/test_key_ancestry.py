@@ -194,9 +194,11 @@ def test_the_last_admin_gives_nothing_up_unwarned(api, new_admin, new_key):
             refused = asker.put(ada.path, json=grant)
             assert (refused.status_code, refused.json()["last_admin"]) == (409, True)
     assert own_key.delete(ada.path).status_code == 403
-    assert ada.put(ada.path, json={"permission_set": "admin"}).json()["stronger_keys"] == []
+    assert ada.put(ada.path, json={"permission_set": "admin"}).json()["narrowed_keys"] == []
     demoted = ada.put(ada.path, json={"confirm_last_admin": True}).json()
-    assert (demoted["permission_set"], names(demoted["stronger_keys"])) == ("read-only", ["own"])
+    assert (demoted["permission_set"], names(demoted["narrowed_keys"])) == ("read-only", ["own"])
+    assert own_key.get("/v1/keys").status_code == 403
+    assert set(own_key.read("/v1/auth/introspect")["permissions"]) == {"events:add", *demoted["permissions"]}
 
 
 def test_of_two_admins_who_demote_themselves_at_once_one_is_warned(new_admin):
@@ -217,7 +219,7 @@ def test_the_commands_list_keep_and_disable_keys_and_warn_the_last_admin(api, ne
     assert re.search(f"child +active .* made by key parent, from {ADA} ", run("keys").stdout)
     demote = "users", "edit", ADA, "--deny", "keys:create"
     assert "You are the last admin" in run(*demote, key=ada.secret, code=2).stderr
-    assert "Their key parent may do more" in run(*demote, "--yes", key=ada.secret).stderr
+    assert "Their key parent now has only: " in run(*demote, "--yes", key=ada.secret).stderr
 
     listed = run("users", "disable", ADA, "--keep", "child", "--dry-run", "--json").stdout
     assert names(json.loads(listed)["keys"]) == ["parent", "grandchild"]

@@ -72,10 +72,8 @@ def edit(
         _confirm_demoting_last_admin()
         changed = api.replace_permissions(member.id, **fields, confirm_last_admin=True)
     print_json(api.last_json()) if as_json else _print_members(changed)
-    for key in changed.stronger_keys:
-        report(
-            f"Their key {key.name} may do more than they may. Disable it, or regenerate it to make it yours."
-        )
+    for key in changed.narrowed_keys:
+        report(f"Their key {key.name} now has only: {', '.join(key.permissions) or 'no permission'}.")
 
 
 @users.command("remove", help="Take a member off the list, and disable their keys.")

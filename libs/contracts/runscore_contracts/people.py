@@ -74,14 +74,21 @@ class Member(BaseModel):
     def working_keys_among(self, keys: list[Key], now: datetime) -> list[Key]:
         return [key for key in keys if key.descends_from(self.id) and key.state_at(now) == "active"]
 
+    @property
+    def permissions_for_keys(self) -> set[Permission]:
+        """A member's keys may do what the member may. They may also send events, so that no agent stops."""
+        return {*self.permissions, Permission.EVENTS_ADD}
+
     def stronger_keys_among(self, keys: list[Key], now: datetime) -> list[Key]:
-        """Returns the member's working keys that may do something that the member may not."""
-        held = set(self.permissions)
-        return [key for key in self.working_keys_among(keys, now) if not held.issuperset(key.permissions)]
+        """Returns the member's working keys that may do more than they should."""
+        allowed = self.permissions_for_keys
+        return [key for key in self.working_keys_among(keys, now) if not allowed.issuperset(key.permissions)]
 
 
 class ChangedMember(Member):
-    stronger_keys: list[Key] = Field(description="Their working keys that may do more than they now may.")
+    narrowed_keys: list[Key] = Field(
+        description="Their keys that have lost what the member may no longer do."
+    )
 
 
 class DisabledMember(AffectedKeys, Member):

@@ -111,7 +111,7 @@ async def _refuse_instance_admin(backends: Backends, user_id: UUID) -> None:
 async def replace_member(
     backends: Backends, scope: Scope, user_id: UUID, grant: GrantChange, seen_at: datetime | None = None
 ) -> ChangedMember:
-    """Replace what a member may do. It holds from their next request, and their keys stay as they are."""
+    """Replace what a member may do. It holds from their next request, and their keys lose what they lose."""
     # `seen_at` is the `updated_at` that its editor started from.
 
     def grant_for(member: Member) -> dict[str, Any]:
@@ -127,6 +127,10 @@ async def replace_member(
     was, now = _describe_member_grant(before), _describe_member_grant(after)
     if was != now:
         await audit.add_audit_entry(backends.database, scope, "member.changed", after.email, f"{was} → {now}")
+    for key in after.narrowed_keys:
+        detail = f"with {after.email}, to {' '.join(key.permissions) or 'nothing'}"
+        await audit.add_audit_entry(backends.database, scope, "key.narrowed", key.name, detail)
+    backends.keyring.forget()
     return after
 
 

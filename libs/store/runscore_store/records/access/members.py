@@ -134,8 +134,12 @@ async def replace_grant(
         is_demoted = not set(before.permissions) <= set(after.permissions)
         if is_demoted and not confirm_last_admin and await _is_asked_by_last_admin(change, before):
             raise LastAdminError
-        keys = [key_from_row(key_row) for key_row in await change.load_working_key_rows()]
-        return before, ChangedMember(**dict(after), stronger_keys=after.stronger_keys_among(keys, change.now))
+        rows = {key_row.id: key_row for key_row in await change.load_working_key_rows()}
+        narrowed = after.stronger_keys_among(list(map(key_from_row, rows.values())), change.now)
+        for key in narrowed:
+            key.permissions = [one for one in key.permissions if one in after.permissions_for_keys]
+            rows[key.id].permissions = list(key.permissions)
+        return before, ChangedMember(**dict(after), narrowed_keys=narrowed)
 
 
 async def enable_member(database: Database, scope: Scope, person_id: UUID) -> tuple[Member, Member]:

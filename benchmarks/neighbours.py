@@ -17,7 +17,8 @@ from tests.support.servers import sql
 _SCALE = float(os.environ.get("NEIGHBOURS_SCALE", "1"))
 _IMPORTED = int(40_000 * _SCALE)
 _PRUNED = int(150_000 * _SCALE)
-_BETWEEN_RUNS_SECS = 0.1
+# After the long pause, the busy organisation has had the service to itself again.
+_PAUSES_SECS = (*[0.1] * 9, 2.5)
 
 
 def _lines_with_unique_ids(sessions):
@@ -67,7 +68,7 @@ def _row_for_runs_during(rig, api, title, work, *arguments):
         started, busy, waits = time.perf_counter(), pool.submit(work, api.url, *arguments), []
         while not busy.done():
             waits.append(_time_one_run(neighbour, f"beside-{len(waits)}"))
-            time.sleep(_BETWEEN_RUNS_SECS)
+            time.sleep(_PAUSES_SECS[len(waits) % len(_PAUSES_SECS) - 1])
         busy.result()
     posts, scores = (
         f"p50 {statistics.median(one):.0f} ms, max {max(one):.0f} ms" for one in zip(*waits, strict=True)
@@ -83,7 +84,7 @@ def _row_for_runs_during(rig, api, title, work, *arguments):
 
 def beside_an_import(rig):
     for events_a_request, senders in ((500, 4), (2 * _IMPORTED, 1)):
-        with rig.runscore(evaluator_secs=0) as api:
+        with rig.runscore(evaluator_secs=0, allowed_urls=rig.evaluator) as api:
             warm_up(api)
             title = (
                 f"Beside {_IMPORTED:,} runs being imported and scored, {events_a_request:,} events a request"
@@ -94,7 +95,7 @@ def beside_an_import(rig):
 
 
 def beside_pruning(rig):
-    with rig.runscore() as api:
+    with rig.runscore(allowed_urls=rig.evaluator) as api:
         _import(api.url, _PRUNED, 5000, 2)
         eventually(lambda: not sql(api.database_url, "SELECT FROM session_changes LIMIT 1"), 300)
         yield _row_for_runs_during(rig, api, f"Beside {_PRUNED:,} sessions being pruned", _prune)

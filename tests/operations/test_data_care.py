@@ -77,6 +77,14 @@ def test_a_cursor_goes_on_past_a_row_that_has_been_deleted(api, path, name, by_p
     assert api.get(path, params={"cursor": 999}).status_code == 400
 
 
+def test_the_times_of_deleted_rows_go_after_a_day_without_another_deletion(start, settings):
+    api, url = start("ingest", "scheduler", "query"), settings["database_url"]
+    api.add(event("note"))
+    api.delete(session_path("s1"))
+    assert sql(url, "UPDATE deleted_rows SET deleted_at = now() - interval '25 hours' RETURNING kind")
+    eventually(lambda: not sql(url, "SELECT FROM deleted_rows"))
+
+
 @pytest.mark.parametrize("deleting", [f"DELETE {session_path('s1')}", "POST /v1/prune?before=2999-01-01"])
 def test_deleting_while_spans_of_the_session_arrive_is_no_deadlock(start, settings, deleting):
     api, url = start("ingest", "query", evaluator_endpoint=None), settings["database_url"]

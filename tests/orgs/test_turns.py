@@ -2,9 +2,16 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
+import pytest
+
+from runscore_contracts.limits import MIB
 from runscore_contracts.messages import SessionEnded
-from runscore_ingest import announcing
+from runscore_domain.errors import UnavailableError
+from runscore_ingest import announcing, write_turns
+from runscore_ingest.body import MemoryShare
+from runscore_runtime.messaging.broker import Broker
 from runscore_scheduler import planning
 from runscore_scheduler.waiting_ends import WaitingEnds
 from runscore_store.database.scope import Scope
@@ -25,25 +32,58 @@ def test_the_schedulers_line_gives_each_organisation_a_batch_in_turn():
     assert asyncio.run(take_all()) == [(1, {"a", "b"}), (2, {"z"}), (1, {"c", "d"}), (1, {"e"})]
 
 
-def test_an_end_is_published_ahead_of_most_of_another_organisations_flood(monkeypatch):
-    monkeypatch.setattr(announcing, "_LONGEST_WAIT_SECS", 0.11)
-    published, tasks = [], []
+def test_an_import_puts_one_message_in_the_stream_of_ends_and_is_scored_without_waiting_for_a_sweep(
+    start, monkeypatch
+):
+    api, published, publish = start(evaluator_poll_idle_secs=3600), [], Broker.publish
+    api.add_run("first")
+    api.result("first")
 
-    class RecordingBroker:
-        def soon(self, publishing):
-            tasks.append(asyncio.create_task(publishing))
+    async def note_and_publish(broker, messages):
+        published.extend(one for one in messages if isinstance(one, SessionEnded))
+        await publish(broker, messages)
 
-        async def publish(self, ends):
-            published.extend(end.org_id for end in ends)
+    monkeypatch.setattr(announcing, "_ENDS_A_SECOND", 20)
+    monkeypatch.setattr(Broker, "publish", note_and_publish)
+    api.add(*(event("agent_end", 0, str(number)) for number in range(30)))
+    assert (len(api.evaluated(31)), len(published)) == (31, 1)
 
-    async def announce():
-        broker = RecordingBroker()
-        announcing.announce_ends(broker, Scope(1), [str(number) for number in range(40_000)])
-        announcing.announce_ends(broker, Scope(2), ["lone"])
-        await asyncio.gather(*tasks)
 
-    asyncio.run(announce())
-    assert (published.index(2), len(published)) == (50, 251)
+@pytest.mark.parametrize(
+    ("has_company", "events", "at_once"), [(False, 9000, 4), (True, 9000, 1), (True, 50, 10)]
+)
+def test_an_organisation_has_fewer_events_under_way_while_another_is_sending(
+    monkeypatch, has_company, events, at_once
+):
+    monkeypatch.setattr(write_turns, "_IS_ACTIVE_FOR_SECS", 600)
+    turns, counts = write_turns.WriteTurns(), [0]
+
+    async def write():
+        async with turns.turn_for(Scope(1), events):
+            counts.append(counts[-1] + 1)
+            await asyncio.sleep(0)
+            counts.append(counts[-1] - 1)
+
+    async def write_many():
+        await asyncio.gather(*(write() for _ in range(20)))
+
+    if has_company:
+        turns.note_request(Scope(2))
+    asyncio.run(write_many())
+    assert (max(counts), len(counts)) == (at_once, 41)
+
+
+def test_an_organisation_that_has_filled_the_memory_budget_leaves_room_for_another():
+    with ExitStack() as requests:
+
+        def receive(org_id):
+            requests.enter_context(MemoryShare(Scope(org_id), 64 * MIB)).reserve_bytes(MIB)
+
+        for _ in range(160):
+            receive(1)
+        with pytest.raises(UnavailableError):
+            receive(1)
+        receive(2)
 
 
 def test_the_sweep_reaches_a_short_outbox_before_it_finishes_a_long_one(

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ from runscore_runtime.waiting import until_set
 # Probes, and what open pages ask for every second.
 _UNTRACED = frozenset({"/health", "/ready", "/metrics", "/arrivals", "/evaluators/work"})
 _WAIT_FOR_FIRST_LOOPS_SECS = 2
+_THREAD_TURN_SECS = 0.001
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ async def running(
     # What has been imported lives for ever, so no collection need look at it again.
     gc.freeze()
     gc.set_threshold(20_000)
+    # While a thread parses a large body, the event loop waits this long for the GIL at each step of every request.
+    sys.setswitchinterval(_THREAD_TURN_SECS)
     host = listener.getsockname()[0]
     begun = [asyncio.Event() for _ in services]
     async with asyncio.TaskGroup() as group:

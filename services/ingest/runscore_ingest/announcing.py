@@ -1,6 +1,5 @@
 """Publishes sessions' ends. All organisations share their stream, so none may fill it faster than it empties."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -9,28 +8,21 @@ from runscore_contracts.messages import SessionEnded
 from runscore_runtime.messaging.broker import Broker
 from runscore_store.database.scope import Scope
 
-ENDS_A_SECOND = 2000
-_ENDS_AT_ONCE = 50
-# An end that would wait longer is left to the scheduler's sweep, which finds it in the outbox about as soon.
-_LONGEST_WAIT_SECS = 1
+_ENDS_A_SECOND = 200
 
-_next_turn_by_org = WeakKeyDictionary[Broker, dict[int, float]]()
+# For each organisation, this is the time at which it has its whole allowance again.
+_rested_at_by_org = WeakKeyDictionary[Broker, dict[int, float]]()
 
 
 def announce_ends(broker: Broker, scope: Scope, session_ids: Sequence[str]) -> None:
-    """Publishes in the background: at once, unless the organisation is sending more than `ENDS_A_SECOND`."""
-    next_turns, now = _next_turn_by_org.setdefault(broker, {}), time.monotonic()
-    for start in range(0, len(session_ids), _ENDS_AT_ONCE):
-        turn = max(next_turns.get(scope.org_id, now), now)
-        if turn - now > _LONGEST_WAIT_SECS:
-            return
+    """Publishes each end on its session's subject. Past the organisation's allowance, one message stands for all."""
+    rested_at, now = _rested_at_by_org.setdefault(broker, {}), time.monotonic()
+    busy_until = max(rested_at.get(scope.org_id, now), now) + len(session_ids) / _ENDS_A_SECOND
+    if busy_until <= now + 1:
+        rested_at[scope.org_id] = busy_until
+        ends = [SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in session_ids]
+    else:
         ends = [
-            SessionEnded(org_id=scope.org_id, session_id=one) for one in session_ids[start:][:_ENDS_AT_ONCE]
+            SessionEnded(org_id=scope.org_id, session_id=session_ids[0], is_one_of_many=len(session_ids) > 1)
         ]
-        next_turns[scope.org_id] = turn + len(ends) / ENDS_A_SECOND
-        broker.soon(_publish_after(broker, turn - now, ends))
-
-
-async def _publish_after(broker: Broker, seconds: float, ends: list[SessionEnded]) -> None:
-    await asyncio.sleep(seconds)
-    await broker.publish(ends)
+    broker.soon(broker.publish(ends))

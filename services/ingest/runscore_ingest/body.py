@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Self
@@ -13,6 +14,7 @@ from fastapi import Request
 from runscore_contracts.limits import MIB, describe_size
 from runscore_contracts.records import GZIP_MAGIC
 from runscore_domain import errors
+from runscore_store.database.scope import Scope
 
 # A stalled sender must not hold its share of the budget for ever.
 _ARRIVE_WITHIN_SECS = 120
@@ -23,17 +25,20 @@ _SMALL_BYTES = 4 * MIB
 _KEPT_FOR_SMALL_BYTES = 32 * MIB
 _TINY_BYTES = MIB // 4
 _KEPT_FOR_TINY_BYTES = 16 * MIB
+_KEPT_FOR_LIGHT_ORGS_BYTES = 32 * MIB
 
 
 class MemoryShare:
     """Holds a request's part of the process's memory budget until the end of a `with` block.
 
-    Large requests share room for two of the largest. Smaller ones have more room, so that they can go on.
+    Large requests share room for two of the largest. Smaller ones have more room, so that they can go on, and so
+    has an organisation that holds little.
     """
 
-    _held_by_all: ClassVar[int] = 0
+    _held_by_org: ClassVar[Counter[int]] = Counter()
 
-    def __init__(self, largest_request: int) -> None:
+    def __init__(self, scope: Scope, largest_request: int) -> None:
+        self._org_id = scope.org_id
         self._room = 2 * max(largest_request, _SMALL_BYTES)
         self.size = 0
 
@@ -41,18 +46,20 @@ class MemoryShare:
         return self
 
     def __exit__(self, *_: object) -> None:
-        MemoryShare._held_by_all -= self.size
+        self._held_by_org[self._org_id] -= self.size
 
     def reserve_bytes(self, size: int) -> None:
         """Grows the share to `size`. No request counts for more than all the room, so each can run when alone."""
         size = max(min(size, self._room), self.size)
-        others = MemoryShare._held_by_all - self.size
+        growth = size - self.size
         # A large request may crowd into the small ones' room, or steady small ones would keep it out for ever.
         room = self._room + (_KEPT_FOR_SMALL_BYTES if size <= _SMALL_BYTES else _KEPT_FOR_SMALL_BYTES // 2)
         room += _KEPT_FOR_TINY_BYTES if size <= _TINY_BYTES else 0
-        if size > self.size and others + size > room:
+        room += _KEPT_FOR_LIGHT_ORGS_BYTES if self._held_by_org[self._org_id] + growth <= _SMALL_BYTES else 0
+        if growth and self._held_by_org.total() + growth > room:
             raise errors.UnavailableError("too many large requests are in progress; send this one again")
-        MemoryShare._held_by_all, self.size = others + size, size
+        self._held_by_org[self._org_id] += growth
+        self.size = size
 
 
 async def read_request_body(request: Request, limit: int, share: MemoryShare) -> bytes:

@@ -47,7 +47,8 @@ async def event_transaction(
         yield connection, price_and_append
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
-    announce_ends(backends.broker, scope, ended_ids)
+    if ended_ids:
+        announce_ends(backends.broker, scope, ended_ids)
 
 
 @needs(Permission.EVENTS_ADD)

@@ -1,4 +1,4 @@
-"""Makes jobs: at once for an announced end, and by a sweep for everything else."""
+"""Makes jobs: at once for an announced end, and by a sweep for imports and everything else."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from faststream import AckPolicy
 from faststream.nats import JStream, NatsRouter
@@ -16,10 +17,11 @@ from runscore_domain.scheduling import Coverage, decide
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
+from runscore_runtime.messaging.broker import Broker
 from runscore_runtime.messaging.streams import SCHEDULERS
 from runscore_runtime.service import Subscription
 from runscore_runtime.telemetry.tracing import current_traceparent, span_under
-from runscore_runtime.waiting import pause
+from runscore_runtime.waiting import pause, until_set
 from runscore_scheduler.waiting_ends import WaitingEnds
 from runscore_store.records import planning
 from runscore_store.records.jobs.queueing import NewJob
@@ -27,7 +29,17 @@ from runscore_store.records.planning import Candidate
 
 log = logging.getLogger(__name__)
 
-_BATCH = 250
+# A batch holds up the other organisations, and the rest of the process, for as long as it takes.
+_BATCH = 100
+_SWEEPING_SOME = "the sweep of some sessions"
+
+
+_sweep_requests = WeakKeyDictionary[Broker, asyncio.Event]()
+
+
+def _sweep_request(backends: Backends) -> asyncio.Event:
+    """Returns the event that starts this scheduler's next sweep early."""
+    return _sweep_requests.setdefault(backends.broker, asyncio.Event())
 
 
 def _decide_job(catch_up_secs: float, candidate: Candidate) -> tuple[NewJob | None, Coverage]:
@@ -69,7 +81,10 @@ def subscribe_to_ends(backends: Backends) -> Subscription:
     )
     async def receive_end(end: SessionEnded) -> None:
         """A scheduler makes the jobs that a session's end calls for."""
-        waiting.add(end)
+        if end.is_one_of_many:
+            _sweep_request(backends).set()
+        else:
+            waiting.add(end)
 
     return Subscription(router, partial(_plan_waiting_ends, backends, waiting))
 
@@ -77,8 +92,11 @@ def subscribe_to_ends(backends: Backends) -> Subscription:
 async def _plan_waiting_ends(backends: Backends, waiting: WaitingEnds) -> None:
     async def plan_when_unlocked(org_id: int, session_ids: set[str]) -> None:
         with _failure_left_to_the_sweep():
-            for session_id in session_ids:
-                await _plan_and_publish(backends, org_id, [session_id], wait=True)
+            while session_ids:
+                await _plan_and_publish(backends, org_id, [session_ids.pop()], wait=True)
+                # Whatever had locked that session has most likely released the others too.
+                if session_ids:
+                    session_ids -= await _plan_and_publish(backends, org_id, session_ids, wait=False)
 
     async with asyncio.TaskGroup() as group:
         while True:
@@ -103,10 +121,15 @@ def _failure_left_to_the_sweep() -> Iterator[None]:
 async def sweep(backends: Backends) -> Rounds:
     while True:
         errors: list[Exception] = []
+        _sweep_request(backends).clear()
         await _sweep_in_turns(backends, errors)
+        # Raising the error would make the loop back off, and so slow the sweep for every organisation.
         if errors:
-            raise errors[0]
-        yield backends.settings.evaluator_poll_idle_secs
+            backends.faults.note(_SWEEPING_SOME, errors[0], is_essential=True)
+        else:
+            backends.faults.clear(_SWEEPING_SOME)
+        yield 0
+        await until_set(_sweep_request(backends), at_most_secs=backends.settings.evaluator_poll_idle_secs)
 
 
 async def _sweep_in_turns(backends: Backends, errors: list[Exception]) -> None:
@@ -115,9 +138,11 @@ async def _sweep_in_turns(backends: Backends, errors: list[Exception]) -> None:
     passes: dict[int | None, AsyncIterator[bool]] = {}
     look_again_at = 0.0
     while True:
-        if time.monotonic() >= look_again_at:
+        is_time_to_look = time.monotonic() >= look_again_at
+        if is_time_to_look or _sweep_request(backends).is_set():
             for org_id in await planning.load_org_ids_with_changes(backends.database):
                 passes.setdefault(org_id, _sweep_outbox(backends, org_id, errors))
+        if is_time_to_look:
             passes.setdefault(None, _sweep_idle_sessions(backends, errors))
             look_again_at = time.monotonic() + backends.settings.evaluator_poll_idle_secs
         for owner, pages in list(passes.items()):

@@ -12,6 +12,7 @@ from runscore_store.database import planner
 from runscore_store.records import tallies
 from runscore_store.records.facets import forgetting
 from runscore_store.records.orgs import upkeep
+from runscore_store.records.sessions import deleting
 
 _SWEEPS_BETWEEN_ROUNDS = 5
 _REST_PER_SECOND_OF_TALLYING = 4
@@ -62,4 +63,5 @@ async def delete_expired(backends: Backends) -> Rounds:
         has_more |= await in_turns("emptying a deleted organisation", deleted, purge, tells_all_orgs=True)
         doubting = await forgetting.load_orgs_with_names_in_doubt(database)
         has_more |= await in_turns("forgetting unused names", doubting, sweep)
+        await deleting.drop_old_deletion_marks(database)
         yield 0.05 if has_more else _SWEEPS_BETWEEN_ROUNDS * backends.settings.evaluator_poll_idle_secs

@@ -26,7 +26,7 @@ async def add_events(
 ) -> Receipt:
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
     limit = backends.settings.max_body_bytes
-    with MemoryShare(limit) as share:
+    with MemoryShare(scope, limit) as share:
         batch = await parse_and_store_body(backends, scope, [await read_request_body(request, limit, share)])
     receipt = Receipt(
         accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals, warnings=batch.warnings

@@ -9,6 +9,7 @@ from runscore_domain.errors import UnavailableError
 from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.parsing import ParsedBody, parse_body
 from runscore_ingest.storing import load_org_policy, store_events
+from runscore_ingest.write_turns import write_turns_for
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
 from runscore_store.database.connections import Database
@@ -82,8 +83,11 @@ _batchers = WeakKeyDictionary[Database, dict[int, _BodyBatcher]]()
 
 async def parse_and_store_body(backends: Backends, scope: Scope, held: list[bytes]) -> ParsedBody:
     """`held` is a list of the one body. The list is emptied, so that the body's memory can be freed."""
+    turns = write_turns_for(backends.database)
     if len(held[0]) > _SMALL_BYTES:
-        return (await _parse_and_store_bodies(backends, scope, held))[0]
+        async with turns.turn_for(scope, events=held[0].count(b'"session_id"')):
+            return (await _parse_and_store_bodies(backends, scope, held))[0]
+    turns.note_request(scope)
     by_org = _batchers.setdefault(backends.database, {})
     batcher = by_org.get(scope.org_id) or by_org.setdefault(scope.org_id, _BodyBatcher())
     return await batcher.parse_and_store(backends, scope, held.pop())

@@ -81,7 +81,7 @@ async def _answer_http_export(
     if (media_type := _request_media_type(request)) not in (_PROTOBUF, _JSON):
         raise UnsupportedFormatError(f"the Content-Type must be {_PROTOBUF} or {_JSON}")
     limit, is_json = backends.settings.max_body_bytes, media_type == _JSON
-    with MemoryShare(limit) as share:
+    with MemoryShare(scope, limit) as share:
         body = await read_request_body(request, limit, share)
         answer = await store_export_and_answer(backends, scope, signal, body, share, is_json=is_json)
     if is_json:

@@ -67,7 +67,7 @@ async def _answer_grpc_export(
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
         scope = scope_from_headers(await authenticate(backends, key, headers), headers)
         scope.require(*ingest_spans.permissions)
-        with MemoryShare(backends.settings.max_body_bytes) as share:
+        with MemoryShare(scope, backends.settings.max_body_bytes) as share:
             answer = await store_export_and_answer(backends, scope, signal, await anext(bodies, b""), share)
             return answer.SerializeToString()
     except Exception as error:

@@ -15,6 +15,7 @@ from runscore_ingest.otlp.logs import read_logs_export
 from runscore_ingest.otlp.masking import mask_export
 from runscore_ingest.otlp.wire import OtlpExport, read_traces_export
 from runscore_ingest.storing import load_org_policy
+from runscore_ingest.write_turns import write_turns_for
 from runscore_runtime.backends import Backends
 from runscore_store.database.scope import Scope
 
@@ -64,8 +65,11 @@ async def store_export_and_answer(
     else:
         export = signal.read(body, is_json=is_json)
     if export.traces:
-        rules = await load_org_policy(backends, scope)
-        if rules.redactor:
-            await asyncio.to_thread(mask_export, export, rules.redactor)
-        await ingest_spans(backends, scope, rules, export.traces)
+        # A span becomes two events.
+        events = 2 * sum(map(len, export.traces.values()))
+        async with write_turns_for(backends.database).turn_for(scope, events):
+            rules = await load_org_policy(backends, scope)
+            if rules.redactor:
+                await asyncio.to_thread(mask_export, export, rules.redactor)
+            await ingest_spans(backends, scope, rules, export.traces)
     return signal.answer(export)

@@ -1,6 +1,6 @@
 """Stores a batch of events, and what they change in their sessions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 from operator import attrgetter
@@ -17,16 +17,17 @@ from runscore_store.database.scope import Scope
 from runscore_store.records.evaluations import copies
 from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
-from runscore_store.records.facets.names import record_facet_names, session_facet_names
+from runscore_store.records.facets.names import FacetName, record_facet_names, session_facet_names
 from runscore_store.records.failure_groups import record_failure_groups
 from runscore_store.records.sessions import examining, roster
 from runscore_store.tables.events import EventRow
 
 _FACTS = SessionFacts.__struct_fields__
 _EVENT_COLUMNS = [name for name in EventRow.model_fields if name not in ("id", "org_id", "number")]
-# These limits keep every statement short, so an unresponsive Postgres is noticed as soon for a large batch.
-_EVENTS_A_STATEMENT = 10_000
-_SESSIONS_A_STATEMENT = 5000
+# These limits keep every statement short, and the Python between two statements too. Other requests then run
+# meanwhile, and an unresponsive Postgres is noticed as soon for a large batch.
+_EVENTS_A_STATEMENT = 2000
+_SESSIONS_A_STATEMENT = 250
 
 
 # A new session is written once, with its facts. `WHERE false` locks one that exists without rewriting it.
@@ -113,15 +114,9 @@ async def append_events(
     connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
 ) -> list[str]:
     """Stores the new events, and returns the ids of the sessions that they end. Call this in a transaction."""
-    session_ids = sorted({event.session_id for event in events})
-    group_of = {name: index // _SESSIONS_A_STATEMENT for index, name in enumerate(session_ids)}
-    groups: defaultdict[int, list[NewEvent]] = defaultdict(list)
-    for event in events:
-        groups[group_of[event.session_id]].append(event)
-
-    ended, used, failing = [], set[tuple[str, str | None]](), []
-    for number in sorted(groups):
-        new, changes = await _append_event_group(connection, scope.org_id, groups[number], trace_for)
+    ended, used, failing = [], set[FacetName](), []
+    for group in _groups_in_lock_order(events):
+        new, changes = await _append_event_group(connection, scope.org_id, group, trace_for)
         ended += [name for name, change in changes.items() if change.ends_session]
         used.update(_event_facet_names(new))
         used.update(session_facet_names([change.facts for change in changes.values()]))
@@ -130,6 +125,23 @@ async def append_events(
     faults = (fault for change in failing for fault in change.faults)
     await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
     return ended
+
+
+def _groups_in_lock_order(events: Sequence[NewEvent]) -> list[list[NewEvent]]:
+    """A group has whole sessions, and its events in the order in which they were sent."""
+    group_by_session: dict[str, list[NewEvent]] = {}
+    groups: list[list[NewEvent]] = []
+    sessions_in_group = events_in_group = 0
+    for session_id, size in sorted(Counter(event.session_id for event in events).items()):
+        if not groups or sessions_in_group == _SESSIONS_A_STATEMENT or events_in_group >= _EVENTS_A_STATEMENT:
+            groups.append([])
+            sessions_in_group = events_in_group = 0
+        group_by_session[session_id] = groups[-1]
+        sessions_in_group += 1
+        events_in_group += size
+    for event in events:
+        group_by_session[event.session_id].append(event)
+    return groups
 
 
 async def _append_event_group(
@@ -219,6 +231,6 @@ async def _add_to_existing_sessions(
     return new, changes
 
 
-def _event_facet_names(events: Sequence[NewEvent]) -> list[tuple[str, str | None]]:
+def _event_facet_names(events: Sequence[NewEvent]) -> list[FacetName]:
     distinct = set(map(_facet_values, events))
     return [pair for values in distinct for pair in zip(facets.EVENT_FACETS, values, strict=True)]

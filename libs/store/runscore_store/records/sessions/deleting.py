@@ -133,6 +133,10 @@ async def erase_user_outside_sessions(database: Database, scope: Scope, user_id:
         await erasing.erase_outside_sessions(connection, scope.org_id, forms)
 
 
+async def drop_old_deletion_marks(database: Database) -> None:
+    await database.execute(_DROP_OLD_MARKS, pace=Pace.SLOW)
+
+
 async def _delete_locked_sessions(connection: Connection, org_id: int, locked: list[str]) -> int:
     """Returns how many were deleted. A session whose trace ingest has locked is left, to avoid a deadlock."""
     busy = {row[0] for row in await connection.fetch(_WITH_A_BUSY_TRACE, org_id, locked)}
@@ -145,7 +149,6 @@ async def _delete_locked_sessions(connection: Connection, org_id: int, locked: l
         for table in ("labels", "parts", "sessions"):
             delete = f"DELETE FROM {table} WHERE org_id = $1 AND session_id = ANY($2)"
             await connection.execute(delete, org_id, session_ids)
-        await connection.execute(_DROP_OLD_MARKS)
         await forgetting.doubt_names(connection, org_id, names)
     return len(session_ids)
 

@@ -80,6 +80,7 @@ def test_limits_retries_polls_idleness_and_alerts_go_on_after_two_hours_back(
     assert {row["status"] for row in api.evaluated(5, evaluator="limited")} == {"done"}
     assert api.evaluated(evaluator="idle")[0]["trigger"] == "inactivity"
     wait_for_verdict(api, "limited", "healthy")
+    eventually(lambda: any("clock" in fault["cause"] for fault in api.read("/v1/status")["faults"]))
 
 
 def test_a_step_while_all_is_stopped_moves_the_timers_and_leaves_history(start, settings, evaluator):
@@ -102,3 +103,18 @@ def test_a_step_while_all_is_stopped_moves_the_timers_and_leaves_history(start, 
     api.evaluated(2)
     api.post("/v1/backfills", json={})
     assert api.evaluated(3)[0]["trigger"] == "backfill"
+
+
+def test_a_step_neither_stalls_a_dead_dispatchers_job_nor_cuts_off_a_call_begun_just_after(start, settings):
+    url, api = settings["database_url"], start("ingest", "scheduler", "query")
+    end_sessions(api, 2)
+    eventually(lambda: len(api.jobs()) == 2 and sql(url, "SELECT FROM clock_reading"))
+    api.stop()
+    lease = "UPDATE jobs SET lease_until = runscore_now() + '35 s' WHERE session_id = $1"
+    sql(url, lease, "s0")
+    move_clock(url, hours=-2)
+    ((began_just_after,),) = sql(url, f"{lease} RETURNING lease_until", "s1")
+
+    start("scheduler")
+    eventually(lambda: not sql(url, "SELECT FROM jobs WHERE lease_until > runscore_now() + '4 min'"))
+    assert sql(url, "SELECT lease_until FROM jobs WHERE session_id = 's1'")[0][0] == began_just_after

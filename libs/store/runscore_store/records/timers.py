@@ -3,6 +3,7 @@
 A timer is a time that work waits on. A time that only records history, such as a result's, is left as it was written.
 """
 
+import asyncio
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ SMALLEST_STEP = timedelta(seconds=2)
 """A smaller step delays work too little to matter."""
 
 _BATCH = 500
+_WAIT_FOR_LOCKS_SECS = 0.05
 _AT_ONCE = timedelta(0)
 # Nothing tells a deadline that was set just after the step from one that was set before it. Most do no harm by coming
 # early. The others would cut off a call or a deferred job, so each is left at least the time that it usually gives.
@@ -108,6 +110,8 @@ async def move_timers_back(database: Database, step: ClockStep) -> None:
                 connection = await session.connection()
                 moved = {tuple(row) for row in await connection.execute(move)}
                 keys += [tuple(row) for row in await connection.execute(in_batch) if tuple(row) not in moved]
+            if not moved:
+                await asyncio.sleep(_WAIT_FOR_LOCKS_SECS)
 
 
 def _condition_and_new_values(table: Table, timers: Timers, step: ClockStep) -> tuple[Any, dict[str, Any]]:

@@ -15,10 +15,13 @@ function givenValuesHash(form) {
 
 document.addEventListener("DOMContentLoaded", () => {
   const forms = [...document.querySelectorAll("form[method=post]")];
-  const earlier = history.state?.formHashes;
+  // `history.state` would serve too, but setting it makes a reload of a form's answer a GET.
+  const place = `forms ${window.navigation?.currentEntry?.key ?? location.href}`;
+  const isRevisit = performance.getEntriesByType("navigation")[0].type !== "navigate";
+  const earlier = isRevisit && JSON.parse(sessionStorage.getItem(place));
   const formHashes = forms.map(givenValuesHash);
-  history.replaceState({ ...history.state, formHashes }, "");
-  const outdated = forms.filter((_, place) => earlier && !earlier.includes(formHashes[place]));
+  sessionStorage.setItem(place, JSON.stringify(formHashes));
+  const outdated = forms.filter((_, at) => earlier && !earlier.includes(formHashes[at]));
   // The browser restores its values as the page is shown.
   addEventListener("pageshow", () => setTimeout(() => outdated.forEach((form) => form.reset())), { once: true });
 });

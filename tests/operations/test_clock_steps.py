@@ -26,7 +26,7 @@ HISTORY = {
     "evaluators": "created_at",
     "events": "ts",
     "failure_groups": "first_seen resolved_up_to returned_at returned_after",
-    "labels": "updated_at",
+    "labels": "updated_at drawn_at",
     "memberships": "disabled_at created_at updated_at",
     "orgs": "created_at",
     "people": "created_at",

@@ -1,10 +1,10 @@
-import os
 from collections import Counter
 
 from tests.support.api import ADMIN_KEY, Api, event, eventually, lines
 from tests.support.docs import blocks, run_shell
 from tests.support.evaluator import Answer, Gate, done, in_turn, pending
 from tests.support.servers import sql
+from tests.support.sizes import sized
 
 
 def history(api, count):
@@ -16,7 +16,7 @@ def progress(api, backfill):
 
 
 def test_each_session_gets_one_evaluation_through_a_kill_and_a_live_one_does_not_wait(commands, settings):
-    count = int(os.environ.get("BACKFILL_SESSIONS", 2000))
+    count = sized(1000, 10_000)
     up = ("up", "--data-dir", commands.home / "up")
     settings["evaluator_request_timeout_ms"] = 3000
     first = commands.start(*up, **settings)

@@ -9,6 +9,8 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
 from runscore_domain import facets
@@ -21,83 +23,110 @@ _NAMES_AT_ONCE = 5000
 _WAIT_FOR_WRITERS_SECS = 2
 _LOOK_FOR_WRITERS_EVERY_SECS = 0.01
 
-# Rows are locked in the order in which writers lock them.
-_LOCKED = """(org_id, kind, digest) IN (
-    SELECT org_id, kind, digest FROM facets WHERE org_id = $1 AND {} ORDER BY digest, kind FOR UPDATE
-)"""
-_DOUBT = f"UPDATE facets SET doubt = gen_random_uuid() WHERE {_LOCKED}"
-_DOUBT_THESE = _DOUBT.format("(kind, digest) IN (SELECT * FROM unnest($2::text[], $3::uuid[]))")
-_DOUBT_THOSE_HOLDING = _DOUBT.format(
-    "EXISTS (SELECT FROM unnest($2::text[]) AS part WHERE strpos(value, part) > 0)"
+# Each row is looked up by its key, and then changed by its place. Postgres cannot know how many names are in doubt,
+# and would otherwise read all of them for each batch.
+_LOCK = """
+SELECT found.* FROM unnest($2::uuid[], $3::text[]) AS wanted (digest, kind), LATERAL (
+    SELECT ctid, kind, value, doubt FROM facets WHERE (org_id, kind, digest) = ($1, wanted.kind, wanted.digest)
+    FOR UPDATE
+) AS found
+"""
+_DOUBT = "UPDATE facets SET doubt = gen_random_uuid() WHERE ctid = ANY($1)"
+_KEEP = "UPDATE facets SET doubt = NULL WHERE ctid = ANY($1)"
+_FORGET = "DELETE FROM facets WHERE ctid = ANY($1)"
+_HOLDING = """
+SELECT kind, value FROM facets
+WHERE org_id = $1 AND EXISTS (SELECT FROM unnest($2::text[]) AS part WHERE strpos(value, part) > 0)
+"""
+_DROP_LIST = """
+DELETE FROM facets WHERE org_id = $1 AND kind = $2 AND digest = ANY(array(
+    SELECT digest FROM facets WHERE org_id = $1 AND kind = $2 ORDER BY digest FOR UPDATE
+))
+"""
+_IN_DOUBT = (
+    "SELECT kind, value, doubt FROM facets WHERE org_id = $1 AND doubt IS NOT NULL ORDER BY doubt LIMIT $2"
 )
-_IN_DOUBT = "SELECT kind, value, doubt FROM facets WHERE org_id = $1 AND doubt IS NOT NULL LIMIT $2"
+_ORGS_WITH_DOUBTS = """
+SELECT id FROM orgs o, LATERAL (
+    SELECT FROM facets WHERE org_id = o.id AND doubt IS NOT NULL ORDER BY doubt LIMIT 1
+) AS first
+"""
 _WRITERS = """
 SELECT array(
     SELECT virtualtransaction FROM pg_locks WHERE relation = 'facets'::regclass AND mode = 'RowExclusiveLock'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 )
 """
-_LOCK_THOSE_STILL_IN_DOUBT = (
-    "SELECT FROM facets WHERE org_id = $1 AND doubt = ANY($2) ORDER BY digest, kind FOR UPDATE"
-)
-_FORGET = "DELETE FROM facets WHERE org_id = $1 AND doubt = ANY($2) RETURNING kind, value"
-_KEEP = "UPDATE facets SET doubt = NULL WHERE org_id = $1 AND doubt = ANY($2)"
 _FORGET_GROUPS = """
 DELETE FROM failure_groups WHERE org_id = $1 AND id IN (
     SELECT id FROM failure_groups WHERE org_id = $1 AND id = ANY($2) ORDER BY id FOR UPDATE
 )
 """
-_DROP_LIST = f"DELETE FROM facets WHERE {_LOCKED.format('kind = $2')}"
 
 
-async def doubt_names(connection: Connection, org_id: int, names: set[FacetName]) -> None:
+async def doubt_names(connection: Connection, org_id: int, names: Iterable[FacetName]) -> None:
     """Call this last in the deletion's transaction, because the organisation's writers of these names wait for it."""
-    if keys := [(kind, name_digest(value)) for kind, value in names if value is not None]:
-        await connection.execute(_DOUBT_THESE, org_id, *zip(*keys, strict=True))
+    await connection.execute(_DOUBT, [row["ctid"] for row in await _lock_names(connection, org_id, names)])
 
 
 async def doubt_names_holding(connection: Connection, org_id: int, parts: list[str]) -> None:
     """This also reaches a name that a session had only for a time, such as a tag that a later event replaced."""
-    await connection.execute(_DOUBT_THOSE_HOLDING, org_id, parts)
+    rows = await connection.fetch(_HOLDING, org_id, parts)
+    await doubt_names(connection, org_id, [(kind, value) for kind, value in rows])
 
 
 async def load_orgs_with_names_in_doubt(database: Database) -> list[Scope]:
-    rows = await database.fetch("SELECT DISTINCT org_id FROM facets WHERE doubt IS NOT NULL")
-    return [Scope(org_id) for (org_id,) in rows]
+    return [Scope(org_id) for (org_id,) in await database.fetch(_ORGS_WITH_DOUBTS)]
 
 
 async def sweep_name_batch(database: Database, scope: Scope) -> bool:
     """Returns whether more names may be ready for the sweep. Behind a stuck writer, it leaves them all for later."""
     org_id = scope.org_id
-    doubts: defaultdict[str, dict[str, UUID]] = defaultdict(dict)
-    in_doubt = await database.fetch(_IN_DOUBT, org_id, _NAMES_AT_ONCE)
-    for kind, name, doubt in in_doubt:
-        doubts[kind][name] = doubt
-    if not (in_doubt and await _wait_for_present_writers(database)):
+    doubts = {
+        (kind, name): doubt for kind, name, doubt in await database.fetch(_IN_DOUBT, org_id, _NAMES_AT_ONCE)
+    }
+    if not (doubts and await _wait_for_present_writers(database)):
         return False
 
-    unused: list[UUID] = []
-    for kind in doubts.pop(facets.OVERFLOWED, {}):
+    names_by_kind: defaultdict[str, list[str]] = defaultdict(list)
+    for kind, name in doubts:
+        names_by_kind[kind].append(name)
+    for kind in names_by_kind.pop(facets.OVERFLOWED, []):
         async with database.connection(Pace.SLOW, scope) as connection:
             await connection.execute(_DROP_LIST, org_id, kind)
-        doubts.pop(kind, None)
+        names_by_kind.pop(kind, None)
     async with database.transaction(Pace.SLOW, scope) as connection:
         await connection.execute(usage.NO_TABLE_SCANS)
-        for kind, doubt_by_name in doubts.items():
-            names = await usage.find_unused_names(connection, org_id, kind, list(doubt_by_name))
-            unused += [doubt_by_name[name] for name in names]
-        await _settle_doubts(connection, org_id, [row["doubt"] for row in in_doubt], unused)
-    return len(in_doubt) == _NAMES_AT_ONCE
+        unused = set()
+        for kind, names in names_by_kind.items():
+            unused |= {
+                (kind, name) for name in await usage.find_unused_names(connection, org_id, kind, names)
+            }
+        await _settle_doubts(connection, org_id, doubts, unused)
+    return len(doubts) == _NAMES_AT_ONCE
+
+
+async def _lock_names(connection: Connection, org_id: int, names: Iterable[FacetName]) -> list[Any]:
+    """Returns the rows of the listed names. They are locked in the order in which writers lock them."""
+    keys = sorted((name_digest(value), kind) for kind, value in names if value is not None)
+    return await connection.fetch(_LOCK, org_id, *zip(*keys, strict=True)) if keys else []
 
 
 async def _settle_doubts(
-    connection: Connection, org_id: int, looked_at: list[UUID], unused: list[UUID]
+    connection: Connection, org_id: int, doubts: dict[tuple[str, str], UUID], unused: set[tuple[str, str]]
 ) -> None:
-    await connection.execute(_LOCK_THOSE_STILL_IN_DOUBT, org_id, looked_at)
-    forgotten = await connection.fetch(_FORGET, org_id, unused)
-    await connection.execute(_KEEP, org_id, looked_at)
-    if group_ids := [name for kind, name in forgotten if kind == "failure"]:
-        await connection.execute(_FORGET_GROUPS, org_id, group_ids)
+    forgotten, kept, group_ids = [], [], []
+    for place, kind, name, doubt in await _lock_names(connection, org_id, doubts):
+        if doubt != doubts.get((kind, name)):
+            continue
+        if (kind, name) in unused:
+            forgotten.append(place)
+            group_ids += [name] if kind == "failure" else []
+        else:
+            kept.append(place)
+    await connection.execute(_FORGET, forgotten)
+    await connection.execute(_KEEP, kept)
+    await connection.execute(_FORGET_GROUPS, org_id, group_ids)
 
 
 async def _wait_for_present_writers(database: Database) -> bool:

@@ -8,6 +8,7 @@ from itertools import product
 import numpy
 from scipy.stats import beta
 
+from runscore_domain.labels import figures
 from runscore_domain.labels.pairs import ScoreLabelPairs
 from runscore_domain.labels.samples import DrawnRun, ScoredTotals
 
@@ -177,6 +178,7 @@ def _print_coverage(change, rates, label_counts, times):
 
 
 if __name__ == "__main__":
+    figures.DRAWS = 4000
     _print_coverage(nothing_changes, RATES, LABELS, 500)
     for change in CHANGES:
         _print_coverage(change, (0.6, 0.9), (50, 200), 500)

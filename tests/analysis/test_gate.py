@@ -32,7 +32,8 @@ CASES = {
     "equal": (MIXED, MIXED[::-1], 50, 0, ""),
     "a new score": (passes(25), [done(passed=1, more=0, kind="a")] * 25, None, 0, ""),
     "few": (passes(5), passes(5), None, 6, "too few to tell: passed"),
-    "few tasks": (passes(40), passes(40, 0), 2, 6, "40 runs of 2 tasks"),
+    "few tasks": (passes(40), passes(40), 2, 6, "40 runs of 2 tasks"),
+    "4 of 31 break": (passes(93), (passes(4, 0) + passes(27)) * 3, 31, 1, "4 tasks worse and 0 better"),
     "a lost score": ([done(passed=1, tone=1)] * 25, [done(passed=1, tone=None)] * 25, None, 6, "lacks"),
     "half null": (passes(50), passes(25) + passes(25, None), 50, 6, "25 of 50 results have it"),
     "null on both": (passes(25) + passes(25, None), passes(25) + passes(25, None), None, 0, ""),
@@ -67,7 +68,10 @@ def test_the_gate_passes_only_on_evidence(api, run, old, new, tasks, code, why):
 def test_a_part_of_the_suite_is_named_and_a_mistyped_direction_does_not_pass(api, run):
     release(api, "old", passes(60), tasks=60)
     release(api, "new", passes(22), tasks=60)
-    assert "left out are 38 tasks with a score only in the baseline" in gate(run).stdout
+    partial, allowed = gate(run), gate(run, "--some-tasks")
+    assert (partial.returncode, allowed.returncode) == (6, 0)
+    assert "on 38 of the baseline's 60 tasks; if that is meant, pass --some-tasks" in partial.stderr
+    assert "left out are 38 tasks with a score only in the baseline" in allowed.stdout
     gated = gate(run, "--all-tasks", "--lower-is-better", "pased")
     assert gated.returncode == 6
     assert "on 38 of the baseline's tasks; lower_is_better names pased" in gated.stderr

@@ -35,12 +35,12 @@ def gaps(failed=(0, 0), unscored=(0, 0), expected=(100, 100)):
     )
 
 
-def gate(*scores, not_compared=None, overall=None, evaluators=None, keys_left_out=0, unpriced=(), **asked):
+def gate(*scores, not_compared=None, overall=None, evaluators=None, keys_left_out=0, unpriced=(), runs=None, **asked):
     overall = overall or gaps()
     query = CompareQuery(by="release", baseline="1", candidate="2", **asked)
     evaluators = evaluators or {"default": overall}
     return decide_gate(
-        list(scores), not_compared or {}, overall, evaluators, query, keys_left_out, list(unpriced)
+        list(scores), not_compared or {}, overall, evaluators, query, keys_left_out, list(unpriced), runs or overall.expected
     )
 
 
@@ -148,6 +148,28 @@ def test_all_tasks_allows_no_task_of_the_baseline_to_be_missing():
     one_short = score(paired=True, tasks=99, unpaired_tasks=sides(1, 0))
     assert gate(one_short).outcome == "pass"
     assert gate(one_short, all_tasks=True).outcome == "cannot_tell"
+
+
+@pytest.mark.parametrize(
+    ("lacking", "paired", "asked", "outcome"),
+    [
+        (10, True, {}, "pass"),
+        (11, True, {}, "cannot_tell"),
+        (75, True, {"some_tasks": True}, "pass"),
+        (1, True, {"some_tasks": True, "all_tasks": True}, "cannot_tell"),
+        (50, False, {}, "pass"),
+        (50, False, {"all_tasks": True}, "cannot_tell"),
+    ],
+)
+def test_a_paired_candidate_may_lack_a_tenth_of_the_tasks_unless_told_otherwise(lacking, paired, asked, outcome):
+    partial = score(paired=paired, tasks=100 - lacking if paired else None, unpaired_tasks=sides(lacking, 0))
+    assert gate(partial, **asked).outcome == outcome
+
+
+def test_a_side_with_no_run_is_told_from_one_that_no_evaluator_covers():
+    lacking = {"not_compared": {"quality": "only_baseline"}, "overall": gaps(expected=(100, 0))}
+    assert 'no run in view has the release "2"' in gate(**lacking).reasons[0]
+    assert "no evaluator covers its 40 runs" in gate(**lacking, runs=sides(100, 40)).reasons[0]
 
 
 @pytest.mark.parametrize(("failed_tasks", "outcome"), [(10, "pass"), (11, "cannot_tell")])

@@ -34,6 +34,9 @@ _OPTIONS = {
     "all_tasks": Annotated[
         bool | None, o.flag("--all-tasks", "The gate needs each of the baseline's tasks.")
     ],
+    "some_tasks": Annotated[
+        bool | None, o.flag("--some-tasks", "The gate lets over a tenth of the baseline's tasks be missing.")
+    ],
     "measures": o.repeatable("--measure", help="Also compare this, such as run/cost_usd."),
     "featured_keys": o.repeatable("--only", metavar="KEY", help="Compare these scores, and no other."),
 }

@@ -18,7 +18,7 @@ class Side(BaseModel):
     count: int
     """Of runs."""
     avg: float | None
-    """Each task counts once, by the mean of its runs."""
+    """Each task, and each burst of a repeated request, counts once, by the mean of its runs."""
     tasks: int = 0
     pass_k: list[float] | None = None
     """The chance that 1, 2, ... trials of a task all pass."""
@@ -64,7 +64,7 @@ class ScoreComparison(BaseModel):
     better_tasks: list[str] = []
     task_changes: list[TaskChange] = []
     unpaired_tasks: PerSide = PerSide()
-    """If the sides are paired, the tasks that only one has a score for. They are left out."""
+    """The tasks that only one side has a score for. If the sides are paired, they are left out."""
     runs_without_task: RunsWithoutTask | None = None
     """If the sides are paired by task, these are left out too."""
 
@@ -83,6 +83,10 @@ class Gaps(BaseModel):
     """With a result, or unscored."""
     missing: PerSide = PerSide()
     """Failed or unscored."""
+    repeats: PerSide = PerSide()
+    """The expected sessions that repeat a request made within the hour before. A verdict counts such a burst once."""
+    missing_repeats: PerSide = PerSide()
+    """The repeats that failed or are unscored."""
 
 
 NotCompared = dict[str, Literal["only_baseline", "only_candidate", "not_a_number"]]
@@ -118,6 +122,9 @@ class Comparison(Gaps):
             yield f"{describe_keys_left_out(self.keys_left_out)}."
         if self.on_both_sides:
             yield f"Runs that are on both sides: {self.on_both_sides:,}."
+        if self.repeats.baseline or self.repeats.candidate:
+            counts = f"{self.repeats.baseline:,} in the baseline, and {self.repeats.candidate:,} in the candidate"
+            yield f"Runs that repeat a request within an hour, and count as one with it: {counts}."
         old, new = (side.unpriced_sessions for side in self.spend.values())
         if (old or new) and any(side.priced_sessions for side in self.spend.values()):
             yield f"Costs leave out unpriced calls, in {old:,} of the baseline's runs and {new:,} of the candidate's."
@@ -129,11 +136,13 @@ class Comparison(Gaps):
             elif score.paired and not score.tasks and max(dict(score.scored).values()) > score.baseline.count:
                 yield f"{score.key}: only the {score.baseline.count:,} runs that both sides have scored are compared."
             old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
-            if old or new:
+            if score.paired and (old or new):
                 counts = f"{old:,} tasks with a score only in the baseline, and {new:,} only in the candidate"
                 yield f"{score.key}: left out are {counts}."
             misses_zero = score.interval and score.interval[0] * score.interval[1] > 0
             if score.verdict == "no_clear_change" and misses_zero:
                 yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
+            if score.verdict in ("better", "worse") and score.tasks and score.interval and not misses_zero:
+                yield f"{score.key}: its interval, which is for tasks in general, includes zero; but these tasks clearly changed."
             if score.verdict == "too_few" and len(self.evaluators) > 1:
                 yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runscore_contracts.comparisons import PerSide
 from runscore_domain.statistics import Evidence, Moments, SideSample, UnitChange, are_sides_paired
+from runscore_domain.within_tasks import TrialValues
 
 
 class UnitSums(NamedTuple):
@@ -28,6 +29,8 @@ class PairedUnitSums(NamedTuple):
     candidate: UnitSums
     products: Decimal
     changes: Sequence[UnitChange]
+    trial_values: Sequence[Sequence[float]] = ()
+    """Each task has the baseline's values and then the candidate's. A task with two equal values may be left out."""
 
 
 def build_score_evidence(
@@ -40,8 +43,13 @@ def build_score_evidence(
 ) -> Evidence:
     scored = PerSide(baseline=_count_runs(baseline), candidate=_count_runs(candidate))
     old, new = [one.baseline for one in pairs], [one.candidate for one in pairs]
+    unpaired_tasks = PerSide(
+        baseline=_count_tasks(baseline) - _count_tasks(old),
+        candidate=_count_tasks(candidate) - _count_tasks(new),
+    )
     if not are_sides_paired(_count_units(old), _count_units(baseline), _count_units(candidate)):
-        return Evidence(key, *_build_both_samples(baseline, candidate, can_pass), scored=scored)
+        samples = _build_both_samples(baseline, candidate, can_pass)
+        return Evidence(key, *samples, scored=scored, unpaired_tasks=unpaired_tasks)
     lone = [[one for one in side if not one.are_tasks] for side in (baseline, candidate)]
     is_by_task = all(one.are_tasks for one in old)
     with localcontext(prec=MAX_PREC):
@@ -54,10 +62,8 @@ def build_score_evidence(
         changes=[change for one in pairs for change in one.changes],
         scored=scored,
         without_task=_build_both_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
-        unpaired_tasks=PerSide(
-            baseline=_count_tasks(baseline) - _count_tasks(old),
-            candidate=_count_tasks(candidate) - _count_tasks(new),
-        ),
+        unpaired_tasks=unpaired_tasks,
+        trial_values=[TrialValues(one.baseline.runs_each, one.trial_values) for one in pairs if one.trial_values],
     )
 
 
@@ -65,7 +71,7 @@ def _build_both_samples(
     baseline: list[UnitSums], candidate: list[UnitSums], can_pass: bool
 ) -> tuple[SideSample, SideSample]:
     has_trials = can_pass and any(
-        _are_all_scores_binary(side) and _count_runs(side) > _count_units(side)
+        _are_all_scores_binary(side) and any(one.are_tasks and one.runs_each > 1 for one in side)
         for side in (baseline, candidate)
     )
     return _build_sample(baseline, has_trials), _build_sample(candidate, has_trials)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from runscore_contracts.causes import Spend
-from runscore_contracts.comparisons import Gaps, Gate, NotCompared, ScoreComparison, Side
+from runscore_contracts.comparisons import Gaps, Gate, NotCompared, PerSide, ScoreComparison, Side
+from runscore_contracts.dimensions import DIMENSIONS
 from runscore_contracts.evaluators import DEFAULT_EVALUATOR
 from runscore_contracts.figures import count_with_noun, format_together
 from runscore_contracts.limits import describe_keys_left_out
@@ -15,6 +16,7 @@ COST = "run/cost_usd"
 
 _MOST_MISSING = 0.1
 _MOST_REASONS = 20
+_LONGEST_NAME = 100
 
 
 def decide_gate(
@@ -25,13 +27,19 @@ def decide_gate(
     asked: CompareQuery,
     keys_left_out: int,
     unpriced: list[str],
+    runs: PerSide,
 ) -> Gate:
+    """`runs` counts each side's runs, whether or not an evaluator covers them."""
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
+    if absent := [_describe_side_without_runs(side, asked) for side, count in runs if not count and not scores]:
+        return Gate(outcome="empty", reasons=absent)
     for side in ("baseline", "candidate"):
         if not (scores or f"only_{side}" in not_compared.values()):
             failed, unscored = getattr(overall.failed, side), getattr(overall.unscored, side)
             cause = f" ({failed:,} failed, {unscored:,} unscored)" if failed or unscored else ""
             cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
+            if not getattr(overall.expected, side):
+                cause = f" (no evaluator covers its {count_with_noun(getattr(runs, side), 'run')})"
             return Gate(outcome="empty", reasons=[f"the {side} has no score{cause}, so nothing was compared"])
     # The whole is checked too, because it may miss too many runs though no single evaluator does.
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}
@@ -57,6 +65,13 @@ def decide_gate(
     return Gate(outcome="cannot_tell" if reasons else "pass", reasons=_truncate_reasons(reasons))
 
 
+def _describe_side_without_runs(side: str, asked: CompareQuery) -> str:
+    value = getattr(asked, side)[:_LONGEST_NAME]
+    word = DIMENSIONS[asked.by].word if asked.by in DIMENSIONS else asked.by
+    wanted = f"lies in {value}" if asked.by == "time" else f'has the {word} "{value}"'
+    return f"the {side} has no score, because no run in view {wanted}; check it and the filters"
+
+
 def _truncate_reasons(reasons: list[str]) -> list[str]:
     more = len(reasons) - _MOST_REASONS
     return [*reasons[:_MOST_REASONS], f"and {more:,} more"] if more > 0 else reasons
@@ -73,11 +88,16 @@ def _clearly_worse_reasons(scores: list[ScoreComparison], gaps: Mapping[str, Gap
                 details.append("assuming that higher is better")
             yield f"clearly worse: {score.key} ({', '.join(details)})"
     for whose, own in gaps.items():
-        old = own.missing.baseline, own.expected.baseline
-        new = own.missing.candidate, own.expected.candidate
+        old, new = (_count_missing_requests(own, side) for side in ("baseline", "candidate"))
         if new[0] and p_value_for_higher_share(old, new) < ALPHA / 2 / len(gaps):
-            counts = f"{_describe_missing_runs(own)}, against {old[0]:,} of {old[1]:,}"
+            counts = f"{_describe_missing_runs(own)}, against {own.missing.baseline:,} of {own.expected.baseline:,}"
             yield f"clearly more runs without a score{whose}: {counts}"
+
+
+def _count_missing_requests(gaps: Gaps, side: str) -> tuple[int, int]:
+    """Returns the runs without a score and all the runs, where only the first run of a burst counts."""
+    missing = getattr(gaps.missing, side) - getattr(gaps.missing_repeats, side)
+    return missing, getattr(gaps.expected, side) - getattr(gaps.repeats, side)
 
 
 def _too_little_data_reasons(
@@ -90,7 +110,8 @@ def _too_little_data_reasons(
                 + (f" of {count_with_noun(side.tasks, 'task')}" if side.tasks else "")
                 for side in (score.baseline, score.candidate)
             )
-            yield f"too few to tell: {score.key} ({old} against {new})"
+            repeats = ", and a repeated request counts once" if any(dict(gaps[""].repeats).values()) else ""
+            yield f"too few to tell: {score.key} ({old} against {new}{repeats})"
     for key, reason in not_compared.items():
         if reason == "only_baseline":
             yield f"the candidate lacks the baseline's score {key}"
@@ -120,10 +141,13 @@ def _unpaired_task_reasons(
     is_baseline_thin = overall.missing.baseline > _MOST_MISSING * overall.expected.baseline
     for score in scores:
         old, new = score.unpaired_tasks.baseline, score.unpaired_tasks.candidate
-        if is_baseline_thin and new > _MOST_MISSING * (new + (score.tasks or 0)):
+        if score.paired and is_baseline_thin and new > _MOST_MISSING * (new + (score.tasks or 0)):
             yield f"the baseline lacks the score {score.key} on {new:,} of the candidate's tasks"
+        lacks = f"the candidate lacks the score {score.key} on {old:,} of the baseline's"
         if asked.all_tasks and old:
-            yield f"the candidate lacks the score {score.key} on {old:,} of the baseline's tasks"
+            yield f"{lacks} tasks"
+        elif score.paired and not asked.some_tasks and old > _MOST_MISSING * (total := old + (score.tasks or 0)):
+            yield f"{lacks} {total:,} tasks; if that is meant, pass --some-tasks"
 
 
 def _runs_without_task_reasons(scores: list[ScoreComparison]) -> Iterator[str]:

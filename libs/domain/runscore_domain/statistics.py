@@ -1,4 +1,7 @@
-"""Tests whether a difference between two means is more than chance. A unit is a task, or a run that has none."""
+"""Tests whether a difference between two means is more than chance.
+
+A unit is a task, a burst of a repeated request, or a run that is in neither.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,6 +9,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from runscore_contracts.comparisons import PerSide, RunsWithoutTask, ScoreComparison, Side, TaskChange
+from runscore_domain.within_tasks import TrialValues, has_repeated_trials, within_tasks_p_value
 
 FEWEST = 20
 ALPHA = 0.05
@@ -54,6 +58,7 @@ class Evidence(NamedTuple):
     unpaired_tasks: PerSide = PerSide()
     without_task: tuple[SideSample, SideSample] | None = None
     """These are the runs that pairing by task leaves out."""
+    trial_values: Sequence[TrialValues] = ()
 
 
 def are_sides_paired(shared: int, *sizes: int) -> bool:
@@ -119,11 +124,16 @@ def _compare_score(evidence: Evidence, lower_is_better: bool | None, keys: int) 
     if evidence.without_task:
         runs = Evidence(evidence.key, *evidence.without_task)
         result.runs_without_task = _compare_runs_without_task(runs, lower_is_better, keys)
-    _add_t_test(result, evidence, difference, keys)
+    is_tested_twice = has_repeated_trials(evidence.trial_values)
+    _add_t_test(result, evidence, difference, 2 * keys if is_tested_twice else keys)
     if _has_too_few_units(evidence):
         result.p_value = (
             _sign_flip_p_value(evidence.changes) if result.paired else _fisher_p_value(evidence, difference)
         )
+    if is_tested_twice:
+        # The two tests share the error rate equally.
+        within = within_tasks_p_value(evidence.trial_values, has_risen=difference > 0) if difference else 1
+        result.p_value = min(2 * (result.p_value or 0), 2 * within, 1)
     return result
 
 
@@ -171,7 +181,7 @@ def _add_task_changes(result: ScoreComparison, evidence: Evidence) -> None:
     result.better_tasks = [one.task_id for one in result.task_changes if not one.is_worse]
 
 
-def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal, keys: int) -> None:
+def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal, tests: int) -> None:
     """Uses Student's paired t-test if the sides are paired, and Welch's test if they are not."""
     from scipy.special import stdtr, stdtrit
 
@@ -187,7 +197,7 @@ def _add_t_test(result: ScoreComparison, evidence: Evidence, difference: Decimal
         freedom = float(error**4 / spread)
         margin = error * Decimal(float(stdtrit(freedom, 1 - ALPHA / 2)))
         result.p_value = float(2 * stdtr(freedom, -abs(float(difference / error))))
-        errors_apart = stdtrit(freedom, 1 - ALPHA / keys / 2) + stdtrit(freedom, _POWER)
+        errors_apart = stdtrit(freedom, 1 - ALPHA / tests / 2) + stdtrit(freedom, _POWER)
         result.detectable = _nearest_finite_float(error * Decimal(float(errors_apart)))
     if not result.paired:
         result.p_value = max(result.p_value, _pooled_p_value(*sides, difference))

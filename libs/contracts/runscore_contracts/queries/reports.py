@@ -60,6 +60,9 @@ class CompareQuery(EvaluationFilter):
     featured_keys: Names = Field(default=[], description="Compare these scores, and no other.")
     measures: Names = Field(default=[], description="Measures of runs to compare beside the scores.")
     all_tasks: bool = Field(default=False, description="The gate needs each of the baseline's tasks.")
+    some_tasks: bool = Field(
+        default=False, description="The gate allows a paired candidate to lack over a tenth of the baseline's tasks."
+    )
 
     def filter_of(self, side: str | None = None) -> SessionFilter:
         """Returns the filter of `baseline` or `candidate`, or without a side the filter that the two share."""

@@ -26,6 +26,7 @@ from runscore_store.database.fetching import fetch_row
 from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
 from runscore_store.records.facets.names import load_names
+from runscore_store.reports.bursts import Bursts, load_bursts
 from runscore_store.slicing.measure import Measure, grouping_lookup
 from runscore_store.slicing.operators import materialized
 from runscore_store.slicing.resolving import resolve_measures, split_names
@@ -43,7 +44,8 @@ async def load_explanation(database: Database, sides: Sequence[Slice], query: Ex
     async with database.snapshot(scope) as session:
         (measure,) = await resolve_measures(session, candidate, [query.measure], "measure")
         lower = await split_names(session, scope, facets.SCORE_KEY, query.lower_is_better)
-        samples = [await _load_sample(session, side, measure) for side in sides]
+        bursts = await load_bursts(session, sides, share_runs=query.by == "evaluator_version")
+        samples = [await _load_sample(session, *side, measure) for side in zip(sides, bursts, strict=True)]
         ids = {one.value for sample in samples for one in sample.members if one.parameter == "failure"}
         reader = scope if query.quotes else Scope(scope.org_id)
         labels = await failure_groups.load_failure_titles(session, reader, ids)
@@ -93,7 +95,7 @@ def _slice_meeting_condition(slice: Slice, condition: RunCondition, measure: Mea
     return slice.in_group(Grouping(parameter, key, evaluator or ""), value)
 
 
-async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) -> RunSample:
+async def _load_sample(session: AsyncSession, slice: Slice, bursts: Bursts, measure: Measure) -> RunSample:
     """One statement numbers the runs, and gives for each condition the numbers of the runs that meet it."""
     lookup = measure.lookup(slice)
     groupings = [Grouping(name) for name in conditions.OF_COLUMNS]
@@ -106,10 +108,14 @@ async def _load_sample(session: AsyncSession, slice: Slice, measure: Measure) ->
     groups = {write_trait(by.parameter, by.filter_value("")): grouping_lookup(slice, by) for by in groupings}
     more_traits = array([literal(start, Text) + group.value for start, group in groups.items()])
     task = func.length(SessionRow.agent_id).concat(":") + col(SessionRow.agent_id) + SessionRow.task_id
+    its_burst = bursts.as_table()
+    # A burst of a repeated request is treated as the trials of one task.
+    task = func.coalesce(task, its_burst.c.burst.cast(Text))
     traits = func.array_cat(SessionRow.traits, more_traits)
     columns = [lookup.value.label("value"), SessionRow.started_at, task.label("task"), traits.label("traits")]
     columns += (MEASURED[name].label(name) for name in conditions.LENGTHS)
     runs = select_sessions(slice, *columns, lookups=[lookup, *groups.values()])
+    runs = runs.outerjoin(its_burst, its_burst.c.session_id == SessionRow.session_id)
     newest = runs.where(lookup.value.between(-LARGEST, LARGEST)).order_by(col(SessionRow.started_at).desc())
     limited = newest.limit(_MOST_RUNS).subquery()
     rows = materialized(select(limited, (func.row_number().over() - 1).cast(Integer).label("number")))

@@ -59,6 +59,8 @@ _WORDS = {
     "with_value": "with",
     "also_scored_by": "also scored by",
     "measures": "also",
+    "all_tasks": "all tasks are required",
+    "some_tasks": "tasks may be missing",
     "failed_tool": "an error in",
     "run/cost_usd": "cost",
     "run/duration_secs": "duration",

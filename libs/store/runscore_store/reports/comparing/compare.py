@@ -9,7 +9,7 @@ from sqlalchemy import select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_contracts.comparisons import Comparison, Gaps, NotCompared
+from runscore_contracts.comparisons import Comparison, Gaps, NotCompared, PerSide
 from runscore_contracts.figures import count_with_noun
 from runscore_contracts.measures import measure_name
 from runscore_contracts.queries.reports import CompareQuery
@@ -18,6 +18,7 @@ from runscore_domain import facets, gate
 from runscore_domain.statistics import compare_means
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
+from runscore_store.reports.bursts import load_bursts
 from runscore_store.reports.commonest import KeysInView, load_keys_in_view
 from runscore_store.reports.comparing import units
 from runscore_store.reports.comparing.gaps import count_gaps
@@ -45,14 +46,18 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         asked = await resolve_measures(session, slices[1], query.measures, "measures")
         asked += [readable_measure(slices[1], name) for name in query.featured_keys]
         of_runs = {one.name: one for one in asked if not one.evaluator}
-        # A run with no result has no version and no text score, so by those it is on neither side.
-        overall, of_each = await count_gaps(session, sides, with_unscored=not query.is_of_results)
-        featured = query.featured_keys
-        in_view = KeysInView(featured) if featured else await load_keys_in_view(session, slices)
         shared = await count_shared_sessions(session, slices)
         pairs_runs = shared > 0 and query.tells_results_apart
-        values = [_select_compared(side, in_view, of_runs.values()).subquery().c for side in slices]
-        evidence = await units.load_evidence(session, values, query.by, pairs_runs=pairs_runs)
+        bursts = await load_bursts(session, slices, share_runs=pairs_runs)
+        # A run with no result has no version and no text score, so by those it is on neither side.
+        overall, of_each = await count_gaps(session, sides, bursts, with_unscored=not query.is_of_results)
+        featured = query.featured_keys
+        in_view = KeysInView(featured) if featured else await load_keys_in_view(session, slices)
+        values = [
+            units.SideValues(_select_compared(side, in_view, of_runs.values()).subquery().c, its_bursts, query.by)
+            for side, its_bursts in zip(slices, bursts, strict=True)
+        ]
+        evidence = await units.load_evidence(session, values, pairs_runs=pairs_runs)
         newest = {name: await _load_newest_answers(session, side) for name, side in sides.items()}
         costs = {name: await load_spend(session, side.including_unscored()) for name, side in sides.items()}
     not_compared: NotCompared = {
@@ -75,6 +80,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
     scores = await asyncio.to_thread(compare_means, evidence, is_better_lower)
     unpriced = gate.withdraw_cost_verdict_if_unpriced(scores, *costs.values()) if gate.COST in of_runs else []
     compared = [one for one in scores if one.key not in not_compared]
+    runs = PerSide(**{name: max(cost.sessions, getattr(overall.expected, name)) for name, cost in costs.items()})
     return Comparison(
         **dict(overall),
         scores=scores,
@@ -85,7 +91,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         evaluator_versions={name: versions[:_MOST_VERSIONS] for name, versions in stated.items()},
         caveats=list(_caveats(query, slices[0], newest, overall, shared)),
         spend=costs,
-        gate=gate.decide_gate(compared, not_compared, overall, of_each, query, in_view.left_out, unpriced),
+        gate=gate.decide_gate(compared, not_compared, overall, of_each, query, in_view.left_out, unpriced, runs),
     )
 
 

@@ -1,0 +1,41 @@
+"""The exact test within tasks, held against SciPy and against trying every way."""
+
+from itertools import combinations, product
+
+import pytest
+from scipy import stats
+
+from runscore_domain.within_tasks import TrialValues, within_tasks_p_value
+
+
+def p_value_for_a_fall(*groups):
+    return within_tasks_p_value([TrialValues(*group) for group in groups], has_risen=False)
+
+
+def test_for_one_task_it_is_fishers_test():
+    expected = 2 * stats.fisher_exact([[8, 2], [2, 5]], alternative="greater").pvalue
+    assert p_value_for_a_fall((10, [[1] * 8 + [0] * 2 + [1] * 2 + [0] * 5])) == pytest.approx(expected)
+
+
+def test_it_gives_the_share_of_all_the_ways_to_deal_each_tasks_trials_to_the_sides():
+    tasks = [(3, [1, 1, 0, 0, 0]), (2, [1, 1, 0, 1, 0]), (1, [1, 0]), (3, [1, 1, 1, 0, 0, 0]), (2, [1, 1, 1, 1])]
+    each = [[sum(dealt) for dealt in combinations(values, len(values) - old)] for old, values in tasks]
+    totals, observed = list(map(sum, product(*each))), sum(sum(values[old:]) for old, values in tasks)
+    expected = 2 * sum(total <= observed for total in totals) / len(totals)
+    assert p_value_for_a_fall(*((old, [values]) for old, values in tasks)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("fell", "rose"), [(215, 175), (1100, 1000)])
+def test_for_single_trials_it_is_the_sign_test_at_any_size(fell, rose):
+    found = p_value_for_a_fall((1, [[1, 0]] * fell + [[0, 1]] * rose))
+    assert found == pytest.approx(stats.binomtest(fell, fell + rose).pvalue, rel=0.01)
+
+
+def test_a_large_fall_of_a_few_tasks_outweighs_the_small_noise_of_the_rest():
+    noise = [[0.88, 0.9, 0.89, 0.92, 0.91, 0.93], [0.92, 0.91, 0.93, 0.88, 0.9, 0.89]] * 14
+    assert p_value_for_a_fall((3, [[0.9, 0.9, 0.9, 0.1, 0.1, 0.1]] * 4 + noise)) < 0.001
+
+
+@pytest.mark.parametrize("values", [[0] * 4, [0.1] * 6, [0, 0, 1, 1], [-1.7e308, -1.7e308, 1.7e308, 1.7e308]])
+def test_equal_values_and_a_rise_are_no_evidence_of_a_fall(values):
+    assert p_value_for_a_fall((2, [values] * 30)) == 1

@@ -109,7 +109,7 @@ def test_a_clear_regression_and_failing_evaluations_alert_until_the_dashboard_go
     board = watch(api, "threshold", "regression", "failures", scores={"cost": {"lower_is_better": True}})
     eventually(lambda: len(hook.posts) == 2)
     assert {alert["message"] for alert in api.read("/v1/alerts")["alerts"]} == {
-        "tone is clearly worse in the last 22 runs: 0.96 to 0.87, assuming that higher is better",
+        "tone is clearly worse in the last 15 runs: 0.94 to 0.86, assuming that higher is better",
         "11 of 51 evaluations failed in the last hour",
     }
     api.delete(f"/v1/dashboards/{board['id']}")

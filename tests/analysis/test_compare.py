@@ -88,7 +88,12 @@ GAIN = fmean(REWARDS[STRONG]) - fmean(REWARDS[WEAK])
     [
         (WEAK, STRONG, 0, [f"+{GAIN:.3g}", "better"]),
         (STRONG, WEAK, 1, [f"-{GAIN:.3g}", "clearly worse: reward"]),
-        (WEAK, "mistyped", 5, ['the candidate has no score, because no run in view has the environment "mistyped"']),
+        (
+            WEAK,
+            "mistyped",
+            5,
+            ['the candidate has no score, because no run in view has the environment "mistyped"'],
+        ),
     ],
     ids=["better", "worse", "mistyped"],
 )

@@ -14,21 +14,22 @@ def ask(api, name, replies, *, goal="Refund order 7", users=("ann",), release="n
     before, events = len(api.evaluations()), []
     for number, reply in enumerate(replies):
         at, session_id, user_id = 10 + number * every_secs, f"{name}-{number}", users[number % len(users)]
-        events.append(event("agent_start", at, session_id, release=release, goal=goal, user_id=user_id, **fields))
+        events.append(
+            event("agent_start", at, session_id, release=release, goal=goal, user_id=user_id, **fields)
+        )
         events += [] if reply is CRASHES else [event("agent_end", at + 1, session_id, reply=reply)]
     api.add(*events)
     api.evaluated(before + sum(reply is not CRASHES for reply in replies))
 
 
 @pytest.fixture
-def api(api, evaluator):
+def all_passing(api, evaluator):
     obey(evaluator)
     release(api, "old", passes(100))
     release(api, "new", passes(100))
-    return api
 
 
-def test_ten_retries_are_one_unit_and_ten_users_are_ten(api):
+def test_ten_retries_are_one_unit_and_ten_users_are_ten(api, all_passing):
     ask(api, "retry", passes(10, 0), tags={"plan": "pro"})
     found = api.read("/v1/evaluations/compare", **SIDES)
     (score,) = found["scores"]
@@ -41,13 +42,13 @@ def test_ten_retries_are_one_unit_and_ten_users_are_ten(api):
     assert api.read("/v1/evaluations/compare", **SIDES)["gate"]["outcome"] == "worse"
 
 
-def test_retries_that_crash_are_not_clearly_more_missing_runs(api):
+def test_retries_that_crash_are_not_clearly_more_missing_runs(api, all_passing):
     ask(api, "retry", [CRASHES] * 10)
     found = api.read("/v1/evaluations/compare", **SIDES)
     assert (found["unscored"]["candidate"], found["gate"]["outcome"]) == (10, "pass")
 
 
-def test_a_standing_instruction_is_no_retry_and_few_bursts_are_too_few(api, evaluator):
+def test_a_standing_instruction_is_no_retry_and_few_bursts_are_too_few(api, all_passing):
     ask(api, "a", passes(15), release="a", every_secs=1)
     ask(api, "b", passes(15, 0), release="b", every_secs=1)
     standing = api.read("/v1/evaluations/compare", by="release", baseline="a", candidate="b")
@@ -57,12 +58,16 @@ def test_a_standing_instruction_is_no_retry_and_few_bursts_are_too_few(api, eval
 
 
 def test_a_burst_is_paired_with_itself_when_versions_are_compared(api, evaluator):
+    evaluator.on_post = lambda _: done(passed=1) | {"evaluator_version": "v1"}
+    release(api, "new", passes(30))
     ask(api, "retry", passes(10))
-    (old_version,) = {one["evaluator_version"] for one in api.evaluations()}
-    evaluator.on_post = lambda call: done(passed=call.json["session_id"][0] != "r") | {"evaluator_version": "next"}
+    evaluator.on_post = lambda call: (
+        done(passed=call.json["session_id"][0] != "r") | {"evaluator_version": "v2"}
+    )
     api.add(*(event("agent_end", 5000, one["session_id"]) for one in api.evaluations()))
-    api.evaluated(420)
-    found = api.read("/v1/evaluations/compare", by="evaluator_version", baseline=old_version, candidate="next")
-    (score,) = found["scores"]
+    api.evaluated(80)
+    (score,) = api.read("/v1/evaluations/compare", by="evaluator_version", baseline="v1", candidate="v2")[
+        "scores"
+    ]
     assert (score["paired"], score["verdict"]) == (True, "no_clear_change")
-    assert (score["candidate"]["count"], score["difference"]) == (210, pytest.approx(-1 / 201))
+    assert (score["candidate"]["count"], score["difference"]) == (40, pytest.approx(-1 / 31))

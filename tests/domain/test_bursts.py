@@ -13,7 +13,10 @@ CASES = {
     "no user is named": ([(0, "q", None), (1, "q", None)], [0, 0]),
     "a user is named once": ([(0, "q", "ann"), (1, "q", None)], [0, 0]),
     "an unnamed run joins no two users": ([(0, "q", None), (1, "q", "ann"), (2, "q", "bob")], [0, 0, 2]),
-    "an hour runs from the first": ([(0, "q", None), (59, "q", None), (61, "q", None), (62, "q", "ann")], [0, 0, 2, 2]),
+    "an hour runs from the first": (
+        [(0, "q", None), (59, "q", None), (61, "q", None), (62, "q", "ann")],
+        [0, 0, 2, 2],
+    ),
     "across the full hour": ([(59, "q", "ann"), (61, "q", "ann")], [0, 0]),
     "no question": ([(0, None, "ann"), (1, None, "ann")], [0, 1]),
 }

@@ -35,12 +35,28 @@ def gaps(failed=(0, 0), unscored=(0, 0), expected=(100, 100)):
     )
 
 
-def gate(*scores, not_compared=None, overall=None, evaluators=None, keys_left_out=0, unpriced=(), runs=None, **asked):
+def gate(
+    *scores,
+    not_compared=None,
+    overall=None,
+    evaluators=None,
+    keys_left_out=0,
+    unpriced=(),
+    runs=None,
+    **asked,
+):
     overall = overall or gaps()
     query = CompareQuery(by="release", baseline="1", candidate="2", **asked)
     evaluators = evaluators or {"default": overall}
     return decide_gate(
-        list(scores), not_compared or {}, overall, evaluators, query, keys_left_out, list(unpriced), runs or overall.expected
+        list(scores),
+        not_compared or {},
+        overall,
+        evaluators,
+        query,
+        keys_left_out,
+        list(unpriced),
+        runs or overall.expected,
     )
 
 
@@ -161,7 +177,9 @@ def test_all_tasks_allows_no_task_of_the_baseline_to_be_missing():
         (50, False, {"all_tasks": True}, "cannot_tell"),
     ],
 )
-def test_a_paired_candidate_may_lack_a_tenth_of_the_tasks_unless_told_otherwise(lacking, paired, asked, outcome):
+def test_a_paired_candidate_may_lack_a_tenth_of_the_tasks_unless_told_otherwise(
+    lacking, paired, asked, outcome
+):
     partial = score(paired=paired, tasks=100 - lacking if paired else None, unpaired_tasks=sides(lacking, 0))
     assert gate(partial, **asked).outcome == outcome
 

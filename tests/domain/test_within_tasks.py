@@ -18,7 +18,13 @@ def test_for_one_task_it_is_fishers_test():
 
 
 def test_it_gives_the_share_of_all_the_ways_to_deal_each_tasks_trials_to_the_sides():
-    tasks = [(3, [1, 1, 0, 0, 0]), (2, [1, 1, 0, 1, 0]), (1, [1, 0]), (3, [1, 1, 1, 0, 0, 0]), (2, [1, 1, 1, 1])]
+    tasks = [
+        (3, [1, 1, 0, 0, 0]),
+        (2, [1, 1, 0, 1, 0]),
+        (1, [1, 0]),
+        (3, [1, 1, 1, 0, 0, 0]),
+        (2, [1, 1, 1, 1]),
+    ]
     each = [[sum(dealt) for dealt in combinations(values, len(values) - old)] for old, values in tasks]
     totals, observed = list(map(sum, product(*each))), sum(sum(values[old:]) for old, values in tasks)
     expected = 2 * sum(total <= observed for total in totals) / len(totals)

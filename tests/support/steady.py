@@ -1,13 +1,14 @@
-"""Simulated scores, for measuring how often the verdicts and the alerts are wrong."""
+"""Simulated comparisons, for measuring how often a verdict is wrong.
+
+`python -m tests.support.steady` prints the figures that docs/how-to/regressions.md gives for them.
+"""
 
 from decimal import Decimal
 
 import numpy
 
-from runscore_domain import changes
 from runscore_domain.statistics import Evidence, Moments, SideSample, UnitChange, compare_means
-
-RUNS_A_MONTH = 30 * 200
+from runscore_domain.within_tasks import TrialValues
 
 
 def _passing(a, b):
@@ -25,8 +26,37 @@ KINDS = {
 }
 
 
+DESIGNS = {
+    "8 and 200": ((8, 200), {}),
+    "20 and 20": ((20, 20), {}),
+    "500 and 20": ((500, 20), {}),
+    "500 and 500": ((500, 500), {}),
+    "25 other tasks, 4 trials": ((25, 25), {"trials": 4}),
+    "10 tasks, 4 trials": ((10, 10), {"trials": 4, "paired": True}),
+    "50 tasks": ((50, 50), {"paired": True}),
+    "50 tasks, 4 trials": ((50, 50), {"trials": 4, "paired": True}),
+}
+
+
 def _moments(values):
     return Moments(len(values), Decimal(values.mean()), Decimal(values.var(ddof=1)))
+
+
+def _verdict(old_trials, new_trials, *, paired):
+    """Each side has a row for each trial, and a column for each task."""
+    trials, old, new = len(old_trials), old_trials.mean(axis=0), new_trials.mean(axis=0)
+    mean = numpy.concatenate([old, new]).mean()
+    sides = (
+        SideSample(_moments(side), trials * len(side), above=int((side > mean).sum())) for side in (old, new)
+    )
+    evidence = Evidence("a", *sides)
+    if paired:
+        evidence = evidence._replace(
+            differences=_moments(new - old),
+            changes=[UnitChange(None, None, *pair) for pair in zip(old, new, strict=True)],
+            trial_values=[TrialValues(trials, numpy.concatenate([old_trials, new_trials]).T)],
+        )
+    return compare_means([evidence], lambda key: None)[0].verdict
 
 
 def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
@@ -35,58 +65,24 @@ def false_verdict_rate(kind, sizes, *, trials=1, paired=False, repeats=2000):
     false = 0
     for _ in range(repeats):
         tasks = [levels(chance, sizes[0])] * 2 if paired else [levels(chance, size) for size in sizes]
-        old, new = (scores(chance, numpy.tile(level, (trials, 1))).mean(axis=0) for level in tasks)
-        mean = numpy.concatenate([old, new]).mean()
-        sides = (
-            SideSample(_moments(side), trials * len(side), above=int((side > mean).sum()))
-            for side in (old, new)
-        )
-        pairs = (
-            (_moments(new - old), [UnitChange(None, None, *pair) for pair in zip(old, new, strict=True)])
-            if paired
-            else ()
-        )
-        (result,) = compare_means([Evidence("a", *sides, *pairs)], lambda key: None)
-        false += result.verdict in ("better", "worse")
+        sides = (1.0 * scores(chance, numpy.tile(level, (trials, 1))) for level in tasks)
+        false += _verdict(*sides, paired=paired) in ("better", "worse")
     return false / repeats
 
 
-def runs_until_first_alert(values, start):
-    """Returns how many runs after `start` the detector first alerts, or None. It checks after every run.
+def share_of_suites_that_fail(*, broken, flaky, trials, repeats=2000):
+    """Simulates 31 tasks. The `flaky` ones pass half of the time, and the `broken` ones never pass in the candidate."""
+    chance, old = numpy.random.default_rng(1), numpy.repeat([1, 0.5], [31 - flaky, flaky])
+    new = numpy.concatenate([numpy.zeros(broken), old[broken:]])
+    suites = ((1.0 * (chance.random((trials, 31)) < rates) for rates in (old, new)) for _ in range(repeats))
+    return sum(_verdict(*sides, paired=True) == "worse" for sides in suites) / repeats
 
-    For speed, the detector is asked only where the evidence, computed for all checks at once, is within 4 of enough.
-    """
-    ends, sizes = numpy.arange(start + 1, len(values) + 1)[:, None], numpy.array(changes.RECENT_SIZES)
-    firsts, is_near = numpy.maximum(ends - changes.HISTORY, 0), False
-    for share in changes.CUTS:
-        poor = numpy.concatenate([[0], changes.mark_poor_runs(values, share).cumsum()])
-        ratios = changes.fall_log_likelihood_ratio(
-            poor[ends] - poor[ends - sizes], sizes, poor[ends] - poor[firsts], ends - firsts
+
+if __name__ == "__main__":
+    for kind in KINDS:
+        print(
+            kind, {name: false_verdict_rate(kind, sizes, **more) for name, (sizes, more) in DESIGNS.items()}
         )
-        is_near |= ratios.max(axis=1) > changes.LEAST_EVIDENCE - 4
-    return next((int(end) - start for end in ends[is_near, 0] if changes.find_fall(values[:end], None)), None)
-
-
-def share_of_months_with_a_false_alert(months):
-    """Simulates a dashboard with four steady scores, whose window of a week gives it two weeks of history."""
-    chance, size = numpy.random.default_rng(1), changes.HISTORY + RUNS_A_MONTH
-    draws = (
-        lambda: 1.0 * (chance.random(size) < 0.9),
-        lambda: 1.0 * (chance.random(size) < 0.5),
-        lambda: chance.integers(0, 5, size) / 4,
-        lambda: -chance.lognormal(-3, 1, size),
-    )
-    return (
-        sum(any(runs_until_first_alert(draw(), changes.HISTORY) for draw in draws) for _ in range(months))
-        / months
-    )
-
-
-def median_runs_to_see_a_fall(repeats):
-    """Simulates a pass rate that falls from 0.9 to 0.7."""
-    chance, rates = numpy.random.default_rng(1), numpy.repeat([0.9, 0.7], [changes.HISTORY, 500])
-    delays = [
-        runs_until_first_alert(1.0 * (chance.random(len(rates)) < rates), changes.HISTORY) or 500
-        for _ in range(repeats)
-    ]
-    return float(numpy.median(delays))
+    for broken, flaky, trials in [(0, 12, 3), (0, 31, 5), (4, 0, 3), (4, 4, 3), (4, 12, 3), (4, 12, 5)]:
+        share = share_of_suites_that_fail(broken=broken, flaky=flaky, trials=trials)
+        print(f"{broken} broken and {flaky} flaky of 31 tasks, {trials} trials: {share:.1%} fail")

@@ -26,7 +26,7 @@ class Alert(BaseModel):
     dashboard_name: str
     kind: AlertKind
     key: str | None
-    """The key is a measure's name, or a failure group's id."""
+    """The key is a measure's name, or a failure group's id. An alert on several things has none."""
     message: str
     why: str | None = None
     """This is the top finding at the time when the alert started."""

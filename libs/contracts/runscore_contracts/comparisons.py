@@ -123,7 +123,9 @@ class Comparison(Gaps):
         if self.on_both_sides:
             yield f"Runs that are on both sides: {self.on_both_sides:,}."
         if self.repeats.baseline or self.repeats.candidate:
-            counts = f"{self.repeats.baseline:,} in the baseline, and {self.repeats.candidate:,} in the candidate"
+            counts = (
+                f"{self.repeats.baseline:,} in the baseline, and {self.repeats.candidate:,} in the candidate"
+            )
             yield f"Runs that repeat a request within an hour, and count as one with it: {counts}."
         old, new = (side.unpriced_sessions for side in self.spend.values())
         if (old or new) and any(side.priced_sessions for side in self.spend.values()):
@@ -143,6 +145,6 @@ class Comparison(Gaps):
             if score.verdict == "no_clear_change" and misses_zero:
                 yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
             if score.verdict in ("better", "worse") and score.tasks and score.interval and not misses_zero:
-                yield f"{score.key}: its interval, which is for tasks in general, includes zero; but these tasks clearly changed."
+                yield f"{score.key}: these tasks clearly changed, though the interval for tasks at large has zero in it."
             if score.verdict == "too_few" and len(self.evaluators) > 1:
                 yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."

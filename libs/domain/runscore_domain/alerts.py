@@ -8,9 +8,10 @@ from typing import NamedTuple
 from runscore_contracts.alerts import AlertKind, Ending
 from runscore_contracts.analysis import Aggregate, ScoreStats
 from runscore_contracts.dashboards import Display
-from runscore_contracts.figures import format_together
+from runscore_contracts.figures import count_with_noun, format_together
 from runscore_contracts.reading import MeasureRules
-from runscore_domain import changes
+from runscore_domain import changes, like_runs
+from runscore_domain.like_runs import RunsByWindow, TimedValue
 
 CLEAR_CHECKS_TO_END = 3
 """An alert ends only after several clear checks, so that a score on the line does not set it off again and again."""
@@ -20,8 +21,9 @@ SCORE_ALERT_KINDS = (AlertKind.THRESHOLD, AlertKind.REGRESSION)
 _FEWEST_FOR_A_MEAN = 5
 _FEWEST_FAILURES = 3
 _FAILING_SHARE = 0.2
-_ONE_SITTING = timedelta(hours=1)
+_MOST_FAILURES_NAMED = 10
 _ASSUMED = ", assuming that higher is better"
+_NO_EARLIER_WEEK = "; no earlier week shows whether that is usual for these hours"
 
 
 class AlertCondition(NamedTuple):
@@ -40,10 +42,11 @@ class PastAlert(NamedTuple):
     ended_at: datetime | None
 
 
-class TimedValue(NamedTuple):
-    started_at: datetime
-    task: tuple[str, str] | None
-    value: float
+class NewFailure(NamedTuple):
+    group_id: str
+    title: str
+    runs: int
+    is_back: bool
 
 
 AlertStateByKey = dict[str | None, AlertCondition | Ending]
@@ -85,56 +88,123 @@ def _threshold_state(
 
 
 def regression_alert_states(
-    runs: Mapping[str, Sequence[TimedValue]], reading: MeasureRules, past: Mapping[str | None, PastAlert]
+    runs: Mapping[str, Sequence[TimedValue]],
+    reading: MeasureRules,
+    past: Mapping[str | None, PastAlert],
+    earlier: Mapping[str, RunsByWindow] = {},
 ) -> AlertStateByKey:
-    """Each score's runs must be given oldest first."""
+    """Each score's runs must be given oldest first. `earlier` has its runs in `like_runs.earlier_windows`.
+
+    Earlier runs can only rule a fall out, so they need be read only for a score that has an alert without them.
+    """
     values = ((key, run.value) for key, its_runs in runs.items() for run in its_runs)
     reading = reading.with_values_in_view(values)
-    return {
-        key: _regression_state(key, kept, reading, past.get(key))
+    scores = (
+        _WatchedScore(key, like_runs.independent_runs(its_runs), earlier.get(key, {}), reading, len(runs))
         for key, its_runs in runs.items()
-        if len(kept := _runs_without_repeated_trials(its_runs)) >= changes.FEWEST
+    )
+    return {
+        score.key: _regression_state(score, past.get(score.key))
+        for score in scores
+        if len(score.runs) >= changes.FEWEST
     }
 
 
-def _runs_without_repeated_trials(runs: Sequence[TimedValue]) -> list[TimedValue]:
-    """Keeps one run of a task in each sitting, because further trials say little more than the first."""
-    kept: list[TimedValue] = []
-    last_kept: dict[tuple[str, str], datetime] = {}
-    for run in runs:
-        if run.task:
-            if run.task in last_kept and run.started_at - last_kept[run.task] < _ONE_SITTING:
-                continue
-            last_kept[run.task] = run.started_at
-        kept.append(run)
-    return kept
+class _WatchedScore(NamedTuple):
+    key: str
+    runs: list[TimedValue]
+    earlier: RunsByWindow
+    reading: MeasureRules
+    scores_watched: int
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.reading.lower_is_better(self.key) else 1
+
+    @property
+    def span(self) -> float | None:
+        scale = self.reading.scale(self.key)
+        return scale[1] - scale[0] if scale else None
+
+    def signed_runs(self, runs: Sequence[TimedValue], since: datetime | None = None) -> list[TimedValue]:
+        """Returns the runs from a time on, with values of which higher is better."""
+        kept = [run for run in runs if run.started_at >= since] if since else list(runs)
+        return kept if self.sign > 0 else [run._replace(value=-run.value) for run in kept]
 
 
-def _regression_state(
-    key: str, runs: list[TimedValue], reading: MeasureRules, past: PastAlert | None
-) -> AlertCondition | Ending:
-    sign, scale = -1 if reading.lower_is_better(key) else 1, reading.scale(key)
-    span = scale[1] - scale[0] if scale else None
-    if past and not past.ended_at and past.trouble.level is not None:
-        if past.trouble.lower_is_better not in (None, reading.lower_is_better(key)):
+def _regression_state(score: _WatchedScore, past: PastAlert | None) -> AlertCondition | Ending:
+    is_on, history_from = bool(past and not past.ended_at), None
+    if past and past.trouble.level is not None:
+        is_reversed = past.trouble.lower_is_better not in (None, score.sign < 0)
+        if is_on and is_reversed:
             return Ending.TURNED_OFF
-        # The score is held to its level before the fall, or a lasting fall would in time pass for a recovery. Good runs
-        # that were sent late are dated before the alert, so the runs since the fall count too.
-        for start in (past.started_at, past.trouble.fell_at or past.started_at):
-            since = [sign * run.value for run in runs if run.started_at > start]
-            if changes.has_recovered(since, sign * past.trouble.level, span):
-                return Ending.RECOVERED
-        return past.trouble
-    ended_at = past and past.ended_at
-    untold = sum(not ended_at or run.started_at > ended_at for run in runs)
-    if not (fall := changes.find_fall([sign * run.value for run in runs], span, untold)):
-        # An alert that is on, and has no level to be held to, cannot be said to have recovered.
-        return Ending.TOO_LITTLE_DATA if past and not ended_at else Ending.RECOVERED
+        has_recovered = _has_recovered_from(score, past, past.trouble.level)
+        if is_on:
+            return Ending.RECOVERED if has_recovered else past.trouble
+        # An alert that ended with no recovery was turned off, which accepts the level after the fall.
+        history_from = None if has_recovered or is_reversed else past.trouble.fell_at
+    # An alert that is on, and has no level to be held to, cannot be said to have recovered.
+    no_fall = Ending.TOO_LITTLE_DATA if is_on else Ending.RECOVERED
+    return _find_regression(score, history_from, past.ended_at if past else None) or no_fall
+
+
+def _has_recovered_from(score: _WatchedScore, alert: PastAlert, level: float) -> bool:
+    """The score is held to its level before the fall, or a lasting fall would in time pass for a recovery."""
+    runs = score.signed_runs(
+        [run for run in score.runs if not alert.ended_at or run.started_at <= alert.ended_at]
+    )
+    fell_at = alert.trouble.fell_at or alert.started_at
+    # A suite's easy tasks are no sign that its fallen ones are mended.
+    tasks = like_runs.latest_and_earlier_task_means(runs, fell_at)
+    # Good runs that were sent late are dated before the alert, so the runs since the fall count too.
+    each_since = (
+        [run.value for run in runs if run.started_at > start] for start in (alert.started_at, fell_at)
+    )
+    is_at_level = any(changes.has_recovered(since, score.sign * level, score.span) for since in each_since)
+    return is_at_level and changes.have_tasks_recovered(tasks, score.span)
+
+
+def _find_regression(
+    score: _WatchedScore, history_from: datetime | None, told_until: datetime | None
+) -> AlertCondition | None:
+    key, sign, runs = score.key, score.sign, score.signed_runs(score.runs, history_from)
+    earlier = {
+        window: score.signed_runs(its_runs, history_from) for window, its_runs in score.earlier.items()
+    }
+    day_ago = score.runs[-1].started_at - timedelta(days=1)
+    fall = changes.find_fall(
+        [run.value for run in runs],
+        score.span,
+        newest=sum(not told_until or run.started_at > told_until for run in runs),
+        like_sources=like_runs.like_value_sources(runs, earlier),
+        extra_evidence=changes.extra_evidence_needed(
+            score.scores_watched, sum(run.started_at > day_ago for run in runs)
+        ),
+    )
+    if not fall:
+        return None
     before, after = format_together(key, sign * fall.before, sign * fall.after)
     message = f"{key} is clearly worse in the last {fall.runs:,} runs: {before} to {after}"
-    message += _ASSUMED if reading.is_direction_assumed(key) else ""
-    fell_at = runs[-fall.runs].started_at
-    return AlertCondition(message, sign * fall.before, fell_at, reading.lower_is_better(key))
+    message += _ASSUMED if score.reading.is_direction_assumed(key) else ""
+    message += "" if like_runs.rules_out_a_rhythm(runs, earlier, fall.runs) else _NO_EARLIER_WEEK
+    return AlertCondition(message, sign * fall.before, runs[-fall.runs].started_at, sign < 0)
+
+
+def new_failure_alert_states(failures: Sequence[NewFailure], on: Collection[str | None]) -> AlertStateByKey:
+    """The largest groups have an alert each, and keep it. One more alert, with no key, stands for all the others."""
+    found: AlertStateByKey = {}
+    others = []
+    for rank, failure in enumerate(sorted(failures, key=lambda one: -one.runs)):
+        if rank < _MOST_FAILURES_NAMED or failure.group_id in on:
+            news = "A resolved failure is back" if failure.is_back else "A new failure"
+            runs = count_with_noun(failure.runs, "run")
+            found[failure.group_id] = AlertCondition(f"{news}, in {runs} within a day: {failure.title}")
+        else:
+            others.append(failure)
+    if others:
+        groups, most = count_with_noun(len(others), "more failure"), count_with_noun(others[0].runs, "run")
+        found[None] = AlertCondition(f"New or back within a day: {groups}, the largest in {most}")
+    return found
 
 
 def failure_rate_alert_states(last_hour: Aggregate) -> AlertStateByKey:

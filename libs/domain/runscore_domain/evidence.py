@@ -63,7 +63,9 @@ def build_score_evidence(
         scored=scored,
         without_task=_build_both_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
         unpaired_tasks=unpaired_tasks,
-        trial_values=[TrialValues(one.baseline.runs_each, one.trial_values) for one in pairs if one.trial_values],
+        trial_values=[
+            TrialValues(one.baseline.runs_each, one.trial_values) for one in pairs if one.trial_values
+        ],
     )
 
 

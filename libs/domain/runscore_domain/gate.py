@@ -31,7 +31,9 @@ def decide_gate(
 ) -> Gate:
     """`runs` counts each side's runs, whether or not an evaluator covers them."""
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
-    if absent := [_describe_side_without_runs(side, asked) for side, count in runs if not count and not scores]:
+    if absent := [
+        _describe_side_without_runs(side, asked) for side, count in runs if not count and not scores
+    ]:
         return Gate(outcome="empty", reasons=absent)
     for side in ("baseline", "candidate"):
         if not (scores or f"only_{side}" in not_compared.values()):
@@ -146,7 +148,11 @@ def _unpaired_task_reasons(
         lacks = f"the candidate lacks the score {score.key} on {old:,} of the baseline's"
         if asked.all_tasks and old:
             yield f"{lacks} tasks"
-        elif score.paired and not asked.some_tasks and old > _MOST_MISSING * (total := old + (score.tasks or 0)):
+        elif (
+            score.paired
+            and not asked.some_tasks
+            and old > _MOST_MISSING * (total := old + (score.tasks or 0))
+        ):
             yield f"{lacks} {total:,} tasks; if that is meant, pass --some-tasks"
 
 

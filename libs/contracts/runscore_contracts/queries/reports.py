@@ -61,7 +61,8 @@ class CompareQuery(EvaluationFilter):
     measures: Names = Field(default=[], description="Measures of runs to compare beside the scores.")
     all_tasks: bool = Field(default=False, description="The gate needs each of the baseline's tasks.")
     some_tasks: bool = Field(
-        default=False, description="The gate allows a paired candidate to lack over a tenth of the baseline's tasks."
+        default=False,
+        description="The gate allows a paired candidate to lack over a tenth of the baseline's tasks.",
     )
 
     def filter_of(self, side: str | None = None) -> SessionFilter:

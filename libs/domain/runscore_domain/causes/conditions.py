@@ -54,6 +54,7 @@ class RunSample(NamedTuple):
 
     values: list[float]
     tasks: list[str | None]
+    """Each run's task, or its burst of a repeated request."""
     members: Mapping[RunCondition, Sequence[int]]
     """By their places in the lists."""
     lengths: list[list[float | None]]

@@ -193,6 +193,9 @@ class FindingSearch:
 
     def _finding_if_significant(self, lead: _Lead) -> FoundSlice | None:
         runs = self._mask_of_runs_meeting(*lead.conditions)
+        # One task's trials, or one user's retries, are a single case however many they are.
+        if not numpy.ptp(self._outcomes.units[runs]):
+            return None
         p_value = lead.tried * self._stand_out_p_value(lead.kind, runs, self._everyone)
         if lead.kind == "more_common" and p_value < ALPHA:
             # Only a bad slice can be such a finding, so only the bad ones count as tried here.

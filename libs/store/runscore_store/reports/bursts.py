@@ -15,7 +15,9 @@ from runscore_store.slicing.selecting import select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import SessionRow
 
-QUESTION = case((col(SessionRow.task_id).is_(None), func.hashtextextended(SessionRow.goal, 0))).label("question")
+QUESTION = case((col(SessionRow.task_id).is_(None), func.hashtextextended(SessionRow.goal, 0))).label(
+    "question"
+)
 """This stands for the question of a run with no task. It is a hash, so a reader who may not see the words gets none."""
 
 
@@ -29,11 +31,16 @@ class Bursts(NamedTuple):
 
     def as_table(self) -> Any:
         """Returns a table with the columns `session_id` and `burst`."""
-        columns = literal(list(self.numbers), ARRAY(Text)), literal(list(self.numbers.values()), ARRAY(Integer))
+        columns = (
+            literal(list(self.numbers), ARRAY(Text)),
+            literal(list(self.numbers.values()), ARRAY(Integer)),
+        )
         return func.unnest(*columns).table_valued("session_id", "burst").render_derived()
 
 
-async def load_bursts(session: AsyncSession, sides: Sequence[Slice], *, share_runs: bool = False) -> list[Bursts]:
+async def load_bursts(
+    session: AsyncSession, sides: Sequence[Slice], *, share_runs: bool = False
+) -> list[Bursts]:
     """Returns each side's bursts. A burst has the same number on both sides only if the sides `share_runs`."""
     parts = [
         _select_requests(runs, 0 if share_runs else place)
@@ -43,7 +50,9 @@ async def load_bursts(session: AsyncSession, sides: Sequence[Slice], *, share_ru
     runs = (union if share_runs or len(parts) > len(sides) else union_all)(*parts).subquery().c
     counts = func.count().label("asked"), func.sum(func.count()).over().label("total")
     counted = select(runs.question, *counts).group_by(runs.question).subquery()
-    repeated = await fetch_rows(session, select(counted).where(counted.c.asked > 1, counted.c.question.is_not(None)))
+    repeated = await fetch_rows(
+        session, select(counted).where(counted.c.asked > 1, counted.c.question.is_not(None))
+    )
     rows: Sequence[Any] = []
     if questions := [question for question, asked, total in repeated if may_form_bursts(asked, int(total))]:
         requests = select(*runs).where(runs.question == any_(literal(questions, ARRAY(BigInteger))))
@@ -64,7 +73,9 @@ def _select_requests(runs: Slice, side: int) -> Any:
 
 
 def _group_into_bursts(rows: Sequence[Any], sides: int) -> list[Bursts]:
-    firsts = first_places_of_bursts(Request(at, (side, question), user) for side, _, at, question, user in rows)
+    firsts = first_places_of_bursts(
+        Request(at, (side, question), user) for side, _, at, question, user in rows
+    )
     sizes, found = Counter(firsts), [Bursts({}, []) for _ in range(sides)]
     for place, ((side, session_id, *_), first) in enumerate(zip(rows, firsts, strict=True)):
         if sizes[first] > 1:

@@ -1,61 +1,65 @@
 """The failure groups that have just appeared in a slice, or have come back."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import islice
+from typing import Any
 
-from sqlalchemy import exists, func, select, text
+from sqlalchemy import exists, func, or_, select, text
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.causes import FailureState
-from runscore_contracts.figures import count_with_noun
-from runscore_contracts.queries.syntax import Grouping
+from runscore_domain.alerts import NewFailure
 from runscore_domain.failures import failure_title
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.database.scope import Scope
-from runscore_store.records import failure_groups
-from runscore_store.slicing.selecting import count_sessions, select_sessions
+from runscore_store.slicing.selecting import select_sessions
 from runscore_store.slicing.slice import Slice
-from runscore_store.tables.sessions import NO_PROFILE, SessionRow
+from runscore_store.tables.failures import FailureGroupRow
+from runscore_store.tables.sessions import NO_PROFILE, SessionRow, has_any_trait
 
 _NEW_FOR = timedelta(days=1)
-_MOST_LOOKED_AT = 200
-_MOST_TOLD = 10
+_GROUP_ID = func.jsonb_object_keys(SessionRow.failures).label("id")
 
 
-async def load_new_failures(database: Database, slice: Slice, now: datetime) -> dict[str, str]:
-    """Returns each open group's id, and what to say of it. The slice's own times are set aside."""
-    scope, since, found = slice.scope, now - _NEW_FOR, {}
-    ever, started_at = slice.with_filters(ts_from=None, ts_to=None), col(SessionRow.started_at)
-    async with database.snapshot(scope) as session:
+async def load_new_failures(database: Database, slice: Slice, now: datetime) -> list[NewFailure]:
+    """Returns every open group that is new or back, the oldest first. The slice's own times are set aside."""
+    since = now - _NEW_FOR
+    async with database.snapshot(slice.scope) as session:
         # Until the stored sessions have been read, an old failure would pass for a new one.
-        if await has_unprofiled_sessions(session, scope):
-            return {}
-        group_id = func.jsonb_object_keys(SessionRow.failures).label("id")
-        recent = select_sessions(ever, group_id, started_at).where(started_at.between(since, now)).subquery()
-        counted = (
-            select(recent.c.id, func.count())
-            .group_by(recent.c.id)
-            .order_by(func.min(recent.c.started_at), recent.c.id)
-        )
-        sessions = {row[0]: row[1] for row in await fetch_rows(session, counted.limit(_MOST_LOOKED_AT))}
-        stored = await failure_groups.load_groups_by_id(session, scope, list(sessions))
-        for name, count in sessions.items():
-            if (group := stored.get(name)) is None or group.state != FailureState.OPEN:
-                continue
-            has_returned = group.returned_at is not None and group.returned_at > since
-            in_group = ever.in_group(Grouping("failure"), name)
-            if has_returned:
-                returned_from = max(group.returned_after or since, since) + timedelta.resolution
-                if not (count := await count_sessions(session, in_group.with_filters(ts_from=returned_from))):
-                    continue
-            earlier = in_group.with_filters(ts_to=since - timedelta.resolution)
-            if has_returned or group.first_seen >= since or not await count_sessions(session, earlier, 1):
-                news = "A resolved failure is back" if has_returned else "A new failure"
-                title = failure_title(group.fault, may_quote=False)
-                found[name] = f"{news}, in {count_with_noun(count, 'run')} within a day: {title}"
-    return dict(islice(found.items(), _MOST_TOLD))
+        if await has_unprofiled_sessions(session, slice.scope):
+            return []
+        recent = await _load_open_groups(session, slice.with_filters(ts_from=since, ts_to=now), since)
+        old = {group.id for group, _, is_back in recent if not is_back and group.first_seen < since}
+        # Most old groups are found in the day before, which leaves only rare ones to look for in the whole history.
+        unseen = old
+        for start in (since - _NEW_FOR, None):
+            earlier = slice.with_filters(ts_from=start, ts_to=since - timedelta.resolution)
+            unseen = unseen - await _load_groups_present(session, earlier, unseen)
+    return [
+        NewFailure(group.id, failure_title(group.fault, may_quote=False), runs, is_back)
+        for group, runs, is_back in recent
+        if group.id not in old or group.id in unseen
+    ]
+
+
+async def _load_open_groups(session: AsyncSession, slice: Slice, since: datetime) -> Sequence[Any]:
+    """Returns each group's row, its runs and whether it came back. One that came back counts only its runs since."""
+    group, seen = FailureGroupRow, select_sessions(slice, _GROUP_ID, SessionRow.started_at).subquery()
+    is_back = func.coalesce(col(group.returned_at) > since, False)
+    counts = or_(~is_back, seen.c.started_at > func.coalesce(group.returned_after, since))
+    is_open = col(group.org_id) == slice.scope.org_id, col(group.state) == FailureState.OPEN
+    groups: Any = (
+        select(group, func.count(), is_back).join(seen, seen.c.id == group.id).where(*is_open, counts)
+    )
+    oldest_first = groups.group_by(group.id, group.org_id).order_by(func.min(seen.c.started_at), group.id)
+    return list(await session.exec(oldest_first))
+
+
+async def _load_groups_present(session: AsyncSession, slice: Slice, ids: set[str]) -> set[str]:
+    present = select_sessions(slice, _GROUP_ID).where(has_any_trait("failure", ids)).distinct()
+    return {group_id for (group_id,) in await fetch_rows(session, present)} if ids else set()
 
 
 async def has_unprofiled_sessions(session: AsyncSession, scope: Scope) -> bool:

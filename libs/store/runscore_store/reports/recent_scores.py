@@ -1,15 +1,17 @@
 """The latest values of a slice's measures, in the order in which their sessions ran."""
 
 from collections import defaultdict
+from typing import Any
 
 from sqlalchemy import select
 from sqlmodel import col
 
 from runscore_contracts.states import EvaluationStatus
-from runscore_domain.alerts import TimedValue
 from runscore_domain.changes import HISTORY
+from runscore_domain.like_runs import EarlierWindow, TimedValue, earlier_windows
 from runscore_store.database.connections import Database
 from runscore_store.database.fetching import fetch_rows
+from runscore_store.reports.bursts import QUESTION
 from runscore_store.reports.commonest import KeysInView
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.selecting import result_conditions, select_scores, select_values
@@ -40,12 +42,24 @@ async def load_recent_values(
     found: defaultdict[str, list[TimedValue]] = defaultdict(list)
     async with database.snapshot(slice.scope) as session:
         for values in each:
-            for row in await fetch_rows(
-                session, select(values.subquery()).order_by("started_at", "session_id")
-            ):
-                found[row.key].append(
-                    TimedValue(
-                        row.started_at, (row.agent_id, row.task_id) if row.task_id else None, row.value
-                    )
-                )
+            for row in await fetch_rows(session, _select_with_requests(slice, values.subquery().c)):
+                task = (row.agent_id, row.task_id) if row.task_id else None
+                found[row.key].append(TimedValue(row.started_at, task, row.value, row.question, row.user_id))
     return found
+
+
+async def load_earlier_values(
+    database: Database, slice: Slice, name: str, recent: list[TimedValue]
+) -> dict[EarlierWindow, list[TimedValue]]:
+    """Returns a measure's values at the hours of the `recent` ones, in earlier weeks and days."""
+    found = {}
+    for window in earlier_windows(recent):
+        then = slice.with_filters(ts_from=window.start, ts_to=window.end)
+        found[window] = (await load_recent_values(database, then, [name])).get(name, [])
+    return found
+
+
+def _select_with_requests(slice: Slice, values: Any) -> Any:
+    is_its_run = col(SessionRow.session_id) == values.session_id, col(SessionRow.org_id) == slice.scope.org_id
+    runs = select(*values, QUESTION, col(SessionRow.user_id)).where(*is_its_run)
+    return runs.order_by(values.started_at, values.session_id)

@@ -28,7 +28,16 @@ from runscore_query.web.url_filters import UrlFilters
 router = page_router()
 
 _SIDES = ("baseline", "candidate")
-_OWN = ("by", *_SIDES, "lower_is_better", "time_field", "measures", "featured_keys", "all_tasks", "some_tasks")
+_OWN = (
+    "by",
+    *_SIDES,
+    "lower_is_better",
+    "time_field",
+    "measures",
+    "featured_keys",
+    "all_tasks",
+    "some_tasks",
+)
 
 
 @router.get("/compare")

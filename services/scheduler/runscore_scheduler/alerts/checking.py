@@ -30,7 +30,7 @@ from runscore_store.records.orgs.reads import load_all_org_scopes
 from runscore_store.reports.aggregate import load_aggregate
 from runscore_store.reports.explain import explain_query_for_dashboard, load_explanation
 from runscore_store.reports.new_failures import load_new_failures
-from runscore_store.reports.recent_scores import load_recent_values
+from runscore_store.reports.recent_scores import load_earlier_values, load_recent_values
 from runscore_store.slicing.slice import Slice
 
 
@@ -84,12 +84,16 @@ class _CheckedDashboard(NamedTuple):
 _PastAlertByKey = Mapping[str | None, alerts.PastAlert]
 
 
+def _keys_with_an_alert_on(past: _PastAlertByKey) -> set[str | None]:
+    return {key for key, one in past.items() if not one.ended_at}
+
+
 async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind: AlertKind) -> AlertCheck:
     past = await reads.load_last_alerts_by_key(subject.database, subject.slice.scope, subject.board.id, kind)
     found = await _CHECKS[kind](subject, past)
     display = subject.board.definition.display
     for key, trouble in found.items():
-        is_new = key not in past or past[key].ended_at
+        is_new = key not in _keys_with_an_alert_on(past)
         is_of_a_score = kind in alerts.SCORE_ALERT_KINDS and alerts.is_key_watched(kind, key, display)
         if key and is_new and is_of_a_score and isinstance(trouble, alerts.AlertCondition):
             asked = explain_query_for_dashboard(
@@ -104,9 +108,8 @@ async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind
 
 
 async def _load_threshold_states(subject: _CheckedDashboard, past: _PastAlertByKey) -> alerts.AlertStateByKey:
-    on = [key for key, one in past.items() if not one.ended_at]
     window = await load_aggregate(subject.database, subject.slice, subject.window_query)
-    return alerts.threshold_alert_states(window.figures, subject.reading, on)
+    return alerts.threshold_alert_states(window.figures, subject.reading, _keys_with_an_alert_on(past))
 
 
 async def _load_regression_states(
@@ -118,7 +121,14 @@ async def _load_regression_states(
         ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from), evaluated="latest"
     )
     values = await load_recent_values(subject.database, both_windows, subject.window_query.featured_keys)
-    return await asyncio.to_thread(alerts.regression_alert_states, values, subject.reading, past)
+    find_states = partial(asyncio.to_thread, alerts.regression_alert_states, values, subject.reading, past)
+    found, on = await find_states(), _keys_with_an_alert_on(past)
+    earlier = {
+        key: await load_earlier_values(subject.database, both_windows, key, runs)
+        for key, runs in values.items()
+        if isinstance(found.get(key), alerts.AlertCondition) and key not in on
+    }
+    return await find_states(earlier) if earlier else found
 
 
 async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
@@ -133,9 +143,11 @@ async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByK
     return alerts.failure_rate_alert_states(aggregate.figures)
 
 
-async def _load_new_failure_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:
+async def _load_new_failure_states(
+    subject: _CheckedDashboard, past: _PastAlertByKey
+) -> alerts.AlertStateByKey:
     found = await load_new_failures(subject.database, subject.slice.including_unscored(), subject.now)
-    return {group_id: alerts.AlertCondition(message) for group_id, message in found.items()}
+    return alerts.new_failure_alert_states(found, _keys_with_an_alert_on(past))
 
 
 _CHECKS = {

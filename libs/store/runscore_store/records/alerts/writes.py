@@ -36,6 +36,8 @@ _START = """
 INSERT INTO alerts (org_id, dashboard_id, kind, key, dashboard_name, message, level, fell_at, lower_is_better, why)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *
 """
+# A regression that was turned off is remembered for as long as its dashboard, because it marks an accepted level.
+_FORGET = "DELETE FROM alerts WHERE id = $1 AND NOT ($2 AND dashboard_id IN (SELECT id FROM dashboards))"
 _QUEUE_POST = "INSERT INTO webhooks (org_id, destination, body) VALUES ($1, $2, $3)"
 
 # Only a destination's oldest webhook is ever due, so an end never overtakes its start.
@@ -86,7 +88,8 @@ async def start_and_end_alerts(
                 if ending and alert.kind is not AlertKind.FAILURE_GROUP:
                     changes.append((alert, ending))
             elif state is not Ending.RECOVERED:
-                await connection.execute("DELETE FROM alerts WHERE id = $1", alert.id)
+                is_accepted = state is Ending.TURNED_OFF and alert.kind is AlertKind.REGRESSION
+                await connection.execute(_FORGET, alert.id, is_accepted)
         for name, trouble in troubles.items():
             (started,) = await connection.fetch(_START, scope.org_id, *name, *trouble)
             changes.append((Alert(**started), None))

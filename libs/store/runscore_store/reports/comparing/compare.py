@@ -54,7 +54,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         featured = query.featured_keys
         in_view = KeysInView(featured) if featured else await load_keys_in_view(session, slices)
         values = [
-            units.SideValues(_select_compared(side, in_view, of_runs.values()).subquery().c, its_bursts, query.by)
+            units.SideValues(
+                _select_compared(side, in_view, of_runs.values()).subquery().c, its_bursts, query.by
+            )
             for side, its_bursts in zip(slices, bursts, strict=True)
         ]
         evidence = await units.load_evidence(session, values, pairs_runs=pairs_runs)
@@ -80,7 +82,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
     scores = await asyncio.to_thread(compare_means, evidence, is_better_lower)
     unpriced = gate.withdraw_cost_verdict_if_unpriced(scores, *costs.values()) if gate.COST in of_runs else []
     compared = [one for one in scores if one.key not in not_compared]
-    runs = PerSide(**{name: max(cost.sessions, getattr(overall.expected, name)) for name, cost in costs.items()})
+    runs = PerSide(
+        **{name: max(cost.sessions, getattr(overall.expected, name)) for name, cost in costs.items()}
+    )
     return Comparison(
         **dict(overall),
         scores=scores,
@@ -91,7 +95,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         evaluator_versions={name: versions[:_MOST_VERSIONS] for name, versions in stated.items()},
         caveats=list(_caveats(query, slices[0], newest, overall, shared)),
         spend=costs,
-        gate=gate.decide_gate(compared, not_compared, overall, of_each, query, in_view.left_out, unpriced, runs),
+        gate=gate.decide_gate(
+            compared, not_compared, overall, of_each, query, in_view.left_out, unpriced, runs
+        ),
     )
 
 

@@ -4,7 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, Double, Integer, Numeric, case, cast, false, func, literal, null, select, union_all
+from sqlalchemy import (
+    ARRAY,
+    Double,
+    Integer,
+    Numeric,
+    case,
+    cast,
+    false,
+    func,
+    literal,
+    null,
+    select,
+    union_all,
+)
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.measures import RUN_FACTS
@@ -28,11 +41,15 @@ class SideValues(NamedTuple):
 
     @property
     def is_a_lone_run(self) -> Any:
-        is_in_a_burst = one_of(self.runs.session_id, list(self.bursts.numbers)) if self.bursts.numbers else false()
+        is_in_a_burst = (
+            one_of(self.runs.session_id, list(self.bursts.numbers)) if self.bursts.numbers else false()
+        )
         return ~self.is_a_trial & ~is_in_a_burst
 
 
-async def load_evidence(session: AsyncSession, sides: list[SideValues], *, pairs_runs: bool) -> list[Evidence]:
+async def load_evidence(
+    session: AsyncSession, sides: list[SideValues], *, pairs_runs: bool
+) -> list[Evidence]:
     """The sides are the baseline and the candidate, in that order."""
     units: defaultdict[str, tuple[list[UnitSums], list[UnitSums]]] = defaultdict(lambda: ([], []))
     pairs: defaultdict[str, list[PairedUnitSums]] = defaultdict(list)
@@ -125,7 +142,13 @@ def _select_joined_sums(baseline: Any, candidate: Any, *, are_tasks: bool) -> An
     # Only an exact test of a few runs reads the changes of runs.
     listed = changes if are_tasks else case((func.count() < FEWEST, changes))
     trials = _trial_values_column(old.c, new.c) if are_tasks else null()
-    sums = func.sum(old.c.value * new.c.value), listed, trials, *_unit_sum_columns(old.c), *_unit_sum_columns(new.c)
+    sums = (
+        func.sum(old.c.value * new.c.value),
+        listed,
+        trials,
+        *_unit_sum_columns(old.c),
+        *_unit_sum_columns(new.c),
+    )
     joined = select(key, *sums).select_from(old.join(new, is_same, full=True))
     return joined.group_by(key, old.c.runs, old.c.passes, new.c.runs, new.c.passes)
 

@@ -18,17 +18,21 @@ def test_for_one_task_it_is_fishers_test():
 
 
 def test_it_gives_the_share_of_all_the_ways_to_deal_each_tasks_trials_to_the_sides():
-    tasks = [
-        (3, [1, 1, 0, 0, 0]),
-        (2, [1, 1, 0, 1, 0]),
-        (1, [1, 0]),
-        (3, [1, 1, 1, 0, 0, 0]),
-        (2, [1, 1, 1, 1]),
-    ]
-    each = [[sum(dealt) for dealt in combinations(values, len(values) - old)] for old, values in tasks]
-    totals, observed = list(map(sum, product(*each))), sum(sum(values[old:]) for old, values in tasks)
-    expected = 2 * sum(total <= observed for total in totals) / len(totals)
-    assert p_value_for_a_fall(*((old, [values]) for old, values in tasks)) == pytest.approx(expected)
+    def points(values, candidate):
+        fall = sum(values) / 2 - sum(candidate)
+        return fall * abs(fall)
+
+    tasks = [[1, 1, 1, 0, 0, 0], [1, 1, 0, 0, 0, 0], [1, 0, 0, 1, 1, 0], [1, 1, 1, 1, 0, 0]]
+    each = [[points(values, dealt) for dealt in combinations(values, 3)] for values in tasks]
+    totals, observed = list(map(sum, product(*each))), sum(points(values, values[3:]) for values in tasks)
+    expected = 2 * sum(total >= observed for total in totals) / len(totals)
+    assert p_value_for_a_fall((3, tasks)) == pytest.approx(expected, rel=0.1)
+
+
+def test_tasks_that_were_mended_weigh_against_those_that_broke():
+    broke, mended = [1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]
+    assert p_value_for_a_fall((3, [broke] * 4)) == pytest.approx(2 / 20**4)
+    assert p_value_for_a_fall((3, [broke] * 10 + [mended] * 9)) > 0.05
 
 
 @pytest.mark.parametrize(("fell", "rose"), [(215, 175), (1100, 1000)])

@@ -145,6 +145,6 @@ class Comparison(Gaps):
             if score.verdict == "no_clear_change" and misses_zero:
                 yield f"{score.key}: its interval misses zero, but by less than a verdict among these scores needs."
             if score.verdict in ("better", "worse") and score.tasks and score.interval and not misses_zero:
-                yield f"{score.key}: these tasks clearly changed, though the interval for tasks at large has zero in it."
+                yield f"{score.key}: these tasks clearly changed, though the interval for all tasks includes zero."
             if score.verdict == "too_few" and len(self.evaluators) > 1:
                 yield f"{score.key}: if its evaluator is sampled, raise its sample, or compare only the others."

@@ -59,6 +59,8 @@ class RunSample(NamedTuple):
     """By their places in the lists."""
     lengths: list[list[float | None]]
     since: datetime | None = None
+    repeats: Sequence[int] = ()
+    """These are the places of the runs that repeat a request. A test leaves them out."""
 
 
 def may_be_tried(condition: RunCondition, query: ExplainQuery) -> bool:

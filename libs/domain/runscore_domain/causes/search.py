@@ -59,11 +59,16 @@ class _Lead(NamedTuple):
 class FindingSearch:
     """`members` has each condition's runs.
 
-    The search explains a change if given `is_candidate`, and else the spread.
+    The search explains a change if given `is_candidate`, and else the spread. Its tests read only the runs that
+    `is_counted` marks, which leaves out those that repeat a request.
     """
 
     def __init__(
-        self, outcomes: Outcomes, members: Sequence[NDArray[numpy.intp]], is_candidate: Mask | None = None
+        self,
+        outcomes: Outcomes,
+        members: Sequence[NDArray[numpy.intp]],
+        is_candidate: Mask | None,
+        is_counted: Mask,
     ) -> None:
         values = outcomes.values
         self._outcomes, self._members, self._everyone = outcomes, members, numpy.ones(len(values), bool)
@@ -76,6 +81,7 @@ class FindingSearch:
         self._centred = outcomes if is_candidate is None else Outcomes(centred, outcomes.units)
         self._scores = centred / (centred.std() or 1)
         self._is_an_amount = values.max() <= 0 and len(numpy.unique(values)) > 2
+        self._is_counted = is_counted
         self.tried = 0
 
     def find_slices(self, may_pair: Callable[[int, int], bool]) -> list[FoundSlice]:
@@ -100,7 +106,10 @@ class FindingSearch:
     def _findings_that_came_with_change(self, sided: list[int]) -> Iterator[FoundSlice]:
         """No run tells these conditions apart from whatever else changed, so their findings come last."""
         for one in sided:
-            runs, (old, new) = self._mask_of_runs_meeting(one), self._sides
+            runs, (old, new) = (
+                self._mask_of_runs_meeting(one),
+                (side & self._is_counted for side in self._sides),
+            )
             p_value = len(self._members) * self._outcomes.gap_p_value(runs & new, ~runs & old)
             if (runs & new).sum() > new.sum() / 2 and p_value < ALPHA:
                 yield FoundSlice("more_common", (one,), runs, p_value)
@@ -166,7 +175,7 @@ class FindingSearch:
 
     def _stand_out_p_value(self, kind: FindingKind, runs: Mask, around: Mask) -> float:
         """Returns the p-value for `runs` standing out in this way among the runs of `around`."""
-        inside, rest = runs & around, ~runs & around
+        inside, rest = runs & around & self._is_counted, ~runs & around & self._is_counted
         if kind != "got_worse":
             return self._centred.gap_p_value(inside, rest)
         (old, new), outcomes = self._sides, self._outcomes
@@ -193,14 +202,14 @@ class FindingSearch:
 
     def _finding_if_significant(self, lead: _Lead) -> FoundSlice | None:
         runs = self._mask_of_runs_meeting(*lead.conditions)
-        # One task's trials, or one user's retries, are a single case however many they are.
-        if not numpy.ptp(self._outcomes.units[runs]):
+        if (runs & self._is_counted & self._sides[-1]).sum() < FEWEST:
             return None
         p_value = lead.tried * self._stand_out_p_value(lead.kind, runs, self._everyone)
         if lead.kind == "more_common" and p_value < ALPHA:
             # Only a bad slice can be such a finding, so only the bad ones count as tried here.
             absence = Outcomes(numpy.where(runs, 0.0, 1.0), self._outcomes.units)
-            p_value = max(p_value, lead.bad_ones * absence.gap_p_value(self._sides[1], self._sides[0]))
+            old, new = (side & self._is_counted for side in self._sides)
+            p_value = max(p_value, lead.bad_ones * absence.gap_p_value(new, old))
         parents = lead.conditions if len(lead.conditions) > 1 else ()
         within = (
             lead.tried * self._stand_out_p_value(lead.kind, runs, self._mask_of_runs_meeting(one))

@@ -95,9 +95,14 @@ def _search_for_findings(
     tasks = enumerate(task for side in sides for task in side.tasks)
     numbers = numpy.array([units.setdefault(task or place, len(units)) for place, task in tasks])
     is_candidate = numpy.arange(len(values)) >= len(values) - len(sides[-1].values)
+    is_counted = numpy.concatenate(
+        [~numpy.isin(numpy.arange(len(side.values)), side.repeats) for side in sides]
+    )
     tried, findings = list(members), []
     outcomes = Outcomes(-values if result.lower_is_better else values, numbers)
-    search = FindingSearch(outcomes, list(members.values()), is_candidate if len(sides) > 1 else None)
+    search = FindingSearch(
+        outcomes, list(members.values()), is_candidate if len(sides) > 1 else None, is_counted
+    )
     for found in search.find_slices(lambda first, second: tried[first].goes_with(tried[second])):
         met = [tried[place] for place in found.conditions]
         first, *others = (_condition_in_words(one, labels) for one in met)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, case, func, literal, select, union, union_all
+from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, case, func, literal, select, union
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -47,18 +47,25 @@ async def load_bursts(
         for place, side in enumerate(sides)
         for runs in _slices_of_runs(side)
     ]
-    runs = (union if share_runs or len(parts) > len(sides) else union_all)(*parts).subquery().c
-    counts = func.count().label("asked"), func.sum(func.count()).over().label("total")
-    counted = select(runs.question, *counts).group_by(runs.question).subquery()
-    repeated = await fetch_rows(
-        session, select(counted).where(counted.c.asked > 1, counted.c.question.is_not(None))
-    )
     rows: Sequence[Any] = []
-    if questions := [question for question, asked, total in repeated if may_form_bursts(asked, int(total))]:
-        requests = select(*runs).where(runs.question == any_(literal(questions, ARRAY(BigInteger))))
-        rows = await fetch_rows(session, requests.order_by(runs.started_at, runs.session_id))
+    if questions := await _load_repeated_questions(session, parts):
+        is_repeated = any_(literal(questions, ARRAY(BigInteger))) == QUESTION
+        requests = union(*(part.where(is_repeated) for part in parts))
+        rows = await fetch_rows(session, requests.order_by("started_at", "session_id"))
     found = await asyncio.to_thread(_group_into_bursts, rows, len(sides))
     return [found[0]] * len(sides) if share_runs else found
+
+
+async def _load_repeated_questions(session: AsyncSession, parts: list[Any]) -> list[int]:
+    """The questions are counted here, because nearly all differ and Postgres would group them on disk."""
+    asked: Counter[int | None] = Counter()
+    repeated = set()
+    for part in parts:
+        questions = await session.scalar(select(func.array_agg(part.subquery().c.question))) or []
+        repeated |= {question for question, runs in Counter(questions).items() if question and runs > 1}
+        asked.update(questions)
+    runs_in_all = asked.total()
+    return [question for question in repeated if may_form_bursts(asked[question], runs_in_all)]
 
 
 def _slices_of_runs(side: Slice) -> list[Slice]:

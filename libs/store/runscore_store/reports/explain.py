@@ -28,7 +28,7 @@ from runscore_store.records import failure_groups
 from runscore_store.records.facets.names import load_names
 from runscore_store.reports.bursts import Bursts, load_bursts
 from runscore_store.slicing.measure import Measure, grouping_lookup
-from runscore_store.slicing.operators import materialized
+from runscore_store.slicing.operators import materialized, one_of
 from runscore_store.slicing.resolving import resolve_measures, split_names
 from runscore_store.slicing.selecting import LARGEST, count_sessions, select_sessions
 from runscore_store.slicing.slice import Slice
@@ -113,6 +113,7 @@ async def _load_sample(session: AsyncSession, slice: Slice, bursts: Bursts, meas
     task = func.coalesce(task, its_burst.c.burst.cast(Text))
     traits = func.array_cat(SessionRow.traits, more_traits)
     columns = [lookup.value.label("value"), SessionRow.started_at, task.label("task"), traits.label("traits")]
+    columns.append(one_of(SessionRow.session_id, bursts.repeats).label("is_a_repeat"))
     columns += (MEASURED[name].label(name) for name in conditions.LENGTHS)
     runs = select_sessions(slice, *columns, lookups=[lookup, *groups.values()])
     runs = runs.outerjoin(its_burst, its_burst.c.session_id == SessionRow.session_id)
@@ -125,9 +126,11 @@ async def _load_sample(session: AsyncSession, slice: Slice, bursts: Bursts, meas
     common = grouped.order_by(func.count().desc(), trait).limit(conditions.MOST_READ).subquery()
     members = select(func.json_object_agg(*common.c).cast(Text)).scalar_subquery()
     lists = (func.array_agg(rows.c[name]) for name in ("value", "task", *conditions.LENGTHS))
-    sample = select(members, func.min(rows.c.started_at), *lists)
-    by_trait, oldest, *found = await fetch_row(session, sample)
+    repeats = func.array_agg(rows.c.number).filter(rows.c.is_a_repeat)
+    sample = select(members, func.min(rows.c.started_at), repeats, *lists)
+    by_trait, oldest, repeat_places, *found = await fetch_row(session, sample)
     values, tasks, *lengths = (one or [] for one in found)
     numbers = msgspec.json.decode(by_trait or "{}")
     by_condition = {RunCondition(*name.split(":", 1)): its for name, its in numbers.items()}
-    return RunSample(values, tasks, by_condition, lengths, oldest if len(values) == _MOST_RUNS else None)
+    since = oldest if len(values) == _MOST_RUNS else None
+    return RunSample(values, tasks, by_condition, lengths, since, repeat_places or ())

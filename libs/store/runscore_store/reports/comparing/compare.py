@@ -22,7 +22,7 @@ from runscore_store.reports.bursts import load_bursts
 from runscore_store.reports.commonest import KeysInView, load_keys_in_view
 from runscore_store.reports.comparing import units
 from runscore_store.reports.comparing.gaps import count_gaps
-from runscore_store.reports.comparing.sides import count_shared_sessions
+from runscore_store.reports.comparing.sides import by_any_result, count_overlap
 from runscore_store.reports.spend import load_spend
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.resolving import readable_measure, resolve_measures, split_names
@@ -46,9 +46,9 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         asked = await resolve_measures(session, slices[1], query.measures, "measures")
         asked += [readable_measure(slices[1], name) for name in query.featured_keys]
         of_runs = {one.name: one for one in asked if not one.evaluator}
-        shared = await count_shared_sessions(session, slices)
+        shared = (await count_overlap(session, slices)).on_both
         pairs_runs = shared > 0 and query.tells_results_apart
-        bursts = await load_bursts(session, slices, share_runs=pairs_runs)
+        bursts = await load_bursts(session, list(map(by_any_result, slices)), share_runs=pairs_runs)
         # A run with no result has no version and no text score, so by those it is on neither side.
         overall, of_each = await count_gaps(session, sides, bursts, with_unscored=not query.is_of_results)
         featured = query.featured_keys
@@ -61,7 +61,10 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         ]
         evidence = await units.load_evidence(session, values, pairs_runs=pairs_runs)
         newest = {name: await _load_newest_answers(session, side) for name, side in sides.items()}
-        costs = {name: await load_spend(session, side.including_unscored()) for name, side in sides.items()}
+        costs = {
+            name: await load_spend(session, by_any_result(side).including_unscored())
+            for name, side in sides.items()
+        }
     not_compared: NotCompared = {
         one.key: "only_baseline" if one.baseline.runs else "only_candidate"
         for one in evidence

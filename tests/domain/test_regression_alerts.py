@@ -105,7 +105,7 @@ def test_a_fall_back_to_the_level_of_earlier_weeks_is_a_fall():
 
 def test_a_suite_may_run_its_hard_tasks_together_and_gain_new_ones():
     def alerts_without_hours(runs):
-        return isinstance(regression_alert_states({"a": runs}, MeasureRules({}), {})["a"], AlertCondition)
+        return isinstance(regression_alert_states({"a": runs}, MeasureRules({}), {}, {})["a"], AlertCondition)
 
     assert not alerts_without_hours(timed(SUITE * 2, tasks=100))
     added = [TimedValue(time_of(300), ("bot", f"new {number}"), 0) for number in range(15)]

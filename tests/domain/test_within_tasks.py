@@ -1,6 +1,6 @@
 """The exact test within tasks, held against SciPy and against trying every way."""
 
-from itertools import combinations, product
+from itertools import chain, combinations, product
 
 import pytest
 from scipy import stats
@@ -9,7 +9,9 @@ from runscore_domain.within_tasks import TrialValues, within_tasks_p_value
 
 
 def p_value_for_a_fall(*groups):
-    return within_tasks_p_value([TrialValues(*group) for group in groups], has_risen=False)
+    """Each group is the baseline's number of trials, and a list of values for each task."""
+    flat = [TrialValues(old, len(tasks[0]) - old, list(chain(*tasks))) for old, tasks in groups]
+    return within_tasks_p_value(flat, has_risen=False)
 
 
 def test_for_one_task_it_is_fishers_test():

@@ -54,7 +54,7 @@ def _verdict(old_trials, new_trials, *, paired):
         evidence = evidence._replace(
             differences=_moments(new - old),
             changes=[UnitChange(None, None, *pair) for pair in zip(old, new, strict=True)],
-            trial_values=[TrialValues(trials, numpy.concatenate([old_trials, new_trials]).T)],
+            trial_values=[TrialValues(trials, trials, numpy.concatenate([old_trials, new_trials]).T.ravel())],
         )
     return compare_means([evidence], lambda key: None)[0].verdict
 

@@ -12,7 +12,7 @@ import numpy
 
 from runscore_contracts.reading import MeasureRules
 from runscore_domain import changes, like_runs
-from runscore_domain.alerts import AlertCondition, regression_alert_states
+from runscore_domain.alerts import AlertCondition, regression_alert_states, scores_that_may_have_fallen
 from runscore_domain.like_runs import TimedValue
 from tests.support.api import START
 
@@ -33,8 +33,10 @@ class Traffic(NamedTuple):
         size = chance.poisson(days * self.runs_a_day)
         at = numpy.sort(chance.uniform(0, days, size))
         hard = {"hard nights": at % 1 < 1 / 3, "hard weekends": at % 7 >= 5}.get(self.kind, 0)
+        # The hard runs pass 15 points less often than the others, and 0.9 of all the runs pass.
+        hard = hard - numpy.mean(hard)
         draws = (
-            lambda: chance.random(size) < (0.9 - 0.2 * hard) * numpy.where(at < fall_on_day, 1, 7 / 9),
+            lambda: chance.random(size) < (0.9 - 0.15 * hard) * numpy.where(at < fall_on_day, 1, 7 / 9),
             lambda: chance.random(size) < 0.5 - 0.15 * hard,
             lambda: chance.binomial(4, 0.6 - 0.15 * hard, size) / 4,
             lambda: -chance.lognormal(-3 + 0.5 * hard, 1, size),
@@ -62,7 +64,7 @@ class Traffic(NamedTuple):
         recent = read(now - timedelta(days=_DAYS_READ), now)
         # The other scores are checked in their own turns, and are named here because their number raises the bar.
         watched = {f"other {number}": [] for number in range(1, self.scores)} | {"a": recent}
-        if not isinstance(regression_alert_states(watched, MeasureRules({}), {}).get("a"), AlertCondition):
+        if not scores_that_may_have_fallen(watched, MeasureRules({}), {}):
             return False
         earlier = {window: read(window.start, window.end) for window in like_runs.earlier_windows(recent)}
         state = regression_alert_states(watched, MeasureRules({}), {}, {"a": earlier})["a"]
@@ -71,7 +73,7 @@ class Traffic(NamedTuple):
     def first_alert_time(self, runs, from_day):
         """Checks after each minute that had a run. It needs four weeks of history.
 
-        For speed, the rule is asked only where both of its ratios, computed for all checks at once, are nearly enough.
+        For speed, the rule is asked only where its ratios, computed for all checks at once, are nearly enough.
         """
         kept = like_runs.independent_runs(runs)
         at = numpy.array([(run.started_at - START) / timedelta(days=1) for run in kept])
@@ -84,7 +86,9 @@ class Traffic(NamedTuple):
             at.searchsorted(at[ends - 1] - weeks),
         )
         like_sizes = numpy.maximum((like_ends - like_firsts).sum(axis=0), 1)
-        ratios = []
+        least = changes.LEAST_EVIDENCE - _SCREEN_SLACK
+        least += changes.extra_evidence_needed(self.scores, min(self.runs_a_day, changes.HISTORY))
+        ratios, is_ordinary = [], True
         for share in changes.CUTS:
             poor = numpy.concatenate(
                 [[0], changes.mark_poor_runs([run.value for run in kept], share).cumsum()]
@@ -92,9 +96,10 @@ class Traffic(NamedTuple):
             recent, like = poor[ends] - poor[ends - sizes], (poor[like_ends] - poor[like_firsts]).sum(axis=0)
             wholes = (poor[ends] - poor[firsts], ends - firsts), (recent + like, sizes + like_sizes)
             ratios.append([changes.fall_log_likelihood_ratio(recent, sizes, *whole) for whole in wholes])
-        of_rest, of_like = numpy.max(ratios, axis=0) + _SCREEN_SLACK
-        extra = changes.extra_evidence_needed(self.scores, min(self.runs_a_day, changes.HISTORY))
-        is_near = (of_rest > changes.LEAST_EVIDENCE + extra) & (of_like > changes.LEAST_LIKE_EVIDENCE + extra)
+            is_ordinary &= like / like_sizes <= 1.05 * wholes[0][0] / wholes[0][1]
+        of_rest, of_like = numpy.max(ratios, axis=0)
+        is_suspected = of_rest > changes.LEAST_SUSPICION - _SCREEN_SLACK
+        is_near = (is_suspected & (of_like > least)) | (is_ordinary & (of_rest > least))
         times = (kept[end - 1].started_at for end in ends[is_near.any(axis=1), 0])
         return next((now for now in times if self.has_an_alert_at(runs, now)), None)
 

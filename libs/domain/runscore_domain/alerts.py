@@ -87,35 +87,38 @@ def _threshold_state(
     return AlertCondition(message + (_ASSUMED if reading.is_direction_assumed(stat.key) else ""))
 
 
+def scores_that_may_have_fallen(
+    runs: Mapping[str, Sequence[TimedValue]], reading: MeasureRules, past: Mapping[str | None, PastAlert]
+) -> list[str]:
+    """Returns the keys of the only scores whose earlier runs `regression_alert_states` needs."""
+    return [
+        score.key
+        for score in _watched_scores(runs, reading, past)
+        if not score.is_on
+        and changes.may_have_fallen(
+            [run.value for run in score.signed_runs(score.runs, score.accepted_from)], score.span
+        )
+    ]
+
+
 def regression_alert_states(
     runs: Mapping[str, Sequence[TimedValue]],
     reading: MeasureRules,
     past: Mapping[str | None, PastAlert],
-    earlier: Mapping[str, RunsByWindow] = {},
+    earlier: Mapping[str, RunsByWindow],
 ) -> AlertStateByKey:
-    """Each score's runs must be given oldest first. `earlier` has its runs in `like_runs.earlier_windows`.
-
-    Earlier runs can only rule a fall out, so they need be read only for a score that has an alert without them.
-    """
-    values = ((key, run.value) for key, its_runs in runs.items() for run in its_runs)
-    reading = reading.with_values_in_view(values)
-    scores = (
-        _WatchedScore(key, like_runs.independent_runs(its_runs), earlier.get(key, {}), reading, len(runs))
-        for key, its_runs in runs.items()
-    )
+    """Each score's runs must be given oldest first. `earlier` has its runs in `like_runs.earlier_windows`."""
     return {
-        score.key: _regression_state(score, past.get(score.key))
-        for score in scores
-        if len(score.runs) >= changes.FEWEST
+        score.key: _regression_state(score, earlier.get(score.key, {}), len(runs))
+        for score in _watched_scores(runs, reading, past)
     }
 
 
 class _WatchedScore(NamedTuple):
     key: str
     runs: list[TimedValue]
-    earlier: RunsByWindow
     reading: MeasureRules
-    scores_watched: int
+    past: PastAlert | None
 
     @property
     def sign(self) -> int:
@@ -126,60 +129,85 @@ class _WatchedScore(NamedTuple):
         scale = self.reading.scale(self.key)
         return scale[1] - scale[0] if scale else None
 
+    @property
+    def is_on(self) -> bool:
+        return bool(self.past and not self.past.ended_at)
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether its direction has changed since its last alert started."""
+        return bool(self.past and self.past.trouble.lower_is_better not in (None, self.sign < 0))
+
+    @property
+    def accepted_from(self) -> datetime | None:
+        """An alert that ended with no recovery was turned off, which accepts the level from its fall on."""
+        if not self.past or self.is_reversed or _has_recovered_from(self, self.past):
+            return None
+        return self.past.trouble.fell_at
+
     def signed_runs(self, runs: Sequence[TimedValue], since: datetime | None = None) -> list[TimedValue]:
         """Returns the runs from a time on, with values of which higher is better."""
         kept = [run for run in runs if run.started_at >= since] if since else list(runs)
         return kept if self.sign > 0 else [run._replace(value=-run.value) for run in kept]
 
 
-def _regression_state(score: _WatchedScore, past: PastAlert | None) -> AlertCondition | Ending:
-    is_on, history_from = bool(past and not past.ended_at), None
-    if past and past.trouble.level is not None:
-        is_reversed = past.trouble.lower_is_better not in (None, score.sign < 0)
-        if is_on and is_reversed:
+def _watched_scores(
+    runs: Mapping[str, Sequence[TimedValue]], reading: MeasureRules, past: Mapping[str | None, PastAlert]
+) -> list[_WatchedScore]:
+    """Leaves out a score that has too few runs."""
+    values = ((key, run.value) for key, its_runs in runs.items() for run in its_runs)
+    reading = reading.with_values_in_view(values)
+    return [
+        _WatchedScore(key, kept, reading, past.get(key))
+        for key, its_runs in runs.items()
+        if len(kept := like_runs.independent_runs(its_runs)) >= changes.FEWEST
+    ]
+
+
+def _regression_state(
+    score: _WatchedScore, earlier: RunsByWindow, scores_watched: int
+) -> AlertCondition | Ending:
+    if score.past and score.is_on and score.past.trouble.level is not None:
+        if score.is_reversed:
             return Ending.TURNED_OFF
-        has_recovered = _has_recovered_from(score, past, past.trouble.level)
-        if is_on:
-            return Ending.RECOVERED if has_recovered else past.trouble
-        # An alert that ended with no recovery was turned off, which accepts the level after the fall.
-        history_from = None if has_recovered or is_reversed else past.trouble.fell_at
+        return Ending.RECOVERED if _has_recovered_from(score, score.past) else score.past.trouble
     # An alert that is on, and has no level to be held to, cannot be said to have recovered.
-    no_fall = Ending.TOO_LITTLE_DATA if is_on else Ending.RECOVERED
-    return _find_regression(score, history_from, past.ended_at if past else None) or no_fall
+    no_fall = Ending.TOO_LITTLE_DATA if score.is_on else Ending.RECOVERED
+    return _find_regression(score, earlier, scores_watched) or no_fall
 
 
-def _has_recovered_from(score: _WatchedScore, alert: PastAlert, level: float) -> bool:
+def _has_recovered_from(score: _WatchedScore, alert: PastAlert) -> bool:
     """The score is held to its level before the fall, or a lasting fall would in time pass for a recovery."""
+    if alert.trouble.level is None:
+        return False
     runs = score.signed_runs(
         [run for run in score.runs if not alert.ended_at or run.started_at <= alert.ended_at]
     )
-    fell_at = alert.trouble.fell_at or alert.started_at
-    # A suite's easy tasks are no sign that its fallen ones are mended.
-    tasks = like_runs.latest_and_earlier_task_means(runs, fell_at)
+    level, fell_at = score.sign * alert.trouble.level, alert.trouble.fell_at or alert.started_at
     # Good runs that were sent late are dated before the alert, so the runs since the fall count too.
     each_since = (
         [run.value for run in runs if run.started_at > start] for start in (alert.started_at, fell_at)
     )
-    is_at_level = any(changes.has_recovered(since, score.sign * level, score.span) for since in each_since)
-    return is_at_level and changes.have_tasks_recovered(tasks, score.span)
+    if not any(changes.has_recovered(since, level, score.span) for since in each_since):
+        return False
+    # A suite's easy tasks are no sign that its fallen ones are mended.
+    return changes.have_tasks_recovered(like_runs.latest_and_earlier_task_means(runs, fell_at), score.span)
 
 
 def _find_regression(
-    score: _WatchedScore, history_from: datetime | None, told_until: datetime | None
+    score: _WatchedScore, earlier: RunsByWindow, scores_watched: int
 ) -> AlertCondition | None:
-    key, sign, runs = score.key, score.sign, score.signed_runs(score.runs, history_from)
-    earlier = {
-        window: score.signed_runs(its_runs, history_from) for window, its_runs in score.earlier.items()
-    }
-    day_ago = score.runs[-1].started_at - timedelta(days=1)
+    key, sign, since = score.key, score.sign, score.accepted_from
+    runs = score.signed_runs(score.runs, since)
+    earlier = {window: score.signed_runs(its_runs, since) for window, its_runs in earlier.items()}
+    told_until, day_ago = score.past and score.past.ended_at, score.runs[-1].started_at - timedelta(days=1)
+    runs_a_day = sum(run.started_at > day_ago for run in runs)
     fall = changes.find_fall(
         [run.value for run in runs],
         score.span,
         newest=sum(not told_until or run.started_at > told_until for run in runs),
         like_sources=like_runs.like_value_sources(runs, earlier),
-        extra_evidence=changes.extra_evidence_needed(
-            score.scores_watched, sum(run.started_at > day_ago for run in runs)
-        ),
+        extra_evidence=changes.extra_evidence_needed(scores_watched, runs_a_day),
     )
     if not fall:
         return None

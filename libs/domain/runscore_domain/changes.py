@@ -15,12 +15,15 @@ HISTORY = 3000
 FEWEST = 10
 RECENT_SIZES = [int(FEWEST * 1.5**step) for step in range(12)]
 LEAST_EVIDENCE = 11.5
-LEAST_LIKE_EVIDENCE = 7.5
+LEAST_SUSPICION = 6
+"""With this much evidence against the rest, a fall may still be clear against like runs."""
 CUTS = 0.1, 0.5
 """A run is poor if it is within this share of the worst."""
 
 _CALIBRATED_VALUES_A_DAY = 4 * 200
 _LEAST_EFFECT = 0.03
+# Taking the level to have risen can start an alert, so that needs more evidence than taking it to have sunk.
+_LEAST_EVIDENCE_OF_A_RISE, _LEAST_EVIDENCE_OF_A_SINKING = 7.5, 2
 _FEWEST_TO_RECOVER, _MOST_TO_RECOVER = 30, 100
 
 
@@ -80,6 +83,11 @@ def extra_evidence_needed(scores: int, runs_a_day: int) -> float:
     return math.log(max(scores * runs_a_day / _CALIBRATED_VALUES_A_DAY, 1))
 
 
+def may_have_fallen(values: Sequence[float], span: float | None) -> bool:
+    """If this is false, `find_fall` finds nothing, whatever the like runs."""
+    return bool(_suspected_falls(values[-HISTORY:], span, HISTORY))
+
+
 def find_fall(
     values: Sequence[float],
     span: float | None,
@@ -89,57 +97,94 @@ def find_fall(
 ) -> Fall | None:
     """`span` is the width of the scale, if there is one. A fall lies within the `newest` runs.
 
-    It must also be clear against each kind of like runs. A kind's runs come from the first of its sources that has any.
+    It must hold against each kind of like runs, which come from the first of that kind's sources that has any.
+    With no like runs, it must be clear against the rest.
     """
-    import numpy
-
-    scores = numpy.asarray(values[-HISTORY:], dtype=float)
-    if not (falls := _falls_against_the_rest(scores, span, newest, LEAST_EVIDENCE + extra_evidence)):
-        return None
-    least = LEAST_LIKE_EVIDENCE + extra_evidence
-    for sources in like_sources:
+    values, least = values[-HISTORY:], LEAST_EVIDENCE + extra_evidence
+    evidence = _suspected_falls(values, span, newest)
+    falls, was_compared = list(evidence), False
+    for sources in like_sources if falls else ():
         each = ([(fall, like) for fall in falls if (like := source(fall.runs))] for source in sources)
         if compared := next(filter(None, each), None):
-            falls = [fall for fall, like in compared if _is_worse_than_like_runs(like, scores, span, least)]
-    return falls[0] if falls else None
+            was_compared = True
+            falls = [
+                fall
+                for fall, like in compared
+                if _holds_against_like_runs(
+                    like,
+                    values,
+                    span,
+                    least,
+                    is_clear_already=evidence[fall] > least and len(like.latest) == fall.runs,
+                )
+            ]
+    return next((fall for fall in falls if was_compared or evidence[fall] > least), None)
 
 
-def _falls_against_the_rest(
-    scores: "NDArray[float64]", span: float | None, newest: int, least_evidence: float
-) -> list[Fall]:
-    """Returns a fall for each number of latest runs that are clearly worse than the rest, the clearest first."""
+def _suspected_falls(values: Sequence[float], span: float | None, newest: int) -> dict[Fall, float]:
+    """Returns the falls that the latest runs suggest against the rest, each with its evidence, the clearest first."""
     import numpy
 
+    scores = numpy.asarray(values, dtype=float)
     sizes = numpy.array([size for size in RECENT_SIZES if size <= min(newest, len(scores) - FEWEST)])
     if not len(sizes):
-        return []
+        return {}
     # Counting poor runs, and not averaging, keeps one huge cost or a rare failure from passing for a change.
     counts = (mark_poor_runs(scores, share)[::-1].cumsum() for share in CUTS)
     ratios = numpy.max(
         [fall_log_likelihood_ratio(poor[sizes - 1], sizes, poor[-1], len(scores)) for poor in counts], axis=0
     )
-    clear = (int(sizes[at]) for at in numpy.argsort(-ratios, kind="stable") if ratios[at] > least_evidence)
-    falls = (Fall(_mean(scores[:-runs]), _mean(scores[-runs:]), runs) for runs in clear)
-    return [fall for fall in falls if _is_fall_large_enough(fall.before, fall.after, span)]
+    falls = {
+        Fall(_mean(scores[:-runs]), _mean(scores[-runs:]), runs): ratio
+        for ratio, runs in sorted(zip(ratios.tolist(), sizes.tolist(), strict=True), reverse=True)
+        if ratio > LEAST_SUSPICION
+    }
+    return {
+        fall: ratio for fall, ratio in falls.items() if _is_fall_large_enough(fall.before, fall.after, span)
+    }
 
 
-def _is_worse_than_like_runs(
-    values: LikeValues, scores: "NDArray[float64]", span: float | None, least_evidence: float
+def _holds_against_like_runs(
+    values: LikeValues,
+    history: Sequence[float],
+    span: float | None,
+    least_evidence: float,
+    *,
+    is_clear_already: bool,
 ) -> bool:
+    """A fall that is clear already, against the rest, also holds if its like runs were no worse than the rest."""
     if not values.latest:
         return False
-    latest_size, like_size, rest_size, like_rest_size = map(len, values)
+    rest, are_like_runs_ordinary = history[: -len(values.latest)], True
     for share in CUTS:
-        latest, like, rest, like_rest = (mark_poor_runs(part, share, scores).sum() for part in values)
-        expected = _mean(values.like)
-        # If the score has risen since at all hours, a fall back to its old level is a fall.
-        if _rise_in_poor_runs(rest, rest_size, like_rest, like_rest_size) > LEAST_LIKE_EVIDENCE:
-            like *= (rest / rest_size) / (like_rest / like_rest_size)
-            expected += _mean(values.rest) - _mean(values.like_rest)
-        is_clear = _rise_in_poor_runs(like, like_size, latest, latest_size) > least_evidence
-        if is_clear and _is_fall_large_enough(expected, _mean(values.latest), span):
+        like_share, like_mean = _like_runs_at_todays_level(values, history, share)
+        poor = mark_poor_runs(values.latest, share, history).sum()
+        evidence = _rise_in_poor_runs(
+            like_share * len(values.like), len(values.like), poor, len(values.latest)
+        )
+        if evidence > least_evidence and _is_fall_large_enough(like_mean, _mean(values.latest), span):
             return True
-    return False
+        are_like_runs_ordinary &= like_share <= mark_poor_runs(rest, share, history).mean()
+    return is_clear_already and are_like_runs_ordinary
+
+
+def _like_runs_at_todays_level(
+    values: LikeValues, history: Sequence[float], share: float
+) -> tuple[float, float]:
+    """Returns their share of poor runs and their mean, each moved as the score has moved since at other hours."""
+    like, now, then = (
+        mark_poor_runs(part, share, history) for part in (values.like, values.rest, values.like_rest)
+    )
+    has_risen = _rise_in_poor_runs(now.sum(), len(now), then.sum(), len(then)) > _LEAST_EVIDENCE_OF_A_RISE
+    has_sunk = _rise_in_poor_runs(then.sum(), len(then), now.sum(), len(now)) > _LEAST_EVIDENCE_OF_A_SINKING
+    if not (has_risen or has_sunk):
+        return float(like.mean()), _mean(values.like)
+    odds = _odds_of_a_poor_run(like) * _odds_of_a_poor_run(now) / _odds_of_a_poor_run(then)
+    return odds / (1 + odds), _mean(values.like) + _mean(values.rest) - _mean(values.like_rest)
+
+
+def _odds_of_a_poor_run(marks: "NDArray[float64]") -> float:
+    return float((marks.sum() + 0.5) / (len(marks) - marks.sum() + 0.5))
 
 
 def _rise_in_poor_runs(poor_before: float, size_before: int, poor: float, size: int) -> float:

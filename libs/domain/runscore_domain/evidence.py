@@ -29,8 +29,8 @@ class PairedUnitSums(NamedTuple):
     candidate: UnitSums
     products: Decimal
     changes: Sequence[UnitChange]
-    trial_values: Sequence[Sequence[float]] = ()
-    """Each task has the baseline's values and then the candidate's. A task with two equal values may be left out."""
+    trial_values: Sequence[float] = ()
+    """These are `TrialValues.values`. A task with only two values, which are equal, may be left out."""
 
 
 def build_score_evidence(
@@ -64,7 +64,9 @@ def build_score_evidence(
         without_task=_build_both_samples(lone[0], lone[1], False) if is_by_task and any(lone) else None,
         unpaired_tasks=unpaired_tasks,
         trial_values=[
-            TrialValues(one.baseline.runs_each, one.trial_values) for one in pairs if one.trial_values
+            TrialValues(one.baseline.runs_each, one.candidate.runs_each, one.trial_values)
+            for one in pairs
+            if one.trial_values
         ],
     )
 

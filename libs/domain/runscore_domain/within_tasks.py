@@ -9,10 +9,10 @@ Each task gets points for how far that number is from what is expected, and the 
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from numpy import float64, intp
+    from numpy import bool_, float64, intp
     from numpy.typing import NDArray
 
 # Points are whole numbers, on a scale where the task that varies most has this standard deviation.
@@ -26,87 +26,96 @@ class TrialValues(NamedTuple):
     """Holds the values of those paired tasks that have the same numbers of trials."""
 
     baseline_trials: int
-    tasks: Sequence[Sequence[float]]
-    """Each task has the baseline's values, and then the candidate's."""
+    candidate_trials: int
+    values: Sequence[float]
+    """These go task by task. Each task has the baseline's values, and then the candidate's."""
 
 
 class _Deals(NamedTuple):
-    """Has a row for each task, and a column for each number of high trials that the candidate could have got."""
+    """Has an entry for each task and each number of high trials that the candidate could have got in it."""
 
+    tasks: "NDArray[intp]"
     chances: "NDArray[float64]"
     points: "NDArray[float64]"
-    observed_columns: "NDArray[intp]"
+    is_observed: "NDArray[bool_]"
 
-    @property
-    def means(self) -> "NDArray[float64]":
-        means: NDArray[float64] = (self.chances * self.points).sum(axis=1)
-        return means
+    def variance_of_each_task(self) -> "NDArray[Any]":
+        import numpy
 
-    @property
-    def variances(self) -> "NDArray[float64]":
-        variances: NDArray[float64] = (self.chances * (self.points - self.means[:, None]) ** 2).sum(axis=1)
-        return variances
-
-    @property
-    def observed_points(self) -> int:
-        return int(self.points[range(len(self.points)), self.observed_columns].sum())
+        means = numpy.bincount(self.tasks, self.chances * self.points)
+        return numpy.bincount(self.tasks, self.chances * (self.points - means[self.tasks]) ** 2)
 
 
 def has_repeated_trials(groups: Sequence[TrialValues]) -> bool:
-    return any(len(group.tasks[0]) > 2 for group in groups)
+    return any(group.baseline_trials + group.candidate_trials > 2 for group in groups)
 
 
 def within_tasks_p_value(groups: Sequence[TrialValues], *, has_risen: bool) -> float:
     """Returns a two-sided p-value for the candidate's being higher, if it `has_risen`, or else lower."""
     import numpy
 
-    tables = [numpy.array(group.tasks, float) for group in groups]
+    values = numpy.concatenate([group.values for group in groups])
+    sizes = numpy.array([(group.baseline_trials, group.candidate_trials) for group in groups])
+    tasks_of_each = [len(group.values) for group in groups] // sizes.sum(axis=1)
     # The values are scaled down, so that the widest range of floats does not overflow.
-    scale = max(numpy.abs(table).max() for table in tables) * (1 if has_risen else -1) or 1
-    deals = [
-        _list_deals(table / scale, group.baseline_trials) for table, group in zip(tables, groups, strict=True)
-    ]
-    if not (point := math.sqrt(max(one.variances.max() for one in deals)) / _WIDEST_SPREAD):
+    scale = abs(values).max() * (1 if has_risen else -1) or 1
+    deals = _list_deals(values / scale, *sizes.repeat(tasks_of_each, axis=0).T)
+    if not (point := math.sqrt(deals.variance_of_each_task().max()) / _WIDEST_SPREAD):
         return 1
-    deals = [
-        one._replace(points=numpy.rint(one.points / point).clip(-_MOST_POINTS, _MOST_POINTS)) for one in deals
-    ]
-    return min(2 * _chance_of_as_many_points(deals), 1)
+    whole_points = numpy.rint(deals.points / point).clip(-_MOST_POINTS, _MOST_POINTS)
+    return min(2 * _chance_of_as_many_points(deals._replace(points=whole_points)), 1)
 
 
-def _list_deals(values: "NDArray[float64]", baseline_trials: int) -> _Deals:
+def _owners_and_places(sizes: "NDArray[intp]") -> tuple["NDArray[intp]", "NDArray[intp]"]:
+    """For lists of these sizes laid end to end, returns each item's list, and its place in that list."""
+    import numpy
+
+    owners = numpy.arange(len(sizes)).repeat(sizes)
+    return owners, numpy.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
+
+
+def _list_deals(
+    values: "NDArray[float64]", old_trials: "NDArray[intp]", new_trials: "NDArray[intp]"
+) -> _Deals:
     """The points rise with the square of a task's change, so that a few that broke outweigh many that are flaky."""
     import numpy
-    from scipy.special import gammaln, softmax
+    from scipy.special import gammaln
 
-    offsets, trials = values - values.mean(axis=1, keepdims=True), values.shape[1]
-    is_high, drawn = offsets > 0, trials - baseline_trials
-    highs, counts = is_high.sum(axis=1, keepdims=True), numpy.arange(drawn + 1)
-    cells = counts, drawn - counts, highs - counts, baseline_trials - highs + counts
-    # The logarithm of a negative number's factorial is infinite, which gives an impossible deal no chance.
-    chances = softmax(-sum(gammaln(cell + 1) for cell in cells), axis=1)
-    high_less_low = (
-        (offsets * is_high).sum(axis=1, keepdims=True) * trials / (highs * (trials - highs)).clip(1)
+    trials = old_trials + new_trials
+    owners, places = _owners_and_places(trials)
+    offsets = values - (numpy.bincount(owners, values) / trials)[owners]
+    highs = numpy.bincount(owners, offsets > 0).astype(int)
+    new_highs = numpy.bincount(owners, (offsets > 0) & (places >= old_trials[owners]))
+    high_less_low = numpy.bincount(owners, offsets.clip(0)) * trials / (highs * (trials - highs)).clip(1)
+
+    fewest = (highs - old_trials).clip(0)
+    tasks, steps = _owners_and_places(numpy.minimum(highs, new_trials) - fewest + 1)
+    dealt, log_factorials = fewest[tasks] + steps, gammaln(numpy.arange(trials.max() + 1) + 1)
+    margins = (
+        log_factorials[[old_trials, new_trials, highs, trials - highs]].sum(axis=0) - log_factorials[trials]
     )
-    change = high_less_low * (counts - drawn * highs / trials)
-    return _Deals(chances, change * abs(change) / trials, is_high[:, baseline_trials:].sum(axis=1))
+    cells = [dealt, new_trials[tasks] - dealt, highs[tasks] - dealt, (old_trials - highs)[tasks] + dealt]
+    chances = numpy.exp(margins[tasks] - log_factorials[cells].sum(axis=0))
+    change = high_less_low[tasks] * (dealt - (new_trials * highs / trials)[tasks])
+    return _Deals(tasks, chances, change * abs(change) / trials[tasks], dealt == new_highs[tasks])
 
 
-def _chance_of_as_many_points(deals: list[_Deals]) -> float:
+def _chance_of_as_many_points(deals: _Deals) -> float:
     """Convolves the distributions of the tasks' points, by multiplying their Fourier transforms."""
     import numpy
     from scipy.special import ndtr
 
-    mean, observed = sum(one.means.sum() for one in deals), sum(one.observed_points for one in deals)
-    deviation = math.sqrt(sum(one.variances.sum() for one in deals))
+    mean, observed = float(deals.chances @ deals.points), int(deals.points[deals.is_observed].sum())
+    deviation = math.sqrt(deals.variance_of_each_task().sum())
     if deviation > _NORMAL_FROM:
         return float(ndtr((mean + _WIDEST_SPREAD - observed) / deviation))
     # The transform wraps round, so it is made wide enough that no chance worth counting lies beyond it.
     width = 2 ** math.ceil(math.log2(20 * deviation + 10 * _MOST_POINTS))
     spectrum = numpy.ones(width // 2 + 1, complex)
-    for one in deals:
-        has_points = (one.chances * abs(one.points)).any(axis=1)
-        for chances, points in zip(one.chances[has_points], one.points[has_points].astype(int), strict=True):
-            spectrum *= numpy.fft.rfft(numpy.bincount(points % width, chances, width))
+    for task in numpy.unique(deals.tasks[deals.points != 0]):
+        own = slice(*deals.tasks.searchsorted([task, task + 1]))
+        spectrum *= numpy.fft.rfft(
+            numpy.bincount(deals.points[own].astype(int) % width, deals.chances[own], width)
+        )
     tail = numpy.arange(max(observed, round(mean) - width // 2), round(mean) + width // 2)
     return max(float(numpy.fft.irfft(spectrum)[tail % width].sum()), 0)

@@ -121,14 +121,11 @@ async def _load_regression_states(
         ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from), evaluated="latest"
     )
     values = await load_recent_values(subject.database, both_windows, subject.window_query.featured_keys)
-    find_states = partial(asyncio.to_thread, alerts.regression_alert_states, values, subject.reading, past)
-    found, on = await find_states(), _keys_with_an_alert_on(past)
+    suspected = await asyncio.to_thread(alerts.scores_that_may_have_fallen, values, subject.reading, past)
     earlier = {
-        key: await load_earlier_values(subject.database, both_windows, key, runs)
-        for key, runs in values.items()
-        if isinstance(found.get(key), alerts.AlertCondition) and key not in on
+        key: await load_earlier_values(subject.database, both_windows, key, values[key]) for key in suspected
     }
-    return await find_states(earlier) if earlier else found
+    return await asyncio.to_thread(alerts.regression_alert_states, values, subject.reading, past, earlier)
 
 
 async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByKey) -> alerts.AlertStateByKey:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import select, union_all
+from sqlalchemy import select, text, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -22,7 +22,7 @@ from runscore_store.reports.bursts import load_bursts
 from runscore_store.reports.commonest import KeysInView, load_keys_in_view
 from runscore_store.reports.comparing import units
 from runscore_store.reports.comparing.gaps import count_gaps
-from runscore_store.reports.comparing.sides import by_any_result, count_overlap
+from runscore_store.reports.comparing.sides import by_any_result, count_shared_sessions
 from runscore_store.reports.spend import load_spend
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.resolving import readable_measure, resolve_measures, split_names
@@ -32,12 +32,17 @@ from runscore_store.tables.evaluations import EvaluationRow, ScoreRow
 
 _SEARCHED_FOR_KEYS = 1000
 _MOST_VERSIONS = 10
+# With Postgres's default of 4 MB, the units of a large comparison are sorted and joined on disk.
+_GROUP_IN_MEMORY = text(
+    "SELECT set_config(name, greatest(setting::int, 32 * 1024)::text, true) FROM pg_settings WHERE name = 'work_mem'"
+)
 
 
 async def load_comparison(database: Database, sides: dict[str, Slice], query: CompareQuery) -> Comparison:
     """The sides are `baseline` and `candidate`, in that order."""
     slices, scope = list(sides.values()), sides["candidate"].scope
     async with database.snapshot(scope) as session:
+        await fetch_rows(session, _GROUP_IN_MEMORY)
         names = {
             field: await split_names(session, scope, facets.SCORE_KEY, getattr(query, field))
             for field in ("lower_is_better", "measures", "featured_keys")
@@ -46,7 +51,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         asked = await resolve_measures(session, slices[1], query.measures, "measures")
         asked += [readable_measure(slices[1], name) for name in query.featured_keys]
         of_runs = {one.name: one for one in asked if not one.evaluator}
-        shared = (await count_overlap(session, slices)).on_both
+        shared = await count_shared_sessions(session, slices)
         pairs_runs = shared > 0 and query.tells_results_apart
         bursts = await load_bursts(session, list(map(by_any_result, slices)), share_runs=pairs_runs)
         # A run with no result has no version and no text score, so by those it is on neither side.

@@ -1,14 +1,12 @@
 """What two sides have in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import func, intersect, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_store.database.connections import Database
-from runscore_store.database.fetching import fetch_row
 from runscore_store.slicing.selecting import result_conditions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluations import EvaluationRow
@@ -33,23 +31,13 @@ def by_any_result(side: Slice) -> Slice:
     return side if side.counts_only_the_latest or any(tests) else side.with_filters(evaluated="any")
 
 
-class Overlap(NamedTuple):
-    """Counts the sessions that have a result."""
-
-    on_baseline: int
-    on_candidate: int
-    on_both: int
-
-
-async def count_overlap(session: AsyncSession, sides: Sequence[Slice]) -> Overlap:
-    session_id = col(EvaluationRow.session_id)
-    old, new = (
-        select(session_id).where(*result_conditions(by_any_result(side))).distinct().subquery()
-        for side in sides
-    )
-    old_id, new_id = old.c.session_id, new.c.session_id
-    counts = select(func.count(old_id), func.count(new_id), func.count().filter(old_id == new_id))
-    return Overlap(*await fetch_row(session, counts.select_from(old.join(new, old_id == new_id, full=True))))
+async def count_shared_sessions(session: AsyncSession, slices: Sequence[Slice]) -> int:
+    """Counts the sessions that have a result in each of the slices."""
+    each = [
+        select(col(EvaluationRow.session_id)).where(*result_conditions(by_any_result(one))) for one in slices
+    ]
+    shared = intersect(*each) if len(each) > 1 else each[0].distinct()
+    return await session.scalar(select(func.count()).select_from(shared.subquery())) or 0
 
 
 async def narrowed_to_runs_of_both_versions(
@@ -57,8 +45,10 @@ async def narrowed_to_runs_of_both_versions(
 ) -> list[Slice]:
     """Returns the sides of two versions. After a backfill of a part, only the runs that both scored are compared."""
     async with database.snapshot(baseline.scope) as session:
-        *sizes, shared = await count_overlap(session, [baseline, candidate])
-    if not 0 < _NEARLY_ALL * min(sizes) <= shared < max(sizes):
+        if not (shared := await count_shared_sessions(session, [baseline, candidate])):
+            return [baseline, candidate]
+        fewer, more = sorted([await count_shared_sessions(session, [side]) for side in (baseline, candidate)])
+    if not _NEARLY_ALL * fewer <= shared < more:
         return [baseline, candidate]
     return [
         baseline.with_filters(also_scored_by=candidate.filter.evaluator_version),

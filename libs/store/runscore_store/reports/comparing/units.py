@@ -1,13 +1,15 @@
 """Sums each score's units. A unit is a task or a burst, with the mean of its runs, or a run that is in neither."""
 
+import sys
+from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
-    ARRAY,
     Double,
     Integer,
+    LargeBinary,
     Numeric,
     case,
     cast,
@@ -63,7 +65,9 @@ async def load_evidence(
                 side += [own] if own.size else []
             if old.size and new.size:
                 changed = list(map(UnitChange._make, changes or ()))
-                pairs[key].append(PairedUnitSums(old, new, products, changed, trial_values or ()))
+                pairs[key].append(
+                    PairedUnitSums(old, new, products, changed, _decode_floats(trial_values or b""))
+                )
 
     await add_joined(_select_tasks)
     if any(side.bursts.numbers for side in sides):
@@ -107,7 +111,11 @@ def _select_tasks(side: SideValues) -> Any:
     agents = [] if side.by == "agent_id" else [runs.agent_id]
     agent = agents[0] if agents else cast(null(), Name)
     unit = runs.key, runs.task_id.label("name"), agent.label("agent_id")
-    tasks = select(*unit, *_mean_and_count_columns(runs.value), func.array_agg(runs.value).label("trials"))
+    tasks = select(
+        *unit,
+        *_mean_and_count_columns(runs.value),
+        _joined_bytes(func.float8send(runs.value)).label("trials"),
+    )
     return tasks.where(side.is_a_trial).group_by(runs.key, runs.task_id, *agents)
 
 
@@ -156,7 +164,19 @@ def _select_joined_sums(baseline: Any, candidate: Any, *, are_tasks: bool) -> An
 def _trial_values_column(old: Any, new: Any) -> Any:
     """Lists each paired task's values. A task with one trial on each side says nothing unless the two differ."""
     is_telling = (old.runs + new.runs > 2) | (old.value != new.value)
-    return func.array_agg(func.array_cat(old.trials, new.trials), type_=ARRAY(Double)).filter(is_telling)
+    return _joined_bytes(old.trials.concat(new.trials)).filter(is_telling)
+
+
+def _joined_bytes(column: Any) -> Any:
+    return func.string_agg(column, literal(b""), type_=LargeBinary)
+
+
+def _decode_floats(sent: bytes) -> "array[float]":
+    """Trials' values travel as bytes, because making a Python object of each would cost more than testing them."""
+    values = array("d", sent)
+    if sys.byteorder == "little":
+        values.byteswap()
+    return values
 
 
 def _unit_sum_columns(side: Any) -> list[Any]:

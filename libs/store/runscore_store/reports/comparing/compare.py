@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import select, text, union_all
+from sqlalchemy import select, union_all
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
@@ -32,17 +32,12 @@ from runscore_store.tables.evaluations import EvaluationRow, ScoreRow
 
 _SEARCHED_FOR_KEYS = 1000
 _MOST_VERSIONS = 10
-# With Postgres's default of 4 MB, the units of a large comparison are sorted and joined on disk.
-_GROUP_IN_MEMORY = text(
-    "SELECT set_config(name, greatest(setting::int, 32 * 1024)::text, true) FROM pg_settings WHERE name = 'work_mem'"
-)
 
 
 async def load_comparison(database: Database, sides: dict[str, Slice], query: CompareQuery) -> Comparison:
     """The sides are `baseline` and `candidate`, in that order."""
     slices, scope = list(sides.values()), sides["candidate"].scope
     async with database.snapshot(scope) as session:
-        await fetch_rows(session, _GROUP_IN_MEMORY)
         names = {
             field: await split_names(session, scope, facets.SCORE_KEY, getattr(query, field))
             for field in ("lower_is_better", "measures", "featured_keys")

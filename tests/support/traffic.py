@@ -32,7 +32,7 @@ class Traffic(NamedTuple):
         """Returns each score's runs. From `fall_on_day`, the first score passes 2 in 9 times less: 0.9 becomes 0.7."""
         size = chance.poisson(days * self.runs_a_day)
         at = numpy.sort(chance.uniform(0, days, size))
-        hard = {"hard nights": at % 1 < 1 / 3, "hard weekends": at % 7 >= 5}.get(self.kind, 0)
+        hard = {"hard nights": at % 1 >= 2 / 3, "hard weekends": at % 7 >= 5}.get(self.kind, 0)
         # The hard runs pass 15 points less often than the others, and 0.9 of all the runs pass.
         hard = hard - numpy.mean(hard)
         draws = (
@@ -123,29 +123,34 @@ class Traffic(NamedTuple):
         return float(numpy.median(delays))
 
     def days_with_a_false_alert(self, chance, days):
-        """Simulates one score from its first run on, checked every two hours. Day 0 begins with the first night."""
+        """Simulates one score from its first run on, checked every two hours. Day 0 is a Monday."""
         (runs,) = self._replace(scores=1).draw_runs(chance, days)
         hours = range(2, 24 * days, 2)
         return {hour // 24 for hour in hours if self.has_an_alert_at(runs, START + timedelta(hours=hour))}
 
 
+def print_rates(traffic, repeats):
+    false, delay = (
+        traffic.share_of_months_with_a_false_alert(repeats),
+        traffic.median_runs_to_see_a_fall(repeats),
+    )
+    print(
+        f"{traffic}: false in {false:.1%} of {repeats} months; a fall is seen after {delay} runs", flush=True
+    )
+
+
+def print_first_two_weeks(traffic):
+    starts = [traffic.days_with_a_false_alert(numpy.random.default_rng(seed), 14) for seed in range(20)]
+    print(
+        f"{traffic}: of 20 starts, those with an alert on each day:",
+        [sum(day in one for one in starts) for day in range(14)],
+        flush=True,
+    )
+
+
 if __name__ == "__main__":
-    cases = [(Traffic(kind), 200) for kind in KINDS]
-    cases += (Traffic("even", scores=16), 60), (Traffic("even", runs_a_day=2000), 40)
-    for traffic, months in cases:
-        false, delay = (
-            traffic.share_of_months_with_a_false_alert(months),
-            traffic.median_runs_to_see_a_fall(months),
-        )
-        print(
-            f"{traffic}: false in {false:.1%} of {months} months; a fall is seen after {delay} runs",
-            flush=True,
-        )
     for kind in KINDS:
-        starts = [
-            Traffic(kind).days_with_a_false_alert(numpy.random.default_rng(seed), 14) for seed in range(20)
-        ]
-        print(
-            f"{kind}: of 20 starts, those with an alert on each day:",
-            [sum(day in one for one in starts) for day in range(14)],
-        )
+        print_rates(Traffic(kind), 80)
+    print_rates(Traffic("even", runs_a_day=1000), 20)
+    for kind in ("hard nights", "hard weekends"):
+        print_first_two_weeks(Traffic(kind))

@@ -39,7 +39,7 @@ class LikeValues(NamedTuple):
     latest: Sequence[float]
     like: Sequence[float]
     rest: Sequence[float] = ()
-    """These are the runs before the latest. With those that are like them, they show whether the level has moved."""
+    """These are runs from before the latest. With those that are like them, they show whether the level has moved."""
     like_rest: Sequence[float] = ()
 
 

@@ -134,7 +134,8 @@ def _values_at_the_same_hours(
     like = [value for _, value in nearby[: max(inside, 2 * size)]]
     if len(like) < max(FEWEST, size / 2):
         return None
-    oldest = max(min(one.moved_to for one in moved), runs[0].started_at)
-    rest = [run.value for run in runs[:-size] if run.started_at >= oldest]
-    like_rest = [run.value for at, run in moved if oldest <= at < start]
-    return LikeValues([run.value for run in runs[-size:]], like, rest, like_rest)
+    # The runs just before the latest may be part of the same fall, so they say nothing of the usual level.
+    oldest = min(one.moved_to for one in moved)
+    rest = [run for run in runs[: -2 * size] if run.started_at >= oldest]
+    like_rest = [run.value for at, run in moved if rest and rest[0].started_at <= at <= rest[-1].started_at]
+    return LikeValues([run.value for run in runs[-size:]], like, [run.value for run in rest], like_rest)

@@ -58,14 +58,10 @@ async def load_bursts(
 
 async def _load_repeated_questions(session: AsyncSession, parts: list[Any]) -> list[int]:
     """The questions are counted here, because nearly all differ and Postgres would group them on disk."""
-    asked: Counter[int | None] = Counter()
-    repeated = set()
-    for part in parts:
-        questions = await session.scalar(select(func.array_agg(part.subquery().c.question))) or []
-        repeated |= {question for question, runs in Counter(questions).items() if question and runs > 1}
-        asked.update(questions)
-    runs_in_all = asked.total()
-    return [question for question in repeated if may_form_bursts(asked[question], runs_in_all)]
+    each = [await session.scalar(select(func.array_agg(part.subquery().c.question))) or [] for part in parts]
+    counts, runs = list(map(Counter, each)), sum(map(len, each))
+    repeated = {question for asked in counts for question, times in asked.items() if times > 1 and question}
+    return [question for question in repeated if may_form_bursts(sum(one[question] for one in counts), runs)]
 
 
 def _slices_of_runs(side: Slice) -> list[Slice]:

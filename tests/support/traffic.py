@@ -17,9 +17,9 @@ from runscore_domain.like_runs import TimedValue
 from tests.support.api import START
 
 KINDS = "even", "hard nights", "hard weekends", "retries"
-_HISTORY_DAYS = 35
+_HISTORY_DAYS = 63
 _DAYS_READ = 14
-_SCREEN_SLACK = 1.5
+_SCREEN_SLACK = 1
 _START_OF = attrgetter("started_at")
 
 
@@ -71,7 +71,7 @@ class Traffic(NamedTuple):
         return isinstance(state, AlertCondition)
 
     def first_alert_time(self, runs, from_day):
-        """Checks after each minute that had a run. It needs four weeks of history.
+        """Checks after each minute that had a run. It needs nine weeks of history.
 
         For speed, the rule is asked only where its ratios, computed for all checks at once, are nearly enough.
         """
@@ -80,7 +80,7 @@ class Traffic(NamedTuple):
         is_checked = (at >= from_day) & (numpy.diff(at * 1440 // 1, append=numpy.inf) > 0)
         ends, sizes = numpy.flatnonzero(is_checked)[:, None] + 1, numpy.array(changes.RECENT_SIZES)
         firsts = numpy.maximum(ends - changes.HISTORY, at.searchsorted(at[ends - 1] - _DAYS_READ))
-        weeks = 7 * numpy.arange(1, like_runs.MOST_REPEATS + 1)[:, None, None]
+        weeks = 7 * numpy.arange(1, like_runs.WEEKS_BACK + 1)[:, None, None]
         like_firsts, like_ends = (
             at.searchsorted(at[ends - sizes] - weeks),
             at.searchsorted(at[ends - 1] - weeks),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 HISTORY = 3000
 FEWEST = 10
 RECENT_SIZES = [int(FEWEST * 1.5**step) for step in range(12)]
-LEAST_EVIDENCE = 11.5
+LEAST_EVIDENCE = 12.2
 LEAST_SUSPICION = 6
 """With this much evidence against the rest, a fall may still be clear against like runs."""
 CUTS = 0.1, 0.5

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from runscore_domain.bursts import Request, first_places_of_bursts, may_form_bursts
 from runscore_domain.changes import FEWEST, LikeValues, LikeValuesFor
 
-MOST_REPEATS = 4
-"""A run is held against this many earlier weeks, days or runs of its task."""
-
+WEEKS_BACK = 8
+_DAYS_BACK = 4
+_RUNS_OF_A_TASK_BACK = 8
 _WEEK, _DAY = timedelta(weeks=1), timedelta(days=1)
 _WIDEST_MARGIN = timedelta(hours=1)
 
@@ -58,7 +58,8 @@ def earlier_windows(runs: Sequence[TimedValue]) -> list[EarlierWindow]:
     """Returns where to look for runs at the same hours. Only a window's newest runs need be read."""
     last = runs[-1].started_at
     end = last + min(_WIDEST_MARGIN, (last - runs[0].started_at) / 8)
-    moves = ((period, times * period) for period in (_WEEK, _DAY) for times in range(1, MOST_REPEATS + 1))
+    moves = [(_WEEK, weeks * _WEEK) for weeks in range(1, WEEKS_BACK + 1)]
+    moves += [(_DAY, days * _DAY) for days in range(1, _DAYS_BACK + 1)]
     return [EarlierWindow(period, moved_back, end - moved_back) for period, moved_back in moves]
 
 
@@ -100,7 +101,9 @@ def _values_of_the_same_tasks(runs: Sequence[TimedValue], size: int) -> LikeValu
     if 2 * len(known) < size and not is_a_suite:
         return None
     trials = Counter(run.task for run in known)
-    like = [value for task, count in trials.items() for value in before[task][-MOST_REPEATS * count :]]
+    like = [
+        value for task, count in trials.items() for value in before[task][-_RUNS_OF_A_TASK_BACK * count :]
+    ]
     return LikeValues([run.value for run in known], like)
 
 

@@ -6,6 +6,7 @@ from sqlalchemy import func, intersect, select
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
+from runscore_contracts.dimensions import Source, dimension_names_from
 from runscore_store.database.connections import Database
 from runscore_store.slicing.selecting import result_conditions
 from runscore_store.slicing.slice import Slice
@@ -33,6 +34,11 @@ def by_any_result(side: Slice) -> Slice:
 
 async def count_shared_sessions(session: AsyncSession, slices: Sequence[Slice]) -> int:
     """Counts the sessions that have a result in each of the slices."""
+    for name in dimension_names_from(Source.SESSION):
+        # A session has only one release, for example, so two releases share none.
+        asked = [set(values) for one in slices if (values := getattr(one.filter, name))]
+        if asked and not set.intersection(*asked):
+            return 0
     each = [
         select(col(EvaluationRow.session_id)).where(*result_conditions(by_any_result(one))) for one in slices
     ]

@@ -207,3 +207,18 @@ def test_an_error_that_only_repeats_a_steps_is_left_out_in_any_order_of_arrival(
             ("error", 1),
             ("tool_error", 1),
         ]
+
+
+def test_a_muted_group_stays_muted_when_its_errors_are_grouped_anew(start, settings):
+    api, url = start("ingest", "query"), settings["database_url"]
+    api.add(event("tool_result", tool_name="pay", error="declined"))
+    (group,) = api.read("/v1/failures")["groups"]
+    api.patch(f"/v1/failures/{group['id']}", json={"state": "muted"}).raise_for_status()
+    sql(url, "UPDATE failure_groups SET id = 'earlier'")
+    renamed = "replace(failures::text, $1, 'earlier')::jsonb,"
+    renamed += " array_replace(traits, 'failure:' || $1, 'failure:earlier')"
+    sql(url, f"UPDATE sessions SET (failures, traits, has_profile) = ({renamed}, false)", group["id"])
+    eventually(lambda: api.read("/v1/sessions/s1")["failures"] == [group["id"]])
+    assert [(one["id"], one["state"]) for one in api.read("/v1/failures")["groups"]] == [
+        (group["id"], "muted")
+    ]

@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from tests.support.api import event, eventually
 from tests.support.clock import move_clock
 from tests.support.evaluator import done, pending
-from tests.support.servers import dump_as_text, sql
+from tests.support.servers import dump_as_text, refuse, sql
 from tests.support.spans import chat, export
 
 
@@ -182,3 +182,39 @@ def test_the_record_says_who_changed_what_and_holds_no_secret(api, second):
     assert ({one["actor"] for one in entries}, entries[4]["detail"]) == ({"key admin"}, "read-only → admin")
     assert not any(secret in json.dumps(entries) for secret in (key["key"], renewed, "its-token"))
     assert len(api.read("/v1/audit", action="member")["entries"]) == 3
+
+
+def test_a_change_whose_entry_cannot_be_recorded_is_not_made(start, settings, second):
+    api, url = start("ingest", "query"), settings["database_url"]
+    api.add(event("agent_start"))
+    api.post("/v1/labels", json={"labels": [{"session_id": "s1", "key": "ok", "value": True}]})
+    api.post("/v1/evaluators", json={"name": "old", "url": second.url}).raise_for_status()
+    api.post("/v1/orgs", json={"slug": "old"}).raise_for_status()
+    key, member = api.new_key()["id"], api.add_member("ada@example.com")["id"]
+    board = api.post("/v1/dashboards", json={"name": "d", "definition": {}}).json()["id"]
+    refuse(url, "audit_entries", "true")
+    before = sorted(dump_as_text(url).splitlines())
+    for method, path, body in [
+        ("POST", "keys", {"name": "new"}),
+        ("POST", f"keys/{key}/regenerate", None),
+        ("POST", f"keys/{key}/disable", None),
+        ("POST", "users", {"email": "new@example.com"}),
+        ("PUT", f"users/{member}", {"permission_set": "admin"}),
+        ("POST", "auth/sign-in-link", {"email": "ada@example.com"}),
+        ("DELETE", f"users/{member}", None),
+        ("POST", "orgs", {"slug": "new"}),
+        ("PATCH", "orgs/default", {"redact": ["email"]}),
+        ("DELETE", "orgs/old", None),
+        ("POST", "webhooks", {"url": second.url}),
+        ("POST", "evaluators", {"name": "new", "url": second.url}),
+        ("PATCH", "evaluators/old", {"paused": True}),
+        ("POST", "backfills", {"evaluator": "old"}),
+        ("DELETE", "evaluators/old", None),
+        ("DELETE", f"dashboards/{board}", None),
+        ("DELETE", "labels?key=ok", None),
+        ("DELETE", "sessions/s1", None),
+        ("POST", "prune?before=2999-01-01", None),
+    ]:
+        answer = api.request(method, f"/v1/{path}", json=body, headers={"Connection": "close"})
+        assert (path, answer.status_code) == (path, 500)
+    assert sorted(dump_as_text(url).splitlines()) == before

@@ -12,8 +12,8 @@ from runscore_domain.errors import UnavailableError
 from runscore_ingest import announcing, write_turns
 from runscore_ingest.body import MemoryShare
 from runscore_runtime.messaging.broker import Broker
+from runscore_runtime.messaging.waiting_ends import WaitingEnds
 from runscore_scheduler import planning
-from runscore_scheduler.waiting_ends import WaitingEnds
 from runscore_store.database.scope import Scope
 from runscore_store.records.sessions import profiling
 from tests.support.api import event, eventually
@@ -26,13 +26,13 @@ def test_the_schedulers_line_gives_each_organisation_a_batch_in_turn():
     async def take_all():
         waiting = WaitingEnds()
         for org_id, session_id in [*((1, name) for name in "abcde"), (2, "z")]:
-            waiting.add(SessionEnded(org_id=org_id, session_id=session_id))
+            waiting.add(org_id, session_id)
         return [await waiting.take_next_batch(2) for _ in range(4)]
 
     assert asyncio.run(take_all()) == [(1, {"a", "b"}), (2, {"z"}), (1, {"c", "d"}), (1, {"e"})]
 
 
-def test_an_import_puts_one_message_in_the_stream_of_ends_and_is_scored_without_waiting_for_a_sweep(
+def test_each_end_of_an_import_is_published_and_another_organisations_does_not_wait_for_them(
     start, monkeypatch
 ):
     api, published, publish = start(evaluator_poll_idle_secs=3600), [], Broker.publish
@@ -44,9 +44,15 @@ def test_an_import_puts_one_message_in_the_stream_of_ends_and_is_scored_without_
         await publish(broker, messages)
 
     monkeypatch.setattr(announcing, "_ENDS_A_SECOND", 20)
+    monkeypatch.setattr(announcing, "_BATCH", 5)
     monkeypatch.setattr(Broker, "publish", note_and_publish)
-    api.add(*(event("agent_end", 0, str(number)) for number in range(30)))
-    assert (len(api.evaluated(31)), len(published)) == (31, 1)
+    with api.new_org("other") as other:
+        api.add(*(event("agent_end", 0, str(number)) for number in range(60)))
+        other.add_run("theirs")
+    api.evaluated(61)
+    ended = [one.session_id for one in published]
+    assert sorted(ended) == sorted([*map(str, range(60)), "theirs"])
+    assert ended[-1] != "theirs"
 
 
 @pytest.mark.parametrize(

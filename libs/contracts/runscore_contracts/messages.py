@@ -33,8 +33,6 @@ class SessionEnded(BaseModel):
 
     org_id: int
     session_id: str
-    is_one_of_many: bool = False
-    """Other sessions ended in the same transaction and have no message, so look at the whole outbox."""
 
     @property
     def queue(self) -> Queue:

@@ -157,6 +157,12 @@ class Profile(Struct, kw_only=True):
             self._add_failure(fault, at, number)
         self.is_examined = True
 
+    def moves_from(self, earlier: dict[str, FailureOccurrence]) -> list[tuple[str, str]]:
+        """Returns the old and the new group of each error that an earlier release had put in another group."""
+        left = {(one.number, one.kind): name for name, one in earlier.items() if name not in self.failures}
+        entered = {(one.number, one.kind): name for name, one in self.failures.items() if name not in earlier}
+        return [(left[place], entered[place]) for place in left.keys() & entered.keys()]
+
     def update_derived_fields(self, own_agent: str) -> None:
         """Past a limit, the entries that are kept are chosen by name, so that the order of arrival has no effect."""
         if len(self.openings) > 1:

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from runscore_ingest import profiling
+from runscore_ingest import announcing, profiling
 from runscore_ingest.events import api as events_api
 from runscore_ingest.otlp import api as otlp_api
 from runscore_ingest.otlp import holding
@@ -24,6 +24,7 @@ service = Service(
     routers=[events_api.router, otlp_api.router],
     unprefixed=[events_api.router, otlp_api.langfuse_router],
     loops=[
+        announcing.publish_ends_in_turns,
         holding.release_quiet_traces,
         holding.release_joined_traces,
         profiling.examine_quiet_sessions,

@@ -1,28 +1,36 @@
-"""Publishes sessions' ends. All organisations share their stream, so none may fill it faster than it empties."""
+"""Publishes each end on its session's subject. Organisations share the stream, so they take turns at filling it."""
 
-import time
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from runscore_contracts.messages import SessionEnded
+from runscore_runtime.backends import Backends
+from runscore_runtime.loops import Rounds, loop
 from runscore_runtime.messaging.broker import Broker
+from runscore_runtime.messaging.waiting_ends import WaitingEnds
 from runscore_store.database.scope import Scope
 
-_ENDS_A_SECOND = 200
+# A scheduler takes ends several times as fast, so the stream stays empty and nobody's end waits behind an import.
+_ENDS_A_SECOND = 1500
+_BATCH = 50
 
-# For each organisation, this is the time at which it has its whole allowance again.
-_rested_at_by_org = WeakKeyDictionary[Broker, dict[int, float]]()
+_waiting_by_broker = WeakKeyDictionary[Broker, WaitingEnds]()
+
+
+def _waiting_ends(broker: Broker) -> WaitingEnds:
+    return _waiting_by_broker.setdefault(broker, WaitingEnds())
 
 
 def announce_ends(broker: Broker, scope: Scope, session_ids: Sequence[str]) -> None:
-    """Publishes each end on its session's subject. Past the organisation's allowance, one message stands for all."""
-    rested_at, now = _rested_at_by_org.setdefault(broker, {}), time.monotonic()
-    busy_until = max(rested_at.get(scope.org_id, now), now) + len(session_ids) / _ENDS_A_SECOND
-    if busy_until <= now + 1:
-        rested_at[scope.org_id] = busy_until
-        ends = [SessionEnded(org_id=scope.org_id, session_id=session_id) for session_id in session_ids]
-    else:
-        ends = [
-            SessionEnded(org_id=scope.org_id, session_id=session_ids[0], is_one_of_many=len(session_ids) > 1)
-        ]
-    broker.soon(broker.publish(ends))
+    waiting = _waiting_ends(broker)
+    for session_id in session_ids:
+        waiting.add(scope.org_id, session_id)
+
+
+@loop("announcing ends")
+async def publish_ends_in_turns(backends: Backends) -> Rounds:
+    """The ends that still wait when the process stops are left to the sweep."""
+    while True:
+        org_id, session_ids = await _waiting_ends(backends.broker).take_next_batch(_BATCH)
+        await backends.broker.publish([SessionEnded(org_id=org_id, session_id=one) for one in session_ids])
+        yield (len(session_ids) - 1) / _ENDS_A_SECOND

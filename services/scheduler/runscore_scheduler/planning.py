@@ -1,4 +1,4 @@
-"""Makes jobs: at once for an announced end, and by a sweep for imports and everything else."""
+"""Makes jobs: at once for an announced end, and by a sweep for everything else."""
 
 import asyncio
 import logging
@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from faststream import AckPolicy
 from faststream.nats import JStream, NatsRouter
@@ -17,12 +16,11 @@ from runscore_domain.scheduling import Coverage, decide
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
-from runscore_runtime.messaging.broker import Broker
 from runscore_runtime.messaging.streams import SCHEDULERS
+from runscore_runtime.messaging.waiting_ends import WaitingEnds
 from runscore_runtime.service import Subscription
 from runscore_runtime.telemetry.tracing import current_traceparent, span_under
-from runscore_runtime.waiting import pause, until_set
-from runscore_scheduler.waiting_ends import WaitingEnds
+from runscore_runtime.waiting import pause
 from runscore_store.records import planning
 from runscore_store.records.jobs.queueing import NewJob
 from runscore_store.records.planning import Candidate
@@ -32,14 +30,6 @@ log = logging.getLogger(__name__)
 # A batch holds up the other organisations, and the rest of the process, for as long as it takes.
 _BATCH = 100
 _SWEEPING_SOME = "the sweep of some sessions"
-
-
-_sweep_requests = WeakKeyDictionary[Broker, asyncio.Event]()
-
-
-def _sweep_request(backends: Backends) -> asyncio.Event:
-    """Returns the event that starts this scheduler's next sweep early."""
-    return _sweep_requests.setdefault(backends.broker, asyncio.Event())
 
 
 def _decide_job(catch_up_secs: float, candidate: Candidate) -> tuple[NewJob | None, Coverage]:
@@ -81,10 +71,7 @@ def subscribe_to_ends(backends: Backends) -> Subscription:
     )
     async def receive_end(end: SessionEnded) -> None:
         """A scheduler makes the jobs that a session's end calls for."""
-        if end.is_one_of_many:
-            _sweep_request(backends).set()
-        else:
-            waiting.add(end)
+        waiting.add(end.org_id, end.session_id)
 
     return Subscription(router, partial(_plan_waiting_ends, backends, waiting))
 
@@ -121,15 +108,13 @@ def _failure_left_to_the_sweep() -> Iterator[None]:
 async def sweep(backends: Backends) -> Rounds:
     while True:
         errors: list[Exception] = []
-        _sweep_request(backends).clear()
         await _sweep_in_turns(backends, errors)
         # Raising the error would make the loop back off, and so slow the sweep for every organisation.
         if errors:
             backends.faults.note(_SWEEPING_SOME, errors[0], is_essential=True)
         else:
             backends.faults.clear(_SWEEPING_SOME)
-        yield 0
-        await until_set(_sweep_request(backends), at_most_secs=backends.settings.evaluator_poll_idle_secs)
+        yield backends.settings.evaluator_poll_idle_secs
 
 
 async def _sweep_in_turns(backends: Backends, errors: list[Exception]) -> None:
@@ -138,11 +123,9 @@ async def _sweep_in_turns(backends: Backends, errors: list[Exception]) -> None:
     passes: dict[int | None, AsyncIterator[bool]] = {}
     look_again_at = 0.0
     while True:
-        is_time_to_look = time.monotonic() >= look_again_at
-        if is_time_to_look or _sweep_request(backends).is_set():
+        if time.monotonic() >= look_again_at:
             for org_id in await planning.load_org_ids_with_changes(backends.database):
                 passes.setdefault(org_id, _sweep_outbox(backends, org_id, errors))
-        if is_time_to_look:
             passes.setdefault(None, _sweep_idle_sessions(backends, errors))
             look_again_at = time.monotonic() + backends.settings.evaluator_poll_idle_secs
         for owner, pages in list(passes.items()):

@@ -75,10 +75,12 @@ class Keyring:
         is_admin = email == self.admins_email
         return await holders.load_holder_for_person(self._database, person_id, email, is_admin=is_admin)
 
-    async def add_token(self, holder: Holder, kind: TokenKind, token: str) -> bool:
+    async def add_token(
+        self, holder: Holder, kind: TokenKind, token: str, within: Database | None = None
+    ) -> bool:
         """Returns False for a token that has been added before. If that one is spent, it stays so."""
         owner = TokenOwner(holder.key_digest, None if holder.key_digest else holder.id)
-        async with self._database.connection() as connection:
+        async with (within or self._database).connection() as connection:
             return await sign_ins.add_sign_in(connection, secret_digest(token), kind, owner)
 
     async def new_token(self, holder: Holder, kind: TokenKind) -> str:

@@ -4,7 +4,7 @@ from sqlmodel import col, select
 
 from runscore_contracts.orgs import AuditEntry, AuditPage
 from runscore_contracts.queries.lists import AuditQuery
-from runscore_store.database.connections import Database
+from runscore_store.database.connections import Connection, Database
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
 from runscore_store.tables.audit import AuditRow
@@ -23,18 +23,24 @@ WHERE id = (SELECT max(id) FROM audit_entries WHERE org_id = $1) AND (actor, act
 
 
 async def add_audit_entry(
-    database: Database, scope: Scope, action: str, subject: str, detail: str = "", sessions: int | None = None
+    connection: Connection,
+    scope: Scope,
+    action: str,
+    subject: str,
+    detail: str = "",
+    sessions: int | None = None,
 ) -> None:
-    await database.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
+    """The connection must be in the transaction of the change, so that neither is stored without the other."""
+    await connection.execute(_ADD, scope.org_id, scope.actor, action, subject, detail, sessions)
 
 
 async def accumulate_audit_entry(
-    database: Database, scope: Scope, action: str, subject: str, sessions: int
+    connection: Connection, scope: Scope, action: str, subject: str, sessions: int
 ) -> None:
     """Adds to the last entry if that is of the same work, so that work done in batches makes one entry."""
-    added = await database.fetchval(_ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions)
+    added = await connection.fetchval(_ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions)
     if not added:
-        await add_audit_entry(database, scope, action, subject, sessions=sessions)
+        await add_audit_entry(connection, scope, action, subject, sessions=sessions)
 
 
 async def load_audit_page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:

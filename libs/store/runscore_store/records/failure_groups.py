@@ -43,6 +43,17 @@ UPDATE failure_groups g SET
     returned_at = CASE WHEN has_returned THEN runscore_now() ELSE returned_at END
 FROM changed WHERE g.id = ANY($2) AND (g.id, g.org_id) = (changed.id, $1)
 """
+_HAND_ON = """
+UPDATE failure_groups g SET (state, resolved_up_to) = (old.state, old.resolved_up_to)
+FROM unnest($2::text[], $3::text[]) AS moved (old_id, new_id) JOIN failure_groups old ON old.id = old_id
+WHERE old.org_id = $1 AND (g.id, g.org_id) = (new_id, $1) AND g.state = 'open' AND old.state <> 'open'
+"""
+
+
+async def hand_on_states(connection: Connection, org_id: int, moves: Collection[tuple[str, str]]) -> None:
+    """Each move is the id of the group that an event was in, and of the one that it is in after being read again."""
+    if moves:
+        await connection.execute(_HAND_ON, org_id, *zip(*moves, strict=True))
 
 
 async def record_failure_groups(

@@ -20,6 +20,7 @@ from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_store.database import clock
+from runscore_store.database.one_transaction import OneTransaction, one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.access import ancestry, keys
@@ -60,14 +61,12 @@ async def load_descendant_keys(backends: Backends, scope: Scope, ancestor: Ances
 
 
 async def audit_affected_keys(
-    backends: Backends, scope: Scope, affected: AffectedKeys, ancestor_name: str
+    change: OneTransaction, scope: Scope, affected: AffectedKeys, ancestor_name: str
 ) -> None:
     for key in affected.disabled_keys:
-        await audit.add_audit_entry(
-            backends.database, scope, "key.disabled", key.name, f"with {ancestor_name}"
-        )
+        await audit.add_audit_entry(change.held, scope, "key.disabled", key.name, f"with {ancestor_name}")
     for key in affected.kept_keys:
-        await audit.add_audit_entry(backends.database, scope, "key.kept", key.name, f"from {ancestor_name}")
+        await audit.add_audit_entry(change.held, scope, "key.kept", key.name, f"from {ancestor_name}")
 
 
 @needs(Permission.KEYS_READ)
@@ -98,11 +97,12 @@ async def create_key(
         raise ConflictError("a key already has that name")
     if backends.keyring.is_admins(secret_digest(secret)):
         raise ConflictError("that secret cannot be used")
-    key = await keys.create_key(
-        backends.database, scope, key_id or uuid4(), request.name, secret_digest(secret), granted, expires_at
-    )
-    until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
-    await audit.add_audit_entry(backends.database, scope, "key.created", key.name, " ".join(granted) + until)
+    async with one_transaction(backends.database) as change:
+        key = await keys.create_key(
+            change, scope, key_id or uuid4(), request.name, secret_digest(secret), granted, expires_at
+        )
+        until = f"; until {expires_at:%Y-%m-%d %H:%M} UTC" if expires_at else ""
+        await audit.add_audit_entry(change.held, scope, "key.created", key.name, " ".join(granted) + until)
     ignored = sorted(set(wanted) - set(granted))
     return CreatedKey(**dict(key), key=None if request.key else secret, ignored_permissions=ignored)
 
@@ -128,10 +128,11 @@ async def list_descendants_of_key(backends: Backends, scope: Scope, key_id: UUID
 async def disable_key(backends: Backends, scope: Scope, key_id: UUID, query: KeepQuery) -> DisabledKey:
     """For good, with the keys that descend from it and are not kept. They stop working everywhere within 5 s."""
     key_id, check_kept = _key_id_unless_admins(key_id), partial(require_right_to_own, scope)
-    key = await keys.disable_key(backends.database, scope, key_id, query.keep, check_kept)
+    async with one_transaction(backends.database) as change:
+        key = await keys.disable_key(change, scope, key_id, query.keep, check_kept)
+        await audit.add_audit_entry(change.held, scope, "key.disabled", key.name)
+        await audit_affected_keys(change, scope, key, f"key {key.name}")
     backends.keyring.forget()
-    await audit.add_audit_entry(backends.database, scope, "key.disabled", key.name)
-    await audit_affected_keys(backends, scope, key, f"key {key.name}")
     return key
 
 
@@ -149,9 +150,8 @@ async def regenerate_key(
 
     secret = secret or key_secret_from_bytes(secrets.token_bytes())
     key_id, digest = _key_id_unless_admins(key_id), secret_digest(secret)
-    if key := await keys.replace_key_secret(
-        backends.database, scope, key_id, digest, refuse_unless_renewable
-    ):
-        backends.keyring.forget()
-        await audit.add_audit_entry(backends.database, scope, "key.regenerated", key.name)
+    async with one_transaction(backends.database) as change:
+        if key := await keys.replace_key_secret(change, scope, key_id, digest, refuse_unless_renewable):
+            await audit.add_audit_entry(change.held, scope, "key.regenerated", key.name)
+    backends.keyring.forget()
     return secret

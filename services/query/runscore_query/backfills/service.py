@@ -9,6 +9,8 @@ from runscore_query.evaluators.choosing import choose_evaluators
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
+from runscore_store.database.connections import Pace
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.backfills import reads, writes
@@ -35,12 +37,13 @@ async def start_backfill(
     evaluators = choose_evaluators(await backends.evaluators(scope), request.evaluator)
     is_repeated = backfill_id and await find_backfill(backends, scope, backfill_id)
     slice = await resolve_slice(backends, scope, request)
-    backfill = await writes.create_backfill(backends.database, slice, evaluators, backfill_id or uuid4())
-    if not is_repeated:
-        names = ", ".join(evaluator.name for evaluator in evaluators)
-        await audit.add_audit_entry(
-            backends.database, scope, "backfill.started", str(backfill.id), names, backfill.total
-        )
+    async with one_transaction(backends.database, Pace.SLOW) as change:
+        backfill = await writes.create_backfill(change, slice, evaluators, backfill_id or uuid4())
+        if not is_repeated:
+            names = ", ".join(evaluator.name for evaluator in evaluators)
+            await audit.add_audit_entry(
+                change.held, scope, "backfill.started", str(backfill.id), names, backfill.total
+            )
     return backfill
 
 
@@ -59,16 +62,18 @@ async def find_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def cancel_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     """Cancel a backfill. The calls that are already open still end."""
-    backfill = await writes.cancel_backfill(backends.database, scope, backfill_id)
-    await audit.add_audit_entry(backends.database, scope, "backfill.cancelled", str(backfill_id))
+    async with one_transaction(backends.database, Pace.SLOW) as change:
+        backfill = await writes.cancel_backfill(change, scope, backfill_id)
+        await audit.add_audit_entry(change.held, scope, "backfill.cancelled", str(backfill_id))
     return backfill
 
 
 @needs(Permission.EVALUATIONS_TRIGGER)
 async def resume_backfill(backends: Backends, scope: Scope, backfill_id: UUID) -> Backfill:
     """Resume a backfill that failures have paused. It then takes four times as many failures to pause it."""
-    backfill = await writes.resume_backfill(backends.database, scope, backfill_id)
-    await audit.add_audit_entry(backends.database, scope, "backfill.resumed", str(backfill_id))
+    async with one_transaction(backends.database) as change:
+        backfill = await writes.resume_backfill(change, scope, backfill_id)
+        await audit.add_audit_entry(change.held, scope, "backfill.resumed", str(backfill_id))
     return backfill
 
 

@@ -19,6 +19,7 @@ from runscore_query.web.grading import Grader
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_results, resolve_slice
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records import dashboards as saved
@@ -91,8 +92,9 @@ async def _check_thresholds(
 @needs(Permission.DASHBOARDS_DELETE)
 async def delete_dashboard(backends: Backends, scope: Scope, dashboard_id: UUID) -> Dashboard:
     """Returns the dashboard as it was."""
-    removed = await saved.delete_dashboard(backends.database, scope, dashboard_id)
-    await audit.add_audit_entry(backends.database, scope, "dashboard.deleted", removed.name)
+    async with one_transaction(backends.database) as change:
+        removed = await saved.delete_dashboard(change, scope, dashboard_id)
+        await audit.add_audit_entry(change.held, scope, "dashboard.deleted", removed.name)
     return removed
 
 

@@ -17,6 +17,8 @@ from runscore_query.evaluators import against_labels, trial
 from runscore_runtime import env_evaluator, sealing
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.database.connections import Pace
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records import faults as reports
@@ -81,11 +83,12 @@ async def create_evaluator(backends: Backends, scope: Scope, new: wire.NewEvalua
     lane, kind = Lane(scope.org_id, new.name), rules.kind_for(new)
     env_evaluator.refuse_to_create_or_delete(lane)
     given = _changes_with_sealed_token(backends, scope, EvaluatorRow.blank(lane, kind), new)
-    database, columns = backends.database, {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
-    await saved.create_evaluator(database, lane, columns)
-    if new.judge and new.judge.model:
-        await usage.adopt_trial_calls(database, lane, new.judge.model)
-    await audit.add_audit_entry(database, scope, "evaluator.created", new.name, _describe_change(new))
+    columns = {"kind": kind} | rules.DEFAULTS_BY_KIND[kind] | given
+    async with one_transaction(backends.database) as change:
+        await saved.create_evaluator(change, lane, columns)
+        if new.judge and new.judge.model:
+            await usage.adopt_trial_calls(change, lane, new.judge.model)
+        await audit.add_audit_entry(change.held, scope, "evaluator.created", new.name, _describe_change(new))
     return await _load_detail(backends, scope, new.name)
 
 
@@ -94,10 +97,11 @@ async def change_evaluator(
     backends: Backends, scope: Scope, name: str, wanted: wire.EvaluatorChange
 ) -> wire.EvaluatorDetail:
     changes_to = partial(_changes_with_sealed_token, backends, scope, wanted=wanted)
-    if await saved.change_evaluator(backends.database, Lane(scope.org_id, name), changes_to):
-        await audit.add_audit_entry(
-            backends.database, scope, "evaluator.changed", name, _describe_change(wanted)
-        )
+    async with one_transaction(backends.database, Pace.SLOW) as change:
+        if await saved.change_evaluator(change, Lane(scope.org_id, name), changes_to):
+            await audit.add_audit_entry(
+                change.held, scope, "evaluator.changed", name, _describe_change(wanted)
+            )
     return await _load_detail(backends, scope, name)
 
 
@@ -149,8 +153,9 @@ async def delete_evaluator(backends: Backends, scope: Scope, name: str) -> Delet
     """Delete an evaluator and its jobs. Its results stay."""
     lane = Lane(scope.org_id, name)
     env_evaluator.refuse_to_create_or_delete(lane)
-    await saved.delete_evaluator(backends.database, lane)
-    await audit.add_audit_entry(backends.database, scope, "evaluator.deleted", name)
+    async with one_transaction(backends.database, Pace.SLOW) as change:
+        await saved.delete_evaluator(change, lane)
+        await audit.add_audit_entry(change.held, scope, "evaluator.deleted", name)
     await backends.broker.delete_lane(lane)
     return Deleted(deleted=1)
 

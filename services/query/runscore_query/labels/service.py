@@ -34,6 +34,7 @@ from runscore_query.agreement import service as agreement
 from runscore_query.forwarding import guarded
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.labels import keys, reads, reviews, writes
@@ -135,9 +136,10 @@ async def load_review_answers(
 @needs(Permission.LABELS_DELETE)
 async def delete_labels(backends: Backends, scope: Scope, query: LabelDeletion) -> int:
     """All that match."""
-    if deleted := await writes.delete_labels(backends.database, scope, query):
-        subject, detail = ", ".join(query.key) or "of any key", f"{deleted:,} label(s)"
-        await audit.add_audit_entry(backends.database, scope, "labels.deleted", subject, detail)
+    async with one_transaction(backends.database) as change:
+        if deleted := await writes.delete_labels(change, scope, query):
+            subject, detail = ", ".join(query.key) or "of any key", f"{deleted:,} label(s)"
+            await audit.add_audit_entry(change.held, scope, "labels.deleted", subject, detail)
     return deleted
 
 

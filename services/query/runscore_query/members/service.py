@@ -20,6 +20,7 @@ from runscore_domain.permissions import DEFAULT_SET, SETS, granted_permissions, 
 from runscore_query.access import service as keys
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.access import members
@@ -95,10 +96,11 @@ async def add_member(backends: Backends, scope: Scope, new: NewMember) -> Member
     grant = _validated_grant_fields(scope, new)
     if new.email == backends.keyring.admins_email:
         raise ConflictError(f"{new.email} is already a member")
-    member = await members.add_member(backends.database, scope, new.email, grant)
-    await audit.add_audit_entry(
-        backends.database, scope, "member.added", member.email, _describe_member_grant(member)
-    )
+    async with one_transaction(backends.database) as change:
+        member = await members.add_member(change, scope, new.email, grant)
+        await audit.add_audit_entry(
+            change.held, scope, "member.added", member.email, _describe_member_grant(member)
+        )
     return member
 
 
@@ -121,15 +123,16 @@ async def replace_member(
         return changes
 
     await _refuse_instance_admin(backends, user_id)
-    before, after = await members.replace_grant(
-        backends.database, scope, user_id, grant_for, confirm_last_admin=grant.confirm_last_admin
-    )
-    was, now = _describe_member_grant(before), _describe_member_grant(after)
-    if was != now:
-        await audit.add_audit_entry(backends.database, scope, "member.changed", after.email, f"{was} → {now}")
-    for key in after.narrowed_keys:
-        detail = f"with {after.email}, to {' '.join(key.permissions) or 'nothing'}"
-        await audit.add_audit_entry(backends.database, scope, "key.narrowed", key.name, detail)
+    async with one_transaction(backends.database) as change:
+        before, after = await members.replace_grant(
+            change, scope, user_id, grant_for, confirm_last_admin=grant.confirm_last_admin
+        )
+        was, now = _describe_member_grant(before), _describe_member_grant(after)
+        if was != now:
+            await audit.add_audit_entry(change.held, scope, "member.changed", after.email, f"{was} → {now}")
+        for key in after.narrowed_keys:
+            detail = f"with {after.email}, to {' '.join(key.permissions) or 'nothing'}"
+            await audit.add_audit_entry(change.held, scope, "key.narrowed", key.name, detail)
     backends.keyring.forget()
     return after
 
@@ -150,14 +153,13 @@ async def _disable_member_and_keys(
     if user_id == scope.person_id:
         raise ForbiddenError(f"you cannot {'remove' if remove else 'disable'} yourself; ask another admin")
     check_kept = partial(keys.require_right_to_own, scope)
-    before, after = await members.disable_member(
-        backends.database, scope, user_id, keep, check_kept, remove=remove
-    )
+    async with one_transaction(backends.database) as change:
+        before, after = await members.disable_member(change, scope, user_id, keep, check_kept, remove=remove)
+        if remove or not before.disabled_at:
+            action = "member.removed" if remove else "member.disabled"
+            await audit.add_audit_entry(change.held, scope, action, after.email)
+        await keys.audit_affected_keys(change, scope, after, after.email)
     backends.keyring.forget()
-    if remove or not before.disabled_at:
-        action = "member.removed" if remove else "member.disabled"
-        await audit.add_audit_entry(backends.database, scope, action, after.email)
-    await keys.audit_affected_keys(backends, scope, after, after.email)
     return after
 
 
@@ -178,7 +180,8 @@ async def enable_member(backends: Backends, scope: Scope, user_id: UUID) -> Memb
     """The keys that were disabled with the member stay disabled."""
     _require_right_to_grant(scope, [])
     await _refuse_instance_admin(backends, user_id)
-    before, after = await members.enable_member(backends.database, scope, user_id)
-    if before.disabled_at:
-        await audit.add_audit_entry(backends.database, scope, "member.enabled", after.email)
+    async with one_transaction(backends.database) as change:
+        before, after = await members.enable_member(change, scope, user_id)
+        if before.disabled_at:
+            await audit.add_audit_entry(change.held, scope, "member.enabled", after.email)
     return after

@@ -16,6 +16,8 @@ from runscore_runtime import sealing
 from runscore_runtime.auth.keyring import secret_digest
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.database.connections import Pace
+from runscore_store.database.one_transaction import OneTransaction, one_transaction
 from runscore_store.database.scope import DEFAULT_ORG_ID, Scope
 from runscore_store.records import audit
 from runscore_store.records.alerts import destinations
@@ -34,10 +36,11 @@ async def list_orgs(backends: Backends, _: Scope) -> list[orgs.Org]:
 @needs(instance_admin=True)
 async def create_org(backends: Backends, scope: Scope, new: orgs.NewOrg) -> orgs.Org:
     """The instance admin's."""
-    row = await writes.create_org(backends.database, new.slug, new.name or new.slug)
+    async with one_transaction(backends.database) as change:
+        row = await writes.create_org(change, new.slug, new.name or new.slug)
+        in_new_org = replace(scope, org_id=row.id)
+        await audit.add_audit_entry(change.held, in_new_org, "organisation.created", row.slug)
     backends.keyring.forget()
-    in_new_org = replace(scope, org_id=row.id)
-    await audit.add_audit_entry(backends.database, in_new_org, "organisation.created", row.slug)
     return reads.org_from_row(row)
 
 
@@ -48,11 +51,12 @@ async def delete_org(backends: Backends, scope: Scope) -> None:
             f"the organisation {orgs.DEFAULT_SLUG} cannot be deleted; prune its sessions instead"
         )
     lanes = [row.lane for row in await backends.evaluators(scope)]
-    await writes.mark_org_deleted(backends.database, scope)
+    async with one_transaction(backends.database, Pace.SLOW) as change:
+        await writes.mark_org_deleted(change, scope)
+        # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
+        in_default_org = replace(scope, org_id=DEFAULT_ORG_ID)
+        await audit.add_audit_entry(change.held, in_default_org, audit.ORG_DELETED, scope.slug)
     backends.keyring.forget()
-    # The entry goes to the default organisation, because the deleted one's audit log is deleted with it.
-    in_default_org = replace(scope, org_id=DEFAULT_ORG_ID)
-    await audit.add_audit_entry(backends.database, in_default_org, audit.ORG_DELETED, scope.slug)
     for lane in lanes:
         await backends.broker.delete_lane(lane)
 
@@ -76,24 +80,25 @@ async def change_org(
             database, scope, deleting.sessions_past_retention(days), None
         )
     if not dry_run:
-        before, org = await writes.change_org(database, scope, changes)
+        async with one_transaction(backends.database) as change:
+            before, org = await writes.change_org(change, scope, changes)
+            await _audit_changed_settings(change, scope, before, org)
         backends.keyring.forget()
-        await _audit_changes_and_reprice(backends, scope, before, org)
+        repriced = [
+            name for name in before.prices | org.prices if before.prices.get(name) != org.prices.get(name)
+        ]
+        await profiling.mark_sessions_for_repricing(database, scope, repriced)
     return orgs.ChangedOrg(**dict(org), expired_sessions=expired)
 
 
-async def _audit_changes_and_reprice(
-    backends: Backends, scope: Scope, before: orgs.Org, after: orgs.Org
+async def _audit_changed_settings(
+    change: OneTransaction, scope: Scope, before: orgs.Org, after: orgs.Org
 ) -> None:
     was, now = (org.model_dump(mode="json", exclude_none=True) for org in (before, after))
     for name in orgs.OrgChange.model_fields:
         if was.get(name) != now.get(name):
             detail = " → ".join(json.dumps(org.get(name), ensure_ascii=False) for org in (was, now))
-            await audit.add_audit_entry(backends.database, scope, "settings.changed", name, detail)
-    models = [
-        name for name in before.prices | after.prices if before.prices.get(name) != after.prices.get(name)
-    ]
-    await profiling.mark_sessions_for_repricing(backends.database, scope, models)
+            await audit.add_audit_entry(change.held, scope, "settings.changed", name, detail)
 
 
 @needs(Permission.SETTINGS_WRITE)
@@ -120,16 +125,18 @@ async def add_webhook(
     sealed = sealing.seal(
         backends.settings, sealing.webhook_owner(scope.org_id, webhook_id), json.dumps([text, secret])
     )
-    if await destinations.add_destination_if_new(backends.database, scope, webhook_id, shown, sealed):
-        await audit.add_audit_entry(backends.database, scope, "webhook.added", shown)
+    async with one_transaction(backends.database) as change:
+        if await destinations.add_destination_if_new(change, scope, webhook_id, shown, sealed):
+            await audit.add_audit_entry(change.held, scope, "webhook.added", shown)
     (added,) = (one for one in await list_webhooks(backends, scope) if one.id == webhook_id)
     return orgs.CreatedWebhook(**dict(added), secret=secret)
 
 
 @needs(Permission.SETTINGS_WRITE)
 async def remove_webhook(backends: Backends, scope: Scope, webhook_id: UUID) -> Deleted:
-    row = await destinations.remove_destination(backends.database, scope, webhook_id)
-    await audit.add_audit_entry(backends.database, scope, "webhook.removed", row.shown_url)
+    async with one_transaction(backends.database) as change:
+        row = await destinations.remove_destination(change, scope, webhook_id)
+        await audit.add_audit_entry(change.held, scope, "webhook.removed", row.shown_url)
     return Deleted(deleted=1)
 
 

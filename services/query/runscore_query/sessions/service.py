@@ -25,7 +25,6 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
 from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit
 from runscore_store.records.events import outline
 from runscore_store.records.events import reads as event_reads
 from runscore_store.records.jobs import queueing
@@ -249,7 +248,6 @@ async def queue_re_evaluation(backends: Backends, scope: Scope, session_id: str,
 async def delete_session(backends: Backends, scope: Scope, session_id: str) -> Deleted:
     """Remove a session with its events, its job and its evaluations."""
     await deleting.delete_session(backends.database, scope, session_id)
-    await audit.add_audit_entry(backends.database, scope, "session.deleted", session_id, sessions=1)
     return Deleted(deleted=1)
 
 
@@ -276,7 +274,6 @@ async def prune_sessions(backends: Backends, scope: Scope, query: PruneQuery) ->
         return Pruned(deleted=0, remaining=chosen)
     if query.user_id and not query.before:
         await deleting.erase_user_outside_sessions(database, scope, query.user_id)
-    if deleted := await deleting.delete_session_batch(database, scope, choice):
-        await audit.accumulate_audit_entry(database, scope, "sessions.pruned", subject, deleted)
+    deleted = await deleting.delete_session_batch(database, scope, choice, subject)
     remaining = await deleting.count_selected_sessions(database, scope, choice, _COUNT_PRUNABLE_UP_TO)
     return Pruned(deleted=deleted, remaining=remaining)

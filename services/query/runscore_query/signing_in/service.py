@@ -15,6 +15,7 @@ from runscore_query.signing_in import mail
 from runscore_runtime.auth.keyring import random_token, secret_digest, sign_in_path
 from runscore_runtime.auth.permissions import needs
 from runscore_runtime.backends import Backends
+from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
 from runscore_store.records import audit
 from runscore_store.records.access import codes, sign_ins
@@ -105,9 +106,10 @@ async def create_member_sign_in_path(
     if holder is None or scope.slug not in holder.standings:
         raise NotFoundError(f"no enabled member of {scope.slug} has that address")
     token = token or random_token()
-    if await backends.keyring.add_token(holder, TokenKind.LINK, token):
-        await audit.add_audit_entry(backends.database, scope, "member.link_made", email)
-    elif not await backends.keyring.holder_for_token(token, TokenKind.LINK):
+    async with one_transaction(backends.database) as change:
+        if is_new := await backends.keyring.add_token(holder, TokenKind.LINK, token, change):
+            await audit.add_audit_entry(change.held, scope, "member.link_made", email)
+    if not (is_new or await backends.keyring.holder_for_token(token, TokenKind.LINK)):
         raise ConflictError(f"The link for {email} has been used, or has expired. You can make a new one.")
     return sign_in_path(token)
 

@@ -4,7 +4,6 @@ from sqlmodel import SQLModel
 
 from runscore_store.database.connections import Database, Pace
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit
 from runscore_store.records.sessions import deleting
 
 # No index has the time of arrival, which every write changes, so each look reads all of an organisation's sessions.
@@ -35,11 +34,8 @@ async def prune_batch_past_retention(database: Database, scope: Scope) -> bool:
     if days is None:
         return False
     expired = deleting.sessions_past_retention(days)
-    if deleted := await deleting.delete_session_batch(database, scope, expired):
-        await audit.accumulate_audit_entry(
-            database, scope, "sessions.pruned", f"older than {days} days", deleted
-        )
-    elif not await deleting.count_selected_sessions(database, scope, expired, 1):
+    deleted = await deleting.delete_session_batch(database, scope, expired, f"older than {days} days")
+    if not (deleted or await deleting.count_selected_sessions(database, scope, expired, 1)):
         async with database.connection() as connection:
             await connection.execute(_OLD_STRAY_LABELS, scope.org_id, days)
             await connection.execute(_DONE, scope.org_id, days)
@@ -54,7 +50,7 @@ async def load_deleted_orgs(database: Database) -> list[Scope]:
 async def purge_batch_from_deleted_org(database: Database, admin_email: str | None, scope: Scope) -> bool:
     """Returns whether more sessions may be left to delete."""
     is_quiet = await database.fetchval(_IS_QUIET, scope.org_id)
-    if await deleting.delete_session_batch(database, scope, deleting.EVERY_SESSION):
+    if await deleting.delete_session_batch(database, scope, deleting.EVERY_SESSION, recorded_as=None):
         return True
     if is_quiet and not await deleting.count_selected_sessions(database, scope, deleting.EVERY_SESSION, 1):
         await _delete_org_and_remaining_rows(database, scope.org_id, admin_email)

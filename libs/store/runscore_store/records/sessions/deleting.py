@@ -9,6 +9,7 @@ from runscore_domain.errors import UnavailableError, UnknownSessionError
 from runscore_domain.profiles import OTHER_USER
 from runscore_store.database.connections import Connection, Database, Pace
 from runscore_store.database.scope import Scope
+from runscore_store.records import audit
 from runscore_store.records.facets import forgetting, usage
 from runscore_store.records.sessions import erasing
 from runscore_store.tables.columns import listed_predicate
@@ -77,7 +78,8 @@ async def delete_session(database: Database, scope: Scope, session_id: str) -> N
             lock = "SELECT true FROM sessions WHERE org_id = $1 AND session_id = ANY($2) FOR UPDATE"
             if not await connection.fetchval(lock, *key):
                 raise UnknownSessionError
-            deleted = await _delete_locked_sessions(connection, *key)
+            if deleted := await _delete_locked_sessions(connection, *key):
+                await audit.add_audit_entry(connection, scope, "session.deleted", session_id, sessions=1)
     await _sweep_names_now(database, scope)
 
 
@@ -103,7 +105,9 @@ async def _resolve_selection(connection: Connection, org_id: int, choice: Select
     return SessionSelection(_NAMES_A_USER, (traits, others, choice.before))
 
 
-async def delete_session_batch(database: Database, scope: Scope, choice: Selection) -> int:
+async def delete_session_batch(
+    database: Database, scope: Scope, choice: Selection, recorded_as: str | None
+) -> int:
     """Returns how many were deleted. Batches keep each transaction short, so an interruption loses nothing."""
     async with database.transaction(Pace.SLOW, scope) as connection:
         condition, arguments = await _resolve_selection(connection, scope.org_id, choice)
@@ -111,6 +115,8 @@ async def delete_session_batch(database: Database, scope: Scope, choice: Selecti
         # One more than a batch shows whether this batch is the last.
         chosen = [row[0] for row in await connection.fetch(batch, scope.org_id, _PRUNE_BATCH + 1, *arguments)]
         deleted = await _delete_locked_sessions(connection, scope.org_id, chosen[:_PRUNE_BATCH])
+        if deleted and recorded_as:
+            await audit.accumulate_audit_entry(connection, scope, "sessions.pruned", recorded_as, deleted)
     if len(chosen) <= _PRUNE_BATCH:
         await _sweep_names_now(database, scope)
     return deleted

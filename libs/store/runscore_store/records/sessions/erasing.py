@@ -31,6 +31,15 @@ _DROP_EXPLANATIONS = """
 UPDATE alerts SET why = NULL
 WHERE org_id = $1 AND EXISTS (SELECT FROM unnest($2::text[]) AS id WHERE strpos(why, id) > 0)
 """
+# An evaluator's last error may quote the session that it failed on.
+_DROP_QUOTING_ERRORS = [
+    f"""UPDATE {table} SET {column} = 'its words were erased with a user' WHERE {is_ours}
+    AND EXISTS (SELECT FROM unnest($2::text[]) AS id WHERE strpos({column}, id) > 0)"""
+    for table, column, is_ours in (
+        ("evaluators", "cause", "org_id = $1"),
+        ("backfill_parts", "last_error", "backfill_id IN (SELECT b.id FROM backfills b WHERE org_id = $1)"),
+    )
+]
 
 
 async def load_stored_forms(connection: Connection, org_id: int, user_id: str) -> list[str]:
@@ -50,7 +59,8 @@ async def erase_outside_sessions(connection: Connection, org_id: int, forms: lis
     trace_ids = await _find_owners_naming_user(connection, org_id, forms, _SPANS_WITHOUT_A_SESSION)
     await connection.execute(_DELETE_TRACES, org_id, trace_ids)
     await connection.execute(_DELETE_FEEDBACK, org_id, forms)
-    await connection.execute(_DROP_EXPLANATIONS, org_id, forms)
+    for statement in (_DROP_EXPLANATIONS, *_DROP_QUOTING_ERRORS):
+        await connection.execute(statement, org_id, forms)
     await forgetting.doubt_names_holding(connection, org_id, forms)
 
 

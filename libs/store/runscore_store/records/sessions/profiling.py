@@ -172,8 +172,15 @@ async def profile_sessions(
         await connection.execute("SET LOCAL enable_seqscan = off")
         sessions = await _lock_sessions_still_due(connection, org_id, session_ids, NO_PROFILE)
         before = {one.session_id: copies.copied_column_values(one) for one in sessions}
+        earlier_failures = [one.failures for one in sessions]
         faults = await _rebuild_profiles(connection, org_id, sessions, parse)
         await _save_profiles(connection, org_id, sessions, faults)
+        moves = {
+            move
+            for one, earlier in zip(sessions, earlier_failures, strict=True)
+            for move in one.moves_from(earlier)
+        }
+        await failure_groups.hand_on_states(connection, org_id, moves)
         after = {one.session_id: copies.copied_column_values(one) for one in sessions}
         moved = [session_id for session_id in before if after[session_id] != before[session_id]]
         await copies.refresh_copied_columns(connection, org_id, moved)

@@ -1,9 +1,7 @@
-"""The ends that a scheduler has been told of, in a line for each organisation."""
+"""The ends that wait to be published or planned, in a line for each organisation."""
 
 import asyncio
 from collections import deque
-
-from runscore_contracts.messages import SessionEnded
 
 _LONGEST_LINE = 10_000
 
@@ -15,9 +13,9 @@ class WaitingEnds:
         self._lines: dict[int, deque[str]] = {}
         self._has_any = asyncio.Event()
 
-    def add(self, end: SessionEnded) -> None:
+    def add(self, org_id: int, session_id: str) -> None:
         """A full line loses its oldest end, which the sweep then finds."""
-        self._lines.setdefault(end.org_id, deque(maxlen=_LONGEST_LINE)).append(end.session_id)
+        self._lines.setdefault(org_id, deque(maxlen=_LONGEST_LINE)).append(session_id)
         self._has_any.set()
 
     async def take_next_batch(self, most: int) -> tuple[int, set[str]]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from runscore_domain.goals import goal_rank, user_words_in_event
+from runscore_domain.goals import goal_and_digest, goal_rank, user_words_in_event
 
 
 def goal_in(event_type, **payload):
@@ -45,7 +45,14 @@ def test_an_event_with_no_words_of_the_user_gives_no_goal(event_type, payload):
 
 
 def test_a_goal_is_cut_at_200_characters_and_not_at_200_bytes():
-    assert goal_in("agent_start", goal="語" * 201) == "語" * 200
+    assert goal_and_digest("語" * 201)[0] == "語" * 200
+
+
+def test_two_questions_under_one_long_template_differ_in_their_digests():
+    first, again, other = (
+        goal_and_digest("Answer politely. " * 20 + asked) for asked in ("Why?", "Why?", "How?")
+    )
+    assert first == again != other
 
 
 def test_no_nul_reaches_the_database():

@@ -8,8 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from runscore_ingest.events.parsing import parse_event
+from runscore_store.records.sessions import profiling
 from tests.support.api import Api, event, eventually, session_path
 from tests.support.clock import move_clock
+from tests.support.servers import with_database
 from tests.upgrade.frozen import FIRST_SCHEMA, SCHEMAS, form_field, headers_for, session_under_review
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("upgraded")]
@@ -67,7 +70,16 @@ def browser_with_cookie(api, cookie):
     return browser
 
 
-def test_every_answer_of_the_release_is_given_again_and_its_sign_ins_still_work(frozen, start):
+async def read_marked_sessions_again(database):
+    """Ingest does this in the background, but it would also release the held spans."""
+    while due := await profiling.find_unprofiled_session_ids(database):
+        for scope, session_ids in due.items():
+            await profiling.profile_sessions(database, parse_event, scope, session_ids)
+
+
+def test_every_answer_of_the_release_is_given_again_and_its_sign_ins_still_work(frozen, upgraded, start):
+    if frozen.schema != FIRST_SCHEMA:
+        with_database(upgraded, read_marked_sessions_again)
     api = start("query")
     changes = [change for answer in frozen.answers for change in changes_in(answer, frozen, api)]
     assert not changes, "\n".join(changes)

@@ -1,5 +1,6 @@
 """Finds a session's goal, which is the user's first words in it."""
 
+import hashlib
 from datetime import datetime
 
 from runscore_contracts.conversation.messages import normalised_message
@@ -28,7 +29,15 @@ def user_words_in_event(event_type: str, payload: str) -> str | None:
         words = next((text for text in texts if text and text.strip()), None)
     else:
         words = _text_in_value(parse_json(said.decode()))
-    return without_nul(words.strip()[:_LONGEST]) if words and words.strip() else None
+    return without_nul(words.strip()) if words and words.strip() else None
+
+
+def goal_and_digest(words: str) -> tuple[str, int | None]:
+    """Only the start of long words is kept. Their digest then tells apart two questions that share a template."""
+    if len(words) <= _LONGEST:
+        return words, None
+    digest = hashlib.blake2b(words.encode(errors="replace"), digest_size=8).digest()
+    return words[:_LONGEST], int.from_bytes(digest, signed=True)
 
 
 def _text_in_value(value: object) -> str | None:

@@ -59,6 +59,7 @@ class Profile(Struct, kw_only=True):
     task_id: str | None = None
     openings: dict[str, Opening] = field(default_factory=dict)
     goal: str | None = None
+    goal_digest: int | None = None
     goal_rank: goals.Rank | None = None
     outcome: str | None = None
     tool_uses: int = 0
@@ -138,9 +139,15 @@ class Profile(Struct, kw_only=True):
         for rank, event in sorted(ranked, key=lambda pair: pair[0]):
             if self.goal_rank and rank > self.goal_rank:
                 return
-            words = goals.user_words_in_event(event.event_type, event.payload)
-            if words and not (self.goal and rank == self.goal_rank and self.goal < words):
-                self.goal, self.goal_rank = words, rank
+            if not (words := goals.user_words_in_event(event.event_type, event.payload)):
+                continue
+            goal, digest = goals.goal_and_digest(words)
+            if not (
+                self.goal
+                and rank == self.goal_rank
+                and (self.goal, self.goal_digest or 0) < (goal, digest or 0)
+            ):
+                self.goal, self.goal_digest, self.goal_rank = goal, digest, rank
 
     def _add_failure(self, fault: FailureSignature, at: datetime, number: int, events: int = 1) -> None:
         known = self.failures.setdefault(

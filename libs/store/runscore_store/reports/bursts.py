@@ -15,9 +15,8 @@ from runscore_store.slicing.selecting import select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import SessionRow
 
-QUESTION = case((col(SessionRow.task_id).is_(None), func.hashtextextended(SessionRow.goal, 0))).label(
-    "question"
-)
+_GOALS_DIGEST = func.coalesce(SessionRow.goal_digest, func.hashtextextended(SessionRow.goal, 0))
+QUESTION = case((col(SessionRow.task_id).is_(None), _GOALS_DIGEST)).label("question")
 """This stands for the question of a run with no task. It is a hash, so a reader who may not see the words gets none."""
 
 

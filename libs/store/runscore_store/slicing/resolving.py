@@ -80,7 +80,7 @@ async def resolve_measures(
         session, slice.scope, facets.SCORE_KEY, [one.name for one in found if one.evaluator]
     )
     if any(one.source == "label" for one in found):
-        known += [LABEL_PREFIX + key for key in await load_label_keys(session, slice.scope)]
+        known += [LABEL_PREFIX + key for key in await load_measured_label_keys(session, slice.scope)]
     for measure in found:
         if measure.source != "run" and measure.name not in known:
             advice = "a text score is a `by`, as score:KEY"
@@ -133,6 +133,13 @@ async def name_conditions(
 async def load_label_keys(session: AsyncSession, scope: Scope) -> list[str]:
     listed = text(LABEL_KEYS.replace("$1", ":org_id")).bindparams(org_id=scope.org_id)
     return [key for (key,) in await fetch_rows(session, listed)]
+
+
+async def load_measured_label_keys(session: AsyncSession, scope: Scope) -> list[str]:
+    """Returns the keys whose labels are numbers, or yes and no."""
+    of_texts = text("SELECT key FROM label_keys WHERE org_id = :org_id AND kind = 'text'")
+    unmeasured = {key for (key,) in await fetch_rows(session, of_texts.bindparams(org_id=scope.org_id))}
+    return [key for key in await load_label_keys(session, scope) if key not in unmeasured]
 
 
 async def _existing_names(session: AsyncSession, scope: Scope, kind: str, names: list[str]) -> list[str]:

@@ -62,6 +62,7 @@ class SessionRow(SQLModel, table=True):
     # From here to `has_profile`, these are `runscore_domain.profiles.Profile`.
     openings: dict[str, Any] = field_with_default("'{}'::jsonb", sa_type=JSONB)
     goal: str | None = Field(sa_type=Text)
+    goal_digest: int | None = Field(sa_type=BigInteger)
     goal_rank: list[Any] | None = Field(sa_type=JSONB)
     outcome: str | None = Field(sa_type=Name)
     tool_uses: int = field_with_default("0")

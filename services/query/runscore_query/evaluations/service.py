@@ -21,7 +21,7 @@ from runscore_store.records.facets import names
 from runscore_store.records.jobs import reads as job_reads
 from runscore_store.records.sessions import releases
 from runscore_store.reports import new_failures as news
-from runscore_store.slicing.resolving import load_label_keys
+from runscore_store.slicing.resolving import load_measured_label_keys
 
 _MOST_CHOICES = 300
 
@@ -76,7 +76,9 @@ async def load_filter_offer(
     failures = [*values["failure"], *(without_nul(value) for name, value in in_force if name == "failure")]
     async with database.snapshot(scope) as session:
         labels = await failure_groups.load_failure_titles(session, scope, failures)
-        label_keys = await load_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
+        label_keys = (
+            await load_measured_label_keys(session, scope) if scope.allows(Permission.LABELS_READ) else []
+        )
         overflowed = await names.load_names(session, scope, facets.OVERFLOWED)
         is_profiling = await news.has_unprofiled_sessions(session, scope)
     values["failure"].sort(key=lambda name: labels.get(name, name))

@@ -2,25 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from decimal import Decimal
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from runscore_contracts.conversation.steps import EventMark
 from runscore_contracts.orgs import Price
 from runscore_domain.failures import FailureSignature
-from runscore_domain.pricing import Tokens, cost_at_org_price
+from runscore_domain.pricing import ModelCall
 from runscore_domain.repeats import RepeatedField
 from runscore_domain.tags import Tags
-
-
-class ModelCall(NamedTuple):
-    """These fields decide what a model call costs."""
-
-    tokens: Tokens | None
-    stated_cost: Decimal | None
-    provider: str | None = None
 
 
 class NewEvent(Struct, gc=False):
@@ -42,6 +32,7 @@ class NewEvent(Struct, gc=False):
     trigger_event: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_input_tokens: int = 0
     stated_window: int | None = None
     call_id: str | None = None
     user_id: str | None = None
@@ -67,8 +58,5 @@ class NewEvent(Struct, gc=False):
 
 
 def apply_org_prices(events: Iterable[NewEvent], prices: Mapping[str, Price]) -> None:
-    """An organisation's price yields to a cost that the event states, and overrides the public price."""
     for event in events if prices else ():
-        call, price = event.call, prices.get(event.model or "")
-        if price and call and call.tokens and call.stated_cost is None:
-            event.call = call._replace(stated_cost=cost_at_org_price(price, call.tokens))
+        event.call = event.call and event.call.at_org_prices(prices)

@@ -13,9 +13,9 @@ from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
 from runscore_domain.failures import FailureSignature
-from runscore_domain.new_events import ModelCall, NewEvent
+from runscore_domain.new_events import NewEvent
 from runscore_domain.openings import Opening, openings_worth_keeping
-from runscore_domain.pricing import cost_at_public_price
+from runscore_domain.pricing import ModelCall
 
 MOST_TRAITS = 1000
 MOST_FAILURES = 100
@@ -122,9 +122,9 @@ class Profile(Struct, kw_only=True):
             opening.add_start_event(event.ts, event.user_id, event.task_id, event.tags)
 
     def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
-        cost = call.stated_cost
-        if cost is None and event.model and call.tokens:
-            cost = cost_at_public_price(event.model, call.tokens, event.ts, call.provider)
+        cost = call.cost_at(event.ts)
+        if event.model:
+            self.add_model(event.model)
         usage = self.usage_by_model.setdefault(event.model or "", ModelUsage())
         usage.input_tokens += event.input_tokens or 0
         usage.output_tokens += event.output_tokens or 0

@@ -52,6 +52,7 @@ class SessionFacts(Profile):
     error_count: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_input_tokens: int = 0
     payload_bytes: int = 0
     wordless_calls: int = 0
     cut_spans: int = 0
@@ -114,6 +115,7 @@ class SessionFacts(Profile):
             if event.event_type == "model_response":
                 self.input_tokens += event.input_tokens or 0
                 self.output_tokens += event.output_tokens or 0
+                self.cached_input_tokens += event.cached_input_tokens
                 self.wordless_calls += event.wordless
                 if self.traced_calls is not None:
                     self.traced_calls += 1

@@ -1,28 +1,26 @@
 """Turns a request's body into events, and gives a reason for each line that is refused."""
 
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 from msgspec import Raw
 
-from runscore_contracts import records
+from runscore_contracts import records, usage
 from runscore_contracts.events import Refusal, is_error_event
 from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.limits import MAX_LISTED_REFUSALS
 from runscore_contracts.times import parse_time
 from runscore_domain import failures, repeats
 from runscore_domain.errors import BadEventError
-from runscore_domain.new_events import ModelCall, NewEvent
+from runscore_domain.new_events import NewEvent
 from runscore_domain.patterns import tool_value_checksum
-from runscore_domain.pricing import Tokens
+from runscore_domain.pricing import ModelCall
 from runscore_domain.redaction.masking import Redactor
 from runscore_domain.tags import read_tags
 from runscore_ingest.events.fields import EventFields, decode_raw_json, read_payload_and_fields
+from runscore_ingest.events.model_calls import usage_in_payload
 
 _NULL = Raw(b"null")
-_MOST_DOLLARS = 10**9
 _NO_IDS = (".", "..")
 
 
@@ -122,20 +120,23 @@ def _fill_in_model_request(event: NewEvent, fields: EventFields) -> None:
 
 def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
     event.call_id = fields.model_call_id or fields.span_id
-    event.input_tokens, event.output_tokens = fields.input_tokens, fields.output_tokens
+    used = usage_in_payload(event.payload)
+    event.input_tokens, event.output_tokens = used.get(usage.INPUT), used.get(usage.OUTPUT)
+    event.cached_input_tokens = used.get(usage.CACHE_READ, 0)
     event.wordless = (fields.wordless is True) - (fields.wordless is False)
     event.stated_window = fields.context_window or None
     event.fault = failures.cut_off_signature(fields.stop_reason)
-    output = event.output_tokens or 0 if "embed" in (event.model or "") else event.output_tokens
-    tokens = None
-    # Both counts are needed, because one alone would give a part of the price that would pass for all of it.
-    if event.input_tokens is not None and output is not None:
-        cached, written = fields.cached_input_tokens or 0, fields.cache_write_tokens or 0
-        tokens = Tokens(event.input_tokens, output, cached, written)
-    cost = _read_cost_usd(fields.cost_usd) if fields.cost_usd else None
+    call = ModelCall.from_usage(event.model, fields.provider, used)
     # A call that was refused costs nothing, and words that come late are of a call that has been counted.
-    if tokens or cost is not None or not (event.is_error or fields.late):
-        event.call = ModelCall(tokens, cost, fields.provider)
+    if call.units or call.stated_cost is not None or not (event.is_error or fields.late):
+        event.call = call
+
+
+def _fill_in_span(event: NewEvent, fields: EventFields) -> None:
+    """A traced embedding is no step of the conversation, but it is paid for."""
+    if fields.embedding is True:
+        used = {usage.OUTPUT: 0} | usage_in_payload(event.payload)
+        event.call = ModelCall.from_usage(event.model, fields.provider, used)
 
 
 def _fill_in_tool_use(event: NewEvent, fields: EventFields) -> None:
@@ -153,14 +154,7 @@ _OWN_FIELDS = {
     "agent_end": _fill_in_agent_end,
     "model_request": _fill_in_model_request,
     "model_response": _fill_in_model_response,
+    "span": _fill_in_span,
     "tool_use": _fill_in_tool_use,
     "tool_result": _fill_in_tool_result,
 }
-
-
-def _read_cost_usd(raw: Raw) -> Decimal | None:
-    """The cost is a decimal, so that a sum does not depend on its order."""
-    with suppress(ArithmeticError):
-        cost = Decimal(bytes(raw).decode().strip('"'))
-        return round(cost, 12) if 0 <= cost < _MOST_DOLLARS else None
-    return None

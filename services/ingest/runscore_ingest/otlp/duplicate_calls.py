@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runscore_contracts.conversation.messages import first_present_value
-from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, TOKEN_FIELDS, SpanEventFields
+from runscore_ingest.events.model_calls import is_usage_field
+from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, SpanEventFields
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import Span
 
@@ -37,6 +38,6 @@ def _is_same_model_call(call: Span, span: Span, span_fields: dict[str, SpanEvent
 def copy_missing_fields(call: SpanEventFields, twin: SpanEventFields) -> None:
     for mine, theirs, names in (
         (call.opening, twin.opening, REQUEST_WORDS),
-        (call.closing, twin.closing, (*RESPONSE_WORDS, *TOKEN_FIELDS)),
+        (call.closing, twin.closing, (*RESPONSE_WORDS, *filter(is_usage_field, twin.closing))),
     ):
         mine.update({name: theirs[name] for name in names if name in theirs and name not in mine})

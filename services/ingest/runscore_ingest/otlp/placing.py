@@ -10,10 +10,10 @@ from runscore_ingest.otlp.span_fields import SpanEventFields, read_span_fields
 from runscore_ingest.otlp.span_identity import (
     first_stated_id,
     first_usable_id,
-    has_token_counts,
     service_name,
     stated_agent_name,
 )
+from runscore_ingest.otlp.span_usage import is_embedding, states_token_counts
 from runscore_ingest.otlp.tree import SpanTree
 from runscore_ingest.otlp.vocabularies import NAMES, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
@@ -77,7 +77,17 @@ class SpanPlacer:
                 place.lacks_response = not self.span_fields[span.span_id].has_response
             else:
                 self.span_fields[span.span_id] = read_span_fields(span, place.role)
+                self._leave_embedding_to_inner_span(span)
         return ready
+
+    def _leave_embedding_to_inner_span(self, span: Span) -> None:
+        closing = self.span_fields[span.span_id].closing
+        inner = self._tree.with_descendants([span]) if "embedding" in closing else ()
+        if any(
+            one is not span and is_embedding(one.attributes) and states_token_counts(one.attributes)
+            for one in inner
+        ):
+            del closing["embedding"]
 
     def _only_wraps_agents(self, agent: Span) -> bool:
         """A framework's own span around a run has no name, and does nothing but hold agents that have one."""
@@ -111,7 +121,7 @@ class SpanPlacer:
         for span, inner in layers:
             if len(inner) == 1:
                 duplicate_calls.copy_missing_fields(span_fields[inner[0].span_id], span_fields[span.span_id])
-        counting = {span.span_id for span in calls if has_token_counts(span)}
+        counting = {span.span_id for span in calls if states_token_counts(span.attributes)}
         for span, inner in reversed(layers):
             if len(inner) == 1:
                 duplicate_calls.copy_missing_fields(span_fields[span.span_id], span_fields[inner[0].span_id])

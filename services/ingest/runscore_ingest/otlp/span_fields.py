@@ -16,11 +16,11 @@ from runscore_contracts.conversation.messages import (
     split_reply_and_other_choices,
     without_none_values,
 )
-from runscore_contracts.events import parse_token_count
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.limits import MAX_NESTING
 from runscore_contracts.summaries import spoken_text, value_as_text
 from runscore_ingest.otlp.flattened_lists import pop_flattened_list
+from runscore_ingest.otlp.span_usage import is_embedding, pop_usage
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
-TOKEN_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_tokens")
 # A tool's result loses this mark when the messages are spread over attributes.
 _FAILED_RESULT = '"is_error": true'
 _KEYS = {
@@ -75,7 +74,7 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
         spoken = list(filter(genai.has_message_content, events))
         rest = genai.span_events_as_attributes(spoken, of_a_tool=role is Role.TOOL) | rest
         events = [event for event in events if not genai.has_message_content(event)]
-    opening, closing = _READERS[role](span, rest) if role in _READERS else ({}, {"name": span.name})
+    opening, closing = _READERS.get(role, _read_other_fields)(span, rest)
     exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
     if span.failure is not None or rest.get("error.type"):
         kind = rest.get("error.type") or exception.get("exception.type")
@@ -173,21 +172,15 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         "other_choices": other_choices or None,
         "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
     }
-    return SpanEventFields(request, response | _pop_token_counts(rest))
+    return SpanEventFields(request, response | pop_usage(rest, response["provider"]))
 
 
-def _pop_token_counts(rest: Fields) -> Fields:
-    """Cached and reasoning tokens are within the input and output counts, so they are not added again."""
-    usage = parsed_if_json(first_present_value(rest, *NAMES.usage))
-    usage = usage if isinstance(usage, dict) else {}
-    counts = {name: _pop_attribute(rest, getattr(NAMES, name)) for name in TOKEN_FIELDS}
-    for name, keys in (
-        ("input_tokens", ("input_tokens", "prompt_tokens", "input")),
-        ("output_tokens", ("output_tokens", "completion_tokens", "output")),
-    ):
-        if counts[name] is None:
-            counts[name] = first_present_value(usage, *keys)
-    return {name: parse_token_count(count) for name, count in counts.items() if count is not None}
+def _read_other_fields(span: Span, rest: Fields) -> SpanEventFields:
+    closing: Fields = {"name": span.name}
+    if is_embedding(rest) and (used := pop_usage(rest, None)):
+        model, provider = _pop_attribute(rest, NAMES.model), _pop_attribute(rest, NAMES.provider)
+        closing |= {"embedding": True, "model": model, "provider": provider, **used}
+    return SpanEventFields({}, closing)
 
 
 def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:

@@ -9,12 +9,12 @@ from runscore_contracts.conversation.messages import (
     without_none_values,
 )
 from runscore_contracts.limits import MAX_ID_BYTES
+from runscore_ingest.otlp.span_usage import states_token_counts
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
 _MODELS = frozenset(NAMES.model)
-_COUNTS = frozenset((*NAMES.input_tokens, *NAMES.output_tokens, *NAMES.usage))
 _REPLIES = frozenset(NAMES.response)
 _MAY_HOLD_SECRETS = ("process.command_args", "process.command_line")
 _SAID_ELSEWHERE = frozenset((*NAMES.session, *NAMES.user))
@@ -50,15 +50,11 @@ def span_role(span: Span) -> Role | None:
 def _only_prepares_a_call(span: Span) -> bool:
     """LlamaIndex marks as a model call the step that builds one. What comes out of that is a request."""
     output = first_present_value(span.attributes, *NAMES.output)
-    return not has_token_counts(span) and str(output).startswith('{"messages"')
+    return not states_token_counts(span.attributes) and str(output).startswith('{"messages"')
 
 
 def _has_model_and_tokens(span: Span) -> bool:
-    return not _MODELS.isdisjoint(span.attributes) and has_token_counts(span)
-
-
-def has_token_counts(span: Span) -> bool:
-    return not _COUNTS.isdisjoint(span.attributes)
+    return not _MODELS.isdisjoint(span.attributes) and states_token_counts(span.attributes)
 
 
 def first_stated_id(names: Iterable[str], spans: list[Span]) -> str | None:

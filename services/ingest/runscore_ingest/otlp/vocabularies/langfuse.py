@@ -17,7 +17,6 @@ NAMES = Vocabulary(
     tags=("langfuse.trace.metadata", "langfuse.trace.tags"),
     tag_prefixes=("langfuse.trace.metadata.",),
     model=("langfuse.observation.model.name",),
-    usage=("langfuse.observation.usage_details",),
     input=("langfuse.observation.input", "langfuse.trace.input"),
     output=("langfuse.observation.output", "langfuse.trace.output"),
 )

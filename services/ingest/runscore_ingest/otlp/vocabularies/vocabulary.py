@@ -48,12 +48,6 @@ class Vocabulary:
     tools: Names = ()
     response_id: Names = ()
     stop_reason: Names = ()
-    usage: Names = ()
-    """These attributes hold an object of token counts."""
-    input_tokens: Names = ()
-    output_tokens: Names = ()
-    cached_input_tokens: Names = ()
-    cache_write_tokens: Names = ()
 
     tool_name: Names = ()
     tool_call_id: Names = ()

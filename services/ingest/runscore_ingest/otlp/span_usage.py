@@ -1,0 +1,60 @@
+"""Finds a span's tokens and cost by the words in its attributes' names, so that a stack need not be known."""
+
+import re
+from functools import lru_cache
+
+from runscore_contracts import usage
+from runscore_contracts.conversation.messages import Fields, parsed_if_json
+from runscore_ingest.otlp.vocabularies import NAMES
+
+_NAMESPACE = re.compile(
+    r"(?:.*[._])?(?:usage(?:_details|_metadata)?|token_?usage|tokenUsage|token_count)(?:\.|$)"
+)
+_COST = re.compile(r"(?:.*\.)?(?=cost(?:_details|_usd)?(?:\.|$)|total_cost)")
+# Sums over several calls, and what a request asks for, are not what one call used.
+_NOT_OF_THIS_CALL = re.compile(
+    r"aggregated|cumulative|total_usage|totalUsage|request\.|parameters|metadata\."
+)
+_EMBEDS = re.compile(r"embed", re.IGNORECASE)
+
+
+@lru_cache(maxsize=4096)
+def _name_within_usage(attribute: str) -> str | None:
+    """Returns the attribute's name less its namespace, which is empty for a whole object of counts."""
+    if _NOT_OF_THIS_CALL.search(attribute):
+        return None
+    last = attribute.rpartition(".")[2]
+    if namespace := _NAMESPACE.match(attribute) or _COST.match(attribute):
+        name = attribute[namespace.end() :]
+        if name or attribute == last or not attribute.endswith("_token_count"):
+            return name if name in ("", "tokens") or usage.unit_named(name) else None
+    is_named_for_tokens = "token" in last.lower() or last == usage.TIER
+    return last if is_named_for_tokens and usage.unit_named(last) else None
+
+
+def states_token_counts(attributes: Fields) -> bool:
+    names = (name for name in map(_name_within_usage, attributes) if name is not None)
+    return any(
+        name in ("", "tokens") or usage.unit_named(name) in (usage.INPUT, usage.OUTPUT) for name in names
+    )
+
+
+def pop_usage(rest: Fields, provider: object) -> Fields:
+    """Returns the usage fields of a `model_response`, and removes the attributes that state single counts."""
+    has_claude_codes_names = "cache_creation_tokens" in rest
+    counts: Fields = {}
+    objects = []
+    for attribute in [one for one in rest if _name_within_usage(one) is not None]:
+        name = _name_within_usage(attribute)
+        if name:
+            counts.setdefault(usage.INPUT if name == "tokens" else name, parsed_if_json(rest.pop(attribute)))
+        elif isinstance(whole := parsed_if_json(rest[attribute]), dict):
+            objects.append(whole)
+    # The conventions count the cache within the input. OpenLLMetry passes Bedrock's counts on, with a total of the two.
+    is_bedrocks = str(provider).lower() in ("aws", "aws.bedrock") and "total_tokens" in counts
+    used = usage.read_usage(counts, is_cache_beside_input=is_bedrocks or has_claude_codes_names)
+    return usage.read_usage(objects[0]) | used if objects else used
+
+
+def is_embedding(attributes: Fields) -> bool:
+    return any(_EMBEDS.search(str(attributes[name])) for name in NAMES.kinds if name in attributes)

@@ -100,7 +100,7 @@ COUNTS = {"input_tokens": 10_000, "output_tokens": 1000}
 def test_finer_units_and_tiers_cost_what_the_library_says(model, units, context):
     usage = genai_prices.Usage(**COUNTS, **units)
     wanted = genai_prices.calc_price(usage, model, genai_request_timestamp=AT, price_context=context)
-    tier = {"service_tier": name for name in context.values()}
+    tier = dict(zip(["service_tier"], context.values(), strict=False))
     assert cost_of(model, **COUNTS, **units, **tier) == wanted.total_price != cost_of(model, **COUNTS)
 
 

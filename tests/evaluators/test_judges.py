@@ -154,6 +154,7 @@ def test_a_delay_in_the_body_is_heeded_and_spent_quota_is_not_retried(api, secon
             (name, {"helpfulness": 1})
             for name in ("closing-think-only-draft", "prose-quotes-json", "content-list")
         ),
+        ("grade-in-reasoning-content", {"helpfulness": 1}),
         ("error-in-200", {"helpfulness": 0}),
         ("filtered-reply", "content filter"),
         ("temperature", "temperature"),
@@ -168,6 +169,25 @@ def test_awkward_replies(api, second, name, outcome):
     api.add_run()
     result = api.result()
     assert outcome in result["error"] if isinstance(outcome, str) else result["scores"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "prices", "usage"),
+    [
+        ("stated-cost", {}, {"output_tokens": 50, "cost_usd": 0.0123}),
+        ("thinking-only-in-total", {}, {"output_tokens": 1000, "cost_usd": 0.0028}),
+        ("thinking-only-in-total", {"input": 1, "output": 2}, {"output_tokens": 1000, "cost_usd": 0.003}),
+    ],
+)
+def test_a_judges_call_is_priced_as_any_other(api, second, name, prices, usage):
+    reply = json.loads(shared(f"inputs/judge/{name}.reply.json").read_text())
+    second.on_post = reply["body"]
+    api.patch("/v1/orgs/default", json={"prices": {reply["model"]: prices} if prices else {}})
+    rubric = {"model": reply["model"], "criteria": {"helpfulness": "Did it help?"}}
+    add(api, "judge", second, judge=rubric, settle_secs=0)
+    api.add_run()
+    api.evaluated(evaluator="judge")
+    assert api.read("/v1/evaluators/judge")["usage"] == {"input_tokens": 1000, **usage}
 
 
 def test_the_commands_try_add_change_and_delete_a_judge(api, second, commands):

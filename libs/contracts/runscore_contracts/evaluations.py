@@ -14,9 +14,11 @@ class Usage(BaseModel):
 
     input_tokens: int
     output_tokens: int
-    cached_input_tokens: int = Field(default=0, exclude=True)
     cost_usd: float | None = None
     """The cost is null if the model's price is not known."""
+    model: str = Field(default="", exclude=True)
+    as_stated: dict[str, Any] = Field(default={}, exclude=True)
+    """This holds all that the provider stated, as `usage.read_usage` gives it, until the call is priced."""
 
 
 class Evaluation(BaseModel):

@@ -19,10 +19,12 @@ RUN_FACTS = (
     "run/duration_secs",
     "run/input_tokens",
     "run/output_tokens",
+    "run/cached_input_tokens",
     "run/tool_calls",
     "run/errors",
 )
-"""The facts that a run has whether it is scored or not. Lower is better."""
+"""The facts that a run has whether it is scored or not. Lower is better, except for cached tokens."""
+HIGHER_IS_BETTER = "run/cached_input_tokens"
 
 SHARED_BY_MODELS = ("run/cost_usd", "run/input_tokens", "run/output_tokens", "run/unpriced_calls")
 """Followed by a colon and a model's name, each of these names that model's part of a run."""

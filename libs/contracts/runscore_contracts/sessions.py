@@ -56,6 +56,7 @@ class Session(BaseModel):
     """Spans whose sender dropped attributes."""
     input_tokens: int
     output_tokens: int
+    cached_input_tokens: int = Field(description="These are within `input_tokens`.")
     started_at: datetime
     ended_at: datetime | None
     last_event_at: datetime

@@ -53,7 +53,7 @@ def estimate_judge_cost(
         basis=basis,
         measured_calls=len(calls),
     )
-    if price(0, 0) is None:
+    if price(1, 1) is None:
         return estimate
     costs = [expected_cost(size) for size in prompt_sizes]
     estimate.cost_usd = total * fmean(costs)

@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from runscore_contracts import usage
+from runscore_contracts.evaluations import Usage
 from runscore_contracts.orgs import Price
 
 if TYPE_CHECKING:
@@ -109,6 +110,14 @@ class _Rates(NamedTuple):
 _rates: dict[int, _Rates] = {}
 
 
+def judges_usage_with_cost(used: Usage, provider_url: str, org_prices: Mapping[str, Price]) -> Usage:
+    """Prices the call at today's rates, so the call must have just been made."""
+    stated = {usage.INPUT: used.input_tokens, usage.OUTPUT: used.output_tokens} | used.as_stated
+    call = ModelCall.from_usage(used.model, provider_at_url(provider_url), stated)
+    cost = call.at_org_prices(org_prices).cost_at(datetime.now(UTC))
+    return used.model_copy(update={"cost_usd": None if cost is None else float(cost)})
+
+
 @lru_cache(maxsize=256)
 def provider_at_url(url: str) -> str | None:
     """Returns None for a gateway of the user's own, whose models are then priced by their names."""
@@ -175,7 +184,7 @@ def _rates_per_token(price: "ModelPrice") -> _Rates:
 
 def _cost_from_library(price: "ModelPrice", units: Units) -> Decimal | None:
     """The library takes a unit that has no price to be free, so such a call is caught here."""
-    from genai_prices import Usage
+    import genai_prices
 
     counts: dict[str, Any] = {f"{name}_tokens": getattr(units, name) for name in Units._fields[:4]} | dict(
         units.others
@@ -188,7 +197,7 @@ def _cost_from_library(price: "ModelPrice", units: Units) -> Decimal | None:
     if _has_a_unit_without_a_price(price, counts):
         return None
     try:
-        return price.calc_price(Usage(**counts))["total_price"]
+        return price.calc_price(genai_prices.Usage(**counts))["total_price"]
     except ValueError:
         # The counts contradict each other, or leave it open how much of the cache was audio.
         return None

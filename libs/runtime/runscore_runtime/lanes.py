@@ -42,7 +42,7 @@ def _loop_for_evaluator(evaluator: EvaluatorRow, work: LaneWork) -> Loop:
     @loop(name_lane_work(evaluator.lane, "working for"))
     async def serve(backends: Backends) -> Rounds:
         token = await _read_token(backends, evaluator)
-        async with open_target(backends.settings, evaluator, token) as target:
+        async with open_target(backends.settings, backends.database, evaluator, token) as target:
             yield 0
             await work(backends, evaluator, target)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from runscore_contracts.figures import count_with_noun
 from runscore_domain.errors import UnavailableError
-from runscore_ingest.events.parsing import parse_event
+from runscore_ingest.otlp.stored_events import parse_stored_event
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import together_or_singly
 from runscore_runtime.faults import OrgsWork
@@ -43,7 +43,7 @@ async def examine_quiet_sessions(backends: Backends) -> Rounds:
 @loop(_READING)
 async def profile_stored_sessions(backends: Backends) -> Rounds:
     """The loop rests for as long as it has worked, to leave room for live events."""
-    profile = partial(profiling.profile_sessions, backends.database, parse_event)
+    profile = partial(profiling.profile_sessions, backends.database, parse_stored_event)
     while True:
         started = time.monotonic()
         due = await profiling.find_unprofiled_session_ids(backends.database)

@@ -1,9 +1,10 @@
 """What a transcript is sent to: the user's own service, or a judge's model."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from runscore.judge.asking import Judge, Question
 from runscore.judge.errors import JudgeError
@@ -11,14 +12,17 @@ from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.evaluators import EvaluatorKind
 from runscore_contracts.jsontext import parse_payload
+from runscore_contracts.orgs import Price
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import EvaluationStatus, Trouble
-from runscore_domain.errors import NoReplyError
+from runscore_domain.errors import NoReplyError, StoreUnavailableError
 from runscore_domain.next_step import Outcome, Result, Transient, failure
-from runscore_domain.pricing import usage_with_cost
+from runscore_domain.pricing import judges_usage_with_cost
 from runscore_runtime.evaluator_client.client import EvaluatorClient, to_storable
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
+from runscore_store.database.connections import Database
+from runscore_store.records.orgs.reads import load_org_prices
 from runscore_store.tables.evaluators import EvaluatorRow
 
 # A model cannot defer, and a reasoning one may think for minutes.
@@ -47,6 +51,8 @@ class HttpTarget:
 class JudgeTarget:
     judge: Judge
     timeout_secs: float
+    provider_url: str
+    load_org_prices: Callable[[], Awaitable[Mapping[str, Price]]]
 
     def question(self, transcript: bytes) -> Question:
         return self.judge.build_question(EvalRequest.model_validate(parse_payload(transcript.decode())))
@@ -74,8 +80,15 @@ class JudgeTarget:
         )
 
     async def _with_cost(self, usage: Usage | None) -> Usage | None:
-        # The first look-up loads the prices.
-        return await asyncio.to_thread(usage_with_cost, usage, self.judge.model) if usage else None
+        if usage is None:
+            return None
+        try:
+            prices = await self.load_org_prices()
+        except StoreUnavailableError:
+            # The grade has been paid for, and is kept until Postgres is back.
+            return usage
+        # The first look-up loads the public prices.
+        return await asyncio.to_thread(judges_usage_with_cost, usage, self.provider_url, prices)
 
 
 Target = HttpTarget | JudgeTarget
@@ -83,7 +96,7 @@ Target = HttpTarget | JudgeTarget
 
 @asynccontextmanager
 async def open_target(
-    settings: Settings, evaluator: EvaluatorRow, token: str | None
+    settings: Settings, database: Database, evaluator: EvaluatorRow, token: str | None
 ) -> AsyncIterator[Target]:
     assert evaluator.endpoint
     seconds = settings.request_timeout_secs
@@ -94,6 +107,8 @@ async def open_target(
     rubric, seconds = Rubric.model_validate(evaluator.judge), max(seconds, _LEAST_JUDGES_TIMEOUT_SECS)
     judge = Judge(rubric, rubric.model or "", evaluator.endpoint, token, seconds)
     try:
-        yield JudgeTarget(judge, seconds)
+        yield JudgeTarget(
+            judge, seconds, evaluator.endpoint, partial(load_org_prices, database, evaluator.org_id)
+        )
     finally:
         await judge.close()

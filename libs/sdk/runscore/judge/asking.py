@@ -12,18 +12,20 @@ from runscore.judge import grades, prompt
 from runscore.judge.errors import FILTERED, OVERFLOW, JudgeError, NoStructuredOutputError, refusal_as_error
 from runscore.judge.transcript import transcript_text_for_judge
 from runscore_contracts import __version__
-from runscore_contracts.conversation.messages import normalised_message
+from runscore_contracts.conversation.messages import first_present_value, normalised_message
 from runscore_contracts.evaluations import Usage
 from runscore_contracts.evaluator import EvalRequest
-from runscore_contracts.events import parse_token_count
 from runscore_contracts.limits import MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
 from runscore_contracts.proxies import proxy_url_unless_loopback
 from runscore_contracts.quoted_secrets import without_secret
 from runscore_contracts.rubrics import Rubric
 from runscore_contracts.states import Trouble
+from runscore_contracts.usage import INPUT, OUTPUT, TIER, read_usage
 
-# Each match of this pattern is at least one token, whatever the tokeniser.
-_SURELY_A_TOKEN = re.compile(r"[^\W\d]+|\d+")
+# Each match of this pattern is at least one token, whatever the tokeniser. Python does not count the vowel signs of
+# Hindi or Tamil as letters, so words in other scripts than Latin end only at a space or at ASCII punctuation.
+_SURELY_A_TOKEN = re.compile(r"(?:[A-Za-z_]|[^\x00-\x7f\s])+|[0-9]+")
+_STOPPED_BY_A_FILTER = re.compile(r"content_filter|safety|prohibited_content|blocklist|spii", re.IGNORECASE)
 _SMALLEST_CONTEXT = 1024
 _CUT_OFF = "the model's reply was cut off at its limit of tokens"
 
@@ -89,7 +91,7 @@ class Judge:
         except httpx.HTTPError as error:
             cause = f"the model's provider cannot be reached ({type(error).__name__})"
             raise JudgeError(cause, Trouble.DOWN, 0) from None
-        usage = _parse_token_usage(completion.get("usage"))
+        usage = _parse_usage(completion, self.model)
         try:
             _check_model_read_whole_prompt(question, usage)
             reply = _reply_text(completion["choices"][0])
@@ -133,13 +135,12 @@ class Judge:
         raise JudgeError("the provider's answer is not a chat completion; is its URL right?")
 
 
-def _parse_token_usage(stated: object) -> Usage | None:
-    if not isinstance(stated, dict) or (read := parse_token_count(stated.get("prompt_tokens"))) is None:
+def _parse_usage(completion: dict[str, Any], model: str) -> Usage | None:
+    stated = completion.get("usage")
+    used = read_usage({**stated, TIER: completion.get(TIER)} if isinstance(stated, dict) else {})
+    if INPUT not in used:
         return None
-    details = stated.get("prompt_tokens_details")
-    cached = parse_token_count(details.get("cached_tokens")) if isinstance(details, dict) else None
-    written = parse_token_count(stated.get("completion_tokens")) or 0
-    return Usage(input_tokens=read, output_tokens=written, cached_input_tokens=min(cached or 0, read))
+    return Usage(input_tokens=used[INPUT], output_tokens=used.get(OUTPUT, 0), model=model, as_stated=used)
 
 
 def _check_model_read_whole_prompt(question: Question, usage: Usage | None) -> None:
@@ -154,7 +155,7 @@ def _check_model_read_whole_prompt(question: Question, usage: Usage | None) -> N
 def _reply_text(choice: dict[str, Any]) -> str:
     message = choice.get("message")
     message = message if isinstance(message, dict) else {}
-    if choice.get("finish_reason") in ("content_filter", "safety"):
+    if _STOPPED_BY_A_FILTER.match(str(choice.get("finish_reason"))):
         raise JudgeError(f"the model gave no grade: {FILTERED}")
     if message.get("refusal") or choice.get("finish_reason") == "refusal":
         raise JudgeError("the model refused to grade this run")
@@ -162,4 +163,6 @@ def _reply_text(choice: dict[str, Any]) -> str:
         advice = "raise any limit in the rubric's `request` (`max_completion_tokens`), or the server's own"
         raise JudgeError(f"{_CUT_OFF}; {advice}")
     reply = normalised_message({"role": "assistant", "content": message.get("content")})
-    return str(reply.get("content", ""))
+    # A local server that is asked for structured output may put all of it where the model's thinking belongs.
+    thinking = first_present_value(message, "reasoning_content", "reasoning")
+    return str(reply.get("content", "")).strip() or (thinking if isinstance(thinking, str) else "")

@@ -15,11 +15,22 @@ OVERFLOW = "lower `max_transcript_characters` in the rubric, or give the model a
 _NAME = re.compile(r"[A-Za-z_][\w.\[\]-]{0,59}")
 _NO_QUOTA = re.compile(
     r"insufficient_quota|credit balance|insufficient (?:credit|balance|funds)|billing_hard_limit"
+    r"|(?:usage|spend(?:ing)?|budget|credit|key) (?:limit|cap)s?\b|budget.{0,20}exceeded"
+)
+_BAD_KEY = re.compile(
+    r"api[ _-]?key.{0,30}(?:invalid|not valid|expired)|(?:invalid|incorrect|valid|expired).{0,12}api[ _-]?key"
+)
+_MODERATED = re.compile(r"content_filter|content management policy|moderation|flagged")
+_REFUSED_SCHEMA = re.compile(
+    r"response_format|json_schema|response_schema|structured output|schema|grammar|union"
 )
 _TOO_LONG = re.compile(
     r"context.{0,20}(?:length|window|size)|too many tokens|(?:prompt|input) is too long|maximum number of tokens"
 )
-_NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|model.{0,100}(?:not found|does not exist)")
+_NO_MODEL = re.compile(
+    r"model_not_found|deploymentnotfound|model.{0,100}(?:not found|does not exist)"
+    r"|access to (?:the )?model|unknown model"
+)
 _DELAY = re.compile(
     r'(?:retry_?(?:delay|after)\w*"?: ?"?|(?:try again|retry) (?:in|after) )((?:[\d.]+ ?[a-z]*)+)'
 )
@@ -58,18 +69,21 @@ def refusal_as_error(
     code = f" ({stated})" if isinstance(stated, str) and _NAME.fullmatch(stated) else ""
     start = f"the model's provider answered HTTP {status}{code}"
 
-    if status == 402 or _NO_QUOTA.search(said):
+    # A limit on the rate also speaks of limits, but it says when to come back.
+    if status == 402 or (_NO_QUOTA.search(said) and not _DELAY.search(said)):
         return JudgeError(f"{start}: the account's quota or credit is spent", Trouble.NO_QUOTA)
     if status in (408, 429):
         trouble = Trouble.RATE_LIMITED if status == 429 else Trouble.DOWN
         return JudgeError(start, trouble, _retry_delay_secs(headers, said))
-    if "content_filter" in said or "content management policy" in said:
+    if _MODERATED.search(said):
         return JudgeError(f"{start}: {FILTERED}")
-    if status in (401, 403):
+    if status == 403 and _NO_MODEL.search(said):
+        return JudgeError(f"{start}: it has no such model for this key")
+    if status in (401, 403) or _BAD_KEY.search(said):
         return JudgeError(f"{start}: it refuses the API key", Trouble.TOKEN_REFUSED)
     if status == 413 or _TOO_LONG.search(said):
         return JudgeError(f"{start}: the transcript does not fit the model's context; {OVERFLOW}")
-    if "response_format" in request and re.search("response_format|json_schema|structured output", said):
+    if "response_format" in request and _REFUSED_SCHEMA.search(said):
         return NoStructuredOutputError(f"{start}: it rejects the parameter `response_format`")
     if status >= 500:
         return JudgeError(start, Trouble.from_status(status), _retry_delay_secs(headers, said))

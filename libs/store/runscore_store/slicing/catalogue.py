@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from runscore_contracts.measures import RUN_FACTS, ListedMeasure, measure_name
+from runscore_contracts.measures import HIGHER_IS_BETTER, RUN_FACTS, ListedMeasure, measure_name
 from runscore_domain import facets
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
@@ -37,7 +37,9 @@ class Catalogue:
     def declared(self) -> dict[str, dict[str, Any]]:
         """The fields of definitions that hold unless a person sets others, by measure."""
         run_facts = [name for name in RUN_FACTS if name not in self.literal_keys]
-        return {name: {"lower_is_better": True, "defined_by": None} for name in run_facts} | {
+        return {
+            name: {"lower_is_better": name != HIGHER_IS_BETTER, "defined_by": None} for name in run_facts
+        } | {
             measure_name(evaluator.name, key): {**fields, "defined_by": "evaluator"}
             for evaluator in self.evaluators
             for key, fields in (evaluator.declared_scores or {}).items()

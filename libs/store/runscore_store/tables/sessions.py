@@ -56,6 +56,7 @@ class SessionRow(SQLModel, table=True):
     error_count: int = field_with_default("0")
     input_tokens: int = field_with_default("0", sa_type=BigInteger)
     output_tokens: int = field_with_default("0", sa_type=BigInteger)
+    cached_input_tokens: int = field_with_default("0", sa_type=BigInteger)
     payload_bytes: int = field_with_default("0", sa_type=BigInteger)
     user_id: str | None = Field(sa_type=Name)
     task_id: str | None = Field(sa_type=Name)
@@ -91,6 +92,7 @@ MEASURED: dict[str, ColumnElement[Any]] = {
     "run/duration_secs": func.date_part("epoch", _TOOK, type_=Double),
     "run/input_tokens": cast(SessionRow.input_tokens, Double),
     "run/output_tokens": cast(SessionRow.output_tokens, Double),
+    "run/cached_input_tokens": cast(SessionRow.cached_input_tokens, Double),
     "run/tool_calls": cast(case((col(SessionRow.has_profile), _TOOL_CALLS)), Double),
     "run/errors": cast(SessionRow.error_count, Double),
 }

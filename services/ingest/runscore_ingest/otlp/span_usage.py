@@ -53,7 +53,7 @@ def pop_usage(rest: Fields, provider: object) -> Fields:
     # The conventions count the cache within the input. OpenLLMetry passes Bedrock's counts on, with a total of the two.
     is_bedrocks = str(provider).lower() in ("aws", "aws.bedrock") and "total_tokens" in counts
     used = usage.read_usage(counts, is_cache_beside_input=is_bedrocks or has_claude_codes_names)
-    return usage.read_usage(objects[0]) | used if objects else used
+    return used | usage.read_usage(objects[0]) if objects else used
 
 
 def is_embedding(attributes: Fields) -> bool:

@@ -1,7 +1,6 @@
 """Counts a backfill's sessions, and estimates a judge's cost from a few of their prompts and from its real calls."""
 
 import asyncio
-from functools import partial
 
 from runscore.judge.prompt import judge_version
 from runscore_contracts.backfills import Estimate, EstimateBasis
@@ -9,13 +8,14 @@ from runscore_contracts.evaluations import Usage
 from runscore_contracts.rubrics import Rubric
 from runscore_domain.errors import TranscriptTooLargeError, UnknownSessionError
 from runscore_domain.estimates import MeasuredCall, estimate_judge_cost
-from runscore_domain.pricing import usage_with_cost
+from runscore_domain.pricing import judges_usage_with_cost
 from runscore_query.evaluators.prompt_sizes import prompt_bytes
 from runscore_runtime.backends import Backends
 from runscore_store.database.connections import Database
 from runscore_store.database.scope import Scope
 from runscore_store.records.backfills import writes
 from runscore_store.records.evaluators import usage
+from runscore_store.records.orgs.reads import load_org_prices
 from runscore_store.records.sessions import transcripts
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.evaluators import EvaluatorRow
@@ -32,15 +32,16 @@ async def estimate_backfill(backends: Backends, slice: Slice, evaluator: Evaluat
     sample = await writes.sample_session_ids(database, slice, evaluator, _SAMPLE)
     sizes = [await _load_prompt_bytes(database, scope, rubric, session_id) for session_id in sample]
     basis, calls = await _load_measured_calls(database, scope, evaluator, rubric)
-    price = partial(_price_call, rubric.model or "")
+    org_prices = await load_org_prices(database, scope.org_id)
+
+    def price(input_tokens: int, output_tokens: int) -> float | None:
+        used = Usage(input_tokens=input_tokens, output_tokens=output_tokens, model=rubric.model or "")
+        return judges_usage_with_cost(used, evaluator.endpoint or "", org_prices).cost_usd
+
     # The first look-up loads the prices.
     return await asyncio.to_thread(
         estimate_judge_cost, max(total, len(sizes)), sizes or [0], calls, basis, len(rubric.criteria), price
     )
-
-
-def _price_call(model: str, input_tokens: int, output_tokens: int) -> float | None:
-    return usage_with_cost(Usage(input_tokens=input_tokens, output_tokens=output_tokens), model).cost_usd
 
 
 async def _load_measured_calls(

@@ -60,7 +60,7 @@ async def run_trial(
         shown = {name: getattr(result, name) for name in _RESULT_FIELDS}
         return TrialResult(session_id=head.session_id, duration_ms=duration_ms, **shown)
 
-    async with open_target(backends.settings, evaluator, token) as target:
+    async with open_target(backends.settings, backends.database, evaluator, token) as target:
         results = await asyncio.gather(*(try_one(target, head) for head in heads))
     if isinstance(target, JudgeTarget):
         await usage.add_trial_calls(

@@ -18,6 +18,7 @@ COLUMNS = {
     "tool_calls": GridColumn("Tool calls", "run/tool_calls"),
     "input_tokens": GridColumn("Tokens in", "run/input_tokens"),
     "output_tokens": GridColumn("Tokens out", "run/output_tokens"),
+    "cached_input_tokens": GridColumn("Cached tokens", "run/cached_input_tokens"),
     "event_count": GridColumn("Events"),
     "agent_id": GridColumn("Agent", is_usual=True),
     "environment": GridColumn("Environment"),

@@ -9,7 +9,7 @@ from runscore_contracts.measures import measure_name
 from runscore_contracts.sessions import Session
 
 _NAMES = ("session_id", "agent_id", "environment", "release")
-_COUNTS = ("event_count", "error_count", "input_tokens", "output_tokens")
+_COUNTS = ("event_count", "error_count", "input_tokens", "output_tokens", "cached_input_tokens")
 _SESSION_FIELDS = (*_NAMES, "started_at", "ended_at", *_COUNTS, "evaluation_state")
 _SPENDING = ("duration_ms", "tool_calls", "cost_usd", "unpriced_calls")
 _RUN_FIELDS = ("goal", "user_id", "task_id", "outcome", *_SPENDING, "tags")

@@ -66,6 +66,7 @@ _WORDS = {
     "run/duration_secs": "duration",
     "run/input_tokens": "tokens in",
     "run/output_tokens": "tokens out",
+    "run/cached_input_tokens": "cached tokens",
     "run/tool_calls": "tool calls",
     "run/errors": "errors",
 }

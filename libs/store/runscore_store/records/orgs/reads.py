@@ -73,3 +73,8 @@ async def load_user_key(database: Database, scope: Scope) -> UUID:
     if key is None:
         raise UnknownOrgError
     return key
+
+
+async def load_org_prices(database: Database, org_id: int) -> dict[str, Price]:
+    async with database.connection() as connection:
+        return (await load_ingest_policy(connection, org_id)).prices

@@ -29,7 +29,7 @@ SESSIONS_AT_ONCE = 200
 _BYTES_AT_ONCE = 16 * MIB
 _REQUESTS_TO_READ = 3
 
-_REWRITTEN = (*Profile.__struct_fields__, "input_tokens", "output_tokens")
+_REWRITTEN = (*Profile.__struct_fields__, "input_tokens", "output_tokens", "cached_input_tokens")
 _COLUMNS = ", ".join(_REWRITTEN)
 _REWRITE = f"""
 UPDATE sessions s SET ({_COLUMNS}) = (SELECT {_COLUMNS} FROM (SELECT new.*) AS given)

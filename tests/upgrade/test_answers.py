@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from runscore_ingest.events.parsing import parse_event
+from runscore_ingest.otlp.stored_events import parse_stored_event
 from runscore_store.records.sessions import profiling
 from tests.support.api import Api, event, eventually, session_path
 from tests.support.clock import move_clock
@@ -74,7 +74,7 @@ async def read_marked_sessions_again(database):
     """Ingest does this in the background, but it would also release the held spans."""
     while due := await profiling.find_unprofiled_session_ids(database):
         for scope, session_ids in due.items():
-            await profiling.profile_sessions(database, parse_event, scope, session_ids)
+            await profiling.profile_sessions(database, parse_stored_event, scope, session_ids)
 
 
 def test_every_answer_of_the_release_is_given_again_and_its_sign_ins_still_work(frozen, upgraded, start):

@@ -36,6 +36,8 @@ async def ingest_spans(backends: Backends, scope: Scope, rules: IngestPolicy, ar
     async with event_transaction(backends, scope, rules) as (connection, store):
         locked = await traces.lock_traces(connection, scope, list(arrived))
         waited = None if backends.settings.otlp_join_secs else TraceWait.FOR_JOINS
+        # What is released later would no longer be known as history.
+        waited = TraceWait.FOR_ROOT if rules.is_import or rules.is_history else waited
         await _update_traces(connection, scope, store, locked, arrived, waited)
 
 

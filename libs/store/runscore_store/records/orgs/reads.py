@@ -31,6 +31,10 @@ class IngestPolicy(NamedTuple):
     redactor: Redactor | None
     prices: dict[str, Price]
     is_deleted: bool
+    is_history: bool = False
+    """No evaluator is called for what this request stores, and it raises no alert."""
+    is_import: bool = False
+    """The request comes from `runscore import`, so its traces are whole."""
 
 
 async def load_live_org_rows(database: Database) -> list[OrgRow]:

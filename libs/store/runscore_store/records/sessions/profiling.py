@@ -10,7 +10,7 @@ import msgspec
 from runscore_contracts.dimensions import write_trait
 from runscore_contracts.limits import MIB
 from runscore_domain import repeats
-from runscore_domain.failures import FailureSignature
+from runscore_domain.failures import NEVER_ENDED, FailureSignature
 from runscore_domain.new_events import NewEvent, apply_org_prices
 from runscore_domain.profiles import Profile
 from runscore_domain.session_facts import SessionFacts
@@ -215,9 +215,10 @@ async def _rebuild_profiles(
             fresh[session_id].add_model(model)
 
     for one in sessions:
+        was_quiet = NEVER_ENDED.id in one.failures
         for name in _REWRITTEN:
             setattr(one, name, getattr(fresh[one.session_id], name))
         # A session that has not ended is examined again once it is quiet.
-        faults.update(examining.update_failure_patterns(one, calls[one.session_id]))
-        one.is_examined = one.ended_at is not None
+        faults.update(examining.update_failure_patterns(one, calls[one.session_id], is_quiet=was_quiet))
+        one.is_examined = was_quiet or one.ended_at is not None
     return list(faults)

@@ -111,6 +111,10 @@ SESSION_FILTERS = {
     "evaluation_state": repeatable("--state", help=f"{', '.join(EvaluationState)}."),
     "search": repeatable("--search", metavar="TEXT", help="An id, or words in the run."),
     "evaluated": Annotated[str | None, typer.Option(metavar="WHICH", help="latest, newest, any or not_yet.")],
+    "history": Annotated[
+        bool | None,
+        typer.Option("--history/--no-history", help="Only the runs that are history, or the others."),
+    ],
     "also_scored_by": repeatable(
         "--also-scored-by", metavar="VERSION", help="Only runs that it has scored too."
     ),

@@ -107,6 +107,8 @@ def tour_scoring(client, url):
     assert client.resume_backfill(backfill.id).id == client.backfill(backfill.id).id == backfill.id
     assert client.cancel_backfill(backfill.id).status == "cancelled"
     assert [one.id for one in client.backfills()] == [backfill.id]
+    assert client.add_evaluation(session_id="a", evaluator="posted", scores={"ok": 1}).trigger == "posted"
+    assert client.add_evaluations([{"session_id": "a", "evaluator": "posted", "at_end": True}]).accepted == 1
     assert client.delete_evaluator("own").deleted == client.delete_session("a").deleted == 1
     assert client.prune(user_id="nobody", dry_run=True).remaining == 0
     assert client.send_otlp("traces", spans.as_protobuf(spans.chat(1, None)), is_protobuf=True).rejected == 0

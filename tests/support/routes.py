@@ -11,6 +11,7 @@ PERMISSIONS = {
     "GET /events/error_summary": "events:read",
     **{f"GET /events/{facet}": "events:read" for facet in FACETS.split()},
     "GET /evaluations": "evaluations:read",
+    "POST /evaluations": "evaluations:add",
     "GET /evaluations/aggregate": "evaluations:read",
     "GET /evaluations/environments": "evaluations:read",
     "GET /evaluations/score_keys": "evaluations:read",

@@ -105,6 +105,8 @@ def _describe_address(one: Evaluator) -> str | None:
 
 
 def _describe_reach(one: Evaluator) -> str:
+    if one.kind is EvaluatorKind.EXTERNAL:
+        return "what is posted"
     filters = [f"{name}={'|'.join(values)}" for name, values in one.filters.items()]
     return ", ".join(["all" if one.sample_rate == 1 else f"{100 * one.sample_rate:g}%", *filters])
 
@@ -121,7 +123,8 @@ def _print_evaluator(api: TerminalApi, one: EvaluatorDetail, as_json: bool) -> N
     facts = {
         "verdict": f"{one.health.verdict}: {one.health.detail}. {one.health.fix}",
         "url": one.url,
-        "token": {True: "saved", False: "none", None: "EVALUATOR_TOKEN"}[one.has_token],
+        "token": one.kind is not EvaluatorKind.EXTERNAL
+        and {True: "saved", False: "none", None: "EVALUATOR_TOKEN"}[one.has_token],
         "judge": one.judge and f"{one.judge.model}: {', '.join(one.judge.criteria)}",
         "scores": _describe_reach(one) + settling,
         "calls at once": one.max_concurrency,

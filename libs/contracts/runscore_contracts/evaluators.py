@@ -28,6 +28,8 @@ class EvaluatorKind(StrEnum):
 
     HTTP = "http"
     JUDGE = "judge"
+    EXTERNAL = "external"
+    """Its results are posted. It is never called, and is owed nothing."""
 
 
 class EvaluatorChange(BaseModel, extra="forbid", hide_input_in_errors=True):
@@ -55,6 +57,7 @@ class NewEvaluator(EvaluatorChange):
 class Verdict(StrEnum):
     HEALTHY = "healthy"
     UNTRIED = "untried"
+    EXTERNAL = "external"
     OFF = "off"
     PAUSED = "paused"
     TOKEN_UNREADABLE = "token_unreadable"
@@ -75,7 +78,7 @@ class Health(BaseModel):
 
     @property
     def tone(self) -> Literal["good", "plain", "warn", "bad"]:
-        if self.verdict in (Verdict.HEALTHY, Verdict.UNTRIED):
+        if self.verdict in (Verdict.HEALTHY, Verdict.UNTRIED, Verdict.EXTERNAL):
             return "good" if self.verdict is Verdict.HEALTHY else "plain"
         return "warn" if self.verdict in (Verdict.PAUSED, Verdict.RATE_LIMITED) else "bad"
 
@@ -95,7 +98,7 @@ class Evaluator(BaseModel):
     name: str
     kind: EvaluatorKind
     enabled: bool
-    """False for `default` while no scheduler has `EVALUATOR_ENDPOINT`. A paused evaluator is still enabled."""
+    """False if external, and for `default` while no scheduler has `EVALUATOR_ENDPOINT`. A pause leaves it true."""
     url: str | None
     is_configured_by_env: bool
     has_token: bool | None

@@ -32,12 +32,25 @@ class Refusal(BaseModel):
     reason: str
 
 
+class IngestOptions(BaseModel):
+    """Other parameters are ignored, because an exporter or a proxy may add its own."""
+
+    history: bool = Field(default=False, description="No evaluator is called for it, and it raises no alert.")
+    importing: bool = Field(default=False, description="A session that came another way is skipped whole.")
+
+
+SKIPPED_SESSIONS_FIELD_NUMBER = 1000
+"""An OTLP reply in protobuf has `skipped_sessions` as a repeated string under this number, which OTLP does not use."""
+
+
 class Receipt(BaseModel):
     accepted: int
     skipped: int
     errors: list[Refusal]
     warnings: list[Refusal] = Field(default=[], exclude_if=lambda listed: not listed)
     """The warnings are about events that were stored all the same."""
+    skipped_sessions: list[str] = Field(default=[], exclude_if=lambda listed: not listed)
+    """An import stored nothing in these sessions, because they came another way. Their events are in no count."""
 
 
 class EventHead(BaseModel):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, StringConstraints
 
+from runscore_contracts.limits import MAX_ID_BYTES
 from runscore_contracts.times import parse_time
 
 
@@ -13,6 +14,13 @@ def refuse_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     text.encode()  # Half a surrogate pair, which a JSON body can hold, is a ValueError too.
+    return text
+
+
+def validated_id(value: object) -> object:
+    text = str(value) if type(value) is int else value
+    if isinstance(text, str) and not 0 < len(refuse_nul(text).encode()) <= MAX_ID_BYTES:
+        raise ValueError(f"must have 1 to {MAX_ID_BYTES} bytes")
     return text
 
 
@@ -35,6 +43,7 @@ def header_safe_secret(secret: SecretStr) -> SecretStr:
 
 
 Text = Annotated[str, AfterValidator(refuse_nul)]
+Id = Annotated[str, BeforeValidator(validated_id)]
 Time = Annotated[datetime, BeforeValidator(parse_time)]
 DisplayName = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt
 
 from runscore_contracts.events import Refusal
-from runscore_contracts.fields import DisplayName, Text, refuse_nul
+from runscore_contracts.fields import DisplayName, Id, Text, refuse_nul, validated_id
 from runscore_contracts.label_values import ValueSort
-from runscore_contracts.limits import MAX_ID_BYTES
 
 MOST_LABELS_A_REQUEST = 5000
 _LONGEST_TEXT = 200
@@ -20,13 +19,6 @@ class LabelSource(StrEnum):
     REVIEWER = "reviewer"
     USER = "user"
     IMPORT = "import"
-
-
-def _validated_id(value: object) -> object:
-    text = str(value) if type(value) is int else value
-    if isinstance(text, str) and not 0 < len(refuse_nul(text).encode()) <= MAX_ID_BYTES:
-        raise ValueError(f"must have 1 to {MAX_ID_BYTES} bytes")
-    return text
 
 
 def _validated_label_value(value: Any) -> Any:
@@ -49,11 +41,11 @@ LabelValue = Annotated[bool | int | float | str, BeforeValidator(_validated_labe
 
 
 class NewLabel(BaseModel, extra="forbid"):
-    session_id: Annotated[str, BeforeValidator(_validated_id)]
+    session_id: Id
     key: LabelKey
     value: LabelValue
     comment: Annotated[Text, Field(max_length=4000)] | None = None
-    author: Annotated[DisplayName, BeforeValidator(_validated_id)] | None = Field(
+    author: Annotated[DisplayName, BeforeValidator(validated_id)] | None = Field(
         default=None, description="Whoever asks, if left out."
     )
     source: LabelSource = LabelSource.IMPORT

@@ -62,6 +62,8 @@ class Session(BaseModel):
     last_event_at: datetime
     first_event_id: int
     last_event_id: int
+    is_history: bool = Field(description="It came as history, and waits for a backfill or a live event.")
+    is_imported: bool
     evaluation_state: EvaluationState
     latest_evaluation: Evaluation | None
     """That of `default`, else the newest."""

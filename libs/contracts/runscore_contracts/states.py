@@ -38,6 +38,7 @@ class Trigger(StrEnum):
     MANUAL = "manual"
     BACKFILL = "backfill"
     RECOVERY = "recovery"
+    POSTED = "posted"
 
 
 class Trouble(StrEnum):
@@ -71,6 +72,7 @@ class Permission(StrEnum):
     EVENTS_ADD = "events:add"
     EVENTS_READ = "events:read"
     EVALUATIONS_READ = "evaluations:read"
+    EVALUATIONS_ADD = "evaluations:add"
     EVALUATIONS_TRIGGER = "evaluations:trigger"
     EVALUATORS_WRITE = "evaluators:write"
     LABELS_READ = "labels:read"

@@ -9,7 +9,7 @@ from runscore_contracts.dimensions import DIMENSIONS, Source
 from runscore_contracts.evaluators import NAME_PATTERN, EvaluatorChange, EvaluatorKind
 from runscore_contracts.limits import JUDGES_INACTIVITY_SECS
 from runscore_contracts.queries.syntax import values_by_key
-from runscore_domain.errors import BadBodyError, ForbiddenError
+from runscore_domain.errors import BadBodyError, ConflictError, ForbiddenError
 
 JUDGES_SETTLE_SECS = 120
 FILTERS = [*(one.name for one in DIMENSIONS.values() if one.source is not Source.EVALUATION), "with_tool"]
@@ -41,11 +41,18 @@ class Reach(NamedTuple):
         return not self.filters and self.sample_rate >= 1
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, field: str = "name") -> None:
     if not re.fullmatch(NAME_PATTERN, name):
-        raise BadBodyError("name: use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
+        raise BadBodyError(f"{field}: use up to 40 of a-z, 0-9, _ and -, and start with a letter or a digit")
     if name in _RESERVED:
-        raise BadBodyError(f"name: {name} is taken by the measures named {name}/...")
+        raise BadBodyError(f"{field}: {name} is taken by the measures named {name}/...")
+    if name == "case":
+        raise ConflictError(f"{field}: case is reserved for the checks of test cases")
+
+
+def check_is_called(name: str, kind: str) -> None:
+    if kind == EvaluatorKind.EXTERNAL:
+        raise ConflictError(f"{name} is an external evaluator, which is never called; its results are posted")
 
 
 def kind_for(body: EvaluatorChange) -> EvaluatorKind:

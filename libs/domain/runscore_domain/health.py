@@ -39,6 +39,7 @@ class HealthSigns(NamedTuple):
     max_per_minute: int | None
     is_configured_by_env: bool
     is_judge: bool
+    is_external: bool = False
 
 
 def bad_share_after(share: float, good: int, bad: int) -> float:
@@ -73,6 +74,8 @@ def _verdict_and_detail(signs: HealthSigns, jobs: JobCounts, now: datetime) -> t
     def secs_since(moment: datetime | None) -> float:
         return (now - moment).total_seconds() if moment else float("inf")
 
+    if signs.is_external:
+        return Verdict.EXTERNAL, "its results are posted, and it is never called"
     if not signs.enabled:
         return Verdict.OFF, "no scheduler has EVALUATOR_ENDPOINT"
     if signs.paused:

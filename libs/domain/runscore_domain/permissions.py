@@ -9,6 +9,7 @@ MEANINGS = {
     Permission.EVENTS_ADD: "Send events, traces and end users' feedback",
     Permission.EVENTS_READ: "Read transcripts and events",
     Permission.EVALUATIONS_READ: "Read sessions, scores and failures",
+    Permission.EVALUATIONS_ADD: "Post scores that were made elsewhere",
     Permission.EVALUATIONS_TRIGGER: "Score again, and start backfills",
     Permission.EVALUATORS_WRITE: "Add and change evaluators",
     Permission.LABELS_READ: "Read labels and their comments",
@@ -34,6 +35,7 @@ _READING = frozenset(
     {Permission.EVENTS_READ, Permission.EVALUATIONS_READ, Permission.LABELS_READ, Permission.DASHBOARDS_READ}
 )
 _WORKING = {
+    Permission.EVALUATIONS_ADD,
     Permission.EVALUATIONS_TRIGGER,
     Permission.LABELS_ADD,
     Permission.DASHBOARDS_WRITE,

@@ -11,12 +11,14 @@ class Activity(NamedTuple):
 
     event_count: int
     arrived_at: datetime
-    """When the session's latest event came, on the database's clock."""
+    """When the session's latest live event came, on the database's clock."""
     ended_at: datetime | None
     new_end: int
     """The number of an `agent_end` of its own that has come since the scheduler last looked, or 0."""
     earliest_unseen_at: datetime | None
     """The earliest timestamp of the events that this evaluator has not seen."""
+    history_tail: int = 0
+    """So many of the last events came as history, for which no evaluator is called."""
 
 
 class Coverage(NamedTuple):
@@ -66,7 +68,8 @@ def decide(
     # What came while the evaluator was off is history, which a paid judge is not sent unasked.
     was_owed = coverage.due_when_idle and coverage.arrived_at == session.arrived_at
     came_while_on = was_owed or evaluator.was_on_at(session.arrived_at, now)
-    is_owed = unseen_at is not None and evaluator.covers_it and came_while_on
+    has_unseen_live_event = session.event_count - session.history_tail > coverage.seen_count
+    is_owed = has_unseen_live_event and evaluator.covers_it and came_while_on
 
     def has_been_idle(seconds: float | None) -> bool:
         return bool(seconds and (now - session.arrived_at).total_seconds() >= seconds)

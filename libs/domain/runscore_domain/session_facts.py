@@ -57,6 +57,10 @@ class SessionFacts(Profile):
     wordless_calls: int = 0
     cut_spans: int = 0
     traced_calls: int | None = None
+    history_tail: int = 0
+    """So many events have come as history since the session's last live event."""
+    is_imported: bool = False
+    """An import made the session, so a later import may add to it."""
 
     def add_events(self, events: Sequence[NewEvent], numbers: Sequence[int] = ()) -> int:
         """Counts in events that are new to the session, numbered on from `event_count` unless `numbers` says.

@@ -31,7 +31,8 @@ class Backends:
 
     async def declare_streams(self, *, update: bool = False) -> dict[tuple[Lane, Queue], ConsumerState]:
         """Makes the missing streams and consumers. A new consumer has no messages, so its jobs become overdue."""
-        lanes = [row.lane for row in await evaluators.list_evaluators(self.database, None)]
+        rows = await evaluators.list_evaluators(self.database, None)
+        lanes = [row.lane for row in rows if not row.is_external]
         found = await self.broker.declare(lanes, update=update)
         for (lane, queue), state in found.items():
             if state is ConsumerState.NEW:

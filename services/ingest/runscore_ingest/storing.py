@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 
+from runscore_contracts.events import IngestOptions
 from runscore_contracts.states import Permission
 from runscore_domain.new_events import NewEvent, apply_org_prices
 from runscore_ingest.announcing import announce_ends
@@ -15,17 +16,21 @@ from runscore_store.database.scope import Scope
 from runscore_store.records.events.writes import append_events
 from runscore_store.records.orgs.reads import IngestPolicy, UnknownOrgError, load_ingest_policy
 
+AS_LIVE = IngestOptions()
+
 
 def traceparents_for_sessions(sessions: int) -> list[str | None]:
     return [current_traceparent()] if sessions == 1 else [start_linked_trace() for _ in range(sessions)]
 
 
-StoreEvents = Callable[[Sequence[NewEvent]], Awaitable[None]]
+StoreEvents = Callable[[Sequence[NewEvent]], Awaitable[set[str]]]
+"""This function returns the ids of the sessions that an import skips."""
 
 
-async def load_org_policy(backends: Backends, scope: Scope) -> IngestPolicy:
+async def load_org_policy(backends: Backends, scope: Scope, options: IngestOptions = AS_LIVE) -> IngestPolicy:
     async with backends.database.connection() as connection:
-        return await load_ingest_policy(connection, scope.org_id)
+        rules = await load_ingest_policy(connection, scope.org_id)
+    return rules._replace(is_history=options.history, is_import=options.importing)
 
 
 @asynccontextmanager
@@ -36,12 +41,15 @@ async def event_transaction(
     ended_ids: list[str] = []
     accepted = 0
 
-    async def price_and_append(events: Sequence[NewEvent]) -> None:
+    async def price_and_append(events: Sequence[NewEvent]) -> set[str]:
         nonlocal accepted
-        if events and not rules.is_deleted:
-            apply_org_prices(events, rules.prices)
-            ended_ids.extend(await append_events(connection, scope, events, traceparents_for_sessions))
-            accepted += len(events)
+        if not events or rules.is_deleted:
+            return set()
+        apply_org_prices(events, rules.prices)
+        outcome = await append_events(connection, scope, rules, events, traceparents_for_sessions)
+        ended_ids.extend(outcome.ended_ids)
+        accepted += sum(event.session_id not in outcome.skipped_ids for event in events)
+        return outcome.skipped_ids
 
     async with backends.database.transaction(scope=scope) as connection:
         yield connection, price_and_append
@@ -54,8 +62,9 @@ async def event_transaction(
 @needs(Permission.EVENTS_ADD)
 async def store_events(
     backends: Backends, scope: Scope, rules: IngestPolicy, events: Sequence[NewEvent]
-) -> None:
+) -> set[str]:
+    """Returns the ids of the sessions that an import skips."""
     if rules.is_deleted:
         raise UnknownOrgError
     async with event_transaction(backends, scope, rules) as (_, store):
-        await store(events)
+        return await store(events)

@@ -102,3 +102,6 @@ class SessionFilter(CommonFilter):
         default=None, description="Those in which a result of this tool is an error."
     )
     unpriced: bool = Field(default=False, description="True keeps those with a model call that has no price.")
+    history: bool | None = Field(
+        default=None, description="True keeps the sessions that are still history, and false leaves them out."
+    )

@@ -1,7 +1,6 @@
 """One bounded HTTP exchange with the user's evaluator."""
 
 import asyncio
-import json
 import math
 import os
 import re
@@ -17,9 +16,10 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from runscore_contracts import __version__, jsontext
-from runscore_contracts.limits import MAX_NESTING, MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
+from runscore_contracts.limits import MAX_REPLY_BYTES, SHORTEST_SECRET, describe_size
 from runscore_contracts.quoted_secrets import without_secret
 from runscore_domain.errors import NoReplyError, ProtocolError
+from runscore_domain.storable_json import parse_storable_object
 from runscore_runtime.settings import Settings
 from runscore_runtime.telemetry.tracing import current_traceparent, new_traceparent
 
@@ -51,20 +51,12 @@ class Reply:
         return 200 <= self.status < 300
 
     def json_object(self) -> dict[str, Any]:
-        """NaN is read as null, and NUL or a broken character as U+FFFD."""
         if self.is_too_large:
             raise ProtocolError(f"the reply is over the limit of {describe_size(MAX_REPLY_BYTES)}")
-        text = jsontext.repaired_json(self.text)
-        if jsontext.nests_too_deeply(text):
-            raise ProtocolError(f"the reply is nested over {MAX_NESTING} levels deep")
         try:
-            value = to_storable(json.loads(text, strict=False))
+            return parse_storable_object(self.text)
         except ValueError as error:
-            what = {"": "it is empty", "<": "it is a web page"}.get(text.lstrip()[:1], error)
-            raise ProtocolError(f"the reply is not JSON ({what})") from None
-        if not isinstance(value, dict):
-            raise ProtocolError("the reply is not a JSON object")
-        return value
+            raise ProtocolError(f"the reply {error}") from None
 
     def describe_refusal(self) -> str:
         """Returns a sentence like `HTTP 401 from evaluator: invalid bearer token`."""
@@ -96,19 +88,6 @@ def _message_in(value: object) -> str:
             messages = (_message_in(value.get(key)) for key in ("error", "detail", "message", "msg"))
             return next(filter(None, messages), "")
     return ""
-
-
-def to_storable(value: object) -> object:
-    match value:
-        case str():
-            return jsontext.without_nul(value)
-        case float() if math.isinf(value):
-            return None
-        case list():
-            return [to_storable(item) for item in value]
-        case dict():
-            return {to_storable(key): to_storable(item) for key, item in value.items()}
-    return value
 
 
 def _new_session(tls: ssl.SSLContext) -> aiohttp.ClientSession:

@@ -18,7 +18,8 @@ from runscore_contracts.states import EvaluationStatus, Trouble
 from runscore_domain.errors import NoReplyError, StoreUnavailableError
 from runscore_domain.next_step import Outcome, Result, Transient, failure
 from runscore_domain.pricing import judges_usage_with_cost
-from runscore_runtime.evaluator_client.client import EvaluatorClient, to_storable
+from runscore_domain.storable_json import to_storable
+from runscore_runtime.evaluator_client.client import EvaluatorClient
 from runscore_runtime.evaluator_client.replies import classify
 from runscore_runtime.settings import Settings
 from runscore_store.database.connections import Database

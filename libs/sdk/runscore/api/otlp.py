@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import httpx
 
+from runscore_contracts.events import SKIPPED_SESSIONS_FIELD_NUMBER
+
 PROTOBUF = "application/x-protobuf"
 
 _LENGTH_DELIMITED = 2
@@ -14,33 +16,38 @@ class ExportReceipt(NamedTuple):
     rejected: int
     """How many spans or log records were not stored."""
     message: str
+    skipped_sessions: list[str]
+    """An import stored nothing in these sessions, because they came another way."""
 
 
 def read_export_receipt(response: httpx.Response) -> ExportReceipt:
     if response.headers.get("content-type") == PROTOBUF:
-        _, outer_messages = _read_fields(response.content)
-        numbers, texts = _read_fields(outer_messages.get(1, b""))
-        return ExportReceipt(numbers.get(1, 0), texts.get(2, b"").decode())
-    partial = response.json().get("partialSuccess", {})
+        _, outer = _read_fields(response.content)
+        numbers, texts = _read_fields(b"".join(outer.get(1, [])))
+        skipped = [name.decode() for name in outer.get(SKIPPED_SESSIONS_FIELD_NUMBER, [])]
+        return ExportReceipt(numbers.get(1, 0), b"".join(texts.get(2, [])).decode(), skipped)
+    reply = response.json()
+    partial = reply.get("partialSuccess", {})
     rejected = partial.get("rejectedSpans", partial.get("rejectedLogRecords", 0))
-    return ExportReceipt(int(rejected), partial.get("errorMessage", ""))
+    return ExportReceipt(int(rejected), partial.get("errorMessage", ""), reply.get("skipped_sessions", []))
 
 
 def read_status_message(body: bytes) -> str | None:
     """Returns the message of a `google.rpc.Status`, which is how a request in protobuf is refused."""
     with suppress(LookupError, ValueError):
-        return _read_fields(body)[1][2].decode()
+        return _read_fields(body)[1][2][-1].decode()
     return None
 
 
-def _read_fields(body: bytes) -> tuple[dict[int, int], dict[int, bytes]]:
+def _read_fields(body: bytes) -> tuple[dict[int, int], dict[int, list[bytes]]]:
     """Returns a message's integer fields and its length-delimited ones, each by number. These replies have no other."""
-    numbers, strings, at = {}, {}, 0
+    numbers, strings, at = {}, dict[int, list[bytes]](), 0
     while at < len(body):
         tag, at = _read_varint(body, at)
         value, at = _read_varint(body, at)
         if tag & 7 == _LENGTH_DELIMITED:
-            strings[tag >> 3], at = body[at : at + value], at + value
+            strings.setdefault(tag >> 3, []).append(body[at : at + value])
+            at += value
         else:
             numbers[tag >> 3] = value
     return numbers, strings

@@ -17,6 +17,7 @@ from runscore_contracts.events import (
     EventSummary,
     EventSummaryPage,
     Feed,
+    IngestOptions,
     Receipt,
 )
 from runscore_contracts.jsontext import parse_payload
@@ -30,12 +31,21 @@ def session_path(session_id: str) -> str:
     return item_path("/sessions", session_id, "session")
 
 
+def _ingest_query(history: bool, importing: bool) -> dict[str, bool]:
+    return IngestOptions(history=history, importing=importing).model_dump(exclude_defaults=True)
+
+
 class RunRoutes(Connection):
-    def send_events(self, events: bytes | Iterable[Mapping[str, Any]]) -> Receipt:
-        """Stores events, or the bytes of JSON Lines, in one request. The receipt names those that were refused."""
+    def send_events(
+        self, events: bytes | Iterable[Mapping[str, Any]], *, history: bool = False, importing: bool = False
+    ) -> Receipt:
+        """Stores events, or the bytes of JSON Lines, in one request. The receipt names those that were refused.
+
+        No evaluator is called for `history`. With `importing`, a session that came another way is skipped and named.
+        """
         lines = events if isinstance(events, bytes) else b"\n".join(map(encode_json, events))
         try:
-            return self._call("POST", "/events", Receipt, content=lines)
+            return self._call("POST", "/events", Receipt, _ingest_query(history, importing), content=lines)
         except ApiUsageError as error:
             # When every line is refused, the receipt comes with a 400.
             if "skipped" not in error.fields:
@@ -43,11 +53,20 @@ class RunRoutes(Connection):
             return read_as(Receipt, error.fields)
 
     def send_otlp(
-        self, signal: Literal["traces", "logs"], export: bytes, *, is_protobuf: bool = False
+        self,
+        signal: Literal["traces", "logs"],
+        export: bytes,
+        *,
+        is_protobuf: bool = False,
+        history: bool = False,
+        importing: bool = False,
     ) -> otlp.ExportReceipt:
-        """Stores one OTLP export request, in JSON or in protobuf."""
+        """Stores one OTLP export request, in JSON or in protobuf. The last two keywords are as in `send_events`."""
         headers = {"Content-Type": otlp.PROTOBUF if is_protobuf else "application/json"}
-        return otlp.read_export_receipt(self._send("POST", f"/{signal}", content=export, headers=headers))
+        query = _ingest_query(history, importing)
+        return otlp.read_export_receipt(
+            self._send("POST", f"/{signal}", query, content=export, headers=headers)
+        )
 
     @keywords_from(EventQuery)
     def events(self, **query: Any) -> Listing[EventPage, Event]:

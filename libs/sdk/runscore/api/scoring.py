@@ -5,12 +5,21 @@ from typing import Any
 from uuid import UUID
 
 from runscore.api.connection import Connection
-from runscore.api.encoding import item_path
+from runscore.api.encoding import item_path, read_as
 from runscore.api.keywords import id_and_keywords_from, keywords_from
 from runscore.api.listing import Listing
 from runscore.api.runs import session_path
 from runscore_contracts.backfills import Backfill, BackfillCount, BackfillList
-from runscore_contracts.evaluations import Evaluation, EvaluationPage, Job, JobPage, Queued
+from runscore_contracts.evaluations import (
+    Evaluation,
+    EvaluationPage,
+    EvaluationReceipt,
+    Job,
+    JobPage,
+    NewEvaluation,
+    Queued,
+    StoredEvaluation,
+)
 from runscore_contracts.evaluators import (
     Evaluator,
     EvaluatorChange,
@@ -74,6 +83,16 @@ class ScoringRoutes(Connection):
     def evaluations(self, **query: Any) -> Listing[EvaluationPage, Evaluation]:
         """Lists evaluations, the most recently completed first."""
         return self._list("/evaluations", query, EvaluationPage, "evaluations", Evaluation)
+
+    @keywords_from(NewEvaluation)
+    def add_evaluation(self, **fields: Any) -> Evaluation | StoredEvaluation:
+        """Stores a result that was made elsewhere. A key without `evaluations:read` gets back only its ids."""
+        stored = self._call("POST", "/evaluations", dict[str, Any], body=fields)
+        return read_as(Evaluation, stored) if "status" in stored else read_as(StoredEvaluation, stored)
+
+    def add_evaluations(self, evaluations: Iterable[NewEvaluation | Mapping[str, Any]]) -> EvaluationReceipt:
+        """Stores up to 5,000 results, of 4 MiB together, in one request. The receipt names those that were refused."""
+        return self._call("POST", "/evaluations", EvaluationReceipt, body={"evaluations": list(evaluations)})
 
     def evaluated_environments(self) -> list[str]:
         return self._call("GET", "/evaluations/environments", list[str])

@@ -39,7 +39,7 @@ Rule = Callable[[Candidate], tuple[NewJob | None, Coverage]]
 # Taking the change and reading the session in one statement, under the lock, means that no event slips between.
 _TAKE_CHANGES_AND_READ = """
 WITH change AS (DELETE FROM session_changes WHERE org_id = $1 AND session_id = ANY($2) RETURNING *)
-SELECT s.session_id, s.event_count, s.arrived_at, s.started_at, s.ended_at,
+SELECT s.session_id, s.event_count, s.arrived_at, s.started_at, s.ended_at, s.history_tail,
        CASE WHEN c.end_number > c.count_before THEN c.end_number ELSE 0 END AS new_end,
        CASE WHEN coalesce(v.seen_count, 0) = 0 THEN s.started_at WHEN v.seen_count < s.event_count THEN (
            SELECT min(ts) FROM events WHERE org_id = $1 AND session_id = s.session_id AND number > v.seen_count
@@ -50,7 +50,7 @@ SELECT s.session_id, s.event_count, s.arrived_at, s.started_at, s.ended_at,
        runscore_now() AS now,
        CASE WHEN c.session_id IS NULL THEN v.traceparent ELSE c.traceparent END AS traceparent
 FROM sessions s
-JOIN evaluators e ON e.org_id = $1
+JOIN evaluators e ON e.org_id = $1 AND e.kind <> 'external'
 LEFT JOIN change c ON c.session_id = s.session_id
 LEFT JOIN LATERAL (
     SELECT * FROM coverage WHERE (org_id, session_id, evaluator) = ($1, s.session_id, e.name) LIMIT 1

@@ -35,6 +35,7 @@ from runscore_store.reports.labelled_sessions import (
     load_labelled_sessions,
     load_skipped_draws,
 )
+from runscore_store.slicing.counting import is_later
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.operators import same_session
 from runscore_store.slicing.resolving import load_label_keys, resolve_score
@@ -204,7 +205,7 @@ async def count_scored(
 def _time_of_joining(result: Any) -> Any:
     """Returns when a session joined the evaluator's scored ones: at its start, or when a backfill first scored it."""
     earlier: Any = aliased(EvaluationRow)
-    is_earlier = earlier.evaluator == result.evaluator, earlier.position < result.position
+    is_earlier = earlier.evaluator == result.evaluator, is_later(result, earlier)
     was_scored = exists().where(*same_session(earlier, result), *is_earlier).correlate_except(earlier)
     return case(
         (result.backfill_id.is_(None), result.started_at),

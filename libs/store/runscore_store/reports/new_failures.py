@@ -24,13 +24,17 @@ _GROUP_ID = func.jsonb_object_keys(SessionRow.failures).label("id")
 
 
 async def load_new_failures(database: Database, slice: Slice, now: datetime) -> list[NewFailure]:
-    """Returns every open group that is new or back, the oldest first. The slice's own times are set aside."""
+    """Returns every open group that is new or back, the oldest first. The slice's own times are set aside.
+
+    History makes no group new, though it can show that one is old.
+    """
     since = now - _NEW_FOR
     async with database.snapshot(slice.scope) as session:
         # Until the stored sessions have been read, an old failure would pass for a new one.
         if await has_unprofiled_sessions(session, slice.scope):
             return []
-        recent = await _load_open_groups(session, slice.with_filters(ts_from=since, ts_to=now), since)
+        live = slice.with_filters(ts_from=since, ts_to=now, history=False)
+        recent = await _load_open_groups(session, live, since)
         old = {group.id for group, _, is_back in recent if not is_back and group.first_seen < since}
         # Most old groups are found in the day before, which leaves only rare ones to look for in the whole history.
         unseen = old

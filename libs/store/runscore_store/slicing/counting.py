@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ARRAY, DateTime, Text, and_, case, exists, func, literal, or_, select, true
+from sqlalchemy import ARRAY, DateTime, Text, and_, case, exists, func, literal, or_, select, true, tuple_
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
@@ -88,11 +88,16 @@ def _selection_conditions(slice: Slice, result: Any) -> Conditions:
     return found
 
 
+def is_later(one: Any, other: Any) -> Condition:
+    """Returns whether one result is later than the other. A posted result may be dated before those stored earlier."""
+    return tuple_(one.completed_at, one.position) > tuple_(other.completed_at, other.position)
+
+
 def _newest_conditions(result: Any, conditions_for: Callable[[Any], Conditions]) -> Conditions:
     """The result meets the conditions, and no later one of its session and its evaluator does."""
     later = aliased(EvaluationRow)
     is_its_own = *same_session(later, result), later.evaluator == result.evaluator
-    has_a_later = exists().where(*is_its_own, later.position > result.position, *conditions_for(later))
+    has_a_later = exists().where(*is_its_own, is_later(later, result), *conditions_for(later))
     return [*conditions_for(result), ~has_a_later.correlate_except(later)]
 
 

@@ -145,6 +145,8 @@ def _run_conditions(slice: Slice) -> Conditions:
     found += [~grouping_lookup(slice, Grouping.parse(by)).has_a_value() for by in wanted.without]
     if wanted.without_tool:
         found.append(~has_any_trait("tool", wanted.without_tool))
+    if wanted.history is not None:
+        found.append(states.is_history() if wanted.history else ~states.is_history())
     if wanted.unpriced:
         found.append(col(SessionRow.unpriced_calls) > 0)
     if wanted.failed_tool:

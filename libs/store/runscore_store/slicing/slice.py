@@ -57,11 +57,15 @@ class Slice:
 
     @property
     def evaluators(self) -> list[EvaluatorRow]:
-        """The evaluators that a session's state is about. One that is off counts only if named, or if all are."""
+        """The evaluators that a session's state is about. One that is off counts only if named, or if all are.
+
+        An external evaluator is not enabled, and counts all the same.
+        """
         every = self.catalogue.evaluators
         if self.filter.evaluator:
             return [one for one in every if one.name in self.filter.evaluator]
-        return [one for one in every if one.enabled] or list(every)
+        are_all_off = not any(one.enabled for one in every)
+        return [one for one in every if one.enabled or one.is_external or are_all_off]
 
     @property
     def unknown_evaluators(self) -> list[str]:
@@ -200,8 +204,9 @@ class Slice:
         return self.with_filters(**{name: [] for name in _RESULT_TESTS}, score_filters=of_runs)
 
     def awaiting_a_result(self) -> Self:
-        """Returns the slice's runs that an evaluator covers and has not scored."""
-        return self.without_result_tests().including_unscored().with_filters(evaluated="not_yet")
+        """Returns the slice's runs that an evaluator covers and has not scored. History counts only if asked for."""
+        runs = self.without_result_tests().including_unscored()
+        return runs.with_filters(evaluated="not_yet", history=bool(self.filter.history))
 
     def url(self, path: str = "/sessions", **view: object) -> str:
         """Returns the address of a page that shows the slice. `view` holds that page's own parameters."""

@@ -26,11 +26,12 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from runscore_contracts.messages import Lane
 from runscore_contracts.states import EvaluationState as State
-from runscore_contracts.states import JobStatus
+from runscore_contracts.states import JobStatus, Trigger
 from runscore_store.database.paging import ListPart
 from runscore_store.slicing import operators
 from runscore_store.slicing.operators import Condition, Conditions, materialized, same_session
 from runscore_store.slicing.slice import Slice
+from runscore_store.tables.backfills import BackfillItemRow
 from runscore_store.tables.evaluations import EvaluationRow
 from runscore_store.tables.evaluators import EvaluatorRow
 from runscore_store.tables.jobs import JobRow
@@ -76,8 +77,19 @@ def awaits_a_result(evaluator: EvaluatorRow) -> Condition:
     return and_(*coverage_conditions(evaluator.filters, evaluator.sample_rate), ~has_result)
 
 
+def is_history() -> Condition:
+    """Returns whether all of a session's events came as history, and nobody has had it scored since."""
+    was_scored = _has_any_row_in(EvaluationRow).where(col(EvaluationRow.trigger) != Trigger.POSTED)
+    is_asked_for = or_(was_scored, _has_any_row_in(JobRow), _has_any_row_in(BackfillItemRow))
+    return and_(col(SessionRow.history_tail) == SessionRow.event_count, ~is_asked_for)
+
+
 def _conditions_by_state(evaluator: EvaluatorRow) -> dict[State, Condition]:
     """Exactly one of these holds for a session."""
+    if evaluator.is_external:
+        # Nothing is owed to it, so later events do not make its result stale.
+        has_result = has_row_in(EvaluationRow, evaluator.lane).where(col(EvaluationRow.is_latest))
+        return {State.EVALUATED: has_result, State.NO_EVALUATOR: ~has_result}
     in_filters, in_sample = coverage_conditions(evaluator.filters, evaluator.sample_rate)
     lane = evaluator.lane
     its_job = has_row_in(JobRow, lane)
@@ -137,7 +149,8 @@ def narrowed_to_states(others: Conditions, slice: Slice, part: ListPart) -> Cond
     """Keeps the sessions that meet the other conditions and are in a wanted state: at least those within the part."""
     exact = [*others, _is_in_a_wanted_state(slice)]
     org_id, evaluators, wanted = slice.scope.org_id, slice.evaluators, slice.filter.evaluation_state
-    is_plain = len(evaluators) == 1 and not evaluators[0].filters and evaluators[0].sample_rate == 1
+    only = evaluators[0] if len(evaluators) == 1 else None
+    is_plain = only is not None and not (only.filters or only.is_external) and only.sample_rate == 1
     unscored = _UNSCORED.intersection(wanted)
     if is_plain:
         unscored &= {State.OPEN if evaluators[0].enabled else State.NO_EVALUATOR}
@@ -172,7 +185,11 @@ def _select_at_rest(lane: Lane, condition: str, part: ListPart) -> SelectOfScala
 
 def has_a_change_waiting() -> Exists:
     """Returns whether a session has events that the scheduler has yet to look at."""
-    return exists().where(*same_session(SessionChangeRow, SessionRow)).correlate(SessionRow)
+    return _has_any_row_in(SessionChangeRow)
+
+
+def _has_any_row_in(table: Any) -> Exists:
+    return exists().where(*same_session(table, SessionRow)).correlate(SessionRow)
 
 
 def has_row_in(table: Any, lane: Lane) -> Exists:

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, text
+from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.tables import columns
@@ -20,11 +20,12 @@ def _completion_index(name: str, *leading: Any, only: str | None = None) -> Inde
 
 
 class EvaluationRow(SQLModel, table=True):
-    """A job's one result. It takes the job's id, so a second result for it cannot be stored."""
+    """A posted result, or a job's one result. That takes the job's id, so a second result for it cannot be stored."""
 
     __tablename__ = "evaluations"
     __table_args__ = (
         columns.cascading_session_key(),
+        UniqueConstraint("evaluation_id", "org_id"),
         columns.list_index("evaluations_by_start", "started_at", "started_at"),
         _completion_index("evaluations_by_completion"),
         _completion_index("evaluations_by_agent_id", "agent_id"),
@@ -43,7 +44,7 @@ class EvaluationRow(SQLModel, table=True):
     )
 
     position: int = identity_field(primary_key=True)
-    evaluation_id: UUID = Field(unique=True)
+    evaluation_id: UUID
     org_id: int
     session_id: str = Field(sa_type=Name, index=True)
     # By name, so that results outlive their evaluator.

@@ -89,6 +89,11 @@ class EvaluatorRow(SQLModel, table=True):
         return self.kind == EvaluatorKind.JUDGE
 
     @property
+    def is_external(self) -> bool:
+        """An external evaluator is off from the moment that it is made, so nothing schedules or calls it."""
+        return self.kind == EvaluatorKind.EXTERNAL
+
+    @property
     def takes_folded_transcripts(self) -> bool:
         """A judge reads only the conversation, which folding does not change."""
         return self.transcript == "folded" or self.is_judge

@@ -17,6 +17,7 @@ from runscore_store.tables.columns import Name, field_with_default, identity_fie
 UNEXAMINED = "has_profile AND NOT is_examined AND set_aside_at IS NULL"
 NO_PROFILE = "NOT has_profile AND set_aside_at IS NULL"
 SET_ASIDE = "set_aside_at IS NOT NULL"
+HAS_HISTORY = "history_tail > 0"
 
 
 def _start_index(name: str, *leading: str, only: str | None = None) -> Index:
@@ -38,6 +39,7 @@ class SessionRow(SQLModel, table=True):
         Index("sessions_unexamined", "org_id", postgresql_where=text(UNEXAMINED)),
         Index("sessions_without_profile", "org_id", "started_at", postgresql_where=text(NO_PROFILE)),
         Index("sessions_set_aside", "org_id", postgresql_where=text(SET_ASIDE)),
+        Index("sessions_with_history", "org_id", "started_at", postgresql_where=text(HAS_HISTORY)),
     )
 
     session_id: str = Field(sa_type=Name, primary_key=True)
@@ -78,9 +80,11 @@ class SessionRow(SQLModel, table=True):
     wordless_calls: int = field_with_default("0")
     cut_spans: int = field_with_default("0")
     traced_calls: int | None
+    history_tail: int = field_with_default("0")
+    is_imported: bool = field_with_default("false")
     # When the background work on the profile last failed. Nothing waits for such a session.
     set_aside_at: datetime | None
-    # When the latest event came, on the database's clock.
+    # When the latest live event came, or else the first event, on the database's clock.
     arrived_at: datetime = now_field()
 
 

@@ -1,8 +1,10 @@
 """Serves POST /events."""
 
-from fastapi import APIRouter, Request
+from typing import Annotated
 
-from runscore_contracts.events import Receipt
+from fastapi import APIRouter, Query, Request
+
+from runscore_contracts.events import IngestOptions, Receipt
 from runscore_domain.errors import BadInputError
 from runscore_ingest.body import MemoryShare, read_request_body
 from runscore_ingest.events.body_batching import parse_and_store_body
@@ -22,19 +24,20 @@ _BODY = {
 
 @router.post("/events", openapi_extra={"requestBody": _BODY})
 async def add_events(
-    request: Request, backends: UsesBackends, scope: Scope = scope_for(store_events)
+    request: Request,
+    options: Annotated[IngestOptions, Query()],
+    backends: UsesBackends,
+    scope: Scope = scope_for(store_events),
 ) -> Receipt:
     """Store events, one JSON object a line. A 200 means that they are committed; sending again is safe."""
     limit = backends.settings.max_body_bytes
     with MemoryShare(scope, limit) as share:
-        batch = await parse_and_store_body(backends, scope, [await read_request_body(request, limit, share)])
-    receipt = Receipt(
-        accepted=len(batch.events), skipped=batch.skipped, errors=batch.refusals, warnings=batch.warnings
-    )
-    if batch.refusals:
-        metrics.events.add(batch.skipped, {"outcome": "refused"})
-        if not batch.events:
-            first = batch.refusals[0]
+        held = [await read_request_body(request, limit, share)]
+        receipt = await parse_and_store_body(backends, scope, held, options)
+    if receipt.errors:
+        metrics.events.add(receipt.skipped, {"outcome": "refused"})
+        if not (receipt.accepted or receipt.skipped_sessions):
+            first = receipt.errors[0]
             reason = f"no line is an event; line {first.line}: {first.reason}"
             raise BadInputError(reason, **receipt.model_dump())
     return receipt

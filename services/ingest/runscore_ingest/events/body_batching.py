@@ -5,10 +5,11 @@ import time
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
+from runscore_contracts.events import IngestOptions, Receipt
 from runscore_domain.errors import UnavailableError
 from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.parsing import ParsedBody, parse_body
-from runscore_ingest.storing import load_org_policy, store_events
+from runscore_ingest.storing import AS_LIVE, load_org_policy, store_events
 from runscore_ingest.write_turns import write_turns_for
 from runscore_runtime.backends import Backends
 from runscore_runtime.batching import Batcher
@@ -23,9 +24,11 @@ _MOST_TOGETHER = 128
 _STUCK_AFTER_SECS = 0.25
 
 
-async def _parse_and_store_bodies(backends: Backends, scope: Scope, bodies: list[bytes]) -> list[ParsedBody]:
+async def _parse_and_store_bodies(
+    backends: Backends, scope: Scope, bodies: list[bytes], options: IngestOptions = AS_LIVE
+) -> list[Receipt]:
     """Empties `bodies`, so that their memory is free while the events are written."""
-    rules = await load_org_policy(backends, scope)
+    rules = await load_org_policy(backends, scope, options)
 
     def parse_bodies() -> list[ParsedBody]:
         return [parse_body(body, rules.redactor) for body in bodies]
@@ -34,9 +37,19 @@ async def _parse_and_store_bodies(backends: Backends, scope: Scope, bodies: list
     is_long = sum(map(len, bodies)) * (10 if rules.redactor else 1) > _PARSE_IN_THREAD_BYTES
     batches = await asyncio.to_thread(parse_bodies) if is_long else parse_bodies()
     bodies.clear()
-    if events := _distinct_events(batches):
-        await store_events(backends, scope, rules, events)
-    return batches
+    events = _distinct_events(batches)
+    skipped_ids = await store_events(backends, scope, rules, events) if events else set()
+    return [_receipt_for(batch, skipped_ids) for batch in batches]
+
+
+def _receipt_for(batch: ParsedBody, skipped_ids: set[str]) -> Receipt:
+    return Receipt(
+        accepted=sum(event.session_id not in skipped_ids for event in batch.events),
+        skipped=batch.skipped,
+        errors=batch.refusals,
+        warnings=batch.warnings,
+        skipped_sessions=sorted(skipped_ids),
+    )
 
 
 def _distinct_events(batches: Sequence[ParsedBody]) -> Sequence[NewEvent]:
@@ -54,14 +67,14 @@ class _BodyBatcher:
         self._busy_since: float | None = None
         self._batcher = Batcher(self._store_bodies_together, _MOST_TOGETHER)
 
-    async def _store_bodies_together(self, requests: list[tuple[Backends, Scope, bytes]]) -> list[ParsedBody]:
+    async def _store_bodies_together(self, requests: list[tuple[Backends, Scope, bytes]]) -> list[Receipt]:
         self._busy_since = time.monotonic()
         try:
             return await _parse_and_store_bodies(*requests[0][:2], [body for *_, body in requests])
         finally:
             self._busy_since = None
 
-    async def parse_and_store(self, backends: Backends, scope: Scope, body: bytes) -> ParsedBody:
+    async def parse_and_store(self, backends: Backends, scope: Scope, body: bytes) -> Receipt:
         is_stuck = self._busy_since and time.monotonic() - self._busy_since > _STUCK_AFTER_SECS
         self._under_way += 1
         try:
@@ -81,12 +94,14 @@ class _BodyBatcher:
 _batchers = WeakKeyDictionary[Database, dict[int, _BodyBatcher]]()
 
 
-async def parse_and_store_body(backends: Backends, scope: Scope, held: list[bytes]) -> ParsedBody:
+async def parse_and_store_body(
+    backends: Backends, scope: Scope, held: list[bytes], options: IngestOptions
+) -> Receipt:
     """`held` is a list of the one body. The list is emptied, so that the body's memory can be freed."""
     turns = write_turns_for(backends.database)
-    if len(held[0]) > _SMALL_BYTES:
+    if len(held[0]) > _SMALL_BYTES or options != AS_LIVE:
         async with turns.turn_for(scope, events=held[0].count(b'"session_id"')):
-            return (await _parse_and_store_bodies(backends, scope, held))[0]
+            return (await _parse_and_store_bodies(backends, scope, held, options))[0]
     turns.note_request(scope)
     by_org = _batchers.setdefault(backends.database, {})
     batcher = by_org.get(scope.org_id) or by_org.setdefault(scope.org_id, _BodyBatcher())

@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from runscore_contracts.events import IngestOptions
 from runscore_domain.errors import SettingsError, UnauthenticatedError
 from runscore_ingest.body import MemoryShare
 from runscore_ingest.otlp.holding import ingest_spans
@@ -67,9 +68,15 @@ async def _answer_grpc_export(
             raise UnauthenticatedError("send a key as `authorization: Bearer <key>`")
         scope = scope_from_headers(await authenticate(backends, key, headers), headers)
         scope.require(*ingest_spans.permissions)
+        # A gRPC call has no query string, so the options are in its metadata.
+        options = IngestOptions(
+            **{name: headers.get(f"x-runscore-{name}") == "true" for name in IngestOptions.model_fields}
+        )
         with MemoryShare(scope, backends.settings.max_body_bytes) as share:
-            answer = await store_export_and_answer(backends, scope, signal, await anext(bodies, b""), share)
-            return answer.SerializeToString()
+            body = await anext(bodies, b"")
+            return (
+                await store_export_and_answer(backends, scope, signal, body, share, options)
+            ).as_protobuf()
     except Exception as error:
         if (failure := as_failure(error)).status == 500:
             log.exception("an export over gRPC failed")

@@ -22,6 +22,7 @@ async def count_and_estimate(backends: Backends, scope: Scope, request: Backfill
     rows = await backends.evaluators(scope)
     if request.evaluator or any(row.enabled for row in rows):
         rows = choose_evaluators(rows, request.evaluator)
+    rows = [row for row in rows if not row.is_external]
     slice = await resolve_slice(backends, scope, request)
     estimates = {row.name: await estimate_backfill(backends, slice, row) for row in rows}
     return BackfillCount(

@@ -1,14 +1,30 @@
 from collections.abc import Iterable
+from uuid import UUID
+
+from pydantic import ValidationError
 
 from runscore_contracts.dashboards import Display
 from runscore_contracts.dimensions import DIMENSIONS
-from runscore_contracts.evaluations import EvaluationPage, JobPage
+from runscore_contracts.evaluations import (
+    Evaluation,
+    EvaluationPage,
+    EvaluationReceipt,
+    JobPage,
+    NewEvaluation,
+    NewEvaluations,
+    StoredEvaluation,
+)
+from runscore_contracts.evaluators import DEFAULT_EVALUATOR
+from runscore_contracts.events import Refusal
+from runscore_contracts.fields import validation_error_reason
 from runscore_contracts.jsontext import without_nul
-from runscore_contracts.limits import MAX_ID_BYTES
+from runscore_contracts.limits import MAX_ID_BYTES, MAX_LISTED_REFUSALS
 from runscore_contracts.queries.filters import EvaluationFilter
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery
 from runscore_contracts.states import Permission
 from runscore_domain import facets
+from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError
+from runscore_domain.evaluators import check_name
 from runscore_query.web.grading import Grader
 from runscore_query.web.offers import MOST_LISTED, FilterOffer
 from runscore_runtime.auth.permissions import needs
@@ -16,7 +32,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_results, resolve_slice
 from runscore_store.database.scope import Scope
 from runscore_store.records import failure_groups
-from runscore_store.records.evaluations import reads
+from runscore_store.records.evaluations import posting, reads
 from runscore_store.records.facets import names
 from runscore_store.records.jobs import reads as job_reads
 from runscore_store.records.sessions import releases
@@ -31,6 +47,50 @@ async def list_evaluations(backends: Backends, scope: Scope, query: EvaluationQu
     """Evaluations, most recently completed first."""
     slice = await resolve_results(backends, scope, query)
     return await reads.list_evaluations(backends.database, slice, query)
+
+
+def _validated_result(given: object) -> NewEvaluation:
+    try:
+        result = NewEvaluation.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadBodyError(
+            f"{next(iter(first['loc']), 'result')}: {validation_error_reason(first)}"
+        ) from None
+    check_name(result.evaluator, "evaluator")
+    if result.evaluator == DEFAULT_EVALUATOR:
+        raise ConflictError(
+            "evaluator: default is reserved for one that Runscore calls; post under another name"
+        )
+    return result
+
+
+@needs(Permission.EVALUATIONS_ADD)
+async def add_evaluation(backends: Backends, scope: Scope, given: object) -> Evaluation | StoredEvaluation:
+    posted = _validated_result(given)
+    (outcome,) = (await posting.store_posted_results(backends.database, scope, {1: posted})).values()
+    if not isinstance(outcome, UUID):
+        raise outcome
+    if scope.allows(Permission.EVALUATIONS_READ):
+        return await reads.load_evaluation(backends.database, scope, outcome)
+    return StoredEvaluation(evaluation_id=outcome, evaluator=posted.evaluator, session_id=posted.session_id)
+
+
+@needs(Permission.EVALUATIONS_ADD)
+async def add_evaluations(backends: Backends, scope: Scope, body: NewEvaluations) -> EvaluationReceipt:
+    """A bad result costs only itself."""
+    posted, reasons = {}, {}
+    for place, given in enumerate(body.evaluations, 1):
+        try:
+            posted[place] = _validated_result(given)
+        except RunscoreError as error:
+            reasons[place] = str(error)
+    outcomes = await posting.store_posted_results(backends.database, scope, posted)
+    reasons |= {place: str(outcome) for place, outcome in outcomes.items() if not isinstance(outcome, UUID)}
+    errors = [Refusal(line=place, reason=reasons[place]) for place in sorted(reasons)[:MAX_LISTED_REFUSALS]]
+    return EvaluationReceipt(
+        accepted=len(body.evaluations) - len(reasons), skipped=len(reasons), errors=errors
+    )
 
 
 @needs(Permission.EVALUATIONS_READ)

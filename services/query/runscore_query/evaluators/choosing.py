@@ -2,6 +2,7 @@
 
 from runscore_contracts.fields import split_commas
 from runscore_domain.errors import NoEvaluatorError, UnknownEvaluatorError
+from runscore_domain.evaluators import check_is_called
 from runscore_store.tables.evaluators import EvaluatorRow
 
 
@@ -11,6 +12,8 @@ def choose_evaluators(evaluators: list[EvaluatorRow], named: list[str]) -> list[
     if names - {one.name for one in evaluators}:
         raise UnknownEvaluatorError
     wanted = [one for one in evaluators if (one.name in names if names else one.enabled)]
+    for one in wanted:
+        check_is_called(one.name, one.kind)
     if not (wanted and all(one.enabled for one in wanted)):
         raise NoEvaluatorError
     return wanted

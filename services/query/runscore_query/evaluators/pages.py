@@ -17,7 +17,7 @@ from runscore_contracts.queries.syntax import write_score_range
 from runscore_contracts.states import EvaluationStatus, Permission
 from runscore_contracts.times import format_time
 from runscore_domain.errors import BadBodyError, ConflictError, RunscoreError, UnknownEvaluatorError
-from runscore_domain.evaluators import FILTERS, settings_to_store
+from runscore_domain.evaluators import FILTERS, check_is_called, settings_to_store
 from runscore_query.backfills import service as backfills
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service
@@ -95,6 +95,7 @@ async def new_evaluator(viewer: SignedIn, kind: str = "judge", url: str = "") ->
 async def edit_evaluator(name: PathText, viewer: SignedIn) -> Response:
     viewer.must_be_able_to(service.change_evaluator)
     saved = await viewer.call(service.get_evaluator, name)
+    check_is_called(saved.name, saved.kind)
     return await _render_form(viewer, EvaluatorFields.from_evaluator(saved), saved)
 
 

@@ -39,9 +39,13 @@ async def list_evaluators(backends: Backends, scope: Scope) -> list[wire.Evaluat
 async def _describe_visible(
     backends: Backends, scope: Scope, rows: list[EvaluatorRow]
 ) -> list[wire.Evaluator]:
-    """An evaluator that is not enabled is left out, unless jobs wait for it."""
+    """An evaluator that is not enabled is left out, unless it is external or jobs wait for it."""
     found = await reads.describe_evaluators(backends.database, scope, rows)
-    return [one for one in found if one.enabled or one.jobs.pending or one.jobs.polling]
+    return [
+        one
+        for one in found
+        if one.enabled or one.kind is wire.EvaluatorKind.EXTERNAL or one.jobs.pending or one.jobs.polling
+    ]
 
 
 @needs(Permission.EVALUATIONS_READ)
@@ -66,7 +70,7 @@ async def _load_row(backends: Backends, scope: Scope, name: str) -> EvaluatorRow
 async def _load_detail(backends: Backends, scope: Scope, name: str) -> wire.EvaluatorDetail:
     database, row = backends.database, await _load_row(backends, scope, name)
     (described,) = await reads.describe_evaluators(database, scope, [row])
-    p50, p95 = await reads.latency_percentiles_ms(database, row.lane)
+    p50, p95 = (None, None) if row.is_external else await reads.latency_percentiles_ms(database, row.lane)
     return wire.EvaluatorDetail(
         **dict(described),
         coverage=await reads.count_coverage(database, row),
@@ -117,6 +121,7 @@ def _validated_changes(
     backends: Backends, scope: Scope, row: EvaluatorRow, wanted: wire.EvaluatorChange
 ) -> dict[str, Any]:
     """Returns the new value of each column that the request changes, except a new token."""
+    rules.check_is_called(row.name, row.kind)
     wanted = env_evaluator.allowed_change(row, wanted)
     rules.check_kind_is_kept(row.kind, wanted)
     changes, given = rules.settings_to_store(wanted), wanted.model_fields_set
@@ -166,6 +171,7 @@ async def try_evaluator(backends: Backends, scope: Scope, request: wire.TrialReq
     row = EvaluatorRow.blank(Lane(scope.org_id, ""), rules.kind_for(request))
     if request.name:
         row = await _load_row(backends, scope, request.name)
+    rules.check_is_called(row.name, row.kind)
     env_evaluator.use_own_endpoint(backends.settings, row)
     if not row.enabled:
         raise BadBodyError(

@@ -27,6 +27,7 @@ from runscore_store.records import dashboards as saved
 from runscore_store.records.alerts import reads, writes
 from runscore_store.records.alerts.writes import AlertCheck
 from runscore_store.records.orgs.reads import load_all_org_scopes
+from runscore_store.records.sessions.history import narrowed_to_live_runs
 from runscore_store.reports.aggregate import load_aggregate
 from runscore_store.reports.explain import explain_query_for_dashboard, load_explanation
 from runscore_store.reports.new_failures import load_new_failures
@@ -108,7 +109,8 @@ async def _check_alert_kind(backends: Backends, subject: _CheckedDashboard, kind
 
 
 async def _load_threshold_states(subject: _CheckedDashboard, past: _PastAlertByKey) -> alerts.AlertStateByKey:
-    window = await load_aggregate(subject.database, subject.slice, subject.window_query)
+    live = await narrowed_to_live_runs(subject.database, subject.slice)
+    window = await load_aggregate(subject.database, live, subject.window_query)
     return alerts.threshold_alert_states(window.figures, subject.reading, _keys_with_an_alert_on(past))
 
 
@@ -118,7 +120,9 @@ async def _load_regression_states(
     """Looks at the dashboard's window and the one before. A session counts once, however often it was scored."""
     assert subject.window_query.ts_from
     both_windows = subject.slice.with_filters(
-        ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from), evaluated="latest"
+        ts_from=subject.now - 2 * (subject.now - subject.window_query.ts_from),
+        evaluated="latest",
+        history=False,
     )
     values = await load_recent_values(subject.database, both_windows, subject.window_query.featured_keys)
     suspected = await asyncio.to_thread(alerts.scores_that_may_have_fallen, values, subject.reading, past)
@@ -134,7 +138,7 @@ async def _load_failure_rate_states(subject: _CheckedDashboard, _: _PastAlertByK
     A failure has no score or version, so those filters are set aside.
     """
     last_hour = subject.slice.without_result_tests().with_filters(
-        ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1)
+        ts_from=None, ts_to=None, evaluated_from=subject.now - timedelta(hours=1), history=False
     )
     aggregate = await load_aggregate(subject.database, last_hour, AggregateQuery())
     return alerts.failure_rate_alert_states(aggregate.figures)

@@ -1,10 +1,13 @@
 """Lists evaluations."""
 
+from uuid import UUID
+
 from sqlalchemy import func, tuple_
 from sqlmodel import col, select
 
 from runscore_contracts.evaluations import Evaluation, EvaluationPage
 from runscore_contracts.queries.lists import EvaluationQuery
+from runscore_domain.errors import UnknownSessionError
 from runscore_store.database.connections import Database
 from runscore_store.database.paging import split_page
 from runscore_store.database.scope import Scope
@@ -27,6 +30,14 @@ async def list_evaluations(database: Database, slice: Slice, query: EvaluationQu
         rows, cursor = split_page(found.all(), query.limit, lambda row: row.position)
     evaluations = [Evaluation.model_validate(row, from_attributes=True) for row in rows]
     return EvaluationPage(evaluations=evaluations, next_cursor=cursor)
+
+
+async def load_evaluation(database: Database, scope: Scope, evaluation_id: UUID) -> Evaluation:
+    its_row = EvaluationRow.org_id == scope.org_id, EvaluationRow.evaluation_id == evaluation_id
+    for row in await database.read_all(scope, select(EvaluationRow).where(*its_row)):
+        return Evaluation.model_validate(row, from_attributes=True)
+    # A result goes only with its session.
+    raise UnknownSessionError
 
 
 async def list_environments(database: Database, scope: Scope) -> list[str]:

@@ -1,7 +1,7 @@
 """Ends jobs: one statement writes their evaluations and removes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +16,11 @@ from runscore_store.database.connections import Connection
 from runscore_store.records.evaluations import copies
 from runscore_store.records.facets import names
 from runscore_store.records.jobs.leases import Lease
+
+ScoresById = Mapping[UUID, dict[str, Any]]
+"""Each evaluation's scores are under their measures' names."""
+
+RETURNED_COLUMNS = ", ".join(["position", "evaluation_id", *dimension_names_from(Source.EVALUATION)])
 
 # Reading `superseded` makes it run before the insert, which the unique index on `is_latest` needs. It also keeps a
 # session's evaluations in order if the clock steps back.
@@ -52,7 +57,7 @@ WITH given AS (
            ), false)
     FROM job JOIN given USING (id) JOIN session s USING (session_id) LEFT JOIN superseded USING (session_id)
     ORDER BY given.turn
-    RETURNING {", ".join(["position", "evaluation_id", *dimension_names_from(Source.EVALUATION)])}
+    RETURNING {RETURNED_COLUMNS}
 ), numbers AS (
     INSERT INTO scores (evaluation, ordinal, key, value, bin)
     SELECT position, ordinal, key, value, bin FROM evaluation
@@ -68,6 +73,10 @@ WITH given AS (
 SELECT * FROM evaluation
 """
 
+_RECORD_NUMBERS = """
+INSERT INTO scores (evaluation, ordinal, key, value, bin)
+SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::float8[], $5::float8[])
+"""
 _RECORD_CATEGORIES = """
 INSERT INTO categories (evaluation, ordinal, key, value)
 SELECT * FROM unnest($1::bigint[], $2::int[], $3::text[], $4::text[])
@@ -80,40 +89,64 @@ async def record_results(
     """Returns the ids of the jobs that it ended. A result comes with its POST's time, and its session is locked."""
     if not results:
         return []
-    rows, measured = [], {}
-    for lease, result, post_ms in results:
-        rows.append((lease.job_id, lease.fence, post_ms, *_result_columns(result)))
-        given = result.scores or {}
-        measured[lease.job_id] = {measure_name(lane.evaluator, key): value for key, value in given.items()}
-    numbers = {job_id: numeric_scores(its_scores) for job_id, its_scores in measured.items()}
-    scores = [
-        (job_id, ordinal, key, value, histogram_bin(value))
-        for job_id, its_numbers in numbers.items()
-        for ordinal, (key, value) in enumerate(its_numbers.items(), 1)
+    rows = [
+        (lease.job_id, lease.fence, post_ms, *reply_columns(result), *_usage_columns(result))
+        for lease, result, post_ms in results
     ]
-    score_columns = zip(*scores, strict=True) if scores else [()] * 5
-    recorded = await connection.fetch(_RECORD, *lane, *zip(*rows, strict=True), *score_columns)
-
-    used: list[tuple[str, str | None]] = []
-    categories = []
-    for row in recorded:
-        used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_from(Source.EVALUATION)]
-        used += [(facets.SCORE_KEY, key) for key in numbers[row["evaluation_id"]]]
-        for ordinal, (key, text) in enumerate(category_scores(measured[row["evaluation_id"]]).items(), 1):
-            used.append((facets.CATEGORY_KEY, key))
-            categories.append((row["position"], ordinal, key, text))
-        if lane.evaluator == DEFAULT_EVALUATOR:
-            used += [(facets.DEFAULTS_KEY, key) for key in measured[row["evaluation_id"]] if "/" in key]
-    if categories:
-        await connection.execute(_RECORD_CATEGORIES, *zip(*categories, strict=True))
-    await names.record_facet_names(connection, lane.org_id, used)
+    measured = {lease.job_id: scores_by_measure(lane.evaluator, result) for lease, result, _ in results}
+    recorded = await connection.fetch(_RECORD, *lane, *zip(*rows, strict=True), *_number_columns(measured))
+    await record_categories_and_names(connection, lane.org_id, recorded, measured)
     return [row["evaluation_id"] for row in recorded]
 
 
-def _result_columns(result: Result) -> tuple[object, ...]:
-    scores, reasoning, usage = _as_json(result.scores), _as_json(result.reasoning), result.usage
-    paid = (usage.input_tokens, usage.output_tokens, usage.cost_usd) if usage else (None, None, None)
-    return result.status, result.error, scores, reasoning, result.summary, result.evaluator_version, *paid
+def scores_by_measure(evaluator: str, result: Result) -> dict[str, Any]:
+    return {measure_name(evaluator, key): value for key, value in (result.scores or {}).items()}
+
+
+def _number_columns(measured: Mapping[Any, dict[str, Any]]) -> list[Sequence[object]]:
+    """Returns the five columns of `scores`. The first holds the keys of `measured`."""
+    scores = [
+        (result, ordinal, key, value, histogram_bin(value))
+        for result, its_scores in measured.items()
+        for ordinal, (key, value) in enumerate(numeric_scores(its_scores).items(), 1)
+    ]
+    return list(zip(*scores, strict=True)) if scores else [()] * 5
+
+
+async def record_numbers(connection: Connection, recorded: Sequence[Any], measured: ScoresById) -> None:
+    """The rows of `recorded` have the `RETURNED_COLUMNS`."""
+    by_position = {row["position"]: measured[row["evaluation_id"]] for row in recorded}
+    await connection.execute(_RECORD_NUMBERS, *_number_columns(by_position))
+
+
+async def record_categories_and_names(
+    connection: Connection, org_id: int, recorded: Sequence[Any], measured: ScoresById
+) -> None:
+    """The rows of `recorded` have the `RETURNED_COLUMNS`."""
+    used: list[tuple[str, str | None]] = []
+    categories = []
+    for row in recorded:
+        scores = measured[row["evaluation_id"]]
+        used += [(dimension.facet, row[dimension.name]) for dimension in dimensions_from(Source.EVALUATION)]
+        used += [(facets.SCORE_KEY, key) for key in numeric_scores(scores)]
+        for ordinal, (key, text) in enumerate(category_scores(scores).items(), 1):
+            used.append((facets.CATEGORY_KEY, key))
+            categories.append((row["position"], ordinal, key, text))
+        if row["evaluator"] == DEFAULT_EVALUATOR:
+            used += [(facets.DEFAULTS_KEY, key) for key in scores if "/" in key]
+    if categories:
+        await connection.execute(_RECORD_CATEGORIES, *zip(*categories, strict=True))
+    await names.record_facet_names(connection, org_id, used)
+
+
+def reply_columns(result: Result) -> tuple[object, ...]:
+    scores, reasoning = _as_json(result.scores), _as_json(result.reasoning)
+    return result.status, result.error, scores, reasoning, result.summary, result.evaluator_version
+
+
+def _usage_columns(result: Result) -> tuple[object, ...]:
+    usage = result.usage
+    return (usage.input_tokens, usage.output_tokens, usage.cost_usd) if usage else (None, None, None)
 
 
 def _as_json(value: dict[str, Any] | None) -> str | None:

@@ -30,7 +30,7 @@ _DROP_OUTDATED = """
 DELETE FROM recoveries WHERE (session_id, org_id, evaluator) IN (
     SELECT session_id, org_id, evaluator FROM recoveries r
     WHERE failed_at <= runscore_now() - make_interval(secs => $1)
-       OR NOT EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
+       OR NOT EXISTS (SELECT FROM evaluations WHERE (evaluation_id, org_id) = (r.evaluation_id, r.org_id) AND is_latest)
     FOR UPDATE SKIP LOCKED
 )
 """
@@ -53,7 +53,7 @@ ORDER BY r.tried_at LIMIT $4 FOR NO KEY UPDATE OF s SKIP LOCKED
 # Now that the sessions are locked, no other result can come.
 _MARK_TRIED = """
 UPDATE recoveries r SET tried_at = runscore_now() WHERE org_id = $1 AND evaluator = $2 AND session_id = ANY($3)
-AND EXISTS (SELECT FROM evaluations WHERE evaluation_id = r.evaluation_id AND is_latest)
+AND EXISTS (SELECT FROM evaluations WHERE (evaluation_id, org_id) = (r.evaluation_id, r.org_id) AND is_latest)
 RETURNING session_id, recoveries, ignores_sample
 """
 _PLAN_PROBE = """

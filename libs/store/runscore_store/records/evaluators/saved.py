@@ -52,7 +52,11 @@ async def create_evaluator(database: Database, lane: Lane, settings: Changes) ->
     async with database.session() as session:
         if not (await session.exec(new)).rowcount:
             raise ConflictError(f"an evaluator is already named {lane.evaluator}")
-        count = select(func.count()).select_from(EvaluatorRow).where(EvaluatorRow.org_id == lane.org_id)
+        count = (
+            select(func.count())
+            .select_from(EvaluatorRow)
+            .where(EvaluatorRow.org_id == lane.org_id, EvaluatorRow.kind != EvaluatorKind.EXTERNAL)
+        )
         if (await session.exec(count)).one() > MAX_EVALUATORS:
             raise BadBodyError(f"the limit is {MAX_EVALUATORS} evaluators; delete one first")
 

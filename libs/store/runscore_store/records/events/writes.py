@@ -19,6 +19,7 @@ from runscore_store.records.events import parts
 from runscore_store.records.events.committed import ANNOUNCE_WRITER
 from runscore_store.records.facets.names import FacetName, record_facet_names, session_facet_names
 from runscore_store.records.failure_groups import record_failure_groups
+from runscore_store.records.orgs.reads import IngestPolicy
 from runscore_store.records.sessions import examining, roster
 from runscore_store.tables.events import EventRow
 
@@ -51,20 +52,22 @@ SELECT array(SELECT to_json(s)::text FROM sessions s WHERE org_id = $1 AND sessi
 """
 
 _UPDATED = [name for name in _FACTS if name != "session_id"]
-# An end that is waiting keeps its trace.
+# An end that is waiting keeps its trace. `$6` is true for history, which leaves a waiting change as it is.
 _NOTE_CHANGES = """
 INSERT INTO session_changes AS c (org_id, session_id, count_before, end_number, traceparent)
 SELECT $1, * FROM unnest($2::text[], $3::int[], $4::int[], $5::text[])
 ON CONFLICT (org_id, session_id) DO UPDATE SET
     end_number = excluded.end_number,
     traceparent = CASE WHEN c.end_number > c.count_before THEN c.traceparent ELSE excluded.traceparent END
+WHERE NOT $6
 """
 # This statement runs only when sessions change. With nothing to update, Postgres would plan it afresh each time.
 _UPDATE_AND_NOTE_CHANGES = f"""
 WITH updated AS (
-    UPDATE sessions s SET ({", ".join(_UPDATED)}) = (new.{", new.".join(_UPDATED)}), arrived_at = runscore_now()
-    FROM json_populate_recordset(NULL::sessions, $7::text::json) AS new
-    WHERE s.org_id = $1 AND s.session_id = ANY($6) AND s.session_id = new.session_id
+    UPDATE sessions s SET ({", ".join(_UPDATED)}) = (new.{", new.".join(_UPDATED)}),
+        arrived_at = CASE WHEN $6 THEN s.arrived_at ELSE runscore_now() END
+    FROM json_populate_recordset(NULL::sessions, $8::text::json) AS new
+    WHERE s.org_id = $1 AND s.session_id = ANY($7) AND s.session_id = new.session_id
 )
 {_NOTE_CHANGES}
 """
@@ -77,6 +80,13 @@ _facet_values = attrgetter(*facets.EVENT_FACETS)
 _decode_facts = msgspec.json.Decoder(SessionFacts).decode
 
 
+class AppendOutcome(NamedTuple):
+    ended_ids: list[str]
+    """These sessions got a live end."""
+    skipped_ids: set[str]
+    """An import stored nothing in these sessions, because they came another way."""
+
+
 class _SessionChange(NamedTuple):
     facts: SessionFacts
     count_before: int
@@ -87,13 +97,16 @@ class _SessionChange(NamedTuple):
     faults: list[FailureSignature]
 
     @classmethod
-    def from_new_events(cls, facts: SessionFacts, events: Sequence[NewEvent]) -> "_SessionChange":
+    def from_new_events(
+        cls, facts: SessionFacts, events: Sequence[NewEvent], *, is_history: bool
+    ) -> "_SessionChange":
         count_before = facts.event_count
         copied = copies.copied_column_values(facts) if count_before else None
         end_number = facts.add_events(events)
+        facts.history_tail = facts.history_tail + len(events) if is_history else 0
         is_moved = count_before > 0 and copied != copies.copied_column_values(facts)
         faults = [event.fault for event in events if event.fault]
-        return cls(facts, count_before, end_number, is_moved, events, faults)
+        return cls(facts, count_before, 0 if is_history else end_number, is_moved, events, faults)
 
     @property
     def ends_session(self) -> bool:
@@ -111,12 +124,15 @@ class _SessionChange(NamedTuple):
 
 
 async def append_events(
-    connection: Connection, scope: Scope, events: Sequence[NewEvent], trace_for: TraceFor
-) -> list[str]:
-    """Stores the new events, and returns the ids of the sessions that they end. Call this in a transaction."""
-    ended, used, failing = [], set[FacetName](), []
+    connection: Connection, scope: Scope, rules: IngestPolicy, events: Sequence[NewEvent], trace_for: TraceFor
+) -> AppendOutcome:
+    """Stores the new events. Call this in a transaction."""
+    ended, skipped, used, failing = [], set[str](), set[FacetName](), []
     for group in _groups_in_lock_order(events):
-        new, changes = await _append_event_group(connection, scope.org_id, group, trace_for)
+        new, changes, its_skipped = await _append_event_group(
+            connection, scope.org_id, rules, group, trace_for
+        )
+        skipped |= its_skipped
         ended += [name for name, change in changes.items() if change.ends_session]
         used.update(_event_facet_names(new))
         used.update(session_facet_names([change.facts for change in changes.values()]))
@@ -124,7 +140,7 @@ async def append_events(
     await record_facet_names(connection, scope.org_id, used)
     faults = (fault for change in failing for fault in change.faults)
     await record_failure_groups(connection, scope.org_id, [change.facts for change in failing], faults)
-    return ended
+    return AppendOutcome(ended, skipped)
 
 
 def _groups_in_lock_order(events: Sequence[NewEvent]) -> list[list[NewEvent]]:
@@ -145,11 +161,13 @@ def _groups_in_lock_order(events: Sequence[NewEvent]) -> list[list[NewEvent]]:
 
 
 async def _append_event_group(
-    connection: Connection, org_id: int, events: list[NewEvent], trace_for: TraceFor
-) -> tuple[list[NewEvent], dict[str, _SessionChange]]:
-    """Returns the events that were new, and what they changed."""
+    connection: Connection, org_id: int, rules: IngestPolicy, events: list[NewEvent], trace_for: TraceFor
+) -> tuple[list[NewEvent], dict[str, _SessionChange], set[str]]:
+    """Returns the events that were new, what they changed, and the ids of the sessions that an import skips."""
     changes = {
-        name: _SessionChange.from_new_events(SessionFacts(name), its)
+        name: _SessionChange.from_new_events(
+            SessionFacts(name, is_imported=rules.is_import), its, is_history=rules.is_history
+        )
         for name, its in _events_by_session(events).items()
     }
     for change in changes.values():
@@ -159,11 +177,16 @@ async def _append_event_group(
 
     new_sessions = {name: changes[name] for name in made}
     updated: dict[str, _SessionChange] = {}
-    if existing := changes.keys() - new_sessions.keys():
-        events, updated = await _add_to_existing_sessions(connection, org_id, events, existing)
+    existing = changes.keys() - new_sessions.keys()
+    if skipped := await _find_ids_not_imported(connection, org_id, existing) if rules.is_import else set():
+        events = [event for event in events if event.session_id not in skipped]
+    if existing := existing - skipped:
+        events, updated = await _add_to_existing_sessions(
+            connection, org_id, events, existing, is_history=rules.is_history
+        )
     changes = new_sessions | updated
     if not changes:
-        return [], {}
+        return [], {}, skipped
 
     await parts.store_repeated_parts(connection, org_id, events)
     numbers = {name: count(change.count_before + 1) for name, change in changes.items()}
@@ -181,7 +204,7 @@ async def _append_event_group(
     outbox = [
         (name, one.count_before, one.end_number, traceparents.get(name)) for name, one in changes.items()
     ]
-    noted = org_id, *zip(*outbox, strict=True)
+    noted = org_id, *zip(*outbox, strict=True), rules.is_history
     if updated:
         facts = _session_facts_as_json(updated)
         await connection.execute(_UPDATE_AND_NOTE_CHANGES, *noted, list(updated), facts)
@@ -189,7 +212,12 @@ async def _append_event_group(
         await connection.execute(_NOTE_CHANGES, *noted)
     moved = [name for name, change in updated.items() if change.is_moved]
     await copies.refresh_copied_columns(connection, org_id, moved)
-    return events, changes
+    return events, changes, skipped
+
+
+async def _find_ids_not_imported(connection: Connection, org_id: int, session_ids: set[str]) -> set[str]:
+    query = "SELECT session_id FROM sessions WHERE org_id = $1 AND session_id = ANY($2) AND NOT is_imported"
+    return {session_id for (session_id,) in await connection.fetch(query, org_id, list(session_ids))}
 
 
 def _events_by_session(events: Sequence[NewEvent]) -> dict[str, list[NewEvent]]:
@@ -204,7 +232,7 @@ def _session_facts_as_json(changes: dict[str, _SessionChange]) -> str:
 
 
 async def _add_to_existing_sessions(
-    connection: Connection, org_id: int, events: Sequence[NewEvent], existing: set[str]
+    connection: Connection, org_id: int, events: Sequence[NewEvent], existing: set[str], *, is_history: bool
 ) -> tuple[list[NewEvent], dict[str, _SessionChange]]:
     """Returns the events that are not stored yet, and what they change in these sessions, which are locked."""
     keys = [
@@ -221,7 +249,9 @@ async def _add_to_existing_sessions(
         if its_events := by_session.get(facts.session_id):
             if is_apart := roster.needs_agent_rows(facts):
                 await roster.load_agents_into_facts(connection, org_id, facts, its_events)
-            changes[facts.session_id] = _SessionChange.from_new_events(facts, its_events)
+            changes[facts.session_id] = _SessionChange.from_new_events(
+                facts, its_events, is_history=is_history
+            )
             if is_apart:
                 await roster.move_agents_to_rows(connection, org_id, facts)
     ended = [change for change in changes.values() if change.is_to_be_examined]

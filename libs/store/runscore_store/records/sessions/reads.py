@@ -118,7 +118,9 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
     its_events = select(EventRow.id).where(*in_session)
     first = its_events.order_by(col(EventRow.ts), col(EventRow.id)).limit(1).scalar_subquery()
     last = its_events.order_by(col(EventRow.ts).desc(), col(EventRow.id).desc()).limit(1).scalar_subquery()
-    listed = sqlalchemy.select(SessionRow, first, last, *map(states.evaluation_state_column, in_view))
+    listed = sqlalchemy.select(
+        SessionRow, first, last, states.is_history(), *map(states.evaluation_state_column, in_view)
+    )
     wanted = listed.where(col(SessionRow.org_id) == scope.org_id, one_of(SessionRow.session_id, ids))
     details = {found[0].session_id: found for found in await session.exec(wanted)}  # type: ignore[call-overload]
     rows = [details[name][0] for name in ids if name in details]
@@ -126,7 +128,7 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
     agents = await roster.load_agents_by_session(session, scope, rows)
 
     def whole(row: SessionRow) -> Session:
-        _, first_id, last_id, *its_states = details[row.session_id]
+        _, first_id, last_id, is_history, *its_states = details[row.session_id]
         standings = results[row.session_id]
         for standing in standings.values():
             if standing.latest and standing.latest.event_count < row.event_count:
@@ -141,6 +143,7 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
             **row.model_dump(exclude={"agents"}) | _profile_fields(row, scope),
             first_event_id=first_id,
             last_event_id=last_id,
+            is_history=is_history,
             agents=_agents_busiest_first(agents[row.session_id]),
             evaluation_state=states.overall_state(its_states, are_named=bool(slice.filter.evaluator)),
             evaluators={name: standings[name] for name in names},
@@ -173,7 +176,8 @@ async def _load_standings(
     async def newest(session_ids: list[str], *conditions: Any) -> list[Evaluation]:
         results = select(EvaluationRow).where(*_named_evaluator_conditions(slice))
         wanted = results.where(one_of(pair[0], session_ids), *conditions)
-        in_order = wanted.ext(distinct_on(*pair)).order_by(*pair, col(EvaluationRow.position).desc())
+        newest_first = col(EvaluationRow.completed_at).desc(), col(EvaluationRow.position).desc()
+        in_order = wanted.ext(distinct_on(*pair)).order_by(*pair, *newest_first)
         rows = await session.exec(in_order) if session_ids else ()
         return [Evaluation.model_validate(row, from_attributes=True) for row in rows]
 

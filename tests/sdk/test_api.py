@@ -285,7 +285,7 @@ def test_a_reply_may_have_fields_of_a_later_release_but_must_be_runscores():
 def test_otlps_replies_are_read_as_protobuf_writes_them(rejected, message):
     reply = ExportTraceServiceResponse(partial_success={"rejected_spans": rejected, "error_message": message})
     response = httpx.Response(200, content=reply.SerializeToString(), headers={"Content-Type": otlp.PROTOBUF})
-    assert otlp.read_export_receipt(response) == (rejected, message)
+    assert otlp.read_export_receipt(response) == (rejected, message, [])
     assert otlp.read_status_message(Status(code=3, message=message).SerializeToString()) == (message or None)
 
 

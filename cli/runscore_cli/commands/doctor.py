@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple
 
 from runscore.api import Api, ApiError
 from runscore_cli import options as o
-from runscore_cli.display import print_json, print_table
+from runscore_cli.display import format_utc, print_json, print_table
 from runscore_cli.failure import CommandError, Exit, as_command_error, is_server_installed
 from runscore_contracts.evaluations import Evaluation
 from runscore_contracts.evaluators import Evaluator
+from runscore_contracts.figures import count_with_noun
 from runscore_contracts.sessions import Session
-from runscore_contracts.status import BROKER_FIX, Backlog
+from runscore_contracts.status import BROKER_FIX, HELD_RUNS_FIX, Backlog, HeldRuns, UnreadSender
 
 CheckMark = Literal["ok", "note", "FAIL"]
 
@@ -74,6 +75,32 @@ def examine_traces(newest_first: list[Session]) -> Iterator[CheckResult]:
         yield CheckResult("traces", "FAIL" if gap in newest_first[0].gaps else "note", detail, gap.cure)
 
 
+def examine_held_runs(held: HeldRuns) -> Iterator[CheckResult]:
+    if held.latest:
+        run = held.latest[0]
+        latest = (
+            f"{run.session_id or run.trace_id} of {run.agent_id}, at {format_utc(run.last_arrived_at)} UTC"
+        )
+        detail = f"{count_with_noun(held.total, 'open run')} waiting for a root span; the latest: {latest}"
+        yield CheckResult("open runs", "note", detail, HELD_RUNS_FIX)
+
+
+def examine_unread_spans(senders: list[UnreadSender], *, has_runs: bool) -> Iterator[CheckResult]:
+    """Ordinary traces beside working agents are no fault, and share one line."""
+    ordinary = [sender for sender in senders if has_runs and not sender.looks_like_an_agent]
+    for sender in senders:
+        if sender not in ordinary:
+            detail = (
+                f"{count_with_noun(sender.spans, 'span')} from {sender.name} made no session, the last at"
+                f" {format_utc(sender.last_seen_at)} UTC; attributes: {', '.join(sender.attribute_names) or 'none'}"
+            )
+            is_blind = sender.looks_like_an_agent and not has_runs
+            yield CheckResult("unread spans", "FAIL" if is_blind else "note", detail, sender.cure)
+    if ordinary:
+        counts = ", ".join(f"{sender.spans:,} from {sender.name}" for sender in ordinary)
+        yield CheckResult("other spans", "ok", f"no part of an agent's run: {counts}")
+
+
 def examine_server(api: Api) -> Iterator[CheckResult]:
     try:
         api.request("GET", "/ready")
@@ -102,7 +129,10 @@ def examine_server(api: Api) -> Iterator[CheckResult]:
         if backfill.reason:
             fix = f"Mend the cause, and if it stays paused run `runscore backfill --resume {backfill.id}`."
             yield CheckResult("backfill", "note", f"paused. {backfill.reason}", fix)
-    yield from examine_traces(list(api.sessions(limit=_RECENT)))
+    recent = list(api.sessions(limit=_RECENT))
+    yield from examine_traces(recent)
+    yield from examine_held_runs(status.held_runs)
+    yield from examine_unread_spans(status.unread_senders, has_runs=bool(recent or status.held_runs.total))
 
 
 def doctor(as_json: o.Json = False) -> None:

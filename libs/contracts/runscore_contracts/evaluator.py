@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from runscore_contracts import events
+from runscore_contracts import events, missing_content
 from runscore_contracts.conversation import whole_run as whole
 from runscore_contracts.conversation.steps import EventMark
 from runscore_contracts.conversation.turn_reading import as_id_text
 from runscore_contracts.conversation.turns import Conversation
 from runscore_contracts.measures import MeasureDefinition
-from runscore_contracts.missing_content import ATTRIBUTES_DROPPED, NO_MODEL_CALLS, NO_WORDS, ContentGap
+from runscore_contracts.missing_content import ATTRIBUTES_DROPPED, NO_MODEL_CALLS, ContentGap
 
 SCHEMA_VERSION = "1"
 
@@ -70,9 +70,8 @@ class EvalRequest(_Model):
 
     @property
     def blind_spot(self) -> ContentGap | None:
-        """Says why the run has no answer to judge, if the fault lies with its tracing and not with the agent."""
-        if not any("trace_id" in event.payload for event in self.events):
-            return None
+        """Says why the run has no answer to judge, if the fault lies with its recording and not with the agent."""
+        is_traced = any("trace_id" in event.payload for event in self.events)
         calls = [event for event in self.events if event.event_type == "model_response"]
         if calls and calls[-1].payload.get("attributes_dropped") and not calls[-1].payload.get("content"):
             since = {event.id for event in self.events[self.events.index(calls[-1]) :]}
@@ -80,8 +79,9 @@ class EvalRequest(_Model):
         if self.conversation.answer:
             return None
         if calls:
-            return NO_WORDS if all(call.payload.get("wordless") for call in calls) else None
-        return NO_MODEL_CALLS if self.ended_at and not any(event.is_error for event in self.events) else None
+            return _gap_in_calls([call.payload for call in calls], is_traced=is_traced)
+        went_well = self.ended_at and not any(event.is_error for event in self.events)
+        return NO_MODEL_CALLS if is_traced and went_well else None
 
     def _mark_for_event(self, event: AgentEvent) -> EventMark:
         get = event.payload.get
@@ -97,6 +97,16 @@ class EvalRequest(_Model):
             ),
             name=as_id_text(get("tool_name")) or as_id_text(get("hook_name")),
         )
+
+
+def _gap_in_calls(responses: list[dict[str, Any]], *, is_traced: bool) -> ContentGap | None:
+    wordless = [one for one in responses if one.get("wordless")]
+    silent = list(filter(missing_content.is_silent_response, responses))
+    has_text = any(missing_content.has_reply_text("model_response", one) for one in responses)
+    if len(wordless) < len(responses) and (has_text or not silent):
+        return None
+    names = (name for one in wordless + silent for name in missing_content.unread_text_names(one))
+    return missing_content.gap_for_missing_words(names, is_traced=is_traced)
 
 
 class EvalResponse(_Model):

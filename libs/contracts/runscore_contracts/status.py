@@ -8,6 +8,15 @@ from runscore_contracts.evaluators import Evaluator
 from runscore_contracts.measures import MeasureDefinition
 
 BROKER_FIX = "Start NATS with JetStream (`nats-server -js`), and check NATS_URL. Events are stored meanwhile."
+UNKNOWN_NAMES_FIX = (
+    "These look like calls to a model, under names that Runscore cannot read. Give the spans OpenTelemetry's GenAI"
+    " attributes, starting with gen_ai.operation.name, in the agent or in a Collector."
+)
+NO_AGENT_SPANS_FIX = "If this is an agent, instrument its framework or its model's client."
+HELD_RUNS_FIX = (
+    "A run is stored when its root span ends, or after OTLP_QUIET_SECS without a span."
+    " If these runs are over, have the agent end its root span and flush before it exits."
+)
 
 
 class Error(BaseModel):
@@ -53,6 +62,51 @@ class Fault(BaseModel):
     """The only organisation that is told of the fault, or 0 if all are."""
 
 
+class UnreadSender(BaseModel):
+    """A sender whose spans have made no session within the last day."""
+
+    service_name: str
+    scope_name: str
+    """The instrumentation's scope, which may be empty."""
+    spans: int
+    attribute_names: list[str]
+    """A sample of the names. Values are never kept."""
+    looks_like_an_agent: bool
+    """Some name suggests a call to a model. Otherwise these are ordinary traces, as of HTTP or a database."""
+    first_seen_at: datetime
+    last_seen_at: datetime
+
+    @property
+    def name(self) -> str:
+        return f"{self.service_name} ({self.scope_name})" if self.scope_name else self.service_name
+
+    @property
+    def cure(self) -> str:
+        return UNKNOWN_NAMES_FIX if self.looks_like_an_agent else NO_AGENT_SPANS_FIX
+
+
+class HeldRunSummary(BaseModel):
+    session_id: str | None
+    """What the spans state so far, as with `agent_id`. The root may change both."""
+    agent_id: str
+    model_calls: int
+    """The calls that are not stored yet, as with `tool_calls`."""
+    tool_calls: int
+    started_at: datetime
+
+
+class HeldRun(HeldRunSummary):
+    """An open run whose spans wait for their root."""
+
+    trace_id: str
+    last_arrived_at: datetime
+
+
+class HeldRuns(BaseModel):
+    total: int = 0
+    latest: list[HeldRun] = []
+
+
 class Status(BaseModel):
     version: str
     broker_error: str | None
@@ -61,3 +115,5 @@ class Status(BaseModel):
     evaluators: list[Evaluator]
     backlog: Backlog
     faults: list[Fault]
+    held_runs: HeldRuns = HeldRuns()
+    unread_senders: list[UnreadSender] = []

@@ -27,6 +27,8 @@ service = Service(
         announcing.publish_ends_in_turns,
         holding.release_quiet_traces,
         holding.release_joined_traces,
+        holding.look_at_held_traces,
+        holding.drop_old_unread_senders,
         profiling.examine_quiet_sessions,
         profiling.profile_stored_sessions,
         profiling.report_set_aside_sessions,

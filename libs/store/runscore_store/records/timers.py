@@ -59,7 +59,8 @@ TIMERS_BY_TABLE = {
             "poll_deadline": _POLLING,
         },
     ),
-    "traces": Timers(since=("arrived_at", "joining_since")),
+    "traces": Timers(since=("arrived_at", "joining_since"), until={"look_at": _AT_ONCE}),
+    "unread_senders": Timers(since=("first_seen_at", "last_seen_at")),
     "sessions": Timers(since=("arrived_at", "set_aside_at")),
     "coverage": Timers(since=("arrived_at",)),
 }

@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from operator import attrgetter
 
+from runscore_contracts.jsontext import parse_payload
+from runscore_contracts.status import HeldRun, HeldRuns
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
+
+_MOST_LISTED_RUNS = 20
+# Each look reads all that is held, so a large trace is looked at less often.
+_BYTES_A_SECOND_BETWEEN_LOOKS = 500_000
 
 
 @dataclass
@@ -19,6 +26,11 @@ class LockedTrace:
     session_id: str | None
     is_joining: bool
     has_places: bool
+    awaits_look: bool
+    held_bytes: int
+    open_run: str | None
+    stored_early: str
+    counted_unread: str
     to_place: list[tuple[str, str, str]] = field(default_factory=list)
     """Each item is a span's id, its parent's id, and its place."""
     to_hold: dict[str, str] = field(default_factory=dict)
@@ -26,7 +38,8 @@ class LockedTrace:
 
 
 _COLUMNS = """
-replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id, joining_since IS NOT NULL, has_places
+replace(trace_id::text, '-', ''), placed, rooted, waiting, session_id, joining_since IS NOT NULL, has_places,
+look_at IS NOT NULL, held_bytes, open_run, stored_early, counted_unread
 """
 _LOCK = f"""
 INSERT INTO traces (org_id, trace_id) SELECT $1, * FROM unnest($2::uuid[]) ORDER BY 2
@@ -40,6 +53,7 @@ class TraceWait(Enum):
 
     FOR_ROOT = "arrived_at"
     FOR_JOINS = "joining_since"
+    FOR_A_LOOK = "look_at"
 
     @property
     def is_over_sql(self) -> str:
@@ -70,13 +84,26 @@ SELECT found.* FROM unnest($4::text[]) AS id, LATERAL (
 ) AS found
 """
 _FORGET = "DELETE FROM traces WHERE org_id = $1 AND trace_id = ANY($2)"
-_SAVE = """
-UPDATE traces t SET (placed, rooted, waiting, session_id, has_places)
-    = (new.placed, new.rooted, new.waiting, new.session_id, new.has_places),
-    joining_since = CASE WHEN new.is_joining THEN coalesce(joining_since, runscore_now()) END
-FROM unnest($2::uuid[], $3::text[], $4::bool[], $5::bool[], $6::text[], $7::bool[], $8::bool[])
-     AS new (trace_id, placed, rooted, waiting, session_id, is_joining, has_places)
+_SAVED_AS_THEY_ARE = {
+    **dict.fromkeys(("placed", "session_id", "open_run", "stored_early", "counted_unread"), "text"),
+    **dict.fromkeys(("rooted", "waiting", "has_places"), "bool"),
+    "held_bytes": "bigint",
+}
+_SAVED_TYPES = {"trace_id": "uuid", "is_joining": "bool", "awaits_look": "bool", **_SAVED_AS_THEY_ARE}
+_SAVE = f"""
+UPDATE traces t SET {", ".join(f"{name} = new.{name}" for name in _SAVED_AS_THEY_ARE)},
+    joining_since = CASE WHEN new.is_joining THEN coalesce(joining_since, runscore_now()) END,
+    look_at = CASE WHEN new.awaits_look THEN
+        coalesce(look_at, runscore_now() + make_interval(secs => new.held_bytes / {_BYTES_A_SECOND_BETWEEN_LOOKS}))
+    END
+FROM unnest({", ".join(f"${number}::{kind}[]" for number, kind in enumerate(_SAVED_TYPES.values(), 2))})
+     AS new ({", ".join(_SAVED_TYPES)})
 WHERE t.org_id = $1 AND t.trace_id = ANY($2) AND t.trace_id = new.trace_id
+"""
+_saved_values = attrgetter(*_SAVED_TYPES)
+_OPEN_RUNS = f"""
+SELECT trace_id, open_run, arrived_at, (SELECT count(*) FROM traces WHERE org_id = $1 AND open_run IS NOT NULL)
+FROM traces WHERE org_id = $1 AND open_run IS NOT NULL ORDER BY arrived_at DESC LIMIT {_MOST_LISTED_RUNS}
 """
 
 
@@ -137,13 +164,18 @@ async def save_traces(connection: Connection, scope: Scope, traces: Sequence[Loc
     held = [(trace.trace_id, *span) for trace in traces for span in trace.to_hold.items()]
     released = [(trace.trace_id, span_id) for trace in traces for span_id in trace.to_release]
     placed = [(trace.trace_id, *place) for trace in traces for place in trace.to_place]
-    kept = [
-        (t.trace_id, t.placed, t.rooted, t.waiting, t.session_id, t.is_joining, t.has_places)
-        for t in traces
-        if t.waiting or t.session_id
-    ]
+    kept = [_saved_values(trace) for trace in traces if trace.waiting or trace.session_id]
     spent = [(trace.trace_id,) for trace in traces if not (trace.waiting or trace.session_id)]
     writes = (_HOLD, held), (_RELEASE, released), (_PLACE, placed), (_SAVE, kept), (_FORGET, spent)
     for statement, rows in writes:
         if rows:
             await connection.execute(statement, scope.org_id, *zip(*rows, strict=True))
+
+
+async def list_held_runs(database: Database, scope: Scope) -> HeldRuns:
+    rows = await database.fetch(_OPEN_RUNS, scope.org_id)
+    latest = [
+        HeldRun(**parse_payload(summary), trace_id=trace_id.hex, last_arrived_at=arrived_at)
+        for trace_id, summary, arrived_at, _ in rows
+    ]
+    return HeldRuns(total=rows[0]["count"] if rows else 0, latest=latest)

@@ -1,9 +1,9 @@
-"""Defines the tables that hold OpenTelemetry spans until they can become events."""
+"""Defines the tables that hold OpenTelemetry spans until they can become events, and count those that never do."""
 
 from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import ForeignKeyConstraint, Index, Text, text
+from sqlalchemy import ARRAY, BigInteger, ForeignKeyConstraint, Index, Text, text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.tables.columns import Name, cascading_session_key, field_with_default, now_field
@@ -19,6 +19,8 @@ class TraceRow(SQLModel, table=True):
         Index(
             "traces_joining", "org_id", "joining_since", postgresql_where=text("joining_since IS NOT NULL")
         ),
+        Index("traces_to_look_at", "org_id", "look_at", postgresql_where=text("look_at IS NOT NULL")),
+        Index("traces_with_open_run", "org_id", "arrived_at", postgresql_where=text("open_run IS NOT NULL")),
     )
 
     trace_id: UUID = Field(primary_key=True)
@@ -33,6 +35,15 @@ class TraceRow(SQLModel, table=True):
     arrived_at: datetime = now_field()
     # This is set while a trace that has a root waits a little for its logs or its caller.
     joining_since: datetime | None
+    # This is set when the held spans have changed since they were last looked at. A look sets the fields below.
+    look_at: datetime | None
+    held_bytes: int = field_with_default("0", sa_type=BigInteger)
+    # This JSON sums up the run that the held spans are part of, if they are part of one.
+    open_run: str | None = Field(sa_type=Text)
+    # This JSON names the events that have been stored of spans that are still held.
+    stored_early: str = field_with_default("'[]'", sa_type=Text)
+    # This JSON says how many of the held spans are counted in `unread_senders`, by sender.
+    counted_unread: str = field_with_default("'[]'", sa_type=Text)
 
 
 def _foreign_key_to_trace() -> ForeignKeyConstraint:
@@ -64,3 +75,18 @@ class SpanRow(SQLModel, table=True):
     org_id: int = Field(primary_key=True)
     span_id: str = Field(sa_type=Name, primary_key=True)
     span: str = Field(sa_type=Text)
+
+
+class UnreadSenderRow(SQLModel, table=True):
+    """Counts one sender's spans that made no session."""
+
+    __tablename__ = "unread_senders"
+
+    org_id: int = Field(primary_key=True)
+    service_name: str = Field(sa_type=Name, primary_key=True)
+    scope_name: str = Field(sa_type=Name, primary_key=True)
+    spans: int = Field(sa_type=BigInteger)
+    attribute_names: list[str] = Field(sa_type=ARRAY(Text))
+    looks_like_an_agent: bool
+    first_seen_at: datetime = now_field()
+    last_seen_at: datetime = now_field()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -16,13 +17,15 @@ from runscore_runtime.batching import together_or_singly
 from runscore_runtime.loops import Rounds, loop
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
-from runscore_store.records import traces
+from runscore_store.records import traces, unread_senders
 from runscore_store.records.orgs.reads import IngestPolicy, UnknownOrgError
 from runscore_store.records.traces import LockedTrace, TraceWait
 
 log = logging.getLogger(__name__)
 
 _BATCH = 100
+_LOOK_AFTER_SECS = 3
+_DROP_SENDERS_EVERY_SECS = 600
 _CONVERT_IN_THREAD_SPANS = 1000
 
 T = TypeVar("T")
@@ -55,6 +58,23 @@ async def release_joined_traces(backends: Backends) -> Rounds:
     while True:
         has_more = await _release_due_traces(backends, TraceWait.FOR_JOINS, seconds)
         yield 0.01 if has_more else min(seconds / 2 or 10, 10)
+
+
+@loop("looking at held traces")
+async def look_at_held_traces(backends: Backends) -> Rounds:
+    """Shows each as an open run, or counts its spans as unread. The loop rests for as long as it has worked."""
+    seconds = backends.settings.scaled(_LOOK_AFTER_SECS)
+    while True:
+        started = time.monotonic()
+        has_more = await _release_due_traces(backends, TraceWait.FOR_A_LOOK, seconds)
+        yield max(time.monotonic() - started, 0 if has_more else seconds / 3)
+
+
+@loop("forgetting old senders of unread spans")
+async def drop_old_unread_senders(backends: Backends) -> Rounds:
+    while True:
+        await unread_senders.drop_old_senders(backends.database)
+        yield backends.settings.scaled(_DROP_SENDERS_EVERY_SECS)
 
 
 async def _release_due_traces(backends: Backends, wait: TraceWait, seconds: float) -> bool:
@@ -103,6 +123,8 @@ async def _update_traces(
     events = (event for update in updates.values() for event in update.convert_ready_spans())
     await store(await _run_in_thread_if_large(size, lambda: list(events)))
     await traces.save_traces(connection, scope, locked)
+    unread = (change for update in updates.values() for change in update.unread_changes)
+    await unread_senders.add_unread_spans(connection, scope, unread)
 
 
 async def _run_in_thread_if_large(spans: int, work: Callable[[], T]) -> T:

@@ -6,6 +6,10 @@ from itertools import islice
 import msgspec
 
 from runscore_domain.new_events import NewEvent
+from runscore_ingest.held_traces import early_events
+from runscore_ingest.held_traces.early_events import EventKey
+from runscore_ingest.held_traces.open_runs import summarise_held_run
+from runscore_ingest.held_traces.unread_spans import recount_unread_spans
 from runscore_ingest.otlp.converting import convert_spans_to_events, events_for_late_logs
 from runscore_ingest.otlp.logs import is_log_key, merge_logs_into_span
 from runscore_ingest.otlp.placing import SpanPlace
@@ -13,12 +17,14 @@ from runscore_ingest.otlp.span_identity import span_role
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 from runscore_store.records.traces import LockedTrace, TraceWait
+from runscore_store.records.unread_senders import UnreadSpans
 
 _MOST_PLACES_IN_THE_ROW = 200
 
 _decode_span = msgspec.json.Decoder(Span).decode
 _decode_place = msgspec.json.Decoder(SpanPlace).decode
 _decode_placed = msgspec.json.Decoder(dict[str, SpanPlace]).decode
+_decode_event_keys = msgspec.json.Decoder(set[EventKey]).decode
 
 
 class TraceUpdate:
@@ -31,6 +37,7 @@ class TraceUpdate:
         self._gives_up = waited is TraceWait.FOR_ROOT
         self._placed = _decode_placed(trace.placed)
         self._held: dict[str, Span] | None = None
+        self.unread_changes: list[UnreadSpans] = []
         trace.rooted |= any(span.is_root and not is_log_key(key) for key, span in arrived.items())
 
     @property
@@ -43,10 +50,11 @@ class TraceUpdate:
 
     def add_held_spans(self, held: dict[str, str]) -> None:
         self._held = {key: _decode_span(text) for key, text in held.items()}
+        self.trace.held_bytes = sum(map(len, held.values()))
 
     @property
     def can_place_spans(self) -> bool:
-        if self._gives_up or self.trace.is_joining:
+        if self._gives_up or self._waited is TraceWait.FOR_A_LOOK or self.trace.is_joining:
             return True
         return self.trace.rooted and any(self._may_be_placed(*one) for one in self._arrived.items())
 
@@ -58,9 +66,15 @@ class TraceUpdate:
 
     def convert_ready_spans(self) -> list[NewEvent]:
         """Leaves the changes to the held spans and to the places in `trace`."""
+        return (
+            self._look_at_held_spans() if self._waited is TraceWait.FOR_A_LOOK else self._place_ready_spans()
+        )
+
+    def _place_ready_spans(self) -> list[NewEvent]:
         trace, placed, earlier = self.trace, self._placed, self._held or {}
         new = {key: span for key, span in self._arrived.items() if key not in placed and key not in earlier}
         events: list[NewEvent] = []
+        was_joining = trace.is_joining
         # A trace that waits for joins is looked at again when something has come for it, or when its time is up.
         if self.can_place_spans and (new or self._gives_up or (trace.is_joining and self._waited)):
             items, now_placed = earlier | new, dict(placed)
@@ -73,15 +87,59 @@ class TraceUpdate:
             else:
                 placed = now_placed
         if events:
+            events = _events_not_stored_early(trace, events, placed)
             _record_places(trace, placed)
             trace.session_id = trace.session_id or events[0].session_id
+            trace.open_run, trace.held_bytes = None, 0
+            still_held = [key for key in _decode_event_keys(trace.stored_early) if key.span_id not in placed]
+            trace.stored_early = msgspec.json.encode(still_held).decode()
+        if trace.session_id or trace.is_joining:
+            self._count_as_unread({})
+        elif self._gives_up:
+            self._count_as_unread(earlier | new)
         trace.to_release = [key for key, span in earlier.items() if span.span_id in placed or self._gives_up]
         trace.to_hold = {
             key: msgspec.json.encode(span).decode() for key, span in new.items() if span.span_id not in placed
         }
         unread = trace.waiting and self._held is None and not self._gives_up
         trace.waiting = bool(unread or trace.to_hold or len(trace.to_release) < len(earlier))
+        trace.awaits_look |= bool(trace.to_hold or events or was_joining)
+        trace.awaits_look &= trace.waiting and not trace.is_joining
+        if not trace.waiting:
+            trace.open_run = None
         return events
+
+    def _look_at_held_spans(self) -> list[NewEvent]:
+        """Reads the held spans as if their root would never come, but keeps them held. Returns the early events."""
+        trace, held, places = self.trace, self._held or {}, dict(self._placed)
+        events = _convert_spans_and_logs(trace.trace_id, held, places, give_up_waiting=True)
+        self._count_as_unread({} if events or trace.session_id else held)
+        events = _events_not_stored_early(trace, events, places)
+
+        # Only the trace's own session opens early, because deleting that session deletes the held spans too.
+        stated = early_events.first_stated_session_id(held.values())
+        is_own_session = trace.session_id in (None, stated)
+        early = early_events.events_safe_to_store(events, places, stated) if is_own_session else []
+        if early:
+            keys = _decode_event_keys(trace.stored_early) | set(map(early_events.event_key, early))
+            trace.session_id, trace.stored_early = stated, msgspec.json.encode(keys).decode()
+            events = _events_not_stored_early(trace, events, places)
+        summary = summarise_held_run(trace.trace_id, events, has_session=trace.session_id is not None)
+        trace.open_run = summary.model_dump_json() if summary else None
+        trace.awaits_look = False
+        return early
+
+    def _count_as_unread(self, items: dict[str, Span]) -> None:
+        spans = [span for key, span in items.items() if not is_log_key(key)]
+        self.unread_changes = recount_unread_spans(self.trace, spans)
+
+
+def _events_not_stored_early(
+    trace: LockedTrace, events: list[NewEvent], places: dict[str, SpanPlace]
+) -> list[NewEvent]:
+    if trace.session_id and (stored := _decode_event_keys(trace.stored_early)):
+        return early_events.events_not_stored_early(events, places, stored, trace.session_id)
+    return events
 
 
 def _record_places(trace: LockedTrace, placed: dict[str, SpanPlace]) -> None:

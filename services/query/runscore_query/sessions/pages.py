@@ -14,6 +14,7 @@ from runscore_contracts.queries.base import RowNumber
 from runscore_contracts.queries.labels import LabelQuery
 from runscore_contracts.queries.lists import EvaluationQuery, JobQuery, SessionQuery, SortedSessions
 from runscore_contracts.states import Permission
+from runscore_contracts.status import HELD_RUNS_FIX
 from runscore_domain.errors import ConflictError
 from runscore_query.evaluations import service as evaluations
 from runscore_query.evaluators import service as evaluators
@@ -43,6 +44,7 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         total = await viewer.call(service.count_sessions_for_heading, query, len(page.sessions))
     hits = await viewer.call(service.load_hit_by_session, page.sessions, query.search) if query.search else {}
     results = (standings.shown_evaluation(one) for row in page.sessions for one in row.evaluators.values())
+    is_unfiltered = not filters.cursor and all(name in ("sort", "columns") for name, _ in filters.pairs)
     return await viewer.render_slice(
         "grid.html",
         filters,
@@ -56,7 +58,21 @@ async def session_grid_page(viewer: SignedIn, so_far: Searched) -> Response:
         shown=columns.column_names_to_show([value for name, value in filters.pairs if name == "columns"]),
         enabled=await viewer.call(evaluators.enabled_evaluators_by_name),
         grader=(await viewer.call(evaluations.load_grader)).with_results_in_view(results),
+        arrivals=await _load_arrivals_context(viewer, has_sessions=bool(page.sessions))
+        if is_unfiltered
+        else None,
     )
+
+
+async def _load_arrivals_context(viewer: Viewer, *, has_sessions: bool) -> dict[str, Any]:
+    """Gives what has arrived and is no session. Ordinary traces are worth showing only while no run is known."""
+    held, senders = await viewer.call(service.list_held_runs), await viewer.call(service.list_unread_senders)
+    has_runs = has_sessions or held.total > 0
+    return {
+        "held": held,
+        "held_fix": HELD_RUNS_FIX,
+        "senders": [sender for sender in senders if sender.looks_like_an_agent or not has_runs],
+    }
 
 
 @router.get("/sessions.csv")

@@ -11,6 +11,7 @@ from runscore_contracts.queries.filters import SessionFilter
 from runscore_contracts.queries.lists import SessionQuery, SortedSessions
 from runscore_contracts.sessions import Deleted, Pruned, Session, SessionPage
 from runscore_contracts.states import EvaluationState, Permission
+from runscore_contracts.status import HeldRuns, UnreadSender
 from runscore_domain.errors import ConflictError, NotFoundError, TranscriptTooLargeError
 from runscore_domain.searches import SearchProgress
 from runscore_query.evaluators.choosing import choose_evaluators
@@ -25,6 +26,7 @@ from runscore_runtime.backends import Backends
 from runscore_runtime.slices import resolve_slice
 from runscore_runtime.telemetry.tracing import current_traceparent
 from runscore_store.database.scope import Scope
+from runscore_store.records import traces, unread_senders
 from runscore_store.records.events import outline
 from runscore_store.records.events import reads as event_reads
 from runscore_store.records.jobs import queueing
@@ -75,6 +77,16 @@ class NeighbourIds(NamedTuple):
 async def list_sessions(backends: Backends, scope: Scope, query: SessionQuery) -> SessionPage:
     """Sessions, newest start first, each with its latest evaluation."""
     return await reads.list_sessions(backends.database, await resolve_slice(backends, scope, query), query)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def list_held_runs(backends: Backends, scope: Scope) -> HeldRuns:
+    return await traces.list_held_runs(backends.database, scope)
+
+
+@needs(Permission.EVALUATIONS_READ)
+async def list_unread_senders(backends: Backends, scope: Scope) -> list[UnreadSender]:
+    return await unread_senders.list_unread_senders(backends.database, scope)
 
 
 @needs(Permission.EVALUATIONS_READ)

@@ -6,6 +6,7 @@ from typing import Any
 from runscore_domain.redaction.user_ids import stored_forms
 from runscore_domain.user_mentions import json_names_user, text_in_every_spelling
 from runscore_store.database.connections import Connection
+from runscore_store.records import unread_senders
 from runscore_store.records.facets import forgetting
 from runscore_store.tables.sessions import SET_ASIDE
 
@@ -62,6 +63,7 @@ async def erase_outside_sessions(connection: Connection, org_id: int, forms: lis
     for statement in (_DROP_EXPLANATIONS, *_DROP_QUOTING_ERRORS):
         await connection.execute(statement, org_id, forms)
     await forgetting.doubt_names_holding(connection, org_id, forms)
+    await unread_senders.drop_senders_naming(connection, org_id, forms)
 
 
 async def _find_owners_naming_user(

@@ -4,10 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from runscore_ingest.otlp.logs import read_logs_export
 from runscore_ingest.otlp.trace_update import TraceUpdate
-from runscore_ingest.otlp.wire import read_traces_export
+from runscore_ingest.otlp.wire import Span, read_traces_export
 from runscore_store.records.traces import LockedTrace, TraceWait
 from tests.support.api import shared
 
@@ -44,8 +45,24 @@ def stored_events(exports, *, with_looks):
 
 
 def one_span_at_a_time(exports):
-    spans = [(trace_id, *one) for export in exports for trace_id in export for one in export[trace_id].items()]
+    spans = [
+        (trace_id, *one) for export in exports for trace_id in export for one in export[trace_id].items()
+    ]
     return [{trace_id: {key: span}} for trace_id, key, span in sorted(spans, key=lambda one: one[2].end_ns)]
+
+
+def under_a_late_root(exports):
+    """Gives every span a `session.id`, and every trace a new root that comes last."""
+    root = Span("f" * 16, "", "request", 1, 2 * 10**18, {}, {})
+
+    def moved(span):
+        attributes = span.attributes | {"session.id": "s1"}
+        return replace(span, attributes=attributes, parent_id=span.parent_id or root.span_id)
+
+    for export in exports:
+        for trace_id, spans in export.items():
+            yield {trace_id: {key: moved(span) for key, span in spans.items()}}
+    yield {trace_id: {root.span_id: root} for export in exports for trace_id in export}
 
 
 @pytest.mark.parametrize("whose", ["ours", "shared"])
@@ -54,7 +71,8 @@ def test_every_recording_gives_the_same_events_with_a_look_after_each_request(wh
     early = 0
     for folder in filter(Path.is_dir, parent.iterdir()):
         exports = list(exports_in(folder))
-        for order in (exports, exports[::-1], one_span_at_a_time(exports)):
+        slowly = one_span_at_a_time(exports)
+        for order in (exports, exports[::-1], slowly, list(under_a_late_root(slowly))):
             events, stored_early = stored_events(order, with_looks=True)
             assert events == stored_events(order, with_looks=False)[0], folder.name
             early += stored_early

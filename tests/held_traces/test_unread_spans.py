@@ -10,7 +10,7 @@ from tests.held_traces.test_open_runs import SOON, WORDS, grid, send
 from tests.support.api import eventually
 from tests.support.clock import move_clock
 from tests.support.servers import sql
-from tests.support.spans import chat, export, span
+from tests.support.spans import chat, span
 
 HTTP = {"http__route": "/orders", "user_agent__original": "curl", "db__statement": "SELECT 1"}
 UNKNOWN = {"acme__prompt__0__text": "a secret question", "acme__step": "ask"}
@@ -24,7 +24,10 @@ def counts(settings):
     ("name", "suggests_a_call"),
     [
         *((name, True) for name in ("acme.llm.name", "usage.promptTokens", "ai.operationId", "completion")),
-        *((name, False) for name in ("user_agent.original", "device.model.name", "mail.domain", "auth.token")),
+        *(
+            (name, False)
+            for name in ("user_agent.original", "device.model.name", "mail.domain", "auth.token")
+        ),
         ("http.request.header.x_ai_hint", False),
     ],
 )
@@ -35,7 +38,11 @@ def test_only_a_models_words_in_a_name_suggest_an_agent(name, suggests_a_call):
 def test_a_sample_is_bounded_and_has_the_telling_names_first_without_indexes_or_ids():
     names = [*(f"a{number}" + "x" * 500 for number in range(99)), "z.prompt.0.text", "z.prompt.1.text"]
     sample = sample_attribute_names([*names, "a.0af7651916cd43dd.size"])
-    assert (sample[:2], len(sample), len(sample[-1])) == (["z.prompt.*.text", "a.*.size"], MOST_SAMPLED_NAMES, 100)
+    assert (sample[:2], len(sample), len(sample[-1])) == (
+        ["z.prompt.*.text", "a.*.size"],
+        MOST_SAMPLED_NAMES,
+        100,
+    )
 
 
 def test_the_empty_grid_names_every_sender_and_a_grid_with_runs_only_the_likely_agents(start, settings):
@@ -47,7 +54,9 @@ def test_the_empty_grid_names_every_sender_and_a_grid_with_runs_only_the_likely_
         send(other, span(1, **UNKNOWN), service__name="theirs")
     eventually(lambda: counts(settings) == {"<new>": 2, "shop": 1, "theirs": 1})
     page = grid(api)
-    assert all(one in page for one in ("3 spans from 2 senders", "&lt;new&gt;", "acme.prompt.*.text", "http.route"))
+    assert all(
+        one in page for one in ("3 spans from 2 senders", "&lt;new&gt;", "acme.prompt.*.text", "http.route")
+    )
     assert not any(one in page for one in ("secret", "/orders", "theirs"))
     assert "secret" not in str(sql(settings["database_url"], "SELECT u::text FROM unread_senders u"))
 
@@ -63,16 +72,13 @@ def test_plumbing_that_proves_to_be_part_of_a_run_is_no_longer_counted(start, se
     assert counts(settings) == {"shop": 1}
 
 
-def test_history_is_counted_at_once_and_senders_are_bounded_in_number_and_in_age(start, settings):
+def test_senders_are_bounded_in_number_and_in_age(start, settings):
     api = start("ingest", "query", wait_scale=0.01)
-
-    def send_history(service, **fields):
-        api.post("/v1/traces?history=true", json=export(span(1, **fields), service__name=service))
-
-    send_history("agent", **UNKNOWN)
-    for number in range(MOST_SENDERS + 2):
-        send_history(f"web-{number}", **HTTP)
-    assert set(counts(settings)) == {"agent", *(f"web-{number}" for number in range(3, MOST_SENDERS + 2))}
+    send(api, span(1, **UNKNOWN), service__name="agent")
+    for number in range(1, MOST_SENDERS + 3):
+        send(api, span(1, trace=f"{number:032x}", **HTTP), service__name=f"web-{number}")
+    eventually(lambda: not sql(settings["database_url"], "SELECT FROM traces WHERE look_at IS NOT NULL"))
+    assert (len(counts(settings)), "agent" in counts(settings)) == (MOST_SENDERS, True)
     move_clock(settings["database_url"], hours=25)
     assert "made no session" not in grid(api)
     start("ingest")

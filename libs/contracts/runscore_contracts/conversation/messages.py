@@ -53,10 +53,11 @@ def without_none_values(fields: Fields) -> Fields:
 
 def normalised_messages(value: Any, speaker: str) -> list[Fields]:
     """A message that names no role gets `speaker`. JSON that holds no message, such as a model's answer, stays text."""
-    if value in (None, "", "{}", "[]"):
-        return []
-    found = _find_messages(parsed_if_json(value), speaker)
-    return found or [{"role": speaker, "content": spoken_text(value)}]
+    return find_messages(parsed_if_json(value), speaker) or text_as_messages(value, speaker)
+
+
+def text_as_messages(value: Any, speaker: str) -> list[Fields]:
+    return [] if value in (None, "", "{}", "[]") else [{"role": speaker, "content": spoken_text(value)}]
 
 
 def normalised_message(item: Any) -> Fields:
@@ -64,19 +65,21 @@ def normalised_message(item: Any) -> Fields:
     return _as_message_or_none(item, "user") or {"role": "user", **_message_fields_from_parts({}, item)}
 
 
-def _find_messages(value: Any, speaker: str) -> list[Fields]:
+def find_messages(value: Any, speaker: str) -> list[Fields]:
     match value:
         case [list(batch)]:
-            return _find_messages(batch, speaker)
+            return find_messages(batch, speaker)
         case list():
             read = [_as_message_or_none(item, speaker) for item in value]
             return [message for message in read if message] if all(read) else []
         case {"role": _} | {"content": {"parts": _}} | {"type": "message"}:
-            return _find_messages([value], speaker)
+            return find_messages([value], speaker)
+        case {"text": str(text), "toolCalls": list(calls)}:
+            return find_messages([{"role": speaker, "content": text, "tool_calls": calls}], speaker)
         case dict() if _is_provider_envelope(value):
             listed = first_present_value(value, *_LISTS)
             as_list = [{"role": speaker, "content": listed}]
-            messages = as_list if type(listed) is str else _find_messages(listed, speaker)
+            messages = as_list if type(listed) is str else find_messages(listed, speaker)
             config = value.get("config")
             system = config.get("system_instruction") if isinstance(config, dict) else value.get("system")
             system = system or ("input" in value and value.get("instructions"))

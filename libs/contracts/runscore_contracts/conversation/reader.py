@@ -21,7 +21,7 @@ from runscore_contracts.conversation.turn_reading import (
     turn_from_message,
     turn_spoken_by,
 )
-from runscore_contracts.conversation.turns import ToolCall, Turn
+from runscore_contracts.conversation.turns import TITLE_PURPOSE, ToolCall, Turn
 from runscore_contracts.summaries import value_as_text
 
 Payloads = Mapping[int, dict[str, Any]]
@@ -59,7 +59,8 @@ def _is_model_message(message: object) -> bool:
 
 
 class ConversationReader:
-    def __init__(self) -> None:
+    def __init__(self, *, reads_title_calls: bool = False) -> None:
+        self._reads_title_calls = reads_title_calls
         self.turns: list[Turn] = []
         self.tool_calls: list[ToolCall] = []
         self._agents: defaultdict[str, _AgentMemory] = defaultdict(_AgentMemory)
@@ -73,6 +74,8 @@ class ConversationReader:
             return
         for mark in step.marks:
             payload = payloads[mark.id]
+            if payload.get("purpose") == TITLE_PURPOSE and not self._reads_title_calls:
+                continue
             if mark.event_type == "model_request":
                 self._read_request(mark, payload, agent)
             elif mark.event_type == "model_response":
@@ -132,7 +135,9 @@ class ConversationReader:
                 agent.messages,
                 sent,
                 _is_model_message,
-                was_answered=agent.was_answered_before(mark),
+                # Some stacks trace only the user's words, and so the same again after each tool's result.
+                was_answered=agent.was_answered_before(mark)
+                and not (agent.results and sent == agent.messages),
                 key=repr,
             )
             carried = len(sent) - len(new)

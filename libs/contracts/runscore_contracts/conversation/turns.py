@@ -5,6 +5,9 @@ from typing import Any
 
 from runscore_contracts.conversation.attachments import Attachment
 
+TITLE_PURPOSE = "title"
+"""A model call with this `purpose` only names its conversation, and is no turn of it."""
+
 
 @dataclass(eq=False)
 class ToolCall:

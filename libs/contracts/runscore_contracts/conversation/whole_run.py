@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from runscore_contracts.conversation.reader import ConversationReader, Payloads
 from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
 from runscore_contracts.conversation.turn_reading import turn_spoken_by
-from runscore_contracts.conversation.turns import Conversation, ToolCall, Turn
+from runscore_contracts.conversation.turns import TITLE_PURPOSE, Conversation, ToolCall, Turn
 from runscore_contracts.summaries import value_as_text
 
 # Some frameworks have the model give its answer as the input of one of these tools.
@@ -14,7 +14,11 @@ _ANSWERING_TOOLS = ("final_answer", "final_result")
 
 def read_conversation(marks: Sequence[EventMark], payloads: Payloads, leads: Collection[str]) -> Conversation:
     """`leads` are the agents that speak to the user."""
-    reader = ConversationReader()
+    responses = (payloads[mark.id] for mark in marks if mark.event_type == "model_response")
+    # A run that does nothing but write a title has that as its answer.
+    reader = ConversationReader(
+        reads_title_calls=all(one.get("purpose") == TITLE_PURPOSE for one in responses)
+    )
     for step in pair_events_into_steps(marks):
         reader.read_step(step, payloads)
     order = {mark.id: place for place, mark in enumerate(marks)}

@@ -10,11 +10,18 @@ from runscore_contracts.conversation.messages import Fields, without_none_values
 from runscore_contracts.times import EPOCH
 from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import NewEvent
+from runscore_ingest.events.model_calls import is_usage_field
 from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp import tool_calls
+from runscore_ingest.otlp.logged_words import LogTopic, logged_text
 from runscore_ingest.otlp.placing import SpanPlace, SpanPlacer
 from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, SpanEventFields, read_span_fields
-from runscore_ingest.otlp.span_identity import first_usable_id, session_start_fields, stated_release
+from runscore_ingest.otlp.span_identity import (
+    first_usable_id,
+    is_step_of_an_agent,
+    session_start_fields,
+    stated_release,
+)
 from runscore_ingest.otlp.tree import SpanTree
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
@@ -28,7 +35,7 @@ class _SpanEventBuilder:
         names = "deployment.environment.name", "deployment.environment", "langfuse.environment"
         environment = (first_usable_id(*map(span.resource.get, names)) or "dev").replace(",", ";")
         self._where = {"session_id": place.session_id, "agent_id": place.agent_id, "environment": environment}
-        self._ids = {"trace_id": trace_id, "span_id": span.span_id}
+        self._ids = {"trace_id": span.own_trace_id or trace_id, "span_id": span.span_id}
 
     def build_event(self, event_type: str, at_ns: int, fields: Fields) -> NewEvent:
         head = {"timestamp": EPOCH + timedelta(microseconds=at_ns // 1000), "type": event_type, **self._where}
@@ -58,10 +65,35 @@ def convert_spans_to_events(
         if begins_run:
             start |= session_start_fields(around)
         own = list(_events_for_span(trace_id, span, place, placer.span_fields, start, is_agent_too))
+        if call_id := placer.late_usage.get(span.span_id):
+            own.append(_late_usage_event(trace_id, span, place, call_id))
         half = (len(own) + 1) // 2
         events += own[:half]
         still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
-    return events + [event for _, closing in reversed(still_open) for event in closing]
+    events += [event for _, closing in reversed(still_open) for event in closing]
+    return events + [_event_for_log(trace_id, log, placed[log.span_id]) for log in placer.unmatched_logs]
+
+
+def _late_usage_event(trace_id: str, twin: Span, place: SpanPlace, call_id: str) -> NewEvent:
+    """Returns the tokens that an inner span brings for a call that was stored without any."""
+    closing = read_span_fields(twin, Role.MODEL).closing
+    used = {
+        name: value
+        for name, value in closing.items()
+        if is_usage_field(name) or name in ("model", "provider")
+    }
+    writer = _SpanEventBuilder(trace_id, msgspec.structs.replace(twin, span_id=call_id), place)
+    return writer.build_event("model_response", twin.end_ns, {**used, "late": True})
+
+
+def _event_for_log(trace_id: str, log: Span, place: SpanPlace) -> NewEvent:
+    """A log whose call has been stored already, or has no span, keeps its words in an event of its own."""
+    writer = _SpanEventBuilder(trace_id, log, place)
+    if log.name == LogTopic.PROMPT:
+        return writer.build_event("human_input", log.start_ns, {"response": logged_text(log)})
+    if log.name == LogTopic.REPLY:
+        return writer.build_event("model_response", log.start_ns, {"content": logged_text(log), "late": True})
+    return writer.build_event("span", log.start_ns, {"name": log.name, "attributes": log.attributes})
 
 
 def _events_for_span(
@@ -82,14 +114,16 @@ def _events_for_span(
         yield writer.build_event("agent_end", span.end_ns, closing | family)
     else:
         # A trace may be one bare call, which is then its own agent.
-        if is_agent_too:
+        is_step = is_agent_too and is_step_of_an_agent(span)
+        has_tools_result = opening.get("messages", [{}])[-1].get("role") == "tool"
+        if is_agent_too and not (is_step and has_tools_result):
             yield writer.build_event("agent_start", span.start_ns, start)
         call_type, result_type = _CALL_EVENT_TYPES[place.role]
         release = without_none_values({"release": start.get("release")})
         wordless = {"wordless": True} if place.is_wordless else {}
         yield writer.build_event(call_type, span.start_ns, opening | release)
         yield writer.build_event(result_type, span.end_ns, closing | wordless)
-        if is_agent_too:
+        if is_agent_too and not (is_step and "tool_calls" in closing):
             outcome = "failed" if "error" in closing else "success"
             yield writer.build_event("agent_end", span.end_ns, {"outcome": outcome})
 

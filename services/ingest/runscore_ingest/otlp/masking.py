@@ -4,6 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from runscore_domain.redaction.masking import Redactor
+from runscore_ingest.otlp.attribute_meanings import Meaning, meaning_of_name
+from runscore_ingest.otlp.span_identity import without_json_quotes
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import OtlpExport
 
@@ -42,9 +44,10 @@ def _masked_attributes(attributes: dict[str, Any], redactor: Redactor) -> dict[s
 
 def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
     tag = name.rpartition(".")[2] if name.startswith(NAMES.tag_prefixes) else None
-    if name in NAMES.user or tag == "user_id":
-        return redactor.masked_user_id(value)
-    if name in _NEVER_MASKED or tag in _NEVER_MASKED_TAGS:
+    meaning = meaning_of_name(name)
+    if name in NAMES.user or meaning is Meaning.USER:
+        return redactor.masked_user_id(without_json_quotes(value))
+    if name in _NEVER_MASKED or meaning is Meaning.SESSION or tag in _NEVER_MASKED_TAGS:
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):

@@ -3,19 +3,28 @@
 An event never moves, so a span is placed only once what lies above it is known, or will never be.
 """
 
-from msgspec import Struct
+from collections import defaultdict
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runscore_contracts.conversation.turns import TITLE_PURPOSE
 from runscore_ingest.otlp import duplicate_calls
+from runscore_ingest.otlp.duplicate_calls import TracedTool
+from runscore_ingest.otlp.logged_words import CallWords, LogTopic, logged_text
 from runscore_ingest.otlp.span_fields import SpanEventFields, read_span_fields
 from runscore_ingest.otlp.span_identity import (
-    first_stated_id,
     first_usable_id,
+    is_step_of_an_agent,
     service_name,
     stated_agent_name,
+    stated_models,
+    stated_session_id,
 )
 from runscore_ingest.otlp.span_usage import is_embedding, states_token_counts
+from runscore_ingest.otlp.title_calls import only_writes_a_title
 from runscore_ingest.otlp.tree import SpanTree
-from runscore_ingest.otlp.vocabularies import NAMES, langchain
+from runscore_ingest.otlp.vocabularies import NAMES, gemini_cli, langchain
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
 
@@ -34,10 +43,17 @@ class SpanPlace(Struct, array_like=True, gc=False):
     lacks_request: bool = False
     """This is true of a model call whose messages may yet come as logs."""
     lacks_response: bool = False
+    """This is true of a model call whose reply, or a part of whose usage, may yet come as logs."""
+    has_inferred_words: bool = False
+    """The call's words were taken from the spans around it."""
+    call_without_tokens: str | None = None
+    """This is the id of the counted call that this span is or lies within, while no span has given its tokens."""
+    tool: TracedTool | None = None
+    """This is the tool call that this span is, or that only plumbing lies between it and."""
 
     @property
     def is_wordless(self) -> bool:
-        return self.lacks_request and self.lacks_response
+        return self.lacks_request and self.lacks_response and not self.has_inferred_words
 
 
 class SpanPlacer:
@@ -48,11 +64,14 @@ class SpanPlacer:
         self._placed = placed
         self._first_placed = next(iter(placed.values()), None)
         self._placed_by_parent = {place.parent_id: place for place in reversed(placed.values())}
-        self._parents_of_placed_calls = {
-            place.parent_id for place in placed.values() if place.role is Role.MODEL
-        }
         self._repeats: set[str] = set()
+        self._tools: dict[str, TracedTool] = {}
+        self._completed_tools: set[str] = set()
         self.promoted: str | None = None
+        self.late_usage: dict[str, str] = {}
+        """This maps each span that brings a stored call's tokens to that call's id."""
+        self.unmatched_logs: list[Span] = []
+        """These logs have been placed, but their calls were not among the ready spans."""
         self.span_fields: dict[str, SpanEventFields] = {}
         """This holds the event fields of each span that has been placed, by span id."""
 
@@ -64,21 +83,118 @@ class SpanPlacer:
         for span in ready:
             if self._roles[span.span_id] is Role.AGENT and self._only_wraps_agents(span):
                 self._roles[span.span_id] = Role.OTHER
+        ready = [self._as_call_if_it_has_tokens(span) for span in ready]
         has_agent = any(place.role is Role.AGENT for place in self._placed.values())
-        if not (has_agent or any(self._roles[span.span_id] is Role.AGENT for span in ready)):
+        if not (has_agent or self._with_role(Role.AGENT, ready)):
             self._promote_root_to_agent()
-        self._mark_duplicate_calls([span for span in ready if self._roles[span.span_id] is Role.MODEL])
+        self._mark_duplicate_calls(self._with_role(Role.MODEL, ready))
+        self._mark_duplicate_tools(self._with_role(Role.TOOL, ready))
         outside = self._default_session_and_agent(ready)
         for span in ready:
-            above = self._placed.get(self._tree.parents.get(span.span_id, span.parent_id))
+            above = self._place_above(span)
             place = self._placed[span.span_id] = self._decide_place(span, above, outside)
-            if place.role is Role.MODEL:
-                place.lacks_request = not self.span_fields[span.span_id].has_request
-                place.lacks_response = not self.span_fields[span.span_id].has_response
-            else:
+            self._note_enclosing_calls(span, place, above)
+            if place.role not in (Role.MODEL, Role.TOOL):
                 self.span_fields[span.span_id] = read_span_fields(span, place.role)
                 self._leave_embedding_to_inner_span(span)
-        return ready
+        self._complete_calls(ready, outside)
+        return [self._ending_with_its_work(span) if span.span_id == self.promoted else span for span in ready]
+
+    def _with_role(self, role: Role, spans: list[Span]) -> list[Span]:
+        return [span for span in spans if self._roles[span.span_id] is role]
+
+    def _place_above(self, span: Span) -> SpanPlace | None:
+        return self._placed.get(self._tree.parents.get(span.span_id, span.parent_id))
+
+    def _as_call_if_it_has_tokens(self, span: Span) -> Span:
+        """Codex has a call's tokens on the span of its stream's last event, and the model on a span around that."""
+        if self._roles[span.span_id] or "gen_ai.usage.output_tokens" not in span.attributes:
+            return span
+        around = next(filter(stated_models, self._tree.ancestors(span)), None)
+        if around is None or self._roles[around.span_id] not in (None, Role.MODEL):
+            return span
+        self._roles[span.span_id] = Role.MODEL
+        within = self._tree.with_descendants([around])
+        is_only_call = not any(
+            "gen_ai.usage.output_tokens" in one.attributes for one in within if one is not span
+        )
+        attributes = {**span.attributes, "gen_ai.request.model": stated_models(around)[0]}
+        return replace(span, attributes=attributes, start_ns=(around if is_only_call else span).start_ns)
+
+    def _ending_with_its_work(self, root: Span) -> Span:
+        """A request may only start a run, and end long before it."""
+        return replace(root, end_ns=max(one.end_ns for one in self._tree.with_descendants([root])))
+
+    def _note_enclosing_calls(self, span: Span, place: SpanPlace, above: SpanPlace | None) -> None:
+        if place.role is Role.TOOL:
+            place.tool = self._tools[span.span_id]
+        elif place.role is Role.MODEL:
+            has_tokens = "input_tokens" in self.span_fields[span.span_id].closing
+            place.call_without_tokens = None if has_tokens else span.span_id
+        elif place.role is Role.OTHER and above:
+            place.tool = above.tool
+            place.call_without_tokens = above.call_without_tokens if place.counted else None
+            is_inner_twin = self._roles[span.span_id] is Role.MODEL and span.span_id not in self._repeats
+            if place.call_without_tokens and is_inner_twin and states_token_counts(span.attributes):
+                self.late_usage[span.span_id], place.call_without_tokens = place.call_without_tokens, None
+
+    def _complete_calls(self, ready: list[Span], outside: tuple[str, str]) -> None:
+        """Gives the calls the words that logs and the spans around them have, and notes what they still lack."""
+        in_order = sorted(ready, key=lambda span: span.start_ns)
+        agents, calls, tools = (
+            [span for span in in_order if self._placed[span.span_id].role is role]
+            for role in (Role.AGENT, Role.MODEL, Role.TOOL)
+        )
+        words, logs = CallWords(calls, tools, self.span_fields), self._place_logs(ready, outside)
+        prompts = [log for log in logs if log.name == LogTopic.PROMPT]
+        self.unmatched_logs = [log for log in logs if log.name != LogTopic.PROMPT and not words.add_log(log)]
+        has_logged_usage = any(log.name == LogTopic.USAGE for log in logs)
+        for span in calls:
+            place, fields = self._placed[span.span_id], self.span_fields[span.span_id]
+            awaits_usage = gemini_cli.is_model_call(span.attributes) and not has_logged_usage
+            place.lacks_request, place.lacks_response = (
+                not fields.has_request,
+                awaits_usage or not fields.has_response,
+            )
+        if prompts and agents and "goal" not in (start := self.span_fields[agents[0].span_id].opening):
+            start["goal"] = logged_text(prompts.pop(0))
+        # Where no call has a reply, capture is off, and the calls must be seen to have no words.
+        if any("content" in self.span_fields[span.span_id].closing for span in calls):
+            prompts = [log for log in prompts if not words.add_prompt(logged_text(log), log.start_ns)]
+            if agents and (goal := self.span_fields[agents[0].span_id].opening.get("goal")):
+                words.add_prompt(goal, agents[0].start_ns)
+            words.add_tool_calls_to_empty_replies()
+        self.unmatched_logs += prompts
+        for span in calls:
+            place, fields = self._placed[span.span_id], self.span_fields[span.span_id]
+            place.has_inferred_words = fields.has_request or fields.has_response
+            if only_writes_a_title(fields):
+                self._mark_title_call(span)
+
+    def _place_logs(self, ready: list[Span], outside: tuple[str, str]) -> list[Span]:
+        """A log that was written after all the ready spans had ended waits, unless its own span has been placed."""
+        if not self._tree.logs:
+            return []
+        until_ns = max((span.end_ns for span in ready), default=0)
+        logs = [
+            log
+            for log in self._tree.logs
+            if log.start_ns <= until_ns or log.parent_id in self._placed or self._tree.takes_every_log
+        ]
+        for log in logs:
+            above = self._placed.get(log.parent_id)
+            where = (above.session_id, above.agent_id) if above else outside
+            self._placed[log.span_id] = SpanPlace("log", Role.OTHER, *where, None, False, False)
+        return logs
+
+    def _mark_title_call(self, call: Span) -> None:
+        """An agent's span that holds only this call has the same words, and loses them."""
+        for fields in self.span_fields[call.span_id]:
+            fields["purpose"] = TITLE_PURPOSE
+        agent = next(filter(self._is_agent, self._tree.ancestors(call)), None)
+        if agent and len(self._tree.nearest_descendants(agent, (*_STEPS, Role.MODEL))) == 1:
+            self.span_fields[agent.span_id].opening.pop("goal", None)
+            self.span_fields[agent.span_id].closing.pop("summary", None)
 
     def _leave_embedding_to_inner_span(self, span: Span) -> None:
         closing = self.span_fields[span.span_id].closing
@@ -102,8 +218,9 @@ class SpanPlacer:
         """The root stands for the agent in a trace that has no agent span."""
         roots = [span for span in self._tree.tops if span.is_root]
         for root in roots:
-            if any(self._roles[one.span_id] for one in self._tree.with_descendants([root])):
-                self.promoted = root.span_id
+            if roles := {self._roles[one.span_id] for one in self._tree.with_descendants([root])} - {None}:
+                only_runs_tools = Role.MODEL not in roles and is_step_of_an_agent(root)
+                self.promoted = None if only_runs_tools else root.span_id
                 return
         if roots and self._placed:
             self.promoted = roots[0].span_id
@@ -122,10 +239,11 @@ class SpanPlacer:
             if len(inner) == 1:
                 duplicate_calls.copy_missing_fields(span_fields[inner[0].span_id], span_fields[span.span_id])
         counting = {span.span_id for span in calls if states_token_counts(span.attributes)}
+        around_placed = self._spans_around_placed(Role.MODEL)
         for span, inner in reversed(layers):
             if len(inner) == 1:
                 duplicate_calls.copy_missing_fields(span_fields[span.span_id], span_fields[inner[0].span_id])
-            if span.span_id in self._parents_of_placed_calls or any(one.span_id in counting for one in inner):
+            if span.span_id in around_placed or any(one.span_id in counting for one in inner):
                 self._repeats.add(span.span_id)
                 counting.add(span.span_id)
         nested = {one.span_id for span, inner in layers if span.span_id not in self._repeats for one in inner}
@@ -134,6 +252,62 @@ class SpanPlacer:
         for call, twin in duplicate_calls.find_duplicate_call_pairs(standing, span_fields):
             duplicate_calls.copy_missing_fields(span_fields[call.span_id], span_fields[twin.span_id])
             self._repeats.add(twin.span_id)
+
+    def _spans_around_placed(self, role: Role) -> dict[str, SpanPlace]:
+        """Maps each span that has come after a call within it to that call, if only plumbing lies between them."""
+        around: dict[str, SpanPlace] = {}
+        for call in (place for place in self._placed.values() if place.role is role):
+            span_id = call.parent_id
+            while span_id and span_id not in around:
+                between = self._placed.get(span_id)
+                if (between.role if between else self._roles.get(span_id)) not in (None, Role.OTHER, role):
+                    break
+                around[span_id] = call
+                span_id = between.parent_id if between else self._tree.parents.get(span_id, "")
+        return around
+
+    def _mark_duplicate_tools(self, spans: list[Span]) -> None:
+        """Of nested spans of one call the outermost stands for it, and of others the one that says most."""
+        if not spans:
+            return
+        fields, tools = self.span_fields, self._tools
+        for span in spans:
+            fields[span.span_id] = read_span_fields(span, Role.TOOL)
+            tools[span.span_id] = TracedTool.from_span(span, fields[span.span_id])
+        around_placed = self._spans_around_placed(Role.TOOL)
+        # The last attempt within a call says how the call ended.
+        for span in reversed(spans):
+            tool, inner = tools[span.span_id], around_placed.get(span.span_id)
+            outer_id, outer = self._enclosing_tool(span)
+            if outer and tool.is_traced_within(outer):
+                self._repeats.add(span.span_id)
+                if outer_id in fields and outer_id not in self._completed_tools:
+                    duplicate_calls.copy_missing_tool_fields(fields[outer_id], fields[span.span_id])
+                    self._completed_tools.add(outer_id)
+            elif inner and inner.tool and inner.tool.is_traced_within(tool):
+                self._repeats.add(span.span_id)
+        standing: defaultdict[str | None, list[tuple[str, TracedTool]]] = defaultdict(list)
+        for span_id, place in self._placed.items():
+            if place.tool and place.role is Role.TOOL:
+                standing[place.tool.call_id].append((span_id, place.tool))
+        for span in sorted(spans, key=lambda span: "input" not in fields[span.span_id].opening):
+            if (tool := tools[span.span_id]).call_id and span.span_id not in self._repeats:
+                first = next((one for one, its in standing[tool.call_id] if tool.is_traced_beside(its)), None)
+                if first is None:
+                    standing[tool.call_id].append((span.span_id, tool))
+                    continue
+                self._repeats.add(span.span_id)
+                if first in fields:
+                    duplicate_calls.copy_missing_tool_fields(fields[first], fields[span.span_id])
+
+    def _enclosing_tool(self, span: Span) -> tuple[str, TracedTool | None]:
+        """Returns the tool that only plumbing lies between the span and, with its span's id if it is not placed yet."""
+        top = span
+        for top in self._tree.ancestors(span):
+            if self._roles[top.span_id] not in (None, Role.OTHER):
+                return top.span_id, self._tools.get(top.span_id)
+        above = self._placed.get(top.parent_id)
+        return "", above.tool if above else None
 
     def _is_agent(self, span: Span) -> bool:
         return self._roles[span.span_id] is Role.AGENT or span.span_id == self.promoted
@@ -144,12 +318,13 @@ class SpanPlacer:
             return self._first_placed.session_id, self._first_placed.agent_id
         if agent := next(filter(self._is_agent, ready), None):
             return self._session_id_for_agent(agent), self._agent_name(agent)
-        return first_stated_id(NAMES.session, ready) or self._trace_id, service_name(ready[0]) or "agent"
+        name = first_usable_id(ready[0].attributes.get("gen_ai.agent.name"), service_name(ready[0]))
+        return stated_session_id(ready) or self._trace_id, name or "agent"
 
     def _decide_place(self, span: Span, above: SpanPlace | None, outside: tuple[str, str]) -> SpanPlace:
         role = self._roles[span.span_id] or Role.OTHER
         counted = bool(above and above.counted) and role in (Role.MODEL, Role.OTHER)
-        if role is Role.MODEL and (counted or span.span_id in self._repeats):
+        if (role is Role.MODEL and counted) or span.span_id in self._repeats:
             role = Role.OTHER
         counted |= role is Role.MODEL
         within = above if above and above.within_agent else None
@@ -170,7 +345,10 @@ class SpanPlacer:
     def _agent_name(self, agent: Span) -> str:
         if agent.span_id == self.promoted or agent.name == langchain.UNNAMED:
             stated = map(agent.attributes.get, ("gen_ai.agent.name", "agent.name"))
-            named = first_usable_id(*stated, service_name(agent))
+            is_a_function = self._roles[agent.span_id] in (None, Role.OTHER) and any(
+                map(agent.attributes.get, NAMES.marks_of_a_function)
+            )
+            named = first_usable_id(*stated, agent.name if is_a_function else None, service_name(agent))
         else:
             named = stated_agent_name(agent)
         return named or first_usable_id(agent.name) or "agent"
@@ -182,4 +360,4 @@ class SpanPlacer:
                 return early.session_id
         known = self._first_placed and self._first_placed.session_id
         around = self._tree.with_ancestors_and_descendants(agent)
-        return first_stated_id(NAMES.session, around) or known or self._trace_id
+        return stated_session_id(around) or known or self._trace_id

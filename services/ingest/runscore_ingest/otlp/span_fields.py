@@ -1,27 +1,32 @@
 """Reads a span into the fields of its opening and closing events."""
 
 import logging
-from contextlib import suppress
+import re
 from typing import Any, NamedTuple
 
 import msgspec
 
 from runscore_contracts.conversation.messages import (
     Fields,
+    find_messages,
     first_present_value,
     normalised_message,
     normalised_messages,
     normalised_tool_calls,
     parsed_if_json,
     split_reply_and_other_choices,
+    text_as_messages,
     without_none_values,
 )
 from runscore_contracts.jsontext import nests_too_deeply
 from runscore_contracts.limits import MAX_NESTING
 from runscore_contracts.summaries import spoken_text, value_as_text
+from runscore_ingest.otlp.attribute_meanings import Meaning, meaning_of_name, names_that_mean
 from runscore_ingest.otlp.flattened_lists import pop_flattened_list
-from runscore_ingest.otlp.span_usage import is_embedding, pop_usage
-from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
+from runscore_ingest.otlp.span_failures import span_failure_fields, tool_failure_reason
+from runscore_ingest.otlp.span_identity import without_json_quotes
+from runscore_ingest.otlp.span_usage import is_embedding, pop_usage, with_usage_in_response
+from runscore_ingest.otlp.vocabularies import NAMES, gemini_cli, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
 from runscore_ingest.otlp.wire import Span
@@ -31,10 +36,14 @@ log = logging.getLogger(__name__)
 REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
 # A tool's result loses this mark when the messages are spread over attributes.
-_FAILED_RESULT = '"is_error": true'
+_FAILED_RESULT = re.compile(r'"is_error":\s*true')
+_WITHHELD = re.compile(r"[<\[]redacted[>\]]", re.IGNORECASE)
+# A coding agent puts such blocks before what its user has typed.
+_INJECTED = re.compile(r"(?:<(session_context|environment_context|system-reminder)>.*?</\1>\s*)+", re.DOTALL)
+_INDEX = re.compile(r"(?<=\.)\d+\.")
 _KEYS = {
     "user": ("question", "task", "query", "prompt", "input", "input_args"),
-    "assistant": ("answer", "output"),
+    "assistant": ("answer", "output", "text"),
 }
 
 
@@ -49,6 +58,15 @@ class SpanEventFields(NamedTuple):
     @property
     def has_response(self) -> bool:
         return any(name in self.closing for name in (*RESPONSE_WORDS, "error"))
+
+    def take_missing(self, other: "SpanEventFields", opening: Names, closing: Names) -> None:
+        for mine, theirs, names in zip(self, other, (opening, closing), strict=True):
+            mine.update({name: theirs[name] for name in names if name in theirs and name not in mine})
+
+
+def is_withheld(value: object) -> bool:
+    """With capture off, some stacks send a placeholder where the words would be."""
+    return isinstance(value, str) and bool(_WITHHELD.fullmatch(value))
 
 
 def read_span_fields(span: Span, role: Role) -> SpanEventFields:
@@ -73,15 +91,15 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     if events and role is not Role.OTHER:
         spoken = list(filter(genai.has_message_content, events))
         rest = genai.span_events_as_attributes(spoken, of_a_tool=role is Role.TOOL) | rest
-        events = [event for event in events if not genai.has_message_content(event)]
+        others = [event for event in events if not genai.has_message_content(event)]
+        events = [event for event in others if not _move_words_to_attributes(event, rest)]
     opening, closing = _READERS.get(role, _read_other_fields)(span, rest)
-    exception: Fields = next((event for event in reversed(events) if event["name"] == "exception"), {})
-    if span.failure is not None or rest.get("error.type"):
-        kind = rest.get("error.type") or exception.get("exception.type")
-        reason = span.failure or exception.get("exception.message") or kind or "failed"
-        closing |= {"error": reason, "error_type": kind}
+    failure = span_failure_fields(span)
+    # A tool's own words say more than a status that has no message.
+    has_better_reason = closing.get("error") and failure.get("error") in ("failed", failure.get("error_type"))
+    closing |= failure | ({"error": closing["error"]} if has_better_reason else {})
     if role is Role.AGENT:
-        closing["outcome"] = "failed" if "error" in closing else "success"
+        closing["outcome"] = "failed" if closing.get("error") else "success"
     closing |= {
         "duration_ms": round((span.end_ns - span.start_ns) / 1e6, 3),
         "attributes": rest,
@@ -91,13 +109,35 @@ def _read_span_fields_or_raise(span: Span, role: Role) -> SpanEventFields:
     return SpanEventFields(without_none_values(opening), without_none_values(closing))
 
 
-def _pop_attribute(rest: Fields, names: Names) -> Any:
-    """Returns the value of the first name that is present, and removes all the names from `rest`."""
+def _move_words_to_attributes(event: Fields, rest: Fields) -> bool:
+    """Returns whether the event only held words under a name such as `tool.output`, which `rest` now has."""
+    if meaning_of_name(event["name"]) not in (Meaning.INPUT, Meaning.OUTPUT) or event["name"] in rest:
+        return False
+    fields = {name: value for name, value in event.items() if name != "name"}
+    if fields:
+        rest[event["name"]] = next(iter(fields.values())) if len(fields) == 1 else fields
+    return bool(fields)
+
+
+def _pop_attribute(rest: Fields, names: Names, meaning: Meaning | None = None) -> Any:
+    """Returns the value of the first name that is present, and removes all the names from `rest`.
+
+    If none is present, the first attribute whose name has the meaning is taken.
+    """
     found = None
     for name in reversed(names):
         if name in rest:
             found = rest.pop(name)
+    if found is None and meaning and (name := _first_name_with_words(rest, meaning)):
+        return without_json_quotes(rest.pop(name))
     return found
+
+
+def _first_name_with_words(rest: Fields, meaning: Meaning) -> str:
+    for name in names_that_mean(meaning, rest):
+        if isinstance(rest[name], str | list | dict) and rest[name] and not is_withheld(rest[name]):
+            return name
+    return ""
 
 
 def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> list[Fields]:
@@ -106,25 +146,59 @@ def _pop_messages(rest: Fields, whole: Names, prefixes: Names, speaker: str) -> 
     return messages or normalised_messages(spread or None, speaker)
 
 
+def _pop_spread_messages(rest: Fields, meaning: Meaning, speaker: str) -> list[Fields]:
+    prefixes = tuple(_INDEX.split(name)[0] for name in names_that_mean(meaning, rest)[:1])
+    return _pop_messages(rest, (), prefixes, speaker)
+
+
 def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
     def last_words_by(messages: list[Fields], speaker: str, whole: Any) -> str | None:
         said = [one["content"] for one in messages if one["role"] == speaker and one.get("content")]
         return said[-1] if said else _text_under_keys(whole, _KEYS[speaker])
 
-    given = _without_framework_wrapper(first_present_value(rest, *NAMES.input))
-    returned = _without_framework_wrapper(first_present_value(rest, *NAMES.output))
+    def whole_value(names: Names, meaning: Meaning) -> Any:
+        known = first_present_value(rest, *names)
+        return _without_framework_wrapper(known or rest.get(_first_name_with_words(rest, meaning)))
+
+    given, returned = whole_value(NAMES.input, Meaning.INPUT), whole_value(NAMES.output, Meaning.OUTPUT)
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
     asked = asked or _messages_in_graph_state(given)
     # Only a state's last message is taken, because the state also holds the answers of earlier turns.
     answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
     answered = answered or _messages_in_graph_state(returned)[-1:]
+    # An object that holds no messages has been read as its text, but may have the words under a usual key.
+    asked, answered = _unless_words_under_keys(asked, "user"), _unless_words_under_keys(answered, "assistant")
     result = returned.get("structured_response") if isinstance(returned, dict) else None
     stated = value_as_text(result or first_present_value(rest, *NAMES.result))
     summary = stated or last_words_by(answered, "assistant", returned)
+    if asked and asked[-1]["role"] == "tool":
+        # The span goes on with a run that an earlier one began.
+        return SpanEventFields({}, {"summary": summary})
     if not asked and not summary:
         # The whole conversation is tried, because a failed run's calls may not have been traced with their messages.
         asked = normalised_messages(first_present_value(rest, *NAMES.conversation), "user")
-    return SpanEventFields({"goal": last_words_by(asked, "user", given)}, {"summary": summary})
+    goal = last_words_by(_with_injected_text_apart(asked), "user", given)
+    return SpanEventFields({"goal": goal}, {"summary": summary})
+
+
+def _unless_words_under_keys(messages: list[Fields], speaker: str) -> list[Fields]:
+    """Returns the messages, or a message of the words if they are all an object such as `{"question": "Why?"}`."""
+    only = parsed_if_json(messages[0].get("content")) if len(messages) == 1 else None
+    words = _text_under_keys(only, _KEYS[speaker]) if isinstance(only, dict) and len(only) == 1 else None
+    return [{"role": speaker, "content": words}] if words else messages
+
+
+def _with_injected_text_apart(messages: list[Fields]) -> list[Fields]:
+    """Text that the program has put before the user's words becomes a system message."""
+    apart = []
+    for message in messages:
+        text = message.get("content", "")
+        if text.startswith("<") and message["role"] == "user" and (injected := _INJECTED.match(text)):
+            apart.append({"role": "system", "content": injected[0].strip()})
+            apart.append({**message, "content": text[injected.end() :]})
+        else:
+            apart.append(message)
+    return apart
 
 
 def _messages_in_graph_state(state: Any) -> list[Fields]:
@@ -141,21 +215,38 @@ def _text_under_keys(value: Any, keys: Names) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
+def _pop_request(span: Span, rest: Fields) -> list[Fields]:
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
-    answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
-    whole_request, whole_response = _pop_attribute(rest, NAMES.input), _pop_attribute(rest, NAMES.output)
+    asked = asked or _pop_spread_messages(rest, Meaning.SPREAD_INPUT, "user")
+    whole = _pop_attribute(rest, NAMES.input, None if asked else Meaning.INPUT)
     # The whole request is preferred if attributes were dropped, because a sender's limit cuts spread messages first.
-    if whole_request and (span.attributes_dropped or not asked or _FAILED_RESULT in str(whole_request)):
-        asked = normalised_messages(whole_request, "user")
-    if whole_response and (span.attributes_dropped or not answered):
-        answered = normalised_messages(whole_response, "assistant")
+    if whole and (span.attributes_dropped or not asked or _FAILED_RESULT.search(str(whole))):
+        asked = normalised_messages(whole, "user")
+    return _with_injected_text_apart(asked)
+
+
+def _pop_response(span: Span, rest: Fields) -> tuple[list[Fields], Any]:
+    """Returns the reply's messages, and the provider's whole response if they were read from that."""
+    answered = _pop_messages(rest, NAMES.response, NAMES.response_prefixes, "assistant")
+    answered = answered or _pop_spread_messages(rest, Meaning.SPREAD_OUTPUT, "assistant")
+    whole = _pop_attribute(rest, NAMES.output, None if answered else Meaning.OUTPUT)
+    if gemini_cli.is_model_call(rest):
+        return [gemini_cli.chunks_as_one_reply(answered)], None
+    if not (whole and (span.attributes_dropped or not answered)):
+        return answered, None
+    parsed = parsed_if_json(whole)
+    return find_messages(parsed, "assistant") or text_as_messages(whole, "assistant"), parsed
+
+
+def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
+    asked, (answered, whole_response) = _pop_request(span, rest), _pop_response(span, rest)
     reply, other_choices = split_reply_and_other_choices(answered)
     reasons = parsed_if_json(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
-    model = _pop_attribute(rest, NAMES.model)
+    model = _pop_attribute(rest, NAMES.model, Meaning.MODEL)
+    system = without_json_quotes(_pop_attribute(rest, NAMES.system, Meaning.SYSTEM))
     request = {
         "model": model,
-        "system": spoken_text(parsed_if_json(_pop_attribute(rest, NAMES.system)) or []) or None,
+        "system": spoken_text(parsed_if_json(system) or []) or None,
         "messages": asked or None,
         "tools": parsed_if_json(_pop_attribute(rest, NAMES.tools)),
     }
@@ -172,27 +263,37 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         "other_choices": other_choices or None,
         "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
     }
-    return SpanEventFields(request, response | pop_usage(rest, response["provider"]))
+    used = with_usage_in_response(pop_usage(rest, response["provider"]), whole_response)
+    return SpanEventFields(request, response | used)
 
 
 def _read_other_fields(span: Span, rest: Fields) -> SpanEventFields:
     closing: Fields = {"name": span.name}
     if is_embedding(rest) and (used := pop_usage(rest, None)):
-        model, provider = _pop_attribute(rest, NAMES.model), _pop_attribute(rest, NAMES.provider)
+        model, provider = (
+            _pop_attribute(rest, NAMES.model, Meaning.MODEL),
+            _pop_attribute(rest, NAMES.provider),
+        )
         closing |= {"embedding": True, "model": model, "provider": provider, **used}
     return SpanEventFields({}, closing)
 
 
 def _read_tool_fields(span: Span, rest: Fields) -> SpanEventFields:
-    arguments = _without_framework_wrapper(_pop_attribute(rest, NAMES.tool_input + NAMES.input))
-    output = parsed_if_json(_pop_attribute(rest, NAMES.tool_output + NAMES.output))
+    arguments = _without_framework_wrapper(
+        _pop_attribute(rest, NAMES.tool_input + NAMES.input, Meaning.INPUT)
+    )
+    output = parsed_if_json(_pop_attribute(rest, NAMES.tool_output + NAMES.output, Meaning.OUTPUT))
     message = langchain.tool_message_in_output(output)
-    name = _pop_attribute(rest, NAMES.tool_name) or span.name.removesuffix(".__call__")
-    call_id = _pop_attribute(rest, NAMES.tool_call_id) or message.get("tool_call_id") or span.span_id
-    call = {"tool_name": name, "tool_call_id": call_id}
+    name = _pop_attribute(rest, NAMES.tool_name, Meaning.TOOL_NAME) or span.name.removesuffix(".__call__")
+    call_id = _pop_attribute(rest, NAMES.tool_call_id, Meaning.TOOL_CALL_ID) or message.get("tool_call_id")
+    call = {"tool_name": name, "tool_call_id": call_id or span.span_id}
     documents = pop_flattened_list(rest, (DOCUMENTS_PREFIX,))
     output = documents or (message["content"] if message else _without_framework_wrapper(output))
-    error = (spoken_text(output) or "failed") if message.get("status") == "error" else None
+    if isinstance(output, dict) and output.keys() == {"output"}:
+        output = parsed_if_json(output["output"])
+    error = tool_failure_reason(
+        rest | {"is_error": True} if message.get("status") == "error" else rest, output
+    )
     return SpanEventFields({**call, "input": arguments}, {**call, "output": output, "error": error})
 
 
@@ -206,13 +307,12 @@ def _without_framework_wrapper(value: Any) -> Any:
         case {"raw_output": output, "raw_input": _} | {"args": [], "kwargs": output}:
             return output
         case str() if value.startswith('"'):
-            with suppress(msgspec.DecodeError):
-                return msgspec.json.decode(value, type=str)
+            return without_json_quotes(value)
         case {"args": [only]} if value.keys() <= {"args", "kwargs"} and not value.get("kwargs"):
             return only
         case {"kwargs": named} if value.keys() <= {"args", "kwargs"} and not value.get("args"):
             return named
-    return value
+    return gemini_cli.without_scheduler_record(value)
 
 
 _READERS = {Role.AGENT: _read_agent_fields, Role.MODEL: _read_model_fields, Role.TOOL: _read_tool_fields}

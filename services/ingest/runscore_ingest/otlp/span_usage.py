@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from runscore_contracts import usage
-from runscore_contracts.conversation.messages import Fields, parsed_if_json
+from runscore_contracts.conversation.messages import Fields, first_present_value, parsed_if_json
 from runscore_ingest.otlp.vocabularies import NAMES
 
 _NAMESPACE = re.compile(
@@ -13,7 +13,7 @@ _NAMESPACE = re.compile(
 _COST = re.compile(r"(?:.*\.)?(?=cost(?:_details|_usd)?(?:\.|$)|total_cost)")
 # Sums over several calls, and what a request asks for, are not what one call used.
 _NOT_OF_THIS_CALL = re.compile(
-    r"aggregated|cumulative|total_usage|totalUsage|request\.|parameters|metadata\."
+    r"aggregated|cumulative|total_usage|totalUsage|request\.|parameters|metadata\.(?!usage_metadata$)"
 )
 _EMBEDS = re.compile(r"embed", re.IGNORECASE)
 
@@ -26,7 +26,7 @@ def _name_within_usage(attribute: str) -> str | None:
     last = attribute.rpartition(".")[2]
     if namespace := _NAMESPACE.match(attribute) or _COST.match(attribute):
         name = attribute[namespace.end() :]
-        if name or attribute == last or not attribute.endswith("_token_count"):
+        if name or not attribute.endswith("_token_count"):
             return name if name in ("", "tokens") or usage.unit_named(name) else None
     is_named_for_tokens = "token" in last.lower() or last == usage.TIER
     return last if is_named_for_tokens and usage.unit_named(last) else None
@@ -54,6 +54,16 @@ def pop_usage(rest: Fields, provider: object) -> Fields:
     is_bedrocks = str(provider).lower() in ("aws", "aws.bedrock") and "total_tokens" in counts
     used = usage.read_usage(counts, is_cache_beside_input=is_bedrocks or has_claude_codes_names)
     return used | usage.read_usage(objects[0]) if objects else used
+
+
+def with_usage_in_response(used: Fields, response: object) -> Fields:
+    """A provider's whole response may divide the same tokens more finely than its span does, or alone have them."""
+    stated = first_present_value(response, "usage", "usageMetadata") if isinstance(response, dict) else None
+    if not isinstance(stated, dict):
+        return used
+    own = usage.read_usage(stated)
+    do_agree = all(used.get(unit) in (None, own.get(unit)) for unit in (usage.INPUT, usage.OUTPUT))
+    return own | used if do_agree else used
 
 
 def is_embedding(attributes: Fields) -> bool:

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from runscore_contracts.conversation.messages import Fields, tool_results_in, without_none_values
-from runscore_contracts.summaries import spoken_text
+from runscore_ingest.otlp.span_failures import tool_failure_reason
 from runscore_ingest.otlp.span_fields import SpanEventFields
 from runscore_ingest.otlp.wire import Span
 
@@ -74,5 +74,5 @@ def _tool_results_with_ids(messages: list[Fields]) -> Iterator[tuple[str, Fields
     for message in (one for one in messages if "tool_results" in one or one["role"] == "tool"):
         for result in tool_results_in(message):
             if isinstance(result.get("id"), str):
-                failure = (spoken_text(result["response"]) or "failed") if result["is_error"] else None
+                failure = tool_failure_reason({"is_error": result["is_error"]}, result["response"])
                 yield result["id"], {"output": result["response"], "error": failure}

@@ -20,12 +20,19 @@ class SpanTree:
         in_order = sorted(spans.values(), key=lambda span: (span.start_ns, -span.end_ns, span.span_id))
         # Once the whole trace's root has come, a span whose parent has not is not going to get one.
         root = next((span for span in in_order if not span.parent_id), None)
+        self.logs = [span for span in in_order if span.is_log]
+        """These are about calls, wherever in the trace they were written, and so are not in the tree."""
+        # A trace that is held for a log to meet has no other call, so the log's time does not matter.
+        self.takes_every_log = give_up_waiting or any(span.own_trace_id for span in in_order)
+        in_order = [span for span in in_order if not span.is_log]
         orphans = []
         for span in in_order:
             if span.parent_id in spans:
                 self._attach_to_parent(span, span.parent_id)
             elif root and span.parent_id and span.parent_id not in placed:
-                orphans.append(span)
+                # Work that outlives the root is another matter, since its parents have yet to end.
+                if span.start_ns <= root.end_ns or span.is_root or give_up_waiting:
+                    orphans.append(span)
             elif span.parent_id in placed or span.is_root or give_up_waiting:
                 self.tops.append(span)
         if root and orphans:
@@ -64,9 +71,13 @@ class SpanTree:
         within = self.with_descendants(self._children[span.span_id], stop_at=roles)
         return [one for one in within if self.roles[one.span_id] in roles and one is not span]
 
+    def ancestors(self, span: Span) -> Iterator[Span]:
+        """Yields the span's parent first."""
+        seen = {span.span_id}
+        while (parent_id := self.parents.get(span.span_id)) and parent_id not in seen:
+            seen.add(parent_id)
+            yield (span := self._spans[parent_id])
+
     def with_ancestors_and_descendants(self, span: Span) -> list[Span]:
         """Returns the span, then its ancestors, then its descendants."""
-        above, one = {span.span_id: span}, span
-        while (parent_id := self.parents.get(one.span_id)) and parent_id not in above:
-            one = above[parent_id] = self._spans[parent_id]
-        return [*above.values(), *self.with_descendants(self._children.get(span.span_id, ()))]
+        return [span, *self.ancestors(span), *self.with_descendants(self._children.get(span.span_id, ()))]

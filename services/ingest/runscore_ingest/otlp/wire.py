@@ -16,6 +16,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from runscore_contracts import jsontext
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_domain.errors import BadInputError
+from runscore_ingest.otlp.vocabularies import gemini_cli
 
 _OTHER_FORMATS = {"batches": ", as an export of Tempo does", "data": ", as an export of Jaeger does"}
 
@@ -39,6 +40,14 @@ class Span(Struct, gc=False, omit_defaults=True):
     """If the span's status is an error, this is the status's message, which may be empty."""
     events: list[dict[str, Any]] = []
     attributes_dropped: int = 0
+    is_log: bool = False
+    """A log about a call is held as a span of its own, whose parent is the span that it was written in."""
+    own_trace_id: str | None = None
+    """This is set if the span is held under another id than its trace's, where a log will meet it."""
+
+    @property
+    def is_of_mcp(self) -> bool:
+        return "mcp.method.name" in self.attributes
 
     @property
     def is_root(self) -> bool:
@@ -67,8 +76,10 @@ def read_traces_export(body: bytes, *, is_json: bool) -> OtlpExport:
                 export.record_rejection(reason)
             else:
                 export.has_cut_spans |= bool(span.dropped_attributes_count)
-                spans = export.traces.setdefault(span.trace_id.hex(), {})
-                spans[span.span_id.hex()] = _span_from_protobuf(span, resource)
+                read, held_under = _span_from_protobuf(span, resource), span.trace_id.hex()
+                if not read.parent_id and (meeting_id := gemini_cli.meeting_id_for_span(read.attributes)):
+                    read.own_trace_id, held_under = held_under, meeting_id
+                export.traces.setdefault(held_under, {})[read.span_id] = read
     return export
 
 
@@ -123,9 +134,10 @@ def _span_from_protobuf(span: trace_pb2.Span, resource: dict[str, Any]) -> Span:
         max(span.end_time_unix_nano, start_ns),
         read_attributes(span.attributes),
         resource,
-        parent_is_remote=bool(span.flags & _PARENT_IS_REMOTE),
         attributes_dropped=span.dropped_attributes_count,
     )
+    # An MCP server's span begins no run, so it waits for its caller like any child.
+    read.parent_is_remote = bool(span.flags & _PARENT_IS_REMOTE) and not read.is_of_mcp
     if span.HasField("status") and span.status.code == _FAILED:
         read.failure = span.status.message
     if events := span.events:

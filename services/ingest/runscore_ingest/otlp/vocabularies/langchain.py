@@ -1,23 +1,31 @@
 """Reads what LangChain puts within the attributes of whichever convention traces it."""
 
-import json
+from functools import lru_cache
 from typing import Any
 
-from runscore_contracts.conversation.messages import Fields
-from runscore_ingest.otlp.wire import Span
+from runscore_contracts.conversation.messages import Fields, parsed_if_json
 
 UNNAMED = "LangGraph"
 
-_GRAPH_MARKERS = ('"ls_integration": "langgraph"', '"ls_integration": "langchain_create_agent"')
+_GRAPHS = ("langgraph", "langchain_create_agent")
 
 
-def is_langgraph_agent(span: Span) -> bool:
+def is_langgraph_agent(span_name: str, attributes: Fields) -> bool:
     """An agent is the outermost graph, or a named agent within it. OpenInference marks both like their nodes."""
-    metadata = span.attributes.get("metadata")
-    if not (isinstance(metadata, str) and any(mark in metadata for mark in _GRAPH_MARKERS)):
+    metadata = attributes.get("metadata")
+    if not (isinstance(metadata, str) and "ls_integration" in metadata):
         return False
-    name = json.dumps(span.name, ensure_ascii=metadata.isascii())
-    return '"langgraph_node"' not in metadata or f'"lc_agent_name": {name}' in metadata
+    is_outermost, agent_name = _place_in_graph(metadata)
+    return is_outermost or agent_name == span_name
+
+
+@lru_cache(maxsize=64)
+def _place_in_graph(metadata: str) -> tuple[bool, object]:
+    """Returns whether the metadata is of the outermost graph, and the name of the agent that it is within."""
+    fields = parsed_if_json(metadata)
+    if not (isinstance(fields, dict) and fields.get("ls_integration") in _GRAPHS):
+        return False, None
+    return "langgraph_node" not in fields, fields.get("lc_agent_name")
 
 
 def tool_message_in_output(output: Any) -> Fields:

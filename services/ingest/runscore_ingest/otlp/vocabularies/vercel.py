@@ -3,6 +3,8 @@
 from runscore_ingest.otlp.vocabularies.vocabulary import Vocabulary, roles_by_value
 
 _METADATA = "ai.telemetry.metadata."
+# Version 7 has a runtime context in place of the metadata.
+_CONTEXT = "ai.settings.context."
 
 NAMES = Vocabulary(
     kinds={
@@ -14,9 +16,9 @@ NAMES = Vocabulary(
             other="ai.embed ai.embed.doEmbed ai.embedMany ai.embedMany.doEmbed",
         )
     },
-    session=(_METADATA + "sessionId",),
-    user=(_METADATA + "userId",),
-    tag_prefixes=(_METADATA,),
+    session=(_METADATA + "sessionId", _CONTEXT + "sessionId"),
+    user=(_METADATA + "userId", _CONTEXT + "userId"),
+    tag_prefixes=(_METADATA, _CONTEXT),
     agent_name=("ai.telemetry.functionId",),
     model=("ai.response.model", "ai.model.id"),
     provider=("ai.model.provider",),

@@ -29,6 +29,8 @@ class Vocabulary:
     """Each of these attributes holds an object, or a list of words."""
     tag_prefixes: Names = ()
     agent_name: Names = ()
+    marks_of_a_function: Names = ()
+    """These attributes mark the span of a function that the user has named. As the root, it names the agent."""
     result: Names = ()
     """These attributes hold an agent's result."""
     conversation: Names = ()

@@ -50,8 +50,8 @@ def test_the_version_of_node_or_of_a_library_is_no_release(stack, release):
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["in order", "reversed"])
-@pytest.mark.parametrize("stack", ["codex", "gemini-cli"])
-def test_a_coding_agents_logs_and_spans_meet_in_either_order(start, stack, order):
+@pytest.mark.parametrize("stack", ["codex", "gemini-cli", "livekit"])
+def test_the_exports_of_one_run_meet_in_either_order(start, stack, order):
     api, folder = start("ingest", "query", otlp_join_secs=1.5), shared(f"traces/{stack}")
     expected = expected_in(folder)
     for file in sorted(folder.glob("0*"))[::order] * 2:

@@ -43,7 +43,10 @@ class SpanPlace(Struct, array_like=True, gc=False):
     lacks_request: bool = False
     """This is true of a model call whose messages may yet come as logs."""
     lacks_response: bool = False
-    """This is true of a model call whose reply, or a part of whose usage, may yet come as logs."""
+    """This is true of a model call whose reply, or a part of whose usage, may yet come as logs.
+
+    It is also true of a nameless agent with nothing in it, which may yet turn out only to wrap others.
+    """
     has_inferred_words: bool = False
     """The call's words were taken from the spans around it."""
     call_without_tokens: str | None = None
@@ -97,6 +100,8 @@ class SpanPlacer:
             if place.role not in (Role.MODEL, Role.TOOL):
                 self.span_fields[span.span_id] = read_span_fields(span, place.role)
                 self._leave_embedding_to_inner_span(span)
+            if self._roles[span.span_id] is Role.AGENT and not stated_agent_name(span):
+                place.lacks_response = not self._tree.nearest_descendants(span, (*_STEPS, Role.MODEL))
         self._complete_calls(ready, outside)
         return [self._ending_with_its_work(span) if span.span_id == self.promoted else span for span in ready]
 

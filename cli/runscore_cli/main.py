@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import keyword
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -25,6 +26,7 @@ COMMANDS = {
         "send": "Send events from files. Sending again stores nothing twice.",
         "events": "List the latest events, or follow new ones.",
     },
+    "commands.importing": {"import": "Import the runs of coding agents and of other tools."},
     "commands.sessions": {
         "sessions": "List sessions with their latest scores, newest first.",
         "export": "Print a session's transcript, just as the evaluator gets it; or a slice, as JSON Lines.",
@@ -80,7 +82,7 @@ def _root_options(
 
 def _load_command(module: str, name: str) -> Callable[..., None]:
     members = vars(importlib.import_module(f"runscore_cli.{module}"))
-    command: Callable[..., None] = members["try_" if name == "try" else name.replace("-", "_")]
+    command: Callable[..., None] = members[f"{name}_" if keyword.iskeyword(name) else name.replace("-", "_")]
     return command
 
 

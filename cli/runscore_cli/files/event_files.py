@@ -8,9 +8,12 @@ import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from runscore.importers.formats import UnreadableFileError
+from runscore.importers.recognising import find_format
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES, MIB, describe_size
@@ -20,6 +23,7 @@ STANDARD_INPUT = Path("-")
 READ_ERRORS = (OSError, EOFError, zlib.error)
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json")
+IMPORTED_SUFFIXES = (*_SUFFIXES, ".jsonl.zst", ".csv", ".eval", ".db")
 _READ_BYTES = MIB
 _FORM_BYTES = 4096
 _LONG_BYTES = 8 * MIB
@@ -32,13 +36,22 @@ def find_event_files(paths: list[Path]) -> list[Path]:
         if path.is_dir():
             inside = list_files(path, _SUFFIXES)
             if not inside:
-                raise CommandError(f"{path} holds no {', '.join(_SUFFIXES)} file", Exit.NOT_FOUND)
+                advice = next(filter(None, map(advice_to_import, list_files(path, IMPORTED_SUFFIXES))), None)
+                raise CommandError(advice or f"{path} holds no {', '.join(_SUFFIXES)} file", Exit.NOT_FOUND)
             files += inside
         elif path == STANDARD_INPUT or path.exists():
             files.append(path)
         else:
             raise CommandError(f"{path} does not exist", Exit.NOT_FOUND)
     return files
+
+
+def advice_to_import(path: Path) -> str | None:
+    """Returns a line that names `import`, if the file is another program's."""
+    with suppress(UnreadableFileError, *READ_ERRORS):
+        if path != STANDARD_INPUT and path.is_file() and (found := find_format(path)):
+            return f"{path} is in another program's format ({found.name}); use `runscore import`"
+    return None
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

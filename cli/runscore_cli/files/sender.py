@@ -11,7 +11,13 @@ from pathlib import Path
 from runscore.api import Api, ApiError, ApiUnavailableError
 from runscore_cli.display import progress_bar, report
 from runscore_cli.failure import CommandError
-from runscore_cli.files.event_files import READ_ERRORS, STANDARD_INPUT, find_event_files, read_batches
+from runscore_cli.files.event_files import (
+    READ_ERRORS,
+    STANDARD_INPUT,
+    advice_to_import,
+    find_event_files,
+    read_batches,
+)
 from runscore_cli.files.seen_lines import SeenLines, line_digest
 from runscore_contracts.events import Receipt
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
@@ -52,7 +58,10 @@ class Sender:
         except READ_ERRORS as error:
             report(f"{path}: cannot be read to its end: {getattr(error, 'strerror', None) or error}")
             self.unreadable += 1
-        return self.refused + self.unreadable == faults_before
+        is_stored_whole = self.refused + self.unreadable == faults_before
+        if not is_stored_whole and (advice := advice_to_import(path)):
+            report(advice)
+        return is_stored_whole
 
     def delete(self, path: Path) -> None:
         try:

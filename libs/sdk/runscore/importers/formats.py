@@ -1,6 +1,6 @@
 """Says what a format's reader gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -37,6 +37,10 @@ class ImportedRun:
     """These are people's marks, with the fields of `POST /v1/labels`."""
     problems: list[str] = field(default_factory=list)
     """Each names a line or a record that could not be read, and cost nothing else."""
+    is_undated: bool = False
+    """The source gives no times. The session's events then start at the epoch, and the importer moves them."""
+    is_being_written: bool = False
+    """The program may still add to its last reply, which is left out until it is whole."""
 
 
 class Format(NamedTuple):
@@ -44,3 +48,7 @@ class Format(NamedTuple):
     is_start_of_one: Callable[[bytes], bool]
     """This is given the first 64 KiB of a file."""
     read_runs: Callable[[Path], Iterator[ImportedRun]]
+    read_runs_changed_since: Callable[[Path, datetime], Iterator[ImportedRun]] | None = None
+    """A database has this, so that a watcher need not read all of its sessions after each change."""
+    read_runs_from_files: Callable[[Sequence[Path]], Iterator[ImportedRun]] | None = None
+    """A format has this if one session may lie in several files, which must then be read together."""

@@ -1,0 +1,1 @@
+"""Reads the transcripts that coding agents keep, and chats, as events."""

@@ -1,0 +1,99 @@
+"""Reads a JSON file that its program may still be writing."""
+
+import gzip
+import io
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic_core import from_json
+
+from runscore.importers.formats import Fields, ImportedRun, UnreadableFileError
+from runscore.importers.transcripts.turns import Transcript
+from runscore_contracts.jsontext import repaired_json
+from runscore_contracts.limits import MIB
+from runscore_contracts.records import GZIP_MAGIC
+
+SETTLED_AFTER_SECS = 600
+"""A program that has written nothing for this long is not in the middle of a reply."""
+
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+"""Reading a record raises one of these if a field is missing or of the wrong type."""
+
+_ZSTANDARD_MAGIC = b"\x28\xb5\x2f\xfd"
+_PART_BYTES = MIB
+
+
+def open_decompressed(path: Path) -> IO[bytes]:
+    with path.open("rb") as file:
+        magic = file.read(len(_ZSTANDARD_MAGIC))
+    if magic == _ZSTANDARD_MAGIC:
+        raise UnreadableFileError("it is compressed with Zstandard; decompress it with `unzstd`")
+    return io.BufferedReader(gzip.GzipFile(path)) if magic.startswith(GZIP_MAGIC) else path.open("rb")
+
+
+def has_settled(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > SETTLED_AFTER_SECS
+
+
+def parse_object(text: bytes) -> Fields:
+    found: Any = json.loads(text.decode(errors="replace").removeprefix("\ufeff"))
+    if not isinstance(found, dict):
+        raise TypeError
+    return found
+
+
+def first_object_in(start: bytes) -> Fields:
+    """Returns as much as the start of a file holds of its first object, which may have no fields."""
+    text = start.decode(errors="replace")
+    with suppress(ValueError):
+        return dict(from_json(repaired_json(text[text.index("{") :]), allow_partial=True))
+    return {}
+
+
+def read_document(path: Path) -> Fields:
+    """Text before the first brace is passed over, because a program may print a line above its export."""
+    with open_decompressed(path) as file:
+        text = file.read()
+    try:
+        return parse_object(text[max(text.find(b"{"), 0) :])
+    except MALFORMED:
+        raise UnreadableFileError("it is not a whole JSON object") from None
+
+
+def well_formed_records(path: Path) -> Iterator[Fields]:
+    with open_decompressed(path) as file:
+        for line in file:
+            try:
+                yield parse_object(line)
+            except MALFORMED:
+                continue
+
+
+def read_each_line(
+    path: Path, read_record: Callable[[Fields], None], transcript: Transcript
+) -> Iterator[ImportedRun]:
+    """Yields what `read_record` adds to the transcript, a part at a time."""
+    size = 0
+    with open_decompressed(path) as file:
+        for number, line in enumerate(file, 1):
+            if line.isspace():
+                continue
+            try:
+                record = parse_object(line)
+            except MALFORMED:
+                if line.endswith(b"\n") or has_settled(path):
+                    transcript.problems.append(f"line {number}: not a JSON object")
+                else:
+                    transcript.is_being_written = True
+                continue
+            try:
+                read_record(record)
+            except MALFORMED:
+                transcript.problems.append(f"line {number}: a field is missing, or is of the wrong type")
+            if (size := size + len(line)) > _PART_BYTES:
+                size = 0
+                yield from transcript.take_runs()

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.peer_imports import RECORDED, read_runs, read_sessions
 
-FOLDERS = ["langsmith", "mlflow", "phoenix", "phoenix-dataframe"]
+FOLDERS = ["atif", "inspect-eval", "inspect-json", "langsmith", "mlflow", "phoenix", "phoenix-dataframe"]
 
 
 def files_in(folder):

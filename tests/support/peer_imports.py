@@ -53,9 +53,13 @@ def read_runs(*paths):
 
 
 def read_sessions(*paths):
-    sessions = {}
+    """Each session gets the problems of the whole import."""
+    sessions, problems = {}, []
     for run in read_runs(*paths):
-        session = sessions.setdefault(run.session_id, ReadSession())
+        problems += run.problems
+        if not run.session_id:
+            continue
+        session = sessions.setdefault(run.session_id, ReadSession(problems=problems))
         stored = [parse_event(json.dumps(event, allow_nan=False).encode()) for event in run.events]
         body = json.dumps({"resourceSpans": run.resource_spans}, allow_nan=False).encode()
         export = read_traces_export(body, is_json=True)
@@ -66,7 +70,6 @@ def read_sessions(*paths):
         session.events += [json.loads(event.payload) for event in sorted(stored, key=lambda event: event.ts)]
         session.results += run.results
         session.labels += [NewLabel(**label) for label in run.labels]
-        session.problems += run.problems
     return sessions
 
 

@@ -13,6 +13,7 @@ _QUICK_FOLDERS = {
     "labels",
     "orgs",
     "otlp",
+    "peer_imports",
     "query",
 }
 # A test that uses one of these needs a command, a browser, a server of its own or other people's data or programs.

@@ -16,6 +16,7 @@ from typing import Any, TextIO
 from pydantic_core import from_json
 
 from runscore.importers.formats import Fields
+from runscore_contracts.jsontext import repaired_json
 
 RECORD_FAULTS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 """A record of an unexpected shape raises one of these errors."""
@@ -161,12 +162,23 @@ def first_records(start: bytes) -> list[Fields]:
         with suppress(csv.Error):
             return [dict.fromkeys(next(csv.reader(io.StringIO(text, newline=""))))]
     records = []
-    for candidate in (text, *text.split("\n", _LINES_TRIED)[:_LINES_TRIED]):
-        with suppress(ValueError):
-            value = from_json(candidate, allow_partial=True) if candidate.lstrip()[:1] in ("{", "[") else None
-            listed = (_records_on_page(value) or [value]) if isinstance(value, dict) else value or []
-            records += [record for record in listed[:_LINES_TRIED] if isinstance(record, dict)]
+    for value in map(_value_before_damage, (text, *text.split("\n", _LINES_TRIED)[1:_LINES_TRIED])):
+        listed = (_records_on_page(value) or [value]) if isinstance(value, dict) else value
+        records += [record for record in listed[:_LINES_TRIED] if isinstance(record, dict)]
     return records
+
+
+def _value_before_damage(text: str) -> Any:
+    """Returns the object or the list that the text starts with, as far as it is JSON. Otherwise it is empty."""
+    text = text.lstrip()
+    with suppress(ValueError, RecursionError):
+        try:
+            value = _decode_json(text)[0]
+        except json.JSONDecodeError as error:
+            value = from_json(repaired_json(text[: error.pos]), allow_partial=True)
+        if isinstance(value, dict | list):
+            return value
+    return []
 
 
 def parsed_cell(value: Any) -> Any:

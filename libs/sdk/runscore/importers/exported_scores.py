@@ -32,6 +32,7 @@ class ExportedScore:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name):
             raise KeyError("name")
+        self.author = str(self.author or "") or None
 
     @property
     def has_value(self) -> bool:

@@ -36,6 +36,7 @@ class ExportedSpan:
     """Each event is a name, a time and attributes."""
     session_id: str | None = None
     environment: str | None = None
+    trace_name: str | None = None
     is_whole_trace: bool = False
     """This is no span of the source's, but its record of the trace as a whole."""
 
@@ -45,6 +46,7 @@ class ExportedSpan:
                 raise KeyError(name.replace("_ns", "_time"))
         if not all(0 <= time < 2**63 for time in (self.start_ns, self.end_ns or 0)):
             raise ValueError("a time is out of range")
+        self.span_id, self.parent_id = str(self.span_id), str(self.parent_id or "") or None
         self.attributes = without_none_values(self.attributes)
 
 
@@ -105,19 +107,15 @@ def _under_one_root(records: list[ExportedSpan]) -> list[ExportedSpan]:
     spans = [record for record in records if not record.is_whole_trace]
     known = {span.span_id for span in spans}
     tops = [span for span in spans if span.parent_id not in known]
-    roots = [span for span in tops if not span.parent_id]
-    if len(roots) == 1 and not (whole and OPERATION in roots[0].attributes and not _is_agent(roots[0])):
+    roots = [span for span in tops if not span.parent_id] or tops
+    is_named = whole or records[0].trace_name
+    if len(roots) == 1 and not (is_named and roots[0].attributes.get(OPERATION, AGENT) != AGENT):
         root = roots[0]
         if whole:
             stated = {name: value for name, value in whole.attributes.items() if name not in _WORDS}
             root.attributes = whole.attributes | root.attributes | stated
     else:
-        first = records[0]
-        facts = {name: first.attributes.get(name) for name in run_attributes(None, None, [], {})}
-        made = ExportedSpan(
-            first.trace_id, f"root of {first.trace_id}", None, "agent", first.start_ns, None, facts
-        )
-        root = replace(whole or made, start_ns=first.start_ns)
+        root = replace(whole or _stand_in_for_root(records[0]), start_ns=records[0].start_ns)
         spans = [root, *spans]
     for span in tops:
         span.parent_id = None if span is root else root.span_id
@@ -127,8 +125,9 @@ def _under_one_root(records: list[ExportedSpan]) -> list[ExportedSpan]:
     return spans
 
 
-def _is_agent(span: ExportedSpan) -> bool:
-    return span.attributes.get(OPERATION) == AGENT
+def _stand_in_for_root(first: ExportedSpan) -> ExportedSpan:
+    name = first.trace_name or "agent"
+    return ExportedSpan(first.trace_id, f"root of {first.trace_id}", None, name, first.start_ns, None, {})
 
 
 def _otlp_span(span: ExportedSpan, session_id: str) -> Fields:

@@ -38,9 +38,7 @@ def _in_snake_case(name: str) -> str:
 
 
 def _is_observation(names: Fields) -> bool:
-    return {"id", "trace_id"} <= names.keys() and not names.keys().isdisjoint(
-        ("type", "parent_observation_id")
-    )
+    return {"id", "trace_id", "type", "start_time"} <= names.keys()
 
 
 def _is_score(names: Fields) -> bool:
@@ -55,7 +53,8 @@ def _is_trace(names: Fields) -> bool:
 def _is_its_record(record: Fields) -> bool:
     record = object_in_cell(record.get("trace")) or next(iter(_objects_in(record, "observations")), record)
     names = dict.fromkeys(map(_in_snake_case, record))
-    return _is_observation(names) or _is_score(names) or _is_trace(names)
+    is_our_own_event = "agent_id" in names
+    return not is_our_own_event and (_is_observation(names) or _is_score(names) or _is_trace(names))
 
 
 def _objects_in(record: Fields, name: str) -> list[Fields]:
@@ -63,7 +62,7 @@ def _objects_in(record: Fields, name: str) -> list[Fields]:
     return [one for one in list_in_cell(record.get(name)) if isinstance(one, dict)]
 
 
-def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore]:
+def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore | Fields]:
     if str(record.get("id")).startswith('"'):
         # The pages' CSV has JSON in every cell.
         record = {name: _decoded_json(cell) for name, cell in record.items()}
@@ -76,8 +75,7 @@ def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore]:
         yield span
         yield from _scores_in_columns(record, span)
     whole = [trace] if (trace := object_in_cell(row.get("trace"))) else []
-    for inner in (*whole, *_objects_in(row, "observations"), *_objects_in(row, "scores")):
-        yield from _read_record(inner)
+    yield from (*whole, *_objects_in(row, "observations"), *_objects_in(row, "scores"))
 
 
 def _decoded_json(cell: Any) -> Any:
@@ -138,6 +136,7 @@ def _read_observation(row: Fields) -> ExportedSpan:
         error=(row.get("status_message") or "") if row.get("level") == "ERROR" else None,
         session_id=row.get("session_id"),
         environment=_environment(row),
+        trace_name=row.get("trace_name"),
     )
 
 

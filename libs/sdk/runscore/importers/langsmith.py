@@ -33,7 +33,7 @@ def _is_its_record(record: Fields) -> bool:
     return "run_type" in record or "dotted_order" in record or _is_feedback(record)
 
 
-def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore]:
+def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore | Fields]:
     if _is_feedback(record):
         yield _read_feedback(record)
         return
@@ -46,7 +46,7 @@ def _read_record(record: Fields) -> Iterator[ExportedSpan | ExportedScore]:
         )
         yield ExportedScore(key, value, is_summary=True, trace_id=span.trace_id, span_id=span.span_id)
     for child in list_in_cell(record.get("child_runs")):
-        yield from _read_record(child | {"trace_id": span.trace_id, "parent_run_id": span.span_id})
+        yield child | {"trace_id": span.trace_id, "parent_run_id": span.span_id}
 
 
 def _read_run(run: Fields) -> ExportedSpan:

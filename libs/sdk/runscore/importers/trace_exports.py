@@ -15,7 +15,7 @@ from runscore.importers.export_records import (
 )
 from runscore.importers.exported_scores import ExportedScore, add_scores_to_run
 from runscore.importers.exported_spans import ExportedSpan, trace_as_resource_spans
-from runscore.importers.formats import Fields, ImportedRun, UnreadableFileError
+from runscore.importers.formats import Fields, ImportedRun
 from runscore_contracts.limits import MAX_ID_BYTES
 
 _PART_BYTES = 4 * 2**20
@@ -62,7 +62,8 @@ class TraceExport(NamedTuple):
     name: str
     is_its_record: Callable[[Fields], bool]
     """This may be given only the start of a record, or a table's header."""
-    read_record: Callable[[Fields], Iterator[ExportedSpan | ExportedScore]]
+    read_record: Callable[[Fields], Iterator[ExportedSpan | ExportedScore | Fields]]
+    """This may also yield the records within a record, each of which is then read on its own."""
 
     def is_start_of_one(self, start: bytes) -> bool:
         return any(map(self.is_its_record, first_records(start)))
@@ -78,26 +79,30 @@ class TraceExport(NamedTuple):
             problems = _ProblemList()
             for path in paths:
                 problems.prefix = f"{path}: " if len(paths) > 1 else ""
-                self._store_file(database, path, problems)
+                for place, record in read_export_records(path, problems):
+                    self._store_record(database, record, place, problems)
             problems.prefix = ""
             database.executescript(_ASSIGN_SESSIONS)
             for (place,) in database.execute(_SCORES_WITHOUT_SESSION):
                 problems.append(f"{place} scores a trace that is not there; import it along with its trace")
-            untold = problems.with_count_of_the_rest()
+            if problems:
+                yield ImportedRun("", problems=problems.with_count_of_the_rest())
             for (session_id,) in database.execute(_SESSIONS):
-                for run in self._parts_of_session(database, session_id):
-                    run.problems, untold = untold, []
-                    yield run
-            if untold:
-                raise UnreadableFileError(f"no run could be read: {untold[0]}")
+                yield from self._parts_of_session(database, session_id)
 
-    def _store_file(self, database: sqlite3.Connection, path: Path, problems: "_ProblemList") -> None:
-        for place, record in read_export_records(path, problems):
-            try:
-                for item in self.read_record(record):
+    def _store_record(
+        self, database: sqlite3.Connection, record: Fields, place: str, problems: "_ProblemList"
+    ) -> None:
+        inner_records = 0
+        try:
+            for item in self.read_record(record):
+                if isinstance(item, dict):
+                    inner_records += 1
+                    self._store_record(database, item, f"part {inner_records} of {place}", problems)
+                else:
                     _store_item(database, item, problems.prefix + place)
-            except RECORD_FAULTS as error:
-                problems.append(describe_fault(place, error))
+        except RECORD_FAULTS as error:
+            problems.append(describe_fault(place, error))
 
     def _parts_of_session(self, database: sqlite3.Connection, session_id: str) -> Iterator[ImportedRun]:
         run, size = ImportedRun(session_id), 0

@@ -270,3 +270,17 @@ def test_a_judges_assessment_that_a_person_overrode_stays_beside_the_label(tmp_p
     assert (result.scores, result.reasoning) == ({"correct": True}, {"correct": "It matches the order."})
     assert result.completed_at == datetime(2027, 1, 4, 13, 2, 50, 850000, tzinfo=UTC)
     assert [(label.key, label.value, label.author) for label in session.labels] == [("correct", False, "ann")]
+
+
+def test_a_run_of_langsmiths_newer_api_has_its_cached_tokens_and_is_not_failed_by_a_pause(tmp_path):
+    run = {"id": "call", "run_type": "LLM", "start_time": "2026-03-01T10:00:00Z", "thread_id": "chat"}
+    run |= {"prompt_tokens": 100, "completion_tokens": 5, "prompt_token_details": {"raw": {"cache_read": 60}}}
+    run |= {"status": "INTERRUPTED", "error": "GraphInterrupt()"}
+    session = read_session(write_json(tmp_path / "page", {"items": [run], "next_cursor": None}))
+    assert (session.start["session_id"], session.total("cached_input_tokens")) == ("chat", 60)
+    assert not any("error" in event for event in session.events)
+
+
+def test_an_export_is_recognised_though_its_first_text_is_longer_than_the_start_that_is_looked_at(tmp_path):
+    row = {"trace_id": "tr-1", "trace": TRACE_FILE.read_text() + " " * 2**16}
+    assert read_runs(write_lines(tmp_path / "frame", [row])) == read_runs(TRACE_FILE)

@@ -175,7 +175,9 @@ def _value_before_damage(text: str) -> Any:
         try:
             value = _decode_json(text)[0]
         except json.JSONDecodeError as error:
-            value = from_json(repaired_json(text[: error.pos]), allow_partial=True)
+            # A text that is cut off becomes an empty one, so that its key is kept.
+            ending = '""' if error.msg.startswith("Unterminated") else ""
+            value = from_json(repaired_json(text[: error.pos] + ending), allow_partial=True)
         if isinstance(value, dict | list):
             return value
     return []

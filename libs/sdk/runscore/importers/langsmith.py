@@ -74,6 +74,8 @@ def _read_run(run: Fields) -> ExportedSpan:
     own = {key: value for key, value in metadata.items() if not key.startswith(_NOT_TAGS)}
     release = own.pop("revision_id", None)
     attributes |= spans.run_attributes(metadata.get("user_id"), release, list_in_cell(run.get("tags")), own)
+    # A graph that waits for a person ends with an exception, and has not failed.
+    is_paused = str(run.get("status")).lower() == "interrupted"
     return ExportedSpan(
         trace_id=run.get("trace_id") or (ancestors[0] if ancestors else parent_id or run_id),
         span_id=run_id,
@@ -82,7 +84,7 @@ def _read_run(run: Fields) -> ExportedSpan:
         start_ns=nanoseconds(run["start_time"]),
         end_ns=nanoseconds(run.get("end_time")),
         attributes=attributes | {"runscore.task_id": run.get("reference_example_id")},
-        error=run.get("error") or None,
+        error=None if is_paused else run.get("error") or None,
         session_id=first_present_value(metadata, *_THREAD_KEYS) or run.get("thread_id"),
         environment=metadata.get("environment"),
     )
@@ -117,7 +119,7 @@ def _read_run_usage(run: Fields, metadata: Fields, returned: Fields) -> Fields:
         reply.get("usage_metadata"),
         returned.get("usage"),
         object_in_cell(returned.get("llm_output")).get("token_usage"),
-        {name: parsed_cell(run.get(name)) for name in _COUNTS},
+        {name: object_in_cell(run.get(name)).get("raw") or parsed_cell(run.get(name)) for name in _COUNTS},
         run.get("token_usage"),
     )
     readings = (read_usage(object_in_cell(counts), is_cache_beside_input=False) for counts in candidates)

@@ -11,7 +11,7 @@ from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp.converting import convert_spans_to_events
 from runscore_ingest.otlp.wire import read_traces_export
 
-RECORDED = Path(__file__).parents[1] / "peer_imports" / "recorded"
+RECORDED = Path(__file__).parents[1] / "samples" / "imports"
 
 
 @dataclass

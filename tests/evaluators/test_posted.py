@@ -8,7 +8,7 @@ import pytest
 
 import runscore
 from tests.support import evaluators
-from tests.support.api import START, Api, event, eventually, session_path
+from tests.support.api import ADMIN_KEY, START, Api, event, eventually, session_path
 from tests.support.servers import sql
 
 
@@ -153,7 +153,7 @@ def test_a_posted_result_is_masked_and_is_erased_with_its_user(api):
 def test_the_pages_offer_nothing_that_an_external_evaluator_cannot_do(unscored):
     post(unscored)
     with Api(unscored.url, None) as browser:
-        browser.post("/sign-in", data={"key": unscored.headers["Authorization"].split()[1]})
+        browser.post("/sign-in", data={"key": ADMIN_KEY})
         page = browser.get("/evaluators").text
         assert [part in page for part in ('id="delete-ci"', 'id="pause-ci"', "/ci/edit")] == [
             True,
@@ -162,3 +162,13 @@ def test_the_pages_offer_nothing_that_an_external_evaluator_cannot_do(unscored):
         ]
         assert browser.get("/evaluators/ci/edit").status_code == 409
         assert 'id="evaluate-ci"' not in browser.get("/sessions/s1").text
+
+
+def test_the_command_posts_a_result(unscored, commands):
+    def run(*words):
+        return commands.run("evaluators", *words, runscore_url=unscored.url, runscore_key=ADMIN_KEY).stdout
+
+    run("post", "ci", "s1", "ok=true", "speed=0.5", "kind=a=b", "--id", "7", "--at", on_day(1))
+    (stored,) = unscored.evaluations(ts_to=on_day(1))
+    assert stored["scores"] == {"ok": True, "speed": 0.5, "kind": "a=b"}
+    assert "external" in run("list")

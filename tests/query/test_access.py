@@ -53,7 +53,9 @@ def test_the_table_lists_every_route():
         | ALSO_UNPREFIXED
         | OPEN
     )
-    assert served - pages == listed | {"POST /api/public/otel/v1/traces"}
+    assert served - pages == listed | {
+        f"POST /api/public/{path}" for path in ("otel/v1/traces", "scores", "ingestion")
+    }
 
 
 def test_each_route_needs_its_own_permissions_and_no_other(start):

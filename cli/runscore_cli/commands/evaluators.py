@@ -1,7 +1,9 @@
 """`runscore evaluators`."""
 
+import json
 import os
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
@@ -164,6 +166,44 @@ def show(name: Name, as_json: o.Json = False) -> None:
     """Show one, with its coverage, latency and spend."""
     api = TerminalApi()
     _print_evaluator(api, api.evaluator(name), as_json)
+
+
+@evaluators.command()
+def post(
+    name: Annotated[str, typer.Argument(help="An external evaluator, which is made if it is new.")],
+    session_id: str,
+    scores: Annotated[
+        list[str], typer.Argument(metavar="KEY=VALUE...", help="A number, true, false or a text.")
+    ],
+    *,
+    summary: Annotated[str | None, typer.Option(metavar="TEXT")] = None,
+    version: Annotated[str | None, typer.Option(metavar="TEXT", help="The evaluator's.")] = None,
+    evaluation_id: Annotated[str | None, typer.Option("--id", help="A repeated one is stored once.")] = None,
+    completed_at: Annotated[datetime | None, o.past_time("--at", "When it was scored, if not now.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Store a result that was made elsewhere."""
+    api = TerminalApi()
+    stored = api.add_evaluation(
+        session_id=session_id,
+        evaluator=name,
+        scores=dict(map(_parse_score, scores)),
+        summary=summary,
+        evaluator_version=version,
+        evaluation_id=evaluation_id,
+        completed_at=completed_at,
+    )
+    return display.print_json(api.last_json()) if as_json else print(f"Stored {stored.evaluation_id}.")
+
+
+def _parse_score(entry: str) -> tuple[str, object]:
+    key, _, text = entry.partition("=")
+    if not (key and text):
+        raise CommandError(f"{entry!r} is no score; write it as KEY=VALUE", Exit.USAGE)
+    try:
+        return key, json.loads(text)
+    except ValueError:
+        return key, text
 
 
 @evaluators.command()

@@ -1,10 +1,11 @@
 """What people say of runs, and how well a score agrees with them."""
 
+import re
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, model_validator
 
 from runscore_contracts.events import Refusal
 from runscore_contracts.fields import DisplayName, Id, Text, refuse_nul, validated_id
@@ -36,12 +37,22 @@ def _validated_label_key(key: str) -> str:
     return key
 
 
+def _validated_trace_id(trace_id: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{32}", digits := trace_id.replace("-", "").lower()):
+        raise ValueError("must be 32 hexadecimal digits")
+    return digits
+
+
 LabelKey = Annotated[DisplayName, AfterValidator(_validated_label_key)]
 LabelValue = Annotated[bool | int | float | str, BeforeValidator(_validated_label_value)]
 
 
 class NewLabel(BaseModel, extra="forbid"):
-    session_id: Id
+    session_id: Id | None = None
+    trace_id: Annotated[str, AfterValidator(_validated_trace_id)] | None = Field(
+        default=None,
+        description="In place of `session_id`. The label waits for a trace that has not come yet.",
+    )
     key: LabelKey
     value: LabelValue
     comment: Annotated[Text, Field(max_length=4000)] | None = None
@@ -54,6 +65,12 @@ class NewLabel(BaseModel, extra="forbid"):
         default=None, description="Session filters. Left out, it is all sessions."
     )
     drawn: float | None = Field(default=None, ge=-_LARGEST, le=_LARGEST, description="As an export has it.")
+
+    @model_validator(mode="after")
+    def _names_a_run(self) -> Self:
+        if not (self.session_id or self.trace_id):
+            raise ValueError("needs a session_id, or a trace_id")
+        return self
 
 
 class NewLabels(BaseModel, extra="forbid"):
@@ -92,6 +109,11 @@ class LabelReceipt(BaseModel):
 class Label(BaseModel):
     id: int
     session_id: str
+    trace_id: str | None = Field(
+        default=None,
+        exclude_if=lambda trace_id: trace_id is None,
+        description="Only while the label waits for this trace, whose id is then also its `session_id`.",
+    )
     key: str
     value: bool | int | float | str
     comment: str | None

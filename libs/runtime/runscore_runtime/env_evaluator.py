@@ -28,7 +28,8 @@ def token_for(settings: Settings, evaluator: EvaluatorRow) -> str | None:
     if evaluator.is_configured_by_env:
         return settings.evaluator_token.get_secret_value() if settings.evaluator_token else None
     if evaluator.sealed_token and evaluator.endpoint:
-        owner = sealing.token_owner(evaluator.lane, evaluator.endpoint)
+        lane = Lane(evaluator.org_id, evaluator.token_sealed_as or evaluator.name)
+        owner = sealing.token_owner(lane, evaluator.endpoint)
         return sealing.unseal(settings, owner, evaluator.sealed_token)
     return None
 

@@ -14,6 +14,7 @@ from runscore_runtime.telemetry.tracing import current_traceparent, start_linked
 from runscore_store.database.connections import Connection
 from runscore_store.database.scope import Scope
 from runscore_store.records.events.writes import append_events
+from runscore_store.records.labels.by_trace import adopt_waiting_labels
 from runscore_store.records.orgs.reads import IngestPolicy, UnknownOrgError, load_ingest_policy
 
 AS_LIVE = IngestOptions()
@@ -39,6 +40,7 @@ async def event_transaction(
 ) -> AsyncIterator[tuple[Connection, StoreEvents]]:
     """Yields a transaction and the function that stores events in it. Ends are published after the commit."""
     ended_ids: list[str] = []
+    traced_ids: set[str] = set()
     accepted = 0
 
     async def price_and_append(events: Sequence[NewEvent]) -> set[str]:
@@ -47,12 +49,15 @@ async def event_transaction(
             return set()
         apply_org_prices(events, rules.prices)
         outcome = await append_events(connection, scope, rules, events, traceparents_for_sessions)
+        traced_ids.update(event.session_id for event in events if event.is_traced)
         ended_ids.extend(outcome.ended_ids)
         accepted += sum(event.session_id not in outcome.skipped_ids for event in events)
         return outcome.skipped_ids
 
     async with backends.database.transaction(scope=scope) as connection:
         yield connection, price_and_append
+        if traced_ids:
+            await adopt_waiting_labels(connection, scope.org_id, traced_ids)
     if accepted:
         metrics.events.add(accepted, {"outcome": "accepted"})
     if ended_ids:

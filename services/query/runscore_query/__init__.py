@@ -5,6 +5,7 @@ Each feature has a `service.py`, which checks the permission and does the work f
 
 from importlib import import_module
 
+from runscore_query.labels.api import langfuse_router
 from runscore_query.web import assets
 from runscore_query.web.shell import lost_page
 from runscore_runtime.service import Service
@@ -34,6 +35,6 @@ PAGES = [assets.router, *(import_module(f"{__name__}.{feature}.pages").router fo
 
 service = Service(
     routers=[*_ALSO_UNPREFIXED, *(api.router for api in _APIS)],
-    unprefixed=[*_ALSO_UNPREFIXED, *PAGES],
+    unprefixed=[*_ALSO_UNPREFIXED, langfuse_router, *PAGES],
     lost_page=lost_page,
 )

@@ -32,6 +32,8 @@ class EvaluatorRow(SQLModel, table=True):
 
     endpoint: str | None = Field(sa_type=Text)
     sealed_token: bytes | None
+    # The name that the evaluator had when its token was sealed, if an upgrade has renamed it since.
+    token_sealed_as: str | None = Field(sa_type=Name)
     judge: dict[str, Any] | None = Field(sa_type=_Json)
     transcript: str = field_with_default("'full'", sa_type=Text)
     # Goes up when one of the four above changes. A dispatcher that has an older one claims nothing.

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Double, Index, Text, UniqueConstraint, func
+from sqlalchemy import Double, Index, Text, UniqueConstraint, func, text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlmodel import Field, SQLModel
 
@@ -18,11 +18,16 @@ class LabelRow(SQLModel, table=True):
     __table_args__ = (
         UniqueConstraint("session_id", "org_id", "key", "author"),
         Index("labels_by_key", "org_id", "key", "id"),
+        Index(
+            "labels_awaiting", "org_id", "awaited_trace", postgresql_where=text("awaited_trace IS NOT NULL")
+        ),
     )
 
     id: int = identity_field(primary_key=True)
     org_id: int
     session_id: str = Field(sa_type=Name)
+    # While a label waits for the trace that it names, that trace's id is also its `session_id`.
+    awaited_trace: UUID | None
     key: str = Field(sa_type=Name)
     author: str = Field(sa_type=Name)
     value: Any = Field(sa_type=JSONB, nullable=False)

@@ -147,6 +147,7 @@ def _changes_with_sealed_token(
     changes = _validated_changes(backends, scope, row, wanted)
     if "token" in wanted.model_fields_set:
         url, token = changes.get("endpoint", row.endpoint or ""), wanted.token
+        changes["token_sealed_as"] = None
         changes["sealed_token"] = token and sealing.seal(
             backends.settings, sealing.token_owner(row.lane, url), token.get_secret_value()
         )

@@ -28,6 +28,7 @@ from runscore_contracts.queries.labels import (
 from runscore_contracts.states import Permission
 from runscore_domain.errors import BadBodyError
 from runscore_domain.labels.definitions import Definer, LabelDefinition, stored_spelling
+from runscore_domain.labels.langfuse_scores import label_for_score
 from runscore_domain.labels.reviews import DEFINITIONS_BY_REVIEW_KIND, NewReview, answers_for
 from runscore_domain.labels.slices import filter_as_stored_json, narrowed_by_evaluator_filters
 from runscore_query.agreement import service as agreement
@@ -96,9 +97,22 @@ async def add_labels(
             examples=[ChangedLabel(line=place, was=outcome.replaced_values[place]) for place in shown],
         )
     if options.check_sessions and scope.allows(Permission.EVALUATIONS_READ):
-        named = {label.session_id for label in labels.values()}
-        receipt.unknown_sessions = await reads.find_unknown_session_ids(backends.database, scope, named)
+        receipt.unknown_sessions = await reads.find_unknown_session_ids(
+            backends.database, scope, outcome.session_ids
+        )
     return receipt
+
+
+@needs()
+async def add_langfuse_scores(backends: Backends, scope: Scope, scores: list[Any]) -> dict[int, str]:
+    """Stores the scores as labels. Returns the reason for each that is refused, by its index."""
+    reasons: dict[int, str] = {}
+    # A receipt lists only so many refusals.
+    for start in range(0, len(scores) or 1, MAX_LISTED_REFUSALS):
+        labels = NewLabels(labels=list(map(label_for_score, scores[start : start + MAX_LISTED_REFUSALS])))
+        receipt = await add_labels(backends, scope, labels, LabelOptions())
+        reasons |= {start + one.line - 1: one.reason for one in receipt.errors}
+    return reasons
 
 
 @needs(Permission.LABELS_READ)

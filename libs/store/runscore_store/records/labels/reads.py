@@ -34,7 +34,8 @@ async def load_label_conditions(session: AsyncSession, scope: Scope, query: Labe
 
 
 def label_from_row(row: LabelRow) -> Label:
-    return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn})
+    trace_id = row.awaited_trace.hex if row.awaited_trace else None
+    return Label(**row.model_dump() | {"drawn": None if row.random else row.drawn}, trace_id=trace_id)
 
 
 async def load_label_page(database: Database, scope: Scope, query: LabelQuery) -> LabelPage:

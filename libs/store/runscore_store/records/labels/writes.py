@@ -19,11 +19,11 @@ from runscore_domain.redaction.masking import Redactor
 from runscore_domain.redaction.user_ids import stored_forms
 from runscore_store.database.connections import Connection, Database
 from runscore_store.database.scope import Scope
-from runscore_store.records.labels import keys, reads
+from runscore_store.records.labels import by_trace, keys, reads
 from runscore_store.records.orgs.reads import load_ingest_policy
 from runscore_store.tables.labels import LabelRow
 
-_COLUMNS = "session_id, key, author, value, number, comment, source, random, drawn, slice"
+_COLUMNS = "session_id, key, author, value, number, comment, source, random, drawn, slice, awaited_trace"
 _EARLIER = """
 SELECT session_id, key, author, value::text, source
 FROM unnest($2::text[], $3::text[], $4::text[]) AS given (session_id, key, author)
@@ -56,7 +56,7 @@ FROM json_populate_recordset(NULL::labels, $2::text::json) LEFT JOIN draw ON dra
 ON CONFLICT (session_id, org_id, key, author) DO UPDATE SET
     (value, number, comment, source, random, updated_at)
         = (excluded.value, excluded.number, excluded.comment, excluded.source, excluded.random, runscore_now()),
-    {_KEPT_WITH_A_DRAW}
+    awaited_trace = excluded.awaited_trace, {_KEPT_WITH_A_DRAW}
 """
 
 # A review keeps, for its undo, the label that an answer replaced.
@@ -86,6 +86,8 @@ class StoringOutcome(NamedTuple):
     replaced_values: dict[int, Any]
     changed: list[int]
     """These labels replaced another value than their own."""
+    session_ids: set[str]
+    """The labels name these sessions, some of them by a trace."""
 
 
 async def upsert_labels(
@@ -102,7 +104,10 @@ async def upsert_labels(
     defined = await keys.define_keys_for_values(connection, scope, sorts, sender)
     spellings = {key: stored_spelling(key, defined) for key in {one.key for one in labels.values()}}
     redactor = (await load_ingest_policy(connection, scope.org_id)).redactor
-    outcome, rows = StoringOutcome({}, {}, []), {}
+    outcome, rows = (
+        StoringOutcome({}, {}, [], {one.session_id for one in labels.values() if one.session_id}),
+        {},
+    )
     for place, label in labels.items():
         if (key := defined.get(spellings[label.key])) is None:
             outcome.refusals[place] = "key: it is not in sorts_in_import" if sorts_in_import else _NO_ROOM
@@ -150,6 +155,7 @@ async def store_labels(
     async with database.transaction() as connection:
         if dry_run:
             await connection.execute("SAVEPOINT dry_run")
+        labels = await by_trace.with_sessions_of_traces(connection, scope.org_id, labels)
         outcome = await upsert_labels(connection, scope, labels, sender, sorts_in_import)
         if dry_run:
             await connection.execute("ROLLBACK TO dry_run")
@@ -167,6 +173,7 @@ def _describe_misfit(label: NewLabel, key: DefinedKey) -> str | None:
 def _row_for(label: NewLabel, key: DefinedKey, redactor: Redactor | None) -> dict[str, Any]:
     number = key.definition.number_for(label.value)
     row = {**dict(label), "key": key.key, "number": number, "drawn": number if label.random else label.drawn}
+    row["awaited_trace"] = row.pop("trace_id")
     if redactor:
         texts = [name for name in ("comment", "value") if isinstance(row[name], str)]
         row |= {name: redactor.masked_text(row[name]) for name in texts}

@@ -98,6 +98,7 @@ QUERIES = {
     "POST /prune": {"before": "2001-01-01"},
 }
 BODIES = {
+    "POST /evaluations": {"session_id": "s1", "evaluator": "posted"},
     "PATCH /measures/{name}": {},
     "PATCH /failures/{group_id}": {"state": "muted"},
     "POST /traces": {"resourceSpans": []},

@@ -28,7 +28,7 @@ labels = typer.Typer()
 _BYTES_A_REQUEST = 256 * 1024
 _LABELS_A_REQUEST = 2000
 _MOST_NAMED = 20
-_EXPORTED_FIELDS = [name for name in Label.model_fields if name != "id"]
+_EXPORTED_FIELDS = [name for name in Label.model_fields if name not in ("id", "trace_id")]
 _FILTERS = {
     "session_id": o.Sessions,
     "key": o.repeatable("--key", metavar="KEY", help="Only labels of these keys."),

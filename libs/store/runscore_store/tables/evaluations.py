@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, UniqueConstraint, text
+from sqlalchemy import ARRAY, JSON, BigInteger, CheckConstraint, Double, Index, Text, text
 from sqlmodel import Field, SQLModel
 
 from runscore_store.tables import columns
@@ -25,7 +25,8 @@ class EvaluationRow(SQLModel, table=True):
     __tablename__ = "evaluations"
     __table_args__ = (
         columns.cascading_session_key(),
-        UniqueConstraint("evaluation_id", "org_id"),
+        # With a plain `org_id`, Postgres would read all of this index for an organisation that it thinks is small.
+        Index("evaluations_by_id", "evaluation_id", text("(org_id + 0)"), unique=True),
         columns.list_index("evaluations_by_start", "started_at", "started_at"),
         _completion_index("evaluations_by_completion"),
         _completion_index("evaluations_by_agent_id", "agent_id"),

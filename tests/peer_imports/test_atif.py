@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.peer_imports import read_runs, read_session, write_json
 
 ASKED = {"source": "user", "message": "Fix the build.", "timestamp": "2026-03-01T10:00:00Z"}
@@ -123,3 +125,12 @@ def test_a_trajectory_with_no_id_times_or_counts_by_step_is_read_the_same_each_t
         20,
         7,
     ]
+
+
+@pytest.mark.parametrize("references", [0, 2])
+def test_an_embedded_sub_agent_counts_once_however_often_it_is_referred_to(tmp_path, references):
+    result = {"subagent_trajectory_ref": [{"trajectory_id": "inner"}] * references}
+    inner = trajectory(reply("Found it."), name="searcher", trajectory_id="inner")
+    whole = trajectory(ASKED, reply("Fixed.", result), subagent_trajectories=[inner])
+    session = read_session(write_json(tmp_path / "run", whole))
+    assert (session.total("input_tokens"), session.conversation.answer) == (200, "Fixed.")

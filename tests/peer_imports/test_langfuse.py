@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.api import ADMIN_KEY
+from tests.support.docs import blocks, run_shell
 from tests.support.peer_imports import read_runs, read_session, read_sessions, write_json, write_lines
 
 TRACE = {
@@ -135,7 +137,8 @@ def tables_as_csv_of_json(folder):
 
 def blobs_as_gzipped_lines(folder):
     paths = [
-        write_lines(folder / name / "1.gz", map(as_in_blob_storage, rows)) for name, rows in TABLES.items()
+        write_lines(folder / name / "1.jsonl.gz", map(as_in_blob_storage, rows))
+        for name, rows in TABLES.items()
     ]
     for path in paths:
         path.write_bytes(gzip.compress(path.read_bytes()))
@@ -262,3 +265,17 @@ def test_a_score_whose_trace_is_absent_is_named(tmp_path):
     assert read_sessions(path) == {}
     (run,) = read_runs(path)
     assert run.problems == ["line 1 scores a trace that is not there; import it along with its trace"]
+
+
+def test_the_docs_commands_store_a_blob_export_with_its_result_and_label_once(start, commands, tmp_path):
+    api = start("ingest", "query")
+    blobs_as_gzipped_lines(tmp_path / "export")
+    script = blocks("docs/how-to/importing.md", "sh")[0]
+    environment = commands.environment({"runscore_url": api.url, "runscore_key": ADMIN_KEY})
+    for _ in range(2):
+        assert "Imported 1 session as history." in run_shell(script, tmp_path, environment)
+        (session,), (result,), (label,) = api.sessions(), api.evaluations(), api.walk("/v1/labels", "labels")
+        assert (session["session_id"], session["cost_usd"], session["event_count"]) == ("chat-1", 0.003, 6)
+        assert (result["evaluator"], result["scores"]) == ("langfuse", {"helpful": 0.75})
+        assert result["completed_at"].startswith("2026-03-02T09:00:00")
+        assert (label["key"], label["value"], label["author"]) == ("correct", False, "ann")

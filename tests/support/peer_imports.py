@@ -47,8 +47,8 @@ def formats_recognising(path):
 
 def read_runs(*paths):
     (found,) = {one for path in paths for one in formats_recognising(path) or [None]}
-    if read_together := peers.READERS_OF_SEVERAL_FILES.get(found.name):
-        return list(read_together(paths))
+    if found.read_runs_from_files:
+        return list(found.read_runs_from_files(paths))
     return [run for path in paths for run in found.read_runs(path)]
 
 

@@ -55,8 +55,7 @@ def read_runs_from_files(paths: Sequence[Path]) -> Iterator[ImportedRun]:
 def _files_referred_to(path: Path) -> Iterator[Path]:
     for _, trajectory in read_export_records(path, []):
         with suppress(*RECORD_FAULTS):
-            results = [result for step in trajectory["steps"] for result in _results_in(step)]
-            references = [one for result in results for one in result.get("subagent_trajectory_ref") or ()]
+            references = [one for step in trajectory["steps"] for one in _references_in(step)]
             names = [
                 trajectory.get("continued_trajectory_ref"),
                 *(one.get("trajectory_path") for one in references),
@@ -73,6 +72,10 @@ def _file_beside(path: Path, name: str) -> Path | None:
 
 def _results_in(step: Fields) -> list[Fields]:
     return list((step.get("observation") or {}).get("results") or ())
+
+
+def _references_in(step: Fields) -> list[Fields]:
+    return [one for result in _results_in(step) for one in result.get("subagent_trajectory_ref") or ()]
 
 
 def _text_in(content: Any) -> str:
@@ -124,15 +127,21 @@ class _TrajectoryReader:
         writer.add_to_request(tools=trajectory["agent"].get("tool_definitions"))
         # Claude Code's sub-agents have their steps among its own.
         side_writer = TurnWriter(self._transcript, self._session_id, f"{agent_id}/sub-agent", agent_id)
+        unread = {one["trajectory_id"]: one for one in trajectory.get("subagent_trajectories") or ()}
         for number, step in enumerate(trajectory["steps"], 1):
             try:
                 if not step.get("is_copied_context"):
                     own = side_writer if (step.get("extra") or {}).get("is_sidechain") else writer
                     self._read_step(step, trajectory, own)
-                    self._read_sub_agents(step, trajectory, agent_id)
+                    for reference in _references_in(step):
+                        part = unread.pop(reference.get("trajectory_id"), None)
+                        if part := part or self._load_part(reference.get("trajectory_path")):
+                            self._read_sub_agent(part, agent_id)
             except RECORD_FAULTS as error:
                 self._problems.append(describe_fault(f"step {number} of {self._session_id}", error))
         _end_turn(side_writer)
+        for part in unread.values():
+            self._read_sub_agent(part, agent_id)
         if writer.reply and not any(
             isinstance(step, dict) and step.get("metrics") for step in trajectory["steps"]
         ):
@@ -186,17 +195,12 @@ class _TrajectoryReader:
             elif result.get("content"):
                 writer.add_to_request(messages=[{"role": "tool", "content": result["content"]}])
 
-    def _read_sub_agents(self, step: Fields, trajectory: Fields, parent_id: str) -> None:
-        embedded = {one.get("trajectory_id"): one for one in trajectory.get("subagent_trajectories") or ()}
-        for result in _results_in(step):
-            for reference in result.get("subagent_trajectory_ref") or ():
-                part = embedded.get(reference.get("trajectory_id"))
-                if part := part or self._load_part(reference.get("trajectory_path")):
-                    name = part["agent"]["name"]
-                    name = f"{name}/sub-agent" if name == parent_id else name
-                    writer = TurnWriter(self._transcript, self._session_id, name, parent_id)
-                    self._read_trajectory(part, writer, name)
-                    _end_turn(writer)
+    def _read_sub_agent(self, trajectory: Fields, parent_id: str) -> None:
+        name = trajectory["agent"]["name"]
+        name = f"{name}/sub-agent" if name == parent_id else name
+        writer = TurnWriter(self._transcript, self._session_id, name, parent_id)
+        self._read_trajectory(trajectory, writer, name)
+        _end_turn(writer)
 
     def _load_part(self, name: str | None) -> Fields | None:
         path = _file_beside(self._path, name) if name else None
@@ -227,4 +231,9 @@ def _failure_in(result: Fields, step: Fields) -> str | None:
     return (text.rpartition("\nOutput:\n")[2].strip() or "failed") if has_failed else None
 
 
-FORMAT = Format("atif", _is_start_of_trajectory, lambda path: read_runs_from_files([path]))
+FORMAT = Format(
+    "ATIF",
+    _is_start_of_trajectory,
+    lambda path: read_runs_from_files([path]),
+    read_runs_from_files=read_runs_from_files,
+)

@@ -128,4 +128,4 @@ def _joined_sample(archive: zipfile.ZipFile, folder: str, chunks: dict[str, dict
     }
 
 
-FORMAT = Format("inspect", _is_start_of_log, _read_runs)
+FORMAT = Format("Inspect", _is_start_of_log, _read_runs)

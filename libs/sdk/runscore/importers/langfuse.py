@@ -194,4 +194,4 @@ def _scores_in_columns(record: Fields, span: ExportedSpan) -> Iterator[ExportedS
                 yield ExportedScore(name, value, is_summary=True, score_id=score_id, trace_id=span.trace_id)
 
 
-EXPORT = TraceExport("langfuse", _is_its_record, _read_record)
+EXPORT = TraceExport("Langfuse", _is_its_record, _read_record)

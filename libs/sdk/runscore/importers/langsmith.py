@@ -146,4 +146,4 @@ def _read_feedback(feedback: Fields) -> ExportedScore:
     )
 
 
-EXPORT = TraceExport("langsmith", _is_its_record, _read_record)
+EXPORT = TraceExport("LangSmith", _is_its_record, _read_record)

@@ -137,4 +137,4 @@ def _read_assessments(assessments: list[Fields], trace_id: str) -> Iterator[Expo
             )
 
 
-EXPORT = TraceExport("mlflow", _is_its_record, _read_record)
+EXPORT = TraceExport("MLflow", _is_its_record, _read_record)

@@ -100,4 +100,4 @@ def _read_annotation(record: Fields) -> ExportedScore:
     )
 
 
-EXPORT = TraceExport("phoenix", _is_its_record, _read_record)
+EXPORT = TraceExport("Phoenix", _is_its_record, _read_record)

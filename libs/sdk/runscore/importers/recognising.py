@@ -14,10 +14,7 @@ from runscore.importers.transcripts.opencode_stores import OPENCODE_DATABASE, OP
 
 # A file has the first format that claims it, so the formats with the loosest marks come last.
 FORMATS = [
-    *(
-        one._replace(read_runs_from_files=peers.READERS_OF_SEVERAL_FILES.get(one.name))
-        for one in peers.FORMATS
-    ),
+    *peers.FORMATS,
     CLAUDE_CODE,
     CODEX,
     GEMINI_CLI,

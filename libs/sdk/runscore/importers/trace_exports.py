@@ -15,7 +15,7 @@ from runscore.importers.export_records import (
 )
 from runscore.importers.exported_scores import ExportedScore, add_scores_to_run
 from runscore.importers.exported_spans import ExportedSpan, trace_as_resource_spans
-from runscore.importers.formats import Fields, ImportedRun
+from runscore.importers.formats import Fields, Format, ImportedRun
 from runscore_contracts.limits import MAX_ID_BYTES
 
 _PART_BYTES = 4 * 2**20
@@ -57,13 +57,18 @@ _SCORES_WITHOUT_SESSION = "SELECT place FROM scores WHERE session_id IS NULL"
 
 
 class TraceExport(NamedTuple):
-    """Says how to read one tracer's records. Its name is also that of the evaluator that gets its scores."""
+    """Says how to read one tracer's records. Its scores go to an evaluator of its name, in lower case."""
 
     name: str
     is_its_record: Callable[[Fields], bool]
     """This may be given only the start of a record, or a table's header."""
     read_record: Callable[[Fields], Iterator[ExportedSpan | ExportedScore | Fields]]
     """This may also yield the records within a record, each of which is then read on its own."""
+
+    def as_format(self) -> Format:
+        return Format(
+            self.name, self.is_start_of_one, self.read_runs, read_runs_from_files=self.read_runs_from_files
+        )
 
     def is_start_of_one(self, start: bytes) -> bool:
         return any(map(self.is_its_record, first_records(start)))
@@ -114,7 +119,7 @@ class TraceExport(NamedTuple):
             size += sum(map(len, bodies))
             run.resource_spans.append(trace_as_resource_spans(list(map(pickle.loads, bodies)), session_id))
         scores = [pickle.loads(body) for (body,) in database.execute(_SCORES_OF_SESSION, [session_id])]
-        add_scores_to_run(run, self.name, scores)
+        add_scores_to_run(run, self.name.lower(), scores)
         yield run
 
 

@@ -10,6 +10,7 @@ SUITES = {
     "ingest": "writing",
     "single_events": "writing",
     "send": "writing",
+    "importing": "importing",
     "doors_in": "doors",
     "doors_out": "doors",
     "otlp": "writing",

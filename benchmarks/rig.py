@@ -9,6 +9,7 @@ import uuid
 from contextlib import ExitStack, contextmanager
 
 import httpx
+import psutil
 import uvloop
 from httpx_aiohttp import AiohttpTransport
 
@@ -91,6 +92,19 @@ def process(command, **options):
     finally:
         started.terminate()
         started.wait(60)
+
+
+def command_secs_and_mib(rig, api, *words):
+    """Returns how long a client command takes, and the most memory that it holds."""
+    started = time.perf_counter()
+    command = Commands(rig.folder).spawn(*words, runscore_url=api.url, runscore_key=ADMIN_KEY)
+    watched, most = psutil.Process(command.pid), 0
+    while command.poll() is None:
+        most = max(most, watched.memory_info().rss)
+        time.sleep(0.02)
+    command.stdin.close()
+    assert command.returncode == 0
+    return time.perf_counter() - started, most / 2**20
 
 
 def post_all(url, bodies, senders, headers=None):

@@ -2,17 +2,22 @@
 
 import random
 import statistics
-import time
 
 import asyncpg
-import psutil
 import uvloop
 
 from benchmarks import mlflow, workloads
-from benchmarks.rig import WARM_UP_SESSIONS, median_of, median_of_three, post_all, rates, timed, warm_up
+from benchmarks.rig import (
+    WARM_UP_SESSIONS,
+    command_secs_and_mib,
+    median_of,
+    median_of_three,
+    post_all,
+    rates,
+    timed,
+    warm_up,
+)
 from runscore_ingest.events.parsing import parse_body
-from tests.support.api import ADMIN_KEY
-from tests.support.running import Commands
 from tests.support.servers import migrated, sql
 
 _COLUMNS = {"ts": "timestamptz", "fingerprint": "uuid", "size": "int", "is_error": "bool"} | dict.fromkeys(
@@ -81,19 +86,6 @@ def single_events(rig):
     )
 
 
-def _send_secs_and_mib(rig, path):
-    with rig.runscore() as api:
-        started = time.perf_counter()
-        sender = Commands(rig.folder).spawn("send", path, runscore_url=api.url, runscore_key=ADMIN_KEY)
-        watched, most = psutil.Process(sender.pid), 0
-        while sender.poll() is None:
-            most = max(most, watched.memory_info().rss)
-            time.sleep(0.02)
-        sender.stdin.close()
-        assert sender.returncode == 0
-        return time.perf_counter() - started, most / 2**20
-
-
 def send(rig):
     lines = list(workloads.event_lines(10_000, 20))
     with rig.runscore() as api:
@@ -101,7 +93,8 @@ def send(rig):
         direct = len(lines) / post_all(f"{api.url}/v1/events", batches, 1)
     for form, content in (("JSON Lines", b"\n".join(lines)), ("an array", b"[%s]" % b",".join(lines))):
         (path := rig.folder / "events.json").write_bytes(content)
-        seconds, mib = _send_secs_and_mib(rig, path)
+        with rig.runscore() as api:
+            seconds, mib = command_secs_and_mib(rig, api, "send", path)
         path.unlink()
         work = f"`runscore send` of {len(content) / 2**20:.0f} MiB as {form}, in {mib:.0f} MiB of memory"
         yield rates(work, len(lines) / seconds, direct, "events", "posting large batches in turn")

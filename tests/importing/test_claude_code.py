@@ -153,3 +153,14 @@ def test_a_damaged_line_is_named_without_its_text_and_costs_nothing_else(tmp_pat
         "line 3: a field is missing, or is of the wrong type",
     ]
     assert values(runs[0].events, "model_response", "content") == ["Done."]
+
+
+def test_a_command_that_the_provider_refuses_does_not_fail_the_turn_before_it(tmp_path):
+    refusal = claude_reply(3, "API Error: 529", isApiErrorMessage=True)
+    refusal["message"]["model"] = "<synthetic>"
+    command = claude_user(2, "<command-name>/review</command-name>")
+    events = read_events(
+        save(tmp_path / "a.jsonl", claude_user(0, "Go"), claude_reply(1, "Done."), command, refusal)
+    )
+    assert values(events, "agent_start", "goal") == ["Go", "/review"]
+    assert values(events, "agent_end", "outcome") == ["success", "error"]

@@ -118,3 +118,9 @@ def test_a_compaction_is_paid_for_but_is_no_answer_and_an_aborted_turn_says_so(t
     assert values(events, "model_response", "input_tokens") == [100, 900, None]
     assert said_by("assistant", conversation_in(events)) == ["Done."]
     assert values(events, "agent_end", "outcome")[-1] == "aborted"
+
+
+def test_a_reply_whose_tool_waits_long_for_approval_is_not_written_without_its_usage(tmp_path):
+    waiting = [meta(), *turn(1, "1", "Go", (9, 9)), *turn(2, "2", "More", (0, 0))[:2], call(3, "c")]
+    events = read_events(save(tmp_path / "r.jsonl", *waiting, is_old=True))
+    assert values(events, "model_response", "input_tokens") == [9]

@@ -85,3 +85,10 @@ def test_a_reply_waits_until_it_is_completed_and_a_summary_is_no_answer(tmp_path
         ["Where is order 4821?"],
         "Order 4821 arrives in 12 days.",
     )
+
+
+def test_the_users_own_shell_command_is_no_model_call(tmp_path, export):
+    times = {"created": 1799068279000, "completed": 1799068279001}
+    tool = next(part for part in export["messages"][1]["parts"] if part["type"] == "tool")
+    export["messages"].append({"info": {"id": "msg_z", "role": "assistant", "time": times}, "parts": [tool]})
+    assert read_events(save(tmp_path / "a.json", export)) == read_events(sample_file("opencode"))

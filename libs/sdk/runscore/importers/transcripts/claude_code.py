@@ -89,9 +89,7 @@ class _ClaudeCodeReader:
     def finish(self) -> None:
         has_settled = json_files.has_settled(self._path)
         for writer in self._writers.values():
-            writer.finish(
-                is_reply_whole=has_settled or (bool(writer.reply) and _is_whole_answer(writer.reply))
-            )
+            writer.finish(is_reply_whole=has_settled or _is_whole_answer(writer.reply))
 
     def _find_chain(self, record: Fields) -> str | None:
         """Returns an id for the sub-agent that the line is of. Old versions only link each line to the one before."""
@@ -131,8 +129,6 @@ class _ClaudeCodeReader:
         message = normalised_message({"role": "assistant", "content": stated["content"]})
         if reply_id not in self._reply_ids:
             self._reply_ids.add(reply_id)
-            if writer.reply and writer.reply.details.get("stop_reason") in _GOES_ON:
-                writer.close_reply(may_end_turn=False)
             writer.start_reply(reply_id, at).model = stated.get("model")
         if (reply := writer.reply) and reply.id == reply_id:
             writer.extend_reply_until(at)
@@ -143,6 +139,7 @@ class _ClaudeCodeReader:
             usage = read_usage(counts, is_cache_beside_input=True)
             reply.usage = usage if usage.get(OUTPUT, 0) >= reply.usage.get(OUTPUT, 0) else reply.usage
             reply.details["stop_reason"] = stated.get("stop_reason") or reply.details.get("stop_reason")
+            reply.goes_on |= stated.get("stop_reason") in _GOES_ON
         for block in _as_blocks(stated["content"]):
             if block["type"] == "tool_use" and block["id"] not in self._call_ids:
                 self._call_ids.add(block["id"])
@@ -151,10 +148,10 @@ class _ClaudeCodeReader:
 
 def _is_whole_answer(reply: Reply | None) -> bool:
     """Old versions give no reason for stopping. Until its last line, a reply has the count of its stream's start."""
-    if not reply or reply.calls_a_tool or not reply.texts:
+    if not reply or reply.goes_on or not reply.texts:
         return False
-    if stop_reason := reply.details.get("stop_reason"):
-        return stop_reason not in _GOES_ON
+    if reply.details.get("stop_reason"):
+        return True
     may_be_streaming = (datetime.now(UTC) - reply.at).total_seconds() < json_files.SETTLED_AFTER_SECS
     too_few = _MOST_TOKENS_AT_A_STREAMS_START if may_be_streaming else 1
     written: int = reply.usage.get(OUTPUT, 0)
@@ -172,6 +169,9 @@ def _is_from_a_person(record: Fields) -> bool:
 
 def _read_user_line(writer: TurnWriter, record: Fields, at: datetime) -> None:
     blocks = _as_blocks(record["message"]["content"])
+    if (reply := writer.reply) and not reply.goes_on:
+        was_cut_short = spoken_text(blocks).startswith(_INTERRUPTION) and not reply.details.get("stop_reason")
+        writer.close_reply(may_end_turn=not was_cut_short)
     results = [block for block in blocks if block["type"] == "tool_result"]
     for result in results:
         output = result.get("content")

@@ -83,9 +83,11 @@ class _CodexReader:
 
     def finish(self, *, has_settled: bool) -> None:
         reply = self._writer.reply
-        is_answer = reply and reply.texts and not (reply.calls_a_tool or self._writer.are_ends_stated)
+        is_answer = reply and reply.texts and not (reply.goes_on or self._writer.are_ends_stated)
         lacks_usage = reply and not reply.usage and (self._last_total or self._model)
-        self._writer.finish(is_reply_whole=has_settled or bool(is_answer and not lacks_usage))
+        # A tool may wait hours for approval, and some versions write the usage only once it has run.
+        if not (has_settled and lacks_usage and reply and reply.goes_on):
+            self._writer.finish(is_reply_whole=has_settled or bool(is_answer and not lacks_usage))
 
     def _read_event(self, event: Fields) -> None:
         writer, at = self._writer, self._at
@@ -186,7 +188,7 @@ class _CodexReader:
     def _read_compaction(self, summary: str) -> None:
         """The model's summary of the history is no answer to the user."""
         reply = self._writer.reply
-        if reply and reply.texts and not reply.calls_a_tool and reply.texts[-1] in summary:
+        if reply and reply.texts and not reply.goes_on and reply.texts[-1] in summary:
             reply.texts.clear()
         self._writer.close_reply()
         self._writer.inject(summary, self._at)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -111,11 +112,13 @@ class _GeminiReader:
             reply.thoughts.append(": ".join(filter(None, map(thought.get, ("subject", "description")))))
         counts = {_COUNTS.get(name, name): count for name, count in (message.get("tokens") or {}).items()}
         reply.usage = read_usage(counts, is_cache_beside_input=False)
-        for call in message.get("toolCalls") or ():
+        calls = message.get("toolCalls") or ()
+        for call in calls:
             self._writer.call_tool(call["id"], call["name"], call.get("args"), at)
-            if call["status"] in _ENDED:
-                output, error = _output_and_error(call)
-                self._writer.give_result(call["id"], output, parse_time(call.get("timestamp", at)), error)
+        ended = [(parse_time(call.get("timestamp", at)), call) for call in calls if call["status"] in _ENDED]
+        for ended_at, call in sorted(ended, key=itemgetter(0)):
+            output, error = _output_and_error(call)
+            self._writer.give_result(call["id"], output, ended_at, error)
 
 
 def _as_parts(content: Any) -> list[Fields]:

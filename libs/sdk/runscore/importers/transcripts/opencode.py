@@ -86,7 +86,8 @@ def _read_prompt(writer: TurnWriter, info: Fields, parts: list[Fields]) -> None:
         if part["type"] == "file" and part["url"].startswith("data:")
     ]
     if words or files:
-        writer.interject("\n".join(words), at, files)
+        # Words that were typed while the agent worked are older than its last step.
+        (writer.interject if at < writer.last_written_at else writer.ask)("\n".join(words), at, files)
 
 
 def _read_reply(writer: TurnWriter, info: Fields, parts: list[Fields]) -> None:
@@ -99,6 +100,9 @@ def _read_reply(writer: TurnWriter, info: Fields, parts: list[Fields]) -> None:
             steps.append([])
         steps[-1].append(part)
     was_in_turn = writer.is_in_turn
+    if parts and "finish" not in info and all(part["type"] == "tool" for part in parts):
+        # The user ran a shell command, which is stored as a reply although no model was called.
+        return
     # A request that was refused has no parts, and is no call.
     for number, step in enumerate(filter(None, steps), 1):
         _read_step(writer, info, step, f"{info['id']}:{number}", began, ended if step is steps[-1] else began)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -49,7 +50,8 @@ class Reply:
     """These are the fields that `read_usage` gives."""
     details: Fields = field(default_factory=dict)
     """These are further fields of the `model_response`."""
-    calls_a_tool: bool = False
+    goes_on: bool = False
+    """The model is called again within the turn, as it is after it has called a tool."""
 
 
 def wrapped_in_tags(*tags: str) -> re.Pattern[str]:
@@ -57,6 +59,7 @@ def wrapped_in_tags(*tags: str) -> re.Pattern[str]:
     return re.compile(rf"\s*<({'|'.join(tags)})(?:\s[^>]*)?>.*?</\1>\s*", re.DOTALL)
 
 
+@lru_cache(maxsize=64)
 def project_tags(folder: str | None, branch: str | None = None) -> Fields:
     # A Windows path may be divided by either slash, so this reads every system's.
     return without_none_values(
@@ -86,7 +89,7 @@ class TurnWriter:
         self._session_id = session_id
         self._agent_id = agent_id
         self._parent_id = parent_id
-        self._last_written_at = self._last_ended_at = EPOCH - _TICK
+        self.last_written_at = self._last_ended_at = EPOCH - _TICK
         self._last_injected_at = EPOCH
         self._has_replied = False
         self._injected: list[str] = []
@@ -128,12 +131,11 @@ class TurnWriter:
 
     def start_reply(self, reply_id: str, at: datetime, asked_at: datetime | None = None) -> Reply:
         self.close_reply()
-        if self._command:
-            self.ask(*self._command)
+        self._ask_command()
         asked_at = asked_at or min(self._last_injected_at, at)
         if not self.is_in_turn:
             # Nobody asked, so the program woke the agent. The time since its last turn is not the model's.
-            self._start_turn(None, asked_at if asked_at > self._last_written_at else at)
+            self._start_turn(None, asked_at if asked_at > self.last_written_at else at)
         request = self._next_request | {"system": "\n\n".join(self._injected) or None}
         self._injected, self._next_request, self._has_replied = [], {}, True
         self.reply = Reply(reply_id, asked_at, at, request)
@@ -150,7 +152,7 @@ class TurnWriter:
         """A hosted tool is run by the model's provider within the reply, which may still be the turn's last."""
         self._tool_names[call_id] = name
         if self.reply and not is_hosted:
-            self.reply.calls_a_tool = True
+            self.reply.goes_on = True
         self._write_behind_reply("tool_use", at, {"tool_name": name, "tool_call_id": call_id, "input": given})
 
     def give_result(self, call_id: str | None, output: Any, at: datetime, error: str | None = None) -> None:
@@ -171,16 +173,18 @@ class TurnWriter:
         behind, self._behind_reply = self._behind_reply, []
         for event in behind:
             self._write(*event)
-        if may_end_turn and reply.texts and not (reply.calls_a_tool or self.are_ends_stated):
+        if may_end_turn and reply.texts and not (reply.goes_on or self.are_ends_stated):
             self.end_turn("success")
 
     def interrupt(self, at: datetime) -> None:
+        self._ask_command()
         self.close_reply(may_end_turn=False)
         if self.is_in_turn:
             self._write("human_interrupt", at, {})
             self.end_turn("aborted")
 
     def fail(self, error_type: str | None, message: str | None, at: datetime) -> None:
+        self._ask_command()
         self.close_reply(may_end_turn=False)
         if self.is_in_turn:
             self._write("error", at, {"error_type": error_type, "message": message})
@@ -189,10 +193,10 @@ class TurnWriter:
     def end_turn(self, outcome: str, at: datetime = EPOCH) -> None:
         self.close_reply(may_end_turn=False)
         if self.is_in_turn:
-            before = self._last_written_at
+            before = self.last_written_at
             self._write("agent_end", at, {"outcome": outcome, "parent_id": self._parent_id})
             # A longer transcript may show that the turn went on, and its later events must keep their times.
-            self._last_ended_at, self._last_written_at = self._last_written_at, before
+            self._last_ended_at, self.last_written_at = self.last_written_at, before
         self.is_in_turn = self._has_replied = False
 
     def finish(self, *, is_reply_whole: bool) -> None:
@@ -201,6 +205,10 @@ class TurnWriter:
             self.close_reply()
         elif self.reply:
             self._transcript.is_being_written = True
+
+    def _ask_command(self) -> None:
+        if self._command:
+            self.ask(*self._command)
 
     def _start_turn(self, goal: str | None, at: datetime) -> None:
         own = {"parent_id": self._parent_id} if self._parent_id else self.start_fields
@@ -214,7 +222,7 @@ class TurnWriter:
             self._write(event_type, at, fields)
 
     def _write(self, event_type: str, at: datetime, fields: Fields) -> None:
-        self._last_written_at = at = max(at, self._last_written_at + _TICK)
+        self.last_written_at = at = max(at, self.last_written_at + _TICK)
         place = {"timestamp": format_time(at), "session_id": self._session_id, "agent_id": self._agent_id}
         event = place | {"type": event_type} | without_none_values(fields)
         self._transcript.events[self._session_id].append(event)

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.support.transcripts import conversation_in, moment, read_events, said_by, save, values
+from runscore.importers.transcripts.json_files import zstd
+from tests.support.transcripts import conversation_in, moment, read_events, said_by, sample_file, save, values
 
 PARENT, CHILD = "01900000-0000-7000-8000-000000000001", "01900000-5000-7000-8000-000000000002"
 
@@ -124,3 +125,8 @@ def test_a_reply_whose_tool_waits_long_for_approval_is_not_written_without_its_u
     waiting = [meta(), *turn(1, "1", "Go", (9, 9)), *turn(2, "2", "More", (0, 0))[:2], call(3, "c")]
     events = read_events(save(tmp_path / "r.jsonl", *waiting, is_old=True))
     assert values(events, "model_response", "input_tokens") == [9]
+
+
+def test_a_file_that_codex_has_compressed_gives_the_same_events(tmp_path):
+    (path := tmp_path / "r.jsonl.zst").write_bytes(zstd.compress(sample_file("codex").read_bytes()))
+    assert read_events(path) == read_events(sample_file("codex"))

@@ -13,7 +13,6 @@ from itertools import islice
 from pathlib import Path
 
 from runscore.importers.formats import UnreadableFileError
-from runscore.importers.recognising import find_format
 from runscore_cli.failure import CommandError, Exit
 from runscore_contracts import records
 from runscore_contracts.limits import DEFAULT_MAX_BODY_BYTES, MIB, describe_size
@@ -48,6 +47,9 @@ def find_event_files(paths: list[Path]) -> list[Path]:
 
 def advice_to_import(path: Path) -> str | None:
     """Returns a line that names `import`, if the file is another program's."""
+    # The readers take a while to load, and `send` needs them only once it has failed.
+    from runscore.importers.recognising import find_format
+
     with suppress(UnreadableFileError, *READ_ERRORS):
         if path != STANDARD_INPUT and path.is_file() and (found := find_format(path)):
             return f"{path} is in another program's format ({found.name}); use `runscore import`"

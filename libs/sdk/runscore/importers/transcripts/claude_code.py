@@ -139,7 +139,7 @@ class _ClaudeCodeReader:
             usage = read_usage(counts, is_cache_beside_input=True)
             reply.usage = usage if usage.get(OUTPUT, 0) >= reply.usage.get(OUTPUT, 0) else reply.usage
             reply.details["stop_reason"] = stated.get("stop_reason") or reply.details.get("stop_reason")
-            reply.goes_on |= stated.get("stop_reason") in _GOES_ON
+            reply.stopped_early |= stated.get("stop_reason") in _GOES_ON
         for block in _as_blocks(stated["content"]):
             if block["type"] == "tool_use" and block["id"] not in self._call_ids:
                 self._call_ids.add(block["id"])

@@ -44,7 +44,7 @@ def _read_meta_of_thread(thread_id: str, beside: Path) -> Fields:
     is_by_day = len(folder.parents) > 2 and all(part.isdecimal() for part in folder.parts[-3:])
     files = folder.parents[2].glob("*/*/*/rollout-*") if is_by_day else folder.glob("rollout-*")
     for path in files:
-        if path.name.endswith(f"{thread_id}.jsonl"):
+        if f"{thread_id}.jsonl" in path.name:
             return dict(next(well_formed_records(path), {}).get("payload") or {})
     return {}
 

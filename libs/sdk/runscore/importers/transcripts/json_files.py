@@ -3,9 +3,10 @@
 import gzip
 import io
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,11 @@ from runscore_contracts.jsontext import repaired_json
 from runscore_contracts.limits import MIB
 from runscore_contracts.records import GZIP_MAGIC
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 SETTLED_AFTER_SECS = 600
 """A program that has written nothing for this long is not in the middle of a reply."""
 
@@ -27,12 +33,18 @@ _ZSTANDARD_MAGIC = b"\x28\xb5\x2f\xfd"
 _PART_BYTES = MIB
 
 
-def open_decompressed(path: Path) -> IO[bytes]:
+@contextmanager
+def open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+    """Codex compresses its older files with Zstandard."""
     with path.open("rb") as file:
-        magic = file.read(len(_ZSTANDARD_MAGIC))
-    if magic == _ZSTANDARD_MAGIC:
-        raise UnreadableFileError("it is compressed with Zstandard; decompress it with `unzstd`")
-    return io.BufferedReader(gzip.GzipFile(path)) if magic.startswith(GZIP_MAGIC) else path.open("rb")
+        magic = file.peek(len(_ZSTANDARD_MAGIC))
+        try:
+            if magic.startswith(_ZSTANDARD_MAGIC):
+                yield io.BufferedReader(zstd.ZstdFile(file))
+            else:
+                yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if magic.startswith(GZIP_MAGIC) else file
+        except zstd.ZstdError:
+            raise UnreadableFileError("its Zstandard data is damaged") from None
 
 
 def has_settled(path: Path) -> bool:

@@ -50,8 +50,13 @@ class Reply:
     """These are the fields that `read_usage` gives."""
     details: Fields = field(default_factory=dict)
     """These are further fields of the `model_response`."""
-    goes_on: bool = False
-    """The model is called again within the turn, as it is after it has called a tool."""
+    calls_a_tool: bool = False
+    stopped_early: bool = False
+
+    @property
+    def goes_on(self) -> bool:
+        """Returns whether the model is to be called again within the turn."""
+        return self.calls_a_tool or self.stopped_early
 
 
 def wrapped_in_tags(*tags: str) -> re.Pattern[str]:
@@ -152,7 +157,7 @@ class TurnWriter:
         """A hosted tool is run by the model's provider within the reply, which may still be the turn's last."""
         self._tool_names[call_id] = name
         if self.reply and not is_hosted:
-            self.reply.goes_on = True
+            self.reply.calls_a_tool = True
         self._write_behind_reply("tool_use", at, {"tool_name": name, "tool_call_id": call_id, "input": given})
 
     def give_result(self, call_id: str | None, output: Any, at: datetime, error: str | None = None) -> None:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from runscore import reference_evaluator
 from runscore_contracts.evaluator import EvalRequest
 from runscore_contracts.missing_content import NO_WORDS, NO_WORDS_IN_EVENTS, unread_text_names
 
@@ -14,7 +15,7 @@ TRACED = {**TOKENS, "trace_id": "ab"}
 CALLS_A_TOOL = {**TRACED, "tool_calls": [{"id": "c1", "name": "route"}]}
 
 
-def blind_spot(*responses, **end):
+def run_with(*responses, **end):
     payloads = [("model_response", one) for one in responses] + [("agent_end", end)]
     events = [
         {"id": number, "ts": NOON, "event_type": kind, "payload": payload}
@@ -22,7 +23,11 @@ def blind_spot(*responses, **end):
     ]
     return EvalRequest(
         session_id="s1", agent_id="bot", environment="dev", started_at=NOON, ended_at=NOON, events=events
-    ).blind_spot
+    )
+
+
+def blind_spot(*responses, **end):
+    return run_with(*responses, **end).blind_spot
 
 
 @pytest.mark.parametrize(
@@ -32,6 +37,7 @@ def blind_spot(*responses, **end):
         ([{"usage": {"completion_tokens": 9}, "content": None}], NO_WORDS_IN_EVENTS),
         ([TRACED], NO_WORDS),
         ([CALLS_A_TOOL, TRACED], NO_WORDS),
+        ([{**TRACED, "content": "The pier", "purpose": "title"}, TRACED], NO_WORDS),
         ([CALLS_A_TOOL], None),
         ([TOKENS, {**TOKENS, "content": PROSE}], None),
         ([{**TOKENS, "content": ""}], None),
@@ -41,6 +47,11 @@ def blind_spot(*responses, **end):
 )
 def test_a_run_is_blind_only_if_the_model_spoke_and_none_of_its_text_came(responses, gap):
     assert blind_spot(*responses) == gap
+
+
+def test_the_reference_evaluator_does_not_score_such_events_as_a_failure_to_answer():
+    score, reasoning = reference_evaluator.helpfulness(run_with(TOKENS))
+    assert (score, NO_WORDS_IN_EVENTS.cure in reasoning) == (None, True)
 
 
 def test_a_summary_is_enough_to_grade():

@@ -1,9 +1,13 @@
 """A run whose root has not come shows as open, and a late root completes it. The spans are simulated."""
 
+import json
+
 import pytest
 
-from tests.support.api import ADMIN_KEY, eventually, session_path
+from runscore_contracts.evaluator import EvalRequest
+from tests.support.api import ADMIN_KEY, eventually, session_path, shared
 from tests.support.clock import move_clock
+from tests.support.replaying import differences_from_expected
 from tests.support.servers import sql
 from tests.support.spans import TRACE, agent, chat, export, span
 
@@ -108,3 +112,16 @@ def test_an_open_run_is_listed_only_to_its_own_organisation(start):
     send(api, chat(3, 1))
     eventually(lambda: TRACE in grid(api))
     assert ("1 open run waiting" in grid(api), "theirs" in grid(api)) == (True, False)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "reversed"])
+def test_the_recording_of_opencode_which_has_no_root_reads_right_while_it_is_open(start, order):
+    api, folder = start("ingest", "query", **SOON), shared("traces/opencode")
+    expected = json.loads((folder / "expected.json").read_text())
+    for file in sorted(folder.glob("0*"))[::order]:
+        path = "/v1/logs" if "-logs" in file.name else "/v1/traces"
+        api.post(path, json=json.loads(file.read_text())).raise_for_status()
+    eventually(lambda: [row["input_tokens"] for row in api.sessions()] == [expected["input_tokens"]], 10)
+    (session,) = api.sessions()
+    run = EvalRequest(**api.export(session["session_id"]).json())
+    assert (differences_from_expected(expected, session, run), session["ended_at"]) == ({}, None)

@@ -22,6 +22,7 @@ from runscore_contracts.reading import MeasureRules
 from runscore_contracts.sessions import Session
 
 _GOAL_CHARACTERS = 50
+_NO_SESSIONS = "No sessions yet. If you have sent spans, `runscore doctor` says what became of them."
 _HEADINGS = "started (UTC)", "session", "agent", "environment", "events", "cost", "state", "scores", "asked"
 
 
@@ -37,7 +38,8 @@ def sessions(
     listing = api.sessions(**filters, sort=sort, limit=None if everything else limit)
     if as_json:
         return display.print_json_list("sessions", listing.json_rows())
-    return display.print_table(_HEADINGS, _session_rows(listing, api.load_reading()), "No session matches.")
+    if_none = "No session matches." if filters else _NO_SESSIONS
+    return display.print_table(_HEADINGS, _session_rows(listing, api.load_reading()), if_none)
 
 
 def _session_rows(listing: Iterable[Session], reading: MeasureRules) -> Iterator[tuple[object, ...]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from runscore_contracts import usage
 from runscore_contracts.conversation.messages import Fields, parsed_if_json
 from runscore_contracts.conversation.reader import REPLY_FIELDS
+from runscore_contracts.conversation.turns import TITLE_PURPOSE
 from runscore_contracts.jsontext import without_nul
 
 MOST_UNREAD_NAMES = 8
@@ -52,7 +53,8 @@ ATTRIBUTES_DROPPED = ContentGap(
 NO_MODEL_CALLS = ContentGap(
     "no model calls",
     "the run was traced without any model call",
-    "Instrument the model's client too, with openinference-instrumentation-openai for example.",
+    "Instrument the model's client too, with openinference-instrumentation-openai for example."
+    " If the calls are among the run's other spans, give those gen_ai.operation.name.",
 )
 
 
@@ -70,7 +72,7 @@ def gap_for_missing_words(unread_names: Iterable[str], *, is_traced: bool) -> Co
 
 def has_reply_text(event_type: str, payload: Fields) -> bool:
     if event_type == "model_response":
-        return bool(payload.get("content"))
+        return bool(payload.get("content")) and payload.get("purpose") != TITLE_PURPOSE
     return event_type == "agent_end" and bool(payload.get("summary"))
 
 

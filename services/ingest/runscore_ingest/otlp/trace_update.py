@@ -130,7 +130,7 @@ class TraceUpdate:
         return early
 
     def _count_as_unread(self, items: dict[str, Span]) -> None:
-        spans = [span for key, span in items.items() if not is_log_key(key)]
+        spans = [span for key, span in items.items() if not (is_log_key(key) or span.is_log)]
         self.unread_changes = recount_unread_spans(self.trace, spans)
 
 

@@ -158,7 +158,11 @@ def test_langchains_own_shapes_and_the_servers_counts_are_read_from_nested_runs(
     ]
     stats = {"helpful": {"n": 2, "avg": 0.5}, "tone": {"n": 1, "avg": None, "values": {"dry": 1}}}
     root = run("bot", "chain", 0, child_runs=children, prompt_tokens=100, feedback_stats=stats, end_time=None)
-    session = read_session(write_lines(tmp_path / "runs", [root | {"reference_example_id": "case-3"}]))
+    session = read_session(
+        write_lines(
+            tmp_path / "runs", [root | {"reference_example_id": "case-3", "tags": ["graph:step:1", "beta"]}]
+        )
+    )
     assert [session.start[name] for name in ("session_id", "agent_id", "task_id")] == ["bot", "bot", "case-3"]
     assert [session.total(unit) for unit in ("input_tokens", "cached_input_tokens", "cost_usd")] == [
         100,
@@ -167,10 +171,10 @@ def test_langchains_own_shapes_and_the_servers_counts_are_read_from_nested_runs(
     ]
     conversation = session.conversation
     assert (conversation.question, conversation.answer) == ("How warm is Atlantis?", "Unknown.")
-    assert [(call.input, call.id, bool(call.error)) for call in conversation.tool_calls] == [
-        ("Atlantis", "c1", True)
+    assert [(call.input, call.id, call.error) for call in conversation.tool_calls] == [
+        ("Atlantis", "c1", "no such city")
     ]
-    assert session.events[-1]["type"] == "agent_end"
+    assert (session.start["tags"], session.events[-1]["type"]) == ({"beta": True}, "agent_end")
     assert session.results[0].scores == {"helpful": 0.5, "tone": "dry"}
 
 

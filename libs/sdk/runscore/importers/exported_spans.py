@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from runscore.importers.formats import Fields
-from runscore_contracts.conversation.messages import normalised_message, parsed_if_json, without_none_values
+from runscore_contracts.conversation.messages import parsed_if_json, without_none_values
 from runscore_contracts.times import EPOCH, parse_time
 
 OPERATION = "gen_ai.operation.name"
@@ -16,6 +16,17 @@ AGENT, MODEL, TOOL, EMBEDDING = "invoke_agent", "chat", "execute_tool", "embeddi
 _WORKFLOW = "invoke_workflow"
 _OTHER_KIND = "openinference.span.kind"
 _WORDS = ("input.value", "output.value")
+# LangChain adds these to the user's own tags and metadata.
+_FRAMEWORKS_TAGS = (
+    "ls_",
+    "lc_",
+    "langgraph_",
+    "checkpoint_",
+    "thread_id",
+    "graph:step:",
+    "seq:step:",
+    "langsmith:",
+)
 _FAILED = 2
 _HEX = re.compile(r"[0-9a-f]+")
 
@@ -60,7 +71,7 @@ def step_attributes(operation: str | None, name: str, given: Any, returned: Any)
     if operation == AGENT:
         attributes["gen_ai.agent.name"] = name
     elif operation == TOOL:
-        attributes |= {"gen_ai.tool.name": name, **_attributes_from_tool_message(parsed_if_json(returned))}
+        attributes |= {"gen_ai.tool.name": name, "output.value": _tool_output_as_traced_live(returned)}
     elif operation == MODEL and isinstance(request := parsed_if_json(given), dict):
         attributes["gen_ai.tool.definitions"] = request.get("tools") or None
     elif operation == EMBEDDING:
@@ -68,17 +79,15 @@ def step_attributes(operation: str | None, name: str, given: Any, returned: Any)
     return attributes
 
 
-def _attributes_from_tool_message(returned: Any) -> Fields:
-    """A tool of LangChain's returns the whole message for the model, which has the call's id and says if it failed."""
-    match returned:
-        case {"type": "tool", "content": _} | {"lc": 1, "kwargs": {"tool_call_id": _}}:
-            message = normalised_message(returned)
-            return {
-                "output.value": message.get("content"),
-                "gen_ai.tool.call.id": message.get("tool_call_id"),
-                "error.type": "ToolError" if message.get("is_error") else None,
-            }
-    return {}
+def _tool_output_as_traced_live(returned: Any) -> Any:
+    """A tool of LangChain's returns a whole message, which the server reads in the wrapping that live traces have."""
+    match parsed_if_json(returned):
+        case ({"type": "tool", "content": _} as message) | {
+            "lc": 1,
+            "kwargs": {"tool_call_id": _} as message,
+        }:
+            return {"type": "tool", "data": message}
+    return returned
 
 
 def model_attributes(model: object, provider: object, usage: Fields) -> Fields:
@@ -90,7 +99,8 @@ def model_attributes(model: object, provider: object, usage: Fields) -> Fields:
 def run_attributes(user: object, release: object, tags: list[Any], metadata: Fields) -> Fields:
     words = {word: True for word in tags if isinstance(word, str)}
     flat = {name: value for name, value in metadata.items() if isinstance(value, str | int | float)}
-    return {"user.id": user or None, "runscore.release": release or None, "tag.tags": words | flat or None}
+    own = {name: value for name, value in (words | flat).items() if not name.startswith(_FRAMEWORKS_TAGS)}
+    return {"user.id": user or None, "runscore.release": release or None, "tag.tags": own or None}
 
 
 def trace_as_resource_spans(spans: list[ExportedSpan], session_id: str) -> Fields:

@@ -28,7 +28,7 @@ _LISTS_THAT_ARE_NOT_SCORES = frozenset(
     """tags trace_tags comments observations scores input output metadata metadata_names metadata_values
     model_parameters tool_calls tool_call_names tool_definitions""".split()  # noqa: SIM905
 )
-_TRACERS_METADATA = ("attributes", "resourceAttributes", "scope", "ls_", "langgraph_")
+_TRACERS_METADATA = ("attributes", "resourceAttributes", "scope.")
 _TRUE_TEXTS = ("1", "1.0", "true")
 
 

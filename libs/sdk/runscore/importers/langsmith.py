@@ -12,10 +12,16 @@ from runscore.importers.trace_exports import TraceExport
 from runscore_contracts.conversation.messages import first_present_value
 from runscore_contracts.usage import COST, parse_amount, read_usage
 
-_OPERATIONS = {"llm": spans.MODEL, "tool": spans.TOOL, "retriever": spans.TOOL, "embedding": spans.EMBEDDING}
+_OPERATIONS = {
+    "llm": spans.MODEL,
+    "chat_model": spans.MODEL,
+    "tool": spans.TOOL,
+    "retriever": spans.TOOL,
+    "embedding": spans.EMBEDDING,
+}
 # A run's own `session_id` is its project. These keys of its metadata name its thread.
 _THREAD_KEYS = ("session_id", "thread_id", "conversation_id")
-_NOT_TAGS = ("ls_", "lc_", "langgraph_", "checkpoint_", "LANGSMITH_", "LANGCHAIN_", "user_id", *_THREAD_KEYS)
+_NOT_TAGS = ("LANGSMITH_", "LANGCHAIN_", "user_id", *_THREAD_KEYS)
 _COUNTS = (
     "prompt_tokens",
     "completion_tokens",

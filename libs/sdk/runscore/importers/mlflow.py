@@ -87,9 +87,18 @@ def _model_attributes(stated: Fields, request: Fields, response: Fields) -> Fiel
     usage = read_usage(object_in_cell(stated.get("mlflow.chat.tokenUsage")), is_cache_beside_input=False)
     usage |= read_usage(object_in_cell(first_present_value(response, "usage", "usage_metadata")))
     usage |= read_usage(object_in_cell(stated.get("mlflow.llm.cost")))
-    parameters = stated | object_in_cell(stated.get("invocation_params")) | request
-    model = stated.get("mlflow.llm.model") or first_present_value(parameters, "model", "model_name")
-    attributes = spans.model_attributes(model, stated.get("mlflow.llm.provider"), usage)
+    parameters = (
+        stated
+        | object_in_cell(stated.get("metadata"))
+        | object_in_cell(stated.get("invocation_params"))
+        | request
+    )
+    model = stated.get("mlflow.llm.model") or first_present_value(
+        parameters, "ls_model_name", "model", "model_name"
+    )
+    attributes = spans.model_attributes(
+        model, first_present_value(parameters, "mlflow.llm.provider", "ls_provider"), usage
+    )
     return attributes | {"gen_ai.tool.definitions": stated.get("mlflow.chat.tools") or request.get("tools")}
 
 

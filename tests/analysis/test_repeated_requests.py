@@ -42,6 +42,14 @@ def test_ten_retries_are_one_unit_and_ten_users_are_ten(api, all_passing):
     assert api.read("/v1/evaluations/compare", **SIDES)["gate"]["outcome"] == "worse"
 
 
+def test_a_greeting_or_a_masked_question_is_a_retry_only_of_a_known_user(api, all_passing):
+    ask(api, "known", passes(3), goal="Hello!")
+    ask(api, "greeting", passes(5, 0), goal="Hello!", users=[None])
+    ask(api, "masked", passes(5, 0), goal="Find the order of [email]", users=[None])
+    found = api.read("/v1/evaluations/compare", **SIDES)
+    assert (found["repeats"]["candidate"], found["gate"]["outcome"]) == (2, "worse")
+
+
 def test_retries_that_crash_are_not_clearly_more_missing_runs(api, all_passing):
     ask(api, "retry", [CRASHES] * 10)
     found = api.read("/v1/evaluations/compare", **SIDES)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runscore_contracts.conversation.steps import EventMark
-from runscore_domain.patterns import find_failure_patterns, may_have_failure_patterns, tool_value_checksum
+from runscore_domain.patterns import find_failure_patterns, may_have_failure_patterns, tool_input_checksum
 
 LOOP = [("loop", "search")]
 
@@ -29,7 +29,7 @@ def patterns_in(events):
     for number, (event_type, agent, tool, content) in enumerate(events):
         at = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(seconds=number)
         marks.append(EventMark(number, at, event_type, agent, False, tool and f"{agent}-{tool}", tool))
-        gists[number] = content and tool_value_checksum(content.encode())
+        gists[number] = content and tool_input_checksum(content.encode())
     return [(signature.kind, signature.tool) for signature, _ in find_failure_patterns(marks, gists)]
 
 
@@ -55,6 +55,10 @@ def test_the_order_of_keys_and_the_spacing_do_not_hide_a_loop():
     ]
     assert patterns_in([one for spelling in spellings for one in call(spelling, spelling)]) == LOOP
     assert patterns_in(call("[1,2]") * 2 + call("[2,1]")) == []
+
+
+def test_calls_that_look_alike_once_masked_are_no_loop():
+    assert patterns_in(call('{"to": "[email]"}') * 3) == []
 
 
 def test_calls_whose_input_was_not_recorded_are_no_loop():

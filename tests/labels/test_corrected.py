@@ -120,6 +120,15 @@ def test_an_import_drawn_from_all_runs_counts_once_its_own_runs_of_every_kind_ar
     assert agreement(api)["corrected"]["labels"] == 24
 
 
+def test_an_import_that_missed_a_whole_kind_of_run_is_no_sample_of_all(api):
+    evaluators.change(api, "judge", filters={})
+    add_scored(api, "a", 24)
+    add_scored(api, "b", 24, agent_id="other")
+    post(api, *(label(f"a{one}", True, random=True) for one in range(24)))
+    assert agreement(api)["uncorrected"]["reason"] == "narrower_draw"
+    assert agreement(api, agent_id="bot")["corrected"]["labels"] == 24
+
+
 def test_labels_are_set_aside_once_the_runs_that_came_after_them_score_otherwise(api, second):
     add_scored(api, "a", 24)
     post(api, *(label(f"a{one}", True, random=True) for one in range(24)))

@@ -7,6 +7,7 @@ import pytest
 from runscore_domain import facets
 from runscore_store.database.scope import Scope
 from runscore_store.records.facets import forgetting, names, usage
+from tests.support import evaluators
 from tests.support.api import event, eventually
 from tests.support.labelled import post
 from tests.support.servers import dump_as_text, holding, sql, with_database
@@ -112,6 +113,17 @@ def test_erasure_finds_a_user_in_any_held_span_and_leaves_the_id_in_no_list(star
     send(chat(3, 2, trace="04" * 16, user__id="narwhal"))
 
     assert api.post("/v1/prune?user_id=narwhal").json() == {"deleted": 2, "remaining": 0}
+    stored = dump_as_text(settings["database_url"])
+    assert ("narwhal2" in stored, "narwhal" in stored.replace("narwhal2", "")) == (True, False)
+
+
+def test_erasure_finds_a_user_in_a_tag_and_leaves_the_id_in_no_backfill_or_audit_entry(api, settings, second):
+    api.add(event("agent_start", 0, "run", tags={"userId": "narwhal"}), event("agent_start", 0, "kept"))
+    evaluators.add(api, "vip", second, filters={"user_id": ["narwhal", "narwhal2"]})
+    evaluators.change(api, "vip", filters={})
+    api.post("/v1/backfills", json={"user_id": ["narwhal", "bo"]}).raise_for_status()
+
+    assert api.post("/v1/prune?user_id=narwhal").json() == {"deleted": 1, "remaining": 0}
     stored = dump_as_text(settings["database_url"])
     assert ("narwhal2" in stored, "narwhal" in stored.replace("narwhal2", "")) == (True, False)
 

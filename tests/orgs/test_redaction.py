@@ -47,6 +47,14 @@ SAID = "Reach me:\n" + "\n".join(PLANTED)
         ("Authorization: Bearer abc123abc123abc123abc", "Authorization: Bearer [secret]"),
         ("postgresql://app:hunter2@db.example.com/x", "postgresql://app:[secret]@db.example.com/x"),
         ("Login(user='j', password='my long phrase')", "Login(user='j', password='[secret]')"),
+        (" id | password\n----+---\n  1 | plumtree99", " id | password\n----+---\n  1 | [secret]"),
+        ("\x1b[32mPASSWORD\x1b[0m=plumtree99", "\x1b[32mPASSWORD\x1b[0m=[secret]"),
+        ("docker login -u bob -p plumtree99 r.example", "docker login -u bob -p [secret] r.example"),
+        ("sshpass -p 'plumtree99' ssh -p 2222 x", "sshpass -p '[secret]' ssh -p 2222 x"),
+        ("redis-cli -h db -a plumtree99 ping", "redis-cli -h db -a [secret] ping"),
+        ("db:5432:app:bob:plumtree99", "db:5432:app:bob:[secret]"),
+        ('{"selector":"#password","text":"plumtree99"}', '{"selector":"#password","text":"[secret]"}'),
+        ("password = correct horse battery staple", "password = [secret]"),
         ("postgres://u:p@ss!w0rd@db:5432/x", "postgres://u:[secret]@db:5432/x"),
         (
             "**Password:** Hunter2!x and my password is Hunter22",
@@ -113,6 +121,8 @@ def test_each_kind_is_masked_as_people_write_it(text, masked):
         '{"required":["password","user"],"password":{"type":"string"}}',
         "1772366400000 1772366400000000000 0.4111111111111111 4111111111111112",
         "41111111-1111-4111-8111-111111111111 192.168.100.1234 react@18.2.0",
+        "tracking 0123 456 789. Forgot password? See HelpCenter2",
+        "sshpass -e ssh -p 2222 x, mongod -port 27017",
         "order 123456789, $1,200.50, max_tokens: 4096, task-0123456789abcdef0123, Basic responsibilities",
     ],
 )

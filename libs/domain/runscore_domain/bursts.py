@@ -6,6 +6,13 @@ from typing import NamedTuple
 
 ONE_SITTING = timedelta(hours=1)
 
+GREETINGS = (
+    *("hi", "hello", "hey", "hi there", "hello there", "hey there", "good morning", "good afternoon"),
+    *("good evening", "help", "start", "/start", "hola", "hallo", "bonjour", "ciao", "oi", "ol\u00e1"),
+    *("\u4f60\u597d", "\u3053\u3093\u306b\u3061\u306f", "\u043f\u0440\u0438\u0432\u0435\u0442"),
+)
+"""Many users begin with these words, so they mark a retry only where the user is known to be the same."""
+
 
 class Request(NamedTuple):
     started_at: datetime

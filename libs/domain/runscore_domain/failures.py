@@ -68,10 +68,15 @@ _KEPT = ("status", "name")
 _VARYING = {
     "name": r"\b(?:attribute|module named|import name|constraint|column|relation|argument|parameter|property|field)"
     rf":? {_CODE_NAME}|{_CODE_NAME}(?= object\b| is not defined| is a required)|\b(?:returned|responded with|error \()"
-    r" ?[45]\d\d\b(?![.,]\d| [a-z])",
+    r" ?[45]\d\d\b(?![.,]\d| [a-z])"
+    r"|(?<![\w.])[a-z][a-z_]+\d?(?:\.[a-z_]+)*\.[A-Z][a-z]+[A-Za-z]*\b",
     "row": r"(?<=\)=)\(.*?\)(?= |$)|(?<=row contains )\(.*\)",
     "status": r"(?i:\b(?:HTTP(?:/\d\.\d)?(?: error)?|status(?:[ _]code)?|error code|(?:client|server) error)"
-    r"[ :=']{1,3}[1-5]\d\d\b(?:(?<='\d\d\d)[^']*')?|^[45]\d\d (?=(?-i:[A-Z])))",
+    r"[ :=']{1,3}[1-5]\d\d\b(?:(?<='\d\d\d)[^']*')?|^[45]\d\d (?=(?-i:[A-Z]))"
+    r"|\bexit(?:ed with)? (?:code|status):? \d{1,3}\b)",
+    "person": r"(?:(?<=\b[Cc]ustomer )|(?<=\b[Uu]ser )|(?<=\b[Pp]assenger )|(?<=\b[Pp]atient ))"
+    r"(?!Not\b)[A-Z][a-z]+ (?!Not\b|Error\b|Service\b)[A-Z][a-z]+\b",
+    "route": r"(?<=\bfrom )(?!(?:CSV|XML|PDF|PNG|JPG|STR|INT) )[A-Z]{3} to [A-Z]{3}\b",
     "text": r"""(?<!\w)'.*?'(?!\w)|"(?:\\.|[^"\\])*"|`[^`]*`|\u201c.*?\u201d|\u2018.*?\u2019(?!\w)""",
     "url": r"\b[a-z][a-z0-9+]{1,15}://[^\s)]*[^\s).,;:]",
     "email": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",

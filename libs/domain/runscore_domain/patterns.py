@@ -11,11 +11,13 @@ import msgspec
 from runscore_contracts.causes import FailureKind
 from runscore_contracts.conversation.steps import EventMark, pair_events_into_steps
 from runscore_domain.failures import FailureSignature, pattern_signature
+from runscore_domain.redaction.kinds import ANY_MASK
 
 _REPEATS = 3
 _AMONG_THE_LAST = 6
 _NEW_TURN = ("agent_start", "human_input")
 _HOLDS_AN_OBJECT = re.compile(rb'"?[\[{]')
+_HOLDS_A_MASK = re.compile(ANY_MASK.encode())
 
 _decode = msgspec.json.Decoder().decode
 _encode_with_sorted_keys = msgspec.json.Encoder(order="sorted").encode
@@ -36,6 +38,11 @@ def tool_value_checksum(value: bytes | memoryview) -> int:
             # Models give a call's arguments as JSON within a string.
             value = _encode_with_sorted_keys(_decode(decoded) if isinstance(decoded, str) else decoded)
     return zlib.crc32(value) - 2**31
+
+
+def tool_input_checksum(value: bytes | memoryview) -> int | None:
+    """Returns None for an input with a mask in it, because calls that look alike may then have differed."""
+    return None if _HOLDS_A_MASK.search(value) else tool_value_checksum(value)
 
 
 def may_have_failure_patterns(uses: int, results: int) -> bool:

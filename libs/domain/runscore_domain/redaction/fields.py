@@ -53,14 +53,15 @@ _WORDS = re.compile(r"[A-Z]?[a-z\u00df-\u00ff]+|[A-Z]+(?![a-z])")
 
 _QUOTE = r"""\\{0,7}["'`]"""
 _LINE_BREAK = r"\r?\n|\\[nr]"
+_COLOUR = r"(?:\x1b\[[\d;]{0,20}m[ ]?(?=[^ ]|$)){0,3}"
 _FILLER = (
     r"is|was|be|ist|lautet|est|es|\u00e9|to|at|on|me|us|him|her|them|back|now|still|directly"
     r"|has|been|successfully|updated|changed|set|number|no\.?|nr\.?|\#"
 )
 _SEPARATOR = re.compile(
-    rf"""(?P<closing>(?:{_QUOTE}|\]|\*\*){{0,3}})(?:
+    rf"""{_COLOUR}(?P<closing>(?:{_QUOTE}|\]|\*\*){{0,3}})(?:
       (?P<entry>(?:[ ][\w-]+="[^"\n]{{0,40}}"){{0,3}}
-        (?:[\s,]|\\[nr]){{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})?\s*[:=]\s*)
+        (?:[\s,]|\\[nr]){{1,40}}(?:{_QUOTE})?(?:value|text)(?:{_QUOTE})?\s*[:=]\s*)
     | (?P<comparison>[ ]*[=!]==?[ ]*)
     | (?P<assignment>[ \t]*(?::[ ][\w\[\]| ]{{1,24}}?[ ](?==[ ]))?(?::=|=>|=\??)[ \t]*)
     | (?P<colon>[ \t]*\.?[:\uff1a](?![/:])\**\s{{0,40}})
@@ -68,7 +69,7 @@ _SEPARATOR = re.compile(
     | (?P<comma>,\s{{0,40}})
     | (?P<sentence>(?:[ ](?:for|of|on)[ ][^\n.:]{{1,40}}?(?=[ ]is\b|:))?(?:(?:[ ](?:{_FILLER})(?![a-z]))+:?|:)[ ]?)
     | (?P<space>[ \t]*[|(\u2013\u2014][ \t]*|[ ]-[ ]|[ \t]+)
-    )""",
+    ){_COLOUR}""",
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENING_QUOTE = re.compile(rf"(?:[bru]|f|@)?({_QUOTE}|[\u201c\u2018\u00ab])")
@@ -85,6 +86,7 @@ _END_OF_A_PAIR = re.compile(rf"{_QUOTE}\s*[)\]]")
 _HEADER = re.compile(
     r"""(?:[ \t]*\|)?[\w "'.-]{0,60}(?:([,;\t|])[\w "'.-]{0,60}(?:\1[\w "'.-]{0,60}){0,50})\r?\n"""
 )
+_RULE_BELOW_A_HEADER = re.compile(r"[-+|:= ]{3,}\r?\n")
 _MOST_HEADER_CHARACTERS = 1000
 
 
@@ -203,7 +205,8 @@ def _cells_below(text: str, name: Name, span: Span) -> Iterator[Field]:
     row = re.compile(
         rf"(?:{cell}[{delimiter}]){{{column}}}({cell})(?:[{delimiter}]{cell}){{{columns - column}}}$\n?", re.M
     )
-    at = header.end()
+    rule = _RULE_BELOW_A_HEADER.match(text, header.end())
+    at = (rule or header).end()
     while at < len(text) and (found := row.match(text, at)):
         value = found[1].strip(' "\r')
         start, at = found.start(1) + found[1].find(value), found.end()

@@ -51,3 +51,6 @@ KINDS = {
         NamedValues(phones.NAME_CUES, phones.is_name_of_one, phones.find_in_field, phones.MASK),
     ),
 }
+
+ANY_MASK = r"\[(?:email|card|phone|secret|redacted)\]"
+"""Values that differed look alike once they are masked. Python and Postgres both read this pattern."""

@@ -44,9 +44,10 @@ _NORTH_AMERICAN = (
     rf"(?:1{_GAP})?(?:\([2-9]\d\d\) ?\d{{3}}{_GAP}"
     rf"|(?:555|[2-9]\d\d(?=.[2-9]))(?:{_GAP}\d{{3}}{_DASH}|\.\d{{3}}\.))\d{{4}}"
 )
-# Within a longer row of figures, as in an IBAN, a 0 begins no number.
+# Within a longer row of figures, as in an IBAN, a 0 begins no number. Nor does it in a parcel's or an order's.
 _NATIONAL = (
-    rf"(?<!\d\d )(?<!\d/)(?P<national>(?:\(0\d{{1,4}}\) ?|0[1-9]\d{{0,4}}(?: ?[/-] ?|{_GAP}))"
+    rf"(?<!\d\d )(?<!\d/)(?<!racking )(?<!rder )(?<!nvoice )"
+    rf"(?P<national>(?:\(0\d{{1,4}}\) ?|0[1-9]\d{{0,4}}(?: ?[/-] ?|{_GAP}))"
     rf"\d{{2,8}}(?:{_GAP}\d{{2,5}}){{0,4}})"
 )
 _BY_LOOK = re.compile(

@@ -62,9 +62,14 @@ _URL_THAT_GRANTS_ACCESS = re.compile(
     r"hook|passw|reset|token|magic|invit|verif|activat|confirm", re.IGNORECASE
 )
 _PASSWORD_IN_A_COMMAND = re.compile(
-    r"""(\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:]{1,64}:|\bmysql\w* (?:[^\n]{0,200}? )?-p["']?)"""
+    r"""(\bcurl [^\n]{0,200}?(?:-u|--user) ["']?[^\s:]{1,64}:|\bmysql\w* (?:[^\n]{0,200}? )?-p["']?"""
+    r"""|\b(?:(?:docker|podman|az|helm registry) login|mongosh) (?:[^\n]{0,200}? )?-p ["']?|\bsshpass -p ?["']?"""
+    r"""|\bredis-cli (?:[^\n]{0,200}? )?-a ["']?"""
+    # This is a line of Postgres's password file.
+    r"""|(?<![^\s"'])[\w.*-]{1,100}:5432:[\w*-]{1,63}:[A-Za-z][\w.-]{0,62}:)"""
     r"""(?!\$)[^\s"'\\]{4,}"""
 )
+_WORDS_OF_SUCH_COMMANDS = ("curl ", "mysql", " -p", "redis-cli ", ":5432:")
 _SPEAKS_OF_A_PASSWORD = re.compile(
     r"[Pp](?:ass(?:w|\b(?<=[a-z]pass))|w\b)|PASSW|auth=|[Ll]ogin\b|[Cc]redentials\b|[Cc]onnect\w*\("
     # These are the Chinese, Japanese, Korean and Russian words.
@@ -74,6 +79,7 @@ _KEY_AFTER_THE_WORD = re.compile(
     r"((?:API|api|[Ss]ecret|[Aa]ccess|[Aa]uth) (?:[Kk]ey|[Tt]oken)\b[^\n.]{1,60}?[ `'\"])([\w+/=-]{24,})(?![\w.]\w)"
 )
 _NEAR_CHARACTERS = 100
+_POINTS_ELSEWHERE = re.compile(r"\b(?:[Ss]ee|[Vv]isit|[Rr]ead) $")
 _CHOSEN = r"[A-Za-z\d!@#$%^&*+-]"
 # With both cases and a digit, it is no word. It must also have a symbol, or be quoted or last, to be no name in code.
 _LOOKS_LIKE_A_PASSWORD = re.compile(
@@ -112,6 +118,7 @@ _BARE_WORD = re.compile(r"""(?:(?!\\[nr]|\\*["'`]|</)\S){1,500}""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w. -]{0,30}=(?!=*$)")
 _NEXT_PARAMETER = re.compile(r"[&#]")
 _MORE_WORDS = re.compile(r"(?: [\w!?'-]{1,30}){1,30}(?=[ \t]*(?:\r?\n|\\n|\Z))")
+_WORD_OF_CODE = re.compile(r"\b(?:if|or|and|await|new|not|lambda|where|WHERE|AND|OR)\b")
 _STANDS_FOR_A_VALUE = re.compile(
     r"""\$[{(].* | \$[A-Z_]+\d? | \$[a-z_]+ | %[A-Z_]+%       # a shell's variable
     | \{[\w.{\[ ].*\} | \{\{ | %\(?\w*\)?s | :\w+             # a template's
@@ -150,7 +157,7 @@ def mask_by_look(text: str) -> str:
         text = _PRIVATE_KEY.sub(MASK, text)
     if "://" in text:
         text = _URL.sub(_masked_url, text)
-    if "curl " in text or "mysql" in text:
+    if any(word in text for word in _WORDS_OF_SUCH_COMMANDS):
         text = _PASSWORD_IN_A_COMMAND.sub(rf"\1{MASK}", text)
     if _SPEAKS_OF_A_PASSWORD.search(text):
         text = _LOOKS_LIKE_A_PASSWORD.sub(_masked_if_near_the_word, text)
@@ -166,7 +173,11 @@ def _masked_if_near_the_word(found: re.Match[str]) -> str:
     is_near = _SPEAKS_OF_A_PASSWORD.search(
         found.string, max(0, found.start() - _NEAR_CHARACTERS), found.start()
     )
-    return MASK if is_near else found[0]
+    return (
+        MASK
+        if is_near and not _POINTS_ELSEWHERE.search(found.string, max(0, found.start() - 8), found.start())
+        else found[0]
+    )
 
 
 def _masked_url(url: re.Match[str]) -> str:
@@ -297,7 +308,11 @@ def _end_of_bare_password(field: Field) -> int:
         ending = _NEXT_PARAMETER if field.is_in_a_url else _NEXT_SETTING
         if next_setting := ending.search(word[0]):
             return field.start + next_setting.start()
-    if field.name.words[-1] == "passphrase" and (more := _MORE_WORDS.match(field.text, word.end())):
+    is_a_line_of_settings = field.text.endswith(" = ", 0, field.start) and word[0].isalnum()
+    if (more := _MORE_WORDS.match(field.text, word.end())) and (
+        field.name.words[-1] == "passphrase"
+        or (is_a_line_of_settings and not _WORD_OF_CODE.search(word[0] + more[0]))
+    ):
         return more.end()
     closers = "".join(closing for opening, closing in ("()", "[]", "{}") if opening not in word[0])
     return field.start + len(word[0].rstrip(f".,;:\\{closers}"))

@@ -1,5 +1,7 @@
 """An entry names things and settings, never a secret or a word of a transcript."""
 
+import re
+
 from sqlmodel import col, select
 
 from runscore_contracts.orgs import AuditEntry, AuditPage
@@ -19,6 +21,10 @@ _ADD_TO_THE_LAST = """
 UPDATE audit_entries SET sessions = sessions + $5
 WHERE id = (SELECT max(id) FROM audit_entries WHERE org_id = $1) AND (actor, action, subject) = ($2, $3, $4)
     AND at > runscore_now() - interval '1 day' RETURNING true
+"""
+_ERASE_USER = """
+UPDATE audit_entries SET detail = regexp_replace(detail, $2, '[erased]', 'g')
+WHERE org_id = $1 AND starts_with(action, 'evaluator.') AND detail ~ ('user.*' || $2)
 """
 
 
@@ -41,6 +47,12 @@ async def accumulate_audit_entry(
     added = await connection.fetchval(_ADD_TO_THE_LAST, scope.org_id, scope.actor, action, subject, sessions)
     if not added:
         await add_audit_entry(connection, scope, action, subject, sessions=sessions)
+
+
+async def erase_user_from_entries(connection: Connection, org_id: int, forms: list[str]) -> None:
+    """The filters in an evaluator's entries may name an end user."""
+    any_form = "|".join(map(re.escape, forms))
+    await connection.execute(_ERASE_USER, org_id, rf"(?<![\w.@-])(?:{any_form})(?![\w.@-])")
 
 
 async def load_audit_page(database: Database, scope: Scope, query: AuditQuery) -> AuditPage:

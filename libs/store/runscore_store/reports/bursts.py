@@ -5,18 +5,31 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ARRAY, BigInteger, Integer, Text, any_, case, func, literal, select, union
+from sqlalchemy import ARRAY, BigInteger, Integer, Text, and_, any_, case, func, literal, or_, select, union
 from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
-from runscore_domain.bursts import Request, first_places_of_bursts, may_form_bursts
+from runscore_domain.bursts import GREETINGS, Request, first_places_of_bursts, may_form_bursts
+from runscore_domain.redaction.kinds import ANY_MASK
 from runscore_store.database.fetching import fetch_rows
 from runscore_store.slicing.selecting import select_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import SessionRow
 
 _GOALS_DIGEST = func.coalesce(SessionRow.goal_digest, func.hashtextextended(SessionRow.goal, 0))
-QUESTION = case((col(SessionRow.task_id).is_(None), _GOALS_DIGEST)).label("question")
+# The cheap test of each pair comes first, because every run in view is looked at.
+_IS_SHARED_BY_STRANGERS = or_(
+    and_(
+        func.octet_length(SessionRow.goal) <= 20,
+        func.lower(func.rtrim(SessionRow.goal, " !.?,")).in_(GREETINGS),
+    ),
+    and_(func.strpos(SessionRow.goal, "[") > 0, col(SessionRow.goal).regexp_match(ANY_MASK)),
+)
+QUESTION = case(
+    (col(SessionRow.task_id).is_not(None), None),
+    (_IS_SHARED_BY_STRANGERS, func.hashtextextended(SessionRow.user_id, _GOALS_DIGEST)),
+    else_=_GOALS_DIGEST,
+).label("question")
 """This stands for the question of a run with no task. It is a hash, so a reader who may not see the words gets none."""
 
 

@@ -4,24 +4,30 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import func
+from sqlalchemy import any_, func, literal, or_, select
+from sqlmodel import col
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from runscore_contracts.dimensions import DIMENSIONS
+from runscore_contracts.labels import LabelSource
 from runscore_contracts.queries.filters import SessionFilter
 from runscore_domain.evaluators import FILTERS
+from runscore_domain.labels.samples import FEWEST_RANDOM
 from runscore_domain.labels.slices import is_slice_within, narrowed_by_evaluator_filters
-from runscore_store.database.fetching import fetch_row
+from runscore_store.database.fetching import fetch_row, fetch_rows
 from runscore_store.slicing.measure import Measure
 from runscore_store.slicing.operators import one_of
 from runscore_store.slicing.resolving import split_names
 from runscore_store.slicing.selecting import select_scored_sessions
 from runscore_store.slicing.slice import Slice
 from runscore_store.slicing.states import coverage_conditions
+from runscore_store.tables.labels import LabelRow
 from runscore_store.tables.sessions import SessionRow
 
 _MOST_UNDRAWN_SHARE = 0.02
 _MOST_COUNTED_DRAWS = 10
+_MOST_VALUES_OF_A_KIND = 3
+_LEAST_CHANCE = 1e-5
 
 
 class Draw(NamedTuple):
@@ -59,7 +65,42 @@ async def find_fair_draws(
         share = await _load_undrawn_share(session, slice, score, draw, session_ids_by_draw[draw])
         if share <= _MOST_UNDRAWN_SHARE:
             found[draw] = share
+    for draw in list(found)[:_MOST_COUNTED_DRAWS]:
+        if await _are_imported_runs_of_one_kind(session, slice, score, session_ids_by_draw[draw]):
+            del found[draw]
     return found
+
+
+async def _are_imported_runs_of_one_kind(
+    session: AsyncSession, slice: Slice, score: Measure, session_ids: list[str]
+) -> bool:
+    """An import only claims where it was drawn from. A draw from all the runs would not miss a large part of them."""
+    its_labels = col(LabelRow.org_id) == slice.scope.org_id, one_of(LabelRow.session_id, session_ids)
+    is_imported = col(LabelRow.source) == LabelSource.IMPORT, col(LabelRow.drawn).is_not(None)
+    imported = select(col(LabelRow.session_id)).where(*its_labels, *is_imported)
+    columns = [col(getattr(SessionRow, name)) for name in ("agent_id", "environment", "release")]
+    drawn = select(col(SessionRow.started_at), col(SessionRow.traits), *columns).where(
+        col(SessionRow.org_id) == slice.scope.org_id, col(SessionRow.session_id).in_(imported)
+    )
+    if len(rows := await fetch_rows(session, drawn)) < FEWEST_RANDOM:
+        return False
+    times, traits, *values = zip(*rows, strict=True)
+    kinds = [literal(trait) == any_(col(SessionRow.traits)) for trait in set(traits[0]).intersection(*traits)]
+    kinds += [
+        or_(*(column == value for value in set(seen)))
+        for column, seen in zip(columns, values, strict=True)
+        if len(set(seen)) <= _MOST_VALUES_OF_A_KIND
+    ]
+    # Runs from before or after the drawn ones may be of other kinds for good reason.
+    then = select_scored_sessions(slice, score)[0].where(
+        col(SessionRow.started_at).between(min(times), max(times))
+    )
+    counts = func.count(), *(func.count().filter(kind) for kind in kinds)
+    scored, *of_each_kind = await fetch_row(session, then.with_only_columns(*counts))
+    return any(
+        share < 1 - _MOST_UNDRAWN_SHARE and share ** len(rows) < _LEAST_CHANCE
+        for share in (count / scored for count in of_each_kind if scored)
+    )
 
 
 def _is_within(slice: Slice, filters: Mapping[str, Any]) -> bool:

@@ -13,7 +13,7 @@ from runscore_contracts.times import parse_time
 from runscore_domain import failures, repeats
 from runscore_domain.errors import BadEventError
 from runscore_domain.new_events import NewEvent
-from runscore_domain.patterns import tool_value_checksum
+from runscore_domain.patterns import tool_input_checksum, tool_value_checksum
 from runscore_domain.pricing import ModelCall
 from runscore_domain.redaction.masking import Redactor
 from runscore_domain.tags import read_tags
@@ -141,7 +141,7 @@ def _fill_in_span(event: NewEvent, fields: EventFields) -> None:
 
 def _fill_in_tool_use(event: NewEvent, fields: EventFields) -> None:
     has_input = fields.input and fields.input != _NULL
-    event.gist = tool_value_checksum(memoryview(fields.input)) if has_input else None
+    event.gist = tool_input_checksum(memoryview(fields.input)) if has_input else None
 
 
 def _fill_in_tool_result(event: NewEvent, fields: EventFields) -> None:

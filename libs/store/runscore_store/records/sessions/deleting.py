@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from runscore_contracts.dimensions import write_trait
+from runscore_contracts.queries.syntax import write_pair
 from runscore_domain.errors import UnavailableError, UnknownSessionError
 from runscore_domain.profiles import OTHER_USER
 from runscore_store.database.connections import Connection, Database, Pace
@@ -16,6 +17,7 @@ from runscore_store.tables.columns import listed_predicate
 from runscore_store.tables.scheduling import WAITING_ENDS
 
 _PRUNE_BATCH = 500
+_TAGS_OF_USERS = ("user_id", "userId", "user.id", "user")
 
 
 class SessionSelection(NamedTuple):
@@ -67,6 +69,12 @@ DELETE FROM deleted_rows WHERE position IN (
     SELECT position FROM deleted_rows WHERE deleted_at < runscore_now() - interval '1 day' FOR UPDATE SKIP LOCKED
 )
 """
+_ERASE_FROM_BACKFILLS = """
+UPDATE backfills SET filters = jsonb_set(filters::jsonb, '{user_id}', (
+    SELECT jsonb_agg(CASE WHEN named = ANY($2) THEN '[erased]' ELSE named END)
+    FROM json_array_elements_text(filters -> 'user_id') AS named
+))::json WHERE org_id = $1 AND (filters -> 'user_id')::jsonb ?| $2::text[]
+"""
 
 
 async def delete_session(database: Database, scope: Scope, session_id: str) -> None:
@@ -101,6 +109,7 @@ async def _resolve_selection(connection: Connection, org_id: int, choice: Select
         return choice
     forms = await erasing.load_stored_forms(connection, org_id, choice.user_id)
     traits = [write_trait(name, form) for name in ("user_id", OTHER_USER) for form in forms]
+    traits += [write_trait("tag", write_pair(key, form)) for key in _TAGS_OF_USERS for form in forms]
     others = await erasing.find_sessions_that_traits_miss(connection, org_id, forms)
     return SessionSelection(_NAMES_A_USER, (traits, others, choice.before))
 
@@ -133,10 +142,12 @@ async def count_selected_sessions(
 
 
 async def erase_user_outside_sessions(database: Database, scope: Scope, user_id: str) -> None:
-    """Erases the user's held spans and feedback, and the alerts' explanations that name the user."""
+    """Erases the user's held spans and feedback, and the user's id from alerts, backfills and the audit log."""
     async with database.transaction(Pace.SLOW, scope) as connection:
         forms = await erasing.load_stored_forms(connection, scope.org_id, user_id)
         await erasing.erase_outside_sessions(connection, scope.org_id, forms)
+        await audit.erase_user_from_entries(connection, scope.org_id, forms)
+        await connection.execute(_ERASE_FROM_BACKFILLS, scope.org_id, forms)
 
 
 async def drop_old_deletion_marks(database: Database) -> None:

@@ -18,10 +18,12 @@ _TEXT = ("text", "input_text", "output_text")
 _REASONING = ("reasoning", "thinking")
 _CALL = ("tool_call", "tool_use", "tool-call", "function_call", "function")
 _RESULT = ("tool_call_response", "tool_result", "tool-result", "function_call_output")
-# Bedrock and Gemini name a part by its only key.
+# Bedrock, Gemini and Haystack name a part by its only key.
 _KIND_BY_KEY = {
-    **dict.fromkeys(("toolUse", "function_call", "functionCall"), "tool_call"),
-    **dict.fromkeys(("toolResult", "function_response", "functionResponse"), "tool_result"),
+    **dict.fromkeys(("toolUse", "tool_call", "function_call", "functionCall"), "tool_call"),
+    **dict.fromkeys(
+        ("toolResult", "tool_call_result", "function_response", "functionResponse"), "tool_result"
+    ),
     "reasoningContent": "reasoning",
 }
 _ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
@@ -29,7 +31,17 @@ _BESIDE_THE_TEXT = frozenset(
     ("tool_calls", "contents", "reasoning", "reasoning_content", "tool_results", "other_parts")
 )
 # A provider's whole request or response keeps its messages under one of these keys.
-_LISTS = ("messages", "contents", "choices", "candidates", "generations", "output", "input", "prompt")
+_LISTS = (
+    "messages",
+    "contents",
+    "choices",
+    "candidates",
+    "generations",
+    "replies",
+    "output",
+    "input",
+    "prompt",
+)
 
 
 def parsed_if_json(value: Any) -> Any:
@@ -148,8 +160,13 @@ def _message_fields_from_parts(item: Fields, said: Any) -> Fields:
             calls.append(_hosted_tool_call_fields(kind, part))
         elif kind in _RESULT:
             response = first_present_value(part, "response", "result", "output", "content")
-            result = {"id": first_present_value(part, *_ID), "name": part.get("name"), "response": response}
-            results.append(without_none_values({**result, "is_error": part.get("is_error") or None}))
+            call = part["origin"] if isinstance(part.get("origin"), dict) else part
+            result = {"id": first_present_value(call, *_ID), "name": part.get("name"), "response": response}
+            results.append(
+                without_none_values(
+                    {**result, "is_error": part.get("is_error") or part.get("error") is True or None}
+                )
+            )
         else:
             others.append(part)
     listed = parsed_if_json(item.get("tool_calls"))
@@ -215,7 +232,7 @@ def normalised_tool_calls(listed: Any) -> list[Fields]:
     for call in _dicts_in_list(listed):
         function = call["function"] if isinstance(call.get("function"), dict) else call
         arguments = parsed_if_json(first_present_value(function, "arguments", "input", "args"))
-        name = first_present_value(function, "name", "toolName")
+        name = first_present_value(function, "name", "toolName", "tool_name")
         fields = {"id": first_present_value(call, *_ID), "name": name, "arguments": arguments}
         calls.append(without_none_values({**fields, "output": call.get("output")}))
     return calls

@@ -98,3 +98,8 @@ def role_named(kind: str) -> Role | None:
     """Returns the role of a kind of span such as `CHAT_MODEL` or `tool_call`."""
     words = set(words_in_name(kind).split()) - _SAY_NOTHING_OF_A_ROLE
     return next((role for role, its_words in _ROLE_WORDS.items() if words and words <= its_words), None)
+
+
+def role_ending_a_name(span_name: str) -> Role | None:
+    """A span that states no kind may have one as the last part of a name such as `agent.step.llm`."""
+    return {"llm": Role.MODEL, "tool": Role.TOOL}.get(span_name.rpartition(".")[2].lower())

@@ -13,7 +13,7 @@ from runscore_domain.new_events import NewEvent
 from runscore_ingest.events.model_calls import is_usage_field
 from runscore_ingest.events.parsing import parse_event
 from runscore_ingest.otlp import tool_calls
-from runscore_ingest.otlp.logged_words import LogTopic, logged_text
+from runscore_ingest.otlp.missing_words import LogTopic, logged_text
 from runscore_ingest.otlp.placing import SpanPlace, SpanPlacer
 from runscore_ingest.otlp.span_fields import REQUEST_WORDS, RESPONSE_WORDS, SpanEventFields, read_span_fields
 from runscore_ingest.otlp.span_identity import (
@@ -66,7 +66,8 @@ def convert_spans_to_events(
             start |= session_start_fields(around)
         own = list(_events_for_span(trace_id, span, place, placer.span_fields, start, is_agent_too))
         if call_id := placer.late_usage.get(span.span_id):
-            own.append(_late_usage_event(trace_id, span, place, call_id))
+            twin = msgspec.structs.replace(span, span_id=call_id)
+            own += _events_for_late_twin(trace_id, twin, placed.get(call_id, place))
         half = (len(own) + 1) // 2
         events += own[:half]
         still_open.append((span.span_id, own[half:] + untraced.get(span.span_id, [])))
@@ -74,16 +75,13 @@ def convert_spans_to_events(
     return events + [_event_for_log(trace_id, log, placed[log.span_id]) for log in placer.unmatched_logs]
 
 
-def _late_usage_event(trace_id: str, twin: Span, place: SpanPlace, call_id: str) -> NewEvent:
-    """Returns the tokens that an inner span brings for a call that was stored without any."""
+def _events_for_late_twin(trace_id: str, twin: Span, place: SpanPlace) -> Iterator[NewEvent]:
+    """Yields what an inner span brings for a call that was stored without tokens. `twin` has that call's id."""
+    yield from events_for_late_logs(trace_id, twin, place)
     closing = read_span_fields(twin, Role.MODEL).closing
-    used = {
-        name: value
-        for name, value in closing.items()
-        if is_usage_field(name) or name in ("model", "provider")
-    }
-    writer = _SpanEventBuilder(trace_id, msgspec.structs.replace(twin, span_id=call_id), place)
-    return writer.build_event("model_response", twin.end_ns, {**used, "late": True})
+    used = {name: closing[name] for name in closing if is_usage_field(name) or name in ("model", "provider")}
+    writer = _SpanEventBuilder(trace_id, twin, place)
+    yield writer.build_event("model_response", twin.end_ns, {**used, "late": True})
 
 
 def _event_for_log(trace_id: str, log: Span, place: SpanPlace) -> NewEvent:

@@ -12,8 +12,8 @@ from runscore_contracts.conversation.messages import Fields, parsed_if_json
 from runscore_contracts.limits import MAX_EVENT_BYTES, describe_size
 from runscore_ingest.otlp import wire
 from runscore_ingest.otlp.attribute_meanings import Meaning, names_that_mean, words_in_name
-from runscore_ingest.otlp.logged_words import LogTopic
-from runscore_ingest.otlp.span_fields import is_withheld
+from runscore_ingest.otlp.missing_words import LogTopic
+from runscore_ingest.otlp.span_identity import is_withheld
 from runscore_ingest.otlp.vocabularies import gemini_cli, genai
 from runscore_ingest.otlp.wire import OtlpExport, Span
 

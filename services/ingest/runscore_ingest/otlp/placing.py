@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from runscore_contracts.conversation.turns import TITLE_PURPOSE
 from runscore_ingest.otlp import duplicate_calls
-from runscore_ingest.otlp.duplicate_calls import TracedTool
-from runscore_ingest.otlp.logged_words import CallWords, LogTopic, logged_text
+from runscore_ingest.otlp.duplicate_tools import DuplicateToolFinder, TracedTool
+from runscore_ingest.otlp.missing_words import CallWords, LogTopic
 from runscore_ingest.otlp.span_fields import SpanEventFields, read_span_fields
 from runscore_ingest.otlp.span_identity import (
     first_usable_id,
@@ -69,7 +69,6 @@ class SpanPlacer:
         self._placed_by_parent = {place.parent_id: place for place in reversed(placed.values())}
         self._repeats: set[str] = set()
         self._tools: dict[str, TracedTool] = {}
-        self._completed_tools: set[str] = set()
         self.promoted: str | None = None
         self.late_usage: dict[str, str] = {}
         """This maps each span that brings a stored call's tokens to that call's id."""
@@ -134,42 +133,30 @@ class SpanPlacer:
         if place.role is Role.TOOL:
             place.tool = self._tools[span.span_id]
         elif place.role is Role.MODEL:
-            has_tokens = "input_tokens" in self.span_fields[span.span_id].closing
-            place.call_without_tokens = None if has_tokens else span.span_id
+            place.call_without_tokens = None if self.span_fields[span.span_id].has_tokens else span.span_id
         elif place.role is Role.OTHER and above:
             place.tool = above.tool
             place.call_without_tokens = above.call_without_tokens if place.counted else None
             is_inner_twin = self._roles[span.span_id] is Role.MODEL and span.span_id not in self._repeats
-            if place.call_without_tokens and is_inner_twin and states_token_counts(span.attributes):
+            if place.call_without_tokens and is_inner_twin and self.span_fields[span.span_id].has_tokens:
                 self.late_usage[span.span_id], place.call_without_tokens = place.call_without_tokens, None
 
     def _complete_calls(self, ready: list[Span], outside: tuple[str, str]) -> None:
         """Gives the calls the words that logs and the spans around them have, and notes what they still lack."""
-        in_order = sorted(ready, key=lambda span: span.start_ns)
-        agents, calls, tools = (
-            [span for span in in_order if self._placed[span.span_id].role is role]
-            for role in (Role.AGENT, Role.MODEL, Role.TOOL)
-        )
-        words, logs = CallWords(calls, tools, self.span_fields), self._place_logs(ready, outside)
-        prompts = [log for log in logs if log.name == LogTopic.PROMPT]
-        self.unmatched_logs = [log for log in logs if log.name != LogTopic.PROMPT and not words.add_log(log)]
+        by_role: defaultdict[Role, list[Span]] = defaultdict(list)
+        for span in sorted(ready, key=lambda span: span.start_ns):
+            by_role[self._placed[span.span_id].role].append(span)
+        calls, logs = by_role[Role.MODEL], self._place_logs(ready, outside)
+        agent_ids = {span.span_id: self._placed[span.span_id].agent_id for span in (*ready, *logs)}
+        words = CallWords(by_role, agent_ids, self.span_fields)
+        self.unmatched_logs = words.add_results(logs)
         has_logged_usage = any(log.name == LogTopic.USAGE for log in logs)
         for span in calls:
             place, fields = self._placed[span.span_id], self.span_fields[span.span_id]
             awaits_usage = gemini_cli.is_model_call(span.attributes) and not has_logged_usage
-            place.lacks_request, place.lacks_response = (
-                not fields.has_request,
-                awaits_usage or not fields.has_response,
-            )
-        if prompts and agents and "goal" not in (start := self.span_fields[agents[0].span_id].opening):
-            start["goal"] = logged_text(prompts.pop(0))
-        # Where no call has a reply, capture is off, and the calls must be seen to have no words.
-        if any("content" in self.span_fields[span.span_id].closing for span in calls):
-            prompts = [log for log in prompts if not words.add_prompt(logged_text(log), log.start_ns)]
-            if agents and (goal := self.span_fields[agents[0].span_id].opening.get("goal")):
-                words.add_prompt(goal, agents[0].start_ns)
-            words.add_tool_calls_to_empty_replies()
-        self.unmatched_logs += prompts
+            place.lacks_request = not fields.has_request
+            place.lacks_response = awaits_usage or not fields.has_response
+        self.unmatched_logs += words.add_prompts_and_tool_calls(logs)
         for span in calls:
             place, fields = self._placed[span.span_id], self.span_fields[span.span_id]
             place.has_inferred_words = fields.has_request or fields.has_response
@@ -234,6 +221,7 @@ class SpanPlacer:
         """Where spans trace one call, the innermost with tokens stands for the call and gets the others' words."""
         span_fields = self.span_fields
         span_fields.update({span.span_id: read_span_fields(span, Role.MODEL) for span in calls})
+        counting = {span.span_id for span in calls if span_fields[span.span_id].has_tokens}
         nearest = [(span, self._tree.nearest_descendants(span, (*_STEPS, Role.MODEL))) for span in calls]
         layers = [
             (span, [one for one in below if self._roles[one.span_id] is Role.MODEL])
@@ -243,7 +231,6 @@ class SpanPlacer:
         for span, inner in layers:
             if len(inner) == 1:
                 duplicate_calls.copy_missing_fields(span_fields[inner[0].span_id], span_fields[span.span_id])
-        counting = {span.span_id for span in calls if states_token_counts(span.attributes)}
         around_placed = self._spans_around_placed(Role.MODEL)
         for span, inner in reversed(layers):
             if len(inner) == 1:
@@ -272,47 +259,28 @@ class SpanPlacer:
         return around
 
     def _mark_duplicate_tools(self, spans: list[Span]) -> None:
-        """Of nested spans of one call the outermost stands for it, and of others the one that says most."""
         if not spans:
             return
-        fields, tools = self.span_fields, self._tools
-        for span in spans:
-            fields[span.span_id] = read_span_fields(span, Role.TOOL)
-            tools[span.span_id] = TracedTool.from_span(span, fields[span.span_id])
+        self.span_fields.update({span.span_id: read_span_fields(span, Role.TOOL) for span in spans})
+        finder = DuplicateToolFinder(spans, self.span_fields)
         around_placed = self._spans_around_placed(Role.TOOL)
-        # The last attempt within a call says how the call ended.
-        for span in reversed(spans):
-            tool, inner = tools[span.span_id], around_placed.get(span.span_id)
-            outer_id, outer = self._enclosing_tool(span)
-            if outer and tool.is_traced_within(outer):
-                self._repeats.add(span.span_id)
-                if outer_id in fields and outer_id not in self._completed_tools:
-                    duplicate_calls.copy_missing_tool_fields(fields[outer_id], fields[span.span_id])
-                    self._completed_tools.add(outer_id)
-            elif inner and inner.tool and inner.tool.is_traced_within(tool):
-                self._repeats.add(span.span_id)
-        standing: defaultdict[str | None, list[tuple[str, TracedTool]]] = defaultdict(list)
-        for span_id, place in self._placed.items():
-            if place.tool and place.role is Role.TOOL:
-                standing[place.tool.call_id].append((span_id, place.tool))
-        for span in sorted(spans, key=lambda span: "input" not in fields[span.span_id].opening):
-            if (tool := tools[span.span_id]).call_id and span.span_id not in self._repeats:
-                first = next((one for one, its in standing[tool.call_id] if tool.is_traced_beside(its)), None)
-                if first is None:
-                    standing[tool.call_id].append((span.span_id, tool))
-                    continue
-                self._repeats.add(span.span_id)
-                if first in fields:
-                    duplicate_calls.copy_missing_tool_fields(fields[first], fields[span.span_id])
+        finder.find_nested(
+            self._enclosing_step, {span_id: one.tool for span_id, one in around_placed.items() if one.tool}
+        )
+        finder.find_side_by_side(
+            one.tool for one in self._placed.values() if one.tool and one.role is Role.TOOL
+        )
+        self._tools = finder.tools
+        self._repeats |= finder.duplicates
 
-    def _enclosing_tool(self, span: Span) -> tuple[str, TracedTool | None]:
-        """Returns the tool that only plumbing lies between the span and, with its span's id if it is not placed yet."""
+    def _enclosing_step(self, span: Span) -> str | TracedTool | None:
+        """Returns the id of the nearest ready span around this one that is not plumbing, or else the stored tool."""
         top = span
         for top in self._tree.ancestors(span):
             if self._roles[top.span_id] not in (None, Role.OTHER):
-                return top.span_id, self._tools.get(top.span_id)
+                return top.span_id
         above = self._placed.get(top.parent_id)
-        return "", above.tool if above else None
+        return above.tool if above else None
 
     def _is_agent(self, span: Span) -> bool:
         return self._roles[span.span_id] is Role.AGENT or span.span_id == self.promoted

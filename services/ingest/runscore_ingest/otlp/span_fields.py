@@ -24,8 +24,13 @@ from runscore_contracts.summaries import spoken_text, value_as_text
 from runscore_ingest.otlp.attribute_meanings import Meaning, meaning_of_name, names_that_mean
 from runscore_ingest.otlp.flattened_lists import pop_flattened_list
 from runscore_ingest.otlp.span_failures import span_failure_fields, tool_failure_reason
-from runscore_ingest.otlp.span_identity import without_json_quotes
-from runscore_ingest.otlp.span_usage import is_embedding, pop_usage, with_usage_in_response
+from runscore_ingest.otlp.span_identity import is_withheld, without_json_quotes
+from runscore_ingest.otlp.span_usage import (
+    find_facts_in_response,
+    is_embedding,
+    pop_usage,
+    with_usage_in_response,
+)
 from runscore_ingest.otlp.vocabularies import NAMES, gemini_cli, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
 from runscore_ingest.otlp.vocabularies.vocabulary import Names, Role
@@ -37,10 +42,10 @@ REQUEST_WORDS = ("messages", "system", "tools")
 RESPONSE_WORDS = ("content", "reasoning", "tool_calls", "other_parts")
 # A tool's result loses this mark when the messages are spread over attributes.
 _FAILED_RESULT = re.compile(r'"is_error":\s*true')
-_WITHHELD = re.compile(r"[<\[]redacted[>\]]", re.IGNORECASE)
 # A coding agent puts such blocks before what its user has typed.
 _INJECTED = re.compile(r"(?:<(session_context|environment_context|system-reminder)>.*?</\1>\s*)+", re.DOTALL)
 _INDEX = re.compile(r"(?<=\.)\d+\.")
+_KNOWN_INPUTS = (*NAMES.input, *NAMES.request, *NAMES.request_prefixes, *NAMES.conversation)
 _KEYS = {
     "user": ("question", "task", "query", "prompt", "input", "input_args"),
     "assistant": ("answer", "output", "text"),
@@ -59,14 +64,20 @@ class SpanEventFields(NamedTuple):
     def has_response(self) -> bool:
         return any(name in self.closing for name in (*RESPONSE_WORDS, "error"))
 
+    @property
+    def has_tokens(self) -> bool:
+        return "input_tokens" in self.closing or "output_tokens" in self.closing
+
     def take_missing(self, other: "SpanEventFields", opening: Names, closing: Names) -> None:
         for mine, theirs, names in zip(self, other, (opening, closing), strict=True):
             mine.update({name: theirs[name] for name in names if name in theirs and name not in mine})
 
 
-def is_withheld(value: object) -> bool:
-    """With capture off, some stacks send a placeholder where the words would be."""
-    return isinstance(value, str) and bool(_WITHHELD.fullmatch(value))
+def has_known_input(span: Span) -> bool:
+    """Returns False if the span's input, if any, was found only by the words in an attribute's name."""
+    return any(name.startswith(_KNOWN_INPUTS) for name in span.attributes) or any(
+        map(genai.has_message_content, span.events)
+    )
 
 
 def read_span_fields(span: Span, role: Role) -> SpanEventFields:
@@ -157,8 +168,12 @@ def _read_agent_fields(_: Span, rest: Fields) -> SpanEventFields:
         return said[-1] if said else _text_under_keys(whole, _KEYS[speaker])
 
     def whole_value(names: Names, meaning: Meaning) -> Any:
-        known = first_present_value(rest, *names)
-        return _without_framework_wrapper(known or rest.get(_first_name_with_words(rest, meaning)))
+        if (value := first_present_value(rest, *names)) is None:
+            name = _first_name_with_words(rest, meaning)
+            # A job's `result` is as often a word for how it went.
+            is_a_status = name.lower().endswith("result") and str(rest[name]).isalpha()
+            value = None if is_a_status else rest.get(name)
+        return _without_framework_wrapper(value)
 
     given, returned = whole_value(NAMES.input, Meaning.INPUT), whole_value(NAMES.output, Meaning.OUTPUT)
     asked = _pop_messages(rest, NAMES.request, NAMES.request_prefixes, "user")
@@ -235,14 +250,17 @@ def _pop_response(span: Span, rest: Fields) -> tuple[list[Fields], Any]:
     if not (whole and (span.attributes_dropped or not answered)):
         return answered, None
     parsed = parsed_if_json(whole)
-    return find_messages(parsed, "assistant") or text_as_messages(whole, "assistant"), parsed
+    # JSON that holds no messages is the model's own answer, whatever keys it has.
+    found = find_messages(parsed, "assistant")
+    return (found, parsed) if found else (text_as_messages(whole, "assistant"), None)
 
 
 def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     asked, (answered, whole_response) = _pop_request(span, rest), _pop_response(span, rest)
     reply, other_choices = split_reply_and_other_choices(answered)
     reasons = parsed_if_json(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
-    model = _pop_attribute(rest, NAMES.model, Meaning.MODEL)
+    facts = find_facts_in_response(whole_response)
+    model = _pop_attribute(rest, NAMES.model, Meaning.MODEL) or facts.get("model")
     system = without_json_quotes(_pop_attribute(rest, NAMES.system, Meaning.SYSTEM))
     request = {
         "model": model,
@@ -263,7 +281,7 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         "other_choices": other_choices or None,
         "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
     }
-    used = with_usage_in_response(pop_usage(rest, response["provider"]), whole_response)
+    used = with_usage_in_response(pop_usage(rest, response["provider"]), facts)
     return SpanEventFields(request, response | used)
 
 

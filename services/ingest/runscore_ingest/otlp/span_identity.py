@@ -1,5 +1,6 @@
 """Reads a span's role, and the session, agent, user and tags that it belongs to."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -13,7 +14,13 @@ from runscore_contracts.conversation.messages import (
     without_none_values,
 )
 from runscore_contracts.limits import MAX_ID_BYTES
-from runscore_ingest.otlp.attribute_meanings import Meaning, meaning_of_name, names_that_mean, role_named
+from runscore_ingest.otlp.attribute_meanings import (
+    Meaning,
+    meaning_of_name,
+    names_that_mean,
+    role_ending_a_name,
+    role_named,
+)
 from runscore_ingest.otlp.span_failures import is_paused
 from runscore_ingest.otlp.span_usage import is_embedding, states_token_counts
 from runscore_ingest.otlp.vocabularies import NAMES, genai, langchain
@@ -24,6 +31,7 @@ _MAY_HOLD_SECRETS = ("process.command_args", "process.command_line")
 _SAID_ELSEWHERE = frozenset((*NAMES.session, *NAMES.user))
 _SESSION_TAGS = ("session_id", "conversation_id", "thread_id")
 _STANDS_FOR_NO_ID = ("unknown", "undefined", "none", "null")
+_WITHHELD = re.compile(r"[<\[](?:redacted|scrubbed|filtered)\b[^<>\[\]]*[>\]]", re.IGNORECASE)
 # Unless told otherwise, these libraries give their own version as the service's.
 _SET_THEIR_OWN_VERSION = ("@mastra/otel-exporter", "strands")
 
@@ -34,6 +42,11 @@ def without_json_quotes(value: Any) -> Any:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(value, type=str)
     return value
+
+
+def is_withheld(value: object) -> bool:
+    """With capture off, or a scrubber on, a sender puts the same placeholder in every run."""
+    return isinstance(value, str) and bool(_WITHHELD.fullmatch(value))
 
 
 def first_usable_id(*candidates: object) -> str | None:
@@ -77,6 +90,8 @@ def _role_by_attributes(span: Span) -> Role | None:
         return Role.TOOL
     if said:
         return Role.OTHER
+    if Meaning.INPUT in meanings and (role := role_ending_a_name(span.name)):
+        return role
     return Role.MODEL if "gen_ai.request.model" in attributes else None
 
 
@@ -96,7 +111,7 @@ def _first_id_under_names(names: Iterable[str], holders: list[Fields]) -> str | 
     for name in names:
         for holder in holders:
             found = first_usable_id(holder[name]) if name in holder else None
-            if found and found.lower() not in _STANDS_FOR_NO_ID:
+            if found and found.lower() not in _STANDS_FOR_NO_ID and not is_withheld(found):
                 return found
     return None
 
@@ -169,9 +184,11 @@ def service_name(span: Span) -> str | None:
 
 def stated_release(spans: list[Span]) -> str | None:
     """A library's version or the runtime's is no release of the agent, though some send it as the service's."""
-    if release := _first_stated_id(NAMES.release, spans):
+    resource = spans[0].resource
+    holders = [*(span.attributes for span in spans), resource]
+    if release := _first_id_under_names(NAMES.release, holders):
         return release
-    version, resource = _first_stated_id(("service.version",), spans), spans[0].resource
+    version = _first_id_under_names(("service.version",), holders)
     if not version:
         return None
     of_others = {

@@ -15,6 +15,7 @@ _COST = re.compile(r"(?:.*\.)?(?=cost(?:_details|_usd)?(?:\.|$)|total_cost)")
 _NOT_OF_THIS_CALL = re.compile(
     r"aggregated|cumulative|total_usage|totalUsage|request\.|parameters|metadata\.(?!usage_metadata$)"
 )
+_USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _EMBEDS = re.compile(r"embed", re.IGNORECASE)
 
 
@@ -56,10 +57,23 @@ def pop_usage(rest: Fields, provider: object) -> Fields:
     return used | usage.read_usage(objects[0]) if objects else used
 
 
-def with_usage_in_response(used: Fields, response: object) -> Fields:
+def find_facts_in_response(response: object, depth: int = 4) -> Fields:
+    """Returns the object within a whole response that has the call's usage, and mostly its model, or an empty one."""
+    if isinstance(response, dict) and isinstance(first_present_value(response, *_USAGE_KEYS), dict):
+        return response
+    within = (
+        response.values()
+        if isinstance(response, dict)
+        else response[:1]
+        if isinstance(response, list)
+        else ()
+    )
+    return next(filter(None, (find_facts_in_response(one, depth - 1) for one in within if depth)), {})
+
+
+def with_usage_in_response(used: Fields, facts: Fields) -> Fields:
     """A provider's whole response may divide the same tokens more finely than its span does, or alone have them."""
-    stated = first_present_value(response, "usage", "usageMetadata") if isinstance(response, dict) else None
-    if not isinstance(stated, dict):
+    if not (stated := first_present_value(facts, *_USAGE_KEYS)):
         return used
     own = usage.read_usage(stated)
     do_agree = all(used.get(unit) in (None, own.get(unit)) for unit in (usage.INPUT, usage.OUTPUT))

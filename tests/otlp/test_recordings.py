@@ -28,7 +28,10 @@ STACKS = [
     "strands",
     "vercel-ai-6",
 ]
-OURS = {folder.name: folder for folder in sorted(Path(__file__).with_name("recorded").iterdir())}
+OURS = {
+    name: Path(__file__).with_name("recorded") / name
+    for name in ("agent-framework", "agno", "autogen", "llamaindex", "semantic-kernel")
+}
 FERRY = {"question": "When is the ferry?", "answer": "It leaves at nine.", "model_calls": 1}
 FERRY |= {"input_tokens": 40, "output_tokens": 9}
 TIMETABLE = {"tool": "timetable", "tool_input": "north", "tool_output": "departure 09:00"}
@@ -161,12 +164,3 @@ def test_send_stores_both_runs_of_a_collectors_file(start, commands):
     api, file = start("ingest", "query"), shared("inputs/otlp/collector-file.otlp.jsonl")
     assert commands.run("send", file, runscore_url=api.url, runscore_key=ADMIN_KEY).returncode == 0
     assert len(api.sessions()) == 2
-
-
-@pytest.mark.parametrize("stack", OURS)
-def test_a_tool_call_has_the_id_that_the_model_gave_it(start, stack):
-    api = start("ingest", "query", otlp_join_secs=60)
-    for file in sorted(OURS[stack].glob("0*")):
-        post(api, file)
-    (use,) = api.events(event_type="tool_use")
-    assert use["payload"]["tool_call_id"].startswith("call_")

@@ -34,6 +34,8 @@ def test_a_recording_is_one_session_with_its_words_its_tools_and_its_tokens(stac
     folder = OURS.get(stack) or shared(f"traces/{stack}")
     session, run = replay(*sorted(folder.glob("0*")))
     assert differences_from_expected({"wordless_calls": 0} | expected_in(folder), session, run) == {}
+    if stack in OURS:
+        assert [call.id[:5] for call in run.conversation.tool_calls] == ["call_"]
 
 
 @pytest.mark.parametrize("name", [name for name in EXPECTED if not name.startswith("cost-")])
@@ -47,6 +49,13 @@ def test_a_sample_has_no_invented_or_lost_call(name):
 def test_the_version_of_node_or_of_a_library_is_no_release(stack, release):
     session, _ = replay(*sorted(shared(f"traces/{stack}").glob("0*")))
     assert session["release"] == release
+
+
+def test_an_agent_whose_every_step_is_a_trace_ends_once_for_each_turn():
+    _, run = replay(*sorted(shared("traces/gemini-cli").glob("0*")))
+    bounds = [one.event_type for one in run.events if one.event_type.startswith("agent_")]
+    assert bounds == ["agent_start", "agent_end"] * 2
+    assert run.conversation.question == "Where is order 4821?"
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["in order", "reversed"])

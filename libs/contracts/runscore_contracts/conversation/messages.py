@@ -18,15 +18,16 @@ _TEXT = ("text", "input_text", "output_text")
 _REASONING = ("reasoning", "thinking")
 _CALL = ("tool_call", "tool_use", "tool-call", "function_call", "function")
 _RESULT = ("tool_call_response", "tool_result", "tool-result", "function_call_output")
-# Bedrock, Gemini and Haystack name a part by its only key.
+# Bedrock, Gemini, Haystack and Genkit name a part by its only key.
 _KIND_BY_KEY = {
-    **dict.fromkeys(("toolUse", "tool_call", "function_call", "functionCall"), "tool_call"),
+    **dict.fromkeys(("toolUse", "toolRequest", "tool_call", "function_call", "functionCall"), "tool_call"),
     **dict.fromkeys(
-        ("toolResult", "tool_call_result", "function_response", "functionResponse"), "tool_result"
+        ("toolResult", "toolResponse", "tool_call_result", "function_response", "functionResponse"),
+        "tool_result",
     ),
     "reasoningContent": "reasoning",
 }
-_ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+_ID = ("tool_call_id", "call_id", "toolCallId", "toolUseId", "tool_use_id", "ref", "id")
 _BESIDE_THE_TEXT = frozenset(
     ("tool_calls", "contents", "reasoning", "reasoning_content", "tool_results", "other_parts")
 )
@@ -84,7 +85,7 @@ def find_messages(value: Any, speaker: str) -> list[Fields]:
         case list():
             read = [_as_message_or_none(item, speaker) for item in value]
             return [message for message in read if message] if all(read) else []
-        case {"role": _} | {"content": {"parts": _}} | {"type": "message"}:
+        case {"role": _} | {"content": {"parts": _}} | {"type": "message"} | {"message": {"role": _}}:
             return find_messages([value], speaker)
         case {"text": str(text), "toolCalls": list(calls)}:
             return find_messages([{"role": speaker, "content": text, "tool_calls": calls}], speaker)

@@ -13,6 +13,8 @@ from runscore_ingest.otlp.vocabularies.vocabulary import Role
 
 class Meaning(Enum):
     KIND = auto()
+    OTHER_KIND = auto()
+    """The attribute gives the kind of something, which may not be the span."""
     SESSION = auto()
     USER = auto()
     MODEL = auto()
@@ -47,6 +49,7 @@ _RULES = [
     (meaning, re.compile(rf"\b({ending})$"), re.compile(unless))
     for meaning, ending, unless in (
         (Meaning.KIND, "(span|observation|run|operation|ai) (kind|type)|operation name", "^db|metadata"),
+        (Meaning.OTHER_KIND, "kind|type|subtype", _NEVER),
         (Meaning.SESSION, "(session|conversation|thread) id", _NOT_OF_THE_RUN),
         (Meaning.USER, "(user|enduser) id", _NOT_OF_THE_RUN),
         (Meaning.MODEL, "model( name| id)?", r"\b(device|host|embedding|cpu|parameters)\b"),
@@ -73,6 +76,7 @@ _ROLE_WORDS = {
     Role.MODEL: {"llm", "model", "chat", "completion", "completions", "generation", "inference"},
     Role.TOOL: {"tool", "retriever"},
 }
+_ROLE_BY_HINT = {"agent": Role.AGENT, "llm": Role.MODEL, "model": Role.MODEL, "tool": Role.TOOL}
 
 
 def words_in_name(name: str) -> str:
@@ -100,6 +104,10 @@ def role_named(kind: str) -> Role | None:
     return next((role for role, its_words in _ROLE_WORDS.items() if words and words <= its_words), None)
 
 
-def role_ending_a_name(span_name: str) -> Role | None:
-    """A span that states no kind may have one as the last part of a name such as `agent.step.llm`."""
-    return {"llm": Role.MODEL, "tool": Role.TOOL}.get(span_name.rpartition(".")[2].lower())
+def role_hinted_at(span_name: str, attributes: Fields) -> Role | None:
+    """A span that states no kind of its own may have `subtype` as `model`, or a name such as `agent.step.llm`."""
+    for name in names_that_mean(Meaning.OTHER_KIND, attributes):
+        if role := _ROLE_BY_HINT.get(str(attributes[name]).lower()):
+            return role
+    ending = span_name.rpartition(".")[2].lower()
+    return _ROLE_BY_HINT[ending] if ending in ("llm", "tool") else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from runscore_domain.redaction.masking import Redactor
 from runscore_ingest.otlp.attribute_meanings import Meaning, meaning_of_name
-from runscore_ingest.otlp.span_identity import without_json_quotes
+from runscore_ingest.otlp.span_identity import first_usable_id, without_json_quotes
 from runscore_ingest.otlp.vocabularies import NAMES
 from runscore_ingest.otlp.wire import OtlpExport
 
@@ -47,7 +47,11 @@ def _masked_attribute_value(name: str, value: Any, redactor: Redactor) -> Any:
     meaning = meaning_of_name(name)
     if name in NAMES.user or meaning is Meaning.USER:
         return redactor.masked_user_id(without_json_quotes(value))
-    if name in _NEVER_MASKED or meaning is Meaning.SESSION or tag in _NEVER_MASKED_TAGS:
+    if (
+        name in _NEVER_MASKED
+        or (meaning is Meaning.SESSION and first_usable_id(value))
+        or tag in _NEVER_MASKED_TAGS
+    ):
         return value
     if name in NAMES.tags and isinstance(value, str):
         with suppress(ValueError, RecursionError):

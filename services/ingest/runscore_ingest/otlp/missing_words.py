@@ -70,6 +70,21 @@ class CallWords:
     def _opening(self, span: Span) -> Fields:
         return self._span_fields[span.span_id].opening
 
+    def complete_only_call(self) -> None:
+        """An agent's only call, if it has a request but no reply, gave the agent's answer.
+
+        If tools ran within it, its span covers a whole loop of calls, whose tokens the agent's span has summed.
+        """
+        if not (self._agent and len(self._calls) == 1):
+            return
+        (call,), end = self._calls, self._span_fields[self._agent.span_id].closing
+        fields = self._span_fields[call.span_id]
+        if fields.has_response or not fields.has_request or "summary" not in end:
+            return
+        fields.closing["content"] = end["summary"]
+        if any(call.start_ns < tool.start_ns and tool.end_ns < call.end_ns for tool in self._tools):
+            fields.closing.update(pop_usage(dict(self._agent.attributes), fields.closing.get("provider")))
+
     def add_prompts_and_tool_calls(self, logs: list[Span]) -> list[Span]:
         """Gives calls what came before and after them. Returns the logs of the prompts that found no place."""
         prompts = [log for log in logs if log.name == LogTopic.PROMPT]

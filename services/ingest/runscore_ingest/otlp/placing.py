@@ -156,6 +156,7 @@ class SpanPlacer:
             awaits_usage = gemini_cli.is_model_call(span.attributes) and not has_logged_usage
             place.lacks_request = not fields.has_request
             place.lacks_response = awaits_usage or not fields.has_response
+        words.complete_only_call()
         self.unmatched_logs += words.add_prompts_and_tool_calls(logs)
         for span in calls:
             place, fields = self._placed[span.span_id], self.span_fields[span.span_id]

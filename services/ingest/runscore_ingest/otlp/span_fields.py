@@ -26,10 +26,10 @@ from runscore_ingest.otlp.flattened_lists import pop_flattened_list
 from runscore_ingest.otlp.span_failures import span_failure_fields, tool_failure_reason
 from runscore_ingest.otlp.span_identity import is_withheld, without_json_quotes
 from runscore_ingest.otlp.span_usage import (
-    find_facts_in_response,
     is_embedding,
+    objects_with_usage,
     pop_usage,
-    with_usage_in_response,
+    with_usage_in_objects,
 )
 from runscore_ingest.otlp.vocabularies import NAMES, gemini_cli, genai, langchain
 from runscore_ingest.otlp.vocabularies.openinference import DOCUMENTS_PREFIX
@@ -255,12 +255,17 @@ def _pop_response(span: Span, rest: Fields) -> tuple[list[Fields], Any]:
     return (found, parsed) if found else (text_as_messages(whole, "assistant"), None)
 
 
+def _model_named_in(objects: list[Fields]) -> str | None:
+    names = (first_present_value(one, "model", "modelVersion") for one in objects)
+    return next((name for name in names if isinstance(name, str)), None)
+
+
 def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
     asked, (answered, whole_response) = _pop_request(span, rest), _pop_response(span, rest)
     reply, other_choices = split_reply_and_other_choices(answered)
     reasons = parsed_if_json(_pop_attribute(rest, NAMES.stop_reason)) or reply.get("finish_reason")
-    facts = find_facts_in_response(whole_response)
-    model = _pop_attribute(rest, NAMES.model, Meaning.MODEL) or facts.get("model")
+    with_usage = list(objects_with_usage(whole_response))
+    model = _pop_attribute(rest, NAMES.model, Meaning.MODEL) or _model_named_in(with_usage)
     system = without_json_quotes(_pop_attribute(rest, NAMES.system, Meaning.SYSTEM))
     request = {
         "model": model,
@@ -281,7 +286,7 @@ def _read_model_fields(span: Span, rest: Fields) -> SpanEventFields:
         "other_choices": other_choices or None,
         "stop_reason": reasons[0] if isinstance(reasons, list) and reasons else reasons or None,
     }
-    used = with_usage_in_response(pop_usage(rest, response["provider"]), facts)
+    used = with_usage_in_objects(pop_usage(rest, response["provider"]), with_usage)
     return SpanEventFields(request, response | used)
 
 

@@ -18,7 +18,7 @@ from runscore_ingest.otlp.attribute_meanings import (
     Meaning,
     meaning_of_name,
     names_that_mean,
-    role_ending_a_name,
+    role_hinted_at,
     role_named,
 )
 from runscore_ingest.otlp.span_failures import is_paused
@@ -83,6 +83,14 @@ def _role_by_attributes(span: Span) -> Role | None:
         if role := role_named(str(attributes[name])):
             return role
     meanings = set(map(meaning_of_name, attributes))
+    has_words = not meanings.isdisjoint((Meaning.INPUT, Meaning.OUTPUT))
+    if (
+        has_words
+        and not said
+        and Meaning.KIND not in meanings
+        and (role := role_hinted_at(span.name, attributes))
+    ):
+        return role
     if Meaning.MODEL in meanings and states_token_counts(attributes):
         has_reply = not meanings.isdisjoint((Meaning.OUTPUT, Meaning.SPREAD_OUTPUT))
         return Role.MODEL if (has_reply or not said) and not is_embedding(attributes) else Role.OTHER
@@ -90,8 +98,6 @@ def _role_by_attributes(span: Span) -> Role | None:
         return Role.TOOL
     if said:
         return Role.OTHER
-    if Meaning.INPUT in meanings and (role := role_ending_a_name(span.name)):
-        return role
     return Role.MODEL if "gen_ai.request.model" in attributes else None
 
 

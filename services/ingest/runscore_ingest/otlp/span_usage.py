@@ -1,6 +1,7 @@
 """Finds a span's tokens and cost by the words in its attributes' names, so that a stack need not be known."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from runscore_contracts import usage
@@ -57,27 +58,26 @@ def pop_usage(rest: Fields, provider: object) -> Fields:
     return used | usage.read_usage(objects[0]) if objects else used
 
 
-def find_facts_in_response(response: object, depth: int = 4) -> Fields:
-    """Returns the object within a whole response that has the call's usage, and mostly its model, or an empty one."""
-    if isinstance(response, dict) and isinstance(first_present_value(response, *_USAGE_KEYS), dict):
-        return response
-    within = (
-        response.values()
-        if isinstance(response, dict)
-        else response[:1]
-        if isinstance(response, list)
-        else ()
-    )
-    return next(filter(None, (find_facts_in_response(one, depth - 1) for one in within if depth)), {})
+def objects_with_usage(response: object, depth: int = 4) -> Iterator[Fields]:
+    """Yields the objects within a whole response that have the call's usage, and mostly its model, outermost first."""
+    if isinstance(response, list) and response and depth:
+        yield from objects_with_usage(response[0], depth - 1)
+    elif isinstance(response, dict) and depth:
+        if isinstance(first_present_value(response, *_USAGE_KEYS), dict):
+            yield response
+        for name, value in response.items():
+            # A response may repeat its request, whose messages have the usage of earlier calls.
+            if name not in ("request", "messages", "content", "tool_calls"):
+                yield from objects_with_usage(value, depth - 1)
 
 
-def with_usage_in_response(used: Fields, facts: Fields) -> Fields:
+def with_usage_in_objects(used: Fields, objects: list[Fields]) -> Fields:
     """A provider's whole response may divide the same tokens more finely than its span does, or alone have them."""
-    if not (stated := first_present_value(facts, *_USAGE_KEYS)):
-        return used
-    own = usage.read_usage(stated)
-    do_agree = all(used.get(unit) in (None, own.get(unit)) for unit in (usage.INPUT, usage.OUTPUT))
-    return own | used if do_agree else used
+    for one in objects:
+        own = usage.read_usage(first_present_value(one, *_USAGE_KEYS))
+        if all(used.get(unit) in (None, own.get(unit)) for unit in (usage.INPUT, usage.OUTPUT)):
+            used = own | used
+    return used
 
 
 def is_embedding(attributes: Fields) -> bool:

@@ -47,10 +47,20 @@ class SpanTree:
         self.parents[span.span_id] = parent_id
 
     def _attach_orphans(self, orphans: list[Span], root: Span) -> None:
-        """Each orphan goes under the outermost agent that was running when it started, or else under the root."""
+        """Each orphan goes under the outermost agent that was running when it started, or else under the root.
+
+        An MCP server's span goes under the tool that was running.
+        """
         agents = sorted(self.nearest_descendants(root, (Role.AGENT,)), key=lambda agent: agent.start_ns)
         starts = [] if self.roles[root.span_id] is Role.AGENT else [agent.start_ns for agent in agents]
+        tools = self.nearest_descendants(root, (Role.TOOL,)) if any(one.is_of_mcp for one in orphans) else []
         for span in orphans:
+            callers = (
+                tool for tool in tools if span.is_of_mcp and tool.start_ns <= span.start_ns < tool.end_ns
+            )
+            if caller := next(callers, None):
+                self._attach_to_parent(span, caller.span_id)
+                continue
             earlier = bisect_right(starts, span.start_ns)
             was_running = earlier and span.start_ns < agents[earlier - 1].end_ns
             self._attach_to_parent(span, (agents[earlier - 1] if was_running else root).span_id)

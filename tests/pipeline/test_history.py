@@ -90,6 +90,15 @@ def test_an_import_of_traces_names_the_sessions_that_it_skips(api, is_protobuf):
     assert api.result("new")["trigger"] == "agent_end"
 
 
+def test_an_import_takes_no_span_from_a_trace_that_is_still_coming_live(api):
+    root, call = spans.agent(1, None, "bot", session__id="s1"), spans.chat(2, 1, session__id="s1")
+    api.post("/v1/traces", json=spans.export(root))
+    imported = api.post("/v1/traces?importing=true&history=true", json=spans.export(root, call))
+    assert imported.json() == {"skipped_sessions": ["s1"]}
+    api.post("/v1/traces", json=spans.export(call))
+    assert api.read(session_path("s1"))["input_tokens"] == 10
+
+
 def test_history_raises_no_alert_until_a_backfill(start, settings, evaluator):
     evaluator.on_post = done(tone=0)
     api = start(alert_check_secs=0.05)

@@ -89,6 +89,12 @@ async def store_export_and_answer(
         export = await asyncio.to_thread(signal.read, body, is_json=is_json)
     else:
         export = signal.read(body, is_json=is_json)
+    skipped: dict[str, str] = {}
+    if options.importing:
+        # A trace that is coming live is left as it is, with any spans that it holds.
+        skipped = await find_traces_sessions_not_imported(backends.database, scope, export.traces)
+        for trace_id in skipped:
+            del export.traces[trace_id]
     if export.traces:
         # A span becomes two events.
         events = 2 * sum(map(len, export.traces.values()))
@@ -97,10 +103,6 @@ async def store_export_and_answer(
             if rules.redactor:
                 await asyncio.to_thread(mask_export, export, rules.redactor)
             await ingest_spans(backends, scope, rules, export.traces)
-    # A trace that has already come live makes no new events, so its session is found by the trace's id.
-    skipped = (
-        await find_traces_sessions_not_imported(backends.database, scope, export.traces)
-        if options.importing
-        else []
-    )
-    return ExportAnswer(signal.answer(export), skipped)
+        if options.importing:
+            skipped |= await find_traces_sessions_not_imported(backends.database, scope, export.traces)
+    return ExportAnswer(signal.answer(export), sorted(set(skipped.values())))

@@ -12,17 +12,17 @@ from runscore_store.slicing.slice import Slice
 from runscore_store.tables.sessions import HAS_HISTORY, SessionRow
 
 _NOT_IMPORTED = """
-SELECT DISTINCT session_id FROM traces JOIN sessions USING (session_id, org_id)
+SELECT trace_id, session_id FROM traces JOIN sessions USING (session_id, org_id)
 WHERE org_id = $1 AND trace_id = ANY($2) AND NOT is_imported
 """
 
 
 async def find_traces_sessions_not_imported(
     database: Database, scope: Scope, trace_ids: Collection[str]
-) -> list[str]:
-    """Returns the sorted ids of these traces' sessions that no import made."""
+) -> dict[str, str]:
+    """Returns by trace the ids of these traces' sessions that no import made."""
     rows = await database.fetch(_NOT_IMPORTED, scope.org_id, list(trace_ids))
-    return sorted(session_id for (session_id,) in rows)
+    return {trace_id.hex: session_id for trace_id, session_id in rows}
 
 
 async def narrowed_to_live_runs(database: Database, slice: Slice) -> Slice:

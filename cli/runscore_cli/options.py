@@ -153,12 +153,15 @@ def with_options(table: Mapping[str, Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def format_as_options(filters: Mapping[str, str | list[str]]) -> str:
+def format_as_options(filters: Mapping[str, bool | str | list[str]]) -> str:
     """Returns the options of `runscore sessions` that stand for these filters of the API, quoted for a shell."""
     words = []
     for name, values in filters.items():
         option = _OPTION_NAMES.get(name, "--" + name.replace("_", "-"))
-        words += [f"{option}={value}" for value in ([values] if isinstance(values, str) else values)]
+        if isinstance(values, bool):
+            words.append(option if values else f"--no-{name}")
+        else:
+            words += [f"{option}={value}" for value in ([values] if isinstance(values, str) else values)]
     return shlex.join(words)
 
 

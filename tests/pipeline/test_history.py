@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import runscore
+from runscore_cli.options import format_as_options
 from tests.analysis.test_alerts import wait_for_further_checks
 from tests.pipeline.test_scheduling import assert_nothing_more, score_by_inactivity
 from tests.support import spans
@@ -136,3 +137,7 @@ def test_the_gate_judges_history_by_its_posted_results_and_waits_for_no_evaluato
     results = [{"session_id": name, "evaluator": "old", "scores": {"ok": 1}} for name, _ in runs]
     api.post("/v1/evaluations", json={"evaluations": results})
     assert api.read("/v1/evaluations/compare", **sides)["gate"] == {"outcome": "pass", "reasons": []}
+
+
+def test_the_filter_is_written_as_the_commands_option():
+    assert [format_as_options({"history": one}) for one in (True, False)] == ["--history", "--no-history"]

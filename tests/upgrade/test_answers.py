@@ -61,6 +61,9 @@ def changes_in(answer, frozen, api):
     if "text" in answer:
         return differences(answer["text"].encode(), response.content, f"{where}export")
     body = without_the_boolean(response.json()) if frozen.schema == FIRST_SCHEMA else response.json()
+    if answer["path"] == "/v1/measures" and "measures" in body:
+        # Cached tokens have become a measure since.
+        body["measures"] = [one for one in body["measures"] if "cached_input_tokens" not in one["name"]]
     return differences(answer["body"], body, f"{where}body")
 
 

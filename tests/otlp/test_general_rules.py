@@ -282,6 +282,12 @@ def test_logs_find_their_calls_whichever_span_they_name_or_none():
     assert (session["wordless_calls"], len(run.events)) == (0, 8)
 
 
+def test_the_log_of_another_call_of_the_same_tool_is_not_taken_for_this_ones():
+    other = {"event.name": "acme.tool_result", "tool_name": "find", "call_id": "c2", "success": "false"}
+    _, run = replay_in_turn(logs((4, 1, other)), read(span(1), tool(3, 1, 3, 4, gen_ai__tool__call__id="c1")))
+    assert [call.error for call in run.conversation.tool_calls] == [None]
+
+
 def test_logs_that_come_after_their_calls_were_stored_keep_their_words():
     _, run = replay_in_turn(read(*WITHOUT_WORDS), LOGGED, give_up_waiting=True)
     assert (run.conversation.question, run.conversation.answer) == ("Is it far?", "Ten minutes.")

@@ -10,6 +10,7 @@ from runscore_ingest.otlp.span_fields import SpanEventFields
 from runscore_ingest.otlp.wire import Span
 
 _LONGEST_KEPT_NAME = 200
+_MOST_COMPARED = 32
 
 
 class TracedTool(Struct, array_like=True, gc=False):
@@ -100,7 +101,7 @@ class DuplicateToolFinder:
             tool = self.tools[span.span_id]
             if not tool.call_id or span.span_id in self.duplicates:
                 continue
-            for first_id, first in standing[tool.call_id]:
+            for first_id, first in standing[tool.call_id][-_MOST_COMPARED:]:
                 if tool.is_traced_beside(first):
                     self.duplicates.add(span.span_id)
                     if first_id:

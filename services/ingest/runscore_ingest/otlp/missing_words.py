@@ -4,13 +4,18 @@ A coding agent logs its prompt, its replies and its tools' results wherever in t
 is held as a span of its own, and goes here to the call that it is about.
 """
 
+from bisect import bisect_right
+from collections import defaultdict
 from enum import StrEnum
+from functools import cached_property
 
 from runscore_contracts.conversation.messages import Fields, without_none_values
 from runscore_ingest.otlp.span_fields import SpanEventFields, has_known_input, read_span_fields
 from runscore_ingest.otlp.span_usage import pop_usage
 from runscore_ingest.otlp.vocabularies.vocabulary import Role
 from runscore_ingest.otlp.wire import Span
+
+_MOST_COMPARED = 32
 
 
 class LogTopic(StrEnum):
@@ -57,15 +62,28 @@ class CallWords:
             closing["content"] = f"{said}\n{text}" if said else text
         return True
 
+    @cached_property
+    def _tools_by_id_and_name(self) -> defaultdict[tuple[str | None, str | None], list[Span]]:
+        """A tool is listed under its id, under its name, and if it has no id of its own, under an empty id too."""
+        listed = defaultdict[tuple[str | None, str | None], list[Span]](list)
+        for tool in self._tools:
+            call_id, name = (str(self._opening(tool).get(one)) for one in ("tool_call_id", "tool_name"))
+            listed[("", name) if call_id == tool.span_id else (call_id, None)].append(tool)
+            listed[None, name].append(tool)
+        return listed
+
     def _add_tool_result(self, log: Span) -> bool:
-        logged = read_span_fields(log, Role.TOOL)
-        for name in ("tool_call_id", "tool_name"):
-            alike = [one for one in self._tools if self._opening(one).get(name) == logged.opening[name]]
-            if alike:
-                tool = self._span_fields[_nearest_in_time(alike, log).span_id]
-                tool.take_missing(logged, ("input",), ("output", "error"))
-                return True
-        return False
+        """A name alone matches a log and a span only if one of them has no call id."""
+        logged, listed = read_span_fields(log, Role.TOOL), self._tools_by_id_and_name
+        call_id, name = (str(logged.opening.get(one)) for one in ("tool_call_id", "tool_name"))
+        if (
+            alike := listed[None, name]
+            if call_id == log.span_id
+            else listed[call_id, None] or listed["", name]
+        ):
+            tool = self._span_fields[_nearest_in_time(alike, log).span_id]
+            tool.take_missing(logged, ("input",), ("output", "error"))
+        return bool(alike)
 
     def _opening(self, span: Span) -> Fields:
         return self._span_fields[span.span_id].opening
@@ -144,4 +162,7 @@ class CallWords:
 
 
 def _nearest_in_time(spans: list[Span], log: Span) -> Span:
-    return min(spans, key=lambda span: max(span.start_ns - log.start_ns, log.start_ns - span.end_ns, 0))
+    """The spans must be in the order of their starts."""
+    after = bisect_right(spans, log.start_ns, key=lambda span: span.start_ns)
+    near = spans[max(after - _MOST_COMPARED, 0) : after + 1]
+    return min(near, key=lambda span: max(span.start_ns - log.start_ns, log.start_ns - span.end_ns, 0))

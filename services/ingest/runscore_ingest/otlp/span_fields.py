@@ -208,7 +208,7 @@ def _with_injected_text_apart(messages: list[Fields]) -> list[Fields]:
     apart = []
     for message in messages:
         text = message.get("content", "")
-        if text.startswith("<") and message["role"] == "user" and (injected := _INJECTED.match(text)):
+        if text[:1] == "<" and message["role"] == "user" and (injected := _INJECTED.match(text)):
             apart.append({"role": "system", "content": injected[0].strip()})
             apart.append({**message, "content": text[injected.end() :]})
         else:

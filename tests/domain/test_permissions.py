@@ -11,7 +11,13 @@ def test_the_default_set_only_reads():
 
 
 def test_a_standard_member_also_scores_again_labels_and_edits_dashboards():
-    working = {"evaluations:trigger", "labels:add", "dashboards:write", "dashboards:delete"}
+    working = {
+        "evaluations:add",
+        "evaluations:trigger",
+        "labels:add",
+        "dashboards:write",
+        "dashboards:delete",
+    }
     assert set(granted_permissions("standard", [], [])) == READING | working
 
 

@@ -1,16 +1,19 @@
 """History is stored without being scored, and an import leaves alone what came another way."""
 
 import json
+import socket
 from datetime import UTC, datetime
 
+import grpc
 import pytest
 
 import runscore
 from runscore_cli.options import format_as_options
 from tests.analysis.test_alerts import wait_for_further_checks
+from tests.otlp.test_grpc import NO_PROXY, TRACES
 from tests.pipeline.test_scheduling import assert_nothing_more, score_by_inactivity
 from tests.support import spans
-from tests.support.api import START, event, eventually, lines, session_path
+from tests.support.api import ADMIN_KEY, START, event, eventually, lines, session_path
 from tests.support.evaluator import done
 
 
@@ -141,3 +144,14 @@ def test_the_gate_judges_history_by_its_posted_results_and_waits_for_no_evaluato
 
 def test_the_filter_is_written_as_the_commands_option():
     assert [format_as_options({"history": one}) for one in (True, False)] == ["--history", "--no-history"]
+
+
+def test_over_grpc_the_options_are_metadata(start, settings):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    api = start(otlp_grpc_port=port)
+    options = [(f"x-runscore-{name}", "true") for name in ("history", "importing")]
+    with grpc.insecure_channel(f"127.0.0.1:{port}", NO_PROXY) as channel:
+        body = spans.as_protobuf(spans.chat(1, None))
+        channel.unary_unary(TRACES)(body, metadata=[("authorization", f"Bearer {ADMIN_KEY}"), *options])
+    assert [(one["is_history"], one["is_imported"]) for one in api.sessions()] == [(True, True)]

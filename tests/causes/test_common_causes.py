@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from runscore_domain.pricing import Tokens, cost_at_public_price
+from runscore_domain.pricing import ModelCall, Units
 from tests.support.api import START, event, eventually
 from tests.support.evaluator import done
 from tests.support.spans import agent, chat, export
@@ -128,14 +128,11 @@ def test_a_call_is_priced_at_its_own_provider_and_a_local_model_is_not_billed(st
         usage, "openai/gpt-oss-120b", provider_id="groq", genai_request_timestamp=START
     )
     assert api.sessions()[0]["cost_usd"] == pytest.approx(float(expected.total_price))
-    tokens = Tokens(10, 10)
-    assert (
-        cost_at_public_price("deepseek-r1:14b", tokens, START)
-        is cost_at_public_price("deepseek-r1", tokens, START, "ollama")
-        is None
-    )
-    assert cost_at_public_price(
-        "ft:gpt-4o-mini-2024-07-18:acme::abc123", tokens, START
-    ) > cost_at_public_price("gpt-4o-mini", tokens, START)
+
+    def cost(name, provider=None):
+        return ModelCall(name, provider, Units(10, 10), None).cost_at(START)
+
+    assert cost("deepseek-r1:14b") is cost("deepseek-r1", "ollama") is None
+    assert cost("ft:gpt-4o-mini-2024-07-18:acme::abc123") > cost("gpt-4o-mini")
     api.add(event("model_response", model="text-embedding-3-small", input_tokens=1000))
     assert api.read("/v1/sessions/s1")["cost_usd"] > 0

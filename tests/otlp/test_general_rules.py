@@ -228,6 +228,7 @@ def test_an_inner_span_that_comes_late_brings_its_tokens_and_its_words_once():
         read(chat(5, 4, tokens=1000, **used)),
     )
     assert (session["input_tokens"], session["cost_usd"], session["wordless_calls"]) == (1000, 0.0125, 0)
+    assert session["unpriced_calls"] == 0
     assert [turn.text for turn in run.conversation.turns] == ["Is it far?", "Ten minutes."]
 
 

@@ -44,6 +44,8 @@ class NewEvent(Struct, gc=False):
     gist: int | None = None
     # This is 1 for a model call that has no words, and -1 for the event that brings the words later.
     wordless: int = 0
+    # A late response brings what a call that has been counted already was stored without.
+    is_late: bool = False
     is_cut: bool = False
     is_traced: bool = False
     repeated: Sequence[RepeatedField] = ()

@@ -128,6 +128,11 @@ class Profile(Struct, kw_only=True):
         usage = self.usage_by_model.setdefault(event.model or "", ModelUsage())
         usage.input_tokens += event.input_tokens or 0
         usage.output_tokens += event.output_tokens or 0
+        if event.is_late:
+            counted_in = usage if usage.unpriced_calls else self.usage_by_model.get("")
+            if counted_in and counted_in.unpriced_calls:
+                counted_in.unpriced_calls -= 1
+                self.unpriced_calls -= 1
         for total in (self, usage):
             if cost is None:
                 total.unpriced_calls += 1

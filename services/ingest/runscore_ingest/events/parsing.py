@@ -125,6 +125,7 @@ def _fill_in_model_response(event: NewEvent, fields: EventFields) -> None:
     event.cached_input_tokens = used.get(usage.CACHE_READ, 0)
     event.wordless = (fields.wordless is True) - (fields.wordless is False)
     event.stated_window = fields.context_window or None
+    event.is_late = bool(fields.late)
     event.fault = failures.cut_off_signature(fields.stop_reason)
     call = ModelCall.from_usage(event.model, fields.provider, used)
     # A call that was refused costs nothing, and words that come late are of a call that has been counted.

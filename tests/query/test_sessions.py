@@ -40,6 +40,8 @@ def test_a_row_sums_up_its_events(start):
             "failures": [api.read("/v1/failures")["groups"][0]["id"]],
             "traced_calls": None,
             "wordless_calls": 0,
+            "silent_calls": 1,
+            "unread_attributes": [],
             "cut_spans": 0,
             "input_tokens": 2**32 - 2,
             "output_tokens": 5,

@@ -5,7 +5,12 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from runscore_contracts.evaluations import Evaluation
-from runscore_contracts.missing_content import ATTRIBUTES_DROPPED, NO_MODEL_CALLS, NO_WORDS, ContentGap
+from runscore_contracts.missing_content import (
+    ATTRIBUTES_DROPPED,
+    NO_MODEL_CALLS,
+    ContentGap,
+    gap_for_missing_words,
+)
 from runscore_contracts.states import EvaluationState
 
 
@@ -52,6 +57,10 @@ class Session(BaseModel):
     """Its model calls, if it came as a trace."""
     wordless_calls: int
     """Model calls that were traced without their messages."""
+    silent_calls: int
+    """Model calls that have output tokens and no words, in a run that has no reply's text at all."""
+    unread_attributes: list[str]
+    """Names under which those calls have prose that Runscore does not read."""
     cut_spans: int
     """Spans whose sender dropped attributes."""
     input_tokens: int
@@ -73,8 +82,9 @@ class Session(BaseModel):
     def gaps(self) -> list[ContentGap]:
         # A run that failed may not have come as far as a call.
         lacks_calls = self.traced_calls == 0 and self.ended_at is not None and not self.error_count
+        no_words = gap_for_missing_words(self.unread_attributes, is_traced=self.traced_calls is not None)
         found = {
-            NO_WORDS: self.wordless_calls > 0,
+            no_words: self.wordless_calls > 0 or self.silent_calls > 0,
             NO_MODEL_CALLS: lacks_calls,
             ATTRIBUTES_DROPPED: self.cut_spans > 0,
         }

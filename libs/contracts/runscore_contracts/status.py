@@ -103,8 +103,8 @@ class HeldRun(HeldRunSummary):
 
 
 class HeldRuns(BaseModel):
-    total: int = 0
-    latest: list[HeldRun] = []
+    total: int
+    latest: list[HeldRun]
 
 
 class Status(BaseModel):
@@ -115,5 +115,5 @@ class Status(BaseModel):
     evaluators: list[Evaluator]
     backlog: Backlog
     faults: list[Fault]
-    held_runs: HeldRuns = HeldRuns()
-    unread_senders: list[UnreadSender] = []
+    held_runs: HeldRuns
+    unread_senders: list[UnreadSender]

@@ -7,8 +7,10 @@ from operator import attrgetter
 
 from msgspec import Struct, field
 
+from runscore_contracts import missing_content
 from runscore_contracts.causes import FailureKind
 from runscore_contracts.dimensions import trait_values, write_trait
+from runscore_contracts.jsontext import parse_payload
 from runscore_contracts.queries.syntax import write_pair
 from runscore_contracts.times import EPOCH
 from runscore_domain import facets, failures, goals, patterns
@@ -70,6 +72,11 @@ class Profile(Struct, kw_only=True):
     """Calls that name no model are under the empty name."""
     traits: list[str] = field(default_factory=list)
     failures: dict[str, FailureOccurrence] = field(default_factory=dict)
+    has_reply_text: bool = False
+    silent_calls: int = 0
+    """These model calls have output tokens and no words."""
+    unread_attributes: list[str] = field(default_factory=list)
+    """Calls without words have prose under these names."""
     is_examined: bool = False
     """This is true if failure patterns have been looked for since the session's last tool call."""
     has_profile: bool = True
@@ -98,6 +105,8 @@ class Profile(Struct, kw_only=True):
                 gathered.add((OTHER_NAME, other))
             if event.user_id:
                 gathered.add((OTHER_USER, event.user_id))
+            if kind == "model_response" or (kind == "agent_end" and not self.has_reply_text):
+                self._add_words(event)
             if event.call:
                 self._add_cost(event, event.call)
             if event.fault:
@@ -120,6 +129,15 @@ class Profile(Struct, kw_only=True):
             opening = self.openings[event.agent_id] = Opening(event.ts, has_parent)
         if opening.has_parent == has_parent:
             opening.add_start_event(event.ts, event.user_id, event.task_id, event.tags)
+
+    def _add_words(self, event: NewEvent) -> None:
+        payload = parse_payload(event.payload)
+        self.has_reply_text |= missing_content.has_reply_text(event.event_type, payload)
+        is_silent = bool(event.output_tokens) and missing_content.is_silent_response(payload)
+        self.silent_calls += is_silent
+        if is_silent or event.wordless > 0:
+            names = missing_content.unread_text_names(payload).union(self.unread_attributes)
+            self.unread_attributes = sorted(names)[: missing_content.MOST_UNREAD_NAMES]
 
     def _add_cost(self, event: NewEvent, call: ModelCall) -> None:
         cost = call.cost_at(event.ts)

@@ -20,7 +20,7 @@ from runscore_runtime.backends import Backends
 from runscore_store.database.connections import Pace
 from runscore_store.database.one_transaction import one_transaction
 from runscore_store.database.scope import Scope
-from runscore_store.records import audit
+from runscore_store.records import audit, traces, unread_senders
 from runscore_store.records import faults as reports
 from runscore_store.records.evaluators import reads, saved, usage
 from runscore_store.records.jobs import reads as jobs
@@ -232,7 +232,7 @@ async def load_broker_error_and_faults(backends: Backends, scope: Scope) -> tupl
 
 @needs(Permission.EVALUATIONS_READ)
 async def load_status(backends: Backends, scope: Scope) -> Status:
-    """The broker, the backlog, background work that is failing, and the evaluators.
+    """The broker, the backlog, background work that is failing, the evaluators, and spans that are in no session.
 
     The environment's evaluator is asked now if this service knows it, and is otherwise as last checked.
     """
@@ -248,4 +248,6 @@ async def load_status(backends: Backends, scope: Scope) -> Status:
         evaluators=await _describe_visible(backends, scope, rows),
         backlog=await jobs.load_backlog(database, scope),
         faults=faults,
+        held_runs=await traces.list_held_runs(database, scope),
+        unread_senders=await unread_senders.list_unread_senders(database, scope),
     )

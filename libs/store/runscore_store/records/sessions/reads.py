@@ -157,7 +157,10 @@ async def _load_sessions(session: AsyncSession, slice: Slice, ids: list[str]) ->
 
 def _profile_fields(row: SessionRow, scope: Scope) -> dict[str, Any]:
     duration = (row.ended_at or row.last_event_at) - row.started_at
+    silent_calls = 0 if row.has_reply_text else row.silent_calls
     return {
+        "silent_calls": silent_calls,
+        "unread_attributes": row.unread_attributes if silent_calls or row.wordless_calls else [],
         "goal": row.goal if scope.allows(Permission.EVENTS_READ) else None,
         "tags": dict(map(read_pair, trait_values(row.traits, "tag"))),
         "tags_left_out": row.openings.get(row.agent_id, {}).get("tags_left_out", 0),

@@ -10,7 +10,7 @@ from tests.held_traces.test_open_runs import SOON, WORDS, grid, send
 from tests.support.api import eventually
 from tests.support.clock import move_clock
 from tests.support.servers import sql
-from tests.support.spans import chat, span
+from tests.support.spans import chat, export, span
 
 HTTP = {"http__route": "/orders", "user_agent__original": "curl", "db__statement": "SELECT 1"}
 UNKNOWN = {"acme__prompt__0__text": "a secret question", "acme__step": "ask"}
@@ -62,6 +62,19 @@ def test_the_empty_grid_names_every_sender_and_a_grid_with_runs_only_the_likely_
 
     api.add_run()
     assert ("2 spans from 1 sender " in grid(api), "http.route" in grid(api)) == (True, False)
+
+
+def test_each_instrumentation_of_a_service_is_a_sender(start):
+    api, body = start("ingest", "query"), export(service__name="shop")
+    body["resourceSpans"][0]["scopeSpans"] = [
+        {"scope": {"name": "web"}, "spans": [span(1, **HTTP)]},
+        {"scope": {"name": "acme"}, "spans": [span(2, 1, **UNKNOWN), span(3, 1)]},
+    ]
+    # History is never held, so it is counted at once.
+    api.post("/v1/traces?history=true", json=body).raise_for_status()
+    senders = api.read("/v1/status")["unread_senders"]
+    found = [(one["scope_name"], one["spans"], one["looks_like_an_agent"]) for one in senders]
+    assert found == [("acme", 2, True), ("web", 1, False)]
 
 
 def test_plumbing_that_proves_to_be_part_of_a_run_is_no_longer_counted(start, settings):

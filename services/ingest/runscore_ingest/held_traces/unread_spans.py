@@ -28,7 +28,8 @@ def recount_unread_spans(trace: LockedTrace, unread: Iterable[Span]) -> list[Unr
 
 
 def _sender(span: Span) -> Sender:
-    return Sender(shown_name(str(span.resource.get("service.name") or "unknown_service")), "")
+    service_name = str(span.resource.get("service.name") or "unknown_service")
+    return Sender(shown_name(service_name), shown_name(span.scope_name))
 
 
 def _unread_spans(sender: Sender, change: int, spans: list[Span]) -> UnreadSpans:

@@ -40,6 +40,7 @@ class Span(Struct, gc=False, omit_defaults=True):
     """If the span's status is an error, this is the status's message, which may be empty."""
     events: list[dict[str, Any]] = []
     attributes_dropped: int = 0
+    scope_name: str = ""
     is_log: bool = False
     """A log about a call is held as a span of its own, whose parent is the span that it was written in."""
     own_trace_id: str | None = None
@@ -71,12 +72,14 @@ def read_traces_export(body: bytes, *, is_json: bool) -> OtlpExport:
     export, may_be_large = OtlpExport(), len(body) > MAX_EVENT_BYTES // 2
     for of_resource in decode_export_request(body, ExportTraceServiceRequest, is_json=is_json).resource_spans:
         resource = read_attributes(of_resource.resource.attributes)
-        for span in (span for of_scope in of_resource.scope_spans for span in of_scope.spans):
+        scoped = ((one.scope.name, span) for one in of_resource.scope_spans for span in one.spans)
+        for scope_name, span in scoped:
             if reason := _reason_to_reject(span, may_be_large):
                 export.record_rejection(reason)
             else:
                 export.has_cut_spans |= bool(span.dropped_attributes_count)
                 read, held_under = _span_from_protobuf(span, resource), span.trace_id.hex()
+                read.scope_name = scope_name
                 if not read.parent_id and (meeting_id := gemini_cli.meeting_id_for_span(read.attributes)):
                     read.own_trace_id, held_under = held_under, meeting_id
                 export.traces.setdefault(held_under, {})[read.span_id] = read

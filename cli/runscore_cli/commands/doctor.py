@@ -10,7 +10,7 @@ from runscore_cli import options as o
 from runscore_cli.display import format_utc, print_json, print_table
 from runscore_cli.failure import CommandError, Exit, as_command_error, is_server_installed
 from runscore_contracts.evaluations import Evaluation
-from runscore_contracts.evaluators import Evaluator
+from runscore_contracts.evaluators import Evaluator, EvaluatorKind
 from runscore_contracts.figures import count_with_noun
 from runscore_contracts.sessions import Session
 from runscore_contracts.status import BROKER_FIX, HELD_RUNS_FIX, Backlog, HeldRuns, UnreadSender
@@ -34,6 +34,9 @@ def examine_evaluators(evaluators: list[Evaluator]) -> Iterator[CheckResult]:
     if not evaluators:
         fix = "Add one on the evaluators page or with `runscore evaluators add`, or set EVALUATOR_ENDPOINT."
         yield CheckResult("evaluator", "FAIL", "none is set, so nothing is scored", fix)
+    elif all(one.kind is EvaluatorKind.EXTERNAL for one in evaluators):
+        fix = "Add one that Runscore calls, unless all results are meant to be posted."
+        yield CheckResult("evaluator", "note", "all are external, so nothing scores a new run by itself", fix)
     for one in evaluators:
         check, health = "evaluator" if one.is_configured_by_env else f"evaluator {one.name}", one.health
         detail = f"{health.verdict.replace('_', ' ')}: {health.detail}"

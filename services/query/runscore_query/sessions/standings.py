@@ -72,7 +72,7 @@ def status_pill(session: Session, name: str | None = None) -> Pill:
     if state is State.EVALUATED:
         status = next((one.latest.status for one in standings if one.latest and one.latest.error), "done")
         return Pill(status, status)
-    if state is State.OPEN and session.ended_at:
+    if state is State.OPEN and (session.ended_at or session.is_history):
         return Pill("not scored", state)
     return Pill(state.replace("_", " "), state)
 
@@ -80,7 +80,7 @@ def status_pill(session: Session, name: str | None = None) -> Pill:
 def reason_for_no_score(session: Session, name: str, enabled: Mapping[str, EvaluatorRow]) -> str:
     standing, evaluator = session.evaluators.get(name), enabled.get(name)
     if standing is None:
-        return "This evaluator has been deleted, or is off."
+        return "It has no result from this evaluator, which is external, deleted or off."
     if standing.state is State.QUEUED:
         settle_secs = evaluator.settle_secs if evaluator else 0
         quiet = f"for {formats.format_span(settle_secs)} of quiet, " if settle_secs else ""
@@ -89,6 +89,8 @@ def reason_for_no_score(session: Session, name: str, enabled: Mapping[str, Evalu
         return _WHY[standing.state]
     if standing.latest:
         return standing.latest.error or "The evaluator gave no scores."
+    if session.is_history:
+        return "It came as history, so it is scored only by a backfill or after a live event."
     if session.ended_at:
         return "It ended before this evaluator covered it, or its end came out of order."
     if evaluator and evaluator.inactivity_timeout_secs:

@@ -43,6 +43,7 @@ def gate(
     keys_left_out=0,
     unpriced=(),
     runs=None,
+    filters=(),
     **asked,
 ):
     overall = overall or gaps()
@@ -57,6 +58,7 @@ def gate(
         keys_left_out,
         list(unpriced),
         runs or overall.expected,
+        {"default": filters},
     )
 
 
@@ -230,3 +232,11 @@ def test_unpriced_runs_take_away_the_costs_verdict_unless_it_is_worse_than_a_pri
     cost, quality = score("run/cost_usd", verdict), score("quality", verdict)
     reasons = withdraw_cost_verdict_if_unpriced([cost, quality], *map(spend, unpriced))
     assert (cost.verdict, quality.verdict, bool(reasons)) == (verdict_after, verdict, is_doubted)
+
+
+def test_runs_that_fell_outside_a_filter_on_what_they_did_leave_it_unable_to_tell():
+    thinned = {"overall": gaps(expected=(95, 50)), "runs": sides(100, 100)}
+    assert gate(score(runs=(95, 50)), filters=["outcome"], **thinned).reasons == [
+        "the filter of default on outcome covers less of the candidate: 50 of 100 runs, against 95 of 100"
+    ]
+    assert gate(score(runs=(95, 50)), filters=["agent_id"], **thinned).outcome == "pass"

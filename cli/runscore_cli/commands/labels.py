@@ -254,7 +254,7 @@ def print_agreement(found: Agreement) -> None:
         )
     if found.uncorrected:
         print_line(f"{found.uncorrected.detail} {found.uncorrected.fix}")
-        for other in found.other_draws:
+        for other in filter(None, found.other_draws):
             print_line(f"A narrower slice: {o.format_as_options(other)}")
     elif found.skipped_runs:
         print(f"The interval is wider for {found.skipped_runs:,} skipped run(s).")

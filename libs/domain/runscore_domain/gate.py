@@ -1,6 +1,6 @@
 """Decides whether a candidate may be released. A candidate passes only on evidence."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from runscore_contracts.causes import Spend
 from runscore_contracts.comparisons import Gaps, Gate, NotCompared, PerSide, ScoreComparison, Side
@@ -15,6 +15,7 @@ from runscore_domain.statistics import ALPHA, p_value_for_higher_share
 COST = "run/cost_usd"
 
 _MOST_MISSING = 0.1
+_FILTERS_ON_BEHAVIOUR = frozenset({"outcome", "failure", "tool", "with_tool", "model"})
 _MOST_REASONS = 20
 _LONGEST_NAME = 100
 
@@ -28,6 +29,7 @@ def decide_gate(
     keys_left_out: int,
     unpriced: list[str],
     runs: PerSide,
+    filters_by_evaluator: Mapping[str, Collection[str]],
 ) -> Gate:
     """`runs` counts each side's runs, whether or not an evaluator covers them."""
     # A mistyped release, or one whose every evaluation failed, must not pass for a good one.
@@ -55,6 +57,7 @@ def decide_gate(
         *unpriced,
         *_too_little_data_reasons(judged, not_compared, gaps),
         *_thinned_score_reasons(scores, evaluators),
+        *_filtered_out_reasons(evaluators, filters_by_evaluator, runs),
         *_unpaired_task_reasons(scores, overall, asked),
         *_runs_without_task_reasons(scores),
     ]
@@ -135,6 +138,20 @@ def _thinned_score_reasons(scores: list[ScoreComparison], evaluators: Mapping[st
         if is_thinner and p_value_for_higher_share(new, old) < ALPHA / 2 / len(scores):
             counts = f"{new[0]:,} of {new[1]:,} results have it, against {old[0]:,} of {old[1]:,}"
             yield f"much of the candidate lacks the score {score.key}: {counts}"
+
+
+def _filtered_out_reasons(
+    evaluators: Mapping[str, Gaps], filters_by_evaluator: Mapping[str, Collection[str]], runs: PerSide
+) -> Iterator[str]:
+    """A run that went wrong may fall outside a filter on what runs do. Those that remain then look as good as ever."""
+    for name, own in evaluators.items():
+        if not (filters := sorted(_FILTERS_ON_BEHAVIOUR.intersection(filters_by_evaluator.get(name, ())))):
+            continue
+        old, new = (own.expected.baseline, runs.baseline), (own.expected.candidate, runs.candidate)
+        is_thinner = new[0] * old[1] < (1 - _MOST_MISSING) * old[0] * new[1]
+        if is_thinner and p_value_for_higher_share(new, old) < ALPHA / 2:
+            counts = f"{new[0]:,} of {new[1]:,} runs, against {old[0]:,} of {old[1]:,}"
+            yield f"the filter of {name} on {' and '.join(filters)} covers less of the candidate: {counts}"
 
 
 def _unpaired_task_reasons(

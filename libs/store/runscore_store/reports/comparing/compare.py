@@ -88,6 +88,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
     runs = PerSide(
         **{name: max(cost.sessions, getattr(overall.expected, name)) for name, cost in costs.items()}
     )
+    filters = {one.name: one.filters for one in slices[1].evaluators}
     return Comparison(
         **dict(overall),
         scores=scores,
@@ -99,7 +100,7 @@ async def load_comparison(database: Database, sides: dict[str, Slice], query: Co
         caveats=list(_caveats(query, slices[0], newest, overall, shared)),
         spend=costs,
         gate=gate.decide_gate(
-            compared, not_compared, overall, of_each, query, in_view.left_out, unpriced, runs
+            compared, not_compared, overall, of_each, query, in_view.left_out, unpriced, runs, filters
         ),
     )
 

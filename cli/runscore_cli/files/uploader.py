@@ -109,7 +109,7 @@ class RunUploader:
         try:
             stored = _retrying(lambda: list(self._api.sessions(session_id=ids, limit=len(ids))))
         except ApiAccessError as error:
-            need = "runs that have no times need a key that may also read sessions"
+            need = "runs that have no times are looked up first, to keep the times that they were given"
             raise CommandError(f"{error}; {need}", Exit.AUTH) from None
         starts = {session.session_id: session.started_at for session in stored}
         size = 0

@@ -1,4 +1,4 @@
-"""Reads JSON Lines of chats in OpenAI's shape: `messages`, with or without the completion that answered them."""
+"""Reads chats in OpenAI's shape: `messages`, with or without the completion that answered them."""
 
 import hashlib
 import json
@@ -39,7 +39,7 @@ def _flattened(record: Fields) -> Fields:
 
 
 def _is_start_of_chats(start: bytes) -> bool:
-    match _flattened(json_files.first_object_in(start.lstrip().partition(b"\n")[0])):
+    match _flattened(json_files.first_object_in(start)):
         case {"messages": [{"role": _} | {"content": _}, *_]} | {"messages": [{}]}:
             return True
     return False
@@ -127,7 +127,7 @@ def _write_messages(chat: _Chat, messages: list[Fields], fields: Fields, at: dat
 
 def _read_runs(path: Path) -> Iterator[ImportedRun]:
     transcript = Transcript()
-    yield from json_files.read_each_line(path, _ChatReader(transcript).read_record, transcript)
+    yield from json_files.read_each_record(path, _ChatReader(transcript).read_record, transcript)
     yield from transcript.take_runs()
 
 

@@ -211,7 +211,7 @@ def _take_users_words(writer: TurnWriter, blocks: list[Fields], at: datetime, *,
 def _read_runs(path: Path) -> Iterator[ImportedRun]:
     transcript = Transcript()
     reader = _ClaudeCodeReader(path, transcript)
-    yield from json_files.read_each_line(path, reader.read_record, transcript)
+    yield from json_files.read_each_record(path, reader.read_record, transcript)
     reader.finish()
     yield from transcript.take_runs()
 

@@ -217,7 +217,7 @@ def _read_runs(path: Path) -> Iterator[ImportedRun]:
         reader = _CodexReader(first.get("payload", first), path, transcript)
     except json_files.MALFORMED:
         raise UnreadableFileError("its first line does not give the session's id and time") from None
-    yield from json_files.read_each_line(path, reader.read_record, transcript)
+    yield from json_files.read_each_record(path, reader.read_record, transcript)
     reader.finish(has_settled=json_files.has_settled(path))
     yield from transcript.take_runs()
 

@@ -46,9 +46,11 @@ class _GeminiReader:
         self._read_ids: set[str] = set()
         self._latest_reply: Fields | None = None
 
-    def read_record(self, message: Fields) -> None:
-        if "id" not in message:
-            return
+    def read_record(self, record: Fields) -> None:
+        for message in [record] if "id" in record else record.get("messages", ()):
+            self._read_message(message)
+
+    def _read_message(self, message: Fields) -> None:
         at = parse_time(message["timestamp"])
         if self._latest_reply and self._latest_reply["id"] == message["id"]:
             self._latest_reply = message
@@ -140,21 +142,18 @@ def _output_and_error(call: Fields) -> tuple[Any, str | None]:
 
 def _read_runs(path: Path) -> Iterator[ImportedRun]:
     transcript = Transcript()
-    with json_files.open_decompressed(path) as file:
-        first_line = file.readline()
-    is_whole_line = first_line.rstrip().endswith(b"}")
-    if not (is_whole_line or first_line.endswith(b"\n") or json_files.has_settled(path)):
-        return
     try:
-        heading = json_files.parse_object(first_line) if is_whole_line else json_files.read_document(path)
+        heading = next(json_files.well_formed_records(path))
         reader = _GeminiReader(heading, path, transcript)
-        for message in heading.get("messages", ()):
-            reader.read_record(message)
-        if is_whole_line:
-            yield from json_files.read_each_line(path, reader.read_record, transcript)
+        yield from json_files.read_each_record(path, reader.read_record, transcript)
         reader.finish(has_settled=json_files.has_settled(path))
+    except StopIteration:
+        # Old versions empty the file before they write it again.
+        if json_files.has_settled(path):
+            transcript.problems.append("it is not a whole JSON object")
+        transcript.is_being_written = not transcript.problems
     except json_files.MALFORMED:
-        transcript.problems.append("the chat or one of its messages lacks a field, so the rest was not read")
+        transcript.problems.append("the chat or its last message lacks a field")
     yield from transcript.take_runs()
 
 

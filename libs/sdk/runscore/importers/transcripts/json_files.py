@@ -8,15 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from pydantic_core import from_json
 
+from runscore.importers.export_records import read_export_records
 from runscore.importers.formats import Fields, ImportedRun, UnreadableFileError
 from runscore.importers.transcripts.turns import Transcript
 from runscore_contracts.jsontext import repaired_json
 from runscore_contracts.limits import MIB
-from runscore_contracts.records import GZIP_MAGIC
+from runscore_contracts.records import GZIP_MAGIC, is_json_document
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,11 +31,12 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """Reading a record raises one of these if a field is missing or of the wrong type."""
 
 _ZSTANDARD_MAGIC = b"\x28\xb5\x2f\xfd"
+_FORM_BYTES = 4096
 _PART_BYTES = MIB
 
 
 @contextmanager
-def open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+def open_decompressed(path: Path) -> Iterator[io.BufferedReader]:
     """Codex compresses its older files with Zstandard."""
     with path.open("rb") as file:
         magic = file.peek(len(_ZSTANDARD_MAGIC))
@@ -51,8 +53,8 @@ def has_settled(path: Path) -> bool:
     return time.time() - path.stat().st_mtime > SETTLED_AFTER_SECS
 
 
-def parse_object(text: bytes) -> Fields:
-    found: Any = json.loads(text.decode(errors="replace").removeprefix("\ufeff"))
+def _parse_object(text: str) -> Fields:
+    found: Any = json.loads(text.removeprefix("\ufeff"))
     if not isinstance(found, dict):
         raise TypeError
     return found
@@ -69,43 +71,47 @@ def first_object_in(start: bytes) -> Fields:
 def read_document(path: Path) -> Fields:
     """Text before the first brace is passed over, because a program may print a line above its export."""
     with open_decompressed(path) as file:
-        text = file.read()
+        text = file.read().decode(errors="replace")
     try:
-        return parse_object(text[max(text.find(b"{"), 0) :])
+        return _parse_object(text[max(text.find("{"), 0) :])
     except MALFORMED:
         raise UnreadableFileError("it is not a whole JSON object") from None
 
 
 def well_formed_records(path: Path) -> Iterator[Fields]:
-    with open_decompressed(path) as file:
-        for line in file:
-            try:
-                yield parse_object(line)
-            except MALFORMED:
-                continue
+    return (record for _, record, _ in _placed_records(path, Transcript()))
 
 
-def read_each_line(
+def read_each_record(
     path: Path, read_record: Callable[[Fields], None], transcript: Transcript
 ) -> Iterator[ImportedRun]:
     """Yields what `read_record` adds to the transcript, a part at a time."""
-    size = 0
+    unsent_bytes = 0
+    for place, record, size in _placed_records(path, transcript):
+        try:
+            read_record(record)
+        except MALFORMED:
+            transcript.problems.append(f"{place}: a field is missing, or is of the wrong type")
+        if (unsent_bytes := unsent_bytes + size) > _PART_BYTES:
+            unsent_bytes = 0
+            yield from transcript.take_runs()
+
+
+def _placed_records(path: Path, transcript: Transcript) -> Iterator[tuple[str, Fields, int]]:
+    """Yields each record of JSON Lines, of an array or of a pretty-printed file, with its place and about its size."""
     with open_decompressed(path) as file:
-        for number, line in enumerate(file, 1):
-            if line.isspace():
-                continue
-            try:
-                record = parse_object(line)
-            except MALFORMED:
-                if line.endswith(b"\n") or has_settled(path):
-                    transcript.problems.append(f"line {number}: not a JSON object")
-                else:
-                    transcript.is_being_written = True
-                continue
-            try:
-                read_record(record)
-            except MALFORMED:
-                transcript.problems.append(f"line {number}: a field is missing, or is of the wrong type")
-            if (size := size + len(line)) > _PART_BYTES:
-                size = 0
-                yield from transcript.take_runs()
+        if is_json_document(file.peek(_FORM_BYTES)):
+            for place, record in read_export_records(path, transcript.problems):
+                yield place, record, len(str(record))
+            return
+        with io.TextIOWrapper(file, encoding="utf-8", errors="replace") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    yield f"line {number}", _parse_object(line), len(line)
+                except MALFORMED:
+                    if line.isspace():
+                        continue
+                    if line.endswith("\n") or has_settled(path):
+                        transcript.problems.append(f"line {number}: not a JSON object")
+                    else:
+                        transcript.is_being_written = True

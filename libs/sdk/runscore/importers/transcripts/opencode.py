@@ -150,7 +150,7 @@ def _read_step(
         )
     for call in sorted((one for one in calls if "end" in one["state"].get("time", ())), key=_end_time):
         state = call["state"]
-        has_failed = state["status"] == "error" or (state.get("metadata") or {}).get("exit")
+        has_failed = state["status"] == "error" or str((state.get("metadata") or {}).get("exit") or 0) != "0"
         error = (state.get("error") or state.get("output", "").strip() or "failed") if has_failed else None
         writer.give_result(call["callID"], state.get("output"), _end_time(call), error)
 

@@ -1,4 +1,6 @@
+import gzip
 import json
+from codecs import BOM_UTF8
 
 import pytest
 
@@ -19,3 +21,12 @@ def test_a_file_that_is_cut_anywhere_gives_only_lines_that_the_whole_file_gives(
         extra |= {json.dumps(event) for run in runs for event in run.events} - whole
     # Gemini CLI saves a reply's words before its tool calls, and until then they look like an answer.
     assert [json.loads(line)["type"] for line in extra] == ["agent_end"] * (name == "gemini-cli")
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gemini-cli"])
+def test_a_file_that_was_saved_again_in_another_form_gives_the_same_lines(tmp_path, name):
+    content, path = sample_file(name).read_bytes(), tmp_path / "saved"
+    as_array = json.dumps(list(map(json.loads, content.splitlines())), indent=1).encode()
+    for saved in (content.replace(b"\n", b"\r"), gzip.compress(BOM_UTF8 + content), as_array):
+        path.write_bytes(saved)
+        assert read_events(path) == read_events(sample_file(name))

@@ -87,7 +87,7 @@ def test_each_sample_gives_its_stated_outcome_and_importing_it_again_changes_not
 def test_history_is_not_scored_and_with_score_it_is(api, evaluator, run_import, tmp_path):
     run_import(api, save(tmp_path / "a.jsonl", *two_turns("a")))
     assert run_import(api, "--score", save(tmp_path / "b.jsonl", *two_turns("b"))).stdout.endswith(
-        "to be scored.\n"
+        "what is new is scored.\n"
     )
     assert api.result("b")["status"] == "done"
     assert [call.json["session_id"] for call in evaluator.posts] == ["b"]
@@ -188,3 +188,28 @@ def test_a_watched_folder_is_history_at_first_and_each_later_turn_is_scored(
     assert sorted(scored) == [("a", 8), ("b", 4), ("b", 8)]
     watcher.terminate()
     assert watcher.wait(60) == 0
+
+
+def test_a_run_that_is_saved_in_two_formats_counts_once_whether_they_come_together_or_not(start, run_import):
+    api = start("ingest", "query")
+    together = run_import(api, sample_file("atif"), sample_file("codex"))
+    assert (together.returncode, "which was read from ATIF already" in together.stderr) == (0, True)
+    assert "already came another way" in run_import(api, sample_file("codex")).stderr
+    (session,) = api.sessions()
+    assert (session["input_tokens"], session["tags"]["imported_from"]) == (5200, "ATIF")
+
+
+def test_a_key_that_only_adds_events_can_import_a_transcript(start, run_import):
+    api = start("ingest", "query")
+    assert run_import(api, sample_file("codex"), key=api.new_key("events:add")["key"]).returncode == 0
+    assert len(api.events()) == 16
+
+
+def test_a_session_whose_id_is_refused_is_named_and_costs_no_other(start, run_import, tmp_path):
+    api = start("ingest", "query")
+    messages = [{"role": "user", "content": "cut \ud83d"}, {"role": "assistant", "content": "Hi"}]
+    chats = [{"session_id": name, "messages": messages} for name in ("a\0", "x" * 600, "", "one, two")]
+    imported = run_import(api, save(tmp_path / "chats.jsonl", *chats))
+    assert (imported.returncode, imported.stderr.count("chats.jsonl: session")) == (1, 3)
+    assert imported.stdout.endswith("Imported 1 session as history.\n")
+    assert [row["session_id"] for row in api.sessions()] == ["one, two"]

@@ -1,11 +1,16 @@
 import json
 import sqlite3
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
+import runscore
 from runscore.importers.recognising import find_format
+from runscore_cli.files.import_watcher import ImportWatcher
+from runscore_cli.files.uploader import RunUploader
+from tests.support.api import ADMIN_KEY
 from tests.support.transcripts import conversation_in, read_events, said_by, sample_file, save, values
 
 TABLES = """
@@ -92,3 +97,22 @@ def test_the_users_own_shell_command_is_no_model_call(tmp_path, export):
     tool = next(part for part in export["messages"][1]["parts"] if part["type"] == "tool")
     export["messages"].append({"info": {"id": "msg_z", "role": "assistant", "time": times}, "parts": [tool]})
     assert read_events(save(tmp_path / "a.json", export)) == read_events(sample_file("opencode"))
+
+
+def test_a_watcher_scores_the_turn_that_ends_in_a_databases_log(api, evaluator, tmp_path, export):
+    last = export["messages"][-1]["info"]
+    completed = last["time"].pop("completed")
+    path = save_database(tmp_path / "opencode.db", export, {"ses_a": None})
+    with closing(sqlite3.connect(path)) as database, runscore.Api(api.url, ADMIN_KEY) as client:
+        database.execute("PRAGMA journal_mode = WAL")
+        watcher = ImportWatcher([tmp_path], RunUploader(client, is_history=True, sends_each_once=True))
+        watcher.look()
+        assert api.events()[-1]["payload"]["goal"] == "Is that under two weeks?"
+        last["time"]["completed"] = completed
+        with database:
+            change = "UPDATE message SET data = ?, time_updated = ? WHERE id = ?"
+            database.execute(change, [json.dumps(last), time.time() * 1000, last["id"]])
+        watcher.look()
+        watcher.look()
+    api.result("ses_a")
+    assert [len(call.json["events"]) for call in evaluator.posts] == [16]

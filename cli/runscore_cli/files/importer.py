@@ -11,7 +11,7 @@ from runscore.importers.formats import Format, ImportedRun, UnreadableFileError
 from runscore.importers.recognising import OwnFormatError, find_format
 from runscore_cli.display import print_table, report
 from runscore_cli.files.event_files import IMPORTED_SUFFIXES, READ_ERRORS, list_files
-from runscore_cli.files.uploader import RunUploader
+from runscore_cli.files.uploader import RunSource, RunUploader
 
 _MOST_NAMED = 3
 
@@ -65,6 +65,7 @@ class Importer:
         self._found = defaultdict[str, _Found](_Found)
         self._passed_over: list[Path] = []
         self._problems: set[str] = set()
+        self._repeats: set[tuple[str, str]] = set()
 
     @property
     def faults(self) -> int:
@@ -108,11 +109,13 @@ class Importer:
             found.files.update(file.path for file in group)
             self.being_written.discard(first.path)
             for run in self._readable_runs(group, source):
+                if self._is_in_another_format(run, found, source):
+                    continue
                 found.add(run)
                 if run.is_being_written:
                     self.being_written.add(first.path)
                 if self._uploader:
-                    sent += self._uploader.add(run, source, first.modified_at)
+                    sent += self._uploader.add(run, RunSource(source, first.format.name, first.modified_at))
                 on_progress(done + min(sent, size))
             on_progress(done := done + size)
         if self._uploader:
@@ -135,12 +138,24 @@ class Importer:
             print(f"Found {_counted(len(sessions), 'session')}. Nothing was sent.")
             return
         skipped = self._uploader.skipped_sessions
-        stored = f"Imported {_counted(len(sessions - skipped), 'session')}"
-        stored += " as history" if self._uploader.is_history else " to be scored"
+        stored = f"Imported {_counted(len(sessions - skipped - self._uploader.refused_sessions), 'session')}"
+        stored += " as history" if self._uploader.is_history else " as live, so that what is new is scored"
         print(
             f"{stored}, and skipped {len(skipped):,} that came another way." if skipped else f"{stored}.",
             flush=True,
         )
+
+    def _is_in_another_format(self, run: ImportedRun, own: _Found, source: str) -> bool:
+        """A folder may hold one run twice, as a Harbor job holds a trajectory and the agent's own transcript."""
+        for name, found in self._found.items():
+            if found is not own and run.session_id in found.sessions:
+                if (source, run.session_id) not in self._repeats:
+                    self._repeats.add((source, run.session_id))
+                    report(
+                        f"{source}: skipped the session {run.session_id}, which was read from {name} already"
+                    )
+                return True
+        return False
 
     def _readable_runs(self, group: list[FileToImport], source: str) -> Iterator[ImportedRun]:
         try:

@@ -4,8 +4,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple, TypeVar
 from uuid import NAMESPACE_OID, uuid5
 
@@ -14,6 +16,7 @@ from runscore.encoding import event_as_json_line
 from runscore.importers.formats import Fields, ImportedResult, ImportedRun
 from runscore_cli.display import report
 from runscore_cli.failure import CommandError, Exit
+from runscore_cli.files import stored_sessions
 from runscore_cli.files.seen_lines import SeenLines, line_digest
 from runscore_contracts.events import Refusal
 from runscore_contracts.jsontext import parse_payload, repaired_json
@@ -22,10 +25,17 @@ from runscore_contracts.times import EPOCH, format_time, parse_time
 
 _BATCH_BYTES = 2 * MIB
 _MOST_ITEMS_A_BATCH = 4000
-_MOST_SESSIONS_LOOKED_UP = 100
 _PAUSES_SECS = (0.5, 1, 2, 4)
 
 Answer = TypeVar("Answer")
+
+
+class RunSource(NamedTuple):
+    """Describes the file, or the files, that a run was read from."""
+
+    name: str
+    format_name: str
+    modified_at: datetime
 
 
 class _Item(NamedTuple):
@@ -50,6 +60,8 @@ class _Batch:
     results: list[_Item] = field(default_factory=list)
     labels: list[_Item] = field(default_factory=list)
     copies: Counter[bytes] = field(default_factory=Counter)
+    formats: dict[str, str | None] = field(default_factory=dict)
+    """This gives the format of each session that has events, and None for one that has spans."""
     size: int = 0
 
 
@@ -76,19 +88,22 @@ class RunUploader:
         self.is_history = is_history
         self.refused = 0
         self.skipped_sessions: set[str] = set()
+        self.refused_sessions: set[str] = set()
+        """Some or all of the events or traces of these sessions were refused."""
         self._api = api
         self._sent = SeenLines() if sends_each_once else None
         self._batch = _Batch()
-        self._undated: list[tuple[ImportedRun, str, datetime]] = []
+        self._undated: list[tuple[ImportedRun, RunSource]] = []
         self._thread = ThreadPoolExecutor(1)
         self._on_its_way: Future[None] | None = None
 
-    def add(self, run: ImportedRun, source: str, modified_at: datetime) -> int:
-        """Returns how many bytes the run adds. `source` and `modified_at` are the name and the time of its file."""
+    def add(self, run: ImportedRun, source: RunSource) -> int:
+        """Returns how many bytes the run adds."""
+        stored_sessions.tag_with_format(run, source.format_name)
         if not run.is_undated:
             return self._add_to_batch(run, source)
-        self._undated.append((run, source, modified_at))
-        return self._send_undated() if len(self._undated) == _MOST_SESSIONS_LOOKED_UP else 0
+        self._undated.append((run, source))
+        return self._send_undated() if len(self._undated) == stored_sessions.MOST_SESSIONS_LOOKED_UP else 0
 
     def flush(self) -> None:
         """Returns once all that was added has been sent."""
@@ -105,24 +120,25 @@ class RunUploader:
         if not runs:
             return 0
         self._wait()
-        ids = list({run.session_id for run, _, _ in runs})
+        ids = {run.session_id for run, _ in runs}
         try:
-            stored = _retrying(lambda: list(self._api.sessions(session_id=ids, limit=len(ids))))
+            stored = _retrying(lambda: list(stored_sessions.load_sessions(self._api, ids)))
         except ApiAccessError as error:
             need = "runs that have no times are looked up first, to keep the times that they were given"
             raise CommandError(f"{error}; {need}", Exit.AUTH) from None
         starts = {session.session_id: session.started_at for session in stored}
         size = 0
-        for run, source, modified_at in runs:
-            shift = starts.setdefault(run.session_id, modified_at) - EPOCH
+        for run, source in runs:
+            shift = starts.setdefault(run.session_id, source.modified_at) - EPOCH
             for event in run.events:
                 event["timestamp"] = format_time(parse_time(event["timestamp"]) + shift)
             size += self._add_to_batch(run, source)
         self._start_sending()
         return size
 
-    def _add_to_batch(self, run: ImportedRun, source: str) -> int:
+    def _add_to_batch(self, run: ImportedRun, source: RunSource) -> int:
         batch, size, in_run = self._batch, 0, Counter[bytes]()
+        size_before = batch.size
         results = [_result_fields(run.session_id, result) for result in run.results]
         labels = [{"session_id": run.session_id, **label} for label in run.labels]
         for items, listed in (
@@ -139,7 +155,9 @@ class RunUploader:
                 if in_run[text] > batch.copies[text] and not is_sent:
                     batch.copies[text] += 1
                     batch.size += len(text)
-                    items.append(_Item(text, run.session_id, source))
+                    items.append(_Item(text, run.session_id, source.name))
+        if batch.size > size_before and (run.events or run.resource_spans):
+            batch.formats[run.session_id] = source.format_name if run.events else None
         if batch.size >= _BATCH_BYTES or len(batch.copies) >= _MOST_ITEMS_A_BATCH:
             self._start_sending()
         return size
@@ -156,6 +174,10 @@ class RunUploader:
 
     def _send_batch(self, batch: _Batch) -> None:
         """Results and labels come last, because they need their sessions."""
+        # The server itself skips the sessions that came live. A key that only adds cannot look for the others.
+        with suppress(ApiAccessError):
+            find = partial(stored_sessions.find_sessions_from_other_formats, self._api, batch.formats)
+            self._skip(_retrying(find))
         self._send_items(batch.events, self._post_events)
         self._send_items(batch.traces, self._post_traces)
         self._send_items(batch.results, self._post_results)
@@ -180,12 +202,18 @@ class RunUploader:
                 return
             outcome = _Outcome([Refusal(line=1, reason=str(error))], 1)
         self.refused += outcome.refused
+        if post in (self._post_events, self._post_traces):
+            self.refused_sessions.update(items[refusal.line - 1].session_id for refusal in outcome.refusals)
         places = ((items[refusal.line - 1], refusal.reason) for refusal in outcome.refusals)
         for line in dict.fromkeys(f"{item.source}: session {item.session_id}: {why}" for item, why in places):
             report(line)
-        for session_id in outcome.skipped_sessions:
-            self.skipped_sessions.add(session_id)
-            report(f"Skipped the session {session_id}, which already came another way.")
+        self._skip(outcome.skipped_sessions)
+
+    def _skip(self, session_ids: Sequence[str]) -> None:
+        for session_id in session_ids:
+            if session_id not in self.skipped_sessions:
+                self.skipped_sessions.add(session_id)
+                report(f"Skipped the session {session_id}, which already came another way.")
 
     def _post_events(self, lines: list[bytes]) -> _Outcome:
         receipt = self._api.send_events(b"\n".join(lines), history=self.is_history, importing=True)

@@ -168,7 +168,7 @@ def test_the_command_posts_a_result(unscored, commands):
     def run(*words):
         return commands.run("evaluators", *words, runscore_url=unscored.url, runscore_key=ADMIN_KEY).stdout
 
-    run("post", "ci", "s1", "ok=true", "speed=0.5", "kind=a=b", "--id", "7", "--at", on_day(1))
+    run("post", "ci", "s1", "ok=True", "speed=0.5", "kind=a=b", "--id", "7", "--at", on_day(1))
     (stored,) = unscored.evaluations(ts_to=on_day(1))
     assert stored["scores"] == {"ok": True, "speed": 0.5, "kind": "a=b"}
     assert "external" in run("list")

@@ -232,6 +232,30 @@ def test_an_inner_span_that_comes_late_brings_its_tokens_and_its_words_once():
     assert [turn.text for turn in run.conversation.turns] == ["Is it far?", "Ten minutes."]
 
 
+@pytest.mark.parametrize("names", [("tokens__prompt", "tokens__completion"), ("tokens_in", "tokens_out")])
+def test_tokens_are_read_when_their_side_comes_last_in_the_name(names):
+    counts = {f"zed__{name}": count for name, count in zip(names, (70, 5), strict=True)}
+    call = span(2, 1, gen_ai__operation__name="chat", gen_ai__request__model="gpt-4o", **counts)
+    session, _ = replay(agent(1, None, "guide"), call)
+    assert (session["input_tokens"], session["output_tokens"]) == (70, 5)
+
+
+@pytest.mark.parametrize("name", ["zed.success", "zed.step.success"])
+def test_a_tool_has_failed_under_any_name_that_ends_in_success(name):
+    tool = span(2, 1, gen_ai__operation__name="execute_tool", gen_ai__tool__name="pay")
+    tool["attributes"].append({"key": name, "value": {"boolValue": False}})
+    _, run = replay(agent(1, None, "guide"), tool)
+    assert [
+        one.payload.get("error") is not None for one in run.events if one.event_type == "tool_result"
+    ] == [True]
+
+
+def test_anthropics_names_outside_the_conventions_count_the_cache_beside_the_input():
+    counts = {"zed__usage__input_tokens": 1000, "zed__usage__cache_read_input_tokens": 800}
+    session, _ = replay(agent(1, None, "guide"), span(2, 1, gen_ai__operation__name="chat", **counts))
+    assert session["input_tokens"] == 1800
+
+
 def test_a_sum_that_comes_after_its_calls_is_not_another_call():
     session, _ = replay_in_turn(read(span(3, 2), chat(4, 3)), read(span(1), chat(2, 1)), give_up_waiting=True)
     assert session["input_tokens"] == 10

@@ -201,7 +201,7 @@ def _parse_score(entry: str) -> tuple[str, object]:
     if not (key and text):
         raise CommandError(f"{entry!r} is no score; write it as KEY=VALUE", Exit.USAGE)
     try:
-        return key, json.loads(text)
+        return key, json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except ValueError:
         return key, text
 

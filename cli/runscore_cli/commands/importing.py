@@ -24,9 +24,7 @@ def import_(
     watch: Annotated[bool, o.flag("--watch", "Go on, and score each new turn as it ends.")] = False,
     dry_run: Annotated[bool, o.flag("--dry-run", "Say what was found, and send nothing.")] = False,
 ) -> None:
-    """It reads Claude Code, Codex, Gemini CLI, opencode, ATIF, Inspect, Langfuse, LangSmith, Phoenix, MLflow and
-    chats in OpenAI's shape. The runs are history, for which no evaluator is called. Importing again adds only what
-    is new."""
+    """It reads Claude Code, Codex, Gemini CLI, opencode, ATIF, Inspect, Langfuse, LangSmith, Phoenix and MLflow."""
     if watch and dry_run:
         raise CommandError("--dry-run reads the files once, so it cannot go with --watch", Exit.USAGE)
     if Path("-") in paths:

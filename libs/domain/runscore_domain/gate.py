@@ -44,7 +44,7 @@ def decide_gate(
             cause += " that is a number" if "not_a_number" in not_compared.values() and not cause else ""
             if not getattr(overall.expected, side):
                 its_runs = count_with_noun(getattr(runs, side), "run")
-                cause = f" (no evaluator covers its {its_runs}; history needs a backfill)"
+                cause = f" (no evaluator covers its {its_runs}; backfill history, or post its results)"
             return Gate(outcome="empty", reasons=[f"the {side} has no score{cause}, so nothing was compared"])
     # The whole is checked too, because it may miss too many runs though no single evaluator does.
     gaps = {f" by {name}": own for name, own in evaluators.items()} if len(evaluators) > 1 else {}

@@ -65,7 +65,7 @@ _RULES = [
             _NOT_WORDS + r"|\d",
         ),
         (Meaning.IS_FAILURE, "is error|^error", _NEVER),
-        (Meaning.IS_SUCCESS, "(^|tool )success", _NEVER),
+        (Meaning.IS_SUCCESS, "success", _NEVER),
         (Meaning.EXIT_CODE, "^exit|exit (code|status)|return ?code", _NEVER),
     )
 ]

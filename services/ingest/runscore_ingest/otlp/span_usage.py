@@ -16,6 +16,9 @@ _COST = re.compile(r"(?:.*\.)?(?=cost(?:_details|_usd)?(?:\.|$)|total_cost)")
 _NOT_OF_THIS_CALL = re.compile(
     r"aggregated|cumulative|total_usage|totalUsage|request\.|parameters|metadata\.(?!usage_metadata$)"
 )
+_TOKENS_OF_A_SIDE = re.compile(r"(?:^|\.)tokens[._](?:(in|input|prompt)|out|output|completion)$")
+# Outside the conventions, these names mean what they do in Anthropic's own reply.
+_ANTHROPICS_CACHE_COUNT = re.compile(r"(?!gen_ai\.|llm\.).*\bcache_(?:read|creation)_input_tokens$")
 _USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
 _EMBEDS = re.compile(r"embed", re.IGNORECASE)
 
@@ -30,6 +33,8 @@ def _name_within_usage(attribute: str) -> str | None:
         name = attribute[namespace.end() :]
         if name or not attribute.endswith("_token_count"):
             return name if name in ("", "tokens") or usage.unit_named(name) else None
+    if side := _TOKENS_OF_A_SIDE.search(attribute):
+        return usage.INPUT if side[1] else usage.OUTPUT
     is_named_for_tokens = "token" in last.lower() or last == usage.TIER
     return last if is_named_for_tokens and usage.unit_named(last) else None
 
@@ -43,7 +48,7 @@ def states_token_counts(attributes: Fields) -> bool:
 
 def pop_usage(rest: Fields, provider: object) -> Fields:
     """Returns the usage fields of a `model_response`, and removes the attributes that state single counts."""
-    has_claude_codes_names = "cache_creation_tokens" in rest
+    has_anthropics_names = "cache_creation_tokens" in rest or any(map(_ANTHROPICS_CACHE_COUNT.match, rest))
     counts: Fields = {}
     objects = []
     for attribute in [one for one in rest if _name_within_usage(one) is not None]:
@@ -54,7 +59,7 @@ def pop_usage(rest: Fields, provider: object) -> Fields:
             objects.append(whole)
     # The conventions count the cache within the input. OpenLLMetry passes Bedrock's counts on, with a total of the two.
     is_bedrocks = str(provider).lower() in ("aws", "aws.bedrock") and "total_tokens" in counts
-    used = usage.read_usage(counts, is_cache_beside_input=is_bedrocks or has_claude_codes_names)
+    used = usage.read_usage(counts, is_cache_beside_input=is_bedrocks or has_anthropics_names)
     return used | usage.read_usage(objects[0]) if objects else used
 
 

@@ -2,15 +2,15 @@
 
 import signal
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from runscore.api import Api, ApiUnavailableError
+from runscore.api import Api
 from runscore.importers.transcripts.json_files import SETTLED_AFTER_SECS
 from runscore_cli.display import report
 from runscore_cli.files.importer import FileToImport, Importer, list_candidates
+from runscore_cli.files.looking import look_until_stopped
 from runscore_cli.files.uploader import RunUploader
 
 _LOOK_EVERY_SECS = 0.5
@@ -93,11 +93,7 @@ def watch_and_import(paths: list[Path], *, is_start_history: bool) -> None:
             report(f"{path} does not exist yet; waiting for it")
     watcher = ImportWatcher(paths, RunUploader(Api(), is_history=is_start_history, sends_each_once=True))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        while True:
-            try:
-                watcher.look()
-            except ApiUnavailableError as error:
-                report(f"{error}; trying again")
-            # Listing a large folder must not keep a processor busy.
-            time.sleep(max(_LOOK_EVERY_SECS, watcher.listing_secs * _PAUSES_FOR_EACH_LISTING))
+    # Listing a large folder must not keep a processor busy.
+    look_until_stopped(
+        watcher.look, lambda: max(_LOOK_EVERY_SECS, watcher.listing_secs * _PAUSES_FOR_EACH_LISTING)
+    )

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from runscore.api import Api, ApiUnavailableError
+from runscore.api import Api
 from runscore_cli.display import report
 from runscore_cli.failure import CommandError, Exit
 from runscore_cli.files.event_files import list_files
+from runscore_cli.files.looking import look_until_stopped
 from runscore_cli.files.sender import Sender
 
 _LOOK_EVERY_SECS = 0.5
@@ -76,11 +77,5 @@ def watch_folders(folders: list[Path], *, delete: bool) -> None:
     watcher = Watcher(sender, folders, delete=delete)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report("Watching. Stop with Ctrl-C.")
-    with suppress(KeyboardInterrupt):
-        while True:
-            try:
-                watcher.look()
-            except ApiUnavailableError as error:
-                report(f"{error}; trying again")
-            time.sleep(_LOOK_EVERY_SECS)
+    look_until_stopped(watcher.look, lambda: _LOOK_EVERY_SECS)
     sender.conclude()

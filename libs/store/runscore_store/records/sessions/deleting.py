@@ -69,12 +69,6 @@ DELETE FROM deleted_rows WHERE position IN (
     SELECT position FROM deleted_rows WHERE deleted_at < runscore_now() - interval '1 day' FOR UPDATE SKIP LOCKED
 )
 """
-_ERASE_FROM_BACKFILLS = """
-UPDATE backfills SET filters = jsonb_set(filters::jsonb, '{user_id}', (
-    SELECT jsonb_agg(CASE WHEN named = ANY($2) THEN '[erased]' ELSE named END)
-    FROM json_array_elements_text(filters -> 'user_id') AS named
-))::json WHERE org_id = $1 AND (filters -> 'user_id')::jsonb ?| $2::text[]
-"""
 
 
 async def delete_session(database: Database, scope: Scope, session_id: str) -> None:
@@ -146,8 +140,6 @@ async def erase_user_outside_sessions(database: Database, scope: Scope, user_id:
     async with database.transaction(Pace.SLOW, scope) as connection:
         forms = await erasing.load_stored_forms(connection, scope.org_id, user_id)
         await erasing.erase_outside_sessions(connection, scope.org_id, forms)
-        await audit.erase_user_from_entries(connection, scope.org_id, forms)
-        await connection.execute(_ERASE_FROM_BACKFILLS, scope.org_id, forms)
 
 
 async def drop_old_deletion_marks(database: Database) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from runscore_domain.redaction.user_ids import stored_forms
 from runscore_domain.user_mentions import json_names_user, text_in_every_spelling
 from runscore_store.database.connections import Connection
-from runscore_store.records import unread_senders
+from runscore_store.records import audit, unread_senders
 from runscore_store.records.facets import forgetting
 from runscore_store.tables.sessions import SET_ASIDE
 
@@ -31,6 +31,12 @@ _DELETE_FEEDBACK = "DELETE FROM labels WHERE org_id = $1 AND author = ANY($2) AN
 _DROP_EXPLANATIONS = """
 UPDATE alerts SET why = NULL
 WHERE org_id = $1 AND EXISTS (SELECT FROM unnest($2::text[]) AS id WHERE strpos(why, id) > 0)
+"""
+_ERASE_FROM_BACKFILLS = """
+UPDATE backfills SET filters = jsonb_set(filters::jsonb, '{user_id}', (
+    SELECT jsonb_agg(CASE WHEN named = ANY($2) THEN '[erased]' ELSE named END)
+    FROM json_array_elements_text(filters -> 'user_id') AS named
+))::json WHERE org_id = $1 AND (filters -> 'user_id')::jsonb ?| $2::text[]
 """
 # An evaluator's last error may quote the session that it failed on.
 _DROP_QUOTING_ERRORS = [
@@ -60,8 +66,9 @@ async def erase_outside_sessions(connection: Connection, org_id: int, forms: lis
     trace_ids = await _find_owners_naming_user(connection, org_id, forms, _SPANS_WITHOUT_A_SESSION)
     await connection.execute(_DELETE_TRACES, org_id, trace_ids)
     await connection.execute(_DELETE_FEEDBACK, org_id, forms)
-    for statement in (_DROP_EXPLANATIONS, *_DROP_QUOTING_ERRORS):
+    for statement in (_DROP_EXPLANATIONS, _ERASE_FROM_BACKFILLS, *_DROP_QUOTING_ERRORS):
         await connection.execute(statement, org_id, forms)
+    await audit.erase_user_from_entries(connection, org_id, forms)
     await forgetting.doubt_names_holding(connection, org_id, forms)
     await unread_senders.drop_senders_naming(connection, org_id, forms)
 
